@@ -1,0 +1,1 @@
+"""What makes an audit run: processes, sockets, workers and the command line."""

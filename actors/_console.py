@@ -1,0 +1,105 @@
+"""What the user reads in the terminal."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from rich import progress as bars
+from rich.console import Console
+
+from fairfhe._comp.progress import Progress
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Users' text with the characters that steer a terminal spelled out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str = "", *, error: bool = False) -> None:
+    console = Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(harmless(text))
+
+
+class Display(Progress):
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not console.is_terminal,
+        )
+        self._task = self._bars.add_task("Reading the table", total=None)
+
+    def __enter__(self) -> "Display":
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()
+
+    def step(self, label: str, total: int | None = None) -> None:
+        self._bars.remove_task(self._task)
+        self._task = self._bars.add_task(harmless(label), total=total)
+        if self._bars.disable:
+            say(f"{label} ...", error=True)
+
+    def advance(self) -> None:
+        self._bars.advance(self._task)
+
+    def note(self, text: str) -> None:
+        say(text, error=True)
+
+
+def summarise(report: dict[str, Any], folder: Path) -> None:
+    rows, cost, data = report["rows"], report["cost"], report["scenario"]["data"]
+    say(f"\nRows: {rows['used']:,} used, {rows['dropped']:,} dropped for missing values.")
+    if data["positive"] is not None:
+        say(f"Target: {data['target']} = {data['positive']} counts as 1.")
+    for note in report["notes"]:
+        say(f"Note: {note}")
+    for number, record in enumerate(report["rounds"], 1):
+        say(f"\nRound {number}: {len(record['model']['coef'])} terms, {_quality(record['evaluation'])}")
+        for line in _flags(record):
+            say(f"  {line}")
+    if report["status"] == "accepted":
+        say(f"\nAccepted: the last round flagged no proxy for {', '.join(data['sensitive'])}.")
+    say(f"Encryption: {_encryption(report['crypto'])}")
+    say(
+        f"Cost: {cost['seconds']:.1f} s, {cost['bytes_to_ml'] / 1e6:,.0f} MB to ML, "
+        f"{cost['bytes_to_comp'] / 1e6:,.0f} MB to Comp."
+    )
+    say(f"Written to {folder}")
+
+
+def _quality(figures: dict[str, Any]) -> str:
+    if "accuracy" in figures:
+        return f"{figures['on']} accuracy {figures['accuracy']:.1%}"
+    return f"{figures['on']} RMSE {figures['rmse']:.4g}"
+
+
+def _flags(record: dict[str, Any]) -> list[str]:
+    lines = [
+        f"flagged {term} as a proxy for {name}: W = {test['wald'][term]:.2f}, p = {test['p'][term]:.2g}"
+        for name, test in record["tests"].items()
+        for term in test["flagged"]
+    ]
+    for action in record["actions"]:
+        if action["action"] == "recode":
+            lines.append(f"recoded {action['column']}; its terms are now: {', '.join(action['added']) or 'none'}")
+        else:
+            lines.append(f"dropped {', '.join(action['removed'])}")
+    return lines or ["nothing flagged"]
+
+
+def _encryption(crypto: dict[str, Any]) -> str:
+    if not crypto["encrypted"]:
+        return "NONE. The clear back end showed ML every value."
+    return f"CKKS on {crypto['backend']}, {crypto['security_bits']}-bit security."

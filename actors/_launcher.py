@@ -1,0 +1,53 @@
+"""Starts ML as a separate process on this machine, and links the calling process to it as Comp."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from fairfhe._errors import PeerError
+
+from ._wire import CompWire
+
+
+@contextmanager
+def local_ml(workers: int) -> Iterator[CompWire]:
+    # The folder's mode is 0700, which closes the socket to other users. A socket's path must be short.
+    with tempfile.TemporaryDirectory(
+        prefix="fairfhe-", dir=None if len(tempfile.gettempdir()) < 60 else "/tmp"
+    ) as folder:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, str(workers)],
+            stdin=subprocess.PIPE,
+            cwd=folder,
+            env=_environment(),
+            start_new_session=True,  # Ctrl-C reaches the launcher alone, which then stops ML
+        )
+
+        def check_alive() -> None:
+            if process.poll() is not None:
+                raise PeerError(f"The ML process ended unexpectedly (status {process.returncode}).")
+
+        try:
+            with CompWire(f"ipc://{folder}/ml", check_alive) as wire:
+                yield wire
+        finally:
+            _stop(process)
+
+
+def _environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")}
+    return kept | {"OPENBLAS_NUM_THREADS": "1"}
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(psutil.Error):
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+    process.kill()
+    process.communicate()

@@ -1,0 +1,34 @@
+"""The ML process of `fairfhe run`. It is told a socket and a number of workers, and nothing of the data."""
+
+import os
+import shutil
+import sys
+import threading
+from contextlib import closing
+
+from fairfhe._errors import FairfheError, PeerError
+from fairfhe._ml.party import serve
+from fairfhe._protocol.link import Link
+
+from ._wire import MlWire
+from ._workers import ProcessCrew
+
+
+def _die_with_launcher(folder: str) -> None:
+    os.read(sys.stdin.fileno(), 1)  # the launcher holds the other end, and never writes
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(PeerError.exit_code)
+
+
+def main(folder: str, workers: str) -> int:
+    threading.Thread(target=_die_with_launcher, args=(folder,), daemon=True).start()
+    with closing(ProcessCrew(int(workers))) as crew, MlWire(f"ipc://{folder}/ml") as wire:
+        try:
+            serve(Link(wire), crew)
+        except FairfheError as error:  # Comp has been told, and tells the user
+            return error.exit_code
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

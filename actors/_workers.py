@@ -1,0 +1,87 @@
+"""ML's crew as processes on this machine. SEAL holds the GIL, so threads would not do."""
+
+import multiprocessing
+import os
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
+
+from fairfhe._errors import FairfheError, PeerError
+from fairfhe._ml.crew import Crew, Desk
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class ProcessCrew(Crew):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self._workers = [_Worker() for _ in range(size)]
+
+    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]":
+        return self._workers[worker].submit(method, arguments)
+
+    def cpu_seconds(self) -> float:
+        seconds = sum(psutil.Process().cpu_times()[:2])
+        for worker in self._workers:
+            with suppress(psutil.Error):
+                seconds += sum(psutil.Process(worker.process.pid).cpu_times()[:2])
+        return float(seconds)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self._pipe, far_end = spawn.Pipe()
+        self.process = spawn.Process(target=_work, args=(far_end,), daemon=True)
+        self.process.start()
+        far_end.close()
+        self._caller = ThreadPoolExecutor(1)
+
+    def submit(self, method: str, arguments: tuple[Any, ...]) -> "Future[Any]":
+        return self._caller.submit(self._call, method, arguments)
+
+    def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        try:
+            self._pipe.send((method, arguments))
+            result = self._pipe.recv()
+        except (EOFError, OSError) as error:
+            raise PeerError("A worker process died.") from error
+        if isinstance(result, FairfheError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self._caller.shutdown(cancel_futures=True)
+        self._pipe.close()
+
+
+def _work(pipe: Connection) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    desk = Desk()
+    with suppress(EOFError, OSError, KeyboardInterrupt):
+        while True:
+            method, arguments = pipe.recv()
+            try:
+                pipe.send(desk.call(method, arguments))
+            except FairfheError as error:
+                pipe.send(error)
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,1 @@
+"""Benchmarks. Run them from the checkout with `.venv/bin/python -m bench`."""

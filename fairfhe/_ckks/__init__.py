@@ -1,0 +1,1 @@
+"""CKKS arithmetic with public keys only. Nothing here can decrypt."""

@@ -1,0 +1,154 @@
+"""The ciphertext interface that learners are written against."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._errors import PeerError
+from .backend import Backend, Plain, Raw
+
+T = TypeVar("T")
+
+
+class Engine:
+    """A back end, and the way its exhausted ciphertexts are renewed."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.parameters = backend.parameters
+
+    def load(self, parts: Sequence[bytes]) -> Cipher:
+        loaded = [self.backend.load(part) for part in parts]
+        if len({level for _, level in loaded}) != 1:
+            raise PeerError("The other party sent ciphertexts whose levels differ.")
+        return Cipher(self, [raw for raw, _ in loaded], loaded[0][1])
+
+    def _renew(self, parts: list[Raw], level: int) -> tuple[list[Raw], int]:
+        raise ValueError("a ciphertext is exhausted, and this job has no way to refresh it")
+
+    def ensure(self, ciphers: Iterable[Cipher], levels: int = 1) -> None:
+        """Renews, in one batch, those that have fewer than `levels` left."""
+        spent = list({id(cipher): cipher for cipher in ciphers if cipher._level < levels}.values())
+        if spent:
+            lowest = min(cipher._level for cipher in spent)
+            parts, level = self._renew([raw for cipher in spent for raw in cipher._at(lowest)], lowest)
+            fresh = iter(parts)
+            for cipher in spent:  # in place, so that every holder gains
+                cipher._parts, cipher._level = [next(fresh) for _ in cipher._parts], level
+
+
+class Cipher:
+    """Encrypted numbers: one or more parts, each a vector of `slots` values.
+
+    `+`, `-` and `*` work slot by slot with another Cipher, a number or an array. One part is repeated
+    to match many, as in NumPy. Levels are aligned, and exhausted ciphertexts renewed, as needed.
+    """
+
+    __array_ufunc__ = None  # so that `array * cipher` reaches __rmul__
+
+    def __init__(self, engine: Engine, parts: list[Raw], level: int) -> None:
+        self._engine, self._parts, self._level = engine, parts, level
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __getitem__(self, index: int | slice) -> Cipher:
+        return self._like(self._parts[index] if isinstance(index, slice) else [self._parts[index]])
+
+    def __iter__(self) -> Iterator[Cipher]:
+        return (self._like([raw]) for raw in self._parts)
+
+    def __neg__(self) -> Cipher:
+        return self._like([self._engine.backend.negate(a) for a in self._parts])
+
+    def __add__(self, other: Cipher | Plain) -> Cipher:
+        backend = self._engine.backend
+        if isinstance(other, Cipher):
+            level = min(self._level, other._level)
+            pairs = _paired(self._at(level), other._at(level))
+            return Cipher(self._engine, [backend.add(a, b) for a, b in pairs], level)
+        return self._like([backend.add_plain(a, self._level, b) for a, b in _paired(self._parts, _rows(other))])
+
+    def __sub__(self, other: Cipher | Plain) -> Cipher:
+        return self * 0.0 if other is self else self + -other  # SEAL refuses an exact zero
+
+    def __rsub__(self, other: Plain) -> Cipher:
+        return -self + other
+
+    def __mul__(self, other: Cipher | Plain) -> Cipher:
+        return dot([(self, other)])
+
+    def __radd__(self, other: Plain) -> Cipher:
+        return self + other
+
+    def __rmul__(self, other: Plain) -> Cipher:
+        return self * other
+
+    def rotate(self, step: int) -> Cipher:
+        """Moves every value `step` slots to the left, cyclically. The step is ± a power of two, or 0."""
+        if step % self._engine.parameters.slots == 0:
+            return self
+        return self._like([self._engine.backend.rotate(a, step) for a in self._parts])
+
+    def sum(self) -> Cipher:
+        """Adds the parts together."""
+        first, *rest = self
+        return sum(rest, first)
+
+    def _dump(self) -> list[bytes]:
+        return [self._engine.backend.dump(a) for a in self._parts]
+
+    def _lowered(self, level: int) -> Cipher:
+        """Lower levels are cheaper to compute on and to send."""
+        level = min(level, self._level)
+        return Cipher(self._engine, self._at(level), level)
+
+    def _times_i(self) -> Cipher:
+        return self._like([self._engine.backend.times_i(a, self._level) for a in self._parts])
+
+    def _like(self, parts: list[Raw]) -> Cipher:
+        return Cipher(self._engine, parts, self._level)
+
+    def _at(self, level: int) -> list[Raw]:
+        parts = self._parts
+        for current in range(self._level, level, -1):
+            parts = [self._engine.backend.lower(a, current) for a in parts]
+        return parts
+
+
+def stack(ciphers: Sequence[Cipher]) -> Cipher:
+    """One Cipher with all the parts of these."""
+    level = min(cipher._level for cipher in ciphers)
+    return Cipher(ciphers[0]._engine, [raw for cipher in ciphers for raw in cipher._at(level)], level)
+
+
+def dot(pairs: Sequence[tuple[Cipher, Cipher | Plain]]) -> Cipher:
+    """The sum of the products of the pairs, for little more than the price of one product."""
+    engine = pairs[0][0]._engine
+    backend = engine.backend
+    ciphers = [factor for pair in pairs for factor in pair if isinstance(factor, Cipher)]
+    engine.ensure(ciphers)
+    level = min(cipher._level for cipher in ciphers)
+    totals: list[Raw] = []
+    for left, right in pairs:
+        if isinstance(right, Cipher):
+            products = [backend.multiply(a, b) for a, b in _paired(left._at(level), right._at(level))]
+        else:
+            products = [backend.multiply_plain(a, level, b) for a, b in _paired(left._at(level), _rows(right))]
+        totals = [backend.accumulate(*pair) for pair in zip(totals, products, strict=True)] if totals else products
+    return Cipher(engine, [backend.finish(total) for total in totals], level - 1)
+
+
+def _rows(plain: Plain) -> list[Any]:
+    values = np.asarray(plain, dtype=np.float64)
+    if not np.isfinite(values).all():  # one NaN would spoil every slot
+        raise ValueError("only finite numbers can meet a ciphertext")
+    return list(values) if values.ndim == 2 else [values]
+
+
+def _paired(left: list[Raw], right: list[T]) -> Iterable[tuple[Raw, T]]:
+    count = max(len(left), len(right))
+    return zip(left * count if len(left) == 1 else left, right * count if len(right) == 1 else right, strict=True)

@@ -1,0 +1,83 @@
+"""A back end that encrypts nothing, yet keeps CKKS's rules on levels, slots, keys and magnitudes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import PeerError
+from .backend import Backend, Plain
+from .parameters import Parameters
+
+
+@dataclass(frozen=True)
+class Slots:
+    values: NDArray[Any]
+    level: int
+    finished: bool = True
+
+
+class Library(Backend):
+    def __init__(self, parameters: Parameters) -> None:
+        super().__init__(parameters)
+        self._steps: set[int] = set()
+        self._i = np.tile([1j, -1j], parameters.slots // 2)
+
+    def load_key(self, name: str, data: bytes) -> None:
+        self._steps.update(np.frombuffer(data, np.int64, len(data) // 8).tolist())
+
+    def load(self, data: bytes) -> tuple[Slots, int]:
+        if len(data) != 1 + 16 * self.parameters.slots or data[0] > self.parameters.levels:
+            raise PeerError("The other party sent a malformed ciphertext.")
+        return Slots(np.frombuffer(data, np.complex128, offset=1), data[0]), data[0]
+
+    def dump(self, a: Slots) -> bytes:
+        return bytes([_level(a)]) + a.values.astype(np.complex128).tobytes()
+
+    def add(self, a: Slots, b: Slots) -> Slots:
+        return Slots(a.values + b.values, _level(a, b))
+
+    def negate(self, a: Slots) -> Slots:
+        return Slots(-a.values, _level(a))
+
+    def add_plain(self, a: Slots, level: int, plain: Plain) -> Slots:
+        return Slots(a.values + plain, _level(a))
+
+    def multiply(self, a: Slots, b: Slots) -> Slots:
+        return Slots(a.values * b.values, _level(a, b), finished=False)
+
+    def multiply_plain(self, a: Slots, level: int, plain: Plain) -> Slots:
+        return Slots(a.values * plain, _level(a), finished=False)
+
+    def accumulate(self, total: Slots, product: Slots) -> Slots:
+        return Slots(total.values + product.values, _level(total, product, finished=False), finished=False)
+
+    def finish(self, product: Slots) -> Slots:
+        return self._down(product.values, _level(product, finished=False))
+
+    def lower(self, a: Slots, level: int) -> Slots:
+        return self._down(a.values, _level(a))
+
+    def _down(self, values: NDArray[Any], level: int) -> Slots:
+        if level == 0:
+            raise ValueError("no level left")
+        base, *scales = self.parameters.prime_bits[: level + 1]
+        room = 2.0 ** (base + sum(scales[:-1]) - scales[-1] - 1)
+        if np.abs(values).max() > room:  # as in CKKS, too large a value wraps around without a word
+            values = (values.real + room) % (2 * room) - room
+        return Slots(values, level - 1)
+
+    def rotate(self, a: Slots, step: int) -> Slots:
+        if step not in self._steps:
+            raise PeerError(f"The key for a rotation by {step} never arrived.")
+        return Slots(np.roll(a.values, -step), _level(a))
+
+    def times_i(self, a: Slots, level: int) -> Slots:
+        return Slots(a.values * self._i, _level(a))
+
+
+def _level(*operands: Slots, finished: bool = True) -> int:
+    if any(a.level != operands[0].level or a.finished != finished for a in operands):
+        raise ValueError("operands differ in level or scale")
+    return operands[0].level

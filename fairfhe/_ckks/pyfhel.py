@@ -1,0 +1,77 @@
+"""The Pyfhel back end. It calls named methods only: Pyfhel's operators swap operands and relabel scales."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from Pyfhel import PyCtxt, Pyfhel
+
+from .backend import Plain, Raw
+from .parameters import Parameters
+from .seal import Seal
+
+
+class Library(Seal):
+    def __init__(self, parameters: Parameters) -> None:
+        self.context = Pyfhel()
+        outcome = self.context.contextGen(
+            "ckks",
+            n=parameters.ring,
+            sec=parameters.security_bits,
+            scale_bits=parameters.prime_bits[1],
+            qi_sizes=list(parameters.prime_bits),
+        )
+        if not outcome.startswith("success"):  # Pyfhel returns its error
+            raise ValueError(f"SEAL refused the parameters: {outcome}")
+        super().__init__(parameters, self.context.qi)
+
+    def encode(self, values: NDArray[Any], level: int, scale: float) -> Any:
+        encoder = self.context.encodeComplex if np.iscomplexobj(values) else self.context.encodeFrac
+        encoded = encoder(np.ascontiguousarray(values), scale=scale)
+        for _ in range(self.parameters.levels - level):
+            self.context.mod_switch_to_next_ptxt(encoded, False)
+        return encoded
+
+    def _parse(self, data: bytes) -> Raw:
+        return PyCtxt(pyfhel=self.context, bytestring=data)
+
+    def _parse_key(self, name: str, data: bytes) -> None:
+        if name == "rotation":
+            self.context.from_bytes_rotate_key(data)
+        else:
+            self.context.from_bytes_relin_key(data)
+
+    def dump(self, a: Raw) -> bytes:
+        return bytes(a.to_bytes(compr_mode="none"))
+
+    def add(self, a: Raw, b: Raw) -> Raw:
+        return self.context.add(a, b, True)
+
+    def negate(self, a: Raw) -> Raw:
+        return self.context.negate(a, True)
+
+    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
+        return self.context.add_plain(a, self.plaintext(plain, level), True)
+
+    def multiply(self, a: Raw, b: Raw) -> Raw:
+        return self.context.multiply(a, b, True)
+
+    def _times(self, a: Raw, encoded: Any) -> Raw:
+        return self.context.multiply_plain(a, encoded, True)
+
+    def accumulate(self, total: Raw, product: Raw) -> Raw:
+        return self.context.add(total, product, False)
+
+    def finish(self, product: Raw) -> Raw:
+        if product.size() > 2:
+            self._require_key("relinearisation")  # else Pyfhel makes one from an unrelated secret
+            self.context.relinearize(product)
+        self.context.rescale_to_next(product)
+        return product
+
+    def _drop_prime(self, a: Raw) -> Raw:
+        return self.context.mod_switch_to_next_ctxt(a, True)
+
+    def rotate(self, a: Raw, step: int) -> Raw:
+        self._require_key("rotation")
+        return self.context.rotate(a, step, True)

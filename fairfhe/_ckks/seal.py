@@ -1,0 +1,130 @@
+"""What every binding of Microsoft SEAL needs: exact scales, and a check of bytes before SEAL parses them."""
+
+import struct
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import PeerError
+from .backend import Backend, Plain, Raw
+from .parameters import Parameters
+
+_HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major, minor, compression, reserved, total size
+_SHAPE = struct.Struct("<?QQQdQ")  # NTT form, polynomials, ring, primes, scale, correction factor
+_COUNT = struct.Struct("<Q")
+_BODY = 48  # a header and the id of the parameters come first in every object
+_OVERHEAD = 113
+
+
+class Seal(Backend):
+    def __init__(self, parameters: Parameters, primes: Sequence[int]) -> None:
+        super().__init__(parameters)
+        # Every level has one exact scale. Starting at the top prime makes the top two equal.
+        self.scales = [float(primes[parameters.levels])]
+        for level in range(parameters.levels, 0, -1):
+            self.scales.insert(0, self.scales[0] * self.scales[0] / float(primes[level]))
+        self._encoded = lru_cache(maxsize=256)(self._encode_bytes)
+        self._imaginary_unit = cache(self._encode_imaginary_unit)
+        self._keys: set[str] = set()
+
+    @abstractmethod
+    def encode(self, values: NDArray[Any], level: int, scale: float) -> Any: ...
+
+    @abstractmethod
+    def _parse(self, data: bytes) -> Raw: ...
+
+    @abstractmethod
+    def _parse_key(self, name: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _times(self, a: Raw, encoded: Any) -> Raw: ...
+
+    @abstractmethod
+    def _drop_prime(self, a: Raw) -> Raw: ...
+
+    def plaintext(self, plain: Plain, level: int) -> Any:
+        return self._encoded(np.asarray(plain, dtype=np.float64).tobytes(), level)
+
+    def _encode_bytes(self, packed: bytes, level: int) -> Any:
+        values = np.broadcast_to(np.frombuffer(packed), self.parameters.slots)
+        if not values.any():  # SEAL refuses a product with zero; one unit in the last place is as good
+            values = values + 1 / self.scales[level]
+        return self.encode(values.copy(), level, self.scales[level])
+
+    def _encode_imaginary_unit(self, level: int) -> Any:
+        # These slots are the monomial X^(ring/2), which is exact at scale 1.
+        return self.encode(np.tile([1j, -1j], self.parameters.slots // 2), level, 1.0)
+
+    def multiply_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
+        return self._times(a, self.plaintext(plain, level))
+
+    def times_i(self, a: Raw, level: int) -> Raw:
+        return self._times(a, self._imaginary_unit(level))
+
+    def lower(self, a: Raw, level: int) -> Raw:
+        if self.scales[level - 1] == self.scales[level]:
+            return self._drop_prime(a)
+        return self.finish(self.multiply_plain(a, level, 1.0))
+
+    def _require_key(self, name: str) -> None:
+        if name not in self._keys:
+            raise PeerError(f"The {name} key never arrived.")
+
+    def load(self, data: bytes) -> tuple[Raw, int]:
+        level = (len(data) - _OVERHEAD) // (16 * self.parameters.ring) - 1
+        with _refusing("ciphertext"):
+            _require(0 <= level <= self.parameters.levels)
+            _require(self._skip_polynomials(data, 0, level + 1, self.scales[level]) == len(data))
+            return self._parse(data), level
+
+    def load_key(self, name: str, data: bytes) -> None:
+        with _refusing("key"):
+            _require(name in ("relinearisation", "rotation"))
+            _check_header(data, 0, len(data))
+            (entries,) = _COUNT.unpack_from(data, _BODY)
+            _require(1 <= entries <= self.parameters.ring)
+            offset, primes = _BODY + _COUNT.size, len(self.parameters.prime_bits)
+            for _ in range(entries):
+                (digits,) = _COUNT.unpack_from(data, offset)
+                _require(digits in (0, primes - 1))
+                offset += _COUNT.size
+                for _ in range(digits):
+                    offset = self._skip_polynomials(data, offset, primes, 1.0)
+            _require(offset == len(data))
+            self._parse_key(name, data)
+        self._keys.add(name)
+
+    def _skip_polynomials(self, data: bytes, start: int, primes: int, scale: float) -> int:
+        """Checks every size that SEAL's loader trusts in a pair of polynomials; returns where it ends."""
+        ring = self.parameters.ring
+        words = 2 * ring * primes
+        size = _OVERHEAD + 8 * words
+        array = start + _BODY + _SHAPE.size
+        _check_header(data, start, size)
+        _require(_SHAPE.unpack_from(data, start + _BODY) == (True, 2, ring, primes, scale, 1))
+        _check_header(data, array, start + size - array)
+        _require(_COUNT.unpack_from(data, array + _HEADER.size) == (words,))
+        return start + size
+
+
+def _check_header(data: bytes, start: int, size: int) -> None:
+    magic, header, major, _, compression, _, total = _HEADER.unpack_from(data, start)
+    _require((magic, header, major, compression, total) == (0xA15E, _HEADER.size, 4, 0, size))
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError
+
+
+@contextmanager
+def _refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError, struct.error) as error:
+        raise PeerError(f"The other party sent a malformed {what}.") from error

@@ -1,0 +1,1 @@
+"""Comp: everything that sees plain data or holds the secret key."""

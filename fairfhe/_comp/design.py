@@ -1,0 +1,109 @@
+"""The matrix that Comp encrypts, and the way back from its units to the table's.
+
+It holds every column that any round can need, recoded ones too. So it is sent once, and a model is
+just a list of its column numbers.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._data.sample import Sample, is_constant
+from .._data.scenario import Scenario
+from .._data.table import Levels, match_key
+from .._data.terms import INTERCEPT, Term, check_recode, sparse_matrix, terms_of, values_of
+from .._errors import InputError
+from .._protocol.messages import MAX_ROWS, MAX_TERMS
+from .._types import Floats
+from ..wald import Fit
+
+
+class Design:
+    def __init__(self, sample: Sample, scenario: Scenario) -> None:
+        self.sample, self.rows, self._settings = sample, sample.rows, scenario.model
+        self.notes: list[str] = []
+        self.terms: list[Term] = []
+        self.sources: list[int] = []
+        self.features = self._append([INTERCEPT] if scenario.model.intercept else [])
+        self._refuse_huge()
+        for column in sample.features.values():
+            if is_constant(column):
+                self.notes.append(f"{column.name!r} is left out: it is constant.")
+            else:
+                self.features += self._append(terms_of(column))
+        self.sensitive = {name: self._append(terms_of(column)) for name, column in sample.sensitive.items()}
+        self.recoded = dict(self._recodes(scenario))
+        self._refuse_unfit()
+        (self.target,) = self._append([Term(scenario.data.target, scenario.data.target)])
+        self.centre, self.scale = np.zeros(len(self.terms)), np.ones(len(self.terms))
+        self.matrix = sparse_matrix(map(self._unit_column, range(len(self.terms))))
+
+    def _append(self, terms: Sequence[Term]) -> list[int]:
+        first = len(self.terms)
+        self.terms += terms
+        self.sources += [first] * len(terms)
+        return list(range(first, len(self.terms)))
+
+    def _recodes(self, scenario: Scenario) -> Iterator[tuple[str, list[int]]]:
+        columns = {match_key(name): column for name, column in self.sample.features.items()}
+        for name, merged in scenario.audit.recode.items():
+            if (column := columns.get(match_key(name))) is None:
+                self.notes.append(f"audit.recode.{name} is unused: the column is not a feature.")
+            else:
+                self.notes += check_recode(column, merged)
+                yield column.name, self._append(terms_of(column, merged))
+
+    def _refuse_huge(self) -> None:
+        columns = [*self.sample.features.values(), *self.sample.sensitive.values()]
+        widths = {column.name: len(column.levels) - 1 if isinstance(column, Levels) else 1 for column in columns}
+        if (total := sum(widths.values()) + len(self.features)) > min(MAX_TERMS, self.rows):
+            widest = max(widths, key=widths.__getitem__)
+            limit = f"the limit is {MAX_TERMS}" if total > MAX_TERMS else f"there are {self.rows} complete rows"
+            raise InputError(
+                f"The table gives {total:,} terms, and {limit}. Column {widest!r} gives {widths[widest]:,}; "
+                "if it is an id or a name, leave it out of `features`."
+            )
+        if self.rows > MAX_ROWS:
+            raise InputError(f"The table has {self.rows:,} complete rows, and the limit is {MAX_ROWS:,}.")
+
+    def _refuse_unfit(self) -> None:
+        if len(self.terms) > MAX_TERMS:
+            raise InputError(f"With its recodes the table gives {len(self.terms)} terms; the limit is {MAX_TERMS}.")
+        widest = len(self.features) + max(map(len, self.sensitive.values()))
+        if self.rows <= widest:
+            raise InputError(f"There are {self.rows} complete rows for {widest} terms. A fit needs more rows.")
+        names = self.names([*self.features, *(j for group in self.sensitive.values() for j in group)])
+        for name in [*self.sample.features, *self.sample.sensitive, *names]:
+            if names.count(name) > 1 or (name == "intercept" and INTERCEPT not in self.terms):
+                raise InputError(f"The term name {name!r} would have two meanings. Rename that column.")
+
+    def _unit_column(self, j: int) -> Floats:
+        """Length 1 evens out CKKS's absolute noise. Centring keeps a year from mimicking the intercept."""
+        term, sample = self.terms[j], self.sample
+        columns = {**sample.features, **sample.sensitive}
+        values = sample.target if j == self.target else values_of(term, columns, self.rows)
+        if self._settings.intercept and term.column is not None and term.levels is None:
+            self.centre[j] = values.mean()
+        values = values - self.centre[j]
+        largest = np.abs(values).max()
+        self.scale[j] = largest * np.linalg.norm(values / largest)
+        unit: Floats = values / self.scale[j]
+        return unit
+
+    def names(self, columns: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.terms[j].name for j in columns)
+
+    @cached_property
+    def overlap(self) -> Floats:
+        """Cosines between columns. They find collinearity before encryption; no fit uses them."""
+        return np.asarray((self.matrix.T @ self.matrix).toarray())
+
+    def in_table_units(self, columns: Sequence[int], coef: Floats, covariance: Floats) -> Fit:
+        chosen = list(columns)
+        change = np.diag(self.scale[self.target] / self.scale[chosen])
+        shift = np.zeros(len(chosen))
+        if self._settings.intercept:  # always the first column
+            change[0] -= self.centre[chosen] * np.diag(change)
+            shift[0] = self.centre[self.target]
+        return Fit(self.names(chosen), change @ coef + shift, change @ covariance @ change.T)

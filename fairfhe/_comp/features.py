@@ -1,0 +1,85 @@
+"""The permitted features: what is left out before round 1, and what a flag removes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._data.scenario import Scenario
+from .._errors import AuditError, InputError, listing
+from .._types import Floats
+from .design import Design
+
+# A column with less than this share of its variation left unexplained by others counts as their combination.
+COLLINEAR = 1e-8
+
+
+class FeatureSet:
+    def __init__(self, design: Design, scenario: Scenario) -> None:
+        self._design, self._settings = design, scenario.audit
+        self._recodes = dict(design.recoded)
+        self.permitted = list(design.features)
+        self.notes: list[str] = []
+        self.perfect_proxies: dict[str, list[str]] = {}
+        self._screen()
+
+    def require_some(self) -> None:
+        if all(self._design.terms[j].column is None for j in self.permitted):
+            raise AuditError("No feature is left to train on.", "no-features")
+
+    def remove(self, flagged: Sequence[int]) -> list[dict[str, Any]]:
+        """Drops or recodes the flagged terms, and says what was done to each column."""
+        design, actions = self._design, []
+        for column in dict.fromkeys(design.terms[j].column for j in flagged):
+            own = [j for j in self.permitted if design.terms[j].column == column]
+            hit = [j for j in own if j in flagged]
+            if column in self._recodes:
+                action, removed, added = "recode", own, self._recodes.pop(column)
+            else:
+                action, added = self._settings.on_flag, []
+                removed = own if action == "drop-column" else hit
+            self.permitted = [j for j in self.permitted if j not in removed] + added
+            names = {"flagged": hit, "removed": removed, "added": added}
+            actions.append({"column": column, "action": action} | {k: list(design.names(v)) for k, v in names.items()})
+        self._screen()
+        return actions
+
+    def _screen(self) -> None:
+        design = self._design
+        self.permitted, dependent = _independent(design.overlap, self.permitted)
+        for j, basis in dependent.items():
+            name = design.terms[j].name
+            self.notes.append(f"{name!r} is left out: it is collinear with {listing(design.names(basis))}.")
+        for name, group in design.sensitive.items():
+            kept, dependent = _independent(design.overlap, [*self.permitted, *group, design.target])
+            if design.target not in kept:
+                raise InputError(
+                    f"The target is an exact combination of {listing(design.names(dependent[design.target]))}, "
+                    "so there is no error to test against. Leave such columns out."
+                )
+            for j, basis in dependent.items():
+                proxies = [i for i in basis if i in self.permitted and design.terms[i].column is not None]
+                if not proxies:
+                    raise InputError(f"Sensitive term {design.terms[j].name!r} is all but constant.")
+                self.perfect_proxies.setdefault(name, []).extend(design.names(proxies))
+                self.notes.append(
+                    f"Perfect proxy: {design.terms[j].name!r} is determined by {listing(design.names(proxies), 50)}, "
+                    "which the audit removes."
+                )
+                self.permitted = [i for i in self.permitted if i not in proxies]
+
+
+def _independent(overlap: Floats, columns: Sequence[int]) -> tuple[list[int], dict[int, list[int]]]:
+    """Keeps the earlier of collinear columns. Each later one is mapped to those that determine it."""
+    rest = overlap[np.ix_(columns, columns)]
+    kept: list[int] = []
+    dependent = {}
+    for position, j in enumerate(columns):
+        pivot = rest[position, position]
+        if pivot > COLLINEAR:
+            rest = rest - np.outer(rest[position], rest[position] / pivot)
+            kept.append(j)
+        else:
+            weights = np.abs(np.linalg.solve(overlap[np.ix_(kept, kept)], overlap[kept, j]))
+            dependent[j] = [i for i, weight in zip(kept, weights, strict=True) if weight > 1e-4 * weights.max()]
+    return kept, dependent

@@ -1,0 +1,38 @@
+"""The secret key and what needs it. Keys are made for one audit and live only in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..._ckks.backend import Backend, Raw, import_for
+from ..._ckks.parameters import Parameters
+from ..._types import Floats
+
+
+class KeyHolder(ABC):
+    backend: Backend
+
+    @abstractmethod
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
+        """The public keys that ML needs to multiply, and to rotate by these steps."""
+
+    @abstractmethod
+    def _encrypt(self, values: Floats) -> Raw: ...
+
+    @abstractmethod
+    def _decrypt(self, cipher: Raw) -> Floats: ...
+
+    def encrypt(self, values: Floats) -> bytes:
+        if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
+            raise ValueError("a ciphertext takes one finite number for each slot")
+        return self.backend.dump(self._encrypt(values))
+
+    def decrypt(self, data: bytes) -> Floats:
+        """The real part of each slot."""
+        return self._decrypt(self.backend.load(data)[0])
+
+
+def generate(parameters: Parameters) -> KeyHolder:
+    keys: KeyHolder = import_for("fairfhe._comp.keys", parameters).Keys(parameters)
+    return keys

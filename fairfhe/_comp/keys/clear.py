@@ -1,0 +1,25 @@
+"""The clear back end has no secret. Its "keys" only list the rotations that a real key would allow."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..._ckks.clear import Library, Slots
+from ..._ckks.parameters import Parameters
+from ..._types import Floats
+from . import KeyHolder
+
+
+class Keys(KeyHolder):
+    def __init__(self, parameters: Parameters) -> None:
+        self.backend = Library(parameters)
+
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
+        yield "relinearisation", b""
+        yield "rotation", np.array(steps, dtype=np.int64).tobytes()
+
+    def _encrypt(self, values: Floats) -> Slots:
+        return Slots(values, self.backend.parameters.levels)
+
+    def _decrypt(self, cipher: Slots) -> Floats:
+        return np.array(cipher.values.real)

@@ -1,0 +1,33 @@
+"""Keys on Pyfhel."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..._ckks.backend import Raw
+from ..._ckks.parameters import Parameters
+from ..._ckks.pyfhel import Library
+from ..._types import Floats
+from . import KeyHolder
+
+
+class Keys(KeyHolder):
+    backend: Library
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.backend = Library(parameters)
+        self._context = self.backend.context
+        self._context.keyGen()
+
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
+        self._context.relinKeyGen()
+        yield "relinearisation", self._context.to_bytes_relin_key(compr_mode="none")
+        self._context.rotateKeyGen(list(steps) or [1])  # no steps would mean all of them
+        yield "rotation", self._context.to_bytes_rotate_key(compr_mode="none")
+
+    def _encrypt(self, values: Floats) -> Raw:
+        top = self.backend.parameters.levels
+        return self._context.encryptPtxt(self.backend.encode(values, top, self.backend.scales[top]))
+
+    def _decrypt(self, cipher: Raw) -> Floats:
+        return np.asarray(self._context.decryptFrac(cipher))

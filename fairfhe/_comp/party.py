@@ -1,0 +1,93 @@
+"""Comp's side of the protocol: Algorithms 2 and 4 of CryptoCredit."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._data.model import Model
+from .._errors import AuditError, PeerError
+from .._protocol import messages as m
+from .._protocol.link import Link
+from ..wald import Fit
+from .evaluation import evaluate
+from .progress import Progress
+from .receivers import LinearFromSums
+from .session import Session
+from .study import Study
+from .verdict import judge, rounded
+
+
+@dataclass
+class Outcome:
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+    model: Model | None = None
+    failure: AuditError | None = None
+    cost: dict[str, Any] = field(default_factory=dict)
+
+
+def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
+    """Runs an audit to its end. One that accepts no model is an outcome too."""
+    outcome, started = Outcome(), time.process_time()
+    session = Session(link, study.job, progress)
+    try:
+        outcome.model = _Audit(study, session, outcome.rounds).run()
+        outcome.cost["ml_cpu_seconds"] = round(session.close(), 2)
+    except AuditError as error:
+        outcome.failure = error
+        session.abandon()
+    except BaseException:
+        session.abandon()
+        raise
+    outcome.cost |= {
+        "comp_cpu_seconds": round(time.process_time() - started, 2),
+        "bytes_to_ml": link.bytes_sent,
+        "bytes_to_comp": link.bytes_received,
+    }
+    return outcome
+
+
+class _Audit:
+    def __init__(self, study: Study, session: Session, rounds: list[dict[str, Any]]) -> None:
+        self._study, self._design, self._session, self._rounds = study, study.design, session, rounds
+        self._receiver = LinearFromSums(session, study.design)
+
+    def run(self) -> Model:
+        """Algorithm 4: send the table once, then remove proxies until a round flags nothing."""
+        features = self._study.features
+        features.require_some()
+        self._session.upload(self._design)
+        while True:
+            model, record, flagged = self._one_round(features.permitted)
+            record["actions"] = features.remove(flagged)
+            self._rounds.append(record)
+            self._session.progress.round_done(len(self._rounds), record)
+            if not flagged:
+                return model
+            features.require_some()
+
+    def _one_round(self, permitted: Sequence[int]) -> tuple[Model, dict[str, Any], list[int]]:
+        """Algorithm 2: receive the model, and one more for each sensitive feature, and compare them."""
+        design, scenario = self._design, self._study.scenario
+        columns = self._ask(permitted)
+        fit = self._fit(columns, "the model")
+        added = {name: self._fit([*columns, *group], f"with {name}") for name, group in design.sensitive.items()}
+        record = judge(fit, added, scenario.audit)
+        model = Model.of([design.terms[j] for j in columns], fit, design.sample, scenario)
+        record["evaluation"] = evaluate(model, self._study)
+        return model, record, [j for j in columns if design.terms[j].name in record["flagged"]]
+
+    def _ask(self, permitted: Sequence[int]) -> list[int]:
+        link, terms = self._session.link, self._design.terms
+        link.send(m.Round(permitted=tuple(permitted), sensitive=tuple(map(tuple, self._design.sensitive.values()))))
+        columns = list(link.receive(m.Selection).columns)
+        intercept = [j for j in permitted if terms[j].column is None]
+        if columns != [j for j in permitted if j in columns or j in intercept] or columns == intercept:
+            raise PeerError("ML must choose among the permitted terms, in order, and keep the intercept.")
+        return columns
+
+    def _fit(self, columns: Sequence[int], label: str) -> Fit:
+        self._session.progress.step(f"Round {len(self._rounds) + 1}: training {label}")
+        estimate = self._receiver.fit(columns)
+        fit = self._design.in_table_units(columns, estimate.coef, estimate.variance * estimate.inverse)
+        return rounded(fit, self._receiver.digits)

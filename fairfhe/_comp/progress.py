@@ -1,0 +1,19 @@
+"""How Comp tells whoever is watching what it is doing."""
+
+from typing import Any
+
+
+class Progress:
+    """Says nothing; the command line overrides it."""
+
+    def step(self, label: str, total: int | None = None) -> None:
+        """A long step begins."""
+
+    def advance(self) -> None:
+        """One more unit of the current step is done."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know."""
+
+    def round_done(self, number: int, record: dict[str, Any]) -> None:
+        """A round has its verdict."""

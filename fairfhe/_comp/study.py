@@ -1,0 +1,51 @@
+"""Everything that Comp settles before it encrypts: bad input is refused here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._data.files import read_table
+from .._data.sample import Sample, held_out_sample, training_sample
+from .._data.scenario import Scenario
+from .._data.table import Table
+from .._protocol.messages import Job
+from .design import Design
+from .features import FeatureSet
+
+
+@dataclass(frozen=True)
+class Study:
+    scenario: Scenario
+    design: Design
+    features: FeatureSet
+    held_out: Sample | None
+    job: Job
+    digests: dict[str, str]
+    reading_notes: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.reading_notes, *self.design.notes, *self.features.notes]
+
+
+def read_study(scenario: Scenario, folder: Path) -> Study:
+    table = read_table(folder / Path(scenario.data.path).expanduser())
+    test_path = scenario.data.test_path
+    return prepare(scenario, table, read_table(folder / Path(test_path).expanduser()) if test_path else None)
+
+
+def prepare(scenario: Scenario, table: Table, test_table: Table | None = None) -> Study:
+    sample = training_sample(table, scenario)
+    design = Design(sample, scenario)
+    crypto = scenario.crypto
+    job = Job(
+        backend=crypto.backend,
+        kind=scenario.model.kind,
+        refresh=crypto.refresh,
+        solve=crypto.solve,
+        rows=design.rows,
+        names=tuple(term.name[:2000] for term in design.terms),
+        sources=tuple(design.sources),
+    )
+    held_out = held_out_sample(test_table, scenario, sample) if test_table else None
+    digests = {"sha256": table.digest} | ({"test_sha256": test_table.digest} if test_table else {})
+    return Study(scenario, design, FeatureSet(design, scenario), held_out, job, digests, table.notes)

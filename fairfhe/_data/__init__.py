@@ -1,0 +1,1 @@
+"""Scenario files and tables: everything that users bring."""

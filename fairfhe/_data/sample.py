@@ -1,0 +1,109 @@
+"""The complete rows of a table, in the roles that a scenario gives its columns."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import InputError, listing, suggestion
+from .._types import Bools, Floats
+from .scenario import Scenario
+from .table import Column, Levels, Numbers, Table, match_key
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows_read: int
+    target: Floats  # in the scenario's coding
+    features: dict[str, Column]
+    sensitive: dict[str, Column]
+    outcome: Column  # the target as it was read
+
+    @property
+    def rows(self) -> int:
+        return len(self.target)
+
+    def counts(self) -> dict[str, int]:
+        return {"read": self.rows_read, "used": self.rows, "dropped": self.rows_read - self.rows}
+
+
+def training_sample(table: Table, scenario: Scenario) -> Sample:
+    data = scenario.data
+    for name in (*data.categorical, *scenario.audit.recode):
+        table.require(name)
+    roles = set(map(match_key, [data.target, *data.sensitive]))
+    features = data.features or [name for name in table.names if match_key(name) not in roles]
+    names = [data.target, *data.sensitive, *features]
+    for key, count in Counter(map(match_key, names)).items():
+        if count > 1:
+            raise InputError(f"Column {key!r} is named twice among `target`, `sensitive` and `features`.")
+    declared = set(map(match_key, data.categorical))
+    kinds = {name: True if match_key(name) in declared else None for name in names}
+    kinds[data.target] = True if data.positive is not None else None
+    sample = _sample(table, scenario, kinds)
+    for column in (sample.outcome, *sample.sensitive.values()):
+        if is_constant(column):
+            raise InputError(f"Column {column.name!r} has one value in all {sample.rows:,} complete rows.")
+    return sample
+
+
+def held_out_sample(table: Table, scenario: Scenario, training: Sample) -> Sample:
+    """Rows read as the training rows were."""
+    columns = [training.outcome, *training.sensitive.values(), *training.features.values()]
+    sample = _sample(table, scenario, {column.name: isinstance(column, Levels) for column in columns})
+    for known in (training.outcome, *training.features.values()):
+        column = sample.features.get(known.name, sample.outcome)
+        if isinstance(known, Levels) and isinstance(column, Levels):
+            require_known_levels(column, known.levels, table.origin)
+    return sample
+
+
+def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> None:
+    keys = set(map(match_key, known))
+    if unseen := [level for level in column.levels if match_key(level) not in keys]:
+        raise InputError(
+            f"{origin}: column {column.name!r} holds {listing(unseen)}, which the training rows lack. "
+            "Remove those rows, or list the level in `missing`."
+        )
+
+
+def is_constant(column: Column) -> bool:
+    return len(column.levels) < 2 if isinstance(column, Levels) else bool(np.ptp(column.values) == 0)
+
+
+def complete_rows(columns: Sequence[Column], origin: str) -> Bools:
+    complete: Bools = np.logical_and.reduce([column.present for column in columns])
+    if not complete.any():
+        emptiest = min(columns, key=lambda column: column.present.sum())
+        raise InputError(f"{origin} has no complete row; column {emptiest.name!r} has the most missing values.")
+    return complete
+
+
+def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) -> Sample:
+    data = scenario.data
+    read = [table.column(name, data.missing, categorical=kind) for name, kind in kinds.items()]
+    complete = complete_rows(read, table.origin)
+    columns = {column.name: column.take(complete) for column in read}
+    outcome = columns.pop(data.target)
+    sensitive = {name: columns.pop(name) for name in data.sensitive}
+    return Sample(table.rows, _coded_target(outcome, scenario), columns, sensitive, outcome)
+
+
+def _coded_target(outcome: Column, scenario: Scenario) -> Floats:
+    positive = scenario.data.positive
+    if isinstance(outcome, Numbers):
+        if scenario.model.target_coding == "0/1":
+            return outcome.values
+        if not np.isin(outcome.values, (0, 1)).all():
+            raise InputError(f"`target_coding` needs a target of 0 and 1, or `positive`; {outcome.name!r} has neither.")
+        return 2 * outcome.values - 1
+    labels = f"Target {outcome.name!r} has the labels {listing(outcome.levels)}"
+    if len(outcome.levels) > 2:
+        raise InputError(f"{labels}, and only two are allowed. List the others in `missing`, or correct them.")
+    if positive is None:
+        raise InputError(f"{labels}. Set `positive` to the one that counts as 1.")
+    hit = outcome.among([positive])
+    if len(outcome.levels) == 2 and not hit.any():
+        raise InputError(f"{labels}; `positive` is {positive!r}.{suggestion(positive, outcome.levels)}")
+    return np.where(hit, 1.0, 0.0 if scenario.model.target_coding == "0/1" else -1.0)

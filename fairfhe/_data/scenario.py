@@ -1,0 +1,135 @@
+"""Scenario files and `--set` overrides."""
+
+import re
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomli
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from .._errors import InputError, listing, suggestion
+from .._types import BackendName, Correction, Kind, Refresh, Solve
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return given
+
+
+class Data(_Table):
+    path: Text
+    test_path: Text | None = None
+    target: Text
+    positive: Text | None = None
+    sensitive: Annotated[Texts, Field(min_length=1)]
+    features: Annotated[Texts, Field(min_length=1)] | None = None
+    categorical: Texts = []
+    missing: Texts = []
+
+
+class Model(_Table):
+    kind: Kind = "linear"
+    intercept: bool = True
+    target_coding: Literal["0/1", "-1/+1"] = "0/1"
+
+
+class Audit(_Table):
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    correction: Correction = "none"
+    on_flag: Literal["drop-term", "drop-column"] = "drop-term"
+    recode: dict[str, dict[str, Texts]] = {}
+
+
+class Crypto(_Table):
+    backend: BackendName = "pyfhel"
+    refresh: Refresh = "none"
+    solve: Solve = "comp"
+
+
+class Scenario(_Table):
+    data: Data
+    model: Model = Model()
+    audit: Audit = Audit()
+    crypto: Crypto = Crypto()
+
+
+def bundled() -> dict[str, Path]:
+    folder = Path(str(resources.files("fairfhe.scenarios")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def locate(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in bundled():
+        return bundled()[str(name)]
+    raise InputError(
+        f"There is no scenario file {str(name)!r}.{suggestion(str(name), bundled())} "
+        f"The bundled scenarios are {listing(bundled())}."
+    )
+
+
+def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
+    try:
+        settings = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
+        hint = (
+            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        )
+        raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
+    for override in overrides:
+        _override(settings, override)
+    return validate(settings, path.name)
+
+
+def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
+    try:
+        return Scenario.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        problem = {
+            "missing": "this key is required.",
+            "value_error": first["msg"].removeprefix("Value error, "),
+        }.get(first["type"], f"{first['msg']}, not {first['input']!r}.")
+        raise InputError(": ".join(filter(None, [origin, where, problem]))) from error
+
+
+def _override(settings: dict[str, Any], override: str) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    *tables, name = key.split(".")
+    if not (equals and tables):
+        raise InputError(f"--set takes TABLE.KEY=VALUE, not {override!r}.")
+    for table in tables:
+        settings = settings.setdefault(table, {})
+        if not isinstance(settings, dict):
+            raise InputError(f"--set {key}: {table!r} is not a table.")
+    try:
+        settings[name] = tomli.loads(f"value = {text}")["value"]
+    except tomli.TOMLDecodeError:
+        is_list = text.startswith("[") or ("," in text and name not in ("path", "test_path", "target", "positive"))
+        settings[name] = re.split(r"\s*,\s*", text.strip("[] ")) if is_list else text
+    if key in ("data.path", "data.test_path"):  # a path typed in a shell starts at the shell's folder
+        settings[name] = str(Path(str(settings[name])).expanduser().absolute()) if text else None

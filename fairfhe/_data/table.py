@@ -1,0 +1,129 @@
+"""What cells mean: missing values, numbers and levels."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError, listing, suggestion
+from .._types import Bools, Floats, Ints
+
+_NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_MOST_NUMERIC_LEVELS = 30
+
+
+def tidy(text: object) -> str:
+    """A name or label without stray spaces, and with the code 5.0 written 5."""
+    spaced = " ".join(str(text).split())
+    whole = _WHOLE_NUMBER.fullmatch(spaced)
+    return whole[1] if whole else spaced
+
+
+def match_key(text: object) -> str:
+    """Equal for two spellings of one name or label."""
+    return tidy(text).casefold()
+
+
+@dataclass(frozen=True)
+class Numbers:
+    name: str
+    values: Floats  # NaN where missing
+
+    @property
+    def present(self) -> Bools:
+        return ~np.isnan(self.values)
+
+    def take(self, rows: Bools | Ints) -> "Numbers":
+        return Numbers(self.name, self.values[rows])
+
+
+@dataclass(frozen=True)
+class Levels:
+    name: str
+    codes: Ints  # −1 where missing
+    levels: tuple[str, ...]  # sorted as text
+
+    @property
+    def present(self) -> Bools:
+        return self.codes >= 0
+
+    def take(self, rows: Bools | Ints) -> "Levels":
+        """These rows, all of them present, and only the levels that they hold."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Levels(self.name, codes, tuple(self.levels[code] for code in used))
+
+    def among(self, levels: Iterable[str]) -> Bools:
+        keys = set(map(match_key, levels))
+        chosen: Bools = np.array([*(match_key(level) in keys for level in self.levels), False])[self.codes]
+        return chosen
+
+
+Column = Numbers | Levels
+
+
+class Table:
+    """Cells as they were saved. A column is interpreted when it is asked for."""
+
+    def __init__(self, cells: pd.DataFrame, origin: str, digest: str) -> None:
+        self.origin, self.digest, self.rows = origin, digest, len(cells)
+        self.names = [tidy(name) for name in cells.columns]
+        self.notes: list[str] = []
+        self._cells = cells
+        self._positions: dict[str, int] = {}
+        for position, name in enumerate(self.names):
+            if self._positions.setdefault(match_key(name), position) != position:
+                raise InputError(f"{origin}: the header has {name!r} twice. Rename one of the two columns.")
+        if not self.rows:
+            raise InputError(f"{origin} has a header and no rows.")
+
+    def __contains__(self, name: str) -> bool:
+        return match_key(name) in self._positions
+
+    def require(self, name: str) -> None:
+        if name not in self:
+            hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
+            raise InputError(f"{self.origin} has no column {name!r}.{hint}")
+
+    def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
+        """Numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
+        self.require(name)
+        codes, distinct = pd.factorize(self._cells.iloc[:, self._positions[match_key(name)]], use_na_sentinel=True)
+        absent = {"", *map(match_key, missing)}
+        texts = [tidy(value) for value in distinct.tolist()] + [""]  # code −1, an empty cell, picks the last
+        texts = ["" if text.casefold() in absent else text for text in texts]
+        counts = np.bincount(codes % len(texts), minlength=len(texts))
+        if not categorical:
+            values = self._numbers(name, texts, counts, required=categorical is False)
+            if values is not None:
+                return Numbers(name, values[codes])
+        return self._levels(name, texts, counts, codes)
+
+    def _numbers(self, name: str, texts: list[str], counts: Ints, *, required: bool) -> Floats | None:
+        values: Floats = pd.to_numeric(pd.Series(texts), errors="coerce").to_numpy(dtype=float)
+        parsed = ~np.isnan(values)
+        words = [i for i in np.flatnonzero(~parsed) if texts[i] and texts[i].casefold() not in _NOT_A_NUMBER]
+        if not words:
+            if np.isinf(values).any():
+                raise InputError(
+                    f"{self.origin}: column {name!r} holds the infinite value {texts[np.isinf(values).argmax()]!r}. "
+                    "Correct it, or list it in `missing`."
+                )
+            return values
+        if required or counts[parsed].sum() > counts[words].sum() or parsed.sum() > _MOST_NUMERIC_LEVELS:
+            raise InputError(
+                f"{self.origin}: column {name!r} should hold numbers but has {listing((texts[i] for i in words), 4)} "
+                f"in {counts[words].sum():,} rows. List such cells in `missing`, or the column in `categorical`."
+            )
+        return None
+
+    def _levels(self, name: str, texts: list[str], counts: Ints, codes: Ints) -> Levels:
+        spelling: dict[str, str] = {}
+        for i in sorted(range(len(texts)), key=lambda i: (-counts[i], texts[i])):  # the commonest spelling wins
+            if texts[i] and (usual := spelling.setdefault(texts[i].casefold(), texts[i])) != texts[i]:
+                self.notes.append(f"In column {name!r}, {texts[i]!r} is read as {usual!r}.")
+        levels = tuple(sorted(spelling.values()))
+        position = {level.casefold(): code for code, level in enumerate(levels)}
+        return Levels(name, np.array([position.get(text.casefold(), -1) for text in texts])[codes], levels)

@@ -1,0 +1,63 @@
+"""Terms: the columns of a regression, and how each is read from a table's column."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._errors import InputError, suggestion
+from .._types import Floats
+from .table import Column, Levels, Numbers, match_key
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    column: str | None  # None for the intercept
+    levels: tuple[str, ...] | None = None  # an indicator is 1 on these levels of the column
+
+
+INTERCEPT = Term("intercept", None)
+
+
+def terms_of(column: Column, merged: Mapping[str, Sequence[str]] | None = None) -> list[Term]:
+    """A number's one term, or an indicator for every level but the first. `merged` names groups of levels."""
+    if isinstance(column, Numbers):
+        return [Term(column.name, column.name)]
+    new_name = {match_key(level): name for name, levels in (merged or {}).items() for level in levels}
+    groups: dict[str, list[str]] = {}
+    for level in column.levels:
+        groups.setdefault(new_name.get(match_key(level), level), []).append(level)
+    return [Term(f"{column.name}={name}", column.name, tuple(groups[name])) for name in sorted(groups)[1:]]
+
+
+def check_recode(column: Column, merged: Mapping[str, Sequence[str]]) -> list[str]:
+    """Refuses a recode that cannot be meant; returns a note for each level that the rows lack."""
+    where = f"audit.recode.{column.name}"
+    if isinstance(column, Numbers):
+        raise InputError(f"{where}: the column holds numbers. List it in `categorical` to recode it.")
+    listed = [level for levels in merged.values() for level in levels]
+    keys = [match_key(level) for level in listed]
+    unlisted = [level for level in column.levels if match_key(level) not in keys]
+    notes = []
+    for level, key in zip(listed, keys, strict=True):
+        if keys.count(key) > 1:
+            raise InputError(f"{where}: level {level!r} is listed twice.")
+        if key not in map(match_key, column.levels):
+            if (hint := suggestion(level, unlisted)) or len(unlisted) == len(column.levels):
+                raise InputError(f"{where}: the column has no level {level!r}.{hint}")
+            notes.append(f"{where} lists {level!r}, which no complete row has.")
+    return notes
+
+
+def values_of(term: Term, columns: Mapping[str, Column], rows: int) -> Floats:
+    if term.column is None:
+        return np.ones(rows)
+    column = columns[term.column]
+    return column.among(term.levels or ()).astype(float) if isinstance(column, Levels) else column.values
+
+
+def sparse_matrix(columns: Iterable[Floats]) -> sparse.csr_array:
+    """Indicators are mostly zero, so a table of millions of rows stays small."""
+    return sparse.csr_array(sparse.hstack([sparse.csc_array(values[:, None]) for values in columns], format="csc"))

@@ -1,0 +1,42 @@
+"""The ways a command can fail, each with its exit code."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FairfheError(Exception):
+    """A failure whose message is meant for the user."""
+
+    exit_code: int
+
+
+class InputError(FairfheError, ValueError):
+    """A file, setting or argument cannot be used."""
+
+    exit_code = 2
+
+
+class AuditError(FairfheError):
+    """The audit ran and accepted no model. `status` is what report.json records."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, status: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class PeerError(FairfheError):
+    """The other party, a worker or the connection failed."""
+
+    exit_code = 4
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")

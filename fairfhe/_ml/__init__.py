@@ -1,0 +1,1 @@
+"""ML: everything that computes on ciphertexts. It imports nothing from `_comp`."""

@@ -1,0 +1,52 @@
+"""The workers that hold ML's shards."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from .._protocol.messages import Job
+from .shard import Shard
+
+
+class Desk:
+    """What a worker runs: it keeps the current job's shard and passes calls on to it."""
+
+    def __init__(self) -> None:
+        self._shard: Shard | None = None
+
+    def call(self, method: str, arguments: Sequence[Any]) -> Any:
+        if method == "open":
+            self._shard = Shard(*arguments)
+            return None
+        return getattr(self._shard, method)(*arguments)
+
+
+class Crew(ABC):
+    """Each worker runs its calls in the order given."""
+
+    size: int
+
+    def __init__(self) -> None:
+        self.check_peer: Callable[[], None] = lambda: None
+
+    @abstractmethod
+    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]": ...
+
+    @abstractmethod
+    def cpu_seconds(self) -> float:
+        """Processor time that ML and its workers have used so far."""
+
+    def open(self, job: Job) -> None:
+        self.everyone("open", job)
+
+    def everyone(self, method: str, *arguments: Any) -> list[Any]:
+        return [self.result(call) for call in [self.submit(w, method, *arguments) for w in range(self.size)]]
+
+    def first_done(self, calls: Collection["Future[Any]"]) -> "Future[Any]":
+        while not (done := wait(calls, timeout=1, return_when=FIRST_COMPLETED).done):
+            self.check_peer()
+        return next(iter(done))
+
+    def result(self, call: "Future[Any]") -> Any:
+        return self.first_done([call]).result()

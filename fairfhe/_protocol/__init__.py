@@ -1,0 +1,1 @@
+"""What the two parties share: messages, their encoding, and where numbers sit in ciphertexts."""

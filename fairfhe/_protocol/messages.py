@@ -1,0 +1,110 @@
+"""Every message of the protocol. docs/architecture.md shows their order.
+
+Comp's messages hold names, counts, public keys and ciphertexts: no field can carry a plain real number.
+"""
+
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from .._ckks import parameters
+from .._types import BackendName, Kind, Refresh, Solve
+from . import layout
+
+MAX_ROWS = 100_000_000
+MAX_TERMS = 500
+
+Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
+Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
+Name = Annotated[str, Field(max_length=2000)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
+
+
+class Batch(Message):
+    """Ciphertexts. A long run of them is sent as several messages of one type."""
+
+    parts: Annotated[tuple[bytes, ...], Field(min_length=1)]
+
+
+class Job(Message):
+    """Comp opens an audit. A linear job's last column is the target."""
+
+    backend: BackendName
+    kind: Kind
+    refresh: Refresh
+    solve: Solve
+    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)]
+    names: Annotated[tuple[Name, ...], Field(min_length=2, max_length=MAX_TERMS + 1)]
+    sources: Columns  # equal for columns that are levels of one feature
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Job":
+        if len(self.names) != len(self.sources):
+            raise ValueError("each column needs a name and a source")
+        return self
+
+    @cached_property
+    def parameters(self) -> parameters.Parameters:
+        return parameters.derive(self.backend, self.refresh)
+
+    @cached_property
+    def layout(self) -> layout.Layout:
+        return layout.cheapest(self.rows, len(self.names), self.parameters.slots)
+
+
+class Ready(Message):
+    """ML has taken the job, or one more piece of the upload."""
+
+
+class KeyPiece(Message):
+    """Part of a public evaluation key."""
+
+    name: Name
+    data: bytes
+    last: bool
+
+
+class Rows(Batch):
+    """The next chunk of the table."""
+
+
+class Round(Message):
+    """The columns that ML may train on, and those of each sensitive feature."""
+
+    permitted: Columns
+    sensitive: Annotated[tuple[Columns, ...], Field(min_length=1, max_length=MAX_TERMS)]
+
+
+class Selection(Message):
+    """The permitted columns that ML chose."""
+
+    columns: Columns
+
+
+class Sums(Batch):
+    """Encrypted sums over all rows."""
+
+
+class Terminate(Message):
+    """The audit is over. Comp gives no reason, since a reason could depend on a decrypted value."""
+
+
+class Farewell(Message):
+    """ML's answer to Terminate."""
+
+    cpu_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Failure(Message):
+    """ML cannot go on."""
+
+    reason: Name
+
+
+TYPES: dict[str, type[Message]] = {
+    kind.__name__: kind for kind in (Job, Ready, KeyPiece, Rows, Round, Selection, Sums, Terminate, Farewell, Failure)
+}

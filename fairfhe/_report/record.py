@@ -1,0 +1,52 @@
+"""report.json: Comp's record of an audit."""
+
+import platform
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime, timezone
+from importlib import metadata
+from typing import Any
+
+from .._comp.party import Outcome
+from .._comp.study import Study
+
+FORMAT = 1
+_LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
+
+
+def build_report(study: Study, outcome: Outcome, seconds: float) -> dict[str, Any]:
+    job, failure = study.job, outcome.failure
+    return {
+        "format": FORMAT,
+        "status": failure.status if failure else "accepted",
+        "reason": str(failure) if failure else None,
+        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "rows": study.design.sample.counts(),
+        "test_rows": study.held_out.counts() if study.held_out else None,
+        "notes": study.notes,
+        "perfect_proxies": study.features.perfect_proxies,
+        "rounds": outcome.rounds,
+        "crypto": {
+            "backend": job.backend,
+            "encrypted": job.backend != "clear",
+            "security_bits": job.parameters.security_bits,
+            "refresh": job.refresh,
+            "solve": job.solve,
+            "refreshes": 0,
+            "bootstraps": 0,
+            "parameters": asdict(job.parameters) | {"lanes": job.layout.lanes},
+        },
+        "cost": {"seconds": round(seconds, 2)} | outcome.cost,
+        "scenario": study.scenario.model_dump(),
+        "data": study.digests,
+        "seeds": {},
+        "versions": _versions(job.backend),
+    }
+
+
+def _versions(backend: str) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in (*_LIBRARIES, backend) if backend != "clear" else _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

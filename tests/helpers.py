@@ -1,0 +1,184 @@
+"""Both parties joined in memory or run as processes, tables to audit, and statsmodels as the reference."""
+
+import json
+import queue
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+
+from fairfhe import FairfheError, PeerError
+from fairfhe._comp.party import conduct
+from fairfhe._comp.progress import Progress
+from fairfhe._comp.study import prepare
+from fairfhe._data.scenario import validate
+from fairfhe._data.table import Table
+from fairfhe._ml.crew import Crew, Desk
+from fairfhe._ml.party import serve
+from fairfhe._protocol.link import Link
+from fairfhe._report.record import build_report
+
+REFERENCE = Path(__file__).parent / "reference"
+COMMAND = [sys.executable, "-m", "fairfhe.actors"]
+
+
+class MemoryWire:
+    def __init__(self, inbox, outbox, alter=None):
+        self.inbox, self.outbox, self.alter, self.sent = inbox, outbox, alter, []
+
+    def send(self, frame):
+        for altered in self.alter(frame, len(self.sent)) if self.alter else [frame]:
+            self.outbox.put(altered)
+        self.sent.append(frame)
+
+    def receive(self):
+        frame = self.inbox.get(timeout=120)
+        if frame is None:
+            raise PeerError("The other party is gone.")
+        return frame
+
+
+class InlineCrew(Crew):
+    def __init__(self, size=2):
+        super().__init__()
+        self.size, self.desks = size, [Desk() for _ in range(size)]
+
+    def submit(self, worker, method, *arguments):
+        call = Future()
+        call.set_result(self.desks[worker].call(method, arguments))
+        return call
+
+    def cpu_seconds(self):
+        return 0.0
+
+
+def study_of(frame, data=None, model=None, audit=None, crypto=None, **tables):
+    settings = {
+        "data": {"path": "table", "target": "y", "sensitive": ["age"]} | (data or {}),
+        "model": model or {},
+        "audit": audit or {},
+        "crypto": {"backend": "clear"} | (crypto or {}),
+    }
+    return prepare(validate(settings | tables, "test"), Table(frame, "table", ""))
+
+
+def join(study, to_ml=None, to_comp=None, **ml_options):
+    """Runs both parties in memory. `to_ml` and `to_comp` may alter frames on their way."""
+    there, back = queue.Queue(), queue.Queue()
+    comp, ml = MemoryWire(back, there, to_ml), MemoryWire(there, back, to_comp)
+
+    def run_ml():
+        try:
+            with suppress(FairfheError):
+                serve(Link(ml), InlineCrew(), **ml_options)
+        finally:
+            back.put(None)
+
+    thread = threading.Thread(target=run_ml)
+    thread.start()
+    try:
+        outcome = conduct(study, Link(comp), Progress())
+    finally:
+        there.put(None)
+        thread.join()
+    return build_report(study, outcome, 0.0) | {
+        "sent_to_ml": comp.sent,
+        "sent_to_comp": ml.sent,
+        "accepted": outcome.model,
+    }
+
+
+def audit(frame, **settings):
+    return join(study_of(frame, **settings))
+
+
+def loans(rows=400, seed=0, proxy=0.0):
+    """`tenure` is a proxy for age when `proxy` is above 0."""
+    rng = np.random.default_rng(seed)
+    age = rng.normal(45, 12, rows).round(3)
+    frame = pd.DataFrame(
+        {
+            "age": age,
+            "race": rng.choice(["a", "b", "c"], rows),
+            "income": rng.lognormal(10.5, 0.5, rows).round(2),
+            "year": rng.integers(2019, 2024, rows),
+            "job": rng.choice(["clerk", "driver", "nurse", "smith"], rows),
+            "tenure": proxy * (age - 45) / 12 + rng.normal(size=rows),
+        }
+    )
+    signal = (age - 45) / 8 + np.log(frame.income) - 10.5 + 0.7 * (frame.job == "nurse")
+    return frame.assign(
+        y=signal + 0.5 * rng.normal(size=rows),
+        approved=np.where(signal + rng.logistic(size=rows) > 0, "yes", "no"),
+    )
+
+
+FEATURES = ["income", "year", "job", "tenure"]
+
+
+def design(frame, terms):
+    def values(term):
+        if term in frame:
+            return frame[term].to_numpy(float)
+        column, _, level = term.partition("=")
+        return np.ones(len(frame)) if term == "intercept" else (frame[column].astype(str) == level).to_numpy(float)
+
+    return pd.DataFrame({term: values(term) for term in terms})
+
+
+def reference_fit(frame, target, terms, kind="linear"):
+    x, y = design(frame, terms), np.asarray(target, float)
+    scale = x.abs().max()
+    fit = sm.OLS(y, x / scale).fit() if kind == "linear" else sm.Logit(y, x / scale).fit(disp=0, maxiter=200)
+    return {"coef": (fit.params / scale).to_dict(), "se": (fit.bse / scale).to_dict()}
+
+
+def assert_fit(found, expected, kind="linear"):
+    assert found["coef"].keys() == expected["coef"].keys()
+    for term, se in expected["se"].items():
+        assert abs(found["coef"][term] - expected["coef"][term]) <= se * (1e-3 if kind == "linear" else 1e-2), term
+        assert abs(found["se"][term] / se - 1) <= 1e-3, term
+
+
+def assert_equals_statsmodels(report, frame, target, kind="linear"):
+    assert report["rounds"], report["reason"]
+    for record in report["rounds"]:
+        for fit in (record["model"], *record["tests"].values()):
+            assert_fit(fit, reference_fit(frame, target, fit["coef"], kind), kind)
+
+
+def assert_equals_reference(report, name, kind="linear"):
+    expected = json.loads((REFERENCE / f"{name}.json").read_text())["rounds"]
+    for found, wanted in zip(report["rounds"], expected, strict=True):
+        assert_fit(found["model"], wanted["model"], kind)
+        assert_fit(found["tests"]["age"], wanted["tests"]["age"], kind)
+        assert found["flagged"] == wanted["flagged"]
+
+
+def write_scenario(folder, frame, extra=""):
+    frame.to_csv(folder / "loans.csv", index=False)
+    text = f'[data]\npath = "loans.csv"\ntarget = "y"\nsensitive = ["age"]\nfeatures = {json.dumps(FEATURES)}\n'
+    (folder / "loans.toml").write_text(text + extra)
+    return folder / "loans.toml"
+
+
+def sets(*overrides):
+    return [word for override in overrides for word in ("--set", override)]
+
+
+def fairfhe(*arguments, cwd=None):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, timeout=500)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def run_audit(scenario, out, *arguments):
+    done = fairfhe("run", scenario, "--out", out, *arguments)
+    assert done.returncode == 0, done.stderr
+    return json.loads((out / "report.json").read_text())

@@ -1,0 +1,123 @@
+"""The ciphertext interface on every back end, and each trap of Pyfhel's."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairfhe import PeerError
+from fairfhe._ckks.backend import open_backend
+from fairfhe._ckks.cipher import Engine, dot
+from fairfhe._ckks.parameters import derive
+from fairfhe._comp import keys
+
+BACKENDS = ["clear", "pyfhel"]
+
+
+class Pair:
+    """A key holder, and an engine that has only its public keys."""
+
+    def __init__(self, backend, refresh="none"):
+        parameters = derive(backend, refresh)
+        self.keys, self.engine = keys.generate(parameters), Engine(open_backend(parameters))
+        self.public = dict(self.keys.evaluation_keys([1, -4]))
+        for name, key in self.public.items():
+            self.engine.backend.load_key(name, key)
+        self.x, self.y = np.random.default_rng(0).uniform(-0.7, 0.7, (2, parameters.slots))
+
+    def seal(self, values):
+        return self.engine.load([self.keys.encrypt(values)])
+
+    def open(self, cipher):
+        return np.concatenate([self.keys.decrypt(part) for part in cipher._dump()])
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def pair(request):
+    return Pair(request.param)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, y: 5 - x,
+        lambda x, y: x * y - x,
+        lambda x, y: 0.3 * x + y,
+        lambda x, y: x * 0,
+        lambda x, y: x - x,
+        lambda x, y: np.linspace(0, 1, 4096) * -y,
+    ],
+)
+def test_arithmetic_is_exact_and_unbiased(pair, formula):
+    found = pair.open(formula(pair.seal(pair.x), pair.seal(pair.y)))
+    np.testing.assert_allclose(found, formula(pair.x, pair.y), atol=1e-10)
+
+
+def test_rotations_and_dot(pair):
+    x, y = pair.seal(pair.x), pair.seal(pair.y)
+    expected = np.roll(pair.x, -1) * pair.y + np.roll(pair.y, 4) * 0.5
+    np.testing.assert_allclose(pair.open(dot([(x.rotate(1), y), (y.rotate(-4), 0.5)])), expected, atol=1e-9)
+
+
+def test_one_complex_product_carries_two_rows(pair):
+    x, y = pair.seal(pair.x), pair.seal(pair.y)
+    found = pair.open((x + y._times_i()) * (x - y._times_i()))
+    np.testing.assert_allclose(found, pair.x**2 + pair.y**2, atol=1e-10)
+
+
+def test_a_matrix_column_is_read_with_its_stride(pair):
+    matrix = np.column_stack([pair.x, pair.y])
+    np.testing.assert_allclose(pair.open(pair.seal(matrix[:, 1])), pair.y, atol=1e-10)
+
+
+def test_nan_is_refused(pair):
+    spoiled = np.where(np.arange(4096) == 7, np.nan, pair.x)
+    with pytest.raises(ValueError, match="finite"):
+        pair.seal(spoiled)
+    with pytest.raises(ValueError, match="finite"):
+        pair.seal(pair.x) * spoiled
+
+
+def test_the_level_survives_a_round_trip_and_runs_out(pair):
+    spent = pair.engine.load((pair.seal(pair.x) * 0.5)._dump())
+    with pytest.raises(ValueError, match="exhausted"):
+        spent * spent
+
+
+def test_too_large_a_value_wraps_around_on_every_back_end(pair):
+    assert np.abs(pair.open(pair.seal(np.full(4096, 3.0)) * 3.0) - 9).max() > 1
+
+
+def test_a_missing_key_is_an_error(pair):
+    bare = Engine(open_backend(pair.engine.parameters)).load([pair.keys.encrypt(pair.x)])
+    with pytest.raises(PeerError, match="never arrived"):
+        bare.rotate(1)
+
+
+def test_pyfhel_never_relinearises_with_an_unrelated_key():
+    parameters = derive("pyfhel", "none")
+    bare = Engine(open_backend(parameters)).load([keys.generate(parameters).encrypt(np.zeros(4096))])
+    with pytest.raises(PeerError, match="never arrived"):
+        bare * bare
+
+
+def test_insecure_parameters_raise():
+    with pytest.raises(ValueError, match="refused"):
+        open_backend(dataclasses.replace(derive("pyfhel", "none"), prime_bits=(60, 60, 60, 60)))
+
+
+@given(position=st.integers(0, 112), bit=st.integers(0, 7), cut=st.integers(1, 200))
+def test_damaged_ciphertexts_and_keys_are_refused(pair, position, bit, cut):
+    backend, whole = pair.engine.backend, pair.keys.encrypt(pair.x)
+    with pytest.raises(PeerError):
+        backend.load(whole[:-cut])
+    if backend.parameters.backend == "clear" or position in (4, 6, 7, 93, 95, 96):  # minor version, reserved
+        return
+    flipped = bytearray(whole)
+    flipped[position] ^= 1 << bit
+    with pytest.raises(PeerError):
+        backend.load(bytes(flipped))
+    with pytest.raises(PeerError):
+        backend.load_key("relinearisation", pair.public["relinearisation"][:-cut])

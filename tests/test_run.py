@@ -1,0 +1,110 @@
+"""`fairfhe run`, through the two real processes."""
+
+import json
+import signal
+import subprocess
+
+import pandas as pd
+import psutil
+import pytest
+from helpers import (
+    COMMAND,
+    REFERENCE,
+    assert_equals_reference,
+    assert_equals_statsmodels,
+    fairfhe,
+    loans,
+    run_audit,
+    sets,
+    write_scenario,
+)
+
+from fairfhe._data.scenario import bundled
+
+QUICK = sets("crypto.refresh=none", "crypto.solve=comp")
+
+
+def test_adult_reproduces_the_paper(tmp_path):
+    report = run_audit("adult-linear", tmp_path, *QUICK)
+    assert_equals_reference(report, "adult-linear")
+    first = report["rounds"][0]
+    for row in pd.read_csv(REFERENCE / "paper-table-2.csv").itertuples():
+        assert round(first["model"]["coef"][row.term], 4) == row.coef_without_age
+        assert round(first["tests"]["age"]["coef"][row.term], 4) == row.coef_with_age
+    assert [round(first["tests"]["age"]["wald"][term], 2) for term in first["flagged"]] == [11.79, 4.35]
+    assert report["rows"] == {"read": 32561, "used": 30162, "dropped": 2399}
+    assert report["rounds"][-1]["evaluation"]["accuracy"] == pytest.approx(0.83, abs=0.005)
+    assert (report["crypto"]["backend"], report["crypto"]["security_bits"]) == ("pyfhel", 128)
+    assert report["cost"]["bytes_to_ml"] < 400e6
+    model = json.loads((tmp_path / "model.json").read_text())
+    assert model["terms"]["marital-status=Unmarried"]["levels"] == [
+        "Divorced",
+        "Never-married",
+        "Separated",
+        "Widowed",
+    ]
+    assert "age" not in model["columns"]
+
+
+def test_german_equals_statsmodels(tmp_path):
+    frame = pd.read_csv(bundled()["german-linear"].with_name("german.csv.gz"))
+    assert_equals_statsmodels(run_audit("german-linear", tmp_path), frame, frame.credit == "good")
+
+
+@pytest.mark.parametrize(("rows", "workers", "intercept"), [(30, 2, "true"), (4097, 1, "false"), (9000, 3, "true")])
+def test_awkward_units_equal_statsmodels(tmp_path, rows, workers, intercept):
+    frame = loans(rows, proxy=1)
+    frame["income"] *= 1e9
+    options = sets("data.sensitive=age,race", f"model.intercept={intercept}", "audit.alpha=1e-300")
+    report = run_audit(write_scenario(tmp_path, frame), tmp_path / "out", "--workers", workers, *options, *QUICK)
+    assert_equals_statsmodels(report, frame, frame.y)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["adult-liner"], "Did you mean 'adult-linear'"),
+        (["german-linear", *sets("data.path=absent.csv")], "absent.csv cannot be read"),
+        (["german-linear", *sets("data.target=credt")], "no column 'credt'"),
+        (["german-linear", *sets("audit.alpah=0.1")], "unknown key 'alpah'. Did you mean 'alpha'"),
+        (["german-linear", *sets("audit.alpha=5")], "audit.alpha"),
+    ],
+)
+def test_bad_input_gets_one_message_before_any_encryption(tmp_path, arguments, message):
+    done = fairfhe("run", *arguments, cwd=tmp_path)
+    assert done.returncode == 2
+    assert message in done.stderr and done.stderr.count("\n") == 1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_earlier_run_is_never_overwritten(tmp_path):
+    (tmp_path / "report.json").write_text("earlier")
+    assert fairfhe("run", "german-linear", "--out", tmp_path).returncode == 2
+    assert (tmp_path / "report.json").read_text() == "earlier"
+
+
+def test_no_feature_left_is_exit_3_with_a_report(tmp_path):
+    scenario = write_scenario(tmp_path, loans(proxy=3))
+    done = fairfhe("run", scenario, "--out", tmp_path / "out", *sets("data.features=tenure", "crypto.backend=clear"))
+    assert done.returncode == 3 and "Encryption: NONE" in done.stdout
+    assert json.loads((tmp_path / "out/report.json").read_text())["status"] == "no-features"
+    assert not (tmp_path / "out/model.json").exists()
+
+
+@pytest.mark.parametrize(("victim", "code"), [("ml", 4), ("worker", 4), ("comp", -9), ("ctrl-c", 130)])
+def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
+    command = [*COMMAND, "run", "adult-linear", "--out", tmp_path / "out"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as comp:
+        assert any("Encrypting" in line for line in comp.stderr)
+        (ml,) = psutil.Process(comp.pid).children()
+        family = [ml, *ml.children()]
+        assert not any("adult" in word for word in (*ml.cmdline(), ml.cwd()))
+        if victim == "ctrl-c":
+            comp.send_signal(signal.SIGINT)
+        else:
+            worker = next(child for child in family if "spawn_main" in " ".join(child.cmdline()))
+            {"ml": ml, "worker": worker, "comp": comp}[victim].kill()
+        assert comp.wait(30) == code
+        assert "Traceback" not in comp.stderr.read()
+    assert [p for p in psutil.wait_procs(family, 5)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
+    assert not (tmp_path / "out").exists()
