@@ -20,6 +20,9 @@ Overrides = Annotated[
     typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Overrides a setting. Repeatable."),
 ]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker processes. Default: one a core.")]
+LearnerName = Annotated[
+    str | None, typer.Option(metavar="FILE.py:CLASS", help="ML's own subclass of fairfhe.learn.Learner.")
+]
 
 
 @app.callback()
@@ -28,12 +31,18 @@ def _about() -> None:
 
 
 @app.command()
-def run(scenario: ScenarioName, out: Out = None, overrides: Overrides = None, workers: Workers = None) -> None:
+def run(
+    scenario: ScenarioName,
+    out: Out = None,
+    overrides: Overrides = None,
+    workers: Workers = None,
+    learner: LearnerName = None,
+) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
     from . import _run
     from ._workers import all_cores
 
-    _run.run(scenario, out, overrides or [], workers or all_cores())
+    _run.run(scenario, out, overrides or [], workers or all_cores(), learner)
 
 
 def main() -> None:

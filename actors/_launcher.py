@@ -11,17 +11,19 @@ import psutil
 
 from fairfhe._errors import PeerError
 
+from ._learner import located
 from ._wire import CompWire
 
 
 @contextmanager
-def local_ml(workers: int) -> Iterator[CompWire]:
+def local_ml(workers: int, learner: str | None = None) -> Iterator[CompWire]:
+    options = [str(workers), *([located(learner)] if learner else [])]
     # The folder's mode is 0700, which closes the socket to other users. A socket's path must be short.
     with tempfile.TemporaryDirectory(
         prefix="fairfhe-", dir=None if len(tempfile.gettempdir()) < 60 else "/tmp"
     ) as folder:
         process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, str(workers)],
+            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, *options],
             stdin=subprocess.PIPE,
             cwd=folder,
             env=_environment(),

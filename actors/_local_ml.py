@@ -1,4 +1,4 @@
-"""The ML process of `fairfhe run`. It is told a socket and a number of workers, and nothing of the data."""
+"""The ML process of `fairfhe run`. It is told a socket, its workers and its learner, and nothing of the data."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.party import serve
 from fairfhe._protocol.link import Link
 
+from ._learner import learner_from
 from ._wire import MlWire
 from ._workers import ProcessCrew
 
@@ -20,11 +21,11 @@ def _die_with_launcher(folder: str) -> None:
     os._exit(PeerError.exit_code)
 
 
-def main(folder: str, workers: str) -> int:
+def main(folder: str, workers: str, learner: str | None = None) -> int:
     threading.Thread(target=_die_with_launcher, args=(folder,), daemon=True).start()
     with closing(ProcessCrew(int(workers))) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         try:
-            serve(Link(wire), crew)
+            serve(Link(wire), crew, learner_from(learner))
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code
     return 0

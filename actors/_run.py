@@ -13,13 +13,13 @@ from ._console import Display, summarise
 from ._launcher import local_ml
 
 
-def run(name: str, out: Path | None, overrides: Sequence[str], workers: int) -> None:
+def run(name: str, out: Path | None, overrides: Sequence[str], workers: int, learner: str | None) -> None:
     started = time.perf_counter()
     path = scenarios.locate(name)
     scenario = scenarios.load(path, overrides)
     folder = out or next(f for n in itertools.count(1) if not (f := Path("audits", f"{path.stem}-{n}")).exists())
     check_folder(folder)
-    with local_ml(workers) as wire, Display() as display:
+    with local_ml(workers, learner) as wire, Display() as display:
         # Imported here, so that ML starts while pandas and SciPy load.
         from fairfhe._comp.party import conduct
         from fairfhe._comp.study import read_study

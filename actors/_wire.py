@@ -19,6 +19,9 @@ class _Socket:
         self._socket.maxmsgsize = MAX_FRAME + 1024
         self._socket.linger = 2000  # long enough for a last message, short enough to exit promptly
 
+    def has_frame(self) -> bool:
+        return bool(self._socket.poll(0))
+
     def __enter__(self) -> Any:
         return self
 

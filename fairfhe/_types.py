@@ -1,16 +1,16 @@
 """Type names shared by every layer."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 BackendName = Literal["pyfhel", "clear"]
-Kind = Literal["linear"]
-Refresh = Literal["none"]
-Solve = Literal["comp"]
+Kind = Literal["linear", "logistic"]
+Refresh = Literal["none", "interactive"]
+Solve = Literal["comp", "ml"]
 Correction = Literal["none", "bonferroni", "holm", "fdr"]

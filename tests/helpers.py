@@ -37,6 +37,9 @@ class MemoryWire:
             self.outbox.put(altered)
         self.sent.append(frame)
 
+    def has_frame(self):
+        return True
+
     def receive(self):
         frame = self.inbox.get(timeout=120)
         if frame is None:
@@ -120,6 +123,7 @@ def loans(rows=400, seed=0, proxy=0.0):
 
 
 FEATURES = ["income", "year", "job", "tenure"]
+APPROVED = {"target": "approved", "positive": "yes"}
 
 
 def design(frame, terms):

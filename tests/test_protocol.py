@@ -8,7 +8,7 @@ import zlib
 import msgpack
 import numpy as np
 import pytest
-from helpers import FEATURES, assert_equals_statsmodels, audit, join, loans, study_of
+from helpers import APPROVED, FEATURES, assert_equals_statsmodels, audit, join, loans, study_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,7 +67,9 @@ def test_rows_around_a_ciphertexts_capacity(monkeypatch, lanes, offset):
     monkeypatch.setattr(layout, "cheapest", lambda rows, columns, slots, *_: layout.Layout(rows, columns, slots, lanes))
     for blocks in (1, 2):
         frame = loans(blocks * 4096 // lanes + offset)
-        assert_equals_statsmodels(audit(frame, data=DATA), frame, frame.y)
+        assert_equals_statsmodels(audit(frame, data=DATA, crypto={"solve": "ml" if offset else "comp"}), frame, frame.y)
+    report = audit(frame, data=DATA | APPROVED, model={"kind": "logistic"})
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
 
 
 columns = st.lists(st.integers(0, 500), min_size=1, max_size=9).map(tuple)

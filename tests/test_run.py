@@ -24,8 +24,9 @@ from fairfhe._data.scenario import bundled
 QUICK = sets("crypto.refresh=none", "crypto.solve=comp")
 
 
-def test_adult_reproduces_the_paper(tmp_path):
-    report = run_audit("adult-linear", tmp_path, *QUICK)
+@pytest.mark.parametrize("settings", [QUICK, []], ids=["at-comp", "at-ml"])
+def test_adult_reproduces_the_paper(tmp_path, settings):
+    report = run_audit("adult-linear", tmp_path, *settings)
     assert_equals_reference(report, "adult-linear")
     first = report["rounds"][0]
     for row in pd.read_csv(REFERENCE / "paper-table-2.csv").itertuples():
@@ -35,7 +36,7 @@ def test_adult_reproduces_the_paper(tmp_path):
     assert report["rows"] == {"read": 32561, "used": 30162, "dropped": 2399}
     assert report["rounds"][-1]["evaluation"]["accuracy"] == pytest.approx(0.83, abs=0.005)
     assert (report["crypto"]["backend"], report["crypto"]["security_bits"]) == ("pyfhel", 128)
-    assert report["cost"]["bytes_to_ml"] < 400e6
+    assert report["crypto"]["refreshes"] or report["cost"]["bytes_to_ml"] < 400e6
     model = json.loads((tmp_path / "model.json").read_text())
     assert model["terms"]["marital-status=Unmarried"]["levels"] == [
         "Divorced",
@@ -46,9 +47,10 @@ def test_adult_reproduces_the_paper(tmp_path):
     assert "age" not in model["columns"]
 
 
-def test_german_equals_statsmodels(tmp_path):
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+def test_german_equals_statsmodels(tmp_path, kind):
     frame = pd.read_csv(bundled()["german-linear"].with_name("german.csv.gz"))
-    assert_equals_statsmodels(run_audit("german-linear", tmp_path), frame, frame.credit == "good")
+    assert_equals_statsmodels(run_audit(f"german-{kind}", tmp_path), frame, frame.credit == "good", kind)
 
 
 @pytest.mark.parametrize(("rows", "workers", "intercept"), [(30, 2, "true"), (4097, 1, "false"), (9000, 3, "true")])
@@ -68,6 +70,7 @@ def test_awkward_units_equal_statsmodels(tmp_path, rows, workers, intercept):
         (["german-linear", *sets("data.target=credt")], "no column 'credt'"),
         (["german-linear", *sets("audit.alpah=0.1")], "unknown key 'alpah'. Did you mean 'alpha'"),
         (["german-linear", *sets("audit.alpha=5")], "audit.alpha"),
+        (["german-linear", *sets("model.kind=logistic")], "more multiplications in a row"),
     ],
 )
 def test_bad_input_gets_one_message_before_any_encryption(tmp_path, arguments, message):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from .._errors import AuditError
 from .._types import Floats
@@ -30,26 +31,46 @@ class Tolerance:
 
 def check_linear(design: Design, columns: Sequence[int], estimate: Estimate, tolerance: Tolerance) -> None:
     x = design.matrix[:, list(columns)]
-    residual = design.matrix[:, [design.target]].toarray().ravel() - x @ estimate.coef
+    residual = design.matrix[:, [-1]].toarray().ravel() - x @ estimate.coef
     variance = residual @ residual / (design.rows - len(columns))
     _require(abs(estimate.variance / variance - 1) <= tolerance.se / 2, "the residual variance is wrong")
-    root = _probe(x, np.ones(design.rows), estimate.inverse, tolerance)
+    root = _probe(x, np.ones(design.rows), np.zeros(len(columns)), estimate.inverse, tolerance)
     # The score's length in the inverse's metric bounds every coefficient's error, in standard errors.
     error = np.linalg.norm(root.T @ (x.T @ residual)) / np.sqrt(variance)
     _require(error <= tolerance.coef, "the coefficients do not solve the score equation")
 
 
-def _probe(x: sparse.csr_array, weights: Floats, inverse: Floats, tolerance: Tolerance) -> Floats:
-    """With inverse = LLᵀ, the matrix Lᵀ(XᵀWX)L must leave random vectors unchanged. Returns L."""
+def check_logistic(design: Design, columns: Sequence[int], estimate: Estimate, tolerance: Tolerance) -> None:
+    chosen = list(columns)
+    x, penalty = design.matrix[:, chosen], design.penalty[chosen]
+    miss = expit(-(x @ estimate.coef))  # the probability given to the wrong label
+    root = _probe(x, miss * (1 - miss), penalty, estimate.inverse, tolerance)
+    whitened = root.T @ (x.T @ miss - penalty * estimate.coef)
+    # Under separation the score fades away, while Newton's next step stays long.
+    drift = np.abs(root @ whitened * design.typical[chosen]).max()
+    solved = np.linalg.norm(whitened) <= tolerance.coef and drift <= 10 * tolerance.coef
+    _require(solved, "the coefficients do not solve the score equation")
+
+
+def _probe(x: sparse.csr_array, weights: Floats, penalty: Floats, inverse: Floats, tolerance: Tolerance) -> Floats:
+    """With inverse = LLᵀ, the matrix Lᵀ(XᵀWX + penalty)L must leave random vectors unchanged. Returns L."""
     try:
         root: Floats = np.linalg.cholesky(inverse).astype(np.float64)
     except np.linalg.LinAlgError as error:
         raise failed("the covariance is not positive definite") from error
+
+    def error_on(probes: Floats) -> Floats:
+        images = [x.T @ (weights * (x @ probe)) + penalty * probe for probe in (root @ probes).T]
+        return np.asarray(root.T @ np.column_stack(images) - probes) / np.sqrt(_PROBES)
+
     # Never seeded: an ML that knew the probes could hide an error from them.
     probes = np.random.default_rng().standard_normal((len(inverse), _PROBES))
-    image = root.T @ np.column_stack([x.T @ (weights * (x @ probe)) for probe in (root @ probes).T])
+    error = float(np.linalg.norm(error_on(probes)))  # bounds the relative error of any combination's variance
+    if error > tolerance.se / 2:  # too blunt for nearly collinear terms: weigh the terms' own variances
+        per_term = root / np.sqrt(np.diag(inverse))[:, None]
+        error = error**2 + float(np.linalg.norm(per_term @ error_on(per_term.T @ probes)))
     # A variance has twice a standard error's tolerance. A quarter of that leaves room for unlucky probes.
-    _require(np.linalg.norm(image - probes) / np.sqrt(_PROBES) <= tolerance.se / 2, "the standard errors are wrong")
+    _require(error <= tolerance.se / 2, "the standard errors are wrong")
     return root
 
 
@@ -64,3 +85,11 @@ def failed(problem: str) -> AuditError:
         "columns cost too much precision.",
         "check-failed",
     )
+
+
+def invert(matrix: Floats) -> Floats:
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(matrix))
+    except np.linalg.LinAlgError as error:
+        raise failed("its matrix is not positive definite") from error
+    return np.asarray(root.T @ root, dtype=np.float64)

@@ -1,7 +1,8 @@
 """The matrix that Comp encrypts, and the way back from its units to the table's.
 
 It holds every column that any round can need, recoded ones too. So it is sent once, and a model is
-just a list of its column numbers.
+just a list of its column numbers. For a linear model the target is its last column. For a logistic one each
+row is multiplied by its label, −1 or +1, so that the likelihood needs no target column.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,9 @@ class Design:
         self.sensitive = {name: self._append(terms_of(column)) for name, column in sample.sensitive.items()}
         self.recoded = dict(self._recodes(scenario))
         self._refuse_unfit()
-        (self.target,) = self._append([Term(scenario.data.target, scenario.data.target)])
+        linear = scenario.model.kind == "linear"
+        self.target = self._append([Term(scenario.data.target, scenario.data.target)])[0] if linear else None
+        self.penalty, self.largest, self.typical = np.zeros((3, len(self.terms)))
         self.centre, self.scale = np.zeros(len(self.terms)), np.ones(len(self.terms))
         self.matrix = sparse_matrix(map(self._unit_column, range(len(self.terms))))
 
@@ -87,9 +90,15 @@ class Design:
             self.centre[j] = values.mean()
         values = values - self.centre[j]
         largest = np.abs(values).max()
-        self.scale[j] = largest * np.linalg.norm(values / largest)
+        length = largest * np.linalg.norm(values / largest)
+        spread = 1.0 if term.levels or term.column is None else largest * np.std(values / largest)
+        ridge = 0.0 if term.column is None else self._settings.ridge
+        # The Hessian is at most XᵀX / 4 plus the penalty, so this keeps its diagonal at or below 1 / 4.
+        self.scale[j] = np.hypot(length, 2 * np.sqrt(ridge) * spread)
+        self.largest[j], self.typical[j] = largest / self.scale[j], spread / self.scale[j]
+        self.penalty[j] = ridge * self.typical[j] ** 2
         unit: Floats = values / self.scale[j]
-        return unit
+        return unit if self.target is not None else unit * (2 * sample.target - 1)
 
     def names(self, columns: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms[j].name for j in columns)
@@ -97,13 +106,22 @@ class Design:
     @cached_property
     def overlap(self) -> Floats:
         """Cosines between columns. They find collinearity before encryption; no fit uses them."""
-        return np.asarray((self.matrix.T @ self.matrix).toarray())
+        products = (self.matrix.T @ self.matrix).toarray()
+        lengths = np.sqrt(np.diag(products))
+        return np.asarray(products / np.outer(lengths, lengths))
+
+    def reach(self, coef: Floats) -> float:
+        """A bound on the linear predictor, from the columns' extremes alone. `coef` covers all columns."""
+        by_source = np.zeros(len(self.terms))
+        np.maximum.at(by_source, self.sources, np.abs(coef) * self.largest)
+        return float(by_source.sum())
 
     def in_table_units(self, columns: Sequence[int], coef: Floats, covariance: Floats) -> Fit:
         chosen = list(columns)
-        change = np.diag(self.scale[self.target] / self.scale[chosen])
+        unit, origin = (1.0, 0.0) if self.target is None else (self.scale[self.target], self.centre[self.target])
+        change = np.diag(unit / self.scale[chosen])
         shift = np.zeros(len(chosen))
         if self._settings.intercept:  # always the first column
             change[0] -= self.centre[chosen] * np.diag(change)
-            shift[0] = self.centre[self.target]
+            shift[0] = origin
         return Fit(self.names(chosen), change @ coef + shift, change @ covariance @ change.T)

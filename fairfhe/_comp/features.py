@@ -27,6 +27,17 @@ class FeatureSet:
         if all(self._design.terms[j].column is None for j in self.permitted):
             raise AuditError("No feature is left to train on.", "no-features")
 
+    def require_invertible(self, floor: float) -> None:
+        """ML inverts in fixed point, so it needs more distance from collinearity than Comp does."""
+        for group in self._design.sensitive.values():
+            columns = [*self.permitted, *group]
+            inflation = np.diag(np.linalg.inv(self._design.overlap[np.ix_(columns, columns)]))
+            if worst := [j for j, factor in zip(columns, inflation, strict=True) if factor * floor > 0.1]:
+                raise InputError(
+                    f"{listing(self._design.names(worst))} are too nearly collinear to be solved under encryption. "
+                    'Leave one out, or use solve = "comp".'
+                )
+
     def remove(self, flagged: Sequence[int]) -> list[dict[str, Any]]:
         """Drops or recodes the flagged terms, and says what was done to each column."""
         design, actions = self._design, []
@@ -51,8 +62,9 @@ class FeatureSet:
             name = design.terms[j].name
             self.notes.append(f"{name!r} is left out: it is collinear with {listing(design.names(basis))}.")
         for name, group in design.sensitive.items():
-            kept, dependent = _independent(design.overlap, [*self.permitted, *group, design.target])
-            if design.target not in kept:
+            target = [] if design.target is None else [design.target]
+            _, dependent = _independent(design.overlap, [*self.permitted, *group, *target])
+            if design.target in dependent:
                 raise InputError(
                     f"The target is an exact combination of {listing(design.names(dependent[design.target]))}, "
                     "so there is no error to test against. Leave such columns out."

@@ -12,7 +12,8 @@ from .._protocol.link import Link
 from ..wald import Fit
 from .evaluation import evaluate
 from .progress import Progress
-from .receivers import LinearFromSums
+from .receivers import receiver
+from .separation import refuse_separating_column, refuse_separation
 from .session import Session
 from .study import Study
 from .verdict import judge, rounded
@@ -24,6 +25,7 @@ class Outcome:
     model: Model | None = None
     failure: AuditError | None = None
     cost: dict[str, Any] = field(default_factory=dict)
+    renewals: dict[str, int] = field(default_factory=dict)
 
 
 def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
@@ -43,20 +45,27 @@ def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
         "comp_cpu_seconds": round(time.process_time() - started, 2),
         "bytes_to_ml": link.bytes_sent,
         "bytes_to_comp": link.bytes_received,
+        "round_trips": link.round_trips,
+        "phase_seconds": {phase: round(seconds, 2) for phase, seconds in session.seconds.items()},
     }
+    outcome.renewals = {"refreshes": session.refreshes, "refresh_budget": session.refresh_budget, "bootstraps": 0}
     return outcome
 
 
 class _Audit:
     def __init__(self, study: Study, session: Session, rounds: list[dict[str, Any]]) -> None:
         self._study, self._design, self._session, self._rounds = study, study.design, session, rounds
-        self._receiver = LinearFromSums(session, study.design)
+        self._separable = study.job.kind == "logistic" and not study.scenario.model.ridge
+        self._receiver = receiver(session, study.design)
 
     def run(self) -> Model:
         """Algorithm 4: send the table once, then remove proxies until a round flags nothing."""
         features = self._study.features
         features.require_some()
-        self._session.upload(self._design)
+        if self._separable:
+            refuse_separating_column(self._design, features.permitted)
+        with self._session.timing("upload"):
+            self._session.upload(self._design)
         while True:
             model, record, flagged = self._one_round(features.permitted)
             record["actions"] = features.remove(flagged)
@@ -72,9 +81,10 @@ class _Audit:
         columns = self._ask(permitted)
         fit = self._fit(columns, "the model")
         added = {name: self._fit([*columns, *group], f"with {name}") for name, group in design.sensitive.items()}
-        record = judge(fit, added, scenario.audit)
+        record = judge(fit, added, [design.terms[j] for j in columns], scenario.audit)
         model = Model.of([design.terms[j] for j in columns], fit, design.sample, scenario)
-        record["evaluation"] = evaluate(model, self._study)
+        with self._session.timing("evaluation"):
+            record["evaluation"] = evaluate(model, self._study)
         return model, record, [j for j in columns if design.terms[j].name in record["flagged"]]
 
     def _ask(self, permitted: Sequence[int]) -> list[int]:
@@ -88,6 +98,12 @@ class _Audit:
 
     def _fit(self, columns: Sequence[int], label: str) -> Fit:
         self._session.progress.step(f"Round {len(self._rounds) + 1}: training {label}")
-        estimate = self._receiver.fit(columns)
+        try:
+            with self._session.timing("training"):
+                estimate = self._receiver.fit(columns)
+        except AuditError:
+            if self._separable:  # the likeliest cause, and one that the user can act on
+                refuse_separation(self._design, columns)
+            raise
         fit = self._design.in_table_units(columns, estimate.coef, estimate.variance * estimate.inverse)
         return rounded(fit, self._receiver.digits)

@@ -1,14 +1,15 @@
-"""Comp's keys and link for one audit: the upload, and decrypting what comes back."""
+"""Comp's keys and link for one audit: the upload, refreshes, and decrypting what comes back."""
 
+import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from .._errors import PeerError
 from .._protocol import messages as m
-from .._protocol.layout import Product
-from .._protocol.link import PIECE_BYTES, Link
+from .._protocol.link import PIECE_BYTES, Link, gather
 from .._types import Floats
 from . import keys
 from .design import Design
@@ -22,13 +23,24 @@ class Session:
         self.link, self.job, self.progress = link, job, progress
         self.keys = keys.generate(job.parameters)
         self._unacknowledged = 0
+        self._allowance = 0
+        self.refreshes = self.refresh_budget = 0
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[phase] += time.perf_counter() - started
 
     def upload(self, design: Design) -> None:
         layout = self.job.layout
         self.progress.step("Sending keys")
         self.link.send(self.job)
         self._await_room()
-        for name, key in self.keys.evaluation_keys(layout.rotation_steps()):
+        for name, key in self.keys.evaluation_keys(layout.rotation_steps(self.job.solve)):
             for start in range(0, len(key) or 1, PIECE_BYTES):
                 end = start + PIECE_BYTES
                 self.link.send(m.KeyPiece(name=name, data=key[start:end], last=end >= len(key)))
@@ -41,6 +53,9 @@ class Session:
             self.progress.advance()
         for _ in range(self._unacknowledged):
             self.link.receive(m.Ready)
+        if (self.job.kind, self.job.solve) == ("logistic", "ml"):
+            penalty = layout.pack_matrix(self.job.parameters.gain * design.penalty[:, None])
+            self.link.send_parts(m.Penalty, map(self.keys.encrypt, penalty))
 
     def _await_room(self) -> None:
         self._unacknowledged += 1
@@ -48,18 +63,44 @@ class Session:
             self.link.receive(m.Ready)
             self._unacknowledged -= 1
 
+    def allow(self, refreshes: int) -> None:
+        """Sets how many ciphertexts ML may have refreshed before its next result."""
+        self._allowance = refreshes if self.job.refresh == "interactive" else 0
+        self.refresh_budget += self._allowance
+
+    def decrypted(self, kind: type[m.Batch], count: int) -> Iterator[Floats]:
+        """ML's next `count` ciphertexts. Until they come, Comp refreshes what ML asks for."""
+        return map(self.keys.decrypt, gather(lambda: self._await(kind), count))
+
+    def _await(self, kind: type[m.Batch]) -> m.Batch:
+        while True:
+            while self._allowance and not self.link.has_message() and self.keys.work_ahead():
+                pass
+            message = self.link.receive(kind, m.Exhausted)
+            if not isinstance(message, m.Exhausted):
+                return message
+            self._refresh(message.parts)
+
+    def _refresh(self, parts: tuple[bytes, ...]) -> None:
+        if len(parts) > self._allowance:
+            raise PeerError("ML went beyond its budget of refreshes, so Comp stopped it.")
+        self._allowance -= len(parts)
+        self.refreshes += len(parts)
+        with self.timing("refreshing"):
+            self.link.send_parts(m.Refreshed, (self.keys.encrypt(self.keys.decrypt(part)) for part in parts))
+
     def lane_totals(self, count: int) -> Iterator[Floats]:
         """The total of each lane in the next `count` sums."""
-        for part in self.link.receive_parts(m.Sums, count):
-            yield self.keys.decrypt(part).reshape(self.job.layout.lanes, -1).sum(axis=1)
+        return (slots.reshape(self.job.layout.lanes, -1).sum(axis=1) for slots in self.decrypted(m.Sums, count))
 
-    def cross_products(self, plan: list[Product]) -> Floats:
+    def cross_products(self) -> Floats:
         layout = self.job.layout
+        plan = layout.plan(range(layout.columns), self.job.sources)
         matrix = np.zeros((layout.groups * layout.lanes,) * 2)
         for key, totals in zip(plan, self.lane_totals(len(plan)), strict=True):
             left, right = np.transpose(layout.pairs(key))
             matrix[left, right] = matrix[right, left] = totals / self.job.parameters.gain
-        return matrix
+        return matrix[: layout.columns, : layout.columns]
 
     def close(self) -> float:
         """Ends the audit, the same way whatever its outcome. Returns ML's processor time."""

@@ -7,7 +7,8 @@ from .._data.files import read_table
 from .._data.sample import Sample, held_out_sample, training_sample
 from .._data.scenario import Scenario
 from .._data.table import Table
-from .._protocol.messages import Job
+from .._errors import InputError
+from .._protocol.messages import Job, unsupported
 from .design import Design
 from .features import FeatureSet
 
@@ -37,6 +38,9 @@ def prepare(scenario: Scenario, table: Table, test_table: Table | None = None) -
     sample = training_sample(table, scenario)
     design = Design(sample, scenario)
     crypto = scenario.crypto
+    if reason := unsupported(scenario.model.kind, crypto.refresh, crypto.solve, len(design.terms) - 1):
+        raise InputError(reason)
+    features = FeatureSet(design, scenario)
     job = Job(
         backend=crypto.backend,
         kind=scenario.model.kind,
@@ -46,6 +50,8 @@ def prepare(scenario: Scenario, table: Table, test_table: Table | None = None) -
         names=tuple(term.name[:2000] for term in design.terms),
         sources=tuple(design.sources),
     )
+    if job.solve == "ml":
+        features.require_invertible(job.parameters.pivot_floor)
     held_out = held_out_sample(test_table, scenario, sample) if test_table else None
     digests = {"sha256": table.digest} | ({"test_sha256": test_table.digest} if test_table else {})
-    return Study(scenario, design, FeatureSet(design, scenario), held_out, job, digests, table.notes)
+    return Study(scenario, design, features, held_out, job, digests, table.notes)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+from scipy.special import expit
 
 from .._types import Floats, Kind
 from ..wald import Fit
@@ -63,4 +64,6 @@ class Model(_Record):
         return values_of(Term(name, term.column, term.levels), columns, rows)
 
     def score(self, columns: Mapping[str, Column], rows: int) -> Floats:
-        return sum((coef * self.values(name, columns, rows) for name, coef in self.coef.items()), np.zeros(rows))
+        """The prediction: for a logistic model, the probability of the positive label."""
+        linear = sum((coef * self.values(name, columns, rows) for name, coef in self.coef.items()), np.zeros(rows))
+        return expit(linear) if self.kind == "logistic" else linear

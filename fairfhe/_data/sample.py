@@ -93,11 +93,10 @@ def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) 
 def _coded_target(outcome: Column, scenario: Scenario) -> Floats:
     positive = scenario.data.positive
     if isinstance(outcome, Numbers):
-        if scenario.model.target_coding == "0/1":
-            return outcome.values
-        if not np.isin(outcome.values, (0, 1)).all():
-            raise InputError(f"`target_coding` needs a target of 0 and 1, or `positive`; {outcome.name!r} has neither.")
-        return 2 * outcome.values - 1
+        signed = scenario.model.target_coding == "-1/+1"
+        if (signed or scenario.model.kind == "logistic") and not np.isin(outcome.values, (0, 1)).all():
+            raise InputError(f"Target {outcome.name!r} is not 0 or 1. Set `positive` to the label that counts as 1.")
+        return 2 * outcome.values - 1 if signed else outcome.values
     labels = f"Target {outcome.name!r} has the labels {listing(outcome.levels)}"
     if len(outcome.levels) > 2:
         raise InputError(f"{labels}, and only two are allowed. List the others in `missing`, or correct them.")

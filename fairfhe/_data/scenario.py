@@ -10,6 +10,7 @@ import tomli
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from .._errors import InputError, listing, suggestion
+from .._protocol.messages import unsupported
 from .._types import BackendName, Correction, Kind, Refresh, Solve
 
 
@@ -53,6 +54,15 @@ class Model(_Table):
     kind: Kind = "linear"
     intercept: bool = True
     target_coding: Literal["0/1", "-1/+1"] = "0/1"
+    ridge: Annotated[float, Field(ge=0)] = 0.0
+
+    @model_validator(mode="after")
+    def _fits_the_kind(self) -> "Model":
+        if self.kind == "linear" and self.ridge:
+            raise ValueError('`ridge` needs kind = "logistic".')
+        if self.kind == "logistic" and self.target_coding != "0/1":
+            raise ValueError('`target_coding` needs kind = "linear". Set it to "0/1".')
+        return self
 
 
 class Audit(_Table):
@@ -64,7 +74,7 @@ class Audit(_Table):
 
 class Crypto(_Table):
     backend: BackendName = "pyfhel"
-    refresh: Refresh = "none"
+    refresh: Refresh = "interactive"
     solve: Solve = "comp"
 
 
@@ -73,6 +83,12 @@ class Scenario(_Table):
     model: Model = Model()
     audit: Audit = Audit()
     crypto: Crypto = Crypto()
+
+    @model_validator(mode="after")
+    def _workable(self) -> "Scenario":
+        if reason := unsupported(self.model.kind, self.crypto.refresh, self.crypto.solve):
+            raise ValueError(reason)
+        return self
 
 
 def bundled() -> dict[str, Path]:

@@ -1,12 +1,13 @@
 """One worker's share of the work that grows with the rows. Arguments and results are bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from .._ckks.backend import Raw, open_backend
-from .._ckks.cipher import Cipher, Engine
+from .._ckks.backend import Plain, Raw, open_backend
+from .._ckks.cipher import Cipher, Engine, dot
 from .._errors import PeerError
 from .._protocol.layout import Product
 from .._protocol.messages import Job
+from .slots import lane_mask, spread_block, total
 
 
 class Shard:
@@ -15,6 +16,7 @@ class Shard:
         self._engine = Engine(open_backend(job.parameters))
         self._plan: Sequence[Product] = ()
         self._sums: list[Raw] = []
+        self._kept: dict[int, list[Cipher]] = {}
 
     def load_key(self, name: str, data: bytes) -> None:
         self._engine.backend.load_key(name, data)
@@ -22,16 +24,41 @@ class Shard:
     def begin_sums(self, plan: Sequence[Product]) -> None:
         self._plan, self._sums = plan, []
 
-    def add_rows(self, parts: Sequence[bytes]) -> None:
+    def add_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
         """Adds a chunk's cross-products to the running sums, and forgets the chunk."""
-        blocks = self._blocks(parts)
-        self._add_products(blocks, blocks)
+        self._add_products(self._blocks(parts))
+
+    def keep_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
+        self._kept[chunk] = self._blocks(parts)
+
+    def add_weighted(self, chunk: int, weights: Sequence[bytes] | None) -> None:
+        """Adds a kept chunk's XᵀWX to the running sums. Each block's weights fill every lane."""
+        self._add_products(self._kept[chunk], self._engine.load(weights) if weights else None)
+
+    def add_transposed(self, chunks: Sequence[int], values: Mapping[int, bytes], factor: float) -> None:
+        """Adds factor · Xᵀv, a sum for each group. `values` has the parts of v that these chunks need."""
+        layout, backend = self._layout, self._engine.backend
+        loaded = {part: self._engine.load([data]) for part, data in values.items()}
+        for number, block in self._numbered(chunks):
+            spread = spread_block(loaded[number // layout.lanes], number, layout, factor)
+            level = min(block._level, spread._level)
+            (repeated,) = spread._at(level)
+            self._add(backend.multiply(group, repeated) for group in block._at(level))
+
+    def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:
+        """These chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
+        layout, beta = self._layout, self._engine.load(coefficients)
+        terms: dict[int, list[tuple[Cipher, Plain]]] = {}
+        for number, block in self._numbered(chunks):
+            products = total(dot(list(zip(block, beta, strict=True))), layout.lane_size, layout.slots)
+            terms.setdefault(number // layout.lanes, []).append((products, factor * lane_mask(number, layout)))
+        return {part: dot(pairs)._dump()[0] for part, pairs in terms.items()}
 
     def finish_sums(self, count: int) -> list[bytes]:
-        """The next `count` sums; none if this worker was given no rows."""
+        """The next `count` sums."""
         backend = self._engine.backend
         done, self._sums = self._sums[:count], self._sums[count:]
-        return [backend.dump(backend.finish(total)) for total in done]
+        return [backend.dump(backend.finish(product)) for product in done]
 
     def _blocks(self, parts: Sequence[bytes]) -> list[Cipher]:
         chunk, groups = self._engine.load(parts), self._layout.groups
@@ -39,11 +66,19 @@ class Shard:
             raise PeerError("Comp sent rows that are not freshly encrypted.")
         return [chunk[:groups], chunk[groups:]]
 
-    def _add_products(self, left: list[Cipher], right: list[Cipher]) -> None:
+    def _numbered(self, chunks: Sequence[int]) -> Iterable[tuple[int, Cipher]]:
+        return (block for chunk in chunks for block in enumerate(self._kept[chunk], 2 * chunk))
+
+    def _add_products(self, blocks: list[Cipher], weights: Cipher | None = None) -> None:
         # The real part of (a + ib)(c − id) is ac + bd, so one product serves both blocks. Decryption,
         # which every sum meets next, drops the imaginary part.
-        a, b, c, d = (block._lowered(1) for block in (*left, *right))
-        self._accumulate(a + b._times_i(), c - d._times_i())
+        first, second = (block._lowered(1) for block in blocks)
+        imaginary = second._times_i()
+        if weights is None:
+            left = first + imaginary
+        else:
+            left = dot([(blocks[0], weights[0]), (blocks[1], weights[1]._times_i())])
+        self._accumulate(left, first - imaginary)
 
     def _accumulate(self, left: Cipher, right: Cipher) -> None:
         layout, backend = self._layout, self._engine.backend
@@ -52,8 +87,10 @@ class Shard:
             lefts[shift] = lefts[shift - 1].rotate(layout.lane_size)
         for shift in range(layout.giant_step, layout.lanes, layout.giant_step):
             rights[shift] = rights[shift - layout.giant_step].rotate(layout.giant_step * layout.lane_size)
-        products = (
+        self._add(
             backend.multiply(lefts[key.left_shift]._parts[key.left], rights[key.right_shift]._parts[key.right])
             for key in self._plan
         )
-        self._sums = list(map(backend.accumulate, self._sums, products) if self._sums else products)
+
+    def _add(self, products: Iterable[Raw]) -> None:
+        self._sums = list(map(self._engine.backend.accumulate, self._sums, products) if self._sums else products)

@@ -2,17 +2,21 @@
 
 A ciphertext is cut into `lanes` equal runs of slots. It holds one *group* of `lanes` adjacent columns, one
 to a lane, for one *block* of rows. Two blocks make a *chunk*, the unit that is sent and given to a worker.
-Padding is zero, so it adds nothing to any sum.
+Padding is zero, so it adds nothing to any sum. One number for each row, such as a prediction, takes one lane
+for each block, so its slots are simply the rows in order.
+
+A square matrix has each row in `width` adjacent slots, in the lane of that row's column.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Floats, Ints, Kind, Solve
 
 _MOST_SUMS = 1500  # a worker keeps every running sum in memory, at 0.4 MB each
 
@@ -44,6 +48,36 @@ class Layout:
     @property
     def chunks(self) -> int:
         return -(-self.rows // (2 * self.lane_size))
+
+    @property
+    def row_parts(self) -> int:
+        """Ciphertexts that one number for each row takes."""
+        return -(-2 * self.chunks // self.lanes)
+
+    @property
+    def width(self) -> int:
+        return 1 << (self.columns - 1).bit_length()
+
+    @property
+    def matrix_parts(self) -> int:
+        return -(-self.groups * self.width // self.lane_size)
+
+    @cached_property
+    def cells(self) -> Ints:
+        """For each entry of a square matrix, its slot, counted through all the matrix's parts."""
+        group, lane = np.divmod(np.arange(self.columns), self.lanes)
+        part, offset = np.divmod(group * self.width, self.lane_size)
+        return np.asarray(np.add.outer(part * self.slots + lane * self.lane_size + offset, np.arange(self.columns)))
+
+    def pack_matrix(self, matrix: Floats) -> Floats:
+        packed = np.zeros(self.matrix_parts * self.slots)
+        packed[self.cells] = matrix
+        return packed.reshape(-1, self.slots)
+
+    def pack_coefficients(self, values: Floats) -> Floats:
+        """One number for each column, repeated along that column's lane."""
+        padded = np.pad(values, (0, self.groups * self.lanes - self.columns))
+        return np.repeat(padded, self.lane_size).reshape(self.groups, self.slots)
 
     @property
     def giant_step(self) -> int:
@@ -89,21 +123,27 @@ class Layout:
                     plan.append(key)
         return plan
 
-    def rotation_steps(self) -> list[int]:
-        return [step for step in (self.lane_size, self.lane_size * self.giant_step) if step < self.slots]
+    def rotation_steps(self, solve: Solve) -> list[int]:
+        powers = [1 << bits for bits in range(self.slots.bit_length() - 1)]
+        within_lane = [sign * step for step in powers if step < self.lane_size for sign in (1, -1)]
+        return [step for step in powers if step >= self.lane_size] + (within_lane if solve == "ml" else [])
 
     @property
     def sums(self) -> int:
         """The most products that a plan can hold."""
         return self.groups * (self.groups - 1) // 2 * self.lanes + self.groups * (self.lanes // 2 + 1)
 
-    def work(self) -> float:
-        """The cost of encrypting the table and forming its cross-products, in multiplications."""
+    def work(self, kind: Kind, solve: Solve) -> float:
+        """The cost of one matrix of cross-products, with what comes along, in multiplications."""
         rotations = self.giant_step + self.lanes // self.giant_step - 2
-        return self.chunks * (self.groups * (30 + 5 * rotations) + self.sums) + 15 * self.sums
+        chunk: float = self.groups * (30 + 5 * rotations) + self.sums
+        if kind == "logistic":  # about seven gradients go with each Hessian
+            chunk += 7 * 2 * (2.5 * self.groups + 5 + 10 * self.lanes.bit_length())
+        return self.chunks * chunk + self.sums * (60 if solve == "ml" else 15)
 
 
-def cheapest(rows: int, columns: int, slots: int) -> Layout:
+def cheapest(rows: int, columns: int, slots: int, kind: Kind, solve: Solve) -> Layout:
     """More lanes mean fewer sums to finish and send, but more rotations and padding."""
     layouts = [Layout(rows, columns, slots, 1 << bits) for bits in range(slots.bit_length() - 1)]
-    return min(layouts, key=lambda layout: (max(layout.sums, _MOST_SUMS), layout.work()))
+    fitting = [layout for layout in layouts if solve == "comp" or layout.width <= layout.lane_size]
+    return min(fitting, key=lambda layout: (max(layout.sums, _MOST_SUMS), layout.work(kind, solve)))

@@ -1,6 +1,6 @@
 """One party's end of a conversation, over any wire that carries frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
 from .._errors import PeerError
@@ -13,7 +13,9 @@ M = TypeVar("M", bound=Message)
 
 
 class Wire(Protocol):
-    """Both methods raise PeerError once the other party is gone."""
+    """Sending and receiving raise PeerError once the other party is gone."""
+
+    def has_frame(self) -> bool: ...
 
     def send(self, frame: bytes) -> None: ...
 
@@ -28,16 +30,21 @@ class Link:
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._sent = self._received = 0
-        self.bytes_sent = self.bytes_received = 0
+        self._spoke_last = False
+        self.bytes_sent = self.bytes_received = self.round_trips = 0
+        self.has_message = wire.has_frame
 
     def send(self, message: Message) -> None:
         frame = frames.encode(message, self._sent)
         self._sent += 1
+        self._spoke_last = True
         self.bytes_sent += len(frame)
         self._wire.send(frame)
 
     def receive(self, *expected: type[M]) -> M:
         """The next message, which must be of a type whose turn it is."""
+        self.round_trips += self._spoke_last
+        self._spoke_last = False
         frame = self._wire.receive()
         self.bytes_received += len(frame)
         message = frames.decode(frame, self._received)
@@ -56,12 +63,17 @@ class Link:
             self.send(kind(parts=piece))
 
     def receive_parts(self, kind: type[Batch], count: int) -> Iterator[bytes]:
-        while count:
-            parts = self.receive(kind).parts
-            if len(parts) > count:
-                raise PeerError("The other party sent more ciphertexts than were due.")
-            count -= len(parts)
-            yield from parts
+        return gather(lambda: self.receive(kind), count)
+
+
+def gather(receive: Callable[[], Batch], count: int) -> Iterator[bytes]:
+    """Exactly `count` ciphertexts, from as many messages as they take."""
+    while count:
+        parts = receive().parts
+        if len(parts) > count:
+            raise PeerError("The other party sent more ciphertexts than were due.")
+        count -= len(parts)
+        yield from parts
 
 
 def pieces(parts: Iterable[bytes]) -> Iterator[tuple[bytes, ...]]:

@@ -14,6 +14,7 @@ from . import layout
 
 MAX_ROWS = 100_000_000
 MAX_TERMS = 500
+MAX_TERMS_AT_ML = 255
 
 Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
@@ -30,21 +31,36 @@ class Batch(Message):
     parts: Annotated[tuple[bytes, ...], Field(min_length=1)]
 
 
+def unsupported(kind: Kind, refresh: Refresh, solve: Solve, terms: int = 0) -> str | None:
+    """Why these settings cannot work together, if they cannot."""
+    if refresh == "none" and (kind, solve) != ("linear", "comp"):
+        need = "Logistic regression" if kind == "logistic" else 'solve = "ml"'
+        return f'{need} takes more multiplications in a row than refresh = "none" allows. Use "interactive".'
+    if solve == "ml" and terms > MAX_TERMS_AT_ML:
+        return f'solve = "ml" takes at most {MAX_TERMS_AT_ML} terms, not {terms}. Use solve = "comp".'
+    return None
+
+
 class Job(Message):
-    """Comp opens an audit. A linear job's last column is the target."""
+    """Comp opens an audit. A linear job's last column is the target.
+
+    A logistic job has no such column: its rows come multiplied by their label, −1 or +1.
+    """
 
     backend: BackendName
     kind: Kind
     refresh: Refresh
     solve: Solve
     rows: Annotated[int, Field(ge=1, le=MAX_ROWS)]
-    names: Annotated[tuple[Name, ...], Field(min_length=2, max_length=MAX_TERMS + 1)]
+    names: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
     sources: Columns  # equal for columns that are levels of one feature
 
     @model_validator(mode="after")
     def _consistent(self) -> "Job":
         if len(self.names) != len(self.sources):
             raise ValueError("each column needs a name and a source")
+        if reason := unsupported(self.kind, self.refresh, self.solve, len(self.names) - 1):
+            raise ValueError(reason)
         return self
 
     @cached_property
@@ -53,7 +69,7 @@ class Job(Message):
 
     @cached_property
     def layout(self) -> layout.Layout:
-        return layout.cheapest(self.rows, len(self.names), self.parameters.slots)
+        return layout.cheapest(self.rows, len(self.names), self.parameters.slots, self.kind, self.solve)
 
 
 class Ready(Message):
@@ -89,6 +105,40 @@ class Sums(Batch):
     """Encrypted sums over all rows."""
 
 
+class Penalty(Batch):
+    """The ridge penalty of each column, encrypted because it reveals the column's scale."""
+
+
+class Point(Batch):
+    """Logistic coefficients at which Comp wants the gradient. `wide` asks for the sigmoid's longer range."""
+
+    wide: bool
+
+
+class Curvature(Message):
+    """Comp wants the Hessian at the last point."""
+
+
+class Trained(Batch):
+    """A model that ML has solved."""
+
+
+class Continue(Message):
+    """That model has not converged yet."""
+
+
+class Fitted(Message):
+    """Comp has what it needs of this model."""
+
+
+class Exhausted(Batch):
+    """Ciphertexts that ML needs refreshed."""
+
+
+class Refreshed(Batch):
+    """Fresh encryptions of the same values."""
+
+
 class Terminate(Message):
     """The audit is over. Comp gives no reason, since a reason could depend on a decrypted value."""
 
@@ -106,5 +156,5 @@ class Failure(Message):
 
 
 TYPES: dict[str, type[Message]] = {
-    kind.__name__: kind for kind in (Job, Ready, KeyPiece, Rows, Round, Selection, Sums, Terminate, Farewell, Failure)
+    kind.__name__: kind for kind in (*Message.__subclasses__(), *Batch.__subclasses__()) if kind is not Batch
 }

@@ -9,16 +9,21 @@ from ..._ckks.backend import Backend, Raw, import_for
 from ..._ckks.parameters import Parameters
 from ..._types import Floats
 
+_STOCK = 128
+
 
 class KeyHolder(ABC):
-    backend: Backend
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._zeros: list[Raw] = []
 
     @abstractmethod
     def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
         """The public keys that ML needs to multiply, and to rotate by these steps."""
 
     @abstractmethod
-    def _encrypt(self, values: Floats) -> Raw: ...
+    def _encrypt(self, values: Floats | None) -> Raw:
+        """None stands for zeros."""
 
     @abstractmethod
     def _decrypt(self, cipher: Raw) -> Floats: ...
@@ -26,7 +31,16 @@ class KeyHolder(ABC):
     def encrypt(self, values: Floats) -> bytes:
         if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
             raise ValueError("a ciphertext takes one finite number for each slot")
-        return self.backend.dump(self._encrypt(values))
+        if not self._zeros:
+            return self.backend.dump(self._encrypt(values))
+        # CKKS encrypts by adding the message to a fresh encryption of zero. Each is used once.
+        return self.backend.dump(self.backend.add_plain(self._zeros.pop(), self.backend.parameters.levels, values))
+
+    def work_ahead(self) -> bool:
+        """Does the costly part of one later encryption now; False once enough are in stock."""
+        if len(self._zeros) < _STOCK:
+            self._zeros.append(self._encrypt(None))
+        return len(self._zeros) < _STOCK
 
     def decrypt(self, data: bytes) -> Floats:
         """The real part of each slot."""

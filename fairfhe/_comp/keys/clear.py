@@ -12,14 +12,15 @@ from . import KeyHolder
 
 class Keys(KeyHolder):
     def __init__(self, parameters: Parameters) -> None:
-        self.backend = Library(parameters)
+        super().__init__(Library(parameters))
 
     def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
         yield "relinearisation", b""
         yield "rotation", np.array(steps, dtype=np.int64).tobytes()
 
-    def _encrypt(self, values: Floats) -> Slots:
-        return Slots(values, self.backend.parameters.levels)
+    def _encrypt(self, values: Floats | None) -> Slots:
+        parameters = self.backend.parameters
+        return Slots(np.zeros(parameters.slots) if values is None else values, parameters.levels)
 
     def _decrypt(self, cipher: Slots) -> Floats:
         return np.array(cipher.values.real)

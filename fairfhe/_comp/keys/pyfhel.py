@@ -1,6 +1,7 @@
 """Keys on Pyfhel."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ class Keys(KeyHolder):
     backend: Library
 
     def __init__(self, parameters: Parameters) -> None:
-        self.backend = Library(parameters)
+        super().__init__(Library(parameters))
         self._context = self.backend.context
         self._context.keyGen()
+        self._zero = self._encoded(np.zeros(parameters.slots))
 
     def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
         self._context.relinKeyGen()
@@ -25,9 +27,11 @@ class Keys(KeyHolder):
         self._context.rotateKeyGen(list(steps) or [1])  # no steps would mean all of them
         yield "rotation", self._context.to_bytes_rotate_key(compr_mode="none")
 
-    def _encrypt(self, values: Floats) -> Raw:
-        top = self.backend.parameters.levels
-        return self._context.encryptPtxt(self.backend.encode(values, top, self.backend.scales[top]))
+    def _encoded(self, values: Floats) -> Any:
+        return self.backend.encode(values, self.backend.parameters.levels, self.backend.scales[-1])
+
+    def _encrypt(self, values: Floats | None) -> Raw:
+        return self._context.encryptPtxt(self._zero if values is None else self._encoded(values))
 
     def _decrypt(self, cipher: Raw) -> Floats:
         return np.asarray(self._context.decryptFrac(cipher))

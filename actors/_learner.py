@@ -1,0 +1,29 @@
+"""`--learner FILE.py:CLASS`. Only ML's process runs the file."""
+
+import runpy
+from collections.abc import Callable
+from pathlib import Path
+
+from fairfhe._errors import InputError
+from fairfhe.learn import EncryptedTable, Learner
+
+
+def located(name: str) -> str:
+    file, _, kind = name.rpartition(":")
+    if not (Path(file).is_file() and kind.isidentifier()):
+        raise InputError(f"--learner takes FILE.py:CLASS, with a file that exists, not {name!r}.")
+    return f"{Path(file).absolute()}:{kind}"
+
+
+def learner_from(name: str | None) -> Callable[[EncryptedTable], Learner]:
+    if name is None:
+        return Learner
+    file, _, kind = located(name).rpartition(":")
+
+    def build(table: EncryptedTable) -> Learner:
+        found = runpy.run_path(file).get(kind)
+        if not (isinstance(found, type) and issubclass(found, Learner)):
+            raise InputError(f"{Path(file).name} has no subclass of Learner named {kind}.")
+        return found(table)
+
+    return build

@@ -1,0 +1,125 @@
+"""Logistic regression solved at Comp: quasi-Newton steps on ML's encrypted gradients and Hessians."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import AuditError
+from .._ml.functions import REACH, WIDE_REACH
+from .._protocol import messages as m
+from .._types import Floats
+from . import budget
+from .check import Estimate, invert
+from .design import Design
+from .session import Session
+
+_MOST_STEPS = 80
+_STEPS_PER_HESSIAN = 7  # a Hessian costs about as much as five gradients
+_LONGEST_STEP = 4.0  # in log-odds, for a typical value of any one term
+
+
+def distance(design: Design, columns: Sequence[int], step: Floats, score: Floats) -> float:
+    """How far Newton's next step goes: in standard errors or in a term's log-odds, whichever is more."""
+    return float(max(np.sqrt(abs(step @ score)), np.abs(step * design.typical[list(columns)]).max()))
+
+
+# Standard errors follow the weights, which move with the log-odds. This leaves them within 0.1 %.
+CONVERGED = 4e-4
+
+
+def not_converged(why: str) -> AuditError:
+    return AuditError(
+        f"The logistic fit did not converge: {why}. There is no verdict. Try a larger model.ridge, "
+        "or trim extreme values.",
+        "not-converged",
+    )
+
+
+@dataclass(frozen=True)
+class _Finished:
+    """The likelihood near an optimum, over all columns and without the penalty."""
+
+    columns: frozenset[int]
+    coef: Floats
+    score: Floats
+    hessian: Floats
+
+
+class Newton:
+    def __init__(self, session: Session, design: Design) -> None:
+        self._session, self._design, self._layout = session, design, session.job.layout
+        self._finished: list[_Finished] = []
+
+    def solve(self, columns: Sequence[int]) -> Estimate:
+        chosen, design = list(columns), self._design
+        penalty, block = design.penalty[chosen], np.ix_(chosen, chosen)
+        coef, hessian = self._start(chosen)
+        score = self._score(coef)
+        exact = hessian is None
+        hessian = self._hessian() if hessian is None else hessian
+        inverse, age = invert(hessian[block] + np.diag(penalty)), 0
+        for _ in range(_MOST_STEPS):
+            gradient = score[chosen] - penalty * coef[chosen]
+            remaining = distance(design, chosen, inverse @ gradient, gradient)
+            if remaining <= CONVERGED and exact:
+                self._finished.append(_Finished(frozenset(chosen), coef, score, hessian))
+                return Estimate(coef[chosen], inverse)
+            stale = age >= (_STEPS_PER_HESSIAN if remaining > 0.1 else 2 * _STEPS_PER_HESSIAN)
+            if stale or remaining <= CONVERGED:
+                hessian = self._hessian()
+                inverse, exact, age = invert(hessian[block] + np.diag(penalty)), True, 0
+                continue
+            step, coef, score = self._search(chosen, coef, inverse @ gradient, gradient)
+            inverse = _bfgs(inverse, step, gradient - score[chosen] + penalty * coef[chosen])
+            exact, age = False, age + 1
+        raise not_converged(f"it was still moving after {_MOST_STEPS} steps")
+
+    def _start(self, chosen: list[int]) -> tuple[Floats, Floats | None]:
+        """The optimum of the quadratic that the nearest finished model left."""
+        coef = np.zeros(self._layout.columns)
+        if not self._finished:
+            return coef, None
+        near = min(self._finished, key=lambda done: len(done.columns ^ set(chosen)))
+        square = near.hessian[np.ix_(chosen, chosen)] + np.diag(self._design.penalty[chosen])
+        coef[chosen] = invert(square) @ (near.hessian @ near.coef + near.score)[chosen]
+        if np.abs((coef - near.coef) * self._design.typical).max() > 2 * _LONGEST_STEP:
+            return 0 * coef, None  # too far for that quadratic to be trusted
+        return coef, near.hessian
+
+    def _search(self, chosen: list[int], coef: Floats, step: Floats, gradient: Floats) -> tuple[Floats, Floats, Floats]:
+        """Shortens the step while it overshoots badly. Returns it, with the new point and its score."""
+        step = step / max(1.0, np.abs(step * self._design.typical[chosen]).max() / _LONGEST_STEP)
+        for _ in range(8):
+            moved = coef.copy()
+            moved[chosen] += step
+            score = self._score(moved)
+            before, after = gradient @ step, (score - self._design.penalty * moved)[chosen] @ step
+            if after > -0.8 * before:
+                return step, moved, score
+            step = step * max(0.1, float(before / (before - after)))
+        raise not_converged("no step improves the likelihood")
+
+    def _score(self, coef: Floats) -> Floats:
+        session, layout, reach = self._session, self._layout, self._design.reach(coef)
+        if reach > WIDE_REACH:
+            raise not_converged(f"its linear predictor may pass ±{WIDE_REACH:,.0f}")
+        parts = map(session.keys.encrypt, layout.pack_coefficients(coef / np.sqrt(layout.rows)))
+        session.allow(budget.gradient(layout))
+        session.link.send(m.Point(parts=tuple(parts), wide=reach > REACH))
+        totals = np.concatenate(list(session.lane_totals(layout.groups)))[: layout.columns]
+        session.progress.advance()
+        return np.asarray(totals * np.sqrt(layout.rows) / session.job.parameters.gain)
+
+    def _hessian(self) -> Floats:
+        """At the point of the last score."""
+        self._session.allow(budget.hessian(self._layout))
+        self._session.link.send(m.Curvature())
+        return self._session.cross_products() / 4
+
+
+def _bfgs(inverse: Floats, step: Floats, change: Floats) -> Floats:
+    if (curvature := step @ change) <= 0:
+        return inverse
+    project = np.eye(len(step)) - np.outer(step, change) / curvature
+    return np.asarray(project @ inverse @ project.T + np.outer(step, step) / curvature)

@@ -1,0 +1,22 @@
+"""How ML renews exhausted ciphertexts, beneath the learner."""
+
+from .._ckks.backend import Backend, Raw
+from .._ckks.cipher import Cipher, Engine
+from .._errors import PeerError
+from .._protocol import messages as m
+from .._protocol.link import Link
+
+
+class Interactive(Engine):
+    """Comp decrypts them and encrypts them afresh."""
+
+    def __init__(self, backend: Backend, link: Link) -> None:
+        super().__init__(backend)
+        self._link = link
+
+    def _renew(self, parts: list[Raw], level: int) -> tuple[list[Raw], int]:
+        self._link.send_parts(m.Exhausted, Cipher(self, parts, level)._dump())
+        fresh = self.load(list(self._link.receive_parts(m.Refreshed, len(parts))))
+        if fresh._level != self.parameters.levels:
+            raise PeerError("Comp's refresh did not restore the level.")
+        return fresh._parts, fresh._level
