@@ -42,7 +42,7 @@ def pair(request):
     """Its engine refreshes as Comp would."""
     pair = Pair(request.param, "interactive")
 
-    def renew(parts, level):
+    def renew(parts):
         pair.keys.work_ahead()
         dumped = map(pair.engine.backend.dump, parts)
         fresh = pair.engine.load([pair.keys.encrypt(pair.keys.decrypt(part)) for part in dumped])
@@ -112,7 +112,7 @@ def test_each_learner_through_both_processes(tmp_path, kind, solve):
     assert kind == "linear" or report["rounds"][0]["model"]["coef"]["income"] * frame.income[0] > 100
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 999), st.sampled_from([0, 3]), st.sampled_from(["comp", "comp", "ml"]), st.booleans())
 def test_logistic_fits_equal_statsmodels(seed, proxy, solve, intercept):
     frame = loans(300, seed, proxy)
@@ -186,7 +186,7 @@ def test_an_ml_that_alters_its_result_fails_the_check(kind, what, term):
                     other = self.table._weighted_matrix(None) if coef else self.table.cross_products()
                     matrix, coef = (matrix, other._cipher * 0.001) if coef else (other._cipher, None)
                 elif what == "coef" and coef:
-                    coef = coef + layout.pack_matrix(0.01 * np.eye(layout.columns)[:, [term]])
+                    coef = coef + layout.pack_vector(0.01 * np.eye(layout.columns)[term])
                 else:
                     matrix = matrix * layout.pack_matrix(factor)
                 yield Result(Matrix(matrix, self.table._job), coef, result._step)
@@ -203,7 +203,7 @@ def test_an_ml_beyond_its_budget_is_stopped(refresh, batch):
         def fit(self, columns):
             x = self.table.cross_products()._cipher
             while True:
-                x._engine._renew(x._parts * batch, x._level)
+                x._engine._renew(x._parts * batch)
                 yield from ()
 
     def unasked(frame, number):

@@ -26,15 +26,14 @@ class Engine:
             raise PeerError("The other party sent ciphertexts whose levels differ.")
         return Cipher(self, [raw for raw, _ in loaded], loaded[0][1])
 
-    def _renew(self, parts: list[Raw], level: int) -> tuple[list[Raw], int]:
+    def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
         raise ValueError("a ciphertext is exhausted, and this job has no way to refresh it")
 
     def ensure(self, ciphers: Iterable[Cipher], levels: int = 1) -> None:
         """Renews, in one batch, those that have fewer than `levels` left."""
         spent = list({id(cipher): cipher for cipher in ciphers if cipher._level < levels}.values())
         if spent:
-            lowest = min(cipher._level for cipher in spent)
-            parts, level = self._renew([raw for cipher in spent for raw in cipher._at(lowest)], lowest)
+            parts, level = self._renew([raw for cipher in spent for raw in cipher._parts])
             fresh = iter(parts)
             for cipher in spent:  # in place, so that every holder gains
                 cipher._parts, cipher._level = [next(fresh) for _ in cipher._parts], level

@@ -56,12 +56,12 @@ def _probe(x: sparse.csr_array, weights: Floats, penalty: Floats, inverse: Float
     """With inverse = LLᵀ, the matrix Lᵀ(XᵀWX + penalty)L must leave random vectors unchanged. Returns L."""
     try:
         root: Floats = np.linalg.cholesky(inverse).astype(np.float64)
-    except np.linalg.LinAlgError as error:
-        raise failed("the covariance is not positive definite") from error
+    except np.linalg.LinAlgError:
+        raise failed("the covariance is not positive definite") from None
 
     def error_on(probes: Floats) -> Floats:
         images = [x.T @ (weights * (x @ probe)) + penalty * probe for probe in (root @ probes).T]
-        return np.asarray(root.T @ np.column_stack(images) - probes) / np.sqrt(_PROBES)
+        return np.asarray((root.T @ np.column_stack(images) - probes) / np.sqrt(_PROBES))
 
     # Never seeded: an ML that knew the probes could hide an error from them.
     probes = np.random.default_rng().standard_normal((len(inverse), _PROBES))

@@ -54,7 +54,7 @@ class Session:
         for _ in range(self._unacknowledged):
             self.link.receive(m.Ready)
         if (self.job.kind, self.job.solve) == ("logistic", "ml"):
-            penalty = layout.pack_matrix(self.job.parameters.gain * design.penalty[:, None])
+            penalty = layout.pack_vector(self.job.parameters.gain * design.penalty)
             self.link.send_parts(m.Penalty, map(self.keys.encrypt, penalty))
 
     def _await_room(self) -> None:

@@ -67,7 +67,7 @@ class _Logistic:
         if self._finished:
             nearest = min(self._finished, key=lambda done: len(done ^ wanted))
             coef, known = self._finished[nearest]
-            coef = coef * layout.pack_matrix(np.isin(np.arange(layout.columns), columns)[:, None] * 1.0)
+            coef = coef * layout.pack_vector(np.isin(np.arange(layout.columns), columns) * 1.0)
             if nearest < wanted:
                 coef = self._descend(coef, hessian, 2)
                 hessian = known.regress_on(columns)

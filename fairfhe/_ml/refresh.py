@@ -1,7 +1,7 @@
 """How ML renews exhausted ciphertexts, beneath the learner."""
 
 from .._ckks.backend import Backend, Raw
-from .._ckks.cipher import Cipher, Engine
+from .._ckks.cipher import Engine
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import Link
@@ -14,8 +14,8 @@ class Interactive(Engine):
         super().__init__(backend)
         self._link = link
 
-    def _renew(self, parts: list[Raw], level: int) -> tuple[list[Raw], int]:
-        self._link.send_parts(m.Exhausted, Cipher(self, parts, level)._dump())
+    def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
+        self._link.send_parts(m.Exhausted, map(self.backend.dump, parts))
         fresh = self.load(list(self._link.receive_parts(m.Refreshed, len(parts))))
         if fresh._level != self.parameters.levels:
             raise PeerError("Comp's refresh did not restore the level.")

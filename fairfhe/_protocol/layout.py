@@ -74,6 +74,10 @@ class Layout:
         packed[self.cells] = matrix
         return packed.reshape(-1, self.slots)
 
+    def pack_vector(self, values: Floats) -> Floats:
+        """One number for each column, repeated all along that column's row of a matrix."""
+        return np.repeat(self.pack_matrix(values[:, None])[:, :: self.width], self.width, axis=1)
+
     def pack_coefficients(self, values: Floats) -> Floats:
         """One number for each column, repeated along that column's lane."""
         padded = np.pad(values, (0, self.groups * self.lanes - self.columns))
