@@ -102,4 +102,5 @@ def _flags(record: dict[str, Any]) -> list[str]:
 def _encryption(crypto: dict[str, Any]) -> str:
     if not crypto["encrypted"]:
         return "NONE. The clear back end showed ML every value."
-    return f"CKKS on {crypto['backend']}, {crypto['security_bits']}-bit security, {crypto['refreshes']:,} refreshes."
+    renewals = f"{crypto['refreshes']:,} refreshes, {crypto['bootstraps']:,} bootstraps"
+    return f"CKKS on {crypto['backend']}, {crypto['security_bits']}-bit security, {renewals}."

@@ -28,7 +28,7 @@ class ProcessCrew(Crew):
         return self._workers[worker].submit(method, arguments)
 
     def cpu_seconds(self) -> float:
-        seconds = sum(psutil.Process().cpu_times()[:2])
+        seconds = super().cpu_seconds()
         for worker in self._workers:
             with suppress(psutil.Error):
                 seconds += sum(psutil.Process(worker.process.pid).cpu_times()[:2])

@@ -5,8 +5,8 @@ import queue
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,13 @@ from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
 from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
-from fairfhe._ml.crew import Crew, Desk
+from fairfhe._ml.crew import InlineCrew
 from fairfhe._ml.party import serve
 from fairfhe._protocol.link import Link
 from fairfhe._report.record import build_report
 
 REFERENCE = Path(__file__).parent / "reference"
+BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "openfhe") if find_spec(name))]
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]
 
 
@@ -47,20 +48,6 @@ class MemoryWire:
         return frame
 
 
-class InlineCrew(Crew):
-    def __init__(self, size=2):
-        super().__init__()
-        self.size, self.desks = size, [Desk() for _ in range(size)]
-
-    def submit(self, worker, method, *arguments):
-        call = Future()
-        call.set_result(self.desks[worker].call(method, arguments))
-        return call
-
-    def cpu_seconds(self):
-        return 0.0
-
-
 def study_of(frame, data=None, model=None, audit=None, crypto=None, **tables):
     settings = {
         "data": {"path": "table", "target": "y", "sensitive": ["age"]} | (data or {}),
@@ -79,7 +66,7 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
     def run_ml():
         try:
             with suppress(FairfheError):
-                serve(Link(ml), InlineCrew(), **ml_options)
+                serve(Link(ml), InlineCrew([None, None]), **ml_options)
         finally:
             back.put(None)
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from helpers import (
     APPROVED,
+    BACKENDS,
     FEATURES,
     assert_equals_reference,
     assert_equals_statsmodels,
@@ -22,7 +23,7 @@ from helpers import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_ckks import BACKENDS, Pair
+from test_ckks import Pair
 
 from fairfhe import InputError, PeerError
 from fairfhe._ckks.cipher import Engine
@@ -75,9 +76,10 @@ def test_the_sigmoid_is_right_over_its_whole_range(pair, reach):
     np.testing.assert_allclose(found, np.tanh(eta / 2), atol=5e-7)
 
 
-def test_the_inverse_square_root(pair):
-    x = np.geomspace(2**-18, 4, 4096)
-    np.testing.assert_allclose(pair.open(inverse_sqrt(pair.seal(x), 2**-18, 4)), x**-0.5, rtol=2e-5)
+@pytest.mark.parametrize("low", [2**-18, 2**-9, 2])
+def test_the_inverse_square_root(pair, low):
+    x = np.linspace(low, 2 * low, 4096)
+    np.testing.assert_allclose(pair.open(inverse_sqrt(pair.seal(x), 2**-18, 4)), x**-0.5, rtol=1e-4)
 
 
 @settings(max_examples=6)

@@ -1,10 +1,13 @@
 """What a CKKS library must provide. Only `Cipher` and the key holders call it."""
 
 import importlib
+import struct
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from .._errors import InputError
+from .._errors import InputError, PeerError
 from .._types import Floats
 from .parameters import Parameters
 
@@ -21,9 +24,14 @@ class Backend(ABC):
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
+        self._keys: set[str] = set()
+
+    def _require_key(self, name: str) -> None:
+        if name not in self._keys:
+            raise PeerError(f"The {name} key never arrived.")
 
     @abstractmethod
-    def load_key(self, name: str, data: bytes) -> None: ...
+    def load_key(self, name: str, pieces: Iterable[bytes]) -> None: ...
 
     @abstractmethod
     def load(self, data: bytes) -> tuple[Raw, int]:
@@ -61,9 +69,21 @@ class Backend(ABC):
     def rotate(self, a: Raw, step: int) -> Raw:
         """Rotates left by a step that has a key."""
 
-    @abstractmethod
     def times_i(self, a: Raw, level: int) -> Raw:
-        """Multiplies even slots by i and odd ones by −i, at no cost in levels."""
+        """Multiplies even slots by i and odd ones by −i, at no cost in levels. Needs `complex_slots`."""
+        raise NotImplementedError
+
+    def bootstrap(self, a: Raw) -> Raw:
+        """The same values at the top level. Needs `bootstrap_passes`."""
+        raise NotImplementedError
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError, MemoryError, struct.error) as error:
+        raise PeerError(f"The other party sent a malformed {what}.") from error
 
 
 def import_for(package: str, parameters: Parameters) -> Any:
@@ -72,7 +92,8 @@ def import_for(package: str, parameters: Parameters) -> Any:
         return importlib.import_module(f"{package}.{parameters.backend}")
     except ImportError as error:
         raise InputError(
-            f"The {parameters.backend} back end cannot be loaded ({error}). ./run in a checkout installs it."
+            f"The {parameters.backend} back end cannot be loaded ({error}). In a checkout, ./run installs it."
+            + " It runs on Linux x86-64 with Python 3.10 only." * (parameters.backend == "openfhe")
         ) from error
 
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._errors import PeerError
 from .backend import Backend, Plain, Raw
 
 T = TypeVar("T")
@@ -19,12 +18,10 @@ class Engine:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.parameters = backend.parameters
+        self.bootstraps = 0
 
     def load(self, parts: Sequence[bytes]) -> Cipher:
-        loaded = [self.backend.load(part) for part in parts]
-        if len({level for _, level in loaded}) != 1:
-            raise PeerError("The other party sent ciphertexts whose levels differ.")
-        return Cipher(self, [raw for raw, _ in loaded], loaded[0][1])
+        return stack([Cipher(self, [raw], level) for raw, level in map(self.backend.load, parts)])
 
     def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
         raise ValueError("a ciphertext is exhausted, and this job has no way to refresh it")

@@ -1,5 +1,6 @@
 """A back end that encrypts nothing, yet keeps CKKS's rules on levels, slots, keys and magnitudes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,8 @@ class Library(Backend):
         self._steps: set[int] = set()
         self._i = np.tile([1j, -1j], parameters.slots // 2)
 
-    def load_key(self, name: str, data: bytes) -> None:
+    def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
+        data = b"".join(pieces)
         self._steps.update(np.frombuffer(data, np.int64, len(data) // 8).tolist())
 
     def load(self, data: bytes) -> tuple[Slots, int]:

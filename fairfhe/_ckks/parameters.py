@@ -1,8 +1,11 @@
 """CKKS parameters. Each party derives them from the job, so none are taken from the peer."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 
 from .._types import BackendName, Refresh
+
+_BOOTSTRAP_DEPTH = 14  # each pass takes one more level, which a ciphertext must still have when it starts
 
 
 @dataclass(frozen=True)
@@ -14,16 +17,32 @@ class Parameters:
     gain: float  # squared length of a column: as large as the base prime allows, to stay above the noise
     security_bits: int
     pivot_floor: float = 2.0**-20  # ML can invert a matrix whose variance inflation stays below 1 / this
+    bootstrap_passes: int = 0  # a second pass removes the first one's error
+    bootstrap_slots: int = 128  # a bootstrapped ciphertext repeats with this period
+    digits: int = 3  # OpenFHE splits a key switch into this many
+
+    @property
+    def depth(self) -> int:
+        return len(self.prime_bits) - 2
 
     @property
     def levels(self) -> int:
-        """How many multiplications in a row a fresh ciphertext allows."""
-        return len(self.prime_bits) - 2
+        """How many multiplications in a row a fresh or refreshed ciphertext allows."""
+        return self.depth - (_BOOTSTRAP_DEPTH + self.bootstrap_passes if self.bootstrap_passes else 0)
+
+    @property
+    def complex_slots(self) -> bool:
+        return self.backend != "openfhe"
 
 
 def derive(backend: BackendName, refresh: Refresh) -> Parameters:
-    # 218 bits is the most that ring 8,192 carries at 128-bit security; SEAL enforces it.
+    """Both libraries refuse primes too large for the ring at 128-bit security."""
+    if refresh == "bootstrap":
+        secure = Parameters(backend, 65536, 128, (60, *[57] * 23, 60), 1.0, 128, 2.0**-12, 2, digits=4)
+        toy = os.environ.get("FAIRFHE_TESTS_ONLY") == "insecure-toy-ring"
+        return replace(secure, ring=1024, security_bits=0) if toy else secure
     bits = 0 if backend == "clear" else 128
+    ring = 16384 if backend == "openfhe" else 8192
     if refresh == "none":
-        return Parameters(backend, 8192, 4096, (60, 58, 60), 1.0, bits)
-    return Parameters(backend, 8192, 4096, (60, 49, 49, 60), 256.0, bits)
+        return Parameters(backend, ring, 4096, (60, 58, 60), 1.0, bits, digits=2)
+    return Parameters(backend, ring, 4096, (60, 49, 49, 60), 256.0, bits)

@@ -2,16 +2,14 @@
 
 import struct
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import PeerError
-from .backend import Backend, Plain, Raw
+from .backend import Backend, Plain, Raw, refusing
 from .parameters import Parameters
 
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major, minor, compression, reserved, total size
@@ -30,7 +28,6 @@ class Seal(Backend):
             self.scales.insert(0, self.scales[0] * self.scales[0] / float(primes[level]))
         self._encoded = lru_cache(maxsize=256)(self._encode_bytes)
         self._imaginary_unit = cache(self._encode_imaginary_unit)
-        self._keys: set[str] = set()
 
     @abstractmethod
     def encode(self, values: NDArray[Any], level: int, scale: float) -> Any: ...
@@ -71,19 +68,16 @@ class Seal(Backend):
             return self._drop_prime(a)
         return self.finish(self.multiply_plain(a, level, 1.0))
 
-    def _require_key(self, name: str) -> None:
-        if name not in self._keys:
-            raise PeerError(f"The {name} key never arrived.")
-
     def load(self, data: bytes) -> tuple[Raw, int]:
         level = (len(data) - _OVERHEAD) // (16 * self.parameters.ring) - 1
-        with _refusing("ciphertext"):
+        with refusing("ciphertext"):
             _require(0 <= level <= self.parameters.levels)
             _require(self._skip_polynomials(data, 0, level + 1, self.scales[level]) == len(data))
             return self._parse(data), level
 
-    def load_key(self, name: str, data: bytes) -> None:
-        with _refusing("key"):
+    def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
+        data = b"".join(pieces)
+        with refusing("key"):
             _require(name in ("relinearisation", "rotation"))
             _check_header(data, 0, len(data))
             (entries,) = _COUNT.unpack_from(data, _BODY)
@@ -120,11 +114,3 @@ def _check_header(data: bytes, start: int, size: int) -> None:
 def _require(condition: bool) -> None:
     if not condition:
         raise ValueError
-
-
-@contextmanager
-def _refusing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError, struct.error) as error:
-        raise PeerError(f"The other party sent a malformed {what}.") from error

@@ -11,6 +11,7 @@ from .._protocol import messages as m
 from .._protocol.link import Link
 from ..wald import Fit
 from .evaluation import evaluate
+from .forecast import forecast
 from .progress import Progress
 from .receivers import receiver
 from .separation import refuse_separating_column, refuse_separation
@@ -30,11 +31,13 @@ class Outcome:
 
 def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
     """Runs an audit to its end. One that accepts no model is an outcome too."""
-    outcome, started = Outcome(), time.process_time()
+    outcome, started, bootstraps = Outcome(), time.process_time(), 0
+    progress.note(forecast(study))
     session = Session(link, study.job, progress)
     try:
         outcome.model = _Audit(study, session, outcome.rounds).run()
-        outcome.cost["ml_cpu_seconds"] = round(session.close(), 2)
+        farewell = session.close()
+        outcome.cost["ml_cpu_seconds"], bootstraps = round(farewell.cpu_seconds, 2), farewell.bootstraps
     except AuditError as error:
         outcome.failure = error
         session.abandon()
@@ -46,9 +49,14 @@ def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
         "bytes_to_ml": link.bytes_sent,
         "bytes_to_comp": link.bytes_received,
         "round_trips": link.round_trips,
+        "fit_seconds": session.fit_seconds,
         "phase_seconds": {phase: round(seconds, 2) for phase, seconds in session.seconds.items()},
     }
-    outcome.renewals = {"refreshes": session.refreshes, "refresh_budget": session.refresh_budget, "bootstraps": 0}
+    outcome.renewals = {
+        "refreshes": session.refreshes,
+        "refresh_budget": session.refresh_budget,
+        "bootstraps": bootstraps,
+    }
     return outcome
 
 
@@ -98,6 +106,7 @@ class _Audit:
 
     def _fit(self, columns: Sequence[int], label: str) -> Fit:
         self._session.progress.step(f"Round {len(self._rounds) + 1}: training {label}")
+        started = time.perf_counter()
         try:
             with self._session.timing("training"):
                 estimate = self._receiver.fit(columns)
@@ -105,5 +114,6 @@ class _Audit:
             if self._separable:  # the likeliest cause, and one that the user can act on
                 refuse_separation(self._design, columns)
             raise
+        self._session.fit_seconds.append(round(time.perf_counter() - started, 2))
         fit = self._design.in_table_units(columns, estimate.coef, estimate.variance * estimate.inverse)
         return rounded(fit, self._receiver.digits)

@@ -22,6 +22,8 @@ class Receiver(ABC):
 
     def __init__(self, session: Session, design: Design) -> None:
         self._session, self._design, self._job = session, design, session.job
+        if self._job.refresh == "bootstrap":
+            self.digits = 3
         self.tolerance = Tolerance(coef=1e-3 if self._job.kind == "linear" else 1e-2, se=1e-3)
 
     def fit(self, columns: Sequence[int]) -> Estimate:

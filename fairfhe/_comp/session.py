@@ -25,6 +25,7 @@ class Session:
         self._unacknowledged = 0
         self._allowance = 0
         self.refreshes = self.refresh_budget = 0
+        self.fit_seconds: list[float] = []
         self.seconds: defaultdict[str, float] = defaultdict(float)
 
     @contextmanager
@@ -37,13 +38,15 @@ class Session:
 
     def upload(self, design: Design) -> None:
         layout = self.job.layout
-        self.progress.step("Sending keys")
+        self.progress.step("Making and sending keys")
         self.link.send(self.job)
         self._await_room()
         for name, key in self.keys.evaluation_keys(layout.rotation_steps(self.job.solve)):
-            for start in range(0, len(key) or 1, PIECE_BYTES):
-                end = start + PIECE_BYTES
-                self.link.send(m.KeyPiece(name=name, data=key[start:end], last=end >= len(key)))
+            last = False
+            while not last:
+                piece = key.read(PIECE_BYTES)
+                last = len(piece) < PIECE_BYTES
+                self.link.send(m.KeyPiece(name=name, data=piece, last=last))
                 self._await_room()
         self.progress.step("Encrypting and sending rows", layout.chunks)
         for chunk in range(layout.chunks):
@@ -102,10 +105,10 @@ class Session:
             matrix[left, right] = matrix[right, left] = totals / self.job.parameters.gain
         return matrix[: layout.columns, : layout.columns]
 
-    def close(self) -> float:
-        """Ends the audit, the same way whatever its outcome. Returns ML's processor time."""
+    def close(self) -> m.Farewell:
+        """Ends the audit. ML is told the same whatever the outcome."""
         self.link.send(m.Terminate())
-        return self.link.receive(m.Farewell).cpu_seconds
+        return self.link.receive(m.Farewell)
 
     def abandon(self) -> None:
         with suppress(PeerError):

@@ -38,7 +38,7 @@ def prepare(scenario: Scenario, table: Table, test_table: Table | None = None) -
     sample = training_sample(table, scenario)
     design = Design(sample, scenario)
     crypto = scenario.crypto
-    if reason := unsupported(scenario.model.kind, crypto.refresh, crypto.solve, len(design.terms) - 1):
+    if reason := unsupported(crypto.backend, scenario.model.kind, crypto.refresh, crypto.solve, len(design.terms) - 1):
         raise InputError(reason)
     features = FeatureSet(design, scenario)
     job = Job(

@@ -73,20 +73,29 @@ class Audit(_Table):
 
 
 class Crypto(_Table):
-    backend: BackendName = "pyfhel"
+    backend: BackendName
     refresh: Refresh = "interactive"
     solve: Solve = "comp"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        if given.get("refresh") == "bootstrap":
+            return {"backend": "openfhe", "solve": "ml", **given}
+        return {"backend": "pyfhel", **given}
 
 
 class Scenario(_Table):
     data: Data
     model: Model = Model()
     audit: Audit = Audit()
-    crypto: Crypto = Crypto()
+    crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
 
     @model_validator(mode="after")
     def _workable(self) -> "Scenario":
-        if reason := unsupported(self.model.kind, self.crypto.refresh, self.crypto.solve):
+        if reason := unsupported(self.crypto.backend, self.model.kind, self.crypto.refresh, self.crypto.solve):
             raise ValueError(reason)
         return self
 

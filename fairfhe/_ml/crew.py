@@ -1,5 +1,6 @@
 """The workers that hold ML's shards."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -12,8 +13,8 @@ from .shard import Shard
 class Desk:
     """What a worker runs: it keeps the current job's shard and passes calls on to it."""
 
-    def __init__(self) -> None:
-        self._shard: Shard | None = None
+    def __init__(self, shard: Shard | None = None) -> None:
+        self._shard = shard
 
     def call(self, method: str, arguments: Sequence[Any]) -> Any:
         if method == "open":
@@ -33,9 +34,9 @@ class Crew(ABC):
     @abstractmethod
     def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]": ...
 
-    @abstractmethod
     def cpu_seconds(self) -> float:
         """Processor time that ML and its workers have used so far."""
+        return time.process_time()
 
     def open(self, job: Job) -> None:
         self.everyone("open", job)
@@ -50,3 +51,16 @@ class Crew(ABC):
 
     def result(self, call: "Future[Any]") -> Any:
         return self.first_done([call]).result()
+
+
+class InlineCrew(Crew):
+    """Does each call at once, in this process."""
+
+    def __init__(self, shards: Sequence[Shard | None]) -> None:
+        super().__init__()
+        self.size, self._desks = len(shards), [Desk(shard) for shard in shards]
+
+    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]":
+        call: Future[Any] = Future()
+        call.set_result(self._desks[worker].call(method, arguments))
+        return call

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._ckks.cipher import Cipher
-from .functions import WIDE_REACH, Sigmoid
+from .functions import REACH, WIDE_REACH, Sigmoid
 from .gather import gather_vector, scatter_vector
 from .matrix import Matrix
 from .table import EncryptedTable
@@ -55,7 +55,7 @@ class _Logistic:
     STEPS_PER_HESSIAN = 7
 
     def __init__(self, table: EncryptedTable) -> None:
-        self._table, self._sigmoid = table, Sigmoid(WIDE_REACH)
+        self._table, self._sigmoid = table, Sigmoid(REACH if table._job.refresh == "bootstrap" else WIDE_REACH)
         self._steepest: Matrix | None = None
         self._finished: dict[frozenset[int], tuple[Cipher, Matrix]] = {}
 

@@ -43,10 +43,11 @@ class Matrix:
         def mask(rows: Floats, columns: Floats) -> Floats:
             return layout.pack_matrix(np.outer(rows, columns))
 
-        # Summing over slots also sums their noise, so the pivot is enlarged for that.
-        pivot = total(matrix[part] * (_ABOVE_NOISE * mask(here, here)[part]), 1, layout.slots)
-        pivot = pivot * (sign * shrink / _ABOVE_NOISE)
-        root = inverse_sqrt(pivot, largest * parameters.pivot_floor, largest)
+        root: Cipher | float = largest**-0.5
+        if not self._pivot_is_gain(column):
+            # Summing over slots also sums their noise, so the pivot is enlarged for that.
+            pivot = total(matrix[part] * (_ABOVE_NOISE * mask(here, here)[part]), 1, layout.slots)
+            root = inverse_sqrt(pivot * (sign * shrink / _ABOVE_NOISE), largest * parameters.pivot_floor, largest)
         # With v the pivot's column, and `corner` in the pivot's place, the update is −v vᵀ / pivot.
         across = (matrix[part] * (shrink * mask(here, others)[part]) + shrink * corner * mask(here, here)[part]) * root
         across = total(across, layout.width, layout.slots) * root
@@ -57,9 +58,17 @@ class Matrix:
     def regress_on(self, columns: Iterable[int]) -> Matrix:
         """Sweeps until exactly these columns are in."""
         matrix, wanted = self, set(columns)
-        for column in [*sorted(self.swept - wanted), *sorted(wanted - self.swept)]:
+        sources = self._job.sources
+        most_levels_first = sorted(wanted - self.swept, key=lambda j: (-sources.count(sources[j]), j))
+        for column in [*sorted(self.swept - wanted), *most_levels_first]:
             matrix = matrix.sweep(column)
         return matrix
+
+    def _pivot_is_gain(self, column: int) -> bool:
+        """Levels of one feature are orthogonal and of one length, so their first pivots need no reciprocal."""
+        job = self._job
+        only_siblings = all(j != column and job.sources[j] == job.sources[column] for j in self.swept)
+        return job.kind == "linear" and only_siblings
 
     def _plus_diagonal(self, vector: Cipher, factor: float) -> Matrix:
         diagonal = self._layout.pack_matrix(factor * np.eye(self._layout.columns))

@@ -20,3 +20,11 @@ class Interactive(Engine):
         if fresh._level != self.parameters.levels:
             raise PeerError("Comp's refresh did not restore the level.")
         return fresh._parts, fresh._level
+
+
+class Bootstrapping(Engine):
+    """ML renews them alone."""
+
+    def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
+        self.bootstraps += len(parts)
+        return [self.backend.bootstrap(part) for part in parts], self.parameters.levels

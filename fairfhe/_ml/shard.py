@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._ckks.backend import Plain, Raw, open_backend
+from .._ckks.backend import Backend, Plain, Raw, open_backend
 from .._ckks.cipher import Cipher, Engine, dot
 from .._errors import PeerError
 from .._protocol.layout import Product
@@ -11,15 +11,15 @@ from .slots import lane_mask, spread_block, total
 
 
 class Shard:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, backend: Backend | None = None) -> None:
         self._layout = job.layout
-        self._engine = Engine(open_backend(job.parameters))
+        self._engine = Engine(backend or open_backend(job.parameters))
         self._plan: Sequence[Product] = ()
         self._sums: list[Raw] = []
         self._kept: dict[int, list[Cipher]] = {}
 
-    def load_key(self, name: str, data: bytes) -> None:
-        self._engine.backend.load_key(name, data)
+    def load_key(self, name: str, pieces: Sequence[bytes]) -> None:
+        self._engine.backend.load_key(name, pieces)
 
     def begin_sums(self, plan: Sequence[Product]) -> None:
         self._plan, self._sums = plan, []
@@ -70,6 +70,10 @@ class Shard:
         return (block for chunk in chunks for block in enumerate(self._kept[chunk], 2 * chunk))
 
     def _add_products(self, blocks: list[Cipher], weights: Cipher | None = None) -> None:
+        if not self._engine.parameters.complex_slots:
+            for number, block in enumerate(blocks):
+                self._accumulate(block if weights is None else block * weights[number], block)
+            return
         # The real part of (a + ib)(c − id) is ac + bd, so one product serves both blocks. Decryption,
         # which every sum meets next, drops the imaginary part.
         first, second = (block._lowered(1) for block in blocks)

@@ -15,6 +15,7 @@ from . import layout
 MAX_ROWS = 100_000_000
 MAX_TERMS = 500
 MAX_TERMS_AT_ML = 255
+MAX_TERMS_BOOTSTRAPPED = 31
 
 Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
@@ -31,11 +32,20 @@ class Batch(Message):
     parts: Annotated[tuple[bytes, ...], Field(min_length=1)]
 
 
-def unsupported(kind: Kind, refresh: Refresh, solve: Solve, terms: int = 0) -> str | None:
+def unsupported(backend: BackendName, kind: Kind, refresh: Refresh, solve: Solve, terms: int = 0) -> str | None:
     """Why these settings cannot work together, if they cannot."""
     if refresh == "none" and (kind, solve) != ("linear", "comp"):
         need = "Logistic regression" if kind == "logistic" else 'solve = "ml"'
         return f'{need} takes more multiplications in a row than refresh = "none" allows. Use "interactive".'
+    if refresh == "bootstrap":
+        if backend != "openfhe":
+            return f'The {backend} back end cannot bootstrap. Use "openfhe", or leave `backend` out.'
+        if solve != "ml":
+            return 'refresh = "bootstrap" is for training with no help from Comp, so it needs solve = "ml".'
+        if terms > MAX_TERMS_BOOTSTRAPPED:
+            return (
+                f'refresh = "bootstrap" takes at most {MAX_TERMS_BOOTSTRAPPED} terms, not {terms}. Use "interactive".'
+            )
     if solve == "ml" and terms > MAX_TERMS_AT_ML:
         return f'solve = "ml" takes at most {MAX_TERMS_AT_ML} terms, not {terms}. Use solve = "comp".'
     return None
@@ -59,7 +69,7 @@ class Job(Message):
     def _consistent(self) -> "Job":
         if len(self.names) != len(self.sources):
             raise ValueError("each column needs a name and a source")
-        if reason := unsupported(self.kind, self.refresh, self.solve, len(self.names) - 1):
+        if reason := unsupported(self.backend, self.kind, self.refresh, self.solve, len(self.names) - 1):
             raise ValueError(reason)
         return self
 
@@ -147,6 +157,7 @@ class Farewell(Message):
     """ML's answer to Terminate."""
 
     cpu_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    bootstraps: Annotated[int, Field(ge=0)] = 0
 
 
 class Failure(Message):

@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
 from ..._ckks.backend import Backend, Raw, import_for
 from ..._ckks.parameters import Parameters
 from ..._types import Floats
+
+Key = tuple[str, BinaryIO]  # a stream, as bootstrapping keys run to gigabytes
 
 _STOCK = 128
 
@@ -18,8 +21,8 @@ class KeyHolder(ABC):
         self._zeros: list[Raw] = []
 
     @abstractmethod
-    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
-        """The public keys that ML needs to multiply, and to rotate by these steps."""
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
+        """The public keys that ML needs to multiply, and to rotate by these steps. Each is read before the next."""
 
     @abstractmethod
     def _encrypt(self, values: Floats | None) -> Raw:

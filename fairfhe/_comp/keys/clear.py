@@ -1,22 +1,23 @@
 """The clear back end has no secret. Its "keys" only list the rotations that a real key would allow."""
 
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 
 import numpy as np
 
 from ..._ckks.clear import Library, Slots
 from ..._ckks.parameters import Parameters
 from ..._types import Floats
-from . import KeyHolder
+from . import Key, KeyHolder
 
 
 class Keys(KeyHolder):
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(Library(parameters))
 
-    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
-        yield "relinearisation", b""
-        yield "rotation", np.array(steps, dtype=np.int64).tobytes()
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
+        yield "relinearisation", BytesIO(b"")
+        yield "rotation", BytesIO(np.array(steps, dtype=np.int64).tobytes())
 
     def _encrypt(self, values: Floats | None) -> Slots:
         parameters = self.backend.parameters

@@ -1,6 +1,7 @@
 """Keys on Pyfhel."""
 
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..._ckks.backend import Raw
 from ..._ckks.parameters import Parameters
 from ..._ckks.pyfhel import Library
 from ..._types import Floats
-from . import KeyHolder
+from . import Key, KeyHolder
 
 
 class Keys(KeyHolder):
@@ -21,11 +22,11 @@ class Keys(KeyHolder):
         self._context.keyGen()
         self._zero = self._encoded(np.zeros(parameters.slots))
 
-    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[tuple[str, bytes]]:
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
         self._context.relinKeyGen()
-        yield "relinearisation", self._context.to_bytes_relin_key(compr_mode="none")
+        yield "relinearisation", BytesIO(self._context.to_bytes_relin_key(compr_mode="none"))
         self._context.rotateKeyGen(list(steps) or [1])  # no steps would mean all of them
-        yield "rotation", self._context.to_bytes_rotate_key(compr_mode="none")
+        yield "rotation", BytesIO(self._context.to_bytes_rotate_key(compr_mode="none"))
 
     def _encoded(self, values: Floats) -> Any:
         return self.backend.encode(values, self.backend.parameters.levels, self.backend.scales[-1])

@@ -1,0 +1,131 @@
+"""results.json as tables and a chart."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+PAPER_SECONDS = 45 * 60
+
+
+def _table(title: str, header: str, rows: list[list[object]]) -> str:
+    lines = [header.split("|"), ["---"] * (header.count("|") + 1), *rows]
+    return f"### {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def _mb(size: float) -> str:
+    return f"{size / 1e6:,.0f}"
+
+
+def _logistic_models(results: dict) -> Iterator[tuple[str, float, str, dict | None]]:
+    """Each way to one logistic model on Adult: its name, seconds, where the time comes from, its quality."""
+    if "audits" in results:
+        first = results["audits"]["first_logistic"]
+        yield "fairfhe, converged, with standard errors", first["seconds"], "measured", first
+    for name, run in results.get("helr", {}).items():
+        laps, count = run["iteration_seconds"], run["iterations"]
+        yield f"HELR, {name}, {count} iterations", sum(laps), "measured", run
+        if count < 32 and "levelled" not in name:  # the first iteration needs no refresh
+            yield f"HELR, {name}, 32 iterations", laps[0] + 31 * np.mean(laps[1:]), "extrapolated", None
+    yield "HELR in the CryptoCredit paper", PAPER_SECONDS, "quoted", None
+
+
+def _audits(section: dict) -> Iterator[str]:
+    runs, g = section["runs"], section["g"]
+    yield _table(
+        f"Whole audits of Adult (G = {g:.1f} s)",
+        "Audit|Seconds|G|Peak MB|MB to ML|MB to Comp|Refreshes|Round trips",
+        [
+            [
+                *(name, f"{r['seconds']:.1f}", f"{r['seconds'] / g:.2f}"),
+                *map(_mb, (r["peak_bytes"], r["bytes_to_ml"], r["bytes_to_comp"])),
+                *(r["refreshes"], r["round_trips"]),
+            ]
+            for name, r in runs.items()
+        ],
+    )
+    phases = ("upload", "training", "refreshing", "checking", "evaluation")
+    yield _table(
+        "Seconds by phase and party",
+        "Audit|Upload|Training|Of it, refreshing|Of it, checking|Evaluation|Comp's processor|ML's processors",
+        [
+            [name, *(r["phase_seconds"].get(phase, 0) for phase in phases), r["comp_cpu_seconds"], r["ml_cpu_seconds"]]
+            for name, r in runs.items()
+        ],
+    )
+
+
+def _helr(section: dict) -> Iterator[str]:
+    yield _table(
+        "One refresh of HELR's weights",
+        "Method|Seconds|MB exchanged|Keys and set-up, seconds|Final weights' error against plain HELR",
+        [
+            [
+                *(
+                    name,
+                    f"{np.mean(r['renewal_seconds']):.3g}",
+                    f"{r['renewal_bytes'] / len(r['renewal_seconds']) / 1e6:.1f}",
+                ),
+                *(f"{r['setup_seconds']:.0f}", f"{r['error_against_plain']:.0e}"),
+            ]
+            for name, r in section.items()
+            if r["renewal_seconds"]
+        ],
+    )
+
+
+def _bootstrap(r: dict) -> Iterator[str]:
+    row = [
+        r["rows"],
+        r["security_bits"],
+        f"{r['seconds']:.0f}",
+        r["bootstraps"],
+        _mb(r["peak_bytes"]),
+        _mb(r["bytes_to_ml"]),
+    ]
+    yield _table("adult-bootstrap", "Rows|Security bits|Seconds|Bootstraps|Peak MB|MB to ML", [row])
+
+
+def _growth(section: dict) -> Iterator[str]:
+    rows = [
+        [f"{r['rows']:,}", r["terms"], r["workers"], f"{r['seconds']:.1f}", _mb(r["peak_bytes"])]
+        for r in section["runs"]
+    ]
+    yield _table("Growth of the linear audit without refreshes", "Rows|Terms|Workers|Seconds|Peak MB", rows)
+
+
+def _latency(section: dict) -> Iterator[str]:
+    rows = [[r["ms"], f"{r['seconds']:.1f}", r["round_trips"]] for r in section["runs"]]
+    yield _table("german-logistic with a delay added to each round trip", "Delay, ms|Seconds|Round trips", rows)
+
+
+SECTIONS = {"audits": _audits, "helr": _helr, "bootstrap": _bootstrap, "growth": _growth, "latency": _latency}
+
+
+def tables(results: dict) -> str:
+    machine = "{processor}, {cores} cores, {memory_gb} GB, {system}, Python {python}.\n".format(**results["machine"])
+    models = [
+        [name, f"{seconds:,.1f}", source]
+        + ([f"{q['accuracy']:.1%}", f"{q['auc']:.3f}", f"{q['distance_se']:.2g}"] if q else [""] * 3)
+        for name, seconds, source, q in _logistic_models(results)
+    ]
+    header = "Method|Seconds|Time is|Test accuracy|AUC|Furthest coefficient from the optimum, in standard errors"
+    parts = [part for name, render in SECTIONS.items() if name in results for part in render(results[name])]
+    return "\n".join([machine, _table("One logistic model on Adult", header, models), *parts])
+
+
+def chart(results: dict, path: Path) -> None:
+    models = [model for model in _logistic_models(results) if "HELR," not in model[0] or "32 it" in model[0]]
+    models.sort(key=lambda model: -model[1])
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(
+        [name for name, *_ in models],
+        [seconds for _, seconds, *_ in models],
+        color=["#1f5fa8" if name.startswith("fairfhe") else "#a9b1ba" for name, *_ in models],
+    )
+    axes.bar_label(bars, [f" {seconds:,.0f} s, {source}" for _, seconds, source, _ in models], fontsize=9)
+    axes.set(xscale="log", xlim=(5, 30_000), xlabel="Seconds to one logistic model on Adult")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,117 @@
+"""The benchmark's sections. Each takes the preset and returns figures for results.json."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from fairfhe.actors._launcher import local_ml
+from fairfhe.actors._workers import all_cores
+
+from fairfhe._comp.party import conduct
+from fairfhe._comp.progress import Progress
+from fairfhe._comp.study import read_study
+from fairfhe._data.scenario import bundled, load
+from fairfhe._protocol.link import Link
+
+from .adult import Adult
+from .measure import measure_g, run_audit
+
+ROOT = Path(__file__).parents[1]
+NO_REFRESH = ("crypto.refresh=none", "crypto.solve=comp")
+
+
+def _figures(report: dict) -> dict:
+    crypto = {key: report["crypto"][key] for key in ("refreshes", "bootstraps", "security_bits")}
+    whole = {key: report[key] for key in ("seconds", "peak_bytes")}
+    return report["cost"] | crypto | whole | {"rows": report["rows"]["used"], "rounds": len(report["rounds"])}
+
+
+def _openfhe_python() -> str:
+    venv = subprocess.check_output([sys.executable, ROOT / "tools/setup_env.py", "bootstrap"], text=True)
+    return f"{venv.strip()}/bin/python"
+
+
+def audits(full: bool) -> dict:
+    """G is measured before and after, and the short audit three times."""
+    before = measure_g()
+    quick = sorted((run_audit("adult-linear", *NO_REFRESH) for _ in range(3)), key=lambda r: r["seconds"])[1]
+    runs = {
+        "linear, no refresh": quick,
+        "linear, solved at ML": run_audit("adult-linear"),
+        "logistic, six models": run_audit("adult-logistic"),
+    }
+    adult, logistic = Adult(), runs["logistic, six models"]
+    coef = logistic["rounds"][0]["model"]["coef"]
+    first = {"seconds": logistic["seconds"] - sum(logistic["cost"]["fit_seconds"][1:])}
+    return {
+        "g": (before + measure_g()) / 2,
+        "runs": {name: _figures(report) for name, report in runs.items()},
+        "first_logistic": first | adult.quality(np.array([coef[term.name] for term in adult.terms])),
+    }
+
+
+def _helr(python: str, *arguments: str) -> dict:
+    return json.loads(subprocess.check_output([python, "-m", "bench.helr_run", *arguments], cwd=ROOT))
+
+
+def helr(full: bool) -> dict:
+    on_openfhe = _helr(_openfhe_python(), "openfhe", "32" if full else "4", "levelled", "interactive", "bootstrap")
+    return on_openfhe | _helr(sys.executable, "pyfhel", "32", "interactive")
+
+
+def bootstrap(full: bool) -> dict:
+    return _figures(run_audit("adult-bootstrap", python=_openfhe_python()))
+
+
+def _adult_times(factor: float, folder: str) -> str:
+    """The override that swaps in Adult's rows, repeated or cut."""
+    table = pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz"))
+    table.iloc[np.arange(round(factor * len(table))) % len(table)].to_csv(f"{folder}/{factor}.csv", index=False)
+    return f"data.path={folder}/{factor}.csv"
+
+
+def growth(full: bool) -> dict:
+    """The linear audit without refreshes, with one thing changed at a time."""
+
+    def timed(*overrides: str, workers: int = all_cores()) -> dict:
+        fixed = (*NO_REFRESH, "data.test_path=", "model.intercept=true", *overrides)
+        report = run_audit("adult-linear", *fixed, options=("--workers", str(workers)))
+        return _figures(report) | {"terms": len(report["rounds"][0]["model"]["coef"]), "workers": workers}
+
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [timed(_adult_times(factor, folder)) for factor in ((1, 2, 10) if full else (1, 2))]
+    few = "data.features=workclass,marital-status,hours-per-week"
+    return {"runs": [*rows, timed(few), timed(f"{few},education,occupation"), timed(workers=1)]}
+
+
+class _Delayed(Link):
+    """Adds a round-trip time to every exchange."""
+
+    delay = 0.0
+
+    def receive(self, *expected):
+        if self._spoke_last:
+            time.sleep(self.delay)
+        return super().receive(*expected)
+
+
+def latency(full: bool) -> dict:
+    path, runs = bundled()["german-logistic"], []
+    for milliseconds in (0, 1, 10, 50):
+        study = read_study(load(path), path.parent)
+        started = time.perf_counter()
+        with local_ml(all_cores()) as wire:
+            link = _Delayed(wire)
+            link.delay = milliseconds / 1000
+            conduct(study, link, Progress())
+        runs.append({"ms": milliseconds, "seconds": time.perf_counter() - started, "round_trips": link.round_trips})
+    return {"runs": runs}
+
+
+QUICK = {"audits": audits, "helr": helr, "growth": growth, "latency": latency}
+FULL = QUICK | {"bootstrap": bootstrap}
