@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when called, so that --help is quick."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -46,6 +47,7 @@ def run(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ML needs
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="fairfhe")

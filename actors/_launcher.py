@@ -43,7 +43,9 @@ def local_ml(workers: int, learner: str | None = None) -> Iterator[CompWire]:
 
 def _environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")}
-    return kept | {"OPENBLAS_NUM_THREADS": "1"}
+    # glibc would hand each ciphertext's memory back to the kernel, and fault it in again for the next.
+    reuse_memory = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+    return kept | reuse_memory | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

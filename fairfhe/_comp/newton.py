@@ -15,7 +15,7 @@ from .design import Design
 from .session import Session
 
 _MOST_STEPS = 80
-_STEPS_PER_HESSIAN = 7  # a Hessian costs about as much as five gradients
+_STEPS_PER_HESSIAN = 5  # a Hessian costs about as much as four gradients
 _LONGEST_STEP = 4.0  # in log-odds, for a typical value of any one term
 
 
@@ -79,6 +79,9 @@ class Newton:
         """The optimum of the quadratic that the nearest finished model left."""
         coef = np.zeros(self._layout.columns)
         if not self._finished:
+            if self._design.terms[0].column is None:  # the intercept alone
+                share = self._design.sample.target.mean()
+                coef[0] = np.log(share / (1 - share)) * self._design.scale[0]
             return coef, None
         near = min(self._finished, key=lambda done: len(done.columns ^ set(chosen)))
         square = near.hessian[np.ix_(chosen, chosen)] + np.diag(self._design.penalty[chosen])
@@ -121,5 +124,7 @@ class Newton:
 def _bfgs(inverse: Floats, step: Floats, change: Floats) -> Floats:
     if (curvature := step @ change) <= 0:
         return inverse
+    # Away from the start the likelihood flattens in every direction at once, so all steps should lengthen.
+    inverse = inverse * np.clip(curvature / (change @ inverse @ change), 1, 2)
     project = np.eye(len(step)) - np.outer(step, change) / curvature
     return np.asarray(project @ inverse @ project.T + np.outer(step, step) / curvature)

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._ckks.backend import Backend, Plain, Raw, open_backend
+from .._ckks.backend import Backend, Plain, open_backend
 from .._ckks.cipher import Cipher, Engine, dot
 from .._errors import PeerError
 from .._protocol.layout import Product
 from .._protocol.messages import Job
 from .slots import lane_mask, spread_block, total
+from .sums import RunningSums
 
 
 class Shard:
     def __init__(self, job: Job, backend: Backend | None = None) -> None:
         self._layout = job.layout
         self._engine = Engine(backend or open_backend(job.parameters))
-        self._plan: Sequence[Product] = ()
-        self._sums: list[Raw] = []
+        self._sums = RunningSums(self._engine.backend, self._layout, ())
         self._kept: dict[int, list[Cipher]] = {}
 
     def load_key(self, name: str, pieces: Sequence[bytes]) -> None:
         self._engine.backend.load_key(name, pieces)
 
     def begin_sums(self, plan: Sequence[Product]) -> None:
-        self._plan, self._sums = plan, []
+        self._sums = RunningSums(self._engine.backend, self._layout, plan)
 
     def add_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
         """Adds a chunk's cross-products to the running sums, and forgets the chunk."""
@@ -43,7 +43,7 @@ class Shard:
             spread = spread_block(loaded[number // layout.lanes], number, layout, factor)
             level = min(block._level, spread._level)
             (repeated,) = spread._at(level)
-            self._add(backend.multiply(group, repeated) for group in block._at(level))
+            self._sums.add(backend.multiply(group, repeated) for group in block._at(level))
 
     def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:
         """These chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
@@ -56,9 +56,7 @@ class Shard:
 
     def finish_sums(self, count: int) -> list[bytes]:
         """The next `count` sums."""
-        backend = self._engine.backend
-        done, self._sums = self._sums[:count], self._sums[count:]
-        return [backend.dump(backend.finish(product)) for product in done]
+        return self._sums.finish(count)
 
     def _blocks(self, parts: Sequence[bytes]) -> list[Cipher]:
         chunk, groups = self._engine.load(parts), self._layout.groups
@@ -72,7 +70,7 @@ class Shard:
     def _add_products(self, blocks: list[Cipher], weights: Cipher | None = None) -> None:
         if not self._engine.parameters.complex_slots:
             for number, block in enumerate(blocks):
-                self._accumulate(block if weights is None else block * weights[number], block)
+                self._sums.add_pairs(block if weights is None else block * weights[number], block)
             return
         # The real part of (a + ib)(c − id) is ac + bd, so one product serves both blocks. Decryption,
         # which every sum meets next, drops the imaginary part.
@@ -82,19 +80,4 @@ class Shard:
             left = first + imaginary
         else:
             left = dot([(blocks[0], weights[0]), (blocks[1], weights[1]._times_i())])
-        self._accumulate(left, first - imaginary)
-
-    def _accumulate(self, left: Cipher, right: Cipher) -> None:
-        layout, backend = self._layout, self._engine.backend
-        lefts, rights = {0: left}, {0: right}
-        for shift in range(1, layout.giant_step):
-            lefts[shift] = lefts[shift - 1].rotate(layout.lane_size)
-        for shift in range(layout.giant_step, layout.lanes, layout.giant_step):
-            rights[shift] = rights[shift - layout.giant_step].rotate(layout.giant_step * layout.lane_size)
-        self._add(
-            backend.multiply(lefts[key.left_shift]._parts[key.left], rights[key.right_shift]._parts[key.right])
-            for key in self._plan
-        )
-
-    def _add(self, products: Iterable[Raw]) -> None:
-        self._sums = list(map(self._engine.backend.accumulate, self._sums, products) if self._sums else products)
+        self._sums.add_pairs(left, first - imaginary)
