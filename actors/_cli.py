@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -44,6 +44,100 @@ def run(
     from ._workers import all_cores
 
     _run.run(scenario, out, overrides or [], workers or all_cores(), learner)
+
+
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, compressed CSV, Parquet or xlsx.")]
+Score = Annotated[str, typer.Option(metavar="COL", help="The column being audited.")]
+Sensitive = Annotated[list[str], typer.Option(metavar="COL", help="Repeat it for intersections, or for shares.")]
+Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to condition on. Repeatable.")]
+Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
+
+
+@app.command()
+def parity(
+    data: DataFile,
+    score: Score,
+    sensitive: Sensitive,
+    given: Given = None,
+    test: Annotated[Literal["kci", "rcot"] | None, typer.Option(help="Default: kci up to 3,000 rows.")] = None,
+    null: Annotated[Literal["gamma", "simulated"], typer.Option(help="The null law of kci.")] = "gamma",
+    favourable: Annotated[
+        Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Adds group figures.")
+    ] = None,
+    cut_off: Annotated[float | None, typer.Option(help="The score that divides approvals from denials.")] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="COL=LABEL", help="The favourable true outcome.")] = None,
+    reference: Annotated[str | None, typer.Option(metavar="GROUP", help="Default: the largest group.")] = None,
+    at: Annotated[float | None, typer.Option(help="Cuts the first sensitive column: this value and over.")] = None,
+    shares: Annotated[
+        bool, typer.Option("--shares", help="Sensitive columns are probabilities of membership.")
+    ] = False,
+    sweep: Annotated[list[float] | None, typer.Option(help="Also test a split at this threshold. Repeatable.")] = None,
+    missing: Missing = None,
+    categorical: Annotated[list[str] | None, typer.Option(metavar="COL", help="A column of codes. Repeatable.")] = None,
+    seed: Seed = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Test any score for conditional parity, and compare groups."""
+    from ._parity import test_parity
+
+    test_parity(
+        data=data,
+        score=score,
+        sensitive=sensitive,
+        given=given or [],
+        test=test,
+        null=null,
+        favourable=favourable,
+        cut_off=cut_off,
+        outcome=outcome,
+        reference=reference,
+        at=at,
+        shares=shares,
+        sweep=sweep or [],
+        missing=missing or [],
+        categorical=categorical or [],
+        seed=seed,
+        as_json=as_json,
+    )
+
+
+repair = typer.Typer(no_args_is_help=True, help="Fit or apply a repair. Repairs read the sensitive feature.")
+app.add_typer(repair, name="repair")
+
+
+@repair.command("fit")
+def repair_fit(
+    data: DataFile,
+    method: Annotated[Literal["markov", "gaussian", "cross-subsidy"], typer.Option()],
+    score: Score,
+    sensitive: Sensitive,
+    out: OutFile,
+    given: Given = None,
+    held_out: Annotated[float, typer.Option(min=0, max=0.9, help="The share of rows kept for evaluation.")] = 0.25,
+    bins: Annotated[int, typer.Option(help="markov: the number of score levels.")] = 10,
+    epsilon: Annotated[float, typer.Option(help="markov: the gap that may remain.")] = 0.0,
+    missing: Missing = None,
+    seed: Seed = 0,
+) -> None:
+    """Fit a repair, save it, and print its cost and the parity it reaches on held-out rows."""
+    from ._parity import fit_repair
+
+    columns = {"score": score, "sensitive": sensitive, "given": given or [], "missing": missing or []}
+    fit_repair(
+        data=data, method=method, columns=columns, out=out, held_out=held_out, bins=bins, epsilon=epsilon, seed=seed
+    )
+
+
+@repair.command("apply")
+def repair_apply(
+    saved: Annotated[Path, typer.Argument(metavar="REPAIR")], data: DataFile, out: OutFile, seed: Seed = 0
+) -> None:
+    """Write the table as CSV, with a column `repaired`."""
+    from ._parity import apply_repair
+
+    apply_repair(saved, data, out, seed)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """What the user reads in the terminal."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def summarise(report: dict[str, Any], folder: Path) -> None:
         say(f"Note: {note}")
     for number, record in enumerate(report["rounds"], 1):
         say(f"\nRound {number}: {len(record['model']['coef'])} terms, {_quality(record['evaluation'])}")
-        for line in _flags(record):
+        for line in (*_flags(record), *_parity(record["evaluation"])):
             say(f"  {line}")
     if report["status"] == "accepted":
         say(f"\nAccepted: the last round flagged no proxy for {', '.join(data['sensitive'])}.")
@@ -81,7 +82,7 @@ def summarise(report: dict[str, Any], folder: Path) -> None:
 
 def _quality(figures: dict[str, Any]) -> str:
     if "accuracy" in figures:
-        return f"{figures['on']} accuracy {figures['accuracy']:.1%}"
+        return f"{figures['on']} accuracy {figures['accuracy']:.1%}, AUC {figures['auc'] or 'undefined'}"
     return f"{figures['on']} RMSE {figures['rmse']:.4g}"
 
 
@@ -97,6 +98,26 @@ def _flags(record: dict[str, Any]) -> list[str]:
         else:
             lines.append(f"dropped {', '.join(action['removed'])}")
     return lines or ["nothing flagged"]
+
+
+def _parity(figures: dict[str, Any]) -> Iterator[str]:
+    for name, found in figures["sensitive"].items():
+        p, given = found["parity_test"]["p_value"], ", ".join(figures["given"]) or "nothing"
+        yield f"parity of the score in {name}, given {given}: " + ("undefined" if p is None else f"p = {p:.2g}")
+        yield from (f"  {line}" for line in describe_groups(found["groups"]))
+
+
+def describe_groups(groups: list[dict[str, Any]]) -> Iterator[str]:
+    labels = {
+        "approval_rate": "approval rate",
+        "adverse_impact_ratio": "adverse impact ratio",
+        "smd": "standardised mean difference",
+    }
+    for group in groups:
+        facts = [f"{group['rows']:,.0f} rows"] if group["rows"] is not None else []
+        facts += [f"{label} {group[key]:.2f}" for key, label in labels.items() if group.get(key) is not None]
+        facts += ["the reference"] * group["reference"] + [group["status"]] * (group["status"] != "ok")
+        yield f"{group['group']}: {', '.join(facts)}"
 
 
 def _encryption(crypto: dict[str, Any]) -> str:

@@ -100,7 +100,22 @@ def _latency(section: dict) -> Iterator[str]:
     yield _table("german-logistic with a delay added to each round trip", "Delay, ms|Seconds|Round trips", rows)
 
 
-SECTIONS = {"audits": _audits, "helr": _helr, "bootstrap": _bootstrap, "growth": _growth, "latency": _latency}
+def _parity(section: dict) -> Iterator[str]:
+    rows = [
+        [name, f"{r['rows']:,}", f"{r['seconds']:.2f}", _mb(r["peak_bytes"]), f"{r['p']:.7f}"]
+        for name, r in section.items()
+    ]
+    yield _table("Parity tests, with one column given", "Test|Rows|Seconds|Peak MB|p", rows)
+
+
+SECTIONS = {
+    "audits": _audits,
+    "helr": _helr,
+    "bootstrap": _bootstrap,
+    "growth": _growth,
+    "latency": _latency,
+    "parity": _parity,
+}
 
 
 def tables(results: dict) -> str:

@@ -19,7 +19,7 @@ from fairfhe._data.scenario import bundled, load
 from fairfhe._protocol.link import Link
 
 from .adult import Adult
-from .measure import measure_g, run_audit
+from .measure import measure_g, run_audit, watch
 
 ROOT = Path(__file__).parents[1]
 NO_REFRESH = ("crypto.refresh=none", "crypto.solve=comp")
@@ -113,5 +113,14 @@ def latency(full: bool) -> dict:
     return {"runs": runs}
 
 
-QUICK = {"audits": audits, "helr": helr, "growth": growth, "latency": latency}
+def parity(full: bool) -> dict:
+    def timed(task: str) -> dict:
+        with tempfile.NamedTemporaryFile("r") as result:
+            _, peak = watch([sys.executable, "-m", "bench.parity_run", task, result.name])
+            return json.load(result) | {"peak_bytes": peak}
+
+    return {task: timed(task) for task in ("kci", "causal-learn", "rcot")}
+
+
+QUICK = {"parity": parity, "audits": audits, "helr": helr, "growth": growth, "latency": latency}
 FULL = QUICK | {"bootstrap": bootstrap}

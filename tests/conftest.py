@@ -1,3 +1,5 @@
+import os
+
 from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
@@ -10,3 +12,5 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tests already run side by side

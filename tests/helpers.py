@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import statsmodels.api as sm
 
 from fairfhe import FairfheError, PeerError
@@ -26,6 +27,8 @@ from fairfhe._report.record import build_report
 
 REFERENCE = Path(__file__).parent / "reference"
 BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "openfhe") if find_spec(name))]
+SHARED = Path(__file__).parents[2] / "shared/data"
+needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="these tables may not be redistributed")
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]
 
 

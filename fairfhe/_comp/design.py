@@ -110,6 +110,11 @@ class Design:
         lengths = np.sqrt(np.diag(products))
         return np.asarray(products / np.outer(lengths, lengths))
 
+    @cached_property
+    def overlap_with_constant(self) -> Floats:
+        signs = np.ones(self.rows) if self.target is not None else 2 * self.sample.target - 1
+        return np.asarray(self.matrix.T @ signs / np.sqrt(self.rows * self.matrix.power(2).sum(axis=0)))
+
     def reach(self, coef: Floats) -> float:
         """A bound on the linear predictor, from the columns' extremes alone. `coef` covers all columns."""
         by_source = np.zeros(len(self.terms))

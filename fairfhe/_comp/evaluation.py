@@ -1,20 +1,115 @@
-"""How well a round's model predicts: plain arithmetic on Comp's side."""
+"""What a round's model achieves and whom it favours: plain arithmetic on Comp's side."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from .. import parity
 from .._data.model import Model
+from .._data.sample import Sample
+from .._data.scenario import Parity
+from .._data.table import Column, Levels, as_series, match_key
+from .._errors import InputError
+from .._types import Bools, Floats
+from ..parity._groups import as_records
+from .design import Design
 from .study import Study
 from .verdict import significant
 
+_PROTECTED_AGE = 62.0  # Regulation B's "elderly"
 
-def evaluate(model: Model, study: Study) -> dict[str, Any]:
-    sample = study.held_out or study.design.sample
+
+def evaluate(model: Model, columns: Sequence[int], study: Study) -> dict[str, Any]:
+    sample, design = study.held_out or study.design.sample, study.design
     score = model.score(sample.features, sample.rows)
     figures: dict[str, Any] = {"on": "test" if study.held_out else "training", "rows": sample.rows}
-    if model.target_coding is None:
+    positive = None if model.target_coding is None else sample.target == 1
+    if positive is None:
         figures["rmse"] = significant(np.sqrt(np.mean((score - sample.target) ** 2)), 4)
     else:
-        figures["accuracy"] = significant(np.mean((score >= model.cut_off) == (sample.target == 1)).item(), 4)
+        figures["accuracy"] = significant(np.mean((score >= model.cut_off) == positive).item(), 4)
+        figures["auc"] = auc(score, positive)
+    settings = study.scenario.parity
+    cut_off = model.cut_off if settings.cut_off is None and positive is not None else settings.cut_off
+    figures |= {"cut_off": cut_off, "favourable": settings.favourable, "given": settings.given}
+    figures["sensitive"] = {
+        name: _disparity(score, positive, cut_off, column, design.sample.sensitive[name], settings)
+        | {"parity_test": _parity_test(score, column, sample, settings)}
+        | {"predicted_r2": _predictability(design, columns, design.sensitive[name])}
+        for name, column in sample.sensitive.items()
+    }
     return figures
+
+
+def auc(score: Floats, positive: Bools) -> float | None:
+    if positive.all() or not positive.any():
+        return None
+    ranks = pd.Series(score).rank().to_numpy()
+    return significant((ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum(), 4)
+
+
+def _setting(by_column: dict[str, Any], name: str) -> Any:
+    return {match_key(key): value for key, value in by_column.items()}.get(match_key(name))
+
+
+def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[Any]":
+    """Levels as they are. A number is cut where the scenario says, else an age at 62 and others at the median."""
+    if isinstance(column, Levels) or isinstance(training, Levels):
+        return as_series(column)
+    values, at = training.values, _setting(settings.cuts, column.name)
+    if at is None and match_key(column.name).endswith("age") and values.min() < _PROTECTED_AGE <= values.max():
+        at = _PROTECTED_AGE
+    middle = max(float(np.median(values)), float(values[values > values.min()].min()))  # both sides get rows
+    return parity.cut(column.values, middle if at is None else at)
+
+
+def _disparity(
+    score: Floats, positive: Bools | None, cut_off: float | None, column: Column, training: Column, settings: Parity
+) -> dict[str, Any]:
+    high = settings.favourable == "high"
+    table = parity.group_figures(
+        score,
+        groups_of(column, training, settings),
+        favourable=settings.favourable,
+        cut_off=cut_off,
+        deserving=None if positive is None else positive == high,
+        reference=_setting(settings.reference, column.name),
+    )
+    figures: dict[str, Any] = {"groups": as_records(table.reset_index())}
+    if not isinstance(column, Levels) and np.ptp(score) and np.ptp(column.values):
+        figures["score_correlation"] = round(float(np.corrcoef(score, column.values)[0, 1]), 4)
+    return figures
+
+
+def check_parity_settings(study: Study) -> None:
+    """Tries the groups before any encryption, so that a misspelt reference costs nothing."""
+    sample, training, settings = study.held_out or study.design.sample, study.design.sample, study.scenario.parity
+    for name in (*settings.cuts, *settings.reference):
+        if match_key(name) not in map(match_key, sample.sensitive):
+            raise InputError(f"[parity] names {name!r}, which is not a sensitive feature.")
+    for name, column in sample.sensitive.items():
+        _disparity(sample.target, None, None, column, training.sensitive[name], settings)
+
+
+def _parity_test(score: Floats, column: Column, sample: Sample, settings: Parity) -> dict[str, Any]:
+    known = sample.given.notna().all(axis=1).to_numpy()
+    given = sample.given[known] if settings.given else None
+    try:
+        test = parity.rcot(score[known], as_series(column)[known], given, seed=settings.seed)
+    except InputError as error:
+        return {"statistic": None, "p_value": None, "warnings": [str(error)]}
+    return asdict(test) | {"statistic": significant(test.statistic, 4), "p_value": significant(test.p_value, 3)}
+
+
+def _predictability(design: Design, columns: Sequence[int], group: Sequence[int]) -> dict[str, float]:
+    """The adjusted R² of each sensitive term on the model's terms, over the training rows."""
+    covariance = design.overlap - np.outer(design.overlap_with_constant, design.overlap_with_constant)
+    chosen = [j for j in columns if design.terms[j].column is not None]
+    cross = covariance[np.ix_(chosen, group)]
+    weights = np.linalg.lstsq(covariance[np.ix_(chosen, chosen)], cross, rcond=1e-11)[0]
+    unexplained = 1 - np.sum(cross * weights, axis=0) / np.diag(covariance)[list(group)]
+    adjusted = 1 - unexplained * (design.rows - 1) / max(1, design.rows - len(chosen) - 1)
+    return dict(zip(design.names(group), adjusted.round(4).tolist(), strict=True))

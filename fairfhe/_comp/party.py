@@ -10,7 +10,7 @@ from .._errors import AuditError, PeerError
 from .._protocol import messages as m
 from .._protocol.link import Link
 from ..wald import Fit
-from .evaluation import evaluate
+from .evaluation import check_parity_settings, evaluate
 from .forecast import forecast
 from .progress import Progress
 from .receivers import receiver
@@ -32,6 +32,7 @@ class Outcome:
 def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
     """Runs an audit to its end. One that accepts no model is an outcome too."""
     outcome, started, bootstraps = Outcome(), time.process_time(), 0
+    check_parity_settings(study)
     progress.note(forecast(study))
     session = Session(link, study.job, progress)
     try:
@@ -92,7 +93,7 @@ class _Audit:
         record = judge(fit, added, [design.terms[j] for j in columns], scenario.audit)
         model = Model.of([design.terms[j] for j in columns], fit, design.sample, scenario)
         with self._session.timing("evaluation"):
-            record["evaluation"] = evaluate(model, self._study)
+            record["evaluation"] = evaluate(model, columns, self._study)
         return model, record, [j for j in columns if design.terms[j].name in record["flagged"]]
 
     def _ask(self, permitted: Sequence[int]) -> list[int]:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats
 from .scenario import Scenario
-from .table import Column, Levels, Numbers, Table, match_key
+from .table import Column, Levels, Numbers, Table, as_series, match_key
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Sample:
     features: dict[str, Column]
     sensitive: dict[str, Column]
     outcome: Column  # the target as it was read
+    given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
 
     @property
     def rows(self) -> int:
@@ -87,7 +89,13 @@ def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) 
     columns = {column.name: column.take(complete) for column in read}
     outcome = columns.pop(data.target)
     sensitive = {name: columns.pop(name) for name in data.sensitive}
-    return Sample(table.rows, _coded_target(outcome, scenario), columns, sensitive, outcome)
+    declared = set(map(match_key, [*data.categorical, *[data.target] * isinstance(outcome, Levels)]))
+    given = {
+        name: as_series(table.column(name, data.missing, categorical=match_key(name) in declared or None))
+        for name in scenario.parity.given
+    }
+    context = pd.DataFrame(given, pd.RangeIndex(table.rows))[complete]
+    return Sample(table.rows, _coded_target(outcome, scenario), columns, sensitive, outcome, context)
 
 
 def _coded_target(outcome: Column, scenario: Scenario) -> Floats:

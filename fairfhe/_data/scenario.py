@@ -87,10 +87,20 @@ class Crypto(_Table):
         return {"backend": "pyfhel", **given}
 
 
+class Parity(_Table):
+    given: Texts = []
+    favourable: Literal["high", "low"] = "high"
+    cut_off: float | None = None
+    cuts: dict[str, float] = {}
+    reference: dict[str, Text] = {}
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
 class Scenario(_Table):
     data: Data
     model: Model = Model()
     audit: Audit = Audit()
+    parity: Parity = Parity()
     crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
 
     @model_validator(mode="after")

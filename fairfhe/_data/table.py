@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,12 @@ class Levels:
 Column = Numbers | Levels
 
 
+def as_series(column: Column) -> "pd.Series[Any]":
+    if isinstance(column, Numbers):
+        return pd.Series(column.values)
+    return pd.Series(pd.Categorical.from_codes(column.codes, pd.Index(column.levels)))
+
+
 class Table:
     """Cells as they were saved. A column is interpreted when it is asked for."""
 
@@ -81,6 +88,9 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return match_key(name) in self._positions
+
+    def cells(self) -> pd.DataFrame:
+        return self._cells.set_axis(self.names, axis=1).reset_index(drop=True)
 
     def require(self, name: str) -> None:
         if name not in self:

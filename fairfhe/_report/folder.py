@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA = re.compile(r"(?![+-][\d.,]+([eE][+-]?\d+)?$)\s*[=+@-]")  # a signed number is no formula
 RESULTS = ("report.json", "report.html", "model.json")
 
 
@@ -23,6 +28,15 @@ def check_folder(folder: Path) -> None:
 
 def as_json(content: Any) -> str:
     return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def as_csv(table: "pd.DataFrame") -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    return table.map(inert).rename(columns=inert).to_csv(index=False)
 
 
 def write_files(folder: Path, files: Mapping[str, str], *, replace: bool = False) -> None:

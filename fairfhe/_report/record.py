@@ -38,7 +38,7 @@ def build_report(study: Study, outcome: Outcome, seconds: float) -> dict[str, An
         "cost": {"seconds": round(seconds, 2)} | outcome.cost,
         "scenario": study.scenario.model_dump(),
         "data": study.digests,
-        "seeds": {},
+        "seeds": {"parity": study.scenario.parity.seed},
         "versions": _versions(job.backend),
     }
 

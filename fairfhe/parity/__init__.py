@@ -1,0 +1,43 @@
+"""Conditional parity (Ritov, Sun and Zhao, 2017): measure it, test it, repair it.
+
+A score x has parity in a sensitive feature a, given z, when x and a are independent given z. All of this is
+plain arithmetic, for any model's scores. Arguments are arrays, Series or DataFrames, matched by position.
+"""
+
+from ._definitions import (
+    Gaps,
+    conditional_parity,
+    counterfactual_fairness,
+    demographic_parity,
+    equal_opportunity,
+    equalised_odds,
+    functional_blindness,
+    individual_fairness,
+)
+from ._groups import cut, group_figures, intersection
+from ._kci import kci, threshold_sweep
+from ._rcot import rcot
+from ._repairs import CrossSubsidy, GaussianRepair, MarkovRepair, load_repair
+from ._result import ParityTest
+
+__all__ = [
+    "CrossSubsidy",
+    "Gaps",
+    "GaussianRepair",
+    "MarkovRepair",
+    "ParityTest",
+    "conditional_parity",
+    "counterfactual_fairness",
+    "cut",
+    "demographic_parity",
+    "equal_opportunity",
+    "equalised_odds",
+    "functional_blindness",
+    "group_figures",
+    "individual_fairness",
+    "intersection",
+    "kci",
+    "load_repair",
+    "rcot",
+    "threshold_sweep",
+]

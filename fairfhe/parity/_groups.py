@@ -1,0 +1,130 @@
+"""The figures that lending analysts expect, by group and against a reference group."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from .._errors import InputError, listing
+from .._types import Floats
+from ._inputs import Data, labels, numbers, same_length, vector
+from ._result import SMALL_GROUP
+
+Favourable = Literal["high", "low"]
+
+
+def cut(values: Data, at: float) -> "pd.Series[Any]":
+    """Two groups, named after the rule. The value `at` itself is in the upper one."""
+    upper = vector(values, "What is cut") >= at
+    return pd.Series(pd.Categorical.from_codes(upper.astype(int), pd.Index([f"under {at:g}", f"{at:g} and over"])))
+
+
+def intersection(*features: Data) -> "pd.Series[Any]":
+    """A group for each combination that occurs."""
+    same_length(**{str(i): feature for i, feature in enumerate(features, 1)})
+    codes, names = labels({i: np.asarray(feature) for i, feature in enumerate(features)}, "The intersection")
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
+
+
+def group_figures(
+    score: Data,
+    groups: Data,
+    *,
+    favourable: Favourable,
+    cut_off: float | None = None,
+    deserving: Data | None = None,
+    reference: str | None = None,
+    confidence: float = 0.95,
+) -> pd.DataFrame:
+    """A row for each group, with intervals in the `_low` and `_high` columns.
+
+    `groups` is a column of labels, or a DataFrame with each group's probability of membership. Probabilities
+    pull groups together, so they tend to understate a disparity. `favourable` says which scores are good for
+    the applicant: a row is approved at or above `cut_off` for "high", and below it for "low". `deserving` is
+    true where the real outcome was favourable. The reference is by default the largest group.
+    """
+    same_length(score=score, groups=groups, deserving=deserving)
+    terms = row_terms(vector(score, "The score"), favourable, cut_off, deserving)
+    if isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
+        weights, names = numbers(groups, "The probabilities"), list(map(str, groups.columns))
+        if weights.min() < 0 or weights.sum(axis=1).max() > 1.01:
+            raise InputError("Probabilities of membership must be fractions that add up to at most 1 in each row.")
+        sums = {key: values @ weights for key, values in terms.items()}
+    else:
+        codes, names = labels(groups, "The sensitive feature")
+        sums = {key: np.bincount(codes, values).astype(float) for key, values in terms.items()}
+    return figures_from_sums(sums, names, reference, confidence)
+
+
+def row_terms(
+    score: Floats, favourable: Favourable, cut_off: float | None, deserving: Data | None
+) -> dict[str, Floats]:
+    """Every figure comes from a group's sums of these."""
+    if favourable not in ("high", "low"):
+        raise InputError('`favourable` is "high" or "low".')
+    merit = (score - score.mean()) / (score.std() or 1.0) * (1 if favourable == "high" else -1)
+    terms = {"rows": np.ones(len(score)), "merit": merit, "merit_squared": merit**2}
+    if cut_off is not None:
+        terms["approved"] = approved = ((score >= cut_off) == (favourable == "high")).astype(float)
+        if deserving is not None:
+            terms["deserving"] = good = vector(deserving, "The outcome")
+            if not np.isin(good, (0, 1)).all():
+                raise InputError("`deserving` must be true or false in every row.")
+            terms["deserving_approved"] = good * approved
+    return terms
+
+
+def figures_from_sums(
+    sums: Mapping[str, Floats], names: list[str], reference: str | None, confidence: float = 0.95
+) -> pd.DataFrame:
+    rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
+    keys = [name.casefold() for name in names]
+    if reference is not None and str(reference).casefold() not in keys:
+        raise InputError(f"The reference group {reference!r} is not among {listing(names)}.")
+    base = int(rows.argmax()) if reference is None else keys.index(str(reference).casefold())
+    is_base, enough = np.arange(len(names)) == base, (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
+    table: dict[str, Any] = {"rows": rows, "reference": is_base}
+    status = np.where(enough, "ok", "insufficient evidence").astype(object)
+
+    def put(name: str, value: Floats, low: Floats, high: Floats, shown: Any) -> None:
+        for suffix, column in (("", value), ("_low", low), ("_high", high)):
+            table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
+
+    def rate(name: str, hits: Floats, trials: Floats) -> None:  # with Wilson's interval
+        middle, reach = hits + z * z / 2, z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
+        put(name, hits / trials, (middle - reach) / (trials + z * z), (middle + reach) / (trials + z * z), trials > 0)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = sums["merit"] / rows
+        squares, both = sums["merit_squared"] - rows * mean**2, rows + rows[base]
+        smd = (mean - mean[base]) / np.sqrt((squares + squares[base]) / (both - 2))
+        reach = z * np.sqrt(1 / rows + 1 / rows[base] + smd**2 / (2 * both))
+        put("smd", smd, smd - reach, smd + reach, enough & ~is_base)
+        if "approved" in sums:
+            table["approved"] = approved = sums["approved"]
+            rate("approval_rate", approved, rows)
+            ratio, log_variance = (approved / rows) / (approved[base] / rows[base]), 1 / approved - 1 / rows
+            factor, defined = (
+                np.exp(z * np.sqrt(log_variance + log_variance[base])),
+                (approved > 0) & (approved[base] > 0),
+            )
+            put("adverse_impact_ratio", ratio, ratio / factor, ratio * factor, enough & defined & ~is_base)
+            status[enough & ~defined] = "undefined: no approvals"
+        if "deserving" in sums:
+            table["deserving"] = good = sums["deserving"]
+            rate("false_denial_rate", good - sums["deserving_approved"], good)
+            rate("false_approval_rate", approved - sums["deserving_approved"], rows - good)
+    return pd.DataFrame(table | {"status": status}, pd.Index(names, name="group"))
+
+
+def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, Any]]:
+    """For JSON: rounded, with None for what is undefined."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        return None if np.isnan(value) else int(value) if value.is_integer() else float(f"{value:.{digits}g}")
+
+    return [{str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records")]
