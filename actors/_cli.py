@@ -38,12 +38,16 @@ def run(
     overrides: Overrides = None,
     workers: Workers = None,
     learner: LearnerName = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")] = False,
 ) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
     from . import _run
     from ._workers import all_cores
 
-    _run.run(scenario, out, overrides or [], workers or all_cores(), learner)
+    if dry_run:
+        _run.dry_run(scenario, overrides or [])
+    else:
+        _run.run(scenario, out, overrides or [], workers or all_cores(), learner)
 
 
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, compressed CSV, Parquet or xlsx.")]
@@ -53,6 +57,36 @@ Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column t
 Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
+
+
+OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
+
+
+@app.command()
+def init(
+    data: DataFile,
+    out: OrPrinted = None,
+    target: Annotated[str | None, typer.Option(metavar="COL", help="Default: a guess.")] = None,
+    sensitive: Annotated[list[str] | None, typer.Option(metavar="COL", help="Repeatable. Default: a guess.")] = None,
+) -> None:
+    """Draft a commented scenario for a table."""
+    from . import _tables
+
+    _tables.init(data, out, target, sensitive or [])
+
+
+@app.command()
+def score(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An audit's model.json.")],
+    data: DataFile,
+    out: OrPrinted = None,
+    key: Annotated[str | None, typer.Option("--id", metavar="COL", help="A column to copy to the output.")] = None,
+    reasons: Annotated[int, typer.Option(min=0, help="Adverse reasons for each row.")] = 4,
+) -> None:
+    """Apply an accepted model to new rows, as CSV with each row's main adverse reasons."""
+    from . import _tables
+
+    _tables.score(model, data, out, key, reasons)
 
 
 @app.command()

@@ -59,19 +59,25 @@ class Display(Progress):
         say(text, error=True)
 
 
-def summarise(report: dict[str, Any], folder: Path) -> None:
-    rows, cost, data = report["rows"], report["cost"], report["scenario"]["data"]
-    say(f"\nRows: {rows['used']:,} used, {rows['dropped']:,} dropped for missing values.")
+def describe_rows(rows: dict[str, int], data: dict[str, Any], notes: list[str]) -> None:
     if data["positive"] is not None:
         say(f"Target: {data['target']} = {data['positive']} counts as 1.")
-    for note in report["notes"]:
+    for note in notes:
         say(f"Note: {note}")
+    say(f"Rows: {rows['used']:,} used, {rows['dropped']:,} dropped.")
+
+
+def summarise(report: dict[str, Any], folder: Path) -> None:
+    cost, data = report["cost"], report["scenario"]["data"]
+    say()
+    describe_rows(report["rows"], data, report["notes"])
     for number, record in enumerate(report["rounds"], 1):
         say(f"\nRound {number}: {len(record['model']['coef'])} terms, {_quality(record['evaluation'])}")
         for line in (*_flags(record), *_parity(record["evaluation"])):
             say(f"  {line}")
     if report["status"] == "accepted":
-        say(f"\nAccepted: the last round flagged no proxy for {', '.join(data['sensitive'])}.")
+        kept = " besides those kept with a justification" * bool(report["rounds"][-1]["flagged"])
+        say(f"\nAccepted: the last round flagged no proxy for {', '.join(data['sensitive'])}{kept}.")
     say(f"Encryption: {_encryption(report['crypto'])}")
     say(
         f"Cost: {cost['seconds']:.1f} s, {cost['bytes_to_ml'] / 1e6:,.0f} MB to ML, "
@@ -93,7 +99,9 @@ def _flags(record: dict[str, Any]) -> list[str]:
         for term in test["flagged"]
     ]
     for action in record["actions"]:
-        if action["action"] == "recode":
+        if action["action"] == "keep":
+            lines.append(f"kept {action['flagged'][0]}: {action['justification']}")
+        elif action["action"] == "recode":
             lines.append(f"recoded {action['column']}; its terms are now: {', '.join(action['added']) or 'none'}")
         else:
             lines.append(f"dropped {', '.join(action['removed'])}")

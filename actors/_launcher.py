@@ -26,7 +26,7 @@ def local_ml(workers: int, learner: str | None = None) -> Iterator[CompWire]:
             [sys.executable, "-m", "fairfhe.actors._local_ml", folder, *options],
             stdin=subprocess.PIPE,
             cwd=folder,
-            env=_environment(),
+            env=_environment() | {"TMPDIR": folder},  # whatever ML leaves behind goes with the folder
             start_new_session=True,  # Ctrl-C reaches the launcher alone, which then stops ML
         )
 

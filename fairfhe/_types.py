@@ -9,7 +9,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-BackendName = Literal["pyfhel", "openfhe", "clear"]
+BackendName = Literal["pyfhel", "tenseal", "openfhe", "clear"]
 Kind = Literal["linear", "logistic"]
 Refresh = Literal["none", "interactive", "bootstrap"]
 Solve = Literal["comp", "ml"]

@@ -26,7 +26,7 @@ from fairfhe._protocol.link import Link
 from fairfhe._report.record import build_report
 
 REFERENCE = Path(__file__).parent / "reference"
-BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "openfhe") if find_spec(name))]
+BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "tenseal", "openfhe") if find_spec(name))]
 SHARED = Path(__file__).parents[2] / "shared/data"
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="these tables may not be redistributed")
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]

@@ -12,8 +12,8 @@ import numpy as np
 
 from .._data.sample import Sample, is_constant
 from .._data.scenario import Scenario
-from .._data.table import Levels, match_key
-from .._data.terms import INTERCEPT, Term, check_recode, sparse_matrix, terms_of, values_of
+from .._data.table import Levels, setting_for
+from .._data.terms import INTERCEPT, Term, check_merge, sparse_matrix, terms_of, values_of
 from .._errors import InputError
 from .._protocol.messages import MAX_ROWS, MAX_TERMS
 from .._types import Floats
@@ -28,12 +28,16 @@ class Design:
         self.sources: list[int] = []
         self.features = self._append([INTERCEPT] if scenario.model.intercept else [])
         self._refuse_huge()
+        baselines = scenario.data.baseline
         for column in sample.features.values():
             if is_constant(column):
                 self.notes.append(f"{column.name!r} is left out: it is constant.")
             else:
-                self.features += self._append(terms_of(column))
-        self.sensitive = {name: self._append(terms_of(column)) for name, column in sample.sensitive.items()}
+                self.features += self._append(terms_of(column, setting_for(column.name, baselines)))
+        self.sensitive = {
+            name: self._append(terms_of(column, setting_for(column.name, baselines)))
+            for name, column in sample.sensitive.items()
+        }
         self.recoded = dict(self._recodes(scenario))
         self._refuse_unfit()
         linear = scenario.model.kind == "linear"
@@ -49,13 +53,12 @@ class Design:
         return list(range(first, len(self.terms)))
 
     def _recodes(self, scenario: Scenario) -> Iterator[tuple[str, list[int]]]:
-        columns = {match_key(name): column for name, column in self.sample.features.items()}
         for name, merged in scenario.audit.recode.items():
-            if (column := columns.get(match_key(name))) is None:
+            if (column := setting_for(name, self.sample.features)) is None:
                 self.notes.append(f"audit.recode.{name} is unused: the column is not a feature.")
             else:
-                self.notes += check_recode(column, merged)
-                yield column.name, self._append(terms_of(column, merged))
+                self.notes += check_merge(column, merged, f"audit.recode.{name}")
+                yield column.name, self._append(terms_of(column, setting_for(name, scenario.data.baseline), merged))
 
     def _refuse_huge(self) -> None:
         columns = [*self.sample.features.values(), *self.sample.sensitive.values()]

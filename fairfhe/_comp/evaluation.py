@@ -11,7 +11,7 @@ from .. import parity
 from .._data.model import Model
 from .._data.sample import Sample
 from .._data.scenario import Parity
-from .._data.table import Column, Levels, as_series, match_key
+from .._data.table import Column, Levels, as_series, match_key, setting_for
 from .._errors import InputError
 from .._types import Bools, Floats
 from ..parity._groups import as_records
@@ -51,15 +51,11 @@ def auc(score: Floats, positive: Bools) -> float | None:
     return significant((ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum(), 4)
 
 
-def _setting(by_column: dict[str, Any], name: str) -> Any:
-    return {match_key(key): value for key, value in by_column.items()}.get(match_key(name))
-
-
 def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[Any]":
     """Levels as they are. A number is cut where the scenario says, else an age at 62 and others at the median."""
     if isinstance(column, Levels) or isinstance(training, Levels):
         return as_series(column)
-    values, at = training.values, _setting(settings.cuts, column.name)
+    values, at = training.values, setting_for(column.name, settings.cuts)
     if at is None and match_key(column.name).endswith("age") and values.min() < _PROTECTED_AGE <= values.max():
         at = _PROTECTED_AGE
     middle = max(float(np.median(values)), float(values[values > values.min()].min()))  # both sides get rows
@@ -76,7 +72,7 @@ def _disparity(
         favourable=settings.favourable,
         cut_off=cut_off,
         deserving=None if positive is None else positive == high,
-        reference=_setting(settings.reference, column.name),
+        reference=setting_for(column.name, settings.reference),
     )
     figures: dict[str, Any] = {"groups": as_records(table.reset_index())}
     if not isinstance(column, Levels) and np.ptp(score) and np.ptp(column.values):

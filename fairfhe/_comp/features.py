@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data.scenario import Scenario
-from .._errors import AuditError, InputError, listing
+from .._data.table import match_key, setting_for
+from .._errors import AuditError, InputError, listing, suggestion
 from .._types import Floats
 from .design import Design
 
@@ -21,7 +22,15 @@ class FeatureSet:
         self.permitted = list(design.features)
         self.notes: list[str] = []
         self.perfect_proxies: dict[str, list[str]] = {}
+        known = [name for term in design.terms for name in (term.name, term.column or "")]
+        for name in scenario.audit.keep:
+            if match_key(name) not in map(match_key, known):
+                raise InputError(f"audit.keep: there is no term or column {name!r}.{suggestion(name, known)}")
         self._screen()
+
+    def justification(self, j: int) -> str | None:
+        term, keep = self._design.terms[j], self._settings.keep
+        return setting_for(term.name, keep) or setting_for(term.column or "", keep)
 
     def require_some(self) -> None:
         if all(self._design.terms[j].column is None for j in self.permitted):
@@ -39,8 +48,15 @@ class FeatureSet:
                 )
 
     def remove(self, flagged: Sequence[int]) -> list[dict[str, Any]]:
-        """Drops or recodes the flagged terms, and says what was done to each column."""
-        design, actions = self._design, []
+        """Drops, recodes or keeps the flagged terms, and says what was done."""
+        design = self._design
+        actions: list[dict[str, Any]] = [
+            {"column": design.terms[j].column, "action": "keep", "flagged": [design.terms[j].name]}
+            | {"removed": [], "added": [], "justification": reason}
+            for j in flagged
+            if (reason := self.justification(j))
+        ]
+        flagged = [j for j in flagged if not self.justification(j)]
         for column in dict.fromkeys(design.terms[j].column for j in flagged):
             own = [j for j in self.permitted if design.terms[j].column == column]
             hit = [j for j in own if j in flagged]
@@ -48,7 +64,7 @@ class FeatureSet:
                 action, removed, added = "recode", own, self._recodes.pop(column)
             else:
                 action, added = self._settings.on_flag, []
-                removed = own if action == "drop-column" else hit
+                removed = [j for j in own if not self.justification(j)] if action == "drop-column" else hit
             self.permitted = [j for j in self.permitted if j not in removed] + added
             names = {"flagged": hit, "removed": removed, "added": added}
             actions.append({"column": column, "action": action} | {k: list(design.names(v)) for k, v in names.items()})

@@ -6,9 +6,9 @@ from . import budget
 from .study import Study
 
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
-_PRODUCT_SECONDS = {"pyfhel": 2e-4, "openfhe": 6e-4, "clear": 1e-5}
-_REFRESH_SECONDS = {"pyfhel": 0.016, "openfhe": 0.06, "clear": 5e-4}
-_BOOTSTRAP_SECONDS = 35.0
+_PRODUCT_SECONDS = {"pyfhel": 2e-4, "tenseal": 3e-4, "openfhe": 6e-4, "clear": 1e-5}
+_REFRESH_SECONDS = {"pyfhel": 0.016, "tenseal": 0.025, "openfhe": 0.06, "clear": 5e-4}
+_BOOTSTRAP_SECONDS = 17.0
 
 
 @dataclass(frozen=True)

@@ -61,18 +61,21 @@ def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
     return outcome
 
 
+def refuse_hopeless(study: Study) -> None:
+    study.features.require_some()
+    if study.can_separate:
+        refuse_separating_column(study.design, study.features.permitted)
+
+
 class _Audit:
     def __init__(self, study: Study, session: Session, rounds: list[dict[str, Any]]) -> None:
         self._study, self._design, self._session, self._rounds = study, study.design, session, rounds
-        self._separable = study.job.kind == "logistic" and not study.scenario.model.ridge
         self._receiver = receiver(session, study.design)
 
     def run(self) -> Model:
         """Algorithm 4: send the table once, then remove proxies until a round flags nothing."""
         features = self._study.features
-        features.require_some()
-        if self._separable:
-            refuse_separating_column(self._design, features.permitted)
+        refuse_hopeless(self._study)
         with self._session.timing("upload"):
             self._session.upload(self._design)
         while True:
@@ -80,7 +83,7 @@ class _Audit:
             record["actions"] = features.remove(flagged)
             self._rounds.append(record)
             self._session.progress.round_done(len(self._rounds), record)
-            if not flagged:
+            if all(map(features.justification, flagged)):
                 return model
             features.require_some()
 
@@ -112,7 +115,7 @@ class _Audit:
             with self._session.timing("training"):
                 estimate = self._receiver.fit(columns)
         except AuditError:
-            if self._separable:  # the likeliest cause, and one that the user can act on
+            if self._study.can_separate:  # the likeliest cause, and one that the user can act on
                 refuse_separation(self._design, columns)
             raise
         self._session.fit_seconds.append(round(time.perf_counter() - started, 2))

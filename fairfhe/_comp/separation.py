@@ -46,6 +46,6 @@ def refuse_separation(design: Design, columns: Sequence[int]) -> None:
 def _separated(cause: str) -> AuditError:
     return AuditError(
         f"Separation: {cause}, so the logistic fit has no optimum and there is no verdict. "
-        "Set model.ridge (1.0 is mild), or merge rare levels.",
+        "Set model.ridge (1.0 is mild), or join rare levels with data.merge.",
         "separation",
     )

@@ -24,6 +24,10 @@ class Study:
     reading_notes: list[str]
 
     @property
+    def can_separate(self) -> bool:
+        return self.job.kind == "logistic" and not self.scenario.model.ridge
+
+    @property
     def notes(self) -> list[str]:
         return [*self.reading_notes, *self.design.notes, *self.features.notes]
 

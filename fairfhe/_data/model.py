@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 from scipy.special import expit
 
 from .._types import Floats, Kind
 from ..wald import Fit
 from .sample import Sample
 from .scenario import Scenario
-from .table import Column, Levels
+from .table import Column, Levels, setting_for
 from .terms import Term, values_of
 
 
@@ -33,9 +33,18 @@ class Model(_Record):
     positive: str | None
     target_coding: Literal["0/1", "-1/+1"] | None  # None for a numeric target
     missing: list[str]
+    favourable: Literal["high", "low"] = "high"
+    merge: dict[str, dict[str, list[str]]] = {}
     columns: dict[str, tuple[str, ...] | None]  # every level seen in training; None for numbers
     terms: dict[str, ModelTerm]
     coef: dict[str, float]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Model":
+        read = {term.column for term in self.terms.values()} - {None}
+        if self.coef.keys() != self.terms.keys() or read != self.columns.keys() or not read:
+            raise ValueError("terms, coefficients and columns do not match")
+        return self
 
     @classmethod
     def of(cls, terms: Sequence[Term], fit: Fit, sample: Sample, scenario: Scenario) -> "Model":
@@ -49,6 +58,8 @@ class Model(_Record):
             positive=scenario.data.positive,
             target_coding=scenario.model.target_coding if binary else None,
             missing=scenario.data.missing,
+            favourable=scenario.parity.favourable,
+            merge={c.name: groups for c in used if (groups := setting_for(c.name, scenario.data.merge))},
             columns={column.name: column.levels if isinstance(column, Levels) else None for column in used},
             terms={term.name: ModelTerm(column=term.column, levels=term.levels, mean=means[term]) for term in terms},
             coef=dict(zip(fit.terms, fit.coef.tolist(), strict=True)),

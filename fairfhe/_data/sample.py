@@ -10,7 +10,8 @@ import pandas as pd
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats
 from .scenario import Scenario
-from .table import Column, Levels, Numbers, Table, as_series, match_key
+from .table import Column, Levels, Numbers, Table, as_series, match_key, setting_for
+from .terms import check_merge
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Sample:
     features: dict[str, Column]
     sensitive: dict[str, Column]
     outcome: Column  # the target as it was read
+    missing: dict[str, int]  # rows, by the column that they lack
     given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
 
     @property
@@ -32,7 +34,7 @@ class Sample:
 
 def training_sample(table: Table, scenario: Scenario) -> Sample:
     data = scenario.data
-    for name in (*data.categorical, *scenario.audit.recode):
+    for name in (*data.categorical, *data.baseline, *data.merge, *scenario.audit.recode):
         table.require(name)
     roles = set(map(match_key, [data.target, *data.sensitive]))
     features = data.features or [name for name in table.names if match_key(name) not in roles]
@@ -40,7 +42,9 @@ def training_sample(table: Table, scenario: Scenario) -> Sample:
     for key, count in Counter(map(match_key, names)).items():
         if count > 1:
             raise InputError(f"Column {key!r} is named twice among `target`, `sensitive` and `features`.")
-    declared = set(map(match_key, data.categorical))
+    declared = set(map(match_key, [*data.categorical, *data.baseline, *data.merge]))
+    for name, groups in data.merge.items():
+        table.notes += check_merge(table.column(name, data.missing, categorical=True), groups, f"data.merge.{name}")
     kinds = {name: True if match_key(name) in declared else None for name in names}
     kinds[data.target] = True if data.positive is not None else None
     sample = _sample(table, scenario, kinds)
@@ -85,6 +89,7 @@ def complete_rows(columns: Sequence[Column], origin: str) -> Bools:
 def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) -> Sample:
     data = scenario.data
     read = [table.column(name, data.missing, categorical=kind) for name, kind in kinds.items()]
+    read = [c.merged(setting_for(c.name, data.merge) or {}) if isinstance(c, Levels) else c for c in read]
     complete = complete_rows(read, table.origin)
     columns = {column.name: column.take(complete) for column in read}
     outcome = columns.pop(data.target)
@@ -94,8 +99,9 @@ def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) 
         name: as_series(table.column(name, data.missing, categorical=match_key(name) in declared or None))
         for name in scenario.parity.given
     }
+    missing = {column.name: int((~column.present).sum()) for column in read if not column.present.all()}
     context = pd.DataFrame(given, pd.RangeIndex(table.rows))[complete]
-    return Sample(table.rows, _coded_target(outcome, scenario), columns, sensitive, outcome, context)
+    return Sample(table.rows, _coded_target(outcome, scenario), columns, sensitive, outcome, missing, context)
 
 
 def _coded_target(outcome: Column, scenario: Scenario) -> Floats:

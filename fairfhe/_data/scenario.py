@@ -1,8 +1,9 @@
 """Scenario files and `--set` overrides."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,7 +20,7 @@ def _as_text(value: object) -> object:
 
 
 def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -48,6 +49,8 @@ class Data(_Table):
     features: Annotated[Texts, Field(min_length=1)] | None = None
     categorical: Texts = []
     missing: Texts = []
+    baseline: dict[str, Text] = {}
+    merge: dict[str, dict[str, Texts]] = {}
 
 
 class Model(_Table):
@@ -70,6 +73,7 @@ class Audit(_Table):
     correction: Correction = "none"
     on_flag: Literal["drop-term", "drop-column"] = "drop-term"
     recode: dict[str, dict[str, Texts]] = {}
+    keep: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}  # a term or column, and why
 
 
 class Crypto(_Table):
@@ -84,7 +88,7 @@ class Crypto(_Table):
             return given
         if given.get("refresh") == "bootstrap":
             return {"backend": "openfhe", "solve": "ml", **given}
-        return {"backend": "pyfhel", **given}
+        return {"backend": "pyfhel" if find_spec("Pyfhel") else "tenseal", **given}
 
 
 class Parity(_Table):

@@ -1,24 +1,31 @@
 """What cells mean: missing values, numbers and levels."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats, Ints
+from . import numerals
 
-_NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
+_WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
 _MOST_NUMERIC_LEVELS = 30
+
+T = TypeVar("T")
 
 
 def tidy(text: object) -> str:
     """A name or label without stray spaces, and with the code 5.0 written 5."""
-    spaced = " ".join(str(text).split())
+    spaced = " ".join(unicodedata.normalize("NFC", str(text)).replace("\u200b", "").replace("\ufeff", "").split())
+    if len(spaced) > 1 and spaced[0] == spaced[-1] == '"':  # a space before the quote hides it from a CSV reader
+        spaced = spaced[1:-1].strip()
     whole = _WHOLE_NUMBER.fullmatch(spaced)
     return whole[1] if whole else spaced
 
@@ -26,6 +33,10 @@ def tidy(text: object) -> str:
 def match_key(text: object) -> str:
     """Equal for two spellings of one name or label."""
     return tidy(text).casefold()
+
+
+def setting_for(name: str, by_name: Mapping[str, T]) -> T | None:
+    return next((value for key, value in by_name.items() if match_key(key) == match_key(name)), None)
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,14 @@ class Levels:
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Levels(self.name, codes, tuple(self.levels[code] for code in used))
 
+    def merged(self, groups: Mapping[str, Sequence[str]]) -> "Levels":
+        if not groups:
+            return self
+        new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
+        renamed = [new_name.get(match_key(level), level) for level in self.levels]
+        levels = sorted(set(renamed))
+        return Levels(self.name, np.array([*map(levels.index, renamed), -1])[self.codes], tuple(levels))
+
     def among(self, levels: Iterable[str]) -> Bools:
         keys = set(map(match_key, levels))
         chosen: Bools = np.array([*(match_key(level) in keys for level in self.levels), False])[self.codes]
@@ -74,11 +93,11 @@ def as_series(column: Column) -> "pd.Series[Any]":
 class Table:
     """Cells as they were saved. A column is interpreted when it is asked for."""
 
-    def __init__(self, cells: pd.DataFrame, origin: str, digest: str) -> None:
+    def __init__(self, cells: pd.DataFrame, origin: str, digest: str, delimiter: str = ",") -> None:
         self.origin, self.digest, self.rows = origin, digest, len(cells)
         self.names = [tidy(name) for name in cells.columns]
         self.notes: list[str] = []
-        self._cells = cells
+        self._cells, self._delimiter = cells, delimiter
         self._positions: dict[str, int] = {}
         for position, name in enumerate(self.names):
             if self._positions.setdefault(match_key(name), position) != position:
@@ -97,10 +116,13 @@ class Table:
             hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
             raise InputError(f"{self.origin} has no column {name!r}.{hint}")
 
+    def raw(self, name: str) -> "pd.Series[Any]":
+        self.require(name)
+        return self._cells.iloc[:, self._positions[match_key(name)]]
+
     def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
         """Numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
-        self.require(name)
-        codes, distinct = pd.factorize(self._cells.iloc[:, self._positions[match_key(name)]], use_na_sentinel=True)
+        codes, distinct = pd.factorize(self.raw(name))
         absent = {"", *map(match_key, missing)}
         texts = [tidy(value) for value in distinct.tolist()] + [""]  # code −1, an empty cell, picks the last
         texts = ["" if text.casefold() in absent else text for text in texts]
@@ -112,9 +134,9 @@ class Table:
         return self._levels(name, texts, counts, codes)
 
     def _numbers(self, name: str, texts: list[str], counts: Ints, *, required: bool) -> Floats | None:
-        values: Floats = pd.to_numeric(pd.Series(texts), errors="coerce").to_numpy(dtype=float)
+        values = self._values(name, texts)
         parsed = ~np.isnan(values)
-        words = [i for i in np.flatnonzero(~parsed) if texts[i] and texts[i].casefold() not in _NOT_A_NUMBER]
+        words = [i for i in np.flatnonzero(~parsed) if texts[i] and texts[i].casefold() not in NOT_A_NUMBER]
         if not words:
             if np.isinf(values).any():
                 raise InputError(
@@ -128,6 +150,27 @@ class Table:
                 f"in {counts[words].sum():,} rows. List such cells in `missing`, or the column in `categorical`."
             )
         return None
+
+    def _values(self, name: str, texts: list[str]) -> Floats:
+        values = numerals.plain(texts)
+        unread = [text for text, value in zip(texts, values, strict=True) if text and np.isnan(value)]
+        if self._delimiter == "," and not any(character.isdigit() for text in unread for character in text):
+            return values
+        marks = numerals.decimal_marks(texts)
+        doubtful = next((text for text in texts if numerals.AMBIGUOUS.fullmatch(numerals.bare(text))), None)
+        if doubtful and not marks and len(marks := self._decimal_marks) != 1:
+            raise InputError(
+                f"{self.origin}: {doubtful!r} in column {name!r} could be thousands or a decimal fraction. "
+                "Save the file as xlsx, or as comma-separated text with decimal points and no thousands separators."
+            )
+        styled = numerals.styled(texts, max(marks, default="."))
+        percent = {"%" in text for text, value in zip(texts, styled, strict=True) if not np.isnan(value)}
+        return styled if len(percent) < 2 else values  # a bare 12 among percentages could be 12 % or 1,200 %
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """What the other columns show of the file's convention."""
+        return numerals.decimal_marks(map(str, pd.unique(self._cells.head(2000).to_numpy().ravel())))
 
     def _levels(self, name: str, texts: list[str], counts: Ints, codes: Ints) -> Levels:
         spelling: dict[str, str] = {}

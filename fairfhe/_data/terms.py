@@ -21,20 +21,24 @@ class Term:
 INTERCEPT = Term("intercept", None)
 
 
-def terms_of(column: Column, merged: Mapping[str, Sequence[str]] | None = None) -> list[Term]:
-    """A number's one term, or an indicator for every level but the first. `merged` names groups of levels."""
+def terms_of(column: Column, baseline: str | None, merged: Mapping[str, Sequence[str]] | None = None) -> list[Term]:
+    """A number's one term, or an indicator for every level but the baseline. `merged` names groups of levels."""
     if isinstance(column, Numbers):
         return [Term(column.name, column.name)]
     new_name = {match_key(level): name for name, levels in (merged or {}).items() for level in levels}
     groups: dict[str, list[str]] = {}
     for level in column.levels:
         groups.setdefault(new_name.get(match_key(level), level), []).append(level)
-    return [Term(f"{column.name}={name}", column.name, tuple(groups[name])) for name in sorted(groups)[1:]]
+    holding = [name for name in groups if baseline is None or match_key(baseline) in map(match_key, groups[name])]
+    if not holding:
+        raise InputError(
+            f"data.baseline: {column.name!r} has no level {baseline!r}.{suggestion(str(baseline), groups)}"
+        )
+    return [Term(f"{column.name}={n}", column.name, tuple(groups[n])) for n in sorted(groups) if n != min(holding)]
 
 
-def check_recode(column: Column, merged: Mapping[str, Sequence[str]]) -> list[str]:
-    """Refuses a recode that cannot be meant; returns a note for each level that the rows lack."""
-    where = f"audit.recode.{column.name}"
+def check_merge(column: Column, merged: Mapping[str, Sequence[str]], where: str) -> list[str]:
+    """Refuses a grouping of levels that cannot be meant; returns a note for each level that the rows lack."""
     if isinstance(column, Numbers):
         raise InputError(f"{where}: the column holds numbers. List it in `categorical` to recode it.")
     listed = [level for levels in merged.values() for level in levels]

@@ -9,6 +9,9 @@ from typing import Any
 
 from .._comp.party import Outcome
 from .._comp.study import Study
+from .._data.model import Model
+from .folder import as_json
+from .page import render
 
 FORMAT = 1
 _LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
@@ -41,6 +44,12 @@ def build_report(study: Study, outcome: Outcome, seconds: float) -> dict[str, An
         "seeds": {"parity": study.scenario.parity.seed},
         "versions": _versions(job.backend),
     }
+
+
+def result_files(report: dict[str, Any], model: Model | None) -> dict[str, str]:
+    """report.json comes last: a folder that has it is complete."""
+    files = {"model.json": as_json(model.model_dump())} if model else {}
+    return files | {"report.html": render(report), "report.json": as_json(report)}
 
 
 def _versions(backend: str) -> dict[str, str]:

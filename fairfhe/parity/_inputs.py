@@ -50,7 +50,7 @@ def labels(data: Data, name: str, most: float = MOST_GROUPS) -> tuple[Ints, list
         raise InputError(f"{name} has {groups.ngroups:,} distinct values, and the limit is {most}. Cut it into groups.")
     keys = groups.size().index.to_frame().itertuples(index=False)
     names = [" & ".join(str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in key) for key in keys]
-    return groups.ngroup().to_numpy(np.int64), names
+    return np.asarray(groups.ngroup(), dtype=np.int64), names
 
 
 def is_discrete(data: Data) -> bool:

@@ -1,0 +1,92 @@
+"""Audits from Python."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from fairfhe import InputError
+from fairfhe._comp.party import conduct
+from fairfhe._comp.progress import Progress
+from fairfhe._comp.study import prepare
+from fairfhe._data.files import from_frame
+from fairfhe._data.scenario import validate
+from fairfhe._protocol.link import Link
+from fairfhe._report.folder import check_folder, write_files
+from fairfhe._report.record import build_report, result_files
+from fairfhe.model import Model
+
+from ._launcher import local_ml
+from ._workers import all_cores
+
+
+class AuditResult:
+    """`report` is report.json's content. `model` is None unless `status` is "accepted"."""
+
+    def __init__(self, report: dict[str, Any], model: Model | None) -> None:
+        self.report, self.model = report, model
+        self.status: str = report["status"]
+
+    @property
+    def rounds(self) -> pd.DataFrame:
+        rows = [
+            {"round": number, "terms": len(record["model"]["coef"]), "flagged": record["flagged"]}
+            | {key: record["evaluation"][key] for key in ("accuracy", "auc", "rmse") if key in record["evaluation"]}
+            for number, record in enumerate(self.report["rounds"], 1)
+        ]
+        return pd.DataFrame(rows)
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """A row for each round, sensitive feature and term."""
+        rows = [
+            {"round": number, "sensitive": name, "term": term}
+            | {key: record["model"][key][term] for key in ("coef", "se")}
+            | {f"{key}_with": test[key][term] for key in ("coef", "se")}
+            | {key: test[key][term] for key in ("wald", "p", "p_adjusted")}
+            | {"flagged": term in test["flagged"]}
+            for number, record in enumerate(self.report["rounds"], 1)
+            for name, test in record["tests"].items()
+            for term in test["wald"]
+        ]
+        return pd.DataFrame(rows)
+
+    def save(self, folder: str | Path) -> None:
+        """Writes report.json, report.html and model.json, as `fairfhe run` does."""
+        check_folder(Path(folder))
+        write_files(Path(folder), result_files(self.report, self.model._record if self.model else None))
+
+    def __repr__(self) -> str:
+        return f"<AuditResult: {self.report['reason'] or self.status}; {len(self.report['rounds'])} rounds>"
+
+
+def audit(
+    data: pd.DataFrame,
+    *,
+    target: str,
+    sensitive: str | Sequence[str],
+    positive: str | float | bool | None = None,
+    features: Sequence[str] | None = None,
+    kind: Literal["linear", "logistic"] = "linear",
+    test_data: pd.DataFrame | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    workers: int | None = None,
+) -> AuditResult:
+    """Runs an encrypted audit, with this process as Comp and a new one as ML.
+
+    `settings` takes a scenario's other tables, such as {"model": {"ridge": 1.0}}. Raises InputError for bad
+    input and PeerError if ML fails. An audit that accepts no model is returned, with its reason.
+    """
+    started, tables = time.perf_counter(), dict(settings or {})
+    if workers is not None and workers < 1:
+        raise InputError("`workers` must be at least 1.")
+    roles = {"path": "DataFrame", "target": target, "sensitive": sensitive, "positive": positive, "features": features}
+    tables |= {"data": {**roles, **tables.get("data", {})}, "model": {"kind": kind, **tables.get("model", {})}}
+    test_table = None if test_data is None else from_frame(test_data, "test_data")
+    study = prepare(validate(tables, "audit"), from_frame(data), test_table)
+    with local_ml(workers or all_cores()) as wire:
+        outcome = conduct(study, Link(wire), Progress())
+    report = build_report(study, outcome, time.perf_counter() - started)
+    return AuditResult(report, Model(outcome.model) if outcome.model else None)

@@ -1,0 +1,38 @@
+"""`fairfhe init` and `fairfhe score`."""
+
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from fairfhe._data.draft import draft
+from fairfhe._data.files import read_table
+from fairfhe._report.folder import as_csv, write_files
+from fairfhe.model import Model
+
+from ._console import harmless, say
+
+
+def _deliver(text: str, out: Path | None) -> None:
+    if out is None:
+        sys.stdout.write(harmless(text) if sys.stdout.isatty() else text)
+    else:
+        write_files(out.parent, {out.name: text})
+        say(f"Written to {out}", error=True)
+
+
+def init(data: Path, out: Path | None, target: str | None, sensitive: list[str]) -> None:
+    path = os.path.relpath(data.resolve(), out.resolve().parent) if out else str(data.absolute())
+    _deliver(draft(read_table(data), path, target, sensitive), out)
+
+
+def score(model: Path, data: Path, out: Path | None, key: str | None, reasons: int) -> None:
+    loaded, table = Model.load(model), read_table(data)
+    rows = pd.DataFrame({"row": range(1, table.rows + 1)})
+    if key:
+        rows["id"] = table.raw(key).to_numpy()
+    scores = loaded._score(table, reasons)
+    _deliver(as_csv(rows.join(scores)), out)
+    if unscored := scores["score"].isna().sum():
+        say(f"{unscored:,} of {table.rows:,} rows lack a value and have no score.", error=True)

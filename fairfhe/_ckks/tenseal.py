@@ -1,0 +1,97 @@
+"""The TenSEAL back end: SEAL's own API, from a wheel that needs no compiler."""
+
+import struct
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import zstandard
+from numpy.typing import NDArray
+from tenseal import sealapi
+
+from .backend import Plain, Raw
+from .parameters import Parameters
+from .seal import Seal
+
+
+class Library(Seal):
+    def __init__(self, parameters: Parameters) -> None:
+        settings = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.CKKS)
+        settings.set_poly_modulus_degree(parameters.ring)
+        settings.set_coeff_modulus(sealapi.CoeffModulus.Create(parameters.ring, list(parameters.prime_bits)))
+        self.context = sealapi.SEALContext(settings, True, sealapi.SEC_LEVEL_TYPE.TC128)
+        if not self.context.parameters_set():
+            raise ValueError(f"SEAL refused the parameters: {self.context.parameters_error_message()}")
+        super().__init__(parameters, [prime.value() for prime in settings.coeff_modulus()])
+        self.encoder, self._evaluator = sealapi.CKKSEncoder(self.context), sealapi.Evaluator(self.context)
+        self._relinearisation, self._rotation = sealapi.RelinKeys(), sealapi.GaloisKeys()
+        self._level_ids: list[Any] = []
+        level = self.context.first_context_data()
+        while level is not None:
+            self._level_ids.insert(0, level.parms_id())
+            level = level.next_context_data()
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # TenSEAL saves only to paths
+        self._file = Path(self._folder.name, "object")
+
+    def encode(self, values: NDArray[Any], level: int, scale: float) -> Any:
+        encoded = sealapi.Plaintext()
+        self.encoder.encode(values.tolist(), self._level_ids[level], scale, encoded)
+        return encoded
+
+    def _read(self, empty: Any, data: bytes) -> Any:
+        self._file.write_bytes(data)
+        empty.load(self.context, str(self._file))
+        self._file.unlink()  # overwriting a file makes ext4 flush it to the disk
+        return empty
+
+    def _parse(self, data: bytes) -> Raw:
+        return self._read(sealapi.Ciphertext(), data)
+
+    def _parse_key(self, name: str, data: bytes) -> None:
+        self._read(self._rotation if name == "rotation" else self._relinearisation, data)
+
+    def dump(self, a: Raw) -> bytes:
+        """Uncompressed, so that the receiver can check every size before SEAL reads it."""
+        a.save(str(self._file))
+        saved = self._file.read_bytes()
+        self._file.unlink()
+        body = zstandard.ZstdDecompressor().decompressobj().decompress(saved[16:])
+        return saved[:5] + struct.pack("<3xQ", 16 + len(body)) + body
+
+    def _new(self, operation: str, *operands: Any) -> Raw:
+        result = sealapi.Ciphertext()
+        getattr(self._evaluator, operation)(*operands, result)
+        return result
+
+    def add(self, a: Raw, b: Raw) -> Raw:
+        return self._new("add", a, b)
+
+    def negate(self, a: Raw) -> Raw:
+        return self._new("negate", a)
+
+    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
+        return self._new("add_plain", a, self.plaintext(plain, level))
+
+    def multiply(self, a: Raw, b: Raw) -> Raw:
+        return self._new("multiply", a, b)
+
+    def _times(self, a: Raw, encoded: Any) -> Raw:
+        return self._new("multiply_plain", a, encoded)
+
+    def accumulate(self, total: Raw, product: Raw) -> Raw:
+        self._evaluator.add_inplace(total, product)
+        return total
+
+    def finish(self, product: Raw) -> Raw:
+        if product.size() > 2:
+            self._require_key("relinearisation")
+            self._evaluator.relinearize_inplace(product, self._relinearisation)
+        self._evaluator.rescale_to_next_inplace(product)
+        return product
+
+    def _drop_prime(self, a: Raw) -> Raw:
+        return self._new("mod_switch_to_next", a)
+
+    def rotate(self, a: Raw, step: int) -> Raw:
+        self._require_key("rotation")
+        return self._new("rotate_vector", a, step, self._rotation)

@@ -1,0 +1,153 @@
+"""An analyst's path: init, a dry run, settings, the Python API and scoring."""
+
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli
+from helpers import (
+    APPROVED,
+    BACKENDS,
+    FEATURES,
+    SHARED,
+    assert_equals_statsmodels,
+    audit,
+    design,
+    fairfhe,
+    join,
+    loans,
+    needs_shared_data,
+    run_audit,
+    sets,
+    write_scenario,
+)
+from scipy.special import expit
+
+from fairfhe import InputError, actors
+from fairfhe._comp.study import read_study
+from fairfhe._data.scenario import load
+from fairfhe.model import Model
+
+LOANS = loans(500, proxy=2)
+
+
+def test_init_drafts_a_scenario_that_runs(tmp_path):
+    frame = LOANS.drop(columns="y").assign(
+        loan_id=range(7000, 7500), zip=["06520", "10001"] * 250, MaritalStatus=["m", "s", "s", "m"] * 125
+    )
+    frame["income"] = ["Exempt", *frame.income[1:]]
+    frame.to_csv(tmp_path / "loans.csv", index=False)
+    assert fairfhe("init", "loans.csv", "--sensitive", "age", "--out", "sub/s.toml", cwd=tmp_path).returncode == 0
+    text = (tmp_path / "sub/s.toml").read_text()
+    assert tomli.loads(text)["data"] == {
+        "path": "../loans.csv",
+        "target": "approved",
+        "positive": "yes",
+        "sensitive": ["age"],
+        "features": ["income", "year", "job", "tenure", "zip"],
+        "categorical": ["zip"],
+        "missing": ["Exempt"],
+    }
+    assert "left out: marital status is protected" in text and "left out: it looks like an id" in text
+    dry = fairfhe("run", "sub/s.toml", "--dry-run", cwd=tmp_path).stdout
+    assert all(fact in dry for fact in ("499 used, 1 dropped", "income is missing in 1", "zip=10001", "GB of traffic"))
+    assert not (tmp_path / "audits").exists()
+
+
+@needs_shared_data
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+@pytest.mark.parametrize(
+    ("name", "edits"),
+    [
+        ("boston_hmda.csv", []),
+        (
+            "bank-additional.csv",
+            ["data.missing=illiterate", "data.features=job,housing,loan,duration,pdays,cons.price.idx,nr.employed"],
+        ),
+        (
+            "hmda_sample.csv.gz",
+            ["data.sensitive=applicant_age", "data.features=income,loan_to_value_ratio,property_value,occupancy_type"],
+        ),
+    ],
+)
+def test_real_tables_from_init_onwards(tmp_path, name, edits, kind):
+    fairfhe("init", SHARED / name, "--out", tmp_path / "s.toml")
+    scenario = load(tmp_path / "s.toml", [*edits, f"model.kind={kind}", "crypto.backend=clear"])
+    data = scenario.data
+    frame = pd.read_csv(SHARED / name, sep=";" if "bank" in name else ",", na_values=data.missing)
+    frame = frame.dropna(subset=[data.target, *data.sensitive, *data.features])
+    assert_equals_statsmodels(
+        join(read_study(scenario, tmp_path)), frame, frame[data.target].astype(str) == data.positive, kind
+    )
+
+
+@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
+@pytest.mark.parametrize(("kind", "solve"), [("linear", "ml"), ("logistic", "comp")])
+def test_every_back_end_through_both_processes(tmp_path, backend, kind, solve):
+    options = sets(f"crypto.backend={backend}", f"crypto.solve={solve}", f"model.kind={kind}")
+    report = run_audit(
+        write_scenario(tmp_path, LOANS), tmp_path / "out", *options, *sets("data.target=approved", "data.positive=yes")
+    )
+    assert report["crypto"]["backend"] == backend
+    assert_equals_statsmodels(report, LOANS, LOANS.approved == "yes", kind)
+
+
+def test_a_kept_term_stays_with_its_justification():
+    report = audit(LOANS, data={"features": FEATURES}, audit={"keep": {"Tenure": "Required by policy 7."}})
+    (record,) = report["rounds"]
+    assert record["flagged"] == ["tenure"] and "tenure" in report["accepted"].coef
+    assert (record["actions"][0]["action"], record["actions"][0]["justification"]) == ("keep", "Required by policy 7.")
+    for keep, message in (({"tenur": "why"}, "Did you mean 'tenure'"), ({"tenure": " "}, "audit.keep.tenure")):
+        with pytest.raises(InputError, match=message):
+            audit(LOANS, data={"features": FEATURES}, audit={"keep": keep})
+
+
+def test_a_chosen_baseline_and_merged_levels():
+    data = {"features": FEATURES, "baseline": {"job": "Nurse"}, "merge": {"job": {"trade": ["driver", "smith"]}}}
+    report = audit(LOANS, data=data)
+    assert [term for term in report["accepted"].coef if "=" in term] == ["job=clerk", "job=trade"]
+    merged = LOANS.assign(job=LOANS.job.replace(["driver", "smith"], "trade"))
+    assert_equals_statsmodels(report, merged, LOANS.y)
+    coef = pd.Series(report["accepted"].coef)
+    assert Model(report["accepted"]).predict(LOANS) == pytest.approx(design(merged, coef.index) @ coef)
+
+
+def test_the_api_and_the_score_command(tmp_path):
+    result = actors.audit(
+        LOANS, sensitive="age", features=FEATURES, kind="logistic", settings={"audit": {"alpha": 0.01}}, **APPROVED
+    )
+    assert result.rounds.flagged.tolist() == [["tenure"], []]
+    assert result.tests.query("flagged").term.tolist() == ["tenure"]
+    new = LOANS[["income", "year", "job"]].head(50).set_axis(range(100, 150))
+    chances = expit(design(new, result.model.coef.index) @ result.model.coef)
+    assert result.model.predict_proba(new)[:, 1] == pytest.approx(chances)
+    assert result.model.predict(new).tolist() == (chances >= 0.5).tolist()
+    result.save(tmp_path)
+    people = pd.DataFrame(
+        {"who": ["=1+1", "b", "c"], "income": [1, 9e5, None], "year": 2021, "job": ["NURSE", "clerk", "clerk"]}
+    )
+    people.to_csv(tmp_path / "new.csv", index=False)
+    scored = pd.read_csv(io.StringIO(fairfhe("score", "model.json", "new.csv", "--id", "who", cwd=tmp_path).stdout))
+    assert scored.id[0] == "'=1+1" and scored.reason_1[:2].tolist() == ["income", "job"]
+    assert np.isnan(scored.score[2]) and scored.missing[2] == "income"
+    with pytest.raises(InputError, match="column 'job' holds 'pilot'"):
+        Model.load(tmp_path / "model.json").predict(new.assign(job="pilot"))
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    LOANS.to_csv(tmp_path / "loans.csv", index=False)
+    (tmp_path / "script.py").write_text(
+        "import pandas\nfrom fairfhe.actors import audit\n"
+        "print(audit(pandas.read_csv('loans.csv'), target='y', sensitive='age', features=['income']).status)\n"
+    )
+    assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True) == "accepted\n"
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, fairfhe.actors._cli; print(*sys.modules)"
+    assert not {"numpy", "pandas", "zmq", "pydantic"} & set(
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    )
