@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when called, so that --help is quick."""
 
+import io
 import os
 import signal
 import sys
@@ -176,6 +177,8 @@ def repair_apply(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ML needs
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="fairfhe")

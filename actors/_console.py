@@ -111,8 +111,12 @@ def _flags(record: dict[str, Any]) -> list[str]:
 def _parity(figures: dict[str, Any]) -> Iterator[str]:
     for name, found in figures["sensitive"].items():
         p, given = found["parity_test"]["p_value"], ", ".join(figures["given"]) or "nothing"
-        yield f"parity of the score in {name}, given {given}: " + ("undefined" if p is None else f"p = {p:.2g}")
+        yield f"parity of the score in {name}, given {given}: " + ("undefined" if p is None else p_text(p))
         yield from (f"  {line}" for line in describe_groups(found["groups"]))
+
+
+def p_text(p: float) -> str:
+    return f"p = {p:.2g}" if p >= 1e-15 else "p < 1e-15"
 
 
 def describe_groups(groups: list[dict[str, Any]]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from fairfhe._report.folder import as_csv, write_files
 from fairfhe.parity._groups import as_records
 from fairfhe.parity._repairs import AnyRepair
 
-from ._console import describe_groups, say
+from ._console import describe_groups, p_text, say
 
 _KCI_BY_DEFAULT = 3000  # rows
 
@@ -97,7 +97,7 @@ def test_parity(
             f"{sensitive[0]} is cut: "
             + ", ".join(f"{k} ({n:,} rows)" for k, n in a[sensitive[0]].value_counts().items())
         )
-    say(f"statistic = {found.statistic:.6g}, p = {found.p_value:.3g}")
+    say(f"statistic = {found.statistic:.6g}, {p_text(found.p_value)}")
     for line in (*(f"Warning: {text}" for text in found.warnings), *describe_groups(result.get("groups", []))):
         say(line)
     for row in result.get("sweep", []):

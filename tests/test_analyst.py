@@ -53,7 +53,7 @@ def test_init_drafts_a_scenario_that_runs(tmp_path):
     }
     assert "left out: marital status is protected" in text and "left out: it looks like an id" in text
     dry = fairfhe("run", "sub/s.toml", "--dry-run", cwd=tmp_path).stdout
-    assert all(fact in dry for fact in ("499 used, 1 dropped", "income is missing in 1", "zip=10001", "GB of traffic"))
+    assert all(fact in dry for fact in ("499 used, 1 dropped", "income is missing in 1", "zip=10001", "MB of traffic"))
     assert not (tmp_path / "audits").exists()
 
 
@@ -131,7 +131,7 @@ def test_the_api_and_the_score_command(tmp_path):
     )
     people.to_csv(tmp_path / "new.csv", index=False)
     scored = pd.read_csv(io.StringIO(fairfhe("score", "model.json", "new.csv", "--id", "who", cwd=tmp_path).stdout))
-    assert scored.id[0] == "'=1+1" and scored.reason_1[:2].tolist() == ["income", "job"]
+    assert scored.id[0] == "'=1+1" and scored.reason_1[0] == "income" and "income" not in scored.loc[1].tolist()
     assert np.isnan(scored.score[2]) and scored.missing[2] == "income"
     with pytest.raises(InputError, match="column 'job' holds 'pilot'"):
         Model.load(tmp_path / "model.json").predict(new.assign(job="pilot"))

@@ -72,6 +72,7 @@ def test_other_containers(tmp_path):
         ("t.csv", b"a,b\n1,2\n4,5,6\n7,8\n", "row 3 has 3 cells"),
         ("t.csv", b"a,b,a\n1,2,3\n", "'a' twice"),
         ("t.csv", b"a;b\n1.234;x\n2.500;y\n", "'1.234'.*could be thousands"),
+        ("t.csv", b"a;b\n730.000;x\n12;y\n", "'730.000'.*could be thousands"),
         ("t.csv", b'a,b\n"1,234",x\n12,y\n', "'1,234'.*could be thousands"),
         ("t.csv", b"a,b\n12%,x\n3,y\n4,y\n", "'12%'"),
         ("t.csv", bytes(range(256)), "not text"),

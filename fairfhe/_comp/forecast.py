@@ -43,5 +43,5 @@ def forecast(study: Study) -> str:
     return (
         f"Auditing {job.rows:,} rows and {len(study.features.permitted)} terms {how}. For two rounds, expect roughly "
         f"{cost.seconds / size:.0f} {unit}, {cost.memory_bytes / 1e9:.1f} GB of memory and "
-        f"{cost.traffic_bytes / 1e9:.2f} GB of traffic."
+        f"{cost.traffic_bytes / 1e6:,.0f} MB of traffic."
     )

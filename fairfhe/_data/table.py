@@ -27,7 +27,7 @@ def tidy(text: object) -> str:
     if len(spaced) > 1 and spaced[0] == spaced[-1] == '"':  # a space before the quote hides it from a CSV reader
         spaced = spaced[1:-1].strip()
     whole = _WHOLE_NUMBER.fullmatch(spaced)
-    return whole[1] if whole else spaced
+    return whole[1] if whole and not numerals.AMBIGUOUS.fullmatch(spaced) else spaced  # 5.000 may be thousands
 
 
 def match_key(text: object) -> str:

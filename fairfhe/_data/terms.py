@@ -49,7 +49,8 @@ def check_merge(column: Column, merged: Mapping[str, Sequence[str]], where: str)
         if keys.count(key) > 1:
             raise InputError(f"{where}: level {level!r} is listed twice.")
         if key not in map(match_key, column.levels):
-            if (hint := suggestion(level, unlisted)) or len(unlisted) == len(column.levels):
+            hint = "" if level.isdigit() else suggestion(level, unlisted)  # similar codes are no sign of a typo
+            if hint or len(unlisted) == len(column.levels):
                 raise InputError(f"{where}: the column has no level {level!r}.{hint}")
             notes.append(f"{where} lists {level!r}, which no complete row has.")
     return notes
