@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from fairfhe._errors import FairfheError
+from fairfhe._errors import FairfheError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -25,6 +25,10 @@ Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker p
 LearnerName = Annotated[
     str | None, typer.Option(metavar="FILE.py:CLASS", help="ML's own subclass of fairfhe.learn.Learner.")
 ]
+Memory = Annotated[float, typer.Option(min=0, metavar="GB", help="Rows that ML keeps in memory; the rest go to disk.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round.")]
+OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
+_LOOPBACK = "tcp://127.0.0.1:5720"
 
 
 @app.callback()
@@ -38,17 +42,80 @@ def run(
     out: Out = None,
     overrides: Overrides = None,
     workers: Workers = None,
+    memory: Memory = 4.0,
     learner: LearnerName = None,
+    resume: Resume = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")] = False,
 ) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
     from . import _run
+    from ._launcher import local_ml
     from ._workers import all_cores
 
     if dry_run:
         _run.dry_run(scenario, overrides or [])
     else:
-        _run.run(scenario, out, overrides or [], workers or all_cores(), learner)
+        _run.run(
+            scenario, out, overrides or [], resume, lambda: local_ml(workers or all_cores(), learner, int(memory * 1e9))
+        )
+
+
+@app.command()
+def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")]) -> None:
+    """Make a key pair for the link between two hosts."""
+    from ._console import say
+    from ._keys import create
+
+    public, secret = create(name)
+    say(f"Give {public} to the other team. Keep {secret} to yourself.")
+
+
+@app.command()
+def ml(
+    listen: Annotated[str, typer.Option(metavar="ENDPOINT")] = _LOOPBACK,
+    key: OwnKey = None,
+    allow: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A client's .key file, or a folder of them. Repeatable.")
+    ] = None,
+    workers: Workers = None,
+    memory: Memory = 4.0,
+    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
+    learner: LearnerName = None,
+    backend: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A back end to serve. Default: all but openfhe.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds that a client may keep silent.")] = 600,
+) -> None:
+    """Be the modelling team: serve one audit after another."""
+    from fairfhe._ml.party import Policy
+
+    from . import _keys, _server
+    from ._learner import learner_from
+
+    policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"])
+    hire = _server.hiring(workers, dask, int(memory * 1e9))
+    _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, policy)
+
+
+@app.command()
+def comp(
+    scenario: ScenarioName,
+    connect: Annotated[str, typer.Option(metavar="ENDPOINT")] = _LOOPBACK,
+    key: OwnKey = None,
+    server_key: Annotated[Path | None, typer.Option(metavar="FILE", help="ML's .key file.")] = None,
+    out: Out = None,
+    overrides: Overrides = None,
+    resume: Resume = False,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds that ML may compute without a word.")] = 21_600,
+) -> None:
+    """Be the compliance team: run an audit against a listening ML."""
+    from . import _keys, _run
+    from ._wire import CompWire
+
+    own, pinned = _keys.own_pair(key), next(iter(_keys.public_keys([server_key] if server_key else [])), None)
+    _run.run(
+        scenario, out, overrides or [], resume, lambda: CompWire(connect, keys=own, server_key=pinned, patience=timeout)
+    )
 
 
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, compressed CSV, Parquet or xlsx.")]
@@ -187,3 +254,6 @@ def main() -> None:
 
         say(f"Error: {error}", error=True)
         sys.exit(error.exit_code)
+    except OSError as error:  # such as a full temporary folder
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(InputError.exit_code)

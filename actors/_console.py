@@ -1,7 +1,6 @@
 """What the user reads in the terminal."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from fairfhe._comp.progress import Progress
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def harmless(text: str) -> str:
-    """Users' text with the characters that steer a terminal spelled out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+from fairfhe._errors import harmless
 
 
 def say(text: str = "", *, error: bool = False) -> None:
@@ -24,7 +17,8 @@ def say(text: str = "", *, error: bool = False) -> None:
 
 
 class Display(Progress):
-    def __init__(self) -> None:
+    def __init__(self, save: Callable[[list[dict[str, Any]]], None]) -> None:
+        self._save = save
         console = Console(stderr=True)
         self._bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -54,6 +48,9 @@ class Display(Progress):
 
     def advance(self) -> None:
         self._bars.advance(self._task)
+
+    def round_done(self, rounds: list[dict[str, Any]]) -> None:
+        self._save(rounds)
 
     def note(self, text: str) -> None:
         say(text, error=True)

@@ -1,5 +1,6 @@
 """Starts ML as a separate process on this machine, and links the calling process to it as Comp."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,20 +11,22 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from fairfhe._errors import PeerError
+from fairfhe._ml.crew import DEFAULT_MEMORY
 
 from ._learner import located
 from ._wire import CompWire
+from ._workers import TUNING
 
 
 @contextmanager
-def local_ml(workers: int, learner: str | None = None) -> Iterator[CompWire]:
-    options = [str(workers), *([located(learner)] if learner else [])]
+def local_ml(workers: int, learner: str | None = None, memory: int = DEFAULT_MEMORY) -> Iterator[CompWire]:
+    options = json.dumps({"workers": workers, "memory": memory, "learner": learner and located(learner)})
     # The folder's mode is 0700, which closes the socket to other users. A socket's path must be short.
     with tempfile.TemporaryDirectory(
         prefix="fairfhe-", dir=None if len(tempfile.gettempdir()) < 60 else "/tmp"
     ) as folder:
         process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, *options],
+            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, options],
             stdin=subprocess.PIPE,
             cwd=folder,
             env=_environment() | {"TMPDIR": folder},  # whatever ML leaves behind goes with the folder
@@ -35,7 +38,7 @@ def local_ml(workers: int, learner: str | None = None) -> Iterator[CompWire]:
                 raise PeerError(f"The ML process ended unexpectedly (status {process.returncode}).")
 
         try:
-            with CompWire(f"ipc://{folder}/ml", check_alive) as wire:
+            with CompWire(f"ipc://{folder}/ml", check_process=check_alive) as wire:
                 yield wire
         finally:
             _stop(process)
@@ -43,9 +46,7 @@ def local_ml(workers: int, learner: str | None = None) -> Iterator[CompWire]:
 
 def _environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")}
-    # glibc would hand each ciphertext's memory back to the kernel, and fault it in again for the next.
-    reuse_memory = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
-    return kept | reuse_memory | {"OPENBLAS_NUM_THREADS": "1"}
+    return kept | TUNING
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

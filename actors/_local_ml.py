@@ -1,5 +1,6 @@
 """The ML process of `fairfhe run`. It is told a socket, its workers and its learner, and nothing of the data."""
 
+import json
 import os
 import shutil
 import sys
@@ -7,10 +8,10 @@ import threading
 from contextlib import closing
 
 from fairfhe._errors import FairfheError, PeerError
-from fairfhe._ml.party import serve
-from fairfhe._protocol.link import Link
+from fairfhe._ml.party import Policy
 
 from ._learner import learner_from
+from ._server import serve_one
 from ._wire import MlWire
 from ._workers import ProcessCrew
 
@@ -21,15 +22,15 @@ def _die_with_launcher(folder: str) -> None:
     os._exit(PeerError.exit_code)
 
 
-def main(folder: str, workers: str, learner: str | None = None) -> int:
+def main(folder: str, workers: int, memory: int, learner: str | None) -> int:
     threading.Thread(target=_die_with_launcher, args=(folder,), daemon=True).start()
-    with closing(ProcessCrew(int(workers))) as crew, MlWire(f"ipc://{folder}/ml") as wire:
+    with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         try:
-            serve(Link(wire), crew, learner_from(learner))
+            serve_one(wire, crew, Policy(learner_from(learner)))
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(sys.argv[1], **json.loads(sys.argv[2])))

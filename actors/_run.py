@@ -1,37 +1,58 @@
-"""`fairfhe run`: one audit from a scenario file to an output folder."""
+"""`fairfhe run` and `fairfhe comp`: one audit, from a scenario file to an output folder."""
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fairfhe._data import scenario as scenarios
-from fairfhe._protocol.link import Link
-from fairfhe._report.folder import check_folder, write_files
+from fairfhe._protocol.link import Link, Wire
+from fairfhe._report.folder import CHECKPOINT, check_folder, write_files
 
 from ._console import Display, describe_rows, say, summarise
-from ._launcher import local_ml
 
 
-def run(name: str, out: Path | None, overrides: Sequence[str], workers: int, learner: str | None) -> None:
+def run(
+    name: str,
+    out: Path | None,
+    overrides: Sequence[str],
+    resume: bool,
+    reach_ml: Callable[[], AbstractContextManager[Wire]],
+) -> None:
     started = time.perf_counter()
     path = scenarios.locate(name)
     scenario = scenarios.load(path, overrides)
-    folder = out or next(f for n in itertools.count(1) if not (f := Path("audits", f"{path.stem}-{n}")).exists())
-    check_folder(folder)
-    with local_ml(workers, learner) as wire, Display() as display:
+    folder = out or _default_folder(path.stem, resume)
+    check_folder(folder, resume)
+    with reach_ml() as wire:
         # Imported here, so that ML starts while pandas and SciPy load.
         from fairfhe._comp.party import conduct
         from fairfhe._comp.study import read_study
+        from fairfhe._report import checkpoint
         from fairfhe._report.record import build_report, result_files
 
-        study = read_study(scenario, path.parent)
-        outcome = conduct(study, Link(wire), display)
+        with Display(lambda rounds: checkpoint.save(folder, study, rounds)) as display:
+            study = read_study(scenario, path.parent)
+            finished = checkpoint.load(folder, study)
+            if resume:
+                display.note(
+                    f"Resuming after round {len(finished)}." if finished else "No round was saved; starting anew."
+                )
+            outcome = conduct(study, Link(wire), display, finished)
     report = build_report(study, outcome, time.perf_counter() - started)
     write_files(folder, result_files(report, outcome.model))
+    (folder / CHECKPOINT).unlink(missing_ok=True)
     summarise(report, folder)
     if outcome.failure:
         raise outcome.failure
+
+
+def _default_folder(stem: str, resume: bool) -> Path:
+    """The next free one or, to resume, the latest that is unfinished."""
+    taken = list(itertools.takewhile(Path.exists, (Path("audits", f"{stem}-{n}") for n in itertools.count(1))))
+    unfinished = [folder for folder in taken if resume and (folder / CHECKPOINT).exists()]
+    return unfinished[-1] if unfinished else Path("audits", f"{stem}-{len(taken) + 1}")
 
 
 def dry_run(name: str, overrides: Sequence[str]) -> None:

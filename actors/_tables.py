@@ -8,10 +8,11 @@ import pandas as pd
 
 from fairfhe._data.draft import draft
 from fairfhe._data.files import read_table
+from fairfhe._errors import harmless
 from fairfhe._report.folder import as_csv, write_files
 from fairfhe.model import Model
 
-from ._console import harmless, say
+from ._console import say
 
 
 def _deliver(text: str, out: Path | None) -> None:

@@ -1,68 +1,191 @@
-"""Frames over ZeroMQ: ML listens on a ROUTER socket and Comp connects with a DEALER."""
+"""Frames over ZeroMQ: ML listens on a ROUTER socket and Comp connects with a DEALER.
 
-from collections.abc import Callable
-from typing import Any
+Over TCP, ZeroMQ's own thread exchanges heartbeats, so they go on however long Python computes. ML also sends
+an empty frame each second, because a failed send is how a ROUTER learns that its client is gone.
+"""
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from types import TracebackType
+from typing import TypeVar
 
 import zmq
+from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils.monitor import recv_monitor_message
 
-from fairfhe._errors import PeerError
-from fairfhe._protocol.frames import MAX_FRAME
+from fairfhe._errors import InputError, PeerError
+from fairfhe._protocol import frames
+from fairfhe._protocol.messages import Failure
+
+from ._keys import KeyPair
 
 _POLL_MS = 200
+_HEARTBEAT_MS, _SILENCE_MS = 2000, 15_000
+_CONNECT_SECONDS = 10
+
+S = TypeVar("S", bound="_Socket")
 
 
 class _Socket:
-    def __init__(self, kind: int) -> None:
+    def __init__(self, kind: int, endpoint: str, keys: KeyPair | None, patience: float) -> None:
+        if not endpoint.startswith(("tcp://", "ipc://")):
+            raise InputError(f"{endpoint!r} is no endpoint. Write it as tcp://HOST:PORT.")
+        if endpoint.startswith("tcp://") and keys is None:
+            raise InputError("A TCP link needs keys on both sides. Make them with `fairfhe keys`; see --help.")
+        self._patience = patience
         self._context = zmq.Context()
         self._socket: zmq.Socket[bytes] = self._context.socket(kind)
-        self._socket.maxmsgsize = MAX_FRAME + 1024
-        self._socket.linger = 2000  # long enough for a last message, short enough to exit promptly
+        self._socket.setsockopt(zmq.MAXMSGSIZE, frames.MAX_FRAME + 1024)
+        self._socket.setsockopt(zmq.LINGER, 2000)  # long enough for a last message, short enough to exit promptly
+        self._socket.setsockopt(zmq.SNDTIMEO, _SILENCE_MS)
+        self._socket.setsockopt(zmq.IPV6, "[" in endpoint)
+        if keys:
+            self._socket.setsockopt(zmq.CURVE_PUBLICKEY, keys.public)
+            self._socket.setsockopt(zmq.CURVE_SECRETKEY, keys.secret)
+            self._socket.setsockopt(zmq.HEARTBEAT_IVL, _HEARTBEAT_MS)
+            self._socket.setsockopt(zmq.HEARTBEAT_TIMEOUT, _SILENCE_MS)
 
-    def has_frame(self) -> bool:
-        return bool(self._socket.poll(0))
+    def _attach(self, attach: Callable[[str], object], endpoint: str) -> None:
+        try:
+            attach(endpoint)
+        except zmq.ZMQError as error:
+            self.close()
+            raise InputError(f"{endpoint} cannot be used: {zmq.strerror(error.errno or 0)}.") from error
 
-    def __enter__(self) -> Any:
+    def close(self) -> None:
+        self._context.destroy()
+
+    def __enter__(self: S) -> S:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._context.destroy()
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
 
 
 class CompWire(_Socket):
-    """`check_peer` raises once ML is known to be gone."""
-
-    def __init__(self, endpoint: str, check_peer: Callable[[], None]) -> None:
-        super().__init__(zmq.DEALER)
-        self._check_peer = check_peer
-        self._socket.reconnect_ivl = 20
-        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        self._socket.connect(endpoint)
+    def __init__(
+        self,
+        endpoint: str,
+        *,
+        keys: KeyPair | None = None,
+        server_key: bytes | None = None,
+        patience: float = float("inf"),
+        check_process: Callable[[], None] | None = None,
+    ) -> None:
+        """`check_process` raises once an ML on this machine has ended. `patience` is in seconds."""
+        super().__init__(zmq.DEALER, endpoint, keys if server_key else None, patience)
+        self._endpoint, self._check_process = endpoint, check_process
+        self._opened, self._greeted, self._failure = time.monotonic(), False, ""
+        self._next: memoryview | None = None
+        self._socket.setsockopt(zmq.RECONNECT_IVL, 20 if check_process else 500)
+        if keys and server_key:
+            self._socket.setsockopt(zmq.CURVE_SERVERKEY, server_key)
+        self._monitor = self._socket.get_monitor_socket()
+        self._attach(self._socket.connect, endpoint)
 
     def _check(self) -> None:
-        self._check_peer()
-        if self._monitor.poll(0):
-            recv_monitor_message(self._monitor)
-            self._socket.linger = 0
-            raise PeerError("The connection to ML was lost.")
+        while not self._failure and self._monitor.poll(0):
+            event = recv_monitor_message(self._monitor)["event"]
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._greeted = True
+            elif event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                self._failure = "ML refused this key. Its --allow list needs the public half of your --key."
+            elif event == zmq.EVENT_DISCONNECTED:
+                wrong = f"The server at {self._endpoint} did not prove that it holds --server-key. Nothing was sent."
+                self._failure = "The connection to ML was lost." if self._greeted else wrong
+        if not (self._greeted or self._check_process) and time.monotonic() - self._opened > _CONNECT_SECONDS:
+            self._failure = self._failure or f"No ML answers at {self._endpoint}."
+        try:
+            if self._check_process:
+                self._check_process()
+            if self._failure:
+                raise PeerError(self._failure)
+        except PeerError:
+            self._socket.setsockopt(zmq.LINGER, 0)
+            raise
 
     def send(self, frame: bytes) -> None:
         while not self._socket.poll(_POLL_MS, zmq.POLLOUT):
             self._check()
         self._socket.send(frame, copy=False)
 
+    def has_frame(self, wait_ms: int = 0) -> bool:
+        while not self._next and self._socket.poll(wait_ms):
+            self._next, wait_ms = self._socket.recv(copy=False).buffer, 0
+        return bool(self._next)
+
     def receive(self) -> memoryview:
-        while not self._socket.poll(_POLL_MS):
+        started = time.monotonic()
+        while not self.has_frame(_POLL_MS):
             self._check()
-        return self._socket.recv(copy=False).buffer
+            if time.monotonic() - started > self._patience:
+                raise PeerError(f"ML sent nothing for {self._patience:g} seconds. --timeout sets that limit.")
+        frame, self._next = self._next, None
+        assert frame is not None
+        return frame
 
 
 class MlWire(_Socket):
-    def __init__(self, endpoint: str) -> None:
-        super().__init__(zmq.ROUTER)
-        self._socket.router_mandatory = True
-        self._socket.bind(endpoint)
-        self._client = b""
+    """It talks to one client at a time, and tells others that it is busy."""
+
+    def __init__(
+        self,
+        endpoint: str,
+        *,
+        keys: KeyPair | None = None,
+        allowed: Collection[bytes] = (),
+        patience: float = float("inf"),
+    ) -> None:
+        super().__init__(zmq.ROUTER, endpoint, keys if allowed else None, patience)
+        self._allowed, self._client, self._dismissed = allowed, b"", b""
+        self._inbox: list[memoryview] = []
+        self._pinged = 0.0
+        self._authenticator = ThreadAuthenticator(self._context) if keys and allowed else None
+        if self._authenticator:  # CURVE admits any client unless this runs before the bind
+            self._authenticator.start()
+            self._authenticator.configure_curve_callback(credentials_provider=self)
+            self._socket.setsockopt(zmq.CURVE_SERVER, True)
+        self._socket.setsockopt(zmq.ROUTER_MANDATORY, True)
+        self._socket.setsockopt(zmq.RCVHWM, 100)  # above what Comp's window ever leaves unread
+        self._attach(self._socket.bind, endpoint)
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        """The allow-list, under the name that the authenticator calls."""
+        return key in self._allowed
+
+    def close(self) -> None:
+        if self._authenticator:
+            self._authenticator.stop()
+        super().close()
+
+    def await_client(self) -> None:
+        """Forgets the last client, and waits for the next one's first frame."""
+        self._dismissed, self._client, self._inbox = self._client, b"", []
+        while not self._inbox:
+            self._collect(_POLL_MS)
+
+    def _collect(self, wait_ms: int) -> None:
+        if not self._socket.poll(wait_ms):
+            return
+        sender, frame, *_ = self._socket.recv_multipart(copy=False)
+        if sender.bytes == self._dismissed:
+            return
+        self._client = self._client or sender.bytes
+        if sender.bytes == self._client:
+            self._inbox.append(frame.buffer)
+        else:
+            with suppress(zmq.ZMQError):
+                busy = frames.encode(Failure(reason="it is busy with another audit. Try again later."), 0)
+                self._socket.send_multipart([sender.bytes, busy], zmq.DONTWAIT)
+
+    def check_client(self) -> None:
+        if time.monotonic() - self._pinged > 1:
+            if len(self._inbox) < 100:
+                self._collect(0)
+            self._pinged = time.monotonic()
+            self.send(b"")
 
     def send(self, frame: bytes) -> None:
         try:
@@ -70,7 +193,15 @@ class MlWire(_Socket):
         except zmq.ZMQError as error:
             raise PeerError("The connection to Comp was lost.") from error
 
+    def has_frame(self) -> bool:
+        return bool(self._inbox)
+
     def receive(self) -> memoryview:
-        client, frame = self._socket.recv_multipart(copy=False)
-        self._client = client.bytes
-        return frame.buffer
+        started = time.monotonic()
+        while not self._inbox:
+            self._collect(_POLL_MS)
+            if not self._inbox:
+                self.check_client()
+                if time.monotonic() - started > self._patience:
+                    raise PeerError(f"Comp sent nothing for {self._patience:g} seconds.")
+        return self._inbox.pop(0)

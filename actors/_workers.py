@@ -13,14 +13,22 @@ import psutil
 from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.crew import Crew, Desk
 
+TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each ciphertext's memory back to the kernel, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class ProcessCrew(Crew):
-    def __init__(self, size: int) -> None:
-        super().__init__()
+    def __init__(self, size: int, memory: int) -> None:
+        super().__init__(memory)
+        os.environ.update(TUNING)  # for the workers
         self.size = size
         self._workers = [_Worker() for _ in range(size)]
 
@@ -78,6 +86,8 @@ def _work(pipe: Connection) -> None:
                 pipe.send(desk.call(method, arguments))
             except FairfheError as error:
                 pipe.send(error)
+            except (ValueError, RuntimeError, MemoryError) as error:  # how the CKKS libraries refuse their input
+                pipe.send(PeerError(f"A worker failed: {error}"))
 
 
 def _die_with_parent() -> None:

@@ -108,11 +108,17 @@ def _parity(section: dict) -> Iterator[str]:
     yield _table("Parity tests, with one column given", "Test|Rows|Seconds|Peak MB|p", rows)
 
 
+def _scale(section: dict) -> Iterator[str]:
+    rows = [[name, f"{r['rows']:,}", f"{r['seconds']:.1f}", _mb(r["peak_bytes"])] for name, r in section.items()]
+    yield _table("One round on Adult's rows repeated", "Audit|Rows|Seconds|Peak MB", rows)
+
+
 SECTIONS = {
     "audits": _audits,
     "helr": _helr,
     "bootstrap": _bootstrap,
     "growth": _growth,
+    "scale": _scale,
     "latency": _latency,
     "parity": _parity,
 }

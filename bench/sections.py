@@ -84,9 +84,22 @@ def growth(full: bool) -> dict:
         return _figures(report) | {"terms": len(report["rounds"][0]["model"]["coef"]), "workers": workers}
 
     with tempfile.TemporaryDirectory() as folder:
-        rows = [timed(_adult_times(factor, folder)) for factor in ((1, 2, 10) if full else (1, 2))]
+        rows = [timed(_adult_times(factor, folder)) for factor in (1, 2)]
     few = "data.features=workclass,marital-status,hours-per-week"
     return {"runs": [*rows, timed(few), timed(f"{few},education,occupation"), timed(workers=1)]}
+
+
+def scale(full: bool) -> dict:
+    """Adult's rows ten times over. So many rows flag more terms, so alpha is set to end after one round."""
+    with tempfile.TemporaryDirectory() as folder:
+        one_round = ("audit.alpha=1e-300", "data.test_path=")
+        return {
+            f"{kind} × {factor}": _figures(
+                run_audit(f"adult-{kind}", _adult_times(factor, folder), *one_round, *settings)
+            )
+            for kind, settings, factors in (("linear", NO_REFRESH, (1, 10)), ("logistic", (), (10,)))
+            for factor in factors
+        }
 
 
 class _Delayed(Link):
@@ -123,4 +136,4 @@ def parity(full: bool) -> dict:
 
 
 QUICK = {"parity": parity, "audits": audits, "helr": helr, "growth": growth, "latency": latency}
-FULL = QUICK | {"bootstrap": bootstrap}
+FULL = QUICK | {"bootstrap": bootstrap, "scale": scale}

@@ -1,6 +1,7 @@
 """The ways a command can fail, each with its exit code."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -40,3 +41,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def listing(names: Iterable[object], most: int = 8) -> str:
     quoted = [repr(name) for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+
+
+def harmless(text: str) -> str:
+    """Users' text with the characters that steer a terminal spelled out."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)

@@ -21,7 +21,7 @@ from fairfhe._comp.study import prepare
 from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
 from fairfhe._ml.crew import InlineCrew
-from fairfhe._ml.party import serve
+from fairfhe._ml.party import Policy, serve
 from fairfhe._protocol.link import Link
 from fairfhe._report.record import build_report
 
@@ -69,7 +69,7 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
     def run_ml():
         try:
             with suppress(FairfheError):
-                serve(Link(ml), InlineCrew([None, None]), **ml_options)
+                serve(Link(ml), InlineCrew([None, None]), Policy(**ml_options))
         finally:
             back.put(None)
 

@@ -1,5 +1,6 @@
 """Properties of the whole protocol, with both parties in memory."""
 
+import contextlib
 import itertools
 import subprocess
 import sys
@@ -155,3 +156,52 @@ def test_ml_imports_nothing_that_decrypts():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "fairfhe._ml.party" in loaded
     assert [name for name in loaded if name.startswith("fairfhe._comp")] == []
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(["to_ml", "to_comp"]),
+    st.integers(0, 6),
+    st.sampled_from(["truncated", "oversized", "replayed", "reordered", "flipped"]),
+    st.floats(0, 1, exclude_max=True),
+)
+def test_a_damaged_stream_never_changes_a_result_unnoticed(direction, position, damage, where):
+    def alter(frame, number):
+        history.append(frame)
+        if number != position:
+            return [frame]
+        at = int(where * len(frame))
+        early = frames.encode(frames.decode(frame, number), number + 1)
+        return {
+            "truncated": lambda: [frame[:at]],
+            "oversized": lambda: [frame + bytes(frames.MAX_FRAME)],
+            "replayed": lambda: [frame, history[int(where * len(history))]],
+            "reordered": lambda: [early, frame],
+            "flipped": lambda: [frame[:at] + bytes([frame[at] ^ 1 << at % 8]) + frame[at + 1 :]],
+        }[damage]()
+
+    history = []
+    try:
+        report = join(study_of(loans(proxy=2), data=DATA), **{direction: alter})
+    except PeerError:
+        return
+    assert damage == "replayed" and position == len(history) - 1  # a repeat after the last frame is never read
+    assert report["rounds"] == audit(loans(proxy=2), data=DATA)["rounds"]
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(["to_ml", "to_comp"]), st.floats(0, 1, exclude_max=True))
+def test_a_ciphertext_damaged_before_its_checksum_is_caught(direction, where):
+    def alter(frame, number):
+        message = frames.decode(frame, number)
+        if not isinstance(message, m.Batch):
+            return [frame]
+        part = bytearray(message.parts[0])
+        part[113 + int(where * (len(part) - 113))] ^= 1
+        return [frames.encode(type(message)(parts=(bytes(part), *message.parts[1:])), number)]
+
+    with contextlib.suppress(PeerError):
+        report = join(
+            study_of(loans(), data=DATA, crypto={"backend": "pyfhel", "refresh": "none"}), **{direction: alter}
+        )
+        assert report["status"] == "check-failed"

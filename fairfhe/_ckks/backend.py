@@ -5,6 +5,7 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from typing import Any
 
 from .._errors import InputError, PeerError
@@ -69,6 +70,9 @@ class Backend(ABC):
     def rotate(self, a: Raw, step: int) -> Raw:
         """Rotates left by a step that has a key."""
 
+    def close(self) -> None:  # noqa: B027 - most libraries keep nothing global
+        """Forgets the keys."""
+
     def times_i(self, a: Raw, level: int) -> Raw:
         """Multiplies even slots by i and odd ones by −i, at no cost in levels. Needs `complex_slots`."""
         raise NotImplementedError
@@ -100,3 +104,11 @@ def import_for(package: str, parameters: Parameters) -> Any:
 def open_backend(parameters: Parameters) -> Backend:
     backend: Backend = import_for("fairfhe._ckks", parameters).Library(parameters)
     return backend
+
+
+def library_version(backend: str) -> str:
+    """Empty if there is none. Two versions of one library may not read each other's bytes."""
+    try:
+        return "" if backend == "clear" else metadata.version(backend)
+    except metadata.PackageNotFoundError:
+        return ""

@@ -37,6 +37,10 @@ class Library(Backend):
         self._floor = parameters.depth - (1 if parameters.bootstrap_passes else 0)  # OpenFHE counts levels down
         self._can_bootstrap = False
 
+    def close(self) -> None:
+        self.context.ClearEvalAutomorphismKeys()
+        openfhe.ClearEvalMultKeys()
+
     def set_up_bootstrap(self, *, tables: bool) -> None:
         self.context.EvalBootstrapSetup(_LEVEL_BUDGET, [0, 0], self.parameters.bootstrap_slots, 0, tables)
         self._can_bootstrap = tables

@@ -29,9 +29,12 @@ class Outcome:
     renewals: dict[str, int] = field(default_factory=dict)
 
 
-def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
-    """Runs an audit to its end. One that accepts no model is an outcome too."""
-    outcome, started, bootstraps = Outcome(), time.process_time(), 0
+def conduct(study: Study, link: Link, progress: Progress, finished: Sequence[dict[str, Any]] = ()) -> Outcome:
+    """Runs an audit to its end. One that accepts no model is an outcome too.
+
+    `finished` are the rounds of an earlier attempt.
+    """
+    outcome, started, bootstraps = Outcome(list(finished)), time.process_time(), 0
     check_parity_settings(study)
     progress.note(forecast(study))
     session = Session(link, study.job, progress)
@@ -50,6 +53,7 @@ def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
         "bytes_to_ml": link.bytes_sent,
         "bytes_to_comp": link.bytes_received,
         "round_trips": link.round_trips,
+        "resumed_rounds": len(finished),
         "fit_seconds": session.fit_seconds,
         "phase_seconds": {phase: round(seconds, 2) for phase, seconds in session.seconds.items()},
     }
@@ -75,6 +79,8 @@ class _Audit:
     def run(self) -> Model:
         """Algorithm 4: send the table once, then remove proxies until a round flags nothing."""
         features = self._study.features
+        for record in self._rounds:
+            features.remove([j for j in features.permitted if self._design.terms[j].name in record["flagged"]])
         refuse_hopeless(self._study)
         with self._session.timing("upload"):
             self._session.upload(self._design)
@@ -82,9 +88,9 @@ class _Audit:
             model, record, flagged = self._one_round(features.permitted)
             record["actions"] = features.remove(flagged)
             self._rounds.append(record)
-            self._session.progress.round_done(len(self._rounds), record)
             if all(map(features.justification, flagged)):
                 return model
+            self._session.progress.round_done(self._rounds)
             features.require_some()
 
     def _one_round(self, permitted: Sequence[int]) -> tuple[Model, dict[str, Any], list[int]]:

@@ -15,5 +15,5 @@ class Progress:
     def note(self, text: str) -> None:
         """Something that the user should know."""
 
-    def round_done(self, number: int, record: dict[str, Any]) -> None:
-        """A round has its verdict."""
+    def round_done(self, rounds: list[dict[str, Any]]) -> None:
+        """The last of these rounds has removed terms, and another is to come."""

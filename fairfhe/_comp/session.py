@@ -38,9 +38,9 @@ class Session:
 
     def upload(self, design: Design) -> None:
         layout = self.job.layout
-        self.progress.step("Making and sending keys")
         self.link.send(self.job)
-        self._await_room()
+        self.link.receive(m.Ready)
+        self.progress.step("Making and sending keys")
         for name, key in self.keys.evaluation_keys(layout.rotation_steps(self.job.solve)):
             last = False
             while not last:

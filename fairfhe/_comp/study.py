@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._ckks.backend import library_version
 from .._data.files import read_table
 from .._data.sample import Sample, held_out_sample, training_sample
 from .._data.scenario import Scenario
@@ -47,6 +48,7 @@ def prepare(scenario: Scenario, table: Table, test_table: Table | None = None) -
     features = FeatureSet(design, scenario)
     job = Job(
         backend=crypto.backend,
+        library=library_version(crypto.backend),
         kind=scenario.model.kind,
         refresh=crypto.refresh,
         solve=crypto.solve,

@@ -6,8 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
+from .._errors import PeerError
 from .._protocol.messages import Job
 from .shard import Shard
+
+DEFAULT_MEMORY = 4 * 10**9
 
 
 class Desk:
@@ -17,10 +20,13 @@ class Desk:
         self._shard = shard
 
     def call(self, method: str, arguments: Sequence[Any]) -> Any:
-        if method == "open":
-            self._shard = Shard(*arguments)
-            return None
-        return getattr(self._shard, method)(*arguments)
+        try:
+            if method == "open":
+                self._shard = Shard(*arguments)
+                return None
+            return getattr(self._shard, method)(*arguments)
+        except OSError as error:
+            raise PeerError(f"A worker cannot use its temporary folder: {error.strerror}.") from error
 
 
 class Crew(ABC):
@@ -28,7 +34,9 @@ class Crew(ABC):
 
     size: int
 
-    def __init__(self) -> None:
+    def __init__(self, memory: int = DEFAULT_MEMORY) -> None:
+        """`memory` is how many bytes of rows the workers together may hold."""
+        self.memory = memory
         self.check_peer: Callable[[], None] = lambda: None
 
     @abstractmethod
@@ -39,12 +47,16 @@ class Crew(ABC):
         return time.process_time()
 
     def open(self, job: Job) -> None:
-        self.everyone("open", job)
+        self.everyone("open", job, self.memory // self.size)
+
+    def close(self) -> None:  # noqa: B027 - not every crew holds something
+        """Lets the workers go."""
 
     def everyone(self, method: str, *arguments: Any) -> list[Any]:
         return [self.result(call) for call in [self.submit(w, method, *arguments) for w in range(self.size)]]
 
     def first_done(self, calls: Collection["Future[Any]"]) -> "Future[Any]":
+        self.check_peer()
         while not (done := wait(calls, timeout=1, return_when=FIRST_COMPLETED).done):
             self.check_peer()
         return next(iter(done))

@@ -1,12 +1,15 @@
 """ML's side of the protocol: Algorithms 3 and 5 of CryptoCredit."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import get_args
 
-from .._ckks.backend import open_backend
-from .._errors import FairfheError, PeerError
+from .._ckks.backend import Backend, library_version, open_backend
+from .._errors import FairfheError, PeerError, listing
 from .._protocol import messages as m
-from .._protocol.link import PIECE_BYTES, Link, Terminated
+from .._protocol.link import Link, Terminated
+from .._types import BackendName
 from .crew import Crew, InlineCrew
 from .learners import Learner
 from .refresh import Bootstrapping, Interactive
@@ -14,19 +17,30 @@ from .replies import replier
 from .shard import Shard
 from .table import EncryptedTable
 
-_MOST_KEY_BYTES = 8 << 30
+_MOST_KEY_PIECES = 4
+_MOST_BOOTSTRAP_KEY_PIECES = 512
 
 
-def serve(link: Link, crew: Crew, learner: Callable[[EncryptedTable], Learner] = Learner) -> None:
+@dataclass(frozen=True)
+class Policy:
+    """What the ML team has decided."""
+
+    learner: Callable[[EncryptedTable], Learner] = Learner
+    backends: Collection[str] = get_args(BackendName)
+
+
+def serve(link: Link, crew: Crew, policy: Policy) -> None:
     """Algorithm 5: take the keys and the table, then run rounds until Comp terminates."""
     started, table = crew.cpu_seconds(), None
     try:
         job = link.receive(m.Job)
-        table = _receive_table(link, job, crew)
-        learn = learner(table)
-        train = replier(link, table, learn)
-        while True:
-            _one_round(link, job, learn, train)
+        _require_same_library(job, policy)
+        with closing(open_backend(job.parameters)) as backend:
+            table = _receive_table(link, job, backend, crew)
+            learn = policy.learner(table)
+            train = replier(link, table, learn)
+            while True:
+                _one_round(link, job, learn, train)
     except Terminated:
         seconds = max(0.0, crew.cpu_seconds() - started)
         link.send(m.Farewell(cpu_seconds=seconds, bootstraps=table._engine.bootstraps if table else 0))
@@ -39,29 +53,37 @@ def serve(link: Link, crew: Crew, learner: Callable[[EncryptedTable], Learner] =
 
 def _one_round(link: Link, job: m.Job, learn: Learner, train: Callable[[Sequence[int]], None]) -> None:
     """Algorithm 3: select features, train on them, and train again with each sensitive feature added."""
-    terms = link.receive(m.Round)
-    if max(max(columns) for columns in (terms.permitted, *terms.sensitive)) >= len(job.names):
+    asked = link.receive(m.Round)
+    if max(max(columns) for columns in (asked.permitted, *asked.sensitive)) >= len(job.names):
         raise PeerError("Comp named a column that the table lacks.")
-    chosen = set(learn.select(terms.permitted))
-    columns = tuple(j for j in terms.permitted if j in chosen or job.names[j] == "intercept")
+    chosen = set(learn.select(asked.permitted))
+    columns = tuple(j for j in asked.permitted if j in chosen or job.names[j] == "intercept")
     link.send(m.Selection(columns=columns))
     train(columns)
-    for sensitive in terms.sensitive:
+    for sensitive in asked.sensitive:
         train(columns + sensitive)
 
 
-def _receive_table(link: Link, job: m.Job, crew: Crew) -> EncryptedTable:
-    backend = open_backend(job.parameters)
+def _require_same_library(job: m.Job, policy: Policy) -> None:
+    if job.backend not in policy.backends:
+        raise PeerError(f"it does not serve the {job.backend} back end, only {listing(policy.backends)}.")
+    if (own := library_version(job.backend)) != job.library:
+        raise PeerError(f"the back ends differ: Comp has {job.backend} {job.library}, and ML has {own or 'none'}.")
+
+
+def _receive_table(link: Link, job: m.Job, backend: Backend, crew: Crew) -> EncryptedTable:
     engine = Bootstrapping(backend) if job.refresh == "bootstrap" else Interactive(backend, link)
-    link.send(m.Ready())
     # OpenFHE spreads its own work over the cores, and its keys are too large to copy.
     in_process = job.backend == "openfhe"
     if in_process:
-        crew = InlineCrew([Shard(job, backend)])
+        crew = InlineCrew([Shard(job, crew.memory, backend)])
     else:
         crew.open(job)
+    link.send(m.Ready())
     for name in ("relinearisation", "rotation"):
-        pieces: Iterable[bytes] = _key_pieces(link, name)
+        pieces: Iterable[bytes] = _key_pieces(
+            link, name, _MOST_BOOTSTRAP_KEY_PIECES if in_process else _MOST_KEY_PIECES
+        )
         if not in_process:
             pieces = list(pieces)
             crew.everyone("load_key", name, pieces)
@@ -75,8 +97,8 @@ def _receive_table(link: Link, job: m.Job, crew: Crew) -> EncryptedTable:
     return table
 
 
-def _key_pieces(link: Link, name: str) -> Iterator[bytes]:
-    for _ in range(_MOST_KEY_BYTES // PIECE_BYTES):
+def _key_pieces(link: Link, name: str, most: int) -> Iterator[bytes]:
+    for _ in range(most):
         piece = link.receive(m.KeyPiece)
         if piece.name != name:
             break

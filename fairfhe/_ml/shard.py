@@ -1,6 +1,8 @@
 """One worker's share of the work that grows with the rows. Arguments and results are bytes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import groupby
 
 from .._ckks.backend import Backend, Plain, open_backend
 from .._ckks.cipher import Cipher, Engine, dot
@@ -8,15 +10,16 @@ from .._errors import PeerError
 from .._protocol.layout import Product
 from .._protocol.messages import Job
 from .slots import lane_mask, spread_block, total
+from .store import ChunkStore
 from .sums import RunningSums
 
 
 class Shard:
-    def __init__(self, job: Job, backend: Backend | None = None) -> None:
+    def __init__(self, job: Job, memory: int, backend: Backend | None = None) -> None:
         self._layout = job.layout
         self._engine = Engine(backend or open_backend(job.parameters))
         self._sums = RunningSums(self._engine.backend, self._layout, ())
-        self._kept: dict[int, list[Cipher]] = {}
+        self._kept = ChunkStore(self._blocks, memory)
 
     def load_key(self, name: str, pieces: Sequence[bytes]) -> None:
         self._engine.backend.load_key(name, pieces)
@@ -29,7 +32,7 @@ class Shard:
         self._add_products(self._blocks(parts))
 
     def keep_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
-        self._kept[chunk] = self._blocks(parts)
+        self._kept.put(chunk, parts)
 
     def add_weighted(self, chunk: int, weights: Sequence[bytes] | None) -> None:
         """Adds a kept chunk's XᵀWX to the running sums. Each block's weights fill every lane."""
@@ -38,9 +41,9 @@ class Shard:
     def add_transposed(self, chunks: Sequence[int], values: Mapping[int, bytes], factor: float) -> None:
         """Adds factor · Xᵀv, a sum for each group. `values` has the parts of v that these chunks need."""
         layout, backend = self._layout, self._engine.backend
-        loaded = {part: self._engine.load([data]) for part, data in values.items()}
+        loaded = lru_cache(1)(lambda part: self._engine.load([values[part]]))
         for number, block in self._numbered(chunks):
-            spread = spread_block(loaded[number // layout.lanes], number, layout, factor)
+            spread = spread_block(loaded(number // layout.lanes), number, layout, factor)
             level = min(block._level, spread._level)
             (repeated,) = spread._at(level)
             self._sums.add(backend.multiply(group, repeated) for group in block._at(level))
@@ -48,11 +51,13 @@ class Shard:
     def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:
         """These chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
         layout, beta = self._layout, self._engine.load(coefficients)
-        terms: dict[int, list[tuple[Cipher, Plain]]] = {}
-        for number, block in self._numbered(chunks):
+
+        def masked(number: int, block: Cipher) -> tuple[Cipher, Plain]:
             products = total(dot(list(zip(block, beta, strict=True))), layout.lane_size, layout.slots)
-            terms.setdefault(number // layout.lanes, []).append((products, factor * lane_mask(number, layout)))
-        return {part: dot(pairs)._dump()[0] for part, pairs in terms.items()}
+            return products, factor * lane_mask(number, layout)
+
+        by_part = groupby(self._numbered(chunks), lambda numbered: numbered[0] // layout.lanes)
+        return {part: dot([masked(*numbered) for numbered in blocks])._dump()[0] for part, blocks in by_part}
 
     def finish_sums(self, count: int) -> list[bytes]:
         """The next `count` sums."""

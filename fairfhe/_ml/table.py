@@ -70,6 +70,7 @@ class EncryptedTable:
     def _tanh(self, coef: Cipher, sigmoid: Sigmoid) -> Cipher:
         """tanh(Xθ/2) for every row. `coef` is θ in the layout's lanes."""
         crew, factor = self._crew, self._unit * sigmoid.input_scale
+        self._settle(0)
         self._engine.ensure([coef], 2)
         sent = coef._dump()
         calls = [crew.submit(w, "times", chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()]

@@ -58,6 +58,7 @@ class Job(Message):
     """
 
     backend: BackendName
+    library: Name  # the back end's version
     kind: Kind
     refresh: Refresh
     solve: Solve

@@ -1,0 +1,56 @@
+"""`fairfhe ml`: serves one audit after another."""
+
+import os
+import sys
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+from fairfhe._errors import FairfheError, InputError, harmless
+from fairfhe._ml.crew import Crew
+from fairfhe._ml.party import Policy, serve
+from fairfhe._protocol.link import Link
+
+from ._keys import KeyPair
+from ._wire import MlWire
+from ._workers import ProcessCrew, all_cores
+
+
+def hiring(workers: int | None, dask: str | None, memory: int) -> Callable[[], Crew]:
+    if dask is None:
+        return lambda: ProcessCrew(workers or all_cores(), memory)
+    try:
+        from ._dask import DaskCrew
+    except ImportError as error:
+        raise InputError("--dask needs the extra `dask`: pip install '.[dask]' in the checkout.") from error
+    return lambda: DaskCrew(dask, memory)
+
+
+def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
+    wire.await_client()
+    crew.check_peer = wire.check_client
+    serve(Link(wire), crew, policy)
+
+
+def listen(
+    endpoint: str,
+    keys: KeyPair | None,
+    allowed: Collection[bytes],
+    patience: float,
+    hire: Callable[[], Crew],
+    policy: Policy,
+) -> None:
+    """Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker."""
+    os.umask(0o077)  # for an ipc socket
+    with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
+        while True:
+            with closing(hire()) as crew:
+                _log(f"Waiting for an audit at {wire.endpoint}")
+                try:
+                    serve_one(wire, crew, policy)
+                    _log("The audit has ended.")
+                except FairfheError as error:
+                    _log(f"The audit was cut short: {error}")
+
+
+def _log(text: str) -> None:
+    print(harmless(text), file=sys.stderr, flush=True)

@@ -1,0 +1,38 @@
+"""checkpoint.json: the finished rounds of an audit under way. It holds no key and no ciphertext."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from .._comp.study import Study
+from .._errors import InputError, listing
+from .folder import CHECKPOINT, as_json, write_files
+
+
+def _identity(study: Study) -> dict[str, Any]:
+    """What must not change. A file may move, as its hash stands for it."""
+    settings = json.loads(study.scenario.model_dump_json(exclude={"data": {"path", "test_path"}}))
+    flat = {f"{table}.{key}": value for table, keys in settings.items() for key, value in (keys or {}).items()}
+    return flat | {"the data": study.digests}
+
+
+def save(folder: Path, study: Study, rounds: list[dict[str, Any]]) -> None:
+    content = {"format": 1, "identity": _identity(study), "rounds": rounds}
+    write_files(folder, {CHECKPOINT: as_json(content)}, replace=True)
+
+
+def load(folder: Path, study: Study) -> list[dict[str, Any]]:
+    path = folder / CHECKPOINT
+    if not path.exists():
+        return []
+    try:
+        saved, now = json.loads(path.read_text(encoding="utf-8")), _identity(study)
+        changed = [key for key, value in saved["identity"].items() if now.get(key) != value]
+        rounds = [record | {"flagged": list(record["flagged"])} for record in saved["rounds"]]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged. Start again with another --out.") from error
+    if changed:
+        raise InputError(
+            f"Cannot resume: {listing(changed)} changed since {path} was saved. Undo that, or use another --out."
+        )
+    return rounds
