@@ -8,9 +8,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from fairfhe import InputError
-from fairfhe._comp.party import conduct
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
+from fairfhe._comp.trainers import conduct
 from fairfhe._data.files import from_frame
 from fairfhe._data.scenario import validate
 from fairfhe._protocol.link import Link

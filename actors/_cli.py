@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -56,7 +57,11 @@ def run(
         _run.dry_run(scenario, overrides or [])
     else:
         _run.run(
-            scenario, out, overrides or [], resume, lambda: local_ml(workers or all_cores(), learner, int(memory * 1e9))
+            scenario,
+            out,
+            overrides or [],
+            resume,
+            partial(local_ml, workers or all_cores(), learner, int(memory * 1e9)),
         )
 
 
@@ -79,6 +84,9 @@ def ml(
     ] = None,
     workers: Workers = None,
     memory: Memory = 4.0,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", exists=True, help="ML's own table, for split data.")
+    ] = None,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
     learner: LearnerName = None,
     backend: Annotated[
@@ -92,7 +100,7 @@ def ml(
     from . import _keys, _server
     from ._learner import learner_from
 
-    policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"])
+    policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"], data)
     hire = _server.hiring(workers, dask, int(memory * 1e9))
     _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, policy)
 
@@ -114,7 +122,11 @@ def comp(
 
     own, pinned = _keys.own_pair(key), next(iter(_keys.public_keys([server_key] if server_key else [])), None)
     _run.run(
-        scenario, out, overrides or [], resume, lambda: CompWire(connect, keys=own, server_key=pinned, patience=timeout)
+        scenario,
+        out,
+        overrides or [],
+        resume,
+        lambda _: CompWire(connect, keys=own, server_key=pinned, patience=timeout),
     )
 
 
@@ -125,8 +137,6 @@ Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column t
 Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
-
-
 OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
 
 
@@ -179,30 +189,19 @@ def parity(
     missing: Missing = None,
     categorical: Annotated[list[str] | None, typer.Option(metavar="COL", help="A column of codes. Repeatable.")] = None,
     seed: Seed = 0,
+    ml_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="ML's table, with the score. The test is then encrypted.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Test any score for conditional parity, and compare groups."""
-    from ._parity import test_parity
+    options = dict(locals())
+    from ._parity import Question, answer
 
-    test_parity(
-        data=data,
-        score=score,
-        sensitive=sensitive,
-        given=given or [],
-        test=test,
-        null=null,
-        favourable=favourable,
-        cut_off=cut_off,
-        outcome=outcome,
-        reference=reference,
-        at=at,
-        shares=shares,
-        sweep=sweep or [],
-        missing=missing or [],
-        categorical=categorical or [],
-        seed=seed,
-        as_json=as_json,
-    )
+    answer(Question(**options))
 
 
 repair = typer.Typer(no_args_is_help=True, help="Fit or apply a repair. Repairs read the sensitive feature.")
@@ -224,7 +223,7 @@ def repair_fit(
     seed: Seed = 0,
 ) -> None:
     """Fit a repair, save it, and print its cost and the parity it reaches on held-out rows."""
-    from ._parity import fit_repair
+    from ._repair import fit_repair
 
     columns = {"score": score, "sensitive": sensitive, "given": given or [], "missing": missing or []}
     fit_repair(
@@ -237,7 +236,7 @@ def repair_apply(
     saved: Annotated[Path, typer.Argument(metavar="REPAIR")], data: DataFile, out: OutFile, seed: Seed = 0
 ) -> None:
     """Write the table as CSV, with a column `repaired`."""
-    from ._parity import apply_repair
+    from ._repair import apply_repair
 
     apply_repair(saved, data, out, seed)
 

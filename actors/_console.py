@@ -62,6 +62,8 @@ def describe_rows(rows: dict[str, int], data: dict[str, Any], notes: list[str]) 
     for note in notes:
         say(f"Note: {note}")
     say(f"Rows: {rows['used']:,} used, {rows['dropped']:,} dropped.")
+    if "read_by_ml" in rows:
+        say(f"Unmatched keys: {rows['unmatched_at_comp']:,} at Comp, {rows['unmatched_at_ml']:,} at ML.")
 
 
 def summarise(report: dict[str, Any], folder: Path) -> None:
@@ -72,6 +74,11 @@ def summarise(report: dict[str, Any], folder: Path) -> None:
         say(f"\nRound {number}: {len(record['model']['coef'])} terms, {_quality(record['evaluation'])}")
         for line in (*_flags(record), *_parity(record["evaluation"])):
             say(f"  {line}")
+    for score, by_feature in report["scores"].items():
+        for name, found in by_feature.items():
+            say("\n" + "\n".join(describe_parity(score, name, found, report["scenario"]["parity"]["given"])))
+    if not report["checked"]:
+        say("\nSplit data: Comp lacks ML's columns, so it could not check ML's answers.")
     if report["status"] == "accepted":
         kept = " besides those kept with a justification" * bool(report["rounds"][-1]["flagged"])
         say(f"\nAccepted: the last round flagged no proxy for {', '.join(data['sensitive'])}{kept}.")
@@ -107,9 +114,14 @@ def _flags(record: dict[str, Any]) -> list[str]:
 
 def _parity(figures: dict[str, Any]) -> Iterator[str]:
     for name, found in figures["sensitive"].items():
-        p, given = found["parity_test"]["p_value"], ", ".join(figures["given"]) or "nothing"
-        yield f"parity of the score in {name}, given {given}: " + ("undefined" if p is None else p_text(p))
-        yield from (f"  {line}" for line in describe_groups(found["groups"]))
+        yield from describe_parity("the score", name, found, figures["given"])
+
+
+def describe_parity(score: str, name: str, found: dict[str, Any], given: list[str]) -> Iterator[str]:
+    p = found["parity_test"]["p_value"]
+    result = "undefined" if p is None else p_text(p)
+    yield f"parity of {score} in {name}, given {', '.join(given) or 'nothing'}: {result}"
+    yield from (f"  {line}" for line in (*found["parity_test"]["warnings"], *describe_groups(found["groups"])))
 
 
 def p_text(p: float) -> str:
@@ -121,6 +133,8 @@ def describe_groups(groups: list[dict[str, Any]]) -> Iterator[str]:
         "approval_rate": "approval rate",
         "adverse_impact_ratio": "adverse impact ratio",
         "smd": "standardised mean difference",
+        "false_denial_rate": "false denials",
+        "false_approval_rate": "false approvals",
     }
     for group in groups:
         facts = [f"{group['rows']:,.0f} rows"] if group["rows"] is not None else []

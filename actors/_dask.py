@@ -20,7 +20,7 @@ from fairfhe._ml.crew import Crew, Desk
 
 _WAIT_SECONDS = 15
 _STALE_SECONDS = 86_400
-_LASTING = ("open", "load_key", "keep_rows")  # other calls matter only until the next begin_sums
+_LASTING = ("open", "load_key", "keep_rows", "keep_column")  # other calls matter only until the next begin_sums
 
 _desks: dict[str, tuple[Desk, float]] = {}  # on a worker: each seat's desk, and when it was last used
 
@@ -103,7 +103,7 @@ class _Seat:
             raise PeerError("Dask workers keep dying. They may lack memory.")
         if method == "begin_sums":
             self._journal = [entry for entry in self._journal if entry[0] in _LASTING]
-        if method != "times":  # which changes nothing
+        if method not in ("times", "totals"):  # which change nothing
             offset = self._file.seek(sum(self._journal[-1][1:]) if self._journal else 0)
             self._journal.append((method, offset, self._file.write(payload)))
         return result

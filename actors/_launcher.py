@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -19,8 +20,12 @@ from ._workers import TUNING
 
 
 @contextmanager
-def local_ml(workers: int, learner: str | None = None, memory: int = DEFAULT_MEMORY) -> Iterator[CompWire]:
-    options = json.dumps({"workers": workers, "memory": memory, "learner": learner and located(learner)})
+def local_ml(
+    workers: int, learner: str | None = None, memory: int = DEFAULT_MEMORY, data: Path | None = None
+) -> Iterator[CompWire]:
+    options = json.dumps(
+        {"workers": workers, "memory": memory, "learner": learner and located(learner), "data": data and str(data)}
+    )
     # The folder's mode is 0700, which closes the socket to other users. A socket's path must be short.
     with tempfile.TemporaryDirectory(
         prefix="fairfhe-", dir=None if len(tempfile.gettempdir()) < 60 else "/tmp"

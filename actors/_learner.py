@@ -4,7 +4,7 @@ import runpy
 from collections.abc import Callable
 from pathlib import Path
 
-from fairfhe._errors import InputError
+from fairfhe._errors import InputError, PeerError
 from fairfhe.learn import EncryptedTable, Learner
 
 
@@ -23,7 +23,7 @@ def learner_from(name: str | None) -> Callable[[EncryptedTable], Learner]:
     def build(table: EncryptedTable) -> Learner:
         found = runpy.run_path(file).get(kind)
         if not (isinstance(found, type) and issubclass(found, Learner)):
-            raise InputError(f"{Path(file).name} has no subclass of Learner named {kind}.")
+            raise PeerError(f"{Path(file).name} has no subclass of Learner named {kind}.")
         return found(table)
 
     return build

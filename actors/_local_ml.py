@@ -1,11 +1,13 @@
-"""The ML process of `fairfhe run`. It is told a socket, its workers and its learner, and nothing of the data."""
+"""The ML process of `fairfhe run`. It is told nothing of Comp's file."""
 
+import importlib
 import json
 import os
 import shutil
 import sys
 import threading
 from contextlib import closing
+from pathlib import Path
 
 from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.party import Policy
@@ -22,11 +24,13 @@ def _die_with_launcher(folder: str) -> None:
     os._exit(PeerError.exit_code)
 
 
-def main(folder: str, workers: int, memory: int, learner: str | None) -> int:
+def main(folder: str, workers: int, memory: int, learner: str | None, data: str | None) -> int:
     threading.Thread(target=_die_with_launcher, args=(folder,), daemon=True).start()
     with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
+        if data:  # while Comp reads its own file
+            importlib.import_module("fairfhe._ml.split")
         try:
-            serve_one(wire, crew, Policy(learner_from(learner)))
+            serve_one(wire, crew, Policy(learner_from(learner), data=Path(data) if data else None))
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code
     return 0

@@ -18,28 +18,30 @@ def run(
     out: Path | None,
     overrides: Sequence[str],
     resume: bool,
-    reach_ml: Callable[[], AbstractContextManager[Wire]],
+    reach_ml: Callable[[Path | None], AbstractContextManager[Wire]],
 ) -> None:
     started = time.perf_counter()
     path = scenarios.locate(name)
     scenario = scenarios.load(path, overrides)
     folder = out or _default_folder(path.stem, resume)
     check_folder(folder, resume)
-    with reach_ml() as wire:
+    ml_path = scenario.split and scenario.split.ml_path
+    with reach_ml((path.parent / Path(ml_path).expanduser()).absolute() if ml_path else None) as wire:
         # Imported here, so that ML starts while pandas and SciPy load.
-        from fairfhe._comp.party import conduct
-        from fairfhe._comp.study import read_study
+        from fairfhe._comp.party import drive
+        from fairfhe._comp.trainers import trainer_for
         from fairfhe._report import checkpoint
         from fairfhe._report.record import build_report, result_files
 
         with Display(lambda rounds: checkpoint.save(folder, study, rounds)) as display:
-            study = read_study(scenario, path.parent)
+            trainer = trainer_for(scenario, path.parent, Link(wire), display)
+            study = trainer.plan
             finished = checkpoint.load(folder, study)
             if resume:
                 display.note(
                     f"Resuming after round {len(finished)}." if finished else "No round was saved; starting anew."
                 )
-            outcome = conduct(study, Link(wire), display, finished)
+            outcome = drive(trainer, finished)
     report = build_report(study, outcome, time.perf_counter() - started)
     write_files(folder, result_files(report, outcome.model))
     (folder / CHECKPOINT).unlink(missing_ok=True)
@@ -58,8 +60,8 @@ def _default_folder(stem: str, resume: bool) -> Path:
 def dry_run(name: str, overrides: Sequence[str]) -> None:
     from fairfhe._comp.evaluation import check_parity_settings
     from fairfhe._comp.forecast import forecast
-    from fairfhe._comp.party import refuse_hopeless
     from fairfhe._comp.study import read_study
+    from fairfhe._comp.trainers import refuse_hopeless
 
     path = scenarios.locate(name)
     study = read_study(scenarios.load(path, overrides), path.parent)

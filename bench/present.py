@@ -113,10 +113,24 @@ def _scale(section: dict) -> Iterator[str]:
     yield _table("One round on Adult's rows repeated", "Audit|Rows|Seconds|Peak MB", rows)
 
 
+def _split(section: dict) -> Iterator[str]:
+    rows = [
+        [
+            name,
+            f"{r['seconds']:.1f}",
+            f"{r['seconds'] / section['g']:.2f}",
+            _mb(r["bytes_to_ml"]) if "bytes_to_ml" in r else "",
+        ]
+        for name, r in section["runs"].items()
+    ]
+    yield _table(f"Split data (G = {section['g']:.1f} s)", "Job|Seconds|G|MB to ML", rows)
+
+
 SECTIONS = {
     "audits": _audits,
     "helr": _helr,
     "bootstrap": _bootstrap,
+    "split": _split,
     "growth": _growth,
     "scale": _scale,
     "latency": _latency,

@@ -12,9 +12,9 @@ import pandas as pd
 from fairfhe.actors._launcher import local_ml
 from fairfhe.actors._workers import all_cores
 
-from fairfhe._comp.party import conduct
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import read_study
+from fairfhe._comp.trainers import conduct
 from fairfhe._data.scenario import bundled, load
 from fairfhe._protocol.link import Link
 
@@ -102,6 +102,26 @@ def scale(full: bool) -> dict:
         }
 
 
+def split(full: bool) -> dict:
+    adult = pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz")).rename_axis("id")
+    rng = np.random.default_rng(0)
+    z, e = rng.standard_normal((2, 100_000))
+    scored = pd.DataFrame({"z": z, "score": z + e, "group": np.where(rng.logistic(size=len(z)) < 2 * z, "a", "b")})
+    g = measure_g()
+    with tempfile.TemporaryDirectory() as folder:
+        comp, ml = f"{folder}/comp.csv", f"{folder}/ml.csv"
+        adult[["age"]].to_csv(comp)
+        adult.drop(columns="age").sample(frac=1, random_state=0).to_csv(ml)
+        settings = (f"data.path={comp}", "data.test_path=", "split.key=id", f"split.ml_path={ml}", *NO_REFRESH)
+        audit = sorted((run_audit("adult-linear", *settings) for _ in range(3)), key=lambda r: r["seconds"])[1]
+        scored[["group"]].to_csv(comp, index_label="id")
+        scored[["z", "score"]].to_csv(ml, index_label="id")
+        options = ["--score", "score", "--sensitive", "group", "--given", "z", "--ml-data", ml, "--key", "id"]
+        seconds, peak = watch([sys.executable, "-m", "fairfhe.actors", "parity", comp, *options])
+    test = {"seconds": seconds, "peak_bytes": peak}
+    return {"g": g, "runs": {"Adult, linear audit": _figures(audit), "Parity test, 100,000 rows, two groups": test}}
+
+
 class _Delayed(Link):
     """Adds a round-trip time to every exchange."""
 
@@ -135,5 +155,5 @@ def parity(full: bool) -> dict:
     return {task: timed(task) for task in ("kci", "causal-learn", "rcot")}
 
 
-QUICK = {"parity": parity, "audits": audits, "helr": helr, "growth": growth, "latency": latency}
+QUICK = {"parity": parity, "audits": audits, "helr": helr, "growth": growth, "latency": latency, "split": split}
 FULL = QUICK | {"bootstrap": bootstrap, "scale": scale}

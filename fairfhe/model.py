@@ -69,8 +69,8 @@ class Model:
         names, present = np.array(list(columns), dtype=object), np.column_stack([c.present for c in columns.values()])
         complete = present.all(axis=1)
         score = np.where(complete, record.score(columns, table.rows), np.nan)
-        label = np.where(complete, score >= record.cut_off, np.nan)
-        result = pd.DataFrame({"score": score, "prediction": score if record.target_coding is None else label})
+        prediction = score if record.cut_off is None else np.where(complete, score >= record.cut_off, np.nan)
+        result = pd.DataFrame({"score": score, "prediction": prediction})
         harm = np.zeros(present.shape)
         for name, term in record.terms.items():
             if term.column is not None:

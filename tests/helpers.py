@@ -15,9 +15,10 @@ import pytest
 import statsmodels.api as sm
 
 from fairfhe import FairfheError, PeerError
-from fairfhe._comp.party import conduct
+from fairfhe._comp.party import drive
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
+from fairfhe._comp.trainers import PooledTrainer, trainer_for
 from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
 from fairfhe._ml.crew import InlineCrew
@@ -76,11 +77,13 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
     thread = threading.Thread(target=run_ml)
     thread.start()
     try:
-        outcome = conduct(study, Link(comp), Progress())
+        split = isinstance(study, tuple)  # a scenario and its folder, as there is no study before rows are matched
+        trainer = trainer_for(*study, Link(comp), Progress()) if split else PooledTrainer(study, Link(comp), Progress())
+        outcome = drive(trainer)
     finally:
         there.put(None)
         thread.join()
-    return build_report(study, outcome, 0.0) | {
+    return build_report(trainer.plan, outcome, 0.0) | {
         "sent_to_ml": comp.sent,
         "sent_to_comp": ml.sent,
         "accepted": outcome.model,

@@ -152,7 +152,7 @@ def leaks(sent, study):
 
 
 def test_ml_imports_nothing_that_decrypts():
-    code = "import sys, fairfhe.actors._local_ml, fairfhe._ckks.pyfhel; print(*sys.modules)"
+    code = "import sys, fairfhe.actors._local_ml, fairfhe._ckks.pyfhel, fairfhe._ml.split; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "fairfhe._ml.party" in loaded
     assert [name for name in loaded if name.startswith("fairfhe._comp")] == []
@@ -185,7 +185,7 @@ def test_a_damaged_stream_never_changes_a_result_unnoticed(direction, position, 
         report = join(study_of(loans(proxy=2), data=DATA), **{direction: alter})
     except PeerError:
         return
-    assert damage == "replayed" and position == len(history) - 1  # a repeat after the last frame is never read
+    assert position >= len(history) - 2  # only the closing frames, which carry no result, can go unnoticed
     assert report["rounds"] == audit(loans(proxy=2), data=DATA)["rounds"]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from .._data.design import Design
 from .._errors import AuditError
 from .._types import Floats
-from .design import Design
 
 _PROBES = 16
 

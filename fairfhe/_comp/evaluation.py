@@ -9,13 +9,14 @@ import pandas as pd
 
 from .. import parity
 from .._data.model import Model
+from .._data.quality import quality
 from .._data.sample import Sample
 from .._data.scenario import Parity
+from .._data.schema import Schema
 from .._data.table import Column, Levels, as_series, match_key, setting_for
 from .._errors import InputError
 from .._types import Bools, Floats
 from ..parity._groups import as_records
-from .design import Design
 from .study import Study
 from .verdict import significant
 
@@ -25,30 +26,21 @@ _PROTECTED_AGE = 62.0  # Regulation B's "elderly"
 def evaluate(model: Model, columns: Sequence[int], study: Study) -> dict[str, Any]:
     sample, design = study.held_out or study.design.sample, study.design
     score = model.score(sample.features, sample.rows)
+    positive, settings = None if model.target_coding is None else sample.target == 1, study.scenario.parity
     figures: dict[str, Any] = {"on": "test" if study.held_out else "training", "rows": sample.rows}
-    positive = None if model.target_coding is None else sample.target == 1
-    if positive is None:
-        figures["rmse"] = significant(np.sqrt(np.mean((score - sample.target) ** 2)), 4)
-    else:
-        figures["accuracy"] = significant(np.mean((score >= model.cut_off) == positive).item(), 4)
-        figures["auc"] = auc(score, positive)
-    settings = study.scenario.parity
-    cut_off = model.cut_off if settings.cut_off is None and positive is not None else settings.cut_off
-    figures |= {"cut_off": cut_off, "favourable": settings.favourable, "given": settings.given}
+    figures |= quality(score, sample.target, model.cut_off) | setting_facts(model, settings)
     figures["sensitive"] = {
-        name: _disparity(score, positive, cut_off, column, design.sample.sensitive[name], settings)
+        name: _disparity(score, positive, figures["cut_off"], column, design.sample.sensitive[name], settings)
         | {"parity_test": _parity_test(score, column, sample, settings)}
-        | {"predicted_r2": _predictability(design, columns, design.sensitive[name])}
+        | {"predicted_r2": predictability(design, columns, design.sensitive[name])}
         for name, column in sample.sensitive.items()
     }
     return figures
 
 
-def auc(score: Floats, positive: Bools) -> float | None:
-    if positive.all() or not positive.any():
-        return None
-    ranks = pd.Series(score).rank().to_numpy()
-    return significant((ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum(), 4)
+def setting_facts(model: Model, settings: Parity) -> dict[str, Any]:
+    cut_off = model.cut_off if settings.cut_off is None else settings.cut_off
+    return {"cut_off": cut_off, "favourable": settings.favourable, "given": settings.given}
 
 
 def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[Any]":
@@ -97,10 +89,14 @@ def _parity_test(score: Floats, column: Column, sample: Sample, settings: Parity
         test = parity.rcot(score[known], as_series(column)[known], given, seed=settings.seed)
     except InputError as error:
         return {"statistic": None, "p_value": None, "warnings": [str(error)]}
-    return asdict(test) | {"statistic": significant(test.statistic, 4), "p_value": significant(test.p_value, 3)}
+    return rounded_test(test)
 
 
-def _predictability(design: Design, columns: Sequence[int], group: Sequence[int]) -> dict[str, float]:
+def rounded_test(test: parity.ParityTest) -> dict[str, Any]:
+    return asdict(test) | {"statistic": significant(test.statistic, 4), "p_value": significant(test.p_value, 4)}
+
+
+def predictability(design: Schema, columns: Sequence[int], group: Sequence[int]) -> dict[str, float]:
     """The adjusted R² of each sensitive term on the model's terms, over the training rows."""
     covariance = design.overlap - np.outer(design.overlap_with_constant, design.overlap_with_constant)
     chosen = [j for j in columns if design.terms[j].column is not None]

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from .._data.scenario import Scenario
+from .._data.schema import Schema
 from .._data.table import match_key, setting_for
 from .._errors import AuditError, InputError, listing, suggestion
 from .._types import Floats
-from .design import Design
 
 # A column with less than this share of its variation left unexplained by others counts as their combination.
 COLLINEAR = 1e-8
 
 
 class FeatureSet:
-    def __init__(self, design: Design, scenario: Scenario) -> None:
+    def __init__(self, design: Schema, scenario: Scenario) -> None:
         self._design, self._settings = design, scenario.audit
         self._recodes = dict(design.recoded)
         self.permitted = list(design.features)
@@ -28,7 +28,7 @@ class FeatureSet:
                 raise InputError(f"audit.keep: there is no term or column {name!r}.{suggestion(name, known)}")
         self._screen()
 
-    def justification(self, j: int) -> str | None:
+    def _justification(self, j: int) -> str | None:
         term, keep = self._design.terms[j], self._settings.keep
         return setting_for(term.name, keep) or setting_for(term.column or "", keep)
 
@@ -47,16 +47,17 @@ class FeatureSet:
                     'Leave one out, or use solve = "comp".'
                 )
 
-    def remove(self, flagged: Sequence[int]) -> list[dict[str, Any]]:
+    def remove(self, names: Sequence[str]) -> list[dict[str, Any]]:
         """Drops, recodes or keeps the flagged terms, and says what was done."""
         design = self._design
+        flagged = [j for j in self.permitted if design.terms[j].name in names]
         actions: list[dict[str, Any]] = [
             {"column": design.terms[j].column, "action": "keep", "flagged": [design.terms[j].name]}
             | {"removed": [], "added": [], "justification": reason}
             for j in flagged
-            if (reason := self.justification(j))
+            if (reason := self._justification(j))
         ]
-        flagged = [j for j in flagged if not self.justification(j)]
+        flagged = [j for j in flagged if not self._justification(j)]
         for column in dict.fromkeys(design.terms[j].column for j in flagged):
             own = [j for j in self.permitted if design.terms[j].column == column]
             hit = [j for j in own if j in flagged]
@@ -64,10 +65,10 @@ class FeatureSet:
                 action, removed, added = "recode", own, self._recodes.pop(column)
             else:
                 action, added = self._settings.on_flag, []
-                removed = [j for j in own if not self.justification(j)] if action == "drop-column" else hit
+                removed = [j for j in own if not self._justification(j)] if action == "drop-column" else hit
             self.permitted = [j for j in self.permitted if j not in removed] + added
-            names = {"flagged": hit, "removed": removed, "added": added}
-            actions.append({"column": column, "action": action} | {k: list(design.names(v)) for k, v in names.items()})
+            moved = {"flagged": hit, "removed": removed, "added": added}
+            actions.append({"column": column, "action": action} | {k: list(design.names(v)) for k, v in moved.items()})
         self._screen()
         return actions
 

@@ -6,8 +6,8 @@ from . import budget
 from .study import Study
 
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
-_PRODUCT_SECONDS = {"pyfhel": 2e-4, "tenseal": 3e-4, "openfhe": 6e-4, "clear": 1e-5}
-_REFRESH_SECONDS = {"pyfhel": 0.016, "tenseal": 0.025, "openfhe": 0.06, "clear": 5e-4}
+_PRODUCT_SECONDS = {"pyfhel": 1.3e-4, "tenseal": 2e-4, "openfhe": 6e-4, "clear": 1e-5}
+_REFRESH_SECONDS = {"pyfhel": 0.013, "tenseal": 0.02, "openfhe": 0.06, "clear": 5e-4}
 _BOOTSTRAP_SECONDS = 17.0
 
 
@@ -25,13 +25,15 @@ def estimate(study: Study) -> Forecast:
     fits = 2 * (1 + len(study.design.sensitive))
     logistic, at_ml = job.kind == "logistic", job.solve == "ml"
     hessians = (3 * fits if at_ml else fits + 2) if logistic else 1
-    renewals = (hessians * budget.inversion(layout) * at_ml + 7 * hessians * budget.gradient(layout) * logistic) / 2.5
+    gradients = (7 if at_ml else 4) * hessians * logistic
+    renewals = hessians * budget.inversion(layout) * at_ml / 3
+    renewals += gradients * (budget.gradient(layout) / 2 if at_ml else 14 * layout.row_parts)
     size = 16 * parameters.ring * (parameters.levels + 1)
     table, work = 2 * layout.chunks * layout.groups * size, hessians * layout.work(job.kind, job.solve)
     held = 6e8 + 2 * layout.sums * size + table * logistic
     if job.refresh == "bootstrap":  # seven levels between bootstraps, not two, on a ring eight times as large
         return Forecast(90 + 0.02 * work + renewals / 4 * _BOOTSTRAP_SECONDS, 13e9 + held, 6e9 + table)
-    seconds = 2 + work * _PRODUCT_SECONDS[job.backend] + renewals * _REFRESH_SECONDS[job.backend] / (1 + logistic)
+    seconds = 2 + work * _PRODUCT_SECONDS[job.backend] + renewals * _REFRESH_SECONDS[job.backend]
     return Forecast(seconds, held, table + (renewals * 4 + hessians * layout.sums) * size / 3)
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._data.design import Design
 from .._errors import AuditError
 from .._ml.functions import REACH, WIDE_REACH
 from .._protocol import messages as m
 from .._types import Floats
 from . import budget
 from .check import Estimate, invert
-from .design import Design
 from .session import Session
 
 _MOST_STEPS = 80

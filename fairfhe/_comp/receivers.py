@@ -6,15 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
+from .._data.design import Design
 from .._protocol import messages as m
 from .._types import Floats
 from . import budget
 from .check import Estimate, Tolerance, check_linear, check_logistic, invert
-from .design import Design
 from .newton import CONVERGED, Newton, distance, not_converged
 from .session import Session
 
 _MOST_CYCLES = 12
+LINEAR_DIGITS = 6
+
+
+def solve_linear(products: Floats, columns: list[int], rows: int) -> Estimate:
+    """The normal equations, from cross-products whose last column is the target's."""
+    square, with_target = products[np.ix_(columns, columns)], products[columns, -1]
+    inverse, coef = invert(square), np.linalg.solve(square, with_target)
+    return Estimate(coef, inverse, (products[-1, -1] - coef @ with_target) / (rows - len(columns)))
 
 
 class Receiver(ABC):
@@ -51,17 +59,14 @@ class Receiver(ABC):
 class _LinearFromSums(Receiver):
     """Solves the normal equations from the decrypted cross-products, which come once."""
 
-    digits = 6
+    digits = LINEAR_DIGITS
 
     @cached_property
     def _products(self) -> Floats:
         return self._session.cross_products()
 
     def _receive(self, columns: list[int]) -> Estimate:
-        square, with_target = self._products[np.ix_(columns, columns)], self._products[columns, -1]
-        inverse = invert(square)
-        coef = np.linalg.solve(square, with_target).astype(np.float64)
-        return Estimate(coef, inverse, (self._products[-1, -1] - coef @ with_target) / (self._job.rows - len(columns)))
+        return solve_linear(self._products, columns, self._job.rows)
 
 
 class _LinearFromMl(Receiver):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._data.design import Design
 from .._data.terms import Term, values_of
 from .._errors import AuditError, listing
-from .design import Design
 
 
 def refuse_separating_column(design: Design, permitted: Sequence[int]) -> None:

@@ -2,17 +2,18 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 
+from .._data.design import Design
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import PIECE_BYTES, Link, gather
 from .._types import Floats
 from . import keys
-from .design import Design
 from .progress import Progress
 
 _WINDOW = 3  # uploads that may await ML's acknowledgement, which bounds the memory in transit
@@ -21,6 +22,7 @@ _WINDOW = 3  # uploads that may await ML's acknowledgement, which bounds the mem
 class Session:
     def __init__(self, link: Link, job: m.Job, progress: Progress) -> None:
         self.link, self.job, self.progress = link, job, progress
+        self._started = time.process_time()
         self.keys = keys.generate(job.parameters)
         self._unacknowledged = 0
         self._allowance = 0
@@ -36,33 +38,36 @@ class Session:
         finally:
             self.seconds[phase] += time.perf_counter() - started
 
-    def upload(self, design: Design) -> None:
-        layout = self.job.layout
+    def send_keys(self, steps: Sequence[int]) -> None:
         self.link.send(self.job)
         self.link.receive(m.Ready)
         self.progress.step("Making and sending keys")
-        for name, key in self.keys.evaluation_keys(layout.rotation_steps(self.job.solve)):
+        for name, key in self.keys.evaluation_keys(steps):
             last = False
             while not last:
                 piece = key.read(PIECE_BYTES)
                 last = len(piece) < PIECE_BYTES
                 self.link.send(m.KeyPiece(name=name, data=piece, last=last))
-                self._await_room()
+                self.await_room()
+
+    def upload(self, design: Design) -> None:
+        layout = self.job.layout
+        self.send_keys(layout.rotation_steps(self.job.solve))
         self.progress.step("Encrypting and sending rows", layout.chunks)
         for chunk in range(layout.chunks):
             rows = design.matrix[layout.chunk_rows(chunk)].toarray() * np.sqrt(self.job.parameters.gain)
             self.link.send_parts(m.Rows, map(self.keys.encrypt, layout.pack(rows)))
-            self._await_room()
+            self.await_room()
             self.progress.advance()
-        for _ in range(self._unacknowledged):
-            self.link.receive(m.Ready)
+        self.await_room(0)
         if (self.job.kind, self.job.solve) == ("logistic", "ml"):
             penalty = layout.pack_vector(self.job.parameters.gain * design.penalty)
             self.link.send_parts(m.Penalty, map(self.keys.encrypt, penalty))
 
-    def _await_room(self) -> None:
-        self._unacknowledged += 1
-        if self._unacknowledged > _WINDOW:
+    def await_room(self, window: int = _WINDOW) -> None:
+        """Follows each upload. A window of 0 instead waits until all have been acknowledged."""
+        self._unacknowledged += bool(window)
+        while self._unacknowledged > window:
             self.link.receive(m.Ready)
             self._unacknowledged -= 1
 
@@ -104,6 +109,16 @@ class Session:
             left, right = np.transpose(layout.pairs(key))
             matrix[left, right] = matrix[right, left] = totals / self.job.parameters.gain
         return matrix[: layout.columns, : layout.columns]
+
+    def cost(self) -> dict[str, Any]:
+        return {
+            "comp_cpu_seconds": round(time.process_time() - self._started, 2),
+            "bytes_to_ml": self.link.bytes_sent,
+            "bytes_to_comp": self.link.bytes_received,
+            "round_trips": self.link.round_trips,
+            "fit_seconds": self.fit_seconds,
+            "phase_seconds": {phase: round(seconds, 2) for phase, seconds in self.seconds.items()},
+        }
 
     def close(self) -> m.Farewell:
         """Ends the audit. ML is told the same whatever the outcome."""

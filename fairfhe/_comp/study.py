@@ -4,20 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._ckks.backend import library_version
+from .._data.design import Design
 from .._data.files import read_table
 from .._data.sample import Sample, held_out_sample, training_sample
 from .._data.scenario import Scenario
+from .._data.schema import Schema
 from .._data.table import Table
 from .._errors import InputError
 from .._protocol.messages import Job, unsupported
-from .design import Design
 from .features import FeatureSet
 
 
 @dataclass(frozen=True)
-class Study:
+class Plan:
     scenario: Scenario
-    design: Design
+    design: Schema
     features: FeatureSet
     held_out: Sample | None
     job: Job
@@ -25,12 +26,19 @@ class Study:
     reading_notes: list[str]
 
     @property
-    def can_separate(self) -> bool:
-        return self.job.kind == "logistic" and not self.scenario.model.ridge
-
-    @property
     def notes(self) -> list[str]:
         return [*self.reading_notes, *self.design.notes, *self.features.notes]
+
+
+@dataclass(frozen=True)
+class Study(Plan):
+    """A plan for which Comp has all the rows."""
+
+    design: Design
+
+    @property
+    def can_separate(self) -> bool:
+        return self.job.kind == "logistic" and not self.scenario.model.ridge
 
 
 def read_study(scenario: Scenario, folder: Path) -> Study:
@@ -40,6 +48,8 @@ def read_study(scenario: Scenario, folder: Path) -> Study:
 
 
 def prepare(scenario: Scenario, table: Table, test_table: Table | None = None) -> Study:
+    if scenario.split:
+        raise InputError("A scenario with [split] needs ML's file, so only `fairfhe run` and `fairfhe comp` take it.")
     sample = training_sample(table, scenario)
     design = Design(sample, scenario)
     crypto = scenario.crypto

@@ -9,10 +9,15 @@ from scipy.special import expit
 
 from .._types import Floats, Kind
 from ..wald import Fit
-from .sample import Sample
 from .scenario import Scenario
-from .table import Column, Levels, setting_for
+from .schema import Schema
+from .table import Column, setting_for
 from .terms import Term, values_of
+
+
+def midpoint(target_coding: str) -> float:
+    """The score from which the positive label is predicted."""
+    return 0.0 if target_coding == "-1/+1" else 0.5
 
 
 class _Record(BaseModel):
@@ -47,28 +52,29 @@ class Model(_Record):
         return self
 
     @classmethod
-    def of(cls, terms: Sequence[Term], fit: Fit, sample: Sample, scenario: Scenario) -> "Model":
-        used = [sample.features[term.column] for term in terms if term.column is not None]
-        binary = isinstance(sample.outcome, Levels) or np.isin(sample.outcome.values, (0, 1)).all()
-        means = {term: float(f"{values_of(term, sample.features, sample.rows).mean():.8g}") for term in terms}
+    def of(cls, schema: Schema, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "Model":
+        terms = {
+            term.name: ModelTerm(column=term.column, levels=term.levels, mean=float(f"{schema.means[j]:.8g}"))
+            for j, term in ((j, schema.terms[j]) for j in columns)
+        }
+        used = {term.column: schema.levels[term.column] for term in terms.values() if term.column is not None}
         return cls(
             kind=scenario.model.kind,
             encrypted=scenario.crypto.backend != "clear",
             target=scenario.data.target,
             positive=scenario.data.positive,
-            target_coding=scenario.model.target_coding if binary else None,
+            target_coding=scenario.model.target_coding if schema.binary else None,
             missing=scenario.data.missing,
             favourable=scenario.parity.favourable,
-            merge={c.name: groups for c in used if (groups := setting_for(c.name, scenario.data.merge))},
-            columns={column.name: column.levels if isinstance(column, Levels) else None for column in used},
-            terms={term.name: ModelTerm(column=term.column, levels=term.levels, mean=means[term]) for term in terms},
+            merge={name: groups for name in used if (groups := setting_for(name, scenario.data.merge))},
+            columns=used,
+            terms=terms,
             coef=dict(zip(fit.terms, fit.coef.tolist(), strict=True)),
         )
 
     @property
-    def cut_off(self) -> float:
-        """The score from which the positive label is predicted."""
-        return 0.0 if self.target_coding == "-1/+1" else 0.5
+    def cut_off(self) -> float | None:
+        return None if self.target_coding is None else midpoint(self.target_coding)
 
     def values(self, name: str, columns: Mapping[str, Column], rows: int) -> Floats:
         term = self.terms[name]

@@ -10,13 +10,13 @@ import pandas as pd
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats
 from .scenario import Scenario
-from .table import Column, Levels, Numbers, Table, as_series, match_key, setting_for
+from .table import Column, Levels, Numbers, Table, as_frame, match_key, setting_for
 from .terms import check_merge
 
 
 @dataclass(frozen=True)
 class Sample:
-    rows_read: int
+    complete: Bools  # which of the table's rows these are
     target: Floats  # in the scenario's coding
     features: dict[str, Column]
     sensitive: dict[str, Column]
@@ -29,7 +29,7 @@ class Sample:
         return len(self.target)
 
     def counts(self) -> dict[str, int]:
-        return {"read": self.rows_read, "used": self.rows, "dropped": self.rows_read - self.rows}
+        return {"read": len(self.complete), "used": self.rows, "dropped": len(self.complete) - self.rows}
 
 
 def training_sample(table: Table, scenario: Scenario) -> Sample:
@@ -42,11 +42,10 @@ def training_sample(table: Table, scenario: Scenario) -> Sample:
     for key, count in Counter(map(match_key, names)).items():
         if count > 1:
             raise InputError(f"Column {key!r} is named twice among `target`, `sensitive` and `features`.")
-    declared = set(map(match_key, [*data.categorical, *data.baseline, *data.merge]))
+    declared = set(map(match_key, data.declared_categorical))
     for name, groups in data.merge.items():
         table.notes += check_merge(table.column(name, data.missing, categorical=True), groups, f"data.merge.{name}")
     kinds = {name: True if match_key(name) in declared else None for name in names}
-    kinds[data.target] = True if data.positive is not None else None
     sample = _sample(table, scenario, kinds)
     for column in (sample.outcome, *sample.sensitive.values()):
         if is_constant(column):
@@ -74,6 +73,10 @@ def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> N
         )
 
 
+def merged(columns: Sequence[Column], merges: Mapping[str, Mapping[str, Sequence[str]]]) -> list[Column]:
+    return [c.merged(setting_for(c.name, merges) or {}) if isinstance(c, Levels) else c for c in columns]
+
+
 def is_constant(column: Column) -> bool:
     return len(column.levels) < 2 if isinstance(column, Levels) else bool(np.ptp(column.values) == 0)
 
@@ -86,22 +89,26 @@ def complete_rows(columns: Sequence[Column], origin: str) -> Bools:
     return complete
 
 
+def complete_frame(
+    table: Table, names: Sequence[str], missing: Sequence[str], categorical: Sequence[str]
+) -> pd.DataFrame:
+    """The rows that have all these columns, under their row numbers."""
+    columns = table.columns(names, missing, categorical)
+    return as_frame(columns, table.rows)[complete_rows(columns, table.origin)]
+
+
 def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) -> Sample:
     data = scenario.data
     read = [table.column(name, data.missing, categorical=kind) for name, kind in kinds.items()]
-    read = [c.merged(setting_for(c.name, data.merge) or {}) if isinstance(c, Levels) else c for c in read]
+    read = merged(read, data.merge)
     complete = complete_rows(read, table.origin)
     columns = {column.name: column.take(complete) for column in read}
     outcome = columns.pop(data.target)
     sensitive = {name: columns.pop(name) for name in data.sensitive}
-    declared = set(map(match_key, [*data.categorical, *[data.target] * isinstance(outcome, Levels)]))
-    given = {
-        name: as_series(table.column(name, data.missing, categorical=match_key(name) in declared or None))
-        for name in scenario.parity.given
-    }
+    given = table.columns(scenario.parity.given, data.missing, data.declared_categorical)
     missing = {column.name: int((~column.present).sum()) for column in read if not column.present.all()}
-    context = pd.DataFrame(given, pd.RangeIndex(table.rows))[complete]
-    return Sample(table.rows, _coded_target(outcome, scenario), columns, sensitive, outcome, missing, context)
+    context = as_frame(given, table.rows)[complete]
+    return Sample(complete, _coded_target(outcome, scenario), columns, sensitive, outcome, missing, context)
 
 
 def _coded_target(outcome: Column, scenario: Scenario) -> Floats:

@@ -52,6 +52,27 @@ class Data(_Table):
     baseline: dict[str, Text] = {}
     merge: dict[str, dict[str, Texts]] = {}
 
+    @property
+    def declared_categorical(self) -> list[str]:
+        return [*self.categorical, *self.baseline, *self.merge, *[self.target] * (self.positive is not None)]
+
+    def without(self, names: Sequence[str]) -> "Data":
+        """With no mention of these columns."""
+        gone = {" ".join(name.split()).casefold() for name in names}
+
+        def kept(name: str) -> bool:
+            return " ".join(name.split()).casefold() not in gone
+
+        lists = {key: list(filter(kept, getattr(self, key))) for key in ("sensitive", "categorical")}
+        tables = {key: {k: v for k, v in getattr(self, key).items() if kept(k)} for key in ("baseline", "merge")}
+        return self.model_copy(update={**lists, **tables})
+
+
+class Split(_Table):
+    key: Text
+    ml_path: Text | None = None
+    scores: Texts = []
+
 
 class Model(_Table):
     kind: Kind = "linear"
@@ -102,6 +123,7 @@ class Parity(_Table):
 
 class Scenario(_Table):
     data: Data
+    split: Split | None = None
     model: Model = Model()
     audit: Audit = Audit()
     parity: Parity = Parity()
@@ -109,9 +131,36 @@ class Scenario(_Table):
 
     @model_validator(mode="after")
     def _workable(self) -> "Scenario":
+        if self.split and (reason := self._unsplittable()):
+            raise ValueError(f"[split] {reason}")
         if reason := unsupported(self.crypto.backend, self.model.kind, self.crypto.refresh, self.crypto.solve):
             raise ValueError(reason)
         return self
+
+    def _unsplittable(self) -> str | None:
+        if self.model.kind == "logistic":
+            return (
+                'needs kind = "linear": a logistic fit weights each row by a prediction that is itself encrypted, '
+                "so ML's plain columns would save little. Test a logistic score with split.scores."
+            )
+        if self.crypto.solve == "ml":
+            return 'needs solve = "comp", since Comp must see the cross-products to find collinear columns.'
+        if self.crypto.backend == "openfhe":
+            return "never refreshes, so it has no use for OpenFHE. Leave `backend` out."
+        return "takes no test_path: ML has one file." if self.data.test_path else None
+
+    def for_ml(self) -> "Scenario":
+        """What ML needs to read its own file: no path, and no level or cut of a sensitive feature."""
+        assert self.split is not None
+        data = self.data.without(self.data.sensitive).model_copy(update={"path": "", "sensitive": self.data.sensitive})
+        return self.model_copy(
+            update={
+                "data": data,
+                "split": self.split.model_copy(update={"ml_path": None}),
+                "audit": Audit(recode=self.audit.recode),
+                "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
+            }
+        )
 
 
 def bundled() -> dict[str, Path]:
@@ -168,7 +217,9 @@ def _override(settings: dict[str, Any], override: str) -> None:
     try:
         settings[name] = tomli.loads(f"value = {text}")["value"]
     except tomli.TOMLDecodeError:
-        is_list = text.startswith("[") or ("," in text and name not in ("path", "test_path", "target", "positive"))
+        is_list = text.startswith("[") or (
+            "," in text and name not in ("path", "test_path", "ml_path", "target", "positive")
+        )
         settings[name] = re.split(r"\s*,\s*", text.strip("[] ")) if is_list else text
-    if key in ("data.path", "data.test_path"):  # a path typed in a shell starts at the shell's folder
+    if key in ("data.path", "data.test_path", "split.ml_path"):  # a path typed in a shell starts at the shell's folder
         settings[name] = str(Path(str(settings[name])).expanduser().absolute()) if text else None

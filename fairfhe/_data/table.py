@@ -90,6 +90,10 @@ def as_series(column: Column) -> "pd.Series[Any]":
     return pd.Series(pd.Categorical.from_codes(column.codes, pd.Index(column.levels)))
 
 
+def as_frame(columns: Sequence[Column], rows: int) -> pd.DataFrame:
+    return pd.DataFrame({column.name: as_series(column) for column in columns}, pd.RangeIndex(rows))
+
+
 class Table:
     """Cells as they were saved. A column is interpreted when it is asked for."""
 
@@ -116,6 +120,21 @@ class Table:
             hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
             raise InputError(f"{self.origin} has no column {name!r}.{hint}")
 
+    def take(self, rows: Ints) -> "Table":
+        return Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
+
+    def positions_by_key(self, key: str) -> "pd.Series[int]":
+        """Row numbers under their ids. A row with no id is left out."""
+        ids = self.raw(key)
+        positions = pd.Series(np.arange(self.rows), [tidy(value) for value in ids.astype(object).fillna("").tolist()])
+        positions = positions[positions.index != ""]
+        if not positions.index.is_unique:
+            repeated = positions.index[positions.index.duplicated()].unique()
+            raise InputError(
+                f"{self.origin}: key {key!r} has duplicates: {listing(repeated, 3)}. Each row needs its own."
+            )
+        return positions
+
     def raw(self, name: str) -> "pd.Series[Any]":
         self.require(name)
         return self._cells.iloc[:, self._positions[match_key(name)]]
@@ -132,6 +151,10 @@ class Table:
             if values is not None:
                 return Numbers(name, values[codes])
         return self._levels(name, texts, counts, codes)
+
+    def columns(self, names: Sequence[str], missing: Sequence[str], categorical: Iterable[str]) -> list[Column]:
+        declared = set(map(match_key, categorical))
+        return [self.column(name, missing, categorical=match_key(name) in declared or None) for name in names]
 
     def _numbers(self, name: str, texts: list[str], counts: Ints, *, required: bool) -> Floats | None:
         values = self._values(name, texts)

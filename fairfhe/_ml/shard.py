@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 
+import numpy as np
+
 from .._ckks.backend import Backend, Plain, open_backend
-from .._ckks.cipher import Cipher, Engine, dot
+from .._ckks.cipher import Cipher, Engine, dot, stack
 from .._errors import PeerError
 from .._protocol.layout import Product
 from .._protocol.messages import Job
+from .._types import Floats
 from .slots import lane_mask, spread_block, total
 from .store import ChunkStore
 from .sums import RunningSums
@@ -19,6 +22,7 @@ class Shard:
         self._layout = job.layout
         self._engine = Engine(backend or open_backend(job.parameters))
         self._sums = RunningSums(self._engine.backend, self._layout, ())
+        self._columns: dict[int, list[Cipher]] = {}
         self._kept = ChunkStore(self._blocks, memory)
 
     def load_key(self, name: str, pieces: Sequence[bytes]) -> None:
@@ -58,6 +62,20 @@ class Shard:
 
         by_part = groupby(self._numbered(chunks), lambda numbered: numbered[0] // layout.lanes)
         return {part: dot([masked(*numbered) for numbered in blocks])._dump()[0] for part, blocks in by_part}
+
+    def keep_column(self, column: int, parts: Sequence[bytes]) -> None:
+        self._columns.setdefault(column, []).extend(self._engine.load(parts))
+
+    def totals(self, weights: Floats, columns: Sequence[int]) -> list[bytes]:
+        """With split data: each row of plain weights times each column. Every slot gets the total, so none
+        shows a partial sum."""
+        slots, totals = self._layout.slots, []
+        for row in np.pad(weights, [(0, 0), (0, -weights.shape[1] % slots)]).reshape(len(weights), -1, slots):
+            products = dot(
+                [(stack([self._columns[j][part] for j in columns]), plain) for part, plain in enumerate(row)]
+            )
+            totals += total(products, 1, slots)._dump()
+        return totals
 
     def finish_sums(self, count: int) -> list[bytes]:
         """The next `count` sums."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
-from .._errors import PeerError
+from .._errors import InputError, PeerError
 from . import frames
 from .messages import Batch, Failure, Message, Terminate
 
@@ -52,7 +52,7 @@ class Link:
         if isinstance(message, expected):
             return message
         if isinstance(message, Failure):
-            raise PeerError(f"ML stopped: {message.reason}")
+            raise (InputError if message.bad_input else PeerError)(f"ML stopped: {message.reason}")
         if isinstance(message, Terminate):
             raise Terminated("The other party ended the audit.")
         wanted = " or ".join(kind.__name__ for kind in expected)

@@ -1,6 +1,6 @@
 """Every message of the protocol. docs/architecture.md shows their order.
 
-Comp's messages hold names, counts, public keys and ciphertexts: no field can carry a plain real number.
+Comp's messages hold names, settings, counts, public keys and ciphertexts, never a number from its table.
 """
 
 from functools import cached_property
@@ -150,6 +150,46 @@ class Refreshed(Batch):
     """Fresh encryptions of the same values."""
 
 
+class SplitJob(Message):
+    """Comp opens work on split data. A Job follows once the rows are matched."""
+
+    backend: BackendName
+    library: Name
+    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)]
+    audit: bool  # false when only scores are tested
+    settings: bytes  # the part of the scenario that concerns ML's file, as JSON
+
+
+class Ids(Batch):
+    """The keys of Comp's complete rows, sorted."""
+
+
+class Facts(Batch):
+    """What ML says of its own file: a description, which keys it uses, or plain sums over its rows."""
+
+
+class SensitiveColumn(Batch):
+    """More rows of one of Comp's columns."""
+
+    column: Column
+
+
+class CrossProducts(Message):
+    """Comp wants each of ML's columns times each of these of its own."""
+
+    columns: Columns
+
+
+class ScoreSums(Message):
+    """Comp wants the parity sums for a score: ML's column of that name, or its model on those columns."""
+
+    score: Name
+    model: tuple[Column, ...]
+    groups: tuple[Column, ...]
+    linear: tuple[Column, ...]
+    quadratic: tuple[Column, ...]
+
+
 class Terminate(Message):
     """The audit is over. Comp gives no reason, since a reason could depend on a decrypted value."""
 
@@ -165,6 +205,7 @@ class Failure(Message):
     """ML cannot go on."""
 
     reason: Name
+    bad_input: bool = False  # the fault is in ML's file
 
 
 TYPES: dict[str, type[Message]] = {

@@ -4,24 +4,24 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .._comp.study import Study
+from .._comp.study import Plan
 from .._errors import InputError, listing
 from .folder import CHECKPOINT, as_json, write_files
 
 
-def _identity(study: Study) -> dict[str, Any]:
+def _identity(study: Plan) -> dict[str, Any]:
     """What must not change. A file may move, as its hash stands for it."""
-    settings = json.loads(study.scenario.model_dump_json(exclude={"data": {"path", "test_path"}}))
+    settings = json.loads(study.scenario.model_dump_json(exclude={"data": {"path", "test_path"}, "split": {"ml_path"}}))
     flat = {f"{table}.{key}": value for table, keys in settings.items() for key, value in (keys or {}).items()}
     return flat | {"the data": study.digests}
 
 
-def save(folder: Path, study: Study, rounds: list[dict[str, Any]]) -> None:
+def save(folder: Path, study: Plan, rounds: list[dict[str, Any]]) -> None:
     content = {"format": 1, "identity": _identity(study), "rounds": rounds}
     write_files(folder, {CHECKPOINT: as_json(content)}, replace=True)
 
 
-def load(folder: Path, study: Study) -> list[dict[str, Any]]:
+def load(folder: Path, study: Plan) -> list[dict[str, Any]]:
     path = folder / CHECKPOINT
     if not path.exists():
         return []

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from .._comp.party import Outcome
-from .._comp.study import Study
+from .._comp.study import Plan
 from .._data.model import Model
 from .folder import as_json
 from .page import render
@@ -17,18 +17,20 @@ FORMAT = 1
 _LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
 
 
-def build_report(study: Study, outcome: Outcome, seconds: float) -> dict[str, Any]:
+def build_report(study: Plan, outcome: Outcome, seconds: float) -> dict[str, Any]:
     job, failure = study.job, outcome.failure
     return {
         "format": FORMAT,
         "status": failure.status if failure else "accepted",
         "reason": str(failure) if failure else None,
         "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "rows": study.design.sample.counts(),
+        "rows": study.design.counts,
         "test_rows": study.held_out.counts() if study.held_out else None,
         "notes": study.notes,
         "perfect_proxies": study.features.perfect_proxies,
         "rounds": outcome.rounds,
+        "checked": study.scenario.split is None,
+        "scores": outcome.scores,
         "crypto": {
             "backend": job.backend,
             "encrypted": job.backend != "clear",

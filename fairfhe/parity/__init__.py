@@ -14,11 +14,14 @@ from ._definitions import (
     functional_blindness,
     individual_fairness,
 )
+from ._gaussian import GaussianRepair
 from ._groups import cut, group_figures, intersection
 from ._kci import kci, threshold_sweep
+from ._markov import MarkovRepair
 from ._rcot import rcot
-from ._repairs import CrossSubsidy, GaussianRepair, MarkovRepair, load_repair
 from ._result import ParityTest
+from ._saved import load_repair
+from ._subsidy import CrossSubsidy
 
 __all__ = [
     "CrossSubsidy",

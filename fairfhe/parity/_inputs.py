@@ -90,7 +90,9 @@ def blocks(score: Data, sensitive: Data, given: Data | None) -> tuple[Floats, Fl
 
 
 def median_distance(values: Floats, most: int, rng: np.random.Generator) -> float:
-    """Among random rows, so that sorted data is no trap, and without zeros, so that ties are none."""
-    rows = values[rng.choice(len(values), min(most, len(values)), replace=False)]
+    """Among random rows, the same whatever the file's order; and without zeros, so that ties are no trap."""
+    if not values.any():
+        return 1.0
+    rows = values[np.lexsort(values.T)[rng.choice(len(values), min(most, len(values)), replace=False)]]
     distances = np.concatenate([np.linalg.norm(rows[i + 1 :] - row, axis=1) for i, row in enumerate(rows)])
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

@@ -9,6 +9,7 @@ import pandas as pd
 from .._errors import InputError
 from .._types import Floats
 from ._inputs import Data, blocks, median_distance, vector
+from ._rcot import rcot
 from ._result import ParityTest, cautions, gamma_tail, simulated_tail
 
 MOST_ROWS = 10_000
@@ -61,8 +62,6 @@ def threshold_sweep(
     score: Data, sensitive: Data, given: Data | None = None, *, thresholds: Sequence[float], seed: int = 0
 ) -> pd.DataFrame:
     """Tests the split `sensitive >= threshold` at each threshold. One split alone can hide a dependence."""
-    from ._rcot import rcot
-
     values, results = vector(sensitive, "The sensitive feature"), []
     for threshold in thresholds:
         above = values >= threshold

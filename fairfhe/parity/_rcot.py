@@ -10,11 +10,18 @@ from ._inputs import Data, blocks, is_discrete, median_distance, standardised
 from ._result import ParityTest, cautions, three_moment_tail
 
 _FEATURES = 5
+GIVEN_FEATURES = 100
 _ROWS_AT_ONCE = 20_000
 
 
 def rcot(
-    score: Data, sensitive: Data, given: Data | None = None, *, features: int = 100, joint: bool = False, seed: int = 0
+    score: Data,
+    sensitive: Data,
+    given: Data | None = None,
+    *,
+    features: int = GIVEN_FEATURES,
+    joint: bool = False,
+    seed: int = 0,
 ) -> ParityTest:
     """Tests whether the score is independent of the sensitive feature, given `given`.
 

@@ -45,7 +45,7 @@ def cautions(sensitive: Data, given: Data | None) -> list[str]:
     found = []
     if given is not None and (columns := pd.DataFrame(given).shape[1]) > 3:
         found.append(f"With {columns} columns given, the test can reject a true null far too often. Give fewer.")
-    if is_discrete(sensitive):
+    if sensitive is not None and is_discrete(sensitive):
         codes, names = labels(sensitive, "The sensitive feature", np.inf)
         if (counts := np.bincount(codes)).min() < SMALL_GROUP:
             found.append(f"Insufficient evidence about group {names[counts.argmin()]!r}: it has {counts.min()} rows.")

@@ -1,4 +1,4 @@
-"""The matrix that Comp encrypts, and the way back from its units to the table's.
+"""The matrix that an audit trains on.
 
 It holds every column that any round can need, recoded ones too. So it is sent once, and a model is
 just a list of its column numbers. For a linear model the target is its last column. For a logistic one each
@@ -6,26 +6,26 @@ row is multiplied by its label, −1 or +1, so that the likelihood needs no targ
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
-from .._data.sample import Sample, is_constant
-from .._data.scenario import Scenario
-from .._data.table import Levels, setting_for
-from .._data.terms import INTERCEPT, Term, check_merge, sparse_matrix, terms_of, values_of
 from .._errors import InputError
 from .._protocol.messages import MAX_ROWS, MAX_TERMS
 from .._types import Floats
-from ..wald import Fit
+from .sample import Sample, is_constant
+from .scenario import Scenario
+from .schema import Schema
+from .table import Levels, setting_for
+from .terms import INTERCEPT, Term, check_merge, sparse_matrix, terms_of, values_of
 
 
-class Design:
+class Design(Schema):
     def __init__(self, sample: Sample, scenario: Scenario) -> None:
         self.sample, self.rows, self._settings = sample, sample.rows, scenario.model
-        self.notes: list[str] = []
-        self.terms: list[Term] = []
-        self.sources: list[int] = []
+        self.counts, self.notes, self.terms = sample.counts(), [], []
+        self.levels = {name: c.levels if isinstance(c, Levels) else None for name, c in sample.features.items()}
+        self.binary = isinstance(sample.outcome, Levels) or bool(np.isin(sample.outcome.values, (0, 1)).all())
+        self.sources: list[int] = []  # equal for levels of one feature
         self.features = self._append([INTERCEPT] if scenario.model.intercept else [])
         self._refuse_huge()
         baselines = scenario.data.baseline
@@ -42,9 +42,13 @@ class Design:
         self._refuse_unfit()
         linear = scenario.model.kind == "linear"
         self.target = self._append([Term(scenario.data.target, scenario.data.target)])[0] if linear else None
-        self.penalty, self.largest, self.typical = np.zeros((3, len(self.terms)))
-        self.centre, self.scale = np.zeros(len(self.terms)), np.ones(len(self.terms))
+        self.centre, self.scale, self.means, self.penalty, self.largest, self.typical = np.zeros((6, len(self.terms)))
         self.matrix = sparse_matrix(map(self._unit_column, range(len(self.terms))))
+        # Plain cosines find collinear columns before encryption. No encrypted fit uses them.
+        products = (self.matrix.T @ self.matrix).toarray()
+        lengths, signs = np.sqrt(np.diag(products)), np.ones(self.rows) if linear else 2 * sample.target - 1
+        self.overlap = products / np.outer(lengths, lengths)
+        self.overlap_with_constant = self.matrix.T @ signs / (np.sqrt(self.rows) * lengths)
 
     def _append(self, terms: Sequence[Term]) -> list[int]:
         first = len(self.terms)
@@ -76,7 +80,7 @@ class Design:
     def _refuse_unfit(self) -> None:
         if len(self.terms) > MAX_TERMS:
             raise InputError(f"With its recodes the table gives {len(self.terms)} terms; the limit is {MAX_TERMS}.")
-        widest = len(self.features) + max(map(len, self.sensitive.values()))
+        widest = len(self.features) + max(map(len, self.sensitive.values()), default=0)
         if self.rows <= widest:
             raise InputError(f"There are {self.rows} complete rows for {widest} terms. A fit needs more rows.")
         names = self.names([*self.features, *(j for group in self.sensitive.values() for j in group)])
@@ -89,8 +93,9 @@ class Design:
         term, sample = self.terms[j], self.sample
         columns = {**sample.features, **sample.sensitive}
         values = sample.target if j == self.target else values_of(term, columns, self.rows)
+        self.means[j] = values.mean()
         if self._settings.intercept and term.column is not None and term.levels is None:
-            self.centre[j] = values.mean()
+            self.centre[j] = self.means[j]
         values = values - self.centre[j]
         largest = np.abs(values).max()
         length = largest * np.linalg.norm(values / largest)
@@ -103,33 +108,8 @@ class Design:
         unit: Floats = values / self.scale[j]
         return unit if self.target is not None else unit * (2 * sample.target - 1)
 
-    def names(self, columns: Sequence[int]) -> tuple[str, ...]:
-        return tuple(self.terms[j].name for j in columns)
-
-    @cached_property
-    def overlap(self) -> Floats:
-        """Cosines between columns. They find collinearity before encryption; no fit uses them."""
-        products = (self.matrix.T @ self.matrix).toarray()
-        lengths = np.sqrt(np.diag(products))
-        return np.asarray(products / np.outer(lengths, lengths))
-
-    @cached_property
-    def overlap_with_constant(self) -> Floats:
-        signs = np.ones(self.rows) if self.target is not None else 2 * self.sample.target - 1
-        return np.asarray(self.matrix.T @ signs / np.sqrt(self.rows * self.matrix.power(2).sum(axis=0)))
-
     def reach(self, coef: Floats) -> float:
         """A bound on the linear predictor, from the columns' extremes alone. `coef` covers all columns."""
         by_source = np.zeros(len(self.terms))
         np.maximum.at(by_source, self.sources, np.abs(coef) * self.largest)
         return float(by_source.sum())
-
-    def in_table_units(self, columns: Sequence[int], coef: Floats, covariance: Floats) -> Fit:
-        chosen = list(columns)
-        unit, origin = (1.0, 0.0) if self.target is None else (self.scale[self.target], self.centre[self.target])
-        change = np.diag(unit / self.scale[chosen])
-        shift = np.zeros(len(chosen))
-        if self._settings.intercept:  # always the first column
-            change[0] -= self.centre[chosen] * np.diag(change)
-            shift[0] = origin
-        return Fit(self.names(chosen), change @ coef + shift, change @ covariance @ change.T)

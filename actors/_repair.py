@@ -1,0 +1,67 @@
+"""`fairfhe repair`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairfhe import InputError, parity
+from fairfhe._data.files import read_table
+from fairfhe._data.sample import complete_frame
+from fairfhe._report.folder import as_csv, write_files
+from fairfhe.parity._saved import AnyRepair
+
+from ._console import say
+
+
+def fit_repair(
+    *,
+    data: Path,
+    method: str,
+    columns: dict[str, Any],
+    out: Path,
+    held_out: float,
+    bins: int,
+    epsilon: float,
+    seed: int,
+) -> None:
+    score, sensitive, given = columns["score"], columns["sensitive"], columns["given"]
+    if method != "markov" and not given:
+        raise InputError(f"The {method} repair needs --given: the outcome, or for a cross-subsidy the risk.")
+    groups = sensitive if method != "cross-subsidy" else []
+    rows = complete_frame(read_table(data), [score, *sensitive, *given], columns["missing"], groups)
+    aside = np.random.default_rng(seed).permutation(len(rows)) < held_out * len(rows)
+    training, test = (
+        (part[score], part[sensitive], part[given] if given else None) for part in (rows[~aside], rows[aside])
+    )
+    test = test if aside.any() else training
+    repair: AnyRepair
+    if method == "cross-subsidy":
+        repair = subsidy = parity.CrossSubsidy.fit(*training)
+        figures = subsidy.evaluate(*test)
+    else:
+        markov = method == "markov"
+        repair = (
+            parity.MarkovRepair.fit(*training, bins=bins, epsilon=epsilon)
+            if markov
+            else parity.GaussianRepair.fit(*training)
+        )
+        figures = repair.evaluate(*test, seed=seed + 1)  # not the stream that chose the rows
+    repair.model_copy(update={"columns": columns}).save(out)
+    summary = {"method": method, "seed": seed, "fitted_rows": len(training[0]), "held_out_rows": int(aside.sum())}
+    print(json.dumps(summary | {"held_out" if aside.any() else "training": figures}, indent=1))
+    say("This repair reads the sensitive feature. Lending law may forbid applying it; ask counsel.", error=True)
+
+
+def apply_repair(path: Path, data: Path, out: Path, seed: int) -> None:
+    repair, table = parity.load_repair(path), read_table(data)
+    if not (columns := repair.columns):
+        raise InputError(f"{path} names no columns. Apply it from Python, or fit it with `fairfhe repair fit`.")
+    groups = [] if isinstance(repair, parity.CrossSubsidy) else columns["sensitive"]
+    rows = complete_frame(table, [columns["score"], *columns["sensitive"]], columns["missing"], groups)
+    repaired = repair.apply(rows[columns["score"]], rows[columns["sensitive"]], seed=seed)
+    added = pd.DataFrame(repaired, rows.index).set_axis(["repaired"], axis=1).assign(repair_seed=str(seed))
+    write_files(out.parent, {out.name: as_csv(table.cells().join(added, lsuffix="_original"))})
+    say(f"Repaired {len(rows):,} of {table.rows:,} rows with seed {seed}. Written to {out}")

@@ -1,0 +1,42 @@
+"""What an audit needs to know about a table's columns, short of its rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._types import Floats
+from ..wald import Fit
+from .terms import Term
+
+
+class Schema:
+    """Columns are numbered. Each is a term, less its `centre`, over its `scale`."""
+
+    rows: int
+    counts: dict[str, int]
+    notes: list[str]
+    terms: list[Term]
+    features: list[int]
+    sensitive: dict[str, list[int]]
+    recoded: dict[str, list[int]]
+    target: int | None  # the last column of a linear model
+    centre: Floats
+    scale: Floats
+    means: Floats  # of the terms themselves
+    levels: dict[str, tuple[str, ...] | None]  # of each feature; None for numbers
+    binary: bool  # whether the target has two labels
+    overlap: Floats  # cosines between columns
+    overlap_with_constant: Floats
+
+    def names(self, columns: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.terms[j].name for j in columns)
+
+    def in_table_units(self, columns: Sequence[int], coef: Floats, covariance: Floats) -> Fit:
+        chosen = list(columns)
+        unit, origin = (1.0, 0.0) if self.target is None else (self.scale[self.target], self.centre[self.target])
+        change = np.diag(unit / self.scale[chosen])
+        shift = np.zeros(len(chosen))
+        if self.terms[0].column is None:  # the intercept is always first
+            change[0] -= self.centre[chosen] * np.diag(change)
+            shift[0] = origin
+        return Fit(self.names(chosen), change @ coef + shift, change @ covariance @ change.T)

@@ -1,0 +1,181 @@
+"""Split data: ML keeps its columns, and only the sensitive ones are encrypted."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import (
+    FEATURES,
+    assert_equals_reference,
+    assert_equals_statsmodels,
+    audit,
+    fairfhe,
+    join,
+    loans,
+    run_audit,
+    sets,
+)
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_hosts import comp, finish, home, listening  # noqa: F401
+
+from fairfhe import InputError, parity
+from fairfhe._comp import keys
+from fairfhe._comp.keys import generate
+from fairfhe._data.scenario import bundled, validate
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
+
+
+def divide(folder, frame, sensitive=("age", "race"), seed=0):
+    frame = frame.rename_axis("id")
+    frame[list(sensitive)].sort_values(sensitive[0]).to_csv(folder / "comp.csv")
+    frame.drop(columns=list(sensitive)).sample(frac=1, random_state=seed).to_csv(folder / "ml.csv")
+    return sets(f"data.path={folder}/comp.csv", f"split.ml_path={folder}/ml.csv", "split.key=id")
+
+
+def split_audit(folder, backend="clear", split=None, **tables):
+    data = {"path": "comp.csv", "target": "y", "sensitive": ["age", "race"], "features": FEATURES}
+    settings = {
+        "data": data | tables.pop("data", {}),
+        "split": {"key": "id"} | (split or {}),
+        "crypto": {"backend": backend},
+    }
+    return join((validate(settings | tables, "test"), folder), data=folder / "ml.csv")
+
+
+def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
+    options = divide(tmp_path, pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz")), ["age"])
+    report = run_audit("adult-linear", tmp_path / "out", *options, *sets("data.test_path=", "crypto.solve=comp"))
+    assert_equals_reference(report, "adult-linear")
+    assert report["cost"]["bytes_to_ml"] < 40e6 and report["rows"]["used"] == 30162
+    assert not report["checked"] and "could not check" in (tmp_path / "out/report.html").read_text()
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 999), st.sampled_from([0, 2]), st.booleans())
+def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
+    folder, frame = tmp_path_factory.mktemp("split"), loans(500, seed, proxy)
+    frame["y"] = (frame.approved == "yes").astype(int)
+    divide(folder, frame, seed=seed)
+    shared = {"model": {"intercept": intercept}, "parity": {"given": ["income"], "cuts": {"age": 45}}}
+    found, pooled = (
+        split_audit(folder, **shared),
+        audit(frame, data={"features": FEATURES, "sensitive": ["age", "race"]}, **shared),
+    )
+    assert_equals_statsmodels(found, frame, frame.y)
+    assert found["status"] == pooled["status"]
+    for one, other in zip(found["rounds"], pooled["rounds"], strict=True):
+        assert (one["flagged"], one["actions"]) == (other["flagged"], other["actions"])
+        assert one["evaluation"]["auc"] == pytest.approx(other["evaluation"]["auc"], abs=2e-4)
+        for name, figures in other["evaluation"]["sensitive"].items():
+            own = one["evaluation"]["sensitive"][name]
+            pd.testing.assert_frame_equal(
+                pd.DataFrame(own["groups"]), pd.DataFrame(figures["groups"]), rtol=2e-3, atol=1e-5
+            )
+            assert own["predicted_r2"] == pytest.approx(figures["predicted_r2"], abs=2e-4)
+
+
+def test_unmatched_rows_are_counted_and_duplicates_refused(tmp_path):
+    frame = loans()
+    divide(tmp_path, frame.assign(age=frame.age.mask(frame.index == 9), income=frame.income.mask(frame.index == 8)))
+    own, theirs = (pd.read_csv(tmp_path / name) for name in ("comp.csv", "ml.csv"))
+    own[own.id >= 2].to_csv(tmp_path / "comp.csv", index=False)
+    theirs[theirs.id < 397].to_csv(tmp_path / "ml.csv", index=False)
+    report, used = split_audit(tmp_path), frame[2:397].drop([8, 9])
+    assert report["rows"] == {
+        "read": 398,
+        "used": 393,
+        "dropped": 5,
+        "read_by_ml": 397,
+        "unmatched_at_comp": 3,
+        "unmatched_at_ml": 3,
+    }
+    assert_equals_statsmodels(report, used, used.y)
+    for name, table in (("ml.csv", theirs), ("comp.csv", own)):
+        pd.concat([table, table[table.id == 7]]).to_csv(tmp_path / name, index=False)
+        with pytest.raises(InputError, match=f"{name}: key 'id' has duplicates: '7'"):
+            split_audit(tmp_path)
+    with pytest.raises(InputError, match='needs kind = "linear"'):
+        split_audit(tmp_path, model={"kind": "logistic"})
+
+
+def scored(rows=3000):
+    frame = loans(rows)
+    return frame.assign(
+        gbm=np.tanh(frame.tenure) + 0.02 * (frame.race == "a") + 0.002 * frame.age + 0.3 * np.sin(frame.income)
+    )
+
+
+@pytest.mark.parametrize("sensitive", ["age", "race"])
+def test_the_encrypted_parity_test_equals_the_one_party_test(tmp_path, sensitive):
+    frame = scored()
+    frame["age"] = np.random.default_rng(1).permutation(frame.age) + 3 * frame.tenure
+    divide(tmp_path, frame)
+    options = f"--score gbm --sensitive {sensitive} --given tenure --favourable high --cut-off 0.2".split()
+    done = fairfhe("parity", "comp.csv", "--ml-data", "ml.csv", "--key", "id", *options, "--json", cwd=tmp_path)
+    found, rows = json.loads(done.stdout), frame
+    expected = parity.rcot(rows.gbm, rows[sensitive], rows.tenure)
+    assert found["backend"] == "pyfhel" and 0.005 < expected.p_value < 0.995
+    assert found["p_value"] == pytest.approx(expected.p_value, abs=1e-3)
+    groups = parity.cut(rows.age, 62) if sensitive == "age" else rows.race
+    figures = parity.group_figures(rows.gbm, groups, favourable="high", cut_off=0.2)
+    columns = ["approved", "approval_rate", "adverse_impact_ratio", "smd"]
+    np.testing.assert_allclose(pd.DataFrame(found["groups"])[columns].astype(float), figures[columns], rtol=1e-3)
+
+
+@pytest.mark.parametrize("races", [["a"] * 200 + ["b"] * 197, ["a"] * 397])
+def test_small_groups_are_withheld(tmp_path, races):
+    divide(tmp_path, scored(400).assign(race=[*races, "c", "c", "c"]))
+    found = split_audit(tmp_path, split={"scores": ["gbm"]})["scores"]["gbm"]["race"]
+    assert found["groups"][-1] == {
+        "group": "c",
+        "rows": 3,
+        "reference": False,
+        "smd": None,
+        "status": "insufficient evidence: withheld",
+    }
+    assert (found["parity_test"]["p_value"] is None) == ("b" not in races) and found["parity_test"]["warnings"]
+
+
+def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
+    made, frame = [], scored(600)
+    monkeypatch.setattr(keys, "generate", lambda parameters: made.append(generate(parameters)) or made[-1])
+
+    def overheard(frame):
+        divide(tmp_path, frame)
+        no_flags = {"alpha": 1e-300}  # ML is meant to learn which terms were removed
+        report = split_audit(tmp_path, "pyfhel", {"scores": ["gbm"]}, data={"sensitive": ["age"]}, audit=no_flags)
+        sides = (report[side] for side in ("sent_to_ml", "sent_to_comp"))
+        return report, *([frames.decode(f, i) for i, f in enumerate(side)] for side in sides)
+
+    def plain(messages):
+        return [message for message in messages if not isinstance(message, m.KeyPiece | m.SensitiveColumn)]
+
+    # Comp's plain messages do not depend on who has which age, and its file's order does not show.
+    report, to_ml, to_comp = overheard(frame)
+    assert plain(to_ml) == plain(overheard(frame.assign(age=frame.age.to_numpy()[::-1]))[1])
+    unit = (frame.age - frame.age.mean()) / np.linalg.norm(frame.age - frame.age.mean())
+    assert not any(np.float64(x).tobytes()[2:] in f for x in (*frame.age[:5], *unit[:5]) for f in report["sent_to_ml"])
+    # Each ciphertext holds one total, in every slot. The plain numbers are too few to hold a column.
+    sums = [part for message in to_comp if isinstance(message, m.Sums) for part in message.parts]
+    assert sums and all(np.ptp(made[0].decrypt(part)) < 1e-9 for part in sums)
+    facts = b"".join(message.parts[0] for message in to_comp if isinstance(message, m.Facts))
+    assert len(facts) < 8 * len(frame)
+    assert not any(
+        x.tobytes() in facts or f"{x}".encode() in facts
+        for x in frame[["income", "tenure", "gbm", "y"]].to_numpy().ravel()
+    )
+
+
+def test_split_data_on_two_hosts(home, tmp_path):  # noqa: F811
+    frame = scored(500)
+    divide(tmp_path, frame)
+    options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "split.scores=gbm")
+    with listening(home, "--data", tmp_path / "ml.csv") as ml:
+        report = finish(comp(home, ml.endpoint, tmp_path / "out", *options))
+        done = fairfhe(*comp(home, ml.endpoint, tmp_path / "bad", *options, *sets("data.target=why")))
+    assert_equals_statsmodels(report, frame, frame.y)
+    assert "Encrypted parity test of gbm" in (tmp_path / "out/report.html").read_text()
+    assert done.returncode == 2 and "ml.csv has no column 'why'" in done.stderr
