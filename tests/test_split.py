@@ -158,9 +158,9 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     assert plain(to_ml) == plain(overheard(frame.assign(age=frame.age.to_numpy()[::-1]))[1])
     unit = (frame.age - frame.age.mean()) / np.linalg.norm(frame.age - frame.age.mean())
     assert not any(np.float64(x).tobytes()[2:] in f for x in (*frame.age[:5], *unit[:5]) for f in report["sent_to_ml"])
-    # Each ciphertext holds one total, in every slot. The plain numbers are too few to hold a column.
+    # A ciphertext repeats at most 16 totals through its slots. The plain numbers are too few to hold a column.
     sums = [part for message in to_comp if isinstance(message, m.Sums) for part in message.parts]
-    assert sums and all(np.ptp(made[0].decrypt(part)) < 1e-9 for part in sums)
+    assert sums and all(np.ptp(made[0].decrypt(part).reshape(-1, 16), axis=0).max() < 1e-9 for part in sums)
     facts = b"".join(message.parts[0] for message in to_comp if isinstance(message, m.Facts))
     assert len(facts) < 8 * len(frame)
     assert not any(

@@ -1,6 +1,7 @@
 """Comp's link to an ML that keeps its own columns: matching rows, and sums over both sides' columns."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -103,5 +104,8 @@ class Encrypted:
         """WᵀC, for the next `count` columns W that ML multiplies them by."""
         session = self._exchange.session
         lengths = split.receive_numbers(session.link, count)
-        unit = np.array([slots.mean() for slots in session.decrypted(m.Sums, count * len(self.columns))])
-        return np.asarray(unit.reshape(count, len(self.columns)) * np.outer(lengths, self._lengths))
+        unit, bundles = np.zeros((count, len(self.columns))), list(split.bundles(count))
+        places = list(product(bundles, range(len(self.columns))))
+        for (bundle, column), slots in zip(places, session.decrypted(m.Sums, len(places)), strict=True):
+            unit[bundle, column] = slots.reshape(-1, bundle.stop - bundle.start).mean(axis=0)
+        return np.asarray(unit * np.outer(lengths, self._lengths))

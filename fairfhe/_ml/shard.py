@@ -67,15 +67,23 @@ class Shard:
         self._columns.setdefault(column, []).extend(self._engine.load(parts))
 
     def totals(self, weights: Floats, columns: Sequence[int]) -> list[bytes]:
-        """With split data: each row of plain weights times each column. Every slot gets the total, so none
-        shows a partial sum."""
-        slots, totals = self._layout.slots, []
-        for row in np.pad(weights, [(0, 0), (0, -weights.shape[1] % slots)]).reshape(len(weights), -1, slots):
-            products = dot(
-                [(stack([self._columns[j][part] for j in columns]), plain) for part, plain in enumerate(row)]
-            )
-            totals += total(products, 1, slots)._dump()
-        return totals
+        """With split data: a bundle of plain weight vectors times each column, one ciphertext for each column.
+
+        Slot s gets the whole total of vector s mod the bundle's size, so no slot shows a partial sum. The
+        vectors are read along diagonals, which lets their totals share rotations.
+        """
+        size, slots = len(weights), self._layout.slots
+        padded = np.pad(weights, [(0, 0), (0, -weights.shape[1] % slots)])
+        parts = [stack(ciphers) for ciphers in zip(*(self._columns[j] for j in columns), strict=True)]
+        rows = np.arange(padded.shape[1])
+
+        def diagonal(shift: int) -> Cipher:
+            return dot(list(zip(parts, padded[(rows - shift) % size, rows].reshape(-1, slots), strict=True)))
+
+        sums = diagonal(size - 1)
+        for shift in reversed(range(size - 1)):
+            sums = sums.rotate(1) + diagonal(shift)
+        return total(sums, size, slots)._dump()
 
     def finish_sums(self, count: int) -> list[bytes]:
         """The next `count` sums."""

@@ -25,8 +25,6 @@ from ..parity._rcot import GIVEN_FEATURES, score_side
 from ..parity._result import cautions
 from .crew import Crew
 
-_NUMBERS_PER_CALL = 1 << 20
-
 
 class OwnColumns:
     def __init__(self, link: Link, opening: m.SplitJob, path: Path | None) -> None:
@@ -145,9 +143,8 @@ class OwnColumns:
         for weights, columns in work:
             lengths = np.linalg.norm(weights, axis=0)  # unit length keeps every total within the modulus
             unit, calls = (weights / np.where(lengths > 0, lengths, 1)).T, []
-            step = max(1, min(_NUMBERS_PER_CALL // self.rows, -(-len(unit) // crew.size)))
-            for start in range(0, len(unit) if columns else 0, step):
-                calls.append(crew.submit(turn % crew.size, "totals", unit[start : start + step], columns))
+            for bundle in split.bundles(len(unit) if columns else 0):
+                calls.append(crew.submit(turn % crew.size, "totals", unit[bundle], columns))
                 turn += 1
             pending.append((lengths, calls))
             flush(2 * crew.size)

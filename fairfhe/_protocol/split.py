@@ -1,6 +1,6 @@
 """What only split data needs: ML's description of its columns, and plain sums over its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -69,6 +69,14 @@ def receive_numbers(link: Link, *shape: int) -> Floats:
     if len(data) != 8 * np.prod(shape) or not np.isfinite(values := np.frombuffer(data, "<f8")).all():
         raise PeerError("The other party sent malformed sums.")
     return values.reshape(shape)
+
+
+def bundles(count: int) -> Iterator[slice]:
+    """The runs of totals that share a ciphertext. Each one's length is a power of two."""
+    start = 0
+    while start < count:
+        size = min(COLUMNS_PER_BLOCK, 1 << (count - start).bit_length() - 1)
+        yield slice(start, start := start + size)
 
 
 def slot_steps(slots: int) -> list[int]:
