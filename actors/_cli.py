@@ -53,16 +53,11 @@ def run(
     from ._launcher import local_ml
     from ._workers import all_cores
 
+    start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9))
     if dry_run:
-        _run.dry_run(scenario, overrides or [])
+        _run.dry_run(scenario, overrides or [], start_ml)
     else:
-        _run.run(
-            scenario,
-            out,
-            overrides or [],
-            resume,
-            partial(local_ml, workers or all_cores(), learner, int(memory * 1e9)),
-        )
+        _run.run(scenario, out, overrides or [], resume, start_ml, local=True)
 
 
 @app.command()
@@ -127,6 +122,7 @@ def comp(
         overrides or [],
         resume,
         lambda _: CompWire(connect, keys=own, server_key=pinned, patience=timeout),
+        local=False,
     )
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import progress as bars
 from rich.console import Console
 
 from fairfhe._comp.progress import Progress
 from fairfhe._errors import harmless
+
+if TYPE_CHECKING:
+    from fairfhe._data.schema import Schema
 
 
 def say(text: str = "", *, error: bool = False) -> None:
@@ -56,9 +59,12 @@ class Display(Progress):
         say(text, error=True)
 
 
-def describe_rows(rows: dict[str, int], data: dict[str, Any], notes: list[str]) -> None:
-    if data["positive"] is not None:
-        say(f"Target: {data['target']} = {data['positive']} counts as 1.")
+def describe_target(target: str, positive: str | None) -> None:
+    if positive is not None:
+        say(f"Target: {target} = {positive} counts as 1.")
+
+
+def describe_rows(rows: dict[str, int], notes: list[str]) -> None:
     for note in notes:
         say(f"Note: {note}")
     say(f"Rows: {rows['used']:,} used, {rows['dropped']:,} dropped.")
@@ -66,10 +72,16 @@ def describe_rows(rows: dict[str, int], data: dict[str, Any], notes: list[str]) 
         say(f"Unmatched keys: {rows['unmatched_at_comp']:,} at Comp, {rows['unmatched_at_ml']:,} at ML.")
 
 
+def describe_terms(design: "Schema", permitted: list[int]) -> None:
+    for title, columns in {"Terms": permitted, **{f"Sensitive {k}": v for k, v in design.sensitive.items()}}.items():
+        say(f"\n{title} ({len(columns)}): {', '.join(design.names(columns))}")
+
+
 def summarise(report: dict[str, Any], folder: Path) -> None:
     cost, data = report["cost"], report["scenario"]["data"]
     say()
-    describe_rows(report["rows"], data, report["notes"])
+    describe_target(data["target"], data["positive"])
+    describe_rows(report["rows"], report["notes"])
     for number, record in enumerate(report["rounds"], 1):
         say(f"\nRound {number}: {len(record['model']['coef'])} terms, {_quality(record['evaluation'])}")
         for line in (*_flags(record), *_parity(record["evaluation"])):
@@ -120,6 +132,7 @@ def _parity(figures: dict[str, Any]) -> Iterator[str]:
 def describe_parity(score: str, name: str, found: dict[str, Any], given: list[str]) -> Iterator[str]:
     p = found["parity_test"]["p_value"]
     result = "undefined" if p is None else p_text(p)
+    name += " (by groups)" * found["parity_test"].get("by_groups", False)
     yield f"parity of {score} in {name}, given {', '.join(given) or 'nothing'}: {result}"
     yield from (f"  {line}" for line in (*found["parity_test"]["warnings"], *describe_groups(found["groups"])))
 

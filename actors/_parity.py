@@ -8,18 +8,21 @@ from typing import Any, Literal
 import pandas as pd
 
 from fairfhe import InputError, parity
+from fairfhe._comp.evaluation import groups_of
 from fairfhe._comp.exchange import Exchange
 from fairfhe._comp.progress import Progress
-from fairfhe._comp.split_parity import examine_scores
+from fairfhe._comp.split_parity import EncryptedFeature
 from fairfhe._data.files import read_table
+from fairfhe._data.names import match_key, tidy
 from fairfhe._data.sample import complete_frame
 from fairfhe._data.scenario import validate
-from fairfhe._data.table import match_key, tidy
+from fairfhe._data.table import as_series
 from fairfhe._errors import listing
 from fairfhe._protocol.link import Link
 from fairfhe.parity._groups import as_records
+from fairfhe.parity._inputs import is_discrete
 
-from ._console import describe_parity, say
+from ._console import describe_parity, describe_rows, say
 from ._launcher import local_ml
 from ._workers import all_cores
 
@@ -56,11 +59,13 @@ def answer(asked: Question) -> None:
         raise InputError("Group figures need --favourable, to say which scores are good for the applicant.")
     if asked.outcome and (asked.cut_off is None or "=" not in asked.outcome):
         raise InputError("--outcome takes COLUMN=FAVOURABLE_LABEL, and needs --cut-off.")
+    if asked.null == "simulated" and (asked.test == "rcot" or asked.ml_data):
+        raise InputError("--null is for kci alone.")
     result = _encrypted(asked) if asked.ml_data or asked.key else _plain(asked)
     if asked.as_json:
         print(json.dumps(result))
         return
-    say(f"Rows: {result['rows']:,} used, {result['dropped']:,} dropped.")
+    describe_rows(result | {"used": result["rows"]}, result.get("notes", []))
     for name, size in result.get("cut", {}).items():
         say(f"{asked.sensitive[0]} {name}: {size:,} rows")
     found = {"parity_test": result, "groups": result.get("groups", [])}
@@ -68,6 +73,8 @@ def answer(asked: Question) -> None:
         say(line)
     if result["statistic"] is not None:
         say(f"Test: {result['test']}, statistic {result['statistic']:.6g}, seed {asked.seed}.")
+    if asked.ml_data:
+        say(f"Encrypted with CKKS on {result['backend']}. Comp lacks ML's columns, so it could not check ML's answers.")
     for row in result.get("sweep", []):
         say(f"At or above {row['threshold']}: {row['at_or_above']:,} rows, p = {row['p_value']}")
 
@@ -129,8 +136,16 @@ def _encrypted(asked: Question) -> dict[str, Any]:
     scenario = validate(settings, "parity")
     with local_ml(all_cores(), data=asked.ml_data.absolute()) as wire:
         exchange = Exchange(scenario, read_table(asked.data), Link(wire), Progress(), audit=False)
+        column, uncut = exchange.sensitive[name], asked.at is None
+        # As in the plain test, each value is a group unless --at cuts the column.
+        groups = as_series(column) if uncut else groups_of(column, column, scenario.parity)
+        if uncut and not (asked.favourable or is_discrete(groups)):  # a number's test needs no groups
+            groups = groups * 0
         exchange.open([name])
-        found = examine_scores(exchange)[asked.score][name]
+        found, _ = EncryptedFeature(exchange, column, groups, continuous=uncut).examine(score=asked.score)
         exchange.session.close()
-    counts = exchange.counts | {"rows": exchange.rows, "backend": scenario.crypto.backend}
-    return {**found["parity_test"], **counts, **({"groups": found["groups"]} if asked.favourable else {})}
+    result = found["parity_test"] | exchange.counts
+    result |= {"rows": exchange.rows, "notes": exchange.notes, "backend": scenario.crypto.backend}
+    if not uncut:
+        result["cut"] = groups.value_counts(sort=False).to_dict()
+    return dict(result | ({"groups": found["groups"]} if asked.favourable else {}))

@@ -11,6 +11,7 @@ from fairfhe import InputError, parity
 from fairfhe._data.files import read_table
 from fairfhe._data.sample import complete_frame
 from fairfhe._report.folder import as_csv, write_files
+from fairfhe.parity._result import cautions
 from fairfhe.parity._saved import AnyRepair
 
 from ._console import say
@@ -52,6 +53,8 @@ def fit_repair(
     repair.model_copy(update={"columns": columns}).save(out)
     summary = {"method": method, "seed": seed, "fitted_rows": len(training[0]), "held_out_rows": int(aside.sum())}
     print(json.dumps(summary | {"held_out" if aside.any() else "training": figures}, indent=1))
+    for warning in cautions(training[1], None):
+        say(warning, error=True)
     say("This repair reads the sensitive feature. Lending law may forbid applying it; ask counsel.", error=True)
 
 

@@ -6,27 +6,26 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from fairfhe._comp.progress import Progress
 from fairfhe._data import scenario as scenarios
 from fairfhe._protocol.link import Link, Wire
 from fairfhe._report.folder import CHECKPOINT, check_folder, write_files
 
-from ._console import Display, describe_rows, say, summarise
+from ._console import Display, describe_rows, describe_target, describe_terms, say, summarise
+
+ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's file
 
 
-def run(
-    name: str,
-    out: Path | None,
-    overrides: Sequence[str],
-    resume: bool,
-    reach_ml: Callable[[Path | None], AbstractContextManager[Wire]],
-) -> None:
+def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, reach_ml: ReachML, *, local: bool) -> None:
     started = time.perf_counter()
     path = scenarios.locate(name)
     scenario = scenarios.load(path, overrides)
     folder = out or _default_folder(path.stem, resume)
     check_folder(folder, resume)
-    ml_path = scenario.split and scenario.split.ml_path
-    with reach_ml((path.parent / Path(ml_path).expanduser()).absolute() if ml_path else None) as wire:
+    if not local and _ml_file(scenario, path):
+        say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
+        scenario = scenarios.load(path, [*overrides, "split.ml_path="])
+    with reach_ml(_ml_file(scenario, path)) as wire:
         # Imported here, so that ML starts while pandas and SciPy load.
         from fairfhe._comp.party import drive
         from fairfhe._comp.trainers import trainer_for
@@ -50,6 +49,11 @@ def run(
         raise outcome.failure
 
 
+def _ml_file(scenario: scenarios.Scenario, path: Path) -> Path | None:
+    ml_path = scenario.split and scenario.split.ml_path
+    return (path.parent / Path(ml_path).expanduser()).absolute() if ml_path else None
+
+
 def _default_folder(stem: str, resume: bool) -> Path:
     """The next free one or, to resume, the latest that is unfinished."""
     taken = list(itertools.takewhile(Path.exists, (Path("audits", f"{stem}-{n}") for n in itertools.count(1))))
@@ -57,23 +61,28 @@ def _default_folder(stem: str, resume: bool) -> Path:
     return unfinished[-1] if unfinished else Path("audits", f"{stem}-{len(taken) + 1}")
 
 
-def dry_run(name: str, overrides: Sequence[str]) -> None:
+def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML) -> None:
     from fairfhe._comp.evaluation import check_parity_settings
     from fairfhe._comp.forecast import forecast
+    from fairfhe._comp.split_audit import Joined
     from fairfhe._comp.study import read_study
-    from fairfhe._comp.trainers import refuse_hopeless
+    from fairfhe._comp.trainers import match_rows, refuse_hopeless
 
     path = scenarios.locate(name)
-    study = read_study(scenarios.load(path, overrides), path.parent)
-    check_parity_settings(study)
-    design = study.design
-    describe_rows(design.sample.counts(), study.scenario.data.model_dump(), study.notes)
-    for column, count in design.sample.missing.items():
-        say(f"  {column} is missing in {count:,} rows")
-    for title, columns in {
-        "Terms": study.features.permitted,
-        **{f"Sensitive {k}": v for k, v in design.sensitive.items()},
-    }.items():
-        say(f"\n{title} ({len(columns)}): {', '.join(design.names(columns))}")
-    refuse_hopeless(study)
-    say(f"\n{forecast(study)}\nThis was a dry run: nothing was encrypted or written.")
+    scenario = scenarios.load(path, overrides)
+    describe_target(scenario.data.target, scenario.data.positive)
+    if scenario.split:
+        with reach_ml(_ml_file(scenario, path)) as wire:
+            joined = Joined(match_rows(scenario, path.parent, Link(wire), Progress()))
+        describe_rows(joined.counts, joined.notes)
+        describe_terms(joined, joined.features)
+    else:
+        study = read_study(scenario, path.parent)
+        check_parity_settings(study)
+        describe_rows(study.design.counts, study.notes)
+        for column, count in study.design.sample.missing.items():
+            say(f"  {column} is missing in {count:,} rows")
+        describe_terms(study.design, study.features.permitted)
+        refuse_hopeless(study)
+        say(f"\n{forecast(study)}")
+    say("This was a dry run: nothing was encrypted or written.")

@@ -101,3 +101,11 @@ def test_set_needs_no_quotes(tmp_path):
     data = scenario.data
     assert (data.positive, data.sensitive, data.features) == (">50K", ["age", "race"], ["job", "year"])
     assert (scenario.audit.alpha, scenario.model.target_coding, data.missing) == (0.1, "-1/+1", ["8888"])
+
+
+def test_a_sensitive_feature_in_numbers_keeps_two_values_as_groups_and_notes_codes():
+    frame = loans().assign(sex=[0, 1] * 200, race=[1, 2, 3, 5] * 100)
+    report = audit(frame, data={"sensitive": ["sex", "race"], "features": FEATURES}, parity={"reference": {"sex": 1}})
+    groups = report["rounds"][0]["evaluation"]["sensitive"]["sex"]["groups"]
+    assert [(group["group"], group["reference"]) for group in groups] == [("0", False), ("1", True)]
+    assert any("'race' is read as a number" in note for note in report["notes"])

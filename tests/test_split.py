@@ -15,6 +15,7 @@ from helpers import (
     loans,
     run_audit,
     sets,
+    write_scenario,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,6 +75,7 @@ def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
             pd.testing.assert_frame_equal(
                 pd.DataFrame(own["groups"]), pd.DataFrame(figures["groups"]), rtol=2e-3, atol=1e-5
             )
+            assert own.get("score_correlation") == pytest.approx(figures.get("score_correlation"), abs=2e-4)
             assert own["predicted_r2"] == pytest.approx(figures["predicted_r2"], abs=2e-4)
 
 
@@ -108,27 +110,42 @@ def scored(rows=3000):
     )
 
 
+def encrypted_parity(folder, options):
+    done = fairfhe(*f"parity comp.csv --ml-data ml.csv --key id --score gbm --json {options}".split(), cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
 @pytest.mark.parametrize("sensitive", ["age", "race"])
 def test_the_encrypted_parity_test_equals_the_one_party_test(tmp_path, sensitive):
     frame = scored()
     frame["age"] = np.random.default_rng(1).permutation(frame.age) + 3 * frame.tenure
     divide(tmp_path, frame)
-    options = f"--score gbm --sensitive {sensitive} --given tenure --favourable high --cut-off 0.2".split()
-    done = fairfhe("parity", "comp.csv", "--ml-data", "ml.csv", "--key", "id", *options, "--json", cwd=tmp_path)
-    found, rows = json.loads(done.stdout), frame
-    expected = parity.rcot(rows.gbm, rows[sensitive], rows.tenure)
+    found = encrypted_parity(tmp_path, f"--sensitive {sensitive} --given tenure")
+    expected = parity.rcot(frame.gbm, frame[sensitive], frame.tenure)
     assert found["backend"] == "pyfhel" and 0.005 < expected.p_value < 0.995
     assert found["p_value"] == pytest.approx(expected.p_value, abs=1e-3)
-    groups = parity.cut(rows.age, 62) if sensitive == "age" else rows.race
-    figures = parity.group_figures(rows.gbm, groups, favourable="high", cut_off=0.2)
-    columns = ["approved", "approval_rate", "adverse_impact_ratio", "smd"]
-    np.testing.assert_allclose(pd.DataFrame(found["groups"])[columns].astype(float), figures[columns], rtol=1e-3)
+
+
+@pytest.mark.parametrize("options", ["--sensitive race --reference 2", "--sensitive age --at 50"])
+def test_the_encrypted_command_forms_the_plain_commands_groups(tmp_path, options):
+    frame = scored(600)
+    frame["race"] = frame.race.map({"a": 1, "b": 2, "c": 5})
+    divide(tmp_path, frame)
+    frame.to_csv(tmp_path / "all.csv")
+    options += " --favourable high --cut-off 0.2"
+    found = encrypted_parity(tmp_path, options)
+    plain = fairfhe("parity", "all.csv", *f"--score gbm --test rcot --json {options}".split(), cwd=tmp_path)
+    expected = json.loads(plain.stdout)
+    assert found.get("cut") == expected.get("cut")
+    assert found["p_value"] == pytest.approx(expected["p_value"], abs=1e-3)
+    pd.testing.assert_frame_equal(pd.DataFrame(found["groups"]), pd.DataFrame(expected["groups"]), rtol=2e-3)
 
 
 @pytest.mark.parametrize("races", [["a"] * 200 + ["b"] * 197, ["a"] * 397])
 def test_small_groups_are_withheld(tmp_path, races):
     divide(tmp_path, scored(400).assign(race=[*races, "c", "c", "c"]))
-    found = split_audit(tmp_path, split={"scores": ["gbm"]})["scores"]["gbm"]["race"]
+    found = encrypted_parity(tmp_path, "--sensitive race --favourable high")
     assert found["groups"][-1] == {
         "group": "c",
         "rows": 3,
@@ -136,7 +153,46 @@ def test_small_groups_are_withheld(tmp_path, races):
         "smd": None,
         "status": "insufficient evidence: withheld",
     }
-    assert (found["parity_test"]["p_value"] is None) == ("b" not in races) and found["parity_test"]["warnings"]
+    assert (found["p_value"] is None) == ("b" not in races) and found["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        ({"race": ["a", "b"] * 199 + ["a", "c"]}, {}, "Level 'c' of 'race' has 1 matched rows"),
+        ({"race": [0] * 399 + [1]}, {}, "one value in all but 1 matched"),
+        ({}, {"parity": {"cuts": {"agee": 40}}}, "'agee', which is not a sensitive"),
+        ({}, {"parity": {"cuts": {"race": 2}}}, "cannot be cut"),
+        ({}, {"parity": {"reference": {"race": "z"}}}, "'z' is not among"),
+        ({}, {"parity": {"cuts": {"age": 75}, "reference": {"age": "75 and over"}}}, "and needs 30"),
+        ({}, {"data": {"merge": {"race": {"other": ["x", "z"]}}}}, "no level 'x'"),
+        ({}, {"data": {"features": ["income", "age"]}}, "'age' is named twice"),
+        ({}, {"data": {"sensitive": ["id"]}}, "'id' is named twice"),
+    ],
+)
+def test_refusals(tmp_path, change, settings, message):
+    divide(tmp_path, loans().assign(**change))
+    with pytest.raises(InputError, match=message):
+        split_audit(tmp_path, **settings)
+
+
+@pytest.mark.parametrize(("at_comp", "at_ml"), [("{:04}", "{}"), ("{}", "{:,}"), ("a{}", "A{}")])
+def test_keys_that_are_written_differently_are_refused(tmp_path, at_comp, at_ml):
+    frame = loans().set_axis(range(800, 1200))
+    for name, form, columns in (("comp", at_comp, ["age", "race"]), ("ml", at_ml, [*FEATURES, "y"])):
+        frame[columns].rename(index=form.format).to_csv(tmp_path / f"{name}.csv", index_label="id")
+    with pytest.raises(InputError, match="only in leading zeros, letter case or separators"):
+        split_audit(tmp_path)
+
+
+def test_a_dry_run_says_why_rows_are_dropped(tmp_path):
+    frame = scored(400)
+    frame = frame.assign(gbm=frame.gbm.mask(frame.index < 2)).rename(index={5: "NA", 6: "NA", 7: "?"})
+    options = [*divide(tmp_path, frame), *sets("split.scores=gbm", "data.missing=?", "parity.given=")]
+    done = fairfhe("run", write_scenario(tmp_path, frame), "--dry-run", *options, cwd=tmp_path)
+    for line in ("395 used", "3 of Comp's rows lack a key", "'gbm' is missing in 2 matched", "job=nurse"):
+        assert line in done.stdout, done.stderr
+    assert not (tmp_path / "audits").exists()
 
 
 def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
@@ -172,10 +228,11 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
 def test_split_data_on_two_hosts(home, tmp_path):  # noqa: F811
     frame = scored(500)
     divide(tmp_path, frame)
-    options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "split.scores=gbm")
+    options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "split.scores=gbm", "split.ml_path=unread.csv")
     with listening(home, "--data", tmp_path / "ml.csv") as ml:
         report = finish(comp(home, ml.endpoint, tmp_path / "out", *options))
         done = fairfhe(*comp(home, ml.endpoint, tmp_path / "bad", *options, *sets("data.target=why")))
     assert_equals_statsmodels(report, frame, frame.y)
+    assert report["scenario"]["split"]["ml_path"] is None
     assert "Encrypted parity test of gbm" in (tmp_path / "out/report.html").read_text()
     assert done.returncode == 2 and "ml.csv has no column 'why'" in done.stderr

@@ -9,11 +9,12 @@ import pandas as pd
 
 from .. import parity
 from .._data.model import Model
+from .._data.names import match_key, setting_for
 from .._data.quality import quality
 from .._data.sample import Sample
 from .._data.scenario import Parity
 from .._data.schema import Schema
-from .._data.table import Column, Levels, as_series, match_key, setting_for
+from .._data.table import Column, Levels, as_series
 from .._errors import InputError
 from .._types import Bools, Floats
 from ..parity._groups import as_records
@@ -44,10 +45,15 @@ def setting_facts(model: Model, settings: Parity) -> dict[str, Any]:
 
 
 def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[Any]":
-    """Levels as they are. A number is cut where the scenario says, else an age at 62 and others at the median."""
+    """Levels, or two values, as they are. A number is cut as the scenario says: else at 62 or the median."""
+    at = setting_for(column.name, settings.cuts)
     if isinstance(column, Levels) or isinstance(training, Levels):
+        if at is not None:
+            raise InputError(f"Column {column.name!r} holds levels, not numbers, so it cannot be cut at {at:g}.")
         return as_series(column)
-    values, at = training.values, setting_for(column.name, settings.cuts)
+    values = training.values
+    if at is None and len(np.unique(values)) == 2:
+        return as_series(column)
     if at is None and match_key(column.name).endswith("age") and values.min() < _PROTECTED_AGE <= values.max():
         at = _PROTECTED_AGE
     middle = max(float(np.median(values)), float(values[values > values.min()].min()))  # both sides get rows
@@ -75,9 +81,6 @@ def _disparity(
 def check_parity_settings(study: Study) -> None:
     """Tries the groups before any encryption, so that a misspelt reference costs nothing."""
     sample, training, settings = study.held_out or study.design.sample, study.design.sample, study.scenario.parity
-    for name in (*settings.cuts, *settings.reference):
-        if match_key(name) not in map(match_key, sample.sensitive):
-            raise InputError(f"[parity] names {name!r}, which is not a sensitive feature.")
     for name, column in sample.sensitive.items():
         _disparity(sample.target, None, None, column, training.sensitive[name], settings)
 
@@ -98,7 +101,7 @@ def rounded_test(test: parity.ParityTest) -> dict[str, Any]:
 
 def predictability(design: Schema, columns: Sequence[int], group: Sequence[int]) -> dict[str, float]:
     """The adjusted R² of each sensitive term on the model's terms, over the training rows."""
-    covariance = design.overlap - np.outer(design.overlap_with_constant, design.overlap_with_constant)
+    covariance = design.covariance
     chosen = [j for j in columns if design.terms[j].column is not None]
     cross = covariance[np.ix_(chosen, group)]
     weights = np.linalg.lstsq(covariance[np.ix_(chosen, chosen)], cross, rcond=1e-11)[0]

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from .._ckks.backend import library_version
-from .._data.sample import complete_rows, is_constant, merged
+from .._data.sample import check_merges, complete_rows, is_constant, merged
 from .._data.scenario import Scenario
 from .._data.table import Table
 from .._errors import InputError, PeerError
@@ -14,6 +14,7 @@ from .._protocol import messages as m
 from .._protocol import split
 from .._protocol.link import Link, pieces
 from .._types import Floats
+from ..parity._result import SMALL_GROUP
 from .progress import Progress
 from .session import Session
 
@@ -22,10 +23,12 @@ class Exchange:
     def __init__(self, scenario: Scenario, table: Table, link: Link, progress: Progress, *, audit: bool) -> None:
         assert scenario.split is not None
         self.scenario, self.link, self._progress, self._sent = scenario, link, progress, 0
-        data = scenario.data
+        data, self.digest = scenario.data, table.digest
+        left_to_ml = data.without(data.sensitive).merge
+        check_merges(table, {name: new for name, new in data.merge.items() if name not in left_to_ml}, data.missing)
         columns = merged(table.columns(data.sensitive, data.missing, data.declared_categorical), data.merge)
         # Sorted by key, since the order of Comp's file could follow a sensitive value.
-        positions = table.positions_by_key(scenario.split.key).sort_index()
+        positions = table.positions_by_key(scenario.split.key, data.missing).sort_index()
         positions = positions[complete_rows(columns, table.origin)[positions.to_numpy()]]
         if not 0 < len(positions) <= m.MAX_ROWS:
             raise InputError(f"{table.origin} has {len(positions):,} complete rows; the limit is {m.MAX_ROWS:,}.")
@@ -43,9 +46,16 @@ class Exchange:
         self.rows = int(used.sum())
         if not self.rows or (self.holdings.columns is None) == audit:
             raise PeerError("ML's description of its rows does not fit the job.")
+        if self.rows < SMALL_GROUP:
+            raise InputError(f"Only {self.rows} rows match. Sums over fewer than {SMALL_GROUP} would give them away.")
         self.sensitive = {column.name: column.take(positions.to_numpy()[used]) for column in columns}
         for column in filter(is_constant, self.sensitive.values()):
             raise InputError(f"Column {column.name!r} has one value in all {self.rows:,} matched rows.")
+        self.notes = [*table.notes, *self.holdings.notes]
+        if unsent := table.rows - len(ids):
+            self.notes.append(
+                f"{unsent:,} of Comp's rows lack a key or a sensitive value. ML's rows for them count as unmatched."
+            )
         self.counts = {
             "read": table.rows,
             "used": self.rows,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.names import match_key, setting_for
 from .._data.scenario import Scenario
 from .._data.schema import Schema
-from .._data.table import match_key, setting_for
 from .._errors import AuditError, InputError, listing, suggestion
 from .._types import Floats
 

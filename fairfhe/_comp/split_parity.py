@@ -4,13 +4,16 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._data.table import Column, as_series, setting_for
+from .._data.names import setting_for
+from .._data.scenario import Parity
+from .._data.table import Column, as_series
 from .._errors import InputError
 from .._protocol import messages as m
 from .._protocol import split
-from .._types import Floats
-from ..parity._groups import as_records, figures_from_sums
+from .._types import Floats, Ints
+from ..parity._groups import as_records, figures_from_sums, position_of
 from ..parity._inputs import encoded, is_discrete, labels, standardised
 from ..parity._rcot import conclude, sensitive_features
 from ..parity._result import SMALL_GROUP, ParityTest
@@ -18,14 +21,24 @@ from .evaluation import groups_of, rounded_test
 from .exchange import Exchange
 
 
+def checked_groups(groups: "pd.Series[Any]", name: str, settings: Parity) -> tuple[Ints, list[str]]:
+    """Each row's code and the groups' names. A reference that cannot serve is refused."""
+    codes, names = labels(groups, name)
+    if (reference := setting_for(name, settings.reference)) is not None:
+        rows = np.sum(codes == position_of(reference, names))
+        if rows < SMALL_GROUP:
+            raise InputError(f"The reference group {reference!r} has {rows} rows, and needs {SMALL_GROUP}.")
+    return codes, names
+
+
 class EncryptedFeature:
     """One sensitive feature, encrypted once for any number of scores."""
 
-    def __init__(self, exchange: Exchange, column: Column, *, continuous: bool) -> None:
-        """With `continuous`, a number is tested as it is; else by the groups that it is cut into."""
+    def __init__(self, exchange: Exchange, column: Column, groups: "pd.Series[Any]", *, continuous: bool) -> None:
+        """With `continuous`, a number is tested as it is; else by its groups."""
         self._exchange, self._settings = exchange, exchange.scenario.parity
         self._reference = setting_for(column.name, self._settings.reference)
-        codes, self._names = labels(groups_of(column, column, self._settings), column.name)
+        codes, self._names = checked_groups(groups, column.name, self._settings)
         self._sizes = np.bincount(codes)
         self._shown = np.flatnonzero(self._sizes >= SMALL_GROUP)
         self._warnings: list[str] = []
@@ -71,8 +84,6 @@ class EncryptedFeature:
     def _figures(self, sums: dict[str, Floats]) -> list[dict[str, Any]]:
         whole = {key: values if key.startswith("merit") else values.round() + 0.0 for key, values in sums.items()}
         names = [self._names[group] for group in self._shown]
-        if self._reference is not None and not names:
-            raise InputError(f"The reference group {self._reference!r} has fewer than {SMALL_GROUP} rows.")
         records = as_records(figures_from_sums(whole, names, self._reference).reset_index()) if names else []
         withheld = {"reference": False, "smd": None, "status": "insufficient evidence: withheld"}
         small = [
@@ -100,11 +111,11 @@ class EncryptedFeature:
 def examine_scores(exchange: Exchange) -> dict[str, dict[str, Any]]:
     """Each of the scenario's `split.scores` against each sensitive feature."""
     assert exchange.scenario.split is not None
+    settings = exchange.scenario.parity
     found: dict[str, dict[str, Any]] = {score: {} for score in exchange.scenario.split.scores}
     for name, column in exchange.sensitive.items() if found else ():
-        feature = EncryptedFeature(
-            exchange, column, continuous=setting_for(name, exchange.scenario.parity.cuts) is None
-        )
+        groups, uncut = groups_of(column, column, settings), setting_for(name, settings.cuts) is None
+        feature = EncryptedFeature(exchange, column, groups, continuous=uncut)
         for score in found:
             exchange.session.progress.step(f"Testing {score} against {name}")
             with exchange.session.timing("evaluation"):

@@ -59,8 +59,11 @@ def conduct(study: Study, link: Link, progress: Progress) -> Outcome:
     return drive(PooledTrainer(study, link, progress))
 
 
+def match_rows(scenario: Scenario, folder: Path, link: Link, progress: Progress) -> Exchange:
+    return Exchange(scenario, read_table(folder / Path(scenario.data.path).expanduser()), link, progress, audit=True)
+
+
 def trainer_for(scenario: Scenario, folder: Path, link: Link, progress: Progress) -> Trainer:
     if scenario.split is None:
         return PooledTrainer(read_study(scenario, folder), link, progress)
-    table = read_table(folder / Path(scenario.data.path).expanduser())
-    return SplitTrainer(Exchange(scenario, table, link, progress, audit=True), table)
+    return SplitTrainer(match_rows(scenario, folder, link, progress))

@@ -9,7 +9,8 @@ import numpy as np
 
 from .._errors import InputError, listing
 from . import numerals
-from .table import NOT_A_NUMBER, Levels, Table, match_key
+from .names import match_key
+from .table import NOT_A_NUMBER, Levels, Table
 
 # The prohibited bases of the Equal Credit Opportunity Act and the Fair Housing Act, by the words in a name.
 _PROTECTED = {
@@ -99,7 +100,8 @@ def draft(table: Table, path: str, target: str | None, sensitive: Sequence[str])
     usable = [guess for guess in guesses if not guess.unusable]
     if len(usable) < 3:
         raise InputError(
-            f"{table.origin} needs a target, a sensitive column and a feature; it has {listing(table.names)}."
+            f"{table.origin} needs a target, a sensitive column and a feature; it has {listing(table.names)}. "
+            "If the modelling team holds the rest, write a scenario with [split]."
         )
     if target:
         outcome = next(guess for guess in guesses if match_key(guess.name) == match_key(target))

@@ -18,7 +18,8 @@ from charset_normalizer import from_bytes
 from pandas.io.common import get_handle
 
 from .._errors import InputError
-from .table import Table, tidy
+from .names import tidy
+from .table import Table
 
 _LINES_TO_SNIFF = 100
 _DAMAGED = (ValueError, EOFError, KeyError, csv.Error, BadZipFile, lzma.LZMAError, zlib.error, pa.ArrowException)

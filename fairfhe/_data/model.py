@@ -9,9 +9,10 @@ from scipy.special import expit
 
 from .._types import Floats, Kind
 from ..wald import Fit
+from .names import setting_for
 from .scenario import Scenario
 from .schema import Schema
-from .table import Column, setting_for
+from .table import Column
 from .terms import Term, values_of
 
 

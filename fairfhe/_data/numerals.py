@@ -13,7 +13,6 @@ _STYLES = {
     point: re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?")
     for point, group in ((".", ","), (",", "."))
 }
-AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal fraction, or thousands?
 
 
 def bare(text: str) -> str:

@@ -1,6 +1,5 @@
 """The complete rows of a table, in the roles that a scenario gives its columns."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +8,12 @@ import pandas as pd
 
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats
+from .names import match_key, setting_for
 from .scenario import Scenario
-from .table import Column, Levels, Numbers, Table, as_frame, match_key, setting_for
+from .table import Column, Levels, Numbers, Table, as_frame
 from .terms import check_merge
+
+_MOST_CODES = 10
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,11 @@ def training_sample(table: Table, scenario: Scenario) -> Sample:
     roles = set(map(match_key, [data.target, *data.sensitive]))
     features = data.features or [name for name in table.names if match_key(name) not in roles]
     names = [data.target, *data.sensitive, *features]
-    for key, count in Counter(map(match_key, names)).items():
-        if count > 1:
-            raise InputError(f"Column {key!r} is named twice among `target`, `sensitive` and `features`.")
     declared = set(map(match_key, data.declared_categorical))
-    for name, groups in data.merge.items():
-        table.notes += check_merge(table.column(name, data.missing, categorical=True), groups, f"data.merge.{name}")
+    check_merges(table, data.merge, data.missing)
     kinds = {name: True if match_key(name) in declared else None for name in names}
     sample = _sample(table, scenario, kinds)
+    table.notes += suspected_codes(sample.sensitive.values())
     for column in (sample.outcome, *sample.sensitive.values()):
         if is_constant(column):
             raise InputError(f"Column {column.name!r} has one value in all {sample.rows:,} complete rows.")
@@ -71,6 +70,21 @@ def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> N
             f"{origin}: column {column.name!r} holds {listing(unseen)}, which the training rows lack. "
             "Remove those rows, or list the level in `missing`."
         )
+
+
+def check_merges(table: Table, merges: Mapping[str, Mapping[str, Sequence[str]]], missing: Sequence[str]) -> None:
+    for name, groups in merges.items():
+        table.notes += check_merge(table.column(name, missing, categorical=True), groups, f"data.merge.{name}")
+
+
+def suspected_codes(columns: Iterable[Column]) -> list[str]:
+    """Codes for races, read as one number, would hide a gap between two of them."""
+    counts = {c.name: len(np.unique(c.values)) for c in columns if isinstance(c, Numbers) and not (c.values % 1).any()}
+    return [
+        f"{name!r} is read as a number. If its {count} values are codes, list it in `categorical`."
+        for name, count in counts.items()
+        if 2 < count <= _MOST_CODES
+    ]
 
 
 def merged(columns: Sequence[Column], merges: Mapping[str, Mapping[str, Sequence[str]]]) -> list[Column]:

@@ -1,6 +1,7 @@
 """Scenario files and `--set` overrides."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from importlib.util import find_spec
@@ -13,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from .._errors import InputError, listing, suggestion
 from .._protocol.messages import unsupported
 from .._types import BackendName, Correction, Kind, Refresh, Solve
+from .names import match_key
 
 
 def _as_text(value: object) -> object:
@@ -37,7 +39,7 @@ class _Table(BaseModel):
             if key not in cls.model_fields:
                 hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")
-        return given
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
 
 
 class Data(_Table):
@@ -58,10 +60,10 @@ class Data(_Table):
 
     def without(self, names: Sequence[str]) -> "Data":
         """With no mention of these columns."""
-        gone = {" ".join(name.split()).casefold() for name in names}
+        gone = set(map(match_key, names))
 
         def kept(name: str) -> bool:
-            return " ".join(name.split()).casefold() not in gone
+            return match_key(name) not in gone
 
         lists = {key: list(filter(kept, getattr(self, key))) for key in ("sensitive", "categorical")}
         tables = {key: {k: v for k, v in getattr(self, key).items() if kept(k)} for key in ("baseline", "merge")}
@@ -107,6 +109,7 @@ class Crypto(_Table):
     def _defaults(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
+        given = {key: value for key, value in given.items() if value is not None}
         if given.get("refresh") == "bootstrap":
             return {"backend": "openfhe", "solve": "ml", **given}
         return {"backend": "pyfhel" if find_spec("Pyfhel") else "tenseal", **given}
@@ -128,6 +131,20 @@ class Scenario(_Table):
     audit: Audit = Audit()
     parity: Parity = Parity()
     crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> "Scenario":
+        data, key = self.data, [self.split.key] if self.split else []
+        named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
+        for name, count in named.items():
+            if count > 1:
+                roles = "`target`, `sensitive`" + ", `split.key`" * len(key)
+                raise ValueError(f"Column {name!r} is named twice among {roles} and `features`.")
+        for name in (*self.parity.cuts, *self.parity.reference):
+            if match_key(name) not in map(match_key, data.sensitive):
+                hint = suggestion(name, data.sensitive)
+                raise ValueError(f"[parity] names {name!r}, which is not a sensitive feature.{hint}")
+        return self
 
     @model_validator(mode="after")
     def _workable(self) -> "Scenario":
@@ -214,6 +231,11 @@ def _override(settings: dict[str, Any], override: str) -> None:
         settings = settings.setdefault(table, {})
         if not isinstance(settings, dict):
             raise InputError(f"--set {key}: {table!r} is not a table.")
+    if not text:  # back to the default; the key stays, so that a misspelt one is refused
+        settings[name] = None
+        if len(tables) > 1:  # a column's name, which has no default
+            del settings[name]
+        return
     try:
         settings[name] = tomli.loads(f"value = {text}")["value"]
     except tomli.TOMLDecodeError:
@@ -222,4 +244,4 @@ def _override(settings: dict[str, Any], override: str) -> None:
         )
         settings[name] = re.split(r"\s*,\s*", text.strip("[] ")) if is_list else text
     if key in ("data.path", "data.test_path", "split.ml_path"):  # a path typed in a shell starts at the shell's folder
-        settings[name] = str(Path(str(settings[name])).expanduser().absolute()) if text else None
+        settings[name] = str(Path(str(settings[name])).expanduser().absolute())

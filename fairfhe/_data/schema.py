@@ -28,6 +28,10 @@ class Schema:
     overlap: Floats  # cosines between columns
     overlap_with_constant: Floats
 
+    @property
+    def covariance(self) -> Floats:
+        return self.overlap - np.outer(self.overlap_with_constant, self.overlap_with_constant)
+
     def names(self, columns: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms[j].name for j in columns)
 

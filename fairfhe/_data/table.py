@@ -1,11 +1,9 @@
 """What cells mean: missing values, numbers and levels."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,30 +11,10 @@ import pandas as pd
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats, Ints
 from . import numerals
+from .names import AMBIGUOUS, match_key, tidy
 
 NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
-_WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
 _MOST_NUMERIC_LEVELS = 30
-
-T = TypeVar("T")
-
-
-def tidy(text: object) -> str:
-    """A name or label without stray spaces, and with the code 5.0 written 5."""
-    spaced = " ".join(unicodedata.normalize("NFC", str(text)).replace("\u200b", "").replace("\ufeff", "").split())
-    if len(spaced) > 1 and spaced[0] == spaced[-1] == '"':  # a space before the quote hides it from a CSV reader
-        spaced = spaced[1:-1].strip()
-    whole = _WHOLE_NUMBER.fullmatch(spaced)
-    return whole[1] if whole and not numerals.AMBIGUOUS.fullmatch(spaced) else spaced  # 5.000 may be thousands
-
-
-def match_key(text: object) -> str:
-    """Equal for two spellings of one name or label."""
-    return tidy(text).casefold()
-
-
-def setting_for(name: str, by_name: Mapping[str, T]) -> T | None:
-    return next((value for key, value in by_name.items() if match_key(key) == match_key(name)), None)
 
 
 @dataclass(frozen=True)
@@ -123,11 +101,11 @@ class Table:
     def take(self, rows: Ints) -> "Table":
         return Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
 
-    def positions_by_key(self, key: str) -> "pd.Series[int]":
+    def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
         """Row numbers under their ids. A row with no id is left out."""
         ids = self.raw(key)
         positions = pd.Series(np.arange(self.rows), [tidy(value) for value in ids.astype(object).fillna("").tolist()])
-        positions = positions[positions.index != ""]
+        positions = positions[~positions.index.str.casefold().isin({"", *NOT_A_NUMBER, *map(match_key, missing)})]
         if not positions.index.is_unique:
             repeated = positions.index[positions.index.duplicated()].unique()
             raise InputError(
@@ -180,7 +158,7 @@ class Table:
         if self._delimiter == "," and not any(character.isdigit() for text in unread for character in text):
             return values
         marks = numerals.decimal_marks(texts)
-        doubtful = next((text for text in texts if numerals.AMBIGUOUS.fullmatch(numerals.bare(text))), None)
+        doubtful = next((text for text in texts if AMBIGUOUS.fullmatch(numerals.bare(text))), None)
         if doubtful and not marks and len(marks := self._decimal_marks) != 1:
             raise InputError(
                 f"{self.origin}: {doubtful!r} in column {name!r} could be thousands or a decimal fraction. "

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from .._errors import InputError, suggestion
 from .._types import Floats
-from .table import Column, Levels, Numbers, match_key
+from .names import match_key
+from .table import Column, Levels, Numbers
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """ML's side when it keeps its own columns. It multiplies Comp's ciphertexts by its own plain numbers."""
 
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from itertools import combinations_with_replacement
@@ -10,10 +11,11 @@ import numpy as np
 from .._data.design import Design
 from .._data.files import read_table
 from .._data.model import midpoint
+from .._data.names import match_key
 from .._data.quality import quality
 from .._data.sample import training_sample
 from .._data.scenario import Scenario
-from .._data.table import Table, as_frame, match_key
+from .._data.table import Table, as_frame
 from .._errors import InputError, PeerError
 from .._protocol import messages as m
 from .._protocol import split
@@ -37,24 +39,30 @@ class OwnColumns:
         self._scenario = scenario = Scenario.model_validate_json(opening.settings)
         assert scenario.split is not None
         ids = b"\n".join(link.receive_parts(m.Ids, -(-opening.rows // split.IDS_PER_PART))).decode().split("\n")
-        positions = table.positions_by_key(scenario.split.key).reindex(ids).to_numpy(float)
+        names, data = [*scenario.split.scores, *scenario.parity.given], scenario.data
+        by_key = table.positions_by_key(scenario.split.key, data.missing)
+        positions = by_key.reindex(ids).to_numpy(float)
         used = ~np.isnan(positions)
         matched = int(used.sum())
+        if matched < min(len(ids), len(by_key)):
+            _refuse_respelt(set(by_key.index), set(ids), table.origin)
         if not matched:
-            raise InputError(f"no key in {table.origin} matches one of Comp's. Did one file lose its leading zeros?")
+            raise InputError(f"no key in {table.origin} matches one of Comp's.")
         own = table.take(positions[used].astype(np.int64))
-        names, data = [*scenario.split.scores, *scenario.parity.given], scenario.data
         self._scores = as_frame(own.columns(names, data.missing, data.declared_categorical), own.rows)
         complete: Bools = self._scores.notna().all(axis=1).to_numpy()
         if not complete.any():
             raise InputError(f"{table.origin} has no matched row with every score and every given column.")
+        missing = {str(name): count for name, count in self._scores.isna().sum().items() if count}
         own, self._scores = own.take(np.flatnonzero(complete)), self._scores[complete]
         used[used] = complete
         self._design = self._encode(own) if opening.audit else None
         if self._design:
+            missing |= self._design.sample.missing
             used[used], self._scores = self._design.sample.complete, self._scores[self._design.sample.complete]
         self.rows = int(used.sum())
         notes = [*table.notes, *own.notes, *(self._design.notes if self._design else [])]
+        notes += [f"{name!r} is missing in {count:,} matched rows." for name, count in missing.items()]
         columns = _describe(self._design) if self._design else None
         split.send_record(
             link, split.Holdings(rows=table.rows, matched=matched, digest=table.digest, notes=notes, columns=columns)
@@ -149,6 +157,21 @@ class OwnColumns:
             pending.append((lengths, calls))
             flush(2 * crew.size)
         flush(0)
+
+
+def _refuse_respelt(own: set[str], theirs: set[str], origin: str) -> None:
+    """Ids that a spreadsheet has rewritten would leave an audit of the other rows, and those are no fair sample."""
+
+    def bare(key: str) -> str:
+        return re.sub(r"[,.' ]", "", key.casefold()).lstrip("0")
+
+    unmatched = {bare(key): key for key in sorted(theirs - own)}
+    for key in sorted(own - theirs):
+        if bare(key) in unmatched:
+            raise InputError(
+                f"key {key!r} in {origin} differs from Comp's {unmatched[bare(key)]!r} only in leading zeros, "
+                "letter case or separators. Write the keys alike in both files."
+            )
 
 
 def _describe(design: Design) -> split.Columns:

@@ -24,7 +24,7 @@ def cut(values: Data, at: float) -> "pd.Series[Any]":
 def intersection(*features: Data) -> "pd.Series[Any]":
     """A group for each combination that occurs."""
     same_length(**{str(i): feature for i, feature in enumerate(features, 1)})
-    codes, names = labels({i: np.asarray(feature) for i, feature in enumerate(features)}, "The intersection")
+    codes, names = labels({i: pd.Series(feature).array for i, feature in enumerate(features)}, "The intersection")
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
 
 
@@ -76,14 +76,18 @@ def row_terms(
     return terms
 
 
+def position_of(reference: str, names: list[str]) -> int:
+    keys = [name.casefold() for name in names]
+    if str(reference).casefold() not in keys:
+        raise InputError(f"The reference group {reference!r} is not among {listing(names)}.")
+    return keys.index(str(reference).casefold())
+
+
 def figures_from_sums(
     sums: Mapping[str, Floats], names: list[str], reference: str | None, confidence: float = 0.95
 ) -> pd.DataFrame:
     rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
-    keys = [name.casefold() for name in names]
-    if reference is not None and str(reference).casefold() not in keys:
-        raise InputError(f"The reference group {reference!r} is not among {listing(names)}.")
-    base = int(rows.argmax()) if reference is None else keys.index(str(reference).casefold())
+    base = int(rows.argmax()) if reference is None else position_of(reference, names)
     is_base, enough = np.arange(len(names)) == base, (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
     table: dict[str, Any] = {"rows": rows, "reference": is_base}
     status = np.where(enough, "ok", "insufficient evidence").astype(object)
