@@ -19,7 +19,7 @@ G_PRODUCTS = 32_040  # Adult's cross-product matrix: 89 · 90 / 2 pairs of colum
 
 def measure_g() -> float:
     """G: the seconds that one core takes for 32,040 multiply-and-adds at ring 8,192, primes [60, 60, 60]."""
-    from Pyfhel import Pyfhel
+    from fairfhe._ckks.pyfhel import Pyfhel  # loaded as the product loads it
 
     context = Pyfhel()
     context.contextGen("ckks", n=8192, scale_bits=60, qi_sizes=[60, 60, 60])

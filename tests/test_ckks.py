@@ -1,6 +1,9 @@
 """The ciphertext interface on every back end, and each trap of Pyfhel's."""
 
+import ctypes
 import dataclasses
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,3 +134,15 @@ def test_damaged_ciphertexts_and_keys_are_refused(pair, position, bit, cut):
         backend.load(bytes(flipped))
     with pytest.raises(PeerError):
         backend.load_key("relinearisation", [pair.public["relinearisation"][:-cut]])
+
+
+@pytest.mark.skipif("pyfhel" not in BACKENDS or sys.platform != "linux", reason="a trap of Pyfhel on Linux")
+def test_pyfhels_two_libraries_do_not_free_one_memory_pool_twice():
+    open_backend(derive("pyfhel", "none"))
+    module = Path(sys.modules["Pyfhel.Pyfhel"].__file__)
+    symbol = "_ZN4seal4util16global_variables18global_memory_poolE"
+    pools = {
+        ctypes.c_void_p.in_dll(ctypes.CDLL(str(file)), symbol).value
+        for file in (module, module.with_name("libAfhel.so"))
+    }
+    assert len(pools - {None}) == 2

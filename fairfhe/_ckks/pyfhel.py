@@ -1,14 +1,23 @@
 """The Pyfhel back end. It calls named methods only: Pyfhel's operators swap operands and relabel scales."""
 
+import ctypes
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from Pyfhel import PyCtxt, Pyfhel
 
 from .backend import Plain, Raw
 from .parameters import Parameters
 from .seal import Seal
+
+# Pyfhel links SEAL into two libraries. Loaded together on Linux they share one memory pool, and both free it at
+# exit, which now and then aborts the process. Loaded first, this one keeps a pool of its own.
+for _library in Path(str(distribution("Pyfhel").locate_file("Pyfhel"))).glob("libAfhel.so"):
+    ctypes.CDLL(str(_library))
+
+from Pyfhel import PyCtxt, Pyfhel  # noqa: E402
 
 
 class Library(Seal):
