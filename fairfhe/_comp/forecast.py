@@ -30,7 +30,8 @@ def estimate(study: Study) -> Forecast:
     renewals += gradients * (budget.gradient(layout) / 2 if at_ml else 14 * layout.row_parts)
     size = 16 * parameters.ring * (parameters.levels + 1)
     table, work = 2 * layout.chunks * layout.groups * size, hessians * layout.work(job.kind, job.solve)
-    held = 6e8 + 2 * layout.sums * size + table * logistic
+    plain = 24 * job.rows * len(study.features.permitted)  # Comp's own copies of the table
+    held = 6e8 + plain + 2 * layout.sums * size + table * logistic
     if job.refresh == "bootstrap":  # seven levels between bootstraps, not two, on a ring eight times as large
         return Forecast(90 + 0.02 * work + renewals / 4 * _BOOTSTRAP_SECONDS, 13e9 + held, 6e9 + table)
     seconds = 2 + work * _PRODUCT_SECONDS[job.backend] + renewals * _REFRESH_SECONDS[job.backend]
