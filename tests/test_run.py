@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -97,7 +98,8 @@ def test_no_feature_left_is_exit_3_with_a_report(tmp_path):
 @pytest.mark.parametrize(("victim", "code"), [("ml", 4), ("worker", 4), ("comp", -9), ("ctrl-c", 130)])
 def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
     command = [*COMMAND, "run", "adult-linear", "--out", tmp_path / "out"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as comp:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as comp:
         assert any("Encrypting" in line for line in comp.stderr)
         (ml,) = psutil.Process(comp.pid).children()
         family = [ml, *ml.children()]
