@@ -137,12 +137,14 @@ def test_damaged_ciphertexts_and_keys_are_refused(pair, position, bit, cut):
 
 
 @pytest.mark.skipif("pyfhel" not in BACKENDS or sys.platform != "linux", reason="a trap of Pyfhel on Linux")
-def test_pyfhels_two_libraries_do_not_free_one_memory_pool_twice():
+def test_pyfhels_libraries_do_not_free_one_memory_pool_twice():
+    # Pyfhel's link order is random: a build has one pool in all, or one in each library. A library that was bound
+    # to another's pool frees that one too, and leaves its own unset.
     open_backend(derive("pyfhel", "none"))
-    module = Path(sys.modules["Pyfhel.Pyfhel"].__file__)
     symbol = "_ZN4seal4util16global_variables18global_memory_poolE"
     pools = {
-        ctypes.c_void_p.in_dll(ctypes.CDLL(str(file)), symbol).value
-        for file in (module, module.with_name("libAfhel.so"))
+        file.name: ctypes.c_void_p.in_dll(ctypes.CDLL(str(file)), symbol).value
+        for file in Path(sys.modules["Pyfhel"].__file__).parent.glob("*.so")
     }
-    assert len(pools - {None}) == 2
+    assert "libAfhel.so" in pools
+    assert [name for name, pool in pools.items() if pool is None] == []

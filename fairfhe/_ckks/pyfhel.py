@@ -12,8 +12,8 @@ from .backend import Plain, Raw
 from .parameters import Parameters
 from .seal import Seal
 
-# Pyfhel links SEAL into two libraries. Loaded together on Linux they share one memory pool, and both free it at
-# exit, which now and then aborts the process. Loaded first, this one keeps a pool of its own.
+# Some builds of Pyfhel link SEAL into each library. Loaded together on Linux, two then share one memory pool and
+# both free it at exit, which now and then aborts the process. Loaded first, this one keeps a pool of its own.
 for _library in Path(str(distribution("Pyfhel").locate_file("Pyfhel"))).glob("libAfhel.so"):
     ctypes.CDLL(str(_library))
 
