@@ -4,6 +4,14 @@ import difflib
 import re
 from collections.abc import Iterable
 
+# Not the joiners U+200C and U+200D, which Persian, Indic scripts and emoji need.
+CONTROLS = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f"  # control codes, but for the line feed
+    r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # Unicode's Bidi_Control
+    r"\u2028\u2029"  # line and paragraph separators
+    r"\u00ad\u180e\u200b\u2060-\u2064\u206a-\u206f\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"  # invisible formatting
+)
+
 
 class FairfheError(Exception):
     """A failure whose message is meant for the user."""
@@ -44,5 +52,5 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def harmless(text: str) -> str:
-    """Users' text with the characters that steer a terminal spelled out."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
+    """Users' text with the characters that steer a terminal, reorder text or hide in it spelled out."""
+    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -6,7 +6,7 @@ import pytest
 from helpers import fairfhe, loans, sets, write_scenario
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-MARKUP = "<script>document.title='x'</script>[red]\x1b[2J"
+MARKUP = "<script>document.title='x'</script>[red]\x1b[2J\u202e"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,13 @@ def hostile_run(tmp_path_factory):
 
 
 def test_text_stays_text_in_the_terminal(hostile_run):
-    assert MARKUP.replace("\x1b", "\\x1b") in hostile_run[1]
+    assert MARKUP.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e") in hostile_run[1]
+
+
+def test_control_characters_are_spelled_out_in_the_page(hostile_run):
+    page = (hostile_run[0] / "report.html").read_text(encoding="utf-8")
+    assert "\x1b" not in page and "\u202e" not in page
+    assert r"[red]\x1b[2J\u202e" in page
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")

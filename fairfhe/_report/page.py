@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from .._errors import harmless
+
 _MOVERS = 12
 
 
@@ -19,7 +21,8 @@ def render(report: Mapping[str, Any]) -> str:
     )
     environment.filters |= {"num": _number, "pct": _percent, "p": _p_value}
     environment.globals |= {"movers": _movers, "trade_off": _trade_off}
-    return environment.get_template("report.html").render(report)
+    page = environment.get_template("report.html").render(report)
+    return harmless(page)  # the whole page, so that no place in a template can be missed
 
 
 def _number(value: float | None, form: str = ".4g") -> str:
