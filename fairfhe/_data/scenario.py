@@ -1,6 +1,5 @@
 """Scenario files and `--set` overrides."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
@@ -15,6 +14,7 @@ from .._errors import InputError, listing, suggestion
 from .._protocol.messages import unsupported
 from .._types import BackendName, Correction, Kind, Refresh, Solve
 from .names import match_key
+from .overrides import apply_override
 
 
 def _as_text(value: object) -> object:
@@ -96,7 +96,19 @@ class Audit(_Table):
     correction: Correction = "none"
     on_flag: Literal["drop-term", "drop-column"] = "drop-term"
     recode: dict[str, dict[str, Texts]] = {}
-    keep: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}  # a term or column, and why
+    keep: dict[str, Annotated[str, Field(pattern=r"\S"), BeforeValidator(_as_text)]] = {}  # a term or column, and why
+
+    def justifications(self, terms: Iterable[str]) -> dict[str, str]:
+        """`keep`, given the terms. Only they show which `=` ends the name in `--set audit.keep.job=nurse=Policy 7`."""
+        known = set(map(match_key, terms))
+        kept = {}
+        for name, reason in self.keep.items():
+            whole = f"{name}={reason}"
+            signs = [position for position, character in enumerate(whole) if character == "=" and position > len(name)]
+            after_terms = [sign for sign in signs if match_key(whole[:sign]) in known and whole[sign + 1 :].strip()]
+            end = max(after_terms, default=len(name))
+            kept[whole[:end]] = whole[end + 1 :]
+        return kept
 
 
 class Crypto(_Table):
@@ -205,7 +217,7 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
         )
         raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
     for override in overrides:
-        _override(settings, override)
+        apply_override(settings, override, Scenario)
     return validate(settings, path.name)
 
 
@@ -220,28 +232,3 @@ def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
             "value_error": first["msg"].removeprefix("Value error, "),
         }.get(first["type"], f"{first['msg']}, not {first['input']!r}.")
         raise InputError(": ".join(filter(None, [origin, where, problem]))) from error
-
-
-def _override(settings: dict[str, Any], override: str) -> None:
-    key, equals, text = (part.strip() for part in override.partition("="))
-    *tables, name = key.split(".")
-    if not (equals and tables):
-        raise InputError(f"--set takes TABLE.KEY=VALUE, not {override!r}.")
-    for table in tables:
-        settings = settings.setdefault(table, {})
-        if not isinstance(settings, dict):
-            raise InputError(f"--set {key}: {table!r} is not a table.")
-    if not text:  # back to the default; the key stays, so that a misspelt one is refused
-        settings[name] = None
-        if len(tables) > 1:  # a column's name, which has no default
-            del settings[name]
-        return
-    try:
-        settings[name] = tomli.loads(f"value = {text}")["value"]
-    except tomli.TOMLDecodeError:
-        is_list = text.startswith("[") or (
-            "," in text and name not in ("path", "test_path", "ml_path", "target", "positive")
-        )
-        settings[name] = re.split(r"\s*,\s*", text.strip("[] ")) if is_list else text
-    if key in ("data.path", "data.test_path", "split.ml_path"):  # a path typed in a shell starts at the shell's folder
-        settings[name] = str(Path(str(settings[name])).expanduser().absolute())

@@ -1,0 +1,77 @@
+"""`--set`: names and values are taken whole."""
+
+import pytest
+
+from fairfhe import InputError
+from fairfhe._data.scenario import Audit, load
+
+SCENARIO = """
+[data]
+path = "t.csv"
+target = "y"
+sensitive = ["cons.price.idx"]
+features = ["job", "home.type"]
+[audit.recode."emp.var"]
+a = ["b"]
+"""
+
+
+def overridden(folder, *overrides):
+    (folder / "s.toml").write_text(SCENARIO)
+    return load(folder / "s.toml", overrides)
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("audit.keep.x=Policy 7, section 2", {"x": "Policy 7, section 2"}),
+        ("audit.keep.x=[1] of the policy", {"x": "[1] of the policy"}),
+        ("audit.keep.x=2024-01-31", {"x": "2024-01-31"}),
+        ("audit.keep.x=7 #2", {"x": "7 #2"}),
+        ("audit.keep.x=7", {"x": "7"}),
+        ('audit.keep.x="a, b"', {"x": "a, b"}),
+        ("audit.keep.x=DTI=43", {"x": "DTI=43"}),
+        ("audit.keep.cons.price.idx=Policy", {"cons.price.idx": "Policy"}),
+        ('audit.keep."job=a.b"=Policy, 7', {"job=a.b": "Policy, 7"}),
+        ("audit.keep.'job=a.b' = Policy", {"job=a.b": "Policy"}),
+        ("audit.keep.owner's=It's policy", {"owner's": "It's policy"}),
+        ('audit.keep={ x = "a" }', {"x": "a"}),
+        ("parity.cuts.cons.price.idx=93.5", {"cons.price.idx": 93.5}),
+        ("parity.reference.cons.price.idx=[0, 10]", {"cons.price.idx": "[0, 10]"}),
+        ("data.baseline.job=Lyon, Sud", {"job": "Lyon, Sud"}),
+        ("data.merge.a.b.c.High=x, y", {"a.b.c": {"High": ["x", "y"]}}),
+        ("data.merge.home.type.No. 1=x", {"home.type": {"No. 1": ["x"]}}),
+        ("data.merge.job.admin.=x", {"job": {"admin.": ["x"]}}),
+        ('data.merge."a.b"."c.d"=x', {"a.b": {"c.d": ["x"]}}),
+        ('data.merge.a.b={ c = ["x"] }', {"a.b": {"c": ["x"]}}),
+        ("audit.recode.emp.var=", {}),
+        ("data.missing=#N/A, 2024-01-31", ["#N/A", "2024-01-31"]),
+        ("data.positive=yes, funded", "yes, funded"),
+        ("model.intercept=false", False),
+    ],
+)
+def test_the_declared_type_decides(tmp_path, override, expected):
+    table, key = override.partition("=")[0].split(".")[:2]
+    assert overridden(tmp_path, override).model_dump()[table][key] == expected
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("alpha=1", "TABLE.KEY=VALUE"),
+        ("audit.alpha", "TABLE.KEY=VALUE"),
+        ("audit.alpa=0.1", "Did you mean 'alpha'"),
+        ("audit.kep.x=a", "Did you mean 'keep'"),
+        ("data.target.x=1", "not a table"),
+    ],
+)
+def test_refusals(tmp_path, override, message):
+    with pytest.raises(InputError, match=message):
+        overridden(tmp_path, override)
+
+
+def test_the_terms_show_where_an_unquoted_name_ends(tmp_path):
+    terms = ["income", "job=a.b", "job=>= 2 years"]
+    assert overridden(tmp_path, "audit.keep.job=a.b=Rule x=1").audit.justifications(terms) == {"job=a.b": "Rule x=1"}
+    assert Audit(keep={"job": ">= 2 years=Policy"}).justifications(terms) == {"job=>= 2 years": "Policy"}
+    assert Audit(keep={"income": "DTI=43"}).justifications(terms) == {"income": "DTI=43"}
