@@ -1,5 +1,6 @@
 """Terms: the columns of a regression, and how each is read from a table's column."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from .._errors import InputError, suggestion
 from .._types import Floats
 from .names import match_key
 from .table import Column, Levels, Numbers
+
+_MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of a typo: about a second of difflib
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ def terms_of(column: Column, baseline: str | None, merged: Mapping[str, Sequence
         raise InputError(
             f"data.baseline: {column.name!r} has no level {baseline!r}.{suggestion(str(baseline), groups)}"
         )
-    return [Term(f"{column.name}={n}", column.name, tuple(groups[n])) for n in sorted(groups) if n != min(holding)]
+    base = min(holding)
+    return [Term(f"{column.name}={n}", column.name, tuple(groups[n])) for n in sorted(groups) if n != base]
 
 
 def check_merge(column: Column, merged: Mapping[str, Sequence[str]], where: str) -> list[str]:
@@ -43,14 +47,20 @@ def check_merge(column: Column, merged: Mapping[str, Sequence[str]], where: str)
     if isinstance(column, Numbers):
         raise InputError(f"{where}: the column holds numbers. List it in `categorical` to recode it.")
     listed = [level for levels in merged.values() for level in levels]
-    keys = [match_key(level) for level in listed]
-    unlisted = [level for level in column.levels if match_key(level) not in keys]
+    times_listed = Counter(map(match_key, listed))
+    present = set(map(match_key, column.levels))
+    unlisted = [level for level in column.levels if match_key(level) not in times_listed]
     notes = []
-    for level, key in zip(listed, keys, strict=True):
-        if keys.count(key) > 1:
+    comparisons = 0
+    for level in listed:
+        key = match_key(level)
+        if times_listed[key] > 1:
             raise InputError(f"{where}: level {level!r} is listed twice.")
-        if key not in map(match_key, column.levels):
-            hint = "" if level.isdigit() else suggestion(level, unlisted)  # similar codes are no sign of a typo
+        if key not in present:
+            hint = ""
+            if not level.isdigit() and comparisons < _MOST_COMPARISONS:  # similar codes are no sign of a typo
+                hint = suggestion(level, unlisted)
+                comparisons += len(unlisted)
             if hint or len(unlisted) == len(column.levels):
                 raise InputError(f"{where}: the column has no level {level!r}.{hint}")
             notes.append(f"{where} lists {level!r}, which no complete row has.")
