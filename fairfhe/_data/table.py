@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats, Ints
 from . import numerals
+from .ids import refuse_shortened, rounding_hint
 from .names import AMBIGUOUS, match_key, tidy
 
 NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
@@ -51,7 +53,8 @@ class Levels:
         new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
         renamed = [new_name.get(match_key(level), level) for level in self.levels]
         levels = sorted(set(renamed))
-        return Levels(self.name, np.array([*map(levels.index, renamed), -1])[self.codes], tuple(levels))
+        position = {level: code for code, level in enumerate(levels)}
+        return Levels(self.name, np.array([*(position[level] for level in renamed), -1])[self.codes], tuple(levels))
 
     def among(self, levels: Iterable[str]) -> Bools:
         keys = set(map(match_key, levels))
@@ -72,6 +75,23 @@ def as_frame(columns: Sequence[Column], rows: int) -> pd.DataFrame:
     return pd.DataFrame({column.name: as_series(column) for column in columns}, pd.RangeIndex(rows))
 
 
+def holds_collections(cells: "pd.Series[Any]") -> bool:
+    """Whether a cell holds a list or a record, as Parquet and pandas allow."""
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        return bool(pa.types.is_nested(cells.dtype.pyarrow_dtype))
+    mixed = cells.dtype == object and pd.api.types.infer_dtype(cells) in ("mixed", "mixed-integer", "unknown-array")
+    return mixed and not all(map(pd.api.types.is_hashable, cells))
+
+
+def _exact(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Whole numbers beside a gap, as text. pandas makes floats of them at the first chance, which rounds a long id."""
+    values = cells.dtype.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+    if pd.api.types.infer_dtype(values) == "integer" and cells.hasnans:
+        texts = [None if pd.isna(value) else str(value) for value in cells.astype(object)]
+        return pd.Series(texts, cells.index, dtype=object)
+    return cells
+
+
 class Table:
     """Cells as they were saved. A column is interpreted when it is asked for."""
 
@@ -79,6 +99,7 @@ class Table:
         self.origin, self.digest, self.rows = origin, digest, len(cells)
         self.names = [tidy(name) for name in cells.columns]
         self.notes: list[str] = []
+        self.index_names: list[str] = []  # columns that were a DataFrame's index
         self._cells, self._delimiter = cells, delimiter
         self._positions: dict[str, int] = {}
         for position, name in enumerate(self.names):
@@ -91,7 +112,8 @@ class Table:
         return match_key(name) in self._positions
 
     def cells(self) -> pd.DataFrame:
-        return self._cells.set_axis(self.names, axis=1).reset_index(drop=True)
+        columns = (_exact(column).reset_index(drop=True) for _, column in self._cells.items())
+        return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
 
     def require(self, name: str) -> None:
         if name not in self:
@@ -99,21 +121,49 @@ class Table:
             raise InputError(f"{self.origin} has no column {name!r}.{hint}")
 
     def take(self, rows: Ints) -> "Table":
-        return Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
+        taken = Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
+        taken.index_names = self.index_names
+        return taken
 
     def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
         """Row numbers under their ids. A row with no id is left out."""
         ids = self.raw(key)
-        positions = pd.Series(np.arange(self.rows), [tidy(value) for value in ids.astype(object).fillna("").tolist()])
+        self._refuse_inexact_floats(key, ids)
+        texts = ["" if absent else tidy(value) for value, absent in zip(ids.tolist(), ids.isna(), strict=True)]
+        positions = pd.Series(np.arange(self.rows), texts)
         positions = positions[~positions.index.str.casefold().isin({"", *NOT_A_NUMBER, *map(match_key, missing)})]
+        refuse_shortened(positions.index, self.origin)
         if not positions.index.is_unique:
             repeated = positions.index[positions.index.duplicated()].unique()
             raise InputError(
                 f"{self.origin}: key {key!r} has duplicates: {listing(repeated, 3)}. Each row needs its own."
+                + rounding_hint(repeated)
             )
         return positions
 
+    def _refuse_inexact_floats(self, key: str, ids: "pd.Series[Any]") -> None:
+        if not pd.api.types.is_float_dtype(ids):
+            return
+        values = ids.dropna().to_numpy()
+        inexact = values[np.spacing(np.abs(values)) > 1]
+        if len(inexact):
+            raise InputError(
+                f"{self.origin}: key {key!r} is stored as floating-point numbers, which have rounded ids as long as "
+                f"{inexact[0]:.0f}. Export the table again from its source, with the keys as text."
+            )
+
+    def is_nested(self, name: str) -> bool:
+        return holds_collections(self._stored(name))
+
     def raw(self, name: str) -> "pd.Series[Any]":
+        if self.is_nested(name):
+            raise InputError(
+                f"{self.origin}: column {name!r} holds lists or records, and a cell must be one number or label. "
+                "Spread it over several columns, or list `features` without it."
+            )
+        return _exact(self._stored(name))
+
+    def _stored(self, name: str) -> "pd.Series[Any]":
         self.require(name)
         return self._cells.iloc[:, self._positions[match_key(name)]]
 
@@ -171,7 +221,7 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """What the other columns show of the file's convention."""
-        return numerals.decimal_marks(map(str, pd.unique(self._cells.head(2000).to_numpy().ravel())))
+        return numerals.decimal_marks(set(map(str, self._cells.head(2000).to_numpy().ravel())))
 
     def _levels(self, name: str, texts: list[str], counts: Ints, codes: Ints) -> Levels:
         spelling: dict[str, str] = {}

@@ -1,0 +1,65 @@
+"""Ids that a spreadsheet has rewritten are refused; ids that merely differ are not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairfhe import InputError
+from fairfhe._data.files import from_frame
+from fairfhe._data.ids import refuse_respelt
+
+SHORT = {str(5000 + i) for i in range(400)}
+LONG = [10**17 + i * 10**13 + 4721 for i in range(200)]
+
+
+def ids(numbers, write=str):
+    return SHORT | set(map(write, numbers))
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda n: f"{n:.5E}", "scientific notation"),
+        (lambda n: f"{n:.5E}".replace(".", ","), "scientific notation"),
+        (lambda n: str(float(n)), "scientific notation"),
+        (lambda n: str(n // 1000 * 1000), "15 digits"),
+        (lambda n: str(round(n, -3)), "15 digits"),
+        (lambda n: str(int(float(n))), "15 digits"),
+        (lambda n: f"{n:,}", "separators"),
+    ],
+)
+@pytest.mark.parametrize("rewritten", [1, 200])
+def test_rewritten_ids_in_either_file(write, cause, rewritten):
+    spoilt = ids(LONG[:rewritten], write) | ids(LONG[rewritten:])
+    for own, theirs in ((spoilt, ids(LONG)), (ids(LONG), spoilt)):
+        with pytest.raises(InputError, match=cause):
+            refuse_respelt(own, theirs, "ml.csv")
+
+
+def test_rounded_ids_that_are_other_peoples():
+    with pytest.raises(InputError, match="15 digits"):
+        refuse_respelt(ids(range(10**15, 10**15 + 500, 20)), ids(range(10**15, 10**15 + 500)), "ml.csv")
+
+
+def test_ids_that_merely_differ():
+    consecutive = np.random.default_rng(0).permutation(range(10**15, 10**15 + 500)).tolist()
+    refuse_respelt(ids(consecutive[:400]), ids(consecutive[100:]), "ml.csv")
+    refuse_respelt(ids(LONG[:150]), ids(LONG[50:]), "ml.csv")
+    refuse_respelt(SHORT | {"1e53", "1e+05"}, SHORT | {"7"}, "ml.csv")
+    with pytest.raises(InputError, match="scientific notation"):
+        refuse_respelt(SHORT | {"1e+05"}, SHORT | {"100000"}, "ml.csv")
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        (["1.00000E+17", "1.00000E+17"], "scientific notation"),
+        (["1E+17", "7"], "scientific notation"),
+        (["123456789012345000"] * 2, "duplicates.*15 digits"),
+        ([10**17 + 1, None], "floating-point"),
+        (np.float32([20_000_001, 7]), "floating-point"),
+    ],
+)
+def test_one_file_shows_the_damage(keys, cause):
+    with pytest.raises(InputError, match=cause):
+        from_frame(pd.DataFrame({"id": keys})).positions_by_key("id", [])
