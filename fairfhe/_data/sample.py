@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats
-from .names import match_key, setting_for
+from .names import match_key
 from .scenario import Scenario
 from .table import Column, Levels, Numbers, Table, as_frame
 from .terms import check_merge
@@ -38,7 +38,7 @@ def training_sample(table: Table, scenario: Scenario) -> Sample:
     data = scenario.data
     for name in (*data.categorical, *data.baseline, *data.merge, *scenario.audit.recode):
         table.require(name)
-    roles = set(map(match_key, [data.target, *data.sensitive]))
+    roles = set(map(match_key, [data.target, *data.sensitive, *table.index_names]))  # an index only labels the rows
     features = data.features or [name for name in table.names if match_key(name) not in roles]
     names = [data.target, *data.sensitive, *features]
     declared = set(map(match_key, data.declared_categorical))
@@ -88,7 +88,8 @@ def suspected_codes(columns: Iterable[Column]) -> list[str]:
 
 
 def merged(columns: Sequence[Column], merges: Mapping[str, Mapping[str, Sequence[str]]]) -> list[Column]:
-    return [c.merged(setting_for(c.name, merges) or {}) if isinstance(c, Levels) else c for c in columns]
+    by_key = {match_key(name): groups for name, groups in reversed(list(merges.items()))}  # the first spelling wins
+    return [c.merged(by_key.get(match_key(c.name), {})) if isinstance(c, Levels) else c for c in columns]
 
 
 def is_constant(column: Column) -> bool:

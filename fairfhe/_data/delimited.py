@@ -1,0 +1,94 @@
+"""Text with commas, semicolons, tabs or bars between its cells."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from bs4.dammit import UnicodeDammit
+
+from .._errors import InputError
+from .header import ROWS_TO_SNIFF, header_row, under_header
+from .quotes import QuoteCheck, records
+from .size import SizeLimit
+from .table import Table
+
+DELIMITERS = ",;\t|"
+_WITHOUT_A_MARK = ["utf-8", "windows-1252"]  # tried in this order when there is no byte-order mark
+_BYTES_TO_SNIFF = 2_000_000  # pyarrow reads no row longer than two of its 1 MB blocks
+
+
+def as_utf8(content: bytes, origin: str) -> bytes:
+    decoded = UnicodeDammit(content, user_encodings=_WITHOUT_A_MARK)
+    text = decoded.unicode_markup or ""
+    if not text or text.isspace():
+        raise InputError(f"{origin} is empty.")
+    marked = decoded.detector.sniffed_encoding
+    expected = [marked] if marked else _WITHOUT_A_MARK  # anything else is the library's guess
+    if decoded.original_encoding not in expected or decoded.contains_replacement_characters or "\0" in text:
+        raise InputError(f"{origin} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV, or as xlsx.")
+    return text.encode()
+
+
+def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit) -> Table:
+    first_lines = list(islice(_lines(utf8[:_BYTES_TO_SNIFF]), ROWS_TO_SNIFF))
+    delimiter = max(DELIMITERS, key=lambda candidate: _regularity(first_lines, candidate))
+    sample = list(records(first_lines, delimiter, origin, skip_spaces=True))
+    rows = [record.cells for record in sample]
+    header = header_row(rows)
+    limit.check_columns(len(rows[header]))
+    if b'"' in utf8:
+        check = QuoteCheck(rows[header], rows[header + 1 :], delimiter, origin)
+        check.refuse_stray_quotes(chain(_lines(utf8), ["\n"]))  # a quote left open in the last row takes this line
+    cells = _cells(utf8, delimiter, sample[header].first_line - 1, len(rows[header]), origin)
+    return under_header(cells, origin, digest, delimiter)
+
+
+def _lines(utf8: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(utf8), encoding="utf-8", errors="ignore")  # a sample may end mid-character
+
+
+def _regularity(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
+    """The right delimiter gives the most lines one width above 1. A stray quote spoils only the first reading."""
+    return max(_commonest_width([lines], delimiter), _commonest_width(([line] for line in lines), delimiter))
+
+
+def _commonest_width(passages: Iterable[Sequence[str]], delimiter: str) -> tuple[int, int]:
+    """How many lines belong to rows of that width, and the width."""
+    lines_by_width: Counter[int] = Counter()
+    for passage in passages:
+        with suppress(InputError):  # a wrong delimiter can make one huge cell of a wide row
+            for record in records(passage, delimiter, origin=""):
+                lines_by_width[len(record.cells)] += len(record.lines)
+    return max(((count, width) for width, count in lines_by_width.items() if width > 1), default=(0, 0))
+
+
+def _cells(utf8: bytes, delimiter: str, title_lines: int, width: int, origin: str) -> pd.DataFrame:
+    names = [str(i) for i in range(width)]
+    uneven: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.strip(f'{delimiter} \t"\x1a\xa0'):
+            uneven.append(row)
+        return "error" if uneven else "skip"
+
+    try:
+        cells = pyarrow.csv.read_csv(
+            io.BytesIO(utf8),
+            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=title_lines, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not uneven:
+            raise
+        raise InputError(
+            f"{origin}: row {uneven[0].number} has {uneven[0].actual_columns} cells and the header has {width}. "
+            f"It begins {uneven[0].text[:60]!r}. Complete or remove it, and quote any text that holds {delimiter!r}."
+        ) from error
+    frame: pd.DataFrame = cells.to_pandas(use_threads=False)
+    return frame

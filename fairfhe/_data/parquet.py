@@ -1,0 +1,38 @@
+"""Parquet files."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from .size import SizeLimit
+
+_ROWS_PER_BATCH = 1024  # few enough that a batch of megabyte cells still fits in memory
+
+
+def read_parquet(content: bytes, limit: SizeLimit) -> pd.DataFrame:
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+    _check_size(file, limit)
+    frame: pd.DataFrame = file.read(use_threads=False).to_pandas(types_mapper=_exact_type, use_threads=False)
+    return frame
+
+
+def _check_size(file: pyarrow.parquet.ParquetFile, limit: SizeLimit) -> None:
+    stated = file.metadata
+    stored_bytes = sum(stated.row_group(i).total_byte_size for i in range(stated.num_row_groups))
+    limit.check_columns(stated.num_columns)
+    limit.check(rows=stated.num_rows, cells=stated.num_rows * stated.num_columns, unpacked_bytes=stored_bytes)
+    # A long text that is stored once unpacks anew in every row. Only reading shows how large that gets.
+    growing = [field.name for field in file.schema_arrow if not _has_fixed_size(field.type)]
+    unpacked_bytes = 0
+    for batch in file.iter_batches(_ROWS_PER_BATCH, columns=growing, use_threads=False):
+        unpacked_bytes += batch.nbytes
+        limit.check(unpacked_bytes=unpacked_bytes)
+
+
+def _has_fixed_size(stored: pa.DataType) -> bool:
+    return bool(pa.types.is_primitive(stored) or pa.types.is_dictionary(stored))
+
+
+def _exact_type(stored: pa.DataType) -> pd.ArrowDtype | None:
+    """By default, whole numbers beside a null become floats, which round a long id."""
+    return pd.ArrowDtype(stored) if pa.types.is_integer(stored) or pa.types.is_nested(stored) else None
