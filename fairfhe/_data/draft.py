@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._errors import InputError, listing
+from .._errors import CONTROLS, InputError, listing
 from . import numerals
 from .names import match_key
 from .table import NOT_A_NUMBER, Levels, Table
@@ -51,6 +51,8 @@ def _mentions(name: str, words: str) -> bool:
 
 
 def _guess(table: Table, name: str) -> _Guess:
+    if table.is_nested(name):
+        return _Guess(name, "", levels=[], basis=None, unusable="it holds lists or records")
     column = table.column(name, categorical=True)
     assert isinstance(column, Levels)
     levels, counts = list(column.levels), np.bincount(column.codes[column.present], minlength=len(column.levels))
@@ -86,7 +88,12 @@ def _guess(table: Table, name: str) -> _Guess:
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return CONTROLS.sub(_toml_escape, json.dumps(text, ensure_ascii=False))
+
+
+def _toml_escape(found: re.Match[str]) -> str:
+    code = ord(found[0])
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
 def _list(texts: Sequence[str]) -> str:
@@ -95,7 +102,7 @@ def _list(texts: Sequence[str]) -> str:
 
 def draft(table: Table, path: str, target: str | None, sensitive: Sequence[str]) -> str:
     for name in (*sensitive, *filter(None, [target])):
-        table.require(name)
+        table.raw(name)  # refuses a column that is absent, or that holds lists
     guesses = [_guess(table, name) for name in table.names]
     usable = [guess for guess in guesses if not guess.unusable]
     if len(usable) < 3:
@@ -110,13 +117,15 @@ def draft(table: Table, path: str, target: str | None, sensitive: Sequence[str])
     wanted = set(map(match_key, sensitive))
     others = [guess for guess in guesses if guess is not outcome]
     protected = [g for g in others if (match_key(g.name) in wanted if wanted else g.basis and not g.unusable)]
-    used = [g for g in others if g in protected or not (g.unusable or g.basis)]
+    protected_names = {guess.name for guess in protected}
+    used = [g for g in others if g.name in protected_names or not (g.unusable or g.basis)]
+    used_names = {guess.name for guess in used}
     binary = len(outcome.levels) == 2
     positive = next((level for level in outcome.levels if level.casefold() in _POSITIVE), outcome.levels[-1])
 
     def entry(guess: _Guess) -> str:
         reason = guess.unusable or (guess.basis and f"{guess.basis} is protected under US lending law")
-        left_out = guess not in used
+        left_out = guess.name not in used_names
         remark = "; ".join(filter(None, [reason and ("left out: " * left_out + reason), guess.summary]))
         return f"  {'# ' * left_out}{_quoted(guess.name)},  # {remark}"
 
@@ -132,7 +141,7 @@ def draft(table: Table, path: str, target: str | None, sensitive: Sequence[str])
         *map(entry, protected),
         "]",
         "features = [",
-        *(entry(guess) for guess in others if guess not in protected),
+        *(entry(guess) for guess in others if guess.name not in protected_names),
         "]",
         f"categorical = {_list([g.name for g in used if g.categorical])}  # numbers that are codes",
         f"missing = {_list([m for g in (outcome, *used) for m in g.missing])}  # in any column; such rows are dropped",
