@@ -196,6 +196,20 @@ def test_a_damaged_workbook(tmp_path, part, change):
         read_table(rewritten_workbook(tmp_path, part, change))
 
 
+def test_damaged_text_in_parquet(tmp_path):
+    content = FRAME.to_parquet(compression=None).replace(b"Lyon", b"Ly\xffn")
+    with pytest.raises(InputError, match="cannot be read as a table"):
+        read(tmp_path, content, "t.parquet")
+
+
+def test_a_workbook_with_too_much_xml(tmp_path):
+    FRAME.to_excel(tmp_path / "t.xlsx")
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet2.xml", b"<row/>" * 20_000_000)
+    with pytest.raises(InputError, match="more than 100,000,000 bytes"):
+        read_table(tmp_path / "t.xlsx")
+
+
 def test_a_workbook_with_a_password(tmp_path):
     with pytest.raises(InputError, match="password"):
         read(tmp_path, bytes.fromhex("d0cf11e0a1b11ae1") + bytes(4088), "t.xlsx")  # the container of encrypted ones

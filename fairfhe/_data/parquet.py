@@ -12,7 +12,9 @@ _ROWS_PER_BATCH = 1024  # few enough that a batch of megabyte cells still fits i
 def read_parquet(content: bytes, limit: SizeLimit) -> pd.DataFrame:
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
     _check_size(file, limit)
-    frame: pd.DataFrame = file.read(use_threads=False).to_pandas(types_mapper=_exact_type, use_threads=False)
+    table = file.read(use_threads=False)
+    table.validate(full=True)  # damaged text would otherwise fail only when its column is used
+    frame: pd.DataFrame = table.to_pandas(types_mapper=_exact_type, use_threads=False)
     return frame
 
 
