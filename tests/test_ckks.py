@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import struct
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairfhe import PeerError
-from fairfhe._ckks.backend import open_backend
+from fairfhe._ckks.backend import library_version, open_backend
 from fairfhe._ckks.cipher import Engine, dot
 from fairfhe._ckks.parameters import derive
 from fairfhe._comp import keys
@@ -134,6 +135,43 @@ def test_damaged_ciphertexts_and_keys_are_refused(pair, position, bit, cut):
         backend.load(bytes(flipped))
     with pytest.raises(PeerError):
         backend.load_key("relinearisation", [pair.public["relinearisation"][:-cut]])
+
+
+def with_entries(key, *entries):
+    """A SEAL key with these entries. An entry is a count of polynomial pairs, and then the pairs."""
+    body = key[16:48] + struct.pack("<Q", len(entries)) + b"".join(entries)
+    return key[:8] + struct.pack("<Q", 16 + len(body)) + body
+
+
+def test_keys_with_empty_or_misplaced_entries_are_refused(pair):
+    parameters, (relinearisation, rotation) = pair.engine.parameters, pair.public.values()
+    if parameters.backend == "clear":
+        pytest.skip("it has no keys")
+    malformed = [("relinearisation", b""), ("rotation", b"")]
+    if parameters.backend != "openfhe":
+        full, empty = relinearisation[56:], bytes(8)
+        assert with_entries(relinearisation, full) == relinearisation
+        for entries in ([], [empty], [empty, full], [full, empty], [full, full]):
+            malformed.append(("relinearisation", with_entries(relinearisation, *entries)))
+        malformed += [("relinearisation", rotation), ("rotation", relinearisation)]
+        malformed += [("rotation", with_entries(rotation, *[empty] * parameters.ring))]
+    for name, key in malformed:
+        with pytest.raises(PeerError, match="malformed key"):
+            pair.engine.backend.load_key(name, [key])
+
+
+@pytest.mark.parametrize(
+    ("backend", "wheel", "library"),
+    [
+        ("openfhe", "1.6.1.0.22.4", "1.6.1"),
+        ("openfhe", "1.6.1.0.24.4", "1.6.1"),
+        ("openfhe", "1.6.2.1.24.4", "1.6.2"),
+        ("tenseal", "0.3.16", "0.3.16"),
+    ],
+)
+def test_a_librarys_version_leaves_out_the_wheels_suffix(monkeypatch, backend, wheel, library):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: wheel)
+    assert library_version(backend) == library
 
 
 @pytest.mark.skipif("pyfhel" not in BACKENDS or sys.platform != "linux", reason="a trap of Pyfhel on Linux")

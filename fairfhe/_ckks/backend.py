@@ -109,6 +109,9 @@ def open_backend(parameters: Parameters) -> Backend:
 def library_version(backend: str) -> str:
     """Empty if there is none. Two versions of one library may not read each other's bytes."""
     try:
-        return "" if backend == "clear" else metadata.version(backend)
+        version = "" if backend == "clear" else metadata.version(backend)
     except metadata.PackageNotFoundError:
         return ""
+    if backend == "openfhe":  # 1.6.1.0.22.4 is OpenFHE 1.6.1, in its first wheel for Ubuntu 22.04
+        return ".".join(version.split(".")[:3])
+    return version

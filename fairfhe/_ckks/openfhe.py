@@ -58,7 +58,8 @@ class Library(Backend):
             file.flush()
             loader = context.DeserializeEvalAutomorphismKey if name == "rotation" else context.DeserializeEvalMultKey
             with refusing("key"):
-                loader(file.name, openfhe.BINARY)
+                if not loader(file.name, openfhe.BINARY):
+                    raise ValueError
         self._keys.add(name)
 
     def load(self, data: bytes) -> tuple[Raw, int]:

@@ -81,15 +81,18 @@ class Seal(Backend):
             _require(name in ("relinearisation", "rotation"))
             _check_header(data, 0, len(data))
             (entries,) = _COUNT.unpack_from(data, _BODY)
-            _require(1 <= entries <= self.parameters.ring)
+            # SEAL reads a relinearisation key's one entry unchecked. A rotation key has a place for every rotation.
+            _require(entries == (1 if name == "relinearisation" else self.parameters.ring))
             offset, primes = _BODY + _COUNT.size, len(self.parameters.prime_bits)
+            filled = 0
             for _ in range(entries):
                 (digits,) = _COUNT.unpack_from(data, offset)
                 _require(digits in (0, primes - 1))
+                filled += bool(digits)
                 offset += _COUNT.size
                 for _ in range(digits):
                     offset = self._skip_polynomials(data, offset, primes, 1.0)
-            _require(offset == len(data))
+            _require(filled > 0 and offset == len(data))
             self._parse_key(name, data)
         self._keys.add(name)
 
