@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -15,8 +15,11 @@ from fairfhe._errors import PeerError
 from fairfhe._ml.crew import DEFAULT_MEMORY
 
 from ._learner import located
+from ._stopped import StopWatcher
 from ._wire import CompWire
 from ._workers import TUNING
+
+_MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Linux, and "/ml" takes 3
 
 
 @contextmanager
@@ -26,27 +29,34 @@ def local_ml(
     options = json.dumps(
         {"workers": workers, "memory": memory, "learner": learner and located(learner), "data": data and str(data)}
     )
-    # The folder's mode is 0700, which closes the socket to other users. A socket's path must be short.
-    with tempfile.TemporaryDirectory(
-        prefix="fairfhe-", dir=None if len(tempfile.gettempdir()) < 60 else "/tmp"
-    ) as folder:
+    with ExitStack() as folders:  # their mode is 0700, which closes the socket to other users
+        scratch = folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-"))
+        if not _can_hold_socket(folder):
+            folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-", dir="/tmp"))
         process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, options],
+            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, scratch, options],
             stdin=subprocess.PIPE,
-            cwd=folder,
-            env=_environment() | {"TMPDIR": folder},  # whatever ML leaves behind goes with the folder
+            cwd=scratch,
+            env=_environment() | {"TMPDIR": scratch},  # whatever ML leaves behind goes with the folder
             start_new_session=True,  # Ctrl-C reaches the launcher alone, which then stops ML
         )
+        watcher = StopWatcher(process.pid, "The ML process")
 
         def check_alive() -> None:
             if process.poll() is not None:
                 raise PeerError(f"The ML process ended unexpectedly (status {process.returncode}).")
+            watcher.check()
 
         try:
             with CompWire(f"ipc://{folder}/ml", check_process=check_alive) as wire:
                 yield wire
         finally:
             _stop(process)
+
+
+def _can_hold_socket(folder: str) -> bool:
+    """In ASCII a character is a byte, and ZeroMQ reads the name as the file system does, whatever the locale."""
+    return folder.isascii() and len(folder) <= _MOST_FOLDER_BYTES
 
 
 def _environment() -> dict[str, str]:

@@ -18,14 +18,15 @@ from ._wire import MlWire
 from ._workers import ProcessCrew
 
 
-def _die_with_launcher(folder: str) -> None:
+def _die_with_launcher(folder: str, scratch: str) -> None:
     os.read(sys.stdin.fileno(), 1)  # the launcher holds the other end, and never writes
-    shutil.rmtree(folder, ignore_errors=True)
+    for path in (folder, scratch):
+        shutil.rmtree(path, ignore_errors=True)
     os._exit(PeerError.exit_code)
 
 
-def main(folder: str, workers: int, memory: int, learner: str | None, data: str | None) -> int:
-    threading.Thread(target=_die_with_launcher, args=(folder,), daemon=True).start()
+def main(folder: str, scratch: str, workers: int, memory: int, learner: str | None, data: str | None) -> int:
+    threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
     with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         if data:  # while Comp reads its own file
             importlib.import_module("fairfhe._ml.split")
@@ -37,4 +38,4 @@ def main(folder: str, workers: int, memory: int, learner: str | None, data: str 
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], **json.loads(sys.argv[2])))
+    sys.exit(main(sys.argv[1], sys.argv[2], **json.loads(sys.argv[3])))

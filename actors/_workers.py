@@ -13,6 +13,8 @@ import psutil
 from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.crew import Crew, Desk
 
+from ._stopped import StopWatcher
+
 TUNING = {
     "OPENBLAS_NUM_THREADS": "1",
     # glibc would hand each ciphertext's memory back to the kernel, and fault it in again for the next.
@@ -35,6 +37,10 @@ class ProcessCrew(Crew):
     def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]":
         return self._workers[worker].submit(method, arguments)
 
+    def check_workers(self) -> None:
+        for worker in self._workers:
+            worker.watcher.check()
+
     def cpu_seconds(self) -> float:
         seconds = super().cpu_seconds()
         for worker in self._workers:
@@ -54,6 +60,8 @@ class _Worker:
         self.process = spawn.Process(target=_work, args=(far_end,), daemon=True)
         self.process.start()
         far_end.close()
+        assert self.process.pid is not None
+        self.watcher = StopWatcher(self.process.pid, "A worker process")
         self._caller = ThreadPoolExecutor(1)
 
     def submit(self, method: str, arguments: tuple[Any, ...]) -> "Future[Any]":
@@ -83,11 +91,12 @@ def _work(pipe: Connection) -> None:
         while True:
             method, arguments = pipe.recv()
             try:
-                pipe.send(desk.call(method, arguments))
+                answer = desk.call(method, arguments)
             except FairfheError as error:
-                pipe.send(error)
-            except (ValueError, RuntimeError, MemoryError) as error:  # how the CKKS libraries refuse their input
-                pipe.send(PeerError(f"A worker failed: {error}"))
+                answer = error
+            except Exception as error:  # the CKKS libraries raise many kinds
+                answer = PeerError(f"A worker failed: {type(error).__name__}: {error}")
+            pipe.send(answer)
 
 
 def _die_with_parent() -> None:

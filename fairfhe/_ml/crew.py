@@ -49,6 +49,13 @@ class Crew(ABC):
     def open(self, job: Job) -> None:
         self.everyone("open", job, self.memory // self.size)
 
+    def for_plain_rows(self) -> "Crew":
+        """The crew that may see ML's own rows unencrypted, as split data needs. It is closed with this one."""
+        return self
+
+    def check_workers(self) -> None:  # noqa: B027 - not every crew has to look
+        """Raises PeerError if a worker will never answer."""
+
     def close(self) -> None:  # noqa: B027 - not every crew holds something
         """Lets the workers go."""
 
@@ -59,6 +66,7 @@ class Crew(ABC):
         self.check_peer()
         while not (done := wait(calls, timeout=1, return_when=FIRST_COMPLETED).done):
             self.check_peer()
+            self.check_workers()
         return next(iter(done))
 
     def result(self, call: "Future[Any]") -> Any:
