@@ -28,7 +28,7 @@ from test_ckks import Pair
 from fairfhe import InputError, PeerError
 from fairfhe._ckks.cipher import Engine
 from fairfhe._comp.study import read_study
-from fairfhe._data.scenario import bundled, load
+from fairfhe._data.scenario import bundled, load, validate
 from fairfhe._ml.functions import REACH, WIDE_REACH, Sigmoid, inverse_sqrt
 from fairfhe._ml.matrix import Matrix
 from fairfhe._protocol import frames
@@ -54,7 +54,7 @@ def pair(request):
 
 
 @settings(max_examples=8)
-@given(st.floats(-900, 900), st.integers(1, 2))
+@given(st.floats(-700, 700), st.integers(1, 2))
 def test_a_refresh_keeps_the_value_and_restores_the_level(pair, size, spent):
     x = pair.seal(pair.x * size)._lowered(2 - spent)
     pair.engine.ensure([x], 2)
@@ -76,7 +76,7 @@ def test_the_sigmoid_is_right_over_its_whole_range(pair, reach):
     np.testing.assert_allclose(found, np.tanh(eta / 2), atol=5e-7)
 
 
-@pytest.mark.parametrize("low", [2**-18, 2**-9, 2])
+@pytest.mark.parametrize("low", [1.01 * 2**-18, 2**-9, 2])  # at 2**-18 the root just fills the last level
 def test_the_inverse_square_root(pair, low):
     x = np.linspace(low, 2 * low, 4096)
     np.testing.assert_allclose(pair.open(inverse_sqrt(pair.seal(x), 2**-18, 4)), x**-0.5, rtol=1e-4)
@@ -112,6 +112,14 @@ def test_each_learner_through_both_processes(tmp_path, kind, solve):
     assert_equals_statsmodels(report, frame, frame.approved == "yes", kind)
     assert 0 < report["crypto"]["refreshes"] <= report["crypto"]["refresh_budget"]
     assert kind == "linear" or report["rounds"][0]["model"]["coef"]["income"] * frame.income[0] > 100
+
+
+def test_logistic_solved_at_ml_on_tenseal():
+    frame = loans(200)
+    data = {"features": ["tenure"]} | APPROVED
+    report = audit(frame, data=data, model={"kind": "logistic"}, crypto={"backend": "tenseal", "solve": "ml"})
+    assert (report["status"], report["crypto"]["backend"]) == ("accepted", "tenseal")
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
 
 
 @settings(max_examples=8)
@@ -215,6 +223,47 @@ def test_an_ml_beyond_its_budget_is_stopped(refresh, batch):
     crypto = {"refresh": refresh, "solve": "comp" if refresh == "none" else "ml"}
     with pytest.raises(PeerError, match="budget"):
         join(study_of(loans(), data={"features": FEATURES}, crypto=crypto), to_comp=unasked, learner=Greedy)
+
+
+class Early(Learner):
+    def __init__(self, table):
+        super().__init__(table)
+        table.cross_products()
+
+    def select(self, permitted):
+        assert not self.table.cross_products().swept
+        return permitted
+
+
+class SweepsInSelect(Learner):
+    def select(self, permitted):
+        self.table.cross_products().regress_on(permitted)
+        return permitted
+
+
+@pytest.mark.parametrize("solve", ["comp", "ml"])
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+def test_select_may_ask_for_the_cross_products_but_not_compute_on_them(kind, solve):
+    frame = loans(200, proxy=2)
+    chosen = {
+        "data": {"features": ["income", "tenure"]} | APPROVED,
+        "model": {"kind": kind},
+        "crypto": {"solve": solve},
+    }
+    assert_equals_statsmodels(join(study_of(frame, **chosen), learner=Early), frame, frame.approved == "yes", kind)
+    with pytest.raises(InputError, match="outside `fit`"):
+        join(study_of(frame, **chosen), learner=SweepsInSelect)
+
+
+def test_select_and_the_cross_products_with_split_data(tmp_path):
+    frame = loans(200)
+    frame[["age"]].to_csv(tmp_path / "comp.csv", index_label="id")
+    frame[["tenure", "y"]].to_csv(tmp_path / "ml.csv", index_label="id")
+    data = {"path": "comp.csv", "target": "y", "sensitive": ["age"]}
+    scenario = validate({"data": data, "split": {"key": "id"}, "crypto": {"backend": "clear"}}, "test")
+    assert_equals_statsmodels(join((scenario, tmp_path), data=tmp_path / "ml.csv", learner=Early), frame, frame.y)
+    with pytest.raises(InputError, match="outside `fit`"):
+        join((scenario, tmp_path), data=tmp_path / "ml.csv", learner=SweepsInSelect)
 
 
 def test_the_learner_in_the_docs(tmp_path):

@@ -7,7 +7,8 @@ column on S beside it, and the residual cross-products in the rest. Swept rows a
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -83,3 +84,14 @@ class Matrix:
         diagonal = layout.pack_matrix(np.diag(chosen * (-factor / (parameters.gain**2 * parameters.pivot_floor))))
         first = layout.pack_matrix(np.outer(chosen, np.eye(1, layout.columns)))
         return fill(total(across * diagonal, 1, layout.width) * first, 0, 1, layout.width)
+
+
+class DeferredMatrix(Matrix):
+    """Formed at its first use, so that a learner may ask for it at a time when Comp answers no refresh."""
+
+    def __init__(self, form: Callable[[], Cipher], job: Job) -> None:
+        self._form, self._job, self._layout, self.swept = form, job, job.layout, frozenset()
+
+    @cached_property
+    def _cipher(self) -> Cipher:  # type: ignore[override]
+        return self._form()

@@ -19,7 +19,7 @@ from .shard import Shard
 from .table import EncryptedTable
 
 _MOST_KEY_PIECES = 4
-_MOST_BOOTSTRAP_KEY_PIECES = 512
+_MOST_BOOTSTRAP_KEY_PIECES = 768  # 12.9 GB; the keys take 9.3
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def serve(link: Link, crew: Crew, policy: Policy) -> None:
         assert isinstance(opening, m.Job | m.SplitJob)
         _require_same_library(opening, policy)
         if isinstance(opening, m.SplitJob):
-            _serve_split(link, opening, crew, policy)
+            _serve_split(link, opening, crew.for_plain_rows(), policy)
         with closing(open_backend(opening.parameters)) as backend:
             table = _receive_keys(link, opening, backend, crew)
             _receive_rows(link, table)
@@ -78,9 +78,12 @@ def _one_round(link: Link, asked: m.Round, learn: Learner, train: Callable[[Sequ
     chosen = set(learn.select(asked.permitted))
     columns = tuple(j for j in asked.permitted if j in chosen or names[j] == "intercept")
     link.send(m.Selection(columns=columns))
+    engine = learn.table._engine
+    engine.fitting = True
     train(columns)
     for sensitive in asked.sensitive:
         train(columns + sensitive)
+    engine.fitting = False
 
 
 def _require_same_library(job: m.Job | m.SplitJob, policy: Policy) -> None:

@@ -9,7 +9,8 @@ from .._protocol.messages import Job
 from .crew import Crew
 from .functions import Sigmoid
 from .gather import gather_matrix
-from .matrix import Matrix
+from .matrix import DeferredMatrix, Matrix
+from .refresh import only_in_fit
 from .slots import spread_block
 
 _SUMS_PER_CALL = 64
@@ -31,14 +32,17 @@ class EncryptedTable:
         self._penalty: Cipher | None = None
         self._busy: dict[Future[Any], int] = {}
         self._owners: list[int] = []  # the worker that has each chunk
-        self._matrix: Matrix | None = None
+        self._matrix = DeferredMatrix(self._form_cross_products, job)
         crew.everyone("begin_sums", self._plan)
 
     def cross_products(self) -> Matrix:
-        """XᵀX/n over all columns. It is formed once; later calls are free."""
-        if self._matrix is None:
-            self._matrix = self._weighted_matrix(None)
+        """XᵀX/n over all columns. It is formed once, when it is first computed on, so asking for it is free."""
         return self._matrix
+
+    def _form_cross_products(self) -> Cipher:
+        if self._job.solve != "ml":  # the sums are then Comp's, and ML lacks the keys that would arrange them
+            raise only_in_fit()
+        return self._weighted_matrix(None)._cipher
 
     def _weighted_matrix(self, weights: Cipher | None) -> Matrix:
         return Matrix(gather_matrix(self._weighted_sums(weights), self._plan, self._layout), self._job)
