@@ -26,14 +26,29 @@ Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker p
 LearnerName = Annotated[
     str | None, typer.Option(metavar="FILE.py:CLASS", help="ML's own subclass of fairfhe.learn.Learner.")
 ]
-Memory = Annotated[float, typer.Option(min=0, metavar="GB", help="Rows that ML keeps in memory; the rest go to disk.")]
+Memory = Annotated[
+    float,
+    typer.Option(min=0, metavar="GB", help="Rows of a logistic audit that ML keeps in memory; the rest go to disk."),
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round.")]
 OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
 _LOOPBACK = "tcp://127.0.0.1:5720"
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"fairfhe {metadata.version('fairfhe')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _about() -> None:
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Find proxies for sensitive features in a credit model that is trained on encrypted data."""
 
 
@@ -83,6 +98,13 @@ def ml(
         Path | None, typer.Option(metavar="FILE", exists=True, help="ML's own table, for split data.")
     ] = None,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
+    dask_plain_rows: Annotated[
+        bool,
+        typer.Option(
+            "--dask-plain-rows",
+            help="Use Dask for split data too, which sends it the rows of --data unencrypted. Default: local workers.",
+        ),
+    ] = False,
     learner: LearnerName = None,
     backend: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A back end to serve. Default: all but openfhe.")
@@ -96,7 +118,7 @@ def ml(
     from ._learner import learner_from
 
     policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"], data)
-    hire = _server.hiring(workers, dask, int(memory * 1e9))
+    hire = _server.hiring(workers, dask, int(memory * 1e9), dask_plain_rows)
     _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, policy)
 
 
@@ -169,7 +191,9 @@ def parity(
     score: Score,
     sensitive: Sensitive,
     given: Given = None,
-    test: Annotated[Literal["kci", "rcot"] | None, typer.Option(help="Default: kci up to 3,000 rows.")] = None,
+    test: Annotated[
+        Literal["rank", "kci", "rcot"] | None, typer.Option(help="Default: rank, the one that is calibrated.")
+    ] = None,
     null: Annotated[Literal["gamma", "simulated"], typer.Option(help="The null law of kci.")] = "gamma",
     favourable: Annotated[
         Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Adds group figures.")

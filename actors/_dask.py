@@ -1,7 +1,7 @@
-"""ML's crew on a dask.distributed cluster. Rows stay with their worker; only public keys ever get there.
+"""ML's crew on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only.
 
 Each seat in the crew keeps a journal, on ML's disk, of the calls that built its shard. When its worker is
-lost, the seat replays the journal on another, and the learner notices nothing.
+lost, paused or silent, the seat replays the journal on another, and the learner notices nothing.
 """
 
 import pickle  # between ML's own processes only
@@ -9,20 +9,28 @@ import tempfile
 import threading
 import time
 import uuid
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import distributed
 
-from fairfhe._errors import PeerError
+from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.crew import Crew, Desk
 
-_WAIT_SECONDS = 15
+from ._dask_roster import WAIT_SECONDS, Roster
+
 _STALE_SECONDS = 86_400
+_TIDY_SECONDS = 3
+_MOST_MOVES = 3  # for one call
 _LASTING = ("open", "load_key", "keep_rows", "keep_column")  # other calls matter only until the next begin_sums
 
 _desks: dict[str, tuple[Desk, float]] = {}  # on a worker: each seat's desk, and when it was last used
+
+
+class _Lost(Exception):
+    """The seat's worker can no longer serve it. The message says what became of that worker."""
 
 
 def _on_worker(seat: str, payload: bytes) -> Any:
@@ -30,33 +38,58 @@ def _on_worker(seat: str, payload: bytes) -> Any:
     if method == "open":
         for stale in [name for name, (_, used) in _desks.items() if time.time() - used > _STALE_SECONDS]:
             _forget(stale)  # left by an ML that was killed
+    elif seat not in _desks:
+        raise _Lost("was restarted")
     desk = Desk() if method == "open" else _desks[seat][0]
     _desks[seat] = desk, time.time()
     return desk.call(method, arguments)
 
 
-def _forget(*seats: str) -> None:
-    for seat in seats:
-        _desks.pop(seat, None)
+def _forget(seat: str) -> None:
+    _desks.pop(seat, None)
 
 
-class _Lost(Exception):
-    """The seat's worker is gone."""
+def _in_background(call: Callable[[], Any]) -> "Future[Any]":
+    """Dask's calls wait without end for a stopped worker, so they run in a thread that can be left behind."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 class DaskCrew(Crew):
-    def __init__(self, address: str, memory: int) -> None:
+    def __init__(self, address: str, memory: int, hire_locally: Callable[[], Crew] | None) -> None:
+        """`hire_locally` makes the crew for plain rows. With None, the cluster gets those too."""
         super().__init__(memory)
         self._address, self._seats = address, list[_Seat]()
         self._client: Any = None
+        self._hire_locally = hire_locally
+        self._local: Crew | None = None
+
+    def for_plain_rows(self) -> Crew:
+        if self._hire_locally is None:
+            return self
+        self._local = self._hire_locally()
+        self._local.check_peer = self.check_peer
+        return self._local
+
+    def cpu_seconds(self) -> float:
+        return self._local.cpu_seconds() if self._local else super().cpu_seconds()
 
     def open(self, job: Any) -> None:
         """Takes the workers that the cluster has now."""
         try:
-            self._client = distributed.Client(self._address, timeout=_WAIT_SECONDS, set_as_default=False)
+            self._client = distributed.Client(self._address, timeout=WAIT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise PeerError(f"No Dask scheduler answers at {self._address}.") from error
-        self._seats += [_Seat(self._client, worker, self._seats) for worker in _live_workers(self._client)]
+        roster = Roster(self._client)
+        self._seats += [_Seat(self._client, roster, worker, self._seats) for worker in roster.able_workers()]
         self.size = len(self._seats)
         super().open(job)
 
@@ -64,43 +97,35 @@ class DaskCrew(Crew):
         return self._seats[worker].submit(method, arguments)
 
     def close(self) -> None:
+        if self._local:
+            self._local.close()
         for seat in self._seats:
             seat.close()
-        if self._client:
-            with suppress(Exception):  # the cluster may be the very thing that failed
-                self._client.run(_forget, *(seat.name for seat in self._seats), on_error="ignore")
-            self._client.close()
-
-
-def _live_workers(client: Any) -> list[str]:
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while not (workers := sorted(client.nthreads())):
-        if time.monotonic() > deadline:
-            raise PeerError("The Dask cluster has no workers.")
-        time.sleep(0.2)
-    return workers
+        if self._client:  # the cluster may be the very thing that failed, so neither wait is long
+            wait([seat.vacate() for seat in self._seats], _TIDY_SECONDS)
+            wait([_in_background(self._client.close)], _TIDY_SECONDS)
 
 
 class _Seat:
-    def __init__(self, client: Any, worker: str, seats: list["_Seat"]) -> None:
-        self.name, self.worker = uuid.uuid4().hex, worker
-        self._client, self._seats = client, seats
+    def __init__(self, client: Any, roster: Roster, worker: str, seats: list["_Seat"]) -> None:
+        self._name, self.worker = uuid.uuid4().hex, worker
+        self._client, self._roster, self._seats = client, roster, seats
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the seat
         self._journal: list[tuple[str, int, int]] = []  # method, offset, size
         self._caller, self._closed = ThreadPoolExecutor(1), threading.Event()
+        self._failure: FairfheError | None = None
 
     def submit(self, method: str, arguments: tuple[Any, ...]) -> "Future[Any]":
         return self._caller.submit(self._call, method, pickle.dumps((method, arguments)))
 
     def _call(self, method: str, payload: bytes) -> Any:
-        for attempt in range(4):
-            with suppress(_Lost):
-                if attempt:
-                    self._move()
-                result = self._run(payload)
-                break
-        else:
-            raise PeerError("Dask workers keep dying. They may lack memory.")
+        if self._failure:  # the shard lacks a step, so no later answer could be trusted
+            raise self._failure
+        try:
+            result = self._run_anywhere(payload)
+        except FairfheError as error:
+            self._failure = error
+            raise
         if method == "begin_sums":
             self._journal = [entry for entry in self._journal if entry[0] in _LASTING]
         if method not in ("times", "totals"):  # which change nothing
@@ -108,29 +133,56 @@ class _Seat:
             self._journal.append((method, offset, self._file.write(payload)))
         return result
 
+    def _run_anywhere(self, payload: bytes) -> Any:
+        fates: list[str] = []
+        while len(fates) <= _MOST_MOVES:
+            try:
+                if fates:
+                    self._move()
+                return self._run(payload)
+            except _Lost as fate:
+                fates.append(f"{self.worker} {fate}")
+        raise PeerError(f"One Dask worker after another was lost: {'; '.join(fates)}.")
+
     def _move(self) -> None:
+        self.vacate()
+        self._name = uuid.uuid4().hex  # a call that was left behind may still run, and must not find the new desk
         taken = [seat.worker for seat in self._seats]
-        self.worker = min(_live_workers(self._client), key=taken.count)
+        self.worker = min(self._roster.able_workers(), key=lambda worker: (worker == self.worker, taken.count(worker)))
         for _, offset, size in self._journal:
             self._file.seek(offset)
             self._run(self._file.read(size))
 
     def _run(self, payload: bytes) -> Any:
-        client, there = self._client, [self.worker]
-        try:
-            (sent,) = client.scatter([payload], workers=there, hash=False, timeout=2)
-            call = client.submit(_on_worker, self.name, sent, workers=there, pure=False)
-            while not self._closed.is_set() and self.worker in client.nthreads():
-                with suppress(distributed.TimeoutError):
-                    return call.result(timeout=1)
-            call.cancel()
-        except (OSError, KeyError, CancelledError, distributed.TimeoutError, distributed.KilledWorker) as error:
-            raise _Lost from error
-        if self._closed.is_set():
-            raise PeerError("The audit has ended.")
-        raise _Lost
+        call = _in_background(partial(_call_worker, self._client, self.worker, self._name, payload))
+        while not wait([call], timeout=1).done:
+            if self._closed.is_set():
+                raise PeerError("The audit has ended.")
+            if trouble := self._roster.trouble_with(self.worker):
+                raise _Lost(trouble)
+        return call.result()
+
+    def vacate(self) -> "Future[Any]":
+        """Frees the memory that the seat takes on its worker, if that still listens."""
+        return _in_background(partial(self._client.run, _forget, self._name, workers=[self.worker], on_error="ignore"))
 
     def close(self) -> None:
         self._closed.set()
         self._caller.shutdown(cancel_futures=True)
         self._file.close()
+
+
+def _call_worker(client: Any, worker: str, seat: str, payload: bytes) -> Any:
+    try:
+        (sent,) = client.scatter([payload], workers=[worker], hash=False, timeout=2)
+        task = client.submit(_on_worker, seat, sent, workers=[worker], pure=False)
+        error = task.exception()  # what the task raised is returned; only the cluster's own faults are raised
+        if error is None:
+            return task.result()
+    except (OSError, KeyError, CancelledError, distributed.TimeoutError) as fault:
+        raise _Lost("could not be reached") from fault
+    if isinstance(error, distributed.KilledWorker | CancelledError):
+        raise _Lost("died, perhaps for lack of memory")
+    if isinstance(error, FairfheError | _Lost):
+        raise error
+    raise PeerError(f"The Dask worker {worker} failed: {type(error).__name__}: {error}")

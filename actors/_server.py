@@ -15,14 +15,19 @@ from ._wire import MlWire
 from ._workers import ProcessCrew, all_cores
 
 
-def hiring(workers: int | None, dask: str | None, memory: int) -> Callable[[], Crew]:
+def hiring(workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False) -> Callable[[], Crew]:
+    def hire_locally() -> Crew:
+        return ProcessCrew(workers or all_cores(), memory)
+
     if dask is None:
-        return lambda: ProcessCrew(workers or all_cores(), memory)
+        if dask_plain_rows:
+            raise InputError("--dask-plain-rows needs --dask.")
+        return hire_locally
     try:
         from ._dask import DaskCrew
     except ImportError as error:
         raise InputError("--dask needs the extra `dask`: pip install '.[dask]' in the checkout.") from error
-    return lambda: DaskCrew(dask, memory)
+    return lambda: DaskCrew(dask, memory, None if dask_plain_rows else hire_locally)
 
 
 def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
