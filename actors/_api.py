@@ -14,10 +14,11 @@ from fairfhe._comp.trainers import conduct
 from fairfhe._data.files import from_frame
 from fairfhe._data.scenario import validate
 from fairfhe._protocol.link import Link
-from fairfhe._report.folder import check_folder, write_files
+from fairfhe._report.folder import write_files
 from fairfhe._report.record import build_report, result_files
 from fairfhe.model import Model
 
+from ._claim import claim
 from ._launcher import local_ml
 from ._workers import all_cores
 
@@ -55,8 +56,8 @@ class AuditResult:
 
     def save(self, folder: str | Path) -> None:
         """Writes report.json, report.html and model.json, as `fairfhe run` does."""
-        check_folder(Path(folder))
-        write_files(Path(folder), result_files(self.report, self.model._record if self.model else None))
+        with claim(Path(folder)) as claimed:
+            write_files(claimed, result_files(self.report, self.model._record if self.model else None))
 
     def __repr__(self) -> str:
         return f"<AuditResult: {self.report['reason'] or self.status}; {len(self.report['rounds'])} rounds>"

@@ -1,6 +1,5 @@
 """`fairfhe run` and `fairfhe comp`: one audit, from a scenario file to an output folder."""
 
-import itertools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,8 +8,9 @@ from pathlib import Path
 from fairfhe._comp.progress import Progress
 from fairfhe._data import scenario as scenarios
 from fairfhe._protocol.link import Link, Wire
-from fairfhe._report.folder import CHECKPOINT, check_folder, write_files
+from fairfhe._report.folder import CHECKPOINT, write_files
 
+from ._claim import claim, claim_default
 from ._console import Display, describe_rows, describe_target, describe_terms, say, summarise
 
 ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's file
@@ -20,30 +20,29 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
     started = time.perf_counter()
     path = scenarios.locate(name)
     scenario = scenarios.load(path, overrides)
-    folder = out or _default_folder(path.stem, resume)
-    check_folder(folder, resume)
-    if not local and _ml_file(scenario, path):
-        say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
-        scenario = scenarios.load(path, [*overrides, "split.ml_path="])
-    with reach_ml(_ml_file(scenario, path)) as wire:
-        # Imported here, so that ML starts while pandas and SciPy load.
-        from fairfhe._comp.party import drive
-        from fairfhe._comp.trainers import trainer_for
-        from fairfhe._report import checkpoint
-        from fairfhe._report.record import build_report, result_files
+    with claim(out, resume) if out else claim_default(path.stem, resume) as folder:
+        if not local and _ml_file(scenario, path):
+            say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
+            scenario = scenarios.load(path, [*overrides, "split.ml_path="])
+        with reach_ml(_ml_file(scenario, path)) as wire:
+            # Imported here, so that ML starts while pandas and SciPy load.
+            from fairfhe._comp.party import drive
+            from fairfhe._comp.trainers import trainer_for
+            from fairfhe._report import checkpoint
+            from fairfhe._report.record import build_report, result_files
 
-        with Display(lambda rounds: checkpoint.save(folder, study, rounds)) as display:
-            trainer = trainer_for(scenario, path.parent, Link(wire), display)
-            study = trainer.plan
-            finished = checkpoint.load(folder, study)
-            if resume:
-                display.note(
-                    f"Resuming after round {len(finished)}." if finished else "No round was saved; starting anew."
-                )
-            outcome = drive(trainer, finished)
-    report = build_report(study, outcome, time.perf_counter() - started)
-    write_files(folder, result_files(report, outcome.model))
-    (folder / CHECKPOINT).unlink(missing_ok=True)
+            with Display(lambda rounds: checkpoint.save(folder, study, rounds)) as display:
+                trainer = trainer_for(scenario, path.parent, Link(wire), display)
+                study = trainer.plan
+                finished = checkpoint.load(folder, study)
+                if resume:
+                    display.note(
+                        f"Resuming after round {len(finished)}." if finished else "No round was saved; starting anew."
+                    )
+                outcome = drive(trainer, finished)
+        report = build_report(study, outcome, time.perf_counter() - started)
+        write_files(folder, result_files(report, outcome.model))
+        (folder / CHECKPOINT).unlink(missing_ok=True)
     summarise(report, folder)
     if outcome.failure:
         raise outcome.failure
@@ -52,13 +51,6 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
 def _ml_file(scenario: scenarios.Scenario, path: Path) -> Path | None:
     ml_path = scenario.split and scenario.split.ml_path
     return (path.parent / Path(ml_path).expanduser()).absolute() if ml_path else None
-
-
-def _default_folder(stem: str, resume: bool) -> Path:
-    """The next free one or, to resume, the latest that is unfinished."""
-    taken = list(itertools.takewhile(Path.exists, (Path("audits", f"{stem}-{n}") for n in itertools.count(1))))
-    unfinished = [folder for folder in taken if resume and (folder / CHECKPOINT).exists()]
-    return unfinished[-1] if unfinished else Path("audits", f"{stem}-{len(taken) + 1}")
 
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML) -> None:

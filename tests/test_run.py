@@ -3,11 +3,16 @@
 import json
 import signal
 import subprocess
+import sys
+import tempfile
 from functools import partial
+from importlib import metadata
+from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
+from fairfhe.actors._claim import claim, claim_default
 from helpers import (
     COMMAND,
     REFERENCE,
@@ -20,6 +25,7 @@ from helpers import (
     write_scenario,
 )
 
+from fairfhe import InputError
 from fairfhe._data.scenario import bundled
 
 QUICK = sets("crypto.refresh=none", "crypto.solve=comp")
@@ -112,4 +118,52 @@ def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
         assert comp.wait(30) == code
         assert "Traceback" not in comp.stderr.read()
     assert [p for p in psutil.wait_procs(family, 5)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
-    assert not (tmp_path / "out").exists()
+    left = [path.name for path in tmp_path.rglob("*")]
+    assert left == (["out"] if victim == "comp" else [])  # SIGKILL leaves no time to remove the empty folder
+
+
+CLEAR = sets("crypto.backend=clear")
+
+
+def test_runs_at_once_each_claim_their_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenario = write_scenario(tmp_path, loans())
+    with claim_default("loans", resume=False) as first:
+        assert fairfhe("run", scenario, *CLEAR).returncode == 0
+        assert first.name == "loans-1" and (tmp_path / "audits/loans-2/report.json").exists()
+        (first / "checkpoint.json").touch()
+        for options in (["--resume"], ["--resume", "--out", first.absolute()]):
+            done = fairfhe("run", scenario, *CLEAR, *options)
+            assert done.returncode == 2 and "in use by another run" in done.stderr
+        (first / "checkpoint.json").unlink()
+    assert not first.exists()
+    (tmp_path / "audits/loans-10").mkdir()
+    (tmp_path / "audits/loans-10/checkpoint.json").touch()
+    with claim_default("loans", resume=True) as resumed:
+        assert resumed.name == "loans-10"
+
+
+def test_a_claim_is_exclusive_and_removes_only_what_it_created(tmp_path):
+    (tmp_path / "mine").mkdir()
+    for out in (tmp_path / "mine", tmp_path / "mine/new/out"):
+        with claim(out):
+            with pytest.raises(InputError, match="in use by another run"), claim(out):
+                pass
+            assert out.is_dir()
+        assert list(tmp_path.rglob("*")) == [tmp_path / "mine"]
+
+
+def test_a_temporary_folder_too_long_for_a_socket(tmp_path, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        scratch = Path(short, "一" * 44)
+        scratch.mkdir()
+        monkeypatch.setenv("TMPDIR", str(scratch))
+        run_audit(write_scenario(tmp_path, loans()), tmp_path / "out", *sets("crypto.backend=tenseal"), *QUICK)
+        assert list(scratch.iterdir()) == []
+
+
+def test_version_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--version"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, f"fairfhe {metadata.version('fairfhe')}\n")
+    assert not {"numpy", "pandas", "pydantic", "zmq"} & set(done.stderr.split())

@@ -1,0 +1,94 @@
+"""Claims an output folder for one run, by a lock that ends with the process however that ends."""
+
+import fcntl
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fairfhe._errors import InputError
+from fairfhe._report.folder import CHECKPOINT, check_folder
+
+_AUDITS = Path("audits")
+
+
+@contextmanager
+def claim(folder: Path, resume: bool = False) -> Iterator[Path]:
+    """The folder that the user named."""
+    check_folder(folder, resume)
+    with _held(folder, _create(folder)):
+        check_folder(folder, resume)  # another run may have finished just now
+        yield folder
+
+
+@contextmanager
+def claim_default(stem: str, resume: bool) -> Iterator[Path]:
+    """The first free audits/STEM-N or, to resume, the latest that is unfinished."""
+    if resume and (unfinished := _latest_unfinished(stem)):
+        with claim(unfinished, resume):
+            yield unfinished
+        return
+    for number in itertools.count(1):
+        folder = _AUDITS / f"{stem}-{number}"
+        created = _create(folder)
+        if folder in created:  # of several runs, only one creates it
+            break
+    with _held(folder, created):
+        yield folder
+
+
+def _latest_unfinished(stem: str) -> Path | None:
+    by_number = {}
+    for checkpoint in _AUDITS.glob(f"*/{CHECKPOINT}"):
+        if numbered := re.fullmatch(re.escape(stem) + r"-(\d+)", checkpoint.parent.name):
+            by_number[int(numbered[1])] = checkpoint.parent
+    return by_number[max(by_number)] if by_number else None
+
+
+def _create(folder: Path) -> list[Path]:
+    """Returns those of the folder and its parents that this call created, innermost first."""
+    created: list[Path] = []
+    for path in (*reversed(folder.parents), folder):
+        if os.path.lexists(path):
+            continue
+        try:
+            path.mkdir(parents=True)  # a refused run may have just removed the parent
+        except FileExistsError:
+            continue
+        except OSError as error:
+            _remove_if_empty(created)
+            raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
+        created.insert(0, path)
+    return created
+
+
+@contextmanager
+def _held(folder: Path, created: list[Path]) -> Iterator[None]:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        if not _lock(handle):
+            raise InputError(f"{folder} is in use by another run. Choose another --out, or wait for that run to end.")
+        try:
+            yield
+        finally:
+            _remove_if_empty(created)
+    finally:
+        os.close(handle)
+
+
+def _lock(handle: int) -> bool:
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems cannot lock a folder; results are still never replaced there
+        return True
+    return True
+
+
+def _remove_if_empty(folders: list[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
