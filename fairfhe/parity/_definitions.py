@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._errors import InputError
 from .._types import Floats
-from ._inputs import Data, labels, numbers, same_length, vector
+from ._inputs import Data, aligned, labels, numbers, vector
 
 Distance = Literal["total-variation", "kolmogorov", "wasserstein"]
 Rule = Callable[[pd.DataFrame], Data]
@@ -43,7 +43,7 @@ def conditional_parity(
     Total variation suits discrete scores, and no later processing can enlarge it. Use one of the other two
     distances for a continuous score.
     """
-    same_length(score=score, sensitive=sensitive, given=given)
+    score, sensitive, given = aligned(score=score, sensitive=sensitive, given=given)
     if distance not in ("total-variation", "kolmogorov", "wasserstein"):
         raise InputError(f"There is no distance {distance!r}.")
     discrete = distance == "total-variation"
@@ -98,7 +98,8 @@ def counterfactual_fairness(
     `counterfactual(data, value)` is your causal model: the rows as they would have been. Observed rows
     cannot show whether it is right. The rule is counterfactually fair when every range is 0.
     """
-    outputs = [vector(rule(counterfactual(data.copy(), value)), "The rule's output") for value in values]
+    answers = [aligned(data=data, output=rule(counterfactual(data.copy(), value)))[1] for value in values]
+    outputs = [vector(answer, "The rule's output") for answer in answers]
     return pd.Series(np.ptp(outputs, axis=0), data.index)
 
 
@@ -118,7 +119,7 @@ def individual_fairness(
     compared by total variation. `metric(person, others)` gives distances, by default Euclidean. The result
     has each such person's worst counterpart, and is empty if the rule is fair under that metric.
     """
-    same_length(outputs=outputs, people=people)
+    outputs, people = aligned(outputs=outputs, people=people)
     laws, points, found = numbers(outputs, "outputs"), numbers(people, "people"), []
     for i, point in enumerate(points):
         apart = metric(point, points) if metric else np.linalg.norm(points - point, axis=1)

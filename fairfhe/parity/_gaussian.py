@@ -7,8 +7,8 @@ import numpy as np
 from .._errors import InputError
 from .._types import Floats
 from ._definitions import conditional_parity
-from ._inputs import Data, numbers, same_length
-from ._repair import Repair, two_or_more_groups
+from ._inputs import Data, aligned
+from ._repair import Repair, squarable, two_or_more_groups
 
 
 class GaussianRepair(Repair):
@@ -26,10 +26,10 @@ class GaussianRepair(Repair):
 
     @classmethod
     def fit(cls, score: Data, sensitive: Data, outcome: Data) -> "GaussianRepair":
-        same_length(score=score, sensitive=sensitive, outcome=outcome)
+        score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
         s, y, (group, groups) = (
-            numbers(score, "The score"),
-            numbers(outcome, "The outcome"),
+            squarable(score, "The score"),
+            squarable(outcome, "The outcome"),
             two_or_more_groups(sensitive),
         )
         offsets, estimators, variances = [], [], []
@@ -55,9 +55,9 @@ class GaussianRepair(Repair):
 
     def apply(self, score: Data, sensitive: Data, *, seed: int) -> Floats:
         """One column for each of the outcome's, or a vector for a single outcome."""
-        same_length(score=score, sensitive=sensitive)
+        score, sensitive = aligned(score=score, sensitive=sensitive)
         group = self._group_codes(sensitive)
-        centred, noises = numbers(score, "The score") - np.array(self.offsets)[group], np.array(self.noises)[group]
+        centred, noises = squarable(score, "The score") - np.array(self.offsets)[group], np.array(self.noises)[group]
         draws = np.random.default_rng(seed).standard_normal(noises.shape[:2])
         repaired = np.einsum("nij,nj->ni", np.array(self.estimators)[group], centred) + np.einsum(
             "nij,nj->ni", noises, draws
@@ -66,7 +66,8 @@ class GaussianRepair(Repair):
 
     def evaluate(self, score: Data, sensitive: Data, outcome: Data, *, seed: int) -> dict[str, float]:
         """The variance added, and the groups' Kolmogorov gap in what the outcome leaves unexplained."""
-        design = np.column_stack([np.ones(len(outcome)), numbers(outcome, "The outcome")])
+        score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
+        design = np.column_stack([np.ones(len(outcome)), squarable(outcome, "The outcome")])
 
         def gap(values: Floats) -> float:
             residuals = values - design @ np.linalg.lstsq(design, values)[0]
@@ -74,7 +75,7 @@ class GaussianRepair(Repair):
 
         return {
             "cost": float(np.square(self.noises).sum(axis=(1, 2))[self._group_codes(sensitive)].mean()),
-            "gap_before": gap(numbers(score, "The score")),
+            "gap_before": gap(squarable(score, "The score")),
             "gap_after": gap(self.apply(score, sensitive, seed=seed).reshape(len(design), -1)),
         }
 

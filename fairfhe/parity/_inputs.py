@@ -1,5 +1,6 @@
 """Arrays, Series and DataFrames as checked matrices and labels."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,37 @@ def frame(data: Data, name: str) -> pd.DataFrame:
     return table
 
 
-def same_length(**arrays: Data) -> None:
+def aligned(**arrays: Data) -> list[Data]:
+    """The arguments, with their rows in the order of the first that has an index.
+
+    Series and DataFrames that hold the same labels are matched by label. Anything else is matched by position.
+    """
     lengths = {name: len(data) for name, data in arrays.items() if data is not None}
     if len(set(lengths.values())) > 1:
         raise InputError(f"The numbers of rows differ: {lengths}.")
+    orders: list[pd.Index[Any]] = []
+    matched = []
+    for name, data in arrays.items():
+        if (index := index_of(data)) is not None:
+            order = next((order for order in orders if _same_labels(order, index)), None)
+            if order is None:
+                orders.append(index)
+            elif not order.equals(index):
+                if not index.is_unique:
+                    raise InputError(f"The index of `{name}` has repeated labels in another order. Reset the indexes.")
+                data = data.reindex(order)
+        matched.append(data)
+    return matched
+
+
+def index_of(data: Data) -> "pd.Index[Any] | None":
+    return data.index if isinstance(data, pd.Series | pd.DataFrame) else None
+
+
+def _same_labels(one: "pd.Index[Any]", other: "pd.Index[Any]") -> bool:
+    if one.equals(other):
+        return True
+    return one.nlevels == other.nlevels and bool(one.isin(other).all() and other.isin(one).all())
 
 
 def numbers(data: Data, name: str) -> Floats:
@@ -50,6 +78,9 @@ def labels(data: Data, name: str, most: float = MOST_GROUPS) -> tuple[Ints, list
         raise InputError(f"{name} has {groups.ngroups:,} distinct values, and the limit is {most}. Cut it into groups.")
     keys = groups.size().index.to_frame().itertuples(index=False)
     names = [" & ".join(str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in key) for key in keys]
+    for label, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"Two different groups would both be called {label!r}. Rename one of their levels.")
     return np.asarray(groups.ngroup(), dtype=np.int64), names
 
 
@@ -70,23 +101,23 @@ def encoded(data: Data, name: str) -> Floats:
     return standardised(np.hstack(columns))
 
 
-def standardised(values: Floats) -> Floats:
-    """In place, with divisor n − 1. A constant column becomes 0."""
-    constant = np.ptp(values, axis=0) == 0
-    values -= values.mean(axis=0)
-    values /= np.where(constant, np.inf, np.sqrt(np.einsum("ij,ij->j", values, values) / (len(values) - 1)))
-    return values
+def standardised(values: Floats, lost_degrees: int = 1) -> Floats:
+    """With divisor n less `lost_degrees`. A constant column becomes 0."""
+    largest = np.abs(values).max(axis=0)
+    values = values / np.where(largest > 0, largest, 1)  # or the squares could overflow, or vanish
+    spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0, ddof=lost_degrees), np.inf)
+    return np.asarray((values - values.mean(axis=0)) / spread)
 
 
-def blocks(score: Data, sensitive: Data, given: Data | None) -> tuple[Floats, Floats, Floats]:
-    same_length(score=score, sensitive=sensitive, given=given)
+def testable(score: Data, sensitive: Data, given: Data | None) -> tuple[Data, Data, Data | None]:
+    """A test's three arguments, aligned."""
+    score, sensitive, given = aligned(score=score, sensitive=sensitive, given=given)
     if len(score) < 10:
         raise InputError(f"Insufficient evidence: a test needs 10 rows, and there are {len(score)}.")
-    x, a = encoded(score, "The score"), encoded(sensitive, "The sensitive feature")
-    for name, block in (("score", x), ("sensitive feature", a)):
-        if not block.any():
+    for name, data in (("score", score), ("sensitive feature", sensitive)):
+        if (frame(data, f"The {name}").nunique() == 1).all():
             raise InputError(f"The {name} is constant, so there is nothing to test.")
-    return x, a, np.zeros((len(x), 0)) if given is None else encoded(given, "What is given")
+    return score, sensitive, given
 
 
 def median_distance(values: Floats, most: int, rng: np.random.Generator) -> float:

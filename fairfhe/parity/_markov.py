@@ -7,7 +7,7 @@ import numpy as np
 from .._errors import InputError
 from .._types import Floats, Ints
 from ._definitions import conditional_parity
-from ._inputs import Data, labels, same_length, vector
+from ._inputs import Data, aligned, labels, vector
 from ._kernels import solve_kernels
 from ._repair import Repair, two_or_more_groups
 
@@ -30,7 +30,7 @@ class MarkovRepair(Repair):
         """Equalised odds; with no outcome, demographic parity. For equal opportunity, pass only the rows
         with the favourable outcome. A score with more than `bins` values is first cut at its quantiles.
         """
-        same_length(score=score, sensitive=sensitive, outcome=outcome)
+        score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
         if not (2 <= bins <= _MOST_SCORES and 0 <= epsilon < 1):
             raise InputError(f"`bins` must be from 2 to {_MOST_SCORES}, and `epsilon` from 0 to below 1.")
         x, (group, groups) = vector(score, "The score"), two_or_more_groups(sensitive)
@@ -54,7 +54,7 @@ class MarkovRepair(Repair):
         return np.searchsorted(self.edges, vector(score, "The score"), "right")
 
     def apply(self, score: Data, sensitive: Data, *, seed: int) -> Floats:
-        same_length(score=score, sensitive=sensitive)
+        score, sensitive = aligned(score=score, sensitive=sensitive)
         chances = np.cumsum(self.kernels, axis=2)[self._group_codes(sensitive), self._bins(score), :-1]
         return np.asarray(
             np.array(self.values)[(np.random.default_rng(seed).random((len(chances), 1)) >= chances).sum(axis=1)]
@@ -62,6 +62,7 @@ class MarkovRepair(Repair):
 
     def evaluate(self, score: Data, sensitive: Data, outcome: Data | None = None, *, seed: int) -> dict[str, float]:
         """The cost, and the largest gap in total variation before and after. Use held-out rows."""
+        score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
         before, after = self._bins(score), self._bins(self.apply(score, sensitive, seed=seed))
         return {
             "cost": float(np.mean((after - before) ** 2)),

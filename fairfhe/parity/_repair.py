@@ -8,8 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from .._errors import InputError, listing
 from .._report.folder import write_files
-from .._types import Ints
-from ._inputs import Data, labels
+from .._types import Floats, Ints
+from ._inputs import Data, labels, numbers
+
+_LARGEST = 1e50
 
 
 class Repair(BaseModel):
@@ -29,6 +31,15 @@ class Repair(BaseModel):
         if unseen := [name for name in names if name.casefold() not in known]:
             raise InputError(f"The repair was fitted without the group {listing(unseen)}.")
         return np.array([known.index(name.casefold()) for name in names])[codes]
+
+
+def squarable(data: Data, name: str) -> Floats:
+    """Numbers whose variances, and the inverses of those, stay well within a float's range."""
+    values = numbers(data, name)
+    largest = np.abs(values).max(axis=0)
+    if ((largest > _LARGEST) | ((largest > 0) & (largest < 1 / _LARGEST))).any():
+        raise InputError(f"{name} is too large or too small to repair. Rescale it to between 1e-12 and 1e12.")
+    return values
 
 
 def two_or_more_groups(sensitive: Data) -> tuple[Ints, list[str]]:

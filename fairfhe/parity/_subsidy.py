@@ -7,8 +7,8 @@ import pandas as pd
 
 from .._errors import InputError
 from .._types import Floats
-from ._inputs import Data, numbers, same_length, vector
-from ._repair import Repair
+from ._inputs import Data, aligned, numbers, vector
+from ._repair import Repair, squarable
 
 
 class CrossSubsidy(Repair):
@@ -58,12 +58,13 @@ class CrossSubsidy(Repair):
         return -(q - self.mean_shares) @ self.slopes, (q @ self.noise_variances).clip(0)
 
     def apply(self, price: Data, shares: Data, *, seed: int) -> Floats:
-        same_length(price=price, shares=shares)
+        price, shares = aligned(price=price, shares=shares)
         shift, variance = self._change(shares)
         return np.asarray(vector(price, "The price") + np.random.default_rng(seed).normal(shift, np.sqrt(variance)))
 
     def evaluate(self, price: Data, shares: Data, risk: Data, weights: Data | None = None) -> dict[str, Any]:
         """The cost, and each group's mean and s.d. of excess, as expectations over the noise."""
+        price, shares = aligned(price=price, shares=shares)
         x, _, design, w = _areas(price, shares, risk, weights)
         within = _shares(shares, len(self.groups)).T * w
         within /= within.sum(axis=1, keepdims=True)
@@ -89,9 +90,10 @@ def _shares(shares: Data, groups: int | None = None) -> Floats:
 
 
 def _areas(price: Data, shares: Data, risk: Data, weights: Data | None) -> tuple[Floats, Floats, Floats, Floats]:
-    same_length(price=price, shares=shares, risk=risk, weights=weights)
+    price, shares, risk, weights = aligned(price=price, shares=shares, risk=risk, weights=weights)
     w = np.ones(len(price)) if weights is None else vector(weights, "The weights")
     if w.min() < 0 or not w.any():
         raise InputError("Weights count customers, so none may be negative and some must be positive.")
-    design = np.column_stack([np.ones(len(w)), numbers(risk, "The risk")])
+    design = np.column_stack([np.ones(len(w)), squarable(risk, "The risk")])
+    squarable(price, "The price")
     return vector(price, "The price"), _shares(shares), design, w / w.sum()
