@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from .._errors import InputError, listing
 from .._types import Floats
-from ._inputs import Data, labels, numbers, same_length, vector
+from ._inputs import Data, aligned, index_of, labels, numbers, standardised, vector
+from ._intervals import ratio_interval, wilson_interval
 from ._result import SMALL_GROUP
 
 Favourable = Literal["high", "low"]
@@ -18,14 +19,18 @@ Favourable = Literal["high", "low"]
 def cut(values: Data, at: float) -> "pd.Series[Any]":
     """Two groups, named after the rule. The value `at` itself is in the upper one."""
     upper = vector(values, "What is cut") >= at
-    return pd.Series(pd.Categorical.from_codes(upper.astype(int), pd.Index([f"under {at:g}", f"{at:g} and over"])))
+    if not np.isfinite(at):
+        raise InputError(f"A column cannot be cut at {at}.")
+    names = pd.Index([f"under {at:g}", f"{at:g} and over"])
+    return pd.Series(pd.Categorical.from_codes(upper.astype(int), names), index_of(values))
 
 
 def intersection(*features: Data) -> "pd.Series[Any]":
     """A group for each combination that occurs."""
-    same_length(**{str(i): feature for i, feature in enumerate(features, 1)})
-    codes, names = labels({i: pd.Series(feature).array for i, feature in enumerate(features)}, "The intersection")
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
+    matched = aligned(**{str(i): feature for i, feature in enumerate(features, 1)})
+    codes, names = labels({i: pd.Series(feature).array for i, feature in enumerate(matched)}, "The intersection")
+    index = next((feature.index for feature in matched if isinstance(feature, pd.Series)), None)
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)), index)
 
 
 def group_figures(
@@ -45,17 +50,36 @@ def group_figures(
     the applicant: a row is approved at or above `cut_off` for "high", and below it for "low". `deserving` is
     true where the real outcome was favourable. The reference is by default the largest group.
     """
-    same_length(score=score, groups=groups, deserving=deserving)
-    terms = row_terms(vector(score, "The score"), favourable, cut_off, deserving)
-    if isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
-        weights, names = numbers(groups, "The probabilities"), list(map(str, groups.columns))
-        if weights.min() < 0 or weights.sum(axis=1).max() > 1.01:
-            raise InputError("Probabilities of membership must be fractions that add up to at most 1 in each row.")
-        sums = {key: values @ weights for key, values in terms.items()}
-    else:
-        codes, names = labels(groups, "The sensitive feature")
-        sums = {key: np.bincount(codes, values).astype(float) for key, values in terms.items()}
+    score, groups, deserving = aligned(score=score, groups=groups, deserving=deserving)
+    values = vector(score, "The score")
+    require_dividing(cut_off, values)
+    terms = row_terms(values, favourable, cut_off, deserving)
+    if not (isinstance(groups, pd.DataFrame) and groups.shape[1] > 1):
+        return labelled_figures(terms, groups, reference, confidence)
+    weights = numbers(groups, "The probabilities")
+    if weights.min() < 0 or weights.sum(axis=1).max() > 1.01:
+        raise InputError("Probabilities of membership must be fractions that add up to at most 1 in each row.")
+    sums = {key: term @ weights for key, term in terms.items()}
+    return figures_from_sums(sums, list(map(str, groups.columns)), reference, confidence)
+
+
+def labelled_figures(
+    terms: Mapping[str, Floats], groups: Data, reference: str | None, confidence: float = 0.95
+) -> pd.DataFrame:
+    codes, names = labels(groups, "The sensitive feature")
+    sums = {key: np.bincount(codes, term).astype(float) for key, term in terms.items()}
     return figures_from_sums(sums, names, reference, confidence)
+
+
+def require_dividing(cut_off: float | None, score: Floats) -> None:
+    """A cut-off in other units than the score's would approve everyone, and so show no disparity."""
+    if cut_off is None:
+        return
+    low, high = float(score.min()), float(score.max())
+    if low >= 0 and high <= 1:  # probabilities or decisions, which could have reached either end
+        low, high = 0.0, 1.0
+    if not np.isfinite(cut_off) or (low < high and not low <= cut_off <= high):
+        raise InputError(f"The cut-off {cut_off:g} is outside the range of the scores. Give it in the scores' units.")
 
 
 def row_terms(
@@ -64,7 +88,7 @@ def row_terms(
     """Every figure comes from a group's sums of these."""
     if favourable not in ("high", "low"):
         raise InputError('`favourable` is "high" or "low".')
-    merit = (score - score.mean()) / (score.std() or 1.0) * (1 if favourable == "high" else -1)
+    merit = standardised(score[:, None], lost_degrees=0)[:, 0] * (1 if favourable == "high" else -1)
     terms = {"rows": np.ones(len(score)), "merit": merit, "merit_squared": merit**2}
     if cut_off is not None:
         terms["approved"] = approved = ((score >= cut_off) == (favourable == "high")).astype(float)
@@ -77,6 +101,8 @@ def row_terms(
 
 
 def position_of(reference: str, names: list[str]) -> int:
+    if str(reference) in names:
+        return names.index(str(reference))
     keys = [name.casefold() for name in names]
     if str(reference).casefold() not in keys:
         raise InputError(f"The reference group {reference!r} is not among {listing(names)}.")
@@ -96,9 +122,8 @@ def figures_from_sums(
         for suffix, column in (("", value), ("_low", low), ("_high", high)):
             table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
 
-    def rate(name: str, hits: Floats, trials: Floats) -> None:  # with Wilson's interval
-        middle, reach = hits + z * z / 2, z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
-        put(name, hits / trials, (middle - reach) / (trials + z * z), (middle + reach) / (trials + z * z), trials > 0)
+    def rate(name: str, hits: Floats, trials: Floats) -> None:
+        put(name, hits / trials, *wilson_interval(hits, trials, z), trials > 0)
 
     with np.errstate(divide="ignore", invalid="ignore"):
         mean = sums["merit"] / rows
@@ -109,13 +134,12 @@ def figures_from_sums(
         if "approved" in sums:
             table["approved"] = approved = sums["approved"]
             rate("approval_rate", approved, rows)
-            ratio, log_variance = (approved / rows) / (approved[base] / rows[base]), 1 / approved - 1 / rows
-            factor, defined = (
-                np.exp(z * np.sqrt(log_variance + log_variance[base])),
-                (approved > 0) & (approved[base] > 0),
-            )
-            put("adverse_impact_ratio", ratio, ratio / factor, ratio * factor, enough & defined & ~is_base)
-            status[enough & ~defined] = "undefined: no approvals"
+            ratio = (approved / rows) / (approved[base] / rows[base])
+            interval = ratio_interval(approved, rows, approved[base], rows[base], z)
+            put("adverse_impact_ratio", ratio, *interval, enough & (approved > 0) & ~is_base)
+            if not approved[base]:
+                status[enough] = f"undefined: the reference, {names[base]}, has no approvals"
+            status[enough & (approved == 0)] = "undefined: no approvals"
         if "deserving" in sums:
             table["deserving"] = good = sums["deserving"]
             rate("false_denial_rate", good - sums["deserving_approved"], good)
