@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import calibration
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -126,7 +128,12 @@ def _split(section: dict) -> Iterator[str]:
     yield _table(f"Split data (G = {section['g']:.1f} s)", "Job|Seconds|G|MB to ML", rows)
 
 
+def _calibration(section: dict) -> Iterator[str]:
+    yield f"### False positives / power of the parity test, in per cent\n\n{calibration.table(section['cells'])}\n"
+
+
 SECTIONS = {
+    "calibration": _calibration,
     "audits": _audits,
     "helr": _helr,
     "bootstrap": _bootstrap,

@@ -18,6 +18,7 @@ from fairfhe._comp.trainers import conduct
 from fairfhe._data.scenario import bundled, load
 from fairfhe._protocol.link import Link
 
+from . import calibration as calibrating
 from .adult import Adult
 from .measure import measure_g, run_audit, watch
 
@@ -155,5 +156,9 @@ def parity(full: bool) -> dict:
     return {task: timed(task) for task in ("kci", "causal-learn", "rcot")}
 
 
+def calibration(full: bool) -> dict:
+    return {"cells": [cell for design in calibrating.designs() for cell in calibrating.cells(design, runs=200)]}
+
+
 QUICK = {"parity": parity, "audits": audits, "helr": helr, "growth": growth, "latency": latency, "split": split}
-FULL = QUICK | {"bootstrap": bootstrap, "scale": scale}
+FULL = QUICK | {"bootstrap": bootstrap, "scale": scale, "calibration": calibration}

@@ -1,15 +1,15 @@
-"""A test's result, and the laws that turn its statistic into a p-value."""
+"""A test's result, and the cautions that go with it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, gammaincc
 
-from .._types import Floats
+from .._errors import InputError
 from ._inputs import Data, is_discrete, labels
 
 SMALL_GROUP = 30
+_MOST_CALIBRATED_COLUMNS = 6  # as far as the table in docs/parity.md goes
 
 
 @dataclass(frozen=True)
@@ -25,28 +25,29 @@ class ParityTest:
     warnings: tuple[str, ...] = ()
 
 
-def gamma_tail(statistic: float, mean: float, variance: float) -> float:
-    return float(gammaincc(mean**2 / variance, statistic * mean / variance))
+class InsufficientEvidence(InputError):
+    """The input is sound, but no test is valid on it."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"Insufficient evidence: {self.cause}"
 
 
-def simulated_tail(statistic: float, weights: Floats, rng: np.random.Generator, draws: int = 5000) -> float:
-    weights = weights[weights > 1e-5 * weights.max()]
-    return float(1 + np.sum(rng.chisquare(1, (draws, len(weights))) @ weights > statistic)) / (1 + draws)
+def given_cautions(given: Data | None) -> list[str]:
+    columns = 0 if given is None else pd.DataFrame(given).shape[1]
+    if columns <= _MOST_CALIBRATED_COLUMNS:
+        return []
+    return [f"With {columns} columns given, the test can mistake their interplay for a gap. Try it with fewer too."]
 
 
-def three_moment_tail(statistic: float, weights: Floats) -> float:
-    """The approximation of Hall, Buckley and Eagleson."""
-    c1, c2, c3 = (np.sum(weights**k) for k in (1, 2, 3))
-    degrees = c2**3 / c3**2
-    return float(chdtrc(degrees, max(0.0, degrees + (statistic - c1) * np.sqrt(degrees / c2))))
-
-
-def cautions(sensitive: Data, given: Data | None) -> list[str]:
-    found = []
-    if given is not None and (columns := pd.DataFrame(given).shape[1]) > 3:
-        found.append(f"With {columns} columns given, the test can reject a true null far too often. Give fewer.")
-    if sensitive is not None and is_discrete(sensitive):
-        codes, names = labels(sensitive, "The sensitive feature", np.inf)
-        if (counts := np.bincount(codes)).min() < SMALL_GROUP:
-            found.append(f"Insufficient evidence about group {names[counts.argmin()]!r}: it has {counts.min()} rows.")
-    return found
+def group_cautions(sensitive: Data) -> list[str]:
+    if not is_discrete(sensitive):
+        return []
+    codes, names = labels(sensitive, "The sensitive feature", np.inf)
+    counts = np.bincount(codes)
+    if counts.min() >= SMALL_GROUP:
+        return []
+    return [f"Insufficient evidence about group {names[counts.argmin()]!r}: it has {counts.min()} rows."]
