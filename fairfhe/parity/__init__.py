@@ -1,7 +1,8 @@
 """Conditional parity (Ritov, Sun and Zhao, 2017): measure it, test it, repair it.
 
 A score x has parity in a sensitive feature a, given z, when x and a are independent given z. All of this is
-plain arithmetic, for any model's scores. Arguments are arrays, Series or DataFrames, matched by position.
+plain arithmetic, for any model's scores. Arguments are arrays, Series or DataFrames. Those whose indexes hold
+the same labels are matched by label, and all others by position.
 """
 
 from ._definitions import (
@@ -16,12 +17,13 @@ from ._definitions import (
 )
 from ._gaussian import GaussianRepair
 from ._groups import cut, group_figures, intersection
-from ._kci import kci, threshold_sweep
+from ._kci import kci
 from ._markov import MarkovRepair
 from ._rcot import rcot
 from ._result import ParityTest
 from ._saved import load_repair
 from ._subsidy import CrossSubsidy
+from ._sweep import threshold_sweep
 
 __all__ = [
     "CrossSubsidy",

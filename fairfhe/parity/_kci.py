@@ -1,6 +1,5 @@
 """The kernel conditional independence test of Zhang et al. (2012), on low-rank factors."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -8,13 +7,22 @@ import pandas as pd
 
 from .._errors import InputError
 from .._types import Floats
-from ._inputs import Data, blocks, median_distance, vector
-from ._rcot import rcot
-from ._result import ParityTest, cautions, gamma_tail, simulated_tail
+from ._inputs import Data, encoded, median_distance, testable
+from ._result import ParityTest, group_cautions
+from ._tails import gamma_tail, simulated_tail
 
 MOST_ROWS = 10_000
 _MOST_RANK = 3000
 _RIDGE = 1e-3
+_ROWS_AT_ONCE = 256
+# causal-learn's widths for under 200 rows, under 1,200, and more.
+_CONDITIONAL_WIDTHS = (1.2, 0.7, 0.4)
+_UNCONDITIONAL_WIDTHS = (0.8, 0.5, 0.3)
+_LEAST_EXPECTED = 10  # events in a group, below which the null law is too thin
+_MOST_SKEW = 1.5
+_FARTHEST = 6  # standard deviations
+
+Null = Literal["gamma", "simulated"]
 
 
 def kci(
@@ -22,58 +30,88 @@ def kci(
     sensitive: Data,
     given: Data | None = None,
     *,
-    null: Literal["gamma", "simulated"] = "gamma",
+    null: Null = "gamma",
     width: Literal["empirical", "median"] = "empirical",
     seed: int = 0,
 ) -> ParityTest:
     """Tests whether the score is independent of the sensitive feature, given `given`.
 
-    The defaults are causal-learn's. The gamma null's tail is too thin below about 0.01.
+    The defaults are causal-learn's. The result warns of what misleads this test: rare events, skewed or outlying
+    columns, and many columns given. `rcot` holds in those cases.
     """
     if null not in ("gamma", "simulated") or width not in ("empirical", "median"):
         raise InputError("`null` is gamma or simulated, and `width` is empirical or median.")
     if len(score) > MOST_ROWS:
         raise InputError(f"The kernel test takes at most {MOST_ROWS:,} rows, not {len(score):,}. Use rcot.")
-    x, a, z = blocks(score, sensitive, given)
+    score, sensitive, given = testable(score, sensitive, given)
+    x, a = encoded(score, "The score"), encoded(sensitive, "The sensitive feature")
+    z = None if given is None else encoded(given, "What is given")
     rows, rng = len(x), np.random.default_rng(seed)
-    usual = 2 * (1.2 if rows < 200 else 0.7 if rows < 1200 else 0.4) ** 2 * max(1, z.shape[1])
-    fx, fa, fz = (
-        _factor(block, usual if width == "empirical" else 4 * median_distance(block, 1000, rng) ** 2)
-        for block in (np.hstack([x, z / 2]), a, z)
-    )
-    squares, axes = np.linalg.eigh(fz.T @ fz)
-    explained = fz @ axes / np.sqrt(squares + _RIDGE)
-    rx, ra = (factor - explained @ (explained.T @ factor) for factor in (fx, fa))
-    statistic, u, v = float(np.sum((rx.T @ ra) ** 2)), _leading(rx), _leading(ra)
-    warnings = cautions(sensitive, given)
-    if null == "gamma":
-        mean = np.sum(u * u, axis=1) @ np.sum(v * v, axis=1)
-        variance = 2 * sum(np.sum((u[i : i + 256] @ u.T * (v[i : i + 256] @ v.T)) ** 2) for i in range(0, rows, 256))
-        if (p := gamma_tail(statistic, float(mean), float(variance))) < 0.01:
-            warnings.append("Below 0.01 the gamma null understates p, often threefold. The simulated null does not.")
+
+    def factor(block: Floats) -> Floats:
+        if width == "median":
+            return _factor(block, 4 * median_distance(block, 1000, rng) ** 2)
+        size = int(np.searchsorted([200, 1200], rows, "right"))
+        if z is None:
+            return _factor(block, 2 * _UNCONDITIONAL_WIDTHS[size] ** 2 / block.shape[1])
+        return _factor(block, 2 * _CONDITIONAL_WIDTHS[size] ** 2 * z.shape[1])
+
+    if z is None:
+        statistic, p = _unconditional(factor(x), factor(a), null, rng)
     else:
-        products = (u[:, :, None] * v[:, None, :]).reshape(rows, -1) if u.shape[1] * v.shape[1] < rows else None
-        gram = u @ u.T * (v @ v.T) if products is None else products.T @ products
-        p = simulated_tail(statistic, np.linalg.eigvalsh(gram), rng)
+        statistic, p = _conditional(factor(np.hstack([x, z / 2])), factor(a), factor(z), null, rng)
+    warnings = [*_unreliable(x, a, z), *group_cautions(sensitive)]
+    if given is not None and (columns := pd.DataFrame(given).shape[1]) > 2:
+        warnings.append(f"With {columns} columns given, kci can reject a true null far too often. Use rcot.")
+    if null == "gamma" and p < 0.01:
+        warnings.append("Below 0.01 the gamma null understates p, often threefold. The simulated null does not.")
     return ParityTest("kci", statistic, p, rows, null, seed, tuple(warnings))
 
 
-def threshold_sweep(
-    score: Data, sensitive: Data, given: Data | None = None, *, thresholds: Sequence[float], seed: int = 0
-) -> pd.DataFrame:
-    """Tests the split `sensitive >= threshold` at each threshold. One split alone can hide a dependence."""
-    values, results = vector(sensitive, "The sensitive feature"), []
-    for threshold in thresholds:
-        above = values >= threshold
-        row = {"threshold": threshold, "at_or_above": above.sum(), "statistic": np.nan, "p_value": np.nan}
-        if above.all() or not above.any():
-            results.append(row | {"warnings": "Undefined: every row is on one side."})
-        else:
-            test = (kci if len(values) <= MOST_ROWS else rcot)(score, above, given, seed=seed)
-            results.append(
-                row | {"statistic": test.statistic, "p_value": test.p_value, "warnings": " ".join(test.warnings)}
-            )
-    return pd.DataFrame(results)
+def _unconditional(fx: Floats, fa: Floats, null: Null, rng: np.random.Generator) -> tuple[float, float]:
+    statistic = float(np.sum((fx.T @ fa) ** 2))
+    weights = np.outer(np.linalg.eigvalsh(fx.T @ fx), np.linalg.eigvalsh(fa.T @ fa)).ravel() / len(fx)
+    if null == "simulated":
+        return statistic, simulated_tail(statistic, weights, rng)
+    return statistic, gamma_tail(statistic, float(weights.sum()), 2 * float(weights @ weights))
+
+
+def _conditional(fx: Floats, fa: Floats, fz: Floats, null: Null, rng: np.random.Generator) -> tuple[float, float]:
+    squares, axes = np.linalg.eigh(fz.T @ fz)
+    explained = fz @ axes / np.sqrt(squares + _RIDGE)
+    rx, ra = (factor - explained @ (explained.T @ factor) for factor in (fx, fa))
+    statistic = float(np.sum((rx.T @ ra) ** 2))
+    u, v, rows = _leading(rx), _leading(ra), len(fx)
+    if null == "simulated":
+        products = (u[:, :, None] * v[:, None, :]).reshape(rows, -1) if u.shape[1] * v.shape[1] < rows else None
+        gram = u @ u.T * (v @ v.T) if products is None else products.T @ products
+        return statistic, simulated_tail(statistic, np.linalg.eigvalsh(gram), rng)
+    mean = np.sum(u * u, axis=1) @ np.sum(v * v, axis=1)
+    blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE))
+    variance = 2 * sum(np.sum((u[block] @ u.T * (v[block] @ v.T)) ** 2) for block in blocks)
+    return statistic, gamma_tail(statistic, float(mean), float(variance))
+
+
+def _unreliable(x: Floats, a: Floats, z: Floats | None) -> list[str]:
+    found = []
+    if _rarest_share(x) * _rarest_share(a) * len(x) < _LEAST_EXPECTED:
+        found.append(f"Some group expects under {_LEAST_EXPECTED} events, so kci's p can be far too small. Use rcot.")
+    for name, block in (("The score", x), ("The sensitive feature", a), ("A given column", z)):
+        if block is not None and any(map(_is_lopsided, block.T)):
+            found.append(f"{name} is skewed or has an outlier, so kci can invent a gap or miss one. Use rcot.")
+    return found
+
+
+def _rarest_share(block: Floats) -> float:
+    """Of the rows that differ from a column's commonest value."""
+    shares = [1 - np.unique(column, return_counts=True)[1].max() / len(column) for column in block.T]
+    return float(min(share for share in shares if share))
+
+
+def _is_lopsided(column: Floats) -> bool:
+    if len(np.unique(column)) <= 2:
+        return False
+    return bool(abs(np.mean(column**3)) > _MOST_SKEW or np.abs(column).max() > _FARTHEST)
 
 
 def _factor(block: Floats, divisor: float) -> Floats:
