@@ -131,7 +131,7 @@ def _parity(figures: dict[str, Any]) -> Iterator[str]:
 
 def describe_parity(score: str, name: str, found: dict[str, Any], given: list[str]) -> Iterator[str]:
     p = found["parity_test"]["p_value"]
-    result = "undefined" if p is None else p_text(p)
+    result = "insufficient evidence" if p is None else p_text(p)
     name += " (by groups)" * found["parity_test"].get("by_groups", False)
     yield f"parity of {score} in {name}, given {', '.join(given) or 'nothing'}: {result}"
     yield from (f"  {line}" for line in (*found["parity_test"]["warnings"], *describe_groups(found["groups"])))

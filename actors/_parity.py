@@ -1,14 +1,17 @@
 """`fairfhe parity`: in plain arithmetic on one table, or encrypted between two."""
 
 import json
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from fairfhe import InputError, parity
-from fairfhe._comp.evaluation import groups_of
+from fairfhe._comp.evaluation import PROTECTED_AGE, groups_of, is_age, no_test
 from fairfhe._comp.exchange import Exchange
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.split_parity import EncryptedFeature
@@ -21,12 +24,11 @@ from fairfhe._errors import listing
 from fairfhe._protocol.link import Link
 from fairfhe.parity._groups import as_records
 from fairfhe.parity._inputs import is_discrete
+from fairfhe.parity._result import InsufficientEvidence
 
 from ._console import describe_parity, describe_rows, say
 from ._launcher import local_ml
 from ._workers import all_cores
-
-_KCI_BY_DEFAULT = 3000  # rows
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,9 @@ def answer(asked: Question) -> None:
         raise InputError("--outcome takes COLUMN=FAVOURABLE_LABEL, and needs --cut-off.")
     if asked.null == "simulated" and (asked.test == "rcot" or asked.ml_data):
         raise InputError("--null is for kci alone.")
+    if asked.cut_off is not None and not math.isfinite(asked.cut_off):
+        raise InputError(f"--cut-off must be a number, not {asked.cut_off}.")
+    asked = replace(asked, sensitive=_once_each(asked.sensitive), given=_once_each(asked.given or []))
     result = _encrypted(asked) if asked.ml_data or asked.key else _plain(asked)
     if asked.as_json:
         print(json.dumps(result))
@@ -79,26 +84,43 @@ def answer(asked: Question) -> None:
         say(f"At or above {row['threshold']}: {row['at_or_above']:,} rows, p = {row['p_value']}")
 
 
+def _once_each(names: list[str]) -> list[str]:
+    return list({match_key(name): name for name in names}.values())
+
+
+def _chosen_test(asked: Question) -> Callable[..., parity.ParityTest]:
+    kernel = asked.test == "kci" or asked.null == "simulated"
+    return partial(parity.kci, null=asked.null) if kernel else parity.rcot
+
+
+def _as_groups(values: "pd.Series[Any]", reference: str | None) -> "pd.Series[Any]":
+    """Each value is a group, but an age is cut at 62 unless the reference is itself an age."""
+    by_year = reference is not None and reference.isdigit()
+    if by_year or is_discrete(values) or not is_age(str(values.name), values.to_numpy(float)):
+        return values
+    return parity.cut(values, PROTECTED_AGE)
+
+
 def _plain(asked: Question) -> dict[str, Any]:
     table, given, (outcome, _, good) = read_table(asked.data), asked.given or [], (asked.outcome or "").partition("=")
     names = [asked.score, *asked.sensitive, *given, *filter(None, [outcome])]
     rows = complete_frame(table, names, asked.missing or [], asked.categorical or [])
-    x, a, z = rows[asked.score], rows[asked.sensitive].reset_index(drop=True), rows[given] if given else None
+    x, a, z = rows[asked.score], rows[asked.sensitive].copy(), rows[given] if given else None
     result: dict[str, Any] = {"dropped": table.rows - len(rows)}
     if asked.at is not None:
         a[asked.sensitive[0]] = parity.cut(a[asked.sensitive[0]], asked.at)
         result["cut"] = a[asked.sensitive[0]].value_counts(sort=False).to_dict()
-    usual = "kci" if len(rows) <= _KCI_BY_DEFAULT or asked.null == "simulated" else "rcot"
-    kernel = (asked.test or usual) == "kci"
-    result |= asdict(
-        parity.kci(x, a, z, null=asked.null, seed=asked.seed) if kernel else parity.rcot(x, a, z, seed=asked.seed)
-    )
+    test = _chosen_test(asked)
+    try:
+        result |= asdict(test(x, a, z, seed=asked.seed))
+    except InsufficientEvidence as error:
+        result |= no_test(str(error)) | {"test": "rcot", "rows": len(rows), "null": None, "seed": asked.seed}
     if asked.favourable:
         if asked.shares and (rest := 1 - a.select_dtypes("number").sum(axis=1)).max() > 0.01:
             a["everyone else"] = rest.clip(lower=0)
         figures = parity.group_figures(
             x,
-            a if asked.shares else parity.intersection(*(a[name] for name in a)),
+            a if asked.shares else parity.intersection(*(_as_groups(a[name], asked.reference) for name in a)),
             favourable=asked.favourable,
             cut_off=asked.cut_off,
             deserving=_is(rows[outcome], good) if outcome else None,
@@ -106,7 +128,7 @@ def _plain(asked: Question) -> dict[str, Any]:
         )
         result["groups"] = as_records(figures.reset_index())
     if asked.sweep:
-        swept = parity.threshold_sweep(x, rows[asked.sensitive], z, thresholds=asked.sweep, seed=asked.seed)
+        swept = parity.threshold_sweep(x, rows[asked.sensitive], z, thresholds=asked.sweep, seed=asked.seed, test=test)
         result["sweep"] = as_records(swept)
     return result
 
@@ -138,9 +160,13 @@ def _encrypted(asked: Question) -> dict[str, Any]:
         exchange = Exchange(scenario, read_table(asked.data), Link(wire), Progress(), audit=False)
         column, uncut = exchange.sensitive[name], asked.at is None
         # As in the plain test, each value is a group unless --at cuts the column.
-        groups = as_series(column) if uncut else groups_of(column, column, scenario.parity)
-        if uncut and not (asked.favourable or is_discrete(groups)):  # a number's test needs no groups
-            groups = groups * 0
+        groups = (
+            _as_groups(as_series(column).rename(name), asked.reference)
+            if uncut
+            else groups_of(column, column, scenario.parity)
+        )
+        if uncut and not (asked.favourable or is_discrete(as_series(column))):  # a number's test needs no groups
+            groups = as_series(column) * 0
         exchange.open([name])
         found, _ = EncryptedFeature(exchange, column, groups, continuous=uncut).examine(score=asked.score)
         exchange.session.close()

@@ -29,7 +29,7 @@ class Model:
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from error
         except (UnicodeError, ValidationError) as error:
-            raise InputError(f"{path} is not a model.json of format 1.") from error
+            raise InputError(f"{path} is not a model.json of format 1 or 2.") from error
 
     @property
     def coef(self) -> "pd.Series[float]":
@@ -69,7 +69,7 @@ class Model:
         names, present = np.array(list(columns), dtype=object), np.column_stack([c.present for c in columns.values()])
         complete = present.all(axis=1)
         score = np.where(complete, record.score(columns, table.rows), np.nan)
-        prediction = score if record.cut_off is None else np.where(complete, score >= record.cut_off, np.nan)
+        prediction = score if record.divides_at is None else np.where(complete, score >= record.divides_at, np.nan)
         result = pd.DataFrame({"score": score, "prediction": prediction})
         harm = np.zeros(present.shape)
         for name, term in record.terms.items():

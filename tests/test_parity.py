@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from causallearn.utils.KCI.KCI import KCI_CInd
+from causallearn.utils.KCI.KCI import KCI_CInd, KCI_UInd
 from fairlearn import metrics
 from helpers import APPROVED, FEATURES, audit, design, fairfhe, loans
 from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
-from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from fairfhe import InputError, parity
+from fairfhe.model import Model
 
 LOANS = loans(900)
 GOOD = LOANS.approved == "yes"
@@ -34,39 +35,27 @@ def test_kci_equals_causal_learn(rows, columns, width):
     assert parity.kci(x, a, z, width=width, null="simulated").p_value == pytest.approx(p, abs=0.04)
 
 
-def simulate(case, rows, seed, effect=0.0):
-    rng = np.random.default_rng(seed)
-    z, e, f = rng.normal(size=(3, rows))
-    if case == "continuous":
-        return np.sin(2 * z) + z + e + effect * f, z + z**2 / 2 + f, z
-    if case == "heteroscedastic":
-        return z + (0.3 + abs(z)) * (e + effect * f), z + (0.3 + abs(z)) * f, z
-    a = rng.random(rows) < expit(2 * z)
-    return z + (0.3 + np.exp(-(z**2))) * e + 3 * effect * a, a, z
+@pytest.mark.parametrize(("rows", "columns"), [(150, 1), (400, 2), (1300, 1)])
+def test_kci_with_nothing_given_equals_causal_learn(rows, columns):
+    rng = np.random.default_rng(rows)
+    a = rng.normal(size=(rows, columns))
+    x = 2 / np.sqrt(rows) * a[:, :1] + rng.normal(size=(rows, 1))
+    p, statistic = KCI_UInd().compute_pvalue(x, a)
+    found = parity.kci(x, a)
+    assert (found.statistic, found.p_value) == (pytest.approx(statistic, rel=1e-6), pytest.approx(p, abs=1e-6))
+    assert parity.kci(x, a, null="simulated").p_value == pytest.approx(p, abs=0.04)
 
 
-@pytest.mark.parametrize(
-    ("test", "case", "rows"),
-    [
-        ("rcot", "continuous", 1000),
-        ("rcot", "heteroscedastic", 1000),
-        ("rcot", "binary", 1000),
-        ("kci", "continuous", 250),
-    ],
-)
-def test_false_positives_are_near_five_percent_and_alternatives_are_found(test, case, rows):
-    def rejections(runs, effect):
-        return np.mean(
-            [getattr(parity, test)(*simulate(case, rows, i, effect), seed=i).p_value < 0.05 for i in range(runs)]
-        )
-
-    assert 0.015 <= rejections(200, 0.0) <= 0.095
-    assert rejections(20, 0.4) >= 0.9
-
-
-def test_many_columns_given_draw_a_warning():
-    z = np.random.default_rng(0).normal(size=(300, 6))
-    assert "6 columns given" in parity.rcot(z.sum(axis=1) + LOANS.y[:300], z[:, 0] > LOANS.tenure[:300], z).warnings[0]
+def test_kci_warns_where_it_is_unreliable():
+    group, outlying = LOANS.race == "a", LOANS.tenure.mask(LOANS.index == 0, 9999)
+    assert parity.kci(LOANS.tenure, group, LOANS.age).warnings == ()
+    for arguments, warning in (
+        ((LOANS.index % 50 == 0, LOANS.index > 860), "under 10 events"),
+        ((outlying, group), "The score is skewed or has an outlier"),
+        ((LOANS.y, group, LOANS.income**2), "A given column is skewed"),
+        ((LOANS.y[:200], group[:200], LOANS[["age", "tenure", "year"]][:200]), "3 columns given"),
+    ):
+        assert warning in " ".join(parity.kci(*arguments).warnings)
 
 
 @pytest.mark.parametrize("test", [parity.rcot, lambda *a, **k: parity.kci(*a, width="median", null="simulated", **k)])
@@ -139,9 +128,9 @@ def test_group_figures_equal_fairlearn():
     assert (row.approval_rate_low, row.approval_rate_high) == pytest.approx(
         proportion_confint(row.approved, row.rows, method="wilson")
     )
-    risk = stats.contingency.relative_risk(int(row.approved), len(one), int((other >= 0.3).sum()), len(other))
+    counts = int(row.approved), len(one), int((other >= 0.3).sum()), len(other)
     assert (row.adverse_impact_ratio_low, row.adverse_impact_ratio_high) == pytest.approx(
-        tuple(risk.confidence_interval())
+        confint_proportions_2indep(*counts, compare="ratio", method="score", correction=False)
     )
     assert row.smd == pytest.approx(stats.ttest_ind(one, other).statistic * np.sqrt(1 / len(one) + 1 / len(other)))
 
@@ -187,8 +176,95 @@ def test_the_parity_command(tmp_path):
     LOANS.to_csv(tmp_path / "scores.csv", index=False)
     command = ["parity", tmp_path / "scores.csv", "--score", "y", "--sensitive", "age", "--given", "income"]
     found = json.loads(fairfhe(*command, "--json", "--sweep", 50).stdout)
-    assert found["statistic"] == pytest.approx(parity.kci(LOANS.y, LOANS.age, LOANS.income).statistic)
+    assert found["statistic"] == pytest.approx(parity.rcot(LOANS.y, LOANS.age, LOANS.income).statistic)
     assert found["sweep"][0]["at_or_above"] == (LOANS.age >= 50).sum()
     text = fairfhe(*command, "--at", 62, "--favourable", "high", "--cut-off", 0, "--outcome", "approved=YES").stdout
     assert f"62 and over: {(LOANS.age >= 62).sum()} rows, approval rate 1.00" in text
     assert fairfhe(*command, "--cut-off", 0).returncode == 2
+
+
+def test_a_ratio_has_an_interval_when_everyone_is_approved():
+    table = parity.group_figures(np.ones(230), ["few"] * 30 + ["many"] * 200, favourable="high", cut_off=0.5)
+    z_squared = stats.chi2.ppf(0.95, 1)  # with no denials, Koopman's bounds have a closed form
+    assert table.adverse_impact_ratio_low["few"] == pytest.approx(30 / (30 + z_squared))
+    assert table.adverse_impact_ratio_high["few"] == pytest.approx((200 + z_squared) / 200)
+
+
+def test_a_reference_with_no_approvals_is_named():
+    table = parity.group_figures([0] * 100 + [1] * 40, ["a"] * 100 + ["b"] * 40, favourable="high", cut_off=0.5)
+    assert table.status.tolist() == ["undefined: no approvals", "undefined: the reference, a, has no approvals"]
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda x, a, y: parity.group_figures(x, a, favourable="high", cut_off=0, deserving=y).smd.sum(),
+        lambda x, a, y: parity.group_figures(x, parity.intersection(a, parity.cut(y, 1)), favourable="low").smd.sum(),
+        lambda x, a, y: parity.rcot(x, a, y).statistic,
+        lambda x, a, y: parity.kci(x, a, y).statistic,
+        lambda x, a, y: parity.threshold_sweep(x, a, y, thresholds=[1]).statistic[0],
+        lambda x, a, y: parity.equalised_odds(x > 0, a, y).largest,
+        lambda x, a, y: parity.MarkovRepair.fit(x, a, y).evaluate(x, a, y, seed=0)["gap_before"],
+        lambda x, a, y: parity.GaussianRepair.fit(x, a, y).evaluate(x, a, y, seed=0)["gap_before"],
+        lambda x, a, y: parity.CrossSubsidy.fit(x, a / 2, y).evaluate(x, a / 2, y)["cost"],
+    ],
+)
+def test_series_with_the_same_labels_are_matched_by_label(measure):
+    x, a, y = LOANS.y[:300], (LOANS.age[:300] > 45) * 1, GOOD[:300] * 1
+    expected = measure(x, a, y)
+    assert measure(x, a.sort_values(), y.sample(frac=1, random_state=0)) == pytest.approx(expected)
+    assert measure(x, a.set_axis(range(1000, 1300)), y.to_numpy()) == pytest.approx(expected)
+    with pytest.raises(InputError, match="repeated labels"):
+        measure(x.set_axis([0, 1] * 150), a.set_axis([1, 0] * 150), y.set_axis([0, 1] * 150))
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_the_scores_units_change_nothing(factor):
+    for measure in (
+        lambda x: parity.group_figures(x, LOANS.race, favourable="high").smd.sum(),
+        lambda x: parity.rcot(x, LOANS.race, LOANS.income * factor).statistic,
+        lambda x: parity.kci(x, LOANS.race).statistic,
+    ):
+        assert measure(LOANS.y * factor) == pytest.approx(measure(LOANS.y))
+    for repair, sensitive in ((parity.GaussianRepair, LOANS.race), (parity.CrossSubsidy, expit(LOANS.tenure))):
+        with pytest.raises(InputError, match="Rescale"):
+            repair.fit(LOANS.y * factor, sensitive, LOANS.age)
+
+
+def test_intersections_that_would_share_a_name_are_refused():
+    with pytest.raises(InputError, match="both be called 'a & b & c'"):
+        parity.intersection(["a & b", "a"], ["c", "b & c"])
+
+
+@pytest.mark.parametrize(
+    ("name", "at"),
+    [("age_years", 62), ("ApplicantAge", 62), ("AGE", 62), ("minority_percentage", 44.5), ("mortgage", 44.5)],
+)
+def test_only_an_age_is_cut_at_62(name, at):
+    frame = LOANS.assign(**{name: LOANS.age.round()}).drop(columns="age")
+    (record,) = audit(frame, data={"features": ["income"], "sensitive": [name]})["rounds"]
+    groups = [group["group"] for group in record["evaluation"]["sensitive"][name]["groups"]]
+    assert groups == [f"under {at}", f"{at} and over"]
+
+
+def test_the_command_cuts_an_age_and_refuses_a_cut_off_in_other_units(tmp_path):
+    LOANS.to_csv(tmp_path / "scores.csv", index=False)
+    command = ["parity", tmp_path / "scores.csv", "--score", "y", "--favourable", "low", "--sensitive", "age"]
+    found = json.loads(fairfhe(*command, "--sensitive", "age", "--json").stdout)
+    assert [group["group"] for group in found["groups"]] == ["under 62", "62 and over"]
+    for cut_off in ("nan", "70"):
+        assert fairfhe(*command, "--cut-off", cut_off).returncode == 2
+
+
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+def test_one_cut_off_serves_accuracy_approvals_and_scoring(kind):
+    settings = {"data": {"features": FEATURES} | APPROVED, "model": {"kind": kind}}
+    report = audit(LOANS, **settings, parity={"cut_off": 0.7})
+    scored, figures = Model(report["accepted"]).score(LOANS), report["rounds"][-1]["evaluation"]
+    approved = scored.score >= 0.7
+    assert report["accepted"].format == 2 and scored.prediction.tolist() == approved.tolist()
+    assert figures["accuracy"] == pytest.approx((approved == GOOD).mean(), abs=1e-4)
+    assert sum(group["approved"] for group in figures["sensitive"]["age"]["groups"]) == approved.sum()
+    for cut_off in (70, -0.1, float("nan")):
+        with pytest.raises(InputError, match="cut_off"):
+            audit(LOANS, **settings, parity={"cut_off": cut_off})

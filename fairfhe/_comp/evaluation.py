@@ -1,5 +1,6 @@
 """What a round's model achieves and whom it favours: plain arithmetic on Comp's side."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -8,20 +9,22 @@ import numpy as np
 import pandas as pd
 
 from .. import parity
-from .._data.model import Model
-from .._data.names import match_key, setting_for
+from .._data.model import Model, check_cut_off, model_cut_off
+from .._data.names import setting_for
 from .._data.quality import quality
 from .._data.sample import Sample
-from .._data.scenario import Parity
+from .._data.scenario import Parity, Scenario
 from .._data.schema import Schema
 from .._data.table import Column, Levels, as_series
 from .._errors import InputError
 from .._types import Bools, Floats
-from ..parity._groups import as_records
+from ..parity._groups import as_records, labelled_figures, row_terms
+from ..parity._inputs import standardised
 from .study import Study
 from .verdict import significant
 
-_PROTECTED_AGE = 62.0  # Regulation B's "elderly"
+PROTECTED_AGE = 62.0  # Regulation B's "elderly"
+_AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
 
 
 def evaluate(model: Model, columns: Sequence[int], study: Study) -> dict[str, Any]:
@@ -29,7 +32,7 @@ def evaluate(model: Model, columns: Sequence[int], study: Study) -> dict[str, An
     score = model.score(sample.features, sample.rows)
     positive, settings = None if model.target_coding is None else sample.target == 1, study.scenario.parity
     figures: dict[str, Any] = {"on": "test" if study.held_out else "training", "rows": sample.rows}
-    figures |= quality(score, sample.target, model.cut_off) | setting_facts(model, settings)
+    figures |= quality(score, sample.target, model.divides_at) | setting_facts(design, study.scenario)
     figures["sensitive"] = {
         name: _disparity(score, positive, figures["cut_off"], column, design.sample.sensitive[name], settings)
         | {"parity_test": _parity_test(score, column, sample, settings)}
@@ -39,9 +42,15 @@ def evaluate(model: Model, columns: Sequence[int], study: Study) -> dict[str, An
     return figures
 
 
-def setting_facts(model: Model, settings: Parity) -> dict[str, Any]:
-    cut_off = model.cut_off if settings.cut_off is None else settings.cut_off
-    return {"cut_off": cut_off, "favourable": settings.favourable, "given": settings.given}
+def setting_facts(design: Schema, scenario: Scenario) -> dict[str, Any]:
+    settings = scenario.parity
+    return {"cut_off": model_cut_off(scenario, design), "favourable": settings.favourable, "given": settings.given}
+
+
+def is_age(name: str, values: Floats) -> bool:
+    """Whether a word of the name is "age", as none of "percentage" is, and 62 divides the values."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(map(_AGE.fullmatch, words)) and bool(values.min() < PROTECTED_AGE <= values.max())
 
 
 def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[Any]":
@@ -54,8 +63,8 @@ def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[
     values = training.values
     if at is None and len(np.unique(values)) == 2:
         return as_series(column)
-    if at is None and match_key(column.name).endswith("age") and values.min() < _PROTECTED_AGE <= values.max():
-        at = _PROTECTED_AGE
+    if at is None and is_age(column.name, values):
+        at = PROTECTED_AGE
     middle = max(float(np.median(values)), float(values[values > values.min()].min()))  # both sides get rows
     return parity.cut(column.values, middle if at is None else at)
 
@@ -63,36 +72,36 @@ def groups_of(column: Column, training: Column, settings: Parity) -> "pd.Series[
 def _disparity(
     score: Floats, positive: Bools | None, cut_off: float | None, column: Column, training: Column, settings: Parity
 ) -> dict[str, Any]:
-    high = settings.favourable == "high"
-    table = parity.group_figures(
-        score,
-        groups_of(column, training, settings),
-        favourable=settings.favourable,
-        cut_off=cut_off,
-        deserving=None if positive is None else positive == high,
-        reference=setting_for(column.name, settings.reference),
-    )
+    deserving = None if positive is None else positive == (settings.favourable == "high")
+    terms = row_terms(score, settings.favourable, cut_off, deserving)
+    table = labelled_figures(terms, groups_of(column, training, settings), setting_for(column.name, settings.reference))
     figures: dict[str, Any] = {"groups": as_records(table.reset_index())}
     if not isinstance(column, Levels) and np.ptp(score) and np.ptp(column.values):
-        figures["score_correlation"] = round(float(np.corrcoef(score, column.values)[0, 1]), 4)
+        both = standardised(np.column_stack([score, column.values]))
+        figures["score_correlation"] = round(float(np.corrcoef(both[:, 0], both[:, 1])[0, 1]), 4)
     return figures
 
 
 def check_parity_settings(study: Study) -> None:
     """Tries the groups before any encryption, so that a misspelt reference costs nothing."""
     sample, training, settings = study.held_out or study.design.sample, study.design.sample, study.scenario.parity
+    check_cut_off(study.scenario, study.design)
     for name, column in sample.sensitive.items():
         _disparity(sample.target, None, None, column, training.sensitive[name], settings)
 
 
 def _parity_test(score: Floats, column: Column, sample: Sample, settings: Parity) -> dict[str, Any]:
     known = sample.given.notna().all(axis=1).to_numpy()
-    given = sample.given[known] if settings.given else None
+    given = sample.given[known].reset_index(drop=True) if settings.given else None
     try:
-        test = parity.rcot(score[known], as_series(column)[known], given, seed=settings.seed)
+        test = parity.rcot(score[known], as_series(column)[known].reset_index(drop=True), given, seed=settings.seed)
     except InputError as error:
-        return {"statistic": None, "p_value": None, "warnings": [str(error)]}
+        return no_test(str(error))
     return rounded_test(test)
+
+
+def no_test(*warnings: str) -> dict[str, Any]:
+    return {"statistic": None, "p_value": None, "warnings": list(warnings)}
 
 
 def rounded_test(test: parity.ParityTest) -> dict[str, Any]:

@@ -7,8 +7,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 from scipy.special import expit
 
+from .._errors import InputError
 from .._types import Floats, Kind
 from ..wald import Fit
+from .design import Design
 from .names import setting_for
 from .scenario import Scenario
 from .schema import Schema
@@ -16,9 +18,37 @@ from .table import Column
 from .terms import Term, values_of
 
 
-def midpoint(target_coding: str) -> float:
-    """The score from which the positive label is predicted."""
+def _midpoint(target_coding: str) -> float:
     return 0.0 if target_coding == "-1/+1" else 0.5
+
+
+def _lies_between_labels(cut_off: float, target_coding: str) -> bool:
+    return (-1 if target_coding == "-1/+1" else 0) < cut_off < 1
+
+
+def model_cut_off(scenario: Scenario, schema: Schema) -> float | None:
+    """The score that divides a fitted model's approvals from its denials, in every figure and in model.json."""
+    chosen, coding = scenario.parity.cut_off, scenario.model.target_coding
+    if not schema.binary:
+        return chosen
+    return chosen if chosen is not None and _lies_between_labels(chosen, coding) else _midpoint(coding)
+
+
+def check_cut_off(scenario: Scenario, design: Design) -> None:
+    """A cut-off in other units than the score's would approve everyone, and so show no disparity."""
+    chosen, target = scenario.parity.cut_off, design.sample.target
+    if chosen is None:
+        return
+    if design.binary and _lies_between_labels(chosen, scenario.model.target_coding):
+        return
+    if not design.binary and target.min() <= chosen <= target.max():
+        return
+    if not (scenario.split and scenario.split.scores):
+        scale = (
+            f"between its labels, coded {scenario.model.target_coding}" if design.binary else "in the target's range"
+        )
+        raise InputError(f"parity.cut_off is {chosen:g}, and the model's scores lie {scale}.")
+    design.notes.append(f"parity.cut_off, {chosen:g}, divides split.scores only: it is outside the model's range.")
 
 
 class _Record(BaseModel):
@@ -32,12 +62,13 @@ class ModelTerm(_Record):
 
 
 class Model(_Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # 2 has a cut-off, which a reader of format 1 would ignore
     kind: Kind
     encrypted: bool
     target: str
     positive: str | None
     target_coding: Literal["0/1", "-1/+1"] | None  # None for a numeric target
+    cut_off: float | None = None  # None for the midpoint of the coding
     missing: list[str]
     favourable: Literal["high", "low"] = "high"
     merge: dict[str, dict[str, list[str]]] = {}
@@ -59,7 +90,11 @@ class Model(_Record):
             for j, term in ((j, schema.terms[j]) for j in columns)
         }
         used = {term.column: schema.levels[term.column] for term in terms.values() if term.column is not None}
+        cut_off = model_cut_off(scenario, schema)
+        usual = not schema.binary or cut_off == _midpoint(scenario.model.target_coding)
         return cls(
+            format=1 if usual else 2,
+            cut_off=None if usual else cut_off,
             kind=scenario.model.kind,
             encrypted=scenario.crypto.backend != "clear",
             target=scenario.data.target,
@@ -74,8 +109,11 @@ class Model(_Record):
         )
 
     @property
-    def cut_off(self) -> float | None:
-        return None if self.target_coding is None else midpoint(self.target_coding)
+    def divides_at(self) -> float | None:
+        """The score from which the positive label is predicted. A numeric target has none."""
+        if self.target_coding is None:
+            return None
+        return _midpoint(self.target_coding) if self.cut_off is None else self.cut_off
 
     def values(self, name: str, columns: Mapping[str, Column], rows: int) -> Floats:
         term = self.terms[name]
