@@ -105,7 +105,11 @@ junk = st.recursive(
     st.sampled_from(["columns", "parts"]),
 )
 def test_malformed_messages_are_refused(value, name, field):
-    for frame in (framed(1, 0, name, {field: value}), framed(1, 0, name, value), framed(value)):
+    for frame in (
+        framed(frames.VERSION, 0, name, {field: value}),
+        framed(frames.VERSION, 0, name, value),
+        framed(value),
+    ):
         with pytest.raises(PeerError):
             frames.decode(frame, 0)
 

@@ -1,6 +1,5 @@
-"""Group figures and the random-feature test of a score that ML holds, from encrypted sums."""
+"""Group figures and the parity test of a score that ML holds, from encrypted sums."""
 
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from .._protocol import messages as m
 from .._protocol import split
 from .._types import Floats, Ints
 from ..parity._groups import as_records, figures_from_sums, position_of
-from ..parity._inputs import encoded, is_discrete, labels, standardised
-from ..parity._rcot import conclude, sensitive_features
-from ..parity._result import SMALL_GROUP, ParityTest
-from .evaluation import groups_of, rounded_test
+from ..parity._inputs import is_discrete, labels
+from ..parity._ranks import Features, features_of, group_features
+from ..parity._rcot import NULL, ScoreShape, Sums, conclude
+from ..parity._result import SMALL_GROUP, InsufficientEvidence, ParityTest
+from .evaluation import groups_of, no_test, rounded_test
 from .exchange import Exchange
 
 
@@ -31,47 +31,47 @@ def checked_groups(groups: "pd.Series[Any]", name: str, settings: Parity) -> tup
     return codes, names
 
 
+def _tested_numbers(column: Column, continuous: bool) -> Features | None:
+    """With `continuous`, a number is tested as it is. Else, and for levels, the groups are."""
+    values = as_series(column)
+    return features_of(values, column.name) if continuous and not is_discrete(values) else None
+
+
+def encrypted_columns(column: Column, groups: "pd.Series[Any]", *, continuous: bool) -> int:
+    """How many an EncryptedFeature sends."""
+    numbers = _tested_numbers(column, continuous)
+    return int((groups.value_counts() >= SMALL_GROUP).sum()) + (2 * len(numbers.shares) if numbers else 0)
+
+
 class EncryptedFeature:
     """One sensitive feature, encrypted once for any number of scores."""
 
     def __init__(self, exchange: Exchange, column: Column, groups: "pd.Series[Any]", *, continuous: bool) -> None:
-        """With `continuous`, a number is tested as it is; else by its groups."""
         self._exchange, self._settings = exchange, exchange.scenario.parity
         self._reference = setting_for(column.name, self._settings.reference)
         codes, self._names = checked_groups(groups, column.name, self._settings)
         self._sizes = np.bincount(codes)
         self._shown = np.flatnonzero(self._sizes >= SMALL_GROUP)
         self._warnings: list[str] = []
-        self._mix: Floats  # takes the linear columns to the test's features
-        self._products: Floats  # takes the quadratic columns to those features' products
         # A small group's sums would be close to ML's rows. It is never encrypted as a group of its own.
         indicators = np.eye(len(self._names))[codes][:, self._shown]
         self._groups = exchange.send(indicators)
-        self._by_groups = is_discrete(as_series(column)) or not continuous
-        if not self._by_groups:
-            fa = sensitive_features(encoded(as_series(column), column.name), self._settings.seed)
-            pairs = list(combinations_with_replacement(range(fa.shape[1]), 2))
-            self._linear = exchange.send(fa)
-            self._quadratic = exchange.send(np.column_stack([fa[:, j] * fa[:, k] for j, k in pairs]))
-            self._mix, self._products = np.eye(fa.shape[1]), np.zeros((len(pairs), fa.shape[1], fa.shape[1]))
-            for pair, (j, k) in enumerate(pairs):
-                self._products[pair, j, k] = self._products[pair, k, j] = 1
-            return
-        self._linear = self._groups
-        if len(self._shown) < 2:
+        self._features = _tested_numbers(column, continuous)
+        self._by_groups = self._features is None
+        if self._features:
+            self._linear = exchange.send(self._features.values)
+            self._quadratic = exchange.send(self._features.values**2)
+        elif len(self._shown) < 2:
             self._warnings.append(f"Insufficient evidence: fewer than two groups have {SMALL_GROUP} rows.")
-            self._linear = self._groups.subset([])
-        elif len(self._shown) < len(self._names):
-            host = self._sizes[self._shown].argmin()
-            self._warnings.append(
-                f"Groups under {SMALL_GROUP} rows are tested as part of {self._names[self._shown[host]]!r}."
-            )
-            indicators[indicators.sum(axis=1) == 0, host] = 1
-            self._linear = exchange.send(indicators)
-        # Standardised indicators, and their products, are linear in the indicators.
-        self._quadratic, indicators = self._linear, indicators[:, : len(self._linear.columns)]
-        self._mix = np.linalg.lstsq(indicators, standardised(indicators[:, int(len(self._shown) == 2) :].copy()))[0]
-        self._products = self._mix[:, :, None] * self._mix[:, None, :]
+            self._linear = self._quadratic = self._groups.subset([])
+        else:
+            if len(self._shown) < len(self._names):
+                self._warnings.append(
+                    f"Insufficient evidence about groups under {SMALL_GROUP} rows: they are untested."
+                )
+            tested = [1] if len(self._names) == 2 else list(range(len(self._shown)))  # one of two says it all
+            self._features = group_features(indicators[:, tested])
+            self._linear = self._quadratic = self._groups.subset(tested)  # an indicator is its own square
 
     def examine(self, *, score: str = "", model: tuple[int, ...] = ()) -> tuple[dict[str, Any], dict[str, Any]]:
         """The figures for one of ML's columns, or for its model on these columns; and that model's quality."""
@@ -92,20 +92,28 @@ class EncryptedFeature:
         return records + [{"group": name, "rows": size} | withheld for name, size in small]
 
     def _test(self, scored: split.Scored) -> dict[str, Any]:
-        p, given, rows = scored.score_features, scored.given_features, self._exchange.rows
-        cross, projected = np.split(self._linear.totals(p + given) @ self._mix, [p])
-        r = cross.shape[1]
-        covariance = np.zeros((p, r, p, r))
-        for i, k in combinations_with_replacement(range(p), 2):
-            squares = np.tensordot(self._quadratic.totals(1)[0], self._products, 1)
-            correction = projected.T @ self._linear.totals(given) @ self._mix
-            covariance[i, :, k] = covariance[k, :, i] = (squares - correction - correction.T) / rows
-        warnings = (*scored.warnings, *self._warnings)
-        if not r:
-            return {"statistic": None, "p_value": None, "warnings": list(warnings)}
-        statistic, p_value = conclude(cross, covariance.reshape(p * r, -1), rows)
-        test = ParityTest("rcot", statistic, p_value, rows, "hbe", self._settings.seed, warnings)
+        warnings, count = (*scored.warnings, *self._warnings), len(scored.shares)
+        if not count:
+            return no_test(*warnings)
+        cross, projected = np.split(self._linear.totals(count + scored.given_features), [count])
+        variance = self._quadratic.totals(count)
+        for row in variance:
+            row -= 2 * np.sum(projected * self._linear.totals(scored.given_features), axis=0)
+        if self._features is None:
+            return no_test(*warnings)
+        overlap = np.sum(self._features.values**2, axis=0) - np.sum(projected**2, axis=0)
+        shape = ScoreShape(np.array(scored.moments).T, np.array(scored.shares), scored.margin)
+        try:
+            statistic, p_value = conclude(Sums(cross, variance, overlap), shape, self._features)
+        except InsufficientEvidence as error:
+            return no_test(str(error), *warnings)
+        test = ParityTest("rcot", statistic, p_value, self._exchange.rows, NULL, self._settings.seed, warnings)
         return rounded_test(test) | {"by_groups": self._by_groups}
+
+
+def is_tested_whole(name: str, settings: Parity) -> bool:
+    """Whether ML's own scores are tested against this number itself, and not its groups."""
+    return setting_for(name, settings.cuts) is None
 
 
 def examine_scores(exchange: Exchange) -> dict[str, dict[str, Any]]:
@@ -114,8 +122,8 @@ def examine_scores(exchange: Exchange) -> dict[str, dict[str, Any]]:
     settings = exchange.scenario.parity
     found: dict[str, dict[str, Any]] = {score: {} for score in exchange.scenario.split.scores}
     for name, column in exchange.sensitive.items() if found else ():
-        groups, uncut = groups_of(column, column, settings), setting_for(name, settings.cuts) is None
-        feature = EncryptedFeature(exchange, column, groups, continuous=uncut)
+        groups = groups_of(column, column, settings)
+        feature = EncryptedFeature(exchange, column, groups, continuous=is_tested_whole(name, settings))
         for score in found:
             exchange.session.progress.step(f"Testing {score} against {name}")
             with exchange.session.timing("evaluation"):

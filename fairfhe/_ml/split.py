@@ -1,16 +1,15 @@
 """ML's side when it keeps its own columns. It multiplies Comp's ciphertexts by its own plain numbers."""
 
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
 
 from .._data.design import Design
 from .._data.files import read_table
-from .._data.model import midpoint
+from .._data.ids import refuse_respelt
+from .._data.model import check_cut_off, model_cut_off
 from .._data.names import match_key
 from .._data.quality import quality
 from .._data.sample import training_sample
@@ -21,10 +20,10 @@ from .._protocol import messages as m
 from .._protocol import split
 from .._protocol.link import Link
 from .._types import Bools, Floats
-from ..parity._groups import row_terms
-from ..parity._inputs import encoded, vector
-from ..parity._rcot import GIVEN_FEATURES, score_side
-from ..parity._result import cautions
+from ..parity._groups import require_dividing, row_terms
+from ..parity._inputs import vector
+from ..parity._rcot import ScoreSide, score_side
+from ..parity._result import given_cautions
 from .crew import Crew
 
 
@@ -44,8 +43,7 @@ class OwnColumns:
         positions = by_key.reindex(ids).to_numpy(float)
         used = ~np.isnan(positions)
         matched = int(used.sum())
-        if matched < min(len(ids), len(by_key)):
-            _refuse_respelt(set(by_key.index), set(ids), table.origin)
+        refuse_respelt(set(by_key.index), set(ids), table.origin)
         if not matched:
             raise InputError(f"no key in {table.origin} matches one of Comp's.")
         own = table.take(positions[used].astype(np.int64))
@@ -77,11 +75,14 @@ class OwnColumns:
         scenario, data = self._scenario, self._scenario.data
         assert scenario.split is not None
         others = set(map(match_key, [scenario.split.key, *scenario.split.scores, data.target, *data.sensitive]))
+        others |= set(map(match_key, table.index_names))
         features = data.features or [name for name in table.names if match_key(name) not in others]
         own = scenario.model_copy(
             update={"data": data.without(data.sensitive).model_copy(update={"features": features})}
         )
-        return Design(training_sample(table, own), own)
+        design = Design(training_sample(table, own), own)
+        check_cut_off(scenario, design)
+        return design
 
     def serve(self, crew: Crew) -> m.Round:
         """Takes Comp's columns and answers its requests, until one is for a round of training."""
@@ -106,36 +107,52 @@ class OwnColumns:
         return self._design
 
     def _score_sums(self, crew: Crew, request: m.ScoreSums) -> None:
-        """The sums behind the group figures and the random-feature test: docs/split.md has the algebra."""
+        """The sums behind the group figures and the parity test: docs/split.md has the algebra."""
         settings, figures = self._scenario.parity, {}
         cut_off, deserving = settings.cut_off, None
         if self._design and self._design.binary:
             deserving = (self._design.sample.target == 1) == (settings.favourable == "high")
         if request.model:
             design = self._audited()
-            middle = midpoint(self._scenario.model.target_coding) if design.binary else None
-            score, cut_off = _fitted(design, list(request.model)), middle if cut_off is None else cut_off
-            figures = quality(score, design.sample.target, middle)
+            score = _fitted(design, list(request.model))
+            cut_off = model_cut_off(self._scenario, design)
+            figures = quality(score, design.sample.target, cut_off if design.binary else None)
         else:
             score = vector(self._scores[request.score], f"Score {request.score!r}")
+            require_dividing(cut_off, score)
         terms = row_terms(score, settings.favourable, cut_off, deserving)
-        given = self._scores[settings.given] if settings.given else None
-        z = np.zeros((self.rows, 0)) if given is None else encoded(given, "What is given")
-        u, q = score_side(encoded(score, "The score"), z, GIVEN_FEATURES, False, settings.seed)
-        shapes = {"score_features": u.shape[1], "given_features": q.shape[1]}
-        split.send_record(
-            self._link, split.Scored(quality=figures, figures=list(terms), warnings=cautions(None, given), **shapes)
+        side, warnings = self._score_side(score)
+        scored = split.Scored(
+            quality=figures,
+            figures=list(terms),
+            moments=side.shape.moments.T.tolist() if side else [],
+            shares=side.shape.shares.tolist() if side else [],
+            margin=side.shape.margin if side else 0.0,
+            given_features=side.basis.shape[1] if side else 0,
+            warnings=warnings,
         )
+        split.send_record(self._link, scored)
 
         def weights() -> Iterator[tuple[Floats, Sequence[int]]]:
             yield np.column_stack(list(terms.values())), request.groups
-            yield np.hstack([u, q]), request.linear
-            for i, k in combinations_with_replacement(range(u.shape[1]), 2):
-                w = (u[:, i] * u[:, k])[:, None]
-                yield w, request.quadratic
-                yield w * q - q @ (q.T @ (w * q)) / 2, request.linear
+            if side is None:
+                return
+            q = side.basis
+            yield np.hstack([side.residuals, q]), request.linear
+            yield side.variances, request.quadratic
+            for w in side.variances.T:
+                weighted = w[:, None] * q
+                yield weighted - q @ (q.T @ weighted) / 2, request.linear
 
         self._send_totals(crew, weights())
+
+    def _score_side(self, score: Floats) -> tuple[ScoreSide | None, list[str]]:
+        settings = self._scenario.parity
+        given = self._scores[settings.given] if settings.given else None
+        try:
+            return score_side(score, given, seed=settings.seed), given_cautions(given)
+        except InputError as error:  # the group figures stand without a test
+            return None, [str(error)]
 
     def _send_totals(self, crew: Crew, work: Iterator[tuple[Floats, Sequence[int]]]) -> None:
         """For each matrix W and some of Comp's columns C: the lengths of W's columns, and WᵀC over those lengths."""
@@ -157,21 +174,6 @@ class OwnColumns:
             pending.append((lengths, calls))
             flush(2 * crew.size)
         flush(0)
-
-
-def _refuse_respelt(own: set[str], theirs: set[str], origin: str) -> None:
-    """Ids that a spreadsheet has rewritten would leave an audit of the other rows, and those are no fair sample."""
-
-    def bare(key: str) -> str:
-        return re.sub(r"[,.' ]", "", key.casefold()).lstrip("0")
-
-    unmatched = {bare(key): key for key in sorted(theirs - own)}
-    for key in sorted(own - theirs):
-        if bare(key) in unmatched:
-            raise InputError(
-                f"key {key!r} in {origin} differs from Comp's {unmatched[bare(key)]!r} only in leading zeros, "
-                "letter case or separators. Write the keys alike in both files."
-            )
 
 
 def _describe(design: Design) -> split.Columns:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from .._errors import PeerError
 from .messages import TYPES, Message
 
-VERSION = 1
+VERSION = 2
 MAX_FRAME = 64 << 20
 _LIMITS = {"max_array_len": 4096, "max_map_len": 16, "max_str_len": 8192, "max_ext_len": 0}
 

@@ -44,8 +44,10 @@ class Scored(_Record):
 
     quality: dict[str, float | None]
     figures: list[str]  # the row terms that are summed for each group
-    score_features: Annotated[int, Field(ge=1, le=10)]  # the columns of U
-    given_features: Annotated[int, Field(ge=0, le=200)]  # the columns of Q
+    moments: list[tuple[float, float, float]]  # of each column of U; none if the score cannot be tested
+    shares: list[float]
+    margin: float
+    given_features: Annotated[int, Field(ge=0, le=1000)]  # the columns of Q
     warnings: list[str]
 
 
