@@ -22,7 +22,9 @@ from hypothesis import strategies as st
 from test_hosts import comp, finish, home, listening  # noqa: F401
 
 from fairfhe import InputError, parity
-from fairfhe._comp import keys
+from fairfhe._comp import keys, precision
+from fairfhe._comp import split_audit as split_audit_module
+from fairfhe._comp.receivers import solve_linear
 from fairfhe._comp.keys import generate
 from fairfhe._data.scenario import bundled, validate
 from fairfhe._protocol import frames
@@ -123,8 +125,49 @@ def test_the_encrypted_parity_test_equals_the_one_party_test(tmp_path, sensitive
     divide(tmp_path, frame)
     found = encrypted_parity(tmp_path, f"--sensitive {sensitive} --given tenure")
     expected = parity.rcot(frame.gbm, frame[sensitive], frame.tenure)
-    assert found["backend"] == "pyfhel" and 0.005 < expected.p_value < 0.995
-    assert found["p_value"] == pytest.approx(expected.p_value, abs=1e-3)
+    assert found["backend"] == "pyfhel" and 0.001 < expected.p_value < 0.995
+    assert found["p_value"] == pytest.approx(expected.p_value, rel=1e-3)
+
+
+def test_the_encrypted_test_holds_for_rare_events_and_skewed_columns(tmp_path):
+    frame = loans(4000).assign(race=np.where(np.arange(4000) < 40, "small", "large"))
+    frame["gbm"] = (frame.index % 50 == 45) * 1
+    divide(tmp_path, frame)
+    found = encrypted_parity(tmp_path, "--sensitive race --given income --given tenure")
+    expected = parity.rcot(frame.gbm, frame.race, frame[["income", "tenure"]])
+    assert (found["statistic"], found["p_value"]) == pytest.approx((expected.statistic, expected.p_value), rel=1e-3)
+    assert found["p_value"] > 0.5
+
+
+def test_a_sensitive_column_called_intercept_is_refused(tmp_path):
+    divide(tmp_path, loans().rename(columns={"age": "intercept"}), ["intercept"])
+    with pytest.raises(InputError, match="'intercept' would have two meanings"):
+        split_audit(tmp_path, data={"sensitive": ["intercept"]})
+
+
+def test_too_many_sensitive_levels_are_refused_before_encryption(tmp_path, monkeypatch):
+    monkeypatch.setattr(keys, "generate", None)
+    rows = np.arange(3900)
+    divide(tmp_path, loans(3900).assign(age=[f"a{i}" for i in rows % 130], race=[f"r{i}" for i in rows // 30]))
+    with pytest.raises(InputError, match="518 encrypted columns, and the limit is 500"):
+        split_audit(tmp_path)
+
+
+@pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
+def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
+    overlaps = []
+    monkeypatch.setattr(split_audit_module, "solve_linear", lambda *a: overlaps.append(a[0]) or solve_linear(*a))
+    for closeness, status in ((1e-2, "accepted"), (2e-4, "check-failed")):
+        frame, noise = loans(2000), np.random.default_rng(1).normal(size=(2, 2000))
+        frame["tenure"] = frame.age / 12 + closeness * noise[0]
+        frame["y"] = frame.age / 12 + frame.income / 2e4 + 2 * closeness * noise[1]
+        divide(tmp_path, frame)
+        split_audit(tmp_path, audit={"alpha": 1e-300, "keep": {"tenure": "tested"}})
+        exact = overlaps[-1]
+        report = split_audit(tmp_path, backend, audit={"alpha": 1e-300, "keep": {"tenure": "tested"}})
+        assert report["status"] == status and 0 < np.abs(overlaps[-1] - exact).max() < 2 * precision.CKKS_NOISE
+        if status == "accepted":
+            assert_equals_statsmodels(report, frame, frame.y)
 
 
 @pytest.mark.parametrize("options", ["--sensitive race --reference 2", "--sensitive age --at 50"])
@@ -168,6 +211,9 @@ def test_small_groups_are_withheld(tmp_path, races):
         ({}, {"data": {"merge": {"race": {"other": ["x", "z"]}}}}, "no level 'x'"),
         ({}, {"data": {"features": ["income", "age"]}}, "'age' is named twice"),
         ({}, {"data": {"sensitive": ["id"]}}, "'id' is named twice"),
+        ({"race=b": np.arange(400)}, {"data": {"features": ["race=b"]}}, "'race=b' would have two meanings"),
+        ({}, {"parity": {"cut_off": 700}}, "cut_off is 700"),
+        ({}, {"parity": {"cut_off": 700}, "split": {"scores": ["tenure"]}}, "outside the range of the scores"),
     ],
 )
 def test_refusals(tmp_path, change, settings, message):

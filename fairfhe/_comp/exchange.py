@@ -87,8 +87,6 @@ class Exchange:
         """Encrypts each column, at unit length, and leaves it with ML."""
         session, lengths = self.session, np.linalg.norm(matrix, axis=0)
         slots, first = session.job.parameters.slots, self._sent
-        if first + len(lengths) > m.MAX_TERMS:
-            raise InputError(f"Split data takes {m.MAX_TERMS} encrypted columns in all. Join levels with data.merge.")
         with session.timing("upload"):
             for column in (matrix / np.where(lengths > 0, lengths, 1)).T:
                 for piece in pieces(

@@ -21,8 +21,9 @@ from .evaluation import groups_of, predictability, setting_facts
 from .exchange import Exchange
 from .features import FeatureSet
 from .party import Trainer
+from .precision import require_precise
 from .receivers import LINEAR_DIGITS, solve_linear
-from .split_parity import EncryptedFeature, checked_groups, examine_scores
+from .split_parity import EncryptedFeature, checked_groups, encrypted_columns, examine_scores, is_tested_whole
 from .study import Plan
 
 
@@ -48,10 +49,13 @@ class Joined(Schema):
             self.terms += added
         if len(self.terms) > min(m.MAX_TERMS, self.rows - 1):
             raise InputError(f"There are {len(self.terms)} terms for {self.rows} rows, and the limit is {m.MAX_TERMS}.")
+        self.refuse_ambiguous_terms()
+        _refuse_too_many_columns(exchange, len(self.terms) - (count - 1))
         values = np.column_stack([values_of(term, exchange.sensitive, self.rows) for term in self.terms[count - 1 :]])
         means = values.mean(axis=0)
         centre = means * [scenario.model.intercept and not term.levels for term in self.terms[count - 1 :]]
-        scale = np.linalg.norm(values - centre, axis=0)
+        largest = np.abs(values - centre).max(axis=0)
+        scale = largest * np.linalg.norm((values - centre) / largest, axis=0)  # squares alone could overflow
         unit = (values - centre) / scale
         self.target = len(self.terms)
         self.terms.append(Term(*own.terms[-1]))
@@ -72,6 +76,21 @@ class Joined(Schema):
             blocks = range(0, count, split.COLUMNS_PER_BLOCK)
             cross = np.vstack([encrypted.totals(min(split.COLUMNS_PER_BLOCK, count - start)) for start in blocks])
         self.overlap = np.block([[at_ml, cross], [cross.T, unit.T @ unit]])[np.ix_(order, order)]
+
+
+def _refuse_too_many_columns(exchange: Exchange, terms: int) -> None:
+    """Comp encrypts its terms for the fits, and its groups for the parity figures."""
+    scenario, total = exchange.scenario, terms
+    for name, column in exchange.sensitive.items():
+        groups = groups_of(column, column, scenario.parity)
+        total += encrypted_columns(column, groups, continuous=False)
+        if scenario.split and scenario.split.scores:
+            total += encrypted_columns(column, groups, continuous=is_tested_whole(name, scenario.parity))
+    if total > m.MAX_TERMS:
+        raise InputError(
+            f"The sensitive levels need {total} encrypted columns, and the limit is {m.MAX_TERMS}. "
+            "Join levels with data.merge."
+        )
 
 
 def _refuse_rare(column: Column) -> None:
@@ -103,7 +122,11 @@ class SplitTrainer(Trainer):
         self.plan = Plan(scenario, self._schema, features, None, self.session.job, digests, [])
 
     def fit(self, columns: Sequence[int]) -> Estimate:
-        return solve_linear(self._schema.overlap, list(columns), self._schema.rows)
+        schema = self._schema
+        estimate = solve_linear(schema.overlap, list(columns), schema.rows)
+        encrypted = np.isin(columns, [j for group in schema.sensitive.values() for j in group])
+        require_precise(estimate, encrypted, schema.rows)
+        return estimate
 
     @cached_property
     def _features(self) -> dict[str, EncryptedFeature]:
@@ -120,7 +143,7 @@ class SplitTrainer(Trainer):
             figures[name] = found | {"predicted_r2": predictability(schema, columns, schema.sensitive[name])}
             if not isinstance(self._exchange.sensitive[name], Levels):
                 figures[name]["score_correlation"] = self._correlation(list(columns), *schema.sensitive[name])
-        facts = setting_facts(model, self.plan.scenario.parity)
+        facts = setting_facts(schema, self.plan.scenario)
         return {"on": "training", "rows": schema.rows, **quality, **facts, "sensitive": figures}
 
     def _correlation(self, columns: list[int], j: int) -> float:

@@ -84,10 +84,7 @@ class Design(Schema):
         widest = len(self.features) + max(map(len, self.sensitive.values()), default=0)
         if self.rows <= widest:
             raise InputError(f"There are {self.rows} complete rows for {widest} terms. A fit needs more rows.")
-        names = self.names([*self.features, *(j for group in self.sensitive.values() for j in group)])
-        for name in [*self.sample.features, *self.sample.sensitive, *names]:
-            if names.count(name) > 1 or (name == "intercept" and INTERCEPT not in self.terms):
-                raise InputError(f"The term name {name!r} would have two meanings. Rename that column.")
+        self.refuse_ambiguous_terms()
 
     def _unit_column(self, j: int) -> Floats:
         """Length 1 evens out CKKS's absolute noise. Centring keeps a year from mimicking the intercept."""

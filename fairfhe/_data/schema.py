@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._errors import InputError
 from .._types import Floats
 from ..wald import Fit
 from .terms import Term
@@ -34,6 +35,14 @@ class Schema:
 
     def names(self, columns: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms[j].name for j in columns)
+
+    def refuse_ambiguous_terms(self) -> None:
+        """Results are filed under the terms' names, so one name for two terms would lose one of them."""
+        meanings: dict[str, str | None] = {"intercept": None}
+        for group in (self.features, *self.sensitive.values(), *self.recoded.values()):
+            for term in (self.terms[j] for j in group):
+                if meanings.setdefault(term.name, term.column) != term.column:
+                    raise InputError(f"The term name {term.name!r} would have two meanings. Rename that column.")
 
     def in_table_units(self, columns: Sequence[int], coef: Floats, covariance: Floats) -> Fit:
         chosen = list(columns)
