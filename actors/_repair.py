@@ -11,10 +11,12 @@ from fairfhe import InputError, parity
 from fairfhe._data.files import read_table
 from fairfhe._data.sample import complete_frame
 from fairfhe._report.folder import as_csv, write_files
-from fairfhe.parity._result import cautions
+from fairfhe.parity._result import group_cautions
 from fairfhe.parity._saved import AnyRepair
 
 from ._console import say
+
+_LEAST_HELD_OUT = 10
 
 
 def fit_repair(
@@ -28,12 +30,15 @@ def fit_repair(
     epsilon: float,
     seed: int,
 ) -> None:
+    columns = columns | {role: list(dict.fromkeys(columns[role])) for role in ("sensitive", "given")}
     score, sensitive, given = columns["score"], columns["sensitive"], columns["given"]
     if method != "markov" and not given:
         raise InputError(f"The {method} repair needs --given: the outcome, or for a cross-subsidy the risk.")
     groups = sensitive if method != "cross-subsidy" else []
     rows = complete_frame(read_table(data), [score, *sensitive, *given], columns["missing"], groups)
     aside = np.random.default_rng(seed).permutation(len(rows)) < held_out * len(rows)
+    if 0 < aside.sum() < _LEAST_HELD_OUT:
+        raise InputError(_too_few(held_out, aside.sum()))
     training, test = (
         (part[score], part[sensitive], part[given] if given else None) for part in (rows[~aside], rows[aside])
     )
@@ -50,12 +55,18 @@ def fit_repair(
             else parity.GaussianRepair.fit(*training)
         )
         figures = repair.evaluate(*test, seed=seed + 1)  # not the stream that chose the rows
+    if pd.json_normalize(figures).isna().any(axis=None):
+        raise InputError(_too_few(held_out, aside.sum()))
     repair.model_copy(update={"columns": columns}).save(out)
     summary = {"method": method, "seed": seed, "fitted_rows": len(training[0]), "held_out_rows": int(aside.sum())}
     print(json.dumps(summary | {"held_out" if aside.any() else "training": figures}, indent=1))
-    for warning in cautions(training[1], None):
+    for warning in group_cautions(training[1]):
         say(warning, error=True)
     say("This repair reads the sensitive feature. Lending law may forbid applying it; ask counsel.", error=True)
+
+
+def _too_few(held_out: float, rows: int) -> str:
+    return f"--held-out {held_out:g} leaves {rows} rows, too few to compare the groups on. Raise it, or set it to 0."
 
 
 def apply_repair(path: Path, data: Path, out: Path, seed: int) -> None:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fairfhe
+from helpers import fairfhe, loans
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -105,3 +105,10 @@ def test_the_repair_commands(tmp_path, method):
     written = pd.read_csv(tmp_path / "new.csv")
     expected = parity.load_repair(tmp_path / "r.json").apply(frame.score, frame[columns[3]], seed=5)
     assert written.repaired.to_numpy() == pytest.approx(expected) and set(written.group) == {"a", "b", "'=c"}
+
+
+def test_too_few_held_out_rows_are_refused(tmp_path):
+    loans().to_csv(tmp_path / "t.csv", index=False)
+    options = "--method markov --score y --sensitive race --given approved --out r.json --held-out 0.001"
+    done = fairfhe("repair", "fit", "t.csv", *options.split(), cwd=tmp_path)
+    assert done.returncode == 2 and "leaves 1 rows" in done.stderr and not (tmp_path / "r.json").exists()
