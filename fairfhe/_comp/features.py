@@ -23,14 +23,15 @@ class FeatureSet:
         self.notes: list[str] = []
         self.perfect_proxies: dict[str, list[str]] = {}
         known = [name for term in design.terms for name in (term.name, term.column or "")]
-        for name in scenario.audit.keep:
+        self._keep = scenario.audit.justifications(known)
+        for name in self._keep:
             if match_key(name) not in map(match_key, known):
                 raise InputError(f"audit.keep: there is no term or column {name!r}.{suggestion(name, known)}")
         self._screen()
 
     def _justification(self, j: int) -> str | None:
-        term, keep = self._design.terms[j], self._settings.keep
-        return setting_for(term.name, keep) or setting_for(term.column or "", keep)
+        term = self._design.terms[j]
+        return setting_for(term.name, self._keep) or setting_for(term.column or "", self._keep)
 
     def require_some(self) -> None:
         if all(self._design.terms[j].column is None for j in self.permitted):
