@@ -55,9 +55,9 @@ def _create(folder: Path) -> list[Path]:
             continue
         try:
             path.mkdir(parents=True)  # a refused run may have just removed the parent
-        except FileExistsError:
-            continue
         except OSError as error:
+            if os.path.lexists(path):  # another run was quicker
+                continue
             _remove_if_empty(created)
             raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
         created.insert(0, path)

@@ -153,6 +153,13 @@ def test_a_claim_is_exclusive_and_removes_only_what_it_created(tmp_path):
         assert list(tmp_path.rglob("*")) == [tmp_path / "mine"]
 
 
+def test_a_default_folder_that_cannot_be_made_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("audits").symlink_to("absent")
+    with pytest.raises(InputError, match="cannot be written"), claim_default("loans", resume=False):
+        pass
+
+
 def test_a_temporary_folder_too_long_for_a_socket(tmp_path, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
         scratch = Path(short, "一" * 44)
