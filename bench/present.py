@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import calibration
-
 import numpy as np
 from matplotlib.figure import Figure
+
+from . import calibration
 
 PAPER_SECONDS = 45 * 60
 
