@@ -13,7 +13,7 @@ class Parameters:
     backend: BackendName
     ring: int
     slots: int
-    prime_bits: tuple[int, ...]  # the base prime, one prime for each level, the key-switching prime
+    prime_bits: tuple[int, ...]  # the base prime, one prime for each level, the key-switching prime (OpenFHE: several)
     gain: float  # squared length of a column: as large as the base prime allows, to stay above the noise
     security_bits: int
     pivot_floor: float = 2.0**-20  # ML can invert a matrix whose variance inflation stays below 1 / this
@@ -36,13 +36,18 @@ class Parameters:
 
 
 def derive(backend: BackendName, refresh: Refresh) -> Parameters:
-    """Both libraries refuse primes too large for the ring at 128-bit security."""
+    """Every set keeps to the limits for 128-bit security in docs/trust.md. The libraries' own checks allow more."""
     if refresh == "bootstrap":
-        secure = Parameters(backend, 65536, 128, (60, *[57] * 23, 60), 1.0, 128, 2.0**-12, 2, digits=4)
+        # 1,532 bits of the 1,553 that a sparse secret may have. Six digits need four key-switching primes.
+        secure = Parameters(backend, 65536, 128, (59, *[56] * 22, 60), 1.0, 128, 2.0**-12, 2, digits=6)
         toy = os.environ.get("FAIRFHE_TESTS_ONLY") == "insecure-toy-ring"
         return replace(secure, ring=1024, security_bits=0) if toy else secure
     bits = 0 if backend == "clear" else 128
     ring = 16384 if backend == "openfhe" else 8192
     if refresh == "none":
         return Parameters(backend, ring, 4096, (60, 58, 60), 1.0, bits, digits=2)
-    return Parameters(backend, ring, 4096, (60, 49, 49, 60), 256.0, bits)
+    if backend == "openfhe":  # its larger ring has bits to spare
+        return Parameters(backend, ring, 4096, (60, 49, 49, 60), 256.0, bits)
+    # All 214 bits that ring 8,192 may have. A rotation's noise grows with the base prime over the last one, so the
+    # base gives way, down to room for twice the gain. (59, 48, 48, 59) fails Comp's check on nearly collinear terms.
+    return Parameters(backend, ring, 4096, (58, 48, 48, 60), 256.0, bits)

@@ -8,7 +8,7 @@ from .study import Study
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
 _PRODUCT_SECONDS = {"pyfhel": 1.3e-4, "tenseal": 2e-4, "openfhe": 6e-4, "clear": 1e-5}
 _REFRESH_SECONDS = {"pyfhel": 0.013, "tenseal": 0.02, "openfhe": 0.06, "clear": 5e-4}
-_BOOTSTRAP_SECONDS = 17.0
+_BOOTSTRAP_SECONDS = 23.0  # 17 were measured with four digits; six make a key switch a third larger
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def estimate(study: Study) -> Forecast:
     table, work = 2 * layout.chunks * layout.groups * size, hessians * layout.work(job.kind, job.solve)
     plain = 24 * job.rows * len(study.features.permitted)  # Comp's own copies of the table
     held = 6e8 + plain + 2 * layout.sums * size + table * logistic
-    if job.refresh == "bootstrap":  # seven levels between bootstraps, not two, on a ring eight times as large
-        return Forecast(90 + 0.02 * work + renewals / 4 * _BOOTSTRAP_SECONDS, 13e9 + held, 6e9 + table)
+    if job.refresh == "bootstrap":  # six levels between bootstraps, not two, on a ring eight times as large
+        return Forecast(120 + 0.02 * work + renewals / 4 * _BOOTSTRAP_SECONDS, 10.6e9 + held, 8.6e9 + table)
     seconds = 2 + work * _PRODUCT_SECONDS[job.backend] + renewals * _REFRESH_SECONDS[job.backend]
     return Forecast(seconds, held, table + (renewals * 4 + hessians * layout.sums) * size / 3)
 

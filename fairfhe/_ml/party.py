@@ -19,7 +19,7 @@ from .shard import Shard
 from .table import EncryptedTable
 
 _MOST_KEY_PIECES = 4
-_MOST_BOOTSTRAP_KEY_PIECES = 768  # 12.9 GB; the keys take 9.3
+_MOST_BOOTSTRAP_KEY_PIECES = 768  # 12.9 GB; the keys take 9
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Keys on OpenFHE."""
 
+import ctypes
 import tempfile
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -12,6 +13,11 @@ from ..._ckks.openfhe import Library
 from ..._ckks.parameters import Parameters
 from ..._types import Floats
 from . import Key, KeyHolder
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep it for this process, while ML needs as much. OpenFHE's wheels run only on glibc."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 class Keys(KeyHolder):
@@ -36,6 +42,7 @@ class Keys(KeyHolder):
             if not context.SerializeEvalAutomorphismKey(file.name, openfhe.BINARY, secret.GetKeyTag()):
                 raise OSError(f"the rotation keys cannot be written to {file.name}")
             context.ClearEvalAutomorphismKeys()  # Comp has no use for these gigabytes
+            _return_freed_memory()
             with open(file.name, "rb") as stream:
                 yield "rotation", stream
 

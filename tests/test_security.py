@@ -1,0 +1,51 @@
+"""Every parameter set keeps to the limits for 128-bit security, by the primes that its library really picks."""
+
+import math
+import re
+
+import pytest
+from helpers import BACKENDS
+
+from bench.helr_run import PARAMETERS as HELR
+from fairfhe._ckks.backend import open_backend
+from fairfhe._ckks.parameters import derive
+
+# The most bits that all primes together may have, by ring.
+UNIFORM_SECRET = {8192: 214, 16384: 430, 32768: 868, 65536: 1747}  # ePrint 2024/463, table 5.2
+WEIGHT_192_SECRET = {65536: 1553}  # Lattigo's largest; OpenFHE bootstraps with such a secret
+
+
+def assert_within_limits(parameters, primes):
+    limits = WEIGHT_192_SECRET if parameters.bootstrap_passes else UNIFORM_SECRET
+    assert len(primes) >= len(parameters.prime_bits)
+    assert math.prod(primes).bit_length() <= limits[parameters.ring]
+    assert parameters.security_bits == 128
+
+
+@pytest.mark.skipif("pyfhel" not in BACKENDS, reason="Pyfhel is not installed")
+@pytest.mark.parametrize("parameters", [derive("pyfhel", "none"), derive("pyfhel", "interactive"), HELR["pyfhel"]])
+def test_pyfhel(parameters):
+    assert_within_limits(parameters, [int(prime) for prime in open_backend(parameters).context.qi])
+
+
+@pytest.mark.parametrize("refresh", ["none", "interactive"])
+def test_tenseal(refresh):
+    parameters = derive("tenseal", refresh)
+    primes = open_backend(parameters).context.key_context_data().parms().coeff_modulus()
+    assert_within_limits(parameters, [prime.value() for prime in primes])
+
+
+@pytest.mark.skipif("openfhe" not in BACKENDS, reason="./test runs it in .venv-bootstrap")
+@pytest.mark.parametrize("name", ["none", "interactive", "bootstrap", "helr"])
+def test_openfhe(name):
+    import openfhe
+
+    parameters = HELR["openfhe"] if name == "helr" else derive("openfhe", name)
+    context = open_backend(parameters).context
+    assert context.GetRingDimension() == parameters.ring
+    # No getter has P, the key-switching primes. A ciphertext in the middle of a key switch lists all of Q and P.
+    cipher = context.Encrypt(context.KeyGen().publicKey, context.MakeCKKSPackedPlaintext([0.0]))
+    cipher.RemoveElement(1)
+    text = openfhe.Serialize(context.KeySwitchExt(cipher, True), openfhe.JSON)
+    primes = set(map(int, re.findall(rb'"m":\s*\{\s*"v":\s*(\d+)', text if isinstance(text, bytes) else text.encode())))
+    assert_within_limits(parameters, primes)
