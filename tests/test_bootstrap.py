@@ -1,9 +1,22 @@
 """OpenFHE through both processes. Real bootstraps run here on an insecure ring that only tests can name."""
 
+from dataclasses import replace
+
 import pytest
-from helpers import BACKENDS, assert_equals_statsmodels, fairfhe, loans, run_audit, sets, write_scenario
+from helpers import (
+    APPROVED,
+    BACKENDS,
+    assert_equals_statsmodels,
+    audit,
+    fairfhe,
+    loans,
+    run_audit,
+    sets,
+    write_scenario,
+)
 
 from fairfhe._ckks.parameters import derive
+from fairfhe._ml.learners import _Logistic
 
 needs_openfhe = pytest.mark.skipif("openfhe" not in BACKENDS, reason="./test runs it in .venv-bootstrap")
 
@@ -18,6 +31,20 @@ def test_openfhe_bootstraps_a_whole_audit(tmp_path, monkeypatch):
     assert [record["flagged"] for record in report["rounds"]] == [["tenure"], []]
     crypto = report["crypto"]
     assert crypto["bootstraps"] > 0 and (crypto["refreshes"], crypto["security_bits"]) == (0, 0)
+
+
+@needs_openfhe
+def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
+    monkeypatch.setenv("FAIRFHE_TESTS_ONLY", "insecure-toy-ring")
+    monkeypatch.setattr("fairfhe._ckks.parameters.derive", lambda *job: replace(derive(*job), ring=512))
+    monkeypatch.setattr(_Logistic, "STEPS_PER_HESSIAN", 3)  # enough for so weak a signal, and half the bootstraps
+    frame = loans(60)
+    frame["age"] = frame.age.to_numpy()[::-1]
+    model = {"kind": "logistic", "intercept": False}
+    crypto = {"backend": "openfhe", "refresh": "bootstrap"}
+    report = audit(frame, data={"features": ["tenure"]} | APPROVED, model=model, crypto=crypto)
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
+    assert report["crypto"]["bootstraps"] > 0 and report["crypto"]["refreshes"] == 0
 
 
 @needs_openfhe
