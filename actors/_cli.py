@@ -192,7 +192,7 @@ def parity(
     sensitive: Sensitive,
     given: Given = None,
     test: Annotated[
-        Literal["rank", "kci", "rcot"] | None, typer.Option(help="Default: rank, the one that is calibrated.")
+        Literal["kci", "rcot"] | None, typer.Option(help="Default: rcot, the one that is calibrated.")
     ] = None,
     null: Annotated[Literal["gamma", "simulated"], typer.Option(help="The null law of kci.")] = "gamma",
     favourable: Annotated[

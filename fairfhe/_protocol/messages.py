@@ -41,7 +41,7 @@ def unsupported(backend: BackendName, kind: Kind, refresh: Refresh, solve: Solve
         if backend != "openfhe":
             return f'The {backend} back end cannot bootstrap. Use "openfhe", or leave `backend` out.'
         if solve != "ml":
-            return 'refresh = "bootstrap" is for training with no help from Comp, so it needs solve = "ml".'
+            return 'refresh = "bootstrap" is for training with no refreshes from Comp, so it needs solve = "ml".'
         if terms > MAX_TERMS_BOOTSTRAPPED:
             return (
                 f'refresh = "bootstrap" takes at most {MAX_TERMS_BOOTSTRAPPED} terms, not {terms}. Use "interactive".'
