@@ -13,8 +13,8 @@ from fairfhe._comp.study import prepare
 from fairfhe._comp.trainers import conduct
 from fairfhe._data.files import from_frame
 from fairfhe._data.scenario import validate
+from fairfhe._files import write_files
 from fairfhe._protocol.link import Link
-from fairfhe._report.folder import write_files
 from fairfhe._report.record import build_report, result_files
 from fairfhe.model import Model
 

@@ -16,8 +16,8 @@ from typing import Any
 
 import distributed
 
+from fairfhe._algebra.crew import Crew, Desk
 from fairfhe._errors import FairfheError, PeerError
-from fairfhe._ml.crew import Crew, Desk
 
 from ._dask_roster import WAIT_SECONDS, Roster
 

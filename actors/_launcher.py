@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from fairfhe._algebra.crew import DEFAULT_MEMORY
 from fairfhe._errors import PeerError
-from fairfhe._ml.crew import DEFAULT_MEMORY
 
 from ._learner import located
 from ._stopped import StopWatcher

@@ -10,7 +10,7 @@ import pandas as pd
 from fairfhe import InputError, parity
 from fairfhe._data.files import read_table
 from fairfhe._data.sample import complete_frame
-from fairfhe._report.folder import as_csv, write_files
+from fairfhe._files import as_csv, write_files
 from fairfhe.parity._result import group_cautions
 from fairfhe.parity._saved import AnyRepair
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from fairfhe._comp.progress import Progress
 from fairfhe._data import scenario as scenarios
+from fairfhe._files import write_files
 from fairfhe._protocol.link import Link, Wire
-from fairfhe._report.folder import CHECKPOINT, write_files
+from fairfhe._report.folder import CHECKPOINT
 
 from ._claim import claim, claim_default
 from ._console import Display, describe_rows, describe_target, describe_terms, say, summarise

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Collection
 from contextlib import closing
 
+from fairfhe._algebra.crew import Crew
 from fairfhe._errors import FairfheError, InputError, harmless
-from fairfhe._ml.crew import Crew
 from fairfhe._ml.party import Policy, serve
 from fairfhe._protocol.link import Link
 

@@ -9,7 +9,7 @@ import pandas as pd
 from fairfhe._data.draft import draft
 from fairfhe._data.files import read_table
 from fairfhe._errors import harmless
-from fairfhe._report.folder import as_csv, write_files
+from fairfhe._files import as_csv, write_files
 from fairfhe.model import Model
 
 from ._console import say

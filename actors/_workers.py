@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
+from fairfhe._algebra.crew import Crew, Desk
 from fairfhe._errors import FairfheError, PeerError
-from fairfhe._ml.crew import Crew, Desk
 
 from ._stopped import StopWatcher
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairfhe import _keys as keys
 from fairfhe._ckks.backend import open_backend
 from fairfhe._ckks.cipher import Cipher, Engine
 from fairfhe._ckks.parameters import Parameters
-from fairfhe._comp import keys
 
 from . import helr
 from .adult import Adult

@@ -15,13 +15,13 @@ import pytest
 import statsmodels.api as sm
 
 from fairfhe import FairfheError, PeerError
+from fairfhe._algebra.crew import InlineCrew
 from fairfhe._comp.party import drive
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
 from fairfhe._comp.trainers import PooledTrainer, trainer_for
 from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
-from fairfhe._ml.crew import InlineCrew
 from fairfhe._ml.party import Policy, serve
 from fairfhe._protocol.link import Link
 from fairfhe._report.record import build_report

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairfhe import PeerError
+from fairfhe import _keys as keys
 from fairfhe._ckks.backend import library_version, open_backend
 from fairfhe._ckks.cipher import Engine, dot
 from fairfhe._ckks.parameters import derive
-from fairfhe._comp import keys
 
 
 class Pair:

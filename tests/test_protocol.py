@@ -14,8 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairfhe import PeerError
-from fairfhe._comp import keys
-from fairfhe._protocol import frames, layout
+from fairfhe import _keys as keys
+from fairfhe._algebra import layout
+from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 
 tables = st.builds(loans, rows=st.integers(60, 700), seed=st.integers(0, 999), proxy=st.sampled_from([0, 0.7, 3]))

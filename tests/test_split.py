@@ -22,11 +22,12 @@ from hypothesis import strategies as st
 from test_hosts import comp, finish, home, listening  # noqa: F401
 
 from fairfhe import InputError, parity
-from fairfhe._comp import keys, precision
+from fairfhe import _keys as keys
+from fairfhe._comp import precision
 from fairfhe._comp import split_audit as split_audit_module
-from fairfhe._comp.keys import generate
 from fairfhe._comp.receivers import solve_linear
 from fairfhe._data.scenario import bundled, validate
+from fairfhe._keys import generate
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 

@@ -26,11 +26,11 @@ from hypothesis import strategies as st
 from test_ckks import Pair
 
 from fairfhe import InputError, PeerError
+from fairfhe._algebra.functions import REACH, WIDE_REACH, Sigmoid, inverse_sqrt
+from fairfhe._algebra.matrix import Matrix
 from fairfhe._ckks.cipher import Engine
 from fairfhe._comp.study import read_study
 from fairfhe._data.scenario import bundled, load, validate
-from fairfhe._ml.functions import REACH, WIDE_REACH, Sigmoid, inverse_sqrt
-from fairfhe._ml.matrix import Matrix
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe.learn import Learner, Result

@@ -1,6 +1,6 @@
 """How many refreshes each piece of ML's work may take: about twice what the built-in learners need."""
 
-from .._protocol.layout import Layout
+from .._algebra.layout import Layout
 
 
 def gradient(layout: Layout) -> int:

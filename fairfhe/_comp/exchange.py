@@ -10,6 +10,7 @@ from .._data.sample import check_merges, complete_rows, is_constant, merged
 from .._data.scenario import Scenario
 from .._data.table import Table
 from .._errors import InputError, PeerError
+from .._limits import MAX_ROWS
 from .._protocol import messages as m
 from .._protocol import split
 from .._protocol.link import Link, pieces
@@ -30,8 +31,8 @@ class Exchange:
         # Sorted by key, since the order of Comp's file could follow a sensitive value.
         positions = table.positions_by_key(scenario.split.key, data.missing).sort_index()
         positions = positions[complete_rows(columns, table.origin)[positions.to_numpy()]]
-        if not 0 < len(positions) <= m.MAX_ROWS:
-            raise InputError(f"{table.origin} has {len(positions):,} complete rows; the limit is {m.MAX_ROWS:,}.")
+        if not 0 < len(positions) <= MAX_ROWS:
+            raise InputError(f"{table.origin} has {len(positions):,} complete rows; the limit is {MAX_ROWS:,}.")
         backend, ids = scenario.crypto.backend, list(positions.index)
         progress.step("Matching rows")
         settings = scenario.for_ml().model_dump_json().encode()

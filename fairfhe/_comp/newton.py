@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._algebra.functions import REACH, WIDE_REACH
 from .._data.design import Design
 from .._errors import AuditError
-from .._ml.functions import REACH, WIDE_REACH
 from .._protocol import messages as m
 from .._types import Floats
 from . import budget

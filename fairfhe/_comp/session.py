@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import _keys as keys
 from .._data.design import Design
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import PIECE_BYTES, Link, gather
 from .._types import Floats
-from . import keys
 from .progress import Progress
 
 _WINDOW = 3  # uploads that may await ML's acknowledgement, which bounds the memory in transit

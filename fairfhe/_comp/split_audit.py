@@ -13,6 +13,7 @@ from .._data.schema import Schema
 from .._data.table import Column, Levels, as_series
 from .._data.terms import Term, terms_of, values_of
 from .._errors import InputError, PeerError
+from .._limits import MAX_TERMS
 from .._protocol import messages as m
 from .._protocol import split
 from ..parity._result import SMALL_GROUP
@@ -47,8 +48,8 @@ class Joined(Schema):
             added = terms_of(column, setting_for(name, scenario.data.baseline))
             self.sensitive[name] = list(range(len(self.terms), len(self.terms) + len(added)))
             self.terms += added
-        if len(self.terms) > min(m.MAX_TERMS, self.rows - 1):
-            raise InputError(f"There are {len(self.terms)} terms for {self.rows} rows, and the limit is {m.MAX_TERMS}.")
+        if len(self.terms) > min(MAX_TERMS, self.rows - 1):
+            raise InputError(f"There are {len(self.terms)} terms for {self.rows} rows, and the limit is {MAX_TERMS}.")
         self.refuse_ambiguous_terms()
         _refuse_too_many_columns(exchange, len(self.terms) - (count - 1))
         values = np.column_stack([values_of(term, exchange.sensitive, self.rows) for term in self.terms[count - 1 :]])
@@ -86,9 +87,9 @@ def _refuse_too_many_columns(exchange: Exchange, terms: int) -> None:
         total += encrypted_columns(column, groups, continuous=False)
         if scenario.split and scenario.split.scores:
             total += encrypted_columns(column, groups, continuous=is_tested_whole(name, scenario.parity))
-    if total > m.MAX_TERMS:
+    if total > MAX_TERMS:
         raise InputError(
-            f"The sensitive levels need {total} encrypted columns, and the limit is {m.MAX_TERMS}. "
+            f"The sensitive levels need {total} encrypted columns, and the limit is {MAX_TERMS}. "
             "Join levels with data.merge."
         )
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._errors import InputError
-from .._protocol.messages import MAX_ROWS, MAX_TERMS
+from .._limits import MAX_ROWS, MAX_TERMS
 from .._types import Floats
 from .names import setting_for
 from .sample import Sample, is_constant

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._algebra.functions import REACH, WIDE_REACH, Sigmoid
+from .._algebra.gather import gather_vector, scatter_vector
+from .._algebra.matrix import Matrix
+from .._algebra.table import EncryptedTable
 from .._ckks.cipher import Cipher
-from .functions import REACH, WIDE_REACH, Sigmoid
-from .gather import gather_vector, scatter_vector
-from .matrix import Matrix
-from .table import EncryptedTable
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, get_args
 
+from .._algebra.crew import Crew, InlineCrew
+from .._algebra.shard import Shard
+from .._algebra.table import EncryptedTable
 from .._ckks.backend import Backend, library_version, open_backend
 from .._errors import FairfheError, InputError, PeerError, listing
 from .._protocol import messages as m
 from .._protocol.link import Link, Terminated
 from .._types import BackendName
-from .crew import Crew, InlineCrew
 from .learners import Learner
 from .refresh import Bootstrapping, Interactive
 from .replies import replier
-from .shard import Shard
-from .table import EncryptedTable
 
 _MOST_KEY_PIECES = 4
 _MOST_BOOTSTRAP_KEY_PIECES = 768  # 12.9 GB; the keys take 9

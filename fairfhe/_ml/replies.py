@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
+from .._algebra.functions import REACH, WIDE_REACH, Sigmoid
+from .._algebra.table import EncryptedTable
 from .._ckks.cipher import Cipher
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import Link
-from .functions import REACH, WIDE_REACH, Sigmoid
 from .learners import Learner
-from .table import EncryptedTable
 
 
 def replier(link: Link, table: EncryptedTable, learner: Learner) -> Callable[[Sequence[int]], None]:

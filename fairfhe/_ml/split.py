@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._algebra.crew import Crew
 from .._data.design import Design
 from .._data.files import read_table
 from .._data.ids import refuse_respelt
@@ -24,7 +25,6 @@ from ..parity._groups import require_dividing, row_terms
 from ..parity._inputs import vector
 from ..parity._rcot import ScoreSide, score_side
 from ..parity._result import given_cautions
-from .crew import Crew
 
 
 class OwnColumns:

@@ -8,12 +8,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from .._algebra import layout
 from .._ckks import parameters
+from .._limits import MAX_ROWS, MAX_TERMS
 from .._types import BackendName, Kind, Refresh, Solve
-from . import layout
 
-MAX_ROWS = 100_000_000
-MAX_TERMS = 500
 MAX_TERMS_AT_ML = 255
 MAX_TERMS_BOOTSTRAPPED = 31
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._comp.study import Plan
 from .._errors import InputError, listing
-from .folder import CHECKPOINT, as_json, write_files
+from .._files import as_json, write_files
+from .folder import CHECKPOINT
 
 _FILES = {"sha256": "the data", "test_sha256": "the test data", "ml_sha256": "the data at ML"}
 

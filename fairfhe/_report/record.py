@@ -10,7 +10,7 @@ from typing import Any
 from .._comp.party import Outcome
 from .._comp.study import Plan
 from .._data.model import Model
-from .folder import as_json
+from .._files import as_json
 from .page import render
 
 FORMAT = 1

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from .._errors import InputError, listing
-from .._report.folder import write_files
+from .._files import write_files
 from .._types import Floats, Ints
 from ._inputs import Data, labels, numbers
 

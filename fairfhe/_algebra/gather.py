@@ -6,8 +6,8 @@ import numpy as np
 
 from .._ckks.backend import Plain
 from .._ckks.cipher import Cipher, dot, stack
-from .._protocol.layout import Layout, Product
 from .._types import Floats
+from .layout import Layout, Product
 from .slots import fill, total
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from .._ckks.backend import Backend, Raw
 from .._ckks.cipher import Cipher
-from .._protocol.layout import Layout, Product
+from .layout import Layout, Product
 
 Factors = dict[tuple[int, int], Raw]  # by group and shift
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._ckks.backend import Raw
-from ..._ckks.parameters import Parameters
-from ..._ckks.pyfhel import Library
-from ..._types import Floats
+from .._ckks.backend import Raw
+from .._ckks.parameters import Parameters
+from .._ckks.pyfhel import Library
+from .._types import Floats
 from . import Key, KeyHolder
 
 

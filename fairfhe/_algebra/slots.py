@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._ckks.cipher import Cipher
-from .._protocol.layout import Layout
 from .._types import Floats
+from .layout import Layout
 
 
 def total(x: Cipher, stride: int, span: int) -> Cipher:

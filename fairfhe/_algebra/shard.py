@@ -9,9 +9,9 @@ import numpy as np
 from .._ckks.backend import Backend, Plain, open_backend
 from .._ckks.cipher import Cipher, Engine, dot, stack
 from .._errors import PeerError
-from .._protocol.layout import Product
 from .._protocol.messages import Job
 from .._types import Floats
+from .layout import Product
 from .slots import lane_mask, spread_block, total
 from .store import ChunkStore
 from .sums import RunningSums

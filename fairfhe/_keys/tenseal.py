@@ -6,10 +6,10 @@ from io import BytesIO
 import numpy as np
 from tenseal import sealapi
 
-from ..._ckks.backend import Raw
-from ..._ckks.parameters import Parameters
-from ..._ckks.tenseal import Library
-from ..._types import Floats
+from .._ckks.backend import Raw
+from .._ckks.parameters import Parameters
+from .._ckks.tenseal import Library
+from .._types import Floats
 from . import Key, KeyHolder
 
 

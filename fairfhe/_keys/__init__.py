@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..._ckks.backend import Backend, Raw, import_for
-from ..._ckks.parameters import Parameters
-from ..._types import Floats
+from .._ckks.backend import Backend, Raw, import_for
+from .._ckks.parameters import Parameters
+from .._types import Floats
 
 Key = tuple[str, BinaryIO]  # a stream, as bootstrapping keys run to gigabytes
 
@@ -51,5 +51,5 @@ class KeyHolder(ABC):
 
 
 def generate(parameters: Parameters) -> KeyHolder:
-    keys: KeyHolder = import_for("fairfhe._comp.keys", parameters).Keys(parameters)
+    keys: KeyHolder = import_for("fairfhe._keys", parameters).Keys(parameters)
     return keys

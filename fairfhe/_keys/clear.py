@@ -5,9 +5,9 @@ from io import BytesIO
 
 import numpy as np
 
-from ..._ckks.clear import Library, Slots
-from ..._ckks.parameters import Parameters
-from ..._types import Floats
+from .._ckks.clear import Library, Slots
+from .._ckks.parameters import Parameters
+from .._types import Floats
 from . import Key, KeyHolder
 
 

@@ -5,12 +5,12 @@ from concurrent.futures import Future
 from typing import Any
 
 from .._ckks.cipher import Cipher, Engine, stack
+from .._ml.refresh import only_in_fit
 from .._protocol.messages import Job
 from .crew import Crew
 from .functions import Sigmoid
 from .gather import gather_matrix
 from .matrix import DeferredMatrix, Matrix
-from .refresh import only_in_fit
 from .slots import spread_block
 
 _SUMS_PER_CALL = 64

@@ -8,10 +8,10 @@ from io import BytesIO
 import numpy as np
 import openfhe
 
-from ..._ckks.backend import Raw, refusing
-from ..._ckks.openfhe import Library
-from ..._ckks.parameters import Parameters
-from ..._types import Floats
+from .._ckks.backend import Raw, refusing
+from .._ckks.openfhe import Library
+from .._ckks.parameters import Parameters
+from .._types import Floats
 from . import Key, KeyHolder
 
 
