@@ -18,9 +18,9 @@ from fairfhe._protocol.link import Link
 from fairfhe._report.record import build_report, result_files
 from fairfhe.model import Model
 
-from ._claim import claim
-from ._launcher import local_ml
-from ._workers import all_cores
+from ._commands.claim import claim
+from ._processes.launcher import local_ml
+from ._processes.workers import all_cores
 
 
 class AuditResult:

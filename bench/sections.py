@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fairfhe.actors._launcher import local_ml
-from fairfhe.actors._workers import all_cores
+from fairfhe.actors._processes.launcher import local_ml
+from fairfhe.actors._processes.workers import all_cores
 
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import read_study

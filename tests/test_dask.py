@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 
 import distributed
 import pytest
-from fairfhe.actors import _dask_roster
-from fairfhe.actors._dask import DaskCrew
+from fairfhe.actors._processes import dask_roster as _dask_roster
+from fairfhe.actors._processes.dask import DaskCrew
 from helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, sets, study_of
 from test_hosts import Running, comp, finish, home, listening  # noqa: F401
 

@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 import pytest
-from fairfhe.actors import _keys
-from fairfhe.actors._wire import CompWire
+from fairfhe.actors._transport import keys as _keys
+from fairfhe.actors._transport.wire import CompWire
 from helpers import COMMAND, assert_equals_statsmodels, assert_fit, fairfhe, loans, run_audit, sets, write_scenario
 
 from fairfhe._protocol import frames

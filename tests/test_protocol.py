@@ -157,7 +157,9 @@ def leaks(sent, study):
 
 
 def test_ml_imports_nothing_that_decrypts():
-    code = "import sys, fairfhe.actors._local_ml, fairfhe._ckks.pyfhel, fairfhe._ml.split; print(*sys.modules)"
+    code = (
+        "import sys, fairfhe.actors._processes.local_ml, fairfhe._ckks.pyfhel, fairfhe._ml.split; print(*sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "fairfhe._ml.party" in loaded
     assert [name for name in loaded if name.startswith("fairfhe._comp")] == []

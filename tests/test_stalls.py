@@ -11,12 +11,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import psutil
 import pytest
 import zmq
-from fairfhe.actors import _stopped, _wire
-from fairfhe.actors._fragments import Fragments
-from fairfhe.actors._keys import KeyPair
-from fairfhe.actors._launcher import local_ml
-from fairfhe.actors._wire import CompWire, MlWire
-from fairfhe.actors._workers import ProcessCrew
+from fairfhe.actors._processes import stopped as _stopped
+from fairfhe.actors._processes.launcher import local_ml
+from fairfhe.actors._processes.workers import ProcessCrew
+from fairfhe.actors._transport import wire as _wire
+from fairfhe.actors._transport.fragments import Fragments
+from fairfhe.actors._transport.keys import KeyPair
+from fairfhe.actors._transport.wire import CompWire, MlWire
 from helpers import COMMAND, loans, study_of
 from test_hosts import Running
 

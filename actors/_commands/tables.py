@@ -12,7 +12,7 @@ from fairfhe._errors import harmless
 from fairfhe._files import as_csv, write_files
 from fairfhe.model import Model
 
-from ._console import say
+from .console import say
 
 
 def _deliver(text: str, out: Path | None) -> None:

@@ -19,7 +19,7 @@ import distributed
 from fairfhe._algebra.crew import Crew, Desk
 from fairfhe._errors import FairfheError, PeerError
 
-from ._dask_roster import WAIT_SECONDS, Roster
+from .dask_roster import WAIT_SECONDS, Roster
 
 _STALE_SECONDS = 86_400
 _TIDY_SECONDS = 3

@@ -12,10 +12,10 @@ from pathlib import Path
 from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.party import Policy
 
-from ._learner import learner_from
-from ._server import serve_one
-from ._wire import MlWire
-from ._workers import ProcessCrew
+from .._transport.wire import MlWire
+from .learner import learner_from
+from .server import serve_one
+from .workers import ProcessCrew
 
 
 def _die_with_launcher(folder: str, scratch: str) -> None:

@@ -26,9 +26,9 @@ from fairfhe.parity._groups import as_records
 from fairfhe.parity._inputs import is_discrete
 from fairfhe.parity._result import InsufficientEvidence
 
-from ._console import describe_parity, describe_rows, say
-from ._launcher import local_ml
-from ._workers import all_cores
+from .._processes.launcher import local_ml
+from .._processes.workers import all_cores
+from .console import describe_parity, describe_rows, say
 
 
 @dataclass(frozen=True)

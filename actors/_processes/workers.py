@@ -13,7 +13,7 @@ import psutil
 from fairfhe._algebra.crew import Crew, Desk
 from fairfhe._errors import FairfheError, PeerError
 
-from ._stopped import StopWatcher
+from .stopped import StopWatcher
 
 TUNING = {
     "OPENBLAS_NUM_THREADS": "1",

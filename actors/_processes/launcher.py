@@ -14,10 +14,10 @@ import psutil
 from fairfhe._algebra.crew import DEFAULT_MEMORY
 from fairfhe._errors import PeerError
 
-from ._learner import located
-from ._stopped import StopWatcher
-from ._wire import CompWire
-from ._workers import TUNING
+from .._transport.wire import CompWire
+from .learner import located
+from .stopped import StopWatcher
+from .workers import TUNING
 
 _MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Linux, and "/ml" takes 3
 
@@ -34,7 +34,7 @@ def local_ml(
         if not _can_hold_socket(folder):
             folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-", dir="/tmp"))
         process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, scratch, options],
+            [sys.executable, "-m", "fairfhe.actors._processes.local_ml", folder, scratch, options],
             stdin=subprocess.PIPE,
             cwd=scratch,
             env=_environment() | {"TMPDIR": scratch},  # whatever ML leaves behind goes with the folder

@@ -25,9 +25,9 @@ from fairfhe._protocol import frames
 from fairfhe._protocol.link import PIECE_BYTES
 from fairfhe._protocol.messages import Failure
 
-from ._fragments import Fragments
-from ._keys import KeyPair
-from ._stopped import StopWatcher
+from .._processes.stopped import StopWatcher
+from .fragments import Fragments
+from .keys import KeyPair
 
 _POLL_MS = 200
 _HEARTBEAT_MS, _SILENCE_MS = 2000, 15_000

@@ -14,7 +14,7 @@ from fairfhe._files import as_csv, write_files
 from fairfhe.parity._result import group_cautions
 from fairfhe.parity._saved import AnyRepair
 
-from ._console import say
+from .console import say
 
 _LEAST_HELD_OUT = 10
 

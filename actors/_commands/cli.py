@@ -64,9 +64,9 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")] = False,
 ) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
-    from . import _run
-    from ._launcher import local_ml
-    from ._workers import all_cores
+    from .._processes.launcher import local_ml
+    from .._processes.workers import all_cores
+    from . import run as _run
 
     start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9))
     if dry_run:
@@ -78,8 +78,8 @@ def run(
 @app.command()
 def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")]) -> None:
     """Make a key pair for the link between two hosts."""
-    from ._console import say
-    from ._keys import create
+    from .._transport.keys import create
+    from .console import say
 
     public, secret = create(name)
     say(f"Give {public} to the other team. Keep {secret} to yourself.")
@@ -114,8 +114,9 @@ def ml(
     """Be the modelling team: serve one audit after another."""
     from fairfhe._ml.party import Policy
 
-    from . import _keys, _server
-    from ._learner import learner_from
+    from .._processes import server as _server
+    from .._processes.learner import learner_from
+    from .._transport import keys as _keys
 
     policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"], data)
     hire = _server.hiring(workers, dask, int(memory * 1e9), dask_plain_rows)
@@ -134,8 +135,9 @@ def comp(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that ML may compute without a word.")] = 21_600,
 ) -> None:
     """Be the compliance team: run an audit against a listening ML."""
-    from . import _keys, _run
-    from ._wire import CompWire
+    from .._transport import keys as _keys
+    from .._transport.wire import CompWire
+    from . import run as _run
 
     own, pinned = _keys.own_pair(key), next(iter(_keys.public_keys([server_key] if server_key else [])), None)
     _run.run(
@@ -166,7 +168,7 @@ def init(
     sensitive: Annotated[list[str] | None, typer.Option(metavar="COL", help="Repeatable. Default: a guess.")] = None,
 ) -> None:
     """Draft a commented scenario for a table."""
-    from . import _tables
+    from . import tables as _tables
 
     _tables.init(data, out, target, sensitive or [])
 
@@ -180,7 +182,7 @@ def score(
     reasons: Annotated[int, typer.Option(min=0, help="Adverse reasons for each row.")] = 4,
 ) -> None:
     """Apply an accepted model to new rows, as CSV with each row's main adverse reasons."""
-    from . import _tables
+    from . import tables as _tables
 
     _tables.score(model, data, out, key, reasons)
 
@@ -219,7 +221,7 @@ def parity(
 ) -> None:
     """Test any score for conditional parity, and compare groups."""
     options = dict(locals())
-    from ._parity import Question, answer
+    from .parity import Question, answer
 
     answer(Question(**options))
 
@@ -243,7 +245,7 @@ def repair_fit(
     seed: Seed = 0,
 ) -> None:
     """Fit a repair, save it, and print its cost and the parity it reaches on held-out rows."""
-    from ._repair import fit_repair
+    from .repair import fit_repair
 
     columns = {"score": score, "sensitive": sensitive, "given": given or [], "missing": missing or []}
     fit_repair(
@@ -256,7 +258,7 @@ def repair_apply(
     saved: Annotated[Path, typer.Argument(metavar="REPAIR")], data: DataFile, out: OutFile, seed: Seed = 0
 ) -> None:
     """Write the table as CSV, with a column `repaired`."""
-    from ._repair import apply_repair
+    from .repair import apply_repair
 
     apply_repair(saved, data, out, seed)
 
@@ -269,7 +271,7 @@ def main() -> None:
     try:
         app(prog_name="fairfhe")
     except FairfheError as error:
-        from ._console import say
+        from .console import say
 
         say(f"Error: {error}", error=True)
         sys.exit(error.exit_code)

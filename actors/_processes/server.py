@@ -10,9 +10,9 @@ from fairfhe._errors import FairfheError, InputError, harmless
 from fairfhe._ml.party import Policy, serve
 from fairfhe._protocol.link import Link
 
-from ._keys import KeyPair
-from ._wire import MlWire
-from ._workers import ProcessCrew, all_cores
+from .._transport.keys import KeyPair
+from .._transport.wire import MlWire
+from .workers import ProcessCrew, all_cores
 
 
 def hiring(workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False) -> Callable[[], Crew]:
@@ -24,7 +24,7 @@ def hiring(workers: int | None, dask: str | None, memory: int, dask_plain_rows: 
             raise InputError("--dask-plain-rows needs --dask.")
         return hire_locally
     try:
-        from ._dask import DaskCrew
+        from .dask import DaskCrew
     except ImportError as error:
         raise InputError("--dask needs the extra `dask`: pip install '.[dask]' in the checkout.") from error
     return lambda: DaskCrew(dask, memory, None if dask_plain_rows else hire_locally)

@@ -11,8 +11,8 @@ from fairfhe._files import write_files
 from fairfhe._protocol.link import Link, Wire
 from fairfhe._report.folder import CHECKPOINT
 
-from ._claim import claim, claim_default
-from ._console import Display, describe_rows, describe_target, describe_terms, say, summarise
+from .claim import claim, claim_default
+from .console import Display, describe_rows, describe_target, describe_terms, say, summarise
 
 ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's file
 

@@ -1,0 +1,1 @@
+"""ML as a process of its own, and its workers."""

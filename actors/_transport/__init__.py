@@ -1,0 +1,1 @@
+"""Frames over ZeroMQ, and the keys that authenticate the link."""
