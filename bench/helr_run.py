@@ -53,7 +53,7 @@ class Parties(Engine):
             sent = [self.backend.dump(part) for part in parts]
             returned = [self.keys.encrypt(self.keys.decrypt(part)) for part in sent]
             self.renewal_bytes += sum(map(len, sent + returned))
-            fresh = self.load(returned)._parts
+            fresh = self.load(returned).parts
         self.renewal_seconds.append((time.perf_counter() - started) / len(parts))
         return fresh, self.parameters.levels
 
@@ -71,7 +71,7 @@ def run(parties: Parties, batches: list[np.ndarray], mode: str) -> tuple[np.ndar
 
     for weights in helr.train(encrypted(), parties.seal(np.zeros(parties.parameters.slots)), size, width):  # noqa: B007
         laps.append(time.perf_counter())
-    found = parties.keys.decrypt(weights._dump()[0])[:width]
+    found = parties.keys.decrypt(weights.dump()[0])[:width]
     return found, {
         "iterations": len(batches),
         "iteration_seconds": (np.diff(laps) - encrypting).round(3).tolist(),

@@ -34,7 +34,7 @@ class Pair:
         return self.engine.load([self.keys.encrypt(values)])
 
     def open(self, cipher):
-        return np.concatenate([self.keys.decrypt(part) for part in cipher._dump()])
+        return np.concatenate([self.keys.decrypt(part) for part in cipher.dump()])
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
@@ -68,7 +68,7 @@ def test_one_complex_product_carries_two_rows(pair):
     if not pair.engine.parameters.complex_slots:
         pytest.skip("this back end has real slots")
     x, y = pair.seal(pair.x), pair.seal(pair.y)
-    found = pair.open((x + y._times_i()) * (x - y._times_i()))
+    found = pair.open((x + y.times_i()) * (x - y.times_i()))
     np.testing.assert_allclose(found, pair.x**2 + pair.y**2, atol=1e-10)
 
 
@@ -86,7 +86,7 @@ def test_nan_is_refused(pair):
 
 
 def test_the_level_survives_a_round_trip_and_runs_out(pair):
-    spent = pair.engine.load((pair.seal(pair.x) * 0.5)._dump())
+    spent = pair.engine.load((pair.seal(pair.x) * 0.5).dump())
     with pytest.raises(ValueError, match="exhausted"):
         spent * spent
 

@@ -47,7 +47,7 @@ def pair(request):
         pair.keys.work_ahead()
         dumped = map(pair.engine.backend.dump, parts)
         fresh = pair.engine.load([pair.keys.encrypt(pair.keys.decrypt(part)) for part in dumped])
-        return fresh._parts, fresh._level
+        return fresh.parts, fresh.level
 
     pair.engine._renew = renew
     return pair
@@ -56,9 +56,9 @@ def pair(request):
 @settings(max_examples=8)
 @given(st.floats(-700, 700), st.integers(1, 2))
 def test_a_refresh_keeps_the_value_and_restores_the_level(pair, size, spent):
-    x = pair.seal(pair.x * size)._lowered(2 - spent)
+    x = pair.seal(pair.x * size).lowered(2 - spent)
     pair.engine.ensure([x], 2)
-    assert x._level == 2
+    assert x.level == 2
     np.testing.assert_allclose(pair.open(x), pair.x * size, atol=1e-9)
 
 
@@ -213,7 +213,7 @@ def test_an_ml_beyond_its_budget_is_stopped(refresh, batch):
         def fit(self, columns):
             x = self.table.cross_products()._cipher
             while True:
-                x._engine._renew(x._parts * batch)
+                x.engine._renew(x.parts * batch)
                 yield from ()
 
     def unasked(frame, number):

@@ -42,7 +42,7 @@ def inverse_sqrt(x: Cipher, low: float, high: float) -> Cipher:
     start = scale / high**0.5
     y: Cipher = start * first - x * start**3
     for a in constants:
-        y._engine.ensure([x, y], 2)  # y² is too large for the last level
+        y.engine.ensure([x, y], 2)  # y² is too large for the last level
         y = dot([(x * y, -(y * y)), (y, a)])
     return y
 

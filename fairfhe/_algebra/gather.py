@@ -39,7 +39,7 @@ def gather_vector(sums: Cipher, chosen: Sequence[int], layout: Layout) -> Cipher
 
 def scatter_vector(vector: Cipher, layout: Layout) -> Cipher:
     """The reverse: each row's value, all along its column's lane."""
-    vector._engine.ensure([vector])
+    vector.engine.ensure([vector])
     within_lane = np.arange(layout.slots) % layout.lane_size // layout.width * layout.width
     places = [divmod(group * layout.width, layout.lane_size) for group in range(layout.groups)]
     return stack(
@@ -56,8 +56,8 @@ def _lane_starts(layout: Layout) -> Floats:
 
 def _lane_totals(sums: Cipher, layout: Layout) -> Cipher:
     totals = total(sums, 1, layout.lane_size)
-    sums._engine.ensure([totals])
-    return totals._lowered(max(1, sums._level))
+    sums.engine.ensure([totals])
+    return totals.lowered(max(1, sums.level))
 
 
 def _rotate_lanes(x: Cipher, lanes: int, layout: Layout) -> Cipher:

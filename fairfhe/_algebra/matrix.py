@@ -31,7 +31,7 @@ class Matrix:
     def sweep(self, column: int) -> Matrix:
         """Adds a column to the regression, or takes it out if it is in."""
         layout, parameters, matrix = self._layout, self._job.parameters, self._cipher
-        matrix._engine.ensure([matrix], 2)
+        matrix.engine.ensure([matrix], 2)
         sign = -1.0 if column in self.swept else 1.0  # a swept column's pivot is negative
         here = np.eye(layout.columns)[column]
         others = 1 - here
@@ -73,7 +73,7 @@ class Matrix:
 
     def _plus_diagonal(self, vector: Cipher, factor: float) -> Matrix:
         diagonal = self._layout.pack_matrix(factor * np.eye(self._layout.columns))
-        self._cipher._engine.ensure([self._cipher])
+        self._cipher.engine.ensure([self._cipher])
         return Matrix(self._cipher + vector * diagonal, self._job)
 
     def _solve(self, vector: Cipher, factor: float) -> Cipher:

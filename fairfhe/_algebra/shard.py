@@ -48,9 +48,9 @@ class Shard:
         loaded = lru_cache(1)(lambda part: self._engine.load([values[part]]))
         for number, block in self._numbered(chunks):
             spread = spread_block(loaded(number // layout.lanes), number, layout, factor)
-            level = min(block._level, spread._level)
-            (repeated,) = spread._at(level)
-            self._sums.add(backend.multiply(group, repeated) for group in block._at(level))
+            level = min(block.level, spread.level)
+            (repeated,) = spread.parts_at(level)
+            self._sums.add(backend.multiply(group, repeated) for group in block.parts_at(level))
 
     def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:
         """These chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
@@ -61,7 +61,7 @@ class Shard:
             return products, factor * lane_mask(number, layout)
 
         by_part = groupby(self._numbered(chunks), lambda numbered: numbered[0] // layout.lanes)
-        return {part: dot([masked(*numbered) for numbered in blocks])._dump()[0] for part, blocks in by_part}
+        return {part: dot([masked(*numbered) for numbered in blocks]).dump()[0] for part, blocks in by_part}
 
     def keep_column(self, column: int, parts: Sequence[bytes]) -> None:
         self._columns.setdefault(column, []).extend(self._engine.load(parts))
@@ -83,7 +83,7 @@ class Shard:
         sums = diagonal(size - 1)
         for shift in reversed(range(size - 1)):
             sums = sums.rotate(1) + diagonal(shift)
-        return total(sums, size, slots)._dump()
+        return total(sums, size, slots).dump()
 
     def finish_sums(self, count: int) -> list[bytes]:
         """The next `count` sums."""
@@ -91,7 +91,7 @@ class Shard:
 
     def _blocks(self, parts: Sequence[bytes]) -> list[Cipher]:
         chunk, groups = self._engine.load(parts), self._layout.groups
-        if chunk._level != self._engine.parameters.levels:
+        if chunk.level != self._engine.parameters.levels:
             raise PeerError("Comp sent rows that are not freshly encrypted.")
         return [chunk[:groups], chunk[groups:]]
 
@@ -105,10 +105,10 @@ class Shard:
             return
         # The real part of (a + ib)(c − id) is ac + bd, so one product serves both blocks. Decryption,
         # which every sum meets next, drops the imaginary part.
-        first, second = (block._lowered(1) for block in blocks)
-        imaginary = second._times_i()
+        first, second = (block.lowered(1) for block in blocks)
+        imaginary = second.times_i()
         if weights is None:
             left = first + imaginary
         else:
-            left = dot([(blocks[0], weights[0]), (blocks[1], weights[1]._times_i())])
+            left = dot([(blocks[0], weights[0]), (blocks[1], weights[1].times_i())])
         self._sums.add_pairs(left, first - imaginary)

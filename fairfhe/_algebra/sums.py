@@ -56,5 +56,5 @@ class RunningSums:
         factors: Factors = {}
         for shift in range(0, end, step):
             block = block.rotate(step * self._layout.lane_size) if shift else block
-            factors |= {(group, shift): raw for group, raw in enumerate(block._parts)}
+            factors |= {(group, shift): raw for group, raw in enumerate(block.parts)}
         return factors

@@ -76,7 +76,7 @@ class EncryptedTable:
         crew, factor = self._crew, self._unit * sigmoid.input_scale
         self._settle(0)
         self._engine.ensure([coef], 2)
-        sent = coef._dump()
+        sent = coef.dump()
         calls = [crew.submit(w, "times", chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()]
         shares = [crew.result(call) for call in calls]
         eta = [
@@ -89,7 +89,7 @@ class EncryptedTable:
         """The log-likelihood's gradient Xᵀσ(−Xθ)/n: the total of each column's lane."""
         crew, lanes = self._crew, self._layout.lanes
         self._engine.ensure([tanh], 2)
-        misses = (1.0 - tanh)._dump()
+        misses = (1.0 - tanh).dump()
         crew.everyone("begin_sums", ())
         for worker, chunks in self._chunks_by_worker().items():
             needed = {block // lanes: misses[block // lanes] for c in chunks for block in (2 * c, 2 * c + 1)}
@@ -112,7 +112,7 @@ class EncryptedTable:
         self._engine.ensure([weights])
         both = stack([spread_block(weights[b // layout.lanes], b, layout) for b in (2 * chunk, 2 * chunk + 1)])
         self._engine.ensure([both], 2)
-        return both._dump()
+        return both.dump()
 
     def _finish_sums(self, count: int) -> Iterator[Cipher]:
         crew = self._crew

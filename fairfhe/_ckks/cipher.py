@@ -29,12 +29,12 @@ class Engine:
 
     def ensure(self, ciphers: Iterable[Cipher], levels: int = 1) -> None:
         """Renews, in one batch, those that have fewer than `levels` left."""
-        spent = list({id(cipher): cipher for cipher in ciphers if cipher._level < levels}.values())
+        spent = list({id(cipher): cipher for cipher in ciphers if cipher.level < levels}.values())
         if spent:
-            parts, level = self._renew([raw for cipher in spent for raw in cipher._parts])
+            parts, level = self._renew([raw for cipher in spent for raw in cipher.parts])
             fresh = iter(parts)
             for cipher in spent:  # in place, so that every holder gains
-                cipher._parts, cipher._level = [next(fresh) for _ in cipher._parts], level
+                cipher.parts, cipher.level = [next(fresh) for _ in cipher.parts], level
 
 
 class Cipher:
@@ -47,27 +47,27 @@ class Cipher:
     __array_ufunc__ = None  # so that `array * cipher` reaches __rmul__
 
     def __init__(self, engine: Engine, parts: list[Raw], level: int) -> None:
-        self._engine, self._parts, self._level = engine, parts, level
+        self.engine, self.parts, self.level = engine, parts, level
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self.parts)
 
     def __getitem__(self, index: int | slice) -> Cipher:
-        return self._like(self._parts[index] if isinstance(index, slice) else [self._parts[index]])
+        return self._like(self.parts[index] if isinstance(index, slice) else [self.parts[index]])
 
     def __iter__(self) -> Iterator[Cipher]:
-        return (self._like([raw]) for raw in self._parts)
+        return (self._like([raw]) for raw in self.parts)
 
     def __neg__(self) -> Cipher:
-        return self._like([self._engine.backend.negate(a) for a in self._parts])
+        return self._like([self.engine.backend.negate(a) for a in self.parts])
 
     def __add__(self, other: Cipher | Plain) -> Cipher:
-        backend = self._engine.backend
+        backend = self.engine.backend
         if isinstance(other, Cipher):
-            level = min(self._level, other._level)
-            pairs = _paired(self._at(level), other._at(level))
-            return Cipher(self._engine, [backend.add(a, b) for a, b in pairs], level)
-        return self._like([backend.add_plain(a, self._level, b) for a, b in _paired(self._parts, _rows(other))])
+            level = min(self.level, other.level)
+            pairs = _paired(self.parts_at(level), other.parts_at(level))
+            return Cipher(self.engine, [backend.add(a, b) for a, b in pairs], level)
+        return self._like([backend.add_plain(a, self.level, b) for a, b in _paired(self.parts, _rows(other))])
 
     def __sub__(self, other: Cipher | Plain) -> Cipher:
         return self * 0.0 if other is self else self + -other  # SEAL refuses an exact zero
@@ -86,55 +86,55 @@ class Cipher:
 
     def rotate(self, step: int) -> Cipher:
         """Moves every value `step` slots to the left, cyclically. The step is ± a power of two, or 0."""
-        if step % self._engine.parameters.slots == 0:
+        if step % self.engine.parameters.slots == 0:
             return self
-        return self._like([self._engine.backend.rotate(a, step) for a in self._parts])
+        return self._like([self.engine.backend.rotate(a, step) for a in self.parts])
 
     def sum(self) -> Cipher:
         """Adds the parts together."""
         first, *rest = self
         return sum(rest, first)
 
-    def _dump(self) -> list[bytes]:
-        return [self._engine.backend.dump(a) for a in self._parts]
+    def dump(self) -> list[bytes]:
+        return [self.engine.backend.dump(a) for a in self.parts]
 
-    def _lowered(self, level: int) -> Cipher:
+    def lowered(self, level: int) -> Cipher:
         """Lower levels are cheaper to compute on and to send."""
-        level = min(level, self._level)
-        return Cipher(self._engine, self._at(level), level)
+        level = min(level, self.level)
+        return Cipher(self.engine, self.parts_at(level), level)
 
-    def _times_i(self) -> Cipher:
-        return self._like([self._engine.backend.times_i(a, self._level) for a in self._parts])
+    def times_i(self) -> Cipher:
+        return self._like([self.engine.backend.times_i(a, self.level) for a in self.parts])
 
     def _like(self, parts: list[Raw]) -> Cipher:
-        return Cipher(self._engine, parts, self._level)
+        return Cipher(self.engine, parts, self.level)
 
-    def _at(self, level: int) -> list[Raw]:
-        parts = self._parts
-        for current in range(self._level, level, -1):
-            parts = [self._engine.backend.lower(a, current) for a in parts]
+    def parts_at(self, level: int) -> list[Raw]:
+        parts = self.parts
+        for current in range(self.level, level, -1):
+            parts = [self.engine.backend.lower(a, current) for a in parts]
         return parts
 
 
 def stack(ciphers: Sequence[Cipher]) -> Cipher:
     """One Cipher with all the parts of these."""
-    level = min(cipher._level for cipher in ciphers)
-    return Cipher(ciphers[0]._engine, [raw for cipher in ciphers for raw in cipher._at(level)], level)
+    level = min(cipher.level for cipher in ciphers)
+    return Cipher(ciphers[0].engine, [raw for cipher in ciphers for raw in cipher.parts_at(level)], level)
 
 
 def dot(pairs: Sequence[tuple[Cipher, Cipher | Plain]]) -> Cipher:
     """The sum of the products of the pairs, for little more than the price of one product."""
-    engine = pairs[0][0]._engine
+    engine = pairs[0][0].engine
     backend = engine.backend
     ciphers = [factor for pair in pairs for factor in pair if isinstance(factor, Cipher)]
     engine.ensure(ciphers)
-    level = min(cipher._level for cipher in ciphers)
+    level = min(cipher.level for cipher in ciphers)
     totals: list[Raw] = []
     for left, right in pairs:
         if isinstance(right, Cipher):
-            products = [backend.multiply(a, b) for a, b in _paired(left._at(level), right._at(level))]
+            products = [backend.multiply(a, b) for a, b in _paired(left.parts_at(level), right.parts_at(level))]
         else:
-            products = [backend.multiply_plain(a, level, b) for a, b in _paired(left._at(level), _rows(right))]
+            products = [backend.multiply_plain(a, level, b) for a, b in _paired(left.parts_at(level), _rows(right))]
         totals = [backend.accumulate(*pair) for pair in zip(totals, products, strict=True)] if totals else products
     return Cipher(engine, [backend.finish(total) for total in totals], level - 1)
 

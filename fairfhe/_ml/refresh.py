@@ -26,9 +26,9 @@ class Interactive(Engine):
             raise only_in_fit()
         self._link.send_parts(m.Exhausted, map(self.backend.dump, parts))
         fresh = self.load(list(self._link.receive_parts(m.Refreshed, len(parts))))
-        if fresh._level != self.parameters.levels:
+        if fresh.level != self.parameters.levels:
             raise PeerError("Comp's refresh did not restore the level.")
-        return fresh._parts, fresh._level
+        return fresh.parts, fresh.level
 
 
 class Bootstrapping(Engine):

@@ -15,7 +15,7 @@ from .learners import Learner
 def replier(link: Link, table: EncryptedTable, learner: Learner) -> Callable[[Sequence[int]], None]:
     def send(kind: type[m.Batch], ciphers: Iterable[Cipher]) -> None:
         for cipher in ciphers:
-            link.send_parts(kind, cipher._dump())
+            link.send_parts(kind, cipher.dump())
 
     def finished_models(columns: Sequence[int]) -> None:
         for result in learner.fit(columns):
