@@ -16,6 +16,7 @@ import statsmodels.api as sm
 
 from fairfhe import FairfheError, PeerError
 from fairfhe._algebra.crew import InlineCrew
+from fairfhe._algebra.shard import Shard
 from fairfhe._comp.party import drive
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
@@ -70,7 +71,7 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
     def run_ml():
         try:
             with suppress(FairfheError):
-                serve(Link(ml), InlineCrew([None, None]), Policy(**ml_options))
+                serve(Link(ml), InlineCrew(2), Policy(**ml_options))
         finally:
             back.put(None)
 
@@ -179,3 +180,8 @@ def run_audit(scenario, out, *arguments):
     done = fairfhe("run", scenario, "--out", out, *arguments)
     assert done.returncode == 0, done.stderr
     return json.loads((out / "report.json").read_text())
+
+
+def open_shards(crew):
+    crew.assemble()
+    crew.open(Shard, study_of(loans()).job, 10**9)

@@ -10,10 +10,11 @@ import distributed
 import pytest
 from fairfhe.actors._processes import dask_roster as _dask_roster
 from fairfhe.actors._processes.dask import DaskCrew
-from helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, sets, study_of
+from helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, open_shards, sets, study_of
 from test_hosts import Running, comp, finish, home, listening  # noqa: F401
 
 from fairfhe import PeerError
+from fairfhe._algebra.shard import Shard
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.trainers import conduct
 from fairfhe._ml.party import Policy, serve
@@ -91,18 +92,18 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
 def test_a_cluster_that_is_all_paused_is_named(cluster, monkeypatch):
     client, processes = cluster
     with crew_on(client) as crew:
-        crew.open(study_of(FRAME).job)
+        open_shards(crew)
         monkeypatch.setattr(_dask_roster, "_VACANCY_SECONDS", 0)
         with paused(client, list(processes)), pytest.raises(PeerError, match="no workers that can .* was paused"):
             while True:  # until the scheduler has heard of the pause
-                crew.everyone("begin_sums", ())
+                crew.everyone(Shard.begin_sums, ())
 
 
 def test_an_error_in_a_task_is_reported_as_that_error(cluster):
     with crew_on(cluster[0]) as crew:
-        crew.open(study_of(FRAME).job)
+        open_shards(crew)
         with pytest.raises(PeerError, match="failed: KeyError: 7"):  # a chunk that the worker was never given
-            crew.everyone("add_weighted", 7, None)
+            crew.everyone(Shard.add_weighted, 7, None)
 
 
 @pytest.mark.parametrize("flags", [[], ["--dask-plain-rows"]])

@@ -18,7 +18,7 @@ from fairfhe.actors._transport import wire as _wire
 from fairfhe.actors._transport.fragments import Fragments
 from fairfhe.actors._transport.keys import KeyPair
 from fairfhe.actors._transport.wire import CompWire, MlWire
-from helpers import COMMAND, loans, study_of
+from helpers import COMMAND, open_shards
 from test_hosts import Running
 
 from fairfhe import PeerError
@@ -107,7 +107,7 @@ def test_a_stopped_worker_is_named():
         pid = crew._workers[1].process.pid
         os.kill(pid, signal.SIGSTOP)
         with pytest.raises(PeerError, match=rf"worker process \(pid {pid}\) was stopped by a signal"):
-            crew.open(study_of(loans()).job)
+            open_shards(crew)
 
 
 def test_a_stopped_local_ml_is_named():

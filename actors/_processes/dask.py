@@ -16,7 +16,8 @@ from typing import Any
 
 import distributed
 
-from fairfhe._algebra.crew import Crew, Desk
+from fairfhe._algebra.crew import Crew
+from fairfhe._algebra.worker import Call, Desk, Effect
 from fairfhe._errors import FairfheError, PeerError
 
 from .dask_roster import WAIT_SECONDS, Roster
@@ -24,7 +25,6 @@ from .dask_roster import WAIT_SECONDS, Roster
 _STALE_SECONDS = 86_400
 _TIDY_SECONDS = 3
 _MOST_MOVES = 3  # for one call
-_LASTING = ("open", "load_key", "keep_rows", "keep_column")  # other calls matter only until the next begin_sums
 
 _desks: dict[str, tuple[Desk, float]] = {}  # on a worker: each seat's desk, and when it was last used
 
@@ -34,15 +34,15 @@ class _Lost(Exception):
 
 
 def _on_worker(seat: str, payload: bytes) -> Any:
-    method, arguments = pickle.loads(payload)
-    if method == "open":
+    call: Call[object] = pickle.loads(payload)
+    if call.effect is Effect.OPENS:
         for stale in [name for name, (_, used) in _desks.items() if time.time() - used > _STALE_SECONDS]:
             _forget(stale)  # left by an ML that was killed
     elif seat not in _desks:
         raise _Lost("was restarted")
-    desk = Desk() if method == "open" else _desks[seat][0]
+    desk = Desk() if call.effect is Effect.OPENS else _desks[seat][0]
     _desks[seat] = desk, time.time()
-    return desk.call(method, arguments)
+    return desk.run(call)
 
 
 def _forget(seat: str) -> None:
@@ -82,7 +82,7 @@ class DaskCrew(Crew):
     def cpu_seconds(self) -> float:
         return self._local.cpu_seconds() if self._local else super().cpu_seconds()
 
-    def open(self, job: Any) -> None:
+    def assemble(self) -> None:
         """Takes the workers that the cluster has now."""
         try:
             self._client = distributed.Client(self._address, timeout=WAIT_SECONDS, set_as_default=False)
@@ -91,10 +91,9 @@ class DaskCrew(Crew):
         roster = Roster(self._client)
         self._seats += [_Seat(self._client, roster, worker, self._seats) for worker in roster.able_workers()]
         self.size = len(self._seats)
-        super().open(job)
 
-    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]":
-        return self._seats[worker].submit(method, arguments)
+    def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
+        return self._seats[worker].submit(call)
 
     def close(self) -> None:
         if self._local:
@@ -111,14 +110,14 @@ class _Seat:
         self._name, self.worker = uuid.uuid4().hex, worker
         self._client, self._roster, self._seats = client, roster, seats
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the seat
-        self._journal: list[tuple[str, int, int]] = []  # method, offset, size
+        self._journal: list[tuple[Effect, int, int]] = []  # with the call's offset and size in the file
         self._caller, self._closed = ThreadPoolExecutor(1), threading.Event()
         self._failure: FairfheError | None = None
 
-    def submit(self, method: str, arguments: tuple[Any, ...]) -> "Future[Any]":
-        return self._caller.submit(self._call, method, pickle.dumps((method, arguments)))
+    def submit(self, call: Call[object]) -> "Future[Any]":
+        return self._caller.submit(self._call, call.effect, pickle.dumps(call))
 
-    def _call(self, method: str, payload: bytes) -> Any:
+    def _call(self, effect: Effect, payload: bytes) -> Any:
         if self._failure:  # the shard lacks a step, so no later answer could be trusted
             raise self._failure
         try:
@@ -126,11 +125,11 @@ class _Seat:
         except FairfheError as error:
             self._failure = error
             raise
-        if method == "begin_sums":
-            self._journal = [entry for entry in self._journal if entry[0] in _LASTING]
-        if method not in ("times", "totals"):  # which change nothing
+        if effect is Effect.RESTARTS_SUMS:
+            self._journal = [entry for entry in self._journal if entry[0] in (Effect.OPENS, Effect.KEEPS)]
+        if effect is not Effect.NONE:
             offset = self._file.seek(sum(self._journal[-1][1:]) if self._journal else 0)
-            self._journal.append((method, offset, self._file.write(payload)))
+            self._journal.append((effect, offset, self._file.write(payload)))
         return result
 
     def _run_anywhere(self, payload: bytes) -> Any:

@@ -10,7 +10,8 @@ from typing import Any
 
 import psutil
 
-from fairfhe._algebra.crew import Crew, Desk
+from fairfhe._algebra.crew import Crew
+from fairfhe._algebra.worker import Call, Desk
 from fairfhe._errors import FairfheError, PeerError
 
 from .stopped import StopWatcher
@@ -34,8 +35,8 @@ class ProcessCrew(Crew):
         self.size = size
         self._workers = [_Worker() for _ in range(size)]
 
-    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]":
-        return self._workers[worker].submit(method, arguments)
+    def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
+        return self._workers[worker].submit(call)
 
     def check_workers(self) -> None:
         for worker in self._workers:
@@ -64,12 +65,12 @@ class _Worker:
         self.watcher = StopWatcher(self.process.pid, "A worker process")
         self._caller = ThreadPoolExecutor(1)
 
-    def submit(self, method: str, arguments: tuple[Any, ...]) -> "Future[Any]":
-        return self._caller.submit(self._call, method, arguments)
+    def submit(self, call: Call[object]) -> "Future[Any]":
+        return self._caller.submit(self._call, call)
 
-    def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+    def _call(self, call: Call[object]) -> Any:
         try:
-            self._pipe.send((method, arguments))
+            self._pipe.send(call)
             result = self._pipe.recv()
         except (EOFError, OSError) as error:
             raise PeerError("A worker process died.") from error
@@ -89,9 +90,9 @@ def _work(pipe: Connection) -> None:
     desk = Desk()
     with suppress(EOFError, OSError, KeyboardInterrupt):
         while True:
-            method, arguments = pipe.recv()
+            call = pipe.recv()
             try:
-                answer = desk.call(method, arguments)
+                answer = desk.run(call)
             except FairfheError as error:
                 answer = error
             except Exception as error:  # the CKKS libraries raise many kinds

@@ -1,32 +1,18 @@
-"""The workers that hold ML's shards."""
+"""The workers that share ML's rows."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from .._errors import PeerError
-from .._protocol.messages import Job
-from .shard import Shard
+from .worker import Call, Desk, Share
 
 DEFAULT_MEMORY = 4 * 10**9
 
-
-class Desk:
-    """What a worker runs: it keeps the current job's shard and passes calls on to it."""
-
-    def __init__(self, shard: Shard | None = None) -> None:
-        self._shard = shard
-
-    def call(self, method: str, arguments: Sequence[Any]) -> Any:
-        try:
-            if method == "open":
-                self._shard = Shard(*arguments)
-                return None
-            return getattr(self._shard, method)(*arguments)
-        except OSError as error:
-            raise PeerError(f"A worker cannot use its temporary folder: {error.strerror}.") from error
+S = TypeVar("S", bound=Share)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Crew(ABC):
@@ -40,14 +26,24 @@ class Crew(ABC):
         self.check_peer: Callable[[], None] = lambda: None
 
     @abstractmethod
-    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]": ...
+    def _submit(self, worker: int, call: Call[object]) -> "Future[Any]": ...
+
+    def submit(
+        self, worker: int, method: Callable[Concatenate[S, P], R], /, *arguments: P.args, **_: P.kwargs
+    ) -> "Future[R]":
+        """Calls a method of that worker's share. Arguments go by position."""
+        return self._submit(worker, Call(method, arguments))
 
     def cpu_seconds(self) -> float:
         """Processor time that ML and its workers have used so far."""
         return time.process_time()
 
-    def open(self, job: Job) -> None:
-        self.everyone("open", job, self.memory // self.size)
+    def assemble(self) -> None:  # noqa: B027 - most crews are whole from the start
+        """Settles `size`. It comes before `open`."""
+
+    def open(self, kind: Callable[P, Share], /, *arguments: P.args, **_: P.kwargs) -> None:
+        """Gives each worker a new share of this class."""
+        self._wait_for([self._submit(worker, Call(kind, arguments)) for worker in range(self.size)])
 
     def for_plain_rows(self) -> "Crew":
         """The crew that may see ML's own rows unencrypted, as split data needs. It is closed with this one."""
@@ -59,28 +55,33 @@ class Crew(ABC):
     def close(self) -> None:  # noqa: B027 - not every crew holds something
         """Lets the workers go."""
 
-    def everyone(self, method: str, *arguments: Any) -> list[Any]:
-        return [self.result(call) for call in [self.submit(w, method, *arguments) for w in range(self.size)]]
+    def everyone(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **_: P.kwargs) -> None:
+        self._wait_for([self._submit(worker, Call(method, arguments)) for worker in range(self.size)])
 
-    def first_done(self, calls: Collection["Future[Any]"]) -> "Future[Any]":
+    def _wait_for(self, calls: Sequence["Future[None]"]) -> None:
+        for call in calls:
+            self.result(call)
+
+    def first_done(self, calls: Collection["Future[R]"]) -> "Future[R]":
         self.check_peer()
         while not (done := wait(calls, timeout=1, return_when=FIRST_COMPLETED).done):
             self.check_peer()
             self.check_workers()
         return next(iter(done))
 
-    def result(self, call: "Future[Any]") -> Any:
+    def result(self, call: "Future[R]") -> R:
         return self.first_done([call]).result()
 
 
 class InlineCrew(Crew):
     """Does each call at once, in this process."""
 
-    def __init__(self, shards: Sequence[Shard | None]) -> None:
-        super().__init__()
-        self.size, self._desks = len(shards), [Desk(shard) for shard in shards]
+    def __init__(self, size: int = 1, memory: int = DEFAULT_MEMORY) -> None:
+        super().__init__(memory)
+        self.size = size
+        self._desks = [Desk() for _ in range(size)]
 
-    def submit(self, worker: int, method: str, *arguments: Any) -> "Future[Any]":
-        call: Future[Any] = Future()
-        call.set_result(self._desks[worker].call(method, arguments))
-        return call
+    def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
+        done: Future[object] = Future()
+        done.set_result(self._desks[worker].run(call))
+        return done

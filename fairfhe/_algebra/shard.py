@@ -6,8 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from .._ckks.backend import Backend, Plain, open_backend
-from .._ckks.cipher import Cipher, Engine, dot, stack
+from .._ckks.backend import Backend, Plain
+from .._ckks.cipher import Cipher, dot, stack
 from .._errors import PeerError
 from .._protocol.messages import Job
 from .._types import Floats
@@ -15,33 +15,36 @@ from .layout import Product
 from .slots import lane_mask, spread_block, total
 from .store import ChunkStore
 from .sums import RunningSums
+from .worker import Effect, Share, effect
 
 
-class Shard:
+class Shard(Share):
     def __init__(self, job: Job, memory: int, backend: Backend | None = None) -> None:
+        super().__init__(job.parameters, backend)
         self._layout = job.layout
-        self._engine = Engine(backend or open_backend(job.parameters))
         self._sums = RunningSums(self._engine.backend, self._layout, ())
         self._columns: dict[int, list[Cipher]] = {}
         self._kept = ChunkStore(self._blocks, memory)
 
-    def load_key(self, name: str, pieces: Sequence[bytes]) -> None:
-        self._engine.backend.load_key(name, pieces)
-
+    @effect(Effect.RESTARTS_SUMS)
     def begin_sums(self, plan: Sequence[Product]) -> None:
         self._sums = RunningSums(self._engine.backend, self._layout, plan)
 
+    @effect(Effect.CHANGES_SUMS)
     def add_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
         """Adds a chunk's cross-products to the running sums, and forgets the chunk."""
         self._add_products(self._blocks(parts))
 
+    @effect(Effect.KEEPS)
     def keep_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
         self._kept.put(chunk, parts)
 
+    @effect(Effect.CHANGES_SUMS)
     def add_weighted(self, chunk: int, weights: Sequence[bytes] | None) -> None:
         """Adds a kept chunk's XᵀWX to the running sums. Each block's weights fill every lane."""
         self._add_products(self._kept[chunk], self._engine.load(weights) if weights else None)
 
+    @effect(Effect.CHANGES_SUMS)
     def add_transposed(self, chunks: Sequence[int], values: Mapping[int, bytes], factor: float) -> None:
         """Adds factor · Xᵀv, a sum for each group. `values` has the parts of v that these chunks need."""
         layout, backend = self._layout, self._engine.backend
@@ -52,6 +55,7 @@ class Shard:
             (repeated,) = spread.parts_at(level)
             self._sums.add(backend.multiply(group, repeated) for group in block.parts_at(level))
 
+    @effect(Effect.NONE)
     def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:
         """These chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
         layout, beta = self._layout, self._engine.load(coefficients)
@@ -63,9 +67,11 @@ class Shard:
         by_part = groupby(self._numbered(chunks), lambda numbered: numbered[0] // layout.lanes)
         return {part: dot([masked(*numbered) for numbered in blocks]).dump()[0] for part, blocks in by_part}
 
+    @effect(Effect.KEEPS)
     def keep_column(self, column: int, parts: Sequence[bytes]) -> None:
         self._columns.setdefault(column, []).extend(self._engine.load(parts))
 
+    @effect(Effect.NONE)
     def totals(self, weights: Floats, columns: Sequence[int]) -> list[bytes]:
         """With split data: a bundle of plain weight vectors times each column, one ciphertext for each column.
 
@@ -85,6 +91,7 @@ class Shard:
             sums = sums.rotate(1) + diagonal(shift)
         return total(sums, size, slots).dump()
 
+    @effect(Effect.CHANGES_SUMS)
     def finish_sums(self, count: int) -> list[bytes]:
         """The next `count` sums."""
         return self._sums.finish(count)

@@ -11,6 +11,7 @@ from .crew import Crew
 from .functions import Sigmoid
 from .gather import gather_matrix
 from .matrix import DeferredMatrix, Matrix
+from .shard import Shard
 from .slots import spread_block
 
 _SUMS_PER_CALL = 64
@@ -33,7 +34,7 @@ class EncryptedTable:
         self._busy: dict[Future[Any], int] = {}
         self._owners: list[int] = []  # the worker that has each chunk
         self._matrix = DeferredMatrix(self._form_cross_products, job)
-        crew.everyone("begin_sums", self._plan)
+        crew.everyone(Shard.begin_sums, self._plan)
 
     def cross_products(self) -> Matrix:
         """XᵀX/n over all columns. It is formed once, when it is first computed on, so asking for it is free."""
@@ -52,10 +53,10 @@ class EncryptedTable:
         crew, chunk = self._crew, len(self._owners)
         if self._job.kind == "linear":  # the chunk is used once, so any free worker will do
             self._settle(crew.size - 1)
-            method, worker = "add_rows", min(set(range(crew.size)) - set(self._busy.values()))
+            method, worker = Shard.add_rows, min(set(range(crew.size)) - set(self._busy.values()))
         else:
             self._settle(crew.size)
-            method, worker = "keep_rows", chunk % crew.size
+            method, worker = Shard.keep_rows, chunk % crew.size
         self._busy[crew.submit(worker, method, chunk, parts)] = worker
         self._owners.append(worker)
 
@@ -77,7 +78,7 @@ class EncryptedTable:
         self._settle(0)
         self._engine.ensure([coef], 2)
         sent = coef.dump()
-        calls = [crew.submit(w, "times", chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()]
+        calls = [crew.submit(w, Shard.times, chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()]
         shares = [crew.result(call) for call in calls]
         eta = [
             self._engine.load([share[part] for share in shares if part in share]).sum()
@@ -90,21 +91,21 @@ class EncryptedTable:
         crew, lanes = self._crew, self._layout.lanes
         self._engine.ensure([tanh], 2)
         misses = (1.0 - tanh).dump()
-        crew.everyone("begin_sums", ())
+        crew.everyone(Shard.begin_sums, ())
         for worker, chunks in self._chunks_by_worker().items():
             needed = {block // lanes: misses[block // lanes] for c in chunks for block in (2 * c, 2 * c + 1)}
-            self._busy[crew.submit(worker, "add_transposed", chunks, needed, 0.5 / self._unit)] = worker
+            self._busy[crew.submit(worker, Shard.add_transposed, chunks, needed, 0.5 / self._unit)] = worker
         return stack(list(self._finish_sums(self._layout.groups)))
 
     def _weighted_sums(self, weights: Cipher | None) -> Iterator[Cipher]:
         """XᵀWX/n in the order of the layout's plan, a few products at a time."""
         crew = self._crew
         if self._job.kind == "logistic":  # a linear job's sums were formed as the rows arrived
-            crew.everyone("begin_sums", self._plan)
+            crew.everyone(Shard.begin_sums, self._plan)
             for chunk, worker in enumerate(self._owners):
                 spread = None if weights is None else self._spread(weights, chunk)
                 self._settle(4 * crew.size)
-                self._busy[crew.submit(worker, "add_weighted", chunk, spread)] = worker
+                self._busy[crew.submit(worker, Shard.add_weighted, chunk, spread)] = worker
         return self._finish_sums(len(self._plan))
 
     def _spread(self, weights: Cipher, chunk: int) -> list[bytes]:
@@ -117,7 +118,7 @@ class EncryptedTable:
     def _finish_sums(self, count: int) -> Iterator[Cipher]:
         crew = self._crew
         turns = [
-            [crew.submit(worker, "finish_sums", _SUMS_PER_CALL) for worker in self._chunks_by_worker()]
+            [crew.submit(worker, Shard.finish_sums, _SUMS_PER_CALL) for worker in self._chunks_by_worker()]
             for _ in range(0, count, _SUMS_PER_CALL)
         ]
         self._settle(0)

@@ -98,9 +98,9 @@ def _receive_keys(link: Link, job: m.Job, backend: Backend, crew: Crew) -> Encry
     # OpenFHE spreads its own work over the cores, and its keys are too large to copy.
     in_process = job.backend == "openfhe"
     if in_process:
-        crew = InlineCrew([Shard(job, crew.memory, backend)])
-    else:
-        crew.open(job)
+        crew = InlineCrew(1, crew.memory)
+    crew.assemble()
+    crew.open(Shard, job, crew.memory // crew.size, backend if in_process else None)
     link.send(m.Ready())
     for name in ("relinearisation", "rotation"):
         pieces: Iterable[bytes] = _key_pieces(
@@ -108,7 +108,7 @@ def _receive_keys(link: Link, job: m.Job, backend: Backend, crew: Crew) -> Encry
         )
         if not in_process:
             pieces = list(pieces)
-            crew.everyone("load_key", name, pieces)
+            crew.everyone(Shard.load_key, name, pieces)
         backend.load_key(name, pieces)
     return EncryptedTable(job, engine, crew)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .._algebra.crew import Crew
+from .._algebra.shard import Shard
 from .._data.design import Design
 from .._data.files import read_table
 from .._data.ids import refuse_respelt
@@ -91,7 +92,7 @@ class OwnColumns:
             request := link.receive(m.Round, m.SensitiveColumn, m.CrossProducts, m.ScoreSums), m.Round
         ):
             if isinstance(request, m.SensitiveColumn):
-                crew.everyone("keep_column", request.column, request.parts)
+                crew.everyone(Shard.keep_column, request.column, request.parts)
                 link.send(m.Ready())
             elif isinstance(request, m.CrossProducts):
                 matrix, step = self._audited().matrix.tocsc(), split.COLUMNS_PER_BLOCK
@@ -169,7 +170,7 @@ class OwnColumns:
             lengths = np.linalg.norm(weights, axis=0)  # unit length keeps every total within the modulus
             unit, calls = (weights / np.where(lengths > 0, lengths, 1)).T, []
             for bundle in split.bundles(len(unit) if columns else 0):
-                calls.append(crew.submit(turn % crew.size, "totals", unit[bundle], columns))
+                calls.append(crew.submit(turn % crew.size, Shard.totals, unit[bundle], columns))
                 turn += 1
             pending.append((lengths, calls))
             flush(2 * crew.size)
