@@ -8,17 +8,18 @@ from typing import Any, Literal
 import pandas as pd
 
 from fairfhe import InputError
+from fairfhe._comp.outcome import build_report
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
 from fairfhe._comp.trainers import conduct
 from fairfhe._data.files import from_frame
 from fairfhe._data.scenario import validate
-from fairfhe._files import write_files
 from fairfhe._protocol.link import Link
-from fairfhe._report.record import build_report, result_files
+from fairfhe._report.record import Json, Report
+from fairfhe._report.results import save_results
 from fairfhe.model import Model
 
-from ._commands.claim import claim
+from ._claim import claim
 from ._processes.launcher import local_ml
 from ._processes.workers import all_cores
 
@@ -26,16 +27,20 @@ from ._processes.workers import all_cores
 class AuditResult:
     """`report` is report.json's content. `model` is None unless `status` is "accepted"."""
 
-    def __init__(self, report: dict[str, Any], model: Model | None) -> None:
+    def __init__(self, report: Json, model: Model | None) -> None:
         self.report, self.model = report, model
         self.status: str = report["status"]
 
     @property
+    def _typed(self) -> Report:
+        return Report.model_validate(self.report)
+
+    @property
     def rounds(self) -> pd.DataFrame:
         rows = [
-            {"round": number, "terms": len(record["model"]["coef"]), "flagged": record["flagged"]}
-            | {key: record["evaluation"][key] for key in ("accuracy", "auc", "rmse") if key in record["evaluation"]}
-            for number, record in enumerate(self.report["rounds"], 1)
+            {"round": number, "terms": len(record.model.coef), "flagged": record.flagged}
+            | record.evaluation.model_dump(include={"accuracy", "auc", "rmse"}, exclude_unset=True)
+            for number, record in enumerate(self._typed.rounds, 1)
         ]
         return pd.DataFrame(rows)
 
@@ -43,24 +48,33 @@ class AuditResult:
     def tests(self) -> pd.DataFrame:
         """A row for each round, sensitive feature and term."""
         rows = [
-            {"round": number, "sensitive": name, "term": term}
-            | {key: record["model"][key][term] for key in ("coef", "se")}
-            | {f"{key}_with": test[key][term] for key in ("coef", "se")}
-            | {key: test[key][term] for key in ("wald", "p", "p_adjusted")}
-            | {"flagged": term in test["flagged"]}
-            for number, record in enumerate(self.report["rounds"], 1)
-            for name, test in record["tests"].items()
-            for term in test["wald"]
+            {
+                "round": number,
+                "sensitive": name,
+                "term": term,
+                "coef": record.model.coef[term],
+                "se": record.model.se[term],
+                "coef_with": test.coef[term],
+                "se_with": test.se[term],
+                "wald": test.wald[term],
+                "p": test.p[term],
+                "p_adjusted": test.p_adjusted[term],
+                "flagged": term in test.flagged,
+            }
+            for number, record in enumerate(self._typed.rounds, 1)
+            for name, test in record.tests.items()
+            for term in test.wald
         ]
         return pd.DataFrame(rows)
 
     def save(self, folder: str | Path) -> None:
         """Writes report.json, report.html and model.json, as `fairfhe run` does."""
-        with claim(Path(folder)) as claimed:
-            write_files(claimed, result_files(self.report, self.model._record if self.model else None))
+        with claim(Path(folder)):
+            save_results(Path(folder), self.report, self.model.as_dict() if self.model else None)
 
     def __repr__(self) -> str:
-        return f"<AuditResult: {self.report['reason'] or self.status}; {len(self.report['rounds'])} rounds>"
+        report = self._typed
+        return f"<AuditResult: {report.reason or report.status}; {len(report.rounds)} rounds>"
 
 
 def audit(
@@ -90,4 +104,4 @@ def audit(
     with local_ml(workers or all_cores()) as wire:
         outcome = conduct(study, Link(wire), Progress())
     report = build_report(study, outcome, time.perf_counter() - started)
-    return AuditResult(report, Model(outcome.model) if outcome.model else None)
+    return AuditResult(report.as_dict(), Model(outcome.model) if outcome.model else None)

@@ -17,6 +17,7 @@ import statsmodels.api as sm
 from fairfhe import FairfheError, PeerError
 from fairfhe._algebra.crew import InlineCrew
 from fairfhe._algebra.shard import Shard
+from fairfhe._comp.outcome import build_report
 from fairfhe._comp.party import drive
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import prepare
@@ -25,7 +26,6 @@ from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
 from fairfhe._ml.party import Policy, serve
 from fairfhe._protocol.link import Link
-from fairfhe._report.record import build_report
 
 REFERENCE = Path(__file__).parent / "reference"
 BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "tenseal", "openfhe") if find_spec(name))]
@@ -84,7 +84,7 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
     finally:
         there.put(None)
         thread.join()
-    return build_report(trainer.plan, outcome, 0.0) | {
+    return build_report(trainer.plan, outcome, 0.0).as_dict() | {
         "sent_to_ml": comp.sent,
         "sent_to_comp": ml.sent,
         "accepted": outcome.model,

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from fairfhe.actors._commands.claim import claim, claim_default
+from fairfhe.actors._claim import claim, claim_default
 from helpers import (
     COMMAND,
     REFERENCE,

@@ -12,6 +12,7 @@ from fairfhe._errors import harmless
 
 if TYPE_CHECKING:
     from fairfhe._data.schema import Schema
+    from fairfhe._report.record import Disparity, Encryption, Evaluation, Group, Report, Round, RowCounts
 
 
 def say(text: str = "", *, error: bool = False) -> None:
@@ -64,100 +65,104 @@ def describe_target(target: str, positive: str | None) -> None:
         say(f"Target: {target} = {positive} counts as 1.")
 
 
-def describe_rows(rows: dict[str, int], notes: list[str]) -> None:
+def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
     for note in notes:
         say(f"Note: {note}")
-    say(f"Rows: {rows['used']:,} used, {rows['dropped']:,} dropped.")
-    if "read_by_ml" in rows:
-        say(f"Unmatched keys: {rows['unmatched_at_comp']:,} at Comp, {rows['unmatched_at_ml']:,} at ML.")
+    say(f"Rows: {rows.used:,} used, {rows.dropped:,} dropped.")
+    if rows.read_by_ml is not None:
+        say(f"Unmatched keys: {rows.unmatched_at_comp:,} at Comp, {rows.unmatched_at_ml:,} at ML.")
 
 
 def describe_terms(design: "Schema", permitted: list[int]) -> None:
-    for title, columns in {"Terms": permitted, **{f"Sensitive {k}": v for k, v in design.sensitive.items()}}.items():
-        say(f"\n{title} ({len(columns)}): {', '.join(design.names(columns))}")
+    say(f"\nTerms ({len(permitted)}): {', '.join(design.names(permitted))}")
+    for name, columns in design.sensitive.items():
+        say(f"\nSensitive {name} ({len(columns)}): {', '.join(design.names(columns))}")
 
 
-def summarise(report: dict[str, Any], folder: Path) -> None:
-    cost, data = report["cost"], report["scenario"]["data"]
+def summarise(report: "Report", folder: Path) -> None:
+    data, cost = report.scenario.data, report.cost
     say()
-    describe_target(data["target"], data["positive"])
-    describe_rows(report["rows"], report["notes"])
-    for number, record in enumerate(report["rounds"], 1):
-        say(f"\nRound {number}: {len(record['model']['coef'])} terms, {_quality(record['evaluation'])}")
-        for line in (*_flags(record), *_parity(record["evaluation"])):
+    describe_target(data.target, data.positive)
+    describe_rows(report.rows, report.notes)
+    for number, record in enumerate(report.rounds, 1):
+        say(f"\nRound {number}: {len(record.model.coef)} terms, {_quality(record.evaluation)}")
+        for line in (*_flags(record), *_parity(record.evaluation)):
             say(f"  {line}")
-    for score, by_feature in report["scores"].items():
+    for score, by_feature in report.scores.items():
         for name, found in by_feature.items():
-            say("\n" + "\n".join(describe_parity(score, name, found, report["scenario"]["parity"]["given"])))
-    if not report["checked"]:
+            say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
+    if not report.checked:
         say("\nSplit data: Comp lacks ML's columns, so it could not check ML's answers.")
-    if report["status"] == "accepted":
-        kept = " besides those kept with a justification" * bool(report["rounds"][-1]["flagged"])
-        say(f"\nAccepted: the last round flagged no proxy for {', '.join(data['sensitive'])}{kept}.")
-    say(f"Encryption: {_encryption(report['crypto'])}")
-    say(
-        f"Cost: {cost['seconds']:.1f} s, {cost['bytes_to_ml'] / 1e6:,.0f} MB to ML, "
-        f"{cost['bytes_to_comp'] / 1e6:,.0f} MB to Comp."
-    )
+    if report.status == "accepted":
+        kept = " besides those kept with a justification" if report.rounds[-1].flagged else ""
+        say(f"\nAccepted: the last round flagged no proxy for {', '.join(data.sensitive)}{kept}.")
+    say(f"Encryption: {_encryption(report.crypto)}")
+    traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"
+    say(f"Cost: {cost.seconds:.1f} s, {traffic}.")
     say(f"Written to {folder}")
 
 
-def _quality(figures: dict[str, Any]) -> str:
-    if "accuracy" in figures:
-        return f"{figures['on']} accuracy {figures['accuracy']:.1%}, AUC {figures['auc'] or 'undefined'}"
-    return f"{figures['on']} RMSE {figures['rmse']:.4g}"
+def _quality(figures: "Evaluation") -> str:
+    if figures.accuracy is None:
+        return f"{figures.on} RMSE {figures.rmse:.4g}"
+    return f"{figures.on} accuracy {figures.accuracy:.1%}, AUC {figures.auc or 'undefined'}"
 
 
-def _flags(record: dict[str, Any]) -> list[str]:
+def _flags(record: "Round") -> list[str]:
     lines = [
-        f"flagged {term} as a proxy for {name}: W = {test['wald'][term]:.2f}, p = {test['p'][term]:.2g}"
-        for name, test in record["tests"].items()
-        for term in test["flagged"]
+        f"flagged {term} as a proxy for {name}: W = {test.wald[term]:.2f}, p = {test.p[term]:.2g}"
+        for name, test in record.tests.items()
+        for term in test.flagged
     ]
-    for action in record["actions"]:
-        if action["action"] == "keep":
-            lines.append(f"kept {action['flagged'][0]}: {action['justification']}")
-        elif action["action"] == "recode":
-            lines.append(f"recoded {action['column']}; its terms are now: {', '.join(action['added']) or 'none'}")
+    for action in record.actions:
+        if action.action == "keep":
+            lines.append(f"kept {action.flagged[0]}: {action.justification}")
+        elif action.action == "recode":
+            lines.append(f"recoded {action.column}; its terms are now: {', '.join(action.added) or 'none'}")
         else:
-            lines.append(f"dropped {', '.join(action['removed'])}")
+            lines.append(f"dropped {', '.join(action.removed)}")
     return lines or ["nothing flagged"]
 
 
-def _parity(figures: dict[str, Any]) -> Iterator[str]:
-    for name, found in figures["sensitive"].items():
-        yield from describe_parity("the score", name, found, figures["given"])
+def _parity(figures: "Evaluation") -> Iterator[str]:
+    for name, found in figures.sensitive.items():
+        yield from describe_parity("the score", name, found, figures.given)
 
 
-def describe_parity(score: str, name: str, found: dict[str, Any], given: list[str]) -> Iterator[str]:
-    p = found["parity_test"]["p_value"]
-    result = "insufficient evidence" if p is None else p_text(p)
-    name += " (by groups)" * found["parity_test"].get("by_groups", False)
-    yield f"parity of {score} in {name}, given {', '.join(given) or 'nothing'}: {result}"
-    yield from (f"  {line}" for line in (*found["parity_test"]["warnings"], *describe_groups(found["groups"])))
+def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:
+    test = found.parity_test
+    if test.by_groups:
+        name += " (by groups)"
+    yield f"parity of {score} in {name}, given {', '.join(given) or 'nothing'}: {_p_text(test.p_value)}"
+    for line in (*test.warnings, *map(_describe_group, found.groups)):
+        yield f"  {line}"
 
 
-def p_text(p: float) -> str:
+def _p_text(p: float | None) -> str:
+    if p is None:
+        return "insufficient evidence"
     return f"p = {p:.2g}" if p >= 1e-15 else "p < 1e-15"
 
 
-def describe_groups(groups: list[dict[str, Any]]) -> Iterator[str]:
-    labels = {
-        "approval_rate": "approval rate",
-        "adverse_impact_ratio": "adverse impact ratio",
-        "smd": "standardised mean difference",
-        "false_denial_rate": "false denials",
-        "false_approval_rate": "false approvals",
+def _describe_group(group: "Group") -> str:
+    figures = {
+        "approval rate": group.approval_rate,
+        "adverse impact ratio": group.adverse_impact_ratio,
+        "standardised mean difference": group.smd,
+        "false denials": group.false_denial_rate,
+        "false approvals": group.false_approval_rate,
     }
-    for group in groups:
-        facts = [f"{group['rows']:,.0f} rows"] if group["rows"] is not None else []
-        facts += [f"{label} {group[key]:.2f}" for key, label in labels.items() if group.get(key) is not None]
-        facts += ["the reference"] * group["reference"] + [group["status"]] * (group["status"] != "ok")
-        yield f"{group['group']}: {', '.join(facts)}"
+    facts = [f"{group.rows:,.0f} rows"]
+    facts += [f"{label} {value:.2f}" for label, value in figures.items() if value is not None]
+    if group.reference:
+        facts.append("the reference")
+    if group.status != "ok":
+        facts.append(group.status)
+    return f"{group.group}: {', '.join(facts)}"
 
 
-def _encryption(crypto: dict[str, Any]) -> str:
-    if not crypto["encrypted"]:
+def _encryption(crypto: "Encryption") -> str:
+    if not crypto.encrypted:
         return "NONE. The clear back end showed ML every value."
-    renewals = f"{crypto['refreshes']:,} refreshes, {crypto['bootstraps']:,} bootstraps"
-    return f"CKKS on {crypto['backend']}, {crypto['security_bits']}-bit security, {renewals}."
+    renewals = f"{crypto.refreshes:,} refreshes, {crypto.bootstraps:,} bootstraps"
+    return f"CKKS on {crypto.backend}, {crypto.security_bits}-bit security, {renewals}."

@@ -22,6 +22,7 @@ from fairfhe._data.scenario import validate
 from fairfhe._data.table import as_series
 from fairfhe._errors import listing
 from fairfhe._protocol.link import Link
+from fairfhe._report.record import Disparity, RowCounts
 from fairfhe.parity._groups import as_records
 from fairfhe.parity._inputs import is_discrete
 from fairfhe.parity._result import InsufficientEvidence
@@ -70,10 +71,10 @@ def answer(asked: Question) -> None:
     if asked.as_json:
         print(json.dumps(result))
         return
-    describe_rows(result | {"used": result["rows"]}, result.get("notes", []))
+    describe_rows(RowCounts.model_validate(result | {"read": 0, "used": result["rows"]}), result.get("notes", []))
     for name, size in result.get("cut", {}).items():
         say(f"{asked.sensitive[0]} {name}: {size:,} rows")
-    found = {"parity_test": result, "groups": result.get("groups", [])}
+    found = Disparity.model_validate({"parity_test": result, "groups": result.get("groups", [])})
     for line in describe_parity(asked.score, ", ".join(asked.sensitive), found, asked.given or []):
         say(line)
     if result["statistic"] is not None:

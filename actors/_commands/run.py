@@ -7,11 +7,10 @@ from pathlib import Path
 
 from fairfhe._comp.progress import Progress
 from fairfhe._data import scenario as scenarios
-from fairfhe._files import write_files
 from fairfhe._protocol.link import Link, Wire
 from fairfhe._report.folder import CHECKPOINT
 
-from .claim import claim, claim_default
+from .._claim import claim, claim_default
 from .console import Display, describe_rows, describe_target, describe_terms, say, summarise
 
 ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's file
@@ -27,10 +26,11 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
             scenario = scenarios.load(path, [*overrides, "split.ml_path="])
         with reach_ml(_ml_file(scenario, path)) as wire:
             # Imported here, so that ML starts while pandas and SciPy load.
+            from fairfhe._comp.outcome import build_report
             from fairfhe._comp.party import drive
             from fairfhe._comp.trainers import trainer_for
             from fairfhe._report import checkpoint
-            from fairfhe._report.record import build_report, result_files
+            from fairfhe._report.results import save_results
 
             with Display(lambda rounds: checkpoint.save(folder, study, rounds)) as display:
                 trainer = trainer_for(scenario, path.parent, Link(wire), display)
@@ -42,7 +42,7 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
                     )
                 outcome = drive(trainer, finished)
         report = build_report(study, outcome, time.perf_counter() - started)
-        write_files(folder, result_files(report, outcome.model))
+        save_results(folder, report.as_dict(), outcome.model.model_dump() if outcome.model else None)
         (folder / CHECKPOINT).unlink(missing_ok=True)
     summarise(report, folder)
     if outcome.failure:
@@ -60,6 +60,7 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML) -> None:
     from fairfhe._comp.split_audit import Joined
     from fairfhe._comp.study import read_study
     from fairfhe._comp.trainers import match_rows, refuse_hopeless
+    from fairfhe._report.record import RowCounts
 
     path = scenarios.locate(name)
     scenario = scenarios.load(path, overrides)
@@ -67,12 +68,12 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML) -> None:
     if scenario.split:
         with reach_ml(_ml_file(scenario, path)) as wire:
             joined = Joined(match_rows(scenario, path.parent, Link(wire), Progress()))
-        describe_rows(joined.counts, joined.notes)
+        describe_rows(RowCounts(**joined.counts), joined.notes)
         describe_terms(joined, joined.features)
     else:
         study = read_study(scenario, path.parent)
         check_parity_settings(study)
-        describe_rows(study.design.counts, study.notes)
+        describe_rows(RowCounts(**study.design.counts), study.notes)
         for column, count in study.design.sample.missing.items():
             say(f"  {column} is missing in {count:,} rows")
         describe_terms(study.design, study.features.permitted)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from fairfhe._data.draft import draft
 from fairfhe._data.files import read_table
+from fairfhe._data.model import SavedModel
+from fairfhe._data.scoring import score_table
 from fairfhe._errors import harmless
 from fairfhe._files import as_csv, write_files
-from fairfhe.model import Model
 
 from .console import say
 
@@ -29,11 +30,11 @@ def init(data: Path, out: Path | None, target: str | None, sensitive: list[str])
 
 
 def score(model: Path, data: Path, out: Path | None, key: str | None, reasons: int) -> None:
-    loaded, table = Model.load(model), read_table(data)
+    loaded, table = SavedModel.load(model), read_table(data)
     rows = pd.DataFrame({"row": range(1, table.rows + 1)})
     if key:
         rows["id"] = table.raw(key).to_numpy()
-    scores = loaded._score(table, reasons)
+    scores = score_table(loaded, table, reasons)
     _deliver(as_csv(rows.join(scores)), out)
     if unscored := scores["score"].isna().sum():
         say(f"{unscored:,} of {table.rows:,} rows lack a value and have no score.", error=True)

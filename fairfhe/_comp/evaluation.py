@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import parity
-from .._data.model import Model, check_cut_off, model_cut_off
+from .._data.model import SavedModel, check_cut_off, model_cut_off
 from .._data.names import setting_for
 from .._data.quality import quality
 from .._data.sample import Sample
@@ -27,7 +27,7 @@ PROTECTED_AGE = 62.0  # Regulation B's "elderly"
 _AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
 
 
-def evaluate(model: Model, columns: Sequence[int], study: Study) -> dict[str, Any]:
+def evaluate(model: SavedModel, columns: Sequence[int], study: Study) -> dict[str, Any]:
     sample, design = study.held_out or study.design.sample, study.design
     score = model.score(sample.features, sample.rows)
     positive, settings = None if model.target_coding is None else sample.target == 1, study.scenario.parity

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._data.model import Model
+from .._data.model import SavedModel
 from .._errors import AuditError, PeerError
 from .._protocol import messages as m
 from ..wald import Fit
@@ -31,7 +31,7 @@ class Trainer(ABC):
     def fit(self, columns: Sequence[int]) -> Estimate: ...
 
     @abstractmethod
-    def evaluate(self, model: Model, columns: Sequence[int]) -> dict[str, Any]: ...
+    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> dict[str, Any]: ...
 
     def other_scores(self) -> dict[str, dict[str, Any]]:
         return {}
@@ -40,7 +40,7 @@ class Trainer(ABC):
 @dataclass
 class Outcome:
     rounds: list[dict[str, Any]]
-    model: Model | None = None
+    model: SavedModel | None = None
     failure: AuditError | None = None
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     cost: dict[str, Any] = field(default_factory=dict)
@@ -73,7 +73,7 @@ def drive(trainer: Trainer, finished: Sequence[dict[str, Any]] = ()) -> Outcome:
     return outcome
 
 
-def _all_rounds(trainer: Trainer, rounds: list[dict[str, Any]]) -> Model:
+def _all_rounds(trainer: Trainer, rounds: list[dict[str, Any]]) -> SavedModel:
     """Algorithm 4: send the table once, then remove proxies until a round flags nothing."""
     features = trainer.plan.features
     for record in rounds:
@@ -90,7 +90,7 @@ def _all_rounds(trainer: Trainer, rounds: list[dict[str, Any]]) -> Model:
         features.require_some()
 
 
-def _one_round(trainer: Trainer, permitted: Sequence[int], number: int) -> tuple[Model, dict[str, Any]]:
+def _one_round(trainer: Trainer, permitted: Sequence[int], number: int) -> tuple[SavedModel, dict[str, Any]]:
     """Algorithm 2: receive the model, and one more for each sensitive feature, and compare them."""
     design, scenario = trainer.plan.design, trainer.plan.scenario
     columns = _selection(trainer, permitted)
@@ -100,7 +100,7 @@ def _one_round(trainer: Trainer, permitted: Sequence[int], number: int) -> tuple
         for name, group in design.sensitive.items()
     }
     record = judge(fit, added, [design.terms[j] for j in columns], scenario.audit)
-    model = Model.of(design, columns, fit, scenario)
+    model = SavedModel.of(design, columns, fit, scenario)
     with trainer.session.timing("evaluation"):
         return model, record | {"evaluation": trainer.evaluate(model, columns)}
 

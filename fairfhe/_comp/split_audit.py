@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.model import Model
+from .._data.model import SavedModel
 from .._data.names import setting_for
 from .._data.sample import suspected_codes
 from .._data.schema import Schema
@@ -137,7 +137,7 @@ class SplitTrainer(Trainer):
             for name, column in exchange.sensitive.items()
         }
 
-    def evaluate(self, model: Model, columns: Sequence[int]) -> dict[str, Any]:
+    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> dict[str, Any]:
         schema, figures = self._schema, {}
         for name, feature in self._features.items():
             found, quality = feature.examine(model=tuple(columns))

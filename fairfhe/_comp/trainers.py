@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .._data.files import read_table
-from .._data.model import Model
+from .._data.model import SavedModel
 from .._data.scenario import Scenario
 from .._errors import AuditError
 from .._protocol.link import Link
@@ -45,7 +45,7 @@ class PooledTrainer(Trainer):
                 refuse_separation(self.plan.design, columns)
             raise
 
-    def evaluate(self, model: Model, columns: Sequence[int]) -> dict[str, Any]:
+    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> dict[str, Any]:
         return evaluate(model, columns, self.plan)
 
 

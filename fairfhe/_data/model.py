@@ -1,10 +1,11 @@
 """model.json: an accepted model in the table's units, with the encoding of its columns."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from scipy.special import expit
 
 from .._errors import InputError
@@ -61,7 +62,7 @@ class ModelTerm(_Record):
     mean: float  # over the training rows
 
 
-class Model(_Record):
+class SavedModel(_Record):
     format: Literal[1, 2] = 1  # 2 has a cut-off, which a reader of format 1 would ignore
     kind: Kind
     encrypted: bool
@@ -77,14 +78,23 @@ class Model(_Record):
     coef: dict[str, float]
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Model":
+    def _consistent(self) -> "SavedModel":
         read = {term.column for term in self.terms.values()} - {None}
         if self.coef.keys() != self.terms.keys() or read != self.columns.keys() or not read:
             raise ValueError("terms, coefficients and columns do not match")
         return self
 
     @classmethod
-    def of(cls, schema: Schema, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "Model":
+    def load(cls, path: Path) -> "SavedModel":
+        try:
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+        except (UnicodeError, ValidationError) as error:
+            raise InputError(f"{path} is not a model.json of format 1 or 2.") from error
+
+    @classmethod
+    def of(cls, schema: Schema, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "SavedModel":
         terms = {
             term.name: ModelTerm(column=term.column, levels=term.levels, mean=float(f"{schema.means[j]:.8g}"))
             for j, term in ((j, schema.terms[j]) for j in columns)

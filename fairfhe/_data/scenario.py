@@ -76,14 +76,14 @@ class Split(_Table):
     scores: Texts = []
 
 
-class Model(_Table):
+class ModelSettings(_Table):
     kind: Kind = "linear"
     intercept: bool = True
     target_coding: Literal["0/1", "-1/+1"] = "0/1"
     ridge: Annotated[float, Field(ge=0)] = 0.0
 
     @model_validator(mode="after")
-    def _fits_the_kind(self) -> "Model":
+    def _fits_the_kind(self) -> "ModelSettings":
         if self.kind == "linear" and self.ridge:
             raise ValueError('`ridge` needs kind = "logistic".')
         if self.kind == "logistic" and self.target_coding != "0/1":
@@ -139,7 +139,7 @@ class Parity(_Table):
 class Scenario(_Table):
     data: Data
     split: Split | None = None
-    model: Model = Model()
+    model: ModelSettings = ModelSettings()
     audit: Audit = Audit()
     parity: Parity = Parity()
     crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))

@@ -1,62 +1,201 @@
-"""report.json: Comp's record of an audit."""
+"""report.json, as types. Its fields are a public contract: add to them, and never rename or remove one.
 
-import platform
-from contextlib import suppress
-from dataclasses import asdict
-from datetime import datetime, timezone
-from importlib import metadata
-from typing import Any
+A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
+"""
 
-from .._comp.party import Outcome
-from .._comp.study import Plan
-from .._data.model import Model
-from .._files import as_json
-from .page import render
+from typing import Any, Literal
 
-FORMAT = 1
-_LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
+from pydantic import BaseModel, ConfigDict, field_serializer
+
+from .._data.scenario import Scenario
+from .._types import BackendName, Favourable, Refresh, Solve
+
+Number = int | float  # a count stays whole in the file
+Json = dict[str, Any]
 
 
-def build_report(study: Plan, outcome: Outcome, seconds: float) -> dict[str, Any]:
-    job, failure = study.job, outcome.failure
-    return {
-        "format": FORMAT,
-        "status": failure.status if failure else "accepted",
-        "reason": str(failure) if failure else None,
-        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "rows": study.design.counts,
-        "test_rows": study.held_out.counts() if study.held_out else None,
-        "notes": study.notes,
-        "perfect_proxies": study.features.perfect_proxies,
-        "rounds": outcome.rounds,
-        "checked": study.scenario.split is None,
-        "scores": outcome.scores,
-        "crypto": {
-            "backend": job.backend,
-            "encrypted": job.backend != "clear",
-            "security_bits": job.parameters.security_bits,
-            "refresh": job.refresh,
-            "solve": job.solve,
-            **outcome.renewals,
-            "parameters": asdict(job.parameters) | {"lanes": job.layout.lanes},
-        },
-        "cost": {"seconds": round(seconds, 2)} | outcome.cost,
-        "scenario": study.scenario.model_dump(),
-        "data": study.digests,
-        "seeds": {"parity": study.scenario.parity.seed},
-        "versions": _versions(job.backend),
-    }
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    def as_dict(self) -> Json:
+        return self.model_dump(mode="json", exclude_unset=True)
 
 
-def result_files(report: dict[str, Any], model: Model | None) -> dict[str, str]:
-    """report.json comes last: a folder that has it is complete."""
-    files = {"model.json": as_json(model.model_dump())} if model else {}
-    return files | {"report.html": render(report), "report.json": as_json(report)}
+class Estimates(Record):
+    """By term."""
+
+    coef: dict[str, float]
+    se: dict[str, float]
 
 
-def _versions(backend: str) -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in (*_LIBRARIES, backend) if backend != "clear" else _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
+class JointTest(Record):
+    wald: float
+    df: int
+    p: float
+
+
+class Comparison(Estimates):
+    """The fit with one sensitive feature added, and how far each term moved."""
+
+    wald: dict[str, float]
+    p: dict[str, float]
+    p_adjusted: dict[str, float]
+    flagged: list[str]
+    joint: dict[str, JointTest]  # by categorical column
+    gamma: JointTest  # that the sensitive feature adds nothing
+
+
+class Action(Record):
+    column: str
+    action: Literal["keep", "recode", "drop-term", "drop-column"]
+    flagged: list[str]
+    removed: list[str]
+    added: list[str]
+    justification: str | None = None
+
+
+class Group(Record):
+    """docs/parity.md defines the figures. None stands for one that is undefined."""
+
+    group: str
+    rows: Number
+    reference: bool
+    smd: Number | None
+    smd_low: Number | None = None
+    smd_high: Number | None = None
+    approved: Number | None = None
+    approval_rate: Number | None = None
+    approval_rate_low: Number | None = None
+    approval_rate_high: Number | None = None
+    adverse_impact_ratio: Number | None = None
+    adverse_impact_ratio_low: Number | None = None
+    adverse_impact_ratio_high: Number | None = None
+    deserving: Number | None = None
+    false_denial_rate: Number | None = None
+    false_denial_rate_low: Number | None = None
+    false_denial_rate_high: Number | None = None
+    false_approval_rate: Number | None = None
+    false_approval_rate_low: Number | None = None
+    false_approval_rate_high: Number | None = None
+    status: str
+
+
+class ParityResult(Record):
+    """With insufficient evidence there is no statistic, and the warnings say why."""
+
+    test: str | None = None
+    statistic: float | None
+    p_value: float | None
+    rows: int | None = None
+    null: str | None = None
+    seed: int | None = None
+    warnings: list[str]
+    by_groups: bool = False  # whether a number was tested by its groups
+
+
+class Disparity(Record):
+    """One score against one sensitive feature."""
+
+    groups: list[Group]
+    score_correlation: float | None = None
+    parity_test: ParityResult
+    predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms
+
+
+class Evaluation(Record):
+    """A numeric target has an RMSE, and two labels have an accuracy and an AUC."""
+
+    on: Literal["training", "test"]
+    rows: int
+    accuracy: float | None = None
+    auc: float | None = None
+    rmse: float | None = None
+    cut_off: float | None
+    favourable: Favourable
+    given: list[str]
+    sensitive: dict[str, Disparity]
+
+
+class Round(Record):
+    model: Estimates
+    tests: dict[str, Comparison]
+    flagged: list[str]
+    evaluation: Evaluation
+    actions: list[Action]
+
+    @property
+    def removed_nothing(self) -> bool:
+        return all(action.action == "keep" for action in self.actions)
+
+
+class RowCounts(Record):
+    """The last three are for split data."""
+
+    read: int
+    used: int
+    dropped: int
+    read_by_ml: int | None = None
+    unmatched_at_comp: int | None = None
+    unmatched_at_ml: int | None = None
+
+
+class CkksParameters(Record):
+    backend: BackendName
+    ring: int
+    slots: int
+    prime_bits: list[int]
+    gain: float
+    security_bits: int
+    pivot_floor: float
+    bootstrap_passes: int
+    bootstrap_slots: int
+    digits: int
+    lanes: int  # columns in one ciphertext
+
+
+class Encryption(Record):
+    backend: BackendName
+    encrypted: bool
+    security_bits: int
+    refresh: Refresh
+    solve: Solve
+    refreshes: int
+    refresh_budget: int
+    bootstraps: int
+    parameters: CkksParameters
+
+
+class Cost(Record):
+    seconds: float
+    comp_cpu_seconds: float
+    bytes_to_ml: int
+    bytes_to_comp: int
+    round_trips: int
+    fit_seconds: list[float]
+    phase_seconds: dict[str, float]
+    resumed_rounds: int
+    ml_cpu_seconds: float | None
+
+
+class Report(Record):
+    format: Literal[1]
+    status: str
+    reason: str | None
+    created: str
+    rows: RowCounts
+    test_rows: RowCounts | None
+    notes: list[str]
+    perfect_proxies: dict[str, list[str]]
+    rounds: list[Round]
+    checked: bool
+    scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature
+    crypto: Encryption
+    cost: Cost
+    scenario: Scenario
+    data: dict[str, str]  # the files' hashes
+    seeds: dict[str, int]
+    versions: dict[str, str]
+
+    @field_serializer("scenario")
+    def _with_defaults(self, scenario: Scenario) -> Json:
+        return scenario.model_dump()

@@ -1,19 +1,17 @@
 """The figures that lending analysts expect, by group and against a reference group."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from .._errors import InputError, listing
-from .._types import Floats
+from .._types import Favourable, Floats
 from ._inputs import Data, aligned, index_of, labels, numbers, standardised, vector
 from ._intervals import ratio_interval, wilson_interval
 from ._result import SMALL_GROUP
-
-Favourable = Literal["high", "low"]
 
 
 def cut(values: Data, at: float) -> "pd.Series[Any]":

@@ -1,0 +1,38 @@
+"""A saved model's scores for new rows, with each row's main adverse reasons."""
+
+import numpy as np
+import pandas as pd
+
+from .model import SavedModel
+from .sample import require_known_levels
+from .table import Column, Levels, Table
+
+
+def score_table(model: SavedModel, table: Table, reasons: int) -> pd.DataFrame:
+    columns = _columns(model, table)
+    names = np.array(list(columns), dtype=object)
+    present = np.column_stack([column.present for column in columns.values()])
+    complete = present.all(axis=1)
+    score = np.where(complete, model.score(columns, table.rows), np.nan)
+    prediction = score if model.divides_at is None else np.where(complete, score >= model.divides_at, np.nan)
+    result = pd.DataFrame({"score": score, "prediction": prediction})
+    harm = np.zeros(present.shape)
+    for name, term in model.terms.items():
+        if term.column is not None:
+            effect = model.coef[name] * (model.values(name, columns, table.rows) - term.mean)
+            harm[:, list(columns).index(term.column)] += -effect if model.favourable == "high" else effect
+    for rank, worst in enumerate(np.argsort(-harm, axis=1, kind="stable").T[:reasons], 1):
+        result[f"reason_{rank}"] = np.where(complete & (harm[np.arange(table.rows), worst] > 0), names[worst], "")
+    result["missing"] = np.where(complete, "", names[present.argmin(axis=1)])
+    return result
+
+
+def _columns(model: SavedModel, table: Table) -> dict[str, Column]:
+    columns = {}
+    for name, known in model.columns.items():
+        column = table.column(name, model.missing, categorical=known is not None)
+        if isinstance(column, Levels):
+            column = column.merged(model.merge.get(name, {}))
+            require_known_levels(column, known or (), table.origin)
+        columns[name] = column
+    return columns

@@ -1,0 +1,60 @@
+"""Where the marks of each plot go. plots.html draws them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .record import Comparison, Estimates, Round
+
+_MOST_MOVERS = 12
+
+
+@dataclass(frozen=True)
+class Movers:
+    moves: dict[str, float]  # √W, with the sign of the move
+    limit: int
+    ticks: list[int]
+
+
+def movers(model: Estimates, test: Comparison) -> Movers:
+    terms = sorted(test.wald, key=test.wald.__getitem__, reverse=True)[:_MOST_MOVERS]
+    moves = {term: math.copysign(math.sqrt(test.wald[term]), test.coef[term] - model.coef[term]) for term in terms}
+    limit = math.ceil(max(2.5, *map(abs, moves.values())))
+    step = math.ceil(limit / 4)
+    return Movers(moves, limit, [step * i for i in range(-(limit // step), limit // step + 1)])
+
+
+@dataclass(frozen=True)
+class Point:
+    round: int
+    x: float  # from 0 to 1, like y
+    y: float
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    points: list[Point]
+    measure: str
+    widest: float
+    low: float
+    high: float
+
+
+def trade_off(rounds: Sequence[Round], name: str) -> TradeOff | None:
+    """Each round's quality against its widest gap between groups."""
+    measure = "rmse" if rounds[0].evaluation.accuracy is None else "accuracy"
+    gaps: dict[int, float] = {}
+    qualities: dict[int, float] = {}
+    for number, record in enumerate(rounds, 1):
+        own = [abs(group.smd) for group in record.evaluation.sensitive[name].groups if group.smd is not None]
+        if own:
+            gaps[number] = max(own)
+            qualities[number] = getattr(record.evaluation, measure)
+    if not gaps:
+        return None
+    widest = 1.15 * max(0.1, *gaps.values())
+    lowest, highest = min(qualities.values()), max(qualities.values())
+    margin = 0.01 * highest + (highest - lowest) / 5 or 1.0
+    low, high = lowest - margin, highest + margin
+    points = [Point(number, gap / widest, (qualities[number] - low) / (high - low)) for number, gap in gaps.items()]
+    return TradeOff(points, measure, widest, low, high)

@@ -1,0 +1,15 @@
+"""The files that an audit leaves behind."""
+
+from pathlib import Path
+
+from .._files import as_json, write_files
+from .page import render
+from .record import Json, Report
+
+
+def save_results(folder: Path, report: Json, model: Json | None) -> None:
+    """report.json comes last: a folder that has it is complete."""
+    files = {"model.json": as_json(model)} if model else {}
+    files["report.html"] = render(Report.model_validate(report))
+    files["report.json"] = as_json(report)
+    write_files(folder, files)
