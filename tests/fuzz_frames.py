@@ -13,9 +13,9 @@ with atheris.instrument_imports(include=["fairfhe"]):
     from fairfhe._protocol import frames
     from fairfhe._protocol import messages as m
 
-JOB = {"backend": "clear", "library": "", "kind": "linear", "refresh": "none", "solve": "comp", "rows": 9}
 SEEDS = [
-    m.Job(**JOB, names=("a", "y"), sources=(0, 1)),
+    m.Job(method="linear_at_comp", backend="clear", library="", refresh="none"),
+    m.Terms(rows=9, names=("a", "y"), sources=(0, 1)),
     m.Round(permitted=(0, 1), sensitive=((2,),)),
     m.KeyPiece(name="rotation", data=b"key", last=True),
     m.Point(parts=(b"a", b"b"), wide=False),
@@ -27,8 +27,6 @@ def decode(body):
     with contextlib.suppress(PeerError):  # the checksum is made right, or nothing would get past it
         message = frames.decode(zlib.crc32(body).to_bytes(4, "big") + body, 0)
         assert frames.decode(frames.encode(message, 0), 0) == message
-        if isinstance(message, m.Job):
-            assert message.layout.chunks > 0
 
 
 with tempfile.TemporaryDirectory() as corpus:

@@ -10,7 +10,8 @@ from .messages import TYPES, Message
 
 VERSION = 2
 MAX_FRAME = 64 << 20
-_LIMITS = {"max_array_len": 4096, "max_map_len": 16, "max_str_len": 8192, "max_ext_len": 0}
+MOST_ITEMS = 1 << 14  # in one list, for which msgpack makes room before it reads them
+_LIMITS = {"max_array_len": MOST_ITEMS, "max_map_len": MOST_ITEMS, "max_str_len": 1 << 20, "max_ext_len": 0}
 
 
 def encode(message: Message, sequence: int) -> bytes:

@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 from .._errors import InputError, PeerError
 from . import frames
 from .messages import Batch, Failure, Message, Terminate
+from .transitions import TRANSITIONS, Party, State, legal
 
 PIECE_BYTES = 16 << 20
 
@@ -26,37 +27,61 @@ class Terminated(PeerError):
     """Comp ended the audit."""
 
 
+class OutOfTurn(PeerError):
+    """The other party sent a message that the protocol does not allow now."""
+
+
+class LocalProtocolError(RuntimeError):
+    """This party was about to do so, which is a fault in our own code."""
+
+
 class Link:
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, wire: Wire, party: Party) -> None:
+        self._wire, self._party = wire, party
+        self._peer = Party.ML if party is Party.COMP else Party.COMP
         self._sent = self._received = 0
         self._spoke_last = False
+        self.state = State.IDLE
         self.bytes_sent = self.bytes_received = self.round_trips = 0
         self.has_message = wire.has_frame
 
+    def may_send(self, kind: type[Message]) -> bool:
+        return kind in legal(self.state, self._party)
+
     def send(self, message: Message) -> None:
+        kind = type(message)
+        if not self.may_send(kind):
+            raise LocalProtocolError(f"{self._party.value} may not send {kind.__name__} in state {self.state.name}.")
         frame = frames.encode(message, self._sent)
+        self.state = TRANSITIONS[self.state][kind]
         self._sent += 1
         self._spoke_last = True
         self.bytes_sent += len(frame)
         self._wire.send(frame)
 
-    def receive(self, *expected: type[M]) -> M:
-        """The next message, which must be of a type whose turn it is."""
-        self.round_trips += self._spoke_last
+    def next_message(self) -> Message:
+        """Whatever the table allows. One that ends the audit is raised."""
+        if self._spoke_last:
+            self.round_trips += 1
         self._spoke_last = False
         frame = self._wire.receive()
         self.bytes_received += len(frame)
         message = frames.decode(frame, self._received)
         self._received += 1
-        if isinstance(message, expected):
-            return message
+        if type(message) not in legal(self.state, self._peer):
+            raise OutOfTurn(
+                f"{self._peer.value} sent {type(message).__name__} out of turn, in state {self.state.name}."
+            )
+        self.state = TRANSITIONS[self.state][type(message)]
         if isinstance(message, Failure):
             raise (InputError if message.bad_input else PeerError)(f"ML stopped: {message.reason}")
         if isinstance(message, Terminate):
             raise Terminated("The other party ended the audit.")
-        wanted = " or ".join(kind.__name__ for kind in expected)
-        raise PeerError(f"The other party sent {type(message).__name__} out of turn; {wanted} was due.")
+        return message
+
+    def receive(self, kind: type[M]) -> M:
+        """The next message, where the job leaves only one type due."""
+        return expect(self.next_message(), kind)
 
     def send_parts(self, kind: type[Batch], parts: Iterable[bytes]) -> None:
         for piece in pieces(parts):
@@ -64,6 +89,12 @@ class Link:
 
     def receive_parts(self, kind: type[Batch], count: int) -> Iterator[bytes]:
         return gather(lambda: self.receive(kind), count)
+
+
+def expect(message: Message, kind: type[M]) -> M:
+    if not isinstance(message, kind):
+        raise OutOfTurn(f"The other party sent {type(message).__name__} where this job needs {kind.__name__}.")
+    return message
 
 
 def gather(receive: Callable[[], Batch], count: int) -> Iterator[bytes]:

@@ -1,28 +1,26 @@
-"""Every message of the protocol. docs/architecture.md shows their order.
+"""Every message of the protocol. transitions.py says who may send which, and when.
 
 Comp's messages hold names, settings, counts, public keys and ciphertexts, never a number from its table.
 """
 
-from functools import cached_property
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .._algebra import layout
-from .._ckks import parameters
 from .._limits import MAX_ROWS, MAX_TERMS
-from .._types import BackendName, Kind, Refresh, Solve
-
-MAX_TERMS_AT_ML = 255
-MAX_TERMS_BOOTSTRAPPED = 31
+from .._types import BackendName, Refresh
 
 Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
-Name = Annotated[str, Field(max_length=2000)]
+RowCount = Annotated[int, Field(ge=1, le=MAX_ROWS)]
+Numbers = tuple[float, ...]
+
+LONGEST_NAME = 2000
+Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Batch(Message):
@@ -31,59 +29,34 @@ class Batch(Message):
     parts: Annotated[tuple[bytes, ...], Field(min_length=1)]
 
 
-def unsupported(backend: BackendName, kind: Kind, refresh: Refresh, solve: Solve, terms: int = 0) -> str | None:
-    """Why these settings cannot work together, if they cannot."""
-    if refresh == "none" and (kind, solve) != ("linear", "comp"):
-        need = "Logistic regression" if kind == "logistic" else 'solve = "ml"'
-        return f'{need} takes more multiplications in a row than refresh = "none" allows. Use "interactive".'
-    if refresh == "bootstrap":
-        if backend != "openfhe":
-            return f'The {backend} back end cannot bootstrap. Use "openfhe", or leave `backend` out.'
-        if solve != "ml":
-            return 'refresh = "bootstrap" is for training with no refreshes from Comp, so it needs solve = "ml".'
-        if terms > MAX_TERMS_BOOTSTRAPPED:
-            return (
-                f'refresh = "bootstrap" takes at most {MAX_TERMS_BOOTSTRAPPED} terms, not {terms}. Use "interactive".'
-            )
-    if solve == "ml" and terms > MAX_TERMS_AT_ML:
-        return f'solve = "ml" takes at most {MAX_TERMS_AT_ML} terms, not {terms}. Use solve = "comp".'
-    return None
+# Every method
 
 
 class Job(Message):
-    """Comp opens an audit. A linear job's last column is the target.
+    """Comp opens an audit. Each party derives the CKKS parameters from this."""
 
-    A logistic job has no such column: its rows come multiplied by their label, −1 or +1.
-    """
-
+    method: Name
     backend: BackendName
     library: Name  # the back end's version
-    kind: Kind
     refresh: Refresh
-    solve: Solve
-    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)]
+
+
+class Ready(Message):
+    """ML has taken the job, or one more piece of an upload."""
+
+
+class Terms(Message):
+    """The columns that a round can name, by their number."""
+
+    rows: RowCount
     names: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
     sources: Columns  # equal for columns that are levels of one feature
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Job":
+    def _consistent(self) -> "Terms":
         if len(self.names) != len(self.sources):
             raise ValueError("each column needs a name and a source")
-        if reason := unsupported(self.backend, self.kind, self.refresh, self.solve, len(self.names) - 1):
-            raise ValueError(reason)
         return self
-
-    @cached_property
-    def parameters(self) -> parameters.Parameters:
-        return parameters.derive(self.backend, self.refresh)
-
-    @cached_property
-    def layout(self) -> layout.Layout:
-        return layout.cheapest(self.rows, len(self.names), self.parameters.slots, self.kind, self.solve)
-
-
-class Ready(Message):
-    """ML has taken the job, or one more piece of the upload."""
 
 
 class KeyPiece(Message):
@@ -92,10 +65,6 @@ class KeyPiece(Message):
     name: Name
     data: bytes
     last: bool
-
-
-class Rows(Batch):
-    """The next chunk of the table."""
 
 
 class Round(Message):
@@ -109,32 +78,11 @@ class Selection(Message):
     """The permitted columns that ML chose."""
 
     columns: Columns
+    fit_ignored: bool = False  # ML's learner has a `fit` of its own, which this method never calls
 
 
 class Sums(Batch):
     """Encrypted sums over all rows."""
-
-
-class Penalty(Batch):
-    """The ridge penalty of each column, encrypted because it reveals the column's scale."""
-
-
-class Point(Batch):
-    """Logistic coefficients at which Comp wants the gradient. `wide` asks for the sigmoid's longer range."""
-
-    wide: bool
-
-
-class Curvature(Message):
-    """Comp wants the Hessian at the last point."""
-
-
-class Trained(Batch):
-    """A model that ML has solved."""
-
-
-class Continue(Message):
-    """That model has not converged yet."""
 
 
 class Fitted(Message):
@@ -149,22 +97,113 @@ class Refreshed(Batch):
     """Fresh encryptions of the same values."""
 
 
-class SplitJob(Message):
-    """Comp opens work on split data. A Job follows once the rows are matched."""
-
-    backend: BackendName
-    library: Name
-    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)]
-    audit: bool  # false when only scores are tested
-    settings: bytes  # the part of the scenario that concerns ML's file, as JSON
+class Terminate(Message):
+    """The audit is over. Comp gives no reason, since a reason could depend on a decrypted value."""
 
 
-class Ids(Batch):
-    """The keys of Comp's complete rows, sorted."""
+class Farewell(Message):
+    """ML's answer to Terminate."""
+
+    cpu_seconds: Annotated[float, Field(ge=0)]
+    bootstraps: Annotated[int, Field(ge=0)] = 0
 
 
-class Facts(Batch):
-    """What ML says of its own file: a description, which keys it uses, or plain sums over its rows."""
+class Failure(Message):
+    """ML cannot go on."""
+
+    reason: Name
+    bad_input: bool = False  # the fault is in ML's file or learner
+
+
+# A pooled table
+
+
+class Rows(Batch):
+    """The next chunk of the table."""
+
+
+class Penalty(Batch):
+    """The ridge penalty of each column, encrypted because it reveals the column's scale."""
+
+
+class CrossProducts(Message):
+    """Comp wants the sums of every pair of columns."""
+
+
+class Point(Batch):
+    """Logistic coefficients at which Comp wants the gradient. `wide` asks for the sigmoid's longer range."""
+
+    wide: bool
+
+
+class Curvature(Message):
+    """Comp wants the Hessian at the last point."""
+
+
+class Train(Message):
+    """Comp wants the next model from ML's learner."""
+
+
+class Trained(Batch):
+    """A model that ML has solved."""
+
+
+class Continue(Message):
+    """That model has not converged yet."""
+
+
+# Split data
+
+
+class Inquiry(Message):
+    """What Comp wants of ML's own file."""
+
+    scenario: bytes  # the part that concerns that file, as the JSON of a Scenario
+    ids: RowCount  # how many follow
+    trains: bool  # false when only scores are tested
+
+
+class Ids(Message):
+    """More keys of Comp's complete rows, sorted."""
+
+    keys: Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class OwnTerms(BaseModel):
+    """ML's terms, with the target last, and their plain sums. The fields are those of a Design."""
+
+    model_config = Message.model_config
+
+    terms: tuple[tuple[str, str | None, tuple[str, ...] | None], ...]
+    sources: Columns
+    features: Columns
+    recoded: dict[str, tuple[Column, ...]]
+    levels: dict[str, tuple[str, ...] | None]
+    binary: bool
+    centre: Numbers
+    scale: Numbers
+    means: Numbers
+    overlap_with_constant: Numbers
+    overlap: tuple[Numbers, ...]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "OwnTerms":
+        by_term = (self.sources, self.centre, self.scale, self.means, self.overlap_with_constant, self.overlap)
+        named = [j for columns in (self.features, *self.recoded.values()) for j in columns]
+        if any(len(each) != len(self.terms) for each in (*by_term, *self.overlap)) or max(named) >= len(self.terms) - 1:
+            raise ValueError("the description does not add up")
+        return self
+
+
+class Matched(Message):
+    """What ML says of its own file."""
+
+    rows: int  # in that file
+    matched: int  # of them, those that have one of Comp's keys
+    used: bytes  # a bit for each of Comp's keys
+    digest: str
+    notes: tuple[str, ...]
+    own: OwnTerms | None  # None when only scores are tested
 
 
 class SensitiveColumn(Batch):
@@ -173,7 +212,7 @@ class SensitiveColumn(Batch):
     column: Column
 
 
-class CrossProducts(Message):
+class SplitProducts(Message):
     """Comp wants each of ML's columns times each of these of its own."""
 
     columns: Columns
@@ -189,22 +228,22 @@ class ScoreSums(Message):
     quadratic: tuple[Column, ...]
 
 
-class Terminate(Message):
-    """The audit is over. Comp gives no reason, since a reason could depend on a decrypted value."""
+class Scored(Message):
+    """ML's own figures on one score, and the shapes of the sums that follow."""
+
+    quality: dict[str, float | None]
+    figures: tuple[str, ...]  # the row terms that are summed for each group
+    moments: tuple[tuple[float, float, float], ...]  # of each of the score's features; none if it cannot be tested
+    shares: Numbers
+    margin: float
+    given_features: Annotated[int, Field(ge=0, le=1000)]  # the size of the basis of what is given
+    warnings: tuple[str, ...]
 
 
-class Farewell(Message):
-    """ML's answer to Terminate."""
+class Lengths(Message):
+    """Of ML's vectors in the sums that follow, which it scaled to length 1."""
 
-    cpu_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    bootstraps: Annotated[int, Field(ge=0)] = 0
-
-
-class Failure(Message):
-    """ML cannot go on."""
-
-    reason: Name
-    bad_input: bool = False  # the fault is in ML's file
+    values: Numbers
 
 
 TYPES: dict[str, type[Message]] = {

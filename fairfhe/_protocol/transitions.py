@@ -1,0 +1,100 @@
+"""The one table of what may be said next. Both parties' links hold every message to it, sent or received.
+
+Invariants:
+
+- A type of message has one sender.
+- Comp asks and ML answers. ML speaks unasked only to have ciphertexts refreshed, or to fail.
+- Where both parties can be sending at once, as in an upload or a refresh, their messages leave the state as it is,
+  or are legal before and after it changes. So both reach the same state, whichever message they see first.
+- The table orders types. How many ciphertexts make an answer follows from the job, and the receiver counts them.
+"""
+
+from enum import Enum, auto
+
+from . import messages as m
+
+
+class Party(Enum):
+    COMP = "Comp"
+    ML = "ML"
+
+
+class State(Enum):
+    IDLE = auto()
+    OFFERED = auto()
+    AGREED = auto()
+    MATCHING = auto()
+    MATCHED = auto()
+    SENDING_KEYS = auto()
+    SENDING_ROWS = auto()
+    SENDING_PENALTY = auto()
+    SENDING_COLUMNS = auto()
+    SELECTING = auto()
+    SELECTED = auto()
+    SUMMING = auto()
+    SUMMED = auto()
+    TRAINING = auto()
+    TRAINED = auto()
+    FITTED = auto()
+    SCORING = auto()
+    TOTALLING = auto()
+    TOTALLED = auto()
+    ENDING = auto()
+    CLOSED = auto()
+
+
+Turns = dict[type[m.Message], State]
+
+_FROM_ML = {m.Ready, m.Matched, m.Selection, m.Sums, m.Trained, m.Exhausted, m.Scored, m.Lengths, m.Farewell, m.Failure}
+
+# How a fit can begin. One that needs nothing new from ML ends at once.
+_FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: State.TRAINING, m.Fitted: State.FITTED}
+# What Comp can do with split data whenever no fit is under way.
+_SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.ScoreSums: State.SCORING}
+_ROUND: Turns = {m.Round: State.SELECTING}
+
+_OPEN: dict[State, Turns] = {
+    State.IDLE: {m.Job: State.OFFERED},
+    State.OFFERED: {m.Ready: State.AGREED},
+    State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING},
+    State.MATCHING: {m.Ids: State.MATCHING, m.Matched: State.MATCHED},
+    State.MATCHED: {m.Terms: State.SENDING_KEYS, m.KeyPiece: State.SENDING_KEYS},
+    State.SENDING_KEYS: {
+        m.KeyPiece: State.SENDING_KEYS,
+        m.Ready: State.SENDING_KEYS,
+        m.Rows: State.SENDING_ROWS,
+        **_SPLIT,
+    },
+    State.SENDING_ROWS: {
+        m.Rows: State.SENDING_ROWS,
+        m.Ready: State.SENDING_ROWS,
+        m.Penalty: State.SENDING_PENALTY,
+        **_ROUND,
+    },
+    State.SENDING_PENALTY: {m.Penalty: State.SENDING_PENALTY, **_ROUND},
+    State.SENDING_COLUMNS: {m.Ready: State.SENDING_COLUMNS, m.SplitProducts: State.TOTALLING, **_SPLIT},
+    State.SELECTING: {m.Selection: State.SELECTED},
+    State.SELECTED: _FIT,
+    State.SUMMING: {m.Exhausted: State.SUMMING, m.Refreshed: State.SUMMING, m.Sums: State.SUMMED},
+    State.SUMMED: {m.Sums: State.SUMMED, m.Point: State.SUMMING, m.Curvature: State.SUMMING, m.Fitted: State.FITTED},
+    State.TRAINING: {m.Exhausted: State.TRAINING, m.Refreshed: State.TRAINING, m.Trained: State.TRAINED},
+    State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
+    State.FITTED: {**_FIT, **_SPLIT, **_ROUND},
+    State.SCORING: {m.Scored: State.TOTALLING},
+    State.TOTALLING: {m.Lengths: State.TOTALLED},
+    State.TOTALLED: {m.Lengths: State.TOTALLED, m.Sums: State.TOTALLED, **_SPLIT, **_ROUND},
+}
+
+TRANSITIONS: dict[State, Turns] = {
+    **{state: {**turns, m.Terminate: State.ENDING, m.Failure: State.CLOSED} for state, turns in _OPEN.items()},
+    State.ENDING: {m.Farewell: State.CLOSED, m.Failure: State.CLOSED},
+    State.CLOSED: {},
+}
+
+
+def sender_of(kind: type[m.Message]) -> Party:
+    return Party.ML if kind in _FROM_ML else Party.COMP
+
+
+def legal(state: State, sender: Party) -> list[type[m.Message]]:
+    return [kind for kind in TRANSITIONS[state] if sender_of(kind) is sender]
