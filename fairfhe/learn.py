@@ -1,7 +1,6 @@
 """What a learner is written against. docs/learners.md has an example."""
 
-from ._algebra.matrix import Matrix
-from ._algebra.table import EncryptedTable
-from ._ml.learners import Learner, Result
+from ._learning.interface import EncryptedTable, Matrix, Predictions, Result, Vector
+from ._learning.learner import Learner
 
-__all__ = ["EncryptedTable", "Learner", "Matrix", "Result"]
+__all__ = ["EncryptedTable", "Learner", "Matrix", "Predictions", "Result", "Vector"]

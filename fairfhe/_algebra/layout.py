@@ -16,9 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats, Ints, Kind, Solve
+from .._types import Floats, Ints
 
 _MOST_SUMS = 1500  # a worker keeps every running sum in memory, at 0.4 MB each
+# Rough costs in multiplications, from timing Pyfhel at ring 8,192.
+_ROTATION = 5
+_ENCRYPTION = 30  # of a group's two blocks
+_FINISHING = 15  # a sum that is relinearised, sent and decrypted
+_GATHERING = 60  # one that is instead moved into a matrix
+_GRADIENTS_PER_HESSIAN = 7
 
 
 class Product(NamedTuple):
@@ -127,27 +133,27 @@ class Layout:
                     plan.append(key)
         return plan
 
-    def rotation_steps(self, solve: Solve) -> list[int]:
+    def rotation_steps(self, inverted: bool) -> list[int]:
         powers = [1 << bits for bits in range(self.slots.bit_length() - 1)]
         within_lane = [sign * step for step in powers if step < self.lane_size for sign in (1, -1)]
-        return [step for step in powers if step >= self.lane_size] + (within_lane if solve == "ml" else [])
+        return [step for step in powers if step >= self.lane_size] + (within_lane if inverted else [])
 
     @property
     def sums(self) -> int:
         """The most products that a plan can hold."""
         return self.groups * (self.groups - 1) // 2 * self.lanes + self.groups * (self.lanes // 2 + 1)
 
-    def work(self, kind: Kind, solve: Solve) -> float:
+    def work(self, reweighted: bool, inverted: bool) -> float:
         """The cost of one matrix of cross-products, with what comes along, in multiplications."""
         rotations = self.giant_step + self.lanes // self.giant_step - 2
-        chunk: float = self.groups * (30 + 5 * rotations) + self.sums
-        if kind == "logistic":  # about seven gradients go with each Hessian
-            chunk += 7 * 2 * (2.5 * self.groups + 5 + 10 * self.lanes.bit_length())
-        return self.chunks * chunk + self.sums * (60 if solve == "ml" else 15)
+        chunk: float = self.groups * (_ENCRYPTION + _ROTATION * rotations) + self.sums
+        if reweighted:
+            chunk += _GRADIENTS_PER_HESSIAN * 2 * (2.5 * self.groups + _ROTATION * (1 + 2 * self.lanes.bit_length()))
+        return self.chunks * chunk + self.sums * (_GATHERING if inverted else _FINISHING)
 
 
-def cheapest(rows: int, columns: int, slots: int, kind: Kind, solve: Solve) -> Layout:
+def cheapest(rows: int, columns: int, slots: int, reweighted: bool, inverted: bool) -> Layout:
     """More lanes mean fewer sums to finish and send, but more rotations and padding."""
     layouts = [Layout(rows, columns, slots, 1 << bits) for bits in range(slots.bit_length() - 1)]
-    fitting = [layout for layout in layouts if solve == "comp" or layout.width <= layout.lane_size]
-    return min(fitting, key=lambda layout: (max(layout.sums, _MOST_SUMS), layout.work(kind, solve)))
+    fitting = [layout for layout in layouts if not inverted or layout.width <= layout.lane_size]
+    return min(fitting, key=lambda layout: (max(layout.sums, _MOST_SUMS), layout.work(reweighted, inverted)))

@@ -7,30 +7,30 @@ column on S beside it, and the residual cross-products in the rest. Swept rows a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
 
 from .._ckks.cipher import Cipher, dot
-from .._protocol.messages import Job
 from .._types import Floats
 from .functions import inverse_sqrt
+from .shape import TableShape
 from .slots import fill, total
 
 _PIVOT_SCALE = 4.0  # keeps 1/√pivot within the room that the last level has
 _ABOVE_NOISE = 64.0
 
 
-class Matrix:
+class SweptMatrix:
     """Immutable. A *vector* below is a Cipher of the same layout with one value all along each row."""
 
-    def __init__(self, cipher: Cipher, job: Job, swept: frozenset[int] = frozenset()) -> None:
-        self._cipher, self._job, self._layout, self.swept = cipher, job, job.layout, swept
+    def __init__(self, cipher: Cipher, shape: TableShape, swept: frozenset[int] = frozenset()) -> None:
+        self.cipher, self.swept = cipher, swept
+        self._shape, self._layout = shape, shape.layout
 
-    def sweep(self, column: int) -> Matrix:
+    def sweep(self, column: int) -> SweptMatrix:
         """Adds a column to the regression, or takes it out if it is in."""
-        layout, parameters, matrix = self._layout, self._job.parameters, self._cipher
+        layout, parameters, matrix = self._layout, self._shape.parameters, self.cipher
         matrix.engine.ensure([matrix], 2)
         sign = -1.0 if column in self.swept else 1.0  # a swept column's pivot is negative
         here = np.eye(layout.columns)[column]
@@ -54,12 +54,12 @@ class Matrix:
         across = total(across, layout.width, layout.slots) * root
         down = fill(matrix * mask(others, here) + corner * mask(here, here), column, 1, layout.width)
         updated = dot([(down, -across if sign > 0 else across), (matrix, mask(others, others))])
-        return Matrix(updated, self._job, self.swept ^ {column})
+        return SweptMatrix(updated, self._shape, self.swept ^ {column})
 
-    def regress_on(self, columns: Iterable[int]) -> Matrix:
+    def regress_on(self, columns: Iterable[int]) -> SweptMatrix:
         """Sweeps until exactly these columns are in."""
         matrix, wanted = self, set(columns)
-        sources = self._job.sources
+        sources = self._shape.sources
         most_levels_first = sorted(wanted - self.swept, key=lambda j: (-sources.count(sources[j]), j))
         for column in [*sorted(self.swept - wanted), *most_levels_first]:
             matrix = matrix.sweep(column)
@@ -67,31 +67,20 @@ class Matrix:
 
     def _pivot_is_gain(self, column: int) -> bool:
         """Levels of one feature are orthogonal and of one length, so their first pivots need no reciprocal."""
-        job = self._job
-        only_siblings = all(j != column and job.sources[j] == job.sources[column] for j in self.swept)
-        return job.kind == "linear" and only_siblings
+        shape = self._shape
+        only_siblings = all(j != column and shape.sources[j] == shape.sources[column] for j in self.swept)
+        return not shape.reweighted and only_siblings
 
-    def _plus_diagonal(self, vector: Cipher, factor: float) -> Matrix:
+    def plus_diagonal(self, vector: Cipher, factor: float) -> SweptMatrix:
         diagonal = self._layout.pack_matrix(factor * np.eye(self._layout.columns))
-        self._cipher.engine.ensure([self._cipher])
-        return Matrix(self._cipher + vector * diagonal, self._job)
+        self.cipher.engine.ensure([self.cipher])
+        return SweptMatrix(self.cipher + vector * diagonal, self._shape)
 
-    def _solve(self, vector: Cipher, factor: float) -> Cipher:
+    def solve(self, vector: Cipher, factor: float) -> Cipher:
         """factor · A_SS⁻¹ v, for a vector that is zero outside the swept columns S."""
-        layout, parameters = self._layout, self._job.parameters
-        across = total((self._cipher * vector).sum(), layout.width, layout.slots)
+        layout, parameters = self._layout, self._shape.parameters
+        across = total((self.cipher * vector).sum(), layout.width, layout.slots)
         chosen = np.isin(np.arange(layout.columns), list(self.swept))
         diagonal = layout.pack_matrix(np.diag(chosen * (-factor / (parameters.gain**2 * parameters.pivot_floor))))
         first = layout.pack_matrix(np.outer(chosen, np.eye(1, layout.columns)))
         return fill(total(across * diagonal, 1, layout.width) * first, 0, 1, layout.width)
-
-
-class DeferredMatrix(Matrix):
-    """Formed at its first use, so that a learner may ask for it at a time when Comp answers no refresh."""
-
-    def __init__(self, form: Callable[[], Cipher], job: Job) -> None:
-        self._form, self._job, self._layout, self.swept = form, job, job.layout, frozenset()
-
-    @cached_property
-    def _cipher(self) -> Cipher:  # type: ignore[override]
-        return self._form()

@@ -4,14 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 
-import numpy as np
-
 from .._ckks.backend import Backend, Plain
-from .._ckks.cipher import Cipher, dot, stack
+from .._ckks.cipher import Cipher, dot
 from .._errors import PeerError
-from .._protocol.messages import Job
-from .._types import Floats
 from .layout import Product
+from .shape import TableShape
 from .slots import lane_mask, spread_block, total
 from .store import ChunkStore
 from .sums import RunningSums
@@ -19,11 +16,10 @@ from .worker import Effect, Share, effect
 
 
 class Shard(Share):
-    def __init__(self, job: Job, memory: int, backend: Backend | None = None) -> None:
-        super().__init__(job.parameters, backend)
-        self._layout = job.layout
+    def __init__(self, shape: TableShape, memory: int, backend: Backend | None = None) -> None:
+        super().__init__(shape.parameters, backend)
+        self._layout = shape.layout
         self._sums = RunningSums(self._engine.backend, self._layout, ())
-        self._columns: dict[int, list[Cipher]] = {}
         self._kept = ChunkStore(self._blocks, memory)
 
     @effect(Effect.RESTARTS_SUMS)
@@ -66,30 +62,6 @@ class Shard(Share):
 
         by_part = groupby(self._numbered(chunks), lambda numbered: numbered[0] // layout.lanes)
         return {part: dot([masked(*numbered) for numbered in blocks]).dump()[0] for part, blocks in by_part}
-
-    @effect(Effect.KEEPS)
-    def keep_column(self, column: int, parts: Sequence[bytes]) -> None:
-        self._columns.setdefault(column, []).extend(self._engine.load(parts))
-
-    @effect(Effect.NONE)
-    def totals(self, weights: Floats, columns: Sequence[int]) -> list[bytes]:
-        """With split data: a bundle of plain weight vectors times each column, one ciphertext for each column.
-
-        Slot s gets the whole total of vector s mod the bundle's size, so no slot shows a partial sum. The
-        vectors are read along diagonals, which lets their totals share rotations.
-        """
-        size, slots = len(weights), self._layout.slots
-        padded = np.pad(weights, [(0, 0), (0, -weights.shape[1] % slots)])
-        parts = [stack(ciphers) for ciphers in zip(*(self._columns[j] for j in columns), strict=True)]
-        rows = np.arange(padded.shape[1])
-
-        def diagonal(shift: int) -> Cipher:
-            return dot(list(zip(parts, padded[(rows - shift) % size, rows].reshape(-1, slots), strict=True)))
-
-        sums = diagonal(size - 1)
-        for shift in reversed(range(size - 1)):
-            sums = sums.rotate(1) + diagonal(shift)
-        return total(sums, size, slots).dump()
 
     @effect(Effect.CHANGES_SUMS)
     def finish_sums(self, count: int) -> list[bytes]:

@@ -1,16 +1,14 @@
-"""The encrypted table as a learner sees it: sums over rows, spread over the crew."""
+"""A pooled table in ML's hands: sums over its encrypted rows, spread over the crew."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from typing import Any
 
 from .._ckks.cipher import Cipher, Engine, stack
-from .._ml.refresh import only_in_fit
-from .._protocol.messages import Job
 from .crew import Crew
 from .functions import Sigmoid
 from .gather import gather_matrix
-from .matrix import DeferredMatrix, Matrix
+from .matrix import SweptMatrix
+from .shape import TableShape
 from .shard import Shard
 from .slots import spread_block
 
@@ -18,40 +16,31 @@ _SUMS_PER_CALL = 64
 _PARTS_PER_BATCH = 32  # bounds the memory that the sigmoid and a refresh take
 
 
-class EncryptedTable:
-    """Columns are known by their number; `names` has their terms.
+class ShardedTable:
+    """In the formulas below, X has n rows and columns whose mean square is 1. Sums come times the parameters' gain.
 
-    In the formulas below, X has n rows and columns whose mean square is 1. A linear job's last column
-    is the target. Sums come times the parameters' gain.
+    Where the rows are not reweighted, the last column is the target. Where they are, each row is multiplied by
+    its label, −1 or +1.
     """
 
-    def __init__(self, job: Job, engine: Engine, crew: Crew) -> None:
-        self.names, self.rows = job.names, job.rows
-        self._job, self._layout, self._engine, self._crew = job, job.layout, engine, crew
-        self._unit = (job.rows / job.parameters.gain) ** 0.5  # what takes a ciphertext's columns to X's
-        self._plan = job.layout.plan(range(len(job.names)), job.sources)
-        self._penalty: Cipher | None = None
-        self._busy: dict[Future[Any], int] = {}
+    def __init__(self, shape: TableShape, engine: Engine, crew: Crew) -> None:
+        self.shape, self.engine = shape, engine
+        self.penalty: Cipher | None = None  # the ridge of each column, where ML solves a logistic fit
+        self._layout, self._crew = shape.layout, crew
+        self._unit = (shape.rows / shape.parameters.gain) ** 0.5  # what takes a ciphertext's columns to X's
+        self._plan = shape.layout.plan(range(len(shape.sources)), shape.sources)
+        self._busy: dict[Future[None], int] = {}
         self._owners: list[int] = []  # the worker that has each chunk
-        self._matrix = DeferredMatrix(self._form_cross_products, job)
-        crew.everyone(Shard.begin_sums, self._plan)
 
-    def cross_products(self) -> Matrix:
-        """XᵀX/n over all columns. It is formed once, when it is first computed on, so asking for it is free."""
-        return self._matrix
+    def weighted_matrix(self, weights: Cipher | None) -> SweptMatrix:
+        return SweptMatrix(gather_matrix(self.weighted_sums(weights), self._plan, self._layout), self.shape)
 
-    def _form_cross_products(self) -> Cipher:
-        if self._job.solve != "ml":  # the sums are then Comp's, and ML lacks the keys that would arrange them
-            raise only_in_fit()
-        return self._weighted_matrix(None)._cipher
-
-    def _weighted_matrix(self, weights: Cipher | None) -> Matrix:
-        return Matrix(gather_matrix(self._weighted_sums(weights), self._plan, self._layout), self._job)
-
-    def _add(self, parts: Sequence[bytes]) -> None:
+    def add_chunk(self, parts: Sequence[bytes]) -> None:
         """Gives the next chunk to a worker, and waits while all are busy."""
         crew, chunk = self._crew, len(self._owners)
-        if self._job.kind == "linear":  # the chunk is used once, so any free worker will do
+        if not chunk:
+            crew.everyone(Shard.begin_sums, self._plan)
+        if not self.shape.reweighted:  # the chunk is used once, so any free worker will do
             self._settle(crew.size - 1)
             method, worker = Shard.add_rows, min(set(range(crew.size)) - set(self._busy.values()))
         else:
@@ -72,24 +61,24 @@ class EncryptedTable:
             chunks.setdefault(worker, []).append(chunk)
         return chunks
 
-    def _tanh(self, coef: Cipher, sigmoid: Sigmoid) -> Cipher:
+    def tanh(self, coef: Cipher, sigmoid: Sigmoid) -> Cipher:
         """tanh(Xθ/2) for every row. `coef` is θ in the layout's lanes."""
         crew, factor = self._crew, self._unit * sigmoid.input_scale
         self._settle(0)
-        self._engine.ensure([coef], 2)
+        self.engine.ensure([coef], 2)
         sent = coef.dump()
         calls = [crew.submit(w, Shard.times, chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()]
         shares = [crew.result(call) for call in calls]
         eta = [
-            self._engine.load([share[part] for share in shares if part in share]).sum()
+            self.engine.load([share[part] for share in shares if part in share]).sum()
             for part in range(self._layout.row_parts)
         ]
         return stack([sigmoid(stack(eta[i : i + _PARTS_PER_BATCH])) for i in range(0, len(eta), _PARTS_PER_BATCH)])
 
-    def _score_sums(self, tanh: Cipher) -> Cipher:
+    def score_sums(self, tanh: Cipher) -> Cipher:
         """The log-likelihood's gradient Xᵀσ(−Xθ)/n: the total of each column's lane."""
         crew, lanes = self._crew, self._layout.lanes
-        self._engine.ensure([tanh], 2)
+        self.engine.ensure([tanh], 2)
         misses = (1.0 - tanh).dump()
         crew.everyone(Shard.begin_sums, ())
         for worker, chunks in self._chunks_by_worker().items():
@@ -97,10 +86,10 @@ class EncryptedTable:
             self._busy[crew.submit(worker, Shard.add_transposed, chunks, needed, 0.5 / self._unit)] = worker
         return stack(list(self._finish_sums(self._layout.groups)))
 
-    def _weighted_sums(self, weights: Cipher | None) -> Iterator[Cipher]:
+    def weighted_sums(self, weights: Cipher | None) -> Iterator[Cipher]:
         """XᵀWX/n in the order of the layout's plan, a few products at a time."""
         crew = self._crew
-        if self._job.kind == "logistic":  # a linear job's sums were formed as the rows arrived
+        if self.shape.reweighted:  # else the sums were formed as the rows arrived
             crew.everyone(Shard.begin_sums, self._plan)
             for chunk, worker in enumerate(self._owners):
                 spread = None if weights is None else self._spread(weights, chunk)
@@ -110,9 +99,9 @@ class EncryptedTable:
 
     def _spread(self, weights: Cipher, chunk: int) -> list[bytes]:
         layout = self._layout
-        self._engine.ensure([weights])
+        self.engine.ensure([weights])
         both = stack([spread_block(weights[b // layout.lanes], b, layout) for b in (2 * chunk, 2 * chunk + 1)])
-        self._engine.ensure([both], 2)
+        self.engine.ensure([both], 2)
         return both.dump()
 
     def _finish_sums(self, count: int) -> Iterator[Cipher]:
@@ -123,5 +112,5 @@ class EncryptedTable:
         ]
         self._settle(0)
         while turns:
-            first, *rest = (self._engine.load(crew.result(call)) for call in turns.pop(0))
+            first, *rest = (self.engine.load(crew.result(call)) for call in turns.pop(0))
             yield sum(rest, first)

@@ -95,10 +95,10 @@ def import_for(package: str, parameters: Parameters) -> Any:
     try:
         return importlib.import_module(f"{package}.{parameters.backend}")
     except ImportError as error:
-        raise InputError(
-            f"The {parameters.backend} back end cannot be loaded ({error}). In a checkout, ./run installs it."
-            + " It runs on Linux x86-64 with Python 3.10 only." * (parameters.backend == "openfhe")
-        ) from error
+        advice = "In a checkout, ./run installs it."
+        if parameters.backend == "openfhe":
+            advice += " It runs on Linux x86-64 with Python 3.10 only."
+        raise InputError(f"The {parameters.backend} back end cannot be loaded ({error}). {advice}") from error
 
 
 def open_backend(parameters: Parameters) -> Backend:

@@ -19,7 +19,6 @@ class Engine:
         self.backend = backend
         self.parameters = backend.parameters
         self.bootstraps = 0
-        self.fitting = False  # whether a model is being trained
 
     def load(self, parts: Sequence[bytes]) -> Cipher:
         return stack([Cipher(self, [raw], level) for raw, level in map(self.backend.load, parts)])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from .._types import BackendName, Refresh
 
+_TOY_RING = 1024  # insecure, and quick enough for tests
 _BOOTSTRAP_DEPTH = 14  # each pass takes one more level, which a ciphertext must still have when it starts
 
 
@@ -39,15 +40,25 @@ def derive(backend: BackendName, refresh: Refresh) -> Parameters:
     """Every set keeps to the limits for 128-bit security in docs/trust.md. The libraries' own checks allow more."""
     if refresh == "bootstrap":
         # 1,532 bits of the 1,553 that a sparse secret may have. Six digits need four key-switching primes.
-        secure = Parameters(backend, 65536, 128, (59, *[56] * 22, 60), 1.0, 128, 2.0**-12, 2, digits=6)
+        secure = Parameters(
+            backend,
+            ring=65536,
+            slots=128,
+            prime_bits=(59, *[56] * 22, 60),
+            gain=1.0,
+            security_bits=128,
+            pivot_floor=2.0**-12,
+            bootstrap_passes=2,
+            digits=6,
+        )
         toy = os.environ.get("FAIRFHE_TESTS_ONLY") == "insecure-toy-ring"
-        return replace(secure, ring=1024, security_bits=0) if toy else secure
+        return replace(secure, ring=_TOY_RING, security_bits=0) if toy else secure
     bits = 0 if backend == "clear" else 128
     ring = 16384 if backend == "openfhe" else 8192
     if refresh == "none":
-        return Parameters(backend, ring, 4096, (60, 58, 60), 1.0, bits, digits=2)
+        return Parameters(backend, ring, slots=4096, prime_bits=(60, 58, 60), gain=1.0, security_bits=bits, digits=2)
     if backend == "openfhe":  # its larger ring has bits to spare
-        return Parameters(backend, ring, 4096, (60, 49, 49, 60), 256.0, bits)
+        return Parameters(backend, ring, slots=4096, prime_bits=(60, 49, 49, 60), gain=256.0, security_bits=bits)
     # All 214 bits that ring 8,192 may have. A rotation's noise grows with the base prime over the last one, so the
     # base gives way, down to room for twice the gain. (59, 48, 48, 59) fails Comp's check on nearly collinear terms.
-    return Parameters(backend, ring, 4096, (58, 48, 48, 60), 256.0, bits)
+    return Parameters(backend, ring, slots=4096, prime_bits=(58, 48, 48, 60), gain=256.0, security_bits=bits)

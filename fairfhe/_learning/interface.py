@@ -1,0 +1,157 @@
+"""What a learner sees: encrypted tables, matrices and vectors, with no library, level or refresh.
+
+These classes are public, and they are one unit: each reads the others' private members, which no other module does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._algebra.functions import REACH, WIDE_REACH, Sigmoid
+from .._algebra.gather import gather_vector, scatter_vector
+from .._algebra.layout import Layout
+from .._algebra.matrix import SweptMatrix
+from .._algebra.table import ShardedTable
+from .._ckks.cipher import Cipher
+from .._errors import InputError
+from .._types import Kind
+
+_HESSIAN_FACTOR = 4.0  # a Hessian is held at four times its size, as its weights 1 − tanh² are 4σ(1 − σ)
+
+
+def only_in_fit() -> InputError:
+    return InputError(
+        'its learner computes on ciphertexts outside `fit`. Only `fit` may do that, with solve = "ml". '
+        "`select` could not read the result anyway."
+    )
+
+
+class Vector:
+    """One encrypted number for each column of the table."""
+
+    def __init__(self, cipher: Cipher, layout: Layout) -> None:
+        self._cipher, self._layout = cipher, layout
+
+    def __add__(self, other: Vector) -> Vector:
+        return Vector(self._cipher + other._cipher, self._layout)
+
+    def __sub__(self, other: Vector) -> Vector:
+        return Vector(self._cipher - other._cipher, self._layout)
+
+    def __mul__(self, factor: float) -> Vector:
+        return Vector(self._cipher * factor, self._layout)
+
+    def __rmul__(self, factor: float) -> Vector:
+        return self * factor
+
+    def only(self, columns: Iterable[int]) -> Vector:
+        """With zero in every other column."""
+        kept = np.isin(np.arange(self._layout.columns), list(columns)).astype(float)
+        return Vector(self._cipher * self._layout.pack_vector(kept), self._layout)
+
+
+class Matrix:
+    """An encrypted symmetric matrix over all columns, inverted on those that are `swept`. It never changes."""
+
+    def __init__(self, form: Callable[[], SweptMatrix], swept: frozenset[int], factor: float) -> None:
+        self._form, self._factor = form, factor
+        self.swept = swept
+
+    @cached_property
+    def _inner(self) -> SweptMatrix:
+        """Formed at its first use, so that a learner may ask for a matrix when Comp answers no refresh."""
+        return self._form()
+
+    def _with(self, inner: SweptMatrix) -> Matrix:
+        return Matrix(lambda: inner, inner.swept, self._factor)
+
+    def sweep(self, column: int) -> Matrix:
+        """Adds a column to the regression, or takes it out if it is in."""
+        return self._with(self._inner.sweep(column))
+
+    def regress_on(self, columns: Iterable[int]) -> Matrix:
+        """Sweeps until exactly these columns are in."""
+        return self._with(self._inner.regress_on(columns))
+
+    def solve(self, vector: Vector) -> Vector:
+        """The inverse on the swept columns, times a vector that is zero in all others."""
+        return Vector(self._inner.solve(vector._cipher, self._factor), vector._layout)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A logistic model's encrypted chance for every row."""
+
+    coef: Vector
+    _tanh: Cipher  # of half the linear predictor
+
+
+@dataclass(frozen=True)
+class Result:
+    """A trained model. For a linear one, the cross-products with the model's columns swept say it all.
+
+    A logistic one has its coefficients, the Hessian there with its columns swept, and Newton's next step.
+    """
+
+    matrix: Matrix
+    coef: Vector | None = None
+    step: Vector | None = None
+
+
+def ciphertexts_of(result: Result) -> list[Cipher]:
+    vectors = (vector._cipher for vector in (result.coef, result.step) if vector is not None)
+    return [result.matrix._inner.cipher, *vectors]
+
+
+class EncryptedTable:
+    """Columns are known by their number, and `names` has their terms. A linear table's last column is the target."""
+
+    def __init__(self, names: tuple[str, ...], rows: int, kind: Kind, sharded: ShardedTable | None) -> None:
+        """`sharded` is None where ML solves nothing itself."""
+        self.names, self.rows, self.kind = names, rows, kind
+        self._sharded = sharded
+        self._cross_products = Matrix(lambda: self._table.weighted_matrix(None), frozenset(), 1.0)
+
+    @property
+    def _table(self) -> ShardedTable:
+        if self._sharded is None:
+            raise only_in_fit()
+        return self._sharded
+
+    @property
+    def _penalty(self) -> Cipher:
+        if self._table.penalty is None:
+            raise InputError('its learner fits a logistic model, and the scenario has kind = "linear".')
+        return self._table.penalty
+
+    @cached_property
+    def _sigmoid(self) -> Sigmoid:
+        """The longer range takes four more folds, and each would cost a bootstrap."""
+        return Sigmoid(REACH if self._table.shape.parameters.bootstrap_passes else WIDE_REACH)
+
+    def cross_products(self) -> Matrix:
+        """XᵀX/n. It is formed once, when it is first computed on, so asking for it is free."""
+        return self._cross_products
+
+    def zeros(self) -> Vector:
+        """Coefficients to start a logistic fit from."""
+        return Vector(self._penalty * 0.0, self._table.shape.layout)
+
+    def predict(self, coef: Vector) -> Predictions:
+        return Predictions(coef, self._table.tanh(scatter_vector(coef._cipher, coef._layout), self._sigmoid))
+
+    def gradient(self, at: Predictions, columns: Sequence[int]) -> Vector:
+        """Of the log-likelihood less the ridge penalty, over n, in these columns."""
+        layout = self._table.shape.layout
+        score = gather_vector(self._table.score_sums(at._tanh), sorted(columns), layout)
+        return Vector(score - self._penalty * at.coef._cipher, layout)
+
+    def hessian(self, at: Predictions | None = None) -> Matrix:
+        """Of the same with its sign turned, over all columns. By default, at coefficients of zero."""
+        weights = None if at is None else 1.0 - at._tanh * at._tanh
+        inner = self._table.weighted_matrix(weights).plus_diagonal(self._penalty, _HESSIAN_FACTOR)
+        return Matrix(lambda: inner, frozenset(), _HESSIAN_FACTOR)
