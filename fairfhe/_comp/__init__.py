@@ -1,1 +1,1 @@
-"""Comp: everything that sees plain data or holds the secret key."""
+"""What Comp's half of every method builds on: its session, its checks, and its plain statistics."""

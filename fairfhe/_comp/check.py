@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .._data.design import Design
+from .._data.matrix import DesignMatrix
 from .._errors import AuditError
 from .._types import Floats
 
@@ -29,7 +29,20 @@ class Tolerance:
     se: float  # relative
 
 
-def check_linear(design: Design, columns: Sequence[int], estimate: Estimate, tolerance: Tolerance) -> None:
+# How far an encrypted fit may be from the plain one. The README promises these.
+LINEAR = Tolerance(coef=1e-3, se=1e-3)
+LOGISTIC = Tolerance(coef=1e-2, se=1e-3)
+
+
+def solve_linear(products: Floats, columns: list[int], rows: int) -> Estimate:
+    """The normal equations, from cross-products whose last column is the target's."""
+    square, with_target = products[np.ix_(columns, columns)], products[columns, -1]
+    inverse = invert(square)
+    coef = np.linalg.solve(square, with_target)
+    return Estimate(coef, inverse, (products[-1, -1] - coef @ with_target) / (rows - len(columns)))
+
+
+def check_linear(design: DesignMatrix, columns: Sequence[int], estimate: Estimate, tolerance: Tolerance) -> None:
     x = design.matrix[:, list(columns)]
     residual = design.matrix[:, [-1]].toarray().ravel() - x @ estimate.coef
     variance = residual @ residual / (design.rows - len(columns))
@@ -40,7 +53,7 @@ def check_linear(design: Design, columns: Sequence[int], estimate: Estimate, tol
     _require(error <= tolerance.coef, "the coefficients do not solve the score equation")
 
 
-def check_logistic(design: Design, columns: Sequence[int], estimate: Estimate, tolerance: Tolerance) -> None:
+def check_logistic(design: DesignMatrix, columns: Sequence[int], estimate: Estimate, tolerance: Tolerance) -> None:
     chosen = list(columns)
     x, penalty = design.matrix[:, chosen], design.penalty[chosen]
     miss = expit(-(x @ estimate.coef))  # the probability given to the wrong label

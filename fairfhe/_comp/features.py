@@ -1,14 +1,14 @@
 """The permitted features: what is left out before round 1, and what a flag removes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from .._data.design import Design
 from .._data.names import match_key, setting_for
 from .._data.scenario import Scenario
-from .._data.schema import Schema
 from .._errors import AuditError, InputError, listing, suggestion
+from .._report.record import Action
 from .._types import Floats
 
 # A column with less than this share of its variation left unexplained by others counts as their combination.
@@ -16,7 +16,7 @@ COLLINEAR = 1e-8
 
 
 class FeatureSet:
-    def __init__(self, design: Schema, scenario: Scenario) -> None:
+    def __init__(self, design: Design, scenario: Scenario) -> None:
         self._design, self._settings = design, scenario.audit
         self._recodes = dict(design.recoded)
         self.permitted = list(design.features)
@@ -48,30 +48,39 @@ class FeatureSet:
                     'Leave one out, or use solve = "comp".'
                 )
 
-    def remove(self, names: Sequence[str]) -> list[dict[str, Any]]:
+    def remove(self, names: Sequence[str]) -> list[Action]:
         """Drops, recodes or keeps the flagged terms, and says what was done."""
-        design = self._design
-        flagged = [j for j in self.permitted if design.terms[j].name in names]
-        actions: list[dict[str, Any]] = [
-            {"column": design.terms[j].column, "action": "keep", "flagged": [design.terms[j].name]}
-            | {"removed": [], "added": [], "justification": reason}
-            for j in flagged
-            if (reason := self._justification(j))
-        ]
+        terms = self._design.terms
+        flagged = [j for j in self.permitted if terms[j].name in names]
+        actions = [self._keep_term(j) for j in flagged if self._justification(j)]
         flagged = [j for j in flagged if not self._justification(j)]
-        for column in dict.fromkeys(design.terms[j].column for j in flagged):
-            own = [j for j in self.permitted if design.terms[j].column == column]
-            hit = [j for j in own if j in flagged]
-            if column in self._recodes:
-                action, removed, added = "recode", own, self._recodes.pop(column)
-            else:
-                action, added = self._settings.on_flag, []
-                removed = [j for j in own if not self._justification(j)] if action == "drop-column" else hit
-            self.permitted = [j for j in self.permitted if j not in removed] + added
-            moved = {"flagged": hit, "removed": removed, "added": added}
-            actions.append({"column": column, "action": action} | {k: list(design.names(v)) for k, v in moved.items()})
+        for column in dict.fromkeys(str(terms[j].column) for j in flagged):
+            actions.append(self._remove_from(column, [j for j in flagged if terms[j].column == column]))
         self._screen()
         return actions
+
+    def _keep_term(self, j: int) -> Action:
+        term, reason = self._design.terms[j], self._justification(j)
+        column = str(term.column)
+        return Action(column=column, action="keep", flagged=[term.name], removed=[], added=[], justification=reason)
+
+    def _remove_from(self, column: str, flagged: list[int]) -> Action:
+        own = [j for j in self.permitted if self._design.terms[j].column == column]
+        recoded = self._recodes.pop(column, None)
+        if recoded is not None:
+            removed = own
+        elif self._settings.on_flag == "drop-column":
+            removed = [j for j in own if not self._justification(j)]
+        else:
+            removed = flagged
+        self.permitted = [j for j in self.permitted if j not in removed] + (recoded or [])
+        return Action(
+            column=column,
+            action=self._settings.on_flag if recoded is None else "recode",
+            flagged=list(self._design.names(flagged)),
+            removed=list(self._design.names(removed)),
+            added=list(self._design.names(recoded or [])),
+        )
 
     def _screen(self) -> None:
         design = self._design

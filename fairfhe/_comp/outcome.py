@@ -1,55 +1,101 @@
-"""report.json: Comp's record of an audit."""
+"""What an audit comes to, and its report."""
 
 import platform
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
 
-from .._report.record import Report
-from .party import Outcome
-from .study import Plan
+from .._data.model import SavedModel
+from .._errors import AuditError
+from .._protocol.messages import Farewell
+from .._report.record import CkksParameters, Cost, Disparity, Encryption, Report, Round
+from .half import CompHalf
+from .study import Study
 
-FORMAT = 1
 _LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
 
 
-def build_report(study: Plan, outcome: Outcome, seconds: float) -> Report:
-    job, failure = study.job, outcome.failure
-    return Report.model_validate(
-        {
-            "format": FORMAT,
-            "status": failure.status if failure else "accepted",
-            "reason": str(failure) if failure else None,
-            "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            "rows": study.design.counts,
-            "test_rows": study.held_out.counts() if study.held_out else None,
-            "notes": study.notes,
-            "perfect_proxies": study.features.perfect_proxies,
-            "rounds": outcome.rounds,
-            "checked": study.scenario.split is None,
-            "scores": outcome.scores,
-            "crypto": {
-                "backend": job.backend,
-                "encrypted": job.backend != "clear",
-                "security_bits": job.parameters.security_bits,
-                "refresh": job.refresh,
-                "solve": job.solve,
-                **outcome.renewals,
-                "parameters": asdict(job.parameters) | {"lanes": job.layout.lanes},
-            },
-            "cost": {"seconds": round(seconds, 2)} | outcome.cost,
-            "scenario": study.scenario.model_dump(),
-            "data": study.digests,
-            "seeds": {"parity": study.scenario.parity.seed},
-            "versions": _versions(job.backend),
-        }
+@dataclass
+class Tally:
+    """What gathers while an audit runs."""
+
+    rounds: list[Round] = field(default_factory=list)
+    resumed_rounds: int = 0
+    scores: dict[str, dict[str, Disparity]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    fit_seconds: list[float] = field(default_factory=list)
+    model: SavedModel | None = None  # once one is accepted
+    failure: AuditError | None = None
+    farewell: Farewell | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An audit that accepts no model is an outcome too."""
+
+    report: Report
+    model: SavedModel | None
+    failure: AuditError | None
+
+
+def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu_seconds: float) -> Report:
+    success = "accepted" if half.task.trains else "reviewed"
+    features = half.features
+    return Report(
+        format=1,
+        status=tally.failure.status if tally.failure else success,
+        reason=str(tally.failure) if tally.failure else None,
+        created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        rows=study.rows,
+        test_rows=study.test_rows,
+        notes=[*study.notes, *(features.notes if features else []), *tally.notes],
+        perfect_proxies=features.perfect_proxies if features else {},
+        rounds=tally.rounds,
+        checked=half.checked,
+        scores=tally.scores,
+        crypto=_encryption(half, tally),
+        cost=_cost(half, tally, seconds, cpu_seconds),
+        scenario=half.scenario,
+        data=study.digests,
+        seeds={"parity": half.scenario.parity.seed},
+        versions=_versions(half.scenario.crypto.backend),
+    )
+
+
+def _encryption(half: CompHalf, tally: Tally) -> Encryption:
+    session, job = half.session, half.session.job
+    return Encryption(
+        backend=job.backend,
+        encrypted=job.backend != "clear",
+        security_bits=session.parameters.security_bits,
+        refresh=job.refresh,
+        solve=half.needs.solve,
+        refreshes=session.refreshes,
+        refresh_budget=session.refresh_budget,
+        bootstraps=tally.farewell.bootstraps if tally.farewell else 0,
+        parameters=CkksParameters(**asdict(session.parameters), lanes=half.lanes),
+    )
+
+
+def _cost(half: CompHalf, tally: Tally, seconds: float, cpu_seconds: float) -> Cost:
+    link = half.session.link
+    return Cost(
+        seconds=round(seconds, 2),
+        comp_cpu_seconds=round(cpu_seconds, 2),
+        bytes_to_ml=link.bytes_sent,
+        bytes_to_comp=link.bytes_received,
+        round_trips=link.round_trips,
+        fit_seconds=tally.fit_seconds,
+        phase_seconds={phase: round(spent, 2) for phase, spent in half.session.seconds.items()},
+        resumed_rounds=tally.resumed_rounds,
+        ml_cpu_seconds=round(tally.farewell.cpu_seconds, 2) if tally.farewell else None,
     )
 
 
 def _versions(backend: str) -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for name in (*_LIBRARIES, backend) if backend != "clear" else _LIBRARIES:
+    for name in _LIBRARIES if backend == "clear" else (*_LIBRARIES, backend):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -1,7 +1,5 @@
 """How Comp tells whoever is watching what it is doing."""
 
-from typing import Any
-
 
 class Progress:
     """Says nothing; the command line overrides it."""
@@ -14,6 +12,3 @@ class Progress:
 
     def note(self, text: str) -> None:
         """Something that the user should know."""
-
-    def round_done(self, rounds: list[dict[str, Any]]) -> None:
-        """The last of these rounds has removed terms, and another is to come."""

@@ -1,18 +1,18 @@
-"""Comp's keys and link for one audit: the upload, refreshes, and decrypting what comes back."""
+"""Comp's keys and link for one audit: uploads, refreshes, and decrypting what comes back."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import cached_property
 
-import numpy as np
-
-from .. import _keys as keys
+from .. import _keys
+from .._ckks.parameters import derive
 from .._data.design import Design
 from .._errors import PeerError
 from .._protocol import messages as m
-from .._protocol.link import PIECE_BYTES, Link, gather
+from .._protocol.link import PIECE_BYTES, Link, Wire, expect, gather
+from .._protocol.transitions import Party
 from .._types import Floats
 from .progress import Progress
 
@@ -20,15 +20,24 @@ _WINDOW = 3  # uploads that may await ML's acknowledgement, which bounds the mem
 
 
 class Session:
-    def __init__(self, link: Link, job: m.Job, progress: Progress) -> None:
-        self.link, self.job, self.progress = link, job, progress
-        self._started = time.process_time()
-        self.keys = keys.generate(job.parameters)
+    def __init__(self, job: m.Job, connect: Callable[[], Wire], progress: Progress) -> None:
+        self.job, self.progress = job, progress
+        self.parameters = derive(job.backend, job.refresh)
+        self.refreshes = self.refresh_budget = 0
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self._connect = connect
+        self._offered = False
         self._unacknowledged = 0
         self._allowance = 0
-        self.refreshes = self.refresh_budget = 0
-        self.fit_seconds: list[float] = []
-        self.seconds: defaultdict[str, float] = defaultdict(float)
+
+    @cached_property
+    def link(self) -> Link:
+        """Made when it is first needed, which in a pooled dry run is never."""
+        return Link(self._connect(), Party.COMP)
+
+    @cached_property
+    def keys(self) -> _keys.KeyHolder:
+        return _keys.generate(self.parameters)
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
@@ -38,11 +47,18 @@ class Session:
         finally:
             self.seconds[phase] += time.perf_counter() - started
 
-    def send_keys(self, steps: Sequence[int]) -> None:
+    def offer_job(self) -> None:
+        self._offered = True
         self.link.send(self.job)
         self.link.receive(m.Ready)
+
+    def send_terms(self, design: Design) -> None:
+        names = tuple(term.name[: m.LONGEST_NAME] for term in design.terms)
+        self.link.send(m.Terms(rows=design.rows, names=names, sources=tuple(design.sources)))
+
+    def send_keys(self, rotation_steps: Sequence[int]) -> None:
         self.progress.step("Making and sending keys")
-        for name, key in self.keys.evaluation_keys(steps):
+        for name, key in self.keys.evaluation_keys(rotation_steps):
             last = False
             while not last:
                 piece = key.read(PIECE_BYTES)
@@ -50,24 +66,16 @@ class Session:
                 self.link.send(m.KeyPiece(name=name, data=piece, last=last))
                 self.await_room()
 
-    def upload(self, design: Design) -> None:
-        layout = self.job.layout
-        self.send_keys(layout.rotation_steps(self.job.solve))
-        self.progress.step("Encrypting and sending rows", layout.chunks)
-        for chunk in range(layout.chunks):
-            rows = design.matrix[layout.chunk_rows(chunk)].toarray() * np.sqrt(self.job.parameters.gain)
-            self.link.send_parts(m.Rows, map(self.keys.encrypt, layout.pack(rows)))
-            self.await_room()
-            self.progress.advance()
-        self.await_room(0)
-        if (self.job.kind, self.job.solve) == ("logistic", "ml"):
-            penalty = layout.pack_vector(self.job.parameters.gain * design.penalty)
-            self.link.send_parts(m.Penalty, map(self.keys.encrypt, penalty))
+    def await_room(self) -> None:
+        """Follows each upload, which ML will acknowledge."""
+        self._unacknowledged += 1
+        self._await_acknowledgements(_WINDOW)
 
-    def await_room(self, window: int = _WINDOW) -> None:
-        """Follows each upload. A window of 0 instead waits until all have been acknowledged."""
-        self._unacknowledged += bool(window)
-        while self._unacknowledged > window:
+    def finish_upload(self) -> None:
+        self._await_acknowledgements(0)
+
+    def _await_acknowledgements(self, most_open: int) -> None:
+        while self._unacknowledged > most_open:
             self.link.receive(m.Ready)
             self._unacknowledged -= 1
 
@@ -82,12 +90,17 @@ class Session:
 
     def _await(self, kind: type[m.Batch]) -> m.Batch:
         while True:
-            while self._allowance and not self.link.has_message() and self.keys.work_ahead():
-                pass
-            message = self.link.receive(kind, m.Exhausted)
+            self._work_ahead()
+            message = self.link.next_message()
             if not isinstance(message, m.Exhausted):
-                return message
+                return expect(message, kind)
             self._refresh(message.parts)
+
+    def _work_ahead(self) -> None:
+        """While ML computes, Comp prepares the encryptions that the next refreshes will need."""
+        has_room = bool(self._allowance)
+        while has_room and not self.link.has_message():
+            has_room = self.keys.work_ahead()
 
     def _refresh(self, parts: tuple[bytes, ...]) -> None:
         if len(parts) > self._allowance:
@@ -97,34 +110,20 @@ class Session:
         with self.timing("refreshing"):
             self.link.send_parts(m.Refreshed, (self.keys.encrypt(self.keys.decrypt(part)) for part in parts))
 
-    def lane_totals(self, count: int) -> Iterator[Floats]:
-        """The total of each lane in the next `count` sums."""
-        return (slots.reshape(self.job.layout.lanes, -1).sum(axis=1) for slots in self.decrypted(m.Sums, count))
-
-    def cross_products(self) -> Floats:
-        layout = self.job.layout
-        plan = layout.plan(range(layout.columns), self.job.sources)
-        matrix = np.zeros((layout.groups * layout.lanes,) * 2)
-        for key, totals in zip(plan, self.lane_totals(len(plan)), strict=True):
-            left, right = np.transpose(layout.pairs(key))
-            matrix[left, right] = matrix[right, left] = totals / self.job.parameters.gain
-        return matrix[: layout.columns, : layout.columns]
-
-    def cost(self) -> dict[str, Any]:
-        return {
-            "comp_cpu_seconds": round(time.process_time() - self._started, 2),
-            "bytes_to_ml": self.link.bytes_sent,
-            "bytes_to_comp": self.link.bytes_received,
-            "round_trips": self.link.round_trips,
-            "fit_seconds": self.fit_seconds,
-            "phase_seconds": {phase: round(seconds, 2) for phase, seconds in self.seconds.items()},
-        }
-
-    def close(self) -> m.Farewell:
-        """Ends the audit. ML is told the same whatever the outcome."""
-        self.link.send(m.Terminate())
-        return self.link.receive(m.Farewell)
+    def close(self) -> m.Farewell | None:
+        """Ends the audit. ML is told the same whatever the outcome, and the verdict stands without its answer."""
+        if self._terminate():
+            with suppress(PeerError):
+                return self.link.receive(m.Farewell)
+        return None
 
     def abandon(self) -> None:
-        with suppress(PeerError):
-            self.link.send(m.Terminate())
+        """Ends it without waiting."""
+        self._terminate()
+
+    def _terminate(self) -> bool:
+        if self._offered and self.link.may_send(m.Terminate):
+            with suppress(PeerError):
+                self.link.send(m.Terminate())
+                return True
+        return False

@@ -1,14 +1,15 @@
 """A round's record: rounded fits, Wald tests and flags."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from .._data.scenario import Audit
 from .._data.terms import Term
-from .._types import Floats
-from ..wald import Fit, _adjusted, _shifts, stack, wald_test
+from .._report.record import Comparison, Estimates, JointTest
+from .._types import Correction, Floats
+from ..wald import Fit, stack, wald_test
 
 
 def significant(value: float, digits: int = 6) -> float:
@@ -24,43 +25,63 @@ def rounded(fit: Fit, digits: int) -> Fit:
     return Fit(fit.terms, coef, correlation * np.outer(se, se))
 
 
-def judge(model: Fit, added: Mapping[str, Fit], terms: Sequence[Term], settings: Audit) -> dict[str, Any]:
-    """Tests every term against every sensitive feature. The whole round is one family of tests."""
-    shifts = {name: _shifts(model, fit) for name, fit in added.items()}
-    family = np.array([p for tests in shifts.values() for _, p in tests.values()])
-    adjusted = iter(_adjusted(family, settings.correction).tolist())
-    tests, flagged = {}, set()
-    for name, moves in shifts.items():
-        p_adjusted = {term: next(adjusted) for term in moves}
-        hits = [term for term, p in p_adjusted.items() if p < settings.alpha]
-        flagged.update(hits)
-        tests[name] = _estimates(added[name]) | {
-            "wald": {term: significant(w) for term, (w, _) in moves.items()},
-            "p": {term: significant(p) for term, (_, p) in moves.items()},
-            "p_adjusted": {term: significant(p) for term, p in p_adjusted.items()},
-            "flagged": hits,
-            **_joint_tests(model, added[name], terms),
-        }
-    return {"model": _estimates(model), "tests": tests, "flagged": [t for t in model.terms if t in flagged]}
+def compare(
+    model: Fit,
+    added: Mapping[str, Fit],
+    statistics: Mapping[str, Mapping[str, float]],
+    terms: Sequence[Term],
+    settings: Audit,
+) -> dict[str, Comparison]:
+    """Flags terms by their W, for each sensitive feature. The whole round is one family of tests."""
+    p_values = {name: chdtrc(1, list(by_term.values())) for name, by_term in statistics.items()}
+    adjusted = iter(corrected(np.concatenate(list(p_values.values())), settings.correction).tolist())
+    comparisons = {}
+    for name, by_term in statistics.items():
+        p_adjusted = {term: next(adjusted) for term in by_term}
+        joint, gamma = _joint_tests(model, added[name], terms)
+        comparisons[name] = Comparison(
+            **dict(estimates(added[name])),
+            wald={term: significant(w) for term, w in by_term.items()},
+            p={term: significant(p) for term, p in zip(by_term, p_values[name], strict=True)},
+            p_adjusted={term: significant(p) for term, p in p_adjusted.items()},
+            flagged=[term for term, p in p_adjusted.items() if p < settings.alpha],
+            joint=joint,
+            gamma=gamma,
+        )
+    return comparisons
 
 
-def _joint_tests(model: Fit, added: Fit, terms: Sequence[Term]) -> dict[str, Any]:
+def corrected(p: Floats, correction: Correction) -> Floats:
+    """P-values to compare with alpha after a correction for multiple tests."""
+    count, order = len(p), np.argsort(p)
+    ranked = p[order]
+    if correction == "bonferroni":
+        ranked = ranked * count
+    elif correction == "holm":
+        ranked = np.maximum.accumulate(ranked * np.arange(count, 0, -1))
+    elif correction == "fdr":
+        ranked = np.minimum.accumulate((ranked * count / np.arange(1, count + 1))[::-1])[::-1]
+    return np.minimum(ranked, 1.0)[np.argsort(order)]
+
+
+def _joint_tests(model: Fit, added: Fit, terms: Sequence[Term]) -> tuple[dict[str, JointTest], JointTest]:
     """For the reader only: whether each categorical column moves as a whole, and whether γ = 0."""
     theta, covariance = stack(added, model)
-    unit, shared, longer = np.eye(len(theta)), len(model.terms), len(added.terms)
+    unit = np.eye(len(theta))
+    shared, longer = len(model.terms), len(added.terms)
     moves = unit[:shared] - unit[longer:]
 
-    def test(rows: Floats) -> dict[str, float]:
+    def test(rows: Floats) -> JointTest:
         result = wald_test(theta, covariance, rows)
-        return {"wald": significant(result.statistic, 4), "df": result.df, "p": significant(result.p_value, 3)}
+        return JointTest(wald=significant(result.statistic, 4), df=result.df, p=significant(result.p_value, 3))
 
     categorical = dict.fromkeys(term.column for term in terms if term.levels)
-    joint = {column: test(moves[[term.column == column for term in terms]]) for column in categorical}
-    return {"joint": joint, "gamma": test(unit[shared:longer])}
+    joint = {str(column): test(moves[[term.column == column for term in terms]]) for column in categorical}
+    return joint, test(unit[shared:longer])
 
 
-def _estimates(fit: Fit) -> dict[str, Any]:
-    return {
-        "coef": dict(zip(fit.terms, fit.coef.tolist(), strict=True)),
-        "se": {term: significant(se, 10) for term, se in zip(fit.terms, fit.se, strict=True)},
-    }
+def estimates(fit: Fit) -> Estimates:
+    return Estimates(
+        coef=dict(zip(fit.terms, fit.coef.tolist(), strict=True)),
+        se={term: significant(se, 10) for term, se in zip(fit.terms, fit.se, strict=True)},
+    )

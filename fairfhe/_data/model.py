@@ -12,9 +12,9 @@ from .._errors import InputError
 from .._types import Floats, Kind
 from ..wald import Fit
 from .design import Design
+from .matrix import DesignMatrix
 from .names import setting_for
 from .scenario import Scenario
-from .schema import Schema
 from .table import Column
 from .terms import Term, values_of
 
@@ -27,15 +27,15 @@ def _lies_between_labels(cut_off: float, target_coding: str) -> bool:
     return (-1 if target_coding == "-1/+1" else 0) < cut_off < 1
 
 
-def model_cut_off(scenario: Scenario, schema: Schema) -> float | None:
+def model_cut_off(scenario: Scenario, design: Design) -> float | None:
     """The score that divides a fitted model's approvals from its denials, in every figure and in model.json."""
     chosen, coding = scenario.parity.cut_off, scenario.model.target_coding
-    if not schema.binary:
+    if not design.binary:
         return chosen
     return chosen if chosen is not None and _lies_between_labels(chosen, coding) else _midpoint(coding)
 
 
-def check_cut_off(scenario: Scenario, design: Design) -> None:
+def check_cut_off(scenario: Scenario, design: DesignMatrix) -> None:
     """A cut-off in other units than the score's would approve everyone, and so show no disparity."""
     chosen, target = scenario.parity.cut_off, design.sample.target
     if chosen is None:
@@ -94,14 +94,14 @@ class SavedModel(_Record):
             raise InputError(f"{path} is not a model.json of format 1 or 2.") from error
 
     @classmethod
-    def of(cls, schema: Schema, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "SavedModel":
+    def of(cls, design: Design, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "SavedModel":
         terms = {
-            term.name: ModelTerm(column=term.column, levels=term.levels, mean=float(f"{schema.means[j]:.8g}"))
-            for j, term in ((j, schema.terms[j]) for j in columns)
+            term.name: ModelTerm(column=term.column, levels=term.levels, mean=float(f"{design.means[j]:.8g}"))
+            for j, term in ((j, design.terms[j]) for j in columns)
         }
-        used = {term.column: schema.levels[term.column] for term in terms.values() if term.column is not None}
-        cut_off = model_cut_off(scenario, schema)
-        usual = not schema.binary or cut_off == _midpoint(scenario.model.target_coding)
+        used = {term.column: design.levels[term.column] for term in terms.values() if term.column is not None}
+        cut_off = model_cut_off(scenario, design)
+        usual = not design.binary or cut_off == _midpoint(scenario.model.target_coding)
         return cls(
             format=1 if usual else 2,
             cut_off=None if usual else cut_off,
@@ -109,7 +109,7 @@ class SavedModel(_Record):
             encrypted=scenario.crypto.backend != "clear",
             target=scenario.data.target,
             positive=scenario.data.positive,
-            target_coding=scenario.model.target_coding if schema.binary else None,
+            target_coding=scenario.model.target_coding if design.binary else None,
             missing=scenario.data.missing,
             favourable=scenario.parity.favourable,
             merge={name: groups for name in used if (groups := setting_for(name, scenario.data.merge))},

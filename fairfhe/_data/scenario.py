@@ -11,7 +11,6 @@ import tomli
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from .._errors import InputError, listing, suggestion
-from .._protocol.messages import unsupported
 from .._types import BackendName, Correction, Kind, Refresh, Solve
 from .names import match_key
 from .overrides import apply_override
@@ -56,7 +55,8 @@ class Data(_Table):
 
     @property
     def declared_categorical(self) -> list[str]:
-        return [*self.categorical, *self.baseline, *self.merge, *[self.target] * (self.positive is not None)]
+        labelled = [] if self.positive is None else [self.target]
+        return [*self.categorical, *self.baseline, *self.merge, *labelled]
 
     def without(self, names: Sequence[str]) -> "Data":
         """With no mention of these columns."""
@@ -150,33 +150,13 @@ class Scenario(_Table):
         named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
         for name, count in named.items():
             if count > 1:
-                roles = "`target`, `sensitive`" + ", `split.key`" * len(key)
+                roles = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
                 raise ValueError(f"Column {name!r} is named twice among {roles} and `features`.")
         for name in (*self.parity.cuts, *self.parity.reference):
             if match_key(name) not in map(match_key, data.sensitive):
                 hint = suggestion(name, data.sensitive)
                 raise ValueError(f"[parity] names {name!r}, which is not a sensitive feature.{hint}")
         return self
-
-    @model_validator(mode="after")
-    def _workable(self) -> "Scenario":
-        if self.split and (reason := self._unsplittable()):
-            raise ValueError(f"[split] {reason}")
-        if reason := unsupported(self.crypto.backend, self.model.kind, self.crypto.refresh, self.crypto.solve):
-            raise ValueError(reason)
-        return self
-
-    def _unsplittable(self) -> str | None:
-        if self.model.kind == "logistic":
-            return (
-                'needs kind = "linear": a logistic fit weights each row by a prediction that is itself encrypted, '
-                "so ML's plain columns would save little. Test a logistic score with split.scores."
-            )
-        if self.crypto.solve == "ml":
-            return 'needs solve = "comp", since Comp must see the cross-products to find collinear columns.'
-        if self.crypto.backend == "openfhe":
-            return "never refreshes, so it has no use for OpenFHE. Leave `backend` out."
-        return "takes no test_path: ML has one file." if self.data.test_path else None
 
     def for_ml(self) -> "Scenario":
         """What ML needs to read its own file: no path, and no level or cut of a sensitive feature."""

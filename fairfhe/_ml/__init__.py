@@ -1,1 +1,1 @@
-"""ML: everything that computes on ciphertexts. It imports nothing from `_comp`."""
+"""What ML's half of every method builds on. Nothing here can reach a secret key."""

@@ -2,16 +2,10 @@
 
 from .._ckks.backend import Backend, Raw
 from .._ckks.cipher import Engine
-from .._errors import InputError, PeerError
+from .._errors import PeerError
+from .._learning.interface import only_in_fit
 from .._protocol import messages as m
 from .._protocol.link import Link
-
-
-def only_in_fit() -> InputError:
-    return InputError(
-        'its learner computes on an encrypted matrix outside `fit`. Only `fit` may do that, with solve = "ml". '
-        "`select` could not read the result anyway."
-    )
 
 
 class Interactive(Engine):
@@ -22,7 +16,7 @@ class Interactive(Engine):
         self._link = link
 
     def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
-        if not self.fitting:  # Comp grants refreshes for a fit, and answers none between fits
+        if not self._link.may_send(m.Exhausted):  # Comp grants refreshes for a fit, and answers none between fits
             raise only_in_fit()
         self._link.send_parts(m.Exhausted, map(self.backend.dump, parts))
         fresh = self.load(list(self._link.receive_parts(m.Refreshed, len(parts))))

@@ -1,42 +1,53 @@
 """checkpoint.json: the finished rounds of an audit under way. It holds no key and no ciphertext."""
 
-import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from .._comp.study import Plan
+from pydantic import ValidationError
+
+from .._data.scenario import Scenario
 from .._errors import InputError, listing
 from .._files import as_json, write_files
 from .folder import CHECKPOINT
+from .record import Json, Record, Round
 
 _FILES = {"sha256": "the data", "test_sha256": "the test data", "ml_sha256": "the data at ML"}
+_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path"}}  # a file may move, as its hash stands for it
 
 
-def _identity(study: Plan) -> dict[str, Any]:
-    """What must not change. A file may move, as its hash stands for it."""
-    settings = json.loads(study.scenario.model_dump_json(exclude={"data": {"path", "test_path"}, "split": {"ml_path"}}))
-    flat = {f"{table}.{key}": value for table, keys in settings.items() for key, value in (keys or {}).items()}
-    return flat | {_FILES[key]: digest for key, digest in study.digests.items()}
+class _Saved(Record):
+    format: Literal[1]
+    identity: Json
+    rounds: list[Round]
 
 
-def save(folder: Path, study: Plan, rounds: list[dict[str, Any]]) -> None:
-    content = {"format": 1, "identity": _identity(study), "rounds": rounds}
-    write_files(folder, {CHECKPOINT: as_json(content)}, replace=True)
+class Checkpoint:
+    def __init__(self, folder: Path, scenario: Scenario, digests: Mapping[str, str]) -> None:
+        self._folder = folder
+        self._identity = _settings(scenario) | {_FILES[key]: digest for key, digest in digests.items()}
+
+    def save(self, rounds: list[Round]) -> None:
+        saved = _Saved(format=1, identity=self._identity, rounds=rounds)
+        write_files(self._folder, {CHECKPOINT: as_json(saved.as_dict())}, replace=True)
+
+    def load(self) -> list[Round]:
+        path = self._folder / CHECKPOINT
+        if not path.exists():
+            return []
+        try:
+            saved = _Saved.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError) as error:
+            raise InputError(f"{path} is damaged. Start again with another --out.") from error
+        changed = [key for key, value in saved.identity.items() if self._identity.get(key) != value]
+        changed += [name for name in _FILES.values() if name in self._identity and name not in saved.identity]
+        if changed:
+            raise InputError(
+                f"Cannot resume: {listing(changed)} changed since {path} was saved. Undo that, or use another --out."
+            )
+        return saved.rounds
 
 
-def load(folder: Path, study: Plan) -> list[dict[str, Any]]:
-    path = folder / CHECKPOINT
-    if not path.exists():
-        return []
-    try:
-        saved, now = json.loads(path.read_text(encoding="utf-8")), _identity(study)
-        changed = [key for key, value in saved["identity"].items() if now.get(key) != value]
-        changed += [name for name in _FILES.values() if name in now and name not in saved["identity"]]
-        rounds = [record | {"flagged": list(record["flagged"])} for record in saved["rounds"]]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged. Start again with another --out.") from error
-    if changed:
-        raise InputError(
-            f"Cannot resume: {listing(changed)} changed since {path} was saved. Undo that, or use another --out."
-        )
-    return rounds
+def _settings(scenario: Scenario) -> Json:
+    tables = scenario.model_dump(mode="json", exclude=_PATHS)
+    return {f"{table}.{key}": value for table, keys in tables.items() for key, value in (keys or {}).items()}

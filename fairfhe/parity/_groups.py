@@ -113,7 +113,7 @@ def figures_from_sums(
     rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
     base = int(rows.argmax()) if reference is None else position_of(reference, names)
     is_base, enough = np.arange(len(names)) == base, (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
-    table: dict[str, Any] = {"rows": rows, "reference": is_base}
+    table: dict[str, object] = {"rows": rows, "reference": is_base}
     status = np.where(enough, "ok", "insufficient evidence").astype(object)
 
     def put(name: str, value: Floats, low: Floats, high: Floats, shown: Any) -> None:
@@ -145,12 +145,14 @@ def figures_from_sums(
     return pd.DataFrame(table | {"status": status}, pd.Index(names, name="group"))
 
 
-def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, Any]]:
+def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, object]]:
     """For JSON: rounded, with None for what is undefined."""
 
     def plain(value: Any) -> Any:
         if not isinstance(value, float):
             return value
-        return None if np.isnan(value) else int(value) if value.is_integer() else float(f"{value:.{digits}g}")
+        if np.isnan(value):
+            return None
+        return int(value) if value.is_integer() else float(f"{value:.{digits}g}")
 
     return [{str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records")]

@@ -1,0 +1,54 @@
+"""Comp's half of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from .._data.design import Design
+from .._data.model import SavedModel
+from .._needs import Needs
+from .._report.record import Disparity, Evaluation
+from .check import Estimate
+from .features import FeatureSet
+from .session import Session
+from .study import Study, Task
+
+
+class CompHalf(ABC):
+    """_audit/comp.py calls these in the order in which they stand."""
+
+    checked: bool  # whether every fit is checked against Comp's own rows
+    lanes: int = 1  # columns in one ciphertext
+    design: Design
+    features: FeatureSet | None = None  # the permitted terms, known by the end of `send_table`
+
+    def __init__(self, needs: Needs, task: Task, session: Session) -> None:
+        self.needs, self.task, self.session = needs, task, session
+        self.scenario = task.scenario
+
+    @property
+    @abstractmethod
+    def digits(self) -> int:
+        """Decimal places of a standard error that lie well above this method's noise."""
+
+    @abstractmethod
+    def prepare(self) -> Study:
+        """Settles the rows and the terms, and refuses bad input. A dry run ends here, so nothing is encrypted."""
+
+    def forecast(self) -> str | None:
+        """What the audit is likely to cost, if that is known. Raises AuditError for one that cannot succeed."""
+        return None
+
+    @abstractmethod
+    def send_table(self) -> None:
+        """Puts the public keys and the encrypted columns in ML's hands."""
+
+    def examine_scores(self) -> dict[str, dict[str, Disparity]]:
+        """The scores that ML holds already, against each sensitive feature."""
+        return {}
+
+    @abstractmethod
+    def fit(self, columns: Sequence[int]) -> Estimate:
+        """Asks ML for all that this fit needs. Raises AuditError for one that cannot be trusted."""
+
+    @abstractmethod
+    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> Evaluation: ...

@@ -1,0 +1,73 @@
+"""ML's half of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from .._algebra.crew import Crew
+from .._ckks.backend import Backend
+from .._ckks.parameters import derive
+from .._errors import PeerError
+from .._learning.interface import EncryptedTable
+from .._learning.learner import Learner
+from .._needs import Needs
+from .._protocol import messages as m
+from .._protocol.link import Link, OutOfTurn
+from .._types import BackendName
+
+KEY_NAMES = ("relinearisation", "rotation")
+_MOST_KEY_PIECES = 4  # 64 MB; SEAL's largest key takes 20
+_MOST_OPENFHE_KEY_PIECES = 768  # 12.9 GB; the keys for bootstrapping take 9.3
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the ML team has decided."""
+
+    learner: Callable[[EncryptedTable], Learner] = Learner
+    backends: Collection[str] = get_args(BackendName)
+    data: Path | None = None  # ML's own file, for split data
+
+
+class MlHalf(ABC):
+    """It takes Comp's table, and then answers Comp's requests. _audit/ml.py runs it."""
+
+    def __init__(self, needs: Needs, job: m.Job, link: Link, crew: Crew, policy: Policy) -> None:
+        self.needs, self.job, self.link, self.crew, self.policy = needs, job, link, crew, policy
+        self.parameters = derive(job.backend, job.refresh)
+        self.backend: Backend | None = None  # once this process has opened one
+        self.learner: Learner | None = None  # once there is a table to train on
+
+    @abstractmethod
+    def receive_table(self) -> EncryptedTable | None:
+        """Takes the keys and whatever comes before the first request. None if nothing is to be trained."""
+
+    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
+        """`columns` are those of the fit under way, if there is one. A method passes on what is not its own."""
+        raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.needs.name}.")
+
+    def require_learner(self) -> Learner:
+        if self.learner is None:
+            raise PeerError("Comp asked for a model, having announced no audit.")
+        return self.learner
+
+    @property
+    def bootstraps(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        if self.backend:
+            self.backend.close()
+
+    def key_pieces(self, name: str) -> Iterator[bytes]:
+        for _ in range(_MOST_OPENFHE_KEY_PIECES if self.job.backend == "openfhe" else _MOST_KEY_PIECES):
+            piece = self.link.receive(m.KeyPiece)
+            if piece.name != name:
+                break
+            self.link.send(m.Ready())
+            yield piece.data
+            if piece.last:
+                return
+        raise PeerError(f"Comp did not send a whole {name} key.")

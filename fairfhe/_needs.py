@@ -1,0 +1,36 @@
+"""What a method is for, and what it needs of the settings. Each folder of _methods states its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ._errors import listing
+from ._types import BackendName, Kind, Refresh, Solve
+
+
+@dataclass(frozen=True)
+class Needs:
+    name: str  # of its folder
+    kind: Kind
+    solve: Solve
+    split: bool
+    most_terms: Mapping[Refresh, int]  # under each setting of `refresh` that it works with
+
+    def refusal(self, backend: BackendName, refresh: Refresh, terms: int = 0) -> str | None:
+        """Why it cannot work with these settings, if it cannot."""
+        if refresh == "bootstrap" and backend != "openfhe":
+            return f'The {backend} back end cannot bootstrap. Use "openfhe", or leave `backend` out.'
+        if self.split and backend == "openfhe":
+            return "[split] never refreshes, so it has no use for OpenFHE. Leave `backend` out."
+        if refresh == "bootstrap" and refresh not in self.most_terms:
+            return 'refresh = "bootstrap" is for training with no refreshes from Comp, so it needs solve = "ml".'
+        if refresh not in self.most_terms:
+            return (
+                f'A {self.kind} fit with solve = "{self.solve}" takes more multiplications in a row than '
+                f'refresh = "{refresh}" allows. Use {listing(self.most_terms)}.'
+            )
+        if terms > self.most_terms[refresh]:
+            return (
+                f'solve = "{self.solve}" with refresh = "{refresh}" takes at most {self.most_terms[refresh]} terms, '
+                f'not {terms}. Use solve = "comp" with refresh = "interactive".'
+            )
+        return None
