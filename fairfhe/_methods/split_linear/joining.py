@@ -1,0 +1,87 @@
+"""One design from both sides' columns: ML's terms, then the sensitive ones, then ML's target."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..._data.design import Design
+from ..._data.names import setting_for
+from ..._data.scenario import Scenario
+from ..._data.table import Column, Levels, as_series
+from ..._data.terms import Term, terms_of, values_of
+from ..._errors import InputError
+from ..._limits import MAX_TERMS
+from ..._protocol.messages import OwnTerms
+from ..._types import Floats
+from ...parity._result import SMALL_GROUP
+
+
+def join(own: OwnTerms, sensitive: Mapping[str, Column], rows: int, scenario: Scenario) -> tuple[Design, Floats]:
+    """The design, and the sensitive columns at unit length. The cosines between the two sides are still NaN."""
+    *terms, target = (Term(*term) for term in own.terms)
+    first = len(terms)
+    sources = list(own.sources[:first])
+    places = {}
+    for name, column in sensitive.items():
+        _refuse_rare(column)
+        added = terms_of(column, setting_for(name, scenario.data.baseline))
+        places[name] = list(range(len(terms), len(terms) + len(added)))
+        sources += [len(terms)] * len(added)
+        terms += added
+    if len(terms) > min(MAX_TERMS, rows - 1):
+        raise InputError(f"There are {len(terms)} terms for {rows} rows, and the limit is {MAX_TERMS}.")
+    values = np.column_stack([values_of(term, sensitive, rows) for term in terms[first:]])
+    means = values.mean(axis=0)
+    centre = np.where([scenario.model.intercept and not term.levels for term in terms[first:]], means, 0.0)
+    largest = np.abs(values - centre).max(axis=0)
+    scale = largest * np.linalg.norm((values - centre) / largest, axis=0)  # squares alone could overflow
+    unit = (values - centre) / scale
+
+    def both(at_ml: tuple[float, ...], at_comp: Floats) -> Floats:
+        return np.concatenate([at_ml[:first], at_comp, at_ml[first:]])
+
+    at_ml = [*range(first), len(terms)]
+    overlap = np.full((len(terms) + 1,) * 2, np.nan)
+    overlap[np.ix_(at_ml, at_ml)] = own.overlap
+    overlap[first:-1, first:-1] = unit.T @ unit
+    design = Design(
+        rows=rows,
+        terms=[*terms, target],
+        sources=[*sources, len(terms)],
+        features=list(own.features),
+        sensitive=places,
+        recoded={name: list(columns) for name, columns in own.recoded.items()},
+        target=len(terms),
+        levels=own.levels,
+        binary=own.binary,
+        centre=both(own.centre, centre),
+        scale=both(own.scale, scale),
+        means=both(own.means, means),
+        overlap=overlap,
+        overlap_with_constant=both(own.overlap_with_constant, unit.sum(axis=0) / np.sqrt(rows)),
+    )
+    design.refuse_ambiguous_terms()
+    return design, unit
+
+
+def complete_overlap(design: Design, cosines: Floats) -> None:
+    """`cosines` has a row for each of ML's columns, and a column for each of Comp's."""
+    at_comp = design.sensitive_columns
+    at_ml = [j for j in range(len(design.terms)) if j not in at_comp]
+    design.overlap[np.ix_(at_ml, at_comp)] = cosines
+    design.overlap[np.ix_(at_comp, at_ml)] = cosines.T
+
+
+def _refuse_rare(column: Column) -> None:
+    """The cross-products of a level are the sums of its rows, and one row's sums are that row."""
+    counts = as_series(column).value_counts()
+    if isinstance(column, Levels) and counts.iloc[-1] < SMALL_GROUP:
+        raise InputError(
+            f"Level {counts.index[-1]!r} of {column.name!r} has {counts.iloc[-1]} matched rows. Sums over fewer than "
+            f"{SMALL_GROUP} would give ML's rows away. Join it to another level with data.merge."
+        )
+    if (rest := counts.iloc[1:].sum()) < SMALL_GROUP:
+        raise InputError(
+            f"Column {column.name!r} has one value in all but {rest} matched rows. "
+            f"Sums over fewer than {SMALL_GROUP} would give ML's rows away."
+        )
