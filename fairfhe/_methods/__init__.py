@@ -1,0 +1,42 @@
+"""The ways to get a fit. Each has a folder, with its needs in __init__.py, and a class `Half` in comp.py and ml.py.
+
+`pooled` is no method: it holds what the methods for a pooled table share.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
+
+from .._errors import InputError, PeerError
+from .._needs import Needs
+from . import linear_at_comp, linear_at_ml, logistic_at_comp, logistic_at_ml, split_linear
+
+if TYPE_CHECKING:
+    from .._data.scenario import Scenario
+
+METHODS = (linear_at_comp.NEEDS, logistic_at_comp.NEEDS, linear_at_ml.NEEDS, logistic_at_ml.NEEDS, split_linear.NEEDS)
+
+
+def choose(scenario: "Scenario") -> Needs:
+    """The one place where settings become a method. ML is told its name."""
+    crypto, kind, split = scenario.crypto, scenario.model.kind, scenario.split is not None
+    for needs in METHODS:
+        if (needs.kind, needs.solve, needs.split) == (kind, crypto.solve, split):
+            if reason := needs.refusal(crypto.backend, crypto.refresh):
+                raise InputError(reason)
+            return needs
+    offered = " or ".join(f'kind = "{n.kind}" with solve = "{n.solve}"' for n in METHODS if n.split == split)
+    if split:
+        raise InputError(f"[split] needs {offered}. Test any other model's score with split.scores.")
+    raise InputError(f"A pooled table needs {offered}.")
+
+
+def named(name: str) -> Needs:
+    for needs in METHODS:
+        if needs.name == name:
+            return needs
+    raise PeerError(f"it has no method {name!r}.")
+
+
+def half_of(needs: Needs, party: Literal["comp", "ml"]) -> Any:
+    """Imported on demand, so that ML's process never loads Comp's code."""
+    return import_module(f"{__name__}.{needs.name}.{party}").Half

@@ -1,0 +1,53 @@
+"""Separation: data on which an unpenalised logistic fit has no optimum."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._data.matrix import DesignMatrix
+from ..._data.terms import Term, values_of
+from ..._errors import AuditError, listing
+
+
+def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> None:
+    """Finds the common cases, one level or one number, before anything is encrypted."""
+    sample = design.sample
+    columns, positive = {**sample.features, **sample.sensitive}, sample.target == 1
+    terms = [design.terms[j] for group in (permitted, *design.sensitive.values()) for j in group]
+    intercept = terms[0].column is None
+    tested = [term for term in terms if term.column is not None]
+    levels: dict[str, list[str]] = {}
+    for term in tested:
+        levels.setdefault(str(term.column), []).extend(term.levels or ())
+    found = []
+    for term in tested:
+        values = values_of(term, columns, sample.rows)
+        for above, below in ((values[positive], values[~positive]), (values[~positive], values[positive])):
+            if above.min() >= below.max() if intercept else above.min() >= 0 >= below.max():
+                found.append(term.name)
+    for name, others in levels.items():
+        baseline = values_of(Term(name, name, tuple(others)), columns, sample.rows) == 0
+        if intercept and len(others) > 1 and np.ptp(sample.target[baseline]) == 0:
+            found.append(f"the baseline level of {name}")
+    if found:
+        verb = "settles" if len(found) == 1 else "settle"
+        raise _separated(f"{listing(found)} {verb} the outcome of some rows")
+
+
+def refuse_separation(design: DesignMatrix, columns: Sequence[int]) -> None:
+    """Looks for any direction along which no row's likelihood falls. It is slow, so it runs after a failure."""
+    from scipy.optimize import linprog
+
+    rows = design.matrix[:, list(columns)].multiply(1 / design.largest[list(columns)]).tocsr()
+    best = linprog(-rows.sum(axis=0), A_ub=-rows, b_ub=np.zeros(design.rows), bounds=(-1, 1))
+    if best.x is not None and (rows @ best.x).max() > 1e-4:
+        names = design.names([j for j, weight in zip(columns, best.x, strict=True) if abs(weight) > 1e-6])
+        raise _separated(f"{listing(names)} together settle the outcome of some rows")
+
+
+def _separated(cause: str) -> AuditError:
+    return AuditError(
+        f"Separation: {cause}, so the logistic fit has no optimum and there is no verdict. "
+        "Set model.ridge (1.0 is mild), or join rare levels with data.merge.",
+        "separation",
+    )
