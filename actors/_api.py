@@ -1,6 +1,5 @@
 """Audits from Python."""
 
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -8,13 +7,11 @@ from typing import Any, Literal
 import pandas as pd
 
 from fairfhe import InputError
-from fairfhe._comp.outcome import build_report
+from fairfhe._audit.comp import conduct
 from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import prepare
-from fairfhe._comp.trainers import conduct
+from fairfhe._comp.study import Task
 from fairfhe._data.files import from_frame
 from fairfhe._data.scenario import validate
-from fairfhe._protocol.link import Link
 from fairfhe._report.record import Json, Report
 from fairfhe._report.results import save_results
 from fairfhe.model import Model
@@ -94,14 +91,15 @@ def audit(
     `settings` takes a scenario's other tables, such as {"model": {"ridge": 1.0}}. Raises InputError for bad
     input and PeerError if ML fails. An audit that accepts no model is returned, with its reason.
     """
-    started, tables = time.perf_counter(), dict(settings or {})
     if workers is not None and workers < 1:
         raise InputError("`workers` must be at least 1.")
+    tables = dict(settings or {})
     roles = {"path": "DataFrame", "target": target, "sensitive": sensitive, "positive": positive, "features": features}
     tables |= {"data": {**roles, **tables.get("data", {})}, "model": {"kind": kind, **tables.get("model", {})}}
-    test_table = None if test_data is None else from_frame(test_data, "test_data")
-    study = prepare(validate(tables, "audit"), from_frame(data), test_table)
+    scenario = validate(tables, "audit")
+    if scenario.split:
+        raise InputError("A scenario with [split] needs ML's file, so only `fairfhe run` and `fairfhe comp` take it.")
+    task = Task(scenario, from_frame(data), None if test_data is None else from_frame(test_data, "test_data"))
     with local_ml(workers or all_cores()) as wire:
-        outcome = conduct(study, Link(wire), Progress())
-    report = build_report(study, outcome, time.perf_counter() - started)
-    return AuditResult(report.as_dict(), Model(outcome.model) if outcome.model else None)
+        outcome = conduct(task, wire, Progress())
+    return AuditResult(outcome.report.as_dict(), Model(outcome.model) if outcome.model else None)

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from fairfhe._comp.study import read_study
+from fairfhe._audit.comp import prepared
+from fairfhe._comp.progress import Progress
+from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load
 from fairfhe._data.terms import values_of
 
@@ -16,11 +18,12 @@ class Adult:
 
     def __init__(self) -> None:
         path = bundled()["adult-logistic"]
-        study = read_study(load(path, ["crypto.backend=clear"]), path.parent)
-        self.terms = [study.design.terms[j] for j in study.features.permitted]
+        task = read_task(load(path, ["crypto.backend=clear"]), path.parent)
+        with prepared(task, None, Progress()) as (half, _):
+            self.terms = [half.design.terms[j] for j in half.features.permitted]
         (self.x, self.y), (self.test_x, self.test_y) = (
             (np.column_stack([values_of(term, s.features, s.rows) for term in self.terms]), s.target)
-            for s in (study.design.sample, study.held_out)
+            for s in (half.design.sample, half._held_out)
         )
 
     @cached_property

@@ -12,11 +12,10 @@ import pandas as pd
 from fairfhe.actors._processes.launcher import local_ml
 from fairfhe.actors._processes.workers import all_cores
 
+from fairfhe._audit.comp import conduct
 from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import read_study
-from fairfhe._comp.trainers import conduct
+from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load
-from fairfhe._protocol.link import Link
 
 from . import calibration as calibrating
 from .adult import Adult
@@ -123,27 +122,32 @@ def split(full: bool) -> dict:
     return {"g": g, "runs": {"Adult, linear audit": _figures(audit), "Parity test, 100,000 rows, two groups": test}}
 
 
-class _Delayed(Link):
-    """Adds a round-trip time to every exchange."""
+class _Delayed:
+    """A wire that adds a round-trip time to every exchange."""
 
-    delay = 0.0
+    def __init__(self, wire, seconds: float) -> None:
+        self._wire, self._seconds, self._spoke_last = wire, seconds, False
+        self.has_frame = wire.has_frame
 
-    def receive(self, *expected):
+    def send(self, frame: bytes) -> None:
+        self._spoke_last = True
+        self._wire.send(frame)
+
+    def receive(self):
         if self._spoke_last:
-            time.sleep(self.delay)
-        return super().receive(*expected)
+            time.sleep(self._seconds)
+        self._spoke_last = False
+        return self._wire.receive()
 
 
 def latency(full: bool) -> dict:
     path, runs = bundled()["german-logistic"], []
     for milliseconds in (0, 1, 10, 50):
-        study = read_study(load(path), path.parent)
+        task = read_task(load(path), path.parent)
         started = time.perf_counter()
         with local_ml(all_cores()) as wire:
-            link = _Delayed(wire)
-            link.delay = milliseconds / 1000
-            conduct(study, link, Progress())
-        runs.append({"ms": milliseconds, "seconds": time.perf_counter() - started, "round_trips": link.round_trips})
+            cost = conduct(task, _Delayed(wire, milliseconds / 1000), Progress()).report.cost
+        runs.append({"ms": milliseconds, "seconds": time.perf_counter() - started, "round_trips": cost.round_trips})
     return {"runs": runs}
 
 

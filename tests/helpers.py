@@ -17,15 +17,13 @@ import statsmodels.api as sm
 from fairfhe import FairfheError, PeerError
 from fairfhe._algebra.crew import InlineCrew
 from fairfhe._algebra.shard import Shard
-from fairfhe._comp.outcome import build_report
-from fairfhe._comp.party import drive
+from fairfhe._audit.comp import conduct, prepared
+from fairfhe._audit.ml import serve
 from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import prepare
-from fairfhe._comp.trainers import PooledTrainer, trainer_for
+from fairfhe._comp.study import Task
 from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
-from fairfhe._ml.party import Policy, serve
-from fairfhe._protocol.link import Link
+from fairfhe._ml.half import Policy
 
 REFERENCE = Path(__file__).parent / "reference"
 BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "tenseal", "openfhe") if find_spec(name))]
@@ -53,17 +51,23 @@ class MemoryWire:
         return frame
 
 
-def study_of(frame, data=None, model=None, audit=None, crypto=None, **tables):
+def task_of(frame, data=None, model=None, audit=None, crypto=None, **tables):
     settings = {
         "data": {"path": "table", "target": "y", "sensitive": ["age"]} | (data or {}),
         "model": model or {},
         "audit": audit or {},
         "crypto": {"backend": "clear"} | (crypto or {}),
     }
-    return prepare(validate(settings | tables, "test"), Table(frame, "table", ""))
+    return Task(validate(settings | tables, "test"), Table(frame, "table", ""))
 
 
-def join(study, to_ml=None, to_comp=None, **ml_options):
+def half_of(task):
+    """Comp's half of a pooled audit, before it encrypts."""
+    with prepared(task, None, Progress()) as (half, _):
+        return half
+
+
+def join(task, to_ml=None, to_comp=None, **ml_options):
     """Runs both parties in memory. `to_ml` and `to_comp` may alter frames on their way."""
     there, back = queue.Queue(), queue.Queue()
     comp, ml = MemoryWire(back, there, to_ml), MemoryWire(there, back, to_comp)
@@ -71,20 +75,18 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
     def run_ml():
         try:
             with suppress(FairfheError):
-                serve(Link(ml), InlineCrew(2), Policy(**ml_options))
+                serve(ml, InlineCrew(2), Policy(**ml_options))
         finally:
             back.put(None)
 
     thread = threading.Thread(target=run_ml)
     thread.start()
     try:
-        split = isinstance(study, tuple)  # a scenario and its folder, as there is no study before rows are matched
-        trainer = trainer_for(*study, Link(comp), Progress()) if split else PooledTrainer(study, Link(comp), Progress())
-        outcome = drive(trainer)
+        outcome = conduct(task, comp, Progress())
     finally:
         there.put(None)
         thread.join()
-    return build_report(trainer.plan, outcome, 0.0).as_dict() | {
+    return outcome.report.as_dict() | {
         "sent_to_ml": comp.sent,
         "sent_to_comp": ml.sent,
         "accepted": outcome.model,
@@ -92,7 +94,7 @@ def join(study, to_ml=None, to_comp=None, **ml_options):
 
 
 def audit(frame, **settings):
-    return join(study_of(frame, **settings))
+    return join(task_of(frame, **settings))
 
 
 def loans(rows=400, seed=0, proxy=0.0):
@@ -184,4 +186,4 @@ def run_audit(scenario, out, *arguments):
 
 def open_shards(crew):
     crew.assemble()
-    crew.open(Shard, study_of(loans()).job, 10**9)
+    crew.open(Shard, half_of(task_of(loans())).shape, 10**9)

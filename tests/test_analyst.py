@@ -27,7 +27,7 @@ from helpers import (
 from scipy.special import expit
 
 from fairfhe import InputError, actors
-from fairfhe._comp.study import read_study
+from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import load
 from fairfhe.model import Model
 
@@ -80,7 +80,7 @@ def test_real_tables_from_init_onwards(tmp_path, name, edits, kind):
     frame = pd.read_csv(SHARED / name, sep=";" if "bank" in name else ",", na_values=data.missing)
     frame = frame.dropna(subset=[data.target, *data.sensitive, *data.features])
     assert_equals_statsmodels(
-        join(read_study(scenario, tmp_path)), frame, frame[data.target].astype(str) == data.positive, kind
+        join(read_task(scenario, tmp_path)), frame, frame[data.target].astype(str) == data.positive, kind
     )
 
 

@@ -1,7 +1,5 @@
 """OpenFHE through both processes. Real bootstraps run here on an insecure ring that only tests can name."""
 
-from dataclasses import replace
-
 import pytest
 from helpers import (
     APPROVED,
@@ -16,7 +14,7 @@ from helpers import (
 )
 
 from fairfhe._ckks.parameters import derive
-from fairfhe._ml.learners import _Logistic
+from fairfhe._learning.built_in import Logistic
 
 needs_openfhe = pytest.mark.skipif("openfhe" not in BACKENDS, reason="./test runs it in .venv-bootstrap")
 
@@ -36,8 +34,8 @@ def test_openfhe_bootstraps_a_whole_audit(tmp_path, monkeypatch):
 @needs_openfhe
 def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
     monkeypatch.setenv("FAIRFHE_TESTS_ONLY", "insecure-toy-ring")
-    monkeypatch.setattr("fairfhe._ckks.parameters.derive", lambda *job: replace(derive(*job), ring=512))
-    monkeypatch.setattr(_Logistic, "STEPS_PER_HESSIAN", 3)  # enough for so weak a signal, and half the bootstraps
+    monkeypatch.setattr("fairfhe._ckks.parameters._TOY_RING", 512)
+    monkeypatch.setattr(Logistic, "STEPS_PER_HESSIAN", 3)  # enough for so weak a signal, and half the bootstraps
     frame = loans(60)
     frame["age"] = frame.age.to_numpy()[::-1]
     model = {"kind": "logistic", "intercept": False}

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from helpers import FEATURES, join, loans, study_of
+from helpers import FEATURES, half_of, join, loans, task_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +16,7 @@ from fairfhe._protocol import messages as m
 
 @given(st.integers(0, 6), st.sampled_from(["coef", "se", "variance", "data"]), st.sampled_from([-1, 1]))
 def test_an_altered_estimate_fails(term, what, sign):
-    design = study_of(loans(), data={"features": FEATURES}).design
+    design = half_of(task_of(loans(), data={"features": FEATURES})).design
     x, y = design.matrix.toarray()[:, design.features], design.matrix.toarray()[:, design.target]
     coef, (squares,), *_ = np.linalg.lstsq(x, y)
     true = Estimate(coef, np.linalg.inv(x.T @ x), squares / (400 - 7))
@@ -40,6 +40,6 @@ def test_wrong_sums_end_the_audit_and_ml_is_not_told_why():
             return [frames.encode(m.Sums(parts=tuple(scaled)), number)]
         return [frame]
 
-    report = join(study_of(loans(), data={"features": FEATURES}), to_comp=alter)
+    report = join(task_of(loans(), data={"features": FEATURES}), to_comp=alter)
     assert (report["status"], report["rounds"], report["accepted"]) == ("check-failed", [], None)
     assert frames.decode(report["sent_to_ml"][-1], len(report["sent_to_ml"]) - 1) == m.Terminate()

@@ -10,15 +10,15 @@ import distributed
 import pytest
 from fairfhe.actors._processes import dask_roster as _dask_roster
 from fairfhe.actors._processes.dask import DaskCrew
-from helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, open_shards, sets, study_of
+from helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, open_shards, sets, task_of
 from test_hosts import Running, comp, finish, home, listening  # noqa: F401
 
 from fairfhe import PeerError
 from fairfhe._algebra.shard import Shard
+from fairfhe._audit.comp import conduct
+from fairfhe._audit.ml import serve
 from fairfhe._comp.progress import Progress
-from fairfhe._comp.trainers import conduct
-from fairfhe._ml.party import Policy, serve
-from fairfhe._protocol.link import Link
+from fairfhe._ml.half import Policy
 
 FRAME = loans(300)
 
@@ -81,12 +81,12 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
                     stack.enter_context(paused(client, [first]) if stall == "paused" else stopped(processes[first]))
 
         crew = stack.enter_context(crew_on(client))
-        threading.Thread(target=serve, args=(Link(MemoryWire(there, back)), crew, Policy()), daemon=True).start()
+        threading.Thread(target=serve, args=(MemoryWire(there, back), crew, Policy()), daemon=True).start()
         data = {"features": ["tenure"], "target": "approved", "positive": "yes"}
-        study = study_of(FRAME, data=data, model={"kind": "logistic"})
-        outcome = conduct(study, Link(MemoryWire(back, there)), Stalling())
+        study = task_of(FRAME, data=data, model={"kind": "logistic"})
+        outcome = conduct(study, MemoryWire(back, there), Stalling())
         assert first not in [seat.worker for seat in crew._seats]
-    assert_equals_statsmodels({"rounds": outcome.rounds}, FRAME, FRAME.approved == "yes", "logistic")
+    assert_equals_statsmodels(outcome.report.as_dict(), FRAME, FRAME.approved == "yes", "logistic")
 
 
 def test_a_cluster_that_is_all_paused_is_named(cluster, monkeypatch):

@@ -106,7 +106,7 @@ def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
             assert done.returncode == 4 and message in done.stderr
         assert ml.lines.empty()
         keys = {"keys": _keys.own_pair(home / "comp.key_secret"), "server_key": _keys.public_keys([home / "ml.key"])[0]}
-        job = {"kind": "linear", "refresh": "none", "solve": "comp", "rows": 9, "names": ("a", "y"), "sources": (0, 1)}
+        job = {"method": "linear_at_comp", "refresh": "none"}
         for frame, message in (
             (b"nonsense", "damaged"),
             (frames.encode(m.Job(backend="tenseal", library="0.1", **job), 0), "Comp has tenseal 0.1"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import FEATURES, assert_equals_statsmodels, audit, loans, study_of, write_scenario
+from helpers import FEATURES, assert_equals_statsmodels, audit, loans, task_of, write_scenario
 
 from fairfhe import InputError
 from fairfhe._data.draft import draft
@@ -15,7 +15,7 @@ LOANS = loans()
 
 
 def terms(frame, **data):
-    study = study_of(frame, data={"features": FEATURES} | data)
+    study = task_of(frame, data={"features": FEATURES} | data)
     return study.design.names(study.features.permitted), study.notes
 
 
@@ -91,7 +91,7 @@ def test_a_perfect_proxy_is_named_and_removed():
 
 def test_a_misspelt_recode_is_refused():
     with pytest.raises(InputError, match="no level 'nurce'.*Did you mean 'nurse'"):
-        study_of(LOANS, data={"features": FEATURES}, audit={"recode": {"job": {"office": ["clerk", "nurce"]}}})
+        task_of(LOANS, data={"features": FEATURES}, audit={"recode": {"job": {"office": ["clerk", "nurce"]}}})
 
 
 def test_set_needs_no_quotes(tmp_path):

@@ -9,13 +9,14 @@ import zlib
 import msgpack
 import numpy as np
 import pytest
-from helpers import APPROVED, FEATURES, assert_equals_statsmodels, audit, join, loans, study_of
+from helpers import APPROVED, FEATURES, assert_equals_statsmodels, audit, half_of, join, loans, task_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairfhe import PeerError
 from fairfhe import _keys as keys
 from fairfhe._algebra import layout
+from fairfhe._methods import METHODS
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 
@@ -129,7 +130,7 @@ def test_a_message_out_of_turn_is_refused(direction, position, intruder):
         return [frames.encode(m.Farewell(cpu_seconds=0.0) if in_turn else intruder, number)]
 
     with pytest.raises(PeerError):
-        join(study_of(loans(), data=DATA), **{direction: alter})
+        join(task_of(loans(), data=DATA), **{direction: alter})
 
 
 @settings(max_examples=3)
@@ -138,31 +139,31 @@ def test_nothing_sent_to_ml_holds_a_value_or_the_secret_key(frame):
     made = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keys, "generate", lambda p, real=keys.generate: made.append(real(p)) or made[-1])
-        study = study_of(frame, data=DATA, crypto={"backend": "pyfhel"})
+        study = task_of(frame, data=DATA, crypto={"backend": "pyfhel"})
         sent = join(study)["sent_to_ml"]
     assert leaks(sent, study) == []
     secret = made[0].backend.context.to_bytes_secret_key(compr_mode="none")
     assert not any(secret[start : start + 16] in frame for start in (200, 70_000, 150_000) for frame in sent)
-    in_the_clear = study_of(frame, data=DATA)
+    in_the_clear = task_of(frame, data=DATA)
     assert leaks(join(in_the_clear)["sent_to_ml"], in_the_clear)  # the search can find a leak
 
 
 def leaks(sent, study):
-    design = study.design
+    half = half_of(study)
+    design = half.design
     ages = design.sample.sensitive["age"].values[:3]
-    scaled = design.matrix[:3].toarray()[:, design.sensitive["age"][0]] * np.sqrt(study.job.parameters.gain)
+    scaled = design.matrix[:3].toarray()[:, design.sensitive["age"][0]] * np.sqrt(half.session.parameters.gain)
     secrets = [*ages, *scaled, design.scale[1], design.centre[1]]
     forms = [form for x in secrets for form in (x.tobytes(), x.tobytes()[::-1], f"{x:.9f}".encode())]
     return [form for form in forms if any(form in frame for frame in sent)]
 
 
 def test_ml_imports_nothing_that_decrypts():
-    code = (
-        "import sys, fairfhe.actors._processes.local_ml, fairfhe._ckks.pyfhel, fairfhe._ml.split; print(*sys.modules)"
-    )
+    halves = ", ".join(f"fairfhe._methods.{needs.name}.ml" for needs in METHODS)
+    code = f"import sys, fairfhe.actors._processes.local_ml, fairfhe._ckks.pyfhel, {halves}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "fairfhe._ml.party" in loaded
-    assert [name for name in loaded if name.startswith("fairfhe._comp")] == []
+    assert "fairfhe._audit.ml" in loaded
+    assert [name for name in loaded if name.startswith(("fairfhe._comp", "fairfhe._keys"))] == []
 
 
 @settings(max_examples=80)
@@ -189,7 +190,7 @@ def test_a_damaged_stream_never_changes_a_result_unnoticed(direction, position, 
 
     history = []
     try:
-        report = join(study_of(loans(proxy=2), data=DATA), **{direction: alter})
+        report = join(task_of(loans(proxy=2), data=DATA), **{direction: alter})
     except PeerError:
         return
     assert position >= len(history) - 2  # only the closing frames, which carry no result, can go unnoticed
@@ -209,6 +210,6 @@ def test_a_ciphertext_damaged_before_its_checksum_is_caught(direction, where):
 
     with contextlib.suppress(PeerError):
         report = join(
-            study_of(loans(), data=DATA, crypto={"backend": "pyfhel", "refresh": "none"}), **{direction: alter}
+            task_of(loans(), data=DATA, crypto={"backend": "pyfhel", "refresh": "none"}), **{direction: alter}
         )
         assert report["status"] == "check-failed"

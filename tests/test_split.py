@@ -23,11 +23,12 @@ from test_hosts import comp, finish, home, listening  # noqa: F401
 
 from fairfhe import InputError, parity
 from fairfhe import _keys as keys
-from fairfhe._comp import precision
-from fairfhe._comp import split_audit as split_audit_module
-from fairfhe._comp.receivers import solve_linear
+from fairfhe._comp.check import solve_linear
+from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, validate
 from fairfhe._keys import generate
+from fairfhe._methods.split_linear import comp as split_comp
+from fairfhe._methods.split_linear import precision
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 
@@ -46,7 +47,7 @@ def split_audit(folder, backend="clear", split=None, **tables):
         "split": {"key": "id"} | (split or {}),
         "crypto": {"backend": backend},
     }
-    return join((validate(settings | tables, "test"), folder), data=folder / "ml.csv")
+    return join(read_task(validate(settings | tables, "test"), folder), data=folder / "ml.csv")
 
 
 def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
@@ -157,7 +158,7 @@ def test_too_many_sensitive_levels_are_refused_before_encryption(tmp_path, monke
 @pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
 def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
     overlaps = []
-    monkeypatch.setattr(split_audit_module, "solve_linear", lambda *a: overlaps.append(a[0]) or solve_linear(*a))
+    monkeypatch.setattr(split_comp, "solve_linear", lambda *a: overlaps.append(a[0]) or solve_linear(*a))
     for closeness, status in ((1e-2, "accepted"), (2e-4, "check-failed")):
         frame, noise = loans(2000), np.random.default_rng(1).normal(size=(2, 2000))
         frame["tenure"] = frame.age / 12 + closeness * noise[0]
@@ -264,12 +265,10 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     # A ciphertext repeats at most 16 totals through its slots. The plain numbers are too few to hold a column.
     sums = [part for message in to_comp if isinstance(message, m.Sums) for part in message.parts]
     assert sums and all(np.ptp(made[0].decrypt(part).reshape(-1, 16), axis=0).max() < 1e-9 for part in sums)
-    facts = b"".join(message.parts[0] for message in to_comp if isinstance(message, m.Facts))
+    facts = b"".join(frames.encode(message, 0) for message in to_comp if not isinstance(message, m.Sums))
     assert len(facts) < 8 * len(frame)
-    assert not any(
-        x.tobytes() in facts or f"{x}".encode() in facts
-        for x in frame[["income", "tenure", "gbm", "y"]].to_numpy().ravel()
-    )
+    values = frame[["income", "tenure", "gbm", "y"]].to_numpy().ravel()
+    assert not any(form in facts for x in values for form in (x.tobytes(), x.tobytes()[::-1], f"{x}".encode()))
 
 
 def test_split_data_on_two_hosts(home, tmp_path):  # noqa: F811

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import psutil
 import pytest
 import zmq
-from fairfhe.actors._processes import stopped as _stopped
+from fairfhe.actors import _stopped
 from fairfhe.actors._processes.launcher import local_ml
 from fairfhe.actors._processes.workers import ProcessCrew
 from fairfhe.actors._transport import wire as _wire

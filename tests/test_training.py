@@ -18,7 +18,7 @@ from helpers import (
     loans,
     run_audit,
     sets,
-    study_of,
+    task_of,
     write_scenario,
 )
 from hypothesis import given, settings
@@ -27,13 +27,14 @@ from test_ckks import Pair
 
 from fairfhe import InputError, PeerError
 from fairfhe._algebra.functions import REACH, WIDE_REACH, Sigmoid, inverse_sqrt
-from fairfhe._algebra.matrix import Matrix
+from fairfhe._algebra.matrix import SweptMatrix
 from fairfhe._ckks.cipher import Engine
-from fairfhe._comp.study import read_study
+from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load, validate
+from fairfhe._learning import built_in
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe.learn import Learner, Result
+from fairfhe.learn import Learner, Result, Vector
 
 LOGISTIC = {"data": {"features": FEATURES} | APPROVED, "model": {"kind": "logistic"}}
 
@@ -140,7 +141,7 @@ def test_outliers(size):
 
 def test_adult_with_ridge_equals_the_reference():
     path = bundled()["adult-logistic"]
-    report = join(read_study(load(path, ["crypto.backend=clear"]), path.parent))
+    report = join(read_task(load(path, ["crypto.backend=clear"]), path.parent))
     assert_equals_reference(report, "adult-logistic", "logistic")
     flags = [(t, round(r["tests"]["age"]["wald"][t], 2)) for r in report["rounds"] for t in r["flagged"]]
     assert flags == [("marital-status=Never-married", 6.93), ("hours-per-week", 4.51)]
@@ -150,7 +151,7 @@ def test_ridge_is_the_same_at_ml_and_rescues_a_level_with_one_outcome():
     frame = loans()
     frame.loc[frame.job == "smith", "approved"] = "no"
     report = audit(frame, **LOGISTIC)
-    assert (report["status"], report["rounds"], report["cost"]["bytes_to_ml"] < 100) == ("separation", [], True)
+    assert (report["status"], report["rounds"], report["sent_to_ml"]) == ("separation", [], [])
     assert "'job=smith'" in report["reason"] and "ridge" in report["reason"]
     ridged = LOGISTIC | {"model": {"kind": "logistic", "ridge": 2.0}}
     comp, ml = (audit(frame, **ridged, crypto={"solve": solve})["rounds"][0]["model"] for solve in ("comp", "ml"))
@@ -187,22 +188,25 @@ def test_nearly_collinear_terms_are_refused_for_ml_and_solved_at_comp():
 def test_an_ml_that_alters_its_result_fails_the_check(kind, what, term):
     class Cheat(Learner):
         def fit(self, columns):
-            layout = self.table._layout
+            shape = self.table._table.shape
+            layout = shape.layout
             factor = np.ones((layout.columns,) * 2)
             factor[term, -1 if what == "coef" else term] = 1.005 if what == "se" else 3
             for result in super().fit(columns):
-                matrix, coef = result.matrix._cipher, result._coef
+                matrix, coef = result.matrix._inner.cipher, result.coef and result.coef._cipher
                 if what == "data":  # other encrypted facts about the table, in the coefficients' place
-                    other = self.table._weighted_matrix(None) if coef else self.table.cross_products()
-                    matrix, coef = (matrix, other._cipher * 0.001) if coef else (other._cipher, None)
+                    other = self.table.cross_products()._inner.cipher
+                    matrix, coef = (matrix, other * 0.001) if coef else (other, None)
                 elif what == "coef" and coef:
                     coef = coef + layout.pack_vector(0.01 * np.eye(layout.columns)[term])
                 else:
                     matrix = matrix * layout.pack_matrix(factor)
-                yield Result(Matrix(matrix, self.table._job), coef, result._step)
+                yield Result(
+                    result.matrix._with(SweptMatrix(matrix, shape)), coef and Vector(coef, layout), result.step
+                )
 
     chosen = LOGISTIC if kind == "logistic" else {"data": {"features": FEATURES}}
-    report = join(study_of(loans(proxy=1), **chosen, crypto={"solve": "ml"}), learner=Cheat)
+    report = join(task_of(loans(proxy=1), **chosen, crypto={"solve": "ml"}), learner=Cheat)
     assert (report["status"], report["accepted"]) == ("check-failed", None)
 
 
@@ -211,7 +215,7 @@ def test_an_ml_that_alters_its_result_fails_the_check(kind, what, term):
 def test_an_ml_beyond_its_budget_is_stopped(refresh, batch):
     class Greedy(Learner):
         def fit(self, columns):
-            x = self.table.cross_products()._cipher
+            x = self.table.cross_products()._inner.cipher
             while True:
                 x.engine._renew(x.parts * batch)
                 yield from ()
@@ -222,7 +226,7 @@ def test_an_ml_beyond_its_budget_is_stopped(refresh, batch):
 
     crypto = {"refresh": refresh, "solve": "comp" if refresh == "none" else "ml"}
     with pytest.raises(PeerError, match="budget"):
-        join(study_of(loans(), data={"features": FEATURES}, crypto=crypto), to_comp=unasked, learner=Greedy)
+        join(task_of(loans(), data={"features": FEATURES}, crypto=crypto), to_comp=unasked, learner=Greedy)
 
 
 class Early(Learner):
@@ -250,9 +254,9 @@ def test_select_may_ask_for_the_cross_products_but_not_compute_on_them(kind, sol
         "model": {"kind": kind},
         "crypto": {"solve": solve},
     }
-    assert_equals_statsmodels(join(study_of(frame, **chosen), learner=Early), frame, frame.approved == "yes", kind)
+    assert_equals_statsmodels(join(task_of(frame, **chosen), learner=Early), frame, frame.approved == "yes", kind)
     with pytest.raises(InputError, match="outside `fit`"):
-        join(study_of(frame, **chosen), learner=SweepsInSelect)
+        join(task_of(frame, **chosen), learner=SweepsInSelect)
 
 
 def test_select_and_the_cross_products_with_split_data(tmp_path):
@@ -261,9 +265,11 @@ def test_select_and_the_cross_products_with_split_data(tmp_path):
     frame[["tenure", "y"]].to_csv(tmp_path / "ml.csv", index_label="id")
     data = {"path": "comp.csv", "target": "y", "sensitive": ["age"]}
     scenario = validate({"data": data, "split": {"key": "id"}, "crypto": {"backend": "clear"}}, "test")
-    assert_equals_statsmodels(join((scenario, tmp_path), data=tmp_path / "ml.csv", learner=Early), frame, frame.y)
+    assert_equals_statsmodels(
+        join(read_task(scenario, tmp_path), data=tmp_path / "ml.csv", learner=Early), frame, frame.y
+    )
     with pytest.raises(InputError, match="outside `fit`"):
-        join((scenario, tmp_path), data=tmp_path / "ml.csv", learner=SweepsInSelect)
+        join(read_task(scenario, tmp_path), data=tmp_path / "ml.csv", learner=SweepsInSelect)
 
 
 def test_the_learner_in_the_docs(tmp_path):
@@ -276,3 +282,21 @@ def test_the_learner_in_the_docs(tmp_path):
     assert not [term for term in report["rounds"][0]["model"]["coef"] if term.startswith("savings")]
     done = fairfhe("run", "german-linear", "--learner", "lean.py:Fat", cwd=tmp_path)
     assert done.returncode == 4 and "no subclass of Learner named Fat" in done.stderr
+
+
+def test_the_built_in_learners_need_only_the_public_interface():
+    source = Path(built_in.__file__).read_text().replace("from .interface import", "from fairfhe.learn import")
+    copied = {}
+    exec(source, copied)
+
+    class Copy(Learner):
+        def fit(self, columns):
+            return copied["Logistic"](self.table).fit(columns)
+
+    frame = loans(200)
+    assert not re.search(r"(?<!self)\._\w", source)
+    report = join(task_of(frame, **LOGISTIC, crypto={"solve": "ml"}), learner=Copy)
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
+    assert report["notes"] == []
+    (warning,) = join(task_of(frame, **LOGISTIC), learner=Copy)["notes"]
+    assert "its own `fit`, which was not used" in warning

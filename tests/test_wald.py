@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
 from fairfhe import InputError
-from fairfhe._comp.verdict import rounded
-from fairfhe.wald import Fit, _adjusted, wald_test
+from fairfhe._comp.verdict import corrected, rounded
+from fairfhe.wald import Fit, wald_test
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.sampled_from(["bonferroni", "holm", "fdr"]))
 def test_corrections_equal_statsmodels(p, correction):
     expected = multipletests(p, method={"fdr": "fdr_bh"}.get(correction, correction))[1]
-    assert _adjusted(np.array(p), correction) == pytest.approx(expected)
+    assert corrected(np.array(p), correction) == pytest.approx(expected)
 
 
 def test_rounding_follows_the_standard_error():

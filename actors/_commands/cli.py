@@ -70,7 +70,7 @@ def run(
 
     start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9))
     if dry_run:
-        _run.dry_run(scenario, overrides or [], start_ml)
+        _run.dry_run(scenario, overrides or [], start_ml, local=True)
     else:
         _run.run(scenario, out, overrides or [], resume, start_ml, local=True)
 
@@ -112,7 +112,7 @@ def ml(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that a client may keep silent.")] = 600,
 ) -> None:
     """Be the modelling team: serve one audit after another."""
-    from fairfhe._ml.party import Policy
+    from fairfhe._ml.half import Policy
 
     from .._processes import server as _server
     from .._processes.learner import learner_from

@@ -1,8 +1,8 @@
 """What the user reads in the terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
@@ -11,7 +11,7 @@ from fairfhe._comp.progress import Progress
 from fairfhe._errors import harmless
 
 if TYPE_CHECKING:
-    from fairfhe._data.schema import Schema
+    from fairfhe._data.design import Design
     from fairfhe._report.record import Disparity, Encryption, Evaluation, Group, Report, Round, RowCounts
 
 
@@ -21,8 +21,7 @@ def say(text: str = "", *, error: bool = False) -> None:
 
 
 class Display(Progress):
-    def __init__(self, save: Callable[[list[dict[str, Any]]], None]) -> None:
-        self._save = save
+    def __init__(self) -> None:
         console = Console(stderr=True)
         self._bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -53,9 +52,6 @@ class Display(Progress):
     def advance(self) -> None:
         self._bars.advance(self._task)
 
-    def round_done(self, rounds: list[dict[str, Any]]) -> None:
-        self._save(rounds)
-
     def note(self, text: str) -> None:
         say(text, error=True)
 
@@ -73,7 +69,7 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
         say(f"Unmatched keys: {rows.unmatched_at_comp:,} at Comp, {rows.unmatched_at_ml:,} at ML.")
 
 
-def describe_terms(design: "Schema", permitted: list[int]) -> None:
+def describe_terms(design: "Design", permitted: list[int]) -> None:
     say(f"\nTerms ({len(permitted)}): {', '.join(design.names(permitted))}")
     for name, columns in design.sensitive.items():
         say(f"\nSensitive {name} ({len(columns)}): {', '.join(design.names(columns))}")

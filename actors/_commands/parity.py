@@ -11,18 +11,18 @@ from typing import Any, Literal
 import pandas as pd
 
 from fairfhe import InputError, parity
-from fairfhe._comp.evaluation import PROTECTED_AGE, groups_of, is_age, no_test
-from fairfhe._comp.exchange import Exchange
+from fairfhe._audit.comp import conduct
+from fairfhe._comp.evaluation import no_test
+from fairfhe._comp.grouping import PROTECTED_AGE, Groups, is_age, own_groups
 from fairfhe._comp.progress import Progress
-from fairfhe._comp.split_parity import EncryptedFeature
+from fairfhe._comp.study import Task
 from fairfhe._data.files import read_table
 from fairfhe._data.names import match_key, tidy
 from fairfhe._data.sample import complete_frame
-from fairfhe._data.scenario import validate
-from fairfhe._data.table import as_series
+from fairfhe._data.scenario import Parity, validate
+from fairfhe._data.table import Column, as_series
 from fairfhe._errors import listing
-from fairfhe._protocol.link import Link
-from fairfhe._report.record import Disparity, RowCounts
+from fairfhe._report.record import Disparity, Group, Number, ParityResult, Record, RowCounts
 from fairfhe.parity._groups import as_records
 from fairfhe.parity._inputs import is_discrete
 from fairfhe.parity._result import InsufficientEvidence
@@ -57,6 +57,30 @@ class Question:
     as_json: bool
 
 
+class Threshold(Record):
+    threshold: Number
+    at_or_above: int
+    statistic: Number | None
+    p_value: Number | None
+    warnings: str
+
+
+class Answer(ParityResult):
+    """What --json prints. The fields from `read` on are for the encrypted test."""
+
+    dropped: int
+    cut: dict[str, int] = {}
+    groups: list[Group] = []
+    sweep: list[Threshold] = []
+    read: int | None = None
+    used: int | None = None
+    read_by_ml: int | None = None
+    unmatched_at_comp: int | None = None
+    unmatched_at_ml: int | None = None
+    notes: list[str] = []
+    backend: str | None = None
+
+
 def answer(asked: Question) -> None:
     if asked.favourable is None and (asked.cut_off is not None or asked.reference or asked.shares):
         raise InputError("Group figures need --favourable, to say which scores are good for the applicant.")
@@ -69,20 +93,26 @@ def answer(asked: Question) -> None:
     asked = replace(asked, sensitive=_once_each(asked.sensitive), given=_once_each(asked.given or []))
     result = _encrypted(asked) if asked.ml_data or asked.key else _plain(asked)
     if asked.as_json:
-        print(json.dumps(result))
-        return
-    describe_rows(RowCounts.model_validate(result | {"read": 0, "used": result["rows"]}), result.get("notes", []))
-    for name, size in result.get("cut", {}).items():
+        print(json.dumps(result.as_dict()))
+    else:
+        _describe(asked, result)
+
+
+def _describe(asked: Question, result: Answer) -> None:
+    counts = result.model_dump(include=set(RowCounts.model_fields), exclude_none=True)
+    used = result.rows or 0
+    describe_rows(RowCounts.model_validate(counts | {"read": used + result.dropped, "used": used}), result.notes)
+    for name, size in result.cut.items():
         say(f"{asked.sensitive[0]} {name}: {size:,} rows")
-    found = Disparity.model_validate({"parity_test": result, "groups": result.get("groups", [])})
+    found = Disparity(groups=result.groups, parity_test=result)
     for line in describe_parity(asked.score, ", ".join(asked.sensitive), found, asked.given or []):
         say(line)
-    if result["statistic"] is not None:
-        say(f"Test: {result['test']}, statistic {result['statistic']:.6g}, seed {asked.seed}.")
-    if asked.ml_data:
-        say(f"Encrypted with CKKS on {result['backend']}. Comp lacks ML's columns, so it could not check ML's answers.")
-    for row in result.get("sweep", []):
-        say(f"At or above {row['threshold']}: {row['at_or_above']:,} rows, p = {row['p_value']}")
+    if result.statistic is not None:
+        say(f"Test: {result.test}, statistic {result.statistic:.6g}, seed {asked.seed}.")
+    if result.backend:
+        say(f"Encrypted with CKKS on {result.backend}. Comp lacks ML's columns, so it could not check ML's answers.")
+    for row in result.sweep:
+        say(f"At or above {row.threshold}: {row.at_or_above:,} rows, p = {row.p_value}")
 
 
 def _once_each(names: list[str]) -> list[str]:
@@ -102,12 +132,14 @@ def _as_groups(values: "pd.Series[Any]", reference: str | None) -> "pd.Series[An
     return parity.cut(values, PROTECTED_AGE)
 
 
-def _plain(asked: Question) -> dict[str, Any]:
-    table, given, (outcome, _, good) = read_table(asked.data), asked.given or [], (asked.outcome or "").partition("=")
+def _plain(asked: Question) -> Answer:
+    table = read_table(asked.data)
+    given = asked.given or []
+    outcome, _, good = (asked.outcome or "").partition("=")
     names = [asked.score, *asked.sensitive, *given, *filter(None, [outcome])]
     rows = complete_frame(table, names, asked.missing or [], asked.categorical or [])
     x, a, z = rows[asked.score], rows[asked.sensitive].copy(), rows[given] if given else None
-    result: dict[str, Any] = {"dropped": table.rows - len(rows)}
+    result: dict[str, object] = {"dropped": table.rows - len(rows)}
     if asked.at is not None:
         a[asked.sensitive[0]] = parity.cut(a[asked.sensitive[0]], asked.at)
         result["cut"] = a[asked.sensitive[0]].value_counts(sort=False).to_dict()
@@ -115,7 +147,7 @@ def _plain(asked: Question) -> dict[str, Any]:
     try:
         result |= asdict(test(x, a, z, seed=asked.seed))
     except InsufficientEvidence as error:
-        result |= no_test(str(error)) | {"test": "rcot", "rows": len(rows), "null": None, "seed": asked.seed}
+        result |= no_test(str(error)).as_dict() | {"test": "rcot", "rows": len(rows), "null": None, "seed": asked.seed}
     if asked.favourable:
         if asked.shares and (rest := 1 - a.select_dtypes("number").sum(axis=1)).max() > 0.01:
             a["everyone else"] = rest.clip(lower=0)
@@ -131,7 +163,7 @@ def _plain(asked: Question) -> dict[str, Any]:
     if asked.sweep:
         swept = parity.threshold_sweep(x, rows[asked.sensitive], z, thresholds=asked.sweep, seed=asked.seed, test=test)
         result["sweep"] = as_records(swept)
-    return result
+    return Answer.model_validate(result)
 
 
 def _is(column: "pd.Series[Any]", label: str) -> "pd.Series[bool]":
@@ -141,7 +173,7 @@ def _is(column: "pd.Series[Any]", label: str) -> "pd.Series[bool]":
     return column.isin(matches)
 
 
-def _encrypted(asked: Question) -> dict[str, Any]:
+def _encrypted(asked: Question) -> Answer:
     name, *more = asked.sensitive
     if not (asked.ml_data and asked.key) or more or asked.test == "kci" or asked.outcome or asked.shares or asked.sweep:
         raise InputError(
@@ -156,23 +188,25 @@ def _encrypted(asked: Question) -> dict[str, Any]:
         "parity": {"given": asked.given or [], "favourable": asked.favourable or "high", "cut_off": asked.cut_off}
         | {"seed": asked.seed, "cuts": cuts, "reference": reference},
     }
+
+    def grouping(column: Column, settings: Parity) -> Groups:
+        """As in the plain command."""
+        if asked.at is not None:
+            return own_groups(column, settings)
+        values = as_series(column).rename(name)
+        if asked.favourable or is_discrete(values):
+            return _as_groups(values, asked.reference)
+        return values * 0  # a number's test needs no groups
+
     scenario = validate(settings, "parity")
     with local_ml(all_cores(), data=asked.ml_data.absolute()) as wire:
-        exchange = Exchange(scenario, read_table(asked.data), Link(wire), Progress(), audit=False)
-        column, uncut = exchange.sensitive[name], asked.at is None
-        # As in the plain test, each value is a group unless --at cuts the column.
-        groups = (
-            _as_groups(as_series(column).rename(name), asked.reference)
-            if uncut
-            else groups_of(column, column, scenario.parity)
-        )
-        if uncut and not (asked.favourable or is_discrete(as_series(column))):  # a number's test needs no groups
-            groups = as_series(column) * 0
-        exchange.open([name])
-        found, _ = EncryptedFeature(exchange, column, groups, continuous=uncut).examine(score=asked.score)
-        exchange.session.close()
-    result = found["parity_test"] | exchange.counts
-    result |= {"rows": exchange.rows, "notes": exchange.notes, "backend": scenario.crypto.backend}
-    if not uncut:
-        result["cut"] = groups.value_counts(sort=False).to_dict()
-    return dict(result | ({"groups": found["groups"]} if asked.favourable else {}))
+        task = Task(scenario, read_table(asked.data), trains=False, grouping=grouping)
+        report = conduct(task, wire, Progress()).report
+    found = report.scores[asked.score][name]
+    result = found.parity_test.as_dict() | report.rows.as_dict()
+    result |= {"rows": report.rows.used, "notes": report.notes, "backend": report.crypto.backend}
+    if asked.at is not None:
+        result["cut"] = {group.group: group.rows for group in found.groups}
+    if asked.favourable:
+        result["groups"] = found.groups
+    return Answer.model_validate(result)

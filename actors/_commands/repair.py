@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from fairfhe import InputError, parity
 from fairfhe._data.files import read_table
 from fairfhe._data.sample import complete_frame
 from fairfhe._files import as_csv, write_files
+from fairfhe._report.record import Json
 from fairfhe.parity._result import group_cautions
 from fairfhe.parity._saved import AnyRepair
 
@@ -23,7 +23,7 @@ def fit_repair(
     *,
     data: Path,
     method: str,
-    columns: dict[str, Any],
+    columns: Json,
     out: Path,
     held_out: float,
     bins: int,

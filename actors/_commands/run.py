@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
+from fairfhe import _methods
 from fairfhe._comp.progress import Progress
 from fairfhe._data import scenario as scenarios
-from fairfhe._protocol.link import Link, Wire
+from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT
 
 from .._claim import claim, claim_default
@@ -19,64 +20,57 @@ ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's fi
 def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, reach_ml: ReachML, *, local: bool) -> None:
     started = time.perf_counter()
     path = scenarios.locate(name)
-    scenario = scenarios.load(path, overrides)
+    scenario = _load(path, overrides, local)
     with claim(out, resume) if out else claim_default(path.stem, resume) as folder:
-        if not local and _ml_file(scenario, path):
-            say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
-            scenario = scenarios.load(path, [*overrides, "split.ml_path="])
+        if resume and not (folder / CHECKPOINT).exists():
+            say("No round was saved; starting anew.", error=True)
         with reach_ml(_ml_file(scenario, path)) as wire:
             # Imported here, so that ML starts while pandas and SciPy load.
-            from fairfhe._comp.outcome import build_report
-            from fairfhe._comp.party import drive
-            from fairfhe._comp.trainers import trainer_for
-            from fairfhe._report import checkpoint
+            from fairfhe._audit.comp import conduct
+            from fairfhe._comp.study import read_task
             from fairfhe._report.results import save_results
 
-            with Display(lambda rounds: checkpoint.save(folder, study, rounds)) as display:
-                trainer = trainer_for(scenario, path.parent, Link(wire), display)
-                study = trainer.plan
-                finished = checkpoint.load(folder, study)
-                if resume:
-                    display.note(
-                        f"Resuming after round {len(finished)}." if finished else "No round was saved; starting anew."
-                    )
-                outcome = drive(trainer, finished)
-        report = build_report(study, outcome, time.perf_counter() - started)
-        save_results(folder, report.as_dict(), outcome.model.model_dump() if outcome.model else None)
+            with Display() as display:
+                outcome = conduct(read_task(scenario, path.parent), wire, display, folder=folder, started=started)
+        save_results(folder, outcome.report.as_dict(), outcome.model.model_dump() if outcome.model else None)
         (folder / CHECKPOINT).unlink(missing_ok=True)
-    summarise(report, folder)
+    summarise(outcome.report, folder)
     if outcome.failure:
         raise outcome.failure
+
+
+def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool) -> None:
+    from fairfhe._audit.comp import prepared
+    from fairfhe._comp.study import read_task
+
+    path = scenarios.locate(name)
+    scenario = _load(path, overrides, local)
+    describe_target(scenario.data.target, scenario.data.positive)
+    with ExitStack() as stack:
+
+        def connect() -> Wire:
+            return stack.enter_context(reach_ml(_ml_file(scenario, path)))
+
+        with prepared(read_task(scenario, path.parent), connect, Progress()) as (half, study):
+            describe_rows(study.rows, [*study.notes, *(half.features.notes if half.features else [])])
+            for column, count in study.missing.items():
+                say(f"  {column} is missing in {count:,} rows")
+            if study.design:
+                describe_terms(study.design, half.features.permitted if half.features else study.design.features)
+            if forecast := half.forecast():
+                say(f"\n{forecast}")
+    say("This was a dry run: nothing was encrypted or written.")
+
+
+def _load(path: Path, overrides: Sequence[str], local: bool) -> scenarios.Scenario:
+    scenario = scenarios.load(path, overrides)
+    _methods.choose(scenario)  # refuses settings that cannot work, before anything is started or read
+    if local or not _ml_file(scenario, path):
+        return scenario
+    say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
+    return scenarios.load(path, [*overrides, "split.ml_path="])
 
 
 def _ml_file(scenario: scenarios.Scenario, path: Path) -> Path | None:
     ml_path = scenario.split and scenario.split.ml_path
     return (path.parent / Path(ml_path).expanduser()).absolute() if ml_path else None
-
-
-def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML) -> None:
-    from fairfhe._comp.evaluation import check_parity_settings
-    from fairfhe._comp.forecast import forecast
-    from fairfhe._comp.split_audit import Joined
-    from fairfhe._comp.study import read_study
-    from fairfhe._comp.trainers import match_rows, refuse_hopeless
-    from fairfhe._report.record import RowCounts
-
-    path = scenarios.locate(name)
-    scenario = scenarios.load(path, overrides)
-    describe_target(scenario.data.target, scenario.data.positive)
-    if scenario.split:
-        with reach_ml(_ml_file(scenario, path)) as wire:
-            joined = Joined(match_rows(scenario, path.parent, Link(wire), Progress()))
-        describe_rows(RowCounts(**joined.counts), joined.notes)
-        describe_terms(joined, joined.features)
-    else:
-        study = read_study(scenario, path.parent)
-        check_parity_settings(study)
-        describe_rows(RowCounts(**study.design.counts), study.notes)
-        for column, count in study.design.sample.missing.items():
-            say(f"  {column} is missing in {count:,} rows")
-        describe_terms(study.design, study.features.permitted)
-        refuse_hopeless(study)
-        say(f"\n{forecast(study)}")
-    say("This was a dry run: nothing was encrypted or written.")

@@ -14,9 +14,9 @@ import psutil
 from fairfhe._algebra.crew import DEFAULT_MEMORY
 from fairfhe._errors import PeerError
 
+from .._stopped import StopWatcher
 from .._transport.wire import CompWire
 from .learner import located
-from .stopped import StopWatcher
 from .workers import TUNING
 
 _MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Linux, and "/ml" takes 3

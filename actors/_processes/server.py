@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 
 from fairfhe._algebra.crew import Crew
+from fairfhe._audit.ml import serve
 from fairfhe._errors import FairfheError, InputError, harmless
-from fairfhe._ml.party import Policy, serve
-from fairfhe._protocol.link import Link
+from fairfhe._ml.half import Policy
 
 from .._transport.keys import KeyPair
 from .._transport.wire import MlWire
@@ -33,7 +33,7 @@ def hiring(workers: int | None, dask: str | None, memory: int, dask_plain_rows: 
 def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
     wire.await_client()
     crew.check_peer = wire.check_client
-    serve(Link(wire), crew, policy)
+    serve(wire, crew, policy)
 
 
 def listen(

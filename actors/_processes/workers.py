@@ -14,7 +14,7 @@ from fairfhe._algebra.crew import Crew
 from fairfhe._algebra.worker import Call, Desk
 from fairfhe._errors import FairfheError, PeerError
 
-from .stopped import StopWatcher
+from .._stopped import StopWatcher
 
 TUNING = {
     "OPENBLAS_NUM_THREADS": "1",

@@ -25,7 +25,7 @@ from fairfhe._protocol import frames
 from fairfhe._protocol.link import PIECE_BYTES
 from fairfhe._protocol.messages import Failure
 
-from .._processes.stopped import StopWatcher
+from .._stopped import StopWatcher
 from .fragments import Fragments
 from .keys import KeyPair
 

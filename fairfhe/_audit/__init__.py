@@ -1,0 +1,1 @@
+"""The audit itself, whatever the method: the five algorithms, and each party running them."""

@@ -1,0 +1,138 @@
+"""Comp's driver, for every audit, dry run and encrypted test."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from .. import _methods
+from .._ckks.backend import library_version
+from .._comp.features import FeatureSet
+from .._comp.half import CompHalf
+from .._comp.outcome import Outcome, Tally, build_report
+from .._comp.progress import Progress
+from .._comp.session import Session
+from .._comp.study import Study, Task
+from .._comp.verdict import compare, estimates, rounded
+from .._data.model import SavedModel
+from .._errors import AuditError, PeerError
+from .._protocol import messages as m
+from .._protocol.link import Wire
+from .._report.checkpoint import Checkpoint
+from .._report.record import Round
+from ..wald import Fit
+from .algorithms import audit_at_comp
+
+_FIT_IGNORED = 'ML\'s learner has its own `fit`, which was not used: only solve = "ml" calls it. Its `select` was used.'
+
+
+@contextmanager
+def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Iterator[tuple[CompHalf, Study]]:
+    """The method's half with its rows and terms settled. However the block ends, ML is told that the audit is over."""
+    crypto = task.scenario.crypto
+    needs = _methods.choose(task.scenario)
+    refresh = "none" if needs.split else crypto.refresh  # one level serves every sum of split data
+    job = m.Job(method=needs.name, backend=crypto.backend, library=library_version(crypto.backend), refresh=refresh)
+    session = Session(job, connect, progress)
+    half: CompHalf = _methods.half_of(needs, "comp")(needs, task, session)
+    try:
+        yield half, half.prepare()
+    finally:
+        session.abandon()
+
+
+def conduct(
+    task: Task, wire: Wire, progress: Progress, *, folder: Path | None = None, started: float | None = None
+) -> Outcome:
+    """Runs a task to its end. With `folder`, it goes on from the rounds saved there, and saves each new one.
+
+    `started` is the `time.perf_counter` from which its seconds count.
+    """
+    started = started or time.perf_counter()
+    cpu_started = time.process_time()
+    with prepared(task, lambda: wire, progress) as (half, study):
+        party = _Party(half, Checkpoint(folder, task.scenario, study.digests) if folder else None)
+        tally = party.tally
+        try:
+            if task.trains:
+                audit_at_comp(party)
+            else:
+                party.send_table()
+        except AuditError as error:
+            tally.failure = error
+        tally.farewell = half.session.close()
+    report = build_report(half, study, tally, time.perf_counter() - started, time.process_time() - cpu_started)
+    return Outcome(report, tally.model, tally.failure)
+
+
+class _Party:
+    """What the algorithms ask of Comp, done through a method's half."""
+
+    def __init__(self, half: CompHalf, checkpoint: Checkpoint | None) -> None:
+        self._half, self._session, self._checkpoint = half, half.session, checkpoint
+        self.tally = Tally()
+
+    @property
+    def sensitive(self) -> Mapping[str, Sequence[int]]:
+        return self._half.design.sensitive
+
+    @property
+    def _features(self) -> FeatureSet:
+        assert self._half.features is not None
+        return self._half.features
+
+    def send_table(self) -> None:
+        tally, progress = self.tally, self._session.progress
+        if self._checkpoint and (finished := self._checkpoint.load()):
+            progress.note(f"Resuming after round {len(finished)}.")
+            tally.rounds += finished
+            tally.resumed_rounds = len(finished)
+        if forecast := self._half.forecast():
+            progress.note(forecast)
+        self._half.send_table()
+        tally.scores = self._half.examine_scores()
+        for record in tally.rounds:
+            self._features.remove(record.flagged)
+
+    def receive_selection(self) -> Sequence[int]:
+        self._features.require_some()
+        link, permitted = self._session.link, self._features.permitted
+        link.send(m.Round(permitted=tuple(permitted), sensitive=tuple(map(tuple, self.sensitive.values()))))
+        selection = link.receive(m.Selection)
+        if selection.fit_ignored and _FIT_IGNORED not in self.tally.notes:
+            self.tally.notes.append(_FIT_IGNORED)
+            self._session.progress.note(f"Warning: {_FIT_IGNORED}")
+        columns = list(selection.columns)
+        intercept = [j for j in permitted if self._half.design.terms[j].column is None]
+        if columns != [j for j in permitted if j in columns or j in intercept] or columns == intercept:
+            raise PeerError("ML must choose among the permitted terms, in order, and keep the intercept.")
+        return columns
+
+    def receive_fit(self, columns: Sequence[int], sensitive: str | None) -> Fit:
+        what = "the model" if sensitive is None else f"with {sensitive}"
+        self._session.progress.step(f"Round {len(self.tally.rounds) + 1}: training {what}")
+        started = time.perf_counter()
+        with self._session.timing("training"):
+            estimate = self._half.fit(columns)
+        self._session.link.send(m.Fitted())  # only now, when the fit has passed its check
+        self.tally.fit_seconds.append(round(time.perf_counter() - started, 2))
+        fit = self._half.design.in_table_units(columns, estimate.coef, estimate.variance * estimate.inverse)
+        return rounded(fit, self._half.digits)
+
+    def remove_proxies(
+        self, columns: Sequence[int], model: Fit, added: Mapping[str, Fit], wald: Mapping[str, Mapping[str, float]]
+    ) -> bool:
+        design, scenario = self._half.design, self._half.scenario
+        tests = compare(model, added, wald, [design.terms[j] for j in columns], scenario.audit)
+        flagged = [term for term in model.terms if any(term in test.flagged for test in tests.values())]
+        saved = SavedModel.of(design, columns, model, scenario)
+        with self._session.timing("evaluation"):
+            evaluation = self._half.evaluate(saved, columns)
+        actions = self._features.remove(flagged)
+        record = Round(model=estimates(model), tests=tests, flagged=flagged, evaluation=evaluation, actions=actions)
+        self.tally.rounds.append(record)
+        if record.removed_nothing:
+            self.tally.model = saved
+        elif self._checkpoint:
+            self._checkpoint.save(self.tally.rounds)
+        return not record.removed_nothing
