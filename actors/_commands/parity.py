@@ -16,11 +16,11 @@ from fairfhe._comp.evaluation import no_test
 from fairfhe._comp.grouping import PROTECTED_AGE, Groups, is_age, own_groups
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import Task
+from fairfhe._data.columns import Column, as_series
 from fairfhe._data.files import read_table
 from fairfhe._data.names import match_key, tidy
 from fairfhe._data.sample import complete_frame
 from fairfhe._data.scenario import Parity, validate
-from fairfhe._data.table import Column, as_series
 from fairfhe._errors import listing
 from fairfhe._report.record import Disparity, Group, Number, ParityResult, Record, RowCounts
 from fairfhe.parity._groups import as_records

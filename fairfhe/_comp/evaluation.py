@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .. import parity
+from .._data.columns import Column, Numbers, as_series
 from .._data.design import Design
 from .._data.matrix import DesignMatrix
 from .._data.model import SavedModel, check_cut_off, model_cut_off
@@ -14,7 +15,6 @@ from .._data.names import setting_for
 from .._data.quality import quality
 from .._data.sample import Sample
 from .._data.scenario import Parity, Scenario
-from .._data.table import Column, Numbers, as_series
 from .._errors import InputError
 from .._report.record import Disparity, Evaluation, Group, ParityResult
 from .._types import Floats

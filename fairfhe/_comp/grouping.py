@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .. import parity
+from .._data.columns import Column, Levels, as_series
 from .._data.names import setting_for
 from .._data.scenario import Parity
-from .._data.table import Column, Levels, as_series
 from .._errors import InputError
 from .._types import Floats
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._data.columns import Column
 from .._data.design import Design
 from .._data.files import read_table
 from .._data.scenario import Parity, Scenario
-from .._data.table import Column, Table
+from .._data.table import Table
 from .._report.record import RowCounts
 from .grouping import Groups, own_groups
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from .._errors import CONTROLS, InputError, listing
 from . import numerals
+from .columns import Levels
 from .names import match_key
-from .table import NOT_A_NUMBER, Levels, Table
+from .table import NOT_A_NUMBER, Table
 
 # The prohibited bases of the Equal Credit Opportunity Act and the Fair Housing Act, by the words in a name.
 _PROTECTED = {

@@ -12,11 +12,11 @@ import numpy as np
 from .._errors import InputError
 from .._limits import MAX_ROWS, MAX_TERMS
 from .._types import Floats
+from .columns import Levels
 from .design import Design
 from .names import setting_for
 from .sample import Sample, is_constant
 from .scenario import Scenario
-from .table import Levels
 from .terms import INTERCEPT, Term, check_merge, sparse_matrix, terms_of, values_of
 
 

@@ -11,11 +11,11 @@ from scipy.special import expit
 from .._errors import InputError
 from .._types import Floats, Kind
 from ..wald import Fit
+from .columns import Column
 from .design import Design
 from .matrix import DesignMatrix
 from .names import setting_for
 from .scenario import Scenario
-from .table import Column
 from .terms import Term, values_of
 
 

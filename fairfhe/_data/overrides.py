@@ -17,6 +17,7 @@ _ASSIGNMENT = re.compile(rf"(?P<key>(?:(?<=\.)(?:{_QUOTED})(?=\s*[.=])|[^=])*)=(
 _QUOTED_START = re.compile(rf"(?P<name>{_QUOTED})(?:\.(?P<rest>.*))?")
 _QUOTED_END = re.compile(rf"(?P<name>.*?)\.(?P<rest>{_QUOTED})")
 _PATHS = (["data", "path"], ["data", "test_path"], ["split", "ml_path"])
+_POSITIVE = ["data", "positive"]
 
 Settings = dict[str, Any]  # parsed TOML, not yet validated
 
@@ -40,7 +41,12 @@ def apply_override(settings: Settings, override: str, schema: type[BaseModel]) -
     elif path in _PATHS:  # a path typed in a shell starts at the shell's folder
         settings[name] = str(Path(str(_value(text, declared))).expanduser().absolute())
     else:
-        settings[name] = _value(text, declared)
+        settings[name] = _value(text, list[str] if path == _POSITIVE and _is_list(text) else declared)
+
+
+def _is_list(text: str) -> bool:
+    """One label may hold a comma, so several need their brackets."""
+    return isinstance(_toml(text), list)
 
 
 def _resolve(key: str, text: str, schema: type[BaseModel], columns: Collection[str]) -> tuple[list[str], object]:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from .._errors import InputError, listing, suggestion
 from .._types import Bools, Floats
+from .columns import Column, Levels, Numbers, as_frame
 from .names import match_key
 from .scenario import Scenario
-from .table import Column, Levels, Numbers, Table, as_frame
+from .table import Table
 from .terms import check_merge
 
 _MOST_CODES = 10

@@ -44,14 +44,48 @@ class _Table(BaseModel):
 class Data(_Table):
     path: Text
     test_path: Text | None = None
+    sheet: Text | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None  # counted from 1, as a spreadsheet does
     target: Text
-    positive: Text | None = None
+    positive: Text | Annotated[list[Text], Field(min_length=1)] | None = None
+    negative: Annotated[Texts, Field(min_length=1)] | None = None
     sensitive: Annotated[Texts, Field(min_length=1)]
     features: Annotated[Texts, Field(min_length=1)] | None = None
     categorical: Texts = []
+    dates: Texts = []
     missing: Texts = []
+    on_missing: Literal["drop", "level"] = "drop"
+    weights: Text | None = None
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    only: dict[str, Annotated[Texts, Field(min_length=1)]] = {}
+    codes: dict[str, Texts] = {}
+    bins: dict[str, Annotated[list[float], BeforeValidator(_as_list), Field(min_length=1)]] = {}
     baseline: dict[str, Text] = {}
     merge: dict[str, dict[str, Texts]] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Data":
+        if self.holdout and self.test_path:
+            raise ValueError("`holdout` and `test_path` both give test rows. Set one of them.")
+        if self.negative and self.positive is None:
+            raise ValueError("`negative` needs `positive`.")
+        if both := set(map(match_key, self.positives)) & set(map(match_key, self.negative or [])):
+            raise ValueError(f"{listing(sorted(both))} cannot be both `positive` and `negative`.")
+        for name, bounds in self.bins.items():
+            if bounds != sorted(set(bounds)):
+                raise ValueError(f"the bounds of bins.{name} must rise.")
+        numeric = set(map(match_key, [*self.bins, *self.dates]))
+        if both := numeric & set(map(match_key, self.categorical)):
+            raise ValueError(f"{listing(sorted(both))} cannot be `categorical` and also in `bins` or `dates`.")
+        if match_key(self.target) in {*numeric, *map(match_key, self.codes)}:
+            raise ValueError("the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
+        return self
+
+    @property
+    def positives(self) -> list[str]:
+        if self.positive is None:
+            return []
+        return [self.positive] if isinstance(self.positive, str) else self.positive
 
     @property
     def declared_categorical(self) -> list[str]:
@@ -65,9 +99,12 @@ class Data(_Table):
         def kept(name: str) -> bool:
             return match_key(name) not in gone
 
-        lists = {key: list(filter(kept, getattr(self, key))) for key in ("sensitive", "categorical")}
-        tables = {key: {k: v for k, v in getattr(self, key).items() if kept(k)} for key in ("baseline", "merge")}
-        return self.model_copy(update={**lists, **tables})
+        update: dict[str, object] = {}
+        for key in ("sensitive", "categorical", "dates"):
+            update[key] = list(filter(kept, getattr(self, key)))
+        for key in ("only", "codes", "bins", "baseline", "merge"):
+            update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
+        return self.model_copy(update=update)
 
 
 class Split(_Table):
@@ -148,6 +185,8 @@ class Scenario(_Table):
     def _one_role_each(self) -> "Scenario":
         data, key = self.data, [self.split.key] if self.split else []
         named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
+        if data.weights and match_key(data.weights) in named:
+            raise ValueError(f"Column {data.weights!r} is the weights, and so can have no other role.")
         for name, count in named.items():
             if count > 1:
                 roles = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
@@ -158,10 +197,13 @@ class Scenario(_Table):
                 raise ValueError(f"[parity] names {name!r}, which is not a sensitive feature.{hint}")
         return self
 
-    def for_ml(self) -> "Scenario":
-        """What ML needs to read its own file: no path, and no level or cut of a sensitive feature."""
+    def for_ml(self, filtered_at_comp: Sequence[str] = ()) -> "Scenario":
+        """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None
-        data = self.data.without(self.data.sensitive).model_copy(update={"path": "", "sensitive": self.data.sensitive})
+        only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
+        data = self.data.without(self.data.sensitive).model_copy(
+            update={"path": "", "sheet": None, "header_row": None, "sensitive": self.data.sensitive, "only": only}
+        )
         return self.model_copy(
             update={
                 "data": data,

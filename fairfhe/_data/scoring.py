@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from .columns import Column, Levels
 from .model import SavedModel
 from .sample import require_known_levels
-from .table import Column, Levels, Table
+from .table import Table
 
 
 def score_table(model: SavedModel, table: Table, reasons: int) -> pd.DataFrame:

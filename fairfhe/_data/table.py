@@ -1,7 +1,6 @@
 """What cells mean: missing values, numbers and levels."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,69 +9,14 @@ import pandas as pd
 import pyarrow as pa
 
 from .._errors import InputError, listing, suggestion
-from .._types import Bools, Floats, Ints
+from .._types import Floats, Ints
 from . import numerals
+from .columns import Column, Levels, Numbers
 from .ids import refuse_shortened, rounding_hint
 from .names import AMBIGUOUS, match_key, tidy
 
 NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
 _MOST_NUMERIC_LEVELS = 30
-
-
-@dataclass(frozen=True)
-class Numbers:
-    name: str
-    values: Floats  # NaN where missing
-
-    @property
-    def present(self) -> Bools:
-        return ~np.isnan(self.values)
-
-    def take(self, rows: Bools | Ints) -> "Numbers":
-        return Numbers(self.name, self.values[rows])
-
-
-@dataclass(frozen=True)
-class Levels:
-    name: str
-    codes: Ints  # −1 where missing
-    levels: tuple[str, ...]  # sorted as text
-
-    @property
-    def present(self) -> Bools:
-        return self.codes >= 0
-
-    def take(self, rows: Bools | Ints) -> "Levels":
-        """These rows, all of them present, and only the levels that they hold."""
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Levels(self.name, codes, tuple(self.levels[code] for code in used))
-
-    def merged(self, groups: Mapping[str, Sequence[str]]) -> "Levels":
-        if not groups:
-            return self
-        new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
-        renamed = [new_name.get(match_key(level), level) for level in self.levels]
-        levels = sorted(set(renamed))
-        position = {level: code for code, level in enumerate(levels)}
-        return Levels(self.name, np.array([*(position[level] for level in renamed), -1])[self.codes], tuple(levels))
-
-    def among(self, levels: Iterable[str]) -> Bools:
-        keys = set(map(match_key, levels))
-        chosen: Bools = np.array([*(match_key(level) in keys for level in self.levels), False])[self.codes]
-        return chosen
-
-
-Column = Numbers | Levels
-
-
-def as_series(column: Column) -> "pd.Series[Any]":
-    if isinstance(column, Numbers):
-        return pd.Series(column.values)
-    return pd.Series(pd.Categorical.from_codes(column.codes, pd.Index(column.levels)))
-
-
-def as_frame(columns: Sequence[Column], rows: int) -> pd.DataFrame:
-    return pd.DataFrame({column.name: as_series(column) for column in columns}, pd.RangeIndex(rows))
 
 
 def holds_collections(cells: "pd.Series[Any]") -> bool:
@@ -179,6 +123,21 @@ class Table:
             if values is not None:
                 return Numbers(name, values[codes])
         return self._levels(name, texts, counts, codes)
+
+    def which(self, name: str, labels: Sequence[str]) -> Ints:
+        """For each row, the position of the label that its cell holds, or −1."""
+        column = self.column(name, categorical=True)
+        assert isinstance(column, Levels)
+        position = {match_key(label): i for i, label in enumerate(labels)}
+        return np.array([*(position.get(match_key(level), -1) for level in column.levels), -1])[column.codes]
+
+    def days(self, name: str, missing: Sequence[str] = ()) -> Floats | None:
+        """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
+        cells = self.raw(name).astype(str)
+        cells = cells.mask(self.raw(name).isna() | cells.isin(["", *missing]))
+        if not cells.dropna().str.match(r"\d{4}-\d\d-\d\d").all() or cells.isna().all():
+            return None
+        return ((pd.to_datetime(cells, format="ISO8601") - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
 
     def columns(self, names: Sequence[str], missing: Sequence[str], categorical: Iterable[str]) -> list[Column]:
         declared = set(map(match_key, categorical))

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from .._errors import InputError, suggestion
 from .._types import Floats
+from .columns import Column, Levels, Numbers
 from .names import match_key
-from .table import Column, Levels, Numbers
 
 _MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of a typo: about a second of difflib
 

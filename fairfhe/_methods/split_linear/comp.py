@@ -11,10 +11,10 @@ from ..._comp.features import FeatureSet
 from ..._comp.grouping import own_groups
 from ..._comp.half import CompHalf
 from ..._comp.study import Study
+from ..._data.columns import Numbers
 from ..._data.model import SavedModel, model_cut_off
 from ..._data.names import setting_for
 from ..._data.sample import suspected_codes
-from ..._data.table import Numbers
 from ..._errors import InputError
 from ..._limits import MAX_TERMS
 from ..._protocol import messages as m

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._comp.evaluation import group_records, no_test, rounded_test
 from ..._comp.grouping import Groups
+from ..._data.columns import Column, as_series
 from ..._data.names import setting_for
 from ..._data.scenario import Parity
-from ..._data.table import Column, as_series
 from ..._errors import InputError
 from ..._protocol import messages as m
 from ..._protocol.link import Link

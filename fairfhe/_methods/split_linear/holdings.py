@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..._data.columns import as_frame
 from ..._data.ids import refuse_respelt
 from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.names import match_key
 from ..._data.sample import training_sample
 from ..._data.scenario import Scenario
-from ..._data.table import Table, as_frame
+from ..._data.table import Table
 from ..._errors import InputError
 from ..._protocol import messages as m
 from ..._types import Floats

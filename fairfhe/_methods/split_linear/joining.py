@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..._data.columns import Column, Levels, as_series
 from ..._data.design import Design
 from ..._data.names import setting_for
 from ..._data.scenario import Scenario
-from ..._data.table import Column, Levels, as_series
 from ..._data.terms import Term, terms_of, values_of
 from ..._errors import InputError
 from ..._limits import MAX_TERMS

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._comp.session import Session
 from ..._comp.study import Task
+from ..._data.columns import Column
 from ..._data.sample import check_merges, complete_rows, is_constant, merged
-from ..._data.table import Column
 from ..._errors import InputError, PeerError
 from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
