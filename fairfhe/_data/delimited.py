@@ -12,7 +12,7 @@ import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
 from .._errors import InputError
-from .header import ROWS_TO_SNIFF, header_row, under_header
+from .header import ROWS_TO_SNIFF, header_row, stated_header, under_header
 from .quotes import QuoteCheck, records
 from .size import SizeLimit
 from .table import Table
@@ -34,12 +34,14 @@ def as_utf8(content: bytes, origin: str) -> bytes:
     return text.encode()
 
 
-def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit) -> Table:
+def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_row: int | None) -> Table:
     first_lines = list(islice(_lines(utf8[:_BYTES_TO_SNIFF]), ROWS_TO_SNIFF))
     delimiter = max(DELIMITERS, key=lambda candidate: _regularity(first_lines, candidate))
     sample = list(records(first_lines, delimiter, origin, skip_spaces=True))
     rows = [record.cells for record in sample]
-    header = header_row(rows)
+    header = (
+        header_row(rows) if stated_row is None else stated_header([r.first_line for r in sample], stated_row, origin)
+    )
     limit.check_columns(len(rows[header]))
     if b'"' in utf8:
         check = QuoteCheck(rows[header], rows[header + 1 :], delimiter, origin)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from zstandard import ZstdError
 
 from .._errors import InputError
+from . import statistical
 from .archives import unpacked
 from .delimited import as_utf8, from_text
 from .names import match_key, tidy
@@ -34,9 +35,10 @@ _DAMAGED = (
 )
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, sheet: str | None = None, header_row: int | None = None) -> Table:
+    """`sheet` applies to workbooks, and `header_row`, counted from 1, to workbooks and text."""
     try:
-        return _read(path)
+        return _read(path, sheet, header_row)
     except InputError:
         raise
     except MemoryError as error:
@@ -47,17 +49,19 @@ def read_table(path: Path) -> Table:
         raise InputError(f"{path} cannot be read as a table: {str(error).strip()[:200]}.") from error
 
 
-def _read(path: Path) -> Table:
+def _read(path: Path, sheet: str | None, header_row: int | None) -> Table:
     content = path.read_bytes()
     digest = hashlib.sha256(content).hexdigest()
     limit = SizeLimit(path.name, len(content))
     kind = path.suffix.lower()
     if kind in (".parquet", ".pq"):
         return from_frame(read_parquet(content, limit), path.name, digest)
+    if kind in statistical.SUFFIXES:
+        return from_frame(statistical.read_statistical(content, kind, path.name), path.name, digest)
     if kind in (".xlsx", ".xlsm"):
-        return from_workbook(content, path.name, digest, limit)
+        return from_workbook(content, path.name, digest, limit, sheet, header_row)
     del content  # a large table should not be in memory twice
-    return from_text(as_utf8(unpacked(path, limit), path.name), path.name, digest, limit)
+    return from_text(as_utf8(unpacked(path, limit), path.name), path.name, digest, limit, header_row)
 
 
 def from_frame(frame: pd.DataFrame, origin: str = "The table", digest: str | None = None) -> Table:

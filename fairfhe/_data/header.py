@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .._errors import InputError
 from .._types import Bools
 from .names import tidy
 from .table import Table
@@ -19,6 +20,12 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     usual = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2] if any(filled) else 0
     width = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count >= usual).most_common(1)[0][0]
     return next(i for i, row in enumerate(rows) if 3 * filled[i] >= 2 * usual and len(row) >= width - 1)
+
+
+def stated_header(row_numbers: Sequence[int], stated_row: int, origin: str) -> int:
+    if stated_row not in row_numbers:
+        raise InputError(f"{origin} has no names in row {stated_row}. Correct `data.header_row`.")
+    return row_numbers.index(stated_row)
 
 
 def under_header(cells: pd.DataFrame, origin: str, digest: str, delimiter: str = ",") -> Table:

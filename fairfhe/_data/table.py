@@ -131,6 +131,9 @@ class Table:
         position = {match_key(label): i for i, label in enumerate(labels)}
         return np.array([*(position.get(match_key(level), -1) for level in column.levels), -1])[column.codes]
 
+    def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
+        return not self.is_nested(name) and self.days(name, missing) is not None
+
     def days(self, name: str, missing: Sequence[str] = ()) -> Floats | None:
         """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
         cells = self.raw(name).astype(str)
