@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import ZipFile
 
-from pandas.io.common import get_handle
+from pandas.io.common import get_handle, infer_compression
 
 from .._errors import InputError, listing
 from .delimited import DELIMITERS
@@ -14,6 +14,10 @@ from .size import SizeLimit
 _CHUNK_BYTES = 1 << 22
 _WINDOWS_EXTRAS = ("thumbs.db", "desktop.ini")
 _ENCRYPTED = 0x1  # the first of a zip entry's general purpose flags
+
+
+def is_packed(path: Path) -> bool:
+    return infer_compression(path, "infer") is not None
 
 
 def unpacked(path: Path, limit: SizeLimit) -> bytes:

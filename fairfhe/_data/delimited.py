@@ -4,12 +4,11 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
 
 from .._errors import InputError
 from .header import ROWS_TO_SNIFF, header_row, stated_header, under_header
@@ -23,6 +22,10 @@ _BYTES_TO_SNIFF = 2_000_000  # pyarrow reads no row longer than two of its 1 MB 
 
 
 def as_utf8(content: bytes, origin: str) -> bytes:
+    if content.isascii() and b"\0" not in content and content and not content.isspace():
+        return content
+    from bs4.dammit import UnicodeDammit  # slow to load, and most tables need no decoding
+
     decoded = UnicodeDammit(content, user_encodings=_WITHOUT_A_MARK)
     text = decoded.unicode_markup or ""
     if not text or text.isspace():
@@ -45,7 +48,7 @@ def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_ro
     limit.check_columns(len(rows[header]))
     if b'"' in utf8:
         check = QuoteCheck(rows[header], rows[header + 1 :], delimiter, origin)
-        check.refuse_stray_quotes(chain(_lines(utf8), ["\n"]))  # a quote left open in the last row takes this line
+        check.refuse_stray_quotes(utf8)
     cells = _cells(utf8, delimiter, sample[header].first_line - 1, len(rows[header]), origin)
     return under_header(cells, origin, digest, delimiter)
 
@@ -80,10 +83,10 @@ def _cells(utf8: bytes, delimiter: str, title_lines: int, width: int, origin: st
 
     try:
         cells = pyarrow.csv.read_csv(
-            io.BytesIO(utf8),
+            pa.BufferReader(utf8),
             pyarrow.csv.ReadOptions(use_threads=False, skip_rows=title_lines, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
     except pa.ArrowInvalid as error:
         if not uneven:
@@ -92,5 +95,7 @@ def _cells(utf8: bytes, delimiter: str, title_lines: int, width: int, origin: st
             f"{origin}: row {uneven[0].number} has {uneven[0].actual_columns} cells and the header has {width}. "
             f"It begins {uneven[0].text[:60]!r}. Complete or remove it, and quote any text that holds {delimiter!r}."
         ) from error
-    frame: pd.DataFrame = cells.to_pandas(use_threads=False)
+    frame: pd.DataFrame = cells.to_pandas(
+        types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get, use_threads=False
+    )
     return frame

@@ -13,7 +13,7 @@ from zstandard import ZstdError
 
 from .._errors import InputError
 from . import statistical
-from .archives import unpacked
+from .archives import is_packed, unpacked
 from .delimited import as_utf8, from_text
 from .names import match_key, tidy
 from .parquet import read_parquet
@@ -60,8 +60,10 @@ def _read(path: Path, sheet: str | None, header_row: int | None) -> Table:
         return from_frame(statistical.read_statistical(content, kind, path.name), path.name, digest)
     if kind in (".xlsx", ".xlsm"):
         return from_workbook(content, path.name, digest, limit, sheet, header_row)
-    del content  # a large table should not be in memory twice
-    return from_text(as_utf8(unpacked(path, limit), path.name), path.name, digest, limit, header_row)
+    if is_packed(path):
+        content = unpacked(path, limit)
+    content = as_utf8(content, path.name)  # under one name, as a large table should not be in memory twice
+    return from_text(content, path.name, digest, limit, header_row)
 
 
 def from_frame(frame: pd.DataFrame, origin: str = "The table", digest: str | None = None) -> Table:

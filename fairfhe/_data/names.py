@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal fraction, or thousands?
-_WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
+WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ def tidy(text: object) -> str:
     spaced = " ".join(unicodedata.normalize("NFC", str(text)).replace("\u200b", "").replace("\ufeff", "").split())
     if len(spaced) > 1 and spaced[0] == spaced[-1] == '"':  # a space before the quote hides it from a CSV reader
         spaced = spaced[1:-1].strip()
-    whole = _WHOLE_NUMBER.fullmatch(spaced)
+    whole = WHOLE_NUMBER.fullmatch(spaced)
     return whole[1] if whole and not AMBIGUOUS.fullmatch(spaced) else spaced  # 5.000 may be thousands
 
 

@@ -1,18 +1,29 @@
 """Numbers as people and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from .._types import Floats
+from .._types import Bools, Floats
+from .names import AMBIGUOUS
+from .texts import Texts, as_bools, as_texts, matching, matching_whole
 
-_DECORATION = re.compile(r"[$€£%]|^\((?=.*\)$)|\)$")
+NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
+
+_SIGNS = "$€£%"
+_DECORATION = re.compile(rf"[{_SIGNS}]|^\((?=.*\)$)|\)$")
+_GROUPS = {".": ", '’", ",": ". '’"}  # what may divide thousands, by decimal mark
 _STYLES = {
-    point: re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?")
-    for point, group in ((".", ","), (",", "."))
+    point: rf"[+-]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?"
+    for point, groups in _GROUPS.items()
 }
+_INFINITE = r"(?i:[+-]?inf(inity)?)"
+_PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
+_UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
+_CELLS_AT_ONCE = 16_384  # a word costs only the numbers around it a second reading
 
 
 def bare(text: str) -> str:
@@ -21,23 +32,72 @@ def bare(text: str) -> str:
     return re.sub(r"^([+-]) ", r"\1", _DECORATION.sub("", signed.replace("-(", "-")).strip())
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The decimal marks that some text can only be read with."""
-    readings = ({point for point, style in _STYLES.items() if style.fullmatch(bare(text))} for text in texts)
-    return {point for reading in readings if len(reading) == 1 for point in reading}
-
-
-def plain(texts: Sequence[str]) -> Floats:
+def plain(texts: Iterable[str] | Texts) -> Floats:
     """NaN for whatever is not a programmer's number."""
-    return pd.to_numeric(pd.Series(texts), errors="coerce").to_numpy(dtype=float)
+    cells = texts if isinstance(texts, pa.ChunkedArray) else as_texts(texts)
+    values = np.empty(len(cells))
+    for start in range(0, len(cells), _CELLS_AT_ONCE):
+        values[start : start + _CELLS_AT_ONCE] = _plain(cells.slice(start, _CELLS_AT_ONCE))
+    return values
 
 
-def styled(texts: Sequence[str], point: str) -> Floats:
+def _plain(texts: Texts) -> Floats:
+    values = np.full(len(texts), np.nan)
+    readable = as_bools(pc.greater(pc.binary_length(texts), 0))
+    try:
+        values[readable] = np.asarray((texts if readable.all() else texts.filter(readable)).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        trimmed = pc.ascii_trim(texts, " ")
+        readable = matching_whole(trimmed, _PLAIN)
+        values[readable] = np.asarray(pc.ascii_ltrim(trimmed.filter(readable), "+").cast(pa.float64()))
+    return values
+
+
+def styled(texts: Iterable[str] | Texts, point: str) -> Floats:
     """NaN for whatever is not a number with this decimal mark. Percentages become fractions."""
+    return Numerals(texts).values(point)
 
-    def value(text: str) -> float:
-        if not _STYLES[point].fullmatch(digits := bare(text)):
-            return np.inf if text.lower().lstrip("+-") in ("inf", "infinity") else np.nan
-        return float(re.sub(rf"[^\deE+{point}-]", "", digits).replace(",", ".")) / (100 if "%" in text else 1)
 
-    return np.array([value(text) for text in texts])
+def decimal_marks(texts: Iterable[str] | Texts) -> set[str]:
+    return Numerals(texts).decimal_marks()
+
+
+class Numerals:
+    """Texts that may be numbers with either decimal mark."""
+
+    def __init__(self, texts: Iterable[str] | Texts) -> None:
+        self._texts = as_texts(texts)
+        self._bare = _all_bare(self._texts)
+        self._readable = {point: matching_whole(self._bare, style) for point, style in _STYLES.items()}
+        self.percentages: Bools = as_bools(pc.match_substring(self._texts, "%"))
+
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that some text can only be read with."""
+        one_way = self._readable["."] != self._readable[","]
+        return {point for point, readable in self._readable.items() if (readable & one_way).any()}
+
+    def first_doubtful(self) -> str | None:
+        doubtful = np.flatnonzero(matching_whole(self._bare, AMBIGUOUS.pattern))
+        return str(self._texts[doubtful[0]]) if len(doubtful) else None
+
+    def values(self, point: str) -> Floats:
+        readable = self._readable[point]
+        digits = self._bare.filter(readable)
+        for group in _GROUPS[point]:
+            digits = pc.replace_substring(digits, group, "")
+        values = np.full(len(readable), np.nan)
+        values[readable] = plain(pc.replace_substring(digits, ",", "."))
+        values[~readable] = np.where(matching_whole(self._texts.filter(~readable), _INFINITE), np.inf, np.nan)
+        values[self.percentages] /= 100
+        return values
+
+
+def _all_bare(texts: Texts) -> Texts:
+    """`bare` of each, in ASCII digits."""
+    unsigned = texts
+    for sign in _SIGNS:
+        unsigned = pc.replace_substring(unsigned, sign, "")
+    unsigned = pc.utf8_trim_whitespace(unsigned)
+    unusual = matching(unsigned, _UNUSUAL)
+    one_by_one = (re.sub(r"\d", lambda digit: str(int(digit[0])), bare(t)) for t in texts.filter(unusual).to_pylist())
+    return pc.replace_with_mask(unsigned, unusual, as_texts(one_by_one))

@@ -5,9 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from .._errors import InputError
 from . import numerals
-from .table import NOT_A_NUMBER
+from .numerals import NOT_A_NUMBER
+from .texts import Texts, as_bools, matching_whole
 
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
 _REMEDY = 'Close or remove the quote; inside a quoted cell, write it twice ("").'
@@ -22,7 +27,9 @@ class Record:
     lines: list[str]
 
 
-def records(lines: Iterable[str], delimiter: str, origin: str, *, skip_spaces: bool = False) -> Iterator[Record]:
+def records(
+    lines: Iterable[str], delimiter: str, origin: str, *, first_line: int = 1, skip_spaces: bool = False
+) -> Iterator[Record]:
     taken: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -30,7 +37,6 @@ def records(lines: Iterable[str], delimiter: str, origin: str, *, skip_spaces: b
             taken.append(line)
             yield line
 
-    first_line = 1
     try:
         for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=skip_spaces):
             yield Record(cells, first_line, taken.copy())
@@ -52,8 +58,8 @@ class QuoteCheck:
         columns = zip(*(row for row in sample if len(row) == self._width), strict=True)
         self._number_columns = [i for i, cells in enumerate(columns) if _mostly_numbers(cells)]
 
-    def refuse_stray_quotes(self, lines: Iterable[str]) -> None:
-        for record in records(lines, self._delimiter, self._origin):
+    def refuse_stray_quotes(self, utf8: bytes) -> None:
+        for record in self._doubtful_records(_as_lines(utf8)):
             if len(record.lines) == 1:
                 continue
             where = f"{self._origin}: row {record.first_line}"
@@ -66,6 +72,21 @@ class QuoteCheck:
                     f"{where} opens a quote that is not closed until row {last_line}, and so hides the rows between. "
                     f"{beginning} {_REMEDY} If they really are one cell, save the table as xlsx or Parquet."
                 )
+
+    def _doubtful_records(self, lines: Texts) -> Iterator[Record]:
+        """Those whose first line leaves a quote open, or is long enough to hold too long a cell."""
+        gap = f"[{self._delimiter}]"
+        quoted = '"(?:[^"]|"")*'
+        unquoted = f'(?:[^"{self._delimiter}][^{self._delimiter}]*)?'
+        left_open = matching_whole(lines, f'(?:(?:{quoted}")?{unquoted}{gap})*{quoted}')
+        too_long = as_bools(pc.greater(pc.binary_length(lines), csv.field_size_limit()))
+        lines_read = 0
+        for start in np.flatnonzero(left_open | too_long).tolist():
+            if start >= lines_read:
+                following = (lines[i].as_py() for i in range(start, len(lines)))
+                record = next(records(following, self._delimiter, self._origin, first_line=start + 1))
+                lines_read = start + len(record.lines)
+                yield record
 
     def _is_well_quoted(self, record: Record) -> bool:
         lines = [re.sub('" +', '"', line) for line in record.lines]  # spaces after a closing quote do no harm
@@ -89,6 +110,15 @@ class QuoteCheck:
             return False
         words = sum(_is_word(cells[i]) for i in self._number_columns)
         return 2 * words <= len(self._number_columns)
+
+
+def _as_lines(utf8: bytes) -> Texts:
+    if b"\r" in utf8:
+        utf8 = utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    ends = np.flatnonzero(np.frombuffer(utf8, np.uint8) == ord("\n")) + 1
+    # A quote left open in the last row takes the empty line at the end.
+    offsets = np.concatenate([[0], ends, [len(utf8), len(utf8)]]).astype(np.int64)
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(utf8))
 
 
 def _is_number(cell: str) -> bool:

@@ -1,7 +1,6 @@
 """What cells mean: missing values, numbers and levels."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,15 @@ import pyarrow as pa
 
 from .._errors import InputError, listing, suggestion
 from .._types import Floats, Ints
-from . import numerals
 from .columns import Column, Levels, Numbers
+from .dates import Dates, read_dates
 from .ids import refuse_shortened, rounding_hint
-from .names import AMBIGUOUS, match_key, tidy
-
-NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
-_MOST_NUMERIC_LEVELS = 30
+from .levels import as_levels
+from .names import match_key, tidy
+from .numerals import NOT_A_NUMBER as NOT_A_NUMBER
+from .quantities import NumberReader
+from .stored import StoredColumn
+from .texts import matching
 
 
 def holds_collections(cells: "pd.Series[Any]") -> bool:
@@ -45,6 +46,10 @@ class Table:
         self.notes: list[str] = []
         self.index_names: list[str] = []  # columns that were a DataFrame's index
         self._cells, self._delimiter = cells, delimiter
+        self._numbers = NumberReader(cells, origin, delimiter)
+        self._columns: dict[int, StoredColumn] = {}
+        self._levels: dict[tuple[str, frozenset[str]], tuple[Levels, list[str]]] = {}
+        self._dates: dict[tuple[str, frozenset[str]], Dates | None] = {}
         self._positions: dict[str, int] = {}
         for position, name in enumerate(self.names):
             if self._positions.setdefault(match_key(name), position) != position:
@@ -71,12 +76,13 @@ class Table:
 
     def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
         """Row numbers under their ids. A row with no id is left out."""
-        ids = self.raw(key)
-        self._refuse_inexact_floats(key, ids)
-        texts = ["" if absent else tidy(value) for value, absent in zip(ids.tolist(), ids.isna(), strict=True)]
-        positions = pd.Series(np.arange(self.rows), texts)
-        positions = positions[~positions.index.str.casefold().isin({"", *NOT_A_NUMBER, *map(match_key, missing)})]
-        refuse_shortened(positions.index, self.origin)
+        stored = self._column(key)
+        self._refuse_inexact_floats(key, stored.cells)
+        spellings = stored.spellings
+        rows = np.flatnonzero(~spellings.among(_absent(missing) | NOT_A_NUMBER)[spellings.codes])
+        ids = spellings.texts.take(spellings.codes[rows])
+        refuse_shortened(ids.filter(matching(ids, r"^-?[1-9][.,0-9]*[eE]")).to_pylist(), self.origin)
+        positions: pd.Series[int] = pd.Series(rows, pd.Index(ids.to_pandas()))
         if not positions.index.is_unique:
             repeated = positions.index[positions.index.duplicated()].unique()
             raise InputError(
@@ -108,88 +114,55 @@ class Table:
         return _exact(self._stored(name))
 
     def _stored(self, name: str) -> "pd.Series[Any]":
+        return self._cells.iloc[:, self._position(name)]
+
+    def _position(self, name: str) -> int:
         self.require(name)
-        return self._cells.iloc[:, self._positions[match_key(name)]]
+        return self._positions[match_key(name)]
+
+    def _column(self, name: str) -> StoredColumn:
+        position = self._position(name)
+        if position not in self._columns:
+            self._columns[position] = StoredColumn(self.raw(name))
+        return self._columns[position]
 
     def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
         """Numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
-        codes, distinct = pd.factorize(self.raw(name))
-        absent = {"", *map(match_key, missing)}
-        texts = [tidy(value) for value in distinct.tolist()] + [""]  # code −1, an empty cell, picks the last
-        texts = ["" if text.casefold() in absent else text for text in texts]
-        counts = np.bincount(codes % len(texts), minlength=len(texts))
+        stored, absent = self._column(name), _absent(missing)
         if not categorical:
-            values = self._numbers(name, texts, counts, required=categorical is False)
+            values = self._numbers.read(name, stored, absent, required=categorical is False)
             if values is not None:
-                return Numbers(name, values[codes])
-        return self._levels(name, texts, counts, codes)
-
-    def which(self, name: str, labels: Sequence[str]) -> Ints:
-        """For each row, the position of the label that its cell holds, or −1."""
-        column = self.column(name, categorical=True)
-        assert isinstance(column, Levels)
-        position = {match_key(label): i for i, label in enumerate(labels)}
-        return np.array([*(position.get(match_key(level), -1) for level in column.levels), -1])[column.codes]
-
-    def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
-        return not self.is_nested(name) and self.days(name, missing) is not None
-
-    def days(self, name: str, missing: Sequence[str] = ()) -> Floats | None:
-        """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
-        cells = self.raw(name).astype(str)
-        cells = cells.mask(self.raw(name).isna() | cells.isin(["", *missing]))
-        if not cells.dropna().str.match(r"\d{4}-\d\d-\d\d").all() or cells.isna().all():
-            return None
-        return ((pd.to_datetime(cells, format="ISO8601") - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
+                return Numbers(name, values)
+        asked = (name, frozenset(absent))
+        if asked not in self._levels:
+            self._levels[asked] = as_levels(name, stored.spellings, absent)
+        levels, notes = self._levels[asked]
+        known = set(self.notes)
+        self.notes += [note for note in dict.fromkeys(notes) if note not in known]
+        return Levels(name, levels.codes.copy(), levels.levels)
 
     def columns(self, names: Sequence[str], missing: Sequence[str], categorical: Iterable[str]) -> list[Column]:
         declared = set(map(match_key, categorical))
         return [self.column(name, missing, categorical=match_key(name) in declared or None) for name in names]
 
-    def _numbers(self, name: str, texts: list[str], counts: Ints, *, required: bool) -> Floats | None:
-        values = self._values(name, texts)
-        parsed = ~np.isnan(values)
-        words = [i for i in np.flatnonzero(~parsed) if texts[i] and texts[i].casefold() not in NOT_A_NUMBER]
-        if not words:
-            if np.isinf(values).any():
-                raise InputError(
-                    f"{self.origin}: column {name!r} holds the infinite value {texts[np.isinf(values).argmax()]!r}. "
-                    "Correct it, or list it in `missing`."
-                )
-            return values
-        if required or counts[parsed].sum() > counts[words].sum() or parsed.sum() > _MOST_NUMERIC_LEVELS:
-            raise InputError(
-                f"{self.origin}: column {name!r} should hold numbers but has {listing((texts[i] for i in words), 4)} "
-                f"in {counts[words].sum():,} rows. List such cells in `missing`, or the column in `categorical`."
-            )
-        return None
+    def which(self, name: str, labels: Sequence[str]) -> Ints:
+        """For each row, the position of the label that its cell holds, or −1."""
+        return self._numbers.which(name, self._column(name), [match_key(label) for label in labels])
 
-    def _values(self, name: str, texts: list[str]) -> Floats:
-        values = numerals.plain(texts)
-        unread = [text for text, value in zip(texts, values, strict=True) if text and np.isnan(value)]
-        if self._delimiter == "," and not any(character.isdigit() for text in unread for character in text):
-            return values
-        marks = numerals.decimal_marks(texts)
-        doubtful = next((text for text in texts if AMBIGUOUS.fullmatch(numerals.bare(text))), None)
-        if doubtful and not marks and len(marks := self._decimal_marks) != 1:
-            raise InputError(
-                f"{self.origin}: {doubtful!r} in column {name!r} could be thousands or a decimal fraction. "
-                "Save the file as xlsx, or as comma-separated text with decimal points and no thousands separators."
-            )
-        styled = numerals.styled(texts, max(marks, default="."))
-        percent = {"%" in text for text, value in zip(texts, styled, strict=True) if not np.isnan(value)}
-        return styled if len(percent) < 2 else values  # a bare 12 among percentages could be 12 % or 1,200 %
+    def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
+        return name in self and not self.is_nested(name) and self._read_dates(name, missing) is not None
 
-    @cached_property
-    def _decimal_marks(self) -> set[str]:
-        """What the other columns show of the file's convention."""
-        return numerals.decimal_marks(set(map(str, self._cells.head(2000).to_numpy().ravel())))
+    def days(self, name: str, missing: Sequence[str] = ()) -> Floats | None:
+        """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
+        dates = self._read_dates(name, missing)
+        return None if dates is None else dates.checked(f"{self.origin}: column {name!r}").copy()
 
-    def _levels(self, name: str, texts: list[str], counts: Ints, codes: Ints) -> Levels:
-        spelling: dict[str, str] = {}
-        for i in sorted(range(len(texts)), key=lambda i: (-counts[i], texts[i])):  # the commonest spelling wins
-            if texts[i] and (usual := spelling.setdefault(texts[i].casefold(), texts[i])) != texts[i]:
-                self.notes.append(f"In column {name!r}, {texts[i]!r} is read as {usual!r}.")
-        levels = tuple(sorted(spelling.values()))
-        position = {level.casefold(): code for code, level in enumerate(levels)}
-        return Levels(name, np.array([position.get(text.casefold(), -1) for text in texts])[codes], levels)
+    def _read_dates(self, name: str, missing: Sequence[str]) -> Dates | None:
+        asked = (name, frozenset(missing))
+        if asked not in self._dates:
+            self._dates[asked] = read_dates(self._column(name), _absent(missing))
+        return self._dates[asked]
+
+
+def _absent(missing: Sequence[str]) -> set[str]:
+    return {"", *map(match_key, missing)}
