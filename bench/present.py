@@ -128,6 +128,14 @@ def _split(section: dict) -> Iterator[str]:
     yield _table(f"Split data (G = {section['g']:.1f} s)", "Job|Seconds|G|MB to ML", rows)
 
 
+def _reading(section: dict) -> Iterator[str]:
+    rows = [
+        [name, f"{r['seconds']:.2f}", f"{r['pandas_seconds']:.2f}", f"{r['seconds'] / r['pandas_seconds']:.1f}"]
+        for name, r in section["runs"].items()
+    ]
+    yield _table(f"A CSV of {section['rows']:,} rows and ten columns", "Job|Seconds|`pandas.read_csv`|Ratio", rows)
+
+
 def _calibration(section: dict) -> Iterator[str]:
     yield f"### False positives / power of the parity test, in per cent\n\n{calibration.table(section['cells'])}\n"
 
@@ -142,6 +150,7 @@ SECTIONS = {
     "scale": _scale,
     "latency": _latency,
     "parity": _parity,
+    "reading": _reading,
 }
 
 

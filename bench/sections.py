@@ -18,6 +18,7 @@ from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load
 
 from . import calibration as calibrating
+from . import reading as timing_reads
 from .adult import Adult
 from .measure import measure_g, run_audit, watch
 
@@ -160,9 +161,21 @@ def parity(full: bool) -> dict:
     return {task: timed(task) for task in ("kci", "causal-learn", "rcot")}
 
 
+def reading(full: bool) -> dict:
+    return timing_reads.measure()
+
+
 def calibration(full: bool) -> dict:
     return {"cells": [cell for design in calibrating.designs() for cell in calibrating.cells(design, runs=200)]}
 
 
-QUICK = {"parity": parity, "audits": audits, "helr": helr, "growth": growth, "latency": latency, "split": split}
+QUICK = {
+    "parity": parity,
+    "audits": audits,
+    "helr": helr,
+    "growth": growth,
+    "latency": latency,
+    "split": split,
+    "reading": reading,
+}
 FULL = QUICK | {"bootstrap": bootstrap, "scale": scale, "calibration": calibration}
