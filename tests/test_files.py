@@ -251,7 +251,7 @@ def test_a_column_of_lists_is_refused_only_when_used(tmp_path, cell, arrow):
     frame.to_parquet(tmp_path / "t.parquet")
     for table in (read_table(tmp_path / "t.parquet"), from_frame(frame)):
         assert table.column("amount").values[0] == 1234
-        assert '# "tags",  # left out: it holds lists or records' in draft(table, "t", None, [])
+        assert '# "tags",  # left out: it holds lists or records' in draft(table, "t", "zip", ["town"])
         with pytest.raises(InputError, match="'tags' holds lists or records"):
             table.column("tags")
 
@@ -288,3 +288,72 @@ def test_every_container_has_the_limits(tmp_path, monkeypatch, name, limit, most
 def test_the_limits_admit_real_tables():
     size.SizeLimit("packed", 1000).check(rows=10**6, cells=10**8, unpacked_bytes=9 * 10**8)
     size.SizeLimit("plain", 4 * 10**8).check(rows=10**8, cells=2 * 10**8, unpacked_bytes=4 * 10**8)
+
+
+@pytest.mark.parametrize("cells", [["-9", "-9.0", "-9.000", "1.5", "Exempt"], [-9.0, -9.0, -9.0, 1.5, None]])
+def test_a_numeric_label_matches_however_it_is_written(cells):
+    table = from_frame(pd.DataFrame({"a": cells}))
+    assert list(table.which("a", ["7", "-9"])) == [1, 1, 1, -1, -1]
+    assert list(table.column("a", ["-9", "exempt"]).present) == [False, False, False, True, False]
+
+
+def test_a_code_with_a_leading_zero_is_its_own(tmp_path):
+    assert list(read(tmp_path, "a,b\n01,x\n1,y\n").which("a", ["1"])) == [-1, 0]
+
+
+@pytest.mark.parametrize("other", ["Male.", "Ｍａｌｅ"])
+def test_levels_that_look_alike_are_noted(other):
+    table = from_frame(pd.DataFrame({"sex": ["Male", "Male", other, "Female"]}))
+    table.column("sex")
+    assert f"{other!r} and 'Male' look alike" in table.notes[0]
+
+
+def test_a_mostly_empty_column_is_numbers(tmp_path):
+    assert read(tmp_path, "a,b\n" + "x,\n" * 2000 + "y,1.5\n").column("b").values[-1] == 1.5
+
+
+@pytest.mark.parametrize("form", [None, "%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d-%b-%y %H:%M"])
+def test_dates_are_days(form):
+    moments = pd.Series(pd.to_datetime(["2020-01-31 00:00", None, "2020-02-01 18:00"]))
+    table = from_frame(pd.DataFrame({"a": moments.dt.strftime(form) if form else moments, "b": "12-34-56"}))
+    np.testing.assert_array_equal(table.days("a"), [18292, np.nan, 18293.75])
+    assert table.days("b") is None
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("01/02/2020", "day from month"), ("1/31/55", "century"), ("soon", "'soon' in 1 rows")]
+)
+def test_doubtful_dates_are_refused(cell, cause):
+    usual = "2020-01-31" if cell == "soon" else cell
+    table = from_frame(pd.DataFrame({"a": [usual, usual, cell]}))
+    assert table.holds_dates("a")
+    with pytest.raises(InputError, match=cause):
+        table.days("a")
+
+
+def test_stata_with_value_labels(tmp_path):
+    frame = pd.DataFrame({"sex": [1, 2, 1], "income": [1.5, None, 0]})
+    frame.to_stata(tmp_path / "t.dta", write_index=False, value_labels={"sex": {1: "F", 2: "M"}})
+    table = read_table(tmp_path / "t.dta")
+    assert table.column("sex").levels == ("F", "M")
+    np.testing.assert_array_equal(table.column("income").values, frame.income)
+
+
+def test_zero_in_xport(tmp_path):
+    def card(kind, numbers="0" * 30):
+        return f"HEADER RECORD*******{kind:8}HEADER RECORD!!!!!!!{numbers}  ".encode()
+
+    when = "01JAN20:00:00:00"
+    library = f"{'SAS     SAS     SASLIB':64}{when}{when:80}".encode()
+    member = f"{'SAS     LOANS   SASDATA':64}{when}{when:80}".encode()
+    variable = (bytes.fromhex("0001000000080001") + b"a".ljust(56)).ljust(140, b"\0").ljust(160)
+    head = card("LIBRARY") + library + card("MEMBER", "000000000000000001600000000140") + card("DSCRPTR") + member
+    zero_and_one = bytes(8) + bytes.fromhex("4110000000000000")
+    content = head + card("NAMESTR", "0000000001" + "0" * 20) + variable + card("OBS") + zero_and_one.ljust(80)
+    assert list(read(tmp_path, content, "t.xpt").column("a").values) == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["t.dta", "t.xpt", "t.sas7bdat"])
+def test_a_damaged_statistical_file(tmp_path, name):
+    with pytest.raises(InputError, match=f"{name} cannot be read"):
+        read(tmp_path, CLEAN, name)

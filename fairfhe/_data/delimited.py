@@ -1,5 +1,6 @@
 """Text with commas, semicolons, tabs or bars between its cells."""
 
+import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .._errors import InputError
-from .header import ROWS_TO_SNIFF, header_row, stated_header, under_header
+from .header import MOST_FOOTER_ROWS, ROWS_TO_SNIFF, Header, find_header, header_row, is_blank, shown, under_header
+from .pattern import Row
 from .quotes import QuoteCheck, records
 from .size import SizeLimit
 from .table import Table
@@ -19,6 +21,7 @@ from .table import Table
 DELIMITERS = ",;\t|"
 _WITHOUT_A_MARK = ["utf-8", "windows-1252"]  # tried in this order when there is no byte-order mark
 _BYTES_TO_SNIFF = 2_000_000  # pyarrow reads no row longer than two of its 1 MB blocks
+_BYTES_OF_FOOTER = 100_000
 
 
 def as_utf8(content: bytes, origin: str) -> bytes:
@@ -38,19 +41,46 @@ def as_utf8(content: bytes, origin: str) -> bytes:
 
 
 def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_row: int | None) -> Table:
-    first_lines = list(islice(_lines(utf8[:_BYTES_TO_SNIFF]), ROWS_TO_SNIFF))
+    title_lines = stated_row - 1 if stated_row else 0
+    first_lines = list(islice(_lines(utf8[:_BYTES_TO_SNIFF]), title_lines, title_lines + ROWS_TO_SNIFF))
     delimiter = max(DELIMITERS, key=lambda candidate: _regularity(first_lines, candidate))
-    sample = list(records(first_lines, delimiter, origin, skip_spaces=True))
+    sample = list(records(first_lines, delimiter, origin, first_line=title_lines + 1, skip_spaces=True))
     rows = [record.cells for record in sample]
-    header = (
-        header_row(rows) if stated_row is None else stated_header([r.first_line for r in sample], stated_row, origin)
-    )
-    limit.check_columns(len(rows[header]))
-    if b'"' in utf8:
-        check = QuoteCheck(rows[header], rows[header + 1 :], delimiter, origin)
-        check.refuse_stray_quotes(utf8)
-    cells = _cells(utf8, delimiter, sample[header].first_line - 1, len(rows[header]), origin)
-    return under_header(cells, origin, digest, delimiter)
+    limit.check_columns(max(map(len, rows), default=0))
+    if b'"' in utf8 and rows:
+        top = 0 if stated_row else header_row(rows)
+        QuoteCheck(rows[top], rows[top + 1 :], delimiter, origin).refuse_stray_quotes(utf8)
+    header = find_header(rows, [record.first_line for record in sample], stated_row, origin)
+    body, footer = _without_footer(utf8, delimiter, header)
+    cells = _cells(body, delimiter, sample[header.first_data].first_line - 1, len(header.names), origin)
+    if header.rows_trail:
+        _refuse_filled_end(cells, origin)
+    return under_header(cells, header, origin, digest, delimiter, footer)
+
+
+def _without_footer(utf8: bytes, delimiter: str, header: Header) -> tuple[memoryview, list[Row]]:
+    """A footer need not have the table's width, so it is cut before the rows are parsed."""
+    end = len(utf8)
+    footer: list[Row] = []
+    for line in reversed(utf8[-_BYTES_OF_FOOTER:].splitlines(keepends=True)[1:][-MOST_FOOTER_ROWS:]):
+        if line.count(b'"') % 2:  # the end of a cell of several lines
+            break
+        row = next(csv.reader([line.decode()], delimiter=delimiter))
+        if not is_blank(row):
+            if row == header.names or not header.pattern.is_footer(row):
+                break
+            footer.insert(0, row)
+        end -= len(line)
+    return memoryview(utf8)[:end], footer
+
+
+def _refuse_filled_end(cells: pd.DataFrame, origin: str) -> None:
+    """Where rows end with a delimiter, one that has a cell there is too long."""
+    filled = cells[(cells.iloc[:, -1].str.strip() != "").to_numpy(bool)]
+    if len(filled):
+        raise InputError(
+            f"{origin}: the row {shown(filled.iloc[0].tolist())} has more cells than the header. Correct or remove it."
+        )
 
 
 def _lines(utf8: bytes) -> Iterator[str]:
@@ -72,7 +102,7 @@ def _commonest_width(passages: Iterable[Sequence[str]], delimiter: str) -> tuple
     return max(((count, width) for width, count in lines_by_width.items() if width > 1), default=(0, 0))
 
 
-def _cells(utf8: bytes, delimiter: str, title_lines: int, width: int, origin: str) -> pd.DataFrame:
+def _cells(utf8: memoryview, delimiter: str, title_lines: int, width: int, origin: str) -> pd.DataFrame:
     names = [str(i) for i in range(width)]
     uneven: list[pyarrow.csv.InvalidRow] = []
 
@@ -93,7 +123,8 @@ def _cells(utf8: bytes, delimiter: str, title_lines: int, width: int, origin: st
             raise
         raise InputError(
             f"{origin}: row {uneven[0].number} has {uneven[0].actual_columns} cells and the header has {width}. "
-            f"It begins {uneven[0].text[:60]!r}. Complete or remove it, and quote any text that holds {delimiter!r}."
+            f"It begins {uneven[0].text[:60]!r}. Complete or remove it, and quote any text that holds {delimiter!r}. "
+            "If the wrong row was taken for the header, set `data.header_row`."
         ) from error
     frame: pd.DataFrame = cells.to_pandas(
         types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get, use_threads=False

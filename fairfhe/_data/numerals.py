@@ -23,7 +23,7 @@ _STYLES = {
 _INFINITE = r"(?i:[+-]?inf(inity)?)"
 _PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
 _UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
-_CELLS_AT_ONCE = 16_384  # a word costs only the numbers around it a second reading
+_CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second reading
 
 
 def bare(text: str) -> str:
@@ -42,15 +42,18 @@ def plain(texts: Iterable[str] | Texts) -> Floats:
 
 
 def _plain(texts: Texts) -> Floats:
-    values = np.full(len(texts), np.nan)
-    readable = as_bools(pc.greater(pc.binary_length(texts), 0))
+    filled = pc.binary_length(texts).cast(pa.bool_())
     try:
-        values[readable] = np.asarray((texts if readable.all() else texts.filter(readable)).cast(pa.float64()))
+        return _cast(texts, filled)
     except pa.ArrowInvalid:
         trimmed = pc.ascii_trim(texts, " ")
-        readable = matching_whole(trimmed, _PLAIN)
-        values[readable] = np.asarray(pc.ascii_ltrim(trimmed.filter(readable), "+").cast(pa.float64()))
-    return values
+        return _cast(pc.ascii_ltrim(trimmed, "+"), pa.array(matching_whole(trimmed, _PLAIN)))
+
+
+def _cast(texts: Texts, readable: pa.Array) -> Floats:
+    if not pc.all(readable).as_py():
+        texts = pc.if_else(readable, texts, pa.scalar(None, texts.type))
+    return np.asarray(texts.cast(pa.float64()))
 
 
 def styled(texts: Iterable[str] | Texts, point: str) -> Floats:

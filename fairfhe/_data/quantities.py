@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from .._errors import InputError, listing
-from .._types import Bools, Floats, Ints
+from .._types import Floats, Ints
 from . import numerals
 from .names import AMBIGUOUS
 from .numerals import NOT_A_NUMBER, Numerals
@@ -37,15 +37,12 @@ class NumberReader:
             values = self._from_spellings(name, column, absent, required)
         if values is None:
             return None
-        return np.where(np.isin(values, _as_numbers(absent)) | self._listed(column, absent), np.nan, values)
-
-    def _listed(self, column: StoredColumn, absent: set[str]) -> Bools:
-        """The rows with a label of `missing` whose text alone identifies it, such as 1.234 or a long id."""
-        by_text = [key for key in absent if np.isfinite(numerals.plain([key])[0]) and np.isnan(_as_numbers([key])[0])]
-        if not by_text:
-            return np.zeros(len(column.cells), dtype=bool)
-        listed: Bools = column.spellings.among(set(by_text))[column.spellings.codes]
-        return listed
+        values = values.copy()  # the caller may change it
+        for number in _as_numbers(absent - {""}):
+            values[values == number] = np.nan
+        if by_text := _doubtful_numbers(absent):
+            values[column.spellings.among(by_text)[column.spellings.codes]] = np.nan
+        return values
 
     def which(self, name: str, column: StoredColumn, keys: Sequence[str]) -> Ints:
         """For each row, the position of the key that it holds, as that text or as that number written otherwise."""
@@ -136,6 +133,11 @@ def _as_numbers(keys: Iterable[str]) -> Floats:
     numbers = numerals.plain(texts)
     certain = (np.abs(numbers) < _LARGEST_EXACT) & ~matching_whole(texts, rf"{AMBIGUOUS.pattern}|-?0\d+")
     return np.where(certain, numbers, np.nan)
+
+
+def _doubtful_numbers(keys: set[str]) -> set[str]:
+    """Those that only their text identifies, such as 1.234 or a long id."""
+    return {key for key in keys if np.isfinite(numerals.plain([key])[0]) and np.isnan(_as_numbers([key])[0])}
 
 
 def _positions(spellings: Spellings, values: Floats, keys: Sequence[str]) -> Ints:

@@ -38,7 +38,8 @@ class Spellings:
 def spellings_of(cells: "pd.Series[Any]") -> Spellings:
     codes, texts = _distinct(cells)
     with_empty = pa.concat_arrays([texts, as_texts([""])])
-    return Spellings(with_empty, np.where(codes < 0, len(texts), codes))
+    codes[codes < 0] = len(texts)
+    return Spellings(with_empty, codes)
 
 
 def _distinct(cells: "pd.Series[Any]") -> tuple[Ints, Texts]:
@@ -80,12 +81,13 @@ class StoredColumn:
     def plain(self) -> Floats | None:
         """Row by row, the finite programmer's numbers, and NaN for the rest. None if the column seems to have none."""
         if self.is_numeric:
-            values = self.cells.to_numpy(float, na_value=np.nan)
+            values = self.cells.to_numpy(float, na_value=np.nan, copy=True)
         elif _is_text(self.cells) and self._seems_numbers():
             values = numerals.plain(_as_arrow(self.cells))
         else:
             return None
-        return np.where(np.isinf(values), np.nan, values)
+        values[np.isinf(values)] = np.nan
+        return values
 
     def _seems_numbers(self) -> bool:
         numbers = ~np.isnan(numerals.plain(self.sample.texts))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,8 @@ _POSITIONAL = (1e-4, 1e9)  # between these, neither Arrow nor Python writes an e
 
 
 def as_texts(texts: Iterable[str] | Texts) -> Texts:
+    if isinstance(texts, pd.Series):
+        texts = pa.array(texts)
     if isinstance(texts, pa.ChunkedArray):
         return texts.combine_chunks().cast(pa.large_string())
     if isinstance(texts, pa.Array):

@@ -3,13 +3,15 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from .._errors import InputError, listing
-from .header import ROWS_TO_SNIFF, header_row, stated_header, under_header
-from .names import match_key, tidy
+from .._errors import InputError
+from .header import ROWS_TO_SNIFF, find_header, under_header
+from .names import tidy
+from .sheets import Preview, choose_sheet
 from .size import SizeLimit
 from .table import Table
 
@@ -20,7 +22,7 @@ def from_workbook(
     try:
         with ZipFile(io.BytesIO(content)) as archive:
             limit.check_xml(sum(entry.file_size for entry in archive.infolist()))
-        titles, rows = _filled_sheets(content, limit, sheet)
+        rows, notes = _read_sheet(content, origin, limit, sheet)
     except (InputError, MemoryError):
         raise
     except BadZipFile as error:
@@ -33,41 +35,35 @@ def from_workbook(
             f"{origin} cannot be read, as the workbook is damaged: {str(error).strip()[:200]}. "
             "Save it again as xlsx, or as CSV."
         ) from error
-    if not titles:
-        raise InputError(f"{origin} is empty.")
-    if not rows:
-        raise InputError(f"{origin} has no sheet {sheet!r} with content. Set `data.sheet` to one of {listing(titles)}.")
     width = max(map(len, rows.values()))
     for row in rows.values():
         row += [None] * (width - len(row))
     cells = pd.DataFrame(list(rows.values()), dtype=object).dropna(axis=1, how="all")
     cells = cells.where(cells.notna(), "")
-    header = header_row(cells.head(ROWS_TO_SNIFF).to_numpy().tolist())
-    if stated_row is not None:
-        header = stated_header(list(rows), stated_row, origin)
-    table = under_header(cells.iloc[header:], origin, digest)
-    if len(titles) > 1 and sheet is None:
-        table.notes.append(f"{origin} has {len(titles)} sheets. The first, {titles[0]!r}, is read.")
+    row_numbers = list(rows)
+    titles = sum(number < (stated_row or 0) for number in row_numbers)
+    top = cells.head(titles + ROWS_TO_SNIFF).to_numpy().tolist()
+    header = find_header(top, row_numbers, stated_row, origin)
+    table = under_header(cells.iloc[header.first_data :], header, origin, digest)
+    table.notes += notes
     return table
 
 
-def _filled_sheets(
-    content: bytes, limit: SizeLimit, wanted: str | None
-) -> tuple[list[str], dict[int, list[str | None]]]:
-    """The titles of the sheets that have content, and the rows of the first."""
+def _read_sheet(
+    content: bytes, origin: str, limit: SizeLimit, wanted: str | None
+) -> tuple[dict[int, list[str | None]], list[str]]:
+    """The filled rows of the sheet that holds the table, under their numbers, and a note on the choice."""
     import openpyxl  # slow to load, and most tables are not workbooks
 
-    titles: list[str] = []
-    first: dict[int, list[str | None]] = {}
     with closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)) as book:
+        previews = []
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs record too small a range
-            rows = _filled_rows(sheet.iter_rows(values_only=True), limit)
-            if top := next(rows, None):
-                titles.append(sheet.title)
-                if wanted is None or match_key(wanted) == match_key(sheet.title):
-                    first = first or dict([top, *rows])
-    return titles, first
+            top = islice(_filled_rows(sheet.iter_rows(values_only=True), limit), ROWS_TO_SNIFF)
+            if rows := [[cell or "" for cell in row] for _, row in top]:
+                previews.append(Preview(sheet.title, sheet.sheet_state == "visible", rows))
+        title, notes = choose_sheet(previews, wanted, origin)
+        return dict(_filled_rows(book[title].iter_rows(values_only=True), limit)), notes
 
 
 def _filled_rows(rows: Iterable[Sequence[object]], limit: SizeLimit) -> Iterator[tuple[int, list[str | None]]]:
