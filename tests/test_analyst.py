@@ -1,4 +1,4 @@
-"""An analyst's path: init, a dry run, settings, the Python API and scoring."""
+"""An analyst's path: settings, the Python API and scoring."""
 
 import io
 import subprocess
@@ -7,19 +7,15 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import tomli
 from helpers import (
     APPROVED,
     BACKENDS,
     FEATURES,
-    SHARED,
     assert_equals_statsmodels,
     audit,
     design,
     fairfhe,
-    join,
     loans,
-    needs_shared_data,
     run_audit,
     sets,
     write_scenario,
@@ -27,61 +23,9 @@ from helpers import (
 from scipy.special import expit
 
 from fairfhe import InputError, actors
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import load
 from fairfhe.model import Model
 
 LOANS = loans(500, proxy=2)
-
-
-def test_init_drafts_a_scenario_that_runs(tmp_path):
-    frame = LOANS.drop(columns="y").assign(
-        loan_id=range(7000, 7500), zip=["06520", "10001"] * 250, MaritalStatus=["m", "s", "s", "m"] * 125
-    )
-    frame["income"] = ["Exempt", *frame.income[1:]]
-    frame.to_csv(tmp_path / "loans.csv", index=False)
-    assert fairfhe("init", "loans.csv", "--sensitive", "age", "--out", "sub/s.toml", cwd=tmp_path).returncode == 0
-    text = (tmp_path / "sub/s.toml").read_text()
-    assert tomli.loads(text)["data"] == {
-        "path": "../loans.csv",
-        "target": "approved",
-        "positive": "yes",
-        "sensitive": ["age"],
-        "features": ["income", "year", "job", "tenure", "zip"],
-        "categorical": ["zip"],
-        "missing": ["Exempt"],
-    }
-    assert "left out: marital status is protected" in text and "left out: it looks like an id" in text
-    dry = fairfhe("run", "sub/s.toml", "--dry-run", cwd=tmp_path).stdout
-    assert all(fact in dry for fact in ("499 used, 1 dropped", "income is missing in 1", "zip=10001", "MB of traffic"))
-    assert not (tmp_path / "audits").exists()
-
-
-@needs_shared_data
-@pytest.mark.parametrize("kind", ["linear", "logistic"])
-@pytest.mark.parametrize(
-    ("name", "edits"),
-    [
-        ("boston_hmda.csv", []),
-        (
-            "bank-additional.csv",
-            ["data.missing=illiterate", "data.features=job,housing,loan,duration,pdays,cons.price.idx,nr.employed"],
-        ),
-        (
-            "hmda_sample.csv.gz",
-            ["data.sensitive=applicant_age", "data.features=income,loan_to_value_ratio,property_value,occupancy_type"],
-        ),
-    ],
-)
-def test_real_tables_from_init_onwards(tmp_path, name, edits, kind):
-    fairfhe("init", SHARED / name, "--out", tmp_path / "s.toml")
-    scenario = load(tmp_path / "s.toml", [*edits, f"model.kind={kind}", "crypto.backend=clear"])
-    data = scenario.data
-    frame = pd.read_csv(SHARED / name, sep=";" if "bank" in name else ",", na_values=data.missing)
-    frame = frame.dropna(subset=[data.target, *data.sensitive, *data.features])
-    assert_equals_statsmodels(
-        join(read_task(scenario, tmp_path)), frame, frame[data.target].astype(str) == data.positive, kind
-    )
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])

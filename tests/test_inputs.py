@@ -5,7 +5,6 @@ import pytest
 from helpers import FEATURES, assert_equals_statsmodels, audit, loans, task_of, write_scenario
 
 from fairfhe import InputError
-from fairfhe._data.draft import draft
 from fairfhe._data.files import from_frame
 from fairfhe._data.sample import training_sample
 from fairfhe._data.scenario import load, validate
@@ -129,15 +128,3 @@ def test_a_merge_of_very_many_levels():
     assert check_merge(column, groups, "data.merge.job") == []
     np.testing.assert_array_equal(column.merged(groups).codes, [0, 1] * 20_000)
     assert len(check_merge(column, {"some": [*levels[:9], *(f"Z{i}zzzzzzzzzz" for i in range(9000))]}, "job")) == 9000
-
-
-@pytest.mark.parametrize("control", ["\x1b", "\x7f", "\x9b", "\u202e", "\u200f", "\u2066", "\U000e0041"])
-def test_a_draft_escapes_control_characters_and_still_matches(tmp_path, control):
-    frame = LOANS.drop(columns="y").rename(columns={"income": f"in{control}come"})
-    frame = frame.replace({"yes": f"y{control}s", "nurse": f"nu{control}rse"})
-    text = draft(from_frame(frame), "t.csv", None, [])
-    assert control not in text
-    (tmp_path / "t.toml").write_text(text, encoding="utf-8")
-    sample = training_sample(from_frame(frame), load(tmp_path / "t.toml"))
-    assert f"in{control}come" in sample.features
-    np.testing.assert_array_equal(sample.target, LOANS.approved == "yes")

@@ -1,0 +1,1 @@
+"""The guesses behind `fairfhe init`. `draft.py`, beside this folder, takes them in order."""
