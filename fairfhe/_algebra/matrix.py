@@ -51,7 +51,10 @@ class SweptMatrix:
             root = inverse_sqrt(pivot * (sign * shrink / _ABOVE_NOISE), largest * parameters.pivot_floor, largest)
         # With v the pivot's column, and `corner` in the pivot's place, the update is −v vᵀ / pivot.
         across = (matrix[part] * (shrink * mask(here, others)[part]) + shrink * corner * mask(here, here)[part]) * root
-        across = total(across, layout.width, layout.slots) * root
+        across = total(across, layout.width, layout.slots)
+        if sign < 0:  # over so small a pivot, the row is too large for the last level
+            matrix.engine.ensure([across], 2)
+        across = across * root
         down = fill(matrix * mask(others, here) + corner * mask(here, here), column, 1, layout.width)
         updated = dot([(down, -across if sign > 0 else across), (matrix, mask(others, others))])
         return SweptMatrix(updated, self._shape, self.swept ^ {column})
