@@ -31,7 +31,7 @@ def momenta() -> Iterator[float]:
 
 def train(encrypted: Iterable[Cipher], zero: Cipher, size: int, width: int) -> Iterator[Cipher]:
     """The weights after each iteration. A batch lies row after row; weights repeat for every row."""
-    engine = zero._engine
+    engine = zero.engine
     slots, w, v = engine.parameters.slots, zero, zero
     row_starts = (np.arange(slots) % width == 0).astype(float)
     for z, momentum in zip(encrypted, momenta(), strict=False):
