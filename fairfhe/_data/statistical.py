@@ -1,6 +1,8 @@
 """The files of SAS and Stata."""
 
 import io
+import math
+from typing import Any
 
 import pandas as pd
 
@@ -25,5 +27,11 @@ def _read(file: io.BytesIO, suffix: str) -> pd.DataFrame:
         return pd.read_stata(file)
     if suffix == ".sas7bdat":
         return pd.read_sas(file, format="sas7bdat", encoding="infer")
-    frame = pd.read_sas(file, format="xport", encoding="windows-1252")  # the format records no encoding
+    # The format records no encoding. pandas' stubs lack the reader's attributes.
+    reader: Any = pd.read_sas(file, format="xport", encoding="windows-1252", iterator=True)
+    with reader:
+        # pandas takes blank text near the end for padding, and so loses the last rows.
+        filled_bytes = len(file.getvalue()[reader.record_start :].rstrip(b" "))
+        reader.nobs = math.ceil(filled_bytes / reader.record_length)
+        frame: pd.DataFrame = reader.read()
     return frame.replace([_XPORT_ZERO, -_XPORT_ZERO], 0.0)
