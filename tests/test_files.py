@@ -308,6 +308,10 @@ def test_levels_that_look_alike_are_noted(other):
     assert f"{other!r} and 'Male' look alike" in table.notes[0]
 
 
+def test_full_width_digits():
+    assert list(from_frame(pd.DataFrame({"a": ["６５．５", "2"]})).column("a").values) == [65.5, 2]
+
+
 def test_a_mostly_empty_column_is_numbers(tmp_path):
     assert read(tmp_path, "a,b\n" + "x,\n" * 2000 + "y,1.5\n").column("b").values[-1] == 1.5
 
@@ -353,6 +357,7 @@ def test_zero_in_xport(tmp_path):
     assert list(read(tmp_path, content, "t.xpt").column("a").values) == [0, 1]
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("name", ["t.dta", "t.xpt", "t.sas7bdat"])
 def test_a_damaged_statistical_file(tmp_path, name):
     with pytest.raises(InputError, match=f"{name} cannot be read"):

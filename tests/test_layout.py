@@ -31,7 +31,8 @@ def assert_is_loans(table):
     [
         ([",X1,X2,Y", HEADER, *ROWS], "X1"),
         (["Applicant,Applicant,Loan,Loan", HEADER, *ROWS], "Applicant"),
-        ([HEADER, ",,USD,", *ROWS], "USD"),
+        ([HEADER, ",,($000),", *ROWS], "$000"),
+        ([HEADER, ",,-,-", *ROWS], "'-, -'"),
         ([HEADER, "Number,Sex of applicant,Yearly income,Approved", *ROWS], "Yearly"),
         (["Extract", HEADER, *ROWS, "", "Amount funded, code 1: 4602961"], "Amount funded"),
         ([HEADER, *ROWS, "(40 rows affected)"], "affected"),

@@ -23,6 +23,7 @@ _STYLES = {
 _INFINITE = r"(?i:[+-]?inf(inity)?)"
 _PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
 _UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
+_FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
 _CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second reading
 
 
@@ -102,5 +103,9 @@ def _all_bare(texts: Texts) -> Texts:
         unsigned = pc.replace_substring(unsigned, sign, "")
     unsigned = pc.utf8_trim_whitespace(unsigned)
     unusual = matching(unsigned, _UNUSUAL)
-    one_by_one = (re.sub(r"\d", lambda digit: str(int(digit[0])), bare(t)) for t in texts.filter(unusual).to_pylist())
+    one_by_one = (_in_ascii(bare(text)) for text in texts.filter(unusual).to_pylist())
     return pc.replace_with_mask(unsigned, unusual, as_texts(one_by_one))
+
+
+def _in_ascii(number: str) -> str:
+    return re.sub(r"\d", lambda digit: str(int(digit[0])), number).translate(_FULL_WIDTH_MARKS)

@@ -15,6 +15,7 @@ _SUMMARY = re.compile(rf"(?:{TOTAL}|average|avg|mean|median|count)\b(?P<more>.*)
 _REMARK = re.compile(r"^[#*©†(\[]|:( |$)|^(source|notes?|end of|confidential|page \d)\b|^[\d,.]+ (rows?|records?)\b")
 _RULE = re.compile(r"[-=_+ ]{3,}")
 _NUMBER = re.compile(r"[+-]?[\d.,' ’]*\d\.?([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($000)
 _NO_ANSWER = {*NOT_A_NUMBER, "?", "-", ".", "exempt", "unknown", "none", "missing", "not available", "not applicable"}
 _PLACEHOLDER = re.compile(r"(x|y|v|c|f|var|col|column|field|unnamed:)[ _]?\d*|\d+")
 _YEARS = range(1900, 2100)
@@ -23,7 +24,8 @@ _LEAST_WORDS = 4  # of a remark that nothing else marks as one
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(numerals.bare(cell.strip())))
+    text = cell.strip()
+    return bool(_NUMBER.fullmatch(numerals.bare(text))) and not _THOUSANDS.fullmatch(text)
 
 
 def _is_word(key: str) -> bool:
@@ -82,6 +84,8 @@ class Pattern:
             return False
         if any(keys[i] and keys[i] in self._seen[i] for i in self.level_columns):
             return False
+        if not any(key.strip("-=") for key in keys):  # a rule under the names, or dashes for no unit
+            return True
         words = sum(_is_word(keys[i]) and keys[i] not in self._seen[i] for i in self.number_columns)
         return words >= 2 or (words == 1 and bool(self.level_columns))
 

@@ -75,7 +75,9 @@ class StoredColumn:
     @cached_property
     def sample(self) -> Spellings:
         """Rows from all over the column."""
-        return spellings_of(self.cells.iloc[:: max(1, len(self.cells) // _SAMPLE_ROWS)])
+        rows = np.zeros(len(self.cells), dtype=bool)
+        rows[:: max(1, len(rows) // _SAMPLE_ROWS)] = True
+        return self.spellings_at(rows)
 
     @cached_property
     def plain(self) -> Floats | None:
@@ -101,4 +103,5 @@ class StoredColumn:
         return self.spellings_at(np.isnan(self.plain))
 
     def spellings_at(self, rows: Bools) -> Spellings:
-        return spellings_of(self.cells[rows])
+        # Arrow filters text in place, where picking rows by number would first join all of its chunks.
+        return spellings_of(pd.Series(self.cells.array[rows], dtype=self.cells.dtype))
