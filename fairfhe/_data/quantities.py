@@ -52,7 +52,7 @@ class NumberReader:
             rows = np.isnan(column.plain) | np.isin(column.plain, numerals.plain(keys))
             spellings = column.spellings_at(rows)
             positions = np.full(len(rows), -1)
-            positions[rows] = _positions(spellings, numerals.plain(spellings.texts), keys)
+            positions[rows] = _positions(spellings, column.as_plain(spellings.texts), keys)
             return positions
         values = np.full(len(column.spellings.texts), np.nan)
         if words != set(keys):
@@ -61,16 +61,18 @@ class NumberReader:
         return _positions(column.spellings, values, keys)
 
     def _is_plain(self, column: StoredColumn, absent: set[str]) -> bool:
-        """Whether the column's numbers are all a programmer's. Then its cells need not be compared as text."""
+        """Whether the column's numbers are all undecorated. Then its cells need not be compared as text."""
         if column.plain is None:
             return False
         if matching(column.rest.texts.filter(~column.rest.among(absent)), _DIGIT).any():
             return False
+        if column.has_decimal_commas:
+            return not any("," in key for key in absent)  # a label such as -9,5 is matched as text
         if self._delimiter == ",":
             return True
         # Outside a comma-separated file, 1.234 may be thousands.
         sample = column.sample.texts.filter(~column.sample.among(absent))
-        return "." in numerals.decimal_marks(sample) or not column.cells.str.contains(".", regex=False).any()
+        return "." in numerals.decimal_marks(sample) or not column.has_points
 
     def _from_spellings(self, name: str, column: StoredColumn, absent: set[str], required: bool) -> Floats | None:
         texts, counts = column.spellings.texts, column.spellings.counts

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._types import Bools, Floats, Ints
 from . import numerals
@@ -81,18 +82,30 @@ class StoredColumn:
 
     @cached_property
     def plain(self) -> Floats | None:
-        """Row by row, the finite programmer's numbers, and NaN for the rest. None if the column seems to have none."""
+        """Row by row, the finite, undecorated numbers, and NaN for the rest. None if the column seems to have none."""
         if self.is_numeric:
             values = self.cells.to_numpy(float, na_value=np.nan, copy=True)
         elif _is_text(self.cells) and self._seems_numbers():
-            values = numerals.plain(_as_arrow(self.cells))
+            values = self.as_plain(_as_arrow(self.cells))
         else:
             return None
         values[np.isinf(values)] = np.nan
         return values
 
+    def as_plain(self, texts: Texts) -> Floats:
+        return numerals.plain(pc.replace_substring(texts, ",", ".") if self.has_decimal_commas else texts)
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Whether some cell shows that commas are decimal marks, and no cell could say otherwise."""
+        return _is_text(self.cells) and numerals.decimal_marks(self.sample.texts) == {","} and not self.has_points
+
+    @cached_property
+    def has_points(self) -> bool:
+        return bool(pc.any(pc.match_substring(_as_arrow(self.cells), ".")).as_py())
+
     def _seems_numbers(self) -> bool:
-        numbers = ~np.isnan(numerals.plain(self.sample.texts))
+        numbers = ~np.isnan(self.as_plain(self.sample.texts))
         empty = self.sample.among({"", *numerals.NOT_A_NUMBER})
         return bool(2 * self.sample.counts[numbers | empty].sum() > len(self.sample.codes))
 
