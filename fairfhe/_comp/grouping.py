@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .. import parity
-from .._data.columns import Column, Levels, as_series
+from .._data.columns import MISSING, Column, Levels, Numbers, as_series
 from .._data.names import setting_for
 from .._data.scenario import Parity
 from .._errors import InputError
@@ -32,14 +32,29 @@ def groups_of(column: Column, training: Column, settings: Parity) -> Groups:
         if at is not None:
             raise InputError(f"Column {column.name!r} holds levels, not numbers, so it cannot be cut at {at:g}.")
         return as_series(column)
-    values = training.values
-    if at is None and len(np.unique(values)) == 2:
-        return as_series(column)
-    if at is None and is_age(column.name, values):
+    groups = _cut(column, training.quantities, at)
+    if not column.states:
+        return groups
+    labels = [MISSING if code == MISSING else f"{MISSING} ({code})" for code in column.states.levels]
+    codes = np.where(column.states.present, len(groups.cat.categories) + column.states.codes, groups.cat.codes)
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index([*groups.cat.categories, *labels])))
+
+
+def _cut(column: Numbers, training: Floats, at: float | None) -> Groups:
+    """Rows with no quantity get no group."""
+    if at is None and len(pd.unique(training)) <= 2:
+        return as_series(column).astype("category").cat.rename_categories(lambda value: f"{value:.15g}")
+    if at is None and is_age(column.name, training):
         at = PROTECTED_AGE
-    middle = max(float(np.median(values)), float(values[values > values.min()].min()))  # both sides get rows
-    return parity.cut(column.values, middle if at is None else at)
+    if at is None:
+        at = max(float(np.median(training)), float(training[training > training.min()].min()))  # both sides get rows
+    return parity.cut(np.nan_to_num(column.values), at).mask(np.isnan(column.values))
 
 
 def own_groups(column: Column, settings: Parity) -> Groups:
     return groups_of(column, column, settings)
+
+
+def is_plain_number(column: Column) -> bool:
+    """One with codes or gaps can only be tested by its groups."""
+    return isinstance(column, Numbers) and not column.states

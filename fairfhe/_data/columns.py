@@ -10,18 +10,34 @@ import pandas as pd
 from .._types import Bools, Floats, Ints
 from .names import match_key
 
+MISSING = "missing"  # the level that gaps become
+
 
 @dataclass(frozen=True)
 class Numbers:
     name: str
-    values: Floats  # NaN where missing
+    values: Floats  # NaN where there is no quantity
+    states: "Levels | None" = None  # what such rows hold instead: a code, or a gap that counts as a level
 
     @property
     def present(self) -> Bools:
-        return ~np.isnan(self.values)
+        quantities = ~np.isnan(self.values)
+        return quantities | self.states.present if self.states else quantities
+
+    @property
+    def quantities(self) -> Floats:
+        return self.values[~np.isnan(self.values)]
 
     def take(self, rows: Bools | Ints) -> "Numbers":
-        return Numbers(self.name, self.values[rows])
+        states = self.states.take(rows) if self.states else None
+        return Numbers(self.name, self.values[rows], states if states and states.levels else None)
+
+    def with_gaps_as_level(self) -> "Numbers":
+        gaps = ~self.present
+        if not gaps.any():
+            return self
+        states = self.states or Levels(self.name, np.full(len(gaps), -1), ())
+        return Numbers(self.name, self.values, states.with_level(MISSING, gaps))
 
 
 @dataclass(frozen=True)
@@ -34,10 +50,25 @@ class Levels:
     def present(self) -> Bools:
         return self.codes >= 0
 
+    @classmethod
+    def of(cls, name: str, codes: Ints, labels: Sequence[str]) -> "Levels":
+        """From labels in any order, which may repeat. Those that no row has are left out."""
+        used = np.flatnonzero(np.bincount(codes + 1, minlength=len(labels) + 1)[1:])
+        levels = sorted({labels[code] for code in used.tolist()})
+        position = {level: code for code, level in enumerate(levels)}
+        return cls(name, np.array([*(position.get(label, -1) for label in labels), -1])[codes], tuple(levels))
+
     def take(self, rows: Bools | Ints) -> "Levels":
-        """These rows, all of them present, and only the levels that they hold."""
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Levels(self.name, codes, tuple(self.levels[code] for code in used))
+        """These rows, and only the levels that they hold."""
+        return Levels.of(self.name, self.codes[rows], self.levels)
+
+    def with_level(self, label: str, rows: Bools) -> "Levels":
+        """These rows get that label, in the spelling that the column may have for it already."""
+        spelling = next((level for level in self.levels if match_key(level) == match_key(label)), label)
+        return Levels.of(self.name, np.where(rows, len(self.levels), self.codes), [*self.levels, spelling])
+
+    def with_gaps_as_level(self) -> "Levels":
+        return self if self.present.all() else self.with_level(MISSING, ~self.present)
 
     def merged(self, groups: Mapping[str, Sequence[str]]) -> "Levels":
         if not groups:
@@ -64,4 +95,18 @@ def as_series(column: Column) -> "pd.Series[Any]":
 
 
 def as_frame(columns: Sequence[Column], rows: int) -> pd.DataFrame:
-    return pd.DataFrame({column.name: as_series(column) for column in columns}, pd.RangeIndex(rows))
+    """A number with codes becomes two columns, so that its coded rows are complete."""
+    series = {}
+    for column in columns:
+        series[column.name] = as_series(column)
+        if isinstance(column, Numbers) and column.states:
+            coded = column.states.present
+            series[column.name] = series[column.name].mask(coded, fill_of(column))
+            series[f"{column.name} (code)"] = as_series(column.states.with_level("a number", ~coded))
+    return pd.DataFrame(series, pd.RangeIndex(rows))
+
+
+def fill_of(column: Numbers) -> float:
+    """What stands for the quantity in a row that has none. With the mean, an indicator compares it with the average."""
+    quantities = column.quantities
+    return float(f"{quantities.mean():.12g}") if len(quantities) else 0.0

@@ -26,6 +26,7 @@ class Design:
     scale: Floats
     means: Floats  # of the terms themselves
     levels: dict[str, tuple[str, ...] | None]  # of each feature; None for numbers
+    codes: dict[str, tuple[str, ...]]  # that each number has in the training rows
     binary: bool  # whether the target has two labels
     overlap: Floats  # cosines between columns
     overlap_with_constant: Floats

@@ -13,8 +13,9 @@ from .._types import Floats, Kind
 from ..wald import Fit
 from .columns import Column
 from .design import Design
+from .encoding import Encoding
 from .matrix import DesignMatrix
-from .names import setting_for
+from .names import match_key, setting_for
 from .scenario import Scenario
 from .terms import Term, values_of
 
@@ -60,19 +61,25 @@ class ModelTerm(_Record):
     column: str | None
     levels: tuple[str, ...] | None
     mean: float  # over the training rows
+    fill: float | None = None  # a number's value in a row that has a code instead
 
 
 class SavedModel(_Record):
-    format: Literal[1, 2] = 1  # 2 has a cut-off, which a reader of format 1 would ignore
+    format: Literal[1, 2] = 1  # 2 has settings that a reader of format 1 would ignore
     kind: Kind
     encrypted: bool
     target: str
-    positive: str | None
+    positive: str | list[str] | None
     target_coding: Literal["0/1", "-1/+1"] | None  # None for a numeric target
     cut_off: float | None = None  # None for the midpoint of the coding
     missing: list[str]
     favourable: Literal["high", "low"] = "high"
     merge: dict[str, dict[str, list[str]]] = {}
+    on_missing: Literal["drop", "level"] = "drop"
+    codes: dict[str, list[str]] = {}
+    bins: dict[str, list[float]] = {}
+    dates: list[str] = []
+    seen_codes: dict[str, tuple[str, ...]] = {}  # of each number, in the training rows
     columns: dict[str, tuple[str, ...] | None]  # every level seen in training; None for numbers
     terms: dict[str, ModelTerm]
     coef: dict[str, float]
@@ -95,28 +102,39 @@ class SavedModel(_Record):
 
     @classmethod
     def of(cls, design: Design, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "SavedModel":
-        terms = {
-            term.name: ModelTerm(column=term.column, levels=term.levels, mean=float(f"{design.means[j]:.8g}"))
-            for j, term in ((j, design.terms[j]) for j in columns)
-        }
+        data, terms = scenario.data, {}
+        for j in columns:
+            term, mean = design.terms[j], float(f"{design.means[j]:.8g}")
+            terms[term.name] = ModelTerm(column=term.column, levels=term.levels, mean=mean, fill=term.fill)
         used = {term.column: design.levels[term.column] for term in terms.values() if term.column is not None}
         cut_off = model_cut_off(scenario, design)
         usual = not design.binary or cut_off == _midpoint(scenario.model.target_coding)
-        return cls(
-            format=1 if usual else 2,
+        model = cls(
             cut_off=None if usual else cut_off,
             kind=scenario.model.kind,
             encrypted=scenario.crypto.backend != "clear",
-            target=scenario.data.target,
-            positive=scenario.data.positive,
+            target=data.target,
+            positive=data.positive,
             target_coding=scenario.model.target_coding if design.binary else None,
-            missing=scenario.data.missing,
+            missing=data.missing,
             favourable=scenario.parity.favourable,
-            merge={name: groups for name in used if (groups := setting_for(name, scenario.data.merge))},
+            merge={name: groups for name in used if (groups := setting_for(name, data.merge))},
+            on_missing=data.on_missing,
+            codes={name: codes for name in used if (codes := setting_for(name, data.codes))},
+            bins={name: bounds for name in used if (bounds := setting_for(name, data.bins))},
+            dates=[name for name in used if match_key(name) in map(match_key, data.dates)],
+            seen_codes={name: design.codes[name] for name in used if design.codes.get(name)},
             columns=used,
             terms=terms,
             coef=dict(zip(fit.terms, fit.coef.tolist(), strict=True)),
         )
+        has_new_settings = model.on_missing == "level" or model.codes or model.bins or model.dates
+        fits_format_1 = usual and not has_new_settings and not isinstance(data.positive, list)
+        return model if fits_format_1 else model.model_copy(update={"format": 2})
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.missing, self.on_missing == "level", self.codes, self.bins, self.dates, self.merge)
 
     @property
     def divides_at(self) -> float | None:
@@ -127,7 +145,7 @@ class SavedModel(_Record):
 
     def values(self, name: str, columns: Mapping[str, Column], rows: int) -> Floats:
         term = self.terms[name]
-        return values_of(Term(name, term.column, term.levels), columns, rows)
+        return values_of(Term(name, term.column, term.levels, term.fill), columns, rows)
 
     def score(self, columns: Mapping[str, Column], rows: int) -> Floats:
         """The prediction: for a logistic model, the probability of the positive label."""

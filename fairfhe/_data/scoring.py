@@ -5,12 +5,13 @@ import pandas as pd
 
 from .columns import Column, Levels
 from .model import SavedModel
-from .sample import require_known_levels
+from .sample import require_known_levels, without_new_gaps
 from .table import Table
 
 
-def score_table(model: SavedModel, table: Table, reasons: int) -> pd.DataFrame:
-    columns = _columns(model, table)
+def score_table(model: SavedModel, table: Table, reasons: int, *, skip_unknown: bool = False) -> pd.DataFrame:
+    """With `skip_unknown`, a level that training never saw counts as a missing value. Else it is refused."""
+    columns = _columns(model, table, skip_unknown)
     names = np.array(list(columns), dtype=object)
     present = np.column_stack([column.present for column in columns.values()])
     complete = present.all(axis=1)
@@ -28,12 +29,14 @@ def score_table(model: SavedModel, table: Table, reasons: int) -> pd.DataFrame:
     return result
 
 
-def _columns(model: SavedModel, table: Table) -> dict[str, Column]:
-    columns = {}
+def _columns(model: SavedModel, table: Table, skip_unknown: bool) -> dict[str, Column]:
+    columns, encoding = {}, model.encoding
     for name, known in model.columns.items():
-        column = table.column(name, model.missing, categorical=known is not None)
+        column = encoding.read(table, name, categorical=known is not None)
+        column = without_new_gaps(column, known or model.seen_codes.get(name, ()))
         if isinstance(column, Levels):
-            column = column.merged(model.merge.get(name, {}))
+            if skip_unknown:
+                column = Levels.of(name, np.where(column.among(known or ()), column.codes, -1), column.levels)
             require_known_levels(column, known or (), table.origin)
         columns[name] = column
     return columns

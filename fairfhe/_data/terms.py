@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._errors import InputError, suggestion
 from .._types import Floats
-from .columns import Column, Levels, Numbers
+from .columns import Column, Levels, Numbers, fill_of
 from .names import match_key
 
 _MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of a typo: about a second of difflib
@@ -19,16 +19,17 @@ _MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of 
 class Term:
     name: str
     column: str | None  # None for the intercept
-    levels: tuple[str, ...] | None = None  # an indicator is 1 on these levels of the column
+    levels: tuple[str, ...] | None = None  # an indicator is 1 on these levels or codes of the column
+    fill: float | None = None  # a number's value in the rows that have a code instead
 
 
 INTERCEPT = Term("intercept", None)
 
 
 def terms_of(column: Column, baseline: str | None, merged: Mapping[str, Sequence[str]] | None = None) -> list[Term]:
-    """A number's one term, or an indicator for every level but the baseline. `merged` names groups of levels."""
+    """A number's terms, or an indicator for every level but the baseline. `merged` names groups of levels."""
     if isinstance(column, Numbers):
-        return [Term(column.name, column.name)]
+        return _number_terms(column)
     new_name = {match_key(level): name for name, levels in (merged or {}).items() for level in levels}
     groups: dict[str, list[str]] = {}
     for level in column.levels:
@@ -40,6 +41,17 @@ def terms_of(column: Column, baseline: str | None, merged: Mapping[str, Sequence
         )
     base = min(holding)
     return [Term(f"{column.name}={n}", column.name, tuple(groups[n])) for n in sorted(groups) if n != base]
+
+
+def _number_terms(column: Numbers) -> list[Term]:
+    """The quantity, if it varies, and an indicator for each code."""
+    if not column.states:
+        return [Term(column.name, column.name)]
+    codes = [Term(f"{column.name}={code}", column.name, (code,)) for code in column.states.levels]
+    quantities = column.quantities
+    if not len(quantities):
+        return codes[1:]
+    return [Term(column.name, column.name, fill=fill_of(column)), *codes] if np.ptp(quantities) else codes
 
 
 def check_merge(column: Column, merged: Mapping[str, Sequence[str]], where: str) -> list[str]:
@@ -71,9 +83,25 @@ def values_of(term: Term, columns: Mapping[str, Column], rows: int) -> Floats:
     if term.column is None:
         return np.ones(rows)
     column = columns[term.column]
-    return column.among(term.levels or ()).astype(float) if isinstance(column, Levels) else column.values
+    if isinstance(column, Levels):
+        return column.among(term.levels or ()).astype(float)
+    if term.levels:
+        return column.states.among(term.levels).astype(float) if column.states else np.zeros(rows)
+    return column.values if term.fill is None else np.where(np.isnan(column.values), term.fill, column.values)
 
 
-def sparse_matrix(columns: Iterable[Floats]) -> sparse.csr_array:
+def sources_of(terms: Sequence[Term], first: int) -> list[int]:
+    """For one column's terms, numbered from `first`. Its indicators never meet in a row, so they share a source."""
+    indicators = next((first + i for i, term in enumerate(terms) if term.levels), first)
+    return [indicators if term.levels else first for term in terms]
+
+
+def sparse_matrix(columns: Iterable[Floats], rows: int) -> sparse.csr_array:
     """Indicators are mostly zero, so a table of millions of rows stays small."""
-    return sparse.csr_array(sparse.hstack([sparse.csc_array(values[:, None]) for values in columns], format="csc"))
+    places, values = [], []
+    for column in columns:
+        places.append(np.flatnonzero(column != 0).astype(np.int32))
+        values.append(column[places[-1]])
+    starts = np.cumsum([0, *map(len, places)])
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts  # SciPy would widen every index to match
+    return sparse.csc_array((np.concatenate(values), np.concatenate(places), starts), (rows, len(places))).tocsr()
