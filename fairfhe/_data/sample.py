@@ -1,67 +1,164 @@
-"""The complete rows of a table, in the roles that a scenario gives its columns."""
+"""The usable rows of a table, in the roles that a scenario gives its columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, listing, suggestion
-from .._types import Bools, Floats
-from .columns import Column, Levels, Numbers, as_frame
+from .._errors import InputError, listing
+from .._types import Bools, Floats, Ints
+from .columns import MISSING, Column, Levels, Numbers, as_frame
+from .encoding import Encoding
 from .names import match_key
-from .scenario import Scenario
+from .scenario import Data, Scenario
+from .selection import Selection, mean_one, read_weights
 from .table import Table
+from .target import coded_target, keep_labelled
 from .terms import check_merge
 
 _MOST_CODES = 10
+_MOST_DATE_LEVELS = 12  # so few dates are vintages
 
 
 @dataclass(frozen=True)
 class Sample:
-    complete: Bools  # which of the table's rows these are
+    positions: Ints  # which of the table's rows these are
     target: Floats  # in the scenario's coding
     features: dict[str, Column]
     sensitive: dict[str, Column]
     outcome: Column  # the target as it was read
-    missing: dict[str, int]  # rows, by the column that they lack
+    weights: Floats | None  # with a mean of 1
     given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
 
     @property
     def rows(self) -> int:
         return len(self.target)
 
-    def counts(self) -> dict[str, int]:
-        return {"read": len(self.complete), "used": self.rows, "dropped": len(self.complete) - self.rows}
+    def take(self, rows: Bools) -> "Sample":
+        if rows.all():
+            return self
+        return Sample(
+            self.positions[rows],
+            self.target[rows],
+            {name: column.take(rows) for name, column in self.features.items()},
+            {name: column.take(rows) for name, column in self.sensitive.items()},
+            self.outcome.take(rows),
+            None if self.weights is None else mean_one(self.weights[rows]),
+            self.given[rows].reset_index(drop=True),
+        )
 
 
-def training_sample(table: Table, scenario: Scenario) -> Sample:
-    data = scenario.data
-    for name in (*data.categorical, *data.baseline, *data.merge, *scenario.audit.recode):
+def whole_sample(selection: Selection, scenario: Scenario, required: Sequence[Column] = ()) -> Sample:
+    """Every usable row. `required` are more columns of the source that a row must have."""
+    data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
+    for name in (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *scenario.audit.recode):
         table.require(name)
-    roles = set(map(match_key, [data.target, *data.sensitive, *table.index_names]))  # an index only labels the rows
-    features = data.features or [name for name in table.names if match_key(name) not in roles]
-    names = [data.target, *data.sensitive, *features]
-    declared = set(map(match_key, data.declared_categorical))
-    check_merges(table, data.merge, data.missing)
-    kinds = {name: True if match_key(name) in declared else None for name in names}
-    sample = _sample(table, scenario, kinds)
+    check_merges(table, data.merge, encoding)
+    selection.keep_only(data.only)
+    keep_labelled(selection, data, encoding, check=True)
+    names = [data.target, *data.sensitive, *_features(table, data, encoding)]
+    sample = _read(selection, scenario, dict.fromkeys(names), required)
     table.notes += suspected_codes(sample.sensitive.values())
-    for column in (sample.outcome, *sample.sensitive.values()):
+    for column in sample.sensitive.values():
         if is_constant(column):
             raise InputError(f"Column {column.name!r} has one value in all {sample.rows:,} complete rows.")
+    if not np.ptp(sample.target):
+        raise InputError(f"Column {data.target!r} has one value in all {sample.rows:,} complete rows.")
     return sample
 
 
-def held_out_sample(table: Table, scenario: Scenario, training: Sample) -> Sample:
-    """Rows read as the training rows were."""
+def _features(table: Table, data: Data, encoding: Encoding) -> list[str]:
+    roles = {data.target, *data.sensitive, data.weights or "", *table.index_names}  # an index only labels the rows
+    role_keys = set(map(match_key, roles))
+    names = data.features or [name for name in table.names if match_key(name) not in role_keys]
+    dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
+    table.notes += [f"{name!r} is left out: it holds dates. To use it as days, list it in `dates`." for name in dates]
+    return [name for name in names if name not in dates]
+
+
+def _has_many_dates(table: Table, name: str, data: Data) -> bool:
+    return table.holds_dates(name, data.missing) and table.raw(name).nunique() > _MOST_DATE_LEVELS
+
+
+def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | None]:
+    """The training rows, and a seeded share for testing. A level that only those would have stays in training."""
+    if not share:
+        return sample, None
+    aside = np.random.default_rng(seed).permutation(sample.rows) < round(share * sample.rows)
+    for column in (sample.outcome, *sample.features.values(), *sample.sensitive.values()):
+        if levels := column if isinstance(column, Levels) else column.states:
+            aside &= np.isin(levels.codes, levels.codes[~aside])
+    if aside.sum() < 2 or not np.ptp(sample.target[~aside]):
+        raise InputError(f"holdout = {share:g} leaves too few of {sample.rows:,} rows on one side.")
+    return sample.take(~aside), sample.take(aside)
+
+
+def separate_sample(selection: Selection, scenario: Scenario, training: Sample) -> Sample:
+    """Another file's rows, read as the training rows were."""
+    data = scenario.data
+    for name, labels in data.only.items():
+        selection.filter(selection.source.which(name, labels) >= 0, f"{name} is not {' or '.join(labels)}")
+    keep_labelled(selection, data, Encoding.of(data), check=False)
     columns = [training.outcome, *training.sensitive.values(), *training.features.values()]
-    sample = _sample(table, scenario, {column.name: isinstance(column, Levels) for column in columns})
-    for known in (training.outcome, *training.features.values()):
-        column = sample.features.get(known.name, sample.outcome)
-        if isinstance(known, Levels) and isinstance(column, Levels):
-            require_known_levels(column, known.levels, table.origin)
+    kinds = {column.name: isinstance(column, Levels) for column in columns}
+    sample = _read(selection, scenario, kinds, (), training)
+    if isinstance(sample.outcome, Levels) and isinstance(training.outcome, Levels) and data.negative is None:
+        known = [*training.outcome.levels, *data.positives]
+        require_known_levels(sample.outcome, known, selection.source.origin)
+    for name, column in sample.features.items():
+        if isinstance(column, Levels):
+            require_known_levels(column, levels_of(training.features[name]), selection.source.origin)
     return sample
+
+
+def _read(
+    selection: Selection,
+    scenario: Scenario,
+    kinds: dict[str, bool | None] | dict[str, bool],
+    required: Sequence[Column],
+    training: Sample | None = None,
+) -> Sample:
+    data, encoding, table = scenario.data, Encoding.of(scenario.data), selection.eligible_table()
+    outcome = encoding.read_strictly(table, data.target, categorical=kinds[data.target])
+    columns = {
+        name: encoding.read(table, name, categorical=kind) for name, kind in kinds.items() if name != data.target
+    }
+    for name, known in training.features.items() if training else ():
+        columns[name] = without_new_gaps(columns[name], levels_of(known))
+    weights = read_weights(table, data.weights, encoding)
+    others = [column.take(selection.eligible) for column in required]
+    used = selection.keep_complete([outcome, *columns.values(), *others], weights)
+    given = as_frame([encoding.read(table, name) for name in scenario.parity.given], table.rows)
+    outcome = outcome.take(used)
+    return Sample(
+        positions=selection.positions,
+        target=coded_target(outcome, scenario),
+        sensitive={name: columns[name].take(used) for name in data.sensitive},
+        features={name: column.take(used) for name, column in columns.items() if name not in data.sensitive},
+        outcome=outcome,
+        weights=mean_one(weights.values[used]) if weights else None,
+        given=given[used].reset_index(drop=True),
+    )
+
+
+def levels_of(column: Column) -> tuple[str, ...]:
+    """A number's are its codes."""
+    if isinstance(column, Levels):
+        return column.levels
+    return column.states.levels if column.states else ()
+
+
+def without_new_gaps(column: Column, known: Iterable[str]) -> Column:
+    """A model knows nothing of a code or a gap that no training row had, so such a row counts as incomplete."""
+    keys = set(map(match_key, known))
+    levels = column if isinstance(column, Levels) else column.states
+    if levels is None:
+        return column
+    suspects = [MISSING] if isinstance(column, Levels) else levels.levels
+    new = levels.among(level for level in suspects if match_key(level) not in keys)
+    remaining = Levels.of(column.name, np.where(new, -1, levels.codes), levels.levels)
+    return remaining if isinstance(column, Levels) else Numbers(column.name, column.values, remaining)
 
 
 def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> None:
@@ -73,73 +170,27 @@ def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> N
         )
 
 
-def check_merges(table: Table, merges: Mapping[str, Mapping[str, Sequence[str]]], missing: Sequence[str]) -> None:
-    for name, groups in merges.items():
-        table.notes += check_merge(table.column(name, missing, categorical=True), groups, f"data.merge.{name}")
+def check_merges(table: Table, names: Iterable[str], encoding: Encoding) -> None:
+    for name in names:
+        column = encoding.unmerged(table, name, categorical=True)
+        table.notes += check_merge(column, encoding.merge[name], f"data.merge.{name}")
 
 
 def suspected_codes(columns: Iterable[Column]) -> list[str]:
     """Codes for races, read as one number, would hide a gap between two of them."""
-    counts = {c.name: len(np.unique(c.values)) for c in columns if isinstance(c, Numbers) and not (c.values % 1).any()}
-    return [
-        f"{name!r} is read as a number. If its {count} values are codes, list it in `categorical`."
-        for name, count in counts.items()
-        if 2 < count <= _MOST_CODES
-    ]
-
-
-def merged(columns: Sequence[Column], merges: Mapping[str, Mapping[str, Sequence[str]]]) -> list[Column]:
-    by_key = {match_key(name): groups for name, groups in reversed(list(merges.items()))}  # the first spelling wins
-    return [c.merged(by_key.get(match_key(c.name), {})) if isinstance(c, Levels) else c for c in columns]
+    notes = []
+    for column in columns:
+        if isinstance(column, Numbers) and not (column.quantities % 1).any():
+            count = len(pd.unique(column.quantities))
+            if 2 < count <= _MOST_CODES:
+                advice = f"If its {count} values are codes, list it in `categorical`."
+                notes.append(f"{column.name!r} is read as a number. {advice}")
+    return notes
 
 
 def is_constant(column: Column) -> bool:
-    return len(column.levels) < 2 if isinstance(column, Levels) else bool(np.ptp(column.values) == 0)
-
-
-def complete_rows(columns: Sequence[Column], origin: str) -> Bools:
-    complete: Bools = np.logical_and.reduce([column.present for column in columns])
-    if not complete.any():
-        emptiest = min(columns, key=lambda column: column.present.sum())
-        raise InputError(f"{origin} has no complete row; column {emptiest.name!r} has the most missing values.")
-    return complete
-
-
-def complete_frame(
-    table: Table, names: Sequence[str], missing: Sequence[str], categorical: Sequence[str]
-) -> pd.DataFrame:
-    """The rows that have all these columns, under their row numbers."""
-    columns = table.columns(names, missing, categorical)
-    return as_frame(columns, table.rows)[complete_rows(columns, table.origin)]
-
-
-def _sample(table: Table, scenario: Scenario, kinds: Mapping[str, bool | None]) -> Sample:
-    data = scenario.data
-    read = [table.column(name, data.missing, categorical=kind) for name, kind in kinds.items()]
-    read = merged(read, data.merge)
-    complete = complete_rows(read, table.origin)
-    columns = {column.name: column.take(complete) for column in read}
-    outcome = columns.pop(data.target)
-    sensitive = {name: columns.pop(name) for name in data.sensitive}
-    given = table.columns(scenario.parity.given, data.missing, data.declared_categorical)
-    missing = {column.name: int((~column.present).sum()) for column in read if not column.present.all()}
-    context = as_frame(given, table.rows)[complete]
-    return Sample(complete, _coded_target(outcome, scenario), columns, sensitive, outcome, missing, context)
-
-
-def _coded_target(outcome: Column, scenario: Scenario) -> Floats:
-    positive = scenario.data.positive
-    if isinstance(outcome, Numbers):
-        signed = scenario.model.target_coding == "-1/+1"
-        if (signed or scenario.model.kind == "logistic") and not np.isin(outcome.values, (0, 1)).all():
-            raise InputError(f"Target {outcome.name!r} is not 0 or 1. Set `positive` to the label that counts as 1.")
-        return 2 * outcome.values - 1 if signed else outcome.values
-    labels = f"Target {outcome.name!r} has the labels {listing(outcome.levels)}"
-    if len(outcome.levels) > 2:
-        raise InputError(f"{labels}, and only two are allowed. List the others in `missing`, or correct them.")
-    if positive is None:
-        raise InputError(f"{labels}. Set `positive` to the one that counts as 1.")
-    hit = outcome.among([positive])
-    if len(outcome.levels) == 2 and not hit.any():
-        raise InputError(f"{labels}; `positive` is {positive!r}.{suggestion(positive, outcome.levels)}")
-    return np.where(hit, 1.0, 0.0 if scenario.model.target_coding == "0/1" else -1.0)
+    if isinstance(column, Levels):
+        return len(column.levels) < 2
+    quantities = column.quantities
+    distinct = 0 if not len(quantities) else 1 + bool(np.ptp(quantities))
+    return distinct + len(levels_of(column)) < 2
