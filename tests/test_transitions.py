@@ -27,7 +27,8 @@ FIELDS = {
     m.Failure: {"reason": "it is tired"},
     m.Inquiry: {"scenario": b"{}", "ids": 1, "trains": True},
     m.Ids: {"keys": ("7",)},
-    m.Matched: {"rows": 1, "matched": 1, "used": b"", "digest": "", "notes": (), "own": None},
+    m.Matched: {"rows": 1, "matched": 1, "used": b"", "digest": "", "notes": (), "own": None}
+    | {"filtered": b"", "held_out": b"", "reasons": {}, "missing": {}, "outcomes": ()},
     m.SensitiveColumn: PARTS | {"column": 0},
     m.SplitProducts: {"columns": (0,)},
     m.ScoreSums: {"score": "s", "model": (), "groups": (), "linear": (), "quadratic": ()},

@@ -84,6 +84,10 @@ class Layout:
         """One number for each column, repeated all along that column's row of a matrix."""
         return np.repeat(self.pack_matrix(values[:, None])[:, :: self.width], self.width, axis=1)
 
+    def pack_rows(self, values: Floats) -> Floats:
+        """One number for each row."""
+        return np.pad(values, (0, self.row_parts * self.slots - self.rows)).reshape(-1, self.slots)
+
     def pack_coefficients(self, values: Floats) -> Floats:
         """One number for each column, repeated along that column's lane."""
         padded = np.pad(values, (0, self.groups * self.lanes - self.columns))

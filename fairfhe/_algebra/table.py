@@ -26,6 +26,7 @@ class ShardedTable:
     def __init__(self, shape: TableShape, engine: Engine, crew: Crew) -> None:
         self.shape, self.engine = shape, engine
         self.penalty: Cipher | None = None  # the ridge of each column, where ML solves a logistic fit
+        self.row_weights: Cipher | None = None  # of a sample, where they are not part of the rows
         self._layout, self._crew = shape.layout, crew
         self._unit = (shape.rows / shape.parameters.gain) ** 0.5  # what takes a ciphertext's columns to X's
         self._plan = shape.layout.plan(range(len(shape.sources)), shape.sources)
@@ -78,8 +79,11 @@ class ShardedTable:
     def score_sums(self, tanh: Cipher) -> Cipher:
         """The log-likelihood's gradient Xᵀσ(−Xθ)/n: the total of each column's lane."""
         crew, lanes = self._crew, self._layout.lanes
-        self.engine.ensure([tanh], 2)
-        misses = (1.0 - tanh).dump()
+        if self.row_weights is None:
+            self.engine.ensure([tanh], 2)
+        weighted = 1.0 - tanh if self.row_weights is None else (1.0 - tanh) * self.row_weights
+        self.engine.ensure([weighted], 2)
+        misses = weighted.dump()
         crew.everyone(Shard.begin_sums, ())
         for worker, chunks in self._chunks_by_worker().items():
             needed = {block // lanes: misses[block // lanes] for c in chunks for block in (2 * c, 2 * c + 1)}
@@ -90,6 +94,8 @@ class ShardedTable:
         """XᵀWX/n in the order of the layout's plan, a few products at a time."""
         crew = self._crew
         if self.shape.reweighted:  # else the sums were formed as the rows arrived
+            if self.row_weights is not None:
+                weights = self.row_weights if weights is None else weights * self.row_weights
             crew.everyone(Shard.begin_sums, self._plan)
             for chunk, worker in enumerate(self._owners):
                 spread = None if weights is None else self._spread(weights, chunk)

@@ -57,11 +57,11 @@ def check_logistic(design: DesignMatrix, columns: Sequence[int], estimate: Estim
     chosen = list(columns)
     x, penalty = design.matrix[:, chosen], design.penalty[chosen]
     miss = expit(-(x @ estimate.coef))  # the probability given to the wrong label
-    root = _probe(x, miss * (1 - miss), penalty, estimate.inverse, tolerance)
-    whitened = root.T @ (x.T @ miss - penalty * estimate.coef)
+    root = _probe(x, design.weights * miss * (1 - miss), penalty, estimate.inverse, tolerance)
+    whitened = root.T @ (x.T @ (design.weights * miss) - penalty * estimate.coef)
     # Under separation the score fades away, while Newton's next step stays long.
     drift = np.abs(root @ whitened * design.typical[chosen]).max()
-    solved = np.linalg.norm(whitened) <= tolerance.coef and drift <= 10 * tolerance.coef
+    solved = np.linalg.norm(whitened) * np.sqrt(design.weight_scale) <= tolerance.coef and drift <= 10 * tolerance.coef
     _require(solved, "the coefficients do not solve the score equation")
 
 

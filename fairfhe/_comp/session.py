@@ -52,9 +52,9 @@ class Session:
         self.link.send(self.job)
         self.link.receive(m.Ready)
 
-    def send_terms(self, design: Design) -> None:
+    def send_terms(self, design: Design, *, weighted: bool = False) -> None:
         names = tuple(term.name[: m.LONGEST_NAME] for term in design.terms)
-        self.link.send(m.Terms(rows=design.rows, names=names, sources=tuple(design.sources)))
+        self.link.send(m.Terms(rows=design.rows, names=names, sources=tuple(design.sources), weighted=weighted))
 
     def send_keys(self, rotation_steps: Sequence[int]) -> None:
         self.progress.step("Making and sending keys")

@@ -51,6 +51,7 @@ class Terms(Message):
     rows: RowCount
     names: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
     sources: Columns  # equal for columns that are levels of one feature
+    weighted: bool = False  # whether Weights follow the rows
 
     @model_validator(mode="after")
     def _consistent(self) -> "Terms":
@@ -122,6 +123,10 @@ class Rows(Batch):
     """The next chunk of the table."""
 
 
+class Weights(Batch):
+    """Each row's sample weight, over the largest."""
+
+
 class Penalty(Batch):
     """The ridge penalty of each column, encrypted because it reveals the column's scale."""
 
@@ -174,11 +179,12 @@ class OwnTerms(BaseModel):
 
     model_config = Message.model_config
 
-    terms: tuple[tuple[str, str | None, tuple[str, ...] | None], ...]
+    terms: tuple[tuple[str, str | None, tuple[str, ...] | None, float | None], ...]
     sources: Columns
     features: Columns
     recoded: dict[str, tuple[Column, ...]]
     levels: dict[str, tuple[str, ...] | None]
+    codes: dict[str, tuple[str, ...]]
     binary: bool
     centre: Numbers
     scale: Numbers
@@ -200,7 +206,12 @@ class Matched(Message):
 
     rows: int  # in that file
     matched: int  # of them, those that have one of Comp's keys
-    used: bytes  # a bit for each of Comp's keys
+    used: bytes  # a bit for each of Comp's keys, like the next two
+    filtered: bytes
+    held_out: bytes
+    reasons: dict[str, int]  # why matched rows were left out
+    missing: dict[str, int]
+    outcomes: tuple[tuple[str, int, int, int], ...]  # for each label: its rows, those filtered, and those lost
     digest: str
     notes: tuple[str, ...]
     own: OwnTerms | None  # None when only scores are tested
@@ -213,9 +224,10 @@ class SensitiveColumn(Batch):
 
 
 class SplitProducts(Message):
-    """Comp wants each of ML's columns times each of these of its own."""
+    """Comp wants each of ML's columns times each of these of its own, and ML's weights times each of `weighed`."""
 
     columns: Columns
+    weighed: tuple[Column, ...] = ()
 
 
 class ScoreSums(Message):

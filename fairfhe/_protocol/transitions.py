@@ -6,6 +6,7 @@ Invariants:
 - Comp asks and ML answers. ML speaks unasked only to have ciphertexts refreshed, or to fail.
 - Where both parties can be sending at once, as in an upload or a refresh, their messages leave the state as it is,
   or are legal before and after it changes. So both reach the same state, whichever message they see first.
+- Comp can terminate while ML is still answering. It then reads no further, and does without the Farewell.
 - The table orders types. How many ciphertexts make an answer follows from the job, and the receiver counts them.
 """
 
@@ -27,6 +28,7 @@ class State(Enum):
     MATCHED = auto()
     SENDING_KEYS = auto()
     SENDING_ROWS = auto()
+    SENDING_WEIGHTS = auto()
     SENDING_PENALTY = auto()
     SENDING_COLUMNS = auto()
     SELECTING = auto()
@@ -68,9 +70,11 @@ _OPEN: dict[State, Turns] = {
     State.SENDING_ROWS: {
         m.Rows: State.SENDING_ROWS,
         m.Ready: State.SENDING_ROWS,
+        m.Weights: State.SENDING_WEIGHTS,
         m.Penalty: State.SENDING_PENALTY,
         **_ROUND,
     },
+    State.SENDING_WEIGHTS: {m.Weights: State.SENDING_WEIGHTS, m.Penalty: State.SENDING_PENALTY, **_ROUND},
     State.SENDING_PENALTY: {m.Penalty: State.SENDING_PENALTY, **_ROUND},
     State.SENDING_COLUMNS: {m.Ready: State.SENDING_COLUMNS, m.SplitProducts: State.TOTALLING, **_SPLIT},
     State.SELECTING: {m.Selection: State.SELECTED},

@@ -1,5 +1,6 @@
 """The figures that lending analysts expect, by group and against a reference group."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,21 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._errors import InputError, listing
-from .._types import Favourable, Floats
+from .._types import Bools, Favourable, Floats
 from ._inputs import Data, aligned, index_of, labels, numbers, standardised, vector
 from ._intervals import ratio_interval, wilson_interval
 from ._result import SMALL_GROUP
+
+_NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
+_UNKNOWN = re.compile(
+    r"missing( \(.*\))?|unknown|n/?a|\?|free form text only|(.* )?not (available|provided|applicable|reported)( .*)?",
+    re.IGNORECASE,
+)
+
+
+def is_unknown(label: str) -> bool:
+    """Whether a group is only the rows whose group is not known."""
+    return any(_UNKNOWN.fullmatch(part) for part in label.split(" & "))
 
 
 def cut(values: Data, at: float) -> "pd.Series[Any]":
@@ -40,25 +52,34 @@ def group_figures(
     deserving: Data | None = None,
     reference: str | None = None,
     confidence: float = 0.95,
+    weights: Data | None = None,
 ) -> pd.DataFrame:
     """A row for each group, with intervals in the `_low` and `_high` columns.
 
     `groups` is a column of labels, or a DataFrame with each group's probability of membership. Probabilities
     pull groups together, so they tend to understate a disparity. `favourable` says which scores are good for
     the applicant: a row is approved at or above `cut_off` for "high", and below it for "low". `deserving` is
-    true where the real outcome was favourable. The reference is by default the largest group.
+    true where the real outcome was favourable. The reference is by default the largest group whose label does
+    not mean "unknown". With sample `weights`, intervals rest on Kish's effective size.
     """
-    score, groups, deserving = aligned(score=score, groups=groups, deserving=deserving)
+    score, groups, deserving, weights = aligned(score=score, groups=groups, deserving=deserving, weights=weights)
     values = vector(score, "The score")
     require_dividing(cut_off, values)
-    terms = row_terms(values, favourable, cut_off, deserving)
+    terms = row_terms(values, favourable, cut_off, deserving, None if weights is None else _weights(weights))
     if not (isinstance(groups, pd.DataFrame) and groups.shape[1] > 1):
         return labelled_figures(terms, groups, reference, confidence)
-    weights = numbers(groups, "The probabilities")
-    if weights.min() < 0 or weights.sum(axis=1).max() > 1.01:
+    shares = numbers(groups, "The probabilities")
+    if shares.min() < 0 or shares.sum(axis=1).max() > 1.01:
         raise InputError("Probabilities of membership must be fractions that add up to at most 1 in each row.")
-    sums = {key: term @ weights for key, term in terms.items()}
+    sums = {key: term @ shares for key, term in terms.items()}
     return figures_from_sums(sums, list(map(str, groups.columns)), reference, confidence)
+
+
+def _weights(weights: Data) -> Floats:
+    values = vector(weights, "The weights")
+    if values.min() < 0 or not values.any():
+        raise InputError("No weight may be negative, and some must be positive.")
+    return np.asarray(values / values.mean())
 
 
 def labelled_figures(
@@ -81,13 +102,13 @@ def require_dividing(cut_off: float | None, score: Floats) -> None:
 
 
 def row_terms(
-    score: Floats, favourable: Favourable, cut_off: float | None, deserving: Data | None
+    score: Floats, favourable: Favourable, cut_off: float | None, deserving: Data | None, weights: Floats | None = None
 ) -> dict[str, Floats]:
     """Every figure comes from a group's sums of these."""
     if favourable not in ("high", "low"):
         raise InputError('`favourable` is "high" or "low".')
     merit = standardised(score[:, None], lost_degrees=0)[:, 0] * (1 if favourable == "high" else -1)
-    terms = {"rows": np.ones(len(score)), "merit": merit, "merit_squared": merit**2}
+    terms = {"merit": merit, "merit_squared": merit**2}
     if cut_off is not None:
         terms["approved"] = approved = ((score >= cut_off) == (favourable == "high")).astype(float)
         if deserving is not None:
@@ -95,7 +116,12 @@ def row_terms(
             if not np.isin(good, (0, 1)).all():
                 raise InputError("`deserving` must be true or false in every row.")
             terms["deserving_approved"] = good * approved
-    return terms
+    if weights is not None:
+        terms = {key: weights * term for key, term in terms.items()}
+        terms |= {"weight": weights, "weight_squared": weights**2}
+        if "deserving" in terms:
+            terms["deserving_weight_squared"] = weights * terms["deserving"]
+    return {"rows": np.ones(len(score)), **terms}
 
 
 def position_of(reference: str, names: list[str]) -> int:
@@ -107,41 +133,53 @@ def position_of(reference: str, names: list[str]) -> int:
     return keys.index(str(reference).casefold())
 
 
+def _reference(rows: Floats, names: list[str], reference: str | None) -> int:
+    if reference is not None:
+        return position_of(reference, names)
+    return max(range(len(names)), key=lambda group: (not is_unknown(names[group]), rows[group]))
+
+
 def figures_from_sums(
     sums: Mapping[str, Floats], names: list[str], reference: str | None, confidence: float = 0.95
 ) -> pd.DataFrame:
     rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
-    base = int(rows.argmax()) if reference is None else position_of(reference, names)
-    is_base, enough = np.arange(len(names)) == base, (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
+    weight, weight_squared = sums.get("weight", rows), sums.get("weight_squared", rows)
+    base = _reference(rows, names, reference)
+    is_base = np.arange(len(names)) == base
+    enough = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
     table: dict[str, object] = {"rows": rows, "reference": is_base}
     status = np.where(enough, "ok", "insufficient evidence").astype(object)
 
-    def put(name: str, value: Floats, low: Floats, high: Floats, shown: Any) -> None:
+    def put(name: str, value: Floats, low: Floats, high: Floats, shown: Bools) -> None:
         for suffix, column in (("", value), ("_low", low), ("_high", high)):
             table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
 
-    def rate(name: str, hits: Floats, trials: Floats) -> None:
-        put(name, hits / trials, *wilson_interval(hits, trials, z), trials > 0)
+    def put_rate(name: str, hits: Floats, trials: Floats, squares: Floats) -> None:
+        rate, size = (hits / trials).clip(0, 1), trials**2 / squares
+        put(name, rate, *wilson_interval(rate * size, size, z), trials > _NEGLIGIBLE)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean = sums["merit"] / rows
-        squares, both = sums["merit_squared"] - rows * mean**2, rows + rows[base]
+        size = weight**2 / weight_squared  # Kish's effective size
+        mean = sums["merit"] / weight
+        squares = size * (sums["merit_squared"] / weight - mean**2)
+        both = size + size[base]
         smd = (mean - mean[base]) / np.sqrt((squares + squares[base]) / (both - 2))
-        reach = z * np.sqrt(1 / rows + 1 / rows[base] + smd**2 / (2 * both))
+        reach = z * np.sqrt(1 / size + 1 / size[base] + smd**2 / (2 * both))
         put("smd", smd, smd - reach, smd + reach, enough & ~is_base)
         if "approved" in sums:
             table["approved"] = approved = sums["approved"]
-            rate("approval_rate", approved, rows)
-            ratio = (approved / rows) / (approved[base] / rows[base])
-            interval = ratio_interval(approved, rows, approved[base], rows[base], z)
-            put("adverse_impact_ratio", ratio, *interval, enough & (approved > 0) & ~is_base)
+            put_rate("approval_rate", approved, weight, weight_squared)
+            rate = (approved / weight).clip(0, 1)
+            interval = ratio_interval(rate * size, size, rate[base] * size[base], size[base], z)
+            put("adverse_impact_ratio", rate / rate[base], *interval, enough & (approved > 0) & ~is_base)
             if not approved[base]:
                 status[enough] = f"undefined: the reference, {names[base]}, has no approvals"
             status[enough & (approved == 0)] = "undefined: no approvals"
         if "deserving" in sums:
             table["deserving"] = good = sums["deserving"]
-            rate("false_denial_rate", good - sums["deserving_approved"], good)
-            rate("false_approval_rate", approved - sums["deserving_approved"], rows - good)
+            good_squared, rightly = sums.get("deserving_weight_squared", good), sums["deserving_approved"]
+            put_rate("false_denial_rate", good - rightly, good, good_squared)
+            put_rate("false_approval_rate", approved - rightly, weight - good, weight_squared - good_squared)
     return pd.DataFrame(table | {"status": status}, pd.Index(names, name="group"))
 
 

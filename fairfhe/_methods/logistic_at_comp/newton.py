@@ -44,7 +44,7 @@ class Newton:
             remaining = distance(design, chosen, inverse @ gradient, gradient)
             if remaining <= CONVERGED and exact:
                 self._finished.append(_Finished(frozenset(chosen), coef, score, hessian))
-                return Estimate(coef[chosen], inverse)
+                return Estimate(coef[chosen], inverse, variance=1 / design.weight_scale)
             stale = age >= (_STEPS_PER_HESSIAN if remaining > 0.1 else 2 * _STEPS_PER_HESSIAN)
             if stale or remaining <= CONVERGED:
                 hessian = self._hessian()
@@ -60,7 +60,7 @@ class Newton:
         coef = np.zeros(len(self._design.terms))
         if not self._finished:
             if self._design.terms[0].column is None:  # the intercept alone
-                share = self._design.sample.target.mean()
+                share = np.average(self._design.sample.target, weights=self._design.weights)
                 coef[0] = np.log(share / (1 - share)) * self._design.scale[0]
             return coef, None
         near = min(self._finished, key=lambda done: len(done.columns ^ set(chosen)))

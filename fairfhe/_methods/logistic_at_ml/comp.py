@@ -38,6 +38,6 @@ class Half(PooledComp):
             if np.linalg.eigvalsh(inverse)[0] <= 0:
                 raise not_converged('its Hessian became too small to invert under encryption; try solve = "comp"')
             if distance(self.design, columns, step, invert(inverse) @ step) <= CONVERGED:
-                return Estimate(coef, inverse)
+                return Estimate(coef, inverse, variance=1 / self.design.weight_scale)
             self.session.progress.advance()
         raise not_converged(f'it was still moving after {_MOST_CYCLES} Hessians; try solve = "comp"')

@@ -14,7 +14,7 @@ def gradient(layout: Layout) -> int:
 
 def hessian(layout: Layout) -> int:
     """The weights of both blocks of every chunk, and of the rows that they come from."""
-    return 2 * (2 * layout.chunks + layout.row_parts)
+    return 4 * (layout.chunks + layout.row_parts)
 
 
 def inversion(layout: Layout) -> int:

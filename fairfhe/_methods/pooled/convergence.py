@@ -14,7 +14,9 @@ CONVERGED = 4e-4
 
 def distance(design: DesignMatrix, columns: Sequence[int], step: Floats, score: Floats) -> float:
     """How far Newton's next step goes: in standard errors or in a term's log-odds, whichever is more."""
-    return float(max(np.sqrt(abs(step @ score)), np.abs(step * design.typical[list(columns)]).max()))
+    return float(
+        max(np.sqrt(abs(step @ score) * design.weight_scale), np.abs(step * design.typical[list(columns)]).max())
+    )
 
 
 def not_converged(why: str) -> AuditError:

@@ -32,6 +32,8 @@ class PooledMl(MlHalf):
         for _ in range(shape.layout.chunks):
             self.table.add_chunk(list(self.link.receive_parts(m.Rows, 2 * shape.layout.groups)))
             self.link.send(m.Ready())
+        if terms.weighted:
+            self.table.row_weights = self._engine.load(list(self.link.receive_parts(m.Weights, shape.layout.row_parts)))
         return EncryptedTable(terms.names, terms.rows, self.needs.kind, self.table if shape.inverted else None)
 
     def _receive_keys(self, shape: TableShape, backend: Backend) -> None:
