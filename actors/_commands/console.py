@@ -12,7 +12,7 @@ from fairfhe._errors import harmless
 
 if TYPE_CHECKING:
     from fairfhe._data.design import Design
-    from fairfhe._report.record import Disparity, Encryption, Evaluation, Group, Report, Round, RowCounts
+    from fairfhe._report.record import Account, Disparity, Encryption, Evaluation, Group, Report, Round, RowCounts
 
 
 def say(text: str = "", *, error: bool = False) -> None:
@@ -56,17 +56,31 @@ class Display(Progress):
         say(text, error=True)
 
 
-def describe_target(target: str, positive: str | None) -> None:
-    if positive is not None:
-        say(f"Target: {target} = {positive} counts as 1.")
+def describe_target(target: str, positives: list[str]) -> None:
+    if positives:
+        say(f"Target: {target} = {' or '.join(positives)} counts as 1.")
 
 
 def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
-    for note in notes:
+    for note in dict.fromkeys(notes):
         say(f"Note: {note}")
-    say(f"Rows: {rows.used:,} used, {rows.dropped:,} dropped.")
+    held_out = f", {rows.held_out:,} held out" if rows.held_out else ""
+    say(f"Rows: {rows.used:,} used, {rows.dropped:,} dropped{held_out}.")
     if rows.read_by_ml is not None:
         say(f"Unmatched keys: {rows.unmatched_at_comp:,} at Comp, {rows.unmatched_at_ml:,} at ML.")
+
+
+def describe_account(account: "Account") -> None:
+    for reason, count in account.reasons.items():
+        say(f"  {count:,} because {reason}")
+    for column, count in account.missing.items():
+        say(f"  {column} is missing in {count:,} rows")
+    for name, each in (*account.by_group.items(), ("outcome", account.by_outcome)):
+        if any(loss.filtered or loss.lost for loss in each):
+            shares = [f"{loss.label} {loss.filtered + loss.lost:,} of {loss.rows:,}" for loss in each]
+            say(f"  Dropped by {name}: {'; '.join(shares)}")
+    for warning in account.warnings:
+        say(f"Warning: {warning}")
 
 
 def describe_terms(design: "Design", permitted: list[int]) -> None:
@@ -78,8 +92,10 @@ def describe_terms(design: "Design", permitted: list[int]) -> None:
 def summarise(report: "Report", folder: Path) -> None:
     data, cost = report.scenario.data, report.cost
     say()
-    describe_target(data.target, data.positive)
+    describe_target(data.target, data.positives)
     describe_rows(report.rows, report.notes)
+    if report.left_out:
+        describe_account(report.left_out)
     for number, record in enumerate(report.rounds, 1):
         say(f"\nRound {number}: {len(record.model.coef)} terms, {_quality(record.evaluation)}")
         for line in (*_flags(record), *_parity(record.evaluation)):

@@ -12,7 +12,7 @@ from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT
 
 from .._claim import claim, claim_default
-from .console import Display, describe_rows, describe_target, describe_terms, say, summarise
+from .console import Display, describe_account, describe_rows, describe_target, describe_terms, say, summarise
 
 ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's file
 
@@ -45,7 +45,7 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
 
     path = scenarios.locate(name)
     scenario = _load(path, overrides, local)
-    describe_target(scenario.data.target, scenario.data.positive)
+    describe_target(scenario.data.target, scenario.data.positives)
     with ExitStack() as stack:
 
         def connect() -> Wire:
@@ -53,8 +53,7 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
 
         with prepared(read_task(scenario, path.parent), connect, Progress()) as (half, study):
             describe_rows(study.rows, [*study.notes, *(half.features.notes if half.features else [])])
-            for column, count in study.missing.items():
-                say(f"  {column} is missing in {count:,} rows")
+            describe_account(study.account)
             if study.design:
                 describe_terms(study.design, half.features.permitted if half.features else study.design.features)
             if forecast := half.forecast():

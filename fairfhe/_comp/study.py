@@ -1,7 +1,7 @@
 """What Comp is asked to do, and what it settles about that before it encrypts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._data.columns import Column
@@ -9,7 +9,7 @@ from .._data.design import Design
 from .._data.files import read_table
 from .._data.scenario import Parity, Scenario
 from .._data.table import Table
-from .._report.record import RowCounts
+from .._report.record import Account, RowCounts
 from .grouping import Groups, own_groups
 
 
@@ -24,19 +24,19 @@ class Task:
 
 def read_task(scenario: Scenario, folder: Path) -> Task:
     """The scenario's paths start at `folder`."""
+    data = scenario.data
 
     def read(path: str) -> Table:
-        return read_table(folder / Path(path).expanduser())
+        return read_table(folder / Path(path).expanduser(), data.sheet, data.header_row)
 
-    data = scenario.data
     return Task(scenario, read(data.path), read(data.test_path) if data.test_path else None)
 
 
 @dataclass(frozen=True)
 class Study:
     rows: RowCounts
+    account: Account
     digests: dict[str, str]
     notes: list[str]
     design: Design | None  # None when nothing is trained
     test_rows: RowCounts | None = None
-    missing: dict[str, int] = field(default_factory=dict)  # rows, by the column that they lack

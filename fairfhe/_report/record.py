@@ -134,9 +134,35 @@ class RowCounts(Record):
     read: int
     used: int
     dropped: int
+    held_out: int = 0  # by data.holdout; they are neither used for training nor dropped
     read_by_ml: int | None = None
     unmatched_at_comp: int | None = None
     unmatched_at_ml: int | None = None
+
+
+class Loss(Record):
+    """What became of one group's rows, or one outcome's."""
+
+    label: str
+    rows: int
+    filtered: int  # on purpose, by data.only or by their label
+    lost: int  # to gaps, or to a key that has no match
+
+    @property
+    def eligible(self) -> int:
+        return self.rows - self.filtered
+
+    @property
+    def lost_share(self) -> float:
+        return self.lost / self.eligible if self.eligible else 0.0
+
+
+class Account(Record):
+    reasons: dict[str, int]  # each row that is left out counts once
+    missing: dict[str, int]  # eligible rows, by the column that they lack
+    by_group: dict[str, list[Loss]]
+    by_outcome: list[Loss]
+    warnings: list[str]  # of large or uneven losses
 
 
 class CkksParameters(Record):
@@ -184,6 +210,7 @@ class Report(Record):
     created: str
     rows: RowCounts
     test_rows: RowCounts | None
+    left_out: Account | None = None
     notes: list[str]
     perfect_proxies: dict[str, list[str]]
     rounds: list[Round]

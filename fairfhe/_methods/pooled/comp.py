@@ -2,22 +2,29 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..._comp import check, evaluation
+from ..._comp.account import account_of, row_counts
 from ..._comp.check import Estimate
 from ..._comp.features import FeatureSet
+from ..._comp.forecast import ROUNDS, describe, evaluation_seconds
 from ..._comp.half import CompHalf
 from ..._comp.study import Study
+from ..._data.columns import Levels
+from ..._data.encoding import Encoding
 from ..._data.matrix import DesignMatrix
 from ..._data.model import SavedModel
-from ..._data.sample import held_out_sample, training_sample
+from ..._data.sample import hold_out, separate_sample, whole_sample
+from ..._data.selection import Selection, losses
+from ..._data.target import outcome_labels
 from ..._errors import AuditError, InputError
 from ..._protocol import messages as m
-from ..._report.record import Evaluation, RowCounts
+from ..._report.record import Account, Evaluation, RowCounts
 from ..._types import Floats
-from .forecast import Work, forecast
+from .forecast import Work, estimate_cost
 from .separation import refuse_separating_column, refuse_separation
 from .shape import shape_of
 
@@ -36,7 +43,9 @@ class PooledComp(CompHalf):
 
     def prepare(self) -> Study:
         scenario, table, test_table = self.scenario, self.task.table, self.task.test_table
-        sample = training_sample(table, scenario)
+        selection = Selection(table)
+        whole = whole_sample(selection, scenario)
+        sample, self._held_out = hold_out(whole, scenario.data.holdout, scenario.parity.seed)
         self.design = design = DesignMatrix(sample, scenario)
         if reason := self.needs.refusal(scenario.crypto.backend, scenario.crypto.refresh, len(design.terms) - 1):
             raise InputError(reason)
@@ -46,19 +55,27 @@ class PooledComp(CompHalf):
         self.lanes = self.layout.lanes
         if self.shape.inverted:
             self.features.require_invertible(self.session.parameters.pivot_floor)
-        self._held_out = held_out_sample(test_table, scenario, sample) if test_table else None
-        evaluation.check_parity_settings(design, self._held_out, scenario)
+        aside = self._held_out.rows if self._held_out else 0
+        test_rows = RowCounts(read=aside, used=aside, dropped=0) if aside else None
         digests = {"sha256": table.digest}
         if test_table:
+            test_selection = Selection(test_table)
+            self._held_out = separate_sample(test_selection, scenario, sample)
+            test_rows = row_counts(test_selection)
             digests["test_sha256"] = test_table.digest
-        return Study(
-            rows=RowCounts(**sample.counts()),
-            digests=digests,
-            notes=[*table.notes, *design.notes],
-            design=design,
-            test_rows=RowCounts(**self._held_out.counts()) if self._held_out else None,
-            missing=sample.missing,
-        )
+        evaluation.check_parity_settings(design, self._held_out, scenario)
+        account = self._account(selection)
+        return Study(row_counts(selection, aside), account, digests, [*table.notes, *design.notes], design, test_rows)
+
+    def _account(self, selection: Selection) -> Account:
+        data, table, sensitive = self.scenario.data, self.task.table, self.design.sample.sensitive
+        encoding = Encoding.of(data)
+        everyone = {
+            name: encoding.read(table, name, categorical=isinstance(c, Levels)) for name, c in sensitive.items()
+        }
+        labels = outcome_labels(table, data, encoding, binary=self.design.binary)
+        outcomes = losses(labels, selection.eligible, selection.used) if labels else []
+        return account_of(selection, everyone, sensitive, outcomes, self.scenario.parity)
 
     @property
     def _can_separate(self) -> bool:
@@ -68,15 +85,18 @@ class PooledComp(CompHalf):
         self.features.require_some()
         if self._can_separate:
             refuse_separating_column(self.design, self.features.permitted)
-        work = self.expected_work(fits=2 * (1 + len(self.design.sensitive)))
-        return forecast(self.shape, work, len(self.features.permitted))
+        terms = len(self.features.permitted)
+        cost = estimate_cost(self.shape, self.expected_work(fits=ROUNDS * (1 + len(self.design.sensitive))), terms)
+        evaluating = evaluation_seconds((self._held_out or self.design.sample).rows, self.scenario)
+        return describe(replace(cost, seconds=cost.seconds + evaluating), self.design, terms, self.session.job.backend)
 
     def send_table(self) -> None:
         session, layout = self.session, self.layout
+        weighted = self.shape.reweighted and self.design.sample.weights is not None
         encrypt = session.keys.encrypt  # makes the keys while ML is still starting
         with session.timing("upload"):
             session.offer_job()
-            session.send_terms(self.design)
+            session.send_terms(self.design, weighted=weighted)
             session.send_keys(layout.rotation_steps(self.shape.inverted))
             session.progress.step("Encrypting and sending rows", layout.chunks)
             for chunk in range(layout.chunks):
@@ -85,6 +105,8 @@ class PooledComp(CompHalf):
                 session.await_room()
                 session.progress.advance()
             session.finish_upload()
+            if weighted:
+                session.link.send_parts(m.Weights, map(encrypt, layout.pack_rows(self.design.weights)))
 
     def fit(self, columns: Sequence[int]) -> Estimate:
         try:
