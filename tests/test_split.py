@@ -238,7 +238,7 @@ def test_a_dry_run_says_why_rows_are_dropped(tmp_path):
     frame = frame.assign(gbm=frame.gbm.mask(frame.index < 2)).rename(index={5: "NA", 6: "NA", 7: "?"})
     options = [*divide(tmp_path, frame), *sets("split.scores=gbm", "data.missing=?", "parity.given=")]
     done = fairfhe("run", write_scenario(tmp_path, frame), "--dry-run", *options, cwd=tmp_path)
-    for line in ("395 used", "3 of Comp's rows lack a key", "'gbm' is missing in 2 matched", "job=nurse"):
+    for line in ("395 used", "3 of Comp's rows lack a key", "gbm is missing in 2 rows", "job=nurse"):
         assert line in done.stdout, done.stderr
     assert not (tmp_path / "audits").exists()
 

@@ -31,7 +31,7 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
     """The method's half with its rows and terms settled. However the block ends, ML is told that the audit is over."""
     crypto = task.scenario.crypto
     needs = _methods.choose(task.scenario)
-    refresh = "none" if needs.split else crypto.refresh  # one level serves every sum of split data
+    refresh = crypto.refresh if needs.refreshes else "none"
     job = m.Job(method=needs.name, backend=crypto.backend, library=library_version(crypto.backend), refresh=refresh)
     session = Session(job, connect, progress)
     half: CompHalf = _methods.half_of(needs, "comp")(needs, task, session)
@@ -104,8 +104,10 @@ class _Party:
             self._session.progress.note(f"Warning: {_FIT_IGNORED}")
         columns = list(selection.columns)
         intercept = [j for j in permitted if self._half.design.terms[j].column is None]
-        if columns != [j for j in permitted if j in columns or j in intercept] or columns == intercept:
+        if columns != [j for j in permitted if j in columns or j in intercept]:
             raise PeerError("ML must choose among the permitted terms, in order, and keep the intercept.")
+        if columns == intercept:
+            raise PeerError("ML's learner chose no term besides the intercept.")
         return columns
 
     def receive_fit(self, columns: Sequence[int], sensitive: str | None) -> Fit:

@@ -13,4 +13,5 @@ NEEDS = Needs(
     solve="comp",
     split=True,
     most_terms={"none": MAX_TERMS, "interactive": MAX_TERMS},
+    refreshes=False,
 )

@@ -8,21 +8,22 @@ import numpy as np
 from ..._comp.check import Estimate, solve_linear
 from ..._comp.evaluation import predictability, with_correlation
 from ..._comp.features import FeatureSet
-from ..._comp.grouping import own_groups
+from ..._comp.forecast import describe
+from ..._comp.grouping import groups_of, is_plain_number
 from ..._comp.half import CompHalf
 from ..._comp.study import Study
-from ..._data.columns import Numbers
 from ..._data.model import SavedModel, model_cut_off
 from ..._data.names import setting_for
 from ..._data.sample import suspected_codes
 from ..._errors import InputError
 from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
-from ..._report.record import Disparity, Evaluation
+from ..._report.record import Disparity, Evaluation, RowCounts
 from .bundles import COLUMNS_PER_BLOCK, slot_steps
 from .exchange import Exchange
+from .forecast import estimate_cost
 from .groups import EncryptedFeature, Grouped, encrypt_feature, grouped
-from .joining import complete_overlap, join
+from .joining import complete_overlap, join, meeting_pairs, reweigh
 from .matching import match_rows
 from .precision import require_precise
 
@@ -36,15 +37,16 @@ class Half(CompHalf):
             raise InputError("[split] takes no test_path: ML has one file.")
         self._exchange = Exchange(self.session)
         match = match_rows(self.task, self.session)
-        self._sensitive = match.sensitive
-        notes = match.notes
+        self._training, self._sensitive = match.training, match.examined
+        self._held_out = match.counts.held_out
+        notes = [*self.task.table.notes, *match.at_ml.notes]
         self._for_models: dict[str, Grouped] = {}
         encrypted_columns = 0
         if match.at_ml.own:
-            self.design, self._unit = join(match.at_ml.own, match.sensitive, match.counts.used, self.scenario)
+            self.design, self._unit = join(match.at_ml.own, match.training, match.counts.used, self.scenario)
             self._for_models = self._group_for_models()
-            encrypted_columns = len(self.design.sensitive_columns)
-            notes += suspected_codes(match.sensitive.values())
+            encrypted_columns = len(self.design.sensitive_columns) + len(self._weighed_pairs)
+            notes += suspected_codes(match.training.values())
         self._for_scores = self._group_for_scores() if self._scores else {}
         encrypted_columns += sum(each.width for each in (*self._for_models.values(), *self._for_scores.values()))
         if encrypted_columns > MAX_TERMS:
@@ -53,7 +55,12 @@ class Half(CompHalf):
                 "Join levels with data.merge."
             )
         digests = {"sha256": self.task.table.digest, "ml_sha256": match.at_ml.digest}
-        return Study(match.counts, digests, notes, self.design if self.task.trains else None)
+        test_rows = RowCounts(read=self._held_out, used=self._held_out, dropped=0) if self._held_out else None
+        return Study(match.counts, match.account, digests, notes, self.design if self.task.trains else None, test_rows)
+
+    @property
+    def _weighed_pairs(self) -> list[tuple[int, int]]:
+        return meeting_pairs(self.design) if self.scenario.data.weights else []
 
     @property
     def _scores(self) -> list[str]:
@@ -62,7 +69,7 @@ class Half(CompHalf):
     def _group_for_models(self) -> dict[str, Grouped]:
         settings = self.scenario.parity
         return {
-            name: grouped(column, own_groups(column, settings), settings, continuous=False)
+            name: grouped(column, groups_of(column, self._training[name], settings), settings, continuous=False)
             for name, column in self._sensitive.items()
         }
 
@@ -73,6 +80,12 @@ class Half(CompHalf):
             uncut = setting_for(name, settings.cuts) is None
             found[name] = grouped(column, self.task.grouping(column, settings), settings, continuous=uncut)
         return found
+
+    def forecast(self) -> str | None:
+        if not self.task.trains:
+            return None
+        cost = estimate_cost(self.design, list(self._for_models.values()), self.scenario, self.session.parameters)
+        return describe(cost, self.design, len(self.design.features), self.session.job.backend)
 
     def send_table(self) -> None:
         session = self.session
@@ -86,13 +99,20 @@ class Half(CompHalf):
 
     def _measure_overlap(self) -> None:
         """The cosines between ML's columns and Comp's are the one encrypted step of every fit."""
-        encrypted = self._exchange.send(self._unit)
-        count = len(self.design.terms) - len(encrypted.columns)
+        design, unit, pairs = self.design, self._unit, self._weighed_pairs
+        first, own = design.sensitive_columns[0], unit.shape[1]
+        products = [unit[:, j - first] * unit[:, k - first] for j, k in pairs]
+        weighed = self._exchange.send(np.column_stack([unit, *products]))
+        encrypted = weighed.subset(range(own))
+        count = len(design.terms) - own
         self.session.progress.step("Forming cross-products")
         with self.session.timing("training"):
-            self.session.link.send(m.SplitProducts(columns=encrypted.columns))
+            self.session.link.send(m.SplitProducts(columns=encrypted.columns, weighed=weighed.columns if pairs else ()))
             sizes = [min(COLUMNS_PER_BLOCK, count - start) for start in range(0, count, COLUMNS_PER_BLOCK)]
-            complete_overlap(self.design, np.vstack([encrypted.receive_totals(size) for size in sizes]))
+            complete_overlap(design, np.vstack([encrypted.receive_totals(size) for size in sizes]))
+            if pairs:
+                (sums,) = weighed.receive_totals(1)
+                reweigh(design, sums[:own], sums[own:])
 
     def examine_scores(self) -> dict[str, dict[str, Disparity]]:
         found: dict[str, dict[str, Disparity]] = {score: {} for score in self._scores}
@@ -106,7 +126,8 @@ class Half(CompHalf):
 
     def fit(self, columns: Sequence[int]) -> Estimate:
         estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)
-        require_precise(estimate, np.isin(columns, self.design.sensitive_columns), self.design.rows)
+        encrypted = np.isin(columns, self.design.sensitive_columns)
+        require_precise(estimate, encrypted, self.design.rows, weighted=bool(self.scenario.data.weights))
         return estimate
 
     @cached_property
@@ -119,12 +140,12 @@ class Half(CompHalf):
         for name, feature in self._encrypted_features.items():
             found, quality = feature.examine(model=tuple(columns))
             found = found.model_copy(update={"predicted_r2": predictability(design, columns, design.sensitive[name])})
-            if isinstance(self._sensitive[name], Numbers):
+            if is_plain_number(self._training[name]) and not self._held_out:  # Comp has the training rows' sums only
                 found = with_correlation(found, self._correlation(list(columns), *design.sensitive[name]))
             sensitive[name] = found
         return Evaluation(
-            on="training",
-            rows=design.rows,
+            on="test" if self._held_out else "training",
+            rows=self._held_out or design.rows,
             cut_off=model_cut_off(self.scenario, design),
             favourable=settings.favourable,
             given=settings.given,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._comp.evaluation import group_records, no_test, rounded_test
-from ..._comp.grouping import Groups
+from ..._comp.grouping import Groups, is_plain_number
 from ..._data.columns import Column, as_series
 from ..._data.names import setting_for
 from ..._data.scenario import Parity
@@ -20,6 +20,8 @@ from ...parity._ranks import Features, features_of, group_features
 from ...parity._rcot import NULL, ScoreShape, Sums, conclude
 from ...parity._result import SMALL_GROUP, InsufficientEvidence, ParityTest
 from .exchange import Encrypted, Exchange
+
+_WEIGHTED_PLACES = 4  # of a sum of weights, which are well above the noise
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def grouped(column: Column, groups: Groups, settings: Parity, *, continuous: boo
         if rows < SMALL_GROUP:
             raise InputError(f"The reference group {reference!r} has {rows} rows, and needs {SMALL_GROUP}.")
     values = as_series(column)
-    numbers = features_of(values, column.name) if continuous and not is_discrete(values) else None
+    tested_whole = continuous and is_plain_number(column) and not is_discrete(values)
+    numbers = features_of(values, column.name) if tested_whole else None
     return Grouped(codes, names, reference, numbers, settings.seed)
 
 
@@ -86,7 +89,8 @@ class EncryptedFeature:
 
     def _figures(self, sums: dict[str, Floats]) -> list[Group]:
         plain = self.plain
-        counts = {key: np.abs(values.round()) for key, values in sums.items() if not key.startswith("merit")}
+        places = _WEIGHTED_PLACES if "weight" in sums else 0
+        counts = {key: np.abs(values.round(places)) for key, values in sums.items() if not key.startswith("merit")}
         names = [plain.names[group] for group in plain.shown]
         records = group_records(figures_from_sums(sums | counts, names, plain.reference)) if names else []
         for name, size in zip(plain.names, plain.sizes.tolist(), strict=True):
@@ -113,7 +117,9 @@ class EncryptedFeature:
         except InsufficientEvidence as error:
             return no_test(str(error), *warnings)
         test = ParityTest("rcot", statistic, p_value, len(self.plain.codes), NULL, self.plain.seed, warnings)
-        return rounded_test(test).model_copy(update={"by_groups": self.plain.numbers is None})
+        return rounded_test(test, weighted="weight" in scored.figures).model_copy(
+            update={"by_groups": self.plain.numbers is None}
+        )
 
     def _warnings(self) -> list[str]:
         if self.tested is None:

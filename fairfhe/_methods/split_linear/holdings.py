@@ -7,73 +7,94 @@ import numpy as np
 import pandas as pd
 
 from ..._data.columns import as_frame
+from ..._data.encoding import Encoding
+from ..._data.frames import pick
 from ..._data.ids import refuse_respelt
 from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.names import match_key
-from ..._data.sample import training_sample
+from ..._data.sample import Sample, hold_out, whole_sample
 from ..._data.scenario import Scenario
+from ..._data.selection import Selection, losses
 from ..._data.table import Table
+from ..._data.target import outcome_labels
 from ..._errors import InputError
 from ..._protocol import messages as m
-from ..._types import Floats
+from ..._types import Bools, Floats, Ints
 
 _MOST_NOTES = 1000
 
 
 @dataclass(frozen=True)
 class Holdings:
-    scores: pd.DataFrame  # with the given columns
+    """Scores are examined on the held-out rows, if there are any."""
+
     design: DesignMatrix | None  # None when only scores are tested
+    examined: Sample | None
+    scores: pd.DataFrame
+    given: pd.DataFrame
+    weights: Floats | None
     description: m.Matched
 
 
 def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: bool) -> Holdings:
     assert scenario.split is not None
-    data = scenario.data
+    data, encoding = scenario.data, Encoding.of(scenario.data)
     by_key = table.positions_by_key(scenario.split.key, data.missing)
     refuse_respelt(set(by_key.index), set(ids), table.origin)
     positions = by_key.reindex(list(ids)).to_numpy(float)
-    used = np.flatnonzero(~np.isnan(positions))  # among Comp's keys
-    matched = len(used)
-    if not matched:
+    matched = np.flatnonzero(~np.isnan(positions))  # among Comp's keys
+    if not len(matched):
         raise InputError(f"no key in {table.origin} matches one of Comp's.")
-    own = table.take(positions[used].astype(np.int64))
-    names = [*scenario.split.scores, *scenario.parity.given]
-    scores = as_frame(own.columns(names, data.missing, data.declared_categorical), own.rows)
-    missing = {str(name): count for name, count in scores.isna().sum().items() if count}
-    complete = np.flatnonzero(scores.notna().all(axis=1))
-    if not len(complete):
-        raise InputError(f"{table.origin} has no matched row with every score and every given column.")
-    own = own.take(complete)
-    design = _encode(own, scenario) if trains else None
-    notes = [*table.notes, *own.notes]
-    if design:
-        complete = complete[design.sample.complete]
-        missing |= design.sample.missing
-        notes += design.notes
-    notes += [f"{name!r} is missing in {count:,} matched rows." for name, count in missing.items()]
+    own = table.take(positions[matched].astype(np.int64))
+    scores = [encoding.read_strictly(own, name) for name in scenario.split.scores]
+    given = [encoding.read(own, name) for name in scenario.parity.given]
+    design = examined = held_out = labels = None
+    if trains:
+        selection = Selection(own)
+        alone = _without_comp(scenario, own)
+        training, held_out = hold_out(
+            whole_sample(selection, alone, [*scores, *given]), data.holdout, scenario.parity.seed
+        )
+        design = DesignMatrix(training, alone)
+        check_cut_off(scenario, design)
+        examined = held_out or training
+        rows, weights = examined.positions, examined.weights
+        labels = outcome_labels(own, data, encoding, binary=design.binary)
+    else:
+        strict, others = scenario.split.scores, scenario.parity.given
+        picked = pick(own, encoding, strict=strict, others=others, only=data.only, weights=data.weights)
+        selection, weights = picked.selection, picked.weights
+        rows = selection.positions
+
+    def bits(chosen: Bools | Ints) -> bytes:
+        return np.packbits(np.isin(np.arange(len(ids)), matched[chosen])).tobytes()
+
     description = m.Matched(
         rows=table.rows,
-        matched=matched,
-        used=np.packbits(np.isin(np.arange(len(ids)), used[complete])).tobytes(),
+        matched=len(matched),
+        used=bits(selection.used),
+        filtered=bits(~selection.eligible),
+        held_out=bits(held_out.positions if held_out else rows[:0]),
+        reasons=selection.reasons,
+        missing=selection.missing,
+        outcomes=tuple(losses(labels, selection.eligible, selection.used)) if labels else (),
         digest=table.digest,
-        notes=tuple(notes[:_MOST_NOTES]),
+        notes=tuple([*table.notes, *own.notes, *(design.notes if design else [])][:_MOST_NOTES]),
         own=_describe(design) if design else None,
     )
-    return Holdings(scores.iloc[complete].reset_index(drop=True), design, description)
+    score_frame, given_frame = (as_frame([column.take(rows) for column in each], len(rows)) for each in (scores, given))
+    return Holdings(design, examined, score_frame, given_frame, weights, description)
 
 
-def _encode(table: Table, scenario: Scenario) -> DesignMatrix:
+def _without_comp(scenario: Scenario, table: Table) -> Scenario:
+    """As if ML's file were the whole table, and had no sensitive feature."""
     assert scenario.split is not None
     data = scenario.data
     others = {scenario.split.key, *scenario.split.scores, data.target, *data.sensitive, *table.index_names}
-    other_keys = set(map(match_key, others))
+    other_keys = set(map(match_key, [*others, data.weights or ""]))
     features = data.features or [name for name in table.names if match_key(name) not in other_keys]
-    own = scenario.model_copy(update={"data": data.without(data.sensitive).model_copy(update={"features": features})})
-    design = DesignMatrix(training_sample(table, own), own)
-    check_cut_off(scenario, design)
-    return design
+    return scenario.model_copy(update={"data": data.without(data.sensitive).model_copy(update={"features": features})})
 
 
 def as_numbers(values: Floats) -> m.Numbers:
@@ -82,11 +103,12 @@ def as_numbers(values: Floats) -> m.Numbers:
 
 def _describe(design: DesignMatrix) -> m.OwnTerms:
     return m.OwnTerms(
-        terms=tuple((term.name, term.column, term.levels) for term in design.terms),
+        terms=tuple((term.name, term.column, term.levels, term.fill) for term in design.terms),
         sources=tuple(design.sources),
         features=tuple(design.features),
         recoded={name: tuple(columns) for name, columns in design.recoded.items()},
         levels=design.levels,
+        codes=design.codes,
         binary=design.binary,
         centre=as_numbers(design.centre),
         scale=as_numbers(design.scale),

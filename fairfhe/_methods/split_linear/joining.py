@@ -1,14 +1,15 @@
 """One design from both sides' columns: ML's terms, then the sensitive ones, then ML's target."""
 
 from collections.abc import Mapping
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..._data.columns import Column, Levels, as_series
+from ..._data.columns import Column, Levels, Numbers, as_series
 from ..._data.design import Design
 from ..._data.names import setting_for
 from ..._data.scenario import Scenario
-from ..._data.terms import Term, terms_of, values_of
+from ..._data.terms import Term, sources_of, terms_of, values_of
 from ..._errors import InputError
 from ..._limits import MAX_TERMS
 from ..._protocol.messages import OwnTerms
@@ -26,7 +27,7 @@ def join(own: OwnTerms, sensitive: Mapping[str, Column], rows: int, scenario: Sc
         _refuse_rare(column)
         added = terms_of(column, setting_for(name, scenario.data.baseline))
         places[name] = list(range(len(terms), len(terms) + len(added)))
-        sources += [len(terms)] * len(added)
+        sources += sources_of(added, len(terms))
         terms += added
     if len(terms) > min(MAX_TERMS, rows - 1):
         raise InputError(f"There are {len(terms)} terms for {rows} rows, and the limit is {MAX_TERMS}.")
@@ -53,6 +54,7 @@ def join(own: OwnTerms, sensitive: Mapping[str, Column], rows: int, scenario: Sc
         recoded={name: list(columns) for name, columns in own.recoded.items()},
         target=len(terms),
         levels=own.levels,
+        codes=own.codes,
         binary=own.binary,
         centre=both(own.centre, centre),
         scale=both(own.scale, scale),
@@ -72,8 +74,30 @@ def complete_overlap(design: Design, cosines: Floats) -> None:
     design.overlap[np.ix_(at_comp, at_ml)] = cosines.T
 
 
+def meeting_pairs(design: Design) -> list[tuple[int, int]]:
+    """The sensitive terms whose products a weighted fit needs: those of one feature that can meet in a row."""
+    pairs = (pair for columns in design.sensitive.values() for pair in combinations_with_replacement(columns, 2))
+    return [(j, k) for j, k in pairs if j == k or design.sources[j] != design.sources[k]]
+
+
+def reweigh(design: Design, totals: Floats, products: Floats) -> None:
+    """Only ML has the weights. `totals` and `products` are its weighted sums of Comp's columns, and of their pairs."""
+    at_comp = design.sensitive_columns
+    design.overlap[np.ix_(at_comp, at_comp)] = 0  # no fit holds two sensitive features, so those pairs are not needed
+    for (j, k), product in zip(meeting_pairs(design), products, strict=True):
+        design.overlap[j, k] = design.overlap[k, j] = product
+    design.overlap_with_constant[at_comp] = totals / np.sqrt(design.rows)
+    lengths = np.sqrt(np.diag(design.overlap))
+    design.overlap /= np.outer(lengths, lengths)
+    design.overlap_with_constant /= lengths
+    design.scale *= lengths
+
+
 def _refuse_rare(column: Column) -> None:
     """The cross-products of a level are the sums of its rows, and one row's sums are that row."""
+    if isinstance(column, Numbers) and column.states:
+        _refuse_rare(column.states.with_level("a number", ~column.states.present))
+        return
     counts = as_series(column).value_counts()
     if isinstance(column, Levels) and counts.iloc[-1] < SMALL_GROUP:
         raise InputError(

@@ -11,7 +11,9 @@ from ..._data.files import read_table
 from ..._data.matrix import DesignMatrix
 from ..._data.model import model_cut_off
 from ..._data.quality import quality
+from ..._data.sample import Sample
 from ..._data.scenario import Scenario
+from ..._data.terms import values_of
 from ..._errors import InputError, PeerError
 from ..._learning.interface import EncryptedTable
 from ..._ml.half import KEY_NAMES, MlHalf
@@ -54,9 +56,7 @@ class Half(MlHalf):
             self.crew.everyone(ColumnShare.keep_column, request.column, request.parts)
             self.link.send(m.Ready())
         elif isinstance(request, m.SplitProducts):
-            matrix = self._design.matrix.tocsc()
-            starts = range(0, matrix.shape[1], COLUMNS_PER_BLOCK)
-            self._send_totals((matrix[:, j : j + COLUMNS_PER_BLOCK].toarray(), request.columns) for j in starts)
+            self._send_totals(_fit_products(self._design, request))
         elif isinstance(request, m.ScoreSums):
             self._send_score_sums(request)
         else:
@@ -69,20 +69,22 @@ class Half(MlHalf):
         return self._holdings.design
 
     def _send_score_sums(self, request: m.ScoreSums) -> None:
-        settings, design = self._scenario.parity, self._holdings.design
+        settings, held = self._scenario.parity, self._holdings
         deserving = None
-        if design and design.binary:
-            deserving = (design.sample.target == 1) == (settings.favourable == "high")
-        if request.model:
-            score = _fitted(self._design, list(request.model))
+        if held.design and held.examined and held.design.binary:
+            deserving = (held.examined.target == 1) == (settings.favourable == "high")
+        if request.model and held.examined:
+            score = _fitted(self._design, list(request.model), held.examined)
             cut_off = model_cut_off(self._scenario, self._design)
-            figures = quality(score, self._design.sample.target, cut_off if self._design.binary else None)
-        else:
-            score = vector(self._holdings.scores[request.score], f"Score {request.score!r}")
+            figures = quality(score, held.examined.target, cut_off if self._design.binary else None, held.weights)
+        elif request.score in held.scores:
+            score = vector(held.scores[request.score], f"Score {request.score!r}")
             cut_off = settings.cut_off
             figures = {}
             require_dividing(cut_off, score)
-        terms = row_terms(score, settings.favourable, cut_off, deserving)
+        else:
+            raise PeerError("Comp asked for a score that it had not announced.")
+        terms = row_terms(score, settings.favourable, cut_off, deserving, held.weights)
         side, warnings = self._score_side(score)
         scored = m.Scored(
             quality=figures,
@@ -100,7 +102,7 @@ class Half(MlHalf):
 
     def _score_side(self, score: Floats) -> tuple[ScoreSide | None, list[str]]:
         settings = self._scenario.parity
-        given = self._holdings.scores[settings.given] if settings.given else None
+        given = self._holdings.given if settings.given else None
         try:
             return score_side(score, given, seed=settings.seed), given_cautions(given)
         except InputError as error:  # the group figures stand without a test
@@ -126,6 +128,15 @@ class Half(MlHalf):
         self.link.send_parts(m.Sums, (part for call in calls for part in self.crew.result(call)))
 
 
+def _fit_products(design: DesignMatrix, request: m.SplitProducts) -> Iterator[Product]:
+    """The design's rows hold one root of their weights, and Comp's hold none."""
+    matrix, roots = design.matrix.tocsc(), np.sqrt(design.weights)[:, None]
+    for start in range(0, matrix.shape[1], COLUMNS_PER_BLOCK):
+        yield matrix[:, start : start + COLUMNS_PER_BLOCK].toarray() * roots, request.columns
+    if request.weighed:
+        yield roots**2, request.weighed
+
+
 def _test_products(side: ScoreSide, request: m.ScoreSums) -> Iterator[Product]:
     """The sums behind the parity test. docs/split.md has the algebra."""
     q = side.basis
@@ -136,7 +147,10 @@ def _test_products(side: ScoreSide, request: m.ScoreSums) -> Iterator[Product]:
         yield weighted - q @ (q.T @ weighted) / 2, request.linear
 
 
-def _fitted(design: DesignMatrix, columns: list[int]) -> Floats:
+def _fitted(design: DesignMatrix, columns: list[int], sample: Sample) -> Floats:
     """The model without sensitive features needs only ML's columns, so ML is never sent its coefficients."""
     coef = np.linalg.solve(design.overlap[np.ix_(columns, columns)], design.overlap[columns, -1])
-    return np.asarray(design.matrix[:, columns] @ coef * design.scale[-1] + design.centre[-1])
+    score = np.zeros(sample.rows)
+    for j, weight in zip(columns, coef / design.scale[columns], strict=True):
+        score += weight * (values_of(design.terms[j], sample.features, sample.rows) - design.centre[j])
+    return np.asarray(score * design.scale[-1] + design.centre[-1])

@@ -11,7 +11,7 @@ CKKS_NOISE = 2e-11
 _ROUND_OFF = 1e-15
 
 
-def require_precise(estimate: Estimate, encrypted: Bools, rows: int) -> None:
+def require_precise(estimate: Estimate, encrypted: Bools, rows: int, *, weighted: bool) -> None:
     """Refuses a linear fit that noise could move beyond the tolerance. `encrypted` marks Comp's columns."""
     coef, inverse, inflation = estimate.coef, estimate.inverse, np.diag(estimate.inverse)
     # Only the cosines between a column of Comp's and one of ML's, the target among them, were encrypted.
@@ -19,6 +19,9 @@ def require_precise(estimate: Estimate, encrypted: Bools, rows: int) -> None:
     score_error = CKKS_NOISE * np.sqrt(inflation[~encrypted].sum() * own**2 + inflation[encrypted].sum() * theirs**2)
     score_error += _ROUND_OFF * np.sqrt(inflation.sum()) * (own + theirs)
     residual_error = 2 * CKKS_NOISE * own * theirs + _ROUND_OFF * (own + theirs) ** 2
+    if weighted:  # the cosines among Comp's own columns were encrypted too
+        score_error += CKKS_NOISE * np.sqrt(inflation[encrypted].sum()) * own
+        residual_error += CKKS_NOISE * own**2
     mixing = np.linalg.norm(inverse[:, encrypted], axis=1) * np.linalg.norm(inverse[:, ~encrypted], axis=1)
     variance = max(estimate.variance, np.finfo(float).tiny)
     se_error = residual_error / (2 * variance * (rows - len(coef))) + CKKS_NOISE * np.max(mixing / inflation)
