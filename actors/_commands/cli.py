@@ -31,6 +31,7 @@ Memory = Annotated[
     typer.Option(min=0, metavar="GB", help="Rows of a logistic audit that ML keeps in memory; the rest go to disk."),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")]
 OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
 _LOOPBACK = "tcp://127.0.0.1:5720"
 
@@ -61,7 +62,7 @@ def run(
     memory: Memory = 4.0,
     learner: LearnerName = None,
     resume: Resume = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
     from .._processes.launcher import local_ml
@@ -132,6 +133,7 @@ def comp(
     out: Out = None,
     overrides: Overrides = None,
     resume: Resume = False,
+    dry_run: DryRun = False,
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that ML may compute without a word.")] = 21_600,
 ) -> None:
     """Be the compliance team: run an audit against a listening ML."""
@@ -139,15 +141,16 @@ def comp(
     from .._transport.wire import CompWire
     from . import run as _run
 
-    own, pinned = _keys.own_pair(key), next(iter(_keys.public_keys([server_key] if server_key else [])), None)
-    _run.run(
-        scenario,
-        out,
-        overrides or [],
-        resume,
-        lambda _: CompWire(connect, keys=own, server_key=pinned, patience=timeout),
-        local=False,
-    )
+    own = _keys.own_pair(key)
+    pinned = _keys.public_keys([server_key] if server_key else [])
+
+    def reach_ml(_: Path | None) -> CompWire:
+        return CompWire(connect, keys=own, server_key=pinned[0] if pinned else None, patience=timeout)
+
+    if dry_run:
+        _run.dry_run(scenario, overrides or [], reach_ml, local=False)
+    else:
+        _run.run(scenario, out, overrides or [], resume, reach_ml, local=False)
 
 
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, compressed CSV, Parquet or xlsx.")]
@@ -155,6 +158,10 @@ Score = Annotated[str, typer.Option(metavar="COL", help="The column being audite
 Sensitive = Annotated[list[str], typer.Option(metavar="COL", help="Repeat it for intersections, or for shares.")]
 Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to condition on. Repeatable.")]
 Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+HeaderRow = Annotated[int | None, typer.Option(min=1, help="The row that holds the names, counted from 1.")]
+OnMissing = Annotated[Literal["drop", "level"], typer.Option(help="Whether a gap loses its row, or is a level.")]
+Only = Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="The rows to keep. Repeatable.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
 OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
@@ -166,11 +173,28 @@ def init(
     out: OrPrinted = None,
     target: Annotated[str | None, typer.Option(metavar="COL", help="Default: a guess.")] = None,
     sensitive: Annotated[list[str] | None, typer.Option(metavar="COL", help="Repeatable. Default: a guess.")] = None,
+    positive: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="A label of the target that counts as 1. Repeatable.")
+    ] = None,
+    favourable: Annotated[
+        Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Default: a guess.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of DATA that holds the table.")] = None,
+    header_row: Annotated[int | None, typer.Option(min=1, help="The row of DATA that names the columns.")] = None,
+    ml_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="ML's table, with the target and features, for split data.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables. Default: a guess.")
+    ] = None,
 ) -> None:
     """Draft a commented scenario for a table."""
-    from . import tables as _tables
+    from fairfhe._data.drafting.plan import Wishes
 
-    _tables.init(data, out, target, sensitive or [])
+    from . import init as _init
+
+    wishes = Wishes(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row)
+    _init.init(data, out, wishes, ml_data, key)
 
 
 @app.command()
@@ -180,11 +204,17 @@ def score(
     out: OrPrinted = None,
     key: Annotated[str | None, typer.Option("--id", metavar="COL", help="A column to copy to the output.")] = None,
     reasons: Annotated[int, typer.Option(min=0, help="Adverse reasons for each row.")] = 4,
+    on_unknown: Annotated[
+        Literal["refuse", "skip"], typer.Option(help="What to do about a level that training never saw.")
+    ] = "refuse",
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
 ) -> None:
     """Apply an accepted model to new rows, as CSV with each row's main adverse reasons."""
     from . import tables as _tables
+    from .reading import Reading
 
-    _tables.score(model, data, out, key, reasons)
+    _tables.score(model, data, out, key, reasons, on_unknown == "skip", Reading(sheet, header_row))
 
 
 @app.command()
@@ -209,6 +239,14 @@ def parity(
     ] = False,
     sweep: Annotated[list[float] | None, typer.Option(help="Also test a split at this threshold. Repeatable.")] = None,
     missing: Missing = None,
+    on_missing: OnMissing = "drop",
+    code: Annotated[
+        list[str] | None, typer.Option(metavar="COL=VALUE", help="A value that is no quantity. Repeatable.")
+    ] = None,
+    only: Only = None,
+    weights: Annotated[str | None, typer.Option(metavar="COL", help="Sample weights, for the group figures.")] = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
     categorical: Annotated[list[str] | None, typer.Option(metavar="COL", help="A column of codes. Repeatable.")] = None,
     seed: Seed = 0,
     ml_data: Annotated[
@@ -242,25 +280,46 @@ def repair_fit(
     bins: Annotated[int, typer.Option(help="markov: the number of score levels.")] = 10,
     epsilon: Annotated[float, typer.Option(help="markov: the gap that may remain.")] = 0.0,
     missing: Missing = None,
+    on_missing: OnMissing = "drop",
+    only: Only = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
     seed: Seed = 0,
 ) -> None:
     """Fit a repair, save it, and print its cost and the parity it reaches on held-out rows."""
+    from .reading import Reading
     from .repair import fit_repair
 
     columns = {"score": score, "sensitive": sensitive, "given": given or [], "missing": missing or []}
+    if on_missing == "level":
+        columns["on_missing"] = on_missing
     fit_repair(
-        data=data, method=method, columns=columns, out=out, held_out=held_out, bins=bins, epsilon=epsilon, seed=seed
+        reading=Reading(sheet, header_row, only=only),
+        data=data,
+        method=method,
+        columns=columns,
+        out=out,
+        held_out=held_out,
+        bins=bins,
+        epsilon=epsilon,
+        seed=seed,
     )
 
 
 @repair.command("apply")
 def repair_apply(
-    saved: Annotated[Path, typer.Argument(metavar="REPAIR")], data: DataFile, out: OutFile, seed: Seed = 0
+    saved: Annotated[Path, typer.Argument(metavar="REPAIR")],
+    data: DataFile,
+    out: OutFile,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
 ) -> None:
     """Write the table as CSV, with a column `repaired`."""
+    from .reading import Reading
     from .repair import apply_repair
 
-    apply_repair(saved, data, out, seed)
+    apply_repair(saved, data, out, seed, Reading(sheet, header_row))
 
 
 def main() -> None:

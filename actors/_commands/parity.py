@@ -2,24 +2,23 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pandas as pd
 
 from fairfhe import InputError, parity
 from fairfhe._audit.comp import conduct
-from fairfhe._comp.evaluation import no_test
+from fairfhe._comp.evaluation import UNWEIGHTED, no_test
 from fairfhe._comp.grouping import PROTECTED_AGE, Groups, is_age, own_groups
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import Task
-from fairfhe._data.columns import Column, as_series
-from fairfhe._data.files import read_table
+from fairfhe._data.columns import Column, Numbers, as_series
+from fairfhe._data.frames import pick
 from fairfhe._data.names import match_key, tidy
-from fairfhe._data.sample import complete_frame
 from fairfhe._data.scenario import Parity, validate
 from fairfhe._errors import listing
 from fairfhe._report.record import Disparity, Group, Number, ParityResult, Record, RowCounts
@@ -30,10 +29,11 @@ from fairfhe.parity._result import InsufficientEvidence
 from .._processes.launcher import local_ml
 from .._processes.workers import all_cores
 from .console import describe_parity, describe_rows, say
+from .reading import Reading
 
 
-@dataclass(frozen=True)
-class Question:
+@dataclass(frozen=True, kw_only=True)
+class Question(Reading):
     """The command's options."""
 
     data: Path
@@ -49,7 +49,7 @@ class Question:
     at: float | None
     shares: bool
     sweep: list[float] | None
-    missing: list[str] | None
+    weights: str | None
     categorical: list[str] | None
     seed: int
     ml_data: Path | None
@@ -88,6 +88,8 @@ def answer(asked: Question) -> None:
         raise InputError("--outcome takes COLUMN=FAVOURABLE_LABEL, and needs --cut-off.")
     if asked.null == "simulated" and (asked.test == "rcot" or asked.ml_data):
         raise InputError("--null is for kci alone.")
+    if asked.at is not None and not math.isfinite(asked.at):
+        raise InputError(f"--at must be a number, not {asked.at}.")
     if asked.cut_off is not None and not math.isfinite(asked.cut_off):
         raise InputError(f"--cut-off must be a number, not {asked.cut_off}.")
     asked = replace(asked, sensitive=_once_each(asked.sensitive), given=_once_each(asked.given or []))
@@ -132,22 +134,38 @@ def _as_groups(values: "pd.Series[Any]", reference: str | None) -> "pd.Series[An
     return parity.cut(values, PROTECTED_AGE)
 
 
+def _has_codes(column: Column) -> bool:
+    return isinstance(column, Numbers) and column.states is not None
+
+
 def _plain(asked: Question) -> Answer:
-    table = read_table(asked.data)
+    table = asked.table(asked.data)
     given = asked.given or []
     outcome, _, good = (asked.outcome or "").partition("=")
-    names = [asked.score, *asked.sensitive, *given, *filter(None, [outcome])]
-    rows = complete_frame(table, names, asked.missing or [], asked.categorical or [])
-    x, a, z = rows[asked.score], rows[asked.sensitive].copy(), rows[given] if given else None
+    encoding = asked.encoding(asked.categorical or [])
+    strict = [asked.score, outcome] if outcome else [asked.score]
+    others = [*asked.sensitive, *given]
+    picked = pick(table, encoding, strict=strict, others=others, only=asked.filters, weights=asked.weights)
+    rows = picked.frame(strict)
+    x, z = rows[asked.score], picked.frame(given) if given else None
+    a = picked.frame(asked.sensitive)[asked.sensitive]
     result: dict[str, object] = {"dropped": table.rows - len(rows)}
+    if table.notes:
+        result["notes"] = table.notes
+    first = asked.sensitive[0]
+    for name in asked.sensitive:
+        cuts = {name: asked.at} if name == first and asked.at is not None else {}
+        if cuts or _has_codes(picked.columns[name]):
+            a[name] = own_groups(picked.columns[name], Parity(cuts=cuts)).array
     if asked.at is not None:
-        a[asked.sensitive[0]] = parity.cut(a[asked.sensitive[0]], asked.at)
-        result["cut"] = a[asked.sensitive[0]].value_counts(sort=False).to_dict()
+        result["cut"] = a[first].value_counts(sort=False).to_dict()
     test = _chosen_test(asked)
     try:
         result |= asdict(test(x, a, z, seed=asked.seed))
     except InsufficientEvidence as error:
         result |= no_test(str(error)).as_dict() | {"test": "rcot", "rows": len(rows), "null": None, "seed": asked.seed}
+    if asked.weights:
+        result["warnings"] = [*cast(Sequence[str], result["warnings"]), UNWEIGHTED]
     if asked.favourable:
         if asked.shares and (rest := 1 - a.select_dtypes("number").sum(axis=1)).max() > 0.01:
             a["everyone else"] = rest.clip(lower=0)
@@ -158,10 +176,13 @@ def _plain(asked: Question) -> Answer:
             cut_off=asked.cut_off,
             deserving=_is(rows[outcome], good) if outcome else None,
             reference=asked.reference,
+            weights=picked.weights,
         )
         result["groups"] = as_records(figures.reset_index())
     if asked.sweep:
-        swept = parity.threshold_sweep(x, rows[asked.sensitive], z, thresholds=asked.sweep, seed=asked.seed, test=test)
+        swept = parity.threshold_sweep(
+            x, picked.frame(asked.sensitive), z, thresholds=asked.sweep, seed=asked.seed, test=test
+        )
         result["sweep"] = as_records(swept)
     return Answer.model_validate(result)
 
@@ -183,7 +204,8 @@ def _encrypted(asked: Question) -> Answer:
     cuts, reference = ({} if value is None else {name: value} for value in (asked.at, asked.reference))
     settings = {
         "data": {"path": asked.data, "target": asked.score, "sensitive": name}
-        | {"missing": asked.missing or [], "categorical": asked.categorical or []},
+        | {"missing": asked.missing or [], "categorical": asked.categorical or [], "weights": asked.weights}
+        | {"on_missing": asked.on_missing, "codes": asked.codes, "only": asked.filters},
         "split": {"key": asked.key, "scores": asked.score},
         "parity": {"given": asked.given or [], "favourable": asked.favourable or "high", "cut_off": asked.cut_off}
         | {"seed": asked.seed, "cuts": cuts, "reference": reference},
@@ -191,7 +213,7 @@ def _encrypted(asked: Question) -> Answer:
 
     def grouping(column: Column, settings: Parity) -> Groups:
         """As in the plain command."""
-        if asked.at is not None:
+        if asked.at is not None or _has_codes(column):
             return own_groups(column, settings)
         values = as_series(column).rename(name)
         if asked.favourable or is_discrete(values):
@@ -200,7 +222,7 @@ def _encrypted(asked: Question) -> Answer:
 
     scenario = validate(settings, "parity")
     with local_ml(all_cores(), data=asked.ml_data.absolute()) as wire:
-        task = Task(scenario, read_table(asked.data), trains=False, grouping=grouping)
+        task = Task(scenario, asked.table(asked.data), trains=False, grouping=grouping)
         report = conduct(task, wire, Progress()).report
     found = report.scores[asked.score][name]
     result = found.parity_test.as_dict() | report.rows.as_dict()

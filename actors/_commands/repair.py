@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from fairfhe import InputError, parity
-from fairfhe._data.files import read_table
-from fairfhe._data.sample import complete_frame
+from fairfhe._data.encoding import Encoding
+from fairfhe._data.frames import pick
+from fairfhe._data.table import Table
 from fairfhe._files import as_csv, write_files
 from fairfhe._report.record import Json
 from fairfhe.parity._result import group_cautions
 from fairfhe.parity._saved import AnyRepair
 
 from .console import say
+from .reading import Reading
 
 _LEAST_HELD_OUT = 10
 
@@ -24,6 +26,7 @@ def fit_repair(
     data: Path,
     method: str,
     columns: Json,
+    reading: Reading,
     out: Path,
     held_out: float,
     bins: int,
@@ -35,7 +38,7 @@ def fit_repair(
     if method != "markov" and not given:
         raise InputError(f"The {method} repair needs --given: the outcome, or for a cross-subsidy the risk.")
     groups = sensitive if method != "cross-subsidy" else []
-    rows = complete_frame(read_table(data), [score, *sensitive, *given], columns["missing"], groups)
+    rows = _rows(reading.table(data), columns, groups, given, reading.filters)
     aside = np.random.default_rng(seed).permutation(len(rows)) < held_out * len(rows)
     if 0 < aside.sum() < _LEAST_HELD_OUT:
         raise InputError(_too_few(held_out, aside.sum()))
@@ -65,16 +68,24 @@ def fit_repair(
     say("This repair reads the sensitive feature. Lending law may forbid applying it; ask counsel.", error=True)
 
 
+def _rows(table: Table, columns: Json, groups: list[str], given: list[str], only: dict[str, list[str]]) -> pd.DataFrame:
+    """Only a group can be a gap's level: a repair needs the numbers."""
+    encoding = Encoding(columns["missing"], columns.get("on_missing") == "level", categorical=groups)
+    names = [columns["score"], *columns["sensitive"], *given]
+    strict = [name for name in names if name not in groups]
+    return pick(table, encoding, strict=strict, others=groups, only=only).frame(names)
+
+
 def _too_few(held_out: float, rows: int) -> str:
     return f"--held-out {held_out:g} leaves {rows} rows, too few to compare the groups on. Raise it, or set it to 0."
 
 
-def apply_repair(path: Path, data: Path, out: Path, seed: int) -> None:
-    repair, table = parity.load_repair(path), read_table(data)
+def apply_repair(path: Path, data: Path, out: Path, seed: int, reading: Reading) -> None:
+    repair, table = parity.load_repair(path), reading.table(data)
     if not (columns := repair.columns):
         raise InputError(f"{path} names no columns. Apply it from Python, or fit it with `fairfhe repair fit`.")
     groups = [] if isinstance(repair, parity.CrossSubsidy) else columns["sensitive"]
-    rows = complete_frame(table, [columns["score"], *columns["sensitive"]], columns["missing"], groups)
+    rows = _rows(table, columns, groups, [], {})
     repaired = repair.apply(rows[columns["score"]], rows[columns["sensitive"]], seed=seed)
     added = pd.DataFrame(repaired, rows.index).set_axis(["repaired"], axis=1).assign(repair_seed=str(seed))
     write_files(out.parent, {out.name: as_csv(table.cells().join(added, lsuffix="_original"))})

@@ -1,19 +1,17 @@
 """`fairfhe init` and `fairfhe score`."""
 
-import os
 import sys
 from pathlib import Path
 
 import pandas as pd
 
-from fairfhe._data.draft import draft
-from fairfhe._data.files import read_table
 from fairfhe._data.model import SavedModel
 from fairfhe._data.scoring import score_table
 from fairfhe._errors import harmless
 from fairfhe._files import as_csv, write_files
 
 from .console import say
+from .reading import Reading
 
 
 def _deliver(text: str, out: Path | None) -> None:
@@ -24,17 +22,14 @@ def _deliver(text: str, out: Path | None) -> None:
         say(f"Written to {out}", error=True)
 
 
-def init(data: Path, out: Path | None, target: str | None, sensitive: list[str]) -> None:
-    path = os.path.relpath(data.resolve(), out.resolve().parent) if out else str(data.absolute())
-    _deliver(draft(read_table(data), path, target, sensitive), out)
-
-
-def score(model: Path, data: Path, out: Path | None, key: str | None, reasons: int) -> None:
-    loaded, table = SavedModel.load(model), read_table(data)
+def score(
+    model: Path, data: Path, out: Path | None, key: str | None, reasons: int, skip_unknown: bool, reading: Reading
+) -> None:
+    loaded, table = SavedModel.load(model), reading.table(data)
     rows = pd.DataFrame({"row": range(1, table.rows + 1)})
     if key:
         rows["id"] = table.raw(key).to_numpy()
-    scores = score_table(loaded, table, reasons)
+    scores = score_table(loaded, table, reasons, skip_unknown=skip_unknown)
     _deliver(as_csv(rows.join(scores)), out)
     if unscored := scores["score"].isna().sum():
-        say(f"{unscored:,} of {table.rows:,} rows lack a value and have no score.", error=True)
+        say(f"{unscored:,} of {table.rows:,} rows lack a value that the model knows, and have no score.", error=True)
