@@ -2,20 +2,21 @@
 
 import numpy as np
 import pytest
-from helpers import FEATURES, assert_equals_statsmodels, audit, loans, task_of, write_scenario
+from helpers import FEATURES, assert_equals_statsmodels, audit, loans, write_scenario
 
 from fairfhe import InputError
 from fairfhe._data.files import from_frame
-from fairfhe._data.sample import training_sample
+from fairfhe._data.sample import whole_sample
 from fairfhe._data.scenario import load, validate
+from fairfhe._data.selection import Selection
 from fairfhe._data.terms import check_merge
 
 LOANS = loans()
 
 
 def terms(frame, **data):
-    study = task_of(frame, data={"features": FEATURES} | data)
-    return study.design.names(study.features.permitted), study.notes
+    report = audit(frame, data={"features": FEATURES} | data)
+    return tuple(report["rounds"][0]["model"]["coef"]), report["notes"]
 
 
 def with_cell(column, value, frame=LOANS):
@@ -90,7 +91,7 @@ def test_a_perfect_proxy_is_named_and_removed():
 
 def test_a_misspelt_recode_is_refused():
     with pytest.raises(InputError, match="no level 'nurce'.*Did you mean 'nurse'"):
-        task_of(LOANS, data={"features": FEATURES}, audit={"recode": {"job": {"office": ["clerk", "nurce"]}}})
+        audit(LOANS, data={"features": FEATURES}, audit={"recode": {"job": {"office": ["clerk", "nurce"]}}})
 
 
 def test_set_needs_no_quotes(tmp_path):
@@ -118,7 +119,7 @@ def test_an_index_is_a_feature_only_when_named():
     table = from_frame(LOANS[["y", "age", "income", "year"]].set_index("year"))
     for features, expected in ((None, ["income"]), (["year"], ["year"])):
         scenario = validate({"data": {"path": "", "target": "y", "sensitive": "age", "features": features}}, "test")
-        assert list(training_sample(table, scenario).features) == expected
+        assert list(whole_sample(Selection(table), scenario).features) == expected
 
 
 def test_a_merge_of_very_many_levels():
