@@ -8,7 +8,7 @@ from helpers import SHARED, assert_equals_statsmodels, fairfhe, join, loans, nee
 
 from fairfhe import InputError
 from fairfhe._comp.study import Task
-from fairfhe._data.draft import draft, plan_pooled
+from fairfhe._data.draft import draft, plan_pooled, plan_split
 from fairfhe._data.drafting.codes import find_codes
 from fairfhe._data.drafting.plan import Wishes
 from fairfhe._data.drafting.text import as_toml
@@ -182,6 +182,13 @@ def test_a_split_scenario(tmp_path):
     assert settings["split"] == {"key": "loan", "ml_path": "ml.csv"}
     assert sorted(settings["data"]["merge"]["race"]["other"]) == ["d", "e", "f", "missing"]
     assert run_audit(tmp_path / "s.toml", tmp_path / "out", *sets("crypto.backend=clear"))["rows"]["used"] == ROWS - 5
+
+
+def test_a_few_unknowns_do_not_blur_a_group_of_split_data():
+    comp = pd.DataFrame({"id": ROW, "age_62": np.where(ROW < 9, "NA", np.where(ROW % 4, "No", "Yes"))})
+    ml = LOANS.assign(id=ROW)
+    plan = plan_split(from_frame(comp), "comp.csv", from_frame(ml), "ml.csv", None, Wishes())
+    assert tomli.loads(as_toml(plan))["data"]["merge"] == {"age_62": {"No or rare": ["No", "NA"]}}
 
 
 @pytest.mark.parametrize("control", ["\x1b", "\x7f", "\x9b", "\u202e", "\u200f", "\u2066", "\U000e0041"])

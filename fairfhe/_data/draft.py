@@ -125,6 +125,8 @@ def _completed(plan: Plan, table: Table) -> Plan:
             f"In {outcome.name!r}, {meaning} is taken to be {side} for the applicant, but {outcome.doubt}. "
             "If that is wrong, change `favourable`."
         )
+    if not plan.wishes.sensitive:
+        roles.limit_sensitive(plan)
     if plan.split:
         roles.pool_rare_codes(plan)
     roles.choose_weights(plan)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from ..._errors import listing
 from ..._types import Floats, Ints
@@ -126,7 +125,7 @@ def _fit(matrix: Floats, target: Floats, ridge: float) -> tuple[Floats, Floats]:
 
     coef = np.zeros(matrix.shape[1])
     for _ in range(_STEPS):
-        chance = expit(matrix @ coef)
+        chance = (1 + np.tanh(matrix @ coef / 2)) / 2  # SciPy's expit takes longer to import than this fit to run
         weighted = matrix * np.sqrt(chance * (1 - chance))[:, None]
         inverse = np.linalg.inv(weighted.T @ weighted + np.diag(penalty))
         step = inverse @ (matrix.T @ (target - chance) - penalty * coef)

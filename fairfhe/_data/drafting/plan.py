@@ -9,7 +9,6 @@ from ..._types import Floats, Ints
 from ..columns import Column, Levels, Numbers
 
 Favourable = Literal["high", "low"]
-MISSING = "missing"  # the level that `on_missing = "level"` gives a gap
 
 
 @dataclass(frozen=True)

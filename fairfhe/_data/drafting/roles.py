@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._errors import InputError, listing
-from ..columns import Numbers
+from ..columns import MISSING, Numbers
 from . import vocabulary
 from .leaks import giveaway
-from .plan import MISSING, Candidate, Plan
+from .plan import Candidate, Plan
 from .shaping import FEWEST_SPLIT_ROWS, is_constant, shape_feature, shape_sensitive
+
+_MOST_SENSITIVE = 10
 
 
 def usable_sensitive(candidates: Sequence[Candidate], named: bool, split: bool) -> list[Candidate]:
@@ -33,6 +35,18 @@ def usable_sensitive(candidates: Sequence[Candidate], named: bool, split: bool) 
         if not problem:
             usable.append(candidate)
     return usable
+
+
+def limit_sensitive(plan: Plan) -> None:
+    """Each costs a fit in every round. The first column of each basis goes before any second one."""
+    firsts = {candidate.basis: candidate for candidate in reversed(plan.sensitive)}.values()
+    surplus = sorted(plan.sensitive, key=lambda candidate: candidate not in firsts)[_MOST_SENSITIVE:]
+    if surplus:
+        plan.sensitive = [candidate for candidate in plan.sensitive if candidate not in surplus]
+        plan.others += surplus
+        plan.cautions.append(
+            f"The draft does not test {listing(candidate.name for candidate in surplus)}. Add any that matter."
+        )
 
 
 def _is_one_group(candidate: Candidate) -> bool:

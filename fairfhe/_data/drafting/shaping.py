@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..columns import Levels, Numbers
+from ..columns import MISSING, Levels, Numbers
 from ..names import match_key
 from . import vocabulary
-from .plan import MISSING, Candidate
+from .plan import Candidate
 
 FEWEST_SPLIT_ROWS = 30  # for a sensitive level of split data: see docs/split.md
 _MOST_FEATURE_LEVELS = 25
@@ -99,20 +99,18 @@ def shape_sensitive(candidate: Candidate, split: bool) -> None:
     if split:
         if gaps := int((~candidate.column.present).sum()):
             counts[MISSING] = counts.get(MISSING, 0) + gaps
-        small = _too_small_to_show(counts, small)
+        small = [level for level in counts if level in small or counts[level] < FEWEST_SPLIT_ROWS]
+    rest = [level for level in counts if level not in small]
+    name = _name_for_the_rest(rest)
+    if split and rest and 0 < sum(counts[level] for level in small) < FEWEST_SPLIT_ROWS:
+        # They join the unknown, or else the largest group, so that no group that can be tested is blurred.
+        unknown = [level for level in rest if not vocabulary.is_known_group(level)]
+        host = unknown[-1] if unknown else rest[0]
+        small, name = [host, *small], f"{host} or rare"
     if small:
-        _join(candidate, small, _name_for_the_rest([level for level in counts if level not in small]))
+        _join(candidate, small, name)
     groups = list(candidate.level_counts())
     candidate.baseline = next(filter(vocabulary.is_known_group, groups), groups[0])
-
-
-def _too_small_to_show(counts: dict[str, int], small: list[str]) -> list[str]:
-    small = [level for level in counts if level in small or counts[level] < FEWEST_SPLIT_ROWS]
-    rest = [level for level in counts if level not in small]
-    if small and rest and sum(counts[level] for level in small) < FEWEST_SPLIT_ROWS:
-        # Rather fill up with the unknown than hide a group that could be tested.
-        small.append(min(rest, key=lambda level: (vocabulary.is_known_group(level), counts[level])))
-    return small
 
 
 def _cut(candidate: Candidate) -> float | None:

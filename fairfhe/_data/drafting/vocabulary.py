@@ -93,7 +93,7 @@ def protected_basis(name: str, levels: Sequence[str] = ()) -> str | None:
 
 
 def is_known_group(level: str) -> bool:
-    return not _UNKNOWN.fullmatch(level.casefold())
+    return not _UNKNOWN.fullmatch(level.casefold().removesuffix(" or rare"))
 
 
 def valence(text: str) -> Favourable | None:
