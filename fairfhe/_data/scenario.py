@@ -46,7 +46,7 @@ class Data(_Table):
     test_path: Text | None = None
     sheet: Text | None = None
     header_row: Annotated[int, Field(ge=1)] | None = None  # counted from 1, as a spreadsheet does
-    target: Text
+    target: Text = ""  # only a review can do without one
     positive: Text | Annotated[list[Text], Field(min_length=1)] | None = None
     negative: Annotated[Texts, Field(min_length=1)] | None = None
     sensitive: Annotated[Texts, Field(min_length=1)]
@@ -60,6 +60,7 @@ class Data(_Table):
     only: dict[str, Annotated[Texts, Field(min_length=1)]] = {}
     codes: dict[str, Texts] = {}
     bins: dict[str, Annotated[list[float], BeforeValidator(_as_list), Field(min_length=1)]] = {}
+    shares: dict[str, Annotated[Texts, Field(min_length=1)]] = {}  # probabilities of membership
     baseline: dict[str, Text] = {}
     merge: dict[str, dict[str, Texts]] = {}
 
@@ -102,7 +103,7 @@ class Data(_Table):
         update: dict[str, object] = {}
         for key in ("sensitive", "categorical", "dates"):
             update[key] = list(filter(kept, getattr(self, key)))
-        for key in ("only", "codes", "bins", "baseline", "merge"):
+        for key in ("only", "shares", "codes", "bins", "baseline", "merge"):
             update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
         return self.model_copy(update=update)
 
@@ -131,6 +132,7 @@ class ModelSettings(_Table):
 class Audit(_Table):
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     correction: Correction = "none"
+    remove: Literal["wald", "all"] = "wald"
     on_flag: Literal["drop-term", "drop-column"] = "drop-term"
     recode: dict[str, dict[str, Texts]] = {}
     keep: dict[str, Annotated[str, Field(pattern=r"\S"), BeforeValidator(_as_text)]] = {}  # a term or column, and why
@@ -168,9 +170,40 @@ class Parity(_Table):
     given: Texts = []
     favourable: Literal["high", "low"] = "high"
     cut_off: float | None = None
+    approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     cuts: dict[str, float] = {}
     reference: dict[str, Text] = {}
     seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _one_cut_off(self) -> "Parity":
+        if self.cut_off is not None and self.approval_rate is not None:
+            raise ValueError("`approval_rate` stands instead of `cut_off`. Set one of them.")
+        return self
+
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class PolicySettings(_Table):
+    """The defaults are conventions of the trade, not law."""
+
+    air: Share = 0.8
+    smd: Annotated[float, Field(gt=0)] = 0.3
+    proxy_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.8
+    power_lost: Share = 0.5
+    enforce: bool = False
+
+
+class Review(_Table):
+    score: Text
+    contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
+
+
+class Cover(_Table):
+    model: Text | None = None
+    owner: Text | None = None
+    period: Text | None = None
 
 
 class Scenario(_Table):
@@ -179,11 +212,23 @@ class Scenario(_Table):
     model: ModelSettings = ModelSettings()
     audit: Audit = Audit()
     parity: Parity = Parity()
+    policy: PolicySettings = PolicySettings()
+    review: Review | None = None
+    report: Cover = Cover()
     crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
 
     @model_validator(mode="after")
     def _one_role_each(self) -> "Scenario":
         data, key = self.data, [self.split.key] if self.split else []
+        if not (data.target or self.review):
+            raise ValueError("data.target: this key is required.")
+        if self.review and match_key(self.review.score) in map(match_key, [*data.sensitive, *(data.features or [])]):
+            raise ValueError(f"Column {self.review.score!r} is the reviewed score, and so can have no other role.")
+        if self.review and (data.holdout or data.test_path):
+            raise ValueError("[review] trains nothing, so it takes no `holdout` or `test_path`.")
+        share_columns = {match_key(column) for columns in data.shares.values() for column in columns}
+        if both := share_columns & set(map(match_key, data.features or [])):
+            raise ValueError(f"{listing(sorted(both))} cannot be both shares and `features`.")
         named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
         if data.weights and match_key(data.weights) in named:
             raise ValueError(f"Column {data.weights!r} is the weights, and so can have no other role.")
@@ -191,10 +236,10 @@ class Scenario(_Table):
             if count > 1:
                 roles = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
                 raise ValueError(f"Column {name!r} is named twice among {roles} and `features`.")
-        for name in (*self.parity.cuts, *self.parity.reference):
+        for name in (*self.parity.cuts, *self.parity.reference, *data.shares):
             if match_key(name) not in map(match_key, data.sensitive):
                 hint = suggestion(name, data.sensitive)
-                raise ValueError(f"[parity] names {name!r}, which is not a sensitive feature.{hint}")
+                raise ValueError(f"The settings name {name!r}, which is not a sensitive feature.{hint}")
         return self
 
     def for_ml(self, filtered_at_comp: Sequence[str] = ()) -> "Scenario":
@@ -209,6 +254,8 @@ class Scenario(_Table):
                 "data": data,
                 "split": self.split.model_copy(update={"ml_path": None}),
                 "audit": Audit(recode=self.audit.recode),
+                "policy": PolicySettings(),
+                "report": Cover(),
                 "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
             }
         )

@@ -70,6 +70,15 @@ class Group(Record):
     adverse_impact_ratio: Number | None = None
     adverse_impact_ratio_low: Number | None = None
     adverse_impact_ratio_high: Number | None = None
+    adverse_impact_ratio_linear: Number | None = None  # for probabilities of membership, by regression on them
+    adverse_impact_ratio_linear_low: Number | None = None
+    adverse_impact_ratio_linear_high: Number | None = None
+    adjusted_gap: Number | None = None  # in the score's units, with what is given held equal
+    adjusted_gap_low: Number | None = None
+    adjusted_gap_high: Number | None = None
+    adjusted_odds_ratio: Number | None = None  # of approval
+    adjusted_odds_ratio_low: Number | None = None
+    adjusted_odds_ratio_high: Number | None = None
     deserving: Number | None = None
     false_denial_rate: Number | None = None
     false_denial_rate_low: Number | None = None
@@ -93,6 +102,17 @@ class ParityResult(Record):
     by_groups: bool = False  # whether a number was tested by its groups
 
 
+class ColumnEvidence(Record):
+    """One column against one sensitive feature. docs/findings.md defines the figures."""
+
+    auc: float | None  # None where no two groups are large enough
+    auc_low: float | None
+    group: str | None  # the one that the column tells best
+    power_lost: float | None  # None where it would mean nothing
+    proxy: bool
+    gap: dict[str, float]  # its part of each group's difference in mean score from the reference
+
+
 class Disparity(Record):
     """One score against one sensitive feature."""
 
@@ -100,16 +120,28 @@ class Disparity(Record):
     score_correlation: float | None = None
     parity_test: ParityResult
     predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms
+    probabilistic: bool = False  # whether the groups are probabilities of membership
+    columns: dict[str, ColumnEvidence] = {}
+    gap: dict[str, float] = {}  # each group's whole difference: the columns' parts, and `unexplained_gap`
+    unexplained_gap: dict[str, float] = {}  # what a review's surrogate leaves
 
 
-class Evaluation(Record):
-    """A numeric target has an RMSE, and two labels have an accuracy and an AUC."""
+class Quality(Record):
+    """A numeric target has an RMSE, and two labels have the rest. A review with no target has none."""
 
-    on: Literal["training", "test"]
-    rows: int
     accuracy: float | None = None
     auc: float | None = None
+    gini: float | None = None
+    ks: float | None = None
     rmse: float | None = None
+
+
+class Evaluation(Quality):
+    on: Literal["training", "test", "all"]  # a review is on all rows
+    rows: int
+    training: Quality | None = None  # where the figures above are on test rows
+    gap_scale: Literal["score", "log-odds", "contributions"] = "score"
+    surrogate_r2: float | None = None  # in a review: the share of the score's variance that the columns' parts explain
     cut_off: float | None
     favourable: Favourable
     given: list[str]
@@ -122,6 +154,7 @@ class Round(Record):
     flagged: list[str]
     evaluation: Evaluation
     actions: list[Action]
+    worse_off: list[str] = []  # a sentence for each group that the last round's removals harmed
 
     @property
     def removed_nothing(self) -> bool:
@@ -203,6 +236,14 @@ class Cost(Record):
     ml_cpu_seconds: float | None
 
 
+class Finding(Record):
+    kind: Literal["proxy", "disparity", "rows"]
+    sensitive: str | None
+    column: str | None = None
+    group: str | None = None
+    text: str
+
+
 class Report(Record):
     format: Literal[1]
     status: str
@@ -214,6 +255,8 @@ class Report(Record):
     notes: list[str]
     perfect_proxies: dict[str, list[str]]
     rounds: list[Round]
+    review: Evaluation | None = None
+    findings: list[Finding] | None = None  # None in a report that was stored before there were any
     checked: bool
     scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature
     crypto: Encryption
@@ -222,6 +265,11 @@ class Report(Record):
     data: dict[str, str]  # the files' hashes
     seeds: dict[str, int]
     versions: dict[str, str]
+
+    @property
+    def final(self) -> Evaluation | None:
+        """Of the reviewed score, or of the accepted model."""
+        return self.rounds[-1].evaluation if self.status == "accepted" else self.review
 
     @field_serializer("scenario")
     def _with_defaults(self, scenario: Scenario) -> Json:
