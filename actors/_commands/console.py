@@ -90,34 +90,48 @@ def describe_terms(design: "Design", permitted: list[int]) -> None:
 
 
 def summarise(report: "Report", folder: Path) -> None:
+    from fairfhe._report import summary  # not at the top, where it would slow every command's start
+
     data, cost = report.scenario.data, report.cost
+    say(f"\n{summary.headline(report)}")
+    for number, finding in enumerate(report.findings or [], 1):
+        say(f"  {number}. {finding.text}")
+    for sentence in (*summary.unjudged(report), summary.NO_VERDICT):
+        say(sentence)
+    if report.final:
+        say()
+        for name, found in report.final.sensitive.items():
+            say(_widest_gap(name, found, report.final.given))
+    for score, by_feature in report.scores.items():
+        for name, found in by_feature.items():
+            say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
     say()
+    if report.review and (quality := _quality(report.review)):
+        say(f"Reviewed score: {quality}")
+    for number, record in enumerate(report.rounds, 1):
+        say(f"Round {number}: {len(record.model.coef)} terms, {_quality(record.evaluation)}")
+        for line in (*(f"worse off: {sentence}" for sentence in record.worse_off), *_flags(record)):
+            say(f"  {line}")
     describe_target(data.target, data.positives)
     describe_rows(report.rows, report.notes)
     if report.left_out:
         describe_account(report.left_out)
-    for number, record in enumerate(report.rounds, 1):
-        say(f"\nRound {number}: {len(record.model.coef)} terms, {_quality(record.evaluation)}")
-        for line in (*_flags(record), *_parity(record.evaluation)):
-            say(f"  {line}")
-    for score, by_feature in report.scores.items():
-        for name, found in by_feature.items():
-            say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
-    if not report.checked:
-        say("\nSplit data: Comp lacks ML's columns, so it could not check ML's answers.")
-    if report.status == "accepted":
-        kept = " besides those kept with a justification" if report.rounds[-1].flagged else ""
-        say(f"\nAccepted: the last round flagged no proxy for {', '.join(data.sensitive)}{kept}.")
-    say(f"Encryption: {_encryption(report.crypto)}")
-    traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"
-    say(f"Cost: {cost.seconds:.1f} s, {traffic}.")
+    if summary.without_ml(report):
+        say("Encryption: not needed. Comp holds every column, and ML took no part.")
+        say(f"Cost: {cost.seconds:.1f} s.")
+    else:
+        if not report.checked:
+            say("Split data: Comp lacks ML's columns, so it could not check ML's answers.")
+        say(f"Encryption: {_encryption(report.crypto)}")
+        traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"
+        say(f"Cost: {cost.seconds:.1f} s, {traffic}.")
     say(f"Written to {folder}")
 
 
 def _quality(figures: "Evaluation") -> str:
-    if figures.accuracy is None:
-        return f"{figures.on} RMSE {figures.rmse:.4g}"
-    return f"{figures.on} accuracy {figures.accuracy:.1%}, AUC {figures.auc or 'undefined'}"
+    measures = [("accuracy", figures.accuracy, ".1%"), ("AUC", figures.auc, ".3f"), ("RMSE", figures.rmse, ".4g")]
+    known = [f"{label} {value:{form}}" for label, value, form in measures if value is not None]
+    return f"{', '.join(known)} on {figures.on} rows" if known else ""
 
 
 def _flags(record: "Round") -> list[str]:
@@ -128,7 +142,7 @@ def _flags(record: "Round") -> list[str]:
     ]
     for action in record.actions:
         if action.action == "keep":
-            lines.append(f"kept {action.flagged[0]}: {action.justification}")
+            lines.append(f"kept {(action.flagged or [action.column])[0]}: {action.justification}")
         elif action.action == "recode":
             lines.append(f"recoded {action.column}; its terms are now: {', '.join(action.added) or 'none'}")
         else:
@@ -136,9 +150,23 @@ def _flags(record: "Round") -> list[str]:
     return lines or ["nothing flagged"]
 
 
-def _parity(figures: "Evaluation") -> Iterator[str]:
-    for name, found in figures.sensitive.items():
-        yield from describe_parity("the score", name, found, figures.given)
+def _widest_gap(name: str, found: "Disparity", given: list[str]) -> str:
+    """One line for a feature: report.html has every group."""
+    test = next(describe_parity("the score", name, found, given))
+    ratios = [
+        (ratio, group.group)
+        for group in found.groups
+        for ratio in (group.adverse_impact_ratio, group.adverse_impact_ratio_linear)
+        if ratio is not None and not group.reference
+    ]
+    ratios += [(0, group.group) for group in found.groups if group.status == "undefined: no approvals"]
+    differences = [(group.smd, group.group) for group in found.groups if group.smd is not None]
+    parts = [test[0].upper() + test[1:]]
+    if ratios or differences:
+        value, lowest = min(ratios or differences)
+        measure = "adverse impact ratio" if ratios else "standardised mean difference"
+        parts.append(f"lowest {measure} {value:.2f} ({lowest})")
+    return " ".join(["; ".join(parts) + ".", *found.parity_test.warnings])
 
 
 def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:

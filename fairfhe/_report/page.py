@@ -1,9 +1,10 @@
-"""report.html: one self-contained page. The template draws its own SVG, so every label is escaped text."""
+"""report.html: one self-contained page. The templates draw their own SVG, so every label is escaped text."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import plots
+from . import drivers, plots, standing, summary
+from .facts import fact_rows
 from .record import Report
 
 
@@ -15,14 +16,24 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value}
-    environment.globals |= {"plots": plots}
-    page = environment.get_template("report.html").render(dict(report))
+    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "fact_rows": fact_rows}
+    environment.globals |= {"plots": plots, "drivers": drivers, "standing": standing, "summary": summary}
+    page = environment.get_template("report.html").render(
+        dict(report),
+        report=report,
+        figures=summary.shown_evaluation(report),
+        is_review=summary.is_review(report),
+    )
     return harmless(page)  # the whole page, so that no place in a template can be missed
 
 
 def _number(value: float | None, form: str = ".4g") -> str:
-    return "–" if value is None else format(value, form).replace("-", "−")
+    if value is None:
+        return "–"
+    text = format(value, form)
+    if not text.strip("+-0.%"):  # what rounds to zero has no sign
+        return text.lstrip("+-")
+    return text.replace("-", "−")
 
 
 def _percent(value: float | None) -> str:

@@ -1,4 +1,4 @@
-"""Where the marks of each plot go. plots.html draws them."""
+"""Where the marks go in the plots of an audit's rounds. plots.html draws them."""
 
 import math
 from collections.abc import Sequence

@@ -1,0 +1,120 @@
+"""How each group stands against the policy: the table on the first page."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .._data.scenario import PolicySettings
+from .record import Disparity, Finding, Group
+
+Tone = Literal["hit", "doubt", "mark"]
+
+# What the cover leaves of a printed Letter page, in lines of text, and what a line and a row of the table take.
+_LINES = 24
+_LINE_LENGTH = 105
+_LINES_A_ROW = 1.15
+_LEAST_FINDINGS = 2
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Standing:
+    group: Group
+    estimator: str  # named only where there are two
+    figure: Figure | None
+    words: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Standings:
+    by_feature: dict[str, list[Standing]]
+    ratios: bool  # else standardised mean differences
+    parity: float
+    limit: float
+    left: float
+    right: float
+
+    def percent(self, value: float) -> float:
+        """Across the chart. What lies beyond it is drawn at its edge."""
+        share = (value - self.left) / (self.right - self.left)
+        return round(3 + 94 * min(1, max(0, share)), 1)
+
+
+def standings(sensitive: Mapping[str, Disparity], policy: PolicySettings, findings: Sequence[Finding]) -> Standings:
+    ratios = any(group.approval_rate is not None for found in sensitive.values() for group in found.groups)
+    named = {(finding.sensitive, finding.group) for finding in findings if finding.kind == "disparity"}
+    by_feature = {
+        name: [row for group in found.groups for row in _rows(group, ratios, policy, (name, group.group) in named)]
+        for name, found in sensitive.items()
+    }
+    figures = [row.figure for rows in by_feature.values() for row in rows if row.figure]
+    highs, lows = [figure.high for figure in figures], [figure.low for figure in figures]
+    if ratios:
+        return Standings(by_feature, True, 1, policy.air, 0, min(2.0, max([1.25, *highs])))
+    left, right = min([-1.5 * policy.smd, *lows]), max([policy.smd, *highs])
+    return Standings(by_feature, False, 0, -policy.smd, left, right)
+
+
+def room_for(findings: Sequence[Finding], table: Standings | None) -> int:
+    """How many findings may stand above the table without pushing it off the first page."""
+    rows = sum(map(len, table.by_feature.values())) if table else 0
+    lines = _LINES - _LINES_A_ROW * rows
+    for count, finding in enumerate(findings):
+        lines -= math.ceil(len(finding.text) / _LINE_LENGTH) + 0.2
+        if lines < 0 and count >= _LEAST_FINDINGS:
+            return count
+    return len(findings)
+
+
+def _rows(group: Group, ratios: bool, policy: PolicySettings, has_finding: bool) -> Iterator[Standing]:
+    if ratios:
+        plain = _figure(group.adverse_impact_ratio, group.adverse_impact_ratio_low, group.adverse_impact_ratio_high)
+        limit, mirror = policy.air, 1 / policy.air
+    else:
+        plain = _figure(group.smd, group.smd_low, group.smd_high)
+        limit, mirror = -policy.smd, policy.smd
+    linear = _figure(
+        group.adverse_impact_ratio_linear, group.adverse_impact_ratio_linear_low, group.adverse_impact_ratio_linear_high
+    )
+    estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
+    shows_breach = any(figure and figure.value < limit for figure in estimates.values())
+    for estimator, figure in estimates.items():
+        words, tone = _judge(group, figure, limit, mirror)
+        if has_finding and not shows_breach:
+            words, tone = "See the findings", "hit"
+        yield Standing(group, estimator, figure, words, tone)
+
+
+def _figure(value: float | None, low: float | None, high: float | None) -> Figure | None:
+    if value is None:
+        return None
+    return Figure(value, value if low is None else low, value if high is None else high)
+
+
+def _judge(group: Group, figure: Figure | None, limit: float, mirror: float) -> tuple[str, Tone]:
+    if group.status == "undefined: no approvals":
+        return "Reference, with no approvals" if group.reference else "No approvals", "hit"
+    if group.status != "ok":
+        words = group.status[0].upper() + group.status[1:]
+        return f"Reference; {group.status}" if group.reference else words, "doubt"
+    if group.reference:
+        return "Reference", "mark"
+    if figure is None:
+        return "Undefined", "doubt"
+    if figure.high < limit:
+        return "Below the limit", "hit"
+    if figure.value < limit:
+        return "Below, but uncertain", "hit"
+    if figure.low < limit:
+        return "Above, but uncertain", "doubt"
+    if figure.value > mirror:
+        return "Well above the reference", "doubt"
+    return "Above the limit", "mark"
