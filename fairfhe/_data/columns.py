@@ -84,6 +84,43 @@ class Levels:
         chosen: Bools = np.array([*(match_key(level) in keys for level in self.levels), False])[self.codes]
         return chosen
 
+    def indicator(self, levels: Iterable[str]) -> Floats:
+        return self.among(levels).astype(float)
+
+
+@dataclass(frozen=True)
+class Shares(Levels):
+    """Probabilities of membership. `codes` has each row's likeliest group."""
+
+    values: Floats  # a column for each level; a row adds up to 1, or is all NaN
+
+    @classmethod
+    def from_values(cls, name: str, values: Floats, labels: Sequence[str]) -> "Shares":
+        """Labels may repeat, and their shares are then added."""
+        levels = sorted(set(labels))
+        values = values @ np.equal.outer(labels, levels)
+        codes = np.where(np.isnan(values[:, 0]), -1, np.nan_to_num(values).argmax(axis=1))
+        return cls(name, codes, tuple(levels), values)
+
+    def take(self, rows: Bools | Ints) -> "Shares":
+        values = self.values[rows]
+        held = np.nan_to_num(values).any(axis=0) | np.isnan(values).all()
+        return Shares.from_values(self.name, values[:, held], [self.levels[i] for i in np.flatnonzero(held).tolist()])
+
+    def with_gaps_as_level(self) -> "Shares":
+        if self.present.all():
+            return self
+        values = np.column_stack([np.nan_to_num(self.values), ~self.present])
+        return Shares.from_values(self.name, values, [*self.levels, MISSING])
+
+    def merged(self, groups: Mapping[str, Sequence[str]]) -> "Shares":
+        new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
+        return Shares.from_values(self.name, self.values, [new_name.get(match_key(each), each) for each in self.levels])
+
+    def indicator(self, levels: Iterable[str]) -> Floats:
+        keys = set(map(match_key, levels))
+        return np.asarray(self.values[:, [match_key(level) in keys for level in self.levels]].sum(axis=1))
+
 
 Column = Numbers | Levels
 

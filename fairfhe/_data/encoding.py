@@ -9,9 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from .._errors import InputError
-from .columns import Column, Levels, Numbers
+from .columns import Column, Levels, Numbers, as_series
 from .names import match_key, tidy
 from .scenario import Data
+from .shares import as_shares
 from .table import Table
 
 T = TypeVar("T")
@@ -26,12 +27,20 @@ class Encoding:
     dates: Sequence[str] = ()
     merge: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     categorical: Sequence[str] = ()
+    shares: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Data) -> "Encoding":
         gaps_as_level = data.on_missing == "level"
         return cls(
-            data.missing, gaps_as_level, data.codes, data.bins, data.dates, data.merge, data.declared_categorical
+            data.missing,
+            gaps_as_level,
+            data.codes,
+            data.bins,
+            data.dates,
+            data.merge,
+            data.declared_categorical,
+            data.shares,
         )
 
     @cached_property
@@ -59,6 +68,10 @@ class Encoding:
 
     def unmerged(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
         key = match_key(name)
+        if parts := _by_key(self.shares).get(key):
+            values = [as_series(table.column(part, self.missing, categorical=False)) for part in parts]
+            shares = as_shares(name, np.column_stack(values), parts)
+            return shares.with_gaps_as_level() if self.gaps_as_level else shares
         bounds = _by_key(self.bins).get(key)
         is_date = key in map(match_key, self.dates)
         if bounds or is_date:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from .._errors import InputError, listing
 from .._types import Bools, Floats, Ints
-from .columns import MISSING, Column, Levels, Numbers, as_frame
+from .columns import MISSING, Column, Levels, Numbers, Shares, as_frame
 from .encoding import Encoding
-from .names import match_key
+from .names import match_key, setting_for
 from .scenario import Data, Scenario
 from .selection import Selection, mean_one, read_weights
 from .table import Table
@@ -53,11 +53,12 @@ def whole_sample(selection: Selection, scenario: Scenario, required: Sequence[Co
     """Every usable row. `required` are more columns of the source that a row must have."""
     data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
     for name in (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *scenario.audit.recode):
-        table.require(name)
+        if setting_for(name, data.shares) is None:
+            table.require(name)
     check_merges(table, data.merge, encoding)
     selection.keep_only(data.only)
     keep_labelled(selection, data, encoding, check=True)
-    names = [data.target, *data.sensitive, *_features(table, data, encoding)]
+    names = [data.target, *data.sensitive, *feature_names(table, data, encoding)]
     sample = _read(selection, scenario, dict.fromkeys(names), required)
     table.notes += suspected_codes(sample.sensitive.values())
     for column in sample.sensitive.values():
@@ -68,9 +69,10 @@ def whole_sample(selection: Selection, scenario: Scenario, required: Sequence[Co
     return sample
 
 
-def _features(table: Table, data: Data, encoding: Encoding) -> list[str]:
-    roles = {data.target, *data.sensitive, data.weights or "", *table.index_names}  # an index only labels the rows
-    role_keys = set(map(match_key, roles))
+def feature_names(table: Table, data: Data, encoding: Encoding, other_roles: Iterable[str] = ()) -> list[str]:
+    """By default, every column with no other role. An index only labels the rows."""
+    roles = {data.target, *data.sensitive, data.weights or "", *data.share_columns, *table.index_names}
+    role_keys = set(map(match_key, [*roles, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]
     dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
     table.notes += [f"{name!r} is left out: it holds dates. To use it as days, list it in `dates`." for name in dates]
@@ -152,6 +154,8 @@ def levels_of(column: Column) -> tuple[str, ...]:
 def without_new_gaps(column: Column, known: Iterable[str]) -> Column:
     """A model knows nothing of a code or a gap that no training row had, so such a row counts as incomplete."""
     keys = set(map(match_key, known))
+    if isinstance(column, Shares):
+        return column
     levels = column if isinstance(column, Levels) else column.states
     if levels is None:
         return column

@@ -89,6 +89,10 @@ class Data(_Table):
         return [self.positive] if isinstance(self.positive, str) else self.positive
 
     @property
+    def share_columns(self) -> list[str]:
+        return [column for columns in self.shares.values() for column in columns]
+
+    @property
     def declared_categorical(self) -> list[str]:
         labelled = [] if self.positive is None else [self.target]
         return [*self.categorical, *self.baseline, *self.merge, *labelled]
@@ -226,8 +230,7 @@ class Scenario(_Table):
             raise ValueError(f"Column {self.review.score!r} is the reviewed score, and so can have no other role.")
         if self.review and (data.holdout or data.test_path):
             raise ValueError("[review] trains nothing, so it takes no `holdout` or `test_path`.")
-        share_columns = {match_key(column) for columns in data.shares.values() for column in columns}
-        if both := share_columns & set(map(match_key, data.features or [])):
+        if both := set(map(match_key, data.share_columns)) & set(map(match_key, data.features or [])):
             raise ValueError(f"{listing(sorted(both))} cannot be both shares and `features`.")
         named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
         if data.weights and match_key(data.weights) in named:

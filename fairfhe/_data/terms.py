@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._errors import InputError, suggestion
 from .._types import Floats
-from .columns import Column, Levels, Numbers, fill_of
+from .columns import Column, Levels, Numbers, Shares, fill_of
 from .names import match_key
 
 _MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of a typo: about a second of difflib
@@ -21,6 +21,7 @@ class Term:
     column: str | None  # None for the intercept
     levels: tuple[str, ...] | None = None  # an indicator is 1 on these levels or codes of the column
     fill: float | None = None  # a number's value in the rows that have a code instead
+    is_share: bool = False  # a probability of those levels, which other levels of its column do not exclude
 
 
 INTERCEPT = Term("intercept", None)
@@ -40,7 +41,9 @@ def terms_of(column: Column, baseline: str | None, merged: Mapping[str, Sequence
             f"data.baseline: {column.name!r} has no level {baseline!r}.{suggestion(str(baseline), groups)}"
         )
     base = min(holding)
-    return [Term(f"{column.name}={n}", column.name, tuple(groups[n])) for n in sorted(groups) if n != base]
+    is_share = isinstance(column, Shares)
+    names = [name for name in sorted(groups) if name != base]
+    return [Term(f"{column.name}={name}", column.name, tuple(groups[name]), is_share=is_share) for name in names]
 
 
 def _number_terms(column: Numbers) -> list[Term]:
@@ -84,16 +87,16 @@ def values_of(term: Term, columns: Mapping[str, Column], rows: int) -> Floats:
         return np.ones(rows)
     column = columns[term.column]
     if isinstance(column, Levels):
-        return column.among(term.levels or ()).astype(float)
+        return column.indicator(term.levels or ())
     if term.levels:
-        return column.states.among(term.levels).astype(float) if column.states else np.zeros(rows)
+        return column.states.indicator(term.levels) if column.states else np.zeros(rows)
     return column.values if term.fill is None else np.where(np.isnan(column.values), term.fill, column.values)
 
 
 def sources_of(terms: Sequence[Term], first: int) -> list[int]:
     """For one column's terms, numbered from `first`. Its indicators never meet in a row, so they share a source."""
     indicators = next((first + i for i, term in enumerate(terms) if term.levels), first)
-    return [indicators if term.levels else first for term in terms]
+    return [indicators if term.levels and not term.is_share else first + i for i, term in enumerate(terms)]
 
 
 def sparse_matrix(columns: Iterable[Floats], rows: int) -> sparse.csr_array:

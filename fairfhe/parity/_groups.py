@@ -13,7 +13,9 @@ from .._types import Bools, Favourable, Floats
 from ._inputs import Data, aligned, index_of, labels, numbers, standardised, vector
 from ._intervals import ratio_interval, wilson_interval
 from ._result import SMALL_GROUP
+from ._shares import add_linear_ratio
 
+_ROUNDING = 0.03  # of a row of shares
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
 _UNKNOWN = re.compile(
     r"missing( \(.*\))?|unknown|n/?a|\?|free form text only|(.* )?not (available|provided|applicable|reported)( .*)?",
@@ -57,10 +59,11 @@ def group_figures(
     """A row for each group, with intervals in the `_low` and `_high` columns.
 
     `groups` is a column of labels, or a DataFrame with each group's probability of membership. Probabilities
-    pull groups together, so they tend to understate a disparity. `favourable` says which scores are good for
-    the applicant: a row is approved at or above `cut_off` for "high", and below it for "low". `deserving` is
-    true where the real outcome was favourable. The reference is by default the largest group whose label does
-    not mean "unknown". With sample `weights`, intervals rest on Kish's effective size.
+    pull groups together, so they tend to understate a disparity; `adverse_impact_ratio_linear` is then the
+    estimate by regression on them. `favourable` says which scores are good for the applicant: a row is approved
+    at or above `cut_off` for "high", and below it for "low". `deserving` is true where the real outcome was
+    favourable. The reference is by default the largest group whose label does not mean "unknown". With sample
+    `weights`, intervals rest on Kish's effective size.
     """
     score, groups, deserving, weights = aligned(score=score, groups=groups, deserving=deserving, weights=weights)
     values = vector(score, "The score")
@@ -69,10 +72,19 @@ def group_figures(
     if not (isinstance(groups, pd.DataFrame) and groups.shape[1] > 1):
         return labelled_figures(terms, groups, reference, confidence)
     shares = numbers(groups, "The probabilities")
-    if shares.min() < 0 or shares.sum(axis=1).max() > 1.01:
+    if shares.min() < 0 or shares.sum(axis=1).max() > 1 + _ROUNDING:
         raise InputError("Probabilities of membership must be fractions that add up to at most 1 in each row.")
     sums = {key: term @ shares for key, term in terms.items()}
-    return figures_from_sums(sums, list(map(str, groups.columns)), reference, confidence)
+    figures = figures_from_sums(sums, list(map(str, groups.columns)), reference, confidence)
+    if cut_off is not None:
+        if (rest := 1 - shares.sum(axis=1)).max() > _ROUNDING:
+            shares = np.column_stack([shares, rest.clip(0)])
+        own = terms.get("weight", terms["rows"])
+        effective_rows = own.sum() ** 2 / (own @ own)
+        add_linear_ratio(
+            figures, shares.T @ (own[:, None] * shares), terms["approved"] @ shares, effective_rows, confidence
+        )
+    return figures
 
 
 def _weights(weights: Data) -> Floats:

@@ -17,7 +17,7 @@ def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> 
     intercept = terms[0].column is None
     tested = [term for term in terms if term.column is not None]
     levels: dict[str, list[str]] = {}
-    for term in tested:
+    for term in (term for term in tested if not term.is_share):
         levels.setdefault(str(term.column), []).extend(term.levels or ())
     found = []
     for term in tested:
@@ -27,7 +27,7 @@ def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> 
                 found.append(term.name)
     for name, others in levels.items():
         baseline = values_of(Term(name, name, tuple(others)), columns, sample.rows) == 0
-        if intercept and len(others) > 1 and np.ptp(sample.target[baseline]) == 0:
+        if intercept and len(others) > 1 and baseline.any() and np.ptp(sample.target[baseline]) == 0:
             found.append(f"the baseline level of {name}")
     if found:
         verb = "settles" if len(found) == 1 else "settle"

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..._data.columns import Column, Levels, Numbers, as_series
+from ..._data.columns import Column, Levels, Numbers, Shares, as_series
 from ..._data.design import Design
 from ..._data.names import setting_for
 from ..._data.scenario import Scenario
@@ -95,6 +95,14 @@ def reweigh(design: Design, totals: Floats, products: Floats) -> None:
 
 def _refuse_rare(column: Column) -> None:
     """The cross-products of a level are the sums of its rows, and one row's sums are that row."""
+    if isinstance(column, Shares):
+        rarest = int(column.values.sum(axis=0).argmin())
+        if (rows := column.values[:, rarest].sum()) < SMALL_GROUP:
+            raise InputError(
+                f"The shares of {column.levels[rarest]!r} add up to {rows:.0f} matched rows. Sums over fewer than "
+                f"{SMALL_GROUP} would give ML's rows away. Join it to another level with data.merge."
+            )
+        return
     if isinstance(column, Numbers) and column.states:
         _refuse_rare(column.states.with_level("a number", ~column.states.present))
         return

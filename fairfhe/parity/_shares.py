@@ -1,0 +1,34 @@
+"""Approval rates by regression on probabilities of membership.
+
+Weighting by the probabilities pulls the groups together. The regression does not, if they are calibrated and say
+nothing of the outcome beyond the group.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from .._types import Floats
+
+
+def add_linear_ratio(
+    figures: pd.DataFrame, gram: Floats, approved: Floats, rows: float, confidence: float = 0.95
+) -> None:
+    """`gram` is the shares' cross-products, and `approved` their sums over the approved rows.
+
+    `rows` is the effective number of rows. A group that is not in `figures` may follow those that are.
+    """
+    base, count = int(figures["reference"].argmax()), len(figures)
+    inverse = np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
+    rates = inverse @ approved
+    variance = max(0.0, approved.sum() - rates @ approved) / max(1.0, rows - len(rates))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = rates / rates[base]
+        spread = np.diag(inverse) - 2 * ratio * inverse[base] + ratio**2 * inverse[base, base]
+        reach = ndtri(0.5 + confidence / 2) * np.sqrt(variance * spread.clip(0)) / rates[base]
+    estimable = np.isclose(np.diag(inverse @ gram), 1, atol=1e-4)
+    shown = (
+        (figures["status"] == "ok") & ~figures["reference"] & estimable[:count] & estimable[base] & (rates[base] > 0)
+    )
+    for suffix, values in (("", ratio), ("_low", ratio - reach), ("_high", ratio + reach)):
+        figures[f"adverse_impact_ratio_linear{suffix}"] = np.where(shown, values[:count].clip(0), np.nan)
