@@ -3,6 +3,8 @@
 from collections import deque
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import tomli
 from hypothesis import settings
@@ -10,6 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from fairfhe import PeerError
+from fairfhe._evidence.portrait import portray
+from fairfhe._evidence.subject import Subject
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
@@ -32,7 +36,15 @@ FIELDS = {
     m.SensitiveColumn: PARTS | {"column": 0},
     m.SplitProducts: {"columns": (0,)},
     m.ScoreSums: {"score": "s", "model": (), "groups": (), "linear": (), "quadratic": ()},
-    m.Scored: {"quality": {}, "figures": (), "moments": (), "shares": (), "margin": 0.0, "given_features": 0}
+    m.BinSums: {"groups": ()},
+    m.Binned: {"sizes": {}},
+    m.Scored: {
+        "outline": portray(Subject(np.arange(3.0), None, pd.DataFrame(), None), "high").outline,
+        "moments": (),
+        "shares": (),
+        "margin": 0.0,
+        "given_features": 0,
+    }
     | {"warnings": ()},
     m.Lengths: {"values": ()},
 }

@@ -132,6 +132,12 @@ class SavedModel(_Record):
         fits_format_1 = usual and not has_new_settings and not isinstance(data.positive, list)
         return model if fits_format_1 else model.model_copy(update={"format": 2})
 
+    def with_cut_off(self, cut_off: float | None) -> "SavedModel":
+        """For one that follows from an approval rate, and so is known only once the rows are scored."""
+        if self.target_coding is None or cut_off == self.divides_at:
+            return self
+        return self.model_copy(update={"cut_off": cut_off, "format": 2})
+
     @property
     def encoding(self) -> Encoding:
         return Encoding(self.missing, self.on_missing == "level", self.codes, self.bins, self.dates, self.merge)

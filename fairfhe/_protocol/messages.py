@@ -3,7 +3,7 @@
 Comp's messages hold names, settings, counts, public keys and ciphertexts, never a number from its table.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -15,6 +15,7 @@ Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS
 RowCount = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Numbers = tuple[float, ...]
 
+MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 
@@ -165,7 +166,7 @@ class Inquiry(Message):
 
     scenario: bytes  # the part that concerns that file, as the JSON of a Scenario
     ids: RowCount  # how many follow
-    trains: bool  # false when only scores are tested
+    trains: bool  # false for a review, and when only scores are tested
 
 
 class Ids(Message):
@@ -231,7 +232,9 @@ class SplitProducts(Message):
 
 
 class ScoreSums(Message):
-    """Comp wants the parity sums for a score: ML's column of that name, or its model on those columns."""
+    """Comp wants the parity sums for a score: ML's column of that name, its model on those columns, or else
+    the reviewed score.
+    """
 
     score: Name
     model: tuple[Column, ...]
@@ -240,11 +243,49 @@ class ScoreSums(Message):
     quadratic: tuple[Column, ...]
 
 
+class Outline(BaseModel):
+    """What is known of a score without the groups, and the order of its vectors. See _evidence/portrait.py."""
+
+    model_config = Message.model_config
+
+    quality: dict[str, float | None]
+    training_quality: dict[str, float | None] | None
+    cut_off: float | None
+    figures: tuple[str, ...]  # the row terms of the group figures
+    parts: tuple[str, ...] | None  # the columns that the score is parted among
+    scale: Literal["score", "log-odds", "contributions"]  # of those parts
+    spread: float  # the range of their whole
+    surrogate_r2: float | None
+    controls: Annotated[int, Field(ge=0, le=MOST_CONTROLS)]
+    controlled_rows: int
+    controlled_weight: float
+    residual_unit: float
+    residual_squares: float
+    notes: tuple[str, ...]
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """How many vectors serve the figures, the parts and the controls."""
+        parts = 0 if self.parts is None else len(self.parts) + 1
+        return len(self.figures), parts, self.controls + 1 if self.controls else 0
+
+
+class BinSums(Message):
+    """Comp wants these groups counted in each bin of each of ML's features, over the training rows."""
+
+    groups: tuple[Column, ...]
+
+
+class Binned(Message):
+    """How many bins each feature has, in the order of the sums that follow."""
+
+    sizes: dict[str, Annotated[int, Field(ge=1, le=2 * MAX_TERMS)]]
+
+
 class Scored(Message):
     """ML's own figures on one score, and the shapes of the sums that follow."""
 
-    quality: dict[str, float | None]
-    figures: tuple[str, ...]  # the row terms that are summed for each group
+    outline: Outline
     moments: tuple[tuple[float, float, float], ...]  # of each of the score's features; none if it cannot be tested
     shares: Numbers
     margin: float

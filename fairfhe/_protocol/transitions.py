@@ -39,6 +39,7 @@ class State(Enum):
     TRAINED = auto()
     FITTED = auto()
     SCORING = auto()
+    BINNING = auto()
     TOTALLING = auto()
     TOTALLED = auto()
     ENDING = auto()
@@ -47,12 +48,24 @@ class State(Enum):
 
 Turns = dict[type[m.Message], State]
 
-_FROM_ML = {m.Ready, m.Matched, m.Selection, m.Sums, m.Trained, m.Exhausted, m.Scored, m.Lengths, m.Farewell, m.Failure}
+_FROM_ML = {
+    m.Ready,
+    m.Matched,
+    m.Selection,
+    m.Sums,
+    m.Trained,
+    m.Exhausted,
+    m.Scored,
+    m.Binned,
+    m.Lengths,
+    m.Farewell,
+    m.Failure,
+}
 
 # How a fit can begin. One that needs nothing new from ML ends at once.
 _FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: State.TRAINING, m.Fitted: State.FITTED}
 # What Comp can do with split data whenever no fit is under way.
-_SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.ScoreSums: State.SCORING}
+_SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.ScoreSums: State.SCORING, m.BinSums: State.BINNING}
 _ROUND: Turns = {m.Round: State.SELECTING}
 
 _OPEN: dict[State, Turns] = {
@@ -85,6 +98,7 @@ _OPEN: dict[State, Turns] = {
     State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
     State.FITTED: {**_FIT, **_SPLIT, **_ROUND},
     State.SCORING: {m.Scored: State.TOTALLING},
+    State.BINNING: {m.Binned: State.TOTALLED},
     State.TOTALLING: {m.Lengths: State.TOTALLED},
     State.TOTALLED: {m.Lengths: State.TOTALLED, m.Sums: State.TOTALLED, **_SPLIT, **_ROUND},
 }

@@ -1,0 +1,87 @@
+"""A subject as vectors. Their sums by group, with the outline, give every group figure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .._protocol.messages import MOST_CONTROLS, Outline
+from .._types import Bools, Favourable, Floats
+from ..parity._groups import row_terms
+from ..parity._inputs import labels, standardised
+from .subject import Subject
+
+_DEPENDENT = 1e-10  # the share of a control's variance below which it only repeats others
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What is given, as it enters a regression: numbers as they are, and levels as indicators."""
+
+    known: Bools  # the rows that have every given column
+    basis: Floats  # over those rows; orthonormal under their weights, with the constant first
+
+
+@dataclass(frozen=True)
+class Portrait:
+    outline: Outline
+    vectors: Floats  # the figures' terms; the parts and their whole; the score's residual and the controls
+    controls: Controls | None
+
+
+def portray(subject: Subject, favourable: Favourable) -> Portrait:
+    score = subject.score
+    weights = np.ones(len(score)) if subject.weights is None else subject.weights
+    terms = row_terms(score, favourable, subject.cut_off, subject.deserving, subject.weights)
+    vectors = list(terms.values())
+    spread = 0.0
+    if subject.whole is not None:
+        vectors += [weights * (part - part.mean()) for part in (*subject.parts.values(), subject.whole)]
+        spread = float(np.ptp(subject.whole))
+    controls, residual_squares = _controls(subject.given, weights), 0.0
+    unit = float(np.abs(score).max()) or 1.0
+    if controls:
+        own, basis = weights[controls.known], controls.basis
+        residual = score[controls.known] / unit
+        residual -= basis @ (basis.T @ (own * residual))
+        residual_squares = float(own @ residual**2)
+        padded = np.zeros((len(score), 1 + basis.shape[1]))
+        padded[controls.known] = own[:, None] * np.column_stack([residual, basis])
+        vectors.append(padded)
+    outline = Outline(
+        quality=subject.quality,
+        training_quality=subject.training_quality,
+        cut_off=subject.cut_off,
+        figures=tuple(terms),
+        parts=None if subject.whole is None else tuple(subject.parts),
+        scale=subject.scale,
+        spread=spread,
+        surrogate_r2=subject.surrogate_r2,
+        controls=controls.basis.shape[1] if controls else 0,
+        controlled_rows=int(controls.known.sum()) if controls else 0,
+        controlled_weight=float(weights[controls.known].sum()) if controls else 0.0,
+        residual_unit=unit,
+        residual_squares=residual_squares,
+        notes=subject.notes,
+    )
+    return Portrait(outline, np.column_stack(vectors), controls)
+
+
+def _controls(given: pd.DataFrame, weights: Floats) -> Controls | None:
+    known = given.notna().all(axis=1).to_numpy()
+    if given.empty or not known.any():
+        return None
+    given, weights = given[known], weights[known]
+    levels = [column for _, column in given.items() if not pd.api.types.is_numeric_dtype(column)]
+    if given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(given)):
+        return None
+    columns = [given.select_dtypes("number").to_numpy(float)]
+    for column in levels:
+        codes, names = labels(column, "What is given", MOST_CONTROLS)
+        columns.append(np.eye(len(names))[codes])
+    values = standardised(np.hstack(columns))
+    values -= np.average(values, axis=0, weights=weights)
+    squares, axes = np.linalg.eigh(values.T @ (weights[:, None] * values))
+    kept = squares > _DEPENDENT * weights.sum()
+    constant = np.full(len(given), weights.sum() ** -0.5)
+    return Controls(known, np.column_stack([constant, values @ (axes[:, kept] / np.sqrt(squares[kept]))]))
