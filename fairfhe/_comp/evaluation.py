@@ -1,88 +1,94 @@
 """What a score achieves and whom it favours, where Comp has the rows: plain arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .. import parity
-from .._data.columns import as_series
+from .._data.columns import Column
 from .._data.design import Design
-from .._data.matrix import DesignMatrix
-from .._data.model import SavedModel, check_cut_off, model_cut_off
-from .._data.names import setting_for
-from .._data.quality import quality
-from .._data.sample import Sample, is_constant
-from .._data.scenario import Parity, Scenario
+from .._data.scenario import Scenario
 from .._errors import InputError
-from .._report.record import Disparity, Evaluation, Group, ParityResult
+from .._evidence.bins import bins_of
+from .._evidence.portrait import Portrait
+from .._evidence.subject import Subject
+from .._report.record import Disparity, ParityResult
 from .._types import Floats
-from ..parity._groups import as_records, labelled_figures, position_of, row_terms
-from ..parity._inputs import labels, standardised
-from .grouping import Groups, groups_of, is_plain_number
+from ..parity._inputs import Data, standardised
+from .adjustment import add_odds_ratios
+from .disparity import GroupSums, disparity_of, figures_of
+from .membership import Membership
+from .proxies import Telling
 from .verdict import significant
 
 UNWEIGHTED = "The parity test takes the rows as they were sampled, without their weights."
 
 
-def evaluate(
-    model: SavedModel, columns: Sequence[int], design: DesignMatrix, held_out: Sample | None, scenario: Scenario
-) -> Evaluation:
-    sample, settings = held_out or design.sample, scenario.parity
-    score = model.score(sample.features, sample.rows)
-    cut_off = model_cut_off(scenario, design)
-    deserving = (sample.target == 1) == (settings.favourable == "high") if design.binary else None
-    terms = row_terms(score, settings.favourable, cut_off, deserving, sample.weights)
-    sensitive = {}
-    for name, column in sample.sensitive.items():
-        groups = groups_of(column, design.sample.sensitive[name], settings)
-        sensitive[name] = Disparity(
-            groups=group_records(labelled_figures(terms, groups, setting_for(name, settings.reference))),
-            parity_test=_parity_test(score, as_series(column) if is_plain_number(column) else groups, sample, settings),
-            predicted_r2=predictability(design, columns, design.sensitive[name]),
-        )
-        if is_plain_number(column) and np.ptp(score) and not is_constant(column):
-            both = standardised(np.column_stack([score, as_series(column)]))
-            covariance = np.cov(both, rowvar=False, aweights=sample.weights)
-            correlation = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
-            sensitive[name] = with_correlation(sensitive[name], correlation)
-    return Evaluation(
-        on="test" if held_out else "training",
-        rows=sample.rows,
-        cut_off=cut_off,
-        favourable=settings.favourable,
-        given=settings.given,
-        sensitive=sensitive,
-        **quality(score, sample.target, model.divides_at, sample.weights),
+PowerLost = Mapping[str, Mapping[str, float]]  # by sensitive feature, then by column
+
+
+def bin_counts(features: Mapping[str, Column], membership: Membership) -> dict[str, Floats]:
+    """For each feature, the groups' rows in each of its bins."""
+    counts = {}
+    for name, column in features.items():
+        bins = bins_of(column)
+        indicators = sparse.csc_array((np.ones(len(bins)), bins, np.arange(len(bins) + 1)))
+        counts[name] = (indicators @ membership.matrix).toarray()
+    return counts
+
+
+def examine(
+    subject: Subject,
+    portrait: Portrait,
+    membership: Membership,
+    tellings: Mapping[str, Telling | None],
+    power_lost: Mapping[str, float],
+    scenario: Scenario,
+) -> Disparity:
+    weights = np.ones(len(subject.score)) if subject.weights is None else subject.weights
+    controls = portrait.controls
+    sums = GroupSums(
+        portrait.outline,
+        membership,
+        shown=np.arange(len(membership.names)),
+        values=(membership.matrix.T @ portrait.vectors).T,
+        weights=weights,
+        controlled=weights * controls.known if controls else None,
     )
-
-
-def check_parity_settings(design: DesignMatrix, held_out: Sample | None, scenario: Scenario) -> None:
-    """Tries the groups before any encryption, so that a misspelt reference costs nothing."""
-    check_cut_off(scenario, design)
-    for name, column in (held_out or design.sample).sensitive.items():
-        _, names = labels(groups_of(column, design.sample.sensitive[name], scenario.parity), name)
-        if (reference := setting_for(name, scenario.parity.reference)) is not None:
-            position_of(reference, names)
-
-
-def group_records(figures: pd.DataFrame) -> list[Group]:
-    return [Group.model_validate(row) for row in as_records(figures.reset_index())]
+    figures = figures_of(sums)
+    if controls and subject.cut_off is not None and len(figures) > 1:
+        approved = (subject.score >= subject.cut_off) == (scenario.parity.favourable == "high")
+        known, groups = controls.known, membership.matrix.toarray()
+        add_odds_ratios(figures, approved[known].astype(float), groups[known], controls.basis, weights[known])
+    test = _parity_test(subject, membership.tested, scenario.parity.seed)
+    found = disparity_of(sums, figures, test, tellings, power_lost, scenario)
+    values = membership.tested
+    if (
+        isinstance(values, pd.Series)
+        and pd.api.types.is_float_dtype(values)
+        and np.ptp(subject.score)
+        and np.ptp(values)
+    ):
+        covariance = np.cov(standardised(np.column_stack([subject.score, values])), rowvar=False, aweights=weights)
+        return with_correlation(found, covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
+    return found
 
 
 def with_correlation(found: Disparity, correlation: float) -> Disparity:
     return found.model_copy(update={"score_correlation": round(float(correlation), 4)})
 
 
-def _parity_test(score: Floats, sensitive: Groups, sample: Sample, settings: Parity) -> ParityResult:
-    known = sample.given.notna().all(axis=1).to_numpy()
-    given = sample.given[known].reset_index(drop=True) if settings.given else None
+def _parity_test(subject: Subject, sensitive: Data, seed: int) -> ParityResult:
+    known = subject.given.notna().all(axis=1).to_numpy()
+    given = None if subject.given.empty else subject.given[known].reset_index(drop=True)
     try:
-        test = parity.rcot(score[known], sensitive[known].reset_index(drop=True), given, seed=settings.seed)
+        test = parity.rcot(subject.score[known], sensitive[known].reset_index(drop=True), given, seed=seed)
     except InputError as error:
         return no_test(str(error))
-    return rounded_test(test, weighted=sample.weights is not None)
+    return rounded_test(test, weighted=subject.weights is not None)
 
 
 def no_test(*warnings: str) -> ParityResult:
@@ -96,12 +102,13 @@ def rounded_test(test: parity.ParityTest, *, weighted: bool) -> ParityResult:
     return ParityResult.model_validate(asdict(test) | rounded)
 
 
-def predictability(design: Design, columns: Sequence[int], group: Sequence[int]) -> dict[str, float]:
-    """The adjusted R² of each sensitive term on the model's terms, over the training rows."""
-    covariance = design.covariance
+def with_predictability(found: Disparity, design: Design, columns: Sequence[int], name: str) -> Disparity:
+    """Adds the adjusted R² of each sensitive term on the model's terms, over the training rows."""
+    covariance, group = design.covariance, design.sensitive[name]
     chosen = [j for j in columns if design.terms[j].column is not None]
     cross = covariance[np.ix_(chosen, group)]
     weights = np.linalg.lstsq(covariance[np.ix_(chosen, chosen)], cross, rcond=1e-11)[0]
     unexplained = 1 - np.sum(cross * weights, axis=0) / np.diag(covariance)[list(group)]
     adjusted = 1 - unexplained * (design.rows - 1) / max(1, design.rows - len(chosen) - 1)
-    return dict(zip(design.names(group), adjusted.round(4).tolist(), strict=True))
+    r2 = dict(zip(design.names(group), adjusted.round(4).tolist(), strict=True))
+    return found.model_copy(update={"predicted_r2": r2})
