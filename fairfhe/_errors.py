@@ -41,6 +41,12 @@ class PeerError(FairfheError):
     exit_code = 4
 
 
+class FindingError(FairfheError):
+    """There is a finding, and the policy is enforced."""
+
+    exit_code = 5
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.5)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

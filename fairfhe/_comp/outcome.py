@@ -9,7 +9,8 @@ from importlib import metadata
 from .._data.model import SavedModel
 from .._errors import AuditError
 from .._protocol.messages import Farewell
-from .._report.record import CkksParameters, Cost, Disparity, Encryption, Report, Round
+from .._report.record import CkksParameters, Cost, Disparity, Encryption, Evaluation, Finding, Report, Round
+from .findings import disparities, findings_of
 from .half import CompHalf
 from .study import Study
 
@@ -22,6 +23,7 @@ class Tally:
 
     rounds: list[Round] = field(default_factory=list)
     resumed_rounds: int = 0
+    review: Evaluation | None = None
     scores: dict[str, dict[str, Disparity]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     fit_seconds: list[float] = field(default_factory=list)
@@ -53,6 +55,8 @@ def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu
         notes=list(dict.fromkeys([*study.notes, *(features.notes if features else []), *tally.notes])),
         perfect_proxies=features.perfect_proxies if features else {},
         rounds=tally.rounds,
+        review=tally.review,
+        findings=_findings(half, study, tally),
         checked=half.checked,
         scores=tally.scores,
         crypto=_encryption(half, tally),
@@ -64,12 +68,22 @@ def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu
     )
 
 
+def _findings(half: CompHalf, study: Study, tally: Tally) -> list[Finding]:
+    policy = half.scenario.policy
+    last = tally.rounds[-1] if tally.model else None
+    findings = findings_of(last.evaluation if last else tally.review, last, study.account, policy)
+    for score, by_feature in tally.scores.items():
+        for name, found in by_feature.items():
+            findings += disparities(name, found, policy, score)
+    return findings
+
+
 def _encryption(half: CompHalf, tally: Tally) -> Encryption:
     session, job = half.session, half.session.job
     return Encryption(
         backend=job.backend,
-        encrypted=job.backend != "clear",
-        security_bits=session.parameters.security_bits,
+        encrypted=job.backend != "clear" and half.needs.uses_ml,
+        security_bits=session.parameters.security_bits if half.needs.uses_ml else 0,
         refresh=job.refresh,
         solve=half.needs.solve,
         refreshes=session.refreshes,
@@ -80,13 +94,13 @@ def _encryption(half: CompHalf, tally: Tally) -> Encryption:
 
 
 def _cost(half: CompHalf, tally: Tally, seconds: float, cpu_seconds: float) -> Cost:
-    link = half.session.link
+    to_ml, to_comp, round_trips = half.session.traffic
     return Cost(
         seconds=round(seconds, 2),
         comp_cpu_seconds=round(cpu_seconds, 2),
-        bytes_to_ml=link.bytes_sent,
-        bytes_to_comp=link.bytes_received,
-        round_trips=link.round_trips,
+        bytes_to_ml=to_ml,
+        bytes_to_comp=to_comp,
+        round_trips=round_trips,
         fit_seconds=tally.fit_seconds,
         phase_seconds={phase: round(spent, 2) for phase, spent in half.session.seconds.items()},
         resumed_rounds=tally.resumed_rounds,
