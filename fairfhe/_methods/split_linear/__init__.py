@@ -1,7 +1,8 @@
 """Least squares when ML keeps its own columns, and multiplies Comp's encrypted ones by them.
 
 Turns: Inquiry and Ids → Matched. After the keys and each SensitiveColumn, SplitProducts → Lengths and Sums, once for
-all fits. For each score, ScoreSums → Scored, Lengths and Sums.
+all fits. For each score, ScoreSums → Scored, Lengths and Sums. For each sensitive feature, BinSums → Binned,
+Lengths and Sums. A review has the same turns, and no fit.
 """
 
 from ..._limits import MAX_TERMS

@@ -1,34 +1,32 @@
 """Comp encrypts only the sensitive columns. It has none of ML's rows, so it cannot check these fits."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from ..._comp.check import Estimate, solve_linear
-from ..._comp.evaluation import predictability, with_correlation
+from ..._comp.evaluation import PowerLost, with_correlation, with_predictability
 from ..._comp.features import FeatureSet
 from ..._comp.forecast import describe
-from ..._comp.grouping import groups_of, is_plain_number
-from ..._comp.half import CompHalf
+from ..._comp.grouping import is_plain_number
+from ..._comp.half import ReviewingHalf, TrainingHalf
 from ..._comp.study import Study
-from ..._data.model import SavedModel, model_cut_off
-from ..._data.names import setting_for
 from ..._data.sample import suspected_codes
 from ..._errors import InputError
 from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
 from ..._report.record import Disparity, Evaluation, RowCounts
-from .bundles import COLUMNS_PER_BLOCK, slot_steps
+from ...wald import Fit
+from .bundles import slot_steps
+from .examiner import Examiner
 from .exchange import Exchange
 from .forecast import estimate_cost
-from .groups import EncryptedFeature, Grouped, encrypt_feature, grouped
 from .joining import complete_overlap, join, meeting_pairs, reweigh
 from .matching import match_rows
 from .precision import require_precise
 
 
-class Half(CompHalf):
+class Half(TrainingHalf, ReviewingHalf):
     digits = 6
     checked = False
 
@@ -37,18 +35,16 @@ class Half(CompHalf):
             raise InputError("[split] takes no test_path: ML has one file.")
         self._exchange = Exchange(self.session)
         match = match_rows(self.task, self.session)
-        self._training, self._sensitive = match.training, match.examined
-        self._held_out = match.counts.held_out
+        self._training, self._held_out = match.training, match.counts.held_out
         notes = [*self.task.table.notes, *match.at_ml.notes]
-        self._for_models: dict[str, Grouped] = {}
+        if not self.task.scores_only:
+            notes += suspected_codes(match.training.values())
         encrypted_columns = 0
         if match.at_ml.own:
             self.design, self._unit = join(match.at_ml.own, match.training, match.counts.used, self.scenario)
-            self._for_models = self._group_for_models()
             encrypted_columns = len(self.design.sensitive_columns) + len(self._weighed_pairs)
-            notes += suspected_codes(match.training.values())
-        self._for_scores = self._group_for_scores() if self._scores else {}
-        encrypted_columns += sum(each.width for each in (*self._for_models.values(), *self._for_scores.values()))
+        self._examiner = Examiner(self.task, match, self._exchange)
+        encrypted_columns += self._examiner.width
         if encrypted_columns > MAX_TERMS:
             raise InputError(
                 f"The sensitive levels need {encrypted_columns} encrypted columns, and the limit is {MAX_TERMS}. "
@@ -62,29 +58,10 @@ class Half(CompHalf):
     def _weighed_pairs(self) -> list[tuple[int, int]]:
         return meeting_pairs(self.design) if self.scenario.data.weights else []
 
-    @property
-    def _scores(self) -> list[str]:
-        return self.scenario.split.scores if self.scenario.split else []
-
-    def _group_for_models(self) -> dict[str, Grouped]:
-        settings = self.scenario.parity
-        return {
-            name: grouped(column, groups_of(column, self._training[name], settings), settings, continuous=False)
-            for name, column in self._sensitive.items()
-        }
-
-    def _group_for_scores(self) -> dict[str, Grouped]:
-        """ML's own scores are tested against a number itself, unless the scenario cuts it."""
-        settings, found = self.scenario.parity, {}
-        for name, column in self._sensitive.items():
-            uncut = setting_for(name, settings.cuts) is None
-            found[name] = grouped(column, self.task.grouping(column, settings), settings, continuous=uncut)
-        return found
-
     def forecast(self) -> str | None:
         if not self.task.trains:
             return None
-        cost = estimate_cost(self.design, list(self._for_models.values()), self.scenario, self.session.parameters)
+        cost = estimate_cost(self.design, list(self._examiner.main.values()), self.scenario, self.session.parameters)
         return describe(cost, self.design, len(self.design.features), self.session.job.backend)
 
     def send_table(self) -> None:
@@ -108,21 +85,19 @@ class Half(CompHalf):
         self.session.progress.step("Forming cross-products")
         with self.session.timing("training"):
             self.session.link.send(m.SplitProducts(columns=encrypted.columns, weighed=weighed.columns if pairs else ()))
-            sizes = [min(COLUMNS_PER_BLOCK, count - start) for start in range(0, count, COLUMNS_PER_BLOCK)]
-            complete_overlap(design, np.vstack([encrypted.receive_totals(size) for size in sizes]))
+            complete_overlap(design, encrypted.receive_in_blocks(count))
             if pairs:
                 (sums,) = weighed.receive_totals(1)
                 reweigh(design, sums[:own], sums[own:])
 
     def examine_scores(self) -> dict[str, dict[str, Disparity]]:
-        found: dict[str, dict[str, Disparity]] = {score: {} for score in self._scores}
-        for name, groups in self._for_scores.items():
-            feature = encrypt_feature(self._exchange, groups)
-            for score in found:
-                self.session.progress.step(f"Testing {score} against {name}")
-                with self.session.timing("evaluation"):
-                    found[score][name], _ = feature.examine(score=score)
-        return found
+        with self.session.timing("evaluation"):
+            return self._examiner.scores()
+
+    def review(self) -> tuple[Evaluation, Sequence[str]]:
+        self.session.progress.step("Examining the score")
+        with self.session.timing("evaluation"):
+            return self._examiner.evaluate(None, (), {})
 
     def fit(self, columns: Sequence[int]) -> Estimate:
         estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)
@@ -130,28 +105,16 @@ class Half(CompHalf):
         require_precise(estimate, encrypted, self.design.rows, weighted=bool(self.scenario.data.weights))
         return estimate
 
-    @cached_property
-    def _encrypted_features(self) -> dict[str, EncryptedFeature]:
-        return {name: encrypt_feature(self._exchange, groups) for name, groups in self._for_models.items()}
-
-    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> Evaluation:
-        design, settings = self.design, self.scenario.parity
+    def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
+        design = self.design
+        evaluation, _ = self._examiner.evaluate(design, columns, power_lost)
         sensitive = {}
-        for name, feature in self._encrypted_features.items():
-            found, quality = feature.examine(model=tuple(columns))
-            found = found.model_copy(update={"predicted_r2": predictability(design, columns, design.sensitive[name])})
+        for name, found in evaluation.sensitive.items():
+            found = with_predictability(found, design, columns, name)
             if is_plain_number(self._training[name]) and not self._held_out:  # Comp has the training rows' sums only
                 found = with_correlation(found, self._correlation(list(columns), *design.sensitive[name]))
             sensitive[name] = found
-        return Evaluation(
-            on="test" if self._held_out else "training",
-            rows=self._held_out or design.rows,
-            cut_off=model_cut_off(self.scenario, design),
-            favourable=settings.favourable,
-            given=settings.given,
-            sensitive=sensitive,
-            **quality,
-        )
+        return evaluation.model_copy(update={"sensitive": sensitive})
 
     def _correlation(self, columns: list[int], j: int) -> float:
         """Of the model's score with column j."""

@@ -10,7 +10,7 @@ from ..._errors import PeerError
 from ..._protocol import messages as m
 from ..._protocol.link import pieces
 from ..._types import Floats
-from .bundles import bundles
+from .bundles import COLUMNS_PER_BLOCK, bundles
 
 
 class Encrypted:
@@ -32,6 +32,11 @@ class Encrypted:
         for (bundle, column), slots in zip(places, self._session.decrypted(m.Sums, len(places)), strict=True):
             unit[bundle, column] = slots.reshape(-1, bundle.stop - bundle.start).mean(axis=0)
         return np.asarray(unit * np.outer(lengths, self._lengths))
+
+    def receive_in_blocks(self, count: int) -> Floats:
+        """The same, where ML sends so many that it forms them a block at a time."""
+        sizes = [min(COLUMNS_PER_BLOCK, count - start) for start in range(0, count, COLUMNS_PER_BLOCK)]
+        return np.vstack([np.zeros((0, len(self.columns))), *map(self.receive_totals, sizes)])
 
 
 class Exchange:

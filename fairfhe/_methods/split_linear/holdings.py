@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._data.columns import as_frame
+from ..._data.columns import Column, as_frame
 from ..._data.encoding import Encoding
 from ..._data.frames import pick
 from ..._data.ids import refuse_respelt
 from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.names import match_key
+from ..._data.reviewed import Reviewed, contribution_names, read_review
 from ..._data.sample import Sample, hold_out, whole_sample
 from ..._data.scenario import Scenario
 from ..._data.selection import Selection, losses
@@ -21,6 +22,7 @@ from ..._data.target import outcome_labels
 from ..._errors import InputError
 from ..._protocol import messages as m
 from ..._types import Bools, Floats, Ints
+from ...parity._groups import require_dividing
 
 _MOST_NOTES = 1000
 
@@ -29,12 +31,19 @@ _MOST_NOTES = 1000
 class Holdings:
     """Scores are examined on the held-out rows, if there are any."""
 
-    design: DesignMatrix | None  # None when only scores are tested
+    design: DesignMatrix | None  # for an audit, like the next
     examined: Sample | None
+    reviewed: Reviewed | None
     scores: pd.DataFrame
     given: pd.DataFrame
     weights: Floats | None
     description: m.Matched
+
+    @property
+    def features(self) -> dict[str, Column]:
+        if self.design:
+            return self.design.sample.features
+        return self.reviewed.features if self.reviewed else {}
 
 
 def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: bool) -> Holdings:
@@ -49,7 +58,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
     own = table.take(positions[matched].astype(np.int64))
     scores = [encoding.read_strictly(own, name) for name in scenario.split.scores]
     given = [encoding.read(own, name) for name in scenario.parity.given]
-    design = examined = held_out = labels = None
+    design = examined = held_out = reviewed = labels = None
     if trains:
         selection = Selection(own)
         alone = _without_comp(scenario, own)
@@ -61,6 +70,12 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         examined = held_out or training
         rows, weights = examined.positions, examined.weights
         labels = outcome_labels(own, data, encoding, binary=design.binary)
+    elif scenario.review:
+        selection = Selection(own)
+        reviewed = read_review(selection, _without_comp(scenario, own), [*scores, *given])
+        require_dividing(scenario.parity.cut_off, reviewed.score)
+        rows, weights = selection.positions, reviewed.weights
+        labels = outcome_labels(own, data, encoding, binary=reviewed.binary)
     else:
         strict, others = scenario.split.scores, scenario.parity.given
         picked = pick(own, encoding, strict=strict, others=others, only=data.only, weights=data.weights)
@@ -84,7 +99,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         own=_describe(design) if design else None,
     )
     score_frame, given_frame = (as_frame([column.take(rows) for column in each], len(rows)) for each in (scores, given))
-    return Holdings(design, examined, score_frame, given_frame, weights, description)
+    return Holdings(design, examined, reviewed, score_frame, given_frame, weights, description)
 
 
 def _without_comp(scenario: Scenario, table: Table) -> Scenario:
@@ -92,6 +107,8 @@ def _without_comp(scenario: Scenario, table: Table) -> Scenario:
     assert scenario.split is not None
     data = scenario.data
     others = {scenario.split.key, *scenario.split.scores, data.target, *data.sensitive, *table.index_names}
+    if scenario.review:
+        others |= {scenario.review.score, *contribution_names(table, scenario)}
     other_keys = set(map(match_key, [*others, data.weights or ""]))
     features = data.features or [name for name in table.names if match_key(name) not in other_keys]
     return scenario.model_copy(update={"data": data.without(data.sensitive).model_copy(update={"features": features})})

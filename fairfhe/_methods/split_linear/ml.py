@@ -3,23 +3,22 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
 
 from ..._data.files import read_table
 from ..._data.matrix import DesignMatrix
-from ..._data.model import model_cut_off
-from ..._data.quality import quality
-from ..._data.sample import Sample
-from ..._data.scenario import Scenario
-from ..._data.terms import values_of
+from ..._data.scenario import Parity, Scenario
 from ..._errors import InputError, PeerError
+from ..._evidence.bins import bins_of
+from ..._evidence.portrait import Portrait, portray
+from ..._evidence.subject import Subject, deserving_of, model_subject, plain_subject, review_subject
 from ..._learning.interface import EncryptedTable
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
 from ..._types import Floats
-from ...parity._groups import require_dividing, row_terms
 from ...parity._inputs import vector
 from ...parity._rcot import ScoreSide, score_side
 from ...parity._result import given_cautions
@@ -30,7 +29,26 @@ from .share import ColumnShare
 Product = tuple[Floats, Sequence[int]]  # a plain matrix W, and those of Comp's columns C for which WᵀC is wanted
 
 
+@dataclass(frozen=True)
+class _Described:
+    asked: tuple[str, tuple[int, ...]]
+    portrait: Portrait
+    side: ScoreSide | None  # None where the score cannot be tested; its group figures still stand
+    warnings: list[str]
+
+
+def _describe(request: m.ScoreSums, subject: Subject, settings: Parity) -> _Described:
+    asked, portrait = (request.score, request.model), portray(subject, settings.favourable)
+    given = subject.given if settings.given else None
+    try:
+        return _Described(asked, portrait, score_side(subject.score, given, seed=settings.seed), given_cautions(given))
+    except InputError as error:
+        return _Described(asked, portrait, None, [str(error)])
+
+
 class Half(MlHalf):
+    _last: _Described | None = None
+
     def receive_table(self) -> EncryptedTable | None:
         inquiry = self.link.receive(m.Inquiry)
         if self.policy.data is None:
@@ -59,6 +77,8 @@ class Half(MlHalf):
             self._send_totals(_fit_products(self._design, request))
         elif isinstance(request, m.ScoreSums):
             self._send_score_sums(request)
+        elif isinstance(request, m.BinSums):
+            self._send_bin_sums(request)
         else:
             super().answer(request, columns)
 
@@ -68,52 +88,56 @@ class Half(MlHalf):
             raise PeerError("Comp asked for a model, having announced no audit.")
         return self._holdings.design
 
-    def _send_score_sums(self, request: m.ScoreSums) -> None:
-        settings, held = self._scenario.parity, self._holdings
-        deserving = None
-        if held.design and held.examined and held.design.binary:
-            deserving = (held.examined.target == 1) == (settings.favourable == "high")
+    def _subject(self, request: m.ScoreSums) -> Subject:
+        scenario, held = self._scenario, self._holdings
         if request.model and held.examined:
-            score = _fitted(self._design, list(request.model), held.examined)
-            cut_off = model_cut_off(self._scenario, self._design)
-            figures = quality(score, held.examined.target, cut_off if self._design.binary else None, held.weights)
-        elif request.score in held.scores:
+            coef = _fitted(self._design, list(request.model))
+            return model_subject(self._design, request.model, coef, held.examined, scenario)
+        if request.score in held.scores:
             score = vector(held.scores[request.score], f"Score {request.score!r}")
-            cut_off = settings.cut_off
-            figures = {}
-            require_dividing(cut_off, score)
-        else:
-            raise PeerError("Comp asked for a score that it had not announced.")
-        terms = row_terms(score, settings.favourable, cut_off, deserving, held.weights)
-        side, warnings = self._score_side(score)
+            subject = plain_subject(score, held.given, held.weights, scenario.parity)
+            if held.design and held.examined and held.design.binary:
+                return replace(subject, deserving=deserving_of(held.examined.target, scenario.parity))
+            return subject
+        if held.reviewed and not request.score:
+            return review_subject(held.reviewed, scenario.parity)
+        raise PeerError("Comp asked for a score that it had not announced.")
+
+    def _send_score_sums(self, request: m.ScoreSums) -> None:
+        if self._last is None or self._last.asked != (request.score, request.model):  # it serves every feature
+            self._last = _describe(request, self._subject(request), self._scenario.parity)
+        portrait, side = self._last.portrait, self._last.side
         scored = m.Scored(
-            quality=figures,
-            figures=tuple(terms),
+            outline=portrait.outline,
             moments=tuple(map(tuple, side.shape.moments.T.tolist())) if side else (),
             shares=as_numbers(side.shape.shares) if side else (),
             margin=side.shape.margin if side else 0.0,
             given_features=side.basis.shape[1] if side else 0,
-            warnings=tuple(warnings),
+            warnings=tuple(self._last.warnings),
         )
         self.link.send(scored)
-        self._send_totals([(np.column_stack(list(terms.values())), request.groups)])
+        self._send_totals([(portrait.vectors, request.groups)])
         if side:
             self._send_totals(_test_products(side, request))
 
-    def _score_side(self, score: Floats) -> tuple[ScoreSide | None, list[str]]:
-        settings = self._scenario.parity
-        given = self._holdings.given if settings.given else None
-        try:
-            return score_side(score, given, seed=settings.seed), given_cautions(given)
-        except InputError as error:  # the group figures stand without a test
-            return None, [str(error)]
+    def _send_bin_sums(self, request: m.BinSums) -> None:
+        bins = {name: bins_of(column) for name, column in self._holdings.features.items()}
+        sizes = {name: int(each.max()) + 1 for name, each in bins.items()}
+        self.link.send(m.Binned(sizes=sizes))
+        places = [(name, number) for name, size in sizes.items() for number in range(size)]
+        blocks = (places[start : start + COLUMNS_PER_BLOCK] for start in range(0, len(places), COLUMNS_PER_BLOCK))
+        indicators = (np.column_stack([bins[name] == number for name, number in block]) for block in blocks)
+        self._send_totals((block.astype(float), request.groups) for block in indicators)
 
     def _send_totals(self, products: Iterable[Product]) -> None:
         """For each, the lengths of W's columns and WᵀC over those lengths. A few are under way at once."""
         pending: deque[tuple[Floats, list[Future[list[bytes]]]]] = deque()
         workers = cycle(range(self.crew.size))
         for weights, columns in products:
-            lengths = np.linalg.norm(weights, axis=0)  # unit length keeps every total within the modulus
+            largest = np.abs(weights).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
+            lengths = largest * np.linalg.norm(
+                weights / largest, axis=0
+            )  # length 1 keeps every total within the modulus
             unit = (weights / np.where(lengths > 0, lengths, 1)).T
             wanted = bundles(len(unit)) if columns else ()
             calls = [self.crew.submit(next(workers), ColumnShare.totals, unit[bundle], columns) for bundle in wanted]
@@ -147,10 +171,9 @@ def _test_products(side: ScoreSide, request: m.ScoreSums) -> Iterator[Product]:
         yield weighted - q @ (q.T @ weighted) / 2, request.linear
 
 
-def _fitted(design: DesignMatrix, columns: list[int], sample: Sample) -> Floats:
+def _fitted(design: DesignMatrix, columns: list[int]) -> list[float]:
     """The model without sensitive features needs only ML's columns, so ML is never sent its coefficients."""
-    coef = np.linalg.solve(design.overlap[np.ix_(columns, columns)], design.overlap[columns, -1])
-    score = np.zeros(sample.rows)
-    for j, weight in zip(columns, coef / design.scale[columns], strict=True):
-        score += weight * (values_of(design.terms[j], sample.features, sample.rows) - design.centre[j])
-    return np.asarray(score * design.scale[-1] + design.centre[-1])
+    square = design.overlap[np.ix_(columns, columns)]
+    coef = np.linalg.solve(square, design.overlap[columns, -1])
+    in_units: list[float] = design.in_table_units(columns, coef, np.zeros(square.shape)).coef.tolist()
+    return in_units
