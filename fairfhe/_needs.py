@@ -14,6 +14,7 @@ class Needs:
     solve: Solve
     split: bool
     most_terms: Mapping[Refresh, int]  # under each setting of `refresh` that it works with
+    uses_ml: bool = True  # false if Comp can do it all, and the folder has no ml.py
     refreshes: bool = True  # false if one level serves it, whatever `refresh` says
 
     def refusal(self, backend: BackendName, refresh: Refresh, terms: int = 0) -> str | None:

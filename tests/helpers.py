@@ -82,7 +82,7 @@ def join(task, to_ml=None, to_comp=None, **ml_options):
     thread = threading.Thread(target=run_ml)
     thread.start()
     try:
-        outcome = conduct(task, comp, Progress())
+        outcome = conduct(task, lambda: comp, Progress())
     finally:
         there.put(None)
         thread.join()

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
 
+import numpy as np
 import pandas as pd
 
 from fairfhe import InputError, parity
@@ -20,10 +21,11 @@ from fairfhe._data.columns import Column, Numbers, as_series
 from fairfhe._data.frames import pick
 from fairfhe._data.names import match_key, tidy
 from fairfhe._data.scenario import Parity, validate
+from fairfhe._data.shares import EVERYONE_ELSE, as_shares
 from fairfhe._errors import listing
 from fairfhe._report.record import Disparity, Group, Number, ParityResult, Record, RowCounts
 from fairfhe.parity._groups import as_records
-from fairfhe.parity._inputs import is_discrete
+from fairfhe.parity._inputs import is_discrete, numbers
 from fairfhe.parity._result import InsufficientEvidence
 
 from .._processes.launcher import local_ml
@@ -167,8 +169,10 @@ def _plain(asked: Question) -> Answer:
     if asked.weights:
         result["warnings"] = [*cast(Sequence[str], result["warnings"]), UNWEIGHTED]
     if asked.favourable:
-        if asked.shares and (rest := 1 - a.select_dtypes("number").sum(axis=1)).max() > 0.01:
-            a["everyone else"] = rest.clip(lower=0)
+        if asked.shares:
+            shares = as_shares("--sensitive", numbers(a, "The shares"), asked.sensitive)
+            a = pd.DataFrame(np.nan_to_num(shares.values), a.index, list(shares.levels))
+            a = a[[name for name in (*asked.sensitive, EVERYONE_ELSE) if name in a]]
         figures = parity.group_figures(
             x,
             a if asked.shares else parity.intersection(*(_as_groups(a[name], asked.reference) for name in a)),
@@ -222,8 +226,8 @@ def _encrypted(asked: Question) -> Answer:
 
     scenario = validate(settings, "parity")
     with local_ml(all_cores(), data=asked.ml_data.absolute()) as wire:
-        task = Task(scenario, asked.table(asked.data), trains=False, grouping=grouping)
-        report = conduct(task, wire, Progress()).report
+        task = Task(scenario, asked.table(asked.data), scores_only=True, grouping=grouping)
+        report = conduct(task, lambda: wire, Progress()).report
     found = report.scores[asked.score][name]
     result = found.parity_test.as_dict() | report.rows.as_dict()
     result |= {"rows": report.rows.used, "notes": report.notes, "backend": report.crypto.backend}

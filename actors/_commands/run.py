@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import cache
 from pathlib import Path
 
 from fairfhe import _methods
 from fairfhe._comp.progress import Progress
 from fairfhe._data import scenario as scenarios
+from fairfhe._errors import FindingError
 from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT
 
@@ -24,19 +26,24 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
     with claim(out, resume) if out else claim_default(path.stem, resume) as folder:
         if resume and not (folder / CHECKPOINT).exists():
             say("No round was saved; starting anew.", error=True)
-        with reach_ml(_ml_file(scenario, path)) as wire:
+        with ExitStack() as stack:
+            connect = cache(lambda: stack.enter_context(reach_ml(_ml_file(scenario, path))))
+            if _methods.choose(scenario).uses_ml:
+                connect()
             # Imported here, so that ML starts while pandas and SciPy load.
             from fairfhe._audit.comp import conduct
             from fairfhe._comp.study import read_task
             from fairfhe._report.results import save_results
 
             with Display() as display:
-                outcome = conduct(read_task(scenario, path.parent), wire, display, folder=folder, started=started)
+                outcome = conduct(read_task(scenario, path.parent), connect, display, folder=folder, started=started)
         save_results(folder, outcome.report.as_dict(), outcome.model.model_dump() if outcome.model else None)
         (folder / CHECKPOINT).unlink(missing_ok=True)
     summarise(outcome.report, folder)
     if outcome.failure:
         raise outcome.failure
+    if scenario.policy.enforce and outcome.report.findings:
+        raise FindingError(f"policy.enforce is set, and the report has findings: {len(outcome.report.findings)}.")
 
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool) -> None:

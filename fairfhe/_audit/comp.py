@@ -8,9 +8,11 @@ from pathlib import Path
 from .. import _methods
 from .._ckks.backend import library_version
 from .._comp.features import FeatureSet
-from .._comp.half import CompHalf
+from .._comp.findings import worse_off
+from .._comp.half import CompHalf, ReviewingHalf, TrainingHalf
 from .._comp.outcome import Outcome, Tally, build_report
 from .._comp.progress import Progress
+from .._comp.proxies import power_lost
 from .._comp.session import Session
 from .._comp.study import Study, Task
 from .._comp.verdict import compare, estimates, rounded
@@ -19,7 +21,7 @@ from .._errors import AuditError, PeerError
 from .._protocol import messages as m
 from .._protocol.link import Wire
 from .._report.checkpoint import Checkpoint
-from .._report.record import Round
+from .._report.record import Evaluation, Round
 from ..wald import Fit
 from .algorithms import audit_at_comp
 
@@ -42,7 +44,12 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
 
 
 def conduct(
-    task: Task, wire: Wire, progress: Progress, *, folder: Path | None = None, started: float | None = None
+    task: Task,
+    connect: Callable[[], Wire],
+    progress: Progress,
+    *,
+    folder: Path | None = None,
+    started: float | None = None,
 ) -> Outcome:
     """Runs a task to its end. With `folder`, it goes on from the rounds saved there, and saves each new one.
 
@@ -50,14 +57,14 @@ def conduct(
     """
     started = started or time.perf_counter()
     cpu_started = time.process_time()
-    with prepared(task, lambda: wire, progress) as (half, study):
-        party = _Party(half, Checkpoint(folder, task.scenario, study.digests) if folder else None)
-        tally = party.tally
+    with prepared(task, connect, progress) as (half, study):
+        tally = Tally()
         try:
-            if task.trains:
-                audit_at_comp(party)
+            if task.trains and isinstance(half, TrainingHalf):
+                checkpoint = Checkpoint(folder, task.scenario, study.digests) if folder else None
+                audit_at_comp(_Party(half, tally, checkpoint))
             else:
-                party.send_table()
+                _examine(half, tally)
         except AuditError as error:
             tally.failure = error
         tally.farewell = half.session.close()
@@ -65,12 +72,21 @@ def conduct(
     return Outcome(report, tally.model, tally.failure)
 
 
+def _examine(half: CompHalf, tally: Tally) -> None:
+    """Where nothing is trained."""
+    half.send_table()
+    tally.scores = half.examine_scores()
+    if half.scenario.review and isinstance(half, ReviewingHalf):
+        tally.review, notes = half.review()
+        tally.notes += notes
+
+
 class _Party:
     """What the algorithms ask of Comp, done through a method's half."""
 
-    def __init__(self, half: CompHalf, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, half: TrainingHalf, tally: Tally, checkpoint: Checkpoint | None) -> None:
         self._half, self._session, self._checkpoint = half, half.session, checkpoint
-        self.tally = Tally()
+        self.tally = tally
 
     @property
     def sensitive(self) -> Mapping[str, Sequence[int]]:
@@ -125,16 +141,29 @@ class _Party:
         self, columns: Sequence[int], model: Fit, added: Mapping[str, Fit], wald: Mapping[str, Mapping[str, float]]
     ) -> bool:
         design, scenario = self._half.design, self._half.scenario
-        tests = compare(model, added, wald, [design.terms[j] for j in columns], scenario.audit)
-        flagged = [term for term in model.terms if any(term in test.flagged for test in tests.values())]
-        saved = SavedModel.of(design, columns, model, scenario)
+        terms, rounds = [design.terms[j] for j in columns], self.tally.rounds
+        tests = compare(model, added, wald, terms, scenario.audit)
         with self._session.timing("evaluation"):
-            evaluation = self._half.evaluate(saved, columns)
-        actions = self._features.remove(flagged)
-        record = Round(model=estimates(model), tests=tests, flagged=flagged, evaluation=evaluation, actions=actions)
+            lost = {name: power_lost(model, fit, terms) for name, fit in added.items()}
+            evaluation = self._half.evaluate(columns, model, lost)
+        moved = {term for test in tests.values() for term in test.flagged}
+        proxies = _proxies(evaluation) if scenario.audit.remove == "all" else set()
+        flagged = [term.name for term in terms if term.name in moved or term.column in proxies]
+        record = Round(
+            model=estimates(model),
+            tests=tests,
+            flagged=flagged,
+            evaluation=evaluation,
+            actions=self._features.remove(flagged),
+            worse_off=worse_off(rounds[-1].evaluation, evaluation) if rounds else [],
+        )
         self.tally.rounds.append(record)
         if record.removed_nothing:
-            self.tally.model = saved
+            self.tally.model = SavedModel.of(design, columns, model, scenario).with_cut_off(evaluation.cut_off)
         elif self._checkpoint:
             self._checkpoint.save(self.tally.rounds)
         return not record.removed_nothing
+
+
+def _proxies(evaluation: Evaluation) -> set[str]:
+    return {name for found in evaluation.sensitive.values() for name, column in found.columns.items() if column.proxy}

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from .._data.columns import MISSING, Column, Levels
-from .._data.scenario import Parity
+from .._data.encoding import Encoding
+from .._data.scenario import Parity, Scenario
 from .._data.selection import Selection, losses
+from .._data.target import outcome_labels
 from .._report.record import Account, Loss, RowCounts
 from ..parity._result import SMALL_GROUP
 from .grouping import groups_of
@@ -20,6 +22,14 @@ def row_counts(selection: Selection, held_out: int = 0) -> RowCounts:
     read, used = len(selection.used), int(selection.used.sum())
     counts = RowCounts(read=read, used=used - held_out, dropped=read - used)
     return counts.model_copy(update={"held_out": held_out}) if held_out else counts
+
+
+def pooled_account(selection: Selection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> Account:
+    table, encoding = selection.source, Encoding.of(scenario.data)
+    everyone = {name: encoding.read(table, name, categorical=isinstance(own, Levels)) for name, own in used.items()}
+    labels = outcome_labels(table, scenario.data, encoding, binary=binary)
+    outcomes = losses(labels, selection.eligible, selection.used) if labels else []
+    return account_of(selection, everyone, used, outcomes, scenario.parity)
 
 
 def account_of(

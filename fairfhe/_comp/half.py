@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from .._data.design import Design
-from .._data.model import SavedModel
 from .._needs import Needs
 from .._report.record import Disparity, Evaluation
+from ..wald import Fit
 from .check import Estimate
+from .evaluation import PowerLost
 from .features import FeatureSet
 from .session import Session
 from .study import Study, Task
@@ -25,11 +26,6 @@ class CompHalf(ABC):
         self.needs, self.task, self.session = needs, task, session
         self.scenario = task.scenario
 
-    @property
-    @abstractmethod
-    def digits(self) -> int:
-        """Decimal places of a standard error that lie well above this method's noise."""
-
     @abstractmethod
     def prepare(self) -> Study:
         """Settles the rows and the terms, and refuses bad input. A dry run ends here, so nothing is encrypted."""
@@ -46,9 +42,22 @@ class CompHalf(ABC):
         """The scores that ML holds already, against each sensitive feature."""
         return {}
 
+
+class ReviewingHalf(CompHalf):
+    @abstractmethod
+    def review(self) -> tuple[Evaluation, Sequence[str]]:
+        """The evidence on an existing score, and notes on it."""
+
+
+class TrainingHalf(CompHalf):
+    @property
+    @abstractmethod
+    def digits(self) -> int:
+        """Decimal places of a standard error that lie well above this method's noise."""
+
     @abstractmethod
     def fit(self, columns: Sequence[int]) -> Estimate:
         """Asks ML for all that this fit needs. Raises AuditError for one that cannot be trusted."""
 
     @abstractmethod
-    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> Evaluation: ...
+    def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation: ...

@@ -32,7 +32,7 @@ class Session:
 
     @cached_property
     def link(self) -> Link:
-        """Made when it is first needed, which in a pooled dry run is never."""
+        """Made when it is first needed, which in a pooled dry run or review is never."""
         return Link(self._connect(), Party.COMP)
 
     @cached_property
@@ -109,6 +109,11 @@ class Session:
         self.refreshes += len(parts)
         with self.timing("refreshing"):
             self.link.send_parts(m.Refreshed, (self.keys.encrypt(self.keys.decrypt(part)) for part in parts))
+
+    @property
+    def traffic(self) -> tuple[int, int, int]:
+        """Bytes to ML, bytes to Comp, and round trips."""
+        return (self.link.bytes_sent, self.link.bytes_received, self.link.round_trips) if self._offered else (0, 0, 0)
 
     def close(self) -> m.Farewell | None:
         """Ends the audit. ML is told the same whatever the outcome, and the verdict stands without its answer."""

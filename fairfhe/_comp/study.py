@@ -10,7 +10,7 @@ from .._data.files import read_table
 from .._data.scenario import Parity, Scenario
 from .._data.table import Table
 from .._report.record import Account, RowCounts
-from .grouping import Groups, own_groups
+from .grouping import Groups
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,12 @@ class Task:
     scenario: Scenario
     table: Table
     test_table: Table | None = None
-    trains: bool = True  # false when only ML's own scores are tested
-    grouping: Callable[[Column, Parity], Groups] = own_groups  # for those scores
+    scores_only: bool = False  # whether only ML's own scores are tested
+    grouping: Callable[[Column, Parity], Groups] | None = None  # for those, in place of the scenario's
+
+    @property
+    def trains(self) -> bool:
+        return not (self.scores_only or self.scenario.review)
 
 
 def read_task(scenario: Scenario, folder: Path) -> Task:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .._errors import InputError, PeerError
 from .._needs import Needs
-from . import linear_at_comp, linear_at_ml, logistic_at_comp, logistic_at_ml, split_linear
+from . import linear_at_comp, linear_at_ml, logistic_at_comp, logistic_at_ml, pooled_review, split_linear
 
 if TYPE_CHECKING:
     from .._data.scenario import Scenario
@@ -19,8 +19,11 @@ METHODS = (linear_at_comp.NEEDS, logistic_at_comp.NEEDS, linear_at_ml.NEEDS, log
 def choose(scenario: "Scenario") -> Needs:
     """The one place where settings become a method. ML is told its name."""
     crypto, kind, split = scenario.crypto, scenario.model.kind, scenario.split is not None
+    if scenario.review and not split:
+        return pooled_review.NEEDS
+    wanted = ("linear", "comp", split) if scenario.review else (kind, crypto.solve, split)  # a review only sums
     for needs in METHODS:
-        if (needs.kind, needs.solve, needs.split) == (kind, crypto.solve, split):
+        if (needs.kind, needs.solve, needs.split) == wanted:
             if reason := needs.refusal(crypto.backend, crypto.refresh):
                 raise InputError(reason)
             return needs

@@ -3,33 +3,38 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from ..._comp import check, evaluation
-from ..._comp.account import account_of, row_counts
+from ..._comp import check
+from ..._comp.account import pooled_account, row_counts
 from ..._comp.check import Estimate
+from ..._comp.disparity import evaluation_of
+from ..._comp.evaluation import PowerLost, bin_counts, examine, with_predictability
 from ..._comp.features import FeatureSet
 from ..._comp.forecast import ROUNDS, describe, evaluation_seconds
-from ..._comp.half import CompHalf
+from ..._comp.half import TrainingHalf
+from ..._comp.membership import Membership, membership_of
+from ..._comp.proxies import as_the_model_bins, telling
 from ..._comp.study import Study
-from ..._data.columns import Levels
-from ..._data.encoding import Encoding
 from ..._data.matrix import DesignMatrix
-from ..._data.model import SavedModel
-from ..._data.sample import hold_out, separate_sample, whole_sample
-from ..._data.selection import Selection, losses
-from ..._data.target import outcome_labels
+from ..._data.model import check_cut_off
+from ..._data.sample import Sample, hold_out, separate_sample, whole_sample
+from ..._data.selection import Selection
 from ..._errors import AuditError, InputError
+from ..._evidence.portrait import portray
+from ..._evidence.subject import model_subject
 from ..._protocol import messages as m
-from ..._report.record import Account, Evaluation, RowCounts
+from ..._report.record import Evaluation, RowCounts
 from ..._types import Floats
+from ...wald import Fit
 from .forecast import Work, estimate_cost
 from .separation import refuse_separating_column, refuse_separation
 from .shape import shape_of
 
 
-class PooledComp(CompHalf):
+class PooledComp(TrainingHalf):
     checked = True
     design: DesignMatrix
     features: FeatureSet
@@ -63,19 +68,14 @@ class PooledComp(CompHalf):
             self._held_out = separate_sample(test_selection, scenario, sample)
             test_rows = row_counts(test_selection)
             digests["test_sha256"] = test_table.digest
-        evaluation.check_parity_settings(design, self._held_out, scenario)
-        account = self._account(selection)
+        check_cut_off(scenario, design)
+        self._memberships = self._group(self._held_out or sample)
+        account = pooled_account(selection, sample.sensitive, scenario, binary=design.binary)
         return Study(row_counts(selection, aside), account, digests, [*table.notes, *design.notes], design, test_rows)
 
-    def _account(self, selection: Selection) -> Account:
-        data, table, sensitive = self.scenario.data, self.task.table, self.design.sample.sensitive
-        encoding = Encoding.of(data)
-        everyone = {
-            name: encoding.read(table, name, categorical=isinstance(c, Levels)) for name, c in sensitive.items()
-        }
-        labels = outcome_labels(table, data, encoding, binary=self.design.binary)
-        outcomes = losses(labels, selection.eligible, selection.used) if labels else []
-        return account_of(selection, everyone, sensitive, outcomes, self.scenario.parity)
+    def _group(self, sample: Sample) -> dict[str, Membership]:
+        training, settings = self.design.sample.sensitive, self.scenario.parity
+        return {name: membership_of(column, training[name], settings) for name, column in sample.sensitive.items()}
 
     @property
     def _can_separate(self) -> bool:
@@ -122,8 +122,28 @@ class PooledComp(CompHalf):
             raise
         return estimate
 
-    def evaluate(self, model: SavedModel, columns: Sequence[int]) -> Evaluation:
-        return evaluation.evaluate(model, columns, self.design, self._held_out, self.scenario)
+    @cached_property
+    def _bin_counts(self) -> dict[str, tuple[list[str], dict[str, Floats]]]:
+        """Over the training rows, since they may decide what is removed."""
+        training = self.design.sample
+        memberships = self._group(training) if self._held_out else self._memberships
+        return {name: (each.names, bin_counts(training.features, each)) for name, each in memberships.items()}
+
+    def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
+        design, scenario = self.design, self.scenario
+        sample = self._held_out or design.sample
+        subject = model_subject(design, columns, fit.coef.tolist(), sample, scenario)
+        portrait = portray(subject, scenario.parity.favourable)
+        sensitive = {}
+        for name, membership in self._memberships.items():
+            groups, counts = self._bin_counts[name]
+            counts = as_the_model_bins(counts, design, columns)
+            tellings = {column: telling(each, groups, scenario.parity.seed) for column, each in counts.items()}
+            found = examine(subject, portrait, membership, tellings, power_lost[name], scenario)
+            sensitive[name] = with_predictability(found, design, columns, name)
+        return evaluation_of(
+            portrait.outline, "test" if self._held_out else "training", sample.rows, sensitive, scenario
+        )
 
     def receive_lane_totals(self, count: int) -> Iterator[Floats]:
         """The total of each lane in ML's next `count` sums."""

@@ -1,0 +1,47 @@
+"""Comp examines the score in plain arithmetic."""
+
+from collections.abc import Sequence
+
+from ..._comp.account import pooled_account, row_counts
+from ..._comp.disparity import evaluation_of
+from ..._comp.evaluation import bin_counts, examine
+from ..._comp.half import ReviewingHalf
+from ..._comp.membership import membership_of
+from ..._comp.proxies import telling
+from ..._comp.study import Study
+from ..._data.reviewed import read_review
+from ..._data.selection import Selection
+from ..._evidence.portrait import portray
+from ..._evidence.subject import review_subject
+from ..._report.record import Evaluation
+from ...parity._groups import require_dividing
+
+
+class Half(ReviewingHalf):
+    checked = True
+
+    def prepare(self) -> Study:
+        table, settings = self.task.table, self.scenario.parity
+        selection = Selection(table)
+        self._rows = rows = read_review(selection, self.scenario)
+        require_dividing(settings.cut_off, rows.score)
+        self._memberships = {name: membership_of(column, column, settings) for name, column in rows.sensitive.items()}
+        account = pooled_account(selection, rows.sensitive, self.scenario, binary=rows.binary)
+        return Study(row_counts(selection), account, {"sha256": table.digest}, table.notes, None)
+
+    def send_table(self) -> None:
+        """Nothing leaves Comp."""
+
+    def review(self) -> tuple[Evaluation, Sequence[str]]:
+        self.session.progress.step("Examining the score")
+        scenario, rows = self.scenario, self._rows
+        subject = review_subject(rows, scenario.parity)
+        portrait = portray(subject, scenario.parity.favourable)
+        sensitive = {}
+        for name, membership in self._memberships.items():
+            counts = bin_counts(rows.features, membership)
+            tellings = {
+                column: telling(each, membership.names, scenario.parity.seed) for column, each in counts.items()
+            }
+            sensitive[name] = examine(subject, portrait, membership, tellings, {}, scenario)
+        return evaluation_of(portrait.outline, "all", len(rows.score), sensitive, scenario), subject.notes
