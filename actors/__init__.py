@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._api import AuditResult, audit
+    from ._api import audit, review
+    from ._result import AuditResult
 
-__all__ = ["AuditResult", "audit"]
+__all__ = ["AuditResult", "audit", "review"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,77 +1,34 @@
-"""Audits from Python."""
+"""Audits and reviews from Python."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from fairfhe import InputError
 from fairfhe._audit.comp import conduct
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import Task
 from fairfhe._data.files import from_frame
-from fairfhe._data.scenario import validate
-from fairfhe._report.record import Json, Report
-from fairfhe._report.results import save_results
+from fairfhe._data.scenario import Scenario, validate
+from fairfhe._protocol.link import Wire
 from fairfhe.model import Model
 
-from ._claim import claim
 from ._processes.launcher import local_ml
 from ._processes.workers import all_cores
+from ._result import AuditResult
+from ._scores import Estimator, with_score
 
+Label = str | float | bool
+Settings = Mapping[str, Mapping[str, object]]
 
-class AuditResult:
-    """`report` is report.json's content. `model` is None unless `status` is "accepted"."""
-
-    def __init__(self, report: Json, model: Model | None) -> None:
-        self.report, self.model = report, model
-        self.status: str = report["status"]
-
-    @property
-    def _typed(self) -> Report:
-        return Report.model_validate(self.report)
-
-    @property
-    def rounds(self) -> pd.DataFrame:
-        rows = [
-            {"round": number, "terms": len(record.model.coef), "flagged": record.flagged}
-            | record.evaluation.model_dump(include={"accuracy", "auc", "rmse"}, exclude_unset=True)
-            for number, record in enumerate(self._typed.rounds, 1)
-        ]
-        return pd.DataFrame(rows)
-
-    @property
-    def tests(self) -> pd.DataFrame:
-        """A row for each round, sensitive feature and term."""
-        rows = [
-            {
-                "round": number,
-                "sensitive": name,
-                "term": term,
-                "coef": record.model.coef[term],
-                "se": record.model.se[term],
-                "coef_with": test.coef[term],
-                "se_with": test.se[term],
-                "wald": test.wald[term],
-                "p": test.p[term],
-                "p_adjusted": test.p_adjusted[term],
-                "flagged": term in test.flagged,
-            }
-            for number, record in enumerate(self._typed.rounds, 1)
-            for name, test in record.tests.items()
-            for term in test.wald
-        ]
-        return pd.DataFrame(rows)
-
-    def save(self, folder: str | Path) -> None:
-        """Writes report.json, report.html and model.json, as `fairfhe run` does."""
-        with claim(Path(folder)):
-            save_results(Path(folder), self.report, self.model.as_dict() if self.model else None)
-
-    def __repr__(self) -> str:
-        report = self._typed
-        return f"<AuditResult: {report.reason or report.status}; {len(report.rounds)} rounds>"
+_ASSUMED_HIGH = 'A high score is taken to be good for the applicant. Set `favourable` to "high", or "low" for a risk.'
 
 
 def audit(
@@ -79,27 +36,121 @@ def audit(
     *,
     target: str,
     sensitive: str | Sequence[str],
-    positive: str | float | bool | None = None,
+    positive: Label | Sequence[Label] | None = None,
     features: Sequence[str] | None = None,
     kind: Literal["linear", "logistic"] = "linear",
     test_data: pd.DataFrame | None = None,
-    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    ml_data: pd.DataFrame | None = None,
+    key: str | None = None,
+    settings: Settings | None = None,
     workers: int | None = None,
 ) -> AuditResult:
     """Runs an encrypted audit, with this process as Comp and a new one as ML.
 
+    With split data, `data` is Comp's table, `ml_data` is ML's, and the column `key` joins them.
     `settings` takes a scenario's other tables, such as {"model": {"ridge": 1.0}}. Raises InputError for bad
     input and PeerError if ML fails. An audit that accepts no model is returned, with its reason.
     """
+    arguments: Settings = {
+        "data": {"target": target, "sensitive": sensitive, "positive": positive, "features": features},
+        "model": {"kind": kind},
+        "split": {"key": key},
+    }
+    scenario = _scenario("audit", ml_data, arguments, settings or {})
+    if test_data is not None and (scenario.split or scenario.review):
+        raise InputError("`test_data` is for an audit of one table. Split data takes the setting data.holdout.")
+    task = Task(scenario, from_frame(data), None if test_data is None else from_frame(test_data, "test_data"))
+    return _run(task, ml_data, workers)
+
+
+def review(
+    model_or_scores: Estimator | ArrayLike,
+    data: pd.DataFrame,
+    *,
+    sensitive: str | Sequence[str],
+    target: str | None = None,
+    positive: Label | Sequence[Label] | None = None,
+    features: Sequence[str] | None = None,
+    favourable: Literal["high", "low"] | None = None,
+    cut_off: float | None = None,
+    approval_rate: float | None = None,
+    given: str | Sequence[str] = (),
+    ml_data: pd.DataFrame | None = None,
+    key: str | None = None,
+    settings: Settings | None = None,
+    workers: int | None = None,
+) -> AuditResult:
+    """Examines an existing score for proxies and disparities. Nothing is trained.
+
+    It takes a fitted scikit-learn estimator, a score for each row, or a column's name. A classifier's score is
+    the chance of `positive`. `favourable` says which scores are good for the applicant. With split data, the
+    scores belong to the rows of `ml_data`. The other arguments are those of `audit`.
+    """
+    arguments: Settings = {
+        "data": {"target": target, "sensitive": sensitive, "positive": positive, "features": features},
+        "parity": {"favourable": favourable, "cut_off": cut_off, "approval_rate": approval_rate, "given": given},
+        "split": {"key": key},
+    }
+    draft = _scenario("review", ml_data, arguments, settings or {}, {"review": {"score": "(not yet a column)"}})
+    if "favourable" not in draft.parity.model_fields_set:
+        warnings.warn(_ASSUMED_HIGH, stacklevel=2)
+    holder = data if ml_data is None else ml_data
+    scored = with_score(model_or_scores, holder, draft.data, draft.split.key if draft.split else None)
+    settled: Settings = {
+        "review": {"score": scored.score},
+        "data": {
+            "features": scored.features,
+            "positive": draft.data.positive if draft.data.target else None,  # it may only have chosen a class
+        },
+    }
+    scenario = _scenario("review", ml_data, arguments, settings or {}, settled)
+    if ml_data is None:
+        return _run(Task(scenario, from_frame(scored.frame)), None, workers)
+    return _run(Task(scenario, from_frame(data)), scored.frame, workers)
+
+
+def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> Scenario:
+    """A later layer overrules an earlier one, key by key."""
+    tables: dict[str, dict[str, object]] = {"data": {"path": "DataFrame"}, "split": {}}
+    for layer in layers:
+        for name, table in layer.items():
+            tables.setdefault(name, {}).update(table)
+    if all(value is None for value in tables["split"].values()):
+        del tables["split"]
+    if ("split" in tables) != (ml_data is not None):
+        raise InputError("Split data needs both `ml_data`, which is ML's table, and `key`, a column of both tables.")
+    return validate(tables, origin)
+
+
+def _run(task: Task, ml_data: pd.DataFrame | None, workers: int | None) -> AuditResult:
     if workers is not None and workers < 1:
         raise InputError("`workers` must be at least 1.")
-    tables = dict(settings or {})
-    roles = {"path": "DataFrame", "target": target, "sensitive": sensitive, "positive": positive, "features": features}
-    tables |= {"data": {**roles, **tables.get("data", {})}, "model": {"kind": kind, **tables.get("model", {})}}
-    scenario = validate(tables, "audit")
-    if scenario.split:
-        raise InputError("A scenario with [split] needs ML's file, so only `fairfhe run` and `fairfhe comp` take it.")
-    task = Task(scenario, from_frame(data), None if test_data is None else from_frame(test_data, "test_data"))
-    with local_ml(workers or all_cores()) as wire:
-        outcome = conduct(task, wire, Progress())
+    with ExitStack() as stack:
+        ml_file = None if ml_data is None else stack.enter_context(_private_file(ml_data))
+
+        def connect() -> Wire:
+            return stack.enter_context(local_ml(workers or all_cores(), data=ml_file))
+
+        outcome = conduct(task, connect, Progress())
     return AuditResult(outcome.report.as_dict(), Model(outcome.model) if outcome.model else None)
+
+
+@contextmanager
+def _private_file(frame: pd.DataFrame) -> Iterator[Path]:
+    table = from_frame(frame, "ml_data")
+    cells = pd.DataFrame({name: _storable(column) for name, column in table.cells().items()})
+    with tempfile.TemporaryDirectory(prefix="fairfhe-") as folder:  # its mode is 0700
+        path = Path(folder) / "ml_data.parquet"
+        (cells.set_index(table.index_names) if table.index_names else cells).to_parquet(path)
+        yield path
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    """Parquet has one type to a column, so numbers beside codes such as "Exempt" go as text, as they would in CSV."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.astype(object).map(str, na_action="ignore")
+    try:
+        pa.array(column)
+    except (pa.ArrowException, OverflowError):
+        return column.astype(object).map(str, na_action="ignore")
+    return column

@@ -1,0 +1,129 @@
+"""What `audit` and `review` return."""
+
+import html
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from fairfhe._report.page import render
+from fairfhe._report.record import ColumnEvidence, Disparity, Finding, Group, Json, Report
+from fairfhe._report.results import save_results
+from fairfhe.model import Model
+
+from ._claim import claim
+
+_TEST_COLUMNS = [
+    "round",
+    "sensitive",
+    "term",
+    "coef",
+    "se",
+    "coef_with",
+    "se_with",
+    "wald",
+    "p",
+    "p_adjusted",
+    "flagged",
+]
+_FRAME_STYLE = "width: 100%; height: 48rem; border: 0; background: white"
+
+
+class AuditResult:
+    """`report` is report.json's content. `model` is None unless `status` is "accepted"."""
+
+    def __init__(self, report: Json, model: Model | None) -> None:
+        self.report, self.model = report, model
+        self.status: str = report["status"]
+
+    @property
+    def _typed(self) -> Report:
+        return Report.model_validate(self.report)
+
+    @property
+    def _disparities(self) -> dict[str, Disparity]:
+        final = self._typed.final
+        return final.sensitive if final else {}
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """Where the accepted model, or the reviewed score, falls short of the policy."""
+        report = self._typed
+        if report.final is None or report.findings is None:
+            reason = report.reason or "The report is from a version that looked for no findings."
+            warnings.warn(f"An empty table of findings clears nothing here. {reason}", stacklevel=2)
+        rows = [dict(finding) for finding in report.findings or []]
+        return pd.DataFrame(rows, columns=list(Finding.model_fields))
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """A row for each sensitive feature and group. An undefined figure is NaN."""
+        rows = [
+            {"sensitive": name, **dict(group)}
+            for name, disparity in self._disparities.items()
+            for group in disparity.groups
+        ]
+        figures = [name for name in Group.model_fields if name not in ("group", "reference", "status")]
+        return pd.DataFrame(rows, columns=["sensitive", *Group.model_fields]).astype(dict.fromkeys(figures, float))
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """A row for each sensitive feature and column. `gap` maps each group to the column's part of its gap."""
+        rows = [
+            {"sensitive": name, "column": column, **dict(evidence)}
+            for name, disparity in self._disparities.items()
+            for column, evidence in disparity.columns.items()
+        ]
+        table = pd.DataFrame(rows, columns=["sensitive", "column", *ColumnEvidence.model_fields])
+        return table.astype({"auc": float, "auc_low": float, "power_lost": float, "proxy": bool})
+
+    @property
+    def rounds(self) -> pd.DataFrame:
+        rows = [
+            {"round": number, "terms": len(record.model.coef), "flagged": record.flagged}
+            | record.evaluation.model_dump(include={"accuracy", "auc", "rmse"}, exclude_unset=True)
+            for number, record in enumerate(self._typed.rounds, 1)
+        ]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["round", "terms", "flagged"])
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """A row for each round, sensitive feature and term."""
+        rows = [
+            {
+                "round": number,
+                "sensitive": name,
+                "term": term,
+                "coef": record.model.coef[term],
+                "se": record.model.se[term],
+                "coef_with": test.coef[term],
+                "se_with": test.se[term],
+                "wald": test.wald[term],
+                "p": test.p[term],
+                "p_adjusted": test.p_adjusted[term],
+                "flagged": term in test.flagged,
+            }
+            for number, record in enumerate(self._typed.rounds, 1)
+            for name, test in record.tests.items()
+            for term in test.wald
+        ]
+        return pd.DataFrame(rows, columns=_TEST_COLUMNS)
+
+    def save(self, folder: str | Path) -> None:
+        """Writes report.json, report.html and model.json, as `fairfhe run` does."""
+        with claim(Path(folder)):
+            save_results(Path(folder), self.report, self.model.as_dict() if self.model else None)
+
+    def __repr__(self) -> str:
+        report = self._typed
+        parts = [report.reason or report.status]
+        if report.final and report.findings is not None:
+            parts.append(f"{len(report.findings)} findings")
+        if not report.review:
+            parts.append(f"{len(report.rounds)} rounds")
+        return f"<AuditResult: {'; '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        """The page goes in a frame, which keeps its styles out of the notebook."""
+        page = html.escape(render(self._typed))
+        return f'<iframe title="fairfhe report" sandbox style="{_FRAME_STYLE}" srcdoc="{page}"></iframe>'
