@@ -23,6 +23,7 @@ from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import Task
 from fairfhe._data.scenario import validate
 from fairfhe._data.table import Table
+from fairfhe._data.terms import values_of
 from fairfhe._ml.half import Policy
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -187,3 +188,23 @@ def run_audit(scenario, out, *arguments):
 def open_shards(crew):
     crew.assemble()
     crew.open(Shard, half_of(task_of(loans())).shape, 10**9)
+
+
+def assert_equals_penalised_statsmodels(report, task):
+    """Newton's method on statsmodels' logistic likelihood, with the ridge. The terms are the product's own."""
+    matrix, ridge = half_of(task).design, task.scenario.model.ridge
+    sample, terms = matrix.sample, {term.name: term for term in matrix.terms}
+    for record in report["rounds"]:
+        for fit in (record["model"], *record["tests"].values()):
+            own = [terms[name] for name in fit["coef"]]
+            x = np.column_stack([values_of(term, sample.features | sample.sensitive, sample.rows) for term in own])
+            scale = np.array([1.0 if term.levels or not term.column else x[:, j].std() for j, term in enumerate(own)])
+            penalty = np.diag([ridge * bool(term.column) for term in own])
+            model, coef = sm.Logit(sample.target, x / scale), np.zeros(len(own))
+            for _ in range(12):
+                inverse = np.linalg.inv(penalty - model.hessian(coef))
+                coef = coef + inverse @ (model.score(coef) - penalty @ coef)
+            expected = {"coef": coef / scale, "se": np.sqrt(np.diag(inverse)) / scale}
+            assert_fit(
+                fit, {key: dict(zip(fit["coef"], value, strict=True)) for key, value in expected.items()}, "logistic"
+            )

@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli
-from helpers import SHARED, assert_equals_statsmodels, fairfhe, join, loans, needs_shared_data, run_audit, sets
+from helpers import (
+    SHARED,
+    assert_equals_penalised_statsmodels,
+    assert_equals_statsmodels,
+    fairfhe,
+    join,
+    loans,
+    needs_shared_data,
+    run_audit,
+    sets,
+)
 
 from fairfhe import InputError
 from fairfhe._comp.study import Task
@@ -217,4 +227,14 @@ def test_real_tables_run_with_no_edit(name, named, sensitive, rows, favourable):
     settings = tomli.loads(draft(table, name, None, named))
     assert (settings["data"]["sensitive"], settings["parity"]["favourable"]) == (sensitive.split(), favourable)
     assert "interest_rate" not in settings["data"]["features"]
-    assert run(settings, table)["rows"]["used"] == rows
+    report = run(settings, table)
+    assert report["rows"]["used"] == rows
+    assert_equals_penalised_statsmodels(report, Task(validate(settings, "draft"), table))
+
+
+def test_shares_are_drafted_as_one_feature():
+    shares = np.random.default_rng(0).dirichlet([2, 1, 1], ROWS).round(2)
+    frame = LOANS.drop(columns="race").assign(p_white=shares[:, 0], p_black=shares[:, 1], p_asian=shares[:, 2])
+    settings = drafted(frame)
+    assert settings["data"]["shares"] == {"race": ["p_white", "p_black", "p_asian"]}
+    assert list(run(settings, from_frame(frame))["rounds"][0]["tests"]) == ["race", "age"]

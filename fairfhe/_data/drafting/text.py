@@ -3,21 +3,32 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..._errors import CONTROLS, harmless, listing
 from ..columns import Levels, Numbers
+from ..names import match_key
 from .plan import Candidate, Plan
+from .vocabulary import RACE
+
+_SHARES = "race"
+_LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
 
 
 def as_toml(plan: Plan) -> str:
+    shares = _shares(plan)
+    plan = replace(plan, sensitive=[candidate for candidate in plan.sensitive if candidate not in shares])
     used = [*plan.sensitive, *plan.features]
     lines = [
         f"# A draft for {plan.rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
         *(_comment(f"Check: {caution}") for caution in plan.cautions),
         "",
-        *_data(plan, used),
+        *_data(plan, used, has_shares=bool(shares)),
+        *_table(
+            "data.shares", "probabilities of membership", {_SHARES: _list([c.name for c in shares])} if shares else {}
+        ),
         *_table("data.codes", "not quantities", {c.name: _list(c.codes) for c in used if c.codes}),
         *_table("data.bins", "extreme values would sway the fit", {c.name: _bounds(c) for c in used if c.bins}),
         *_table("data.baseline", "the largest known level", _baselines(used)),
@@ -33,6 +44,7 @@ def as_toml(plan: Plan) -> str:
         *_model(plan),
         "",
         "[audit]",
+        'remove = "all"  # or "wald", for only what the paper\'s test flags',
         "alpha = 0.05",
         'correction = "none"  # or "bonferroni", "holm", "fdr"',
         "",
@@ -44,7 +56,17 @@ def as_toml(plan: Plan) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _data(plan: Plan, used: list[Candidate]) -> Iterator[str]:
+def _shares(plan: Plan) -> list[Candidate]:
+    """Several numbers about race that add up to 1, or to 100, are one feature."""
+    racial = [c for c in plan.sensitive if c.basis == RACE and isinstance(c.column, Numbers) and not c.codes]
+    if len(racial) < 2 or any(match_key(c.name) == _SHARES for c in plan.sensitive):
+        return []
+    totals = np.sum([c.column.values for c in racial if isinstance(c.column, Numbers)], axis=0)
+    typical = np.nanmedian(totals)
+    return racial if any(_LEAST_TOTAL * whole <= typical <= 1.03 * whole for whole in (1, 100)) else []
+
+
+def _data(plan: Plan, used: list[Candidate], *, has_shares: bool) -> Iterator[str]:
     outcome, wishes = plan.outcome, plan.wishes
     yield "[data]"
     yield f"path = {_quoted(plan.path)}"
@@ -62,6 +84,8 @@ def _data(plan: Plan, used: list[Candidate]) -> Iterator[str]:
     if outcome.negative:
         yield f"negative = {_list(outcome.negative)}  # rows with any other label are left out"
     yield "sensitive = ["
+    if has_shares:
+        yield f"  {_quoted(_SHARES)},  # from data.shares"
     yield from map(_entry, plan.sensitive)
     yield "]"
     yield "features = ["

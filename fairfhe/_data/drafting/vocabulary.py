@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from .plan import Favourable
 
+RACE = "race or colour"
+
 # The prohibited bases of the Equal Credit Opportunity Act and the Fair Housing Act.
 _PROTECTED = {
     "age": "age|aged|agegroup|ageband|agegrp|agep|dob|yob|birth|birthdate|birthday|birthyear|born|elderly|senior",
-    "race or colour": "race|racial|ethnicity|ethnic|afam|african|black|white|caucasian|asian|api|aian|hispanic|hisp"
+    RACE: "race|racial|ethnicity|ethnic|afam|african|black|white|caucasian|asian|api|aian|hispanic|hisp"
     "|latino|islander|indian|multiracial|nonwhite|minority|colou?r",
     "sex": "sex|gender|female|male|woman|women|pregnant",
     "marital status": "marital|maritalstatus|marriage|married|unmarried|single|divorced|widowed|spouse|relationship"
@@ -23,17 +25,17 @@ _PROTECTED = {
 _THINGS = {
     "age": "housing|house|home|building|property|dwelling|units?|accounts?|acct|loans?|credit|lines?|trades?"
     "|tradelines?|file|car|vehicle|auto|business|company|firm|oldest|newest|debt|lien|phone|email|domain|policy|cl",
-    "race or colour": "collar|list|listed|car|vehicle|card|goods|label|calls?|key",
+    RACE: "collar|list|listed|car|vehicle|card|goods|label|calls?|key",
     "marital status": "family (home|dwelling|house)|single (family|unit|payment|premium)|length|months|years|manager"
     "|bank|banking|tenure",
     "national origin": "currency|transactions?|exchange|app|request",
 }
 _PROTECTED_LABELS = {
     "sex": [{"male", "female"}, {"m", "f"}, {"man", "woman"}],
-    "race or colour": [{"white", "black"}, {"white", "asian"}, {"white", "black or african american"}],
+    RACE: [{"white", "black"}, {"white", "asian"}, {"white", "black or african american"}],
     "marital status": [{"married", "single"}, {"married", "divorced"}],
 }
-CODED_BASES = ("race or colour", "sex", "marital status", "national origin", "religion", "disability")
+CODED_BASES = (RACE, "sex", "marital status", "national origin", "religion", "disability")
 
 _BAD = (
     "deny|denied|denial|declined?|reject|rejected|refused|default|defaults|defaulted|defaulter|bad|delinquent|delinquency"
