@@ -96,16 +96,24 @@ def test_a_group_too_small_to_judge_qualifies_the_headline(capsys):
 @pytest.mark.parametrize(
     ("figures", "words"),
     [
-        (group("b", 0.7), "Below the limit"),
-        (group("b", 0.78), "Below, but uncertain"),
-        (group("b", 0.82), "Above, but uncertain"),
-        (group("b", 0.9), "Above the limit"),
-        (group("b", 0.9, adverse_impact_ratio_linear=0.6), "Below the limit"),
+        (group("b", 0.7), "Falls short"),
+        (group("b", 0.78), "Falls short, uncertain"),
+        (group("b", 0.82), "Meets it, uncertain"),
+        (group("b", 0.9), "Meets it"),
+        (group("b", 0.9, smd=-0.4), "Mean scores too far apart"),
+        (group("b", 1.4), "Reference falls short"),
+        (group("Unknown", 0.5), "Unknown: not judged"),
+        (group("b", 0.9, adverse_impact_ratio_linear=0.6), "Falls short"),
         (group("b", status="undefined: no approvals"), "No approvals"),
     ],
 )
 def test_a_ratio_is_judged_with_its_interval(figures, words):
-    assert words in body(review([figures]))
+    assert f">{words}<" in render(review([figures]))
+
+
+def test_probabilities_of_membership_do_not_clear_a_column():
+    text = body(review([group("b", 0.95, adverse_impact_ratio_linear=0.9)]))
+    assert "the evidence is incomplete" in text and "likely to be understated" in text
 
 
 @pytest.mark.parametrize("split", [None, {"key": "id"}])

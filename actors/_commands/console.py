@@ -1,6 +1,6 @@
 """What the user reads in the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,7 +70,7 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
         say(f"Unmatched keys: {rows.unmatched_at_comp:,} at Comp, {rows.unmatched_at_ml:,} at ML.")
 
 
-def describe_account(account: "Account") -> None:
+def describe_account(account: "Account", said: Collection[str] = ()) -> None:
     for reason, count in account.reasons.items():
         say(f"  {count:,} because {reason}")
     for column, count in account.missing.items():
@@ -80,7 +80,8 @@ def describe_account(account: "Account") -> None:
             shares = [f"{loss.label} {loss.filtered + loss.lost:,} of {loss.rows:,}" for loss in each]
             say(f"  Dropped by {name}: {'; '.join(shares)}")
     for warning in account.warnings:
-        say(f"Warning: {warning}")
+        if warning not in said:
+            say(f"Warning: {warning}")
 
 
 def describe_terms(design: "Design", permitted: list[int]) -> None:
@@ -101,7 +102,7 @@ def summarise(report: "Report", folder: Path) -> None:
     if report.final:
         say()
         for name, found in report.final.sensitive.items():
-            say(_widest_gap(name, found, report.final.given))
+            say("\n".join(_describe_feature(name, found, report.final.given)))
     for score, by_feature in report.scores.items():
         for name, found in by_feature.items():
             say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
@@ -110,12 +111,12 @@ def summarise(report: "Report", folder: Path) -> None:
         say(f"Reviewed score: {quality}")
     for number, record in enumerate(report.rounds, 1):
         say(f"Round {number}: {len(record.model.coef)} terms, {_quality(record.evaluation)}")
-        for line in (*(f"worse off: {sentence}" for sentence in record.worse_off), *_flags(record)):
+        for line in (*record.worse_off, *_flags(record)):
             say(f"  {line}")
     describe_target(data.target, data.positives)
     describe_rows(report.rows, report.notes)
     if report.left_out:
-        describe_account(report.left_out)
+        describe_account(report.left_out, said=[finding.text for finding in report.findings or []])
     if summary.without_ml(report):
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
         say(f"Cost: {cost.seconds:.1f} s.")
@@ -135,6 +136,8 @@ def _quality(figures: "Evaluation") -> str:
 
 
 def _flags(record: "Round") -> list[str]:
+    from fairfhe._report import summary
+
     lines = [
         f"flagged {term} as a proxy for {name}: W = {test.wald[term]:.2f}, p = {test.p[term]:.2g}"
         for name, test in record.tests.items()
@@ -145,28 +148,26 @@ def _flags(record: "Round") -> list[str]:
             lines.append(f"kept {(action.flagged or [action.column])[0]}: {action.justification}")
         elif action.action == "recode":
             lines.append(f"recoded {action.column}; its terms are now: {', '.join(action.added) or 'none'}")
+        elif any(set(action.flagged) & set(test.flagged) for test in record.tests.values()):
+            lines.append(f"dropped {summary.what_went(record, action)}")
         else:
-            lines.append(f"dropped {', '.join(action.removed)}")
+            lines.append(f"dropped {summary.what_went(record, action)}. {summary.why_removed(record, action)}")
     return lines or ["nothing flagged"]
 
 
-def _widest_gap(name: str, found: "Disparity", given: list[str]) -> str:
-    """One line for a feature: report.html has every group."""
+def _describe_feature(name: str, found: "Disparity", given: list[str]) -> Iterator[str]:
+    """Only the widest gap: report.html has every group."""
     test = next(describe_parity("the score", name, found, given))
-    ratios = [
-        (ratio, group.group)
-        for group in found.groups
-        for ratio in (group.adverse_impact_ratio, group.adverse_impact_ratio_linear)
-        if ratio is not None and not group.reference
-    ]
-    ratios += [(0, group.group) for group in found.groups if group.status == "undefined: no approvals"]
-    differences = [(group.smd, group.group) for group in found.groups if group.smd is not None]
-    parts = [test[0].upper() + test[1:]]
-    if ratios or differences:
-        value, lowest = min(ratios or differences)
-        measure = "adverse impact ratio" if ratios else "standardised mean difference"
-        parts.append(f"lowest {measure} {value:.2f} ({lowest})")
-    return " ".join(["; ".join(parts) + ".", *found.parity_test.warnings])
+    yield test[0].upper() + test[1:]
+    for warning in found.parity_test.warnings:
+        yield f"  {warning}"
+    compared = [group for group in found.groups if group.smd is not None]
+    if compared:
+        widest = max(compared, key=lambda group: abs(group.smd or 0))
+        brief = widest.model_copy(
+            update={"approval_rate": None, "false_denial_rate": None, "false_approval_rate": None}
+        )
+        yield f"  furthest from the reference is {_describe_group(brief)}"
 
 
 def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:
@@ -188,6 +189,7 @@ def _describe_group(group: "Group") -> str:
     figures = {
         "approval rate": group.approval_rate,
         "adverse impact ratio": group.adverse_impact_ratio,
+        "ratio by regression": group.adverse_impact_ratio_linear,
         "standardised mean difference": group.smd,
         "false denials": group.false_denial_rate,
         "false approvals": group.false_approval_rate,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._types import Favourable
+from ..parity._groups import is_unknown
 from .record import Disparity, Finding, Group
 
 _MOST_BARS = 8
@@ -21,7 +22,9 @@ def charted_groups(name: str, found: Disparity, favourable: Favourable, findings
     named = {finding.group for finding in findings if finding.kind == "disparity" and finding.sensitive == name}
 
     def measured(group: Group) -> bool:
-        return not group.reference and group.group in found.gap and not group.status.startswith("insufficient")
+        if group.reference or is_unknown(group.group) or group.status.startswith("insufficient"):
+            return False
+        return group.group in found.gap
 
     def rank(group: str) -> tuple[bool, float]:
         return group not in named, sign * found.gap[group]
@@ -46,7 +49,8 @@ class Drivers:
     form: str
 
 
-def drivers(found: Disparity, group: str) -> Drivers:
+def drivers(found: Disparity, group: str, is_review: bool) -> Drivers:
+    """A fitted model's columns explain all of its gap."""
     parts = {name: column.gap[group] for name, column in found.columns.items() if group in column.gap}
     ranked = sorted(parts, key=lambda name: abs(parts[name]), reverse=True)
     others = [name for name in ranked[_MOST_BARS:] if not found.columns[name].proxy]
@@ -56,7 +60,7 @@ def drivers(found: Disparity, group: str) -> Drivers:
     rows = [row for row in rows if row[0] not in others]
     if others:
         rows.append((f"{len(others)} other columns", sum(parts[name] for name in others), "rest"))
-    if group in found.unexplained_gap:
+    if is_review and group in found.unexplained_gap:
         rows.append(("Unexplained", found.unexplained_gap[group], "rest"))
     rows.append(("Whole gap", found.gap[group], "whole"))
     values = [value for _, value, _ in rows]

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._data.scenario import PolicySettings
+from ..parity._groups import is_unknown
 from .record import Disparity, Finding, Group
 
 Tone = Literal["hit", "doubt", "mark"]
+_MEETS = "Meets it"
+MAY_FALL_SHORT = "Meets it, uncertain"
 
 # What the cover leaves of a printed Letter page, in lines of text, and what a line and a row of the table take.
-_LINES = 24
-_LINE_LENGTH = 105
+_LINES = 25
+_LINE_LENGTH = 88
 _LINES_A_ROW = 1.15
 _LEAST_FINDINGS = 2
 
@@ -48,13 +51,12 @@ class Standings:
         return round(3 + 94 * min(1, max(0, share)), 1)
 
 
-def standings(sensitive: Mapping[str, Disparity], policy: PolicySettings, findings: Sequence[Finding]) -> Standings:
+def standings(sensitive: Mapping[str, Disparity], policy: PolicySettings) -> Standings:
     ratios = any(group.approval_rate is not None for found in sensitive.values() for group in found.groups)
-    named = {(finding.sensitive, finding.group) for finding in findings if finding.kind == "disparity"}
-    by_feature = {
-        name: [row for group in found.groups for row in _rows(group, ratios, policy, (name, group.group) in named)]
-        for name, found in sensitive.items()
-    }
+    by_feature: dict[str, list[Standing]] = {name: [] for name in sensitive}
+    for name, found in sensitive.items():
+        for group in sorted(found.groups, key=lambda group: not group.reference):
+            by_feature[name] += _rows(group, ratios, policy)
     figures = [row.figure for rows in by_feature.values() for row in rows if row.figure]
     highs, lows = [figure.high for figure in figures], [figure.low for figure in figures]
     if ratios:
@@ -74,7 +76,7 @@ def room_for(findings: Sequence[Finding], table: Standings | None) -> int:
     return len(findings)
 
 
-def _rows(group: Group, ratios: bool, policy: PolicySettings, has_finding: bool) -> Iterator[Standing]:
+def _rows(group: Group, ratios: bool, policy: PolicySettings) -> Iterator[Standing]:
     if ratios:
         plain = _figure(group.adverse_impact_ratio, group.adverse_impact_ratio_low, group.adverse_impact_ratio_high)
         limit, mirror = policy.air, 1 / policy.air
@@ -85,11 +87,10 @@ def _rows(group: Group, ratios: bool, policy: PolicySettings, has_finding: bool)
         group.adverse_impact_ratio_linear, group.adverse_impact_ratio_linear_low, group.adverse_impact_ratio_linear_high
     )
     estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
-    shows_breach = any(figure and figure.value < limit for figure in estimates.values())
     for estimator, figure in estimates.items():
         words, tone = _judge(group, figure, limit, mirror)
-        if has_finding and not shows_breach:
-            words, tone = "See the findings", "hit"
+        if words in (_MEETS, MAY_FALL_SHORT) and abs(group.smd or 0) > policy.smd:
+            words, tone = "Mean scores too far apart", "hit"
         yield Standing(group, estimator, figure, words, tone)
 
 
@@ -100,6 +101,8 @@ def _figure(value: float | None, low: float | None, high: float | None) -> Figur
 
 
 def _judge(group: Group, figure: Figure | None, limit: float, mirror: float) -> tuple[str, Tone]:
+    if is_unknown(group.group) and not group.reference:
+        return "Unknown: not judged", "doubt"
     if group.status == "undefined: no approvals":
         return "Reference, with no approvals" if group.reference else "No approvals", "hit"
     if group.status != "ok":
@@ -110,11 +113,11 @@ def _judge(group: Group, figure: Figure | None, limit: float, mirror: float) -> 
     if figure is None:
         return "Undefined", "doubt"
     if figure.high < limit:
-        return "Below the limit", "hit"
+        return "Falls short", "hit"
     if figure.value < limit:
-        return "Below, but uncertain", "hit"
-    if figure.low < limit:
-        return "Above, but uncertain", "doubt"
+        return "Falls short, uncertain", "hit"
     if figure.value > mirror:
-        return "Well above the reference", "doubt"
-    return "Above the limit", "mark"
+        return "Reference falls short", "hit"
+    if figure.low < limit or figure.high > mirror:
+        return MAY_FALL_SHORT, "doubt"
+    return _MEETS, "mark"

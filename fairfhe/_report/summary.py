@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from .record import Evaluation, Report
+from .record import Action, Evaluation, Report, Round
+from .standing import MAY_FALL_SHORT, standings
 
-NO_VERDICT = "This is evidence against the lender's own policy. It does not show that a model is fair or lawful."
+NO_VERDICT = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _KINDS = {
     "proxy": ("proxy", "proxies"),
     "disparity": ("disparity", "disparities"),
@@ -50,16 +51,52 @@ def headline(report: Report) -> str:
 
 
 def unjudged(report: Report) -> Iterator[str]:
-    """What could have raised no finding, whatever the truth."""
+    """Where the lack of a finding means little."""
     figures = shown_evaluation(report)
     if figures is None:
         yield "No group and no column was measured against the policy."
         return
+    unsure = []
+    for name, rows in standings(figures.sensitive, report.scenario.policy).by_feature.items():
+        judged = {row.group.group for row in rows if row.tone == "hit"}
+        if groups := {row.group.group for row in rows if row.words == MAY_FALL_SHORT} - judged:
+            unsure.append(f"{name} ({_some(sorted(groups))})")
+    if unsure:
+        yield f"Too uncertain to rule out a disparity by {' or '.join(unsure)}."
     for name, found in figures.sensitive.items():
         if small := [group.group for group in found.groups if group.status.startswith("insufficient")]:
             yield f"Insufficient evidence by {name}: {_some(small)}."
-        if report.findings is not None and all(column.auc is None for column in found.columns.values()):
+        if report.findings is None:
+            continue
+        if all(column.auc is None for column in found.columns.values()):
             yield f"No column's strength as a proxy for {name} could be measured."
+        elif found.probabilistic:
+            yield f"With only probabilities of {name}, a column's strength as a proxy is likely to be understated."
+
+
+def removed(report: Report) -> str:
+    """All that an audit took out, in short."""
+    gone = [term for terms in report.perfect_proxies.values() for term in terms]
+    for record in report.rounds:
+        gone += [what_went(record, action) for action in record.actions if action.action != "keep"]
+    return _some(list(dict.fromkeys(gone)))
+
+
+def what_went(record: Round, action: Action) -> str:
+    """A whole column goes by its name, as it can have hundreds of terms."""
+    own = {term for term in record.model.coef if term.startswith(f"{action.column}=")}
+    if action.action == "recode":
+        return f"some levels of {action.column}"
+    if len(own) > 1 and own <= set(action.removed):
+        return f"the column {action.column}"
+    return ", ".join(action.removed)
+
+
+def depends_on(report: Report) -> list[str]:
+    """The sensitive features in which the final score fails the parity test."""
+    sensitive = report.final.sensitive if report.final else {}
+    p_values = {name: found.parity_test.p_value for name, found in sensitive.items()}
+    return [name for name, p in p_values.items() if p is not None and p < report.scenario.audit.alpha]
 
 
 def proxy_test_outcome(report: Report) -> str:
@@ -69,6 +106,16 @@ def proxy_test_outcome(report: Report) -> str:
     if kept:
         return f"After {rounds}, the model keeps flagged terms, with a justification: {', '.join(kept)}."
     return f"After {rounds}, the coefficient test flags none of the model's terms."
+
+
+def why_removed(record: Round, action: Action) -> str:
+    tested = [name for name, test in record.tests.items() if set(test.flagged) & set(action.flagged)]
+    evidence = {name: found.columns.get(action.column) for name, found in record.evaluation.sensitive.items()}
+    strong = [name for name, column in evidence.items() if column and column.proxy]
+    sentences = [f"The coefficient test flagged it for {', '.join(tested)}."] if tested else []
+    if strong:
+        sentences.append(f"By its strength, {action.column} was then a proxy for {', '.join(strong)}.")
+    return " ".join(sentences)
 
 
 def _some(names: list[str], most: int = 6) -> str:
