@@ -72,16 +72,16 @@ def _standard_error(auc: float, members: int, rest: int) -> float:
 
 
 def as_the_model_bins(counts: Mapping[str, Floats], design: Design, columns: Sequence[int]) -> dict[str, Floats]:
-    """For the model's columns only. Levels that it does not tell apart, once recoded or dropped, share a bin."""
-    terms_by_column: dict[str, list[Term]] = {}
-    for term in (design.terms[j] for j in columns):
-        if term.column is not None:
-            terms_by_column.setdefault(term.column, []).append(term)
+    """For the model's columns only. One that has been recoded is judged by its new levels."""
     merged = {}
-    for name, terms in terms_by_column.items():
+    for name in dict.fromkeys(design.terms[j].column for j in columns):
+        if name is None:
+            continue
         merged[name] = counts[name]
-        if levels := design.levels[name]:
-            own = np.array([[level in (term.levels or ()) for level in levels] for term in terms])
+        recoded = design.recoded.get(name, [])
+        if set(recoded) & set(columns):
+            levels = design.levels[name] or ()
+            own = np.array([[level in (design.terms[j].levels or ()) for level in levels] for j in recoded])
             merged[name] = np.vstack([own, ~own.any(axis=0)]) @ counts[name]
     return merged
 
