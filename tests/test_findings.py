@@ -204,3 +204,25 @@ def test_an_enforced_policy_exits_with_5_after_writing_the_report(tmp_path):
     assert fairfhe("run", scenario, "--out", tmp_path / "age").returncode == 0
     done = fairfhe("run", scenario, "--out", tmp_path / "race", *sets("data.sensitive=race"))
     assert done.returncode == 5 and json.loads((tmp_path / "race/report.json").read_text())["findings"]
+
+
+def test_the_parity_command_adjusts_and_takes_shares_plain_and_encrypted(tmp_path):
+    frame, _ = bisg(2000)
+    frame.to_csv(tmp_path / "all.csv")
+    divide(tmp_path, frame, ["p_black", "p_other"])
+    options = (
+        "--score gbm --sensitive p_black --sensitive p_other --shares --given x --favourable high --cut-off 0 --json"
+    )
+    x = sm.add_constant(frame[["p_black", "p_other"]] / 100).assign(x=frame.x)
+    for table in ("all.csv", "comp.csv --ml-data ml.csv --key id"):
+        found = json.loads(fairfhe("parity", *f"{table} {options}".split(), cwd=tmp_path).stdout)
+        (black,) = [group for group in found["groups"] if group["group"] == "p_black"]
+        assert black["adjusted_gap"] == pytest.approx(sm.OLS(frame.gbm, x).fit().params.p_black, rel=2e-3)
+        assert black["adverse_impact_ratio_linear"] < black["adverse_impact_ratio"] and found["p_value"] < 1e-3
+
+
+def test_a_recoded_proxy_is_judged_by_its_new_levels():
+    halves = {"even": [f"Z{area:02}" for area in range(0, 20, 2)], "odd": [f"Z{area:02}" for area in range(1, 20, 2)]}
+    data = DATA | {"features": ["income", "zip"]}
+    first, second = audit(FRAME, data=data, audit={"remove": "all", "recode": {"zip": halves}})["rounds"]
+    assert first["actions"][0]["action"] == "recode" and "zip=odd" in second["model"]["coef"]

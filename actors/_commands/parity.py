@@ -13,25 +13,31 @@ import pandas as pd
 
 from fairfhe import InputError, parity
 from fairfhe._audit.comp import conduct
-from fairfhe._comp.evaluation import UNWEIGHTED, no_test
+from fairfhe._comp.evaluation import UNWEIGHTED, no_test, plain_figures
 from fairfhe._comp.grouping import PROTECTED_AGE, Groups, is_age, own_groups
+from fairfhe._comp.membership import membership_of
 from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import Task
-from fairfhe._data.columns import Column, Numbers, as_series
-from fairfhe._data.frames import pick
+from fairfhe._data.columns import Column, Levels, Numbers, as_series
+from fairfhe._data.frames import Picked, pick
 from fairfhe._data.names import match_key, tidy
 from fairfhe._data.scenario import Parity, validate
-from fairfhe._data.shares import EVERYONE_ELSE, as_shares
+from fairfhe._data.shares import as_shares
 from fairfhe._errors import listing
+from fairfhe._evidence.portrait import portray
+from fairfhe._evidence.subject import plain_subject
 from fairfhe._report.record import Disparity, Group, Number, ParityResult, Record, RowCounts
+from fairfhe._types import Bools
 from fairfhe.parity._groups import as_records
-from fairfhe.parity._inputs import is_discrete, numbers
+from fairfhe.parity._inputs import is_discrete, numbers, vector
 from fairfhe.parity._result import InsufficientEvidence
 
 from .._processes.launcher import local_ml
 from .._processes.workers import all_cores
 from .console import describe_parity, describe_rows, say
 from .reading import Reading
+
+_ALL = "--sensitive"  # what the sensitive columns are called together
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,26 +175,37 @@ def _plain(asked: Question) -> Answer:
     if asked.weights:
         result["warnings"] = [*cast(Sequence[str], result["warnings"]), UNWEIGHTED]
     if asked.favourable:
-        if asked.shares:
-            shares = as_shares("--sensitive", numbers(a, "The shares"), asked.sensitive)
-            a = pd.DataFrame(np.nan_to_num(shares.values), a.index, list(shares.levels))
-            a = a[[name for name in (*asked.sensitive, EVERYONE_ELSE) if name in a]]
-        figures = parity.group_figures(
-            x,
-            a if asked.shares else parity.intersection(*(_as_groups(a[name], asked.reference) for name in a)),
-            favourable=asked.favourable,
-            cut_off=asked.cut_off,
-            deserving=_is(rows[outcome], good) if outcome else None,
-            reference=asked.reference,
-            weights=picked.weights,
-        )
-        result["groups"] = as_records(figures.reset_index())
+        deserving = _is(rows[outcome], good).to_numpy() if outcome else None
+        result["groups"] = _group_figures(asked, picked, a, deserving)
     if asked.sweep:
         swept = parity.threshold_sweep(
             x, picked.frame(asked.sensitive), z, thresholds=asked.sweep, seed=asked.seed, test=test
         )
         result["sweep"] = as_records(swept)
     return Answer.model_validate(result)
+
+
+def _group_figures(asked: Question, picked: Picked, sensitive: pd.DataFrame, deserving: Bools | None) -> list[Group]:
+    assert asked.favourable is not None
+    reference = {} if asked.reference is None else {_ALL: asked.reference}
+    settings = Parity(favourable=asked.favourable, cut_off=asked.cut_off, reference=reference)
+    column: Column
+    if asked.shares:
+        column = as_shares(_ALL, numbers(sensitive, "The shares"), asked.sensitive)
+        column = column.with_gaps_as_level()
+    else:
+        groups = parity.intersection(*(_as_groups(sensitive[name], asked.reference) for name in sensitive))
+        column = Levels(_ALL, np.asarray(groups.cat.codes, np.int64), tuple(groups.cat.categories))
+    score = vector(picked.frame([asked.score]), "The score")
+    subject = plain_subject(score, picked.frame(asked.given or []), picked.weights, settings)
+    subject = replace(subject, deserving=deserving)
+    membership = membership_of(column, column, settings)
+    _, figures = plain_figures(subject, portray(subject, asked.favourable), membership, asked.favourable)
+    if asked.shares:  # in the order in which they were named
+        figures = figures.loc[
+            list(dict.fromkeys([*filter(figures.index.__contains__, asked.sensitive), *figures.index]))
+        ]
+    return [Group.model_validate(row) for row in as_records(figures.reset_index())]
 
 
 def _is(column: "pd.Series[Any]", label: str) -> "pd.Series[bool]":
@@ -199,17 +216,19 @@ def _is(column: "pd.Series[Any]", label: str) -> "pd.Series[bool]":
 
 
 def _encrypted(asked: Question) -> Answer:
-    name, *more = asked.sensitive
-    if not (asked.ml_data and asked.key) or more or asked.test == "kci" or asked.outcome or asked.shares or asked.sweep:
+    several = len(asked.sensitive) > 1 and not asked.shares
+    if not (asked.ml_data and asked.key) or several or asked.test == "kci" or asked.outcome or asked.sweep:
         raise InputError(
-            "The encrypted test needs --ml-data, --key and one --sensitive. "
-            "It has no kci, --outcome, --shares or --sweep."
+            "The encrypted test needs --ml-data, --key, and one --sensitive or --shares. "
+            "It has no kci, --outcome or --sweep."
         )
+    name = _ALL if asked.shares else asked.sensitive[0]
     cuts, reference = ({} if value is None else {name: value} for value in (asked.at, asked.reference))
     settings = {
         "data": {"path": asked.data, "target": asked.score, "sensitive": name}
         | {"missing": asked.missing or [], "categorical": asked.categorical or [], "weights": asked.weights}
-        | {"on_missing": asked.on_missing, "codes": asked.codes, "only": asked.filters},
+        | {"on_missing": asked.on_missing, "codes": asked.codes, "only": asked.filters}
+        | {"shares": {name: asked.sensitive} if asked.shares else {}},
         "split": {"key": asked.key, "scores": asked.score},
         "parity": {"given": asked.given or [], "favourable": asked.favourable or "high", "cut_off": asked.cut_off}
         | {"seed": asked.seed, "cuts": cuts, "reference": reference},
@@ -226,7 +245,7 @@ def _encrypted(asked: Question) -> Answer:
 
     scenario = validate(settings, "parity")
     with local_ml(all_cores(), data=asked.ml_data.absolute()) as wire:
-        task = Task(scenario, asked.table(asked.data), scores_only=True, grouping=grouping)
+        task = Task(scenario, asked.table(asked.data), scores_only=True, grouping=None if asked.shares else grouping)
         report = conduct(task, lambda: wire, Progress()).report
     found = report.scores[asked.score][name]
     result = found.parity_test.as_dict() | report.rows.as_dict()

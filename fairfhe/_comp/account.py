@@ -12,6 +12,7 @@ from .._data.target import outcome_labels
 from .._report.record import Account, Loss, RowCounts
 from ..parity._result import SMALL_GROUP
 from .grouping import groups_of
+from .membership import as_compared
 
 _LARGE_LOSS = 0.1  # of the eligible rows
 _UNEVEN_LOSS = 0.05  # between the shares of two groups
@@ -42,7 +43,7 @@ def account_of(
     """`everyone` has the sensitive columns over all rows, and `used` over those that decide the groups."""
     by_group = {}
     for name, column in everyone.items():
-        groups = groups_of(column, used[name], settings).astype("category")
+        groups = groups_of(as_compared(column, used[name], settings), used[name], settings).astype("category")
         labels = Levels.of(name, np.asarray(groups.cat.codes, np.int64), list(map(str, groups.cat.categories)))
         by_group[name] = _records(losses(labels, selection.eligible, selection.used))
     by_outcome = _records(outcomes)

@@ -95,7 +95,7 @@ def _gaps(sums: GroupSums, figures: pd.DataFrame) -> list[dict[str, float]]:
     means = np.vstack([parts, parts[-1] - parts[:-1].sum(axis=0)]) / weight
     gaps = pd.DataFrame(means - means[:, [int(figures["reference"].argmax())]], columns=figures.index)
     compared = figures.index[(figures["status"] != "insufficient evidence") & ~figures["reference"]]
-    places = _GAP_DIGITS - int(np.ceil(np.log10(outline.spread or 1.0)))
+    places = _GAP_DIGITS - round(np.log10(outline.spread))
     return [{group: round(float(row[group]), places) + 0.0 for group in compared} for _, row in gaps.iterrows()]
 
 

@@ -16,7 +16,7 @@ from .._evidence.bins import bins_of
 from .._evidence.portrait import Portrait
 from .._evidence.subject import Subject
 from .._report.record import Disparity, ParityResult
-from .._types import Floats
+from .._types import Favourable, Floats
 from ..parity._inputs import Data, standardised
 from .adjustment import add_odds_ratios
 from .disparity import GroupSums, disparity_of, figures_of
@@ -40,14 +40,9 @@ def bin_counts(features: Mapping[str, Column], membership: Membership) -> dict[s
     return counts
 
 
-def examine(
-    subject: Subject,
-    portrait: Portrait,
-    membership: Membership,
-    tellings: Mapping[str, Telling | None],
-    power_lost: Mapping[str, float],
-    scenario: Scenario,
-) -> Disparity:
+def plain_figures(
+    subject: Subject, portrait: Portrait, membership: Membership, favourable: Favourable
+) -> tuple[GroupSums, pd.DataFrame]:
     weights = np.ones(len(subject.score)) if subject.weights is None else subject.weights
     controls = portrait.controls
     sums = GroupSums(
@@ -60,21 +55,30 @@ def examine(
     )
     figures = figures_of(sums)
     if controls and subject.cut_off is not None and len(figures) > 1:
-        approved = (subject.score >= subject.cut_off) == (scenario.parity.favourable == "high")
+        approved = (subject.score >= subject.cut_off) == (favourable == "high")
         known, groups = controls.known, membership.matrix.toarray()
         add_odds_ratios(figures, approved[known].astype(float), groups[known], controls.basis, weights[known])
+    return sums, figures
+
+
+def examine(
+    subject: Subject,
+    portrait: Portrait,
+    membership: Membership,
+    tellings: Mapping[str, Telling | None],
+    power_lost: Mapping[str, float],
+    scenario: Scenario,
+) -> Disparity:
+    sums, figures = plain_figures(subject, portrait, membership, scenario.parity.favourable)
     test = _parity_test(subject, membership.tested, scenario.parity.seed)
     found = disparity_of(sums, figures, test, tellings, power_lost, scenario)
     values = membership.tested
-    if (
-        isinstance(values, pd.Series)
-        and pd.api.types.is_float_dtype(values)
-        and np.ptp(subject.score)
-        and np.ptp(values)
-    ):
-        covariance = np.cov(standardised(np.column_stack([subject.score, values])), rowvar=False, aweights=weights)
-        return with_correlation(found, covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
-    return found
+    is_number = isinstance(values, pd.Series) and pd.api.types.is_float_dtype(values)
+    if not (is_number and np.ptp(subject.score) and np.ptp(values)):
+        return found
+    both = standardised(np.column_stack([subject.score, values]))
+    covariance = np.cov(both, rowvar=False, aweights=subject.weights)
+    return with_correlation(found, covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
 
 
 def with_correlation(found: Disparity, correlation: float) -> Disparity:

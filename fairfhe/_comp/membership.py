@@ -13,7 +13,7 @@ from .._data.scenario import Parity
 from .._data.shares import as_shares
 from .._types import Floats
 from ..parity._groups import position_of
-from ..parity._inputs import Data, is_discrete, labels
+from ..parity._inputs import Data, labels
 from .grouping import Groups, groups_of, is_plain_number
 
 
@@ -37,8 +37,8 @@ class Membership:
 def membership_of(column: Column, training: Column, settings: Parity, groups: "Groups | None" = None) -> Membership:
     """`groups` overrules the scenario's. A misspelt reference is refused."""
     reference = setting_for(column.name, settings.reference)
-    if groups is None and _is_one_share(training, settings):
-        column = as_shares(column.name, as_series(column).to_numpy(float)[:, None], [column.name])
+    if groups is None:
+        column = as_compared(column, training, settings)
     if isinstance(column, Shares):
         found = Membership(
             list(column.levels), sparse.csr_array(column.values), True, reference, pd.DataFrame(column.values)
@@ -53,8 +53,12 @@ def membership_of(column: Column, training: Column, settings: Parity, groups: "G
     return found
 
 
-def _is_one_share(column: Column, settings: Parity) -> bool:
-    """Cut at its median, a probability would compare two mixed groups and hide the gap."""
-    if not isinstance(column, Numbers) or column.states or setting_for(column.name, settings.cuts) is not None:
-        return False
-    return bool(column.values.min() >= 0 and column.values.max() <= 1) and not is_discrete(as_series(column))
+def as_compared(column: Column, training: Column, settings: Parity) -> Column:
+    """A number between 0 and 1 is one share. Cut at its median, it would compare two mixed groups and hide the gap."""
+    if not isinstance(training, Numbers) or setting_for(column.name, settings.cuts) is not None:
+        return column
+    values = training.quantities
+    if len(pd.unique(values)) <= 2 or values.min() < 0 or values.max() > 1:
+        return column
+    shares = as_shares(column.name, as_series(column).to_numpy(float)[:, None], [column.name])
+    return shares.with_gaps_as_level()
