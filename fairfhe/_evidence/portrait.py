@@ -34,12 +34,12 @@ def portray(subject: Subject, favourable: Favourable) -> Portrait:
     weights = np.ones(len(score)) if subject.weights is None else subject.weights
     terms = row_terms(score, favourable, subject.cut_off, subject.deserving, subject.weights)
     vectors = list(terms.values())
-    spread = 0.0
+    spread = 1.0
     if subject.whole is not None:
         vectors += [weights * (part - part.mean()) for part in (*subject.parts.values(), subject.whole)]
-        spread = float(np.ptp(subject.whole))
+        spread = _magnitude(float(np.ptp(subject.whole)))
     controls, residual_squares = _controls(subject.given, weights), 0.0
-    unit = float(np.abs(score).max()) or 1.0
+    unit = _magnitude(np.abs(score).max())
     if controls:
         own, basis = weights[controls.known], controls.basis
         residual = score[controls.known] / unit
@@ -65,6 +65,11 @@ def portray(subject: Subject, favourable: Favourable) -> Portrait:
         notes=subject.notes,
     )
     return Portrait(outline, np.column_stack(vectors), controls)
+
+
+def _magnitude(value: float) -> float:
+    """The next power of ten. The value itself would be one row's."""
+    return float(10 ** np.ceil(np.log10(value or 1.0)))
 
 
 def _controls(given: pd.DataFrame, weights: Floats) -> Controls | None:

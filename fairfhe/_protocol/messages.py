@@ -254,7 +254,7 @@ class Outline(BaseModel):
     figures: tuple[str, ...]  # the row terms of the group figures
     parts: tuple[str, ...] | None  # the columns that the score is parted among
     scale: Literal["score", "log-odds", "contributions"]  # of those parts
-    spread: float  # the range of their whole
+    spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of their whole
     surrogate_r2: float | None
     controls: Annotated[int, Field(ge=0, le=MOST_CONTROLS)]
     controlled_rows: int
