@@ -39,6 +39,7 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
     half: CompHalf = _methods.half_of(needs, "comp")(needs, task, session)
     try:
         yield half, half.prepare()
+        session.close()
     finally:
         session.abandon()
 
