@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from . import calibration
+from . import calibration, proxies
 
 PAPER_SECONDS = 45 * 60
 
@@ -140,7 +140,13 @@ def _calibration(section: dict) -> Iterator[str]:
     yield f"### False positives / power of the parity test, in per cent\n\n{calibration.table(section['cells'])}\n"
 
 
+def _proxies(section: dict) -> Iterator[str]:
+    title = "Planted proxies found in a review / in an audit / by the paper's test, in per cent"
+    yield f"### {title}\n\n{proxies.table(section['cells'])}\n"
+
+
 SECTIONS = {
+    "proxies": _proxies,
     "calibration": _calibration,
     "audits": _audits,
     "helr": _helr,

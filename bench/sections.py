@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load
 
 from . import calibration as calibrating
+from . import proxies as planting
 from . import reading as timing_reads
 from .adult import Adult
 from .measure import measure_g, run_audit, watch
@@ -147,7 +149,7 @@ def latency(full: bool) -> dict:
         task = read_task(load(path), path.parent)
         started = time.perf_counter()
         with local_ml(all_cores()) as wire:
-            cost = conduct(task, _Delayed(wire, milliseconds / 1000), Progress()).report.cost
+            cost = conduct(task, partial(_Delayed, wire, milliseconds / 1000), Progress()).report.cost
         runs.append({"ms": milliseconds, "seconds": time.perf_counter() - started, "round_trips": cost.round_trips})
     return {"runs": runs}
 
@@ -169,6 +171,10 @@ def calibration(full: bool) -> dict:
     return {"cells": [cell for design in calibrating.designs() for cell in calibrating.cells(design, runs=200)]}
 
 
+def proxies(full: bool) -> dict:
+    return {"cells": planting.cells()}
+
+
 QUICK = {
     "parity": parity,
     "audits": audits,
@@ -178,4 +184,4 @@ QUICK = {
     "split": split,
     "reading": reading,
 }
-FULL = QUICK | {"bootstrap": bootstrap, "scale": scale, "calibration": calibration}
+FULL = QUICK | {"bootstrap": bootstrap, "scale": scale, "calibration": calibration, "proxies": proxies}
