@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,8 +33,8 @@ def measure_g() -> float:
     return time.perf_counter() - started
 
 
-def watch(command: list[str]) -> tuple[float, int]:
-    """Wall seconds, and the peak of the resident bytes summed over all of the command's processes."""
+def watch(command: list[str]) -> tuple[float, int, str]:
+    """Wall seconds, the peak of the resident bytes summed over all of the command's processes, and its output."""
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         while process.poll() is None:
@@ -43,10 +44,16 @@ def watch(command: list[str]) -> tuple[float, int]:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
         seconds = time.perf_counter() - started
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
-    return seconds, peak
+        log.seek(0)
+        output = log.read()
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{output}")
+    return seconds, peak, output
+
+
+def _forecast_seconds(output: str) -> int | None:
+    found = re.search(r"expect roughly (\d+) (seconds|minutes|hours)", output)
+    return int(found[1]) * {"seconds": 1, "minutes": 60, "hours": 3600}[found[2]] if found else None
 
 
 def run_audit(
@@ -55,8 +62,10 @@ def run_audit(
     """The report of `fairfhe run`, with the whole command's time and memory added."""
     with tempfile.TemporaryDirectory() as out:
         settings = [word for override in overrides for word in ("--set", override)]
-        seconds, peak = watch([python, "-m", "fairfhe.actors", "run", scenario, "--out", out, *settings, *options])
-        return json.loads(Path(out, "report.json").read_text()) | {"seconds": seconds, "peak_bytes": peak}
+        command = [python, "-m", "fairfhe.actors", "run", scenario, "--out", out, *settings, *options]
+        seconds, peak, output = watch(command)
+        measured = {"seconds": seconds, "peak_bytes": peak, "forecast_seconds": _forecast_seconds(output)}
+        return json.loads(Path(out, "report.json").read_text()) | measured
 
 
 def machine() -> dict[str, Any]:

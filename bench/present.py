@@ -37,12 +37,12 @@ def _audits(section: dict) -> Iterator[str]:
     runs, g = section["runs"], section["g"]
     yield _table(
         f"Whole audits of Adult (G = {g:.1f} s)",
-        "Audit|Seconds|G|Peak MB|MB to ML|MB to Comp|Refreshes|Round trips",
+        "Audit|Seconds|G|Peak MB|MB to ML|MB to Comp|Refreshes|Round trips|Forecast, seconds",
         [
             [
                 *(name, f"{r['seconds']:.1f}", f"{r['seconds'] / g:.2f}"),
                 *map(_mb, (r["peak_bytes"], r["bytes_to_ml"], r["bytes_to_comp"])),
-                *(r["refreshes"], r["round_trips"]),
+                *(r["refreshes"], r["round_trips"], r["forecast_seconds"]),
             ]
             for name, r in runs.items()
         ],
@@ -121,11 +121,12 @@ def _split(section: dict) -> Iterator[str]:
             name,
             f"{r['seconds']:.1f}",
             f"{r['seconds'] / section['g']:.2f}",
-            _mb(r["bytes_to_ml"]) if "bytes_to_ml" in r else "",
+            *(_mb(r[key]) if key in r else "" for key in ("bytes_to_ml", "bytes_to_comp")),
+            r.get("forecast_seconds") or "",
         ]
         for name, r in section["runs"].items()
     ]
-    yield _table(f"Split data (G = {section['g']:.1f} s)", "Job|Seconds|G|MB to ML", rows)
+    yield _table(f"Split data (G = {section['g']:.1f} s)", "Job|Seconds|G|MB to ML|MB to Comp|Forecast, seconds", rows)
 
 
 def _reading(section: dict) -> Iterator[str]:

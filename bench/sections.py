@@ -30,7 +30,7 @@ NO_REFRESH = ("crypto.refresh=none", "crypto.solve=comp")
 
 def _figures(report: dict) -> dict:
     crypto = {key: report["crypto"][key] for key in ("refreshes", "bootstraps", "security_bits")}
-    whole = {key: report[key] for key in ("seconds", "peak_bytes")}
+    whole = {key: report[key] for key in ("seconds", "peak_bytes", "forecast_seconds")}
     return report["cost"] | crypto | whole | {"rows": report["rows"]["used"], "rounds": len(report["rounds"])}
 
 
@@ -120,9 +120,10 @@ def split(full: bool) -> dict:
         scored[["group"]].to_csv(comp, index_label="id")
         scored[["z", "score"]].to_csv(ml, index_label="id")
         options = ["--score", "score", "--sensitive", "group", "--given", "z", "--ml-data", ml, "--key", "id"]
-        seconds, peak = watch([sys.executable, "-m", "fairfhe.actors", "parity", comp, *options])
+        seconds, peak, _ = watch([sys.executable, "-m", "fairfhe.actors", "parity", comp, *options])
     test = {"seconds": seconds, "peak_bytes": peak}
-    return {"g": g, "runs": {"Adult, linear audit": _figures(audit), "Parity test, 100,000 rows, two groups": test}}
+    runs = {"Adult, linear audit": _figures(audit), "adult-review": _figures(run_audit("adult-review"))}
+    return {"g": g, "runs": runs | {"Parity test, 100,000 rows, two groups": test}}
 
 
 class _Delayed:
@@ -157,7 +158,7 @@ def latency(full: bool) -> dict:
 def parity(full: bool) -> dict:
     def timed(task: str) -> dict:
         with tempfile.NamedTemporaryFile("r") as result:
-            _, peak = watch([sys.executable, "-m", "bench.parity_run", task, result.name])
+            _, peak, _ = watch([sys.executable, "-m", "bench.parity_run", task, result.name])
             return json.load(result) | {"peak_bytes": peak}
 
     return {task: timed(task) for task in ("kci", "causal-learn", "rcot")}
