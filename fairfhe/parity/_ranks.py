@@ -1,5 +1,6 @@
 """Columns as ranks, which no outlier, skew or choice of units can distort."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ class Features:
 
     values: Floats
     shares: Floats
+    names: Sequence[str]  # of the group or column that each describes
 
 
 def ranks(values: Floats) -> Floats:
@@ -28,30 +30,30 @@ def ranks(values: Floats) -> Floats:
     return np.asarray(middles[position])
 
 
-def number_features(values: Floats) -> Features:
+def number_features(values: Floats, name: str) -> Features:
     rank = ranks(values)
     rank = (rank - rank.min()) / (np.ptp(rank) or 1.0)
     if np.isin(rank, (0, 1)).all():  # two values differ in only one way
-        return Features(rank[:, None], np.ones(1))
+        return Features(rank[:, None], np.ones(1), [name])
     shapes = [rank, (2 * rank - 1) ** 2, rank**_TAIL_POWER, (1 - rank) ** _TAIL_POWER]
-    return Features(np.column_stack(shapes), _SHARES)
+    return Features(np.column_stack(shapes), _SHARES, [name] * len(shapes))
 
 
-def group_features(indicators: Floats) -> Features:
+def group_features(indicators: Floats, names: Sequence[str]) -> Features:
     """Each group against the rest."""
     count = indicators.shape[1]
-    return Features(indicators, np.full(count, 1 / count))
+    return Features(indicators, np.full(count, 1 / count), names)
 
 
 def features_of(data: Data, name: str) -> Features:
     """Of every column, with equal shares for the columns."""
     parts = []
-    for _, column in frame(data, name).items():
+    for label, column in frame(data, name).items():
         if pd.api.types.is_numeric_dtype(column):
-            parts.append(number_features(column.to_numpy(float)))
+            parts.append(number_features(column.to_numpy(float), str(label)))
         else:
             codes, names = labels(column, name)
-            parts.append(group_features(np.eye(len(names))[codes]))
+            parts.append(group_features(np.eye(len(names))[codes], names))
     values = np.hstack([part.values for part in parts])
     shares = np.concatenate([part.shares for part in parts])
-    return Features(values, shares / shares.sum())
+    return Features(values, shares / shares.sum(), [each for part in parts for each in part.names])

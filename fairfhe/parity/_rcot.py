@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import InputError
-from .._types import Floats
+from .._types import Bools, Floats
 from ._given import given_basis
 from ._inputs import Data, testable
 from ._ranks import Features, features_of
@@ -71,8 +71,9 @@ def rcot(
     score, sensitive, given = testable(score, sensitive, given)
     side = score_side(score, given, features=features, joint=joint, seed=seed)
     described = features_of(sensitive, "The sensitive feature")
-    statistic, p = conclude(plain_sums(side, described.values), side.shape, described)
-    warnings = (*given_cautions(given), *group_cautions(sensitive))
+    sums = plain_sums(side, described.values)
+    statistic, p = conclude(sums, side.shape, described)
+    warnings = (*given_cautions(given), *group_cautions(sensitive), *overlap_cautions(sums, described))
     return ParityTest("rcit" if joint else "rcot", statistic, p, len(side.basis), NULL, seed, warnings)
 
 
@@ -113,12 +114,23 @@ def plain_sums(side: ScoreSide, sensitive: Floats) -> Sums:
     return Sums(side.residuals.T @ sensitive, side.variances.T @ squares, squares.sum(axis=0))
 
 
+def _determined(sums: Sums, sensitive: Features) -> Bools:
+    return np.asarray(sums.overlap < _LEAST_OVERLAP * len(sensitive.values) * sensitive.values.var(axis=0))
+
+
+def overlap_cautions(sums: Sums, sensitive: Features) -> list[str]:
+    names = dict.fromkeys(
+        name for name, lost in zip(sensitive.names, _determined(sums, sensitive), strict=True) if lost
+    )
+    return [f"Insufficient evidence about {name!r}: what is given determines it, so it is untested." for name in names]
+
+
 def conclude(sums: Sums, shape: ScoreShape, sensitive: Features) -> tuple[float, float]:
     """The largest squared z-score of any pair of features, and the p-value of all pairs together."""
     centred = sensitive.values - sensitive.values.mean(axis=0)
     squares = centred * centred
     moments = np.array([squares, squares * centred, squares * squares]).mean(axis=1)
-    comparable = np.flatnonzero((moments[0] > 0) & (sums.overlap > _LEAST_OVERLAP * squares.sum(axis=0)))
+    comparable = np.flatnonzero((moments[0] > 0) & ~_determined(sums, sensitive))
     if not len(comparable):
         raise InsufficientEvidence("what is given determines the sensitive feature, so no rows can be compared.")
     statistic, p_values, shares = 0.0, [], []

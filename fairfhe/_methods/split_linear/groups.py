@@ -16,7 +16,7 @@ from ..._types import Floats, Ints
 from ...parity._groups import position_of
 from ...parity._inputs import is_discrete
 from ...parity._ranks import Features, features_of, group_features
-from ...parity._rcot import NULL, ScoreShape, Sums, conclude
+from ...parity._rcot import NULL, ScoreShape, Sums, conclude, overlap_cautions
 from ...parity._result import SMALL_GROUP, InsufficientEvidence, ParityTest
 from .exchange import Encrypted, Exchange
 
@@ -105,10 +105,12 @@ class EncryptedFeature:
             return no_test(*warnings)
         overlap = np.sum(self.tested.values**2, axis=0) - np.sum(projected**2, axis=0)
         shape = ScoreShape(np.array(scored.moments).T, np.array(scored.shares), scored.margin)
+        sums = Sums(cross, variance, overlap)
         try:
-            statistic, p_value = conclude(Sums(cross, variance, overlap), shape, self.tested)
+            statistic, p_value = conclude(sums, shape, self.tested)
         except InsufficientEvidence as error:
             return no_test(str(error), *warnings)
+        warnings += tuple(overlap_cautions(sums, self.tested))
         test = ParityTest("rcot", statistic, p_value, len(self.tested.values), NULL, self.plain.seed, warnings)
         return rounded_test(test, weighted="weight" in scored.outline.figures).model_copy(
             update={"by_groups": self.plain.numbers is None}
@@ -135,5 +137,6 @@ def encrypt_feature(exchange: Exchange, plain: Grouped) -> EncryptedFeature:
         return EncryptedFeature(link, plain, None, indicators, nothing, nothing)
     chosen = [1] if len(plain.membership.names) == 2 else list(range(len(plain.shown)))  # one of two says it all
     linear = indicators.subset(chosen)
+    names = [plain.membership.names[plain.shown[i]] for i in chosen]
     # An indicator is its own square.
-    return EncryptedFeature(link, plain, group_features(values[:, chosen]), indicators, linear, linear)
+    return EncryptedFeature(link, plain, group_features(values[:, chosen], names), indicators, linear, linear)
