@@ -201,6 +201,9 @@ def test_dates_are_left_out_or_read_as_days():
     assert list(report["accepted"].coef) == ["intercept", "income"] and "holds dates" in report["notes"][0]
     report = audit(frame, data=data | {"dates": ["opened"]})
     assert_equals_statsmodels(report, frame.assign(opened=18262 + ROW % 60), frame.y)
+    day_first = frame.assign(opened=opened.strftime("%d/%m/%Y"))
+    model = Model(audit(day_first, data=data | {"dates": ["opened"]})["accepted"])
+    assert model.predict(day_first[31:32]) == pytest.approx(model.predict(frame[31:32]))  # 01/02/2020
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ _REMEDY = "Write the dates as 2020-01-31."
 class Dates:
     days: Floats  # NaN where missing
     fault: str | None  # why the days cannot be relied on
+    form: str | None = None  # the format that read them, unless they were ISO or stored as dates
 
     def checked(self, where: str) -> Floats:
         if self.fault:
@@ -47,8 +48,8 @@ class Dates:
         return self.days
 
 
-def read_dates(column: StoredColumn, absent: set[str]) -> Dates | None:
-    """None unless most cells that are not missing are dates."""
+def read_dates(column: StoredColumn, absent: set[str], known_form: str | None) -> Dates | None:
+    """None unless most cells that are not missing are dates. `known_form` settles a doubt about day and month."""
     if column.is_numeric:
         return None
     if pd.api.types.is_datetime64_any_dtype(column.cells) and absent == {""}:
@@ -62,7 +63,8 @@ def read_dates(column: StoredColumn, absent: set[str]) -> Dates | None:
     spellings = column.spellings
     present = ~spellings.among(absent)
     days = np.full(len(present), np.nan)
-    days[present], fault = _parse(spellings.texts.filter(present))
+    parsed = _parse(spellings.texts.filter(present), known_form)
+    days[present], fault = parsed.days, parsed.fault
     if 2 * spellings.counts[~np.isnan(days)].sum() <= spellings.counts[present].sum():
         return None
     unread = present & ~(np.abs(days) <= _MOST_DAYS)
@@ -71,38 +73,39 @@ def read_dates(column: StoredColumn, absent: set[str]) -> Dates | None:
             f"holds dates but has {listing(spellings.texts.filter(unread).to_pylist(), 4)} in "
             f"{spellings.counts[unread].sum():,} rows. Write them as the other dates, or list them in `missing`."
         )
-    return Dates(days[spellings.codes], fault)
+    return Dates(days[spellings.codes], fault, parsed.form)
 
 
-def _parse(texts: Texts) -> tuple[Floats, str | None]:
+def _parse(texts: Texts, known_form: str | None) -> Dates:
     days = np.full(len(texts), np.nan)
     shaped = matching_whole(texts, _DATE_AND_TIME)
     dated = texts.filter(shaped)
     if matching_whole(dated, _ISO).all():
         days[shaped] = _in_format(dated, "ISO8601")
-        return days, None
+        return Dates(days, None)
     parts = pc.extract_regex(dated, f"^{_DATE_AND_TIME}$")
     date_codes, dates = encoded(parts.field("date"))
     time_codes, times = encoded(parts.field("time"))
-    whole_days, fault = _calendar_days(dates)
-    days[shaped] = whole_days[date_codes] + _fractions_of_a_day(times)[time_codes]
-    return days, fault
+    calendar = _calendar_days(dates, known_form)
+    days[shaped] = calendar.days[date_codes] + _fractions_of_a_day(times)[time_codes]
+    return Dates(days, calendar.fault, calendar.form)
 
 
-def _calendar_days(dates: Texts) -> tuple[Floats, str | None]:
+def _calendar_days(dates: Texts, known_form: str | None) -> Dates:
     """By the one format that reads the most of them."""
     readings = {form: _in_format(dates, form) for form in _DATE_FORMATS}
     unread = {form: np.isnan(days).sum() for form, days in readings.items()}
-    best = min(unread, key=unread.__getitem__)
+    best = min(unread, key=lambda form: (unread[form], form != known_form))
     days = readings[best]
     for form, other in readings.items():
         differs = np.abs(other - days) > 0
-        if unread[form] == unread[best] and differs.any():
-            return days, f"has {str(dates[differs.argmax()])!r}, and no date that tells day from month. {_REMEDY}"
+        if unread[form] == unread[best] and best != known_form and differs.any():
+            doubt = f"has {str(dates[differs.argmax()])!r}, and no date that tells day from month."
+            return Dates(days, f"{doubt} {_REMEDY}")
     doubtful = days >= _DOUBTFUL_CENTURY
     if "%y" in best and doubtful.any():
-        return days, f"has {str(dates[doubtful.argmax()])!r}, which could be in either century. {_REMEDY}"
-    return days, None
+        return Dates(days, f"has {str(dates[doubtful.argmax()])!r}, which could be in either century. {_REMEDY}")
+    return Dates(days, None, best)
 
 
 def _fractions_of_a_day(times: Texts) -> Floats:

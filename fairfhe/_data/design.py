@@ -27,6 +27,7 @@ class Design:
     means: Floats  # of the terms themselves
     levels: dict[str, tuple[str, ...] | None]  # of each feature; None for numbers
     codes: dict[str, tuple[str, ...]]  # that each number has in the training rows
+    date_formats: dict[str, str]
     binary: bool  # whether the target has two labels
     overlap: Floats  # cosines between columns
     overlap_with_constant: Floats

@@ -1,6 +1,6 @@
 """How a column's cells become numbers or levels. An audit and its saved model share this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,6 +17,8 @@ from .table import Table
 
 T = TypeVar("T")
 
+_MOST_DATE_GROUPS = 200
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -28,6 +30,7 @@ class Encoding:
     merge: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     categorical: Sequence[str] = ()
     shares: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    date_formats: Mapping[str, str] = field(default_factory=dict)  # as in training; one row alone may leave a doubt
 
     @classmethod
     def of(cls, data: Data) -> "Encoding":
@@ -60,6 +63,20 @@ class Encoding:
         column = self.unmerged(table, name, categorical=categorical)
         return column.merged(self._merges.get(match_key(name), {})) if isinstance(column, Levels) else column
 
+    def read_control(self, table: Table, name: str) -> Column:
+        """For what is given. Dates that are too many to be groups are days there, with no need to say so."""
+        undeclared = not self.is_declared(name) and table.holds_dates(name, self.missing)
+        if undeclared and table.raw(name).nunique() > _MOST_DATE_GROUPS:
+            return replace(self, dates=[name]).read(table, name)
+        return self.read(table, name)
+
+    def formats_in(self, table: Table, names: Iterable[str]) -> dict[str, str]:
+        """How those of these columns that are dates are written."""
+        dates = [name for name in names if match_key(name) in map(match_key, self.dates)]
+        codes = _by_key(self.codes)
+        forms = {name: table.date_format(name, [*self.missing, *codes.get(match_key(name), ())]) for name in dates}
+        return {name: form for name, form in forms.items() if form}
+
     def read_strictly(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
         """For a target, a weight or a score, where a gap or a code leaves nothing to use."""
         missing = [*self.missing, *_by_key(self.codes).get(match_key(name), ())]
@@ -87,7 +104,9 @@ class Encoding:
         codes = _by_key(self.codes).get(match_key(name), ())
         no_quantity = [*self.missing, *codes]
         column = (
-            _days(table, name, no_quantity) if is_date else table.column(name, no_quantity, categorical=categorical)
+            _days(table, name, no_quantity, self.date_formats.get(name))
+            if is_date
+            else table.column(name, no_quantity, categorical=categorical)
         )
         if not codes:
             return column
@@ -101,8 +120,8 @@ def _by_key(by_name: Mapping[str, T]) -> dict[str, T]:
     return {match_key(name): value for name, value in reversed(list(by_name.items()))}  # the first spelling wins
 
 
-def _days(table: Table, name: str, missing: Sequence[str]) -> Numbers:
-    days = table.days(name, missing)
+def _days(table: Table, name: str, missing: Sequence[str], known_form: str | None) -> Numbers:
+    days = table.days(name, missing, known_form)
     if days is not None:
         return Numbers(name, days)
     if table.column(name, missing, categorical=True).present.any():

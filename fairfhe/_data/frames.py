@@ -39,7 +39,7 @@ def pick(
     selection = Selection(table)
     selection.keep_only(only or {})
     eligible = selection.eligible_table()
-    columns = {name: encoding.read(eligible, name) for name in others}
+    columns = {name: encoding.read_control(eligible, name) for name in others}
     columns |= {name: encoding.read_strictly(eligible, name) for name in strict}
     weighting = read_weights(eligible, weights, encoding)
     used = selection.keep_complete(list(columns.values()), weighting)

@@ -79,6 +79,7 @@ class SavedModel(_Record):
     codes: dict[str, list[str]] = {}
     bins: dict[str, list[float]] = {}
     dates: list[str] = []
+    date_formats: dict[str, str] = {}
     seen_codes: dict[str, tuple[str, ...]] = {}  # of each number, in the training rows
     columns: dict[str, tuple[str, ...] | None]  # every level seen in training; None for numbers
     terms: dict[str, ModelTerm]
@@ -123,6 +124,7 @@ class SavedModel(_Record):
             codes={name: codes for name in used if (codes := setting_for(name, data.codes))},
             bins={name: bounds for name in used if (bounds := setting_for(name, data.bins))},
             dates=[name for name in used if match_key(name) in map(match_key, data.dates)],
+            date_formats={name: form for name, form in design.date_formats.items() if name in used},
             seen_codes={name: design.codes[name] for name in used if design.codes.get(name)},
             columns=used,
             terms=terms,
@@ -140,7 +142,15 @@ class SavedModel(_Record):
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.missing, self.on_missing == "level", self.codes, self.bins, self.dates, self.merge)
+        return Encoding(
+            self.missing,
+            self.on_missing == "level",
+            self.codes,
+            self.bins,
+            self.dates,
+            self.merge,
+            date_formats=self.date_formats,
+        )
 
     @property
     def divides_at(self) -> float | None:

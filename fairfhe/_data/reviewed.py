@@ -55,7 +55,7 @@ def read_review(selection: Selection, scenario: Scenario, required: Sequence[Col
     for part in parts:
         name = part.name[len(scenario.review.contributions or "") :]
         contributions[spelling.get(match_key(name), name)] = as_series(part).to_numpy(float)[used]
-    given = as_frame([encoding.read(table, name) for name in scenario.parity.given], table.rows)
+    given = as_frame([encoding.read_control(table, name) for name in scenario.parity.given], table.rows)
     target, binary = _target(table, scenario) if data.target else (None, False)
     return Reviewed(
         score=as_series(score).to_numpy(float)[used],

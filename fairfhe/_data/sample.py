@@ -1,7 +1,8 @@
 """The usable rows of a table, in the roles that a scenario gives its columns."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from .target import coded_target, keep_labelled
 from .terms import check_merge
 
 _MOST_CODES = 10
+_SHARE_NAME = re.compile(r"pct|percent|share|prob|bisg|^p_", re.IGNORECASE)
 _MOST_DATE_LEVELS = 12  # so few dates are vintages
 
 
@@ -30,6 +32,7 @@ class Sample:
     outcome: Column  # the target as it was read
     weights: Floats | None  # with a mean of 1
     given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
+    date_formats: dict[str, str]
 
     @property
     def rows(self) -> int:
@@ -46,6 +49,7 @@ class Sample:
             self.outcome.take(rows),
             None if self.weights is None else mean_one(self.weights[rows]),
             self.given[rows].reset_index(drop=True),
+            self.date_formats,
         )
 
 
@@ -122,6 +126,8 @@ def _read(
     training: Sample | None = None,
 ) -> Sample:
     data, encoding, table = scenario.data, Encoding.of(scenario.data), selection.eligible_table()
+    if training:
+        encoding = replace(encoding, date_formats=training.date_formats)
     outcome = encoding.read_strictly(table, data.target, categorical=kinds[data.target])
     columns = {
         name: encoding.read(table, name, categorical=kind) for name, kind in kinds.items() if name != data.target
@@ -131,7 +137,7 @@ def _read(
     weights = read_weights(table, data.weights, encoding)
     others = [column.take(selection.eligible) for column in required]
     used = selection.keep_complete([outcome, *columns.values(), *others], weights)
-    given = as_frame([encoding.read(table, name) for name in scenario.parity.given], table.rows)
+    given = as_frame([encoding.read_control(table, name) for name in scenario.parity.given], table.rows)
     outcome = outcome.take(used)
     return Sample(
         positions=selection.positions,
@@ -141,6 +147,7 @@ def _read(
         outcome=outcome,
         weights=mean_one(weights.values[used]) if weights else None,
         given=given[used].reset_index(drop=True),
+        date_formats=encoding.formats_in(table, columns),
     )
 
 
@@ -181,9 +188,16 @@ def check_merges(table: Table, names: Iterable[str], encoding: Encoding) -> None
 
 
 def suspected_codes(columns: Iterable[Column]) -> list[str]:
-    """Codes for races, read as one number, would hide a gap between two of them."""
+    """Codes for races, read as one number, would hide a gap between two of them. So would a share."""
     notes = []
     for column in columns:
+        if (
+            isinstance(column, Numbers)
+            and _SHARE_NAME.search(column.name)
+            and 1 < column.quantities.max(initial=0) <= 100
+        ):
+            advice = "If it is a percentage of membership, list it in data.shares: two halves would hide most of a gap."
+            notes.append(f"{column.name!r} is read as a number, and cut in two. {advice}")
         if isinstance(column, Numbers) and not (column.quantities % 1).any():
             count = len(pd.unique(column.quantities))
             if 2 < count <= _MOST_CODES:

@@ -49,7 +49,7 @@ class Table:
         self._numbers = NumberReader(cells, origin, delimiter)
         self._columns: dict[int, StoredColumn] = {}
         self._levels: dict[tuple[str, frozenset[str]], tuple[Levels, list[str]]] = {}
-        self._dates: dict[tuple[str, frozenset[str]], Dates | None] = {}
+        self._dates: dict[tuple[str, frozenset[str], str | None], Dates | None] = {}
         self._positions: dict[str, int] = {}
         for position, name in enumerate(self.names):
             if self._positions.setdefault(match_key(name), position) != position:
@@ -152,15 +152,19 @@ class Table:
     def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
         return name in self and not self.is_nested(name) and self._read_dates(name, missing) is not None
 
-    def days(self, name: str, missing: Sequence[str] = ()) -> Floats | None:
+    def days(self, name: str, missing: Sequence[str] = (), known_form: str | None = None) -> Floats | None:
         """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
-        dates = self._read_dates(name, missing)
+        dates = self._read_dates(name, missing, known_form)
         return None if dates is None else dates.checked(f"{self.origin}: column {name!r}").copy()
 
-    def _read_dates(self, name: str, missing: Sequence[str]) -> Dates | None:
-        asked = (name, frozenset(missing))
+    def date_format(self, name: str, missing: Sequence[str]) -> str | None:
+        dates = self._read_dates(name, missing)
+        return dates.form if dates else None
+
+    def _read_dates(self, name: str, missing: Sequence[str], known_form: str | None = None) -> Dates | None:
+        asked = (name, frozenset(missing), known_form)
         if asked not in self._dates:
-            self._dates[asked] = read_dates(self._column(name), _absent(missing))
+            self._dates[asked] = read_dates(self._column(name), _absent(missing), known_form)
         return self._dates[asked]
 
 

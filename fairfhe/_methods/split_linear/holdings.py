@@ -57,7 +57,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         raise InputError(f"no key in {table.origin} matches one of Comp's.")
     own = table.take(positions[matched].astype(np.int64))
     scores = [encoding.read_strictly(own, name) for name in scenario.split.scores]
-    given = [encoding.read(own, name) for name in scenario.parity.given]
+    given = [encoding.read_control(own, name) for name in scenario.parity.given]
     design = examined = held_out = reviewed = labels = None
     if trains:
         selection = Selection(own)
@@ -126,6 +126,7 @@ def _describe(design: DesignMatrix) -> m.OwnTerms:
         recoded={name: tuple(columns) for name, columns in design.recoded.items()},
         levels=design.levels,
         codes=design.codes,
+        date_formats=design.date_formats,
         binary=design.binary,
         centre=as_numbers(design.centre),
         scale=as_numbers(design.scale),

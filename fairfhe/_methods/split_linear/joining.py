@@ -55,6 +55,7 @@ def join(own: OwnTerms, sensitive: Mapping[str, Column], rows: int, scenario: Sc
         target=len(terms),
         levels=own.levels,
         codes=own.codes,
+        date_formats=own.date_formats,
         binary=own.binary,
         centre=both(own.centre, centre),
         scale=both(own.scale, scale),
