@@ -226,3 +226,38 @@ def test_a_recoded_proxy_is_judged_by_its_new_levels():
     data = DATA | {"features": ["income", "zip"]}
     first, second = audit(FRAME, data=data, audit={"remove": "all", "recode": {"zip": halves}})["rounds"]
     assert first["actions"][0]["action"] == "recode" and "zip=odd" in second["model"]["coef"]
+
+
+POINTS = 700 + 40 * FRAME.tenure - 30 * BLACK
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "kind", "words"),
+    [
+        (
+            {"race": FRAME.race.mask(ROW < 10, "Other")},
+            {"parity": {"reference": {"race": "Other"}}},
+            "rows",
+            "No groups",
+        ),
+        ({}, {"data": {"sensitive": ["age"]}, "parity": {"cuts": {"age": 200}}}, "rows", "No groups of age"),
+        ({}, {"data": {"holdout": 0.07, "target": "y"}, "review": None}, "rows", "too few test rows"),
+        ({"gbm": POINTS.mask(ROW == 0, 99999)}, {}, "rows", "far from all others in 1 of"),
+        ({"gbm": (np.where(BLACK, 4, 12) > ROW % 100) * 1}, {}, "disparity", "times as often"),
+        ({"shap_race": -0.02 * BLACK}, {"review": {"score": "gbm", "contributions": "shap_"}}, "proxy", "uses race"),
+    ],
+)
+def test_what_would_pass_in_silence_is_a_finding(change, settings, kind, words):
+    data = {"features": ["income"], "sensitive": ["race"], "target": None} | settings.get("data", {})
+    report = audit(FRAME.assign(**change), **{"review": {"score": "gbm"}} | settings | {"data": data})
+    assert any(found["kind"] == kind and words in found["text"] for found in report["findings"])
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_a_group_that_the_controls_determine_is_named_and_dates_are_days(tmp_path, split):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(ROW % 700, "D")
+    frame = FRAME.assign(branch=BLACK * 1, opened=days.astype(str))
+    settings = {"data": DATA | {"sensitive": ["race"]}, "parity": {"given": ["branch", "opened"]}}
+    race = run(tmp_path, split, frame, review={"score": "gbm"}, **settings)["review"]["sensitive"]["race"]
+    assert "about 'Black': what is given determines it" in race["parity_test"]["warnings"][0]
+    assert [group["adjusted_gap"] is None for group in race["groups"]] == [False, True, True]

@@ -121,6 +121,7 @@ def evaluation_of(
         on=on,
         rows=rows,
         training=None if outline.training_quality is None else Quality(**outline.training_quality),
+        outlying_rows=outline.outlying_rows,
         gap_scale=outline.scale,
         surrogate_r2=outline.surrogate_r2,
         cut_off=outline.cut_off,

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from .._data.names import match_key
 from .._data.scenario import PolicySettings
+from .._errors import listing
 from .._report.record import Account, ColumnEvidence, Disparity, Evaluation, Finding, Group, Round
 from ..parity._groups import is_unknown
+from ..parity._result import SMALL_GROUP
 
 _WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on
 
@@ -18,10 +21,45 @@ def findings_of(
         findings += disparities(name, found, policy)
     for name, found in final.sensitive.items() if final else ():
         findings += _proxies(name, found, last, policy)
+    if final:
+        findings += _direct_use(final)
+        findings += _blind_spots(final, account)
     for warning in account.warnings:
         sensitive = next((name for name in account.by_group if f" by {name}:" in warning), None)
         findings.append(Finding(kind="rows", sensitive=sensitive, text=warning))
     return findings
+
+
+def _direct_use(final: Evaluation) -> Iterator[Finding]:
+    """Only a review's contributions can name a sensitive column."""
+    for name, found in final.sensitive.items():
+        for column, evidence in found.columns.items():
+            if match_key(column) == match_key(name) and any(evidence.gap.values()):
+                text = f"The score uses {name} itself: its contributions give {column} a part of the gap."
+                yield Finding(kind="proxy", sensitive=name, column=column, text=text)
+
+
+def _blind_spots(final: Evaluation, account: Account) -> Iterator[Finding]:
+    """Where the figures could not have shown a disparity, their silence must not pass for its absence."""
+    for name, found in final.sensitive.items():
+        known = [group for group in found.groups if not is_unknown(group.group)]
+        unjudged = {group.group for group in known if "insufficient" in group.status}
+        trained = {loss.label for loss in account.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
+        if all(group.reference or group.group in unjudged for group in known):
+            text = (
+                f"No groups of {name} could be compared: that takes the reference and another, of {SMALL_GROUP} rows."
+            )
+        elif final.on == "test" and unjudged & trained:
+            text = f"There are too few test rows to compare {name} {listing(sorted(unjudged & trained))}. Test on more."
+        else:
+            continue
+        yield Finding(kind="rows", sensitive=name, text=text)
+    if final.outlying_rows and final.cut_off is None:
+        text = (
+            f"The score lies far from all others in {final.outlying_rows:,} of the rows, which shrinks every "
+            "difference between groups. If such a value is a code, list it in data.missing."
+        )
+        yield Finding(kind="rows", sensitive=None, text=text)
 
 
 def disparities(name: str, found: Disparity, policy: PolicySettings, score: str = "") -> Iterator[Finding]:

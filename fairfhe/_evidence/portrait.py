@@ -11,6 +11,7 @@ from ..parity._groups import row_terms
 from ..parity._inputs import labels, standardised
 from .subject import Subject
 
+_FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores
 _DEPENDENT = 1e-10  # the share of a control's variance below which it only repeats others
 
 
@@ -57,6 +58,7 @@ def portray(subject: Subject, favourable: Favourable) -> Portrait:
         scale=subject.scale,
         spread=spread,
         surrogate_r2=subject.surrogate_r2,
+        outlying_rows=_outlying_rows(score),
         controls=controls.basis.shape[1] if controls else 0,
         controlled_rows=int(controls.known.sum()) if controls else 0,
         controlled_weight=float(weights[controls.known].sum()) if controls else 0.0,
@@ -65,6 +67,14 @@ def portray(subject: Subject, favourable: Favourable) -> Portrait:
         notes=subject.notes,
     )
     return Portrait(outline, np.column_stack(vectors), controls)
+
+
+def _outlying_rows(score: Floats) -> int:
+    """One code such as 9999 among the scores shrinks every standardised difference. A probability is never one."""
+    low, middle, high = np.quantile(score, [0.1, 0.5, 0.9])
+    if low == high or (score.min() >= 0 and score.max() <= 1):
+        return 0
+    return int(np.sum(np.abs(score - middle) > _FARTHEST * (high - low)))
 
 
 def _magnitude(value: float) -> float:

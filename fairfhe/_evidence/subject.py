@@ -83,6 +83,8 @@ def review_subject(rows: Reviewed, settings: Parity) -> Subject:
     weights = np.ones(len(score)) if rows.weights is None else rows.weights
     require_dividing(settings.cut_off, score)
     cut_off = _cut_off(score, weights, settings, settings.cut_off)
+    if cut_off is None and len(pd.unique(score)) == 2:  # decisions divide themselves
+        cut_off = float(score.min() + score.max()) / 2
     notes = []
     if cut_off is None:
         notes.append("There are no approval rates or ratios, since neither parity.cut_off nor approval_rate is set.")

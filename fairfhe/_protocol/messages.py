@@ -186,6 +186,7 @@ class OwnTerms(BaseModel):
     recoded: dict[str, tuple[Column, ...]]
     levels: dict[str, tuple[str, ...] | None]
     codes: dict[str, tuple[str, ...]]
+    date_formats: dict[str, str]
     binary: bool
     centre: Numbers
     scale: Numbers
@@ -256,6 +257,7 @@ class Outline(BaseModel):
     scale: Literal["score", "log-odds", "contributions"]  # of those parts
     spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of their whole
     surrogate_r2: float | None
+    outlying_rows: int
     controls: Annotated[int, Field(ge=0, le=MOST_CONTROLS)]
     controlled_rows: int
     controlled_weight: float

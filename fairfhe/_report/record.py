@@ -140,6 +140,7 @@ class Evaluation(Quality):
     on: Literal["training", "test", "all"]  # a review is on all rows
     rows: int
     training: Quality | None = None  # where the figures above are on test rows
+    outlying_rows: int = 0  # whose score is far from all the others
     gap_scale: Literal["score", "log-odds", "contributions"] = "score"
     surrogate_r2: float | None = None  # in a review: the share of the score's variance that the columns' parts explain
     cut_off: float | None
