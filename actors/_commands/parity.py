@@ -178,9 +178,10 @@ def _plain(asked: Question) -> Answer:
         deserving = _is(rows[outcome], good).to_numpy() if outcome else None
         result["groups"] = _group_figures(asked, picked, a, deserving)
     if asked.sweep:
-        swept = parity.threshold_sweep(
-            x, picked.frame(asked.sensitive), z, thresholds=asked.sweep, seed=asked.seed, test=test
-        )
+        values = pd.DataFrame({name: as_series(picked.columns[name]) for name in asked.sensitive}).set_axis(x.index)
+        known = values.notna().all(axis=1)  # a code or a gap is on neither side of a threshold
+        z = None if z is None else z[known]
+        swept = parity.threshold_sweep(x[known], values[known], z, thresholds=asked.sweep, seed=asked.seed, test=test)
         result["sweep"] = as_records(swept)
     return Answer.model_validate(result)
 
