@@ -8,7 +8,7 @@ from fairfhe import InputError
 from fairfhe._data.files import from_frame
 from fairfhe._data.sample import whole_sample
 from fairfhe._data.scenario import load, validate
-from fairfhe._data.selection import Selection
+from fairfhe._data.selection import RowSelection
 from fairfhe._data.terms import check_merge
 
 LOANS = loans()
@@ -119,7 +119,7 @@ def test_an_index_is_a_feature_only_when_named():
     table = from_frame(LOANS[["y", "age", "income", "year"]].set_index("year"))
     for features, expected in ((None, ["income"]), (["year"], ["year"])):
         scenario = validate({"data": {"path": "", "target": "y", "sensitive": "age", "features": features}}, "test")
-        assert list(whole_sample(Selection(table), scenario).features) == expected
+        assert list(whole_sample(RowSelection(table), scenario).features) == expected
 
 
 def test_a_merge_of_very_many_levels():

@@ -84,7 +84,7 @@ def python_for_openfhe() -> str:
         private / "bin/python",
         *pyenv.glob("versions/3.10*/bin/python"),
         *home.glob(".local/share/uv/python/cpython-3.10*/bin/python3.10"),
-        *["python3.12"] * new_glibc,
+        *(["python3.12"] if new_glibc else []),
     ]
     for candidate in candidates:
         if succeeds(candidate, "-c", "import ensurepip"):
@@ -112,7 +112,8 @@ def main(purpose: str, *arguments: str) -> None:
     """Prints the environment that the command should run in."""
     if not (3, 10) <= sys.version_info[:2] <= (3, 13):
         refuse("fairfhe needs Python 3.10 to 3.13. Set PYTHON to such an interpreter.")
-    venv, tests = ROOT / ".venv", ",dev" * (purpose != "run")
+    venv = ROOT / ".venv"
+    tests = "" if purpose == "run" else ",dev"
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # two set-ups at once take turns
         prepare(venv, "pyfhel" + tests, lambda: sys.executable)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from .worker import Call, Desk, Share
+from .worker import Call, Desk, WorkerShare
 
 DEFAULT_MEMORY = 4 * 10**9
 
-S = TypeVar("S", bound=Share)
+S = TypeVar("S", bound=WorkerShare)
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -41,7 +41,7 @@ class Crew(ABC):
     def assemble(self) -> None:  # noqa: B027 - most crews are whole from the start
         """Settles `size`. It comes before `open`."""
 
-    def open(self, kind: Callable[P, Share], /, *arguments: P.args, **_: P.kwargs) -> None:
+    def open(self, kind: Callable[P, WorkerShare], /, *arguments: P.args, **_: P.kwargs) -> None:
         """Gives each worker a new share of this class."""
         self._wait_for([self._submit(worker, Call(kind, arguments)) for worker in range(self.size)])
 

@@ -12,10 +12,10 @@ from .shape import TableShape
 from .slots import lane_mask, spread_block, total
 from .store import ChunkStore
 from .sums import RunningSums
-from .worker import Effect, Share, effect
+from .worker import Effect, WorkerShare, effect
 
 
-class Shard(Share):
+class Shard(WorkerShare):
     def __init__(self, shape: TableShape, memory: int, backend: Backend | None = None) -> None:
         super().__init__(shape.parameters, backend)
         self._layout = shape.layout

@@ -47,7 +47,7 @@ class Call(Generic[R]):
         return Effect.OPENS if isinstance(self.function, type) else _EFFECTS[self.function]
 
 
-class Share:
+class WorkerShare:
     """One worker's part of the ciphertexts, with the public keys. Ciphertexts come and go as bytes."""
 
     def __init__(self, parameters: Parameters, backend: Backend | None = None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.columns import MISSING, Column, Levels
 from .._data.encoding import Encoding
 from .._data.scenario import Parity, Scenario
-from .._data.selection import Selection, losses
+from .._data.selection import RowSelection, losses
 from .._data.target import outcome_labels
 from .._report.record import Account, Loss, RowCounts
 from ..parity._result import SMALL_GROUP
@@ -19,13 +19,13 @@ _UNEVEN_LOSS = 0.05  # between the shares of two groups
 _CLEAR = 3.0  # standard errors, which that difference must reach too
 
 
-def row_counts(selection: Selection, held_out: int = 0) -> RowCounts:
+def row_counts(selection: RowSelection, held_out: int = 0) -> RowCounts:
     read, used = len(selection.used), int(selection.used.sum())
     counts = RowCounts(read=read, used=used - held_out, dropped=read - used)
     return counts.model_copy(update={"held_out": held_out}) if held_out else counts
 
 
-def pooled_account(selection: Selection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> Account:
+def pooled_account(selection: RowSelection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> Account:
     table, encoding = selection.source, Encoding.of(scenario.data)
     everyone = {name: encoding.read(table, name, categorical=isinstance(own, Levels)) for name, own in used.items()}
     labels = outcome_labels(table, scenario.data, encoding, binary=binary)
@@ -34,7 +34,7 @@ def pooled_account(selection: Selection, used: Mapping[str, Column], scenario: S
 
 
 def account_of(
-    selection: Selection,
+    selection: RowSelection,
     everyone: Mapping[str, Column],
     used: Mapping[str, Column],
     outcomes: Iterable[tuple[str, int, int, int]],

@@ -14,7 +14,7 @@ _SPLINE_SECONDS = 2.5e-6  # the same for each given column
 
 
 @dataclass(frozen=True)
-class Estimated:
+class Forecast:
     seconds: float
     memory_bytes: float
     traffic_bytes: float
@@ -25,7 +25,7 @@ def evaluation_seconds(rows: int, scenario: Scenario) -> float:
     return ROUNDS * rows * len(scenario.data.sensitive) * per_row
 
 
-def describe(cost: Estimated, design: Design, terms: int, backend: str) -> str:
+def describe(cost: Forecast, design: Design, terms: int, backend: str) -> str:
     """Reading is done by now, so it counts with the processor time that it took."""
     reading = time.process_time()
     seconds = reading + _START_SECONDS + cost.seconds

@@ -9,7 +9,7 @@ from .._types import Ints
 from .drafting import fitting, hmda, roles
 from .drafting.outcome import guess_target, read_outcome
 from .drafting.pairing import guess_key, matched_rows
-from .drafting.plan import Candidate, Outcome, Plan, SplitFiles, Wishes
+from .drafting.plan import Candidate, DraftTarget, Plan, SplitFiles, Wishes
 from .drafting.reading import read_as_groups, read_candidates
 from .drafting.text import as_toml
 from .names import match_key
@@ -86,7 +86,7 @@ def _keep_rows(candidates: Sequence[Candidate], rows: Ints) -> None:
         candidate.keep_rows(rows)
 
 
-def _outcome(table: Table, candidates: Sequence[Candidate], wishes: Wishes, is_hmda: bool) -> Outcome:
+def _outcome(table: Table, candidates: Sequence[Candidate], wishes: Wishes, is_hmda: bool) -> DraftTarget:
     if wishes.target:
         (target,) = _named(table, candidates, [wishes.target])
     else:

@@ -8,7 +8,7 @@ import pandas as pd
 from .._types import Floats
 from .columns import Column, as_frame
 from .encoding import Encoding
-from .selection import Selection, mean_one, read_weights
+from .selection import RowSelection, mean_one, read_weights
 from .table import Table
 
 
@@ -16,7 +16,7 @@ from .table import Table
 class Picked:
     """The rows that have every column."""
 
-    selection: Selection
+    selection: RowSelection
     columns: dict[str, Column]
     weights: Floats | None
 
@@ -36,7 +36,7 @@ def pick(
     weights: str | None = None,
 ) -> Picked:
     """A gap in a `strict` column always loses its row."""
-    selection = Selection(table)
+    selection = RowSelection(table)
     selection.keep_only(only or {})
     eligible = selection.eligible_table()
     columns = {name: encoding.read_control(eligible, name) for name in others}

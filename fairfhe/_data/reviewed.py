@@ -13,7 +13,7 @@ from .encoding import Encoding
 from .names import match_key
 from .sample import check_merges, feature_names, is_constant, suspected_codes
 from .scenario import ModelSettings, Scenario
-from .selection import Selection, mean_one, read_weights
+from .selection import RowSelection, mean_one, read_weights
 from .table import Table
 from .target import coded_target, keep_labelled
 
@@ -30,7 +30,7 @@ class Reviewed:
     binary: bool
 
 
-def read_review(selection: Selection, scenario: Scenario, required: Sequence[Column] = ()) -> Reviewed:
+def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[Column] = ()) -> Reviewed:
     """Nothing is fitted, so a gap in a feature or in the target loses no row."""
     assert scenario.review is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)

@@ -13,7 +13,7 @@ from .columns import MISSING, Column, Levels, Numbers, Shares, as_frame
 from .encoding import Encoding
 from .names import match_key, setting_for
 from .scenario import Data, Scenario
-from .selection import Selection, mean_one, read_weights
+from .selection import RowSelection, mean_one, read_weights
 from .table import Table
 from .target import coded_target, keep_labelled
 from .terms import check_merge
@@ -53,7 +53,7 @@ class Sample:
         )
 
 
-def whole_sample(selection: Selection, scenario: Scenario, required: Sequence[Column] = ()) -> Sample:
+def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence[Column] = ()) -> Sample:
     """Every usable row. `required` are more columns of the source that a row must have."""
     data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
     for name in (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *scenario.audit.recode):
@@ -100,7 +100,7 @@ def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | 
     return sample.take(~aside), sample.take(aside)
 
 
-def separate_sample(selection: Selection, scenario: Scenario, training: Sample) -> Sample:
+def separate_sample(selection: RowSelection, scenario: Scenario, training: Sample) -> Sample:
     """Another file's rows, read as the training rows were."""
     data = scenario.data
     for name, labels in data.only.items():
@@ -119,7 +119,7 @@ def separate_sample(selection: Selection, scenario: Scenario, training: Sample) 
 
 
 def _read(
-    selection: Selection,
+    selection: RowSelection,
     scenario: Scenario,
     kinds: dict[str, bool | None] | dict[str, bool],
     required: Sequence[Column],

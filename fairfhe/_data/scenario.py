@@ -186,16 +186,16 @@ class Parity(_Table):
         return self
 
 
-Share = Annotated[float, Field(gt=0, le=1)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
 
 
 class PolicySettings(_Table):
     """The defaults are conventions of the trade, not law."""
 
-    air: Share = 0.8
+    air: Fraction = 0.8
     smd: Annotated[float, Field(gt=0)] = 0.3
     proxy_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.8
-    power_lost: Share = 0.5
+    power_lost: Fraction = 0.5
     enforce: bool = False
 
 

@@ -14,7 +14,7 @@ from .table import Table
 
 
 @dataclass
-class Selection:
+class RowSelection:
     """Rows are first filtered, on purpose. Of the eligible ones, some are then lost to gaps."""
 
     source: Table

@@ -7,13 +7,13 @@ from .._types import Floats
 from .columns import Column, Levels, Numbers
 from .encoding import Encoding
 from .scenario import Data, Scenario
-from .selection import Selection, check_labels
+from .selection import RowSelection, check_labels
 from .table import Table
 
 _MOST_LABELS = 20  # in an account by outcome
 
 
-def keep_labelled(selection: Selection, data: Data, encoding: Encoding, *, check: bool) -> None:
+def keep_labelled(selection: RowSelection, data: Data, encoding: Encoding, *, check: bool) -> None:
     """With `negative`, a row with any other label is left out. One with no label is a gap, like any other."""
     if data.negative is None:
         return

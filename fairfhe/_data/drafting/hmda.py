@@ -7,7 +7,7 @@ from ..._errors import InputError
 from ..columns import Levels
 from ..table import Table
 from .outcome import labelled_outcome
-from .plan import Candidate, Outcome
+from .plan import Candidate, DraftTarget
 from .reading import MOST_LEVELS, read_as_levels
 
 _TELLING = re.compile(
@@ -117,7 +117,7 @@ def is_action(name: str) -> bool:
     return _field(name) in _ACTIONS
 
 
-def decision(table: Table, name: str) -> Outcome | None:
+def decision(table: Table, name: str) -> DraftTarget | None:
     """Approved, whether or not the loan was made, against denied. None if the column has been recoded."""
     column = table.column(name, categorical=True)
     assert isinstance(column, Levels)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._types import Floats, Ints
 from ..columns import Numbers
-from .plan import Candidate, Outcome
+from .plan import Candidate, DraftTarget
 
 _MOST_ROWS = 100_000  # more would not change a ranking
 _SLICES = 20
@@ -32,7 +32,7 @@ def _slices(candidate: Candidate, rows: Ints) -> Ints:
     return np.where(np.isnan(values), groups + len(bounds), np.searchsorted(bounds, values))
 
 
-def strength(candidate: Candidate, outcome: Outcome) -> float:
+def strength(candidate: Candidate, outcome: DraftTarget) -> float:
     """The share of the outcome's variance that the column explains, less what chance would."""
     rows = _thinned(len(outcome.values))
     slices, target = _slices(candidate, rows), outcome.values[rows]
@@ -42,7 +42,7 @@ def strength(candidate: Candidate, outcome: Outcome) -> float:
     return float((explained / target.var() - np.count_nonzero(counts) + 1) / len(rows))
 
 
-def giveaway(candidate: Candidate, outcome: Outcome) -> str | None:
+def giveaway(candidate: Candidate, outcome: DraftTarget) -> str | None:
     """How the column gives the outcome away, if it does."""
     assert candidate.column is not None
     rows = _thinned(len(outcome.values))

@@ -9,7 +9,7 @@ from ..columns import Levels, Numbers
 from ..names import match_key
 from ..table import Table
 from . import vocabulary
-from .plan import Candidate, Outcome
+from .plan import Candidate, DraftTarget
 from .reading import MOST_LEVELS
 
 _YES = ("yes", "y", "true", "t", "1")
@@ -62,14 +62,14 @@ def _rank(candidate: Candidate) -> int:
     return rank
 
 
-def read_outcome(table: Table, target: Candidate, positive: Sequence[str]) -> Outcome:
+def read_outcome(table: Table, target: Candidate, positive: Sequence[str]) -> DraftTarget:
     count = target.distinct
     if count < 2:
         raise InputError(f"{target.name!r} cannot be the target: {target.left_out or 'it is constant'}.")
     if not positive and count > 2 and (isinstance(target.column, Numbers) or _is_numeric(target)):
         column = table.column(target.name, target.codes, categorical=False)
         assert isinstance(column, Numbers)
-        outcome = Outcome(target.name, column.values, missing=target.codes, remark="a number")
+        outcome = DraftTarget(target.name, column.values, missing=target.codes, remark="a number")
         _judge_by_name(outcome)
         return outcome
     if count > MOST_LEVELS:
@@ -86,9 +86,9 @@ def _is_numeric(target: Candidate) -> bool:
     return len(target.column.levels) > _MOST_LABELS and all(level.isdigit() for level in target.column.levels)
 
 
-def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> Outcome:
+def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> DraftTarget:
     values = np.where(column.among(ones), 1.0, np.where(column.among(zeros), 0.0, np.nan))
-    outcome = Outcome(column.name, values, ones, zeros if len(column.levels) > 2 else [])
+    outcome = DraftTarget(column.name, values, ones, zeros if len(column.levels) > 2 else [])
     outcome.remark = f"its labels are {listing(column.levels)}"
     of_ones = set(map(vocabulary.valence, ones)) - {None}
     of_zeros = set(map(vocabulary.valence, zeros)) - {None}
@@ -108,7 +108,7 @@ def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> Outco
     return outcome
 
 
-def _judge_by_name(outcome: Outcome) -> None:
+def _judge_by_name(outcome: DraftTarget) -> None:
     said = vocabulary.valence(outcome.name)
     outcome.favourable = said or "high"
     if not said:

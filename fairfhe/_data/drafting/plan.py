@@ -1,14 +1,11 @@
 """What a draft has decided so far."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
-from ..._types import Floats, Ints
+from ..._types import Favourable, Floats, Ints
 from ..columns import Column, Levels, Numbers
-
-Favourable = Literal["high", "low"]
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ class Candidate:
 
 
 @dataclass
-class Outcome:
+class DraftTarget:
     name: str
     values: Floats  # 0 and 1 for a yes/no target; NaN where a row has no outcome
     positive: list[str] = field(default_factory=list)  # empty for a numeric target
@@ -105,7 +102,7 @@ class SplitFiles:
 class Plan:
     path: str
     wishes: Wishes
-    outcome: Outcome
+    outcome: DraftTarget
     sensitive: list[Candidate]
     others: list[Candidate]  # the features, and the columns that are left out
     missing: list[str] = field(default_factory=list)  # besides the outcome's

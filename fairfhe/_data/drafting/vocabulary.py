@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .plan import Favourable
+from ..._types import Favourable
 
 RACE = "race or colour"
 

@@ -21,7 +21,7 @@ from ..._comp.study import Study
 from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.sample import Sample, hold_out, separate_sample, whole_sample
-from ..._data.selection import Selection
+from ..._data.selection import RowSelection
 from ..._errors import AuditError, InputError
 from ..._evidence.portrait import portray
 from ..._evidence.subject import model_subject
@@ -48,7 +48,7 @@ class PooledComp(TrainingHalf):
 
     def prepare(self) -> Study:
         scenario, table, test_table = self.scenario, self.task.table, self.task.test_table
-        selection = Selection(table)
+        selection = RowSelection(table)
         whole = whole_sample(selection, scenario)
         sample, self._held_out = hold_out(whole, scenario.data.holdout, scenario.parity.seed)
         self.design = design = DesignMatrix(sample, scenario)
@@ -64,7 +64,7 @@ class PooledComp(TrainingHalf):
         test_rows = RowCounts(read=aside, used=aside, dropped=0) if aside else None
         digests = {"sha256": table.digest}
         if test_table:
-            test_selection = Selection(test_table)
+            test_selection = RowSelection(test_table)
             self._held_out = separate_sample(test_selection, scenario, sample)
             test_rows = row_counts(test_selection)
             digests["test_sha256"] = test_table.digest

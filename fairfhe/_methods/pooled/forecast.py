@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..._algebra.shape import TableShape
-from ..._comp.forecast import Estimated
+from ..._comp.forecast import Forecast
 
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
 _PRODUCT_SECONDS = {"pyfhel": 1.3e-4, "tenseal": 2e-4, "openfhe": 6e-4, "clear": 1e-5}
@@ -25,7 +25,7 @@ class Work:
     renewals: float  # ciphertexts that run out of levels
 
 
-def estimate_cost(shape: TableShape, work: Work, terms: int) -> Estimated:
+def estimate_cost(shape: TableShape, work: Work, terms: int) -> Forecast:
     layout, parameters = shape.layout, shape.parameters
     size = 16 * parameters.ring * (parameters.levels + 1)  # two polynomials of 8-byte words
     table = 2 * layout.chunks * layout.groups * size
@@ -36,8 +36,8 @@ def estimate_cost(shape: TableShape, work: Work, terms: int) -> Estimated:
     if parameters.bootstrap_passes:
         seconds = _BOOTSTRAP_START_SECONDS + products * _BOOTSTRAP_PRODUCT_SECONDS
         seconds += work.renewals / _REFRESHES_PER_BOOTSTRAP * _BOOTSTRAP_SECONDS
-        return Estimated(seconds, _BOOTSTRAP_MEMORY_BYTES + memory, _BOOTSTRAP_KEY_BYTES + table)
+        return Forecast(seconds, _BOOTSTRAP_MEMORY_BYTES + memory, _BOOTSTRAP_KEY_BYTES + table)
     seconds = products * _PRODUCT_SECONDS[parameters.backend]
     seconds += work.renewals * _REFRESH_SECONDS[parameters.backend]
     spent = size / 3  # a ciphertext with one prime left
-    return Estimated(seconds, memory, table + work.renewals * (spent + size) + work.matrices * layout.sums * spent)
+    return Forecast(seconds, memory, table + work.renewals * (spent + size) + work.matrices * layout.sums * spent)

@@ -10,7 +10,7 @@ from ..._comp.membership import membership_of
 from ..._comp.proxies import telling
 from ..._comp.study import Study
 from ..._data.reviewed import read_review
-from ..._data.selection import Selection
+from ..._data.selection import RowSelection
 from ..._evidence.portrait import portray
 from ..._evidence.subject import review_subject
 from ..._report.record import Evaluation
@@ -22,7 +22,7 @@ class Half(ReviewingHalf):
 
     def prepare(self) -> Study:
         table, settings = self.task.table, self.scenario.parity
-        selection = Selection(table)
+        selection = RowSelection(table)
         self._rows = rows = read_review(selection, self.scenario)
         require_dividing(settings.cut_off, rows.score)
         self._memberships = {name: membership_of(column, column, settings) for name, column in rows.sensitive.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..._ckks.parameters import Parameters
-from ..._comp.forecast import ROUNDS, Estimated, evaluation_seconds
+from ..._comp.forecast import ROUNDS, Forecast, evaluation_seconds
 from ..._data.design import Design
 from ..._data.scenario import Scenario
 from .bundles import COLUMNS_PER_BLOCK
@@ -24,7 +24,7 @@ _FEATURES = 5  # of a score
 _BASIS_PER_COLUMN = 40  # about, with the interplay of the given columns
 
 
-def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario, parameters: Parameters) -> Estimated:
+def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario, parameters: Parameters) -> Forecast:
     parts = -(-design.rows // parameters.slots)
     own = len(design.sensitive_columns)
     given = len(scenario.parity.given)
@@ -44,4 +44,4 @@ def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario,
     seconds += cells * _ML_READING_SECONDS + evaluation_seconds(design.rows, scenario)
     size = 16 * parameters.ring * (parameters.levels + 1)
     memory = _START_BYTES + _PLAIN_BYTES_PER_CELL * cells + 2 * sent * size
-    return Estimated(seconds, memory, sent * size + 4 * totals / COLUMNS_PER_BLOCK * size / 2)
+    return Forecast(seconds, memory, sent * size + 4 * totals / COLUMNS_PER_BLOCK * size / 2)

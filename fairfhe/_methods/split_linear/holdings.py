@@ -16,7 +16,7 @@ from ..._data.names import match_key
 from ..._data.reviewed import Reviewed, contribution_names, read_review
 from ..._data.sample import Sample, hold_out, whole_sample
 from ..._data.scenario import Scenario
-from ..._data.selection import Selection, losses
+from ..._data.selection import RowSelection, losses
 from ..._data.table import Table
 from ..._data.target import outcome_labels
 from ..._errors import InputError
@@ -60,7 +60,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
     given = [encoding.read_control(own, name) for name in scenario.parity.given]
     design = examined = held_out = reviewed = labels = None
     if trains:
-        selection = Selection(own)
+        selection = RowSelection(own)
         alone = _without_comp(scenario, own)
         training, held_out = hold_out(
             whole_sample(selection, alone, [*scores, *given]), data.holdout, scenario.parity.seed
@@ -71,7 +71,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         rows, weights = examined.positions, examined.weights
         labels = outcome_labels(own, data, encoding, binary=design.binary)
     elif scenario.review:
-        selection = Selection(own)
+        selection = RowSelection(own)
         reviewed = read_review(selection, _without_comp(scenario, own), [*scores, *given])
         require_dividing(scenario.parity.cut_off, reviewed.score)
         rows, weights = selection.positions, reviewed.weights

@@ -11,7 +11,7 @@ from ..._data.columns import MISSING, Column, Levels, Numbers
 from ..._data.encoding import Encoding
 from ..._data.names import match_key
 from ..._data.sample import check_merges, is_constant, without_new_gaps
-from ..._data.selection import Selection
+from ..._data.selection import RowSelection
 from ..._errors import InputError, PeerError
 from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
@@ -33,7 +33,7 @@ class Match:
 def match_rows(task: Task, session: Session) -> Match:
     scenario, table, data = task.scenario, task.table, task.scenario.data
     assert scenario.split is not None
-    selection = Selection(table)
+    selection = RowSelection(table)
     own_filters = {name: labels for name, labels in data.only.items() if name in table}
     selection.keep_only(own_filters)
     everyone = _sensitive_columns(task)
@@ -93,7 +93,7 @@ def _take(columns: dict[str, Column], rows: Ints) -> dict[str, Column]:
     return taken
 
 
-def _add_ml_losses(selection: Selection, at_ml: m.Matched, sent: Ints, used: Bools, filtered: Bools) -> None:
+def _add_ml_losses(selection: RowSelection, at_ml: m.Matched, sent: Ints, used: Bools, filtered: Bools) -> None:
     rows = np.arange(len(selection.used))
     selection.used = np.isin(rows, sent[used])
     selection.eligible = selection.eligible & ~np.isin(rows, sent[filtered])

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._algebra.slots import total
-from ..._algebra.worker import Effect, Share, effect
+from ..._algebra.worker import Effect, WorkerShare, effect
 from ..._ckks.cipher import Cipher, dot, stack
 from ..._ckks.parameters import Parameters
 from ..._types import Floats
 
 
-class ColumnShare(Share):
+class ColumnShare(WorkerShare):
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
         self._columns: dict[int, list[Cipher]] = {}
