@@ -141,6 +141,13 @@ def test_the_encrypted_test_holds_for_rare_events_and_skewed_columns(tmp_path):
     assert found["p_value"] > 0.5
 
 
+def test_the_ids_of_one_group_never_go_to_ml(tmp_path):
+    divide(tmp_path, loans())
+    (tmp_path / "ml.csv").unlink()  # so the refusal cannot have come after ML's answer
+    with pytest.raises(InputError, match="'race' has one value"):
+        split_audit(tmp_path, data={"only": {"race": ["a"]}})
+
+
 def test_a_sensitive_column_called_intercept_is_refused(tmp_path):
     divide(tmp_path, loans().rename(columns={"age": "intercept"}), ["intercept"])
     with pytest.raises(InputError, match="'intercept' would have two meanings"):

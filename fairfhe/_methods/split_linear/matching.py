@@ -45,6 +45,7 @@ def match_rows(task: Task, session: Session) -> Match:
     by_key = by_key[selection.used[by_key.to_numpy()]]
     if len(by_key) > MAX_ROWS:
         raise InputError(f"{table.origin} has {len(by_key):,} complete rows; the limit is {MAX_ROWS:,}.")
+    _take(everyone, selection.positions)  # refuses before the ids go out: those of one group would name its members
     at_ml = _ask(task, session, tuple(by_key.index), list(own_filters))
     sent = np.asarray(by_key, np.int64)
     used, filtered, held_out = (_bits(each, len(sent)) for each in (at_ml.used, at_ml.filtered, at_ml.held_out))
@@ -85,11 +86,11 @@ def _bits(packed: bytes, count: int) -> Bools:
 
 def _take(columns: dict[str, Column], rows: Ints) -> dict[str, Column]:
     if len(rows) < SMALL_GROUP:
-        raise InputError(f"Only {len(rows)} rows match. Sums over fewer than {SMALL_GROUP} would give them away.")
+        raise InputError(f"Only {len(rows)} rows can be used. Sums over fewer than {SMALL_GROUP} would give them away.")
     taken = {name: column.take(rows) for name, column in columns.items()}
     for name, column in taken.items():
         if is_constant(column):
-            raise InputError(f"Column {name!r} has one value in all {len(rows):,} matched rows.")
+            raise InputError(f"Column {name!r} has one value in all {len(rows):,} usable rows.")
     return taken
 
 
