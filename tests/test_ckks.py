@@ -77,6 +77,13 @@ def test_a_matrix_column_is_read_with_its_stride(pair):
     np.testing.assert_allclose(pair.open(pair.seal(matrix[:, 1])), pair.y, atol=1e-10)
 
 
+@pytest.mark.parametrize("size", [1e-30, 1e-16, 1e-13])
+def test_values_below_the_noise_are_as_good_as_zero(pair, size):
+    for values in (np.full(4096, size), size * np.eye(1, 4096)[0]):
+        np.testing.assert_allclose(pair.open(pair.seal(values)), 0, atol=1e-10)
+        np.testing.assert_allclose(pair.open(pair.seal(pair.x) * values), 0, atol=1e-10)
+
+
 def test_nan_is_refused(pair):
     spoiled = np.where(np.arange(4096) == 7, np.nan, pair.x)
     with pytest.raises(ValueError, match="finite"):

@@ -47,9 +47,10 @@ class Library(Backend):
 
     def encode(self, values: Plain, level: int) -> Any:
         slots = self.parameters.slots
-        return self.context.MakeCKKSPackedPlaintext(
-            np.broadcast_to(values, slots).tolist(), 1, self._floor - level, None, slots
-        )
+        values = np.broadcast_to(values, slots)
+        if np.linalg.norm(values) < 2 * slots * 2.0 ** -self.parameters.prime_bits[1]:
+            values = np.zeros(slots)  # OpenFHE refuses what would round to nothing, unless it is exactly zero
+        return self.context.MakeCKKSPackedPlaintext(values.tolist(), 1, self._floor - level, None, slots)
 
     def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
         context = self.context

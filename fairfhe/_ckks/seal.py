@@ -49,8 +49,9 @@ class Seal(Backend):
 
     def _encode_bytes(self, packed: bytes, level: int) -> Any:
         values = np.broadcast_to(np.frombuffer(packed), self.parameters.slots)
-        if not values.any():  # SEAL refuses a product with zero; one unit in the last place is as good
-            values = values + 1 / self.scales[level]
+        # SEAL refuses a product with what rounds to zero. One unit in the last place is as good.
+        if np.linalg.norm(values) * self.scales[level] < self.parameters.slots:
+            values = np.full(len(values), 1 / self.scales[level])
         return self.encode(values.copy(), level, self.scales[level])
 
     def _encode_imaginary_unit(self, level: int) -> Any:
