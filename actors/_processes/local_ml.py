@@ -29,7 +29,7 @@ def main(folder: str, scratch: str, workers: int, memory: int, learner: str | No
     threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
     with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         if data:  # while Comp reads its own file
-            importlib.import_module("fairfhe._methods.split_linear.ml")
+            importlib.import_module("fairfhe._methods.split.ml")
         try:
             serve_one(wire, crew, Policy(learner_from(learner), data=Path(data) if data else None))
         except FairfheError as error:  # Comp has been told, and tells the user

@@ -1,6 +1,6 @@
 """The ways to get a fit. Each has a folder, with its needs in __init__.py, and a class `Half` in comp.py and ml.py.
 
-`pooled` is no method: it holds what the methods for a pooled table share.
+`pooled` and `split` are no methods: they hold what the methods for each kind of table share.
 """
 
 from importlib import import_module

@@ -1,8 +1,6 @@
-"""Least squares when ML keeps its own columns, and multiplies Comp's encrypted ones by them.
+"""Least squares on split data. The cosines that every split audit measures serve all its fits.
 
-Turns: Inquiry and Ids → Matched. After the keys and each SensitiveColumn, SplitProducts → Lengths and Sums, once for
-all fits. For each score, ScoreSums → Scored, Lengths and Sums. For each sensitive feature, BinSums → Binned,
-Lengths and Sums. A review has the same turns, and no fit.
+It has no turns of its own. A review takes this method too, and asks for no fit.
 """
 
 from ..._limits import MAX_TERMS

@@ -1,0 +1,99 @@
+"""Comp's side of split data: it encrypts only the sensitive columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._comp.evaluation import PowerLost, with_predictability
+from ..._comp.features import FeatureSet
+from ..._comp.forecast import describe
+from ..._comp.half import TrainingHalf
+from ..._comp.study import Study
+from ..._data.sample import suspected_codes
+from ..._errors import InputError
+from ..._limits import MAX_TERMS
+from ..._protocol import messages as m
+from ..._report.record import Disparity, Evaluation, RowCounts
+from ...wald import Fit
+from .bundles import slot_steps
+from .examiner import Examiner
+from .exchange import Exchange
+from .forecast import estimate_cost
+from .joining import complete_overlap, join, meeting_pairs, reweigh
+from .matching import match_rows
+
+
+class SplitComp(TrainingHalf):
+    checked = False
+
+    def prepare(self) -> Study:
+        if self.scenario.data.test_path or self.task.test_table:
+            raise InputError("[split] takes no test_path: ML has one file.")
+        self.exchange = Exchange(self.session)
+        match = match_rows(self.task, self.session)
+        self.training, self.held_out = match.training, match.counts.held_out
+        notes = [*self.task.table.notes, *match.at_ml.notes]
+        if not self.task.scores_only:
+            notes += suspected_codes(match.training.values())
+        encrypted_columns = 0
+        if match.at_ml.own:
+            self.design, self.unit = join(match.at_ml.own, match.training, match.counts.used, self.scenario)
+            encrypted_columns = len(self.design.sensitive_columns) + len(self._weighed_pairs)
+        self.examiner = Examiner(self.task, match, self.exchange)
+        encrypted_columns += self.examiner.width
+        if encrypted_columns > MAX_TERMS:
+            raise InputError(
+                f"The sensitive levels need {encrypted_columns} encrypted columns, and the limit is {MAX_TERMS}. "
+                "Join levels with data.merge."
+            )
+        digests = {"sha256": self.task.table.digest, "ml_sha256": match.at_ml.digest}
+        test_rows = RowCounts(read=self.held_out, used=self.held_out, dropped=0) if self.held_out else None
+        return Study(match.counts, match.account, digests, notes, self.design if self.task.trains else None, test_rows)
+
+    @property
+    def _weighed_pairs(self) -> list[tuple[int, int]]:
+        return meeting_pairs(self.design) if self.scenario.data.weights else []
+
+    def forecast(self) -> str | None:
+        if not self.task.trains:
+            return None
+        cost = estimate_cost(self.design, list(self.examiner.main.values()), self.scenario, self.session.parameters)
+        return describe(cost, self.design, len(self.design.features), self.session.job.backend)
+
+    def send_table(self) -> None:
+        session = self.session
+        if self.task.trains:
+            session.send_terms(self.design)
+        with session.timing("upload"):
+            session.send_keys(slot_steps(session.parameters.slots))
+        if self.task.trains:
+            self._measure_overlap()
+            self.features = FeatureSet(self.design, self.scenario)
+
+    def _measure_overlap(self) -> None:
+        """The cosines between ML's columns and Comp's are the one encrypted step of every fit."""
+        design, unit, pairs = self.design, self.unit, self._weighed_pairs
+        first, own = design.sensitive_columns[0], unit.shape[1]
+        products = [unit[:, j - first] * unit[:, k - first] for j, k in pairs]
+        weighed = self.exchange.send(np.column_stack([unit, *products]))
+        encrypted = weighed.subset(range(own))
+        count = len(design.terms) - own
+        self.session.progress.step("Forming cross-products")
+        with self.session.timing("training"):
+            self.session.link.send(m.SplitProducts(columns=encrypted.columns, weighed=weighed.columns if pairs else ()))
+            complete_overlap(design, encrypted.receive_in_blocks(count))
+            if pairs:
+                (sums,) = weighed.receive_totals(1)
+                reweigh(design, sums[:own], sums[own:])
+
+    def examine_scores(self) -> dict[str, dict[str, Disparity]]:
+        with self.session.timing("evaluation"):
+            return self.examiner.scores()
+
+    def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
+        design = self.design
+        evaluation, _ = self.examiner.evaluate(design, columns, power_lost)
+        sensitive = {}
+        for name, found in evaluation.sensitive.items():
+            sensitive[name] = with_predictability(found, design, columns, name)
+        return evaluation.model_copy(update={"sensitive": sensitive})

@@ -1,0 +1,175 @@
+"""ML multiplies Comp's ciphertexts by its own plain numbers."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from itertools import cycle
+
+import numpy as np
+
+from ..._data.files import read_table
+from ..._data.matrix import DesignMatrix
+from ..._data.scenario import Parity, Scenario
+from ..._errors import InputError, PeerError
+from ..._evidence.bins import bins_of
+from ..._evidence.portrait import Portrait, portray
+from ..._evidence.subject import Subject, deserving_of, model_subject, plain_subject, review_subject
+from ..._learning.interface import EncryptedTable
+from ..._ml.half import KEY_NAMES, MlHalf
+from ..._protocol import messages as m
+from ..._types import Floats
+from ...parity._inputs import vector
+from ...parity._rcot import ScoreSide, score_side
+from ...parity._result import given_cautions
+from .bundles import COLUMNS_PER_BLOCK, bundles
+from .holdings import as_numbers, match_rows
+from .share import ColumnShare
+
+Product = tuple[Floats, Sequence[int]]  # a plain matrix W, and those of Comp's columns C for which WᵀC is wanted
+
+
+@dataclass(frozen=True)
+class _Described:
+    asked: tuple[str, tuple[int, ...]]
+    portrait: Portrait
+    side: ScoreSide | None  # None where the score cannot be tested; its group figures still stand
+    warnings: list[str]
+
+
+def _describe(request: m.ScoreSums, subject: Subject, settings: Parity) -> _Described:
+    asked, portrait = (request.score, request.model), portray(subject, settings.favourable)
+    given = subject.given if settings.given else None
+    try:
+        return _Described(asked, portrait, score_side(subject.score, given, seed=settings.seed), given_cautions(given))
+    except InputError as error:
+        return _Described(asked, portrait, None, [str(error)])
+
+
+class SplitMl(MlHalf):
+    share_class: type[ColumnShare] = ColumnShare
+    _last: _Described | None = None
+
+    @abstractmethod
+    def fit_alone(self, columns: list[int]) -> list[float]:
+        """The model without sensitive features, in the table's units. It needs only ML's columns."""
+
+    def receive_table(self) -> EncryptedTable | None:
+        inquiry = self.link.receive(m.Inquiry)
+        if self.policy.data is None:
+            raise InputError(
+                "this audit has split data, and ML has no file. Set split.ml_path, or start `fairfhe ml` with --data."
+            )
+        self.crew = self.crew.for_plain_rows()
+        self.scenario = Scenario.model_validate_json(inquiry.scenario)
+        ids: list[str] = []
+        while len(ids) < inquiry.ids:
+            ids += self.link.receive(m.Ids).keys
+        self._holdings = match_rows(read_table(self.policy.data), ids, self.scenario, trains=inquiry.trains)
+        self.link.send(self._holdings.description)
+        terms = self.link.receive(m.Terms) if inquiry.trains else None
+        self.crew.assemble()
+        self.crew.open(self.share_class, self.parameters)
+        for name in KEY_NAMES:
+            self.crew.everyone(ColumnShare.load_key, name, list(self.key_pieces(name)))
+        return EncryptedTable(terms.names, terms.rows, self.needs.kind, None) if terms else None
+
+    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
+        if isinstance(request, m.SensitiveColumn):
+            self.crew.everyone(ColumnShare.keep_column, request.column, request.parts)
+            self.link.send(m.Ready())
+        elif isinstance(request, m.SplitProducts):
+            self.send_totals(_fit_products(self.design, request))
+        elif isinstance(request, m.ScoreSums):
+            self._send_score_sums(request)
+        elif isinstance(request, m.BinSums):
+            self._send_bin_sums(request)
+        else:
+            super().answer(request, columns)
+
+    @property
+    def design(self) -> DesignMatrix:
+        if self._holdings.design is None:
+            raise PeerError("Comp asked for a model, having announced no audit.")
+        return self._holdings.design
+
+    def _subject(self, request: m.ScoreSums) -> Subject:
+        scenario, held = self.scenario, self._holdings
+        if request.model and held.examined:
+            coef = self.fit_alone(list(request.model))
+            return model_subject(self.design, request.model, coef, held.examined, scenario)
+        if request.score in held.scores:
+            score = vector(held.scores[request.score], f"Score {request.score!r}")
+            subject = plain_subject(score, held.given, held.weights, scenario.parity)
+            if held.design and held.examined and held.design.binary:
+                return replace(subject, deserving=deserving_of(held.examined.target, scenario.parity))
+            return subject
+        if held.reviewed and not request.score:
+            return review_subject(held.reviewed, scenario.parity)
+        raise PeerError("Comp asked for a score that it had not announced.")
+
+    def _send_score_sums(self, request: m.ScoreSums) -> None:
+        if self._last is None or self._last.asked != (request.score, request.model):  # it serves every feature
+            self._last = _describe(request, self._subject(request), self.scenario.parity)
+        portrait, side = self._last.portrait, self._last.side
+        scored = m.Scored(
+            outline=portrait.outline,
+            moments=tuple(map(tuple, side.shape.moments.T.tolist())) if side else (),
+            shares=as_numbers(side.shape.shares) if side else (),
+            margin=side.shape.margin if side else 0.0,
+            given_features=side.basis.shape[1] if side else 0,
+            warnings=tuple(self._last.warnings),
+        )
+        self.link.send(scored)
+        self.send_totals([(portrait.vectors, request.groups)])
+        if side:
+            self.send_totals(_test_products(side, request))
+
+    def _send_bin_sums(self, request: m.BinSums) -> None:
+        bins = {name: bins_of(column) for name, column in self._holdings.features.items()}
+        sizes = {name: int(each.max()) + 1 for name, each in bins.items()}
+        self.link.send(m.Binned(sizes=sizes))
+        places = [(name, number) for name, size in sizes.items() for number in range(size)]
+        blocks = (places[start : start + COLUMNS_PER_BLOCK] for start in range(0, len(places), COLUMNS_PER_BLOCK))
+        indicators = (np.column_stack([bins[name] == number for name, number in block]) for block in blocks)
+        self.send_totals((block.astype(float), request.groups) for block in indicators)
+
+    def send_totals(self, products: Iterable[Product]) -> None:
+        """For each, the lengths of W's columns and WᵀC over those lengths. Length 1 keeps a total within the modulus."""
+        pending: deque[tuple[Floats, list[Future[list[bytes]]]]] = deque()  # a few are under way at once
+        workers = cycle(range(self.crew.size))
+        for weights, columns in products:
+            largest = np.abs(weights).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
+            lengths = largest * np.linalg.norm(weights / largest, axis=0)
+            unit = (weights / np.where(lengths > 0, lengths, 1)).T
+            wanted = bundles(len(unit)) if columns else ()
+            calls = [self.crew.submit(next(workers), ColumnShare.totals, unit[bundle], columns) for bundle in wanted]
+            pending.append((lengths, calls))
+            if len(pending) > 2 * self.crew.size:
+                self._send_finished(*pending.popleft())
+        for lengths, calls in pending:
+            self._send_finished(lengths, calls)
+
+    def _send_finished(self, lengths: Floats, calls: Sequence["Future[list[bytes]]"]) -> None:
+        self.link.send(m.Lengths(values=as_numbers(lengths)))
+        self.link.send_parts(m.Sums, (part for call in calls for part in self.crew.result(call)))
+
+
+def _fit_products(design: DesignMatrix, request: m.SplitProducts) -> Iterator[Product]:
+    """The design's rows hold one root of their weights, and Comp's hold none."""
+    matrix, roots = design.matrix.tocsc(), np.sqrt(design.weights)[:, None]
+    for start in range(0, matrix.shape[1], COLUMNS_PER_BLOCK):
+        yield matrix[:, start : start + COLUMNS_PER_BLOCK].toarray() * roots, request.columns
+    if request.weighed:
+        yield roots**2, request.weighed
+
+
+def _test_products(side: ScoreSide, request: m.ScoreSums) -> Iterator[Product]:
+    """The sums behind the parity test. docs/split.md has the algebra."""
+    q = side.basis
+    yield np.hstack([side.residuals, q]), request.linear
+    yield side.variances, request.quadratic
+    for w in side.variances.T:
+        weighted = w[:, None] * q
+        yield weighted - q @ (q.T @ weighted) / 2, request.linear
