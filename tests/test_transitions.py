@@ -33,7 +33,7 @@ FIELDS = {
     m.Ids: {"keys": ("7",)},
     m.Matched: {"rows": 1, "matched": 1, "used": b"", "digest": "", "notes": (), "own": None}
     | {"filtered": b"", "held_out": b"", "reasons": {}, "missing": {}, "outcomes": ()},
-    m.SensitiveColumn: PARTS | {"column": 0},
+    m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},
     m.SplitProducts: {"columns": (0,)},
     m.ScoreSums: {"score": "s", "model": (), "groups": (), "linear": (), "quadratic": ()},
     m.BinSums: {"groups": ()},

@@ -28,7 +28,7 @@ LearnerName = Annotated[
 ]
 Memory = Annotated[
     float,
-    typer.Option(min=0, metavar="GB", help="Rows of a logistic audit that ML keeps in memory; the rest go to disk."),
+    typer.Option(min=0, metavar="GB", help="Rows that ML's workers keep in memory; the rest go to disk."),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")]

@@ -10,7 +10,7 @@ from .._errors import PeerError
 from .layout import Product
 from .shape import TableShape
 from .slots import lane_mask, spread_block, total
-from .store import ChunkStore
+from .store import Budget, Store
 from .sums import RunningSums
 from .worker import Effect, WorkerShare, effect
 
@@ -20,7 +20,7 @@ class Shard(WorkerShare):
         super().__init__(shape.parameters, backend)
         self._layout = shape.layout
         self._sums = RunningSums(self._engine.backend, self._layout, ())
-        self._kept = ChunkStore(self._blocks, memory)
+        self._kept = Store(self._blocks, Budget(memory))
 
     @effect(Effect.RESTARTS_SUMS)
     def begin_sums(self, plan: Sequence[Product]) -> None:

@@ -9,11 +9,12 @@ from importlib import metadata
 from typing import Any
 
 from .._errors import InputError, PeerError
-from .._types import Floats
+from .._types import Complexes, Floats
 from .parameters import Parameters
 
 Raw = Any  # the library's own ciphertext
 Plain = float | Floats
+Prepared = Any  # a plain factor, in the form in which the library multiplies by it
 
 
 class Backend(ABC):
@@ -69,6 +70,13 @@ class Backend(ABC):
     @abstractmethod
     def rotate(self, a: Raw, step: int) -> Raw:
         """Rotates left by a step that has a key."""
+
+    def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
+        """Encodes a factor once, for any number of products at that level."""
+        raise NotImplementedError
+
+    def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027 - most libraries keep nothing global
         """Forgets the keys."""

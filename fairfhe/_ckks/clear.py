@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import PeerError
+from .._types import Complexes, Floats
 from .backend import Backend, Plain
 from .parameters import Parameters
 
@@ -51,6 +52,12 @@ class Library(Backend):
 
     def multiply_plain(self, a: Slots, level: int, plain: Plain) -> Slots:
         return Slots(a.values * plain, _level(a), finished=False)
+
+    def prepare(self, values: Floats | Complexes, level: int) -> Slots:
+        return Slots(values, level)
+
+    def multiply_prepared(self, a: Slots, factor: Slots) -> Slots:
+        return self.multiply(a, factor)
 
     def accumulate(self, total: Slots, product: Slots) -> Slots:
         return Slots(total.values + product.values, _level(total, product, finished=False), finished=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .backend import Plain, Raw
+from .backend import Plain, Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
 
@@ -65,8 +65,8 @@ class Library(Seal):
     def multiply(self, a: Raw, b: Raw) -> Raw:
         return self.context.multiply(a, b, True)
 
-    def _times(self, a: Raw, encoded: Any) -> Raw:
-        return self.context.multiply_plain(a, encoded, True)
+    def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
+        return self.context.multiply_plain(a, factor, True)
 
     def accumulate(self, total: Raw, product: Raw) -> Raw:
         return self.context.add(total, product, False)

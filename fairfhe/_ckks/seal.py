@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .backend import Backend, Plain, Raw, refusing
+from .._types import Complexes, Floats
+from .backend import Backend, Plain, Prepared, Raw, refusing
 from .parameters import Parameters
 
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major, minor, compression, reserved, total size
@@ -39,30 +40,29 @@ class Seal(Backend):
     def _parse_key(self, name: str, data: bytes) -> None: ...
 
     @abstractmethod
-    def _times(self, a: Raw, encoded: Any) -> Raw: ...
-
-    @abstractmethod
     def _drop_prime(self, a: Raw) -> Raw: ...
 
     def plaintext(self, plain: Plain, level: int) -> Any:
         return self._encoded(np.asarray(plain, dtype=np.float64).tobytes(), level)
 
     def _encode_bytes(self, packed: bytes, level: int) -> Any:
-        values = np.broadcast_to(np.frombuffer(packed), self.parameters.slots)
+        return self.prepare(np.broadcast_to(np.frombuffer(packed), self.parameters.slots).copy(), level)
+
+    def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
         # SEAL refuses a product with what rounds to zero. One unit in the last place is as good.
         if np.linalg.norm(values) * self.scales[level] < self.parameters.slots:
             values = np.full(len(values), 1 / self.scales[level])
-        return self.encode(values.copy(), level, self.scales[level])
+        return self.encode(values, level, self.scales[level])
 
     def _encode_imaginary_unit(self, level: int) -> Any:
         # These slots are the monomial X^(ring/2), which is exact at scale 1.
         return self.encode(np.tile([1j, -1j], self.parameters.slots // 2), level, 1.0)
 
     def multiply_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
-        return self._times(a, self.plaintext(plain, level))
+        return self.multiply_prepared(a, self.plaintext(plain, level))
 
     def times_i(self, a: Raw, level: int) -> Raw:
-        return self._times(a, self._imaginary_unit(level))
+        return self.multiply_prepared(a, self._imaginary_unit(level))
 
     def lower(self, a: Raw, level: int) -> Raw:
         if self.scales[level - 1] == self.scales[level]:

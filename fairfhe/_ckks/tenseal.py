@@ -9,7 +9,7 @@ import zstandard
 from numpy.typing import NDArray
 from tenseal import sealapi
 
-from .backend import Plain, Raw
+from .backend import Plain, Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
 
@@ -75,8 +75,8 @@ class Library(Seal):
     def multiply(self, a: Raw, b: Raw) -> Raw:
         return self._new("multiply", a, b)
 
-    def _times(self, a: Raw, encoded: Any) -> Raw:
-        return self._new("multiply_plain", a, encoded)
+    def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
+        return self._new("multiply_plain", a, factor)
 
     def accumulate(self, total: Raw, product: Raw) -> Raw:
         self._evaluator.add_inplace(total, product)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._ckks.backend import Backend, Raw, import_for
 from .._ckks.parameters import Parameters
-from .._types import Floats
+from .._types import Complexes, Floats
 
 Key = tuple[str, BinaryIO]  # a stream, as bootstrapping keys run to gigabytes
 
@@ -29,7 +29,7 @@ class KeyHolder(ABC):
         """None stands for zeros."""
 
     @abstractmethod
-    def _decrypt(self, cipher: Raw) -> Floats: ...
+    def _decrypt(self, cipher: Raw) -> Complexes: ...
 
     def encrypt(self, values: Floats) -> bytes:
         if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
@@ -47,6 +47,9 @@ class KeyHolder(ABC):
 
     def decrypt(self, data: bytes) -> Floats:
         """The real part of each slot."""
+        return self.decrypt_complex(data).real.copy()
+
+    def decrypt_complex(self, data: bytes) -> Complexes:
         return self._decrypt(self.backend.load(data)[0])
 
 

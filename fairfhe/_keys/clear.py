@@ -7,7 +7,7 @@ import numpy as np
 
 from .._ckks.clear import Library, Slots
 from .._ckks.parameters import Parameters
-from .._types import Floats
+from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
@@ -23,5 +23,5 @@ class Keys(KeyHolder):
         parameters = self.backend.parameters
         return Slots(np.zeros(parameters.slots) if values is None else values, parameters.levels)
 
-    def _decrypt(self, cipher: Slots) -> Floats:
-        return np.array(cipher.values.real)
+    def _decrypt(self, cipher: Slots) -> Complexes:
+        return np.array(cipher.values)

@@ -11,7 +11,7 @@ import openfhe
 from .._ckks.backend import Raw, refusing
 from .._ckks.openfhe import Library
 from .._ckks.parameters import Parameters
-from .._types import Floats
+from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
@@ -50,6 +50,6 @@ class Keys(KeyHolder):
         encoded = self.backend.encode(0.0 if values is None else values, self.backend.parameters.levels)
         return self._context.Encrypt(self._pair.publicKey, encoded)
 
-    def _decrypt(self, cipher: Raw) -> Floats:
+    def _decrypt(self, cipher: Raw) -> Complexes:
         with refusing("ciphertext"):  # OpenFHE refuses a value that is drowned in noise
-            return np.array(self._context.Decrypt(cipher, self._pair.secretKey).GetRealPackedValue())
+            return np.array(self._context.Decrypt(cipher, self._pair.secretKey).GetRealPackedValue(), complex)

@@ -9,7 +9,7 @@ import numpy as np
 from .._ckks.backend import Raw
 from .._ckks.parameters import Parameters
 from .._ckks.pyfhel import Library
-from .._types import Floats
+from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
@@ -34,5 +34,5 @@ class Keys(KeyHolder):
     def _encrypt(self, values: Floats | None) -> Raw:
         return self._context.encryptPtxt(self._zero if values is None else self._encoded(values))
 
-    def _decrypt(self, cipher: Raw) -> Floats:
-        return np.asarray(self._context.decryptFrac(cipher))
+    def _decrypt(self, cipher: Raw) -> Complexes:
+        return np.asarray(self._context.decryptComplex(cipher))

@@ -9,7 +9,7 @@ from tenseal import sealapi
 from .._ckks.backend import Raw
 from .._ckks.parameters import Parameters
 from .._ckks.tenseal import Library
-from .._types import Floats
+from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
@@ -38,7 +38,7 @@ class Keys(KeyHolder):
         self._encryptor.encrypt_symmetric(encoded, cipher)
         return cipher
 
-    def _decrypt(self, cipher: Raw) -> Floats:
+    def _decrypt(self, cipher: Raw) -> Complexes:
         encoded = sealapi.Plaintext()
         self._decryptor.decrypt(cipher, encoded)
-        return np.array(self.backend.encoder.decode_double(encoded))
+        return np.array(self.backend.encoder.decode_complex(encoded))

@@ -220,9 +220,10 @@ class Matched(Message):
 
 
 class SensitiveColumn(Batch):
-    """More rows of one of Comp's columns."""
+    """More blocks of one of Comp's columns."""
 
     column: Column
+    rows: RowCount  # in the whole column
 
 
 class SplitProducts(Message):

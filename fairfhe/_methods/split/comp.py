@@ -15,12 +15,12 @@ from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
 from ..._report.record import Disparity, Evaluation, RowCounts
 from ...wald import Fit
-from .bundles import slot_steps
 from .examiner import Examiner
 from .exchange import Exchange
 from .forecast import estimate_cost
 from .joining import complete_overlap, join, meeting_pairs, reweigh
 from .matching import match_rows
+from .packing import for_sums
 
 
 class SplitComp(TrainingHalf):
@@ -65,7 +65,7 @@ class SplitComp(TrainingHalf):
         if self.task.trains:
             session.send_terms(self.design)
         with session.timing("upload"):
-            session.send_keys(slot_steps(session.parameters.slots))
+            session.send_keys(for_sums(session.parameters).rotation_steps)
         if self.task.trains:
             self._measure_overlap()
             self.features = FeatureSet(self.design, self.scenario)
@@ -81,7 +81,7 @@ class SplitComp(TrainingHalf):
         self.session.progress.step("Forming cross-products")
         with self.session.timing("training"):
             self.session.link.send(m.SplitProducts(columns=encrypted.columns, weighed=weighed.columns if pairs else ()))
-            complete_overlap(design, encrypted.receive_in_blocks(count))
+            complete_overlap(design, encrypted.receive_totals(count))
             if pairs:
                 (sums,) = weighed.receive_totals(1)
                 reweigh(design, sums[:own], sums[own:])

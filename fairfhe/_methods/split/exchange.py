@@ -1,7 +1,6 @@
 """Comp's encrypted columns in ML's hands, and the sums that come back."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ..._errors import PeerError
 from ..._protocol import messages as m
 from ..._protocol.link import pieces
 from ..._types import Floats
-from .bundles import COLUMNS_PER_BLOCK, bundles
+from .packing import for_sums, in_blocks
 
 
 class Encrypted:
@@ -24,19 +23,15 @@ class Encrypted:
 
     def receive_totals(self, count: int) -> Floats:
         """WᵀC, for the next `count` columns W that ML multiplies them by."""
-        lengths = self._session.link.receive(m.Lengths).values
+        session, packing = self._session, for_sums(self._session.parameters)
+        lengths = session.link.receive(m.Lengths).values
         if len(lengths) != count:
             raise PeerError("ML sent the wrong number of sums.")
         unit = np.zeros((count, len(self.columns)))
-        places = list(product(bundles(count), range(len(self.columns))))
-        for (bundle, column), slots in zip(places, self._session.decrypted(m.Sums, len(places)), strict=True):
-            unit[bundle, column] = slots.reshape(-1, bundle.stop - bundle.start).mean(axis=0)
+        for bundle in packing.bundles(count):
+            for column, part in enumerate(session.link.receive_parts(m.Sums, len(self.columns))):
+                unit[bundle, column] = packing.unpack(session.keys.decrypt_complex(part), len(bundle))
         return np.asarray(unit * np.outer(lengths, self._lengths))
-
-    def receive_in_blocks(self, count: int) -> Floats:
-        """The same, where ML sends so many that it forms them a block at a time."""
-        sizes = [min(COLUMNS_PER_BLOCK, count - start) for start in range(0, count, COLUMNS_PER_BLOCK)]
-        return np.vstack([np.zeros((0, len(self.columns))), *map(self.receive_totals, sizes)])
 
 
 class Exchange:
@@ -53,9 +48,8 @@ class Exchange:
         slots = session.parameters.slots
         with session.timing("upload"):
             for column in (matrix / np.where(lengths > 0, lengths, 1)).T:
-                blocks = np.pad(column, (0, -len(column) % slots)).reshape(-1, slots)
-                for piece in pieces(map(session.keys.encrypt, blocks)):
-                    session.link.send(m.SensitiveColumn(column=self._sent, parts=piece))
+                for piece in pieces(map(session.keys.encrypt, in_blocks(column, slots, slots))):
+                    session.link.send(m.SensitiveColumn(column=self._sent, rows=len(column), parts=piece))
                     session.await_room()
                 self._sent += 1
             session.finish_upload()

@@ -6,14 +6,14 @@ from ..._ckks.parameters import Parameters
 from ..._comp.forecast import ROUNDS, Forecast, evaluation_seconds
 from ..._data.design import Design
 from ..._data.scenario import Scenario
-from .bundles import COLUMNS_PER_BLOCK
 from .groups import Grouped
+from .packing import for_sums
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
 _SLOWNESS = {"pyfhel": 1.0, "tenseal": 1.5, "clear": 0.1}
 _ENCRYPTION_SECONDS = 4e-3
-_ENCODING_SECONDS = 4e-4  # of one plain vector, for one ciphertext of rows
-_PRODUCT_SECONDS = 1e-4
+_ENCODING_SECONDS = 2e-4  # of one plain vector, for one ciphertext of rows
+_PRODUCT_SECONDS = 5e-5
 _TOTAL_SECONDS = 1e-3  # the rotations for one total
 _ML_READING_SECONDS = 4e-7  # for one row and term
 _START_BYTES = 8e8
@@ -44,4 +44,4 @@ def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario,
     seconds += cells * _ML_READING_SECONDS + evaluation_seconds(design.rows, scenario)
     size = 16 * parameters.ring * (parameters.levels + 1)
     memory = _START_BYTES + _PLAIN_BYTES_PER_CELL * cells + 2 * sent * size
-    return Forecast(seconds, memory, sent * size + 4 * totals / COLUMNS_PER_BLOCK * size / 2)
+    return Forecast(seconds, memory, sent * size + totals / for_sums(parameters).longest_period * size)

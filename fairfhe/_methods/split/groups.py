@@ -63,7 +63,9 @@ def receive_bin_counts(link: Link, groups: Encrypted) -> dict[str, Floats]:
     """For each of ML's features, the groups' rows in each of its bins."""
     link.send(m.BinSums(groups=groups.columns))
     sizes = link.receive(m.Binned).sizes
-    counts = groups.receive_in_blocks(sum(sizes.values()))
+    if not sizes:
+        return {}
+    counts = groups.receive_totals(sum(sizes.values()))
     return dict(zip(sizes, np.split(counts, np.cumsum(list(sizes.values()), dtype=int))[:-1], strict=True))
 
 

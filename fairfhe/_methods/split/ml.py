@@ -1,14 +1,15 @@
 """ML multiplies Comp's ciphertexts by its own plain numbers."""
 
 from abc import abstractmethod
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import chain
 
 import numpy as np
+from scipy import sparse
 
+from ..._ckks.backend import open_backend
+from ..._ckks.cipher import Engine
 from ..._data.files import read_table
 from ..._data.matrix import DesignMatrix
 from ..._data.scenario import Parity, Scenario
@@ -19,15 +20,15 @@ from ..._evidence.subject import Subject, deserving_of, model_subject, plain_sub
 from ..._learning.interface import EncryptedTable
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
-from ..._types import Floats
+from ..._types import Ints
 from ...parity._inputs import vector
 from ...parity._rcot import ScoreSide, score_side
 from ...parity._result import given_cautions
-from .bundles import COLUMNS_PER_BLOCK, bundles
 from .holdings import as_numbers, match_rows
 from .share import ColumnShare
+from .sums import Product, SumServer
 
-Product = tuple[Floats, Sequence[int]]  # a plain matrix W, and those of Comp's columns C for which WᵀC is wanted
+_MOST_HELD = 800 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
 
 
 @dataclass(frozen=True)
@@ -70,17 +71,17 @@ class SplitMl(MlHalf):
         self.link.send(self._holdings.description)
         terms = self.link.receive(m.Terms) if inquiry.trains else None
         self.crew.assemble()
-        self.crew.open(self.share_class, self.parameters)
+        self.crew.open(self.share_class, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
+        self._sums = SumServer(self.link, self.crew, Engine(open_backend(self.parameters)))
         for name in KEY_NAMES:
             self.crew.everyone(ColumnShare.load_key, name, list(self.key_pieces(name)))
         return EncryptedTable(terms.names, terms.rows, self.needs.kind, None) if terms else None
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         if isinstance(request, m.SensitiveColumn):
-            self.crew.everyone(ColumnShare.keep_column, request.column, request.parts)
-            self.link.send(m.Ready())
+            self._sums.keep(request)
         elif isinstance(request, m.SplitProducts):
-            self.send_totals(_fit_products(self.design, request))
+            self._sums.send(_fit_products(self.design, request))
         elif isinstance(request, m.ScoreSums):
             self._send_score_sums(request)
         elif isinstance(request, m.BinSums):
@@ -122,47 +123,32 @@ class SplitMl(MlHalf):
             warnings=tuple(self._last.warnings),
         )
         self.link.send(scored)
-        self.send_totals([(portrait.vectors, request.groups)])
-        if side:
-            self.send_totals(_test_products(side, request))
+        self._sums.send(chain([(portrait.vectors, request.groups)], _test_products(side, request) if side else ()))
 
     def _send_bin_sums(self, request: m.BinSums) -> None:
-        bins = {name: bins_of(column) for name, column in self._holdings.features.items()}
-        sizes = {name: int(each.max()) + 1 for name, each in bins.items()}
+        sizes, indicators = {}, []
+        for name, column in self._holdings.features.items():
+            bins = bins_of(column)
+            sizes[name] = int(bins.max()) + 1
+            indicators.append(_indicators(bins, sizes[name]))
         self.link.send(m.Binned(sizes=sizes))
-        places = [(name, number) for name, size in sizes.items() for number in range(size)]
-        blocks = (places[start : start + COLUMNS_PER_BLOCK] for start in range(0, len(places), COLUMNS_PER_BLOCK))
-        indicators = (np.column_stack([bins[name] == number for name, number in block]) for block in blocks)
-        self.send_totals((block.astype(float), request.groups) for block in indicators)
+        if indicators:
+            self._sums.send([(sparse.csr_array(sparse.hstack(indicators)), request.groups)])
 
-    def send_totals(self, products: Iterable[Product]) -> None:
-        """For each, the lengths of W's columns and WᵀC over those lengths. Length 1 keeps a total within the modulus."""
-        pending: deque[tuple[Floats, list[Future[list[bytes]]]]] = deque()  # a few are under way at once
-        workers = cycle(range(self.crew.size))
-        for weights, columns in products:
-            largest = np.abs(weights).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
-            lengths = largest * np.linalg.norm(weights / largest, axis=0)
-            unit = (weights / np.where(lengths > 0, lengths, 1)).T
-            wanted = bundles(len(unit)) if columns else ()
-            calls = [self.crew.submit(next(workers), ColumnShare.totals, unit[bundle], columns) for bundle in wanted]
-            pending.append((lengths, calls))
-            if len(pending) > 2 * self.crew.size:
-                self._send_finished(*pending.popleft())
-        for lengths, calls in pending:
-            self._send_finished(lengths, calls)
 
-    def _send_finished(self, lengths: Floats, calls: Sequence["Future[list[bytes]]"]) -> None:
-        self.link.send(m.Lengths(values=as_numbers(lengths)))
-        self.link.send_parts(m.Sums, (part for call in calls for part in self.crew.result(call)))
+def _indicators(bins: Ints, size: int) -> sparse.csr_array:
+    """At five bytes a row."""
+    starts = np.arange(len(bins) + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(len(bins), np.int8), bins.astype(np.int32), starts), (len(bins), size))
 
 
 def _fit_products(design: DesignMatrix, request: m.SplitProducts) -> Iterator[Product]:
     """The design's rows hold one root of their weights, and Comp's hold none."""
-    matrix, roots = design.matrix.tocsc(), np.sqrt(design.weights)[:, None]
-    for start in range(0, matrix.shape[1], COLUMNS_PER_BLOCK):
-        yield matrix[:, start : start + COLUMNS_PER_BLOCK].toarray() * roots, request.columns
-    if request.weighed:
-        yield roots**2, request.weighed
+    if design.sample.weights is None:
+        yield design.matrix, request.columns
+    else:
+        yield sparse.csr_array(sparse.diags_array(np.sqrt(design.weights)) @ design.matrix), request.columns
+        yield design.weights[:, None], request.weighed
 
 
 def _test_products(side: ScoreSide, request: m.ScoreSums) -> Iterator[Product]:

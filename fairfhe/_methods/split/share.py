@@ -1,41 +1,36 @@
-"""A worker's copy of Comp's encrypted columns."""
+"""A worker's blocks of Comp's encrypted columns."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from ..._algebra.slots import total
+from ..._algebra.store import Budget, Store
 from ..._algebra.worker import Effect, WorkerShare, effect
-from ..._ckks.cipher import Cipher, dot, stack
+from ..._ckks.cipher import stack
 from ..._ckks.parameters import Parameters
 from ..._types import Floats
+from .packing import for_sums
+from .totals import Totals, diagonals
 
 
 class ColumnShare(WorkerShare):
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, memory: int) -> None:
         super().__init__(parameters)
-        self._columns: dict[int, list[Cipher]] = {}
+        self._packing, self._budget = for_sums(parameters), Budget(memory)
+        self._columns = Store(self._engine.load, self._budget)
 
     @effect(Effect.KEEPS)
-    def keep_column(self, column: int, parts: Sequence[bytes]) -> None:
-        self._columns.setdefault(column, []).extend(self._engine.load(parts))
+    def keep_column(self, block: int, column: int, part: bytes) -> None:
+        self._columns.put((block, column), [part])
 
-    @effect(Effect.NONE)
-    def totals(self, weights: Floats, columns: Sequence[int]) -> list[bytes]:
-        """A bundle of plain weight vectors times each column, one ciphertext for each column.
+    @effect(Effect.RESTARTS_SUMS)
+    def begin_totals(self, count: int, columns: Sequence[int]) -> None:
+        """Of a bundle of so many plain vectors, times each of these columns."""
+        self._chosen, self._totals = columns, Totals(count, self._engine, self._packing)
 
-        Slot s gets the whole total of vector s mod the bundle's size, so no slot shows a partial sum. The
-        vectors are read along diagonals, which lets their totals share rotations.
-        """
-        size, slots = len(weights), self._engine.parameters.slots
-        padded = np.pad(weights, [(0, 0), (0, -weights.shape[1] % slots)])
-        parts = [stack(ciphers) for ciphers in zip(*(self._columns[j] for j in columns), strict=True)]
-        rows = np.arange(padded.shape[1])
+    @effect(Effect.CHANGES_SUMS)
+    def add_to_totals(self, block: int, vectors: Floats) -> None:
+        encrypted = stack([self._columns[block, j] for j in self._chosen])
+        self._totals.add([encrypted], diagonals(vectors, self._engine, self._packing))
 
-        def diagonal(shift: int) -> Cipher:
-            return dot(list(zip(parts, padded[(rows - shift) % size, rows].reshape(-1, slots), strict=True)))
-
-        sums = diagonal(size - 1)
-        for shift in reversed(range(size - 1)):
-            sums = sums.rotate(1) + diagonal(shift)
-        return total(sums, size, slots).dump()
+    @effect(Effect.CHANGES_SUMS)
+    def finish_totals(self) -> list[bytes]:
+        return self._totals.finish().dump()

@@ -1,0 +1,95 @@
+"""Sums over all rows of ciphertexts times plain vectors. Every slot ends with a whole total, never a part of one.
+
+The vectors are read along the diagonals of their matrix, which lets their totals share rotations.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._ckks.backend import Prepared, Raw
+from ..._ckks.cipher import Cipher, Engine
+from ..._types import Floats
+from .packing import Packing
+
+
+class RunningSum:
+    """Products that stay unfinished until all are in. Like a Cipher, it has parts."""
+
+    def __init__(self, engine: Engine, level: int) -> None:
+        self._engine, self._level = engine, level
+        self._parts: list[Raw] = []
+
+    def add_prepared(self, x: Cipher, factor: Prepared) -> None:
+        self._add([self._engine.backend.multiply_prepared(a, factor) for a in x.parts_at(self._level)])
+
+    def add_products(self, left: Cipher, right: Cipher) -> None:
+        pairs = zip(left.parts_at(self._level), right.parts_at(self._level), strict=True)
+        self._add([self._engine.backend.multiply(a, b) for a, b in pairs])
+
+    def _add(self, products: list[Raw]) -> None:
+        self._parts = list(map(self._engine.backend.accumulate, self._parts, products)) if self._parts else products
+
+    def finish(self) -> Cipher:
+        return Cipher(self._engine, list(map(self._engine.backend.finish, self._parts)), self._level - 1)
+
+
+def baby_steps(x: Cipher, packing: Packing) -> list[Cipher]:
+    steps = [x]
+    while len(steps) < packing.baby_steps:
+        steps.append(steps[-1].rotate(1))
+    return steps
+
+
+def giant_steps(sums: Sequence[Cipher], step: int, packing: Packing) -> Cipher:
+    """The sum of them all, each rotated by its place times the step."""
+    keyed = max(each for each in packing.rotation_steps if each <= step)
+    total = sums[-1]
+    for earlier in reversed(sums[:-1]):
+        for _ in range(step // keyed):
+            total = total.rotate(keyed)
+        total = total + earlier
+    return total
+
+
+def over_periods(x: Cipher, period: int, packing: Packing) -> Cipher:
+    """Adds up the slots that lie whole periods apart."""
+    for end in (*packing.rotation_steps, packing.slots):
+        if end > period:
+            x = giant_steps([x] * (end // period), period, packing)
+            period = end
+    return x
+
+
+def diagonals(vectors: Floats, engine: Engine, packing: Packing) -> list[Prepared]:
+    """For one block and one bundle: a row of `vectors` for each slot that is in use."""
+    rows, count = vectors.shape
+    period, slots = packing.period(count), np.arange(packing.slots)
+    padded = np.zeros((packing.slots + packing.baby_steps, 2 * period))
+    padded[:rows, :count] = vectors
+    padded[packing.slots :] = padded[: packing.baby_steps]  # a rotation wraps around
+    paired = padded.view(np.complex128).ravel()
+    prepared = []
+    for giant in range(0, period, packing.baby_steps):
+        places = slots * period + (slots - giant) % period
+        prepared += [engine.backend.prepare(paired[places + baby * period], 1) for baby in range(packing.baby_steps)]
+    return prepared
+
+
+class Totals:
+    """Of one bundle, with each part of a Cipher at the first level."""
+
+    def __init__(self, count: int, engine: Engine, packing: Packing) -> None:
+        self._packing, self._period = packing, packing.period(count)
+        self._sums = [RunningSum(engine, 1) for _ in range(0, self._period, packing.baby_steps)]
+
+    def add(self, steps: Sequence[Cipher], block_diagonals: Sequence[Prepared]) -> None:
+        """One more block, given as its baby steps."""
+        for number, diagonal in enumerate(block_diagonals):
+            giant, baby = divmod(number, len(steps))
+            self._sums[giant].add_prepared(steps[baby], diagonal)
+
+    def finish(self) -> Cipher:
+        packing = self._packing
+        within_period = giant_steps([each.finish() for each in self._sums], packing.baby_steps, packing)
+        return over_periods(within_period, self._period, packing)
