@@ -40,14 +40,14 @@ def divide(folder, frame, sensitive=("age", "race"), seed=0):
     return sets(f"data.path={folder}/comp.csv", f"split.ml_path={folder}/ml.csv", "split.key=id")
 
 
-def split_audit(folder, backend="clear", split=None, **tables):
+def split_audit(folder, backend="clear", split=None, to_comp=None, **tables):
     data = {"path": "comp.csv", "target": "y", "sensitive": ["age", "race"], "features": FEATURES}
     settings = {
         "data": data | tables.pop("data", {}),
         "split": {"key": "id"} | (split or {}),
         "crypto": {"backend": backend},
     }
-    return join(read_task(validate(settings | tables, "test"), folder), data=folder / "ml.csv")
+    return join(read_task(validate(settings | tables, "test"), folder), to_comp=to_comp, data=folder / "ml.csv")
 
 
 def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
@@ -55,7 +55,7 @@ def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
     report = run_audit("adult-linear", tmp_path / "out", *options, *sets("data.test_path=", "crypto.solve=comp"))
     assert_equals_reference(report, "adult-linear")
     assert report["cost"]["bytes_to_ml"] < 40e6 and report["rows"]["used"] == 30162
-    assert not report["checked"] and "could not check" in (tmp_path / "out/report.html").read_text()
+    assert report["checked"] and "used its true file" in (tmp_path / "out/report.html").read_text()
 
 
 @settings(max_examples=8)
@@ -147,6 +147,37 @@ def test_the_ids_of_one_group_never_go_to_ml(tmp_path):
         split_audit(tmp_path, data={"only": {"race": ["a"]}})
 
 
+def tampering(position, damage):
+    """Alters ML's Sums at that place among them. The clear back end lets a test see what it does."""
+    seen = []
+
+    def alter(frame, number):
+        message = frames.decode(frame, number)
+        if isinstance(message, m.Sums):
+            seen.append(number)
+            if len(seen) == position + 1:
+                parts = list(message.parts)
+                values = np.frombuffer(parts[0], complex, offset=1)
+                if damage == "swapped":
+                    parts[0], parts[-1] = parts[-1], parts[0]
+                else:
+                    parts[0] = parts[0][:1] + (values + {"altered": 0.05, "overflowed": -(2.0**20)}[damage]).tobytes()
+                return [frames.encode(m.Sums(parts=tuple(parts)), number)]
+        return [frame]
+
+    return alter, seen
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 9), st.sampled_from(["altered", "swapped", "overflowed"]))
+def test_a_damaged_sum_fails_the_check(tmp_path_factory, position, damage):
+    folder = tmp_path_factory.mktemp("check")
+    divide(folder, loans())
+    alter, seen = tampering(position, damage)
+    report = split_audit(folder, to_comp=alter)
+    assert len(seen) > position and (report["status"], report["accepted"]) == ("check-failed", None)
+
+
 def test_a_sensitive_column_called_intercept_is_refused(tmp_path):
     divide(tmp_path, loans().rename(columns={"age": "intercept"}), ["intercept"])
     with pytest.raises(InputError, match="'intercept' would have two meanings"):
@@ -157,7 +188,7 @@ def test_too_many_sensitive_levels_are_refused_before_encryption(tmp_path, monke
     monkeypatch.setattr(keys, "generate", None)
     rows = np.arange(3900)
     divide(tmp_path, loans(3900).assign(age=[f"a{i}" for i in rows % 130], race=[f"r{i}" for i in rows // 30]))
-    with pytest.raises(InputError, match="518 encrypted columns, and the limit is 500"):
+    with pytest.raises(InputError, match="525 encrypted columns, and the limit is 500"):
         split_audit(tmp_path)
 
 

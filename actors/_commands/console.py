@@ -121,8 +121,8 @@ def summarise(report: "Report", folder: Path) -> None:
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
         say(f"Cost: {cost.seconds:.1f} s.")
     else:
-        if not report.checked:
-            say("Split data: Comp lacks ML's columns, so it could not check ML's answers.")
+        if report.scenario.split:
+            say("Split data: Comp checked the sums, but cannot know that ML used its true file.")
         say(f"Encryption: {_encryption(report.crypto)}")
         traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"
         say(f"Cost: {cost.seconds:.1f} s, {traffic}.")

@@ -120,7 +120,8 @@ def _describe(asked: Question, result: Answer) -> None:
     if result.statistic is not None:
         say(f"Test: {result.test}, statistic {result.statistic:.6g}, seed {asked.seed}.")
     if result.backend:
-        say(f"Encrypted with CKKS on {result.backend}. Comp lacks ML's columns, so it could not check ML's answers.")
+        say(f"Encrypted with CKKS on {result.backend}.")
+        say("Comp checked the sums, but cannot know that ML used its true file.")
     for row in result.sweep:
         say(f"At or above {row.threshold}: {row.at_or_above:,} rows, p = {row.p_value}")
 
@@ -247,7 +248,10 @@ def _encrypted(asked: Question) -> Answer:
     scenario = validate(settings, "parity")
     with local_ml(all_cores(), data=asked.ml_data.absolute()) as wire:
         task = Task(scenario, asked.table(asked.data), scores_only=True, grouping=None if asked.shares else grouping)
-        report = conduct(task, lambda: wire, Progress()).report
+        outcome = conduct(task, lambda: wire, Progress())
+    if outcome.failure:
+        raise outcome.failure
+    report = outcome.report
     found = report.scores[asked.score][name]
     result = found.parity_test.as_dict() | report.rows.as_dict()
     result |= {"rows": report.rows.used, "notes": report.notes, "backend": report.crypto.backend}

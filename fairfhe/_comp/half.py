@@ -17,7 +17,7 @@ from .study import Study, Task
 class CompHalf(ABC):
     """_audit/comp.py calls these in the order in which they stand."""
 
-    checked: bool  # whether every fit is checked against Comp's own rows
+    checked: bool  # whether Comp checks all that ML returns
     lanes: int = 1  # columns in one ciphertext
     design: Design
     features: FeatureSet | None = None  # the permitted terms, known by the end of `send_table`

@@ -24,7 +24,7 @@ from .packing import for_sums
 
 
 class SplitComp(TrainingHalf):
-    checked = False
+    checked = True
 
     def prepare(self) -> Study:
         if self.scenario.data.test_path or self.task.test_table:
@@ -38,7 +38,8 @@ class SplitComp(TrainingHalf):
         encrypted_columns = 0
         if match.at_ml.own:
             self.design, self.unit = join(match.at_ml.own, match.training, match.counts.used, self.scenario)
-            encrypted_columns = len(self.design.sensitive_columns) + len(self._weighed_pairs)
+            own = len(self.design.sensitive_columns) + 1  # with their check
+            encrypted_columns = own + (own + len(self.weighed_pairs) if self.weighed_pairs else 0)
         self.examiner = Examiner(self.task, match, self.exchange)
         encrypted_columns += self.examiner.width
         if encrypted_columns > MAX_TERMS:
@@ -51,7 +52,7 @@ class SplitComp(TrainingHalf):
         return Study(match.counts, match.account, digests, notes, self.design if self.task.trains else None, test_rows)
 
     @property
-    def _weighed_pairs(self) -> list[tuple[int, int]]:
+    def weighed_pairs(self) -> list[tuple[int, int]]:
         return meeting_pairs(self.design) if self.scenario.data.weights else []
 
     def forecast(self) -> str | None:
@@ -72,18 +73,17 @@ class SplitComp(TrainingHalf):
 
     def _measure_overlap(self) -> None:
         """The cosines between ML's columns and Comp's are the one encrypted step of every fit."""
-        design, unit, pairs = self.design, self.unit, self._weighed_pairs
+        design, unit, pairs = self.design, self.unit, self.weighed_pairs
         first, own = design.sensitive_columns[0], unit.shape[1]
         products = [unit[:, j - first] * unit[:, k - first] for j, k in pairs]
-        weighed = self.exchange.send(np.column_stack([unit, *products]))
-        encrypted = weighed.subset(range(own))
-        count = len(design.terms) - own
+        self.encrypted = self.exchange.send(unit)
+        self.weighed = self.exchange.send(np.column_stack([unit, *products]) if pairs else unit[:, :0])
         self.session.progress.step("Forming cross-products")
         with self.session.timing("training"):
-            self.session.link.send(m.SplitProducts(columns=encrypted.columns, weighed=weighed.columns if pairs else ()))
-            complete_overlap(design, encrypted.receive_totals(count))
+            self.session.link.send(m.SplitProducts(columns=self.encrypted.columns, weighed=self.weighed.columns))
+            complete_overlap(design, self.encrypted.receive_totals(len(design.terms) - own))
             if pairs:
-                (sums,) = weighed.receive_totals(1)
+                (sums,) = self.weighed.receive_totals(1)
                 reweigh(design, sums[:own], sums[own:])
 
     def examine_scores(self) -> dict[str, dict[str, Disparity]]:

@@ -1,7 +1,5 @@
 """Comp's encrypted columns in ML's hands, and the sums that come back."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..._comp.session import Session
@@ -9,17 +7,18 @@ from ..._errors import PeerError
 from ..._protocol import messages as m
 from ..._protocol.link import pieces
 from ..._types import Floats
+from .mix import mismatch, secret_mix
 from .packing import for_sums, in_blocks
+
+_MOST_MISMATCH = 1e-9  # of a total, which is at most 1
 
 
 class Encrypted:
-    """Some of Comp's columns, as ML holds them."""
+    """Some of Comp's columns, as ML holds them. The last is a secret mix of the others, which checks every sum."""
 
-    def __init__(self, session: Session, columns: tuple[int, ...], lengths: Floats) -> None:
-        self._session, self.columns, self._lengths = session, columns, lengths
-
-    def subset(self, chosen: Sequence[int]) -> "Encrypted":
-        return Encrypted(self._session, tuple(self.columns[i] for i in chosen), self._lengths[list(chosen)])
+    def __init__(self, session: Session, columns: tuple[int, ...], lengths: Floats, mix: Floats) -> None:
+        self._session, self.columns, self._lengths, self._mix = session, columns, lengths, mix
+        self.noise = 0.0  # the largest mismatch so far
 
     def receive_totals(self, count: int) -> Floats:
         """WᵀC, for the next `count` columns W that ML multiplies them by."""
@@ -31,7 +30,10 @@ class Encrypted:
         for bundle in packing.bundles(count):
             for column, part in enumerate(session.link.receive_parts(m.Sums, len(self.columns))):
                 unit[bundle, column] = packing.unpack(session.keys.decrypt_complex(part), len(bundle))
-        return np.asarray(unit * np.outer(lengths, self._lengths))
+        totals = unit[:, : len(self._mix)]
+        if self.columns:
+            self.noise = max(self.noise, mismatch(totals @ self._mix, unit[:, -1], _MOST_MISMATCH))
+        return np.asarray(totals * np.outer(lengths, self._lengths))
 
 
 class Exchange:
@@ -46,11 +48,12 @@ class Exchange:
         session, first = self.session, self._sent
         lengths = np.linalg.norm(matrix, axis=0)
         slots = session.parameters.slots
+        unit, mix = matrix / np.where(lengths > 0, lengths, 1), secret_mix(len(lengths))
         with session.timing("upload"):
-            for column in (matrix / np.where(lengths > 0, lengths, 1)).T:
+            for column in (*unit.T, unit @ mix) if len(mix) else ():
                 for piece in pieces(map(session.keys.encrypt, in_blocks(column, slots, slots))):
                     session.link.send(m.SensitiveColumn(column=self._sent, rows=len(column), parts=piece))
                     session.await_room()
                 self._sent += 1
             session.finish_upload()
-        return Encrypted(session, tuple(range(first, self._sent)), lengths)
+        return Encrypted(session, tuple(range(first, self._sent)), lengths, mix)

@@ -26,16 +26,16 @@ _BASIS_PER_COLUMN = 40  # about, with the interplay of the given columns
 
 def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario, parameters: Parameters) -> Forecast:
     parts = -(-design.rows // parameters.slots)
-    own = len(design.sensitive_columns)
+    own = len(design.sensitive_columns) + 1
     given = len(scenario.parity.given)
     basis = 1 + (12 if given == 1 else _BASIS_PER_COLUMN * given)
     per_score = _FIGURES + len(design.levels) + 2 * _FEATURES + (1 + _FEATURES) * basis
     scores = ROUNDS + len(scenario.split.scores if scenario.split else ())
     vectors = len(design.terms) + scores * per_score * len(groups)
-    totals = len(design.terms) * own + scores * per_score * sum(len(each.shown) for each in groups)
+    totals = len(design.terms) * own + scores * per_score * sum(len(each.shown) + 1 for each in groups)
     bins = len(design.terms) + _BINS_PER_NUMBER * sum(levels is None for levels in design.levels.values())
     vectors += bins * len(groups)
-    totals += bins * sum(len(each.shown) for each in groups)
+    totals += bins * sum(len(each.shown) + 1 for each in groups)
     sent = parts * (own + sum(each.width for each in groups))
     seconds = sent * _ENCRYPTION_SECONDS + vectors * parts * _ENCODING_SECONDS
     seconds += totals * (parts * _PRODUCT_SECONDS + _TOTAL_SECONDS)

@@ -40,8 +40,9 @@ class Grouped:
 
     @property
     def width(self) -> int:
-        """How many columns it takes."""
-        return len(self.shown) + (2 * len(self.numbers.shares) if self.numbers else 0)
+        """The most columns that it takes, with the check of each set of them."""
+        tested = 2 * (len(self.numbers.shares) + 1) if self.numbers else 2
+        return len(self.shown) + 1 + tested
 
 
 def grouped(membership: Membership, settings: Parity, *, continuous: bool) -> Grouped:
@@ -135,10 +136,10 @@ def encrypt_feature(exchange: Exchange, plain: Grouped) -> EncryptedFeature:
         quadratic = exchange.send(plain.numbers.values**2)
         return EncryptedFeature(link, plain, plain.numbers, indicators, linear, quadratic)
     if len(plain.shown) < 2:
-        nothing = indicators.subset([])
+        nothing = exchange.send(values[:, :0])
         return EncryptedFeature(link, plain, None, indicators, nothing, nothing)
     chosen = [1] if len(plain.membership.names) == 2 else list(range(len(plain.shown)))  # one of two says it all
-    linear = indicators.subset(chosen)
+    linear = exchange.send(values[:, chosen]) if len(chosen) == 1 else indicators
     names = [plain.membership.names[plain.shown[i]] for i in chosen]
     # An indicator is its own square.
     return EncryptedFeature(link, plain, group_features(values[:, chosen], names), indicators, linear, linear)

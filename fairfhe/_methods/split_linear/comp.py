@@ -25,7 +25,8 @@ class Half(SplitComp, ReviewingHalf):
     def fit(self, columns: Sequence[int]) -> Estimate:
         estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)
         encrypted = np.isin(columns, self.design.sensitive_columns)
-        require_precise(estimate, encrypted, self.design.rows, weighted=bool(self.scenario.data.weights))
+        mismatch = max(self.encrypted.noise, self.weighed.noise)
+        require_precise(estimate, encrypted, self.design.rows, mismatch, weighted=bool(self.scenario.data.weights))
         return estimate
 
     def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
