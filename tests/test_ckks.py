@@ -16,7 +16,7 @@ from fairfhe import PeerError
 from fairfhe import _keys as keys
 from fairfhe._ckks.backend import library_version, open_backend
 from fairfhe._ckks.cipher import Engine, dot
-from fairfhe._ckks.parameters import derive
+from fairfhe._ckks.parameters import deep, derive
 
 
 class Pair:
@@ -193,3 +193,14 @@ def test_pyfhels_libraries_do_not_free_one_memory_pool_twice():
     }
     assert "libAfhel.so" in pools
     assert [name for name, pool in pools.items() if pool is None] == []
+
+
+@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
+def test_any_level_is_reached_in_one_step_or_encrypted_at(backend):
+    holder = keys.generate(deep(backend))
+    engine, x = Engine(holder.backend), np.linspace(-3, 3, 8192)
+    top = engine.load([holder.encrypt(x)])
+    for level in range(8):
+        twice = top.lowered(level) + engine.load([holder.encrypt(x, level)])
+        assert twice.level == level
+        np.testing.assert_allclose(holder.decrypt(*twice.dump()), 2 * x, atol=1e-6)

@@ -8,7 +8,7 @@ from helpers import BACKENDS
 
 from bench.helr_run import PARAMETERS as HELR
 from fairfhe._ckks.backend import open_backend
-from fairfhe._ckks.parameters import derive
+from fairfhe._ckks.parameters import deep, derive
 
 # The most bits that all primes together may have, by ring.
 UNIFORM_SECRET = {8192: 214, 16384: 430, 32768: 868, 65536: 1747}  # ePrint 2024/463, table 5.2
@@ -23,14 +23,15 @@ def assert_within_limits(parameters, primes):
 
 
 @pytest.mark.skipif("pyfhel" not in BACKENDS, reason="Pyfhel is not installed")
-@pytest.mark.parametrize("parameters", [derive("pyfhel", "none"), derive("pyfhel", "interactive"), HELR["pyfhel"]])
+@pytest.mark.parametrize(
+    "parameters", [derive("pyfhel", "none"), derive("pyfhel", "interactive"), deep("pyfhel"), HELR["pyfhel"]]
+)
 def test_pyfhel(parameters):
     assert_within_limits(parameters, [int(prime) for prime in open_backend(parameters).context.qi])
 
 
-@pytest.mark.parametrize("refresh", ["none", "interactive"])
-def test_tenseal(refresh):
-    parameters = derive("tenseal", refresh)
+@pytest.mark.parametrize("parameters", [derive("tenseal", "none"), derive("tenseal", "interactive"), deep("tenseal")])
+def test_tenseal(parameters):
     primes = open_backend(parameters).context.key_context_data().parms().coeff_modulus()
     assert_within_limits(parameters, [prime.value() for prime in primes])
 

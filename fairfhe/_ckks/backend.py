@@ -64,8 +64,8 @@ class Backend(ABC):
     def finish(self, product: Raw) -> Raw: ...
 
     @abstractmethod
-    def lower(self, a: Raw, level: int) -> Raw:
-        """The same values, one level below `level`."""
+    def lower(self, a: Raw, level: int, target: int) -> Raw:
+        """The same values, at a lower level."""
 
     @abstractmethod
     def rotate(self, a: Raw, step: int) -> Raw:

@@ -109,10 +109,9 @@ class Cipher:
         return Cipher(self.engine, parts, self.level)
 
     def parts_at(self, level: int) -> list[Raw]:
-        parts = self.parts
-        for current in range(self.level, level, -1):
-            parts = [self.engine.backend.lower(a, current) for a in parts]
-        return parts
+        if level >= self.level:
+            return self.parts
+        return [self.engine.backend.lower(a, self.level, level) for a in self.parts]
 
 
 def stack(ciphers: Sequence[Cipher]) -> Cipher:

@@ -65,8 +65,8 @@ class Library(Backend):
     def finish(self, product: Slots) -> Slots:
         return self._down(product.values, _level(product, finished=False))
 
-    def lower(self, a: Slots, level: int) -> Slots:
-        return self._down(a.values, _level(a))
+    def lower(self, a: Slots, level: int, target: int) -> Slots:
+        return self._down(a.values, min(_level(a), target + 1))
 
     def _down(self, values: NDArray[Any], level: int) -> Slots:
         if level == 0:

@@ -109,7 +109,7 @@ class Library(Backend):
         """OpenFHE would put this off, and then repeat it at every use."""
         return self.context.Compress(a, self.parameters.depth - a.GetLevel()) if a.GetNoiseScaleDeg() > 1 else a
 
-    def lower(self, a: Raw, level: int) -> Raw:
+    def lower(self, a: Raw, level: int, target: int) -> Raw:
         return a
 
     def rotate(self, a: Raw, step: int) -> Raw:

@@ -36,6 +36,15 @@ class Parameters:
         return self.backend != "openfhe"
 
 
+def deep(backend: BackendName) -> Parameters:
+    """For a logistic fit on split data, which is never refreshed: all 430 bits that ring 16,384 may have.
+
+    The levels go to the predictor (1), a series of degree 31 (5), a sensitive column (1) and the totals (1).
+    """
+    bits = 0 if backend == "clear" else 128
+    return Parameters(backend, 16384, slots=8192, prime_bits=(53, *[40] * 8, 57), gain=1024.0, security_bits=bits)
+
+
 def derive(backend: BackendName, refresh: Refresh) -> Parameters:
     """Every set keeps to the limits for 128-bit security in docs/trust.md. The libraries' own checks allow more."""
     if refresh == "bootstrap":

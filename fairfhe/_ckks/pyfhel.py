@@ -1,6 +1,7 @@
 """The Pyfhel back end. It calls named methods only: Pyfhel's operators swap operands and relabel scales."""
 
 import ctypes
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -33,13 +34,20 @@ class Library(Seal):
         if not outcome.startswith("success"):  # Pyfhel returns its error
             raise ValueError(f"SEAL refused the parameters: {outcome}")
         super().__init__(parameters, self.context.qi)
+        self._encoder = cache(self._context_from)
 
     def encode(self, values: NDArray[Any], level: int, scale: float) -> Any:
-        encoder = self.context.encodeComplex if np.iscomplexobj(values) else self.context.encodeFrac
-        encoded = encoder(np.ascontiguousarray(values), scale=scale)
-        for _ in range(self.parameters.levels - level):
-            self.context.mod_switch_to_next_ptxt(encoded, False)
-        return encoded
+        context = self._encoder(level)
+        encoder = context.encodeComplex if np.iscomplexobj(values) else context.encodeFrac
+        return encoder(np.ascontiguousarray(values), scale=scale)
+
+    def _context_from(self, level: int) -> Any:
+        """Pyfhel encodes at a context's top level only. One with fewer primes gives the same plaintext sooner."""
+        if level == self.parameters.levels:
+            return self.context
+        context, primes = Pyfhel(), [*self.primes[: level + 1], self.primes[-1]]
+        context.contextGen("ckks", n=self.parameters.ring, scale=self.scales[level], qi=primes)
+        return context
 
     def _parse(self, data: bytes) -> Raw:
         return PyCtxt(pyfhel=self.context, bytestring=data)

@@ -18,16 +18,20 @@ _SHAPE = struct.Struct("<?QQQdQ")  # NTT form, polynomials, ring, primes, scale,
 _COUNT = struct.Struct("<Q")
 _BODY = 48  # a header and the id of the parameters come first in every object
 _OVERHEAD = 113
+_CACHE_BYTES = 48 << 20  # of plaintexts
 
 
 class Seal(Backend):
     def __init__(self, parameters: Parameters, primes: Sequence[int]) -> None:
         super().__init__(parameters)
+        self.primes = [int(prime) for prime in primes]
         # Every level has one exact scale. Starting at the top prime makes the top two equal.
         self.scales = [float(primes[parameters.levels])]
         for level in range(parameters.levels, 0, -1):
             self.scales.insert(0, self.scales[0] * self.scales[0] / float(primes[level]))
-        self._encoded = lru_cache(maxsize=256)(self._encode_bytes)
+        plaintext_bytes = 8 * parameters.ring * (parameters.levels + 1)
+        self._encoded = lru_cache(_CACHE_BYTES // plaintext_bytes)(self._encode_bytes)
+        self._rescaling_one = cache(self._encode_rescaling_one)
         self._imaginary_unit = cache(self._encode_imaginary_unit)
 
     @abstractmethod
@@ -64,10 +68,18 @@ class Seal(Backend):
     def times_i(self, a: Raw, level: int) -> Raw:
         return self.multiply_prepared(a, self._imaginary_unit(level))
 
-    def lower(self, a: Raw, level: int) -> Raw:
-        if self.scales[level - 1] == self.scales[level]:
+    def lower(self, a: Raw, level: int, target: int) -> Raw:
+        for _ in range(level - target - 1):
+            a = self._drop_prime(a)
+        if self.scales[target] == self.scales[level]:
             return self._drop_prime(a)
-        return self.finish(self.multiply_plain(a, level, 1.0))
+        a = self.finish(self.multiply_prepared(a, self._rescaling_one(level, target)))
+        a.scale = self.scales[target]  # it may be off in the last bit
+        return a
+
+    def _encode_rescaling_one(self, level: int, target: int) -> Any:
+        scale = self.scales[target] * self.primes[target + 1] / self.scales[level]
+        return self.encode(np.ones(self.parameters.slots), target + 1, scale)
 
     def load(self, data: bytes) -> tuple[Raw, int]:
         level = (len(data) - _OVERHEAD) // (16 * self.parameters.ring) - 1

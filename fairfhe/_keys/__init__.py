@@ -25,24 +25,26 @@ class KeyHolder(ABC):
         """The public keys that ML needs to multiply, and to rotate by these steps. Each is read before the next."""
 
     @abstractmethod
-    def _encrypt(self, values: Floats | None) -> Raw:
+    def _encrypt(self, values: Floats | None, level: int) -> Raw:
         """None stands for zeros."""
 
     @abstractmethod
     def _decrypt(self, cipher: Raw) -> Complexes: ...
 
-    def encrypt(self, values: Floats) -> bytes:
+    def encrypt(self, values: Floats, level: int | None = None) -> bytes:
+        """By default at the top level. A lower one is quicker, and shorter."""
+        top = self.backend.parameters.levels
         if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
             raise ValueError("a ciphertext takes one finite number for each slot")
-        if not self._zeros:
-            return self.backend.dump(self._encrypt(values))
+        if level is not None or not self._zeros:
+            return self.backend.dump(self._encrypt(values, top if level is None else level))
         # CKKS encrypts by adding the message to a fresh encryption of zero. Each is used once.
-        return self.backend.dump(self.backend.add_plain(self._zeros.pop(), self.backend.parameters.levels, values))
+        return self.backend.dump(self.backend.add_plain(self._zeros.pop(), top, values))
 
     def work_ahead(self) -> bool:
         """Does the costly part of one later encryption now; False once enough are in stock."""
         if len(self._zeros) < _STOCK:
-            self._zeros.append(self._encrypt(None))
+            self._zeros.append(self._encrypt(None, self.backend.parameters.levels))
         return len(self._zeros) < _STOCK
 
     def decrypt(self, data: bytes) -> Floats:

@@ -19,9 +19,8 @@ class Keys(KeyHolder):
         yield "relinearisation", BytesIO(b"")
         yield "rotation", BytesIO(np.array(steps, dtype=np.int64).tobytes())
 
-    def _encrypt(self, values: Floats | None) -> Slots:
-        parameters = self.backend.parameters
-        return Slots(np.zeros(parameters.slots) if values is None else values, parameters.levels)
+    def _encrypt(self, values: Floats | None, level: int) -> Slots:
+        return Slots(np.zeros(self.backend.parameters.slots) if values is None else values, level)
 
     def _decrypt(self, cipher: Slots) -> Complexes:
         return np.array(cipher.values)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,6 @@ class Keys(KeyHolder):
         super().__init__(Library(parameters))
         self._context = self.backend.context
         self._context.keyGen()
-        self._zero = self._encoded(np.zeros(parameters.slots))
 
     def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
         self._context.relinKeyGen()
@@ -28,11 +26,10 @@ class Keys(KeyHolder):
         self._context.rotateKeyGen(list(steps) or [1])  # no steps would mean all of them
         yield "rotation", BytesIO(self._context.to_bytes_rotate_key(compr_mode="none"))
 
-    def _encoded(self, values: Floats) -> Any:
-        return self.backend.encode(values, self.backend.parameters.levels, self.backend.scales[-1])
-
-    def _encrypt(self, values: Floats | None) -> Raw:
-        return self._context.encryptPtxt(self._zero if values is None else self._encoded(values))
+    def _encrypt(self, values: Floats | None, level: int) -> Raw:
+        backend = self.backend
+        encoded = backend.plaintext(0.0, level) if values is None else backend.prepare(values, level)
+        return self._context.encryptPtxt(encoded)
 
     def _decrypt(self, cipher: Raw) -> Complexes:
         return np.asarray(self._context.decryptComplex(cipher))

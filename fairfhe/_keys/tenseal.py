@@ -31,10 +31,9 @@ class Keys(KeyHolder):
         self._generator.create_galois_keys(elements, rotation)
         yield "rotation", BytesIO(self.backend.dump(rotation))
 
-    def _encrypt(self, values: Floats | None) -> Raw:
+    def _encrypt(self, values: Floats | None, level: int) -> Raw:
         backend, cipher = self.backend, sealapi.Ciphertext()
-        top = backend.parameters.levels
-        encoded = backend.plaintext(0.0, top) if values is None else backend.encode(values, top, backend.scales[top])
+        encoded = backend.plaintext(0.0, level) if values is None else backend.prepare(values, level)
         self._encryptor.encrypt_symmetric(encoded, cipher)
         return cipher
 
