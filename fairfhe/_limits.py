@@ -4,3 +4,4 @@ MAX_ROWS = 100_000_000
 MAX_TERMS = 500
 MAX_TERMS_AT_ML = 255  # with the target, a row of the matrix then fits one of 16 lanes
 MAX_TERMS_BOOTSTRAPPED = 31  # more would take days
+MAX_TERMS_SPLIT_LOGISTIC = 255  # of ML's. The totals of a larger Hessian would fill a worker's memory

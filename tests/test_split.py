@@ -102,8 +102,8 @@ def test_unmatched_rows_are_counted_and_duplicates_refused(tmp_path):
         pd.concat([table, table[table.id == 7]]).to_csv(tmp_path / name, index=False)
         with pytest.raises(InputError, match=f"{name}: key 'id' has duplicates: '7'"):
             split_audit(tmp_path)
-    with pytest.raises(InputError, match='needs kind = "linear"'):
-        split_audit(tmp_path, model={"kind": "logistic"})
+    with pytest.raises(InputError, match='needs solve = "comp"'):
+        split_audit(tmp_path, crypto={"solve": "ml"})
 
 
 def scored(rows=3000):

@@ -47,6 +47,9 @@ FIELDS = {
     }
     | {"warnings": ()},
     m.Lengths: {"values": ()},
+    m.FittedAlone: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
+    m.Regression: {"columns": 2, "pairs": (), "probe": b""},
+    m.Shift: {"series": 0, "hessian": "none", "coef": b""},
 }
 KINDS = list(m.TYPES.values())
 ENDINGS = (m.Terminate, m.Failure)

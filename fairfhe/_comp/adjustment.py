@@ -49,7 +49,11 @@ def add_odds_ratios(figures: pd.DataFrame, approved: Floats, groups: Floats, con
         settled = np.abs(step[:count]) < 1e-7
         if (settled | (error > 100 * _LARGEST_LOG_ERROR)).all():
             break
-    log_ratio = np.where(settled & (error < _LARGEST_LOG_ERROR), coef[:count], np.nan)
+    put_odds_ratios(figures, np.where(settled, coef[:count], np.nan), error)
+
+
+def put_odds_ratios(figures: pd.DataFrame, log_ratio: Floats, error: Floats) -> None:
+    log_ratio = np.where(error < _LARGEST_LOG_ERROR, log_ratio, np.nan)
     reach = ndtri(0.975) * error
     _put(figures, "adjusted_odds_ratio", np.exp(log_ratio), np.exp(log_ratio - reach), np.exp(log_ratio + reach))
 

@@ -30,6 +30,12 @@ class GroupSums:
     weights: Floats | None = None  # of the rows, where Comp has them
     controlled: Floats | None = None  # the same, with 0 where a given column is missing
 
+    @property
+    def weight(self) -> Floats:
+        """Of each shown group."""
+        figures = self.outline.figures
+        return np.asarray(self.values[figures.index("weight" if "weight" in figures else "rows")])
+
 
 def figures_of(sums: GroupSums) -> pd.DataFrame:
     outline, membership = sums.outline, sums.membership
@@ -90,9 +96,8 @@ def disparity_of(
 def _gaps(sums: GroupSums, figures: pd.DataFrame) -> list[dict[str, float]]:
     """Differences in mean from the reference: of each part, of their whole, and of what they leave of it."""
     outline = sums.outline
-    terms, parts, _ = np.split(sums.values, np.cumsum(outline.sizes)[:-1])
-    weight = terms[outline.figures.index("weight" if "weight" in outline.figures else "rows")]
-    means = np.vstack([parts, parts[-1] - parts[:-1].sum(axis=0)]) / weight
+    _, parts, _ = np.split(sums.values, np.cumsum(outline.sizes)[:-1])
+    means = np.vstack([parts, parts[-1] - parts[:-1].sum(axis=0)]) / sums.weight
     gaps = pd.DataFrame(means - means[:, [int(figures["reference"].argmax())]], columns=figures.index)
     compared = figures.index[(figures["status"] != "insufficient evidence") & ~figures["reference"]]
     places = _GAP_DIGITS - round(np.log10(outline.spread))

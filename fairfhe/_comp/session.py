@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from typing import BinaryIO
 
 from .. import _keys
-from .._ckks.parameters import derive
+from .._ckks.parameters import deep, derive
 from .._data.design import Design
 from .._errors import PeerError
 from .._protocol import messages as m
@@ -39,6 +40,11 @@ class Session:
     def keys(self) -> _keys.KeyHolder:
         return _keys.generate(self.parameters)
 
+    @cached_property
+    def deep_keys(self) -> _keys.KeyHolder:
+        """A second pair, for logistic fits on split data."""
+        return _keys.generate(deep(self.job.backend))
+
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
         started = time.perf_counter()
@@ -59,12 +65,15 @@ class Session:
     def send_keys(self, rotation_steps: Sequence[int]) -> None:
         self.progress.step("Making and sending keys")
         for name, key in self.keys.evaluation_keys(rotation_steps):
-            last = False
-            while not last:
-                piece = key.read(PIECE_BYTES)
-                last = len(piece) < PIECE_BYTES
-                self.link.send(m.KeyPiece(name=name, data=piece, last=last))
-                self.await_room()
+            self.send_key(name, key)
+
+    def send_key(self, name: str, key: BinaryIO) -> None:
+        last = False
+        while not last:
+            piece = key.read(PIECE_BYTES)
+            last = len(piece) < PIECE_BYTES
+            self.link.send(m.KeyPiece(name=name, data=piece, last=last))
+            self.await_room()
 
     def await_room(self) -> None:
         """Follows each upload, which ML will acknowledge."""

@@ -1,6 +1,6 @@
 """The ways to get a fit. Each has a folder, with its needs in __init__.py, and a class `Half` in comp.py and ml.py.
 
-`pooled` and `split` are no methods: they hold what the methods for each kind of table share.
+`pooled`, `split` and `regression` are no methods: they hold what several share.
 """
 
 from importlib import import_module
@@ -8,12 +8,28 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .._errors import InputError, PeerError
 from .._needs import Needs
-from . import linear_at_comp, linear_at_ml, logistic_at_comp, logistic_at_ml, pooled_review, split_linear
+from . import (
+    linear_at_comp,
+    linear_at_ml,
+    logistic_at_comp,
+    logistic_at_ml,
+    pooled_review,
+    split_linear,
+    split_logistic,
+    split_review,
+)
 
 if TYPE_CHECKING:
     from .._data.scenario import Scenario
 
-METHODS = (linear_at_comp.NEEDS, logistic_at_comp.NEEDS, linear_at_ml.NEEDS, logistic_at_ml.NEEDS, split_linear.NEEDS)
+METHODS = (
+    linear_at_comp.NEEDS,
+    logistic_at_comp.NEEDS,
+    linear_at_ml.NEEDS,
+    logistic_at_ml.NEEDS,
+    split_linear.NEEDS,
+    split_logistic.NEEDS,
+)
 
 
 def choose(scenario: "Scenario") -> Needs:
@@ -21,20 +37,17 @@ def choose(scenario: "Scenario") -> Needs:
     crypto, kind, split = scenario.crypto, scenario.model.kind, scenario.split is not None
     if scenario.review and not split:
         return pooled_review.NEEDS
-    wanted = ("linear", "comp", split) if scenario.review else (kind, crypto.solve, split)  # a review only sums
-    for needs in METHODS:
-        if (needs.kind, needs.solve, needs.split) == wanted:
-            if reason := needs.refusal(crypto.backend, crypto.refresh):
-                raise InputError(reason)
-            return needs
-    offered = " or ".join(f'kind = "{n.kind}" with solve = "{n.solve}"' for n in METHODS if n.split == split)
-    if split:
-        raise InputError(f"[split] needs {offered}. Test any other model's score with split.scores.")
-    raise InputError(f"A pooled table needs {offered}.")
+    fitting = [needs for needs in METHODS if (needs.kind, needs.solve, needs.split) == (kind, crypto.solve, split)]
+    if not (fitting or scenario.review):
+        raise InputError('[split] needs solve = "comp": only totals leave ML, so nothing can be refreshed.')
+    needs = split_review.NEEDS if scenario.review else fitting[0]
+    if reason := needs.refusal(crypto.backend, crypto.refresh):
+        raise InputError(reason)
+    return needs
 
 
 def named(name: str) -> Needs:
-    for needs in METHODS:
+    for needs in (*METHODS, split_review.NEEDS):
         if needs.name == name:
             return needs
     raise PeerError(f"it has no method {name!r}.")

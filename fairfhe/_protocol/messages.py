@@ -14,6 +14,7 @@ Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
 RowCount = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Numbers = tuple[float, ...]
+Hessians = Literal["none", "sensitive", "whole"]  # which part is wanted
 
 MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
@@ -300,6 +301,47 @@ class Lengths(Message):
     """Of ML's vectors in the sums that follow, which it scaled to length 1."""
 
     values: Numbers
+
+
+# A logistic fit on split data
+
+
+class FitAlone(Message):
+    """Comp wants ML's plain fit: of the round's columns or, in a review, of approval on the controls."""
+
+
+class FittedAlone(Message):
+    """That fit, in the design's units. The score and the Hessian are without the penalty."""
+
+    coef: Numbers
+    score: Numbers
+    hessian: tuple[Numbers, ...]
+    meeting: bytes  # a bit for each pair of columns: whether some row has both
+    drifting: tuple[Column, ...]  # the columns that separate the outcomes
+
+
+class DeepKeys(Message):
+    """The keys of a second, deeper ring follow."""
+
+
+class Regression(Message):
+    """Comp adds columns to that fit. A RowBlock for each block follows."""
+
+    columns: Annotated[int, Field(ge=2, le=MAX_TERMS + 1)]  # with their check
+    pairs: tuple[tuple[Column, Column], ...]  # whose products the Hessian needs
+    probe: bytes  # the part of Comp's secret mix that is for ML's columns, encrypted
+
+
+class Shift(Message):
+    """Comp wants the totals at a point. A RowBlock for each block follows, with Comp's part of each row's shift."""
+
+    series: Annotated[int, Field(ge=0)]
+    hessian: Hessians
+    coef: bytes  # of ML's columns, encrypted
+
+
+class RowBlock(Batch):
+    """One block of rows, on the deep ring."""
 
 
 TYPES: dict[str, type[Message]] = {

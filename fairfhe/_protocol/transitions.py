@@ -42,6 +42,12 @@ class State(Enum):
     BINNING = auto()
     TOTALLING = auto()
     TOTALLED = auto()
+    FITTING_ALONE = auto()
+    FITTED_ALONE = auto()
+    SENDING_DEEP_KEYS = auto()
+    REGRESSING = auto()
+    SHIFTING = auto()
+    SHIFTED = auto()
     ENDING = auto()
     CLOSED = auto()
 
@@ -58,6 +64,7 @@ _FROM_ML = {
     m.Scored,
     m.Binned,
     m.Lengths,
+    m.FittedAlone,
     m.Farewell,
     m.Failure,
 }
@@ -66,6 +73,8 @@ _FROM_ML = {
 _FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: State.TRAINING, m.Fitted: State.FITTED}
 # What Comp can do with split data whenever no fit is under way.
 _SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.ScoreSums: State.SCORING, m.BinSums: State.BINNING}
+# How Comp adds its columns to ML's plain fit.
+_REGRESS: Turns = {m.DeepKeys: State.SENDING_DEEP_KEYS, m.Regression: State.REGRESSING}
 _ROUND: Turns = {m.Round: State.SELECTING}
 
 _OPEN: dict[State, Turns] = {
@@ -91,16 +100,33 @@ _OPEN: dict[State, Turns] = {
     State.SENDING_PENALTY: {m.Penalty: State.SENDING_PENALTY, **_ROUND},
     State.SENDING_COLUMNS: {m.Ready: State.SENDING_COLUMNS, m.SplitProducts: State.TOTALLING, **_SPLIT},
     State.SELECTING: {m.Selection: State.SELECTED},
-    State.SELECTED: _FIT,
+    State.SELECTED: {**_FIT, m.FitAlone: State.FITTING_ALONE},
     State.SUMMING: {m.Exhausted: State.SUMMING, m.Refreshed: State.SUMMING, m.Sums: State.SUMMED},
     State.SUMMED: {m.Sums: State.SUMMED, m.Point: State.SUMMING, m.Curvature: State.SUMMING, m.Fitted: State.FITTED},
     State.TRAINING: {m.Exhausted: State.TRAINING, m.Refreshed: State.TRAINING, m.Trained: State.TRAINED},
     State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
-    State.FITTED: {**_FIT, **_SPLIT, **_ROUND},
+    State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
     State.SCORING: {m.Scored: State.TOTALLING},
     State.BINNING: {m.Binned: State.TOTALLED},
     State.TOTALLING: {m.Lengths: State.TOTALLED},
-    State.TOTALLED: {m.Lengths: State.TOTALLED, m.Sums: State.TOTALLED, **_SPLIT, **_ROUND},
+    State.TOTALLED: {
+        m.Lengths: State.TOTALLED,
+        m.Sums: State.TOTALLED,
+        m.FitAlone: State.FITTING_ALONE,
+        **_SPLIT,
+        **_REGRESS,
+        **_ROUND,
+    },
+    State.FITTING_ALONE: {m.FittedAlone: State.FITTED_ALONE},
+    State.FITTED_ALONE: {m.Fitted: State.FITTED, **_REGRESS},
+    State.SENDING_DEEP_KEYS: {
+        m.KeyPiece: State.SENDING_DEEP_KEYS,
+        m.Ready: State.SENDING_DEEP_KEYS,
+        m.Regression: State.REGRESSING,
+    },
+    State.REGRESSING: {m.RowBlock: State.REGRESSING, m.Ready: State.REGRESSING, m.Shift: State.SHIFTING},
+    State.SHIFTING: {m.RowBlock: State.SHIFTING, m.Ready: State.SHIFTING, m.Sums: State.SHIFTED},
+    State.SHIFTED: {m.Sums: State.SHIFTED, m.Shift: State.SHIFTING, m.Fitted: State.FITTED, **_SPLIT},
 }
 
 TRANSITIONS: dict[State, Turns] = {

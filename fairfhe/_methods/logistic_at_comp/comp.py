@@ -6,11 +6,11 @@ import numpy as np
 
 from ..._algebra.functions import REACH, WIDE_REACH
 from ..._comp.check import Estimate
+from ..._comp.convergence import not_converged
 from ..._protocol import messages as m
 from ..._types import Floats
 from ..pooled import budget
 from ..pooled.comp import PooledComp
-from ..pooled.convergence import not_converged
 from ..pooled.forecast import Work
 from .newton import Newton
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._comp.check import Estimate, invert
+from ..._comp.convergence import bfgs, not_converged
 from ..._data.matrix import DesignMatrix
 from ..._types import Floats
-from ..pooled.convergence import CONVERGED, distance, not_converged
+from ..pooled.convergence import CONVERGED, distance
 
 _MOST_STEPS = 80
 _STEPS_PER_HESSIAN = 5  # a Hessian costs about as much as four gradients
@@ -51,7 +52,7 @@ class Newton:
                 inverse, exact, age = invert(hessian[block] + np.diag(penalty)), True, 0
                 continue
             step, coef, score = self._search(chosen, coef, inverse @ gradient, gradient)
-            inverse = _bfgs(inverse, step, gradient - score[chosen] + penalty * coef[chosen])
+            inverse = bfgs(inverse, step, gradient - score[chosen] + penalty * coef[chosen])
             exact, age = False, age + 1
         raise not_converged(f"it was still moving after {_MOST_STEPS} steps")
 
@@ -82,12 +83,3 @@ class Newton:
                 return step, moved, score
             step = step * max(0.1, float(before / (before - after)))
         raise not_converged("no step improves the likelihood")
-
-
-def _bfgs(inverse: Floats, step: Floats, change: Floats) -> Floats:
-    if (curvature := step @ change) <= 0:
-        return inverse
-    # Away from the start the likelihood flattens in every direction at once, so all steps should lengthen.
-    inverse = inverse * np.clip(curvature / (change @ inverse @ change), 1, 2)
-    project = np.eye(len(step)) - np.outer(step, change) / curvature
-    return np.asarray(project @ inverse @ project.T + np.outer(step, step) / curvature)

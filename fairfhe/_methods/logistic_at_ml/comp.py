@@ -3,10 +3,11 @@
 import numpy as np
 
 from ..._comp.check import Estimate, invert
+from ..._comp.convergence import not_converged
 from ..._protocol import messages as m
 from ..pooled import budget
 from ..pooled.comp import PooledComp
-from ..pooled.convergence import CONVERGED, distance, not_converged
+from ..pooled.convergence import CONVERGED, distance
 from ..pooled.forecast import Work
 
 _MOST_CYCLES = 12

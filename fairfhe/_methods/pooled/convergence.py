@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._data.matrix import DesignMatrix
-from ..._errors import AuditError
 from ..._types import Floats
 
 # Standard errors follow the weights, which move with the log-odds. This leaves them within 0.1 %.
@@ -16,12 +15,4 @@ def distance(design: DesignMatrix, columns: Sequence[int], step: Floats, score: 
     """How far Newton's next step goes: in standard errors or in a term's log-odds, whichever is more."""
     return float(
         max(np.sqrt(abs(step @ score) * design.weight_scale), np.abs(step * design.typical[list(columns)]).max())
-    )
-
-
-def not_converged(why: str) -> AuditError:
-    return AuditError(
-        f"The logistic fit did not converge: {why}. There is no verdict. Try a larger model.ridge, "
-        "or trim extreme values.",
-        "not-converged",
     )

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._comp.convergence import separated
 from ..._data.matrix import DesignMatrix
 from ..._data.terms import Term, values_of
-from ..._errors import AuditError, listing
 
 
 def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> None:
@@ -30,8 +30,7 @@ def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> 
         if intercept and len(others) > 1 and baseline.any() and np.ptp(sample.target[baseline]) == 0:
             found.append(f"the baseline level of {name}")
     if found:
-        verb = "settles" if len(found) == 1 else "settle"
-        raise _separated(f"{listing(found)} {verb} the outcome of some rows")
+        raise separated(found)
 
 
 def refuse_separation(design: DesignMatrix, columns: Sequence[int]) -> None:
@@ -42,12 +41,4 @@ def refuse_separation(design: DesignMatrix, columns: Sequence[int]) -> None:
     best = linprog(-rows.sum(axis=0), A_ub=-rows, b_ub=np.zeros(design.rows), bounds=(-1, 1))
     if best.x is not None and (rows @ best.x).max() > 1e-4:
         names = design.names([j for j, weight in zip(columns, best.x, strict=True) if abs(weight) > 1e-6])
-        raise _separated(f"{listing(names)} together settle the outcome of some rows")
-
-
-def _separated(cause: str) -> AuditError:
-    return AuditError(
-        f"Separation: {cause}, so the logistic fit has no optimum and there is no verdict. "
-        "Set model.ridge (1.0 is mild), or join rare levels with data.merge.",
-        "separation",
-    )
+        raise separated(names, together=True)

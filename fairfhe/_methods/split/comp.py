@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._comp.evaluation import PowerLost, with_predictability
 from ..._comp.features import FeatureSet
-from ..._comp.forecast import describe
-from ..._comp.half import TrainingHalf
+from ..._comp.forecast import Forecast, describe
+from ..._comp.half import CompHalf, TrainingHalf
 from ..._comp.study import Study
 from ..._data.sample import suspected_codes
 from ..._errors import InputError
@@ -23,7 +23,7 @@ from .matching import match_rows
 from .packing import for_sums
 
 
-class SplitComp(TrainingHalf):
+class SplitComp(CompHalf):
     checked = True
 
     def prepare(self) -> Study:
@@ -58,8 +58,10 @@ class SplitComp(TrainingHalf):
     def forecast(self) -> str | None:
         if not self.task.trains:
             return None
-        cost = estimate_cost(self.design, list(self.examiner.main.values()), self.scenario, self.session.parameters)
-        return describe(cost, self.design, len(self.design.features), self.session.job.backend)
+        return describe(self.expected_cost(), self.design, len(self.design.features), self.session.job.backend)
+
+    def expected_cost(self) -> Forecast:
+        return estimate_cost(self.design, list(self.examiner.main.values()), self.scenario, self.session.parameters)
 
     def send_table(self) -> None:
         session = self.session
@@ -84,12 +86,14 @@ class SplitComp(TrainingHalf):
             complete_overlap(design, self.encrypted.receive_totals(len(design.terms) - own))
             if pairs:
                 (sums,) = self.weighed.receive_totals(1)
-                reweigh(design, sums[:own], sums[own:])
+                self.unit = unit / reweigh(design, sums[:own], sums[own:])
 
     def examine_scores(self) -> dict[str, dict[str, Disparity]]:
         with self.session.timing("evaluation"):
             return self.examiner.scores()
 
+
+class SplitAudit(SplitComp, TrainingHalf):
     def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
         design = self.design
         evaluation, _ = self.examiner.evaluate(design, columns, power_lost)

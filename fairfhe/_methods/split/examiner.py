@@ -1,10 +1,12 @@
 """Comp's evidence on the scores that ML holds or fits, for all sensitive features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal
 
-from ..._comp.disparity import disparity_of, evaluation_of, figures_of
+import pandas as pd
+
+from ..._comp.disparity import GroupSums, disparity_of, evaluation_of, figures_of
 from ..._comp.evaluation import PowerLost
 from ..._comp.membership import membership_of
 from ..._comp.proxies import as_the_model_bins, telling
@@ -17,6 +19,8 @@ from ..._types import Floats
 from .exchange import Exchange
 from .groups import EncryptedFeature, Grouped, encrypt_feature, grouped, receive_bin_counts
 from .matching import Match
+
+Adjust = Callable[[str, GroupSums, pd.DataFrame], None]  # adds to one feature's figures
 
 
 class Examiner:
@@ -76,7 +80,7 @@ class Examiner:
         return found
 
     def evaluate(
-        self, design: Design | None, columns: Sequence[int], power_lost: PowerLost
+        self, design: Design | None, columns: Sequence[int], power_lost: PowerLost, adjust: Adjust | None = None
     ) -> tuple[Evaluation, Sequence[str]]:
         """Of ML's model on these columns or, with no design, of the reviewed score. ML's notes come with it."""
         scenario, counts = self._scenario, self._match.counts
@@ -87,7 +91,10 @@ class Examiner:
                 by_column = as_the_model_bins(by_column, design, columns)
             tellings = {column: telling(each, groups, scenario.parity.seed) for column, each in by_column.items()}
             sums, test = feature.examine(model=tuple(columns))
-            sensitive[name] = disparity_of(sums, figures_of(sums), test, tellings, power_lost.get(name, {}), scenario)
+            figures = figures_of(sums)
+            if adjust:
+                adjust(name, sums, figures)
+            sensitive[name] = disparity_of(sums, figures, test, tellings, power_lost.get(name, {}), scenario)
         on: Literal["training", "test", "all"] = "test" if counts.held_out else "training"
         evaluation = evaluation_of(
             sums.outline, on if design else "all", counts.held_out or counts.used, sensitive, scenario

@@ -10,7 +10,7 @@ from .groups import Grouped
 from .packing import for_sums
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
-_SLOWNESS = {"pyfhel": 1.0, "tenseal": 1.5, "clear": 0.1}
+SLOWNESS = {"pyfhel": 1.0, "tenseal": 1.5, "clear": 0.1}
 _ENCRYPTION_SECONDS = 4e-3
 _ENCODING_SECONDS = 2e-4  # of one plain vector, for one ciphertext of rows
 _PRODUCT_SECONDS = 5e-5
@@ -39,7 +39,7 @@ def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario,
     sent = parts * (own + sum(each.width for each in groups))
     seconds = sent * _ENCRYPTION_SECONDS + vectors * parts * _ENCODING_SECONDS
     seconds += totals * (parts * _PRODUCT_SECONDS + _TOTAL_SECONDS)
-    seconds *= _SLOWNESS[parameters.backend]
+    seconds *= SLOWNESS[parameters.backend]
     cells = design.rows * len(design.terms)
     seconds += cells * _ML_READING_SECONDS + evaluation_seconds(design.rows, scenario)
     size = 16 * parameters.ring * (parameters.levels + 1)

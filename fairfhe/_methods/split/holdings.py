@@ -65,7 +65,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         training, held_out = hold_out(
             whole_sample(selection, alone, [*scores, *given]), data.holdout, scenario.parity.seed
         )
-        design = DesignMatrix(training, alone)
+        design = _design_of(training, alone)
         check_cut_off(scenario, design)
         examined = held_out or training
         rows, weights = examined.positions, examined.weights
@@ -100,6 +100,15 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
     )
     score_frame, given_frame = (as_frame([column.take(rows) for column in each], len(rows)) for each in (scores, given))
     return Holdings(design, examined, reviewed, score_frame, given_frame, weights, description)
+
+
+def _design_of(training: Sample, scenario: Scenario) -> DesignMatrix:
+    """With a linear model's columns, whatever the kind: their cosines serve every split audit."""
+    linear = scenario.model.model_copy(update={"kind": "linear", "ridge": 0.0})
+    design = DesignMatrix(training, scenario.model_copy(update={"model": linear}))
+    if scenario.model.kind == "logistic":
+        design.target = None  # its coefficients are in log-odds, not in the target's unit
+    return design
 
 
 def _without_comp(scenario: Scenario, table: Table) -> Scenario:

@@ -52,7 +52,7 @@ def join(own: OwnTerms, sensitive: Mapping[str, Column], rows: int, scenario: Sc
         features=list(own.features),
         sensitive=places,
         recoded={name: list(columns) for name, columns in own.recoded.items()},
-        target=len(terms),
+        target=len(terms) if scenario.model.kind == "linear" else None,
         levels=own.levels,
         codes=own.codes,
         date_formats=own.date_formats,
@@ -81,8 +81,11 @@ def meeting_pairs(design: Design) -> list[tuple[int, int]]:
     return [(j, k) for j, k in pairs if j == k or design.sources[j] != design.sources[k]]
 
 
-def reweigh(design: Design, totals: Floats, products: Floats) -> None:
-    """Only ML has the weights. `totals` and `products` are its weighted sums of Comp's columns, and of their pairs."""
+def reweigh(design: Design, totals: Floats, products: Floats) -> Floats:
+    """Only ML has the weights. `totals` and `products` are its weighted sums of Comp's columns, and of their pairs.
+
+    Returns the lengths of those columns under the weights.
+    """
     at_comp = design.sensitive_columns
     design.overlap[np.ix_(at_comp, at_comp)] = 0  # no fit holds two sensitive features, so those pairs are not needed
     for (j, k), product in zip(meeting_pairs(design), products, strict=True):
@@ -92,6 +95,10 @@ def reweigh(design: Design, totals: Floats, products: Floats) -> None:
     design.overlap /= np.outer(lengths, lengths)
     design.overlap_with_constant /= lengths
     design.scale *= lengths
+    design.means[at_comp] = design.centre[at_comp] + (design.scale * design.overlap_with_constant)[at_comp] / np.sqrt(
+        design.rows
+    )
+    return np.asarray(lengths[at_comp])
 
 
 def _refuse_rare(column: Column) -> None:

@@ -1,6 +1,5 @@
 """ML multiplies Comp's ciphertexts by its own plain numbers."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._ckks.backend import open_backend
-from ..._ckks.cipher import Engine
+from ..._ckks.cipher import Cipher, Engine
 from ..._data.files import read_table
 from ..._data.matrix import DesignMatrix
 from ..._data.scenario import Parity, Scenario
@@ -20,7 +19,7 @@ from ..._evidence.subject import Subject, deserving_of, model_subject, plain_sub
 from ..._learning.interface import EncryptedTable
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
-from ..._types import Ints
+from ..._types import Floats, Ints
 from ...parity._inputs import vector
 from ...parity._rcot import ScoreSide, score_side
 from ...parity._result import given_cautions
@@ -50,11 +49,11 @@ def _describe(request: m.ScoreSums, subject: Subject, settings: Parity) -> _Desc
 
 class SplitMl(MlHalf):
     share_class: type[ColumnShare] = ColumnShare
-    _last: _Described | None = None
+    described: _Described | None = None
 
-    @abstractmethod
-    def fit_alone(self, columns: list[int]) -> list[float]:
-        """The model without sensitive features, in the table's units. It needs only ML's columns."""
+    def coefficients(self, columns: list[int]) -> Floats:
+        """Of the model without sensitive features, in the design's units. It needs only ML's columns."""
+        raise PeerError("Comp asked for a model, having announced no audit.")
 
     def receive_table(self) -> EncryptedTable | None:
         inquiry = self.link.receive(m.Inquiry)
@@ -67,8 +66,8 @@ class SplitMl(MlHalf):
         ids: list[str] = []
         while len(ids) < inquiry.ids:
             ids += self.link.receive(m.Ids).keys
-        self._holdings = match_rows(read_table(self.policy.data), ids, self.scenario, trains=inquiry.trains)
-        self.link.send(self._holdings.description)
+        self.holdings = match_rows(read_table(self.policy.data), ids, self.scenario, trains=inquiry.trains)
+        self.link.send(self.holdings.description)
         terms = self.link.receive(m.Terms) if inquiry.trains else None
         self.crew.assemble()
         self.crew.open(self.share_class, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
@@ -89,16 +88,20 @@ class SplitMl(MlHalf):
         else:
             super().answer(request, columns)
 
+    def send_totals(self, totals: Cipher) -> None:
+        self.link.send_parts(m.Sums, totals.dump())
+
     @property
     def design(self) -> DesignMatrix:
-        if self._holdings.design is None:
+        if self.holdings.design is None:
             raise PeerError("Comp asked for a model, having announced no audit.")
-        return self._holdings.design
+        return self.holdings.design
 
     def _subject(self, request: m.ScoreSums) -> Subject:
-        scenario, held = self.scenario, self._holdings
+        scenario, held = self.scenario, self.holdings
         if request.model and held.examined:
-            coef = self.fit_alone(list(request.model))
+            columns = list(request.model)
+            coef = self.design.in_table_units(columns, self.coefficients(columns), np.eye(len(columns))).coef.tolist()
             return model_subject(self.design, request.model, coef, held.examined, scenario)
         if request.score in held.scores:
             score = vector(held.scores[request.score], f"Score {request.score!r}")
@@ -111,23 +114,23 @@ class SplitMl(MlHalf):
         raise PeerError("Comp asked for a score that it had not announced.")
 
     def _send_score_sums(self, request: m.ScoreSums) -> None:
-        if self._last is None or self._last.asked != (request.score, request.model):  # it serves every feature
-            self._last = _describe(request, self._subject(request), self.scenario.parity)
-        portrait, side = self._last.portrait, self._last.side
+        if self.described is None or self.described.asked != (request.score, request.model):  # it serves every feature
+            self.described = _describe(request, self._subject(request), self.scenario.parity)
+        portrait, side = self.described.portrait, self.described.side
         scored = m.Scored(
             outline=portrait.outline,
             moments=tuple(map(tuple, side.shape.moments.T.tolist())) if side else (),
             shares=as_numbers(side.shape.shares) if side else (),
             margin=side.shape.margin if side else 0.0,
             given_features=side.basis.shape[1] if side else 0,
-            warnings=tuple(self._last.warnings),
+            warnings=tuple(self.described.warnings),
         )
         self.link.send(scored)
         self._sums.send(chain([(portrait.vectors, request.groups)], _test_products(side, request) if side else ()))
 
     def _send_bin_sums(self, request: m.BinSums) -> None:
         sizes, indicators = {}, []
-        for name, column in self._holdings.features.items():
+        for name, column in self.holdings.features.items():
             bins = bins_of(column)
             sizes[name] = int(bins.max()) + 1
             indicators.append(_indicators(bins, sizes[name]))

@@ -1,6 +1,6 @@
 """Least squares on split data. The cosines that every split audit measures serve all its fits.
 
-It has no turns of its own. A review takes this method too, and asks for no fit.
+It has no turns of its own. A parity test takes this method too, and asks for no fit.
 """
 
 from ..._limits import MAX_TERMS

@@ -7,20 +7,14 @@ import numpy as np
 from ..._comp.check import Estimate, solve_linear
 from ..._comp.evaluation import PowerLost, with_correlation
 from ..._comp.grouping import is_plain_number
-from ..._comp.half import ReviewingHalf
 from ..._report.record import Evaluation
 from ...wald import Fit
-from ..split.comp import SplitComp
+from ..split.comp import SplitAudit
 from .precision import require_precise
 
 
-class Half(SplitComp, ReviewingHalf):
+class Half(SplitAudit):
     digits = 6
-
-    def review(self) -> tuple[Evaluation, Sequence[str]]:
-        self.session.progress.step("Examining the score")
-        with self.session.timing("evaluation"):
-            return self.examiner.evaluate(None, (), {})
 
     def fit(self, columns: Sequence[int]) -> Estimate:
         estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)

@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from ..._types import Floats
 from ..split.ml import SplitMl
 
 
 class Half(SplitMl):
-    def fit_alone(self, columns: list[int]) -> list[float]:
-        square = self.design.overlap[np.ix_(columns, columns)]
-        coef = np.linalg.solve(square, self.design.overlap[columns, -1])
-        in_units: list[float] = self.design.in_table_units(columns, coef, np.zeros(square.shape)).coef.tolist()
-        return in_units
+    def coefficients(self, columns: list[int]) -> Floats:
+        overlap = self.design.overlap
+        return np.asarray(np.linalg.solve(overlap[np.ix_(columns, columns)], overlap[columns, -1]), np.float64)

@@ -1,0 +1,69 @@
+"""Logistic regression in plain arithmetic, for the side that holds all the columns in it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from .._types import Floats
+
+_ROWS_AT_ONCE = 8192
+_MOST_STEPS = 60
+_CONVERGED = 1e-7  # in log-odds
+_LONGEST_STEP = 4.0
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The rows come in blocks, so that a large sparse table is never dense as a whole."""
+
+    x: Callable[[slice], Floats]
+    target: Floats
+    weights: Floats
+    penalty: Floats
+    typical: Floats  # a usual change in each column, which turns a coefficient into log-odds
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, len(self.target), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            yield rows, self.x(rows)
+
+
+@dataclass(frozen=True)
+class PlainFit:
+    coef: Floats
+    score: Floats  # like the Hessian, without the penalty
+    hessian: Floats
+    drifting: list[int]  # the columns that separate the outcomes. None does, if the fit has converged
+
+
+def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFit:
+    penalty, typical = likelihood.penalty, likelihood.typical
+    coef = np.zeros(len(penalty)) if start is None else start
+    loss, score, hessian = _at(likelihood, coef)
+    for _ in range(_MOST_STEPS):
+        curvature = hessian + np.diag(penalty + 1e-12 * np.diag(hessian) + 1e-100)  # separation makes it singular
+        step = np.linalg.solve(curvature, score - penalty * coef)
+        lengths = np.abs(step * typical)
+        if lengths.max() <= _CONVERGED:
+            return PlainFit(coef, score, hessian, [])
+        step /= max(1.0, lengths.max() / _LONGEST_STEP)
+        while (moved := _at(likelihood, coef + step))[0] > loss * (1 + 1e-12):
+            step /= 2
+        coef, (loss, score, hessian) = coef + step, moved
+    # Nearly collinear columns leave steps of round-off. Under separation each moves the log-odds by about 1.
+    return PlainFit(coef, score, hessian, np.flatnonzero(lengths > max(1e-4, lengths.max() / 100)).tolist())
+
+
+def _at(likelihood: Likelihood, coef: Floats) -> tuple[float, Floats, Floats]:
+    loss, score, hessian = likelihood.penalty @ coef**2 / 2, np.zeros(len(coef)), np.zeros((len(coef),) * 2)
+    for rows, x in likelihood.blocks():
+        weights, sign = likelihood.weights[rows], 2 * likelihood.target[rows] - 1
+        margin = sign * (x @ coef)
+        miss = expit(-margin)
+        loss += weights @ np.logaddexp(0, -margin)
+        score += x.T @ (weights * sign * miss)
+        rooted = x * np.sqrt(weights * miss * expit(margin))[:, None]
+        hessian += rooted.T @ rooted
+    return float(loss), score, hessian

@@ -1,0 +1,8 @@
+"""A logistic regression on ML's columns X and Comp's encrypted columns S, which two methods share.
+
+ML fits X alone, in plain. Adding S shifts each row's predictor by u = Xδ + Sγ. Comp takes Newton's steps in δ and γ,
+which ML sees only encrypted, and ML returns the totals behind the gradient and the Hessian. docs/split.md has more.
+
+Turns: FitAlone → FittedAlone. Then the deep keys, once. Regression and each RowBlock open a fit, and at each point,
+Shift and each RowBlock → Sums.
+"""

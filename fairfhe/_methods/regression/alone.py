@@ -1,0 +1,30 @@
+"""ML's plain fit without Comp's columns, as Comp receives it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._errors import PeerError
+from ..._protocol import messages as m
+from ..._protocol.link import Link
+from ..._types import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Alone:
+    coef: Floats
+    score: Floats
+    hessian: Floats
+    pairs: Ints  # of columns that meet in some row
+    drifting: tuple[int, ...]
+
+
+def receive_alone(link: Link, terms: int) -> Alone:
+    link.send(m.FitAlone())
+    fitted = link.receive(m.FittedAlone)
+    sizes = {len(each) for each in (fitted.coef, fitted.score, fitted.hessian, *fitted.hessian)}
+    if sizes != {terms} or max(fitted.drifting, default=0) >= terms:
+        raise PeerError("ML fitted other terms than those that were due.")
+    meeting = np.unpackbits(np.frombuffer(fitted.meeting, np.uint8), count=terms * terms).reshape(terms, terms)
+    pairs = np.argwhere(np.triu(meeting))
+    return Alone(np.array(fitted.coef), np.array(fitted.score), np.array(fitted.hessian), pairs, fitted.drifting)

@@ -1,0 +1,29 @@
+"""ML's plain rows times encrypted coefficients, which gives each row its own slot."""
+
+import numpy as np
+
+from ..._ckks.cipher import Cipher
+from ..._types import Floats
+from ..split.totals import RunningSum, baby_steps, giant_steps
+from .layout import Layout
+
+
+class Coefficients:
+    def __init__(self, repeated: Cipher, layout: Layout) -> None:
+        self._layout, self._engine, self._level = layout, repeated.engine, repeated.level
+        self._steps = baby_steps(repeated, layout.packing)
+
+    def times(self, rows: Floats) -> Cipher:
+        """By the diagonals of one block of rows. It is one level lower."""
+        layout, steps = self._layout, self._steps
+        padded = np.zeros((layout.parameters.slots, layout.width))
+        padded[: len(rows), : layout.terms] = rows
+        slots = np.arange(len(padded))
+        sums = []
+        for giant in range(0, layout.width, len(steps)):
+            total = RunningSum(self._engine, self._level)
+            for baby, step in enumerate(steps):
+                diagonal = np.roll(padded[slots, (slots + giant + baby) % layout.width], giant)
+                total.add_prepared(step, self._engine.backend.prepare(diagonal, self._level))
+            sums.append(total.finish())
+        return giant_steps(sums, len(steps), layout.packing)

@@ -1,0 +1,68 @@
+"""Functions of each row's encrypted shift, as Chebyshev series whose coefficients ML knows in plain."""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from ..._ckks.cipher import Cipher
+from ..._types import Floats
+from ..split.totals import RunningSum
+from .layout import WITNESS_POWER, Series
+
+_LEAF = 4  # terms. Longer leaves spare products, and need more powers
+
+
+def nodes(series: Series) -> Floats:
+    """The shifts at which a function's values determine its series."""
+    return np.asarray(series.reach * chebyshev.chebpts1(series.size))
+
+
+def coefficients(values: Floats) -> Floats:
+    """Both have a column for each row of the table. `values` has a row for each node."""
+    size = len(values)
+    return np.asarray(np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(size), size - 1)) @ values)
+
+
+class Powers:
+    """Chebyshev polynomials of x = u / reach, each made once at each level."""
+
+    def __init__(self, x: Cipher) -> None:
+        self._engine, self._top = x.engine, x.level
+        self._square = x * x
+        self._made = {(1, x.level): x, (2, x.level - 1): self._square + self._square - 1.0}
+
+    def _highest_level(self, degree: int) -> int:
+        return self._top - (degree - 1).bit_length()
+
+    def _at(self, degree: int, level: int) -> Cipher:
+        if (degree, level) not in self._made:
+            highest = self._highest_level(degree)
+            power = self._multiplied(degree) if level == highest else self._at(degree, highest).lowered(level)
+            self._made[degree, level] = power
+        return self._made[degree, level]
+
+    def _multiplied(self, degree: int) -> Cipher:
+        level, half = self._highest_level(degree), 1 << (degree - 1).bit_length() - 1
+        product = self._at(half, level + 1) * self._at(degree - half, level + 1)
+        return product + product - (self._at(2 * half - degree, level) if degree < 2 * half else 1.0)
+
+    def series(self, coef: Floats, level: int) -> Cipher:
+        """Splits the series only as far as `level` demands, so that 2ᵈ terms take d levels."""
+        size = len(coef)
+        if size <= _LEAF and self._highest_level(size - 1) > level:
+            leaf = RunningSum(self._engine, level + 1)
+            for degree in range(1, size):
+                leaf.add_prepared(self._at(degree, level + 1), self._engine.backend.prepare(coef[degree], level + 1))
+            return leaf.finish() + np.asarray(coef[0])
+        half = size // 2
+        quotient, remainder = 2 * coef[half:], coef[:half].copy()  # since T(h + j) = 2 T(h) T(j) − T(h − j)
+        quotient[0] = coef[half]
+        remainder[1:] -= coef[:half:-1]
+        return self.series(quotient, level + 1) * self._at(half, level + 1) + self.series(remainder, level)
+
+    def root_of_witness(self) -> Cipher:
+        """At the first level. If its squares add up to under 1, every |x| is under 1."""
+        squarings = WITNESS_POWER.bit_length() - 3
+        power = self._square.lowered(1 + squarings)
+        for _ in range(squarings):
+            power = power * power
+        return power
