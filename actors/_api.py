@@ -44,10 +44,12 @@ def audit(
     key: str | None = None,
     settings: Settings | None = None,
     workers: int | None = None,
+    ml_test_data: pd.DataFrame | None = None,
 ) -> AuditResult:
     """Runs an encrypted audit, with this process as Comp and a new one as ML.
 
-    With split data, `data` is Comp's table, `ml_data` is ML's, and the column `key` joins them.
+    With split data, `data` is Comp's table, `ml_data` is ML's, and the column `key` joins them. Test rows
+    are then `test_data` and `ml_test_data`.
     `settings` takes a scenario's other tables, such as {"model": {"ridge": 1.0}}. Raises InputError for bad
     input and PeerError if ML fails. An audit that accepts no model is returned, with its reason.
     """
@@ -57,10 +59,12 @@ def audit(
         "split": {"key": key},
     }
     scenario = _scenario("audit", ml_data, arguments, settings or {})
-    if test_data is not None and (scenario.split or scenario.review):
-        raise InputError("`test_data` is for an audit of one table. Split data takes the setting data.holdout.")
+    if test_data is not None and scenario.review:
+        raise InputError("`test_data` is for an audit: a review trains nothing.")
+    if (ml_test_data is not None) != (test_data is not None and ml_data is not None):
+        raise InputError("Test rows on split data need both `test_data` and `ml_test_data`.")
     task = Task(scenario, from_frame(data), None if test_data is None else from_frame(test_data, "test_data"))
-    return _run(task, ml_data, workers)
+    return _run(task, ml_data, workers, ml_test_data)
 
 
 def review(
@@ -122,14 +126,17 @@ def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> S
     return validate(tables, origin)
 
 
-def _run(task: Task, ml_data: pd.DataFrame | None, workers: int | None) -> AuditResult:
+def _run(
+    task: Task, ml_data: pd.DataFrame | None, workers: int | None, ml_test_data: pd.DataFrame | None = None
+) -> AuditResult:
     if workers is not None and workers < 1:
         raise InputError("`workers` must be at least 1.")
     with ExitStack() as stack:
         ml_file = None if ml_data is None else stack.enter_context(_private_file(ml_data))
+        test_file = None if ml_test_data is None else stack.enter_context(_private_file(ml_test_data))
 
         def connect() -> Wire:
-            return stack.enter_context(local_ml(workers or all_cores(), data=ml_file))
+            return stack.enter_context(local_ml(workers or all_cores(), data=ml_file, test_data=test_file))
 
         outcome = conduct(task, connect, Progress())
     return AuditResult(outcome.report.as_dict(), Model(outcome.model) if outcome.model else None)

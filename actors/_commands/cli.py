@@ -98,6 +98,9 @@ def ml(
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", exists=True, help="ML's own table, for split data.")
     ] = None,
+    test_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", exists=True, help="ML's test rows, for an audit with a test_path.")
+    ] = None,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
     dask_plain_rows: Annotated[
         bool,
@@ -119,7 +122,7 @@ def ml(
     from .._processes.learner import learner_from
     from .._transport import keys as _keys
 
-    policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"], data)
+    policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"], data, test_data)
     hire = _server.hiring(workers, dask, int(memory * 1e9), dask_plain_rows)
     _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, policy)
 
@@ -144,7 +147,7 @@ def comp(
     own = _keys.own_pair(key)
     pinned = _keys.public_keys([server_key] if server_key else [])
 
-    def reach_ml(_: Path | None) -> CompWire:
+    def reach_ml(*_: Path | None) -> CompWire:
         return CompWire(connect, keys=own, server_key=pinned[0] if pinned else None, patience=timeout)
 
     if dry_run:

@@ -16,7 +16,7 @@ from fairfhe._report.folder import CHECKPOINT
 from .._claim import claim, claim_default
 from .console import Display, describe_account, describe_rows, describe_target, describe_terms, say, summarise
 
-ReachML = Callable[[Path | None], AbstractContextManager[Wire]]  # takes ML's file
+ReachML = Callable[[Path | None, Path | None], AbstractContextManager[Wire]]  # takes ML's two files
 
 
 def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, reach_ml: ReachML, *, local: bool) -> None:
@@ -27,7 +27,7 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
         if resume and not (folder / CHECKPOINT).exists():
             say("No round was saved; starting anew.", error=True)
         with ExitStack() as stack:
-            connect = cache(lambda: stack.enter_context(reach_ml(_ml_file(scenario, path))))
+            connect = cache(lambda: stack.enter_context(reach_ml(*_ml_files(scenario, path))))
             if _methods.choose(scenario).uses_ml:
                 connect()
             # Imported here, so that ML starts while pandas and SciPy load.
@@ -56,7 +56,7 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
     with ExitStack() as stack:
 
         def connect() -> Wire:
-            return stack.enter_context(reach_ml(_ml_file(scenario, path)))
+            return stack.enter_context(reach_ml(*_ml_files(scenario, path)))
 
         with prepared(read_task(scenario, path.parent), connect, Progress()) as (half, study):
             describe_rows(study.rows, [*study.notes, *(half.features.notes if half.features else [])])
@@ -71,12 +71,15 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
 def _load(path: Path, overrides: Sequence[str], local: bool) -> scenarios.Scenario:
     scenario = scenarios.load(path, overrides)
     _methods.choose(scenario)  # refuses settings that cannot work, before anything is started or read
-    if local or not _ml_file(scenario, path):
+    if local or not any(_ml_files(scenario, path)):
         return scenario
     say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
-    return scenarios.load(path, [*overrides, "split.ml_path="])
+    return scenarios.load(path, [*overrides, "split.ml_path=", "split.ml_test_path="])
 
 
-def _ml_file(scenario: scenarios.Scenario, path: Path) -> Path | None:
-    ml_path = scenario.split and scenario.split.ml_path
-    return (path.parent / Path(ml_path).expanduser()).absolute() if ml_path else None
+def _ml_files(scenario: scenarios.Scenario, path: Path) -> tuple[Path | None, Path | None]:
+    def located(name: str | None) -> Path | None:
+        return (path.parent / Path(name).expanduser()).absolute() if name else None
+
+    split = scenario.split
+    return (located(split.ml_path), located(split.ml_test_path)) if split else (None, None)

@@ -24,10 +24,20 @@ _MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Lin
 
 @contextmanager
 def local_ml(
-    workers: int, learner: str | None = None, memory: int = DEFAULT_MEMORY, data: Path | None = None
+    workers: int,
+    learner: str | None = None,
+    memory: int = DEFAULT_MEMORY,
+    data: Path | None = None,
+    test_data: Path | None = None,
 ) -> Iterator[CompWire]:
     options = json.dumps(
-        {"workers": workers, "memory": memory, "learner": learner and located(learner), "data": data and str(data)}
+        {
+            "workers": workers,
+            "memory": memory,
+            "learner": learner and located(learner),
+            "data": data and str(data),
+            "test_data": test_data and str(test_data),
+        }
     )
     with ExitStack() as folders:  # their mode is 0700, which closes the socket to other users
         scratch = folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-"))

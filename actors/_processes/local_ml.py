@@ -25,13 +25,19 @@ def _die_with_launcher(folder: str, scratch: str) -> None:
     os._exit(PeerError.exit_code)
 
 
-def main(folder: str, scratch: str, workers: int, memory: int, learner: str | None, data: str | None) -> int:
+def _path(name: str | None) -> Path | None:
+    return Path(name) if name else None
+
+
+def main(
+    folder: str, scratch: str, workers: int, memory: int, learner: str | None, data: str | None, test_data: str | None
+) -> int:
     threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
     with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         if data:  # while Comp reads its own file
             importlib.import_module("fairfhe._methods.split.ml")
         try:
-            serve_one(wire, crew, Policy(learner_from(learner), data=Path(data) if data else None))
+            serve_one(wire, crew, Policy(learner_from(learner), data=_path(data), test_data=_path(test_data)))
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code
     return 0

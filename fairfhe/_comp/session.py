@@ -54,9 +54,10 @@ class Session:
             self.seconds[phase] += time.perf_counter() - started
 
     def offer_job(self) -> None:
-        self._offered = True
-        self.link.send(self.job)
-        self.link.receive(m.Ready)
+        if not self._offered:
+            self._offered = True
+            self.link.send(self.job)
+            self.link.receive(m.Ready)
 
     def send_terms(self, design: Design, *, weighted: bool = False) -> None:
         names = tuple(term.name[: m.LONGEST_NAME] for term in design.terms)

@@ -16,7 +16,7 @@ _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _ASSIGNMENT = re.compile(rf"(?P<key>(?:(?<=\.)(?:{_QUOTED})(?=\s*[.=])|[^=])*)=(?P<text>.*)", re.DOTALL)
 _QUOTED_START = re.compile(rf"(?P<name>{_QUOTED})(?:\.(?P<rest>.*))?")
 _QUOTED_END = re.compile(rf"(?P<name>.*?)\.(?P<rest>{_QUOTED})")
-_PATHS = (["data", "path"], ["data", "test_path"], ["split", "ml_path"])
+_PATHS = (["data", "path"], ["data", "test_path"], ["split", "ml_path"], ["split", "ml_test_path"])
 _POSITIVE = ["data", "positive"]
 
 Settings = dict[str, Any]  # parsed TOML, not yet validated

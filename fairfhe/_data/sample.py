@@ -100,7 +100,9 @@ def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | 
     return sample.take(~aside), sample.take(aside)
 
 
-def separate_sample(selection: RowSelection, scenario: Scenario, training: Sample) -> Sample:
+def separate_sample(
+    selection: RowSelection, scenario: Scenario, training: Sample, required: Sequence[Column] = ()
+) -> Sample:
     """Another file's rows, read as the training rows were."""
     data = scenario.data
     for name, labels in data.only.items():
@@ -108,7 +110,7 @@ def separate_sample(selection: RowSelection, scenario: Scenario, training: Sampl
     keep_labelled(selection, data, Encoding.of(data), check=False)
     columns = [training.outcome, *training.sensitive.values(), *training.features.values()]
     kinds = {column.name: isinstance(column, Levels) for column in columns}
-    sample = _read(selection, scenario, kinds, (), training)
+    sample = _read(selection, scenario, kinds, required, training)
     if isinstance(sample.outcome, Levels) and isinstance(training.outcome, Levels) and data.negative is None:
         known = [*training.outcome.levels, *data.positives]
         require_known_levels(sample.outcome, known, selection.source.origin)

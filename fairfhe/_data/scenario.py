@@ -115,6 +115,7 @@ class Data(_Table):
 class Split(_Table):
     key: Text
     ml_path: Text | None = None
+    ml_test_path: Text | None = None
     scores: Texts = []
 
 
@@ -250,12 +251,19 @@ class Scenario(_Table):
         assert self.split is not None
         only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
         data = self.data.without(self.data.sensitive).model_copy(
-            update={"path": "", "sheet": None, "header_row": None, "sensitive": self.data.sensitive, "only": only}
+            update={
+                "path": "",
+                "test_path": None,
+                "sheet": None,
+                "header_row": None,
+                "sensitive": self.data.sensitive,
+                "only": only,
+            }
         )
         return self.model_copy(
             update={
                 "data": data,
-                "split": self.split.model_copy(update={"ml_path": None}),
+                "split": self.split.model_copy(update={"ml_path": None, "ml_test_path": None}),
                 "audit": Audit(recode=self.audit.recode),
                 "policy": PolicySettings(),
                 "report": Cover(),

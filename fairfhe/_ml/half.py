@@ -29,6 +29,7 @@ class Policy:
     learner: Callable[[EncryptedTable], Learner] = Learner
     backends: Collection[str] = get_args(BackendName)
     data: Path | None = None  # ML's own file, for split data
+    test_data: Path | None = None
 
 
 class MlHalf(ABC):

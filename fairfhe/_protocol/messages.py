@@ -168,6 +168,7 @@ class Inquiry(Message):
     scenario: bytes  # the part that concerns that file, as the JSON of a Scenario
     ids: RowCount  # how many follow
     trains: bool  # false for a review, and when only scores are tested
+    tests: bool = False  # whether a second inquiry follows, for the test rows
 
 
 class Ids(Message):

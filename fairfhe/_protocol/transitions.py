@@ -82,7 +82,7 @@ _OPEN: dict[State, Turns] = {
     State.OFFERED: {m.Ready: State.AGREED},
     State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING},
     State.MATCHING: {m.Ids: State.MATCHING, m.Matched: State.MATCHED},
-    State.MATCHED: {m.Terms: State.SENDING_KEYS, m.KeyPiece: State.SENDING_KEYS},
+    State.MATCHED: {m.Inquiry: State.MATCHING, m.Terms: State.SENDING_KEYS, m.KeyPiece: State.SENDING_KEYS},
     State.SENDING_KEYS: {
         m.KeyPiece: State.SENDING_KEYS,
         m.Ready: State.SENDING_KEYS,

@@ -12,8 +12,14 @@ from .._files import as_json, write_files
 from .folder import CHECKPOINT
 from .record import Json, Record, Round
 
-_FILES = {"sha256": "the data", "test_sha256": "the test data", "ml_sha256": "the data at ML"}
-_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path"}}  # a file may move, as its hash stands for it
+_FILES = {
+    "sha256": "the data",
+    "test_sha256": "the test data",
+    "ml_sha256": "the data at ML",
+    "ml_test_sha256": "ML's test file",
+}
+# A file may move, as its hash stands for it.
+_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
 
 
 class _Saved(Record):

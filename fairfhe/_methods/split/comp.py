@@ -13,7 +13,7 @@ from ..._data.sample import suspected_codes
 from ..._errors import InputError
 from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
-from ..._report.record import Disparity, Evaluation, RowCounts
+from ..._report.record import Disparity, Evaluation
 from ...wald import Fit
 from .examiner import Examiner
 from .exchange import Exchange
@@ -27,11 +27,9 @@ class SplitComp(CompHalf):
     checked = True
 
     def prepare(self) -> Study:
-        if self.scenario.data.test_path or self.task.test_table:
-            raise InputError("[split] takes no test_path: ML has one file.")
         self.exchange = Exchange(self.session)
         match = match_rows(self.task, self.session)
-        self.training, self.held_out = match.training, match.counts.held_out
+        self.training, self.has_test_rows = match.training, match.test_rows is not None
         notes = [*self.task.table.notes, *match.at_ml.notes]
         if not self.task.scores_only:
             notes += suspected_codes(match.training.values())
@@ -47,9 +45,8 @@ class SplitComp(CompHalf):
                 f"The sensitive levels need {encrypted_columns} encrypted columns, and the limit is {MAX_TERMS}. "
                 "Join levels with data.merge."
             )
-        digests = {"sha256": self.task.table.digest, "ml_sha256": match.at_ml.digest}
-        test_rows = RowCounts(read=self.held_out, used=self.held_out, dropped=0) if self.held_out else None
-        return Study(match.counts, match.account, digests, notes, self.design if self.task.trains else None, test_rows)
+        design = self.design if self.task.trains else None
+        return Study(match.counts, match.account, match.digests, notes, design, match.test_rows)
 
     @property
     def weighed_pairs(self) -> list[tuple[int, int]]:

@@ -44,7 +44,7 @@ class Examiner:
             uncut = setting_for(name, settings.cuts) is None
             if not task.scores_only:
                 self.main[name] = grouped(membership, settings, continuous=uncut and not task.trains)
-            if match.counts.held_out:
+            if match.test_rows:
                 self._training[name] = grouped(membership_of(training, training, settings), settings, continuous=False)
             if self._scores:
                 self._for_scores[name] = grouped(membership, settings, continuous=uncut)
@@ -83,7 +83,7 @@ class Examiner:
         self, design: Design | None, columns: Sequence[int], power_lost: PowerLost, adjust: Adjust | None = None
     ) -> tuple[Evaluation, Sequence[str]]:
         """Of ML's model on these columns or, with no design, of the reviewed score. ML's notes come with it."""
-        scenario, counts = self._scenario, self._match.counts
+        scenario, test_rows = self._scenario, self._match.test_rows
         sensitive = {}
         for name, feature in self._features.items():
             groups, by_column = self._bin_counts[name]
@@ -95,8 +95,8 @@ class Examiner:
             if adjust:
                 adjust(name, sums, figures)
             sensitive[name] = disparity_of(sums, figures, test, tellings, power_lost.get(name, {}), scenario)
-        on: Literal["training", "test", "all"] = "test" if counts.held_out else "training"
+        on: Literal["training", "test", "all"] = "test" if test_rows else "training"
         evaluation = evaluation_of(
-            sums.outline, on if design else "all", counts.held_out or counts.used, sensitive, scenario
+            sums.outline, on if design else "all", (test_rows or self._match.counts).used, sensitive, scenario
         )
         return evaluation, sums.outline.notes

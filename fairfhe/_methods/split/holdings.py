@@ -14,7 +14,7 @@ from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.names import match_key
 from ..._data.reviewed import Reviewed, contribution_names, read_review
-from ..._data.sample import Sample, hold_out, whole_sample
+from ..._data.sample import Sample, hold_out, separate_sample, whole_sample
 from ..._data.scenario import Scenario
 from ..._data.selection import RowSelection, losses
 from ..._data.table import Table
@@ -46,7 +46,10 @@ class Holdings:
         return self.reviewed.features if self.reviewed else {}
 
 
-def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: bool) -> Holdings:
+def match_rows(
+    table: Table, ids: Sequence[str], scenario: Scenario, *, trains: bool, trained: DesignMatrix | None = None
+) -> Holdings:
+    """With `trained`, these are the test rows for that design."""
     assert scenario.split is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)
     by_key = table.positions_by_key(scenario.split.key, data.missing)
@@ -59,20 +62,20 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
     scores = [encoding.read_strictly(own, name) for name in scenario.split.scores]
     given = [encoding.read_control(own, name) for name in scenario.parity.given]
     design = examined = held_out = reviewed = labels = None
-    if trains:
-        selection = RowSelection(own)
-        alone = _without_comp(scenario, own)
-        training, held_out = hold_out(
-            whole_sample(selection, alone, [*scores, *given]), data.holdout, scenario.parity.seed
-        )
+    selection, alone = RowSelection(own), _without_comp(scenario, own)
+    if trained:
+        examined = separate_sample(selection, alone, trained.sample, [*scores, *given])
+        rows, weights = examined.positions, examined.weights
+    elif trains:
+        whole = whole_sample(selection, alone, [*scores, *given])
+        training, held_out = hold_out(whole, data.holdout, scenario.parity.seed)
         design = _design_of(training, alone)
         check_cut_off(scenario, design)
         examined = held_out or training
         rows, weights = examined.positions, examined.weights
         labels = outcome_labels(own, data, encoding, binary=design.binary)
     elif scenario.review:
-        selection = RowSelection(own)
-        reviewed = read_review(selection, _without_comp(scenario, own), [*scores, *given])
+        reviewed = read_review(selection, alone, [*scores, *given])
         require_dividing(scenario.parity.cut_off, reviewed.score)
         rows, weights = selection.positions, reviewed.weights
         labels = outcome_labels(own, data, encoding, binary=reviewed.binary)
@@ -83,7 +86,9 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         rows = selection.positions
 
     def bits(chosen: Bools | Ints) -> bytes:
-        return np.packbits(np.isin(np.arange(len(ids)), matched[chosen])).tobytes()
+        among_ids = np.zeros(len(ids), bool)
+        among_ids[matched[chosen]] = True
+        return np.packbits(among_ids).tobytes()
 
     description = m.Matched(
         rows=table.rows,
@@ -99,7 +104,7 @@ def match_rows(table: Table, ids: Sequence[str], scenario: Scenario, *, trains: 
         own=_describe(design) if design else None,
     )
     score_frame, given_frame = (as_frame([column.take(rows) for column in each], len(rows)) for each in (scores, given))
-    return Holdings(design, examined, reviewed, score_frame, given_frame, weights, description)
+    return Holdings(design or trained, examined, reviewed, score_frame, given_frame, weights, description)
 
 
 def _design_of(training: Sample, scenario: Scenario) -> DesignMatrix:

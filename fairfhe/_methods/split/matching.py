@@ -1,6 +1,6 @@
 """Comp's side of matching rows by their keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from ..._data.columns import MISSING, Column, Levels, Numbers
 from ..._data.encoding import Encoding
 from ..._data.names import match_key
 from ..._data.sample import check_merges, is_constant, without_new_gaps
+from ..._data.scenario import Data
 from ..._data.selection import RowSelection
+from ..._data.table import Table
 from ..._errors import InputError, PeerError
 from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
@@ -24,19 +26,32 @@ from ...parity._result import SMALL_GROUP
 @dataclass(frozen=True)
 class Match:
     training: dict[str, Column]  # the sensitive columns
-    examined: dict[str, Column]  # the same in the held-out rows, if there are any
+    examined: dict[str, Column]  # the same in the test rows, if there are any
     counts: RowCounts
+    test_rows: RowCounts | None
     account: Account
     at_ml: m.Matched
+    digests: dict[str, str]
 
 
 def match_rows(task: Task, session: Session) -> Match:
-    scenario, table, data = task.scenario, task.table, task.scenario.data
+    check_merges(task.table, _own_merges(task), Encoding.of(task.scenario.data))
+    match = _match(task, session, task.table, None)
+    if task.test_table is None:
+        return match
+    test = _match(task, session, task.test_table, match.training)
+    digests = match.digests | {"test_sha256": task.test_table.digest, "ml_test_sha256": test.at_ml.digest}
+    return replace(match, examined=test.examined, test_rows=test.counts, digests=digests)
+
+
+def _match(task: Task, session: Session, table: Table, trained: dict[str, Column] | None) -> Match:
+    """Of one of Comp's files. For its test file, `trained` are the columns that came of the other."""
+    scenario, data = task.scenario, task.scenario.data
     assert scenario.split is not None
     selection = RowSelection(table)
     own_filters = {name: labels for name, labels in data.only.items() if name in table}
     selection.keep_only(own_filters)
-    everyone = _sensitive_columns(task)
+    everyone = _sensitive_columns(table, data, trained)
     # Sorted by key, since the order of Comp's file could follow a sensitive value.
     by_key = table.positions_by_key(scenario.split.key, data.missing).sort_index()
     has_key = np.isin(np.arange(table.rows), by_key.to_numpy())
@@ -46,10 +61,16 @@ def match_rows(task: Task, session: Session) -> Match:
     if len(by_key) > MAX_ROWS:
         raise InputError(f"{table.origin} has {len(by_key):,} complete rows; the limit is {MAX_ROWS:,}.")
     _take(everyone, selection.positions)  # refuses before the ids go out: those of one group would name its members
-    at_ml = _ask(task, session, tuple(by_key.index), list(own_filters))
+    inquiry = m.Inquiry(
+        scenario=scenario.for_ml(list(own_filters)).model_dump_json().encode(),
+        ids=len(by_key),
+        trains=task.trains and not trained,
+        tests=bool(task.test_table and not trained),
+    )
+    at_ml = _ask(session, inquiry, tuple(by_key.index))
     sent = np.asarray(by_key, np.int64)
     used, filtered, held_out = (_bits(each, len(sent)) for each in (at_ml.used, at_ml.filtered, at_ml.held_out))
-    if not used.any() or (at_ml.own is not None) != task.trains:
+    if not used.any() or (at_ml.own is not None) != inquiry.trains:
         raise PeerError("ML's description of its rows does not fit the job.")
     training = _take(everyone, sent[used & ~held_out])
     examined = _take(everyone, sent[held_out]) if held_out.any() else training
@@ -59,20 +80,25 @@ def match_rows(task: Task, session: Session) -> Match:
         )
     _add_ml_losses(selection, at_ml, sent, used, filtered)
     unmatched = {"unmatched_at_comp": len(sent) - at_ml.matched, "unmatched_at_ml": at_ml.rows - at_ml.matched}
-    counts = row_counts(selection, int(held_out.sum())).model_copy(update={"read_by_ml": at_ml.rows, **unmatched})
+    aside = int(held_out.sum())
+    counts = row_counts(selection, aside).model_copy(update={"read_by_ml": at_ml.rows, **unmatched})
+    test_rows = RowCounts(read=aside, used=aside, dropped=0) if aside else None
     account = account_of(selection, everyone, training, at_ml.outcomes, scenario.parity)
-    return Match(training, examined, counts, account, at_ml)
+    digests = {"sha256": table.digest, "ml_sha256": at_ml.digest}
+    return Match(training, examined, counts, test_rows, account, at_ml, digests)
 
 
-def _sensitive_columns(task: Task) -> dict[str, Column]:
+def _own_merges(task: Task) -> list[str]:
+    data = task.scenario.data
+    return [name for name in data.merge if name not in data.without(data.sensitive).merge]
+
+
+def _sensitive_columns(table: Table, data: Data, trained: dict[str, Column] | None) -> dict[str, Column]:
     """Sums over a few gaps would give ML's rows away, so those rows are dropped even where gaps are a level."""
-    data, table = task.scenario.data, task.table
     encoding = Encoding.of(data)
-    left_to_ml = data.without(data.sensitive).merge
-    check_merges(table, [name for name in data.merge if name not in left_to_ml], encoding)
     columns = {}
     for name in data.sensitive:
-        column = encoding.read(table, name)
+        column = encoding.read(table, name, categorical=isinstance(trained[name], Levels) if trained else None)
         levels = column if isinstance(column, Levels) else column.states
         if encoding.gaps_as_level and levels and 0 < levels.among([MISSING]).sum() < SMALL_GROUP:
             column = without_new_gaps(column, [level for level in levels.levels if match_key(level) != MISSING])
@@ -104,12 +130,10 @@ def _add_ml_losses(selection: RowSelection, at_ml: m.Matched, sent: Ints, used: 
     selection.missing |= at_ml.missing
 
 
-def _ask(task: Task, session: Session, ids: tuple[str, ...], own_filters: list[str]) -> m.Matched:
+def _ask(session: Session, inquiry: m.Inquiry, ids: tuple[str, ...]) -> m.Matched:
     session.progress.step("Matching rows")
     session.offer_job()
-    link = session.link
-    scenario = task.scenario.for_ml(own_filters).model_dump_json().encode()
-    link.send(m.Inquiry(scenario=scenario, ids=len(ids), trains=task.trains))
+    session.link.send(inquiry)
     for start in range(0, len(ids), MOST_ITEMS):
-        link.send(m.Ids(keys=ids[start : start + MOST_ITEMS]))
-    return link.receive(m.Matched)
+        session.link.send(m.Ids(keys=ids[start : start + MOST_ITEMS]))
+    return session.link.receive(m.Matched)

@@ -63,11 +63,12 @@ class SplitMl(MlHalf):
             )
         self.crew = self.crew.for_plain_rows()
         self.scenario = Scenario.model_validate_json(inquiry.scenario)
-        ids: list[str] = []
-        while len(ids) < inquiry.ids:
-            ids += self.link.receive(m.Ids).keys
-        self.holdings = match_rows(read_table(self.policy.data), ids, self.scenario, trains=inquiry.trains)
+        self.holdings = match_rows(
+            read_table(self.policy.data), self._ids(inquiry), self.scenario, trains=inquiry.trains
+        )
         self.link.send(self.holdings.description)
+        if inquiry.tests:
+            self._match_test_rows(self._ids(self.link.receive(m.Inquiry)))
         terms = self.link.receive(m.Terms) if inquiry.trains else None
         self.crew.assemble()
         self.crew.open(self.share_class, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
@@ -75,6 +76,22 @@ class SplitMl(MlHalf):
         for name in KEY_NAMES:
             self.crew.everyone(ColumnShare.load_key, name, list(self.key_pieces(name)))
         return EncryptedTable(terms.names, terms.rows, self.needs.kind, None) if terms else None
+
+    def _ids(self, inquiry: m.Inquiry) -> list[str]:
+        ids: list[str] = []
+        while len(ids) < inquiry.ids:
+            ids += self.link.receive(m.Ids).keys
+        return ids
+
+    def _match_test_rows(self, ids: list[str]) -> None:
+        if self.policy.test_data is None:
+            raise InputError(
+                "this audit has a test_path, and ML has no test file. Set split.ml_test_path, or start `fairfhe ml` "
+                "with --test-data."
+            )
+        table = read_table(self.policy.test_data)
+        self.holdings = match_rows(table, ids, self.scenario, trains=False, trained=self.design)
+        self.link.send(self.holdings.description)
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         if isinstance(request, m.SensitiveColumn):

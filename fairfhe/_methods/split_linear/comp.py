@@ -25,7 +25,7 @@ class Half(SplitAudit):
 
     def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
         evaluation = super().evaluate(columns, fit, power_lost)
-        if self.held_out:  # Comp has the training rows' cosines only
+        if self.has_test_rows:  # Comp has the training rows' cosines only
             return evaluation
         sensitive = dict(evaluation.sensitive)
         for name, column in self.training.items():
