@@ -117,7 +117,7 @@ class Plan:
 
     @property
     def logistic(self) -> bool:
-        return bool(self.outcome.positive) and self.split is None
+        return bool(self.outcome.positive)
 
     @property
     def rows(self) -> int:

@@ -74,8 +74,7 @@ def _data(plan: Plan, used: list[Candidate], *, has_shares: bool) -> Iterator[st
         yield f"sheet = {_quoted(wishes.sheet)}"
     if wishes.header_row is not None:
         yield f"header_row = {wishes.header_row}"
-    if not plan.split:
-        yield "# holdout = 0.25  # measures quality on rows that the fit has not seen"
+    yield "# holdout = 0.25  # measures quality on rows that the fit has not seen"
     yield f"target = {_quoted(outcome.name)}  {_comment(outcome.remark)}"
     if len(outcome.positive) == 1:
         yield f"positive = {_quoted(outcome.positive[0])}  # the label that counts as 1"
@@ -107,8 +106,6 @@ def _model(plan: Plan) -> Iterator[str]:
     yield "[model]"
     if plan.logistic:
         yield 'kind = "logistic"'
-    elif plan.split:
-        yield 'kind = "linear"  # split data allows no other'
     else:
         yield 'kind = "linear"'
     if plan.ridge:
