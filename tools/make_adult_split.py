@@ -1,4 +1,4 @@
-"""Writes the two tables of the scenario `adult-review`: Adult's test rows, scored by a boosted model and split."""
+"""Writes the tables of the split scenarios: Adult's rows, and its test rows as scored by a boosted model."""
 
 from pathlib import Path
 
@@ -23,6 +23,10 @@ def main() -> None:
     test = pd.read_csv(SCENARIOS / "adult-test.csv.gz")
     model = HistGradientBoostingClassifier(categorical_features=CATEGORICAL, random_state=SEED)
     model.fit(training[FEATURES], training[TARGET] == POSITIVE)
+    for name, table in (("train", training), ("test", test)):
+        table = table.set_axis([f"{name}-{number}" for number in table.index + 1])
+        write(table[["age"]], f"adult-{name}-comp.csv.gz")
+        write(table.drop(columns=[*SENSITIVE, "fnlwgt", "capital-gain", "capital-loss"]), f"adult-{name}-ml.csv.gz")
     test["score"] = model.predict_proba(test[FEATURES])[:, 1].round(4)
     test.index += 1
     write(test[SENSITIVE], "adult-review-comp.csv.gz")
