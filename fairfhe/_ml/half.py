@@ -18,7 +18,7 @@ from .._protocol.link import Link, OutOfTurn
 from .._types import BackendName
 
 KEY_NAMES = ("relinearisation", "rotation")
-_MOST_KEY_PIECES = 6  # 100 MB; SEAL's largest key takes 71
+_MOST_KEY_PIECES = 6  # 100 MB; SEAL's largest key takes 95
 _MOST_OPENFHE_KEY_PIECES = 768  # 12.9 GB; the keys for bootstrapping take 9.3
 
 

@@ -124,7 +124,7 @@ _OPEN: dict[State, Turns] = {
         m.Ready: State.SENDING_DEEP_KEYS,
         m.Regression: State.REGRESSING,
     },
-    State.REGRESSING: {m.RowBlock: State.REGRESSING, m.Ready: State.REGRESSING, m.Shift: State.SHIFTING},
+    State.REGRESSING: {m.RowBlock: State.REGRESSING, m.Ready: State.REGRESSING, m.Sums: State.SHIFTED},
     State.SHIFTING: {m.RowBlock: State.SHIFTING, m.Ready: State.SHIFTING, m.Sums: State.SHIFTED},
     State.SHIFTED: {m.Sums: State.SHIFTED, m.Shift: State.SHIFTING, m.Fitted: State.FITTED, **_SPLIT},
 }

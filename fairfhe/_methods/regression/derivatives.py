@@ -47,13 +47,16 @@ class Derivatives:
         self._series = [n for n, each in enumerate(SERIES) if 2 * each.error * self.rows**0.5 <= _MOST_SERIES_ERROR]
         self.score_noise = self.hessian_noise = 0.0
 
-    def begin(self) -> None:
+    def begin(self) -> Slopes:
+        """At ML's plain fit. Its part of the Hessian is known, and passes the check with the rest."""
         layout, keys = self._layout, self._session.deep_keys
         for_ml, for_comp = np.split(self._mix, [layout.terms])
         probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1)
         columns = [*self._columns.T, self._columns @ for_comp]
         self._session.link.send(m.Regression(columns=len(columns), pairs=self._pairs, probe=probe))
         self._upload([column * self.rows**0.5 for column in columns], COLUMN_LEVEL)
+        _, *totals = self._receive("sensitive")
+        return self._checked(totals, "sensitive")
 
     def _upload(self, columns: Iterable[Floats], level: int) -> None:
         session, layout = self._session, self._layout
@@ -65,7 +68,7 @@ class Derivatives:
         session.finish_upload()
 
     def at(self, point: Floats, hessian: m.Hessians) -> Slopes:
-        """`point` is δ, then γ. With the "sensitive" part of the Hessian, the rest is the plain fit's."""
+        """`point` is δ, then γ."""
         while True:
             witness, *totals = self._ask(point, hessian)
             self._session.progress.advance()
@@ -82,12 +85,11 @@ class Derivatives:
         coef = session.deep_keys.encrypt(layout.repeated(delta / self.rows**0.5), level + 1)
         session.link.send(m.Shift(series=self._series[0], hessian=hessian, coef=coef))
         self._upload([self._columns @ gamma], level)
-        columns = len(gamma) + 1
-        count = 1 + columns + 1
-        if hessian != "none":
-            count += len(self._pairs) + columns
-        if hessian == "whole":
-            count += len(layout.packing.bundles(len(self._alone.pairs)))
+        return self._receive(hessian)
+
+    def _receive(self, hessian: m.Hessians) -> list[Complexes]:
+        session, columns = self._session, self._columns.shape[1] + 1
+        count = len(self._layout.periods(columns, len(self._pairs), len(self._alone.pairs), hessian))
         return [session.deep_keys.decrypt_complex(part) for part in session.link.receive_parts(m.Sums, count)]
 
     def _checked(self, totals: list[Complexes], hessian: m.Hessians) -> Slopes:

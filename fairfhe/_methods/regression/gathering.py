@@ -1,21 +1,20 @@
-"""The totals at one point, as they gather block by block. Their order is that of `derivatives.py`."""
+"""The totals at one point, as they gather block by block. `Layout.periods` has their order."""
 
 from collections.abc import Sequence
 
-import numpy as np
 from scipy.special import expit
 
 from ..._ckks.cipher import Cipher, Engine, stack
 from ..._protocol.messages import Hessians
 from ..._types import Floats
-from ..split.totals import RunningSum, Totals, baby_steps, diagonals, over_periods
+from ..split.totals import RunningSum, Totals, baby_steps, diagonals
 from .layout import COLUMN_LEVEL, Series
 from .problem import Plan, RowsAtMl
-from .series import Powers, coefficients, nodes
+from .series import Shifted, Unshifted
 
 
 class Gathering:
-    def __init__(self, plan: Plan, engine: Engine, series: Series, hessian: Hessians) -> None:
+    def __init__(self, plan: Plan, engine: Engine, series: Series | None, hessian: Hessians) -> None:
         self._plan, self._engine, self._series, self._hessian = plan, engine, series, hessian
         self._packing = packing = plan.layout.packing
         self._with_own = Totals(plan.layout.terms, engine, packing)
@@ -25,12 +24,13 @@ class Gathering:
 
     def add(self, rows: RowsAtMl, columns: Cipher, damped: Cipher, shift: Cipher) -> None:
         """Comp's `columns` have a length of √rows, and `damped` of the layout's damping. `shift` is over the reach."""
-        powers, chance = Powers(shift), expit(rows.predictor + nodes(self._series)[:, None])
-        residual = powers.series(self._by_slot(rows.weights * (rows.target - chance)), 1)
-        root = powers.root_of_witness()
+        shifted = Shifted(shift, self._series) if self._series else Unshifted(shift)
+        chance = expit(rows.predictor + shifted.nodes[:, None])
+        residual = shifted.function(rows.weights * (rows.target - chance), 1)
+        root = shifted.root_of_witness()
         left, right, with_own = [root, *damped], [root, *[residual] * len(damped)], [residual]
         if self._hessian != "none":
-            slope = powers.series(self._by_slot(rows.weights * chance * (1 - chance)), COLUMN_LEVEL)
+            slope = shifted.function(rows.weights * chance * (1 - chance), COLUMN_LEVEL)
             weighted = columns * slope
             with_own.append(weighted)
             left += [damped[j] for j, _ in self._plan.encrypted_pairs]
@@ -38,9 +38,6 @@ class Gathering:
             self._add_own_pairs(rows.x, slope)
         self._with_encrypted.add_products(stack(left), stack(right))
         self._add(self._with_own, baby_steps(stack(with_own), self._packing), rows.x * self._plan.layout.damping)
-
-    def _by_slot(self, values: Floats) -> Floats:
-        return np.pad(coefficients(values), [(0, 0), (0, self._packing.slots - values.shape[1])])
 
     def _add_own_pairs(self, x: Floats, slope: Cipher) -> None:
         steps = baby_steps(slope.lowered(1), self._packing) if self._bundles else []
@@ -51,6 +48,6 @@ class Gathering:
     def _add(self, totals: Totals, steps: Sequence[Cipher], vectors: Floats) -> None:
         totals.add(steps, diagonals(vectors, self._engine, self._packing))
 
-    def finish(self) -> Cipher:
-        single = over_periods(self._with_encrypted.finish(), 1, self._packing)
-        return stack([single, self._with_own.finish(), *(totals.finish() for totals in self._among_own)])
+    def unfolded(self) -> Cipher:
+        totals = [self._with_own, *self._among_own]
+        return stack([self._with_encrypted.finish(), *(each.unfolded() for each in totals)])

@@ -43,7 +43,7 @@ class Layout:
     @property
     def packing(self) -> Packing:
         """A key of this ring has 24 MB, so there are few."""
-        return Packing(self.parameters.slots, baby_steps=16, longest_period=256, rotation_steps=(1, 16, 256))
+        return Packing(self.parameters.slots, baby_steps=16, longest_period=256, rotation_steps=(1, 16, 128, 1024))
 
     @property
     def width(self) -> int:
@@ -59,6 +59,15 @@ class Layout:
     def damping(self) -> float:
         """A unit column times the residuals adds up to at most √rows. This keeps that total within the gain."""
         return float(self.parameters.gain / np.sqrt(self.rows))
+
+    def periods(self, columns: int, pairs: int, own_pairs: int, hessian: Hessians) -> list[int]:
+        """Of each ciphertext of totals. In turn: the witness; the residual with each of Comp's columns; their pairs;
+        the residual, and each of those columns, with ML's; and the pairs of ML's.
+        """
+        packing, curved = self.packing, hessian != "none"
+        bundles = packing.bundles(own_pairs) if hessian == "whole" else []
+        singles, with_own = 1 + columns + curved * pairs, 1 + curved * columns
+        return [1] * singles + [packing.period(self.terms)] * with_own + [packing.period(len(each)) for each in bundles]
 
     def repeated(self, coef: Floats) -> Floats:
         return np.resize(np.pad(coef, (0, self.width - self.terms)), self.parameters.slots)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._ckks.backend import open_backend
-from ..._ckks.cipher import Engine
+from ..._ckks.cipher import Engine, stack
 from ..._ckks.parameters import deep
 from ..._errors import PeerError
 from ..._evidence.plain_fit import Likelihood, PlainFit
@@ -44,7 +44,7 @@ class RegressionMl(SplitMl):
         elif isinstance(request, m.Regression):
             self._begin(request)
         elif isinstance(request, m.Shift):
-            self._send_totals(request)
+            self._shift(request)
         else:
             super().answer(request, columns)
 
@@ -70,20 +70,34 @@ class RegressionMl(SplitMl):
         likelihood, fit, meeting = self._alone
         layout = Layout(self._deep.parameters, len(likelihood.target), len(fit.coef))
         self._blocks = blocks = Blocks(self.crew, self._deep, layout.rows, layout.block_rows)
-        blocks.begin(RegressionShare.begin_regression, Plan(layout, np.argwhere(meeting), request.pairs), request.probe)
+        self._plan = Plan(layout, np.argwhere(meeting), request.columns, request.pairs)
+        blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
         for block, parts in self._receive(blocks, request.columns):
             rows = blocks.rows_of(block)
             x = likelihood.x(rows)
             own = RowsAtMl(x, x @ fit.coef, likelihood.target[rows], likelihood.weights[rows])
             blocks.call(RegressionShare.keep_block, block, own, parts)
+        blocks.begin(RegressionShare.begin_unshifted)
+        for block in blocks.numbers:
+            blocks.call(RegressionShare.add_unshifted, block)
+        self._send_totals(blocks, "sensitive")
 
-    def _send_totals(self, request: m.Shift) -> None:
+    def _shift(self, request: m.Shift) -> None:
         if (blocks := self._blocks) is None or request.series >= len(SERIES):
             raise PeerError("Comp asked for a series or a fit that there is not.")
         blocks.begin(RegressionShare.begin_point, SERIES[request.series], request.hessian, request.coef)
         for block, (part,) in self._receive(blocks, 1):
             blocks.call(RegressionShare.add_block, block, part)
-        self.send_totals(blocks.added(blocks.finish(RegressionShare.finish_point)))
+        self._send_totals(blocks, request.hessian)
+
+    def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
+        """The workers' sums are added before they are folded, so that each total is folded once."""
+        unfolded = blocks.added(blocks.finish(RegressionShare.finish_point)).dump()
+        parts = zip(unfolded, self._plan.periods(hessian), strict=True)
+        folding = [
+            blocks.anywhere(turn, RegressionShare.fold, part, period) for turn, (part, period) in enumerate(parts)
+        ]
+        self.send_totals(stack([blocks.added([call]) for call in folding]))
 
     def _receive(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:
         for block in blocks.numbers:

@@ -34,7 +34,6 @@ class Newton:
         self._penalty = np.diag(objective.penalty)
 
     def solve(self) -> Estimate:
-        self._derivatives.begin()
         try:
             return self._iterate()
         except OutOfReach as error:
@@ -47,7 +46,7 @@ class Newton:
 
     def _iterate(self) -> Estimate:
         point = np.zeros(len(self._penalty))
-        slopes = self._derivatives.at(point, "sensitive")
+        slopes = self._derivatives.begin()
         assert slopes.hessian is not None
         hessian = slopes.hessian + self._penalty
         gradient, inverse = self._gradient(slopes.score, point), invert(hessian)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..._protocol.messages import Hessians
 from ..._types import Floats, Ints
 from .layout import Layout
 
@@ -10,7 +11,11 @@ from .layout import Layout
 class Plan:
     layout: Layout
     own_pairs: Ints  # of ML's columns that meet in some row
-    encrypted_pairs: tuple[tuple[int, int], ...]  # of Comp's, whose last is the check
+    columns: int  # of Comp's, whose last is the check
+    encrypted_pairs: tuple[tuple[int, int], ...]
+
+    def periods(self, hessian: Hessians) -> list[int]:
+        return self.layout.periods(self.columns, len(self.encrypted_pairs), len(self.own_pairs), hessian)
 
 
 @dataclass(frozen=True)

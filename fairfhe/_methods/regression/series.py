@@ -11,21 +11,36 @@ from .layout import WITNESS_POWER, Series
 _LEAF = 4  # terms. Longer leaves spare products, and need more powers
 
 
-def nodes(series: Series) -> Floats:
-    """The shifts at which a function's values determine its series."""
-    return np.asarray(series.reach * chebyshev.chebpts1(series.size))
-
-
 def coefficients(values: Floats) -> Floats:
     """Both have a column for each row of the table. `values` has a row for each node."""
     size = len(values)
     return np.asarray(np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(size), size - 1)) @ values)
 
 
-class Powers:
+def _by_slot(values: Floats, like: Cipher) -> Floats:
+    return np.pad(values, [(0, 0), (0, like.engine.parameters.slots - values.shape[1])])
+
+
+class Unshifted:
+    """The first point is ML's own fit, where it knows every row's values."""
+
+    nodes = np.zeros(1)
+
+    def __init__(self, zero: Cipher) -> None:
+        self._zero = zero
+
+    def function(self, values: Floats, level: int) -> Cipher:
+        return self._zero.lowered(level) + _by_slot(values, self._zero)
+
+    def root_of_witness(self) -> Cipher:
+        return self._zero.lowered(1)
+
+
+class Shifted:
     """Chebyshev polynomials of x = u / reach, each made once at each level."""
 
-    def __init__(self, x: Cipher) -> None:
+    def __init__(self, x: Cipher, series: Series) -> None:
+        self.nodes = series.reach * chebyshev.chebpts1(series.size)
         self._engine, self._top = x.engine, x.level
         self._square = x * x
         self._made = {(1, x.level): x, (2, x.level - 1): self._square + self._square - 1.0}
@@ -45,7 +60,11 @@ class Powers:
         product = self._at(half, level + 1) * self._at(degree - half, level + 1)
         return product + product - (self._at(2 * half - degree, level) if degree < 2 * half else 1.0)
 
-    def series(self, coef: Floats, level: int) -> Cipher:
+    def function(self, values: Floats, level: int) -> Cipher:
+        """Each row's own, given by its values at the nodes."""
+        return self._series(_by_slot(coefficients(values), self._square), level)
+
+    def _series(self, coef: Floats, level: int) -> Cipher:
         """Splits the series only as far as `level` demands, so that 2ᵈ terms take d levels."""
         size = len(coef)
         if size <= _LEAF and self._highest_level(size - 1) > level:
@@ -57,7 +76,7 @@ class Powers:
         quotient, remainder = 2 * coef[half:], coef[:half].copy()  # since T(h + j) = 2 T(h) T(j) − T(h − j)
         quotient[0] = coef[half]
         remainder[1:] -= coef[:half:-1]
-        return self.series(quotient, level + 1) * self._at(half, level + 1) + self.series(remainder, level)
+        return self._series(quotient, level + 1) * self._at(half, level + 1) + self._series(remainder, level)
 
     def root_of_witness(self) -> Cipher:
         """At the first level. If its squares add up to under 1, every |x| is under 1."""

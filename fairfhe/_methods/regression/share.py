@@ -7,10 +7,11 @@ from functools import cached_property
 from ..._algebra.store import Budget, Store
 from ..._algebra.worker import Effect, effect
 from ..._ckks.backend import open_backend
-from ..._ckks.cipher import Engine, stack
+from ..._ckks.cipher import Cipher, Engine, stack
 from ..._ckks.parameters import Parameters, deep
 from ..._protocol.messages import Hessians
 from ..split.share import ColumnShare
+from ..split.totals import over_periods
 from .gathering import Gathering
 from .layout import Series
 from .predictor import Coefficients
@@ -33,7 +34,8 @@ class RegressionShare(ColumnShare):
     @effect(Effect.RESTARTS_SUMS)
     def begin_regression(self, plan: Plan, probe: bytes) -> None:
         self._plan, budget = plan, Budget(self._memory)
-        self._probe = Coefficients(self._deep.load([probe]), plan.layout)
+        encrypted = self._deep.load([probe])
+        self._probe, self._zero = Coefficients(encrypted, plan.layout), encrypted * 0.0
         self._encrypted = Store(self._deep.load, budget)
         self._rows: Store[RowsAtMl] = Store(lambda parts: pickle.loads(parts[0]), budget)  # this worker's own bytes
 
@@ -48,16 +50,32 @@ class RegressionShare(ColumnShare):
         self._encrypted.put((block, "damped"), (columns * (layout.damping / length)).dump())
 
     @effect(Effect.CHANGES_SUMS)
+    def begin_unshifted(self) -> None:
+        self._gathering = Gathering(self._plan, self._deep, None, "sensitive")
+
+    @effect(Effect.CHANGES_SUMS)
+    def add_unshifted(self, block: int) -> None:
+        self._add(block, self._zero)
+
+    @effect(Effect.CHANGES_SUMS)
     def begin_point(self, series: Series, hessian: Hessians, coef: bytes) -> None:
         self._gathering = Gathering(self._plan, self._deep, series, hessian)
         self._coef = Coefficients(self._deep.load([coef]), self._plan.layout)
 
     @effect(Effect.CHANGES_SUMS)
     def add_block(self, block: int, from_comp: bytes) -> None:
-        rows = self._rows[block]
-        shift = self._coef.times(rows.x * self._plan.layout.rows**0.5) + self._deep.load([from_comp])
-        self._gathering.add(rows, self._encrypted[block, "columns"], self._encrypted[block, "damped"], shift)
+        from_ml = self._coef.times(self._rows[block].x * self._plan.layout.rows**0.5)
+        self._add(block, from_ml + self._deep.load([from_comp]))
+
+    def _add(self, block: int, shift: Cipher) -> None:
+        self._gathering.add(
+            self._rows[block], self._encrypted[block, "columns"], self._encrypted[block, "damped"], shift
+        )
 
     @effect(Effect.CHANGES_SUMS)
     def finish_point(self) -> list[bytes]:
-        return self._gathering.finish().dump()
+        return self._gathering.unfolded().dump()
+
+    @effect(Effect.NONE)
+    def fold(self, part: bytes, period: int) -> list[bytes]:
+        return over_periods(self._deep.load([part]), period, self._plan.layout.packing).dump()

@@ -47,15 +47,22 @@ class Blocks:
         for worker in self._workers:
             self._track(self._crew.submit(worker, method, *arguments, **named))
 
+    def anywhere(
+        self, turn: int, method: Callable[Concatenate[S, P], list[bytes]], /, *arguments: P.args, **named: P.kwargs
+    ) -> "Future[list[bytes]]":
+        """On the workers that have a block, in turn."""
+        return self._crew.submit(turn % len(self._workers), method, *arguments, **named)
+
     def finish(self, method: Callable[[S], list[bytes]]) -> Finishing:
         return [self._crew.submit(worker, method) for worker in self._workers]
 
     def added(self, finishing: Finishing) -> Cipher:
         """The sums over all workers' blocks."""
-        first, *rest = (self._engine.load(self._crew.result(call)) for call in finishing)
+        dumps = [self._crew.result(call) for call in finishing]
         for call in self._open:
             if call.done():  # as are all that came before. One that failed would leave rows out in silence
                 call.result()
+        first, *rest = map(self._engine.load, dumps)
         return sum(rest, first)
 
     def _track(self, call: "Future[None]") -> None:

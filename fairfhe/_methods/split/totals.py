@@ -89,7 +89,9 @@ class Totals:
             giant, baby = divmod(number, len(steps))
             self._sums[giant].add_prepared(steps[baby], diagonal)
 
+    def unfolded(self) -> Cipher:
+        """Each slot has part of a total, so it must not leave ML yet."""
+        return giant_steps([each.finish() for each in self._sums], self._packing.baby_steps, self._packing)
+
     def finish(self) -> Cipher:
-        packing = self._packing
-        within_period = giant_steps([each.finish() for each in self._sums], packing.baby_steps, packing)
-        return over_periods(within_period, self._period, packing)
+        return over_periods(self.unfolded(), self._period, self._packing)
