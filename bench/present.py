@@ -129,6 +129,24 @@ def _split(section: dict) -> Iterator[str]:
     yield _table(f"Split data (G = {section['g']:.1f} s)", "Job|Seconds|G|MB to ML|MB to Comp|Forecast, seconds", rows)
 
 
+def _million(section: dict) -> Iterator[str]:
+    small = {r["job"]: r["seconds"] for r in section["runs"] if r["rows"] < 1_000_000}
+    rows = [
+        [
+            r["job"],
+            f"{small[r['job']]:.1f}",
+            f"{r['seconds']:.1f}",
+            f"{r['seconds'] / small[r['job']]:.1f}",
+            _mb(r["peak_bytes"]),
+            r["forecast_seconds"] or "",
+        ]
+        for r in section["runs"]
+        if r["rows"] == 1_000_000
+    ]
+    header = "Job|Seconds at 100,000 rows|At a million|Ratio|Peak MB at a million|Forecast, seconds"
+    yield _table("One round on split data with 30 terms", header, rows)
+
+
 def _reading(section: dict) -> Iterator[str]:
     rows = [
         [name, f"{r['seconds']:.2f}", f"{r['pandas_seconds']:.2f}", f"{r['seconds'] / r['pandas_seconds']:.1f}"]
@@ -155,6 +173,7 @@ SECTIONS = {
     "split": _split,
     "growth": _growth,
     "scale": _scale,
+    "million": _million,
     "latency": _latency,
     "parity": _parity,
     "reading": _reading,

@@ -19,6 +19,7 @@ from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load
 
 from . import calibration as calibrating
+from . import million as growing
 from . import proxies as planting
 from . import reading as timing_reads
 from .adult import Adult
@@ -106,23 +107,18 @@ def scale(full: bool) -> dict:
 
 
 def split(full: bool) -> dict:
-    adult = pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz")).rename_axis("id")
     rng = np.random.default_rng(0)
     z, e = rng.standard_normal((2, 100_000))
     scored = pd.DataFrame({"z": z, "score": z + e, "group": np.where(rng.logistic(size=len(z)) < 2 * z, "a", "b")})
     g = measure_g()
     with tempfile.TemporaryDirectory() as folder:
         comp, ml = f"{folder}/comp.csv", f"{folder}/ml.csv"
-        adult[["age"]].to_csv(comp)
-        adult.drop(columns="age").sample(frac=1, random_state=0).to_csv(ml)
-        settings = (f"data.path={comp}", "data.test_path=", "split.key=id", f"split.ml_path={ml}", *NO_REFRESH)
-        audit = sorted((run_audit("adult-linear", *settings) for _ in range(3)), key=lambda r: r["seconds"])[1]
         scored[["group"]].to_csv(comp, index_label="id")
         scored[["z", "score"]].to_csv(ml, index_label="id")
         options = ["--score", "score", "--sensitive", "group", "--given", "z", "--ml-data", ml, "--key", "id"]
         seconds, peak, _ = watch([sys.executable, "-m", "fairfhe.actors", "parity", comp, *options])
     test = {"seconds": seconds, "peak_bytes": peak}
-    runs = {"Adult, linear audit": _figures(audit), "adult-review": _figures(run_audit("adult-review"))}
+    runs = {name: _figures(run_audit(name)) for name in ("adult-split-linear", "adult-split-logistic", "adult-review")}
     return {"g": g, "runs": runs | {"Parity test, 100,000 rows, two groups": test}}
 
 
@@ -168,6 +164,10 @@ def reading(full: bool) -> dict:
     return timing_reads.measure()
 
 
+def million(full: bool) -> dict:
+    return {"runs": growing.measure()}
+
+
 def calibration(full: bool) -> dict:
     return {"cells": [cell for design in calibrating.designs() for cell in calibrating.cells(design, runs=200)]}
 
@@ -185,4 +185,10 @@ QUICK = {
     "split": split,
     "reading": reading,
 }
-FULL = QUICK | {"bootstrap": bootstrap, "scale": scale, "calibration": calibration, "proxies": proxies}
+FULL = QUICK | {
+    "bootstrap": bootstrap,
+    "scale": scale,
+    "million": million,
+    "calibration": calibration,
+    "proxies": proxies,
+}

@@ -122,6 +122,19 @@ def test_plain_rows_reach_dask_only_on_request(cluster, home, tmp_path, flags): 
     assert (tasks_run() > before) == bool(flags)
 
 
+def test_a_split_logistic_fit_runs_on_dask(cluster, home, tmp_path):  # noqa: F811
+    frame = loans(9000)
+    frame[["age"]].to_csv(tmp_path / "comp.csv", index_label="id")
+    frame.drop(columns="age").to_csv(tmp_path / "ml.csv", index_label="id")
+    options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "crypto.backend=clear", "model.kind=logistic")
+    options += sets("data.target=approved", "data.positive=yes")
+    with listening(
+        home, "--dask", cluster[0].scheduler.address, "--data", tmp_path / "ml.csv", "--dask-plain-rows"
+    ) as ml:
+        report = finish(comp(home, ml.endpoint, tmp_path / "out", *options))
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
+
+
 def test_the_flag_needs_a_cluster():
     done = fairfhe("ml", "--dask-plain-rows")
     assert done.returncode == 2 and "needs --dask" in done.stderr
