@@ -13,9 +13,11 @@ from helpers import (
     audit,
     design,
     fairfhe,
+    half_of,
     loans,
     run_audit,
     sets,
+    task_of,
     write_scenario,
 )
 from sklearn.metrics import roc_auc_score
@@ -184,9 +186,9 @@ def test_a_held_out_share_is_tested_and_not_trained_on(tmp_path, split):
     data = {"features": ["income", "job"], "sensitive": ["race"], "holdout": 0.5}
     divide(tmp_path, frame)
     report = split_audit(tmp_path, data=data, audit=NO_FLAGS) if split else audit(frame, data=data, audit=NO_FLAGS)
-    if split:
-        frame = frame.loc[sorted(ROW, key=str)]
-    aside = (np.random.default_rng(0).permutation(900) < 450) & (frame.index >= 3)
+    shuffled = frame.sample(frac=1, random_state=0)  # the draw must follow neither the order nor the mode
+    aside = frame.index.isin(shuffled.index[half_of(task_of(shuffled, data))._held_out.positions])
+    assert 447 <= aside.sum() <= 450 and not aside[:3].any()
     assert_equals_statsmodels(report, frame[~aside], frame.y[~aside])
     figures, errors = report["rounds"][0]["evaluation"], Model(report["accepted"]).predict(frame) - frame.y
     assert figures["on"] == "test" and figures["rows"] == report["rows"]["held_out"] == aside.sum()

@@ -47,6 +47,8 @@ FIELDS = {
     }
     | {"warnings": ()},
     m.Lengths: {"values": ()},
+    m.TryCandidates: {"model": (), "stage": "test", "candidates": (m.Candidate(method="current"),), "groups": (0,)},
+    m.Tried: {"outlines": ()},
     m.FittedAlone: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
     m.Regression: {"columns": 2, "pairs": (), "probe": b""},
     m.Shift: {"series": 0, "hessian": "none", "coef": b""},

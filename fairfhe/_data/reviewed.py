@@ -11,7 +11,7 @@ from .._types import Floats, Ints
 from .columns import Column, Levels, as_frame, as_series
 from .encoding import Encoding
 from .names import match_key
-from .sample import check_merges, feature_names, is_constant, suspected_codes
+from .sample import check_merges, feature_names, is_constant, read_challengers, suspected_codes
 from .scenario import ModelSettings, Scenario
 from .selection import RowSelection, mean_one, read_weights
 from .table import Table
@@ -28,6 +28,8 @@ class Reviewed:
     weights: Floats | None
     target: Floats | None  # NaN where it is not known, as for a denied applicant
     binary: bool
+    challengers: dict[str, Floats]
+    date_formats: dict[str, str]
 
 
 def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[Column] = ()) -> Reviewed:
@@ -66,6 +68,8 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
         weights=mean_one(weights.values[used]) if weights else None,
         target=None if target is None else target[used],
         binary=binary,
+        challengers=read_challengers(table, scenario, used),
+        date_formats=encoding.formats_in(table, features),
     )
 
 
@@ -83,7 +87,7 @@ def contribution_names(table: Table, scenario: Scenario) -> list[str]:
 def _features(table: Table, scenario: Scenario, contributions: list[str], rows: Ints) -> dict[str, Column]:
     assert scenario.review is not None
     encoding = replace(Encoding.of(scenario.data), gaps_as_level=True)
-    roles = [scenario.review.score, *contributions]
+    roles = [scenario.review.score, *contributions, *scenario.challengers]
     if scenario.split:
         roles += [scenario.split.key, *scenario.split.scores]
     features = {}

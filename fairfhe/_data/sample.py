@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._errors import InputError, listing
 from .._types import Bools, Floats, Ints
-from .columns import MISSING, Column, Levels, Numbers, Shares, as_frame
+from .columns import MISSING, Column, Levels, Numbers, Shares, as_frame, as_series
 from .encoding import Encoding
 from .names import match_key, setting_for
 from .scenario import Data, Scenario
@@ -33,6 +33,7 @@ class Sample:
     weights: Floats | None  # with a mean of 1
     given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
     date_formats: dict[str, str]
+    challengers: dict[str, Floats]  # other models' scores
 
     @property
     def rows(self) -> int:
@@ -50,6 +51,7 @@ class Sample:
             None if self.weights is None else mean_one(self.weights[rows]),
             self.given[rows].reset_index(drop=True),
             self.date_formats,
+            {name: score[rows] for name, score in self.challengers.items()},
         )
 
 
@@ -62,7 +64,7 @@ def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence
     check_merges(table, data.merge, encoding)
     selection.keep_only(data.only)
     keep_labelled(selection, data, encoding, check=True)
-    names = [data.target, *data.sensitive, *feature_names(table, data, encoding)]
+    names = [data.target, *data.sensitive, *feature_names(table, data, encoding, scenario.challengers)]
     sample = _read(selection, scenario, dict.fromkeys(names), required)
     table.notes += suspected_codes(sample.sensitive.values())
     for column in sample.sensitive.values():
@@ -87,11 +89,20 @@ def _has_many_dates(table: Table, name: str, data: Data) -> bool:
     return table.holds_dates(name, data.missing) and table.raw(name).nunique() > _MOST_DATE_LEVELS
 
 
+def lots(sample: Sample, seed: int | Sequence[int]) -> Ints:
+    """A seeded place for each row. It follows what the row holds, so pooled and split data draw alike in any order."""
+    held = as_frame([sample.outcome, *sample.features.values()], sample.rows)
+    in_order = np.argsort(pd.util.hash_pandas_object(held, index=False).to_numpy(), kind="stable")
+    places = np.empty(sample.rows, np.int64)
+    places[in_order] = np.random.default_rng(seed).permutation(sample.rows)
+    return places
+
+
 def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | None]:
     """The training rows, and a seeded share for testing. A level that only those would have stays in training."""
     if not share:
         return sample, None
-    aside = np.random.default_rng(seed).permutation(sample.rows) < round(share * sample.rows)
+    aside = lots(sample, seed) < round(share * sample.rows)
     for column in (sample.outcome, *sample.features.values(), *sample.sensitive.values()):
         if levels := column if isinstance(column, Levels) else column.states:
             aside &= np.isin(levels.codes, levels.codes[~aside])
@@ -150,7 +161,21 @@ def _read(
         weights=mean_one(weights.values[used]) if weights else None,
         given=given[used].reset_index(drop=True),
         date_formats=encoding.formats_in(table, columns),
+        challengers=read_challengers(table, scenario, used),
     )
+
+
+def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str, Floats]:
+    scores = {}
+    for name in scenario.challengers:
+        column = Encoding.of(scenario.data).read_strictly(table, name, categorical=False)
+        scores[name] = as_series(column).to_numpy(float)[used]
+        if gaps := int(np.isnan(scores[name]).sum()):
+            raise InputError(
+                f"{table.origin}: the challenger {name!r} has no score in {gaps:,} rows. "
+                "Models are compared on the same rows, so score them all."
+            )
+    return scores
 
 
 def levels_of(column: Column) -> tuple[str, ...]:

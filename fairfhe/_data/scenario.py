@@ -205,6 +205,18 @@ class Review(_Table):
     contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
 
 
+class SearchSettings(_Table):
+    methods: Annotated[list[Literal["drop", "reweight"]], BeforeValidator(_as_list)] = ["drop"]
+    scores: Texts = []  # challengers
+    max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
+
+    @model_validator(mode="after")
+    def _has_work(self) -> "SearchSettings":
+        if not (self.methods or self.scores):
+            raise ValueError("there is nothing to try. Set `methods` or `scores`.")
+        return self
+
+
 class Cover(_Table):
     model: Text | None = None
     owner: Text | None = None
@@ -219,6 +231,7 @@ class Scenario(_Table):
     parity: Parity = Parity()
     policy: PolicySettings = PolicySettings()
     review: Review | None = None
+    search: SearchSettings | None = None
     report: Cover = Cover()
     crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
 
@@ -245,6 +258,24 @@ class Scenario(_Table):
                 hint = suggestion(name, data.sensitive)
                 raise ValueError(f"The settings name {name!r}, which is not a sensitive feature.{hint}")
         return self
+
+    @model_validator(mode="after")
+    def _can_search(self) -> "Scenario":
+        if self.search is None:
+            return self
+        data = self.data
+        if not data.target:
+            raise ValueError("[search] compares models by their AUC, so it needs data.target.")
+        if self.split and "reweight" in self.search.methods:
+            raise ValueError('search.methods: "reweight" trains on the groups, so it needs a pooled table.')
+        roles = [data.target, *data.sensitive, *(data.features or []), self.review.score if self.review else ""]
+        if both := [name for name in self.search.scores if match_key(name) in map(match_key, roles)]:
+            raise ValueError(f"Column {both[0]!r} is in search.scores, and so can have no other role.")
+        return self
+
+    @property
+    def challengers(self) -> list[str]:
+        return list(dict.fromkeys(self.search.scores)) if self.search else []
 
     def for_ml(self, filtered_at_comp: Sequence[str] = ()) -> "Scenario":
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""

@@ -36,6 +36,7 @@ class Subject:
     scale: Literal["score", "log-odds", "contributions"] = "score"
     surrogate_r2: float | None = None
     notes: tuple[str, ...] = ()
+    falls: bool = False  # whether the score falls with the positive label
 
 
 def plain_subject(score: Floats, given: pd.DataFrame, weights: Floats | None, settings: Parity) -> Subject:
@@ -93,10 +94,10 @@ def review_subject(rows: Reviewed, settings: Parity) -> Subject:
     scales = [score]
     if rows.contributions and 0 < score.min() <= score.max() < 1:  # contributions to a probability are often log-odds
         scales.append(logit(score))
-    target, figures = rows.target, {}
+    target, figures, falls = rows.target, {}, False
     if target is not None and (known := ~np.isnan(target)).any():
         figures = quality(score[known], target[known], cut_off, weights[known], binary=rows.binary)
-        if (figures.get("auc") or 0.5) < 0.5:
+        if falls := (figures.get("auc") or 0.5) < 0.5:
             notes.append("The score falls with the positive label, so it is taken to predict the other one.")
             target = 1 - target
             figures = quality(score[known], target[known], cut_off, weights[known], binary=rows.binary)
@@ -115,6 +116,7 @@ def review_subject(rows: Reviewed, settings: Parity) -> Subject:
         scale="contributions" if rows.contributions else "score",
         surrogate_r2=max(_explained(total, each, weights) for each in scales) if parts else None,
         notes=tuple(notes),
+        falls=falls,
     )
 
 
@@ -130,15 +132,21 @@ def _explained(fitted: Floats, score: Floats, weights: Floats) -> float:
 
 
 def _cut_off(score: Floats, weights: Floats | None, settings: Parity, otherwise: float | None) -> float | None:
-    """With an approval rate: midway between the two scores that come nearest to giving it."""
-    values, place = np.unique(score, return_inverse=True)
-    if settings.approval_rate is None or len(values) < 2:
+    if settings.approval_rate is None or not np.ptp(score):
         return otherwise
+    return dividing(
+        score, weights, 1 - settings.approval_rate if settings.favourable == "high" else settings.approval_rate
+    )
+
+
+def dividing(score: Floats, weights: Floats | None, share_below: float) -> float:
+    """Midway between the two scores that come nearest to leaving that share below, in as few digits as will do."""
+    values, place = np.unique(score, return_inverse=True)
+    if len(values) < 2:
+        return float(values[0])
     below = np.cumsum(np.bincount(place, weights))
-    wanted = 1 - settings.approval_rate if settings.favourable == "high" else settings.approval_rate
-    last = int(np.abs(below[:-1] / below[-1] - wanted).argmin())
+    last = int(np.abs(below[:-1] / below[-1] - share_below).argmin())
     low, high = values[last], values[last + 1]
     middle = (low + high) / 2
-    return next(
-        short for digits in range(3, 18) if abs((short := float(f"{middle:.{digits}g}")) - middle) <= (high - low) / 4
-    )
+    shorter = (float(f"{middle:.{digits}g}") for digits in range(3, 18))
+    return next(short for short in shorter if abs(short - middle) <= (high - low) / 4)

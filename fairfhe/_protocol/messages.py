@@ -14,6 +14,7 @@ Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
 RowCount = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Numbers = tuple[float, ...]
+Stage = Literal["choosing", "test"]
 Hessians = Literal["none", "sensitive", "whole"]  # which part is wanted
 
 MOST_CONTROLS = 2000
@@ -343,6 +344,50 @@ class Shift(Message):
 
 class RowBlock(Batch):
     """One block of rows, on the deep ring."""
+
+
+# The search for an alternative
+
+
+class Candidate(BaseModel):
+    """The model in use, a refit without some columns, or a score that ML has already."""
+
+    model_config = Message.model_config
+
+    method: Literal["current", "drop", "reweight", "score"]
+    dropped: tuple[Name, ...] = ()
+    score: Name = ""
+
+
+class TryCandidates(Message):
+    """Comp wants each one's approvals summed by group, beside those of the model in use."""
+
+    model: tuple[Column, ...]  # an audit's accepted columns
+    stage: Stage
+    candidates: Annotated[tuple[Candidate, ...], Field(min_length=1, max_length=MAX_TERMS)]
+    groups: Columns
+
+
+class TrialOutline(BaseModel):
+    """What is known of one candidate without the groups."""
+
+    model_config = Message.model_config
+
+    auc: float
+    auc_error: float  # of its difference from the current model's
+    accuracy: float
+    approval_rate: float
+    rows: int
+    columns: tuple[str, ...]  # that a refit reads
+    moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
+    saved: bytes | None  # a refit's model.json, at the test
+    notes: tuple[str, ...]
+
+
+class Tried(Message):
+    """The sums that follow are those of _evidence/trial.py."""
+
+    outlines: tuple[TrialOutline, ...]
 
 
 TYPES: dict[str, type[Message]] = {

@@ -40,6 +40,7 @@ class State(Enum):
     FITTED = auto()
     SCORING = auto()
     BINNING = auto()
+    TRYING = auto()
     TOTALLING = auto()
     TOTALLED = auto()
     FITTING_ALONE = auto()
@@ -65,6 +66,7 @@ _FROM_ML = {
     m.Binned,
     m.Lengths,
     m.FittedAlone,
+    m.Tried,
     m.Farewell,
     m.Failure,
 }
@@ -72,7 +74,12 @@ _FROM_ML = {
 # How a fit can begin. One that needs nothing new from ML ends at once.
 _FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: State.TRAINING, m.Fitted: State.FITTED}
 # What Comp can do with split data whenever no fit is under way.
-_SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.ScoreSums: State.SCORING, m.BinSums: State.BINNING}
+_SPLIT: Turns = {
+    m.SensitiveColumn: State.SENDING_COLUMNS,
+    m.ScoreSums: State.SCORING,
+    m.BinSums: State.BINNING,
+    m.TryCandidates: State.TRYING,
+}
 # How Comp adds its columns to ML's plain fit.
 _REGRESS: Turns = {m.DeepKeys: State.SENDING_DEEP_KEYS, m.Regression: State.REGRESSING}
 _ROUND: Turns = {m.Round: State.SELECTING}
@@ -108,6 +115,7 @@ _OPEN: dict[State, Turns] = {
     State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
     State.SCORING: {m.Scored: State.TOTALLING},
     State.BINNING: {m.Binned: State.TOTALLED},
+    State.TRYING: {m.Tried: State.TOTALLING},
     State.TOTALLING: {m.Lengths: State.TOTALLED},
     State.TOTALLED: {
         m.Lengths: State.TOTALLED,

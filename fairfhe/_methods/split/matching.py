@@ -54,6 +54,7 @@ def _match(task: Task, session: Session, table: Table, trained: dict[str, Column
     everyone = _sensitive_columns(table, data, trained)
     # Sorted by key, since the order of Comp's file could follow a sensitive value.
     by_key = table.positions_by_key(scenario.split.key, data.missing).sort_index()
+    by_key = by_key.iloc[np.argsort(by_key.index.str.len(), kind="stable")]  # 9 before 10
     has_key = np.isin(np.arange(table.rows), by_key.to_numpy())
     keys = Numbers(scenario.split.key, np.where(has_key, 0.0, np.nan))
     selection.keep_complete([column.take(selection.eligible) for column in (keys, *everyone.values())])
