@@ -139,7 +139,9 @@ def _run(
             return stack.enter_context(local_ml(workers or all_cores(), data=ml_file, test_data=test_file))
 
         outcome = conduct(task, connect, Progress())
-    return AuditResult(outcome.report.as_dict(), Model(outcome.model) if outcome.model else None)
+    candidates = outcome.report.search.candidates if outcome.report.search else []
+    alternatives = {each.name: Model(outcome.alternatives[each.model]) for each in candidates if each.model}
+    return AuditResult(outcome.report.as_dict(), Model(outcome.model) if outcome.model else None, alternatives)
 
 
 @contextmanager

@@ -2,12 +2,13 @@
 
 import html
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from fairfhe._report.page import render
-from fairfhe._report.record import ColumnEvidence, Disparity, Finding, Group, Json, Report
+from fairfhe._report.record import Alternative, ColumnEvidence, Disparity, Finding, Group, Json, Report
 from fairfhe._report.results import save_results
 from fairfhe.model import Model
 
@@ -30,10 +31,13 @@ _FRAME_STYLE = "width: 100%; height: 48rem; border: 0; background: white"
 
 
 class AuditResult:
-    """`report` is report.json's content. `model` is None unless `status` is "accepted"."""
+    """`report` is report.json's content. `model` is None unless `status` is "accepted".
 
-    def __init__(self, report: Json, model: Model | None) -> None:
-        self.report, self.model = report, model
+    `alternatives` has the models on a search's frontier, by name.
+    """
+
+    def __init__(self, report: Json, model: Model | None, alternatives: Mapping[str, Model] | None = None) -> None:
+        self.report, self.model, self.alternatives = report, model, dict(alternatives or {})
         self.status: str = report["status"]
 
     @property
@@ -78,6 +82,14 @@ class AuditResult:
         return table.astype({"auc": float, "auc_low": float, "power_lost": float, "proxy": bool})
 
     @property
+    def candidates(self) -> pd.DataFrame:
+        """A row for each model that a search tried."""
+        search = self._typed.search
+        return pd.DataFrame(
+            [dict(each) for each in search.candidates] if search else [], columns=list(Alternative.model_fields)
+        )
+
+    @property
     def rounds(self) -> pd.DataFrame:
         rows = [
             {"round": number, "terms": len(record.model.coef), "flagged": record.flagged}
@@ -111,8 +123,10 @@ class AuditResult:
 
     def save(self, folder: str | Path) -> None:
         """Writes report.json, report.html and model.json, as `fairfhe run` does."""
+        paths = self.candidates.dropna(subset="model").set_index("name")["model"]
+        alternatives = {paths[name]: model.as_dict() for name, model in self.alternatives.items()}
         with claim(Path(folder)):
-            save_results(Path(folder), self.report, self.model.as_dict() if self.model else None)
+            save_results(Path(folder), self.report, self.model.as_dict() if self.model else None, alternatives)
 
     def __repr__(self) -> str:
         report = self._typed

@@ -37,11 +37,13 @@ def write_files(folder: Path, files: Mapping[str, str], *, replace: bool = False
             for name, text in files.items():
                 if not replace and (folder / name).exists():
                     raise InputError(f"{folder / name} exists already, and is left as it is.")
+                Path(aside, name).parent.mkdir(exist_ok=True)
                 with open(Path(aside, name), "w", encoding="utf-8", newline="") as file:
                     file.write(text)
                     file.flush()
                     os.fsync(file.fileno())
             for name in files:
+                (folder / name).parent.mkdir(exist_ok=True)
                 os.replace(Path(aside, name), folder / name)
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}.") from error

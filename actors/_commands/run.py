@@ -37,7 +37,10 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
 
             with Display() as display:
                 outcome = conduct(read_task(scenario, path.parent), connect, display, folder=folder, started=started)
-        save_results(folder, outcome.report.as_dict(), outcome.model.model_dump() if outcome.model else None)
+        alternatives = {path: model.model_dump() for path, model in outcome.alternatives.items()}
+        save_results(
+            folder, outcome.report.as_dict(), outcome.model.model_dump() if outcome.model else None, alternatives
+        )
         (folder / CHECKPOINT).unlink(missing_ok=True)
     summarise(outcome.report, folder)
     if outcome.failure:

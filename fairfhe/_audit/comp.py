@@ -13,6 +13,7 @@ from .._comp.half import CompHalf, ReviewingHalf, TrainingHalf
 from .._comp.outcome import Outcome, Tally, build_report
 from .._comp.progress import Progress
 from .._comp.proxies import power_lost
+from .._comp.search.conducting import search
 from .._comp.session import Session
 from .._comp.study import Study, Task
 from .._comp.verdict import compare, estimates, rounded
@@ -66,11 +67,13 @@ def conduct(
                 audit_at_comp(_Party(half, tally, checkpoint))
             else:
                 _examine(half, tally)
+            if task.scenario.search and not task.scores_only:
+                _search(half, tally)
         except AuditError as error:
-            tally.failure = error
+            tally.failure, tally.model = error, None
         tally.farewell = half.session.close()
     report = build_report(half, study, tally, time.perf_counter() - started, time.process_time() - cpu_started)
-    return Outcome(report, tally.model, tally.failure)
+    return Outcome(report, tally.model, tally.failure, tally.searched.models if tally.searched else {})
 
 
 def _examine(half: CompHalf, tally: Tally) -> None:
@@ -80,6 +83,13 @@ def _examine(half: CompHalf, tally: Tally) -> None:
     if half.scenario.review and isinstance(half, ReviewingHalf):
         tally.review, notes = half.review()
         tally.notes += notes
+
+
+def _search(half: CompHalf, tally: Tally) -> None:
+    final = tally.review or tally.rounds[-1].evaluation
+    half.session.progress.step("Searching for a less discriminatory alternative")
+    with half.session.timing("search"):
+        tally.searched = search(half.trials(tally.columns, final), final, half.scenario)
 
 
 class _Party:
@@ -160,6 +170,7 @@ class _Party:
         )
         self.tally.rounds.append(record)
         if record.removed_nothing:
+            self.tally.columns = columns
             self.tally.model = SavedModel.of(design, columns, model, scenario).with_cut_off(evaluation.cut_off)
         elif self._checkpoint:
             self._checkpoint.save(self.tally.rounds)

@@ -10,6 +10,7 @@ from ..wald import Fit
 from .check import Estimate
 from .evaluation import PowerLost
 from .features import FeatureSet
+from .search.trials import Trials
 from .session import Session
 from .study import Study, Task
 
@@ -41,6 +42,10 @@ class CompHalf(ABC):
     def examine_scores(self) -> dict[str, dict[str, Disparity]]:
         """The scores that ML holds already, against each sensitive feature."""
         return {}
+
+    @abstractmethod
+    def trials(self, columns: Sequence[int], final: Evaluation) -> Trials | None:
+        """For a search around the accepted model's columns, or the reviewed score. None with no groups to compare."""
 
 
 class ReviewingHalf(CompHalf):

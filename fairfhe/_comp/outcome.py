@@ -1,6 +1,7 @@
 """What an audit comes to, and its report."""
 
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
@@ -12,6 +13,7 @@ from .._protocol.messages import Farewell
 from .._report.record import CkksParameters, Cost, Disparity, Encryption, Evaluation, Finding, Report, Round
 from .findings import disparities, findings_of
 from .half import CompHalf
+from .search.conducting import Searched
 from .study import Study
 
 _LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
@@ -28,6 +30,8 @@ class Tally:
     notes: list[str] = field(default_factory=list)
     fit_seconds: list[float] = field(default_factory=list)
     model: SavedModel | None = None  # once one is accepted
+    columns: Sequence[int] = ()  # of that model
+    searched: Searched | None = None
     failure: AuditError | None = None
     farewell: Farewell | None = None
 
@@ -39,6 +43,7 @@ class Outcome:
     report: Report
     model: SavedModel | None
     failure: AuditError | None
+    alternatives: dict[str, SavedModel]  # by path
 
 
 def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu_seconds: float) -> Report:
@@ -56,6 +61,7 @@ def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu
         perfect_proxies=features.perfect_proxies if features else {},
         rounds=tally.rounds,
         review=tally.review,
+        search=tally.searched.record if tally.searched else None,
         findings=_findings(half, study, tally),
         checked=half.checked,
         scores=tally.scores,

@@ -6,7 +6,8 @@ from pathlib import Path
 from .._errors import InputError
 
 CHECKPOINT = "checkpoint.json"
-RESULTS = ("report.json", "report.html", "model.json")
+ALTERNATIVES = "alternatives"
+RESULTS = ("report.json", "report.html", "model.json", ALTERNATIVES)
 
 
 def check_folder(folder: Path, resume: bool = False) -> None:

@@ -245,6 +245,60 @@ class Finding(Record):
     text: str
 
 
+class GroupChange(Record):
+    """A group's adverse impact ratio under the current model and under a candidate, with a paired interval."""
+
+    sensitive: str
+    group: str
+    reference: bool
+    rows: int
+    before: float
+    after: float
+    change: float
+    change_low: float
+    change_high: float
+    more_approved: int
+
+
+class Alternative(Record):
+    name: str
+    method: Literal["current", "drop", "reweight", "score"]
+    dropped: list[str]
+    on: Literal["test", "choosing"]  # the rows of the next four figures. Only the frontier goes to the test
+    auc: float
+    air: float | None  # the lowest ratio over the groups
+    accuracy: float
+    approval_rate: float
+    choosing_auc: float
+    choosing_air: float | None
+    frontier: bool
+    model: str | None  # its file, under the output folder
+
+
+class Confirmation(Record):
+    """The chosen candidate against the current model, on the test rows."""
+
+    auc_change: float
+    auc_change_low: float
+    auc_change_high: float
+    furthest: GroupChange | None  # the group whose ratio was the lowest
+    groups: list[GroupChange]
+    moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
+
+
+class Search(Record):
+    conclusion: str
+    recommended: str | None
+    chosen: str | None = None  # for the test, which it may have failed
+    confirmation: Confirmation | None = None
+    current: Alternative | None = None
+    candidates: list[Alternative]
+    choosing_rows: int = 0
+    test_rows: int = 0
+    own_test_rows: bool = False  # whether the search set those aside itself
+    notes: list[str] = []
+
+
 class Report(Record):
     format: Literal[1]
     status: str
@@ -257,6 +311,7 @@ class Report(Record):
     perfect_proxies: dict[str, list[str]]
     rounds: list[Round]
     review: Evaluation | None = None
+    search: Search | None = None
     findings: list[Finding] | None = None  # None in a report that was stored before there were any
     checked: bool
     scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature

@@ -1,5 +1,6 @@
 """The files that an audit leaves behind."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from .._files import as_json, write_files
@@ -7,9 +8,11 @@ from .page import render
 from .record import Json, Report
 
 
-def save_results(folder: Path, report: Json, model: Json | None) -> None:
+def save_results(folder: Path, report: Json, model: Json | None, alternatives: Mapping[str, Json]) -> None:
     """report.json comes last: a folder that has it is complete."""
-    files = {"model.json": as_json(model)} if model else {}
+    files = {path: as_json(each) for path, each in alternatives.items()}
+    if model:
+        files["model.json"] = as_json(model)
     files["report.html"] = render(Report.model_validate(report))
     files["report.json"] = as_json(report)
     write_files(folder, files)

@@ -17,12 +17,14 @@ from ..._comp.forecast import ROUNDS, describe, evaluation_seconds
 from ..._comp.half import TrainingHalf
 from ..._comp.membership import Membership, membership_of
 from ..._comp.proxies import as_the_model_bins, telling
+from ..._comp.search.trials import PooledTrials, Trials, both_groups
 from ..._comp.study import Study
 from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.sample import Sample, hold_out, separate_sample, whole_sample
 from ..._data.selection import RowSelection
 from ..._errors import AuditError, InputError
+from ..._evidence.material import audit_material, require_searchable
 from ..._evidence.portrait import portray
 from ..._evidence.subject import model_subject
 from ..._protocol import messages as m
@@ -69,6 +71,8 @@ class PooledComp(TrainingHalf):
             test_rows = row_counts(test_selection)
             digests["test_sha256"] = test_table.digest
         check_cut_off(scenario, design)
+        if scenario.search:
+            require_searchable(design.binary, *(each.target for each in (sample, self._held_out) if each))
         self._memberships = self._group(self._held_out or sample)
         account = pooled_account(selection, sample.sensitive, scenario, binary=design.binary)
         return Study(row_counts(selection, aside), account, digests, [*table.notes, *design.notes], design, test_rows)
@@ -144,6 +148,10 @@ class PooledComp(TrainingHalf):
         return evaluation_of(
             portrait.outline, "test" if self._held_out else "training", sample.rows, sensitive, scenario
         )
+
+    def trials(self, columns: Sequence[int], final: Evaluation) -> Trials | None:
+        groups = both_groups(self._group(self.design.sample), self._memberships if self._held_out else None, final)
+        return groups and PooledTrials(audit_material(self.design, columns, self._held_out, self.scenario), *groups)
 
     def receive_lane_totals(self, count: int) -> Iterator[Floats]:
         """The total of each lane in ML's next `count` sums."""

@@ -8,9 +8,11 @@ from ..._comp.evaluation import bin_counts, examine
 from ..._comp.half import ReviewingHalf
 from ..._comp.membership import membership_of
 from ..._comp.proxies import telling
+from ..._comp.search.trials import PooledTrials, Trials, both_groups
 from ..._comp.study import Study
 from ..._data.reviewed import read_review
 from ..._data.selection import RowSelection
+from ..._evidence.material import review_material
 from ..._evidence.portrait import portray
 from ..._evidence.subject import review_subject
 from ..._report.record import Evaluation
@@ -26,6 +28,8 @@ class Half(ReviewingHalf):
         self._rows = rows = read_review(selection, self.scenario)
         require_dividing(settings.cut_off, rows.score)
         self._memberships = {name: membership_of(column, column, settings) for name, column in rows.sensitive.items()}
+        if self.scenario.search:
+            self._material = review_material(rows, self.scenario)
         account = pooled_account(selection, rows.sensitive, self.scenario, binary=rows.binary)
         return Study(row_counts(selection), account, {"sha256": table.digest}, table.notes, None)
 
@@ -45,3 +49,7 @@ class Half(ReviewingHalf):
             }
             sensitive[name] = examine(subject, portrait, membership, tellings, {}, scenario)
         return evaluation_of(portrait.outline, "all", len(rows.score), sensitive, scenario), subject.notes
+
+    def trials(self, columns: Sequence[int], final: Evaluation) -> Trials | None:
+        groups = both_groups(self._memberships, None, final)
+        return groups and PooledTrials(self._material, *groups)

@@ -8,6 +8,7 @@ from ..._comp.evaluation import PowerLost, with_predictability
 from ..._comp.features import FeatureSet
 from ..._comp.forecast import Forecast, describe
 from ..._comp.half import CompHalf, TrainingHalf
+from ..._comp.search.trials import Trials, both_groups
 from ..._comp.study import Study
 from ..._data.sample import suspected_codes
 from ..._errors import InputError
@@ -21,6 +22,7 @@ from .forecast import estimate_cost
 from .joining import complete_overlap, join, meeting_pairs, reweigh
 from .matching import match_rows
 from .packing import for_sums
+from .trials import SplitTrials
 
 
 class SplitComp(CompHalf):
@@ -88,6 +90,10 @@ class SplitComp(CompHalf):
     def examine_scores(self) -> dict[str, dict[str, Disparity]]:
         with self.session.timing("evaluation"):
             return self.examiner.scores()
+
+    def trials(self, columns: Sequence[int], final: Evaluation) -> Trials | None:
+        groups = both_groups(*self.examiner.memberships, final)
+        return groups and SplitTrials(self.exchange, columns, *groups)
 
 
 class SplitAudit(SplitComp, TrainingHalf):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..._comp.disparity import GroupSums, disparity_of, evaluation_of, figures_of
 from ..._comp.evaluation import PowerLost
-from ..._comp.membership import membership_of
+from ..._comp.membership import Membership, membership_of
 from ..._comp.proxies import as_the_model_bins, telling
 from ..._comp.study import Task
 from ..._data.design import Design
@@ -52,7 +52,17 @@ class Examiner:
     @property
     def width(self) -> int:
         """How many columns it will encrypt."""
-        return sum(each.width for part in (self.main, self._training, self._for_scores) for each in part.values())
+        parts = self.main, self._training, self._for_scores
+        for_search = [len(each.shown) + 1 for part in parts[:2] for each in part.values() if self._scenario.search]
+        return sum(each.width for part in parts for each in part.values()) + sum(for_search)
+
+    @property
+    def memberships(self) -> tuple[dict[str, Membership], dict[str, Membership] | None]:
+        """In the training rows, and in the test rows if there are any."""
+        main, training = (
+            {name: each.membership for name, each in part.items()} for part in (self.main, self._training)
+        )
+        return (training, main) if training else (main, None)
 
     @cached_property
     def _features(self) -> dict[str, EncryptedFeature]:

@@ -120,7 +120,14 @@ def _without_comp(scenario: Scenario, table: Table) -> Scenario:
     """As if ML's file were the whole table, and had no sensitive feature."""
     assert scenario.split is not None
     data = scenario.data
-    others = {scenario.split.key, *scenario.split.scores, data.target, *data.sensitive, *table.index_names}
+    others = {
+        scenario.split.key,
+        *scenario.split.scores,
+        *scenario.challengers,
+        data.target,
+        *data.sensitive,
+        *table.index_names,
+    }
     if scenario.review:
         others |= {scenario.review.score, *contribution_names(table, scenario)}
     other_keys = set(map(match_key, [*others, data.weights or ""]))

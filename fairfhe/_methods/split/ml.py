@@ -14,8 +14,10 @@ from ..._data.matrix import DesignMatrix
 from ..._data.scenario import Parity, Scenario
 from ..._errors import InputError, PeerError
 from ..._evidence.bins import bins_of
+from ..._evidence.material import Material, audit_material, require_searchable, review_material
 from ..._evidence.portrait import Portrait, portray
 from ..._evidence.subject import Subject, deserving_of, model_subject, plain_subject, review_subject
+from ..._evidence.workshop import Workshop
 from ..._learning.interface import EncryptedTable
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
@@ -69,6 +71,9 @@ class SplitMl(MlHalf):
         self.link.send(self.holdings.description)
         if inquiry.tests:
             self._match_test_rows(self._ids(self.link.receive(m.Inquiry)))
+        self._workshops: dict[m.Stage, Workshop] = {}
+        if self.scenario.search:
+            self._material(())  # refuses now what could not be searched later
         terms = self.link.receive(m.Terms) if inquiry.trains else None
         self.crew.assemble()
         self.crew.open(self.share_class, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
@@ -102,6 +107,8 @@ class SplitMl(MlHalf):
             self._send_score_sums(request)
         elif isinstance(request, m.BinSums):
             self._send_bin_sums(request)
+        elif isinstance(request, m.TryCandidates):
+            self._send_trials(request)
         else:
             super().answer(request, columns)
 
@@ -144,6 +151,24 @@ class SplitMl(MlHalf):
         )
         self.link.send(scored)
         self._sums.send(chain([(portrait.vectors, request.groups)], _test_products(side, request) if side else ()))
+
+    def _material(self, columns: Sequence[int]) -> Material:
+        held = self.holdings
+        if self.scenario.search is None:
+            raise PeerError("Comp asked for a search that it had not announced.")
+        if held.reviewed:
+            return review_material(held.reviewed, self.scenario)
+        test = None if held.examined is self.design.sample else held.examined
+        require_searchable(self.design.binary, *(each.target for each in (self.design.sample, test) if each))
+        return audit_material(self.design, columns, test, self.scenario)
+
+    def _send_trials(self, request: m.TryCandidates) -> None:
+        if request.stage not in self._workshops:
+            self._workshops[request.stage] = Workshop(self._material(request.model), request.stage)
+        workshop = self._workshops[request.stage]
+        trials = [workshop.trial(candidate) for candidate in request.candidates]
+        self.link.send(m.Tried(outlines=tuple(trial.outline for trial in trials)))
+        self._sums.send([(workshop.vectors(trials), request.groups)])
 
     def _send_bin_sums(self, request: m.BinSums) -> None:
         sizes, indicators = {}, []

@@ -1,0 +1,60 @@
+"""The candidates that a search tries, on the rows that are set aside for choosing."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from ..._protocol.messages import Candidate
+from .judging import Standard
+from .paired import Measured
+from .trials import Entry
+
+MOST_DROPS = 200  # candidates; a step that would pass it is the last
+_LIFTS = 20  # reweighted refits, evenly spaced up to parity
+
+Try = Callable[[Sequence[Entry]], list[Measured]]
+
+
+def challengers(names: Sequence[str]) -> list[Entry]:
+    return [Entry(name, Candidate(method="score", score=name)) for name in names]
+
+
+def _without(dropped: Sequence[str], refit: bool) -> Entry:
+    words = f"without {', '.join(dropped)}" if dropped else "of all columns"
+    return Entry(f"scorecard {words}" if refit else words, Candidate(method="drop", dropped=tuple(dropped)))
+
+
+def dropping(run: Try, standard: Standard) -> list[Measured]:
+    """Greedily: each step drops the column that gains most for the AUC that it costs."""
+    is_review, columns = standard.scenario.review is not None, standard.current.outline.columns
+    tried = run([_without((), is_review)]) if is_review else []
+    last = tried[0] if tried else standard.current
+    while len(last.entry.candidate.dropped) < len(columns) - 1 and len(tried) < MOST_DROPS:
+        dropped = last.entry.candidate.dropped
+        step = run([_without([*dropped, name], is_review) for name in columns if name not in dropped])
+        tried += step
+        onward = [each for each in step if each.merit > last.merit and standard.loss(each) <= standard.most_loss]
+        if not onward or last.merit >= 1:
+            break
+        last = _best_bargain(onward, last, standard.most_loss)
+    return tried
+
+
+def _best_bargain(onward: Sequence[Measured], last: Measured, most_loss: float) -> Measured:
+    def cost(each: Measured) -> float:
+        return max(0.0, last.outline.auc - each.outline.auc) + most_loss / 10 + 1e-6
+
+    return max(onward, key=lambda each: (each.merit - last.merit) / cost(each))
+
+
+def reweighted(run: Try, columns: Sequence[str], proxies: Collection[str]) -> list[Measured]:
+    """Without the proxies: to lean on one would be treatment by group under another name."""
+    dropped = tuple(name for name in columns if name in proxies)
+    if len(dropped) == len(columns):
+        return []
+    candidate, tried = Candidate(method="reweight", dropped=dropped), list[Measured]()
+    for lift in np.linspace(0, 1, _LIFTS + 1)[1:].tolist():
+        tried += run([Entry(f"reweighted {lift:.0%}", candidate, lift)])
+        if tried[-1].merit >= 1:
+            break
+    return tried
