@@ -12,7 +12,17 @@ from fairfhe._errors import harmless
 
 if TYPE_CHECKING:
     from fairfhe._data.design import Design
-    from fairfhe._report.record import Account, Disparity, Encryption, Evaluation, Group, Report, Round, RowCounts
+    from fairfhe._report.record import (
+        Account,
+        Disparity,
+        Encryption,
+        Evaluation,
+        Group,
+        Report,
+        Round,
+        RowCounts,
+        Search,
+    )
 
 
 def say(text: str = "", *, error: bool = False) -> None:
@@ -99,6 +109,8 @@ def summarise(report: "Report", folder: Path) -> None:
         say(f"  {number}. {finding.text}")
     for sentence in (*summary.unjudged(report), summary.NO_VERDICT):
         say(sentence)
+    if report.search:
+        say("\n" + "\n".join(_describe_search(report.search)))
     if report.final:
         say()
         for name, found in report.final.sensitive.items():
@@ -127,6 +139,19 @@ def summarise(report: "Report", folder: Path) -> None:
         traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"
         say(f"Cost: {cost.seconds:.1f} s, {traffic}.")
     say(f"Written to {folder}")
+
+
+def _describe_search(search: "Search") -> Iterator[str]:
+    yield search.conclusion
+    for chosen in (each for each in search.candidates if each.name == search.recommended):
+        for group in search.confirmation.groups if search.confirmation else []:
+            ratio = "the reference" if group.reference else f"ratio {group.before:.2f} to {group.after:.2f}"
+            yield f"  {group.sensitive} {group.group}: {ratio}, {group.more_approved:+,} approved of {group.rows:,}"
+        if chosen.method == "reweight":
+            yield "  It reads no sensitive feature, but its training did."
+        if chosen.model:
+            yield f"  It is saved as {chosen.model}."
+    yield from search.notes
 
 
 def _quality(figures: "Evaluation") -> str:

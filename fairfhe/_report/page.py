@@ -1,14 +1,22 @@
 """report.html: one self-contained page. The templates draw their own SVG, so every label is escaped text."""
 
+from collections.abc import Mapping
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, plots, standing, summary
+from . import drivers, frontier, plots, standing, summary
 from .facts import fact_rows
 from .record import Report
 
 
 def render(report: Report) -> str:
+    helpers = {"plots": plots, "drivers": drivers, "frontier": frontier, "standing": standing, "summary": summary}
+    figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
+    return fill("report.html", helpers, dict(report) | {"report": report, "figures": figures, "is_review": is_review})
+
+
+def fill(template: str, helpers: Mapping[str, object], values: Mapping[str, object]) -> str:
     environment = Environment(
         loader=PackageLoader("fairfhe._report", "."),
         autoescape=True,
@@ -17,13 +25,9 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "fact_rows": fact_rows}
-    environment.globals |= {"plots": plots, "drivers": drivers, "standing": standing, "summary": summary}
-    page = environment.get_template("report.html").render(
-        dict(report),
-        report=report,
-        figures=summary.shown_evaluation(report),
-        is_review=summary.is_review(report),
-    )
+    for name, helper in helpers.items():
+        environment.globals[name] = helper
+    page = environment.get_template(template).render(values)
     return harmless(page)  # the whole page, so that no place in a template can be missed
 
 
