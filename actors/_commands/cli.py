@@ -77,6 +77,20 @@ def run(
 
 
 @app.command()
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The output folder of a run, or its report.json.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the page goes. Default: audits/compare-N.")
+    ] = None,
+) -> None:
+    """Show what changed between two results."""
+    from .compare import compare_results
+
+    compare_results(old, new, out)
+
+
+@app.command()
 def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")]) -> None:
     """Make a key pair for the link between two hosts."""
     from .._transport.keys import create
