@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from . import calibration, proxies
+from . import alternatives, calibration, proxies
 
 PAPER_SECONDS = 45 * 60
 
@@ -147,6 +147,17 @@ def _million(section: dict) -> Iterator[str]:
     yield _table("One round on split data with 30 terms", header, rows)
 
 
+def _search(section: dict) -> Iterator[str]:
+    for name, methods in section["frontiers"].items():
+        title = f"{name}: the lowest ratio, with accuracy, of the best model at each test AUC"
+        yield _table(title, "|".join(["AUC at least", *methods]), alternatives.rows_of(methods))
+    rows = [[f"{r['rows']:,}", r["runs"], r["false"], r["dropped"]] for r in section["errors"]]
+    yield _table("Made-up tables", "Rows|Runs|Recommended, with nothing better|Planted proxy dropped", rows)
+    r = section["split"]
+    row = [r["candidates"], f"{r['seconds']:.1f}", f"{r['seconds'] / r['g']:.2f}"]
+    yield _table("The search of adult-split-logistic, under encryption", "Candidates|Seconds|G", [row])
+
+
 def _reading(section: dict) -> Iterator[str]:
     rows = [
         [name, f"{r['seconds']:.2f}", f"{r['pandas_seconds']:.2f}", f"{r['seconds'] / r['pandas_seconds']:.1f}"]
@@ -173,6 +184,7 @@ SECTIONS = {
     "split": _split,
     "growth": _growth,
     "scale": _scale,
+    "search": _search,
     "million": _million,
     "latency": _latency,
     "parity": _parity,

@@ -18,6 +18,7 @@ from fairfhe._comp.progress import Progress
 from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load
 
+from . import alternatives as searching
 from . import calibration as calibrating
 from . import million as growing
 from . import proxies as planting
@@ -168,6 +169,17 @@ def million(full: bool) -> dict:
     return {"runs": growing.measure()}
 
 
+def search(full: bool) -> dict:
+    g = measure_g()
+    split = run_audit("adult-split-logistic", "search.methods=drop")
+    drops = {
+        "g": g,
+        "seconds": split["cost"]["phase_seconds"]["search"],
+        "candidates": len(split["search"]["candidates"]),
+    }
+    return {"frontiers": searching.frontiers(), "errors": searching.error_rates(200), "split": drops}
+
+
 def calibration(full: bool) -> dict:
     return {"cells": [cell for design in calibrating.designs() for cell in calibrating.cells(design, runs=200)]}
 
@@ -188,6 +200,7 @@ QUICK = {
 FULL = QUICK | {
     "bootstrap": bootstrap,
     "scale": scale,
+    "search": search,
     "million": million,
     "calibration": calibration,
     "proxies": proxies,
