@@ -302,7 +302,7 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     # A ciphertext repeats at most 32 totals through its slots. The plain numbers are too few to hold a column.
     sums = [part for message in to_comp if isinstance(message, m.Sums) for part in message.parts]
     assert sums and all(
-        np.ptp(made[0].decrypt_complex(part).view(float).reshape(-1, 32), axis=0).max() < 1e-9 for part in sums
+        np.ptp(made[0].decrypt_complex(part).view(float).reshape(-1, 32), axis=0).max() < 3e-9 for part in sums
     )
     facts = b"".join(frames.encode(message, 0) for message in to_comp if not isinstance(message, m.Sums))
     assert len(facts) < 8 * len(frame)

@@ -219,7 +219,7 @@ def test_every_slot_holds_a_whole_total(tmp_path):
     ]
     for part in (part for each in sums for part in each.parts):
         slots = np.frombuffer(part, complex, offset=1).reshape(-1, 16)  # seven terms give no more totals than that
-        assert np.abs(slots - slots[0]).max() < 1e-9
+        assert np.abs(slots - slots[0]).max() < 2e-5  # the flooding noise
 
 
 def test_resuming_repeats_no_round(tmp_path):

@@ -78,6 +78,10 @@ class Backend(ABC):
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
         raise NotImplementedError
 
+    def encrypt_publicly(self, values: Complexes, level: int) -> Raw:
+        """With the public key, for split data."""
+        raise NotImplementedError
+
     def close(self) -> None:  # noqa: B027 - most libraries keep nothing global
         """Forgets the keys."""
 

@@ -59,6 +59,9 @@ class Library(Backend):
     def multiply_prepared(self, a: Slots, factor: Slots) -> Slots:
         return self.multiply(a, factor)
 
+    def encrypt_publicly(self, values: Complexes, level: int) -> Slots:
+        return Slots(values, level)
+
     def accumulate(self, total: Slots, product: Slots) -> Slots:
         return Slots(total.values + product.values, _level(total, product, finished=False), finished=False)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._types import Complexes
 from .backend import Plain, Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
@@ -55,8 +56,14 @@ class Library(Seal):
     def _parse_key(self, name: str, data: bytes) -> None:
         if name == "rotation":
             self.context.from_bytes_rotate_key(data)
+        elif name == "public":
+            self.context.from_bytes_public_key(data)
         else:
             self.context.from_bytes_relin_key(data)
+
+    def encrypt_publicly(self, values: Complexes, level: int) -> Raw:
+        self._require_key("public")
+        return self.context.encryptPtxt(self.prepare(values, level))
 
     def dump(self, a: Raw) -> bytes:
         return bytes(a.to_bytes(compr_mode="none"))

@@ -91,23 +91,29 @@ class Seal(Backend):
     def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
         data = b"".join(pieces)
         with refusing("key"):
-            _require(name in ("relinearisation", "rotation"))
-            _check_header(data, 0, len(data))
-            (entries,) = _COUNT.unpack_from(data, _BODY)
-            # SEAL reads a relinearisation key's one entry unchecked. A rotation key has a place for every rotation.
-            _require(entries == (1 if name == "relinearisation" else self.parameters.ring))
-            offset, primes = _BODY + _COUNT.size, len(self.parameters.prime_bits)
-            filled = 0
-            for _ in range(entries):
-                (digits,) = _COUNT.unpack_from(data, offset)
-                _require(digits in (0, primes - 1))
-                filled += bool(digits)
-                offset += _COUNT.size
-                for _ in range(digits):
-                    offset = self._skip_polynomials(data, offset, primes, 1.0)
-            _require(filled > 0 and offset == len(data))
+            if name == "public":
+                _require(self._skip_polynomials(data, 0, len(self.primes), 1.0) == len(data))
+            else:
+                self._check_switching_key(name, data)
             self._parse_key(name, data)
         self._keys.add(name)
+
+    def _check_switching_key(self, name: str, data: bytes) -> None:
+        _require(name in ("relinearisation", "rotation"))
+        _check_header(data, 0, len(data))
+        (entries,) = _COUNT.unpack_from(data, _BODY)
+        # SEAL reads a relinearisation key's one entry unchecked. A rotation key has a place for every rotation.
+        _require(entries == (1 if name == "relinearisation" else self.parameters.ring))
+        offset, primes = _BODY + _COUNT.size, len(self.parameters.prime_bits)
+        filled = 0
+        for _ in range(entries):
+            (digits,) = _COUNT.unpack_from(data, offset)
+            _require(digits in (0, primes - 1))
+            filled += bool(digits)
+            offset += _COUNT.size
+            for _ in range(digits):
+                offset = self._skip_polynomials(data, offset, primes, 1.0)
+        _require(filled > 0 and offset == len(data))
 
     def _skip_polynomials(self, data: bytes, start: int, primes: int, scale: float) -> int:
         """Checks every size that SEAL's loader trusts in a pair of polynomials; returns where it ends."""

@@ -9,6 +9,7 @@ import zstandard
 from numpy.typing import NDArray
 from tenseal import sealapi
 
+from .._types import Complexes
 from .backend import Plain, Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
@@ -48,7 +49,16 @@ class Library(Seal):
         return self._read(sealapi.Ciphertext(), data)
 
     def _parse_key(self, name: str, data: bytes) -> None:
-        self._read(self._rotation if name == "rotation" else self._relinearisation, data)
+        if name == "public":
+            self._encryptor = sealapi.Encryptor(self.context, self._read(sealapi.PublicKey(), data))
+        else:
+            self._read(self._rotation if name == "rotation" else self._relinearisation, data)
+
+    def encrypt_publicly(self, values: Complexes, level: int) -> Raw:
+        self._require_key("public")
+        cipher = sealapi.Ciphertext()
+        self._encryptor.encrypt(self.prepare(values, level), cipher)
+        return cipher
 
     def dump(self, a: Raw) -> bytes:
         """Uncompressed, so that the receiver can check every size before SEAL reads it."""

@@ -24,6 +24,10 @@ class KeyHolder(ABC):
     def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
         """The public keys that ML needs to multiply, and to rotate by these steps. Each is read before the next."""
 
+    def public_key(self) -> BinaryIO:
+        """With which ML hides how it came by a result."""
+        raise NotImplementedError
+
     @abstractmethod
     def _encrypt(self, values: Floats | None, level: int) -> Raw:
         """None stands for zeros."""

@@ -19,6 +19,9 @@ class Keys(KeyHolder):
         yield "relinearisation", BytesIO(b"")
         yield "rotation", BytesIO(np.array(steps, dtype=np.int64).tobytes())
 
+    def public_key(self) -> BytesIO:
+        return BytesIO(b"")
+
     def _encrypt(self, values: Floats | None, level: int) -> Slots:
         return Slots(np.zeros(self.backend.parameters.slots) if values is None else values, level)
 

@@ -26,6 +26,9 @@ class Keys(KeyHolder):
         self._context.rotateKeyGen(list(steps) or [1])  # no steps would mean all of them
         yield "rotation", BytesIO(self._context.to_bytes_rotate_key(compr_mode="none"))
 
+    def public_key(self) -> BytesIO:
+        return BytesIO(self._context.to_bytes_public_key(compr_mode="none"))
+
     def _encrypt(self, values: Floats | None, level: int) -> Raw:
         backend = self.backend
         encoded = backend.plaintext(0.0, level) if values is None else backend.prepare(values, level)

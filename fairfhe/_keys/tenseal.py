@@ -31,6 +31,11 @@ class Keys(KeyHolder):
         self._generator.create_galois_keys(elements, rotation)
         yield "rotation", BytesIO(self.backend.dump(rotation))
 
+    def public_key(self) -> BytesIO:
+        key = sealapi.PublicKey()
+        self._generator.create_public_key(key)
+        return BytesIO(self.backend.dump(key))
+
     def _encrypt(self, values: Floats | None, level: int) -> Raw:
         backend, cipher = self.backend, sealapi.Ciphertext()
         encoded = backend.plaintext(0.0, level) if values is None else backend.prepare(values, level)

@@ -24,6 +24,7 @@ class RegressionComp(SplitComp):
             session.link.send(m.DeepKeys())
             for name, key in session.deep_keys.evaluation_keys(layout.packing.rotation_steps):
                 session.send_key(DEEP + name, key)
+            session.send_key(DEEP + "public", session.deep_keys.public_key())
             session.finish_upload()
             self._has_sent_deep_keys = True
         return Newton(Derivatives(session, alone, columns, pairs), objective).solve()

@@ -15,6 +15,7 @@ from ..._ml.half import KEY_NAMES
 from ..._protocol import messages as m
 from ..._types import Bools
 from ..split.blocks import Blocks
+from ..split.concealing import concealed
 from ..split.holdings import as_numbers
 from ..split.ml import SplitMl
 from .layout import DEEP, SERIES, Layout
@@ -41,6 +42,7 @@ class RegressionMl(SplitMl):
         elif isinstance(request, m.DeepKeys):
             for name in KEY_NAMES:
                 self.crew.everyone(RegressionShare.load_deep_key, name, list(self.key_pieces(DEEP + name)))
+            self._deep.backend.load_key("public", self.key_pieces(DEEP + "public"))
         elif isinstance(request, m.Regression):
             self._begin(request)
         elif isinstance(request, m.Shift):
@@ -97,7 +99,7 @@ class RegressionMl(SplitMl):
         folding = [
             blocks.anywhere(turn, RegressionShare.fold, part, period) for turn, (part, period) in enumerate(parts)
         ]
-        self.send_totals(stack([blocks.added([call]) for call in folding]))
+        self.link.send_parts(m.Sums, concealed(stack([blocks.added([call]) for call in folding])))
 
     def _receive(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:
         for block in blocks.numbers:

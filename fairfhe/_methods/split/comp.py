@@ -68,6 +68,7 @@ class SplitComp(CompHalf):
             session.send_terms(self.design)
         with session.timing("upload"):
             session.send_keys(for_sums(session.parameters).rotation_steps)
+            session.send_key("public", session.keys.public_key())
         if self.task.trains:
             self._measure_overlap()
             self.features = FeatureSet(self.design, self.scenario)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._ckks.backend import open_backend
-from ..._ckks.cipher import Cipher, Engine
+from ..._ckks.cipher import Engine
 from ..._data.files import read_table
 from ..._data.matrix import DesignMatrix
 from ..._data.scenario import Parity, Scenario
@@ -77,9 +77,11 @@ class SplitMl(MlHalf):
         terms = self.link.receive(m.Terms) if inquiry.trains else None
         self.crew.assemble()
         self.crew.open(self.share_class, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
-        self._sums = SumServer(self.link, self.crew, Engine(open_backend(self.parameters)))
+        engine = Engine(open_backend(self.parameters))
+        self._sums = SumServer(self.link, self.crew, engine)
         for name in KEY_NAMES:
             self.crew.everyone(ColumnShare.load_key, name, list(self.key_pieces(name)))
+        engine.backend.load_key("public", self.key_pieces("public"))
         return EncryptedTable(terms.names, terms.rows, self.needs.kind, None) if terms else None
 
     def _ids(self, inquiry: m.Inquiry) -> list[str]:
@@ -111,9 +113,6 @@ class SplitMl(MlHalf):
             self._send_trials(request)
         else:
             super().answer(request, columns)
-
-    def send_totals(self, totals: Cipher) -> None:
-        self.link.send_parts(m.Sums, totals.dump())
 
     @property
     def design(self) -> DesignMatrix:

@@ -12,6 +12,7 @@ from ..._protocol import messages as m
 from ..._protocol.link import Link
 from ..._types import Floats
 from .blocks import Blocks, Finishing
+from .concealing import concealed
 from .packing import for_sums
 from .share import ColumnShare
 
@@ -61,7 +62,7 @@ class SumServer:
             self._link.send(due)
         else:
             blocks, finishing = due
-            self._link.send_parts(m.Sums, blocks.added(finishing).dump())
+            self._link.send_parts(m.Sums, concealed(blocks.added(finishing)))
 
 
 def _dense(vectors: Vectors) -> Floats:

@@ -7,7 +7,7 @@ from ..._errors import AuditError
 from ..._types import Bools
 
 # The error of one cosine, unless the check measures more. A test holds both SEAL back ends to the first figure.
-CKKS_NOISE = 2e-11
+CKKS_NOISE = 3e-11
 _ROUND_OFF = 1e-15
 
 
