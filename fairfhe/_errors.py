@@ -25,6 +25,14 @@ class InputError(FairfheError, ValueError):
     exit_code = 2
 
 
+class Refusal(InputError):
+    """ML will not answer. Comp may read `shared`, which holds nothing from ML's file. The rest is for ML's console."""
+
+    def __init__(self, shared: str, detail: str = "") -> None:
+        super().__init__(f"{shared} {detail}".strip())
+        self.shared = shared
+
+
 class AuditError(FairfheError):
     """The audit ran and accepted no model. `status` is what report.json records."""
 
@@ -45,6 +53,10 @@ class FindingError(FairfheError):
     """There is a finding, and the policy is enforced."""
 
     exit_code = 5
+
+
+def described(error: Exception) -> str:
+    return str(error) if isinstance(error, FairfheError) else f"{type(error).__name__}: {error}"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

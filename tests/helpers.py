@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from fairfhe import FairfheError, PeerError
+from fairfhe import FairfheError, InputError, PeerError
 from fairfhe._algebra.crew import InlineCrew
 from fairfhe._algebra.shard import Shard
 from fairfhe._audit.comp import conduct, prepared
@@ -72,11 +72,12 @@ def join(task, to_ml=None, to_comp=None, **ml_options):
     """Runs both parties in memory. `to_ml` and `to_comp` may alter frames on their way."""
     there, back = queue.Queue(), queue.Queue()
     comp, ml = MemoryWire(back, there, to_ml), MemoryWire(there, back, to_comp)
+    console = []
 
     def run_ml():
         try:
             with suppress(FairfheError):
-                serve(ml, InlineCrew(2), Policy(**ml_options))
+                serve(ml, InlineCrew(2), Policy(**ml_options, tell=console.append))
         finally:
             back.put(None)
 
@@ -84,12 +85,15 @@ def join(task, to_ml=None, to_comp=None, **ml_options):
     thread.start()
     try:
         outcome = conduct(task, lambda: comp, Progress())
+    except InputError as error:  # a user of both sides reads ML's console too
+        raise InputError("\n".join([str(error), *console])) from error
     finally:
         there.put(None)
         thread.join()
     return outcome.report.as_dict() | {
         "sent_to_ml": comp.sent,
         "sent_to_comp": ml.sent,
+        "ml_console": console,
         "accepted": outcome.model,
     }
 

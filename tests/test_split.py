@@ -40,14 +40,16 @@ def divide(folder, frame, sensitive=("age", "race"), seed=0):
     return sets(f"data.path={folder}/comp.csv", f"split.ml_path={folder}/ml.csv", "split.key=id")
 
 
-def split_audit(folder, backend="clear", split=None, to_comp=None, **tables):
+def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, **tables):
     data = {"path": "comp.csv", "target": "y", "sensitive": ["age", "race"], "features": FEATURES}
     settings = {
         "data": data | tables.pop("data", {}),
         "split": {"key": "id"} | (split or {}),
         "crypto": {"backend": backend},
     }
-    return join(read_task(validate(settings | tables, "test"), folder), to_comp=to_comp, data=folder / "ml.csv")
+    return join(
+        read_task(validate(settings | tables, "test"), folder), to_comp=to_comp, data=folder / "ml.csv", limits=limits
+    )
 
 
 def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
@@ -320,4 +322,4 @@ def test_split_data_on_two_hosts(home, tmp_path):  # noqa: F811
     assert_equals_statsmodels(report, frame, frame.y)
     assert report["scenario"]["split"]["ml_path"] is None
     assert "Encrypted parity test of gbm" in (tmp_path / "out/report.html").read_text()
-    assert done.returncode == 2 and "ml.csv has no column 'why'" in done.stderr
+    assert done.returncode == 2 and "its file has no column 'why'" in done.stderr

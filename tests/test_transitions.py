@@ -31,6 +31,10 @@ FIELDS = {
     m.Failure: {"reason": "it is tired"},
     m.Inquiry: {"scenario": b"{}", "ids": 1, "trains": True},
     m.Ids: {"keys": ("7",)},
+    m.SharedIds: {"keys": ("7",)},
+    m.BlindedByComp: {"data": b"", "last": True},
+    m.BlindedByMl: {"data": b"", "pieces": 1},
+    m.BlindedTwice: {"data": b""},
     m.Matched: {"rows": 1, "matched": 1, "used": b"", "digest": "", "notes": (), "own": None}
     | {"filtered": b"", "held_out": b"", "reasons": {}, "missing": {}, "outcomes": ()},
     m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},

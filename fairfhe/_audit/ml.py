@@ -1,12 +1,12 @@
 """ML's driver: serves one audit, by whichever method Comp names."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from .. import _methods
 from .._algebra.crew import Crew
 from .._ckks.backend import library_version
-from .._errors import FairfheError, InputError, PeerError, listing
+from .._errors import InputError, PeerError, described, listing
 from .._learning.learner import Learner
 from .._ml.half import MlHalf, Policy
 from .._protocol import messages as m
@@ -20,18 +20,20 @@ def serve(wire: Wire, crew: Crew, policy: Policy) -> None:
     started = crew.cpu_seconds()
     half = None
     try:
-        with ExitStack() as cleanup:
-            half = _accept(link.receive(m.Job), link, crew, policy)
-            cleanup.callback(half.close)
-            link.send(m.Ready())
-            audit_at_ml(_Party(half))
+        half = _accept(link.receive(m.Job), link, crew, policy)
+        link.send(m.Ready())
+        audit_at_ml(_Party(half))
     except Terminated:
         seconds = max(0.0, crew.cpu_seconds() - started)
+        if half:
+            half.close()
         link.send(m.Farewell(cpu_seconds=seconds, bootstraps=half.bootstraps if half else 0))
     except Exception as error:  # a user's learner can raise anything
-        reason = str(error) if isinstance(error, FairfheError) else f"{type(error).__name__}: {error}"
+        reason = half.reason_for_comp(error) if half else described(error)
         with suppress(PeerError):
             link.send(m.Failure(reason=reason[: m.LONGEST_NAME], bad_input=isinstance(error, InputError)))
+        if half:
+            half.close()
         raise PeerError(reason) from error
 
 

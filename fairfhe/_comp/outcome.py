@@ -65,6 +65,7 @@ def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu
         findings=_findings(half, study, tally),
         checked=half.checked,
         scores=tally.scores,
+        protections=study.protections,
         crypto=_encryption(half, tally),
         cost=_cost(half, tally, seconds, cpu_seconds),
         scenario=half.scenario,

@@ -9,7 +9,7 @@ from .._data.design import Design
 from .._data.files import read_table
 from .._data.scenario import Parity, Scenario
 from .._data.table import Table
-from .._report.record import Account, RowCounts
+from .._report.record import Account, Protections, RowCounts
 from .grouping import Groups
 
 
@@ -44,3 +44,4 @@ class Study:
     notes: list[str]
     design: Design | None  # None when nothing is trained
     test_rows: RowCounts | None = None
+    protections: Protections | None = None

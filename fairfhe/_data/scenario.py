@@ -116,6 +116,7 @@ class Split(_Table):
     key: Text
     ml_path: Text | None = None
     ml_test_path: Text | None = None
+    match: Literal["plain", "private"] = "plain"
     scores: Texts = []
 
 

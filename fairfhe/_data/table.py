@@ -69,6 +69,17 @@ class Table:
             hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
             raise InputError(f"{self.origin} has no column {name!r}.{hint}")
 
+    def keeping(self, names: Iterable[str]) -> "Table":
+        """Only those of these columns that it has."""
+        kept = Table(
+            self._cells.iloc[:, sorted({self._position(name) for name in names if name in self})],
+            self.origin,
+            self.digest,
+            self._delimiter,
+        )
+        kept.notes, kept.index_names = self.notes, self.index_names
+        return kept
+
     def take(self, rows: Ints) -> "Table":
         taken = Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
         taken.index_names = self.index_names

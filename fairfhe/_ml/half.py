@@ -9,17 +9,22 @@ from typing import get_args
 from .._algebra.crew import Crew
 from .._ckks.backend import Backend
 from .._ckks.parameters import derive
-from .._errors import PeerError
+from .._errors import PeerError, described
 from .._learning.interface import EncryptedTable
 from .._learning.learner import Learner
 from .._needs import Needs
 from .._protocol import messages as m
 from .._protocol.link import Link, OutOfTurn
 from .._types import BackendName
+from .limits import Limits
 
 KEY_NAMES = ("relinearisation", "rotation")
 _MOST_KEY_PIECES = 6  # 100 MB; SEAL's largest key takes 95
 _MOST_OPENFHE_KEY_PIECES = 768  # 12.9 GB; the keys for bootstrapping take 9.3
+
+
+def _keep_quiet(_: str) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class Policy:
     backends: Collection[str] = get_args(BackendName)
     data: Path | None = None  # ML's own file, for split data
     test_data: Path | None = None
+    limits: Limits | None = None  # on what Comp may learn of those files
+    client: str = "a local client"  # the public key of the Comp that is being served
+    log: Callable[[str], None] = _keep_quiet  # for a record of who asked what
+    tell: Callable[[str], None] = _keep_quiet  # for what may quote ML's file, and so is not for Comp
 
 
 class MlHalf(ABC):
@@ -48,6 +57,10 @@ class MlHalf(ABC):
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         """`columns` are those of the fit under way, if there is one. A method passes on what is not its own."""
         raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.needs.name}.")
+
+    def reason_for_comp(self, error: Exception) -> str:
+        """With a pooled table ML holds nothing that Comp may not know."""
+        return described(error)
 
     def require_learner(self) -> Learner:
         if self.learner is None:

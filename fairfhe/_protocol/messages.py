@@ -178,6 +178,43 @@ class Ids(Message):
     keys: Annotated[tuple[str, ...], Field(min_length=1)]
 
 
+class BlindedByComp(Message):
+    """For private matching: more of Comp's ids, under a key of its own."""
+
+    data: bytes
+    last: bool
+
+
+class BlindedByMl(Message):
+    """The same of ML's."""
+
+    data: bytes
+    pieces: Annotated[int, Field(ge=1)]  # in all
+
+
+class BlindedTwice(Message):
+    """One such piece, under Comp's key too."""
+
+    data: bytes
+
+
+class SharedIds(Message):
+    """More of the ids that both have."""
+
+    keys: Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class PolicyTerms(BaseModel):
+    """What ML says that it enforces."""
+
+    model_config = Message.model_config
+
+    min_rows: int
+    min_cell: int
+    audits: int | None
+    used: int  # of them, with this one
+
+
 class OwnTerms(BaseModel):
     """ML's terms, with the target last, and their plain sums. The fields are those of a Design."""
 
@@ -220,6 +257,7 @@ class Matched(Message):
     digest: str
     notes: tuple[str, ...]
     own: OwnTerms | None  # None when only scores are tested
+    policy: PolicyTerms | None = None
 
 
 class SensitiveColumn(Batch):

@@ -57,6 +57,8 @@ Turns = dict[type[m.Message], State]
 
 _FROM_ML = {
     m.Ready,
+    m.BlindedByMl,
+    m.SharedIds,
     m.Matched,
     m.Selection,
     m.Sums,
@@ -88,7 +90,10 @@ _OPEN: dict[State, Turns] = {
     State.IDLE: {m.Job: State.OFFERED},
     State.OFFERED: {m.Ready: State.AGREED},
     State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING},
-    State.MATCHING: {m.Ids: State.MATCHING, m.Matched: State.MATCHED},
+    State.MATCHING: {
+        **dict.fromkeys((m.Ids, m.BlindedByComp, m.BlindedByMl, m.BlindedTwice, m.SharedIds), State.MATCHING),
+        m.Matched: State.MATCHED,
+    },
     State.MATCHED: {m.Inquiry: State.MATCHING, m.Terms: State.SENDING_KEYS, m.KeyPiece: State.SENDING_KEYS},
     State.SENDING_KEYS: {
         m.KeyPiece: State.SENDING_KEYS,

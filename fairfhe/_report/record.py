@@ -163,7 +163,7 @@ class Round(Record):
 
 
 class RowCounts(Record):
-    """The last three are for split data."""
+    """The last four are for split data."""
 
     read: int
     used: int
@@ -172,6 +172,7 @@ class RowCounts(Record):
     read_by_ml: int | None = None
     unmatched_at_comp: int | None = None
     unmatched_at_ml: int | None = None
+    matched_share: float | None = None  # of Comp's ids, with private matching
 
 
 class Loss(Record):
@@ -299,6 +300,24 @@ class Search(Record):
     notes: list[str] = []
 
 
+class MlPolicy(Record):
+    """As ML stated it."""
+
+    min_rows: int
+    min_cell: int
+    audits: int | None  # for this key
+    used: int
+
+
+class Protections(Record):
+    """Of ML's rows, with split data."""
+
+    matching: Literal["plain", "private"]
+    rerandomised: bool
+    flooding_bits: int | None  # of the noise in each coefficient of a sum
+    policy: MlPolicy | None
+
+
 class Report(Record):
     format: Literal[1]
     status: str
@@ -315,6 +334,7 @@ class Report(Record):
     findings: list[Finding] | None = None  # None in a report that was stored before there were any
     checked: bool
     scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature
+    protections: Protections | None = None
     crypto: Encryption
     cost: Cost
     scenario: Scenario

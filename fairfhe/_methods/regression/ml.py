@@ -71,6 +71,7 @@ class RegressionMl(SplitMl):
             raise PeerError("Comp asked to add its columns to no fit.")
         likelihood, fit, meeting = self._alone
         layout = Layout(self._deep.parameters, len(likelihood.target), len(fit.coef))
+        self.guard.take_columns(request.columns)
         self._blocks = blocks = Blocks(self.crew, self._deep, layout.rows, layout.block_rows)
         self._plan = Plan(layout, np.argwhere(meeting), request.columns, request.pairs)
         blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
@@ -87,6 +88,7 @@ class RegressionMl(SplitMl):
     def _shift(self, request: m.Shift) -> None:
         if (blocks := self._blocks) is None or request.series >= len(SERIES):
             raise PeerError("Comp asked for a series or a fit that there is not.")
+        self.guard.take_columns(1)
         blocks.begin(RegressionShare.begin_point, SERIES[request.series], request.hessian, request.coef)
         for block, (part,) in self._receive(blocks, 1):
             blocks.call(RegressionShare.add_block, block, part)
@@ -94,6 +96,8 @@ class RegressionMl(SplitMl):
 
     def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
         """The workers' sums are added before they are folded, so that each total is folded once."""
+        plan = self._plan
+        self.guard.release(plan.totals(hessian), plan.layout.rows)
         unfolded = blocks.added(blocks.finish(RegressionShare.finish_point)).dump()
         parts = zip(unfolded, self._plan.periods(hessian), strict=True)
         folding = [

@@ -14,6 +14,11 @@ class Plan:
     columns: int  # of Comp's, whose last is the check
     encrypted_pairs: tuple[tuple[int, int], ...]
 
+    def totals(self, hessian: Hessians) -> int:
+        """How many numbers one point gives Comp."""
+        crossing = len(self.encrypted_pairs) + self.columns * self.layout.terms if hessian != "none" else 0
+        return 1 + self.columns + self.layout.terms + crossing + (len(self.own_pairs) if hessian == "whole" else 0)
+
     def periods(self, hessian: Hessians) -> list[int]:
         return self.layout.periods(self.columns, len(self.encrypted_pairs), len(self.own_pairs), hessian)
 

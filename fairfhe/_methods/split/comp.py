@@ -14,8 +14,9 @@ from ..._data.sample import suspected_codes
 from ..._errors import InputError
 from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
-from ..._report.record import Disparity, Evaluation
+from ..._report.record import Disparity, Evaluation, MlPolicy, Protections
 from ...wald import Fit
+from .concealing import flood_bits
 from .examiner import Examiner
 from .exchange import Exchange
 from .forecast import estimate_cost
@@ -48,7 +49,19 @@ class SplitComp(CompHalf):
                 "Join levels with data.merge."
             )
         design = self.design if self.task.trains else None
-        return Study(match.counts, match.account, match.digests, notes, design, match.test_rows)
+        return Study(
+            match.counts, match.account, match.digests, notes, design, match.test_rows, self._protections(match.at_ml)
+        )
+
+    def _protections(self, at_ml: m.Matched) -> Protections:
+        assert self.scenario.split is not None
+        encrypted = self.session.job.backend != "clear"
+        return Protections(
+            matching=self.scenario.split.match,
+            rerandomised=encrypted,
+            flooding_bits=flood_bits(self.session.parameters) if encrypted else None,
+            policy=MlPolicy(**dict(at_ml.policy)) if at_ml.policy else None,
+        )
 
     @property
     def weighed_pairs(self) -> list[tuple[int, int]]:

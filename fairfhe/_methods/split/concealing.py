@@ -1,5 +1,6 @@
 """A result is a fixed function of ML's numbers and of randomness that Comp knows. So ML adds randomness of its own."""
 
+import math
 import os
 
 import numpy as np
@@ -15,7 +16,7 @@ _FLOOD = {8192: 1.6e-10, 16384: 1.2e-6}
 
 def flood_bits(parameters: Parameters) -> int:
     """The size of that noise in a coefficient of the polynomial."""
-    return round(np.log2(_FLOOD[parameters.ring] / np.sqrt(parameters.slots)) + parameters.prime_bits[1])
+    return round(math.log2(_FLOOD[parameters.ring] / parameters.slots**0.5) + parameters.prime_bits[1])
 
 
 def concealed(totals: Cipher) -> list[bytes]:

@@ -1,7 +1,6 @@
 """ML's own file, in the order of Comp's keys."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import pandas as pd
 from ..._data.columns import Column, as_frame
 from ..._data.encoding import Encoding
 from ..._data.frames import pick
-from ..._data.ids import refuse_respelt
 from ..._data.matrix import DesignMatrix
 from ..._data.model import check_cut_off
 from ..._data.names import match_key
@@ -19,24 +17,27 @@ from ..._data.scenario import Scenario
 from ..._data.selection import RowSelection, losses
 from ..._data.table import Table
 from ..._data.target import outcome_labels
-from ..._errors import InputError
 from ..._protocol import messages as m
 from ..._types import Bools, Floats, Ints
 from ...parity._groups import require_dividing
-
-_MOST_NOTES = 1000
+from .cells import Pooling, refuse_lopsided, refuse_names
 
 
 @dataclass(frozen=True)
 class Holdings:
-    """Scores are examined on the held-out rows, if there are any."""
+    """Scores are examined on the test rows, if there are any."""
 
-    design: DesignMatrix | None  # for an audit, like the next
+    design: DesignMatrix | None  # for an audit, like the next three
     examined: Sample | None
+    unpooled: Sample | None  # the training rows as they were read
+    pooling: Pooling | None
     reviewed: Reviewed | None
     scores: pd.DataFrame
     given: pd.DataFrame
     weights: Floats | None
+    used: Bools  # among Comp's keys, like the next
+    held_out: Bools
+    notes: list[str]
     description: m.Matched
 
     @property
@@ -46,37 +47,35 @@ class Holdings:
         return self.reviewed.features if self.reviewed else {}
 
 
-def match_rows(
-    table: Table, ids: Sequence[str], scenario: Scenario, *, trains: bool, trained: DesignMatrix | None = None
+def hold_rows(
+    table: Table, positions: Floats, scenario: Scenario, min_cell: int | None, *, trains: bool, trained: Holdings | None
 ) -> Holdings:
-    """With `trained`, these are the test rows for that design."""
+    """`positions` has the row of each of Comp's keys, or NaN. With `trained`, these are the test rows for that."""
     assert scenario.split is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)
-    by_key = table.positions_by_key(scenario.split.key, data.missing)
-    refuse_respelt(set(by_key.index), set(ids), table.origin)
-    positions = by_key.reindex(list(ids)).to_numpy(float)
-    matched = np.flatnonzero(~np.isnan(positions))  # among Comp's keys
-    if not len(matched):
-        raise InputError(f"no key in {table.origin} matches one of Comp's.")
+    matched = np.flatnonzero(~np.isnan(positions))
     own = table.take(positions[matched].astype(np.int64))
     scores = [encoding.read_strictly(own, name) for name in scenario.split.scores]
     given = [encoding.read_control(own, name) for name in scenario.parity.given]
-    design = examined = held_out = reviewed = labels = None
+    design = examined = unpooled = pooling = held_out = reviewed = labels = None
     selection, alone = RowSelection(own), _without_comp(scenario, own)
-    if trained:
-        examined = separate_sample(selection, alone, trained.sample, [*scores, *given])
+    if trained and trained.unpooled:
+        examined = _pooled(separate_sample(selection, alone, trained.unpooled, [*scores, *given]), trained.pooling)
         rows, weights = examined.positions, examined.weights
     elif trains:
         whole = whole_sample(selection, alone, [*scores, *given])
-        training, held_out = hold_out(whole, data.holdout, scenario.parity.seed)
-        design = _design_of(training, alone)
+        unpooled, held_out = hold_out(whole, data.holdout, scenario.parity.seed)
+        pooling = _screen(unpooled.features, data.target, unpooled.target, min_cell)
+        design = _design_of(_pooled(unpooled, pooling), alone)
         check_cut_off(scenario, design)
-        examined = held_out or training
+        examined = _pooled(held_out, pooling) if held_out else design.sample
         rows, weights = examined.positions, examined.weights
         labels = outcome_labels(own, data, encoding, binary=design.binary)
     elif scenario.review:
         reviewed = read_review(selection, alone, [*scores, *given])
         require_dividing(scenario.parity.cut_off, reviewed.score)
+        pooling = _screen(reviewed.features, scenario.review.score, reviewed.score, min_cell)
+        reviewed = replace(reviewed, features=pooling.applied(reviewed.features)) if pooling else reviewed
         rows, weights = selection.positions, reviewed.weights
         labels = outcome_labels(own, data, encoding, binary=reviewed.binary)
     else:
@@ -84,27 +83,57 @@ def match_rows(
         picked = pick(own, encoding, strict=strict, others=others, only=data.only, weights=data.weights)
         selection, weights = picked.selection, picked.weights
         rows = selection.positions
+    score_frame, given_frame = (as_frame([column.take(rows) for column in each], len(rows)) for each in (scores, given))
+    refuse_names((), given_frame)
 
-    def bits(chosen: Bools | Ints) -> bytes:
-        among_ids = np.zeros(len(ids), bool)
-        among_ids[matched[chosen]] = True
-        return np.packbits(among_ids).tobytes()
+    def among_keys(chosen: Bools | Ints) -> Bools:
+        found = np.zeros(len(positions), bool)
+        found[matched[chosen]] = True
+        return found
 
+    used, aside = among_keys(selection.used), among_keys(held_out.positions if held_out else rows[:0])
+    outcomes = losses(labels, selection.eligible, selection.used) if labels else []
     description = m.Matched(
         rows=table.rows,
         matched=len(matched),
-        used=bits(selection.used),
-        filtered=bits(~selection.eligible),
-        held_out=bits(held_out.positions if held_out else rows[:0]),
+        used=np.packbits(used).tobytes(),
+        filtered=np.packbits(among_keys(~selection.eligible)).tobytes(),
+        held_out=np.packbits(aside).tobytes(),
         reasons=selection.reasons,
         missing=selection.missing,
-        outcomes=tuple(losses(labels, selection.eligible, selection.used)) if labels else (),
+        outcomes=tuple(each for each in outcomes if each[1] >= (min_cell or 2)),  # one row's label is its cell
         digest=table.digest,
-        notes=tuple([*table.notes, *own.notes, *(design.notes if design else [])][:_MOST_NOTES]),
+        notes=(),
         own=_describe(design) if design else None,
     )
-    score_frame, given_frame = (as_frame([column.take(rows) for column in each], len(rows)) for each in (scores, given))
-    return Holdings(design or trained, examined, reviewed, score_frame, given_frame, weights, description)
+    notes = [*table.notes, *own.notes, *(design.notes if design else []), *(pooling.notes if pooling else [])]
+    design = trained.design if trained else design
+    return Holdings(
+        design,
+        examined,
+        unpooled,
+        pooling,
+        reviewed,
+        score_frame,
+        given_frame,
+        weights,
+        used,
+        aside,
+        notes,
+        description,
+    )
+
+
+def _screen(features: dict[str, Column], name: str, outcome: Floats, min_cell: int | None) -> Pooling | None:
+    refuse_names(features.values(), pd.DataFrame())
+    if min_cell is None:
+        return None
+    refuse_lopsided(name, outcome, min_cell)
+    return Pooling(features, min_cell)
+
+
+def _pooled(sample: Sample, pooling: Pooling | None) -> Sample:
+    return replace(sample, features=pooling.applied(sample.features)) if pooling else sample
 
 
 def _design_of(training: Sample, scenario: Scenario) -> DesignMatrix:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ..._comp.account import account_of, row_counts
 from ..._comp.session import Session
@@ -18,9 +19,14 @@ from ..._errors import InputError, PeerError
 from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
 from ..._protocol.frames import MOST_ITEMS
+from ..._protocol.link import expect
 from ..._report.record import Account, RowCounts
 from ..._types import Bools, Ints
 from ...parity._result import SMALL_GROUP
+from .intersection import library, offer_ids
+
+_LOW_SHARE = 0.9  # of the shorter list of ids
+_FEW = "Private matching found only"
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,12 @@ def match_rows(task: Task, session: Session) -> Match:
         return match
     test = _match(task, session, task.test_table, match.training)
     digests = match.digests | {"test_sha256": task.test_table.digest, "ml_test_sha256": test.at_ml.digest}
-    return replace(match, examined=test.examined, test_rows=test.counts, digests=digests)
+    warnings = [
+        *match.account.warnings,
+        *(f"Among the test rows: {each}" for each in test.account.warnings if each.startswith(_FEW)),
+    ]
+    account = match.account.model_copy(update={"warnings": warnings})
+    return replace(match, account=account, examined=test.examined, test_rows=test.counts, digests=digests)
 
 
 def _match(task: Task, session: Session, table: Table, trained: dict[str, Column] | None) -> Match:
@@ -68,23 +79,33 @@ def _match(task: Task, session: Session, table: Table, trained: dict[str, Column
         trains=task.trains and not trained,
         tests=bool(task.test_table and not trained),
     )
-    at_ml = _ask(session, inquiry, tuple(by_key.index))
+    offered = len(by_key)
+    session.progress.step("Matching rows")
+    if scenario.split.match == "private":
+        at_ml, by_key = _ask_privately(session, inquiry, by_key)
+    else:
+        at_ml = _ask(session, inquiry, tuple(by_key.index))
     sent = np.asarray(by_key, np.int64)
     used, filtered, held_out = (_bits(each, len(sent)) for each in (at_ml.used, at_ml.filtered, at_ml.held_out))
     if not used.any() or (at_ml.own is not None) != inquiry.trains:
         raise PeerError("ML's description of its rows does not fit the job.")
     training = _take(everyone, sent[used & ~held_out])
     examined = _take(everyone, sent[held_out]) if held_out.any() else training
-    if unsent := table.rows - len(sent) - int((~selection.eligible).sum()):
+    if unsent := table.rows - offered - int((~selection.eligible).sum()):
         table.notes.append(
             f"{unsent:,} of Comp's rows lack a key or a sensitive value. ML's rows for them count as unmatched."
         )
+    if offered > at_ml.matched:
+        selection.reasons["ML has no row with the key"] = offered - at_ml.matched
     _add_ml_losses(selection, at_ml, sent, used, filtered)
-    unmatched = {"unmatched_at_comp": len(sent) - at_ml.matched, "unmatched_at_ml": at_ml.rows - at_ml.matched}
+    unmatched = {"unmatched_at_comp": offered - at_ml.matched, "unmatched_at_ml": at_ml.rows - at_ml.matched}
     aside = int(held_out.sum())
     counts = row_counts(selection, aside).model_copy(update={"read_by_ml": at_ml.rows, **unmatched})
     test_rows = RowCounts(read=aside, used=aside, dropped=0) if aside else None
     account = account_of(selection, everyone, training, at_ml.outcomes, scenario.parity)
+    if scenario.split.match == "private":
+        counts = counts.model_copy(update={"matched_share": round(at_ml.matched / offered, 4)})
+        account = account.model_copy(update={"warnings": [*_few_matched(offered, at_ml), *account.warnings]})
     digests = {"sha256": table.digest, "ml_sha256": at_ml.digest}
     return Match(training, examined, counts, test_rows, account, at_ml, digests)
 
@@ -125,16 +146,40 @@ def _add_ml_losses(selection: RowSelection, at_ml: m.Matched, sent: Ints, used: 
     rows = np.arange(len(selection.used))
     selection.used = np.isin(rows, sent[used])
     selection.eligible = selection.eligible & ~np.isin(rows, sent[filtered])
-    if len(sent) > at_ml.matched:
-        selection.reasons["ML has no row with the key"] = len(sent) - at_ml.matched
     selection.reasons |= {f"at ML, {reason}": count for reason, count in at_ml.reasons.items()}
     selection.missing |= at_ml.missing
 
 
 def _ask(session: Session, inquiry: m.Inquiry, ids: tuple[str, ...]) -> m.Matched:
-    session.progress.step("Matching rows")
     session.offer_job()
     session.link.send(inquiry)
     for start in range(0, len(ids), MOST_ITEMS):
         session.link.send(m.Ids(keys=ids[start : start + MOST_ITEMS]))
     return session.link.receive(m.Matched)
+
+
+def _ask_privately(
+    session: Session, inquiry: m.Inquiry, by_key: "pd.Series[int]"
+) -> tuple[m.Matched, "pd.Series[int]"]:
+    """With those of Comp's rows that ML has too."""
+    library()
+    session.offer_job()
+    link, shared = session.link, list[str]()
+    link.send(inquiry)
+    with session.timing("matching"):
+        offer_ids(link, by_key.index.tolist(), session.progress.step, session.progress.advance)
+        while isinstance(answer := link.next_message(), m.SharedIds):
+            shared += answer.keys
+    places = by_key.index.get_indexer(pd.Index(shared))
+    if (places < 0).any() or len(set(shared)) < len(shared):
+        raise PeerError("ML named ids that Comp did not offer.")
+    return expect(answer, m.Matched), by_key.iloc[places]
+
+
+def _few_matched(offered: int, at_ml: m.Matched) -> list[str]:
+    if at_ml.matched >= _LOW_SHARE * min(offered, at_ml.rows):
+        return []
+    return [
+        f"{_FEW} {at_ml.matched / offered:.0%} of Comp's ids and {at_ml.matched / at_ml.rows:.0%} of ML's. "
+        "It cannot tell ids that the two files write differently from people that one file lacks."
+    ]

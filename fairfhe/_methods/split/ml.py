@@ -9,10 +9,9 @@ from scipy import sparse
 
 from ..._ckks.backend import open_backend
 from ..._ckks.cipher import Engine
-from ..._data.files import read_table
 from ..._data.matrix import DesignMatrix
-from ..._data.scenario import Parity, Scenario
-from ..._errors import InputError, PeerError
+from ..._data.scenario import Parity
+from ..._errors import InputError, PeerError, described
 from ..._evidence.bins import bins_of
 from ..._evidence.material import Material, audit_material, require_searchable, review_material
 from ..._evidence.portrait import Portrait, portray
@@ -25,7 +24,9 @@ from ..._types import Floats, Ints
 from ...parity._inputs import vector
 from ...parity._rcot import ScoreSide, score_side
 from ...parity._result import given_cautions
-from .holdings import as_numbers, match_rows
+from .disclosure import reason_for_comp
+from .holdings import as_numbers
+from .reception import Reception
 from .share import ColumnShare
 from .sums import Product, SumServer
 
@@ -52,6 +53,8 @@ def _describe(request: m.ScoreSums, subject: Subject, settings: Parity) -> _Desc
 class SplitMl(MlHalf):
     share_class: type[ColumnShare] = ColumnShare
     described: _Described | None = None
+    _reception: Reception | None = None
+    _refusal: str | None = None
 
     def coefficients(self, columns: list[int]) -> Floats:
         """Of the model without sensitive features, in the design's units. It needs only ML's columns."""
@@ -59,18 +62,11 @@ class SplitMl(MlHalf):
 
     def receive_table(self) -> EncryptedTable | None:
         inquiry = self.link.receive(m.Inquiry)
-        if self.policy.data is None:
-            raise InputError(
-                "this audit has split data, and ML has no file. Set split.ml_path, or start `fairfhe ml` with --data."
-            )
+        self._reception = reception = Reception(self.link, self.policy, inquiry, self.needs.name)
+        self.scenario, self.guard = reception.scenario, reception.guard
         self.crew = self.crew.for_plain_rows()
-        self.scenario = Scenario.model_validate_json(inquiry.scenario)
-        self.holdings = match_rows(
-            read_table(self.policy.data), self._ids(inquiry), self.scenario, trains=inquiry.trains
-        )
-        self.link.send(self.holdings.description)
-        if inquiry.tests:
-            self._match_test_rows(self._ids(self.link.receive(m.Inquiry)))
+        self.holdings = reception.receive()
+        self._columns: set[int] = set()
         self._workshops: dict[m.Stage, Workshop] = {}
         if self.scenario.search:
             self._material(())  # refuses now what could not be searched later
@@ -84,26 +80,21 @@ class SplitMl(MlHalf):
         engine.backend.load_key("public", self.key_pieces("public"))
         return EncryptedTable(terms.names, terms.rows, self.needs.kind, None) if terms else None
 
-    def _ids(self, inquiry: m.Inquiry) -> list[str]:
-        ids: list[str] = []
-        while len(ids) < inquiry.ids:
-            ids += self.link.receive(m.Ids).keys
-        return ids
+    def reason_for_comp(self, error: Exception) -> str:
+        self._refusal = reason_for_comp(error, self._reception.named if self._reception else [])
+        if described(error) != self._refusal:
+            self.policy.tell(f"ML's own detail: {described(error)}")
+        return self._refusal
 
-    def _match_test_rows(self, ids: list[str]) -> None:
-        if self.policy.test_data is None:
-            raise InputError(
-                "this audit has a test_path, and ML has no test file. Set split.ml_test_path, or start `fairfhe ml` "
-                "with --test-data."
-            )
-        table = read_table(self.policy.test_data)
-        self.holdings = match_rows(table, ids, self.scenario, trains=False, trained=self.design)
-        self.link.send(self.holdings.description)
+    def close(self) -> None:
+        if self._reception:
+            self.guard.end(self._refusal)
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         if isinstance(request, m.SensitiveColumn):
-            self._sums.keep(request)
+            self._keep(request)
         elif isinstance(request, m.SplitProducts):
+            self._release(self.design.rows, (len(self.design.terms), request.columns), (1, request.weighed))
             self._sums.send(_fit_products(self.design, request))
         elif isinstance(request, m.ScoreSums):
             self._send_score_sums(request)
@@ -113,6 +104,16 @@ class SplitMl(MlHalf):
             self._send_trials(request)
         else:
             super().answer(request, columns)
+
+    def _keep(self, request: m.SensitiveColumn) -> None:
+        if request.column not in self._columns:
+            self._columns.add(request.column)
+            self.guard.take_columns(1)
+        self._sums.keep(request)
+
+    def _release(self, rows: int, *products: tuple[int, Sequence[int]]) -> None:
+        """For so many vectors times each set of Comp's columns. A set's last is its check, which tells nothing new."""
+        self.guard.release(sum(vectors * len(columns[:-1] or columns) for vectors, columns in products), rows)
 
     @property
     def design(self) -> DesignMatrix:
@@ -140,12 +141,16 @@ class SplitMl(MlHalf):
         if self.described is None or self.described.asked != (request.score, request.model):  # it serves every feature
             self.described = _describe(request, self._subject(request), self.scenario.parity)
         portrait, side = self.described.portrait, self.described.side
+        features, basis = (side.variances.shape[1], side.basis.shape[1]) if side else (0, 0)
+        rows, figures = portrait.vectors.shape
+        tested = (features + (1 + features) * basis, request.linear), (features, request.quadratic)
+        self._release(rows, (figures, request.groups), *tested)
         scored = m.Scored(
             outline=portrait.outline,
             moments=tuple(map(tuple, side.shape.moments.T.tolist())) if side else (),
             shares=as_numbers(side.shape.shares) if side else (),
             margin=side.shape.margin if side else 0.0,
-            given_features=side.basis.shape[1] if side else 0,
+            given_features=basis,
             warnings=tuple(self.described.warnings),
         )
         self.link.send(scored)
@@ -166,8 +171,10 @@ class SplitMl(MlHalf):
             self._workshops[request.stage] = Workshop(self._material(request.model), request.stage)
         workshop = self._workshops[request.stage]
         trials = [workshop.trial(candidate) for candidate in request.candidates]
+        vectors = workshop.vectors(trials)
+        self._release(int(workshop.measured.sum()), (vectors.shape[1], request.groups))
         self.link.send(m.Tried(outlines=tuple(trial.outline for trial in trials)))
-        self._sums.send([(workshop.vectors(trials), request.groups)])
+        self._sums.send([(vectors, request.groups)])
 
     def _send_bin_sums(self, request: m.BinSums) -> None:
         sizes, indicators = {}, []
@@ -175,6 +182,8 @@ class SplitMl(MlHalf):
             bins = bins_of(column)
             sizes[name] = int(bins.max()) + 1
             indicators.append(_indicators(bins, sizes[name]))
+        if indicators:
+            self._release(len(bins), (sum(sizes.values()), request.groups))
         self.link.send(m.Binned(sizes=sizes))
         if indicators:
             self._sums.send([(sparse.csr_array(sparse.hstack(indicators)), request.groups)])
