@@ -115,6 +115,9 @@ def ml(
     test_data: Annotated[
         Path | None, typer.Option(metavar="FILE", exists=True, help="ML's test rows, for an audit with a test_path.")
     ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Limits on what a client may learn of --data, as TOML.")
+    ] = None,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
     dask_plain_rows: Annotated[
         bool,
@@ -131,14 +134,16 @@ def ml(
 ) -> None:
     """Be the modelling team: serve one audit after another."""
     from fairfhe._ml.half import Policy
+    from fairfhe._ml.limits import load_limits
 
     from .._processes import server as _server
     from .._processes.learner import learner_from
     from .._transport import keys as _keys
 
-    policy = Policy(learner_from(learner), backend or ["pyfhel", "tenseal", "clear"], data, test_data)
+    backends = backend or ["pyfhel", "tenseal", "clear"]
+    decided = Policy(learner_from(learner), backends, data, test_data, load_limits(policy) if policy else None)
     hire = _server.hiring(workers, dask, int(memory * 1e9), dask_plain_rows)
-    _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, policy)
+    _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, decided)
 
 
 @app.command()

@@ -78,6 +78,8 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
     say(f"Rows: {rows.used:,} used, {rows.dropped:,} dropped{held_out}.")
     if rows.read_by_ml is not None:
         say(f"Unmatched keys: {rows.unmatched_at_comp:,} at Comp, {rows.unmatched_at_ml:,} at ML.")
+    if rows.matched_share is not None:
+        say(f"Private matching found {rows.matched_share:.1%} of Comp's ids.")
 
 
 def describe_account(account: "Account", said: Collection[str] = ()) -> None:

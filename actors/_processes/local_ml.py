@@ -14,7 +14,7 @@ from fairfhe._ml.half import Policy
 
 from .._transport.wire import MlWire
 from .learner import learner_from
-from .server import serve_one
+from .server import log, serve_one
 from .workers import ProcessCrew
 
 
@@ -37,7 +37,11 @@ def main(
         if data:  # while Comp reads its own file
             importlib.import_module("fairfhe._methods.split.ml")
         try:
-            serve_one(wire, crew, Policy(learner_from(learner), data=_path(data), test_data=_path(test_data)))
+            serve_one(
+                wire,
+                crew,
+                Policy(learner_from(learner), data=_path(data), test_data=_path(test_data), tell=log),
+            )
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code
     return 0

@@ -4,11 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Collection
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 from fairfhe._algebra.crew import Crew
 from fairfhe._audit.ml import serve
 from fairfhe._errors import FairfheError, InputError, harmless
 from fairfhe._ml.half import Policy
+from fairfhe._ml.ledger import Ledger
 
 from .._transport.keys import KeyPair
 from .._transport.wire import MlWire
@@ -33,7 +36,7 @@ def hiring(workers: int | None, dask: str | None, memory: int, dask_plain_rows: 
 def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
     wire.await_client()
     crew.check_peer = wire.check_client
-    serve(wire, crew, policy)
+    serve(wire, crew, replace(policy, client=wire.client_key) if wire.client_key else policy)
 
 
 def listen(
@@ -45,17 +48,29 @@ def listen(
     policy: Policy,
 ) -> None:
     """Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker."""
-    os.umask(0o077)  # for an ipc socket
+    os.umask(0o077)  # for an ipc socket, and the ledger
+    _check_policy(policy)
+    policy = replace(policy, log=log, tell=log)
     with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
         while True:
             with closing(hire()) as crew:
-                _log(f"Waiting for an audit at {wire.endpoint}")
+                log(f"Waiting for an audit at {wire.endpoint}")
                 try:
                     serve_one(wire, crew, policy)
-                    _log("The audit has ended.")
+                    log("The audit has ended.")
                 except FairfheError as error:
-                    _log(f"The audit was cut short: {error}")
+                    log(f"The audit was cut short: {error}")
 
 
-def _log(text: str) -> None:
+def _check_policy(policy: Policy) -> None:
+    if policy.limits and not policy.data:
+        raise InputError("--policy limits what is learned of --data, so it needs that file.")
+    if policy.limits:
+        with Ledger(Path(policy.limits.ledger)).locked() as events:
+            log(f"The ledger {policy.limits.ledger} has {sum(event.charged for event in events)} audits.")
+    elif policy.data:
+        log("Warning: --data is served with no --policy. A client may ask about any column, any number of times.")
+
+
+def log(text: str) -> None:
     print(harmless(text), file=sys.stderr, flush=True)

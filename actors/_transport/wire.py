@@ -206,6 +206,7 @@ class MlWire(_Socket):
         self._allowed, self._client, self._dismissed = allowed, b"", b""
         self._inbox: list[memoryview] = []
         self._pinged = 0.0
+        self.client_key: str | None = None  # as the authenticator verified it
         self._authenticator = ThreadAuthenticator(self._context) if keys and allowed else None
         if self._authenticator:  # CURVE admits any client unless this runs before the bind
             self._authenticator.start()
@@ -237,7 +238,9 @@ class MlWire(_Socket):
         sender, message, *_ = self._socket.recv_multipart(copy=False)
         if sender.bytes == self._dismissed:
             return
-        self._client = self._client or sender.bytes
+        if not self._client:
+            self._client = sender.bytes
+            self.client_key = str(message.get("User-Id")) if self._authenticator else None
         if sender.bytes == self._client:
             if (frame := self._take(message.buffer)) is not None:
                 self._inbox.append(frame)
