@@ -57,3 +57,10 @@ def measure() -> list[dict]:
                     | {key: report[key] for key in ("seconds", "peak_bytes", "forecast_seconds")}
                 )
     return runs
+
+
+def private_matching() -> dict:
+    """100,000 ids a side, all shared."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = run_audit(str(write_tables(Path(folder), 100_000)), "split.match=private")
+    return {"ids": report["rows"]["used"], "seconds": report["cost"]["phase_seconds"]["matching"]}

@@ -120,7 +120,9 @@ def split(full: bool) -> dict:
         seconds, peak, _ = watch([sys.executable, "-m", "fairfhe.actors", "parity", comp, *options])
     test = {"seconds": seconds, "peak_bytes": peak}
     runs = {name: _figures(run_audit(name)) for name in ("adult-split-linear", "adult-split-logistic", "adult-review")}
-    return {"g": g, "runs": runs | {"Parity test, 100,000 rows, two groups": test}}
+    runs["Parity test, 100,000 rows, two groups"] = test
+    runs["Private matching, 100,000 ids a side"] = growing.private_matching()
+    return {"g": g, "runs": runs}
 
 
 class _Delayed:
