@@ -1,0 +1,144 @@
+"""Machine code from Python, through LLVM, which maps eight 64-bit lanes onto whatever vectors the processor has."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from inspect import signature
+from typing import Any
+
+from llvmlite import binding, ir
+
+LANES = 8
+_WORD = ir.IntType(64)
+_VECTOR = ir.VectorType(_WORD, LANES)
+
+
+class Value:
+    """An unsigned 64-bit word, or a vector of them. Arithmetic wraps around."""
+
+    def __init__(self, code: Code, value: Any) -> None:
+        self.code, self.value = code, value
+
+    def _with(self, operation: str, other: Value | int) -> Value:
+        if isinstance(other, int):
+            is_vector = self.value.type == _VECTOR
+            other = Value(self.code, ir.Constant(self.value.type, [other] * LANES if is_vector else other))
+        return Value(self.code, getattr(self.code.builder, operation)(self.value, other.value))
+
+    def __add__(self, other: Value | int) -> Value:
+        return self._with("add", other)
+
+    def __sub__(self, other: Value | int) -> Value:
+        return self._with("sub", other)
+
+    def __mul__(self, other: Value | int) -> Value:
+        return self._with("mul", other)
+
+    def __and__(self, other: Value | int) -> Value:
+        return self._with("and_", other)
+
+    def __lshift__(self, other: Value | int) -> Value:
+        return self._with("shl", other)
+
+    def __rshift__(self, other: Value | int) -> Value:
+        return self._with("lshr", other)
+
+    def least(self, other: Value) -> Value:
+        builder = self.code.builder
+        return Value(
+            self.code, builder.select(builder.icmp_unsigned("<", self.value, other.value), self.value, other.value)
+        )
+
+    def spread(self) -> Value:
+        """A word, in every lane."""
+        first = self.code.builder.insert_element(ir.Constant(_VECTOR, None), self.value, _WORD(0))
+        return Value(self.code, first).picked([0] * LANES)
+
+    def picked(self, lanes: Sequence[int], following: Value | None = None) -> Value:
+        """Lanes past the eighth are those of `following`."""
+        order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(lanes))
+        return Value(self.code, self.code.builder.shuffle_vector(self.value, (following or self).value, order))
+
+    # A word as the address of an array of words.
+
+    def at(self, index: Value | int) -> Value:
+        return self + index * 8
+
+    def _pointer(self, index: Value | int, kind: Any) -> Any:
+        return self.code.builder.inttoptr(self.at(index).value, kind.as_pointer())
+
+    def word(self, index: Value | int) -> Value:
+        return Value(self.code, self.code.builder.load(self._pointer(index, _WORD), align=8))
+
+    def __getitem__(self, index: Value | int) -> Value:
+        return Value(self.code, self.code.builder.load(self._pointer(index, _VECTOR), align=8))
+
+    def __setitem__(self, index: Value | int, vector: Value) -> None:
+        self.code.builder.store(vector.value, self._pointer(index, _VECTOR), align=8)
+
+
+class Loop:
+    """`index` counts its turns. The body replaces `carried`, which afterwards holds the last turn's values."""
+
+    def __init__(self, index: Value, carried: list[Value]) -> None:
+        self.index, self.carried = index, carried
+
+
+class Code:
+    """One function as it is being written."""
+
+    def __init__(self, function: Any) -> None:
+        self.builder = ir.IRBuilder(function.append_basic_block())
+
+    def word(self, number: int) -> Value:
+        return Value(self, _WORD(number))
+
+    @property
+    def zeros(self) -> Value:
+        return Value(self, ir.Constant(_VECTOR, None))
+
+    @contextmanager
+    def loop(
+        self, start: Value | int, stop: Value | int, step: Value | int = 1, carried: Sequence[Value] = ()
+    ) -> Iterator[Loop]:
+        """It runs at least once."""
+        builder, zero = self.builder, self.word(0)
+        firsts, end, before, body = [zero + start, *carried], zero + stop, builder.block, builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        index, *values = nodes = [Value(self, builder.phi(first.value.type)) for first in firsts]
+        loop = Loop(index, values)
+        yield loop
+        following, after = index + step, builder.append_basic_block()
+        for node, first, later in zip(nodes, firsts, [following, *loop.carried], strict=True):
+            node.value.add_incoming(first.value, before)
+            node.value.add_incoming(later.value, builder.block)
+        builder.cbranch(builder.icmp_unsigned("<", following.value, end.value), body, after)
+        builder.position_at_end(after)
+
+
+class Compiled:
+    """Each writer takes a Code and then words. What it writes becomes a function of those words."""
+
+    def __init__(self, writers: Mapping[str, Callable[..., None]], features: str | None = None) -> None:
+        """`features` stands in for the processor's own, so that tests can try narrower vectors."""
+        module = ir.Module()
+        counts = {name: len(signature(writer).parameters) - 1 for name, writer in writers.items()}
+        for name, writer in writers.items():
+            function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD] * counts[name]), name)
+            code = Code(function)
+            writer(code, *(Value(code, argument) for argument in function.args))
+            code.builder.ret_void()
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        processor = binding.get_host_cpu_name() if features is None else ""
+        features = binding.get_host_cpu_features().flatten() if features is None else features
+        machine = binding.Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+        self._engine.finalize_object()
+        self.functions = {
+            name: ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * count)(self._engine.get_function_address(name))
+            for name, count in counts.items()
+        }
