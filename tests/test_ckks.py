@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from fairfhe import PeerError
 from fairfhe import _keys as keys
-from fairfhe._ckks.backend import library_version, open_backend
+from fairfhe._ckks.backend import library_version, open_backend, open_library
 from fairfhe._ckks.cipher import Engine, dot
 from fairfhe._ckks.parameters import deep, derive
 
@@ -119,7 +119,7 @@ def test_pyfhel_never_relinearises_with_an_unrelated_key():
 
 def test_insecure_parameters_raise():
     with pytest.raises(ValueError, match="refused"):
-        open_backend(dataclasses.replace(derive("pyfhel", "none"), prime_bits=(60, 60, 60, 60)))
+        open_library(dataclasses.replace(derive("pyfhel", "none"), prime_bits=(60, 60, 60, 60)))
 
 
 @given(position=st.integers(0, 112), bit=st.integers(0, 7), cut=st.integers(1, 200))

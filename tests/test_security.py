@@ -7,7 +7,7 @@ import pytest
 from helpers import BACKENDS
 
 from bench.helr_run import PARAMETERS as HELR
-from fairfhe._ckks.backend import open_backend
+from fairfhe._ckks.backend import open_library
 from fairfhe._ckks.parameters import deep, derive
 
 # The most bits that all primes together may have, by ring.
@@ -27,12 +27,12 @@ def assert_within_limits(parameters, primes):
     "parameters", [derive("pyfhel", "none"), derive("pyfhel", "interactive"), deep("pyfhel"), HELR["pyfhel"]]
 )
 def test_pyfhel(parameters):
-    assert_within_limits(parameters, [int(prime) for prime in open_backend(parameters).context.qi])
+    assert_within_limits(parameters, [int(prime) for prime in open_library(parameters).context.qi])
 
 
 @pytest.mark.parametrize("parameters", [derive("tenseal", "none"), derive("tenseal", "interactive"), deep("tenseal")])
 def test_tenseal(parameters):
-    primes = open_backend(parameters).context.key_context_data().parms().coeff_modulus()
+    primes = open_library(parameters).context.key_context_data().parms().coeff_modulus()
     assert_within_limits(parameters, [prime.value() for prime in primes])
 
 
@@ -42,7 +42,7 @@ def test_openfhe(name):
     import openfhe
 
     parameters = HELR["openfhe"] if name == "helr" else derive("openfhe", name)
-    context = open_backend(parameters).context
+    context = open_library(parameters).context
     assert context.GetRingDimension() == parameters.ring
     # No getter has P, the key-switching primes. A ciphertext in the middle of a key switch lists all of Q and P.
     cipher = context.Encrypt(context.KeyGen().publicKey, context.MakeCKKSPackedPlaintext([0.0]))

@@ -3,9 +3,11 @@
 import importlib
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from importlib import metadata
+from itertools import starmap
 from typing import Any
 
 from .._errors import InputError, PeerError
@@ -15,10 +17,11 @@ from .parameters import Parameters
 Raw = Any  # the library's own ciphertext
 Plain = float | Floats
 Prepared = Any  # a plain factor, in the form in which the library multiplies by it
+Terms = Sequence[Sequence[tuple[Raw, Raw]]]  # for each of several sums, its pairs of factors
 
 
 class Backend(ABC):
-    """Operands of one call are at the same level. Only `accumulate` changes an argument.
+    """Operands of one call are at the same level. Only `accumulate` and `add_products` change an argument.
 
     A product is unfinished: it can only be accumulated, and `finish` takes it one level down.
     That lets a long sum of products pay for one key switch.
@@ -78,6 +81,16 @@ class Backend(ABC):
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
         raise NotImplementedError
 
+    def add_products(self, totals: list[Raw], terms: Terms, *, prepared: bool = False) -> list[Raw]:
+        """Adds to each unfinished total, or with none begins them. All have as many terms."""
+        multiply = self.multiply_prepared if prepared else self.multiply
+        sums = [reduce(self.accumulate, starmap(multiply, pairs)) for pairs in terms]
+        return list(map(self.accumulate, totals, sums)) if totals else sums
+
+    def conjugate(self, a: Raw) -> Raw:
+        """It needs the key for a rotation by 0. Pyfhel has no call for it, so it is the kernel's."""
+        raise NotImplementedError
+
     def encrypt_publicly(self, values: Complexes, level: int) -> Raw:
         """With the public key, for split data."""
         raise NotImplementedError
@@ -114,6 +127,14 @@ def import_for(package: str, parameters: Parameters) -> Any:
 
 
 def open_backend(parameters: Parameters) -> Backend:
+    """For ML's arithmetic: on SEAL's ciphertexts, the kernel."""
+    if parameters.backend not in ("pyfhel", "tenseal"):
+        return open_library(parameters)
+    backend: Backend = importlib.import_module("fairfhe._ckks.kernel.evaluator").Evaluator(parameters)
+    return backend
+
+
+def open_library(parameters: Parameters) -> Backend:
     backend: Backend = import_for("fairfhe._ckks", parameters).Library(parameters)
     return backend
 

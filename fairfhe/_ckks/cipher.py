@@ -105,6 +105,9 @@ class Cipher:
     def times_i(self) -> Cipher:
         return self._like([self.engine.backend.times_i(a, self.level) for a in self.parts])
 
+    def conjugate(self) -> Cipher:
+        return self._like([self.engine.backend.conjugate(a) for a in self.parts])
+
     def _like(self, parts: list[Raw]) -> Cipher:
         return Cipher(self.engine, parts, self.level)
 
@@ -127,13 +130,12 @@ def dot(pairs: Sequence[tuple[Cipher, Cipher | Plain]]) -> Cipher:
     ciphers = [factor for pair in pairs for factor in pair if isinstance(factor, Cipher)]
     engine.ensure(ciphers)
     level = min(cipher.level for cipher in ciphers)
-    totals: list[Raw] = []
+    encrypted = [_paired(a.parts_at(level), b.parts_at(level)) for a, b in pairs if isinstance(b, Cipher)]
+    totals = backend.add_products([], list(zip(*encrypted, strict=True))) if encrypted else []
     for left, right in pairs:
-        if isinstance(right, Cipher):
-            products = [backend.multiply(a, b) for a, b in _paired(left.parts_at(level), right.parts_at(level))]
-        else:
+        if not isinstance(right, Cipher):
             products = [backend.multiply_plain(a, level, b) for a, b in _paired(left.parts_at(level), _rows(right))]
-        totals = [backend.accumulate(*pair) for pair in zip(totals, products, strict=True)] if totals else products
+            totals = [backend.accumulate(*pair) for pair in zip(totals, products, strict=True)] if totals else products
     return Cipher(engine, [backend.finish(total) for total in totals], level - 1)
 
 

@@ -85,6 +85,9 @@ class Library(Backend):
             raise PeerError(f"The key for a rotation by {step} never arrived.")
         return Slots(np.roll(a.values, -step), _level(a))
 
+    def conjugate(self, a: Slots) -> Slots:
+        return Slots(self.rotate(a, 0).values.conj(), _level(a))
+
     def times_i(self, a: Slots, level: int) -> Slots:
         return Slots(a.values * self._i, _level(a))
 

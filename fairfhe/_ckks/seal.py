@@ -1,6 +1,5 @@
-"""What every binding of Microsoft SEAL needs: exact scales, and a check of bytes before SEAL parses them."""
+"""What SEAL's bindings and the kernel share: exact scales, and a check of bytes before SEAL parses them."""
 
-import struct
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
@@ -10,14 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes, Floats
+from . import seal_format
 from .backend import Backend, Plain, Prepared, Raw, refusing
 from .parameters import Parameters
 
-_HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major, minor, compression, reserved, total size
-_SHAPE = struct.Struct("<?QQQdQ")  # NTT form, polynomials, ring, primes, scale, correction factor
-_COUNT = struct.Struct("<Q")
-_BODY = 48  # a header and the id of the parameters come first in every object
-_OVERHEAD = 113
 _CACHE_BYTES = 48 << 20  # of plaintexts
 
 
@@ -73,8 +68,10 @@ class Seal(Backend):
             a = self._drop_prime(a)
         if self.scales[target] == self.scales[level]:
             return self._drop_prime(a)
-        a = self.finish(self.multiply_prepared(a, self._rescaling_one(level, target)))
-        a.scale = self.scales[target]  # it may be off in the last bit
+        return self._relabelled(self.finish(self.multiply_prepared(a, self._rescaling_one(level, target))), target)
+
+    def _relabelled(self, a: Raw, level: int) -> Raw:
+        a.scale = self.scales[level]  # it may be off in the last bit
         return a
 
     def _encode_rescaling_one(self, level: int, target: int) -> Any:
@@ -82,57 +79,18 @@ class Seal(Backend):
         return self.encode(np.ones(self.parameters.slots), target + 1, scale)
 
     def load(self, data: bytes) -> tuple[Raw, int]:
-        level = (len(data) - _OVERHEAD) // (16 * self.parameters.ring) - 1
+        level = seal_format.primes_in(data, self.parameters.ring) - 1
         with refusing("ciphertext"):
-            _require(0 <= level <= self.parameters.levels)
-            _require(self._skip_polynomials(data, 0, level + 1, self.scales[level]) == len(data))
+            seal_format.require(0 <= level <= self.parameters.levels)
+            seal_format.check_ciphertext(data, self.parameters.ring, level + 1, self.scales[level])
             return self._parse(data), level
 
     def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
         data = b"".join(pieces)
         with refusing("key"):
             if name == "public":
-                _require(self._skip_polynomials(data, 0, len(self.primes), 1.0) == len(data))
+                seal_format.check_ciphertext(data, self.parameters.ring, len(self.primes), 1.0)
             else:
-                self._check_switching_key(name, data)
+                seal_format.key_entries(data, name, self.parameters)
             self._parse_key(name, data)
         self._keys.add(name)
-
-    def _check_switching_key(self, name: str, data: bytes) -> None:
-        _require(name in ("relinearisation", "rotation"))
-        _check_header(data, 0, len(data))
-        (entries,) = _COUNT.unpack_from(data, _BODY)
-        # SEAL reads a relinearisation key's one entry unchecked. A rotation key has a place for every rotation.
-        _require(entries == (1 if name == "relinearisation" else self.parameters.ring))
-        offset, primes = _BODY + _COUNT.size, len(self.parameters.prime_bits)
-        filled = 0
-        for _ in range(entries):
-            (digits,) = _COUNT.unpack_from(data, offset)
-            _require(digits in (0, primes - 1))
-            filled += bool(digits)
-            offset += _COUNT.size
-            for _ in range(digits):
-                offset = self._skip_polynomials(data, offset, primes, 1.0)
-        _require(filled > 0 and offset == len(data))
-
-    def _skip_polynomials(self, data: bytes, start: int, primes: int, scale: float) -> int:
-        """Checks every size that SEAL's loader trusts in a pair of polynomials; returns where it ends."""
-        ring = self.parameters.ring
-        words = 2 * ring * primes
-        size = _OVERHEAD + 8 * words
-        array = start + _BODY + _SHAPE.size
-        _check_header(data, start, size)
-        _require(_SHAPE.unpack_from(data, start + _BODY) == (True, 2, ring, primes, scale, 1))
-        _check_header(data, array, start + size - array)
-        _require(_COUNT.unpack_from(data, array + _HEADER.size) == (words,))
-        return start + size
-
-
-def _check_header(data: bytes, start: int, size: int) -> None:
-    magic, header, major, _, compression, _, total = _HEADER.unpack_from(data, start)
-    _require((magic, header, major, compression, total) == (0xA15E, _HEADER.size, 4, 0, size))
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError

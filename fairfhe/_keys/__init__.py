@@ -29,21 +29,21 @@ class KeyHolder(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def _encrypt(self, values: Floats | None, level: int) -> Raw:
+    def _encrypt(self, values: Floats | Complexes | None, level: int) -> Raw:
         """None stands for zeros."""
 
     @abstractmethod
     def _decrypt(self, cipher: Raw) -> Complexes: ...
 
-    def encrypt(self, values: Floats, level: int | None = None) -> bytes:
+    def encrypt(self, values: Floats | Complexes, level: int | None = None) -> bytes:
         """By default at the top level. A lower one is quicker, and shorter."""
         top = self.backend.parameters.levels
         if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
             raise ValueError("a ciphertext takes one finite number for each slot")
-        if level is not None or not self._zeros:
+        if level is not None or np.iscomplexobj(values) or not self._zeros:
             return self.backend.dump(self._encrypt(values, top if level is None else level))
         # CKKS encrypts by adding the message to a fresh encryption of zero. Each is used once.
-        return self.backend.dump(self.backend.add_plain(self._zeros.pop(), top, values))
+        return self.backend.dump(self.backend.add_plain(self._zeros.pop(), top, values.real))
 
     def work_ahead(self) -> bool:
         """Does the costly part of one later encryption now; False once enough are in stock."""

@@ -22,7 +22,7 @@ class Keys(KeyHolder):
     def public_key(self) -> BytesIO:
         return BytesIO(b"")
 
-    def _encrypt(self, values: Floats | None, level: int) -> Slots:
+    def _encrypt(self, values: Floats | Complexes | None, level: int) -> Slots:
         return Slots(np.zeros(self.backend.parameters.slots) if values is None else values, level)
 
     def _decrypt(self, cipher: Slots) -> Complexes:

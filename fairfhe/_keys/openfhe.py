@@ -46,8 +46,8 @@ class Keys(KeyHolder):
             with open(file.name, "rb") as stream:
                 yield "rotation", stream
 
-    def _encrypt(self, values: Floats | None, level: int) -> Raw:
-        encoded = self.backend.encode(0.0 if values is None else values, level)
+    def _encrypt(self, values: Floats | Complexes | None, level: int) -> Raw:
+        encoded = self.backend.encode(0.0 if values is None else values.real, level)
         return self._context.Encrypt(self._pair.publicKey, encoded)
 
     def _decrypt(self, cipher: Raw) -> Complexes:

@@ -29,7 +29,7 @@ class Keys(KeyHolder):
     def public_key(self) -> BytesIO:
         return BytesIO(self._context.to_bytes_public_key(compr_mode="none"))
 
-    def _encrypt(self, values: Floats | None, level: int) -> Raw:
+    def _encrypt(self, values: Floats | Complexes | None, level: int) -> Raw:
         backend = self.backend
         encoded = backend.plaintext(0.0, level) if values is None else backend.prepare(values, level)
         return self._context.encryptPtxt(encoded)

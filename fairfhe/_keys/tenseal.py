@@ -36,7 +36,7 @@ class Keys(KeyHolder):
         self._generator.create_public_key(key)
         return BytesIO(self.backend.dump(key))
 
-    def _encrypt(self, values: Floats | None, level: int) -> Raw:
+    def _encrypt(self, values: Floats | Complexes | None, level: int) -> Raw:
         backend, cipher = self.backend, sealapi.Ciphertext()
         encoded = backend.plaintext(0.0, level) if values is None else backend.prepare(values, level)
         self._encryptor.encrypt_symmetric(encoded, cipher)

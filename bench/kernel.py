@@ -1,0 +1,61 @@
+"""The kernel beside Pyfhel's own calls, on one core, at the parameters that define G."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from fairfhe import _keys as keys
+from fairfhe._ckks.kernel.evaluator import Evaluator
+from fairfhe._ckks.kernel.vectors import LANES, Compiled
+from fairfhe._ckks.parameters import Parameters
+
+from .measure import G_PRODUCTS, measure_g
+
+PARAMETERS = Parameters("pyfhel", 8192, 4096, (60, 60, 60), 1.0, 128)
+COLUMNS, BLOCKS = 89, 8
+MULTIPLICATIONS = 2 * 8192 * 4 * 4  # in one product: primes, coefficients, pairs of polynomials, pairs of limbs
+
+
+def _peak() -> float:
+    """Multiply-and-adds of limbs in a second, with nothing but registers."""
+    turns, chains = 20_000_000, 12
+
+    def spin(code, address):
+        factor = address[0] & 0xFFFFFFFF
+        with code.loop(0, turns, 1, [address[LANES * each] for each in range(chains)]) as loop:
+            loop.carried = [each + (each & 0xFFFFFFFF) * factor for each in loop.carried]
+        for number, each in enumerate(loop.carried):
+            address[LANES * number] = each
+
+    words, code = np.arange(LANES * chains, dtype=np.uint64), Compiled({"spin": spin})
+    return turns * chains * LANES / _seconds(lambda: code.functions["spin"](words.ctypes.data), 1)
+
+
+def _seconds(work, times: int) -> float:
+    started = time.perf_counter()
+    for _ in range(times):
+        work()
+    return (time.perf_counter() - started) / times
+
+
+def measure() -> dict:
+    holder, kernel = keys.generate(PARAMETERS), Evaluator(PARAMETERS)
+    for name, key in holder.evaluation_keys([1]):
+        kernel.load_key(name, [key.read()])
+        holder.backend._keys.add(name)
+    values = np.random.default_rng(0).uniform(-0.01, 0.01, PARAMETERS.slots)
+    table = [[kernel.load(holder.encrypt(values))[0] for _ in range(BLOCKS)] for _ in range(COLUMNS)]
+    terms = [list(zip(left, right, strict=True)) for j, left in enumerate(table) for right in table[j:]]
+    sums = kernel.add_products([], terms)
+    per_product = _seconds(lambda: kernel.add_products(sums, terms), 3) / G_PRODUCTS
+    rows = {"Multiply and add": [measure_g() / G_PRODUCTS, per_product]}
+    operations = {
+        "Rotate": lambda side, x: side.rotate(x, 1),
+        "Multiply, relinearise and rescale": lambda side, x: side.finish(side.multiply(x, x)),
+        "Encode": lambda side, x: side.prepare(values, 1),
+    }
+    for name, operation in operations.items():
+        sides = [(side, side.load(holder.encrypt(values))[0]) for side in (holder.backend, kernel)]
+        rows[name] = [_seconds(partial(operation, *each), 300) for each in sides]
+    return {"seconds": rows, "share_of_peak": MULTIPLICATIONS / per_product / _peak()}

@@ -1,0 +1,182 @@
+"""CKKS's public operations on residues, step for step as SEAL does them."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._errors import PeerError
+from ..._types import Complexes, Floats
+from .. import seal_format
+from ..backend import Backend, Plain, Terms, open_library
+from ..parameters import Parameters
+from ..seal import Seal
+from .encoder import Encoder
+from .plans import Plans
+from .ring import Residues, Ring, bit_reversal
+
+_LARGEST_COEFFICIENT = 2.0**62
+_CKKS = 2  # SEAL's number for the scheme
+
+
+class Evaluator(Seal):
+    def __init__(self, parameters: Parameters, features: str | None = None) -> None:
+        self._ring = Ring(parameters.ring, parameters.prime_bits, features)
+        super().__init__(parameters, self._ring.primes)
+        self._size, self._encoder = parameters.ring, Encoder(parameters.ring)
+        self._switching_keys: dict[tuple[str, int], list[Residues]] = {}
+        self._minor = 0  # SEAL reads only its own version, so results carry that of what came in
+        self._plans = Plans(self._ring)
+        self._permutation = cache(self._find_permutation)
+
+    # Bytes
+
+    def _identity(self, primes: int) -> bytes:
+        """SEAL's name for a level."""
+        words = np.array([_CKKS, self._size, *self.primes[:primes], 0], np.uint64)
+        return hashlib.blake2b(words.tobytes(), digest_size=32).digest()
+
+    def _read(self, data: bytes, start: int, primes: int) -> Residues:
+        words = seal_format.words_of(data, start, primes, self._size)
+        residues = Residues.of(words)
+        too_large = residues.words.max(axis=(0, 2)) >= np.array(self.primes[:primes], np.uint64)
+        if too_large.any() or seal_format.identity_of(data, start) != self._identity(primes):
+            raise ValueError
+        self._minor = seal_format.minor_version(data)
+        return residues
+
+    def _parse(self, data: bytes) -> Residues:
+        return self._read(data, 0, seal_format.primes_in(data, self._size))
+
+    def _parse_key(self, name: str, data: bytes) -> None:
+        if name == "public":
+            self._library.load_key(name, [data])
+            return
+        for entry, starts in seal_format.key_entries(data, name, self.parameters).items():
+            self._switching_keys[name, entry] = [self._read(data, start, len(self.primes)) for start in starts]
+
+    def dump(self, a: Residues) -> bytes:
+        polynomials, primes, _ = a.words.shape
+        if polynomials != 2:
+            raise ValueError("a product must be finished before it is sent")
+        return seal_format.ciphertext(a.words, self._identity(primes), self.scales[primes - 1], self._minor)
+
+    @cached_property
+    def _library(self) -> Backend:
+        return open_library(self.parameters)
+
+    def encrypt_publicly(self, values: Complexes, level: int) -> Residues:
+        return self._parse(self._library.dump(self._library.encrypt_publicly(values, level)))
+
+    # Plain numbers
+
+    def encode(self, values: Floats | Complexes, level: int, scale: float) -> Residues:
+        return self._transformed(self._encoder.coefficients(values, scale), level + 1)
+
+    def _transformed(self, coefficients: Floats, primes: int) -> Residues:
+        ring, plans = self._ring, self._plans
+        if not (largest := np.abs(coefficients).max()) < _LARGEST_COEFFICIENT:
+            if not np.isfinite(largest):
+                raise ValueError("only finite numbers can meet a ciphertext")
+            upper = np.rint(coefficients / 2**32)
+            scaled = self._times(self._transformed(upper, primes), 1 << 32)
+            return self.accumulate(scaled, self._transformed(coefficients - upper * 2**32, primes))
+        signed = Residues(self._size)
+        signed.words.view(np.int64)[:] = coefficients
+        return ring.run("forward", Residues(1, primes, self._size), signed, plans.lifting(primes))
+
+    def _times(self, a: Residues, factor: int) -> Residues:
+        zeros = Residues(*a.words.shape)
+        zeros.words.fill(0)
+        return self._ring.run("scaled_difference", zeros, a, self._plans.scaling(*a.words.shape[:2], factor))
+
+    # Sums and products
+
+    def add(self, a: Residues, b: Residues) -> Residues:
+        return self.accumulate(Residues.of(a.words), b)
+
+    def accumulate(self, total: Residues, product: Residues) -> Residues:
+        polynomials, primes, _ = product.words.shape
+        if polynomials > len(total.words):
+            total, product = Residues.of(product.words), total
+            polynomials = len(product.words)
+        if product.words.shape[1] != total.words.shape[1]:
+            raise ValueError("operands differ in level")
+        return self._ring.run("add", total, product, self._plans.scaling(polynomials, primes, 1))
+
+    def negate(self, a: Residues) -> Residues:
+        return self._times(a, -1)
+
+    def add_plain(self, a: Residues, level: int, plain: Plain) -> Residues:
+        return self.add(a, self.plaintext(plain, level))
+
+    def multiply(self, a: Residues, b: Residues) -> Residues:
+        return self.add_products([], [[(a, b)]])[0]
+
+    def multiply_prepared(self, a: Residues, factor: Residues) -> Residues:
+        return self.multiply(a, factor)
+
+    def add_products(self, totals: list[Residues], terms: Terms, *, prepared: bool = False) -> list[Residues]:
+        polynomials, primes, _ = terms[0][0][1].words.shape
+        sums = totals or [Residues(polynomials + 1, primes, self._size) for _ in terms]
+        self._ring.add_products(sums, terms, self._plans.addresses(range(primes)), anew=not totals)
+        return sums
+
+    # Levels and keys
+
+    def finish(self, product: Residues) -> Residues:
+        polynomials, primes, _ = product.words.shape
+        if primes < 2:
+            raise ValueError("no level left")
+        if polynomials > 2:
+            self._require_key("relinearisation")
+            switched = self._switched(product, self._switching_keys["relinearisation", 0])
+            product = self._ring.run("add", switched, product, self._plans.scaling(2, primes, 1))
+        return self._divided_by_last(product, range(primes))
+
+    def _drop_prime(self, a: Residues) -> Residues:
+        return Residues.of(a.words[:, :-1])
+
+    def _relabelled(self, a: Residues, level: int) -> Residues:
+        return a
+
+    def rotate(self, a: Residues, step: int) -> Residues:
+        return self._mapped(a, pow(3, step % (self._size // 2), 2 * self._size))
+
+    def conjugate(self, a: Residues) -> Residues:
+        return self._mapped(a, 2 * self._size - 1)
+
+    def _mapped(self, a: Residues, element: int) -> Residues:
+        """With X^element in the place of X."""
+        self._require_key("rotation")
+        if (key := self._switching_keys.get(("rotation", element // 2))) is None:
+            raise PeerError("The key for a rotation never arrived.")
+        moved = Residues(*a.words.shape)
+        a.words.take(self._permutation(element), axis=2, out=moved.words, mode="wrap")
+        return self._ring.run("add", self._switched(moved, key), moved, self._plans.scaling(1, a.words.shape[1], 1))
+
+    def _find_permutation(self, element: int) -> NDArray[np.int64]:
+        order = bit_reversal(self._size)
+        return order[element * (2 * order + 1) // 2 % self._size]
+
+    def _switched(self, a: Residues, key: Sequence[Residues]) -> Residues:
+        """The last polynomial of `a`, as two under the secret key. Each prime's residues are one digit."""
+        ring, plans, (polynomials, count, _) = self._ring, self._plans, a.words.shape
+        primes = (*range(count), len(self.primes) - 1)
+        digits = ring.run("inverse", Residues(count, self._size), a, plans.last_polynomial(polynomials, count))
+        raised = []
+        for digit in range(count):
+            raised.append(ring.run("forward", Residues(1, count + 1, self._size), digits, plans.raising(digit, primes)))
+            raised[-1].words[0, digit] = a.words[-1, digit]
+        total = Residues(2, count + 1, self._size)
+        ring.add_products([total], [list(zip(key, raised, strict=False))], plans.addresses(primes), anew=True)
+        return self._divided_by_last(total, primes)
+
+    def _divided_by_last(self, a: Residues, primes: Sequence[int]) -> Residues:
+        """Rounded to the nearest."""
+        ring, (remainders, spreading, dividing) = self._ring, self._plans.division(primes)
+        last = ring.run("inverse", Residues(2, self._size), a, remainders)
+        spread = ring.run("forward", Residues(2, len(primes) - 1, self._size), last, spreading)
+        return ring.run("scaled_difference", spread, a, dividing)

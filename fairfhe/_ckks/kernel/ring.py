@@ -1,0 +1,117 @@
+"""SEAL's primes for a set of parameters, their tables, and polynomials over them as arrays."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .routines import Constants, Step, compiled
+from .vectors import LANES
+
+Words = NDArray[np.uint64]
+
+
+class Residues:
+    """Polynomials, by prime, by coefficient. They start on a cache line, since a vector that straddles two is slow."""
+
+    __slots__ = ("address", "words")
+
+    def __init__(self, *shape: int) -> None:
+        size = math.prod(shape)
+        room = np.empty(size + LANES, np.uint64)
+        start = room.ctypes.data
+        skipped = -start // 8 % LANES
+        self.words: Words = room[skipped : skipped + size].reshape(shape)
+        self.address = start + 8 * skipped
+
+    @classmethod
+    def of(cls, words: Words) -> "Residues":
+        copy = cls(*words.shape)
+        copy.words[...] = words
+        return copy
+
+
+class Plan:
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._table = Residues.of(np.array(list(steps), np.uint64))
+        self.arguments = self._table.address, len(self._table.words)
+
+
+def primes_for(ring: int, prime_bits: Sequence[int]) -> list[int]:
+    """As SEAL picks them: the largest of each size that allow the transform, and of those the smallest first."""
+    by_size = {}
+    for bits in set(prime_bits):
+        found = filter(_is_prime, range((1 << bits) - 2 * ring + 1, 0, -2 * ring))
+        by_size[bits] = [next(found) for _ in range(prime_bits.count(bits))]
+    return [by_size[bits].pop() for bits in prime_bits]
+
+
+def _is_prime(number: int) -> bool:
+    """Fermat's test. The libraries' own choice is what counts, and a ciphertext's header is held to it."""
+    return all(pow(base, number - 1, number) == 1 for base in (2, 3, 5, 7))
+
+
+def bit_reversal(size: int) -> NDArray[np.int64]:
+    return np.arange(size).reshape([2] * (size.bit_length() - 1)).T.ravel()
+
+
+def quotient(factor: int, prime: int) -> int:
+    return (factor << 64) // prime
+
+
+class Ring:
+    def __init__(self, size: int, prime_bits: Sequence[int], features: str | None = None) -> None:
+        self.size, self.primes = size, primes_for(size, prime_bits)
+        self._functions = compiled(size, features).functions
+        self._roots = [_roots(size, prime) for prime in self.primes]
+        constants = np.array([self._constants(number) for number in range(len(self.primes))], np.uint64)
+        self._table = Residues.of(constants)
+        self.addresses = [self._table.address + constants[0].nbytes * number for number in range(len(self.primes))]
+
+    def _constants(self, number: int) -> Constants:
+        q, roots = self.primes[number], self._roots[number].address
+        high, inverse_size = (1 << 60) % q, pow(self.size, -1, q)
+        factors = high, quotient(high, q), inverse_size, quotient(inverse_size, q)
+        return Constants(q, quotient(1, q), *factors, roots, roots + 16 * self.size, number)
+
+    def run(self, routine: str, target: Residues, source: Residues, plan: Plan) -> Residues:
+        self._functions[routine](target.address, source.address, *plan.arguments)
+        return target
+
+    def add_products(
+        self,
+        sums: Sequence[Residues],
+        terms: Sequence[Sequence[tuple[Residues, Residues]]],
+        primes: Residues,
+        *,
+        anew: bool,
+    ) -> None:
+        """Every sum has as many terms, and all factors on one side have one shape. `primes` has their addresses."""
+        (left, right), rows = terms[0][0], len(primes.words)
+        table = []
+        for total, pairs in zip(sums, terms, strict=True):
+            fits = total.words.shape == (len(right.words) + 1, rows, self.size) and len(pairs) == len(terms[0])
+            table.append(total.address)
+            for a, b in pairs:
+                fits = fits and a.words.shape == left.words.shape and b.words.shape == right.words.shape
+                table += a.address, b.address
+            if not (fits and len(left.words) == 2 and left.words.shape[1] >= rows == right.words.shape[1]):
+                raise ValueError("operands differ in level or size")  # the machine code would read past an array
+        addresses = np.array(table, np.uint64)
+        arguments = len(sums), len(terms[0]), primes.address, rows, left.words[0].size, 0 if anew else (1 << 64) - 1
+        self._functions[f"products_{len(right.words)}"](addresses.ctypes.data, *arguments)
+
+
+def _roots(size: int, prime: int) -> Residues:
+    """Powers of the least primitive root and their quotients, in the transform's order; then those of its inverse."""
+    candidates = (pow(base, (prime - 1) // (2 * size), prime) for base in count(2))
+    some_root = next(root for root in candidates if pow(root, size, prime) == prime - 1)
+    half = list(accumulate(range(size - 1), lambda power, _: power * some_root % prime, initial=1))
+    powers = np.array([half, [quotient(power, prime) for power in half]], np.uint64)
+    powers = np.hstack([powers, [np.uint64(prime) - powers[0], ~powers[1]]])  # the root to the size is −1
+    least = 2 * int(powers[0, 1::2].argmin()) + 1
+    exponents = bit_reversal(size) * least
+    table = np.vstack([powers[:, exponents % (2 * size)], powers[:, -exponents % (2 * size)]])
+    return Residues.of(np.append(table, np.zeros(LANES, np.uint64)))  # a vector may be read from the last root on
