@@ -43,13 +43,13 @@ class Shard(WorkerShare):
     @effect(Effect.CHANGES_SUMS)
     def add_transposed(self, chunks: Sequence[int], values: Mapping[int, bytes], factor: float) -> None:
         """Adds factor · Xᵀv, a sum for each group. `values` has the parts of v that these chunks need."""
-        layout, backend = self._layout, self._engine.backend
+        layout = self._layout
         loaded = lru_cache(1)(lambda part: self._engine.load([values[part]]))
         for number, block in self._numbered(chunks):
             spread = spread_block(loaded(number // layout.lanes), number, layout, factor)
             level = min(block.level, spread.level)
             (repeated,) = spread.parts_at(level)
-            self._sums.add(backend.multiply(group, repeated) for group in block.parts_at(level))
+            self._sums.add([(group, repeated) for group in block.parts_at(level)])
 
     @effect(Effect.NONE)
     def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:

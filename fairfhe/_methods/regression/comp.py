@@ -22,7 +22,7 @@ class RegressionComp(SplitComp):
         if not self._has_sent_deep_keys:
             layout = Layout(session.deep_keys.backend.parameters, len(columns), len(alone.coef))
             session.link.send(m.DeepKeys())
-            for name, key in session.deep_keys.evaluation_keys(layout.packing.rotation_steps):
+            for name, key in session.deep_keys.evaluation_keys([0, *layout.packing.rotation_steps]):
                 session.send_key(DEEP + name, key)
             session.send_key(DEEP + "public", session.deep_keys.public_key())
             session.finish_upload()

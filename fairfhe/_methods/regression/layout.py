@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._ckks.parameters import Parameters
 from ..._protocol.messages import Hessians
-from ..._types import Floats
+from ..._types import Complexes, Floats
 from ..split.packing import Packing
 
 DEEP = "deep "  # before the name of a key
@@ -43,12 +43,13 @@ class Layout:
     @property
     def packing(self) -> Packing:
         """A key of this ring has 24 MB, so there are few."""
-        return Packing(self.parameters.slots, baby_steps=16, longest_period=256, rotation_steps=(1, 16, 128, 1024))
+        return Packing(self.parameters.slots, baby_steps=8, longest_period=256, rotation_steps=(1, 8, 256))
 
     @property
     def width(self) -> int:
-        """Encrypted coefficients repeat with this period."""
-        return self.terms + -self.terms % self.packing.baby_steps
+        """Encrypted coefficients repeat with this period, two to a slot."""
+        steps = self.packing.baby_steps
+        return -(-self.terms // (2 * steps)) * steps
 
     @property
     def block_rows(self) -> int:
@@ -69,5 +70,7 @@ class Layout:
         singles, with_own = 1 + columns + curved * pairs, 1 + curved * columns
         return [1] * singles + [packing.period(self.terms)] * with_own + [packing.period(len(each)) for each in bundles]
 
-    def repeated(self, coef: Floats) -> Floats:
-        return np.resize(np.pad(coef, (0, self.width - self.terms)), self.parameters.slots)
+    def repeated(self, coef: Floats) -> Complexes:
+        """Conjugated, so that a product with two columns has the sum of both terms as its real part."""
+        paired = np.pad(coef, (0, 2 * self.width - self.terms)).view(np.complex128)
+        return np.resize(paired.conj(), self.parameters.slots)

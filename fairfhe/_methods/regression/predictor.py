@@ -16,14 +16,16 @@ class Coefficients:
     def times(self, rows: Floats) -> Cipher:
         """By the diagonals of one block of rows. It is one level lower."""
         layout, steps = self._layout, self._steps
-        padded = np.zeros((layout.parameters.slots, layout.width))
-        padded[: len(rows), : layout.terms] = rows
-        slots = np.arange(len(padded))
+        padded = np.zeros((layout.parameters.slots, 2 * layout.width))
+        padded[: len(rows), : layout.terms] = rows / 2
+        paired, slots = padded.view(np.complex128), np.arange(len(padded))
         sums = []
         for giant in range(0, layout.width, len(steps)):
+            diagonals = (paired[slots, (slots + giant + baby) % layout.width] for baby in range(len(steps)))
             total = RunningSum(self._engine, self._level)
-            for baby, step in enumerate(steps):
-                diagonal = np.roll(padded[slots, (slots + giant + baby) % layout.width], giant)
-                total.add_prepared(step, self._engine.backend.prepare(diagonal, self._level))
+            total.add_prepared(
+                steps, [self._engine.backend.prepare(np.roll(each, giant), self._level) for each in diagonals]
+            )
             sums.append(total.finish())
-        return giant_steps(sums, len(steps), layout.packing)
+        half = giant_steps(sums, len(steps), layout.packing)
+        return half + half.conjugate()

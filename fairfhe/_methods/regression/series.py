@@ -69,8 +69,8 @@ class Shifted:
         size = len(coef)
         if size <= _LEAF and self._highest_level(size - 1) > level:
             leaf = RunningSum(self._engine, level + 1)
-            for degree in range(1, size):
-                leaf.add_prepared(self._at(degree, level + 1), self._engine.backend.prepare(coef[degree], level + 1))
+            factors = [self._engine.backend.prepare(each, level + 1) for each in coef[1:]]
+            leaf.add_prepared([self._at(degree, level + 1) for degree in range(1, size)], factors)
             return leaf.finish() + np.asarray(coef[0])
         half = size // 2
         quotient, remainder = 2 * coef[half:], coef[:half].copy()  # since T(h + j) = 2 T(h) T(j) − T(h − j)

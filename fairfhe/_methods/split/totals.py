@@ -20,15 +20,15 @@ class RunningSum:
         self._engine, self._level = engine, level
         self._parts: list[Raw] = []
 
-    def add_prepared(self, x: Cipher, factor: Prepared) -> None:
-        self._add([self._engine.backend.multiply_prepared(a, factor) for a in x.parts_at(self._level)])
+    def add_prepared(self, ciphers: Sequence[Cipher], factors: Sequence[Prepared]) -> None:
+        """Each Cipher times its own factor."""
+        by_part = zip(*(each.parts_at(self._level) for each in ciphers), strict=True)
+        terms = [list(zip(parts, factors, strict=True)) for parts in by_part]
+        self._parts = self._engine.backend.add_products(self._parts, terms, prepared=True)
 
     def add_products(self, left: Cipher, right: Cipher) -> None:
         pairs = zip(left.parts_at(self._level), right.parts_at(self._level), strict=True)
-        self._add([self._engine.backend.multiply(a, b) for a, b in pairs])
-
-    def _add(self, products: list[Raw]) -> None:
-        self._parts = list(map(self._engine.backend.accumulate, self._parts, products)) if self._parts else products
+        self._parts = self._engine.backend.add_products(self._parts, [[pair] for pair in pairs])
 
     def finish(self) -> Cipher:
         return Cipher(self._engine, list(map(self._engine.backend.finish, self._parts)), self._level - 1)
@@ -85,9 +85,8 @@ class Totals:
 
     def add(self, steps: Sequence[Cipher], block_diagonals: Sequence[Prepared]) -> None:
         """One more block, given as its baby steps."""
-        for number, diagonal in enumerate(block_diagonals):
-            giant, baby = divmod(number, len(steps))
-            self._sums[giant].add_prepared(steps[baby], diagonal)
+        for giant, total in enumerate(self._sums):
+            total.add_prepared(steps, block_diagonals[giant * len(steps) : (giant + 1) * len(steps)])
 
     def unfolded(self) -> Cipher:
         """Each slot has part of a total, so it must not leave ML yet."""
