@@ -45,7 +45,8 @@ class Parties(Engine):
         public = self.keys._pair.publicKey
         return Cipher(self, [backend.context.Encrypt(public, backend.encode(row, top)) for row in rows], top)
 
-    def _renew(self, parts: list) -> tuple[list, int]:
+    def _renew(self, spent: list[Cipher]) -> Cipher:
+        parts = [raw for cipher in spent for raw in cipher.parts]
         started = time.perf_counter()
         if self.mode == "bootstrap":
             fresh = [self.backend.bootstrap(part) for part in parts]
@@ -55,7 +56,7 @@ class Parties(Engine):
             self.renewal_bytes += sum(map(len, sent + returned))
             fresh = self.load(returned).parts
         self.renewal_seconds.append((time.perf_counter() - started) / len(parts))
-        return fresh, self.parameters.levels
+        return Cipher(self, fresh, self.parameters.levels)
 
 
 def run(parties: Parties, batches: list[np.ndarray], mode: str) -> tuple[np.ndarray, dict]:

@@ -19,12 +19,12 @@ import numpy as np
 from .._types import Floats, Ints
 
 _MOST_SUMS = 1500  # a worker keeps every running sum in memory, at 0.4 MB each
-# Rough costs in multiplications, from timing Pyfhel at ring 8,192.
-_ROTATION = 5
-_ENCRYPTION = 30  # of a group's two blocks
-_FINISHING = 15  # a sum that is relinearised, sent and decrypted
-_GATHERING = 60  # one that is instead moved into a matrix
-_GRADIENTS_PER_HESSIAN = 7
+# Rough costs in the kernel's multiplications, at ring 8,192.
+_ROTATION = 15
+_ENCRYPTION = 170  # of a group's two blocks
+_FINISHING = 110  # a sum that is relinearised by each worker, sent and decrypted
+_GATHERING = 500  # one that is instead moved into a matrix
+_GRADIENTS_PER_HESSIAN = 4
 
 
 class Product(NamedTuple):

@@ -5,7 +5,8 @@ from functools import lru_cache
 from itertools import groupby
 
 from .._ckks.backend import Backend, Plain
-from .._ckks.cipher import Cipher, dot
+from .._ckks.cipher import Cipher, dot, stack
+from .._ckks.pairs import parted
 from .._errors import PeerError
 from .layout import Product
 from .shape import TableShape
@@ -29,10 +30,16 @@ class Shard(WorkerShare):
     @effect(Effect.CHANGES_SUMS)
     def add_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
         """Adds a chunk's cross-products to the running sums, and forgets the chunk."""
-        self._add_products(self._blocks(parts))
+        if self._engine.parameters.complex_slots:
+            paired = self._fresh(parts).lowered(1)
+            self._sums.add_pairs(paired, paired.conjugate())
+        else:
+            self._add_products(self._blocks(parts))
 
     @effect(Effect.KEEPS)
     def keep_rows(self, chunk: int, parts: Sequence[bytes]) -> None:
+        if self._engine.parameters.complex_slots:
+            parts = stack(parted(self._fresh(parts))).dump()
         self._kept.put(chunk, parts)
 
     @effect(Effect.CHANGES_SUMS)
@@ -68,10 +75,14 @@ class Shard(WorkerShare):
         """The next `count` sums."""
         return self._sums.finish(count)
 
-    def _blocks(self, parts: Sequence[bytes]) -> list[Cipher]:
-        chunk, groups = self._engine.load(parts), self._layout.groups
-        if chunk.level != self._engine.parameters.levels:
+    def _fresh(self, parts: Sequence[bytes]) -> Cipher:
+        rows = self._engine.load(parts)
+        if rows.level != self._engine.parameters.levels:
             raise PeerError("Comp sent rows that are not freshly encrypted.")
+        return rows
+
+    def _blocks(self, parts: Sequence[bytes]) -> list[Cipher]:
+        chunk, groups = self._fresh(parts), self._layout.groups
         return [chunk[:groups], chunk[groups:]]
 
     def _numbered(self, chunks: Sequence[int]) -> Iterable[tuple[int, Cipher]]:

@@ -74,15 +74,17 @@ class ShardedTable:
             self.engine.load([share[part] for share in shares if part in share]).sum()
             for part in range(self._layout.row_parts)
         ]
-        return stack([sigmoid(stack(eta[i : i + _PARTS_PER_BATCH])) for i in range(0, len(eta), _PARTS_PER_BATCH)])
+        with self.engine.pairing():
+            return stack([sigmoid(stack(eta[i : i + _PARTS_PER_BATCH])) for i in range(0, len(eta), _PARTS_PER_BATCH)])
 
     def score_sums(self, tanh: Cipher) -> Cipher:
         """The log-likelihood's gradient Xᵀσ(−Xθ)/n: the total of each column's lane."""
         crew, lanes = self._crew, self._layout.lanes
-        if self.row_weights is None:
-            self.engine.ensure([tanh], 2)
-        weighted = 1.0 - tanh if self.row_weights is None else (1.0 - tanh) * self.row_weights
-        self.engine.ensure([weighted], 2)
+        with self.engine.pairing():
+            if self.row_weights is None:
+                self.engine.ensure([tanh], 2)
+            weighted = 1.0 - tanh if self.row_weights is None else (1.0 - tanh) * self.row_weights
+            self.engine.ensure([weighted], 2)
         misses = weighted.dump()
         crew.everyone(Shard.begin_sums, ())
         for worker, chunks in self._chunks_by_worker().items():
@@ -107,7 +109,8 @@ class ShardedTable:
         layout = self._layout
         self.engine.ensure([weights])
         both = stack([spread_block(weights[b // layout.lanes], b, layout) for b in (2 * chunk, 2 * chunk + 1)])
-        self.engine.ensure([both], 2)
+        with self.engine.pairing():
+            self.engine.ensure([both], 2)
         return both.dump()
 
     def _finish_sums(self, count: int) -> Iterator[Cipher]:

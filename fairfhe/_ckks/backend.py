@@ -55,6 +55,9 @@ class Backend(ABC):
     def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw: ...
 
     @abstractmethod
+    def add_prepared(self, a: Raw, term: Prepared) -> Raw: ...
+
+    @abstractmethod
     def multiply(self, a: Raw, b: Raw) -> Raw: ...
 
     @abstractmethod
@@ -74,9 +77,9 @@ class Backend(ABC):
     def rotate(self, a: Raw, step: int) -> Raw:
         """Rotates left by a step that has a key."""
 
+    @abstractmethod
     def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
-        """Encodes a factor once, for any number of products at that level."""
-        raise NotImplementedError
+        """Encodes them once, for any number of products at that level."""
 
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
         raise NotImplementedError

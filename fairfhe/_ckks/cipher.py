@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,15 +24,19 @@ class Engine:
     def load(self, parts: Sequence[bytes]) -> Cipher:
         return stack([Cipher(self, [raw], level) for raw, level in map(self.backend.load, parts)])
 
-    def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
+    def _renew(self, parts: list[Cipher]) -> Cipher:
         raise ValueError("a ciphertext is exhausted, and this job has no way to refresh it")
+
+    def pairing(self) -> AbstractContextManager[None]:
+        """Within it, parts may be renewed two to a ciphertext. It suits real values that bear thrice the noise."""
+        return nullcontext()
 
     def ensure(self, ciphers: Iterable[Cipher], levels: int = 1) -> None:
         """Renews, in one batch, those that have fewer than `levels` left."""
         spent = list({id(cipher): cipher for cipher in ciphers if cipher.level < levels}.values())
         if spent:
-            parts, level = self._renew([raw for cipher in spent for raw in cipher.parts])
-            fresh = iter(parts)
+            renewed = self._renew([part for cipher in spent for part in cipher])
+            fresh, level = iter(renewed.parts), renewed.level
             for cipher in spent:  # in place, so that every holder gains
                 cipher.parts, cipher.level = [next(fresh) for _ in cipher.parts], level
 

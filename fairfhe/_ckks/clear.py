@@ -47,6 +47,9 @@ class Library(Backend):
     def add_plain(self, a: Slots, level: int, plain: Plain) -> Slots:
         return Slots(a.values + plain, _level(a))
 
+    def add_prepared(self, a: Slots, term: Slots) -> Slots:
+        return self.add(a, term)
+
     def multiply(self, a: Slots, b: Slots) -> Slots:
         return Slots(a.values * b.values, _level(a, b), finished=False)
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import openfhe
 
-from .backend import Backend, Plain, Raw, refusing
+from .._types import Complexes, Floats
+from .backend import Backend, Plain, Prepared, Raw, refusing
 from .parameters import Parameters
 
 _LEVEL_BUDGET = [2, 2]
@@ -88,6 +89,12 @@ class Library(Backend):
 
     def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
         return self.context.EvalAdd(a, self._operand(plain, a))
+
+    def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
+        return self.encode(values.real, level)
+
+    def add_prepared(self, a: Raw, term: Prepared) -> Raw:
+        return self.context.EvalAdd(a, term)
 
     def multiply(self, a: Raw, b: Raw) -> Raw:
         return self.context.EvalMultNoRelin(a, b)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes
-from .backend import Plain, Prepared, Raw
+from .backend import Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
 
@@ -74,8 +74,8 @@ class Library(Seal):
     def negate(self, a: Raw) -> Raw:
         return self.context.negate(a, True)
 
-    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
-        return self.context.add_plain(a, self.plaintext(plain, level), True)
+    def add_prepared(self, a: Raw, term: Prepared) -> Raw:
+        return self.context.add_plain(a, term, True)
 
     def multiply(self, a: Raw, b: Raw) -> Raw:
         return self.context.multiply(a, b, True)

@@ -57,6 +57,9 @@ class Seal(Backend):
         # These slots are the monomial X^(ring/2), which is exact at scale 1.
         return self.encode(np.tile([1j, -1j], self.parameters.slots // 2), level, 1.0)
 
+    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
+        return self.add_prepared(a, self.plaintext(plain, level))
+
     def multiply_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
         return self.multiply_prepared(a, self.plaintext(plain, level))
 

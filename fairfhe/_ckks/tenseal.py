@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tenseal import sealapi
 
 from .._types import Complexes
-from .backend import Plain, Prepared, Raw
+from .backend import Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
 
@@ -79,8 +79,8 @@ class Library(Seal):
     def negate(self, a: Raw) -> Raw:
         return self._new("negate", a)
 
-    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
-        return self._new("add_plain", a, self.plaintext(plain, level))
+    def add_prepared(self, a: Raw, term: Prepared) -> Raw:
+        return self._new("add_plain", a, term)
 
     def multiply(self, a: Raw, b: Raw) -> Raw:
         return self._new("multiply", a, b)

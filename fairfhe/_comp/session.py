@@ -102,9 +102,9 @@ class Session:
         while True:
             self._work_ahead()
             message = self.link.next_message()
-            if not isinstance(message, m.Exhausted):
+            if not isinstance(message, m.Exhausted | m.ExhaustedPairs):
                 return expect(message, kind)
-            self._refresh(message.parts)
+            self._refresh(message)
 
     def _work_ahead(self) -> None:
         """While ML computes, Comp prepares the encryptions that the next refreshes will need."""
@@ -112,13 +112,16 @@ class Session:
         while has_room and not self.link.has_message():
             has_room = self.keys.work_ahead()
 
-    def _refresh(self, parts: tuple[bytes, ...]) -> None:
+    def _refresh(self, request: m.Batch) -> None:
+        parts, keys = request.parts, self.keys
         if len(parts) > self._allowance:
             raise PeerError("ML went beyond its budget of refreshes, so Comp stopped it.")
         self._allowance -= len(parts)
         self.refreshes += len(parts)
         with self.timing("refreshing"):
-            self.link.send_parts(m.Refreshed, (self.keys.encrypt(self.keys.decrypt(part)) for part in parts))
+            paired = isinstance(request, m.ExhaustedPairs)
+            values = (keys.decrypt_complex(part) / 2 if paired else keys.decrypt(part) for part in parts)
+            self.link.send_parts(m.Refreshed, map(keys.encrypt, values))
 
     @property
     def traffic(self) -> tuple[int, int, int]:

@@ -40,10 +40,10 @@ class KeyHolder(ABC):
         top = self.backend.parameters.levels
         if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
             raise ValueError("a ciphertext takes one finite number for each slot")
-        if level is not None or np.iscomplexobj(values) or not self._zeros:
+        if level is not None or not self._zeros:
             return self.backend.dump(self._encrypt(values, top if level is None else level))
         # CKKS encrypts by adding the message to a fresh encryption of zero. Each is used once.
-        return self.backend.dump(self.backend.add_plain(self._zeros.pop(), top, values.real))
+        return self.backend.dump(self.backend.add_prepared(self._zeros.pop(), self.backend.prepare(values, top)))
 
     def work_ahead(self) -> bool:
         """Does the costly part of one later encryption now; False once enough are in stock."""

@@ -1,7 +1,11 @@
 """How ML renews exhausted ciphertexts, beneath the learner."""
 
-from .._ckks.backend import Backend, Raw
-from .._ckks.cipher import Engine
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._ckks.backend import Backend
+from .._ckks.cipher import Cipher, Engine, stack
+from .._ckks.pairs import parted
 from .._errors import PeerError
 from .._learning.interface import only_in_fit
 from .._protocol import messages as m
@@ -13,21 +17,41 @@ class Interactive(Engine):
 
     def __init__(self, backend: Backend, link: Link) -> None:
         super().__init__(backend)
-        self._link = link
+        self._link, self._pairs = link, False
 
-    def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
+    @contextmanager
+    def pairing(self) -> Iterator[None]:
+        before, self._pairs = self._pairs, self.parameters.complex_slots
+        try:
+            yield
+        finally:
+            self._pairs = before
+
+    def _renew(self, parts: list[Cipher]) -> Cipher:
         if not self._link.may_send(m.Exhausted):  # Comp grants refreshes for a fit, and answers none between fits
             raise only_in_fit()
-        self._link.send_parts(m.Exhausted, map(self.backend.dump, parts))
+        half = len(parts) // 2 if self._pairs else 0
+        fresh: list[Cipher] = []
+        if half:
+            paired = stack(parts[:half]) + stack(parts[half : 2 * half]).times_i()
+            fresh += parted(self._refreshed(m.ExhaustedPairs, list(paired)))
+        if rest := parts[2 * half :]:
+            fresh.append(self._refreshed(m.Exhausted, rest))
+        return stack(fresh)
+
+    def _refreshed(self, kind: type[m.Batch], parts: list[Cipher]) -> Cipher:
+        self._link.send_parts(kind, (data for part in parts for data in part.dump()))
         fresh = self.load(list(self._link.receive_parts(m.Refreshed, len(parts))))
         if fresh.level != self.parameters.levels:
             raise PeerError("Comp's refresh did not restore the level.")
-        return fresh.parts, fresh.level
+        return fresh
 
 
 class Bootstrapping(Engine):
     """ML renews them alone."""
 
-    def _renew(self, parts: list[Raw]) -> tuple[list[Raw], int]:
+    def _renew(self, parts: list[Cipher]) -> Cipher:
         self.bootstraps += len(parts)
-        return [self.backend.bootstrap(part) for part in parts], self.parameters.levels
+        return Cipher(
+            self, [self.backend.bootstrap(raw) for part in parts for raw in part.parts], self.parameters.levels
+        )

@@ -97,6 +97,10 @@ class Exhausted(Batch):
     """Ciphertexts that ML needs refreshed."""
 
 
+class ExhaustedPairs(Batch):
+    """The same, each with a second in its imaginary parts. They come back halved, ready to be parted."""
+
+
 class Refreshed(Batch):
     """Fresh encryptions of the same values."""
 

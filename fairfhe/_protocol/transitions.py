@@ -64,6 +64,7 @@ _FROM_ML = {
     m.Sums,
     m.Trained,
     m.Exhausted,
+    m.ExhaustedPairs,
     m.Scored,
     m.Binned,
     m.Lengths,
@@ -84,6 +85,7 @@ _SPLIT: Turns = {
 }
 # How Comp adds its columns to ML's plain fit.
 _REGRESS: Turns = {m.DeepKeys: State.SENDING_DEEP_KEYS, m.Regression: State.REGRESSING}
+_REFRESH = (m.Exhausted, m.ExhaustedPairs, m.Refreshed)
 _ROUND: Turns = {m.Round: State.SELECTING}
 
 _OPEN: dict[State, Turns] = {
@@ -113,9 +115,9 @@ _OPEN: dict[State, Turns] = {
     State.SENDING_COLUMNS: {m.Ready: State.SENDING_COLUMNS, m.SplitProducts: State.TOTALLING, **_SPLIT},
     State.SELECTING: {m.Selection: State.SELECTED},
     State.SELECTED: {**_FIT, m.FitAlone: State.FITTING_ALONE},
-    State.SUMMING: {m.Exhausted: State.SUMMING, m.Refreshed: State.SUMMING, m.Sums: State.SUMMED},
+    State.SUMMING: {**dict.fromkeys(_REFRESH, State.SUMMING), m.Sums: State.SUMMED},
     State.SUMMED: {m.Sums: State.SUMMED, m.Point: State.SUMMING, m.Curvature: State.SUMMING, m.Fitted: State.FITTED},
-    State.TRAINING: {m.Exhausted: State.TRAINING, m.Refreshed: State.TRAINING, m.Trained: State.TRAINED},
+    State.TRAINING: {**dict.fromkeys(_REFRESH, State.TRAINING), m.Trained: State.TRAINED},
     State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
     State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
     State.SCORING: {m.Scored: State.TOTALLING},

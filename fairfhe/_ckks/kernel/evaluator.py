@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._errors import PeerError
 from ..._types import Complexes, Floats
 from .. import seal_format
-from ..backend import Backend, Plain, Terms, open_library
+from ..backend import Backend, Terms, open_library
 from ..parameters import Parameters
 from ..seal import Seal
 from .encoder import Encoder
@@ -109,8 +109,8 @@ class Evaluator(Seal):
     def negate(self, a: Residues) -> Residues:
         return self._times(a, -1)
 
-    def add_plain(self, a: Residues, level: int, plain: Plain) -> Residues:
-        return self.add(a, self.plaintext(plain, level))
+    def add_prepared(self, a: Residues, term: Residues) -> Residues:
+        return self.add(a, term)
 
     def multiply(self, a: Residues, b: Residues) -> Residues:
         return self.add_products([], [[(a, b)]])[0]

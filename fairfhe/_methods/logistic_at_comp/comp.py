@@ -16,7 +16,7 @@ from .newton import Newton
 
 # As counted on Adult.
 _GRADIENTS_PER_HESSIAN = 4
-_REFRESHES_PER_SIGMOID = 14
+_REFRESHES_PER_SIGMOID = 8  # in pairs
 
 
 class Half(PooledComp):

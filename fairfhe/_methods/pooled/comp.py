@@ -101,11 +101,11 @@ class PooledComp(TrainingHalf):
         with session.timing("upload"):
             session.offer_job()
             session.send_terms(self.design, weighted=weighted)
-            session.send_keys(layout.rotation_steps(self.shape.inverted))
+            session.send_keys(self.shape.rotation_steps)
             session.progress.step("Encrypting and sending rows", layout.chunks)
             for chunk in range(layout.chunks):
-                rows = self.design.matrix[layout.chunk_rows(chunk)].toarray() * np.sqrt(session.parameters.gain)
-                session.link.send_parts(m.Rows, map(encrypt, layout.pack(rows)))
+                rows = self.design.matrix[layout.chunk_rows(chunk)].toarray()
+                session.link.send_parts(m.Rows, map(encrypt, self.shape.pack(rows)))
                 session.await_room()
                 session.progress.advance()
             session.finish_upload()

@@ -6,13 +6,13 @@ from ..._algebra.shape import TableShape
 from ..._comp.forecast import Forecast
 
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
-_PRODUCT_SECONDS = {"pyfhel": 1.3e-4, "tenseal": 2e-4, "openfhe": 6e-4, "clear": 1e-5}
-_REFRESH_SECONDS = {"pyfhel": 0.013, "tenseal": 0.02, "openfhe": 0.06, "clear": 5e-4}
+_PRODUCT_SECONDS = {"pyfhel": 2.2e-5, "tenseal": 2.5e-5, "openfhe": 1.5e-4, "clear": 2e-6}
+_REFRESH_SECONDS = {"pyfhel": 0.008, "tenseal": 0.01, "openfhe": 0.06, "clear": 5e-4}
 _START_BYTES = 6e8  # the processes with their libraries
 _PLAIN_BYTES_PER_CELL = 24  # Comp's own copies of the table
 # The same for adult-bootstrap.
 _BOOTSTRAP_SECONDS = 23.0  # 17 were measured with four digits; six make a key switch a third larger
-_BOOTSTRAP_PRODUCT_SECONDS = 0.02
+_BOOTSTRAP_PRODUCT_SECONDS = 0.005
 _BOOTSTRAP_START_SECONDS = 120
 _BOOTSTRAP_MEMORY_BYTES = 10.6e9
 _BOOTSTRAP_KEY_BYTES = 8.6e9
@@ -28,11 +28,11 @@ class Work:
 def estimate_cost(shape: TableShape, work: Work, terms: int) -> Forecast:
     layout, parameters = shape.layout, shape.parameters
     size = 16 * parameters.ring * (parameters.levels + 1)  # two polynomials of 8-byte words
-    table = 2 * layout.chunks * layout.groups * size
+    table = layout.chunks * shape.chunk_parts * size
     products = work.matrices * layout.work(shape.reweighted, shape.inverted)
     memory = _START_BYTES + _PLAIN_BYTES_PER_CELL * shape.rows * terms + 2 * layout.sums * size
     if shape.reweighted:
-        memory += table
+        memory += 2 * layout.chunks * layout.groups * size
     if parameters.bootstrap_passes:
         seconds = _BOOTSTRAP_START_SECONDS + products * _BOOTSTRAP_PRODUCT_SECONDS
         seconds += work.renewals / _REFRESHES_PER_BOOTSTRAP * _BOOTSTRAP_SECONDS

@@ -30,7 +30,7 @@ class PooledMl(MlHalf):
         self._receive_keys(shape, backend)
         self.table = ShardedTable(shape, self._engine, self.crew)
         for _ in range(shape.layout.chunks):
-            self.table.add_chunk(list(self.link.receive_parts(m.Rows, 2 * shape.layout.groups)))
+            self.table.add_chunk(list(self.link.receive_parts(m.Rows, shape.chunk_parts)))
             self.link.send(m.Ready())
         if terms.weighted:
             self.table.row_weights = self._engine.load(list(self.link.receive_parts(m.Weights, shape.layout.row_parts)))

@@ -30,7 +30,7 @@ from .reception import Reception
 from .share import ColumnShare
 from .sums import Product, SumServer
 
-_MOST_HELD = 800 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
+_MOST_HELD = 400 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
 
 
 @dataclass(frozen=True)
