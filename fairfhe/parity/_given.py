@@ -5,7 +5,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import BSpline
 from scipy.special import ndtri
 
 from .._types import Floats
@@ -134,6 +133,8 @@ def _spline(values: Floats, pieces: int) -> Floats:
     scores = ndtri(ranks(values))
     if not np.ptp(scores):
         return np.ones((len(values), 1))
+    from scipy.interpolate import BSpline  # it takes a third of a second, and most runs have nothing given
+
     return np.asarray(BSpline.design_matrix(scores, _knots(scores, pieces), 3).toarray())
 
 
@@ -152,6 +153,8 @@ def _index(additive: Floats, target: Floats) -> Floats:
     best, least_error = index, np.inf
     for _ in range(_INDEX_STEPS + 1):
         knots = _knots(index, _pieces(len(target)))
+        from scipy.interpolate import BSpline
+
         curves = BSpline.design_matrix(index, knots, 3).toarray()
         link = BSpline(knots, _least_squares(curves, target), 3)
         residual = target - link(index)
