@@ -1,6 +1,7 @@
 """A subject as vectors. Their sums by group, with the outline, give every group figure."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -34,21 +35,20 @@ def portray(subject: Subject, favourable: Favourable) -> Portrait:
     score = subject.score
     weights = np.ones(len(score)) if subject.weights is None else subject.weights
     terms = row_terms(score, favourable, subject.cut_off, subject.deserving, subject.weights)
-    vectors = list(terms.values())
-    spread = 1.0
-    if subject.whole is not None:
-        vectors += [weights * (part - part.mean()) for part in (*subject.parts.values(), subject.whole)]
-        spread = _magnitude(float(np.ptp(subject.whole)))
+    parts = [] if subject.whole is None else [*subject.parts.values(), subject.whole]
+    spread = 1.0 if subject.whole is None else _magnitude(float(np.ptp(subject.whole)))
     controls, residual_squares = _controls(subject.given, weights), 0.0
+    controlled = 1 + controls.basis.shape[1] if controls else 0
+    vectors = np.zeros((len(score), len(terms) + len(parts) + controlled))  # filled in place, as it can be large
+    for place, vector in enumerate(chain(terms.values(), (weights * (part - part.mean()) for part in parts))):
+        vectors[:, place] = vector
     unit = _magnitude(np.abs(score).max())
     if controls:
         own, basis = weights[controls.known], controls.basis
         residual = score[controls.known] / unit
         residual -= basis @ (basis.T @ (own * residual))
         residual_squares = float(own @ residual**2)
-        padded = np.zeros((len(score), 1 + basis.shape[1]))
-        padded[controls.known] = own[:, None] * np.column_stack([residual, basis])
-        vectors.append(padded)
+        vectors[controls.known, -controlled:] = own[:, None] * np.column_stack([residual, basis])
     outline = Outline(
         quality=subject.quality,
         training_quality=subject.training_quality,
@@ -66,7 +66,7 @@ def portray(subject: Subject, favourable: Favourable) -> Portrait:
         residual_squares=residual_squares,
         notes=subject.notes,
     )
-    return Portrait(outline, np.column_stack(vectors), controls)
+    return Portrait(outline, vectors, controls)
 
 
 def _outlying_rows(score: Floats) -> int:

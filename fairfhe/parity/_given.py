@@ -147,14 +147,14 @@ def _index(additive: Floats, target: Floats) -> Floats:
 
     This is projection pursuit with one term, by Gauss and Newton's method.
     """
+    from scipy.interpolate import BSpline
+
     index = additive @ (additive.T @ target)
     if np.ptp(index) < 1e-9:
         return np.zeros(len(target))
     best, least_error = index, np.inf
     for _ in range(_INDEX_STEPS + 1):
         knots = _knots(index, _pieces(len(target)))
-        from scipy.interpolate import BSpline
-
         curves = BSpline.design_matrix(index, knots, 3).toarray()
         link = BSpline(knots, _least_squares(curves, target), 3)
         residual = target - link(index)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from ..._ckks.backend import open_backend
@@ -30,7 +31,7 @@ from .reception import Reception
 from .share import ColumnShare
 from .sums import Product, SumServer
 
-_MOST_HELD = 400 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
+_MOST_HELD = 300 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class SplitMl(MlHalf):
         self.scenario, self.guard = reception.scenario, reception.guard
         self.crew = self.crew.for_plain_rows()
         self.holdings = reception.receive()
+        pa.default_memory_pool().release_unused()  # the file as it was read
         self._columns: set[int] = set()
         self._workshops: dict[m.Stage, Workshop] = {}
         if self.scenario.search:
@@ -139,6 +141,7 @@ class SplitMl(MlHalf):
 
     def _send_score_sums(self, request: m.ScoreSums) -> None:
         if self.described is None or self.described.asked != (request.score, request.model):  # it serves every feature
+            self.described = None  # so that two are never in memory
             self.described = _describe(request, self._subject(request), self.scenario.parity)
         portrait, side = self.described.portrait, self.described.side
         features, basis = (side.variances.shape[1], side.basis.shape[1]) if side else (0, 0)
