@@ -1,7 +1,5 @@
 """Adult as plain matrices, and the yardsticks for any logistic model trained on it."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.special import expit
 from scipy.stats import rankdata
@@ -26,22 +24,29 @@ class Adult:
             for s in (half.design.sample, half._held_out)
         )
 
-    @cached_property
-    def optimum(self) -> tuple[np.ndarray, np.ndarray]:
-        """Coefficients and standard errors by Newton's method, with the scenario's ridge of 1."""
-        x, coef = self.x, np.zeros(len(self.terms))
-        penalty = np.array([1.0 if term.levels else column.var() for term, column in zip(self.terms, x.T, strict=True)])
-        for _ in range(15):
-            p = expit(x @ coef)
-            inverse = np.linalg.inv(x.T * (p * (1 - p)) @ x + np.diag(penalty))
-            coef = coef + inverse @ (x.T @ (self.y - p) - penalty * coef)
-        return coef, np.sqrt(np.diag(inverse))
+    def _penalty(self, ridge: float) -> np.ndarray:
+        spreads = [1.0 if term.levels else column.var() for term, column in zip(self.terms, self.x.T, strict=True)]
+        return ridge * np.array(spreads)
 
-    def quality(self, coef: np.ndarray) -> dict[str, float]:
+    def objective(self, coef: np.ndarray, ridge: float) -> float:
+        """The negative log-likelihood with that ridge, for each row."""
+        loss = np.logaddexp(0, (1 - 2 * self.y) * (self.x @ coef)).sum() + self._penalty(ridge) @ coef**2 / 2
+        return float(loss / len(self.y))
+
+    def optimum(self, ridge: float) -> np.ndarray:
+        x, coef, penalty = self.x, np.zeros(len(self.terms)), self._penalty(ridge)
+        for _ in range(25):
+            p = expit(x @ coef)
+            coef = coef + np.linalg.solve(
+                x.T * (p * (1 - p)) @ x + np.diag(penalty), x.T @ (self.y - p) - penalty * coef
+            )
+        return coef
+
+    def quality(self, coef: np.ndarray, ridge: float) -> dict[str, float]:
+        """Each method is held to the optimum of its own objective."""
         score, positive = self.test_x @ coef, self.test_y == 1
-        best, se = self.optimum
         return {
             "accuracy": float(np.mean((score > 0) == positive)),
             "auc": float((rankdata(score)[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()),
-            "distance_se": float(np.abs((coef - best) / se).max()),
+            "excess": max(0.0, self.objective(coef, ridge) - self.objective(self.optimum(ridge), ridge)),
         }

@@ -62,11 +62,13 @@ class Parties(Engine):
 def run(parties: Parties, batches: list[np.ndarray], mode: str) -> tuple[np.ndarray, dict]:
     parties.mode, parties.renewal_seconds, parties.renewal_bytes = mode, [], 0
     (size, width), encrypting, laps = batches[0].shape, [], [time.perf_counter()]
+    processor = [time.process_time()]
 
     def encrypted() -> Iterator[Cipher]:
         for batch in batches:
-            started = time.perf_counter()
+            started, before = time.perf_counter(), time.process_time()
             sealed = parties.seal(batch)
+            processor[0] += time.process_time() - before
             encrypting.append(time.perf_counter() - started)
             yield sealed
 
@@ -76,6 +78,7 @@ def run(parties: Parties, batches: list[np.ndarray], mode: str) -> tuple[np.ndar
     return found, {
         "iterations": len(batches),
         "iteration_seconds": (np.diff(laps) - encrypting).round(3).tolist(),
+        "processor_seconds": time.process_time() - processor[0],
         "encrypt_seconds": sum(encrypting),
         "renewal_seconds": parties.renewal_seconds,
         "renewal_bytes": parties.renewal_bytes,
@@ -94,7 +97,9 @@ def main(backend: str, iterations: str, *modes: str) -> None:
     for mode in modes:
         count = (parameters.depth - 1) // helr.LEVELS_PER_ITERATION if mode == "levelled" else int(iterations)
         weights, result = run(parties, batches[:count], mode)
-        results[f"{backend} {mode}"] = result | {"setup_seconds": setup} | adult.quality(weights[: len(scale)] / scale)
+        results[f"{backend} {mode}"] = (
+            result | {"setup_seconds": setup} | adult.quality(weights[: len(scale)] / scale, ridge=0.0)
+        )
     print(json.dumps(results))
 
 

@@ -20,17 +20,25 @@ def _mb(size: float) -> str:
     return f"{size / 1e6:,.0f}"
 
 
-def _logistic_models(results: dict) -> Iterator[tuple[str, float, str, dict | None]]:
-    """Each way to one logistic model on Adult: its name, seconds, where the time comes from, its quality."""
-    if "audits" in results:
-        first = results["audits"]["first_logistic"]
-        yield "fairfhe, converged, with standard errors", first["seconds"], "measured", first
+def _logistic_models(results: dict) -> Iterator[tuple[str, float, str, dict]]:
+    """Each way to one logistic model on Adult: its name, seconds, where the time comes from, its other figures."""
+    for name, run in results.get("models", {}).items():
+        yield name, run["seconds"], "measured", run
     for name, run in results.get("helr", {}).items():
         laps, count = run["iteration_seconds"], run["iterations"]
         yield f"HELR, {name}, {count} iterations", sum(laps), "measured", run
         if count < 32 and "levelled" not in name:  # the first iteration needs no refresh
-            yield f"HELR, {name}, 32 iterations", laps[0] + 31 * np.mean(laps[1:]), "extrapolated", None
-    yield "HELR in the CryptoCredit paper", PAPER_SECONDS, "quoted", None
+            yield f"HELR, {name}, 32 iterations", laps[0] + 31 * np.mean(laps[1:]), "extrapolated", {}
+    yield "HELR in the CryptoCredit paper", PAPER_SECONDS, "quoted", {}
+
+
+def _kernel(section: dict) -> Iterator[str]:
+    rows = [
+        [name, f"{1e6 * old:,.0f}", f"{1e6 * new:,.0f}", f"{old / new:.1f}"]
+        for name, (old, new) in section["seconds"].items()
+    ]
+    yield _table("The kernel, on one core", "Operation|Pyfhel, µs|Kernel, µs|Times as fast", rows)
+    yield f"Its sums of products run at {section['share_of_peak']:.0%} of the core's peak rate of vector multiply-and-adds.\n"
 
 
 def _audits(section: dict) -> Iterator[str]:
@@ -179,6 +187,7 @@ SECTIONS = {
     "proxies": _proxies,
     "calibration": _calibration,
     "audits": _audits,
+    "kernel": _kernel,
     "helr": _helr,
     "bootstrap": _bootstrap,
     "split": _split,
@@ -194,12 +203,17 @@ SECTIONS = {
 
 def tables(results: dict) -> str:
     machine = "{processor}, {cores} cores, {memory_gb} GB, {system}, Python {python}.\n".format(**results["machine"])
+    forms = {"processor_seconds": ",.1f", "accuracy": ".1%", "auc": ".3f", "excess": ".0e"}
     models = [
-        [name, f"{seconds:,.1f}", source]
-        + ([f"{q['accuracy']:.1%}", f"{q['auc']:.3f}", f"{q['distance_se']:.2g}"] if q else [""] * 3)
-        for name, seconds, source, q in _logistic_models(results)
+        [
+            name,
+            f"{seconds:,.1f}",
+            source,
+            *(format(run[key], form) if key in run else "" for key, form in forms.items()),
+        ]
+        for name, seconds, source, run in _logistic_models(results)
     ]
-    header = "Method|Seconds|Time is|Test accuracy|AUC|Furthest coefficient from the optimum, in standard errors"
+    header = "Method|Seconds|Time is|Processor-seconds|Test accuracy|AUC|Loss above its own optimum, for each row"
     parts = [part for name, render in SECTIONS.items() if name in results for part in render(results[name])]
     return "\n".join([machine, _table("One logistic model on Adult", header, models), *parts])
 

@@ -20,7 +20,9 @@ from fairfhe._data.scenario import bundled, load
 
 from . import alternatives as searching
 from . import calibration as calibrating
+from . import kernel as timing_kernel
 from . import million as growing
+from . import one_model
 from . import proxies as planting
 from . import reading as timing_reads
 from .adult import Adult
@@ -50,14 +52,22 @@ def audits(full: bool) -> dict:
         "linear, solved at ML": run_audit("adult-linear"),
         "logistic, six models": run_audit("adult-logistic"),
     }
-    adult, logistic = Adult(), runs["logistic, six models"]
-    coef = logistic["rounds"][0]["model"]["coef"]
-    first = {"seconds": logistic["seconds"] - sum(logistic["cost"]["fit_seconds"][1:])}
-    return {
-        "g": (before + measure_g()) / 2,
-        "runs": {name: _figures(report) for name, report in runs.items()},
-        "first_logistic": first | adult.quality(np.array([coef[term.name] for term in adult.terms])),
-    }
+    if full:
+        runs["logistic, solved at ML"] = run_audit("adult-logistic", "crypto.solve=ml")
+    return {"g": (before + measure_g()) / 2, "runs": {name: _figures(report) for name, report in runs.items()}}
+
+
+def models(full: bool) -> dict:
+    adult = Adult()
+    found = {"fairfhe, solved at Comp": one_model.encrypted(adult, "adult-logistic")}
+    if full:
+        found["fairfhe, solved at ML"] = one_model.encrypted(adult, "adult-logistic", "crypto.solve=ml")
+    found["fairfhe, split data, with age"] = one_model.encrypted(adult, "adult-split-logistic")
+    return found | {"statsmodels, unencrypted": one_model.plain(adult)}
+
+
+def kernel(full: bool) -> dict:
+    return timing_kernel.measure()
 
 
 def _helr(python: str, *arguments: str) -> dict:
@@ -192,7 +202,9 @@ def proxies(full: bool) -> dict:
 
 QUICK = {
     "parity": parity,
+    "kernel": kernel,
     "audits": audits,
+    "models": models,
     "helr": helr,
     "growth": growth,
     "latency": latency,

@@ -1,0 +1,45 @@
+"""One logistic model on Adult, timed directly: from making the keys to the checked fit."""
+
+import time
+
+import numpy as np
+import statsmodels.api as sm
+from fairfhe.actors._processes.launcher import local_ml
+from fairfhe.actors._processes.workers import all_cores
+
+from fairfhe._audit.comp import _Party, prepared
+from fairfhe._comp.outcome import Tally
+from fairfhe._comp.progress import Progress
+from fairfhe._comp.study import read_task
+from fairfhe._data.scenario import bundled, load
+
+from .adult import Adult
+
+
+def encrypted(adult: Adult, name: str, *overrides: str) -> dict:
+    """On split data it is the model with age, since the one without needs no encryption."""
+    path = bundled()[name]
+    task = read_task(load(path, ["data.test_path=", *overrides]), path.parent)
+    split = task.scenario.split
+    with (
+        local_ml(all_cores(), data=split and path.parent / split.ml_path) as wire,
+        prepared(task, lambda: wire, Progress()) as (half, _),
+    ):
+        started, processor, comp = time.perf_counter(), time.process_time(), _Party(half, Tally(), None)
+        comp.send_table()
+        columns = comp.receive_selection()
+        fit = comp.receive_fit(columns, None)
+        if split:
+            comp.receive_fit([*columns, *half.design.sensitive["age"]], "age")
+        seconds, processor = time.perf_counter() - started, time.process_time() - processor
+        processor += half.session.close().cpu_seconds
+    timing = {"seconds": seconds, "processor_seconds": processor}
+    return timing if split else timing | adult.quality(np.asarray(fit.coef), ridge=1.0)
+
+
+def plain(adult: Adult) -> dict:
+    """The floor. statsmodels has no ridge here, so rare levels with one outcome drift until it stops."""
+    started, processor = time.perf_counter(), time.process_time()
+    coef = sm.GLM(adult.y, adult.x, sm.families.Binomial()).fit().params
+    timing = {"seconds": time.perf_counter() - started, "processor_seconds": time.process_time() - processor}
+    return timing | adult.quality(coef, ridge=0.0)
