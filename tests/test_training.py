@@ -28,7 +28,7 @@ from test_ckks import Pair
 from fairfhe import InputError, PeerError
 from fairfhe._algebra.functions import REACH, WIDE_REACH, Sigmoid, inverse_sqrt
 from fairfhe._algebra.matrix import SweptMatrix
-from fairfhe._ckks.cipher import Engine
+from fairfhe._ckks.cipher import Engine, stack
 from fairfhe._comp.study import read_task
 from fairfhe._data.scenario import bundled, load, validate
 from fairfhe._learning import built_in
@@ -46,9 +46,7 @@ def pair(request):
 
     def renew(parts):
         pair.keys.work_ahead()
-        dumped = map(pair.engine.backend.dump, parts)
-        fresh = pair.engine.load([pair.keys.encrypt(pair.keys.decrypt(part)) for part in dumped])
-        return fresh.parts, fresh.level
+        return pair.engine.load([pair.keys.encrypt(pair.keys.decrypt(data)) for data in stack(parts).dump()])
 
     pair.engine._renew = renew
     return pair
@@ -217,7 +215,7 @@ def test_an_ml_beyond_its_budget_is_stopped(refresh, batch):
         def fit(self, columns):
             x = self.table.cross_products()._inner.cipher
             while True:
-                x.engine._renew(x.parts * batch)
+                x.engine._renew(list(x) * batch)
                 yield from ()
 
     def unasked(frame, number):
