@@ -12,34 +12,37 @@ from fairfhe._data.terms import values_of
 
 
 class Adult:
-    """The terms of adult-logistic's first model."""
+    """The terms of adult-logistic's first model. Age, if it is wanted, comes last."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_age: bool = False) -> None:
         path = bundled()["adult-logistic"]
         task = read_task(load(path, ["crypto.backend=clear"]), path.parent)
         with prepared(task, None, Progress()) as (half, _):
-            self.terms = [half.design.terms[j] for j in half.features.permitted]
+            columns = [*half.features.permitted, *(half.design.sensitive["age"] if with_age else [])]
+            self.terms = [half.design.terms[j] for j in columns]
         (self.x, self.y), (self.test_x, self.test_y) = (
-            (np.column_stack([values_of(term, s.features, s.rows) for term in self.terms]), s.target)
+            (np.column_stack([values_of(term, s.features | s.sensitive, s.rows) for term in self.terms]), s.target)
             for s in (half.design.sample, half._held_out)
         )
 
-    def _penalty(self, ridge: float) -> np.ndarray:
+    def penalty(self, ridge: float) -> np.ndarray:
         spreads = [1.0 if term.levels else column.var() for term, column in zip(self.terms, self.x.T, strict=True)]
         return ridge * np.array(spreads)
 
     def objective(self, coef: np.ndarray, ridge: float) -> float:
         """The negative log-likelihood with that ridge, for each row."""
-        loss = np.logaddexp(0, (1 - 2 * self.y) * (self.x @ coef)).sum() + self._penalty(ridge) @ coef**2 / 2
+        loss = np.logaddexp(0, (1 - 2 * self.y) * (self.x @ coef)).sum() + self.penalty(ridge) @ coef**2 / 2
         return float(loss / len(self.y))
 
+    def hessian(self, coef: np.ndarray, ridge: float) -> np.ndarray:
+        p = expit(self.x @ coef)
+        return self.x.T * (p * (1 - p)) @ self.x + np.diag(self.penalty(ridge))
+
     def optimum(self, ridge: float) -> np.ndarray:
-        x, coef, penalty = self.x, np.zeros(len(self.terms)), self._penalty(ridge)
+        coef = np.zeros(len(self.terms))
         for _ in range(25):
-            p = expit(x @ coef)
-            coef = coef + np.linalg.solve(
-                x.T * (p * (1 - p)) @ x + np.diag(penalty), x.T @ (self.y - p) - penalty * coef
-            )
+            gradient = self.x.T @ (self.y - expit(self.x @ coef)) - self.penalty(ridge) * coef
+            coef = coef + np.linalg.solve(self.hessian(coef, ridge), gradient)
         return coef
 
     def quality(self, coef: np.ndarray, ridge: float) -> dict[str, float]:

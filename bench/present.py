@@ -24,6 +24,8 @@ def _logistic_models(results: dict) -> Iterator[tuple[str, float, str, dict]]:
     """Each way to one logistic model on Adult: its name, seconds, where the time comes from, its other figures."""
     for name, run in results.get("models", {}).items():
         yield name, run["seconds"], "measured", run
+    if run := results.get("secretflow"):
+        yield f"SecretFlow's engine, split data, with age, {len(run['steps'])} steps", run["seconds"], "measured", run
     for name, run in results.get("helr", {}).items():
         laps, count = run["iteration_seconds"], run["iterations"]
         yield f"HELR, {name}, {count} iterations", sum(laps), "measured", run
@@ -38,7 +40,8 @@ def _kernel(section: dict) -> Iterator[str]:
         for name, (old, new) in section["seconds"].items()
     ]
     yield _table("The kernel, on one core", "Operation|Pyfhel, µs|Kernel, µs|Times as fast", rows)
-    yield f"Its sums of products run at {section['share_of_peak']:.0%} of the core's peak rate of vector multiply-and-adds.\n"
+    share = section["share_of_peak"]
+    yield f"Its sums of products run at {share:.0%} of the core's peak rate of vector multiply-and-adds.\n"
 
 
 def _audits(section: dict) -> Iterator[str]:

@@ -25,6 +25,7 @@ from . import million as growing
 from . import one_model
 from . import proxies as planting
 from . import reading as timing_reads
+from . import secretflow as peer
 from .adult import Adult
 from .measure import measure_g, run_audit, watch
 
@@ -64,6 +65,10 @@ def models(full: bool) -> dict:
         found["fairfhe, solved at ML"] = one_model.encrypted(adult, "adult-logistic", "crypto.solve=ml")
     found["fairfhe, split data, with age"] = one_model.encrypted(adult, "adult-split-logistic")
     return found | {"statsmodels, unencrypted": one_model.plain(adult)}
+
+
+def secretflow(full: bool) -> dict:
+    return peer.measure()
 
 
 def kernel(full: bool) -> dict:
@@ -213,6 +218,7 @@ QUICK = {
 }
 FULL = QUICK | {
     "bootstrap": bootstrap,
+    "secretflow": secretflow,
     "scale": scale,
     "search": search,
     "million": million,
