@@ -35,14 +35,12 @@ class SweptMatrix:
         sign = -1.0 if column in self.swept else 1.0  # a swept column's pivot is negative
         here = np.eye(layout.columns)[column]
         others = 1 - here
-        part = int(layout.cells[column, 0] // layout.slots)
+        part = self._part(column)
         corner = -sign * parameters.gain * parameters.pivot_floor**0.5
         # Pivots going in are mostly near the gain and those coming out near the floor; either is best near 1.
         largest = _PIVOT_SCALE if sign > 0 else parameters.gain
         shrink = largest / parameters.gain
-
-        def mask(rows: Floats, columns: Floats) -> Floats:
-            return layout.pack_matrix(np.outer(rows, columns))
+        mask = self._mask
 
         root: Cipher | float = largest**-0.5
         if not self._pivot_is_gain(column):
@@ -64,9 +62,58 @@ class SweptMatrix:
         matrix, wanted = self, set(columns)
         sources = self._shape.sources
         most_levels_first = sorted(wanted - self.swept, key=lambda j: (-sources.count(sources[j]), j))
-        for column in [*sorted(self.swept - wanted), *most_levels_first]:
+        siblings = [j for j in most_levels_first if sources[j] == sources[most_levels_first[0]]]
+        if not self.swept and len(siblings) > 1:
+            matrix = self._sweep_siblings(siblings)
+        for column in sorted(self.swept - wanted):
             matrix = matrix.sweep(column)
+        for column in most_levels_first:
+            if column not in matrix.swept:
+                matrix = matrix.sweep(column)
         return matrix
+
+    def _sweep_siblings(self, columns: list[int]) -> SweptMatrix:
+        """Levels of one feature, in order, with nothing swept yet. None alters another's row, so they go in at once."""
+        layout, parameters, matrix = self._layout, self._shape.parameters, self.cipher
+        engine = matrix.engine
+        engine.ensure([matrix], 2)
+        block = np.isin(np.arange(layout.columns), columns).astype(float)
+        others = 1 - block
+        parts = slice(self._part(columns[0]), self._part(columns[-1]) + 1)
+        corner = -parameters.gain * parameters.pivot_floor**0.5
+        shrink = _PIVOT_SCALE / parameters.gain
+        roots = self._roots(block, parts) if self._shape.reweighted else _PIVOT_SCALE**-0.5
+        corners = layout.pack_matrix(np.diag(corner * block))
+        rows = (matrix[parts] * (shrink * self._mask(block, others)[parts]) + shrink * corners[parts]) * roots
+        engine.ensure([rows], 2)
+        rows = rows * roots
+        engine.ensure([rows], 2)
+        updated = matrix * self._mask(others, others)
+        for column in columns:
+            here = np.eye(layout.columns)[column]
+            part = self._part(column)
+            row = rows[part - parts.start] * -self._mask(here, here + others)[part]
+            down = fill(matrix * self._mask(others, here) + corner * self._mask(here, here), column, 1, layout.width)
+            updated = updated + down * total(row, layout.width, layout.slots)
+        return SweptMatrix(updated, self._shape, frozenset(columns))
+
+    def _roots(self, block: Floats, parts: slice) -> Cipher:
+        """Those parts of a vector with 1/√pivot for each column of the block, at `_PIVOT_SCALE`."""
+        layout, parameters = self._layout, self._shape.parameters
+        diagonal = self.cipher[parts] * layout.pack_matrix(np.diag(_ABOVE_NOISE * block))[parts]
+        at_start = total(diagonal, 1, layout.width)
+        at_start.engine.ensure([at_start], 2)
+        pivots = fill(at_start * self._mask(block, np.eye(layout.columns)[0])[parts], 0, 1, layout.width)
+        padding = _PIVOT_SCALE * (1 - layout.pack_vector(block)[parts])  # a zero would have no root
+        scaled = pivots * (_PIVOT_SCALE / parameters.gain / _ABOVE_NOISE) + padding
+        return inverse_sqrt(scaled, _PIVOT_SCALE * parameters.pivot_floor, _PIVOT_SCALE)
+
+    def _mask(self, rows: Floats, columns: Floats) -> Floats:
+        return self._layout.pack_matrix(np.outer(rows, columns))
+
+    def _part(self, column: int) -> int:
+        """The part that holds this column's row."""
+        return int(self._layout.cells[column, 0] // self._layout.slots)
 
     def _pivot_is_gain(self, column: int) -> bool:
         """Levels of one feature are orthogonal and of one length, so their first pivots need no reciprocal."""
