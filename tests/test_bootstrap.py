@@ -35,7 +35,8 @@ def test_openfhe_bootstraps_a_whole_audit(tmp_path, monkeypatch):
 def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
     monkeypatch.setenv("FAIRFHE_TESTS_ONLY", "insecure-toy-ring")
     monkeypatch.setattr("fairfhe._ckks.parameters._TOY_RING", 512)
-    monkeypatch.setattr(Logistic, "STEPS_PER_HESSIAN", 3)  # enough for so weak a signal, and half the bootstraps
+    for steps in ("STEPS_FROM_AFAR", "STEPS_PER_HESSIAN"):
+        monkeypatch.setattr(Logistic, steps, 3)  # enough for so weak a signal, and far fewer bootstraps
     frame = loans(60)
     frame["age"] = frame.age.to_numpy()[::-1]
     model = {"kind": "logistic", "intercept": False}

@@ -18,9 +18,10 @@ class LeastSquares:
 
 
 class Logistic:
-    """Newton's method. A Hessian costs far more than a gradient, so each one serves several steps."""
+    """Newton's method. A Hessian costs as much as a dozen gradients, so each one serves several steps."""
 
     STEPS_PER_HESSIAN = 7
+    STEPS_FROM_AFAR = 12
 
     def __init__(self, table: EncryptedTable) -> None:
         self._table = table
@@ -29,32 +30,42 @@ class Logistic:
 
     def fit(self, columns: Sequence[int]) -> Iterator[Result]:
         table = self._table
-        coef, hessian = self._start(columns)
+        coef = self._approach(columns)
         while True:
-            coef = self._descend(coef, hessian, self.STEPS_PER_HESSIAN)
             predictions = table.predict(coef)
             hessian = table.hessian(predictions).regress_on(columns)
             step = hessian.solve(table.gradient(predictions, columns))
             self._finished[frozenset(columns)] = coef, hessian
             yield Result(hessian, coef, step)
-            coef = coef + step
+            coef = self._descend(coef + step, hessian, self.STEPS_PER_HESSIAN)
 
-    def _start(self, columns: Sequence[int]) -> tuple[Vector, Matrix]:
-        """From the nearest finished model, if there is one."""
+    def _approach(self, columns: Sequence[int]) -> Vector:
+        """Towards the optimum with no new Hessian, from the nearest finished model if there is one."""
         # No Hessian exceeds the one at zero, so steps on that one are safe from any start.
-        self._steepest = (self._steepest or self._table.hessian()).regress_on(columns)
+        steepest = self._steepest = (self._steepest or self._table.hessian()).regress_on(columns)
         if not self._finished:
-            return self._table.zeros(), self._steepest
+            return self._accelerate(self._table.zeros(), steepest)
         wanted = frozenset(columns)
         nearest = min(self._finished, key=lambda done: len(done ^ wanted))
         coef, hessian = self._finished[nearest]
         coef = coef.only(columns)
         if nearest < wanted:
-            return self._descend(coef, self._steepest, 2), hessian.regress_on(columns)
-        return coef, self._steepest
+            return self._descend(self._descend(coef, steepest, 2), hessian.regress_on(columns), self.STEPS_PER_HESSIAN)
+        # A model that lost a strong term has a larger Hessian, so steps on its old one could diverge.
+        return self._accelerate(coef, steepest)
+
+    def _step(self, coef: Vector, hessian: Matrix) -> Vector:
+        return coef + hessian.solve(self._table.gradient(self._table.predict(coef), list(hessian.swept)))
 
     def _descend(self, coef: Vector, hessian: Matrix, steps: int) -> Vector:
         for _ in range(steps):
-            gradient = self._table.gradient(self._table.predict(coef), list(hessian.swept))
-            coef = coef + hessian.solve(gradient)
+            coef = self._step(coef, hessian)
+        return coef
+
+    def _accelerate(self, coef: Vector, steepest: Matrix) -> Vector:
+        """Steps with Nesterov's momentum."""
+        coef = ahead = self._step(coef, steepest)
+        for taken in range(1, self.STEPS_FROM_AFAR):
+            previous, coef = coef, self._step(ahead, steepest)
+            ahead = coef + (coef - previous) * (taken / (taken + 3))
         return coef

@@ -5,7 +5,7 @@ from ..._algebra.layout import Layout
 _PER_SIGMOID = 40  # its folds and its series, on one ciphertext of rows
 _PER_PIVOT = 32  # an inverse square root
 _PER_MATRIX_STEP = 4  # spreading or gathering one ciphertext of a matrix or a vector
-_GRADIENTS_PER_CYCLE = 10  # the built-in learner's seven, two to start from, and the step that it sends along
+_GRADIENTS_PER_CYCLE = 13  # the built-in learner's twelve from afar, and the step that it sends along
 
 
 def gradient(layout: Layout) -> int:
