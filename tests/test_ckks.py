@@ -185,7 +185,7 @@ def test_a_librarys_version_leaves_out_the_wheels_suffix(monkeypatch, backend, w
 def test_pyfhels_libraries_do_not_free_one_memory_pool_twice():
     # Pyfhel's link order is random: a build has one pool in all, or one in each library. A library that was bound
     # to another's pool frees that one too, and leaves its own unset.
-    open_backend(derive("pyfhel", "none"))
+    open_library(derive("pyfhel", "none"))
     symbol = "_ZN4seal4util16global_variables18global_memory_poolE"
     pools = {
         file.name: ctypes.c_void_p.in_dll(ctypes.CDLL(str(file)), symbol).value

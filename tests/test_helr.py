@@ -35,5 +35,5 @@ def test_helr_equals_plain_arithmetic(backend, mode):
 def test_plain_helr_reaches_its_known_quality_on_adult():
     adult = Adult()
     batches, scale = helr.batches(adult.x, adult.y, 512, 32)
-    quality = adult.quality(helr.train_plain(batches)[: len(scale)] / scale)
+    quality = adult.quality(helr.train_plain(batches)[: len(scale)] / scale, ridge=0.0)
     assert (quality["accuracy"], quality["auc"]) == pytest.approx((0.823, 0.855), abs=0.012)

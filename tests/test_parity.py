@@ -139,7 +139,8 @@ def test_probabilities_direction_and_the_cut():
     options = {"cut_off": 0.0, "deserving": GOOD}
     labelled = parity.group_figures(LOANS.y, LOANS.race, favourable="high", **options)
     mirrored = parity.group_figures(-LOANS.y, pd.get_dummies(LOANS.race), favourable="low", **options)
-    pd.testing.assert_frame_equal(labelled, mirrored)
+    pd.testing.assert_frame_equal(labelled, mirrored[labelled.columns])
+    np.testing.assert_allclose(mirrored.adverse_impact_ratio_linear, labelled.adverse_impact_ratio)
     assert list(parity.cut([61.9, 62], 62)) == ["under 62", "62 and over"]
 
 
