@@ -1,4 +1,4 @@
-"""The kernel's loops, for primes of up to 60 bits. A *row* is one polynomial's residues under one prime.
+"""The kernel's loops, for primes of 33 to 60 bits. A *row* is one polynomial's residues under one prime.
 
 The routines on rows follow a *plan*: a table that has, for each row to be written, the fields of `Step`.
 """
@@ -12,7 +12,7 @@ from .vectors import LANES, Code, Compiled, Value
 
 _LIMB = 30  # two of them multiply in one instruction, with room to add up sixteen such products
 _TERMS_AT_ONCE = 8
-_TILE = 512  # coefficients, of which every factor's stay in the cache while all sums take them
+_TILE = 1024  # coefficients, of which every factor's stay in the cache while all sums take them
 
 
 class Step(NamedTuple):
@@ -54,8 +54,8 @@ class _Prime:
         return x * w - _high_product(x, quotient) * self.q
 
     def shortened(self, x: Value) -> Value:
-        """Under 4q, for any x."""
-        return x - _high_product(x, self._one) * self.q
+        """Under 4q, for any x. The quotient of 1 has 32 bits at most, so one short product estimates x / q."""
+        return x - ((x >> 32) * (self._one & 0xFFFFFFFF) >> 32) * self.q
 
     def reduced(self, x: Value) -> Value:
         """From under 4q."""
@@ -210,6 +210,12 @@ def _products(
                     total[place] = prime.reduced(value)
 
 
+def _limbs(x: Value) -> list[Value]:
+    """Karatsuba's three factors. The masks of 32 bits change nothing, but let LLVM pick the short multiplication."""
+    low, upper = x & (1 << _LIMB) - 1, x >> _LIMB
+    return [low, (low + upper) & 0xFFFFFFFF, upper & 0xFFFFFFFF]
+
+
 def _limb_sums(
     code: Code, factors: Value, start: Value, end: Value, left_places: list[Value], right_places: list[Value]
 ) -> list[tuple[Value, Value]]:
@@ -218,20 +224,16 @@ def _limb_sums(
     pairs = [(j, k) for j in range(len(left_places)) for k in range(len(right_places))]
     with code.loop(start, end, 1, [code.zeros] * (3 * len(pairs))) as term:
         left, right = factors.word(term.index * 2), factors.word(term.index * 2 + 1)
-        lefts, rights = [left[place] for place in left_places], [right[place] for place in right_places]
+        lefts = [_limbs(left[place]) for place in left_places]
+        rights = [_limbs(right[place]) for place in right_places]
         added = []
         for j, k in pairs:
-            a, b, c, d = (
-                lefts[j] & mask,
-                (lefts[j] >> _LIMB) & 0xFFFFFFFF,
-                rights[k] & mask,
-                (rights[k] >> _LIMB) & 0xFFFFFFFF,
-            )
-            added += [a * c, a * d + b * c, b * d]
+            added += [a * b for a, b in zip(lefts[j], rights[k], strict=True)]
         term.carried = [so_far + more for so_far, more in zip(term.carried, added, strict=True)]
     parts = [(code.zeros, code.zeros)] * (len(right_places) + 1)
     for number, (j, k) in enumerate(pairs):
-        low, middle, upper = term.carried[3 * number : 3 * number + 3]
+        low, both, upper = term.carried[3 * number : 3 * number + 3]
+        middle = both - low - upper  # `both` may have wrapped around, but this fits
         upper, low = (
             upper + (middle >> _LIMB) + (low >> 2 * _LIMB),
             (low & (1 << 2 * _LIMB) - 1) + ((middle & mask) << _LIMB),
