@@ -14,7 +14,8 @@ from .measure import G_PRODUCTS, measure_g
 
 PARAMETERS = Parameters("pyfhel", 8192, 4096, (60, 60, 60), 1.0, 128)
 COLUMNS, BLOCKS = 89, 8
-MULTIPLICATIONS = 2 * 8192 * 4 * 4  # in one product: primes, coefficients, pairs of polynomials, pairs of limbs
+MULTIPLICATIONS = 2 * 8192 * 4 * 3  # in one product: primes, coefficients, pairs of polynomials, of limbs
+TURNS = 4
 
 
 def _peak() -> float:
@@ -48,8 +49,10 @@ def measure() -> dict:
     table = [[kernel.load(holder.encrypt(values))[0] for _ in range(BLOCKS)] for _ in range(COLUMNS)]
     terms = [list(zip(left, right, strict=True)) for j, left in enumerate(table) for right in table[j:]]
     sums = kernel.add_products([], terms)
-    per_product = _seconds(lambda: kernel.add_products(sums, terms), 3) / G_PRODUCTS
-    rows = {"Multiply and add": [measure_g() / G_PRODUCTS, per_product]}
+    # The two take turns, and each is given its best, since other tenants of the machine slow either for seconds.
+    turns = [(measure_g(), _seconds(lambda: kernel.add_products(sums, terms), 3)) for _ in range(TURNS)]
+    by_pyfhel, per_product = np.min(turns, axis=0) / G_PRODUCTS
+    rows = {"Multiply and add": [by_pyfhel, per_product]}
     operations = {
         "Rotate": lambda side, x: side.rotate(x, 1),
         "Multiply, relinearise and rescale": lambda side, x: side.finish(side.multiply(x, x)),
@@ -58,4 +61,4 @@ def measure() -> dict:
     for name, operation in operations.items():
         sides = [(side, side.load(holder.encrypt(values))[0]) for side in (holder.backend, kernel)]
         rows[name] = [_seconds(partial(operation, *each), 300) for each in sides]
-    return {"seconds": rows, "share_of_peak": MULTIPLICATIONS / per_product / _peak()}
+    return {"seconds": rows, "share_of_peak": MULTIPLICATIONS / per_product / max(_peak() for _ in range(TURNS))}
