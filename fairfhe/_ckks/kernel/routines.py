@@ -13,6 +13,7 @@ from .vectors import LANES, Code, Compiled, Value
 _LIMB = 30  # two of them multiply in one instruction, with room to add up sixteen such products
 _TERMS_AT_ONCE = 8
 _TILE = 1024  # coefficients, of which every factor's stay in the cache while all sums take them
+_AHEAD = 4 * LANES  # a sum reads 35 arrays at once, which is more than some processors follow by themselves
 
 
 class Step(NamedTuple):
@@ -199,6 +200,8 @@ def _products(
                 left_places = [in_left + i.index + stride * each for each in range(2)]
                 places = [in_others + i.index + length * each for each in range(polynomials + 1)]
                 total = entry.word(0)
+                for place in places:
+                    total.prefetch(place + _AHEAD)
                 with code.loop(0, terms, _TERMS_AT_ONCE, [total[place] & mask for place in places]) as run:
                     end = terms.least(run.index + _TERMS_AT_ONCE)
                     parts = _limb_sums(code, entry.at(1), run.index, end, left_places, places[:-1])
@@ -224,6 +227,10 @@ def _limb_sums(
     pairs = [(j, k) for j in range(len(left_places)) for k in range(len(right_places))]
     with code.loop(start, end, 1, [code.zeros] * (3 * len(pairs))) as term:
         left, right = factors.word(term.index * 2), factors.word(term.index * 2 + 1)
+        for place in left_places:
+            left.prefetch(place + _AHEAD)
+        for place in right_places:
+            right.prefetch(place + _AHEAD)
         lefts = [_limbs(left[place]) for place in left_places]
         rights = [_limbs(right[place]) for place in right_places]
         added = []

@@ -72,6 +72,14 @@ class Value:
     def word(self, index: Value | int) -> Value:
         return Value(self.code, self.code.builder.load(self._pointer(index, _WORD), align=8))
 
+    def prefetch(self, index: Value | int) -> None:
+        """Asks for a word's cache line, which will be read soon. An address past the array is harmless."""
+        builder, number, pointer = self.code.builder, ir.IntType(32), self._pointer(index, _WORD)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+        to_read, nearest_cache, as_data = number(0), number(3), number(1)
+        intrinsic = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(intrinsic, [pointer, to_read, nearest_cache, as_data])
+
     def __getitem__(self, index: Value | int) -> Value:
         return Value(self.code, self.code.builder.load(self._pointer(index, _VECTOR), align=8))
 
