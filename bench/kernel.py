@@ -7,7 +7,7 @@ import numpy as np
 
 from fairfhe import _keys as keys
 from fairfhe._ckks.kernel.evaluator import Evaluator
-from fairfhe._ckks.kernel.vectors import LANES, Compiled
+from fairfhe._ckks.kernel.vectors import MOST_LANES, Compiled
 from fairfhe._ckks.parameters import Parameters
 
 from .measure import G_PRODUCTS, measure_g
@@ -24,13 +24,13 @@ def _peak() -> float:
 
     def spin(code, address):
         factor = address[0] & 0xFFFFFFFF
-        with code.loop(0, turns, 1, [address[LANES * each] for each in range(chains)]) as loop:
+        with code.loop(0, turns, 1, [address[code.lanes * each] for each in range(chains)]) as loop:
             loop.carried = [each + (each & 0xFFFFFFFF) * factor for each in loop.carried]
         for number, each in enumerate(loop.carried):
-            address[LANES * number] = each
+            address[code.lanes * number] = each
 
-    words, code = np.arange(LANES * chains, dtype=np.uint64), Compiled({"spin": spin})
-    return turns * chains * LANES / _seconds(lambda: code.functions["spin"](words.ctypes.data), 1)
+    words, code = np.arange(MOST_LANES * chains, dtype=np.uint64), Compiled({"spin": spin})
+    return turns * chains * code.lanes / _seconds(lambda: code.functions["spin"](words.ctypes.data), 1)
 
 
 def _seconds(work, times: int) -> float:
@@ -61,4 +61,5 @@ def measure() -> dict:
     for name, operation in operations.items():
         sides = [(side, side.load(holder.encrypt(values))[0]) for side in (holder.backend, kernel)]
         rows[name] = [_seconds(partial(operation, *each), 300) for each in sides]
-    return {"seconds": rows, "share_of_peak": MULTIPLICATIONS / per_product / max(_peak() for _ in range(TURNS))}
+    peak = max(_peak() for _ in range(TURNS))
+    return {"seconds": rows, "share_of_peak": MULTIPLICATIONS / per_product / peak}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .routines import Constants, Step, compiled
-from .vectors import LANES
+from .vectors import MOST_LANES
 
 Words = NDArray[np.uint64]
 
@@ -20,9 +20,9 @@ class Residues:
 
     def __init__(self, *shape: int) -> None:
         size = math.prod(shape)
-        room = np.empty(size + LANES, np.uint64)
+        room = np.empty(size + MOST_LANES, np.uint64)
         start = room.ctypes.data
-        skipped = -start // 8 % LANES
+        skipped = -start // 8 % MOST_LANES
         self.words: Words = room[skipped : skipped + size].reshape(shape)
         self.address = start + 8 * skipped
 
@@ -114,4 +114,4 @@ def _roots(size: int, prime: int) -> Residues:
     least = 2 * int(powers[0, 1::2].argmin()) + 1
     exponents = bit_reversal(size) * least
     table = np.vstack([powers[:, exponents % (2 * size)], powers[:, -exponents % (2 * size)]])
-    return Residues.of(np.append(table, np.zeros(LANES, np.uint64)))  # a vector may be read from the last root on
+    return Residues.of(np.append(table, np.zeros(MOST_LANES, np.uint64)))  # a vector may be read from the last root on

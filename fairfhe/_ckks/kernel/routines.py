@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import NamedTuple
 
-from .vectors import LANES, Code, Compiled, Value
+from .vectors import Code, Compiled, Value
 
 _LIMB = 30  # two of them multiply in one instruction, with room to add up sixteen such products
 _TERMS_AT_ONCE = 8
 _TILE = 1024  # coefficients, of which every factor's stay in the cache while all sums take them
-_AHEAD = 4 * LANES  # a sum reads 35 arrays at once, which is more than some processors follow by themselves
+_AHEAD = 32  # words: a sum reads 35 arrays at once, which is more than some processors follow by themselves
 
 
 class Step(NamedTuple):
@@ -102,27 +102,29 @@ def _wide_stage(ring: int, code: Code, row: Value, roots: Value, bits: Value, bu
         w, quotient = (roots.word(groups + group.index + offset).spread() for offset in (0, ring))
         first = row.at(group.index * gap * 2)
         second = first.at(gap)
-        with code.loop(0, gap, LANES) as i:
+        with code.loop(0, gap, code.lanes) as i:
             first[i.index], second[i.index] = butterfly(first[i.index], second[i.index], w, quotient)
 
 
 def _narrow_stage(ring: int, code: Code, row: Value, roots: Value, bits: int, butterfly: Butterfly) -> None:
     """Between coefficients within one vector, which two vectors' lanes are shuffled for."""
     gap = 1 << bits
-    firsts, seconds = ([lane for lane in range(2 * LANES) if lane & gap == side] for side in (0, gap))
-    back = [[*firsts, *seconds].index(lane) for lane in range(2 * LANES)]
-    with code.loop(0, ring, 2 * LANES) as i:
-        low, high = row[i.index], row[i.index + LANES]
+    firsts, seconds = ([lane for lane in range(2 * code.lanes) if lane & gap == side] for side in (0, gap))
+    back = [[*firsts, *seconds].index(lane) for lane in range(2 * code.lanes)]
+    with code.loop(0, ring, 2 * code.lanes) as i:
+        low, high = row[i.index], row[i.index + code.lanes]
         place = (i.index + ring) >> bits + 1
-        w, quotient = (roots[place + offset].picked([lane >> bits for lane in range(LANES)]) for offset in (0, ring))
+        w, quotient = (
+            roots[place + offset].picked([lane >> bits for lane in range(code.lanes)]) for offset in (0, ring)
+        )
         x, y = butterfly(low.picked(firsts, high), low.picked(seconds, high), w, quotient)
-        row[i.index], row[i.index + LANES] = x.picked(back[:LANES], y), x.picked(back[LANES:], y)
+        row[i.index], row[i.index + code.lanes] = x.picked(back[: code.lanes], y), x.picked(back[code.lanes :], y)
 
 
 def _forward(ring: int, code: Code, target: Value, source: Value, plan: Value, rows: Value) -> None:
     """The transform of any words plus the constant. Harvey's butterflies keep them under 8q on the way."""
     with _each_row(ring, code, target, source, plan, rows) as row:
-        prime, roots, narrow = row.prime, row.prime.field("roots"), LANES.bit_length() - 1
+        prime, roots, narrow = row.prime, row.prime.field("roots"), code.lanes.bit_length() - 1
 
         def butterfly(x: Value, y: Value, w: Value, quotient: Value) -> tuple[Value, Value]:
             x, y = _less(x, prime.four), prime.times(y, w, quotient)
@@ -132,7 +134,7 @@ def _forward(ring: int, code: Code, target: Value, source: Value, plan: Value, r
             x, y = butterfly(x, y, w, quotient)
             return prime.reduced(_less(x, prime.four)), prime.reduced(_less(y, prime.four))
 
-        with code.loop(0, ring, LANES) as i:
+        with code.loop(0, ring, code.lanes) as i:
             row.target[i.index] = prime.shortened(row.source[i.index] + row.constant)
         with code.loop(1, ring.bit_length() - narrow) as stage:
             _wide_stage(ring, code, row.target, roots, code.word(ring.bit_length() - 1) - stage.index, butterfly)
@@ -143,32 +145,32 @@ def _forward(ring: int, code: Code, target: Value, source: Value, plan: Value, r
 def _inverse(ring: int, code: Code, target: Value, source: Value, plan: Value, rows: Value) -> None:
     """The coefficients, plus the constant."""
     with _each_row(ring, code, target, source, plan, rows) as row:
-        prime, roots, narrow = row.prime, row.prime.field("inverse_roots"), LANES.bit_length() - 1
+        prime, roots, narrow = row.prime, row.prime.field("inverse_roots"), code.lanes.bit_length() - 1
 
         def butterfly(x: Value, y: Value, w: Value, quotient: Value) -> tuple[Value, Value]:
             return _less(x + y, prime.four), prime.times(x - y + prime.four, w, quotient)
 
-        with code.loop(0, ring, LANES) as i:
+        with code.loop(0, ring, code.lanes) as i:
             row.target[i.index] = row.source[i.index]
         for bits in range(narrow):
             _narrow_stage(ring, code, row.target, roots, bits, butterfly)
         with code.loop(narrow, ring.bit_length() - 1) as stage:
             _wide_stage(ring, code, row.target, roots, stage.index, butterfly)
         factor = prime.factor("inverse_size")
-        with code.loop(0, ring, LANES) as i:
+        with code.loop(0, ring, code.lanes) as i:
             row.target[i.index] = _less(
                 prime.reduced(prime.times(row.target[i.index], *factor)) + row.constant, prime.q
             )
 
 
 def _add(ring: int, code: Code, target: Value, source: Value, plan: Value, rows: Value) -> None:
-    with _each_row(ring, code, target, source, plan, rows) as row, code.loop(0, ring, LANES) as i:
+    with _each_row(ring, code, target, source, plan, rows) as row, code.loop(0, ring, code.lanes) as i:
         row.target[i.index] = _less(row.target[i.index] + row.source[i.index], row.prime.q)
 
 
 def _scaled_difference(ring: int, code: Code, target: Value, source: Value, plan: Value, rows: Value) -> None:
     """The source less the target, times the constant."""
-    with _each_row(ring, code, target, source, plan, rows) as row, code.loop(0, ring, LANES) as i:
+    with _each_row(ring, code, target, source, plan, rows) as row, code.loop(0, ring, code.lanes) as i:
         difference = row.source[i.index] + row.prime.q - row.target[i.index]
         row.target[i.index] = row.prime.reduced(row.prime.times(difference, row.constant, row.quotient))
 
@@ -196,7 +198,7 @@ def _products(
         in_left, in_others = prime.field("number") * ring, row.index * ring
         with code.loop(0, ring, _TILE) as tile, code.loop(0, sums) as number:
             entry = table.at(number.index * (terms * 2 + 1))
-            with code.loop(tile.index, tile.index + _TILE, LANES) as i:
+            with code.loop(tile.index, tile.index + _TILE, code.lanes) as i:
                 left_places = [in_left + i.index + stride * each for each in range(2)]
                 places = [in_others + i.index + length * each for each in range(polynomials + 1)]
                 total = entry.word(0)

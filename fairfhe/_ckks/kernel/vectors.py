@@ -1,4 +1,4 @@
-"""Machine code from Python, through LLVM, which maps eight 64-bit lanes onto whatever vectors the processor has."""
+"""Machine code from Python, through LLVM, which maps 64-bit lanes onto whatever vectors the processor has."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-LANES = 8
+MOST_LANES = 8
 _WORD = ir.IntType(64)
-_VECTOR = ir.VectorType(_WORD, LANES)
 
 
 class Value:
@@ -23,8 +22,8 @@ class Value:
 
     def _with(self, operation: str, other: Value | int) -> Value:
         if isinstance(other, int):
-            is_vector = self.value.type == _VECTOR
-            other = Value(self.code, ir.Constant(self.value.type, [other] * LANES if is_vector else other))
+            is_vector = self.value.type == self.code.vector
+            other = Value(self.code, ir.Constant(self.value.type, [other] * self.code.lanes if is_vector else other))
         return Value(self.code, getattr(self.code.builder, operation)(self.value, other.value))
 
     def __add__(self, other: Value | int) -> Value:
@@ -53,12 +52,12 @@ class Value:
 
     def spread(self) -> Value:
         """A word, in every lane."""
-        first = self.code.builder.insert_element(ir.Constant(_VECTOR, None), self.value, _WORD(0))
-        return Value(self.code, first).picked([0] * LANES)
+        first = self.code.builder.insert_element(self.code.zeros.value, self.value, _WORD(0))
+        return Value(self.code, first).picked([0] * self.code.lanes)
 
     def picked(self, lanes: Sequence[int], following: Value | None = None) -> Value:
-        """Lanes past the eighth are those of `following`."""
-        order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(lanes))
+        """Lanes past its last are those of `following`."""
+        order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
         return Value(self.code, self.code.builder.shuffle_vector(self.value, (following or self).value, order))
 
     # A word as the address of an array of words.
@@ -81,10 +80,10 @@ class Value:
         builder.call(intrinsic, [pointer, to_read, nearest_cache, as_data])
 
     def __getitem__(self, index: Value | int) -> Value:
-        return Value(self.code, self.code.builder.load(self._pointer(index, _VECTOR), align=8))
+        return Value(self.code, self.code.builder.load(self._pointer(index, self.code.vector), align=8))
 
     def __setitem__(self, index: Value | int, vector: Value) -> None:
-        self.code.builder.store(vector.value, self._pointer(index, _VECTOR), align=8)
+        self.code.builder.store(vector.value, self._pointer(index, self.code.vector), align=8)
 
 
 class Loop:
@@ -97,7 +96,8 @@ class Loop:
 class Code:
     """One function as it is being written."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, lanes: int) -> None:
+        self.lanes, self.vector = lanes, ir.VectorType(_WORD, lanes)
         self.builder = ir.IRBuilder(function.append_basic_block())
 
     def word(self, number: int) -> Value:
@@ -105,7 +105,7 @@ class Code:
 
     @property
     def zeros(self) -> Value:
-        return Value(self, ir.Constant(_VECTOR, None))
+        return Value(self, ir.Constant(self.vector, None))
 
     @contextmanager
     def loop(
@@ -127,22 +127,28 @@ class Code:
         builder.position_at_end(after)
 
 
+def _lanes(features: Sequence[str]) -> int:
+    """With eight lanes, a sum of products would not fit in AVX2's sixteen registers."""
+    return 4 if "+avx2" in features and "+avx512f" not in features else MOST_LANES
+
+
 class Compiled:
     """Each writer takes a Code and then words. What it writes becomes a function of those words."""
 
     def __init__(self, writers: Mapping[str, Callable[..., None]], features: str | None = None) -> None:
         """`features` stands in for the processor's own, so that tests can try narrower vectors."""
+        processor = binding.get_host_cpu_name() if features is None else ""
+        features = binding.get_host_cpu_features().flatten() if features is None else features
+        self.lanes = _lanes(features.split(","))
         module = ir.Module()
         counts = {name: len(signature(writer).parameters) - 1 for name, writer in writers.items()}
         for name, writer in writers.items():
             function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD] * counts[name]), name)
-            code = Code(function)
+            code = Code(function, self.lanes)
             writer(code, *(Value(code, argument) for argument in function.args))
             code.builder.ret_void()
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
-        processor = binding.get_host_cpu_name() if features is None else ""
-        features = binding.get_host_cpu_features().flatten() if features is None else features
         machine = binding.Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
         self._engine.finalize_object()
