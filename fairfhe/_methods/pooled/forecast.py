@@ -6,8 +6,8 @@ from ..._algebra.shape import TableShape
 from ..._comp.forecast import Forecast
 
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
-_PRODUCT_SECONDS = {"pyfhel": 2.2e-5, "tenseal": 2.5e-5, "openfhe": 1.5e-4, "clear": 2e-6}
-_REFRESH_SECONDS = {"pyfhel": 0.008, "tenseal": 0.01, "openfhe": 0.06, "clear": 5e-4}
+_PRODUCT_SECONDS = {"pyfhel": 3.2e-5, "tenseal": 3.6e-5, "openfhe": 1.5e-4, "clear": 2e-6}
+_REFRESH_SECONDS = {"pyfhel": 0.012, "tenseal": 0.014, "openfhe": 0.06, "clear": 5e-4}
 _START_BYTES = 6e8  # the processes with their libraries
 _PLAIN_BYTES_PER_CELL = 24  # Comp's own copies of the table
 # The same for adult-bootstrap.

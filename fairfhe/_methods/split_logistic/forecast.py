@@ -11,12 +11,12 @@ from ..split.forecast import SLOWNESS
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
 _POINTS = 5  # of one fit
-_KEY_SECONDS, _KEY_BYTES, _WORKER_BYTES = 2.0, 1.3e8, 9e8
-_POINT_SECONDS = 0.15
+_KEY_SECONDS, _KEY_BYTES, _WORKER_BYTES = 4.0, 1.3e8, 9e8
+_POINT_SECONDS = 0.6
 _BLOCK_SECONDS = 0.06  # at one point, like the next two
 _TERM_SECONDS = 4e-4
 _COLUMN_SECONDS = 0.01
-_PAIR_SECONDS = 1.2e-4  # for one block, once in a fit
+_PAIR_SECONDS = 2e-4  # for one block, once in a fit
 _SHIFT_BYTES, _COLUMN_BYTES = 1.7e6, 8e5
 
 
