@@ -224,7 +224,7 @@ def tables(results: dict) -> str:
 def chart(results: dict, path: Path) -> None:
     models = [model for model in _logistic_models(results) if "HELR," not in model[0] or "32 it" in model[0]]
     models.sort(key=lambda model: -model[1])
-    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(
         [name for name, *_ in models],
@@ -232,6 +232,6 @@ def chart(results: dict, path: Path) -> None:
         color=["#1f5fa8" if name.startswith("fairfhe") else "#a9b1ba" for name, *_ in models],
     )
     axes.bar_label(bars, [f" {seconds:,.0f} s, {source}" for _, seconds, source, _ in models], fontsize=9)
-    axes.set(xscale="log", xlim=(5, 30_000), xlabel="Seconds to one logistic model on Adult")
+    axes.set(xscale="log", xlim=(1, 30_000), xlabel="Seconds to one logistic model on Adult")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
