@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from helpers import (
     APPROVED,
-    BACKENDS,
     FEATURES,
     assert_equals_statsmodels,
     audit,
@@ -28,7 +27,7 @@ from fairfhe.model import Model
 LOANS = loans(500, proxy=2)
 
 
-@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
+@pytest.mark.parametrize("backend", ["clear", "tenseal"])  # test_training and test_bootstrap have the others
 @pytest.mark.parametrize(("kind", "solve"), [("linear", "ml"), ("logistic", "comp")])
 def test_every_back_end_through_both_processes(tmp_path, backend, kind, solve):
     options = sets(f"crypto.backend={backend}", f"crypto.solve={solve}", f"model.kind={kind}")
