@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.optimize  # noqa: F401  (loads its own BLAS, which must be there to be limited)
+from threadpoolctl import threadpool_limits
 
 from fairfhe._audit.comp import prepared
 from fairfhe._comp.progress import Progress
@@ -110,7 +112,8 @@ def _fairlearn(half, final) -> dict:
 
 
 def _beside_fairlearn(path: Path, *overrides: str) -> dict:
-    record, seconds, half, final = _search_in_plain(read_task(load(path, [*NO_PROXIES, *overrides]), path.parent))
+    with threadpool_limits(1):  # as the command runs it
+        record, seconds, half, final = _search_in_plain(read_task(load(path, [*NO_PROXIES, *overrides]), path.parent))
     models = [[each.auc, each.air, each.accuracy] for each in (record.current, *record.candidates) if each.on == "test"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
