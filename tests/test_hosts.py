@@ -133,11 +133,11 @@ def test_tcp_without_keys_is_refused(tmp_path, command):
     assert done.returncode == 2 and "needs keys" in done.stderr
 
 
-@pytest.mark.parametrize(("victim", "early"), [("ml", "sending rows"), ("worker", "Round 1"), ("comp", "sending keys")])
-def test_a_kill_in_each_phase_then_resume(home, tmp_path, unbroken, victim, early):
+@pytest.mark.parametrize("victim", ["ml", "worker", "comp"])
+def test_a_kill_in_each_phase_then_resume(home, tmp_path, unbroken, victim):
     with ExitStack() as stack:
         ml = stack.enter_context(listening(home))
-        for phase in (early, "Round 2: training the"):
+        for phase in ("sending keys", "sending rows", "Round 1", "Round 2: training the"):
             client = stack.enter_context(Running(*COMMAND, *comp(home, ml.endpoint, tmp_path, *LOGISTIC)))
             client.wait_for(phase)
             family = ml.family()

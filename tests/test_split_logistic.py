@@ -73,7 +73,7 @@ def test_it_equals_statsmodels_through_both_processes(tmp_path, backend):
     assert report["checked"] and report["crypto"]["refreshes"] == 0
 
 
-@settings(max_examples=5)
+@settings(max_examples=8)
 @given(st.integers(0, 999), st.booleans(), st.booleans(), st.sampled_from([0.0, 2.0]), st.sampled_from([700, 9000]))
 def test_it_equals_the_pooled_audit(tmp_path_factory, seed, weighted, intercept, ridge, rows):
     folder, frame, rng = tmp_path_factory.mktemp("split"), loans(rows, seed, proxy=1), np.random.default_rng(seed)

@@ -273,8 +273,7 @@ def test_select_and_the_cross_products_with_split_data(tmp_path):
 def test_the_learner_in_the_docs(tmp_path):
     page = (Path(__file__).parents[1] / "docs/learners.md").read_text()
     (tmp_path / "lean.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
-    options = ["--learner", f"{tmp_path}/lean.py:Lean"]
-    options += sets("crypto.backend=clear", "crypto.refresh=interactive", "crypto.solve=ml")
+    options = ["--learner", f"{tmp_path}/lean.py:Lean", *sets("crypto.refresh=interactive", "crypto.solve=ml")]
     report = run_audit("german-linear", tmp_path / "out", *options)
     frame = pd.read_csv(bundled()["german-linear"].with_name("german.csv.gz"))
     assert_equals_statsmodels(report, frame, frame.credit == "good")
