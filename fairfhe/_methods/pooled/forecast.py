@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ..._algebra.shape import TableShape
 from ..._comp.forecast import Forecast
 
-# Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
+# Pyfhel's are fitted to the audits in docs/benchmarks.md, and TenSEAL's scaled with them.
+# Other machines differ by a factor of two or so.
 _PRODUCT_SECONDS = {"pyfhel": 3.2e-5, "tenseal": 3.6e-5, "openfhe": 1.5e-4, "clear": 2e-6}
 _REFRESH_SECONDS = {"pyfhel": 0.012, "tenseal": 0.014, "openfhe": 0.06, "clear": 5e-4}
 _START_BYTES = 6e8  # the processes with their libraries

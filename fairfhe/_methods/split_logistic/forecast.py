@@ -9,7 +9,7 @@ from ..._types import BackendName
 from ..regression.layout import Layout
 from ..split.forecast import SLOWNESS
 
-# Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
+# Fitted to the split audits in docs/benchmarks.md, with Pyfhel and two workers.
 _POINTS = 5  # of one fit
 _KEY_SECONDS, _KEY_BYTES, _WORKER_BYTES = 4.0, 1.3e8, 9e8
 _POINT_SECONDS = 0.6
