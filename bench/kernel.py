@@ -29,8 +29,8 @@ def _peak() -> float:
         for number, each in enumerate(loop.carried):
             address[code.lanes * number] = each
 
-    words, code = np.arange(MOST_LANES * chains, dtype=np.uint64), Compiled({"spin": spin})
-    return turns * chains * code.lanes / _seconds(lambda: code.functions["spin"](words.ctypes.data), 1)
+    words, compiled = np.arange(MOST_LANES * chains, dtype=np.uint64), Compiled({"spin": spin})
+    return turns * chains * compiled.lanes / _seconds(lambda: compiled.functions["spin"](words.ctypes.data), 1)
 
 
 def _seconds(work, times: int) -> float:
