@@ -46,7 +46,8 @@ class Logistic:
         if not self._finished:
             return self._accelerate(self._table.zeros(), steepest)
         wanted = frozenset(columns)
-        nearest = min(self._finished, key=lambda done: len(done ^ wanted))
+        # Of two equally near, one that only lacks columns is the better start: its Hessian serves again.
+        nearest = min(self._finished, key=lambda done: (len(done ^ wanted), len(done - wanted)))
         coef, hessian = self._finished[nearest]
         coef = coef.only(columns)
         if nearest < wanted:
