@@ -35,7 +35,7 @@ def test_openfhe_bootstraps_a_whole_audit(tmp_path, monkeypatch):
 def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
     monkeypatch.setenv("FAIRFHE_TESTS_ONLY", "insecure-toy-ring")
     monkeypatch.setattr("fairfhe._ckks.parameters._TOY_RING", 512)
-    for steps in ("STEPS_FROM_AFAR", "STEPS_PER_HESSIAN"):
+    for steps in ("STEPS_FROM_AFAR", "STEPS_PER_HESSIAN", "STEPS_AFTER_RESULT"):
         monkeypatch.setattr(Logistic, steps, 3)  # enough for so weak a signal, and far fewer bootstraps
     frame = loans(60)
     frame["age"] = frame.age.to_numpy()[::-1]

@@ -21,6 +21,7 @@ class Logistic:
     """Newton's method. A Hessian costs as much as a dozen gradients, so each one serves several steps."""
 
     STEPS_PER_HESSIAN = 7
+    STEPS_AFTER_RESULT = 4  # its Hessian is new, so each gains about a digit
     STEPS_FROM_AFAR = 12
 
     def __init__(self, table: EncryptedTable) -> None:
@@ -37,7 +38,7 @@ class Logistic:
             step = hessian.solve(table.gradient(predictions, columns))
             self._finished[frozenset(columns)] = coef, hessian
             yield Result(hessian, coef, step)
-            coef = self._descend(coef + step, hessian, self.STEPS_PER_HESSIAN)
+            coef = self._descend(coef + step, hessian, self.STEPS_AFTER_RESULT)
 
     def _approach(self, columns: Sequence[int]) -> Vector:
         """Towards the optimum with no new Hessian, from the nearest finished model if there is one."""
