@@ -11,7 +11,7 @@ from ..pooled.convergence import CONVERGED, distance
 from ..pooled.forecast import Work
 
 _MOST_CYCLES = 12
-_USUAL_CYCLES = 3
+_USUAL_CYCLES = 2  # one or two, and the Hessian at zero that all fits share
 _GRADIENTS_PER_CYCLE = 7
 
 
