@@ -1,6 +1,7 @@
 """Comp's check refuses an ML that cheats."""
 
 import dataclasses
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -30,6 +31,39 @@ def test_an_altered_estimate_fails(term, what, sign):
     }
     with pytest.raises(AuditError, match="failed Comp's check"):
         check_linear(design, design.features, dataclasses.replace(true, **altered[what]), Tolerance(1e-3, 1e-3))
+
+
+def twins():
+    """A design whose last two terms are nearly collinear, and its exact fit."""
+    frame = loans()
+    frame["twin"] = frame.tenure + 4e-3 * np.random.default_rng(1).normal(size=400)
+    design = half_of(task_of(frame, data={"features": [*FEATURES, "twin"]})).design
+    x, y = design.matrix.toarray()[:, design.features], design.matrix.toarray()[:, design.target]
+    coef, (squares,), *_ = np.linalg.lstsq(x, y)
+    return design, Estimate(coef, np.linalg.inv(x.T @ x), squares / (400 - 8))
+
+
+@pytest.mark.parametrize(("noise", "passes"), [(0.02, True), (0.5, False)])
+def test_noise_that_moves_no_standard_error_passes_unless_it_is_gross(noise, passes):
+    design, true = twins()
+    both = np.eye(8)[-2:].sum(axis=0)
+    noisy = dataclasses.replace(true, inverse=true.inverse + noise / 2 * np.outer(both, both))
+    assert np.diag(noisy.inverse) == pytest.approx(np.diag(true.inverse), rel=1e-5)
+    with nullcontext() if passes else pytest.raises(AuditError, match="standard errors are wrong"):
+        check_linear(design, design.features, noisy, Tolerance(1e-3, 1e-3))
+
+
+def test_a_variance_that_is_wrong_only_in_the_second_order_fails():
+    design, true = twins()
+    root = np.linalg.cholesky(true.inverse)
+    directions = root / np.linalg.norm(root, axis=1, keepdims=True)
+    twin = directions[-1]
+    unseen = np.linalg.svd(directions)[2][-1]  # hardly any term lies this way
+    bend = np.eye(8) + 0.05 * (np.outer(twin, unseen) + np.outer(unseen, twin))
+    wrong = dataclasses.replace(true, inverse=root @ np.linalg.inv(bend) @ root.T)
+    assert wrong.inverse[-1, -1] / true.inverse[-1, -1] > 1.002
+    with pytest.raises(AuditError, match="standard errors are wrong"):
+        check_linear(design, design.features, wrong, Tolerance(1e-3, 1e-3))
 
 
 def test_wrong_sums_end_the_audit_and_ml_is_not_told_why():

@@ -12,6 +12,7 @@ from .._errors import AuditError
 from .._types import Floats
 
 _PROBES = 16
+_MOST_JOINT_ERROR = 0.1  # in the variance of any combination of terms; the bound on each term's own needs it small
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,12 @@ def _probe(x: sparse.csr_array, weights: Floats, penalty: Floats, inverse: Float
     # Never seeded: an ML that knew the probes could hide an error from them.
     probes = np.random.default_rng().standard_normal((len(inverse), _PROBES))
     error = float(np.linalg.norm(error_on(probes)))  # bounds the relative error of any combination's variance
-    if error > tolerance.se / 2:  # too blunt for nearly collinear terms: weigh the terms' own variances
+    if tolerance.se / 2 < error <= _MOST_JOINT_ERROR:  # too blunt for nearly collinear terms
+        # If that matrix is I + E, a term in direction u has its variance off by uᵀEu − (Eu)ᵀ(I + E)⁻¹(Eu).
         per_term = root / np.sqrt(np.diag(inverse))[:, None]
-        error = error**2 + float(np.linalg.norm(per_term @ error_on(per_term.T @ probes)))
+        moved = error_on(per_term.T @ probes)
+        second_order = min(error, float(np.linalg.norm(moved))) ** 2 / (1 - error)
+        error = float(np.linalg.norm(per_term @ moved)) + second_order
     # A variance has twice a standard error's tolerance. A quarter of that leaves room for unlucky probes.
     _require(error <= tolerance.se / 2, "the standard errors are wrong")
     return root
