@@ -60,8 +60,9 @@ def test_a_variance_that_is_wrong_only_in_the_second_order_fails():
     twin = directions[-1]
     unseen = np.linalg.svd(directions)[2][-1]  # hardly any term lies this way
     bend = np.eye(8) + 0.05 * (np.outer(twin, unseen) + np.outer(unseen, twin))
-    wrong = dataclasses.replace(true, inverse=root @ np.linalg.inv(bend) @ root.T)
-    assert wrong.inverse[-1, -1] / true.inverse[-1, -1] > 1.002
+    shrink = 0.05**2 * np.outer(twin, twin)  # as much as the bend hides from the first order
+    wrong = dataclasses.replace(true, inverse=root @ (bend - shrink) @ root.T)
+    assert wrong.inverse[-1, -1] / true.inverse[-1, -1] < 0.998
     with pytest.raises(AuditError, match="standard errors are wrong"):
         check_linear(design, design.features, wrong, Tolerance(1e-3, 1e-3))
 
