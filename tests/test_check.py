@@ -15,19 +15,23 @@ from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 
 
-@given(st.integers(0, 6), st.sampled_from(["coef", "se", "variance", "data"]), st.sampled_from([-1, 1]))
-def test_an_altered_estimate_fails(term, what, sign):
-    design = half_of(task_of(loans(), data={"features": FEATURES})).design
+def exact_fit(frame, features):
+    design = half_of(task_of(frame, data={"features": features})).design
     x, y = design.matrix.toarray()[:, design.features], design.matrix.toarray()[:, design.target]
     coef, (squares,), *_ = np.linalg.lstsq(x, y)
-    true = Estimate(coef, np.linalg.inv(x.T @ x), squares / (400 - 7))
+    return design, Estimate(coef, np.linalg.inv(x.T @ x), squares / (len(y) - len(coef)))
+
+
+@given(st.integers(0, 6), st.sampled_from(["coef", "se", "variance", "data"]), st.sampled_from([-1, 1]))
+def test_an_altered_estimate_fails(term, what, sign):
+    design, true = exact_fit(loans(), FEATURES)
     check_linear(design, design.features, true, Tolerance(1e-3, 1e-3))
     one = sign * np.eye(7)[term]
     altered = {
-        "coef": {"coef": coef + 0.002 * one * np.sqrt(true.variance * np.diag(true.inverse))},
+        "coef": {"coef": true.coef + 0.002 * one * np.sqrt(true.variance * np.diag(true.inverse))},
         "se": {"inverse": true.inverse * np.outer(1 + 0.002 * one, 1 + 0.002 * one)},
         "variance": {"variance": true.variance * (1 + 0.003 * sign)},
-        "data": {"coef": x[term]},
+        "data": {"coef": design.matrix.toarray()[term, design.features]},
     }
     with pytest.raises(AuditError, match="failed Comp's check"):
         check_linear(design, design.features, dataclasses.replace(true, **altered[what]), Tolerance(1e-3, 1e-3))
@@ -37,10 +41,7 @@ def twins():
     """A design whose last two terms are nearly collinear, and its exact fit."""
     frame = loans()
     frame["twin"] = frame.tenure + 4e-3 * np.random.default_rng(1).normal(size=400)
-    design = half_of(task_of(frame, data={"features": [*FEATURES, "twin"]})).design
-    x, y = design.matrix.toarray()[:, design.features], design.matrix.toarray()[:, design.target]
-    coef, (squares,), *_ = np.linalg.lstsq(x, y)
-    return design, Estimate(coef, np.linalg.inv(x.T @ x), squares / (400 - 8))
+    return exact_fit(frame, [*FEATURES, "twin"])
 
 
 @pytest.mark.parametrize(("noise", "passes"), [(0.02, True), (0.5, False)])
