@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from fairfhe import InputError
-from fairfhe._audit.comp import conduct
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import Task
-from fairfhe._data.files import from_frame
-from fairfhe._data.scenario import Scenario, validate
+from fairfhe._jobs.comp import conduct
 from fairfhe._protocol.link import Wire
+from fairfhe._rows.study import Task
+from fairfhe._scenario.settings import Scenario, validate
+from fairfhe._session.progress import Progress
+from fairfhe._tables.readers.files import from_frame
 from fairfhe.model import Model
 
 from ._processes.launcher import local_ml

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairfhe._data.files import from_frame
-from fairfhe._data.names import match_key
-from fairfhe._data.scenario import Data
 from fairfhe._errors import InputError, listing
+from fairfhe._scenario.settings import Data
+from fairfhe._tables.names import match_key
+from fairfhe._tables.readers.files import from_frame
 from fairfhe._types import Bools, Floats
 from fairfhe.model import Model
 

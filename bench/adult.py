@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from fairfhe._audit.comp import prepared
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import bundled, load
-from fairfhe._data.terms import values_of
+from fairfhe._design.terms import values_of
+from fairfhe._jobs.comp import prepared
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import bundled, load
+from fairfhe._session.progress import Progress
 
 
 class Adult:

@@ -10,14 +10,14 @@ import pandas as pd
 import scipy.optimize  # noqa: F401  (loads its own BLAS, which must be there to be limited)
 from threadpoolctl import threadpool_limits
 
-from fairfhe._audit.comp import prepared
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.search.conducting import search
-from fairfhe._comp.study import Task, read_task
-from fairfhe._data.scenario import bundled, load, validate
-from fairfhe._data.table import Table
-from fairfhe._evidence.refit import fitting_of, matrix_of
+from fairfhe._jobs.comp import prepared
 from fairfhe._report.record import Search
+from fairfhe._rows.study import Task, read_task
+from fairfhe._scenario.settings import bundled, load, validate
+from fairfhe._search.comp.conducting import search
+from fairfhe._search.holder.refit import fitting_of, matrix_of
+from fairfhe._session.progress import Progress
+from fairfhe._tables.table import Table
 
 COLUMNS = ["income", "debt", "zone", "noise"]
 HMDA = Path(__file__).parents[2] / "shared/data/hmda_sample.csv.gz"
@@ -125,7 +125,7 @@ def frontiers() -> dict:
     if HMDA.exists():
         from fairfhe.actors._commands.init import init
 
-        from fairfhe._data.drafting.plan import Wishes
+        from fairfhe._drafting.plan import Wishes
 
         with tempfile.TemporaryDirectory() as folder:
             draft = Path(folder, "hmda.toml")

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairfhe.parity._ranks import features_of
-from fairfhe.parity._rcot import conclude, plain_sums, score_side
-from fairfhe.parity._result import InsufficientEvidence
+from fairfhe._stats.parity_result import InsufficientEvidence
+from fairfhe._stats.ranks import features_of
+from fairfhe._stats.rcot import conclude, plain_sums, score_side
 
 GROUPS = (30, 300, 3000)
 RATES = (0.01, 0.1, 0.5, None)  # None leaves the score a number

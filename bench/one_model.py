@@ -7,11 +7,11 @@ import statsmodels.api as sm
 from fairfhe.actors._processes.launcher import local_ml
 from fairfhe.actors._processes.workers import all_cores
 
-from fairfhe._audit.comp import _Party, prepared
-from fairfhe._comp.outcome import Tally
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import bundled, load
+from fairfhe._jobs.comp import _Party, prepared
+from fairfhe._jobs.outcome import Tally
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import bundled, load
+from fairfhe._session.progress import Progress
 
 from .adult import Adult
 

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfhe._audit.algorithms import wald_statistics
-from fairfhe._comp.disparity import _evidence
-from fairfhe._comp.proxies import power_lost, telling
-from fairfhe._comp.verdict import compare
-from fairfhe._data.columns import Column, Levels, Numbers
-from fairfhe._data.scenario import validate
-from fairfhe._data.terms import Term
-from fairfhe._evidence.bins import bins_of
+from fairfhe._design.terms import Term
+from fairfhe._evidence.comp.disparity import _evidence
+from fairfhe._evidence.comp.proxies import power_lost, telling
+from fairfhe._evidence.holder.bins import bins_of
+from fairfhe._fitting.coefficient_test import compare
+from fairfhe._jobs.algorithms import wald_statistics
+from fairfhe._scenario.settings import validate
+from fairfhe._tables.columns import Column, Levels, Numbers
 from fairfhe.wald import Fit
 
 from .planted import GROUP_SHARE, SHAPES, ZIP_CODES

@@ -13,10 +13,10 @@ import pandas as pd
 from fairfhe.actors._processes.launcher import local_ml
 from fairfhe.actors._processes.workers import all_cores
 
-from fairfhe._audit.comp import conduct
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import bundled, load
+from fairfhe._jobs.comp import conduct
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import bundled, load
+from fairfhe._session.progress import Progress
 
 from . import alternatives as searching
 from . import calibration as calibrating

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.files import from_frame
-from ._data.model import SavedModel
-from ._data.scoring import score_table
+from ._design.model import SavedModel
+from ._design.scoring import score_table
 from ._errors import InputError
+from ._tables.readers.files import from_frame
 from ._types import Floats, Ints
 
 if TYPE_CHECKING:

@@ -17,14 +17,14 @@ import statsmodels.api as sm
 from fairfhe import FairfheError, InputError, PeerError
 from fairfhe._algebra.crew import InlineCrew
 from fairfhe._algebra.shard import Shard
-from fairfhe._audit.comp import conduct, prepared
-from fairfhe._audit.ml import serve
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import Task
-from fairfhe._data.scenario import validate
-from fairfhe._data.table import Table
-from fairfhe._data.terms import values_of
+from fairfhe._design.terms import values_of
+from fairfhe._jobs.comp import conduct, prepared
+from fairfhe._jobs.ml import serve
 from fairfhe._ml.half import Policy
+from fairfhe._rows.study import Task
+from fairfhe._scenario.settings import validate
+from fairfhe._session.progress import Progress
+from fairfhe._tables.table import Table
 
 REFERENCE = Path(__file__).parent / "reference"
 BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "tenseal", "openfhe") if find_spec(name))]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairfhe import AuditError
-from fairfhe._comp.check import Estimate, Tolerance, check_linear
+from fairfhe._fitting.check import Estimate, Tolerance, check_linear
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 

@@ -15,10 +15,10 @@ from test_hosts import Running, comp, finish, home, listening  # noqa: F401
 
 from fairfhe import PeerError
 from fairfhe._algebra.shard import Shard
-from fairfhe._audit.comp import conduct
-from fairfhe._audit.ml import serve
-from fairfhe._comp.progress import Progress
+from fairfhe._jobs.comp import conduct
+from fairfhe._jobs.ml import serve
 from fairfhe._ml.half import Policy
+from fairfhe._session.progress import Progress
 
 FRAME = loans(300)
 

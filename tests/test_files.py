@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairfhe import InputError
-from fairfhe._data import size
-from fairfhe._data.draft import draft
-from fairfhe._data.files import from_frame, read_table
+from fairfhe._drafting.draft import draft
+from fairfhe._tables.readers import size
+from fairfhe._tables.readers.files import from_frame, read_table
 
 FRAME = pd.DataFrame(
     {

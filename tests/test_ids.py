@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from fairfhe import InputError
-from fairfhe._data.files import from_frame
-from fairfhe._data.ids import refuse_respelt
+from fairfhe._tables.cells.ids import refuse_respelt
+from fairfhe._tables.readers.files import from_frame
 
 SHORT = {str(5000 + i) for i in range(400)}
 LONG = [10**17 + i * 10**13 + 4721 for i in range(200)]

@@ -17,14 +17,14 @@ from helpers import (
 )
 
 from fairfhe import InputError
-from fairfhe._comp.study import Task
-from fairfhe._data.draft import draft, plan_pooled, plan_split
-from fairfhe._data.drafting.codes import find_codes
-from fairfhe._data.drafting.plan import Wishes
-from fairfhe._data.drafting.text import as_toml
-from fairfhe._data.drafting.vocabulary import protected_basis
-from fairfhe._data.files import from_frame, read_table
-from fairfhe._data.scenario import validate
+from fairfhe._drafting.codes import find_codes
+from fairfhe._drafting.draft import draft, plan_pooled, plan_split
+from fairfhe._drafting.plan import Wishes
+from fairfhe._drafting.text import as_toml
+from fairfhe._drafting.vocabulary import protected_basis
+from fairfhe._rows.study import Task
+from fairfhe._scenario.settings import validate
+from fairfhe._tables.readers.files import from_frame, read_table
 
 ROWS = 600
 LOANS = loans(ROWS).drop(columns="y")

@@ -5,11 +5,11 @@ import pytest
 from helpers import FEATURES, assert_equals_statsmodels, audit, loans, write_scenario
 
 from fairfhe import InputError
-from fairfhe._data.files import from_frame
-from fairfhe._data.sample import whole_sample
-from fairfhe._data.scenario import load, validate
-from fairfhe._data.selection import RowSelection
-from fairfhe._data.terms import check_merge
+from fairfhe._design.sample import whole_sample
+from fairfhe._design.selection import RowSelection
+from fairfhe._design.terms import check_merge
+from fairfhe._scenario.settings import load, validate
+from fairfhe._tables.readers.files import from_frame
 
 LOANS = loans()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fairfhe import InputError
-from fairfhe._data.scenario import Audit, load
+from fairfhe._scenario.settings import Audit, load
 
 SCENARIO = """
 [data]

@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -16,7 +17,6 @@ from hypothesis import strategies as st
 from fairfhe import PeerError
 from fairfhe import _keys as keys
 from fairfhe._algebra import layout
-from fairfhe._methods import METHODS
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 
@@ -159,11 +159,12 @@ def leaks(sent, study):
 
 
 def test_ml_imports_nothing_that_decrypts():
-    halves = ", ".join(f"fairfhe._methods.{needs.name}.ml" for needs in METHODS)
+    root = Path(__file__).parents[1]
+    halves = ", ".join(".".join(path.relative_to(root).with_suffix("").parts) for path in root.glob("fairfhe/**/ml.py"))
     code = f"import sys, fairfhe.actors._processes.local_ml, fairfhe._ckks.pyfhel, {halves}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "fairfhe._audit.ml" in loaded
-    assert [name for name in loaded if name.startswith(("fairfhe._comp", "fairfhe._keys"))] == []
+    assert "fairfhe._jobs.ml" in loaded
+    assert [name for name in loaded if name.startswith(("fairfhe._session", "fairfhe._keys"))] == []
 
 
 @settings(max_examples=80)

@@ -26,7 +26,7 @@ from helpers import (
 )
 
 from fairfhe import InputError
-from fairfhe._data.scenario import bundled
+from fairfhe._scenario.settings import bundled
 
 QUICK = sets("crypto.refresh=none", "crypto.solve=comp")
 

@@ -15,13 +15,13 @@ from test_split import divide, split_audit
 
 from bench.alternatives import COLUMNS, planted, searched
 from fairfhe import InputError, actors
-from fairfhe._comp.search import reweight
-from fairfhe._comp.search.paired import _changes
-from fairfhe._comp.search.trials import Groups
-from fairfhe._data.scenario import bundled
-from fairfhe._evidence.trial import Outcomes, vectors
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe._scenario.settings import bundled
+from fairfhe._search.comp import reweight
+from fairfhe._search.comp.paired import _changes
+from fairfhe._search.comp.trials import Groups
+from fairfhe._search.holder.trial import Outcomes, vectors
 
 DATA = {"target": "repaid", "sensitive": ["group"], "features": COLUMNS}
 AS_FITTED = {"model": {"kind": "logistic"}, "audit": {"alpha": 1e-300}, "parity": {"approval_rate": 0.5}}

@@ -23,14 +23,14 @@ from test_hosts import comp, finish, home, listening  # noqa: F401
 
 from fairfhe import InputError, parity
 from fairfhe import _keys as keys
-from fairfhe._comp.check import solve_linear
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import bundled, validate
+from fairfhe._fitting.check import solve_linear
 from fairfhe._keys import generate
-from fairfhe._methods.split_linear import comp as split_comp
-from fairfhe._methods.split_linear import precision
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import bundled, validate
+from fairfhe._split.fits.linear import comp as split_comp
+from fairfhe._split.fits.linear import precision
 
 
 def divide(folder, frame, sensitive=("age", "race"), seed=0):

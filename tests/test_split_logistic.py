@@ -25,12 +25,12 @@ from scipy.special import expit
 from test_split import divide, split_audit
 
 from fairfhe import InputError
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import validate
-from fairfhe._methods.regression.layout import SERIES
-from fairfhe._methods.regression.series import coefficients
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import validate
+from fairfhe._split.regression.layout import SERIES
+from fairfhe._split.regression.series import coefficients
 from fairfhe.model import Model
 
 
@@ -138,7 +138,7 @@ def test_no_optimum_gives_its_cause_and_no_verdict(tmp_path, change, status, cau
 
 
 def test_a_fit_that_keeps_moving_gives_no_verdict(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairfhe._methods.regression.newton._MOST_STEPS", 2)
+    monkeypatch.setattr("fairfhe._split.regression.newton._MOST_STEPS", 2)
     divide(tmp_path, loans(900))
     report = logistic(tmp_path)
     assert report["status"] == "not-converged" and "still moving" in report["reason"]

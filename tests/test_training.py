@@ -29,11 +29,11 @@ from fairfhe import InputError, PeerError
 from fairfhe._algebra.functions import REACH, WIDE_REACH, Sigmoid, inverse_sqrt
 from fairfhe._algebra.matrix import SweptMatrix
 from fairfhe._ckks.cipher import Engine, stack
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import bundled, load, validate
 from fairfhe._learning import built_in
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import bundled, load, validate
 from fairfhe.learn import Learner, Result, Vector
 
 LOGISTIC = {"data": {"features": FEATURES} | APPROVED, "model": {"kind": "logistic"}}

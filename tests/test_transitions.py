@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from fairfhe import PeerError
-from fairfhe._evidence.portrait import portray
-from fairfhe._evidence.subject import Subject
+from fairfhe._evidence.holder.score import Subject
+from fairfhe._evidence.holder.vectors import portray
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated

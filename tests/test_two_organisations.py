@@ -15,15 +15,15 @@ from test_split import divide, split_audit
 
 from fairfhe import InputError
 from fairfhe import _keys as keys
-from fairfhe._audit.comp import conduct
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import read_task
-from fairfhe._data.scenario import load
+from fairfhe._jobs.comp import conduct
 from fairfhe._keys import generate
-from fairfhe._methods.split import matching
 from fairfhe._ml.limits import load_limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import load
+from fairfhe._session.progress import Progress
+from fairfhe._split.matching import comp as matching
 
 FRAME = loans(1500).rename(index="applicant-{}".format)
 FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]

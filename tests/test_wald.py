@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
 from fairfhe import InputError
-from fairfhe._comp.verdict import corrected, rounded
+from fairfhe._fitting.coefficient_test import corrected, rounded
 from fairfhe.wald import Fit, wald_test
 
 

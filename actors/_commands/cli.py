@@ -211,7 +211,7 @@ def init(
     ] = None,
 ) -> None:
     """Draft a commented scenario for a table."""
-    from fairfhe._data.drafting.plan import Wishes
+    from fairfhe._drafting.plan import Wishes
 
     from . import init as _init
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from fairfhe._comp.comparing import compare
+from fairfhe._comparison.comparing import compare
+from fairfhe._comparison.record import Comparison, Pair
 from fairfhe._files import as_json, write_files
-from fairfhe._report.comparison import Comparison, Pair
 from fairfhe._report.page import fill
 
 from .._claim import claim_default

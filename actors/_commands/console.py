@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from rich import progress as bars
 from rich.console import Console
 
-from fairfhe._comp.progress import Progress
 from fairfhe._errors import harmless
+from fairfhe._session.progress import Progress
 
 if TYPE_CHECKING:
-    from fairfhe._data.design import Design
+    from fairfhe._design.design import Design
     from fairfhe._report.record import (
         Account,
         Disparity,

@@ -4,12 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-from fairfhe._data.draft import plan_pooled, plan_split
-from fairfhe._data.drafting.plan import Wishes
-from fairfhe._data.drafting.text import as_toml
-from fairfhe._data.files import read_table
+from fairfhe._drafting.draft import plan_pooled, plan_split
+from fairfhe._drafting.plan import Wishes
+from fairfhe._drafting.text import as_toml
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
+from fairfhe._tables.readers.files import read_table
 
 from .console import say
 

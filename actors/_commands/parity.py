@@ -12,25 +12,25 @@ import numpy as np
 import pandas as pd
 
 from fairfhe import InputError, parity
-from fairfhe._audit.comp import conduct
-from fairfhe._comp.evaluation import UNWEIGHTED, no_test, plain_figures
-from fairfhe._comp.grouping import PROTECTED_AGE, Groups, is_age, own_groups
-from fairfhe._comp.membership import membership_of
-from fairfhe._comp.progress import Progress
-from fairfhe._comp.study import Task
-from fairfhe._data.columns import Column, Levels, Numbers, as_series
-from fairfhe._data.frames import Picked, pick
-from fairfhe._data.names import match_key, tidy
-from fairfhe._data.scenario import Parity, validate
-from fairfhe._data.shares import as_shares
+from fairfhe._design.frames import Picked, pick
+from fairfhe._design.shares import as_shares
 from fairfhe._errors import listing
-from fairfhe._evidence.portrait import portray
-from fairfhe._evidence.subject import plain_subject
+from fairfhe._evidence.comp.evaluation import UNWEIGHTED, no_test, plain_figures
+from fairfhe._evidence.comp.grouping import PROTECTED_AGE, Groups, is_age, own_groups
+from fairfhe._evidence.comp.membership import membership_of
+from fairfhe._evidence.holder.score import plain_subject
+from fairfhe._evidence.holder.vectors import portray
+from fairfhe._jobs.comp import conduct
 from fairfhe._report.record import Disparity, Group, Number, ParityResult, Record, RowCounts
+from fairfhe._rows.study import Task
+from fairfhe._scenario.settings import Parity, validate
+from fairfhe._session.progress import Progress
+from fairfhe._stats.arrays import is_discrete, numbers, vector
+from fairfhe._stats.parity_result import InsufficientEvidence
+from fairfhe._tables.columns import Column, Levels, Numbers, as_series
+from fairfhe._tables.names import match_key, tidy
 from fairfhe._types import Bools
 from fairfhe.parity._groups import as_records
-from fairfhe.parity._inputs import is_discrete, numbers, vector
-from fairfhe.parity._result import InsufficientEvidence
 
 from .._processes.launcher import local_ml
 from .._processes.workers import all_cores

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from fairfhe import InputError
-from fairfhe._data.encoding import Encoding
-from fairfhe._data.files import read_table
-from fairfhe._data.table import Table
+from fairfhe._design.encoding import Encoding
+from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fairfhe import InputError, parity
-from fairfhe._data.encoding import Encoding
-from fairfhe._data.frames import pick
-from fairfhe._data.table import Table
+from fairfhe._design.encoding import Encoding
+from fairfhe._design.frames import pick
 from fairfhe._files import as_csv, write_files
 from fairfhe._report.record import Json
-from fairfhe.parity._result import group_cautions
+from fairfhe._stats.parity_result import group_cautions
+from fairfhe._tables.table import Table
 from fairfhe.parity._saved import AnyRepair
 
 from .console import say

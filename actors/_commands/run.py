@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from pathlib import Path
 
-from fairfhe import _methods
-from fairfhe._comp.progress import Progress
-from fairfhe._data import scenario as scenarios
 from fairfhe._errors import FindingError
+from fairfhe._jobs import methods as _methods
 from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT
+from fairfhe._scenario import settings as scenarios
+from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
 from .console import Display, describe_account, describe_rows, describe_target, describe_terms, say, summarise
@@ -31,9 +31,9 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
             if _methods.choose(scenario).uses_ml:
                 connect()
             # Imported here, so that ML starts while pandas and SciPy load.
-            from fairfhe._audit.comp import conduct
-            from fairfhe._comp.study import read_task
+            from fairfhe._jobs.comp import conduct
             from fairfhe._report.results import save_results
+            from fairfhe._rows.study import read_task
 
             with Display() as display:
                 outcome = conduct(read_task(scenario, path.parent), connect, display, folder=folder, started=started)
@@ -50,8 +50,8 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
 
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool) -> None:
-    from fairfhe._audit.comp import prepared
-    from fairfhe._comp.study import read_task
+    from fairfhe._jobs.comp import prepared
+    from fairfhe._rows.study import read_task
 
     path = scenarios.locate(name)
     scenario = _load(path, overrides, local)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairfhe._data.model import SavedModel
-from fairfhe._data.scoring import score_table
+from fairfhe._design.model import SavedModel
+from fairfhe._design.scoring import score_table
 from fairfhe._errors import harmless
 from fairfhe._files import as_csv, write_files
 

@@ -35,7 +35,7 @@ def main(
     threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
     with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         if data:  # while Comp reads its own file
-            importlib.import_module("fairfhe._methods.split.ml")
+            importlib.import_module("fairfhe._split.ml")
         try:
             serve_one(
                 wire,

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairfhe._algebra.crew import Crew
-from fairfhe._audit.ml import serve
 from fairfhe._errors import FairfheError, InputError, harmless
+from fairfhe._jobs.ml import serve
 from fairfhe._ml.half import Policy
 from fairfhe._ml.ledger import Ledger
 

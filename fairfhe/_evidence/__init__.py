@@ -1,4 +1,1 @@
-"""The score's side of the evidence: plain vectors over the rows, which are then summed by group.
-
-Whoever holds the score runs this: Comp for a pooled table, and ML for split data.
-"""
+"""The evidence on a score. Its holder turns it into named vectors, and Comp reads their sums by group."""

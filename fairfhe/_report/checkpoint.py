@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from .._data.scenario import Scenario
 from .._errors import InputError, listing
 from .._files import as_json, write_files
+from .._scenario.settings import Scenario
 from .folder import CHECKPOINT
 from .record import Json, Record, Round
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
-from .._data.scenario import Scenario
+from .._scenario.settings import Scenario
 from .._types import BackendName, Favourable, Refresh, Solve
 
 Number = int | float  # a count stays whole in the file

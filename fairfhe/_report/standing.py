@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .._data.scenario import PolicySettings
+from .._scenario.settings import PolicySettings
 from ..parity._groups import is_unknown
 from .record import Disparity, Finding, Group
 

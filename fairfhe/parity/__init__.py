@@ -5,6 +5,8 @@ plain arithmetic, for any model's scores. Arguments are arrays, Series or DataFr
 the same labels are matched by label, and all others by position.
 """
 
+from .._stats.parity_result import ParityTest
+from .._stats.rcot import rcot
 from ._definitions import (
     Gaps,
     conditional_parity,
@@ -19,8 +21,6 @@ from ._gaussian import GaussianRepair
 from ._groups import cut, group_figures, intersection
 from ._kci import kci
 from ._markov import MarkovRepair
-from ._rcot import rcot
-from ._result import ParityTest
 from ._saved import load_repair
 from ._subsidy import CrossSubsidy
 from ._sweep import threshold_sweep

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
+from .._stats.arrays import Data, aligned, labels, numbers, vector
 from .._types import Floats
-from ._inputs import Data, aligned, labels, numbers, vector
 
 Distance = Literal["total-variation", "kolmogorov", "wasserstein"]
 Rule = Callable[[pd.DataFrame], Data]

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from .._errors import InputError
+from .._stats.arrays import Data, aligned
 from .._types import Floats
 from ._definitions import conditional_parity
-from ._inputs import Data, aligned
 from ._repair import Repair, squarable, two_or_more_groups
 
 

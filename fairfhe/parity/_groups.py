@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._errors import InputError, listing
+from .._stats.arrays import Data, aligned, index_of, labels, numbers, standardised, vector
+from .._stats.intervals import ratio_interval, wilson_interval
+from .._stats.parity_result import SMALL_GROUP
+from .._stats.shares import add_linear_ratio
 from .._types import Bools, Favourable, Floats
-from ._inputs import Data, aligned, index_of, labels, numbers, standardised, vector
-from ._intervals import ratio_interval, wilson_interval
-from ._result import SMALL_GROUP
-from ._shares import add_linear_ratio
 
 _ROUNDING = 0.03  # of a row of shares
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums

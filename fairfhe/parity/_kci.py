@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
+from .._stats.arrays import Data, encoded, median_distance, testable
+from .._stats.parity_result import ParityTest, group_cautions
+from .._stats.tails import gamma_tail, simulated_tail
 from .._types import Floats
-from ._inputs import Data, encoded, median_distance, testable
-from ._result import ParityTest, group_cautions
-from ._tails import gamma_tail, simulated_tail
 
 MOST_ROWS = 10_000
 _MOST_RANK = 3000

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from .._errors import InputError
+from .._stats.arrays import Data, aligned, labels, vector
 from .._types import Floats, Ints
 from ._definitions import conditional_parity
-from ._inputs import Data, aligned, labels, vector
 from ._kernels import solve_kernels
 from ._repair import Repair, two_or_more_groups
 

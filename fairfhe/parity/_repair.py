@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from .._errors import InputError, listing
 from .._files import write_files
+from .._stats.arrays import Data, labels, numbers
 from .._types import Floats, Ints
-from ._inputs import Data, labels, numbers
 
 _LARGEST = 1e50
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
+from .._stats.arrays import Data, aligned, numbers, vector
 from .._types import Floats
-from ._inputs import Data, aligned, numbers, vector
 from ._repair import Repair, squarable
 
 

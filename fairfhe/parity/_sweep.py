@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from ._inputs import Data, aligned, vector
+from .._stats.arrays import Data, aligned, vector
+from .._stats.parity_result import InsufficientEvidence, ParityTest
+from .._stats.rcot import rcot
 from ._kci import MOST_ROWS, kci
-from ._rcot import rcot
-from ._result import InsufficientEvidence, ParityTest
 
 
 def threshold_sweep(

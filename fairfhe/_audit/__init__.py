@@ -1,1 +1,0 @@
-"""The audit itself, whatever the method: the five algorithms, and each party running them."""

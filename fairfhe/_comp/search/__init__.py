@@ -1,1 +1,0 @@
-"""The search for a less discriminatory alternative, as Comp conducts it. docs/search.md has the method."""

@@ -1,0 +1,199 @@
+"""Sets two reports side by side. What one run did not examine is never shown as a change for the better."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+from .._report import summary
+from .._report.facts import fact_rows
+from .._report.record import Disparity, Finding, Group, Report
+from .._verdict.findings import disparities
+from .record import Comparison, Drivers, Findings, GroupPair, Pair, Side, load_report
+
+_MOST_DRIVERS = 6  # for each group
+_QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
+_MEASURES: dict[Literal["ratio", "ratio by regression", "mean difference"], str] = {
+    "ratio": "adverse_impact_ratio",
+    "ratio by regression": "adverse_impact_ratio_linear",
+    "mean difference": "smd",
+}
+
+
+def compare(old_path: Path, new_path: Path) -> Comparison:
+    old, new = load_report(old_path), load_report(new_path)
+    before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
+    return Comparison(
+        format=1,
+        old=_side(old, old_path),
+        new=_side(new, new_path),
+        cautions=list(_cautions(old, new)),
+        findings=_findings(old, new),
+        groups=list(_groups(old, new)),
+        drivers=list(_drivers(old, new)),
+        coefficients=_pairs(_coefficients(old), _coefficients(new)),
+        quality=_pairs(_quality(old), _quality(new)),
+        settings={
+            key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
+        },
+    )
+
+
+def _side(report: Report, path: Path) -> Side:
+    scenario = report.scenario
+    kind = f"A review of “{scenario.review.score}”" if scenario.review else f"A {scenario.model.kind} audit"
+    subject = scenario.report.model or kind
+    return Side(
+        path=str(path),
+        created=report.created,
+        subject=subject,
+        headline=summary.headline(report),
+        rows=report.rows.used,
+    )
+
+
+def _cautions(old: Report, new: Report) -> Iterator[str]:
+    for name, report in (("old", old), ("new", new)):
+        if report.final is None:
+            yield f"The {name} run ended with no model, so it has no figures to compare."
+        elif report.findings is None:
+            yield f"The {name} run looked for no findings. Its disparities are read off its figures."
+    if not (old.final and new.final):
+        return
+    if old.scenario.policy.model_dump(exclude={"enforce"}) != new.scenario.policy.model_dump(exclude={"enforce"}):
+        yield "The policies differ, so a finding can come or go with no change in the model."
+    if old.final.favourable != new.final.favourable:
+        yield "The runs disagree on whether a high score is favourable."
+    rates = _approval_rate(old), _approval_rate(new)
+    if rates[0] is not None and rates[1] is not None and abs(rates[0] - rates[1]) > 0.02:
+        yield f"The approval rate went from {rates[0]:.0%} to {rates[1]:.0%}, which moves the ratios by itself."
+    if old.final.on != new.final.on:
+        yield f"The old figures are of {old.final.on} rows, and the new ones of {new.final.on} rows."
+    if set(old.data.values()) & set(new.data.values()):
+        yield "The runs share a file. The intervals take their rows to be different people, so they are too wide."
+
+
+def _approval_rate(report: Report) -> float | None:
+    groups = [group for found in list(_features(report).values())[:1] for group in found.groups]
+    rated = [(group.rows, group.approval_rate) for group in groups if group.approval_rate is not None]
+    return sum(rows * rate for rows, rate in rated) / sum(rows for rows, _ in rated) if rated else None
+
+
+def _features(report: Report) -> Mapping[str, Disparity]:
+    return report.final.sensitive if report.final else {}
+
+
+def _raised(report: Report) -> dict[tuple[str | None, ...], Finding]:
+    findings = report.findings
+    if findings is None:
+        policy = report.scenario.policy
+        findings = [each for name, found in _features(report).items() for each in disparities(name, found, policy)]
+    return {_identity(each): each for each in findings}
+
+
+def _identity(finding: Finding) -> tuple[str | None, ...]:
+    """Its words up to the first figure tell two of one kind apart, where no column or group does."""
+    opening = re.split(r"[\d:]", finding.text)[0] if finding.kind == "rows" else None
+    score = finding.text.partition(", applicants")[0] if finding.text.startswith("Under ") else None
+    return finding.kind, finding.sensitive, finding.column, finding.group, opening, score
+
+
+def _could_raise(report: Report, finding: Finding) -> bool:
+    if report.final is None or (report.findings is None and finding.kind != "disparity"):
+        return False
+    if finding.sensitive is None:
+        return True
+    if (score := _identity(finding)[-1]) is None:
+        found = report.final.sensitive.get(finding.sensitive)
+    else:
+        found = report.scores.get(score.removeprefix("Under "), {}).get(finding.sensitive)
+    if found is None:
+        return False
+    if finding.kind == "disparity":
+        judged = any(group.group == finding.group and "insufficient" not in group.status for group in found.groups)
+        return judged and ("approved" not in finding.text or _approval_rate(report) is not None)
+    # An audit's model reads only the columns that it lists. A reviewed score may read one that was not supplied.
+    return finding.kind == "rows" or not report.review or finding.column in found.columns
+
+
+def _findings(old: Report, new: Report) -> Findings:
+    before, after = _raised(old), _raised(new)
+    left = [each for key, each in before.items() if key not in after]
+    came = [each for key, each in after.items() if key not in before]
+    return Findings(
+        new=[each for each in came if _could_raise(old, each)],
+        gone=[each for each in left if _could_raise(new, each)],
+        remaining=[each for key, each in after.items() if key in before],
+        unexamined=[each for each in left if not _could_raise(new, each)],
+        unknown_before=[each for each in came if not _could_raise(old, each)],
+    )
+
+
+def _groups_of(report: Report, name: str) -> tuple[dict[str, Group], str | None]:
+    found = _features(report).get(name)
+    groups = {group.group: group for group in found.groups} if found else {}
+    return groups, next((label for label, group in groups.items() if group.reference), None)
+
+
+def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
+    for name in {**_features(old), **_features(new)}:
+        (before, old_base), (after, new_base) = _groups_of(old, name), _groups_of(new, name)
+        for label, (measure, field) in product(before | after, _MEASURES.items()):
+            first, second = (_figure(side.get(label), field) for side in (before, after))
+            if first is None and second is None:
+                continue
+            pair = GroupPair(
+                sensitive=name, name=label, measure=measure, old=first and first[0], new=second and second[0]
+            )
+            if first and second and old_base != new_base:
+                pair = pair.model_copy(update={"remark": f"the reference was {old_base}, and is {new_base}"})
+            elif first and second:
+                pair = _with_interval(pair, first, second)
+            yield pair
+
+
+def _figure(group: Group | None, field: str) -> tuple[float, float, float] | None:
+    value, low, high = (getattr(group, field + end, None) for end in ("", "_low", "_high"))
+    return None if value is None or low is None or high is None else (value, low, high)
+
+
+def _with_interval(pair: GroupPair, old: tuple[float, float, float], new: tuple[float, float, float]) -> GroupPair:
+    """From the two runs' own intervals, by Zou and Donner's method of recovering variances."""
+    change = new[0] - old[0]
+    low = change - math.hypot(new[0] - new[1], old[2] - old[0])
+    high = change + math.hypot(new[2] - new[0], old[0] - old[1])
+    remark = "rose" if low > 0 else "fell" if high < 0 else "may be chance" if change else "unchanged"
+    return pair.model_copy(update={"low": round(low, 4), "high": round(high, 4), "remark": remark})
+
+
+def _drivers(old: Report, new: Report) -> Iterator[Drivers]:
+    """Only where both runs part the same gap, on one scale."""
+    if not (old.final and new.final) or old.final.gap_scale != new.final.gap_scale:
+        return
+    for name, after in new.final.sensitive.items():
+        before = old.final.sensitive.get(name)
+        if before is None or _groups_of(old, name)[1] != _groups_of(new, name)[1]:
+            continue
+        for group in (group for group in after.gap if group in before.gap):
+            parts = (
+                {column: each.gap[group] for column, each in side.columns.items() if group in each.gap}
+                for side in (before, after)
+            )
+            moved = sorted(_pairs(*parts), key=lambda pair: -abs((pair.new or 0) - (pair.old or 0)))
+            whole = Pair(name="the whole gap", old=before.gap[group], new=after.gap[group])
+            yield Drivers(sensitive=name, group=group, columns=[whole, *moved[:_MOST_DRIVERS]])
+
+
+def _coefficients(report: Report) -> Mapping[str, float]:
+    return report.rounds[-1].model.coef if report.status == "accepted" else {}
+
+
+def _quality(report: Report) -> dict[str, float]:
+    figures = {label: getattr(report.final, key, None) for key, label in _QUALITY.items()}
+    return {label: value for label, value in figures.items() if value is not None}
+
+
+def _pairs(old: Mapping[str, float], new: Mapping[str, float]) -> list[Pair]:
+    return [Pair(name=name, old=old.get(name), new=new.get(name)) for name in {**old, **new}]

@@ -1,0 +1,94 @@
+"""What changed between two results, of this release or an earlier one. compare.html shows it."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from .._errors import InputError
+from .._report.record import Finding, Record, Report
+
+
+class Pair(Record):
+    """None where that side has no such figure."""
+
+    name: str
+    old: float | None
+    new: float | None
+
+    @property
+    def change(self) -> float | None:
+        return None if self.old is None or self.new is None else self.new - self.old
+
+
+class GroupPair(Pair):
+    sensitive: str
+    measure: Literal["ratio", "ratio by regression", "mean difference"]
+    low: float | None = None  # of the change
+    high: float | None = None
+    remark: str = ""
+
+
+class Drivers(Record):
+    sensitive: str
+    group: str
+    columns: list[Pair]
+
+
+class Side(Record):
+    path: str
+    created: str
+    subject: str
+    headline: str
+    rows: int
+
+
+class Findings(Record):
+    new: list[Finding]
+    gone: list[Finding]
+    remaining: list[Finding]
+    unexamined: list[Finding]  # old ones that the new run could not have raised
+    unknown_before: list[Finding]  # new ones that the old run could not have raised
+
+    @property
+    def by_heading(self) -> dict[str, list[Finding]]:
+        headings = {
+            "New": self.new,
+            "Raised now, and not looked for before": self.unknown_before,
+            "Still there": self.remaining,
+            "Raised before, and not looked for now": self.unexamined,
+            "Gone": self.gone,
+        }
+        return {heading: findings for heading, findings in headings.items() if findings}
+
+    @property
+    def headline(self) -> str:
+        counts = [f"{len(self.new)} new", f"{len(self.gone)} gone", f"{len(self.remaining)} still there"]
+        if unpaired := len(self.unexamined) + len(self.unknown_before):
+            counts.append(f"{unpaired} that only one run looked for")
+        return f"Findings: {', '.join(counts)}."
+
+
+class Comparison(Record):
+    format: Literal[1]
+    old: Side
+    new: Side
+    cautions: list[str]
+    findings: Findings
+    groups: list[GroupPair]
+    drivers: list[Drivers]
+    coefficients: list[Pair]
+    quality: list[Pair]
+    settings: dict[str, tuple[str | None, str | None]]
+
+
+def load_report(path: Path) -> Report:
+    file = path / "report.json" if path.is_dir() else path
+    try:
+        return Report.model_validate_json(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"{file} cannot be read: {error.strerror}. Name the output folder of a finished run."
+        ) from error
+    except (UnicodeError, ValidationError) as error:
+        raise InputError(f"{file} is not a report.json of format 1.") from error

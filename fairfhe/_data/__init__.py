@@ -1,1 +1,0 @@
-"""Scenario files and tables: everything that users bring."""

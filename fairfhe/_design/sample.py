@@ -1,0 +1,241 @@
+"""The usable rows of a table, in the roles that a scenario gives its columns."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError, listing
+from .._scenario.settings import Data, Scenario
+from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_frame, as_series
+from .._tables.names import match_key, setting_for
+from .._tables.table import Table
+from .._types import Bools, Floats, Ints
+from .encoding import Encoding
+from .selection import RowSelection, mean_one, read_weights
+from .target import coded_target, keep_labelled
+from .terms import check_merge
+
+_MOST_CODES = 10
+_SHARE_NAME = re.compile(r"pct|percent|share|prob|bisg|^p_", re.IGNORECASE)
+_MOST_DATE_LEVELS = 12  # so few dates are vintages
+
+
+@dataclass(frozen=True)
+class Sample:
+    positions: Ints  # which of the table's rows these are
+    target: Floats  # in the scenario's coding
+    features: dict[str, Column]
+    sensitive: dict[str, Column]
+    outcome: Column  # the target as it was read
+    weights: Floats | None  # with a mean of 1
+    given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
+    date_formats: dict[str, str]
+    challengers: dict[str, Floats]  # other models' scores
+
+    @property
+    def rows(self) -> int:
+        return len(self.target)
+
+    def take(self, rows: Bools) -> "Sample":
+        if rows.all():
+            return self
+        return Sample(
+            self.positions[rows],
+            self.target[rows],
+            {name: column.take(rows) for name, column in self.features.items()},
+            {name: column.take(rows) for name, column in self.sensitive.items()},
+            self.outcome.take(rows),
+            None if self.weights is None else mean_one(self.weights[rows]),
+            self.given[rows].reset_index(drop=True),
+            self.date_formats,
+            {name: score[rows] for name, score in self.challengers.items()},
+        )
+
+
+def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence[Column] = ()) -> Sample:
+    """Every usable row. `required` are more columns of the source that a row must have."""
+    data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
+    for name in (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *scenario.audit.recode):
+        if setting_for(name, data.shares) is None:
+            table.require(name)
+    check_merges(table, data.merge, encoding)
+    selection.keep_only(data.only)
+    keep_labelled(selection, data, encoding, check=True)
+    names = [data.target, *data.sensitive, *feature_names(table, data, encoding, scenario.challengers)]
+    sample = _read(selection, scenario, dict.fromkeys(names), required)
+    table.notes += suspected_codes(sample.sensitive.values())
+    for column in sample.sensitive.values():
+        if is_constant(column):
+            raise InputError(f"Column {column.name!r} has one value in all {sample.rows:,} complete rows.")
+    if not np.ptp(sample.target):
+        raise InputError(f"Column {data.target!r} has one value in all {sample.rows:,} complete rows.")
+    return sample
+
+
+def feature_names(table: Table, data: Data, encoding: Encoding, other_roles: Iterable[str] = ()) -> list[str]:
+    """By default, every column with no other role. An index only labels the rows."""
+    roles = {data.target, *data.sensitive, data.weights or "", *data.share_columns, *table.index_names}
+    role_keys = set(map(match_key, [*roles, *other_roles]))
+    names = data.features or [name for name in table.names if match_key(name) not in role_keys]
+    dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
+    table.notes += [f"{name!r} is left out: it holds dates. To use it as days, list it in `dates`." for name in dates]
+    return [name for name in names if name not in dates]
+
+
+def _has_many_dates(table: Table, name: str, data: Data) -> bool:
+    return table.holds_dates(name, data.missing) and table.raw(name).nunique() > _MOST_DATE_LEVELS
+
+
+def lots(sample: Sample, seed: int | Sequence[int]) -> Ints:
+    """A seeded place for each row. It follows what the row holds, so pooled and split data draw alike in any order."""
+    held = as_frame([sample.outcome, *sample.features.values()], sample.rows)
+    in_order = np.argsort(pd.util.hash_pandas_object(held, index=False).to_numpy(), kind="stable")
+    places = np.empty(sample.rows, np.int64)
+    places[in_order] = np.random.default_rng(seed).permutation(sample.rows)
+    return places
+
+
+def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | None]:
+    """The training rows, and a seeded share for testing. A level that only those would have stays in training."""
+    if not share:
+        return sample, None
+    aside = lots(sample, seed) < round(share * sample.rows)
+    for column in (sample.outcome, *sample.features.values(), *sample.sensitive.values()):
+        if levels := column if isinstance(column, Levels) else column.states:
+            aside &= np.isin(levels.codes, levels.codes[~aside])
+    if aside.sum() < 2 or not np.ptp(sample.target[~aside]):
+        raise InputError(f"holdout = {share:g} leaves too few of {sample.rows:,} rows on one side.")
+    return sample.take(~aside), sample.take(aside)
+
+
+def separate_sample(
+    selection: RowSelection, scenario: Scenario, training: Sample, required: Sequence[Column] = ()
+) -> Sample:
+    """Another file's rows, read as the training rows were."""
+    data = scenario.data
+    for name, labels in data.only.items():
+        selection.filter(selection.source.which(name, labels) >= 0, f"{name} is not {' or '.join(labels)}")
+    keep_labelled(selection, data, Encoding.of(data), check=False)
+    columns = [training.outcome, *training.sensitive.values(), *training.features.values()]
+    kinds = {column.name: isinstance(column, Levels) for column in columns}
+    sample = _read(selection, scenario, kinds, required, training)
+    if isinstance(sample.outcome, Levels) and isinstance(training.outcome, Levels) and data.negative is None:
+        known = [*training.outcome.levels, *data.positives]
+        require_known_levels(sample.outcome, known, selection.source.origin)
+    for name, column in sample.features.items():
+        if isinstance(column, Levels):
+            require_known_levels(column, levels_of(training.features[name]), selection.source.origin)
+    return sample
+
+
+def _read(
+    selection: RowSelection,
+    scenario: Scenario,
+    kinds: dict[str, bool | None] | dict[str, bool],
+    required: Sequence[Column],
+    training: Sample | None = None,
+) -> Sample:
+    data, encoding, table = scenario.data, Encoding.of(scenario.data), selection.eligible_table()
+    if training:
+        encoding = replace(encoding, date_formats=training.date_formats)
+    outcome = encoding.read_strictly(table, data.target, categorical=kinds[data.target])
+    columns = {
+        name: encoding.read(table, name, categorical=kind) for name, kind in kinds.items() if name != data.target
+    }
+    for name, known in training.features.items() if training else ():
+        columns[name] = without_new_gaps(columns[name], levels_of(known))
+    weights = read_weights(table, data.weights, encoding)
+    others = [column.take(selection.eligible) for column in required]
+    used = selection.keep_complete([outcome, *columns.values(), *others], weights)
+    given = as_frame([encoding.read_control(table, name) for name in scenario.parity.given], table.rows)
+    outcome = outcome.take(used)
+    return Sample(
+        positions=selection.positions,
+        target=coded_target(outcome, scenario),
+        sensitive={name: columns[name].take(used) for name in data.sensitive},
+        features={name: column.take(used) for name, column in columns.items() if name not in data.sensitive},
+        outcome=outcome,
+        weights=mean_one(weights.values[used]) if weights else None,
+        given=given[used].reset_index(drop=True),
+        date_formats=encoding.formats_in(table, columns),
+        challengers=read_challengers(table, scenario, used),
+    )
+
+
+def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str, Floats]:
+    scores = {}
+    for name in scenario.challengers:
+        column = Encoding.of(scenario.data).read_strictly(table, name, categorical=False)
+        scores[name] = as_series(column).to_numpy(float)[used]
+        if gaps := int(np.isnan(scores[name]).sum()):
+            raise InputError(
+                f"{table.origin}: the challenger {name!r} has no score in {gaps:,} rows. "
+                "Models are compared on the same rows, so score them all."
+            )
+    return scores
+
+
+def levels_of(column: Column) -> tuple[str, ...]:
+    """A number's are its codes."""
+    if isinstance(column, Levels):
+        return column.levels
+    return column.states.levels if column.states else ()
+
+
+def without_new_gaps(column: Column, known: Iterable[str]) -> Column:
+    """A model knows nothing of a code or a gap that no training row had, so such a row counts as incomplete."""
+    keys = set(map(match_key, known))
+    if isinstance(column, Shares):
+        return column
+    levels = column if isinstance(column, Levels) else column.states
+    if levels is None:
+        return column
+    suspects = [MISSING] if isinstance(column, Levels) else levels.levels
+    new = levels.among(level for level in suspects if match_key(level) not in keys)
+    remaining = Levels.of(column.name, np.where(new, -1, levels.codes), levels.levels)
+    return remaining if isinstance(column, Levels) else Numbers(column.name, column.values, remaining)
+
+
+def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> None:
+    keys = set(map(match_key, known))
+    if unseen := [level for level in column.levels if match_key(level) not in keys]:
+        raise InputError(
+            f"{origin}: column {column.name!r} holds {listing(unseen)}, which the training rows lack. "
+            "Remove those rows, or list the level in `missing`."
+        )
+
+
+def check_merges(table: Table, names: Iterable[str], encoding: Encoding) -> None:
+    for name in names:
+        column = encoding.unmerged(table, name, categorical=True)
+        table.notes += check_merge(column, encoding.merge[name], f"data.merge.{name}")
+
+
+def suspected_codes(columns: Iterable[Column]) -> list[str]:
+    """Codes for races, read as one number, would hide a gap between two of them. So would a share."""
+    notes = []
+    for column in columns:
+        if (
+            isinstance(column, Numbers)
+            and _SHARE_NAME.search(column.name)
+            and 1 < column.quantities.max(initial=0) <= 100
+        ):
+            advice = "If it is a percentage of membership, list it in data.shares: two halves would hide most of a gap."
+            notes.append(f"{column.name!r} is read as a number, and cut in two. {advice}")
+        if isinstance(column, Numbers) and not (column.quantities % 1).any():
+            count = len(pd.unique(column.quantities))
+            if 2 < count <= _MOST_CODES:
+                advice = f"If its {count} values are codes, list it in `categorical`."
+                notes.append(f"{column.name!r} is read as a number. {advice}")
+    return notes
+
+
+def is_constant(column: Column) -> bool:
+    if isinstance(column, Levels):
+        return len(column.levels) < 2
+    quantities = column.quantities
+    distinct = 0 if not len(quantities) else 1 + bool(np.ptp(quantities))
+    return distinct + len(levels_of(column)) < 2

@@ -1,0 +1,121 @@
+"""Which of a table's rows are used, and why each of the others is not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._errors import InputError, listing, suggestion
+from .._tables.columns import Column, Levels, Numbers
+from .._tables.names import match_key
+from .._tables.table import Table
+from .._types import Bools, Floats, Ints
+from .encoding import Encoding
+
+
+@dataclass
+class RowSelection:
+    """Rows are first filtered, on purpose. Of the eligible ones, some are then lost to gaps."""
+
+    source: Table
+    eligible: Bools = field(init=False)
+    used: Bools = field(init=False)
+    reasons: dict[str, int] = field(default_factory=dict)  # each row that is left out counts once
+    missing: dict[str, int] = field(default_factory=dict)  # eligible rows, by the column that they lack
+
+    def __post_init__(self) -> None:
+        self.eligible = self.used = np.ones(self.source.rows, dtype=bool)
+
+    @property
+    def positions(self) -> Ints:
+        return np.flatnonzero(self.used)
+
+    def keep_only(self, only: Mapping[str, Sequence[str]]) -> None:
+        for name, labels in only.items():
+            self.source.notes += check_labels(self.source, name, labels, f"data.only.{name}")
+            self.filter(self.source.which(name, labels) >= 0, f"{name} is not {' or '.join(labels)}")
+
+    def filter(self, passes: Bools, reason: str) -> None:
+        self._leave_out(~passes, reason)
+        self.eligible = self.used
+        if not self.used.any():
+            raise InputError(f"{self.source.origin} has no row left: in the last {self.reasons[reason]:,}, {reason}.")
+
+    def eligible_table(self) -> Table:
+        """Cells of the other rows are then never read, so they may hold anything. Notes go to the source."""
+        if self.eligible.all():
+            return self.source
+        table = self.source.take(np.flatnonzero(self.eligible))
+        table.notes = self.source.notes
+        return table
+
+    def keep_complete(self, columns: Sequence[Column], weights: Numbers | None = None) -> Bools:
+        """The columns are of the eligible rows. Returns which of those are used."""
+        columns = [*columns, weights] if weights else columns
+        complete = np.ones(int(self.eligible.sum()), dtype=bool)
+        for column in columns:
+            present = column.present
+            complete &= present
+            if not present.all():
+                self.missing[column.name] = int((~present).sum())
+        if not complete.any():
+            emptiest = max(self.missing, key=self.missing.__getitem__)
+            raise InputError(
+                f"{self.source.origin} has no complete row; column {emptiest!r} has the most missing values. "
+                'Leave it out, or set on_missing = "level".'
+            )
+        self._leave_out(self._among_all(~complete), "a value is missing")
+        if weights:
+            self._leave_out(self._among_all(weights.values == 0), "the weight is 0")
+            if not self.used.any():
+                raise InputError(f"{self.source.origin}: every complete row has a weight of 0.")
+        return self.used[self.eligible]
+
+    def _among_all(self, among_eligible: Bools) -> Bools:
+        rows = np.zeros(len(self.eligible), dtype=bool)
+        rows[self.eligible] = among_eligible
+        return rows
+
+    def _leave_out(self, rows: Bools, reason: str) -> None:
+        if count := int((rows & self.used).sum()):
+            self.reasons[reason] = self.reasons.get(reason, 0) + count
+            self.used = self.used & ~rows
+
+
+def check_labels(table: Table, name: str, labels: Sequence[str], where: str) -> list[str]:
+    """Refuses a label that looks misspelt, and notes one that is merely absent."""
+    found = set(np.unique(table.which(name, labels)).tolist())
+    absent = [label for position, label in enumerate(labels) if position not in found]
+    if not absent:
+        return []
+    column = table.column(name, categorical=True)
+    assert isinstance(column, Levels)
+    listed = set(map(match_key, labels))
+    others = [level for level in column.levels if match_key(level) not in listed]
+    for label in absent:
+        hint = "" if label.isdigit() else suggestion(label, others)  # similar codes are no sign of a typo
+        if hint or len(absent) == len(labels):
+            raise InputError(f"{where}: column {name!r} has no {label!r}; it holds {listing(column.levels)}.{hint}")
+    return [f"{where} lists {listing(absent)}, which no row has."]
+
+
+def read_weights(table: Table, name: str | None, encoding: Encoding) -> Numbers | None:
+    if name is None:
+        return None
+    weights = encoding.read_strictly(table, name, categorical=False)
+    assert isinstance(weights, Numbers)
+    if (negative := weights.values < 0).any():
+        raise InputError(f"{table.origin}: the weights in {name!r} are negative in {negative.sum():,} rows.")
+    return weights
+
+
+def mean_one(weights: Floats) -> Floats:
+    return np.asarray(weights / weights.mean())
+
+
+def losses(labels: Levels, eligible: Bools, used: Bools) -> list[tuple[str, int, int, int]]:
+    """For each label: its rows, those filtered, and those lost."""
+    masks = (np.ones(len(used), dtype=bool), ~eligible, eligible & ~used)
+    labels = labels.with_gaps_as_level()
+    rows, filtered, lost = (np.bincount(labels.codes[mask], minlength=len(labels.levels)).tolist() for mask in masks)
+    return list(zip(labels.levels, rows, filtered, lost, strict=True))

@@ -1,0 +1,57 @@
+"""The target: which rows have one, and its coding."""
+
+import numpy as np
+
+from .._errors import InputError, listing, suggestion
+from .._scenario.settings import Data, Scenario
+from .._tables.columns import Column, Levels, Numbers
+from .._tables.table import Table
+from .._types import Floats
+from .encoding import Encoding
+from .selection import RowSelection, check_labels
+
+_MOST_LABELS = 20  # in an account by outcome
+
+
+def keep_labelled(selection: RowSelection, data: Data, encoding: Encoding, *, check: bool) -> None:
+    """With `negative`, a row with any other label is left out. One with no label is a gap, like any other."""
+    if data.negative is None:
+        return
+    table = selection.source
+    if check and not data.merge.keys() & {data.target}:
+        table.notes += check_labels(table, data.target, data.positives, "data.positive")
+        table.notes += check_labels(table, data.target, data.negative, "data.negative")
+    outcome = encoding.read_strictly(table, data.target, categorical=True)
+    assert isinstance(outcome, Levels)
+    labelled = outcome.among([*data.positives, *data.negative]) | ~outcome.present
+    selection.filter(labelled, f"{data.target} is neither positive nor negative")
+
+
+def outcome_labels(table: Table, data: Data, encoding: Encoding, *, binary: bool) -> Levels | None:
+    """Of every row, for the account of rows. A quantity has none."""
+    if not binary:
+        return None
+    labels = encoding.read_strictly(table, data.target, categorical=True)
+    assert isinstance(labels, Levels)
+    return labels if len(labels.levels) <= _MOST_LABELS else None
+
+
+def coded_target(outcome: Column, scenario: Scenario) -> Floats:
+    data, signed = scenario.data, scenario.model.target_coding == "-1/+1"
+    if isinstance(outcome, Numbers):
+        if (signed or scenario.model.kind == "logistic") and not np.isin(outcome.values, (0, 1)).all():
+            raise InputError(f"Target {outcome.name!r} is not 0 or 1. Set `positive` to the label that counts as 1.")
+        return 2 * outcome.values - 1 if signed else outcome.values
+    labels = f"Target {outcome.name!r} has the labels {listing(outcome.levels)}"
+    hit = outcome.among(data.positives)
+    others = len(np.unique(outcome.codes[~hit]))
+    if data.positive is None and others <= 2:
+        raise InputError(f"{labels}. Set `positive` to the one that counts as 1.")
+    if others == 2 and not hit.any() and data.negative is None:
+        raise InputError(f"{labels}; `positive` is {data.positive!r}.{suggestion(data.positives[0], outcome.levels)}")
+    if others > 1 and data.negative is None:
+        raise InputError(
+            f"{labels}, and only two are allowed. List those that count as 1 in `positive` and as 0 in `negative`, "
+            "or correct them."
+        )
+    return np.where(hit, 1.0, -1.0 if signed else 0.0)

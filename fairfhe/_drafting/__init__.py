@@ -1,0 +1,1 @@
+"""The guesses behind `fairfhe init`. draft.py takes them in order."""

@@ -1,0 +1,138 @@
+"""As many terms as the rows and a short run can bear, and what a logistic fit needs to converge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import listing
+from .._types import Floats, Ints
+from .leaks import strength
+from .plan import Candidate, Plan
+from .shaping import cut_into_bins
+
+_ROWS_PER_TERM = 5  # of the rarer outcome (Vittinghoff and McCulloch, 2007)
+_FEWEST_TERMS = 15
+_WORK = 1.2e8  # rows × terms² of `adult-logistic`, which takes minutes
+_LOGISTIC_TERMS = (30, 100)  # whatever the work
+_LINEAR_TERMS = 200
+_TRIAL_ROWS = 20_000
+_RIDGE, _NEXT_TO_NO_RIDGE = 1.0, 1e-4
+_LARGEST_ERROR = 2.0  # in log-odds. A larger standard error means separation, or collinear terms
+_REACH = 80.0  # the encrypted sigmoid is quickest up to 128, and Newton's steps overshoot
+_STEPS = 40
+
+
+def limit_terms(plan: Plan) -> None:
+    """Keeps the columns that say most about the outcome."""
+    terms = {candidate: candidate.terms() for candidate in plan.features}
+    room = most = _most_terms(plan)
+    if sum(terms.values()) <= most:
+        return
+    surplus = []
+    for candidate in sorted(terms, key=lambda c: -strength(c, plan.outcome) / np.sqrt(terms[c])):
+        if terms[candidate] <= room:
+            room -= terms[candidate]
+        else:
+            candidate.left_out = f"the draft keeps to {most} terms, and other columns predict better"
+            surplus.append(candidate.name)
+    plan.cautions.append(
+        f"To keep to {most} terms, the draft leaves out {listing(surplus, 4)}. They are not audited: "
+        "put back any that your model uses."
+    )
+
+
+def _most_terms(plan: Plan) -> int:
+    target = plan.outcome.values
+    informative = min(target.sum(), plan.rows - target.sum()) if plan.outcome.positive else plan.rows
+    by_rows = max(informative / _ROWS_PER_TERM, min(_FEWEST_TERMS, plan.rows / 3))
+    by_time = np.clip(np.sqrt(_WORK / plan.rows), *_LOGISTIC_TERMS) if plan.logistic else _LINEAR_TERMS
+    return int(min(by_rows, by_time))
+
+
+@dataclass(frozen=True)
+class _Trial:
+    steady: bool
+    reach: dict[Candidate, float]  # each column's largest part in the linear predictor
+
+
+def secure_convergence(plan: Plan) -> None:
+    """Decides on the ridge and on further bins from a plain fit, of which the draft keeps nothing else."""
+    if any(_has_a_level_of_one_outcome(candidate, plan.outcome.values) for candidate in _read_columns(plan)):
+        plan.ridge = _RIDGE
+    trial = _try(plan, plan.ridge or _NEXT_TO_NO_RIDGE)
+    if not trial.steady and not plan.ridge:
+        plan.ridge = _RIDGE
+        trial = _try(plan, _RIDGE)
+    while sum(trial.reach.values()) > _REACH:
+        quantities = [candidate for candidate in plan.features if candidate.quantity() is not None]
+        farthest = max(quantities, key=trial.reach.__getitem__, default=None)
+        if farthest is None or trial.reach[farthest] < _REACH / 10:
+            return
+        cut_into_bins(farthest)
+        if not farthest.bins:
+            return
+        plan.ridge = _RIDGE  # a new bin may hold one outcome
+        trial = _try(plan, _RIDGE)
+
+
+def _read_columns(plan: Plan) -> list[Candidate]:
+    return [candidate for candidate in (*plan.features, *plan.sensitive) if candidate.column is not None]
+
+
+def _has_a_level_of_one_outcome(candidate: Candidate, target: Floats) -> bool:
+    groups = candidate.groups()
+    counts, ones = np.bincount(groups), np.bincount(groups, target)
+    return bool(((counts > 0) & ((ones == 0) | (ones == counts))).any())
+
+
+def _try(plan: Plan, ridge: float) -> _Trial:
+    rows = np.arange(plan.rows)
+    if plan.rows > _TRIAL_ROWS:
+        rows = np.random.default_rng(0).choice(plan.rows, _TRIAL_ROWS, replace=False)
+    candidates = _read_columns(plan)
+    blocks = [_block(candidate, rows) for candidate in candidates]
+    matrix = np.column_stack([np.ones(len(rows)), *(block for block, _ in blocks)])
+    coef, errors = _fit(matrix, plan.outcome.values[rows], ridge)
+    reach, first = {}, 1
+    for candidate, (_, extremes) in zip(candidates, blocks, strict=True):
+        parts = np.abs(coef[first : first + len(extremes)]) * extremes
+        reach[candidate] = float(parts.max(initial=0))
+        first += len(extremes)
+    return _Trial(bool(errors[1:].max(initial=0) <= _LARGEST_ERROR), reach)
+
+
+def _block(candidate: Candidate, rows: Ints) -> tuple[Floats, Floats]:
+    """The column's terms on these rows, and each term's extreme on all rows."""
+    groups = candidate.groups()
+    counts = np.bincount(groups)
+    indicated = [group for group in np.flatnonzero(counts) if group != counts.argmax()]
+    block = (groups[rows, None] == np.array(indicated, int)).astype(float)
+    extremes = np.ones(len(indicated))
+    quantity = candidate.quantity()
+    if quantity is None:
+        return block, extremes
+    centred = np.nan_to_num(quantity - np.nanmean(quantity))
+    standard = centred / (centred.std() or 1)
+    return np.column_stack([block, standard[rows]]), np.append(extremes, np.abs(standard).max())
+
+
+def _fit(matrix: Floats, target: Floats, ridge: float) -> tuple[Floats, Floats]:
+    """Coefficients and standard errors, by Newton's method with halved steps."""
+    penalty = np.append(_NEXT_TO_NO_RIDGE, np.full(matrix.shape[1] - 1, ridge))
+
+    def loss(coef: Floats) -> float:
+        return float(np.logaddexp(0, (1 - 2 * target) * (matrix @ coef)).sum() + penalty @ coef**2 / 2)
+
+    coef = np.zeros(matrix.shape[1])
+    for _ in range(_STEPS):
+        chance = (1 + np.tanh(matrix @ coef / 2)) / 2  # SciPy's expit takes longer to import than this fit to run
+        weighted = matrix * np.sqrt(chance * (1 - chance))[:, None]
+        inverse = np.linalg.inv(weighted.T @ weighted + np.diag(penalty))
+        step = inverse @ (matrix.T @ (target - chance) - penalty * coef)
+        before = loss(coef)
+        while loss(coef + step) > before and np.abs(step).max() > 1e-3:
+            step /= 2
+        coef = coef + step
+        if np.abs(step).max() < 1e-2:
+            break
+    return coef, np.sqrt(np.abs(np.diag(inverse)))

@@ -1,0 +1,141 @@
+"""The published format of Home Mortgage Disclosure Act data: the fields since 2018, and the earlier ones."""
+
+import re
+from collections.abc import Sequence
+
+from .._errors import InputError
+from .._tables.columns import Levels
+from .._tables.table import Table
+from .outcome import labelled_outcome
+from .plan import Candidate, DraftTarget
+from .reading import MOST_LEVELS, read_as_levels
+
+_TELLING = re.compile(
+    "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race_1|race_name_1|ethnicity_1|age_above_62|sex)"
+    "|hoepa_status|purchaser_type|denial_reason_1|lien_status|occupancy_type|loan_amount_000s"
+)
+_FEWEST_TELLING = 3
+_ACTIONS = ("action_taken", "action_type", "action_taken_name")
+_APPROVED = re.compile("1|2|loan originated|application approved but not accepted")
+_DENIED = re.compile("3|application denied.*")
+
+# For each basis, the fields that give it, the best first.
+_SENSITIVE = {
+    "race or colour": ("derived_race", "applicant_race_name_1", "applicant_race_1", "applicant_race"),
+    "ethnicity": ("derived_ethnicity", "applicant_ethnicity_name", "applicant_ethnicity_1", "applicant_ethnicity"),
+    "sex": ("derived_sex", "applicant_sex_name", "applicant_sex"),
+    "age": ("applicant_age_above_62", "applicant_age"),
+}
+_RACES = {
+    "American Indian or Alaska Native": "1",
+    "Asian": "2 21 22 23 24 25 26 27",
+    "Black or African American": "3",
+    "Native Hawaiian or Other Pacific Islander": "4 41 42 43 44",
+    "White": "5",
+    "Not available": "6 7 8",
+}
+_ETHNICITIES = {"Hispanic or Latino": "1 11 12 13 14", "Not Hispanic or Latino": "2", "Not available": "3 4 5"}
+_GROUPS = {
+    "applicant_race(_1)?": _RACES,
+    "applicant_ethnicity(_1)?": _ETHNICITIES,
+    "applicant_sex": {"Male": "1", "Female": "2", "Not available": "3 4 5", "Both selected": "6"},
+    "applicant_age": {"Not available": "8888 9999"},
+    # The file gives 36 to 49 singly, and bands elsewhere. 43 % was the limit for a qualified mortgage.
+    "debt_to_income_ratio": {"36%-<43%": "36 37 38 39 40 41 42", "43%-<50%": "43 44 45 46 47 48 49"},
+}
+_CODED = re.compile(
+    "loan_type|loan_purpose|lien_status|occupancy(_type)?|owner_occupancy|property_type|construction_method"
+    "|reverse_mortgage|open_end_line_of_credit|business_or_commercial_purpose|total_units"
+)
+_LEFT_OUT = {
+    "it is known only after the decision": (
+        "action_(taken|type).*|purchaser_type.*|interest_rate|rate_spread|hoepa_status.*|total_loan_costs"
+        "|total_points_and_fees|origination_charges|discount_points|lender_credits|denial_reason.*"
+        "|prepayment_penalty_term|intro_rate_period|initially_payable_to_institution|edit_status.*"
+    ),
+    "a denied request for preapproval has an action of its own, so it gives the outcome away": "preapproval.*",
+    "it is a term of the contract, which the lender sets": (
+        "negative_amortization|interest_only_payment|balloon_payment|other_nonamortizing_features"
+    ),
+    "it records how the application was handled": (
+        "aus_.*|.*credit_score_type|submission_of_application|application_date_indicator"
+    ),
+    "it names the filing or the lender": "activity_year|as_of_year|lei|uli|respondent_id|agency_.*|sequence_number",
+    "it describes the area, not the application": (
+        "(derived_)?msa_?md.*|state_(code|name|abbr)|county_(code|name)|census_tract.*|tract_.*|ffiec_.*|population"
+        "|minority_population|hud_median_family_income|number_of_(owner_occupied|1_to_4_family)_units"
+        "|median_age_of_housing.*"
+    ),
+    "other fields say the same": (
+        "derived_(loan_product_type|dwelling_category)|manufactured_home_.*|multifamily_affordable_units"
+        "|conforming_loan_limit"
+    ),
+}
+
+
+def _field(name: str) -> str:
+    return "_".join(re.findall(r"[a-z0-9]+", name.lower()))
+
+
+def is_export(names: Sequence[str]) -> bool:
+    telling = [field for field in map(_field, names) if _TELLING.fullmatch(field)]
+    return len(telling) >= _FEWEST_TELLING or ("action_taken" in telling and len(telling) > 1)
+
+
+def prepare(table: Table, candidates: Sequence[Candidate]) -> None:
+    fields = set(map(_field, table.names))
+    for candidate in candidates:
+        field = _field(candidate.name)
+        groups = next((groups for pattern, groups in _GROUPS.items() if re.fullmatch(pattern, field)), {})
+        # A lender's own register has exact ages and ratios where the public file has bands.
+        exact = field in ("applicant_age", "debt_to_income_ratio") and not candidate.categorical
+        is_coded = _CODED.fullmatch(field) or (groups and not exact)
+        if is_coded and candidate.distinct <= MOST_LEVELS:
+            read_as_levels(table, candidate)
+        if isinstance(candidate.column, Levels):
+            present = {
+                name: [c for c in codes.split() if c in candidate.column.levels] for name, codes in groups.items()
+            }
+            candidate.merge = {name: codes for name, codes in present.items() if codes}
+        if f"{field}_name" in fields and _CODED.fullmatch(field):
+            candidate.left_out = "another field gives its labels"
+        for reason, pattern in _LEFT_OUT.items():
+            if re.fullmatch(pattern, field):
+                candidate.left_out = reason
+
+
+def _first(candidates: Sequence[Candidate], fields: Sequence[str]) -> Candidate | None:
+    by_field = {_field(candidate.name): candidate for candidate in candidates}
+    return next((by_field[field] for field in fields if field in by_field), None)
+
+
+def action(candidates: Sequence[Candidate]) -> Candidate | None:
+    return _first(candidates, _ACTIONS)
+
+
+def is_action(name: str) -> bool:
+    return _field(name) in _ACTIONS
+
+
+def decision(table: Table, name: str) -> DraftTarget | None:
+    """Approved, whether or not the loan was made, against denied. None if the column has been recoded."""
+    column = table.column(name, categorical=True)
+    assert isinstance(column, Levels)
+    approved = [level for level in column.levels if _APPROVED.fullmatch(level.casefold())]
+    denied = [level for level in column.levels if _DENIED.fullmatch(level.casefold())]
+    if "0" in column.levels or not (approved or denied):
+        return None
+    if not (approved and denied):
+        raise InputError(
+            f"{table.origin}: an audit needs approvals (1 and 2) and denials (3) in {name!r}, and only one is there. "
+            "Export all actions, or name another outcome with --target."
+        )
+    outcome = labelled_outcome(column, approved, denied)
+    outcome.favourable, outcome.doubt = "high", None
+    outcome.remark = "HMDA: approved against denied, without withdrawn, incomplete, purchased or preapproval files"
+    return outcome
+
+
+def sensitive(candidates: Sequence[Candidate]) -> list[Candidate]:
+    found = (_first(candidates, fields) for fields in _SENSITIVE.values())
+    return [candidate for candidate in found if candidate is not None]

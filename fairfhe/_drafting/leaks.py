@@ -1,0 +1,97 @@
+"""How much a column alone says about the outcome, and whether that is too much to be known beforehand."""
+
+import numpy as np
+
+from .._tables.columns import Numbers
+from .._types import Floats, Ints
+from .plan import Candidate, DraftTarget
+
+_MOST_ROWS = 100_000  # more would not change a ranking
+_SLICES = 20
+_FEWEST_ROWS = 20  # of a group or an outcome, for its purity to mean anything
+_PURE = 0.99
+_TELLING_SHARE = 0.2  # of an outcome's rows, in groups that hold nothing else
+_TELLING_AUC = 0.98  # bureau scores reach about 0.85
+_TELLING_CORRELATION = 0.995
+
+
+def _thinned(rows: int) -> Ints:
+    if rows <= _MOST_ROWS:
+        return np.arange(rows)
+    return np.random.default_rng(0).integers(rows, size=_MOST_ROWS)
+
+
+def _slices(candidate: Candidate, rows: Ints) -> Ints:
+    """The column's groups, with its quantities cut at quantiles."""
+    groups, quantity = candidate.groups()[rows], candidate.quantity()
+    if quantity is None or np.isnan(quantity[rows]).all():
+        return groups
+    values = quantity[rows]
+    slices = int(np.clip(len(rows) // _FEWEST_ROWS, 2, _SLICES))
+    bounds = np.unique(np.nanquantile(values, np.linspace(0, 1, slices + 1)[:-1], method="lower"))
+    return np.where(np.isnan(values), groups + len(bounds), np.searchsorted(bounds, values))
+
+
+def strength(candidate: Candidate, outcome: DraftTarget) -> float:
+    """The share of the outcome's variance that the column explains, less what chance would."""
+    rows = _thinned(len(outcome.values))
+    slices, target = _slices(candidate, rows), outcome.values[rows]
+    counts = np.bincount(slices)
+    sums = np.bincount(slices, target - target.mean())
+    explained = (sums[counts > 0] ** 2 / counts[counts > 0]).sum()
+    return float((explained / target.var() - np.count_nonzero(counts) + 1) / len(rows))
+
+
+def giveaway(candidate: Candidate, outcome: DraftTarget) -> str | None:
+    """How the column gives the outcome away, if it does."""
+    assert candidate.column is not None
+    rows = _thinned(len(outcome.values))
+    target, present = outcome.values[rows], candidate.column.present[rows]
+    values = candidate.column.values[rows] if isinstance(candidate.column, Numbers) else None
+    if not outcome.positive:
+        if values is not None and _is_a_copy(values[present], target[present]):
+            return "it is all but a copy of the target"
+        return None
+    rarer = target if target.mean() <= 0.5 else 1 - target
+    if rarer.sum() < _FEWEST_ROWS:
+        return None
+    if _singles_out(present.astype(int), rarer) or _spares(present.astype(int), rarer):
+        return "its gaps give the outcome away"
+    slices = _slices(candidate, rows)
+    # A low score may well mean certain denial, so of a quantity only the zeros are judged in that way.
+    kinds = candidate.groups()[rows] if values is None else 2 * candidate.groups()[rows] + (values == 0)
+    if _auc(slices, rarer) >= _TELLING_AUC or _singles_out(kinds, rarer, banded=values is None):
+        return "its values give the outcome away"
+    return None
+
+
+def _is_a_copy(values: Floats, target: Floats) -> bool:
+    if len(values) < _FEWEST_ROWS or np.ptp(values) == 0 or np.ptp(target) == 0:
+        return False
+    return bool(abs(np.corrcoef(values, target)[0, 1]) >= _TELLING_CORRELATION)
+
+
+def _singles_out(groups: Ints, rarer: Floats, banded: bool = False) -> bool:
+    """Whether much of the rarer outcome lies in groups that hold nothing else."""
+    counts, hits = np.bincount(groups), np.bincount(groups, rarer)
+    pure = (counts >= _FEWEST_ROWS) & (hits >= _PURE * counts)
+    needed = 0.5 if banded else _TELLING_SHARE  # one band of a ratio may be a lender's hard limit
+    return bool(hits[pure].sum() >= needed * rarer.sum())
+
+
+def _spares(groups: Ints, rarer: Floats) -> bool:
+    """Whether a large group all but lacks the rarer outcome, as loans with a rate lack denials."""
+    counts, hits = np.bincount(groups), np.bincount(groups, rarer)
+    expected = counts * rarer.mean()
+    spared = (expected >= _FEWEST_ROWS) & (hits <= (1 - _PURE) * expected)
+    return bool(counts[spared].sum() >= _TELLING_SHARE * len(rarer))
+
+
+def _auc(groups: Ints, target: Floats) -> float:
+    """Of a score that is each group's own rate. Small groups would fit by chance, so they share one."""
+    small = np.bincount(groups) < _FEWEST_ROWS / 2
+    groups = np.where(small[groups], 0, groups + 1)
+    ones, zeros = np.bincount(groups, target), np.bincount(groups, 1 - target)
+    order = np.argsort(ones / np.maximum(ones + zeros, 1))
+    ones, zeros = ones[order], zeros[order]
+    return float(ones @ (np.cumsum(zeros) - zeros / 2) / (ones.sum() * zeros.sum()))

@@ -1,0 +1,144 @@
+"""Which column is the target, which labels count as 1, and whether 1 is good for the applicant."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._errors import InputError, listing, suggestion
+from .._tables.columns import Levels, Numbers
+from .._tables.names import match_key
+from .._tables.table import Table
+from . import vocabulary
+from .plan import Candidate, DraftTarget
+from .reading import MOST_LEVELS
+
+_YES = ("yes", "y", "true", "t", "1")
+_MOST_LABELS = 12  # a servicer's list of statuses is about this long
+
+
+def guess_target(candidates: Sequence[Candidate], origin: str) -> Candidate:
+    usable = [candidate for candidate in candidates if not (candidate.basis or candidate.left_out)]
+    labelled = [candidate for candidate in usable if _is_yes_or_no(candidate)]
+    ranks = {candidate: _rank(candidate) for candidate in labelled}
+    best = max(ranks.values(), default=0)
+    likeliest = [candidate for candidate in labelled if ranks[candidate] == best]
+    if best < 2:
+        named = [c for c in usable if isinstance(c.column, Numbers) and vocabulary.target_rank(c.name) == 3]
+        if len(named) == 1:
+            return named[0]
+    if best > 0 and len(likeliest) == 1:
+        return likeliest[0]
+    if best == 0 and likeliest and likeliest[-1] is candidates[-1] and _has_class_labels(likeliest[-1]):
+        return likeliest[-1]
+    hint = f" It may be one of {listing(candidate.name for candidate in likeliest)}." if likeliest else ""
+    raise InputError(f"{origin}: cannot tell which column is the outcome. Name it with --target.{hint}")
+
+
+def _is_yes_or_no(candidate: Candidate) -> bool:
+    if not isinstance(candidate.column, Levels):
+        return candidate.distinct == 2
+    labels = candidate.column.levels
+    return len(labels) == 2 or len(_known(labels)) == 2 or (len(labels) <= _MOST_LABELS and _has_both_sides(labels))
+
+
+def _has_class_labels(candidate: Candidate) -> bool:
+    """Such as `<=50K` and `>50K`, or `+` and `-`: how data sets for machine learning end."""
+    return isinstance(candidate.column, Levels) and all(label[0] in "<>+-" for label in candidate.column.levels)
+
+
+def _known(labels: Sequence[str]) -> list[str]:
+    return [label for label in labels if vocabulary.valence(label) or vocabulary.is_known_group(label)]
+
+
+def _has_both_sides(labels: Sequence[str]) -> bool:
+    return {"high", "low"} <= set(map(vocabulary.valence, labels))
+
+
+def _rank(candidate: Candidate) -> int:
+    rank = vocabulary.target_rank(candidate.name)
+    if isinstance(candidate.column, Levels) and _has_both_sides(candidate.column.levels):
+        describes_the_past = vocabulary.mentions(candidate.name, "history|previous|prior|past|rating|grade|quality")
+        return rank if describes_the_past else max(rank, 2)
+    return rank
+
+
+def read_outcome(table: Table, target: Candidate, positive: Sequence[str]) -> DraftTarget:
+    count = target.distinct
+    if count < 2:
+        raise InputError(f"{target.name!r} cannot be the target: {target.left_out or 'it is constant'}.")
+    if not positive and count > 2 and (isinstance(target.column, Numbers) or _is_numeric(target)):
+        column = table.column(target.name, target.codes, categorical=False)
+        assert isinstance(column, Numbers)
+        outcome = DraftTarget(target.name, column.values, missing=target.codes, remark="a number")
+        _judge_by_name(outcome)
+        return outcome
+    if count > MOST_LEVELS:
+        raise InputError(f"{target.name!r} has {count:,} labels, too many for a yes/no target. Check --target.")
+    column = table.column(target.name, categorical=True)
+    assert isinstance(column, Levels)
+    ones, zeros = _given_sides(column, positive) if positive else _guess_sides(column)
+    return labelled_outcome(column, ones, zeros)
+
+
+def _is_numeric(target: Candidate) -> bool:
+    """Digits that were read as labels because of the name, and are too many to be."""
+    assert isinstance(target.column, Levels)
+    return len(target.column.levels) > _MOST_LABELS and all(level.isdigit() for level in target.column.levels)
+
+
+def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> DraftTarget:
+    values = np.where(column.among(ones), 1.0, np.where(column.among(zeros), 0.0, np.nan))
+    outcome = DraftTarget(column.name, values, ones, zeros if len(column.levels) > 2 else [])
+    outcome.remark = f"its labels are {listing(column.levels)}"
+    of_ones = set(map(vocabulary.valence, ones)) - {None}
+    of_zeros = set(map(vocabulary.valence, zeros)) - {None}
+    if len(of_ones) == 1:
+        outcome.favourable = "high" if of_ones == {"high"} else "low"
+    elif len(of_zeros) == 1:
+        outcome.favourable = "low" if of_zeros == {"high"} else "high"
+    elif all(label.isdigit() for label in ones) and not vocabulary.valence(column.name):
+        # Credit tables mark the rarer event with 1, and that is the default.
+        outcome.favourable = "low" if np.nanmean(values) < 0.5 else "high"
+        outcome.doubt = "neither its name nor its labels say which outcome is good"
+    else:
+        says_no = all(match_key(label) in ("no", "n", "false", "f", "0") for label in ones)
+        _judge_by_name(outcome)
+        if says_no:
+            outcome.favourable = "low" if outcome.favourable == "high" else "high"
+    return outcome
+
+
+def _judge_by_name(outcome: DraftTarget) -> None:
+    said = vocabulary.valence(outcome.name)
+    outcome.favourable = said or "high"
+    if not said:
+        outcome.doubt = "neither its name nor its labels say which outcome is good"
+
+
+def _given_sides(column: Levels, positive: Sequence[str]) -> tuple[list[str], list[str]]:
+    spelling = {match_key(level): level for level in column.levels}
+    for label in positive:
+        if match_key(label) not in spelling:
+            hint = suggestion(label, column.levels) or f" Its labels are {listing(column.levels)}."
+            raise InputError(f"Target {column.name!r} has no label {label!r}.{hint}")
+    ones = list(dict.fromkeys(spelling[match_key(label)] for label in positive))
+    rest = [level for level in column.levels if level not in ones]
+    if not rest:
+        raise InputError(f"--positive names every label of {column.name!r}.")
+    return ones, _known(rest) or rest
+
+
+def _guess_sides(column: Levels) -> tuple[list[str], list[str]]:
+    labels = list(column.levels) if len(column.levels) == 2 else _known(column.levels)
+    good = [label for label in labels if vocabulary.valence(label) == "high"]
+    bad = [label for label in labels if vocabulary.valence(label) == "low"]
+    if good and bad:
+        return good, bad
+    if len(labels) != 2:
+        raise InputError(
+            f"Target {column.name!r} has the labels {listing(column.levels)}. "
+            "Name those that count as 1 with --positive, once for each."
+        )
+    yes = [label for label in labels if label.casefold() in _YES]
+    one = (good or bad or yes or labels[1:])[0]
+    return [one], [label for label in labels if label != one]

@@ -1,0 +1,124 @@
+"""What a draft has decided so far."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._tables.columns import Column, Levels, Numbers
+from .._types import Favourable, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has said. The rest is guessed."""
+
+    target: str | None = None
+    sensitive: tuple[str, ...] = ()
+    positive: tuple[str, ...] = ()
+    favourable: Favourable | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A column, with the settings drafted for it."""
+
+    name: str
+    column: Column | None = None  # None if it is not worth reading. A code is NaN here
+    left_out: str | None = None  # why it is no feature
+    basis: str | None = None  # what it tells about a person that the law protects
+    distinct: int = 0  # values in the whole table, gaps aside
+    is_date: bool = False
+    categorical: bool = False  # whether the scenario must say so
+    codes: list[str] = field(default_factory=list)
+    code_of_row: Ints | None = None  # a position in `codes`, or −1
+    bins: list[float] = field(default_factory=list)
+    merge: dict[str, list[str]] = field(default_factory=dict)
+    baseline: str | None = None
+    cut: float | None = None
+
+    def keep_rows(self, rows: Ints) -> None:
+        if isinstance(self.column, Numbers):
+            self.column = self.column.take(rows)
+        elif isinstance(self.column, Levels):
+            self.column = Levels(self.name, self.column.codes[rows], self.column.levels)
+        if self.code_of_row is not None:
+            self.code_of_row = self.code_of_row[rows]
+
+    def level_counts(self) -> dict[str, int]:
+        """Rows by level, after merging and without gaps. The largest comes first."""
+        assert isinstance(self.column, Levels)
+        merged = self.column.merged(self.merge)
+        counts = np.bincount(merged.codes[merged.present], minlength=len(merged.levels))
+        return {merged.levels[i]: int(counts[i]) for i in np.argsort(-counts, kind="stable") if counts[i]}
+
+    def groups(self) -> Ints:
+        """A number from 0 for each level, bin, code and gap. Plain quantities all have 0."""
+        assert self.column is not None
+        if isinstance(self.column, Levels):
+            return self.column.merged(self.merge).codes + 1
+        gap = len(self.bins) + 1
+        groups = np.zeros(len(self.column.values), np.int64)
+        for bound in self.bins:  # quicker than a search, for so few
+            groups += self.column.values >= bound
+        groups[~self.column.present] = gap
+        if self.code_of_row is not None:
+            groups += self.code_of_row + 1
+        return groups
+
+    def quantity(self) -> Floats | None:
+        """The values, if the model reads them as one number."""
+        if isinstance(self.column, Numbers) and not self.bins:
+            return self.column.values
+        return None
+
+    def terms(self) -> int:
+        indicators = int(np.count_nonzero(np.bincount(self.groups()))) - 1
+        if self.quantity() is None:
+            return indicators
+        return indicators + 1
+
+
+@dataclass
+class DraftTarget:
+    name: str
+    values: Floats  # 0 and 1 for a yes/no target; NaN where a row has no outcome
+    positive: list[str] = field(default_factory=list)  # empty for a numeric target
+    negative: list[str] = field(default_factory=list)  # empty unless some label is neither
+    missing: list[str] = field(default_factory=list)
+    favourable: Favourable = "high"
+    doubt: str | None = None  # why `favourable` may be wrong
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class SplitFiles:
+    key: str
+    ml_path: str
+
+
+@dataclass
+class Plan:
+    path: str
+    wishes: Wishes
+    outcome: DraftTarget
+    sensitive: list[Candidate]
+    others: list[Candidate]  # the features, and the columns that are left out
+    missing: list[str] = field(default_factory=list)  # besides the outcome's
+    weights: str | None = None
+    split: SplitFiles | None = None
+    ridge: float = 0.0
+    cautions: list[str] = field(default_factory=list)  # guesses that could change the verdict
+
+    @property
+    def features(self) -> list[Candidate]:
+        return [candidate for candidate in self.others if not candidate.left_out]
+
+    @property
+    def logistic(self) -> bool:
+        return bool(self.outcome.positive)
+
+    @property
+    def rows(self) -> int:
+        return len(self.outcome.values)

@@ -1,0 +1,111 @@
+"""Which columns are sensitive, which is the weights, and which may be features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._errors import InputError, listing
+from .._tables.columns import MISSING, Numbers
+from . import vocabulary
+from .leaks import giveaway
+from .plan import Candidate, Plan
+from .shaping import FEWEST_SPLIT_ROWS, is_constant, shape_feature, shape_sensitive
+
+_MOST_SENSITIVE = 10
+
+
+def usable_sensitive(candidates: Sequence[Candidate], named: bool, split: bool) -> list[Candidate]:
+    """A guess that cannot be tested is passed over; a column that the user named is refused."""
+    usable = []
+    for candidate in candidates:
+        if candidate.is_date:
+            candidate.left_out = None
+            usable.append(candidate)
+            continue
+        problem = candidate.left_out if candidate.column is None or not named else None
+        if not problem and is_constant(candidate):
+            problem = "it is constant"
+        if not problem:
+            shape_sensitive(candidate, split)
+            if _is_one_group(candidate):
+                problem = "its groups are too small to test"
+        if problem and named:
+            raise InputError(f"{candidate.name!r} cannot be sensitive: {problem}.")
+        candidate.left_out = problem
+        if not problem:
+            usable.append(candidate)
+    return usable
+
+
+def limit_sensitive(plan: Plan) -> None:
+    """Each costs a fit in every round. The first column of each basis goes before any second one."""
+    firsts = {candidate.basis: candidate for candidate in reversed(plan.sensitive)}.values()
+    surplus = sorted(plan.sensitive, key=lambda candidate: candidate not in firsts)[_MOST_SENSITIVE:]
+    if surplus:
+        plan.sensitive = [candidate for candidate in plan.sensitive if candidate not in surplus]
+        plan.others += surplus
+        plan.cautions.append(
+            f"The draft does not test {listing(candidate.name for candidate in surplus)}. Add any that matter."
+        )
+
+
+def _is_one_group(candidate: Candidate) -> bool:
+    if not candidate.merge:
+        return False
+    gaps_merged = any(MISSING in levels for levels in candidate.merge.values())
+    return is_constant(candidate) or (gaps_merged and len(candidate.level_counts()) < 2)
+
+
+def pool_rare_codes(plan: Plan) -> None:
+    """Split data gives no sensitive term to a few rows, and a number's codes cannot be merged."""
+    for candidate in plan.sensitive:
+        if candidate.code_of_row is None:
+            continue
+        counts = np.bincount(candidate.code_of_row + 1, minlength=len(candidate.codes) + 1)[1:]
+        if counts.min() < FEWEST_SPLIT_ROWS:
+            plan.missing += candidate.codes
+            plan.cautions.append(
+                f"{listing(candidate.codes)} in {candidate.name!r} is too rare for a term of its own, "
+                "so it counts as missing, in every column."
+            )
+            candidate.codes, candidate.code_of_row = [], None
+
+
+def choose_weights(plan: Plan) -> None:
+    for candidate in plan.features:
+        if isinstance(candidate.column, Numbers) and vocabulary.names_weights(candidate.name):
+            values = candidate.column.values
+            if plan.weights is None and np.all(values >= 0):
+                plan.weights, candidate.left_out = candidate.name, "it is the weights"
+                plan.cautions.append(f"{candidate.name!r} is taken for sample weights.")
+            elif np.nanmin(values, initial=0) >= 0:
+                candidate.left_out = "it looks like sample weights"
+                plan.cautions.append(f"{candidate.name!r} looks like sample weights, and is not used.")
+
+
+def choose_features(plan: Plan) -> None:
+    revealing = []
+    for candidate in plan.features:
+        if candidate.basis:
+            candidate.left_out = f"{candidate.basis} is protected under US lending law"
+        elif is_constant(candidate):
+            candidate.left_out = "it is constant"
+        elif reason := _known_afterwards(candidate) or giveaway(candidate, plan.outcome):
+            candidate.left_out = reason
+            revealing.append(candidate.name)
+        else:
+            shape_feature(candidate, plan.rows)
+    if revealing:
+        plan.cautions.append(
+            f"The draft leaves out {listing(revealing)}, which may give the outcome away. "
+            "Put back any that is known before the decision."
+        )
+
+
+def _known_afterwards(candidate: Candidate) -> str | None:
+    if vocabulary.mentions(candidate.name, vocabulary.AFTERWARDS):
+        return "it is known only after the decision"
+    one_word = " " not in vocabulary.words_of(candidate.name)
+    if one_word and vocabulary.target_rank(candidate.name) >= 2 and candidate.distinct == 2:
+        return "it looks like another outcome"
+    return None

@@ -1,0 +1,120 @@
+"""What the words in a column's name or labels say about it."""
+
+import re
+from collections.abc import Sequence
+
+from .._types import Favourable
+
+RACE = "race or colour"
+
+# The prohibited bases of the Equal Credit Opportunity Act and the Fair Housing Act.
+_PROTECTED = {
+    "age": "age|aged|agegroup|ageband|agegrp|agep|dob|yob|birth|birthdate|birthday|birthyear|born|elderly|senior",
+    RACE: "race|racial|ethnicity|ethnic|afam|african|black|white|caucasian|asian|api|aian|hispanic|hisp"
+    "|latino|islander|indian|multiracial|nonwhite|minority|colou?r",
+    "sex": "sex|gender|female|male|woman|women|pregnant",
+    "marital status": "marital|maritalstatus|marriage|married|unmarried|single|divorced|widowed|spouse|relationship"
+    "|(family|personal|civil) status",
+    "national origin": "nationality|national origin|native|foreign|citizen|citizenship|immigrant|country of origin",
+    "religion": "religion|religious",
+    "familial status": "children|kids|dependants?|dependents?|familial|fam members|family size",
+    "disability": "disability|disabled|handicap",
+    "public assistance": "public assistance|welfare",
+}
+# With one of these in the name, the word above describes a thing and not the applicant.
+_THINGS = {
+    "age": "housing|house|home|building|property|dwelling|units?|accounts?|acct|loans?|credit|lines?|trades?"
+    "|tradelines?|file|car|vehicle|auto|business|company|firm|oldest|newest|debt|lien|phone|email|domain|policy|cl",
+    RACE: "collar|list|listed|car|vehicle|card|goods|label|calls?|key",
+    "marital status": "family (home|dwelling|house)|single (family|unit|payment|premium)|length|months|years|manager"
+    "|bank|banking|tenure",
+    "national origin": "currency|transactions?|exchange|app|request",
+}
+_PROTECTED_LABELS = {
+    "sex": [{"male", "female"}, {"m", "f"}, {"man", "woman"}],
+    RACE: [{"white", "black"}, {"white", "asian"}, {"white", "black or african american"}],
+    "marital status": [{"married", "single"}, {"married", "divorced"}],
+}
+CODED_BASES = (RACE, "sex", "marital status", "national origin", "religion", "disability")
+
+_BAD = (
+    "deny|denied|denial|declined?|reject|rejected|refused|default|defaults|defaulted|defaulter|bad|delinquent|delinquency"
+    "|dlq|dlqin|charged? ?off|written off|foreclosed|bankrupt|fraud|unpaid"
+)
+_GOOD = "approve|approved|approval|accept|accepted|granted|originated|good|ok|repaid|paid|creditworthy|creditability"
+_NEUTRAL = "target|label|outcome|decision|risk performance|loan status|credit risk|risk flag"
+_WHOLE_NAME = "y|target|label|outcome|class"
+_WEAK_NAME = "status|result|response|risk|credit|action"
+_EARLIER = "previous|prev|prior|past|history|hist|ever|on file|pre"
+_NEGATION = "not|no|non|never"
+
+ID = "id|ids|rownames|index|uuid|guid|ssn|name|unnamed|key|uli|no|number|num|ref"
+LABELLING = "id|type|code|purpose|zip|zipcode|postcode|fips|tract|county|state|region|branch|msa|category"
+FEW_CODES = "status|education|occupation|channel|product|segment"
+_WEIGHTS = re.compile(
+    r"w|wt|wgt|weights?|fnlwgt|pwgtp|perwt|[pfs]weight|(sample|sampling|survey|case|row|final|obs) ?(weights?|wt|wgt)"
+)
+AFTERWARDS = (
+    "recoveries|recovery|(total|last|next) pymnt|total rec|out prncp|last fico|settlement|hardship|pymnt plan"
+    "|(denial|decline|rejection|reject|adverse action) (reasons?|codes?)"
+)
+_UNKNOWN = re.compile(
+    r"[?.\-]|n/?a|x?na|nan|null|none|other|joint|missing|unknown|exempt|declined|refused|free form.*|prefer not.*"
+    r"|.*not (available|provided|applicable|reported|stated|disclosed).*|-\d+|9{2,}|8{4}"
+)
+
+
+def words_of(name: str) -> str:
+    """`NumberOfDependents` and `number_of.dependents2` both give "number of dependents"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+", spaced.lower()))
+
+
+def mentions(name: str, words: str) -> bool:
+    return re.search(rf"\b({words})\b", words_of(name)) is not None
+
+
+def names_weights(name: str) -> bool:
+    numbered = any(map(str.isdigit, name))  # such as w1 to w80
+    return not numbered and _WEIGHTS.fullmatch(words_of(name)) is not None
+
+
+def protected_basis(name: str, levels: Sequence[str] = ()) -> str | None:
+    for basis, words in _PROTECTED.items():
+        describes_a_thing = basis in _THINGS and mentions(name, _THINGS[basis])
+        if mentions(name, words) and not describes_a_thing:
+            return basis
+    labels = {level.casefold() for level in levels}
+    known = {label for label in labels if is_known_group(label)}
+    for basis, telling in _PROTECTED_LABELS.items():
+        if basis == "sex" and known in telling:  # M and F among other letters are grades
+            return basis
+        if basis != "sex" and any(pair <= labels for pair in telling) and not mentions(name, "colou?r"):
+            return basis
+    return None
+
+
+def is_known_group(level: str) -> bool:
+    return not _UNKNOWN.fullmatch(level.casefold().removesuffix(" or rare"))
+
+
+def valence(text: str) -> Favourable | None:
+    """Whether a name or label is good ("high") or bad ("low") for the applicant."""
+    status = text.rpartition(":")[2]  # as in "Does not meet the credit policy. Status:Fully Paid"
+    good, bad = mentions(status, _GOOD), mentions(status, _BAD)
+    if good == bad:
+        return None
+    return "high" if good != mentions(status, _NEGATION) else "low"
+
+
+def target_rank(name: str) -> int:
+    """From 3 for a name that means the target, to 0 for one that gives no sign of it."""
+    if re.fullmatch(_WHOLE_NAME, words_of(name)):
+        return 3
+    if mentions(name, _EARLIER):
+        return 0
+    if mentions(name, f"{_GOOD}|{_BAD}|{_NEUTRAL}"):
+        return 2
+    if re.fullmatch(_WEAK_NAME, words_of(name)):
+        return 1
+    return 0

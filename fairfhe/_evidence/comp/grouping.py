@@ -1,0 +1,60 @@
+"""The groups that a sensitive column is compared by."""
+
+import re
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ... import parity
+from ..._errors import InputError
+from ..._scenario.settings import Parity
+from ..._tables.columns import MISSING, Column, Levels, Numbers, as_series
+from ..._tables.names import setting_for
+from ..._types import Floats
+
+Groups: TypeAlias = "pd.Series[Any]"  # each row's label
+
+PROTECTED_AGE = 62.0  # Regulation B's "elderly"
+_AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
+
+
+def is_age(name: str, values: Floats) -> bool:
+    """Whether a word of the name is "age", as none of "percentage" is, and 62 divides the values."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(map(_AGE.fullmatch, words)) and bool(values.min() < PROTECTED_AGE <= values.max())
+
+
+def groups_of(column: Column, training: Column, settings: Parity) -> Groups:
+    """Levels, or two values, as they are. A number is cut as the scenario says: else at 62 or the median."""
+    at = setting_for(column.name, settings.cuts)
+    if isinstance(column, Levels) or isinstance(training, Levels):
+        if at is not None:
+            raise InputError(f"Column {column.name!r} holds levels, not numbers, so it cannot be cut at {at:g}.")
+        return as_series(column)
+    groups = _cut(column, training.quantities, at)
+    if not column.states:
+        return groups
+    labels = [MISSING if code == MISSING else f"{MISSING} ({code})" for code in column.states.levels]
+    codes = np.where(column.states.present, len(groups.cat.categories) + column.states.codes, groups.cat.codes)
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index([*groups.cat.categories, *labels])))
+
+
+def _cut(column: Numbers, training: Floats, at: float | None) -> Groups:
+    """Rows with no quantity get no group."""
+    if at is None and len(pd.unique(training)) <= 2:
+        return as_series(column).astype("category").cat.rename_categories(lambda value: f"{value:.15g}")
+    if at is None and is_age(column.name, training):
+        at = PROTECTED_AGE
+    if at is None:
+        at = max(float(np.median(training)), float(training[training > training.min()].min()))  # both sides get rows
+    return parity.cut(np.nan_to_num(column.values), at).mask(np.isnan(column.values))
+
+
+def own_groups(column: Column, settings: Parity) -> Groups:
+    return groups_of(column, column, settings)
+
+
+def is_plain_number(column: Column) -> bool:
+    """One with codes or gaps can only be tested by its groups."""
+    return isinstance(column, Numbers) and not column.states

@@ -1,0 +1,104 @@
+"""How far a column stands in for a sensitive feature. docs/findings.md has the methods."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from ..._design.design import Design
+from ..._design.terms import Term
+from ..._stats.parity_result import SMALL_GROUP
+from ..._types import Floats, Ints
+from ...parity._groups import is_unknown
+from ...wald import Fit, wald_test
+
+_HALVINGS = 10
+_SIGNIFICANT = 0.01  # for each of the three links that a loss of power needs
+_Z = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Telling:
+    """How well a column alone tells a group from the rest, for the group where that is highest."""
+
+    auc: float
+    auc_low: float
+    group: str
+    tied: bool  # whether column and groups are significantly related at all
+
+
+def telling(counts: Floats, names: Sequence[str], seed: int) -> Telling | None:
+    """`counts` has a row for each bin and a column for each group."""
+    counted = [g for g, name in enumerate(names) if counts[:, g].sum() >= SMALL_GROUP - 0.5 and not is_unknown(name)]
+    if len(counted) < 2:
+        return None
+    table = np.abs(counts[:, counted]).round().astype(np.int64)
+    table = table[table.any(axis=1)]
+    sizes, everyone = table.sum(axis=0), table.sum(axis=1)
+    rng = np.random.default_rng(seed)
+    candidates = [int(sizes.argmin())] if len(counted) == 2 else range(len(counted))
+    aucs = {g: _cross_fitted_auc(table[:, g], everyone - table[:, g], rng) for g in candidates}
+    errors = {g: _standard_error(auc, sizes[g], sizes.sum() - sizes[g]) for g, auc in aucs.items()}
+    best = max(aucs, key=aucs.__getitem__)
+    # A small group may have the highest AUC by luck. It must not hide one whose lower bound is higher.
+    low = max(aucs[g] - _Z * errors[g] for g in aucs)
+    expected = np.outer(everyone, sizes) / sizes.sum()
+    degrees = (len(table) - 1) * (len(counted) - 1)
+    tied = bool(degrees and chdtrc(degrees, np.sum((table - expected) ** 2 / expected)) < _SIGNIFICANT)
+    return Telling(round(aucs[best], 4), round(low, 4), names[counted[best]], tied)
+
+
+def _cross_fitted_auc(members: Ints, rest: Ints, rng: np.random.Generator) -> float:
+    """Bins are ranked on half the rows and measured on the other. The counts alone are enough to draw such halves."""
+    both = np.array([members, rest])
+    share = members.sum() / both.sum()
+    aucs = []
+    for _ in range(_HALVINGS):
+        half = rng.binomial(both, 0.5)
+        for ranked, measured in ((half, both - half), (both - half, half)):
+            _, place = np.unique((ranked[0] + share) / (ranked.sum(axis=0) + 1), return_inverse=True)
+            inside, outside = np.bincount(place, measured[0]), np.bincount(place, measured[1])
+            aucs.append(inside @ (np.cumsum(outside) - outside / 2) / max(1.0, inside.sum() * outside.sum()))
+    return float(np.mean(aucs))
+
+
+def _standard_error(auc: float, members: int, rest: int) -> float:
+    """Hanley and McNeil's."""
+    among_members = auc / (2 - auc) - auc**2
+    among_rest = 2 * auc**2 / (1 + auc) - auc**2
+    variance = (auc * (1 - auc) + (members - 1) * among_members + (rest - 1) * among_rest) / (members * rest)
+    return float(np.sqrt(max(0.0, variance)))
+
+
+def as_the_model_bins(counts: Mapping[str, Floats], design: Design, columns: Sequence[int]) -> dict[str, Floats]:
+    """For the model's columns only. One that has been recoded is judged by its new levels."""
+    merged = {}
+    for name in dict.fromkeys(design.terms[j].column for j in columns):
+        if name is None:
+            continue
+        merged[name] = counts[name]
+        recoded = design.recoded.get(name, [])
+        if set(recoded) & set(columns):
+            levels = design.levels[name] or ()
+            own = np.array([[level in (design.terms[j].levels or ()) for level in levels] for j in recoded])
+            merged[name] = np.vstack([own, ~own.any(axis=0)]) @ counts[name]
+    return merged
+
+
+def power_lost(model: Fit, added: Fit, terms: Sequence[Term]) -> dict[str, float]:
+    """1 − W₁/W₀ for each column whose own effect is significant, if the sensitive feature's is too."""
+    if _joint(added, list(range(len(terms), len(added.terms))))[1] >= _SIGNIFICANT:
+        return {}
+    lost = {}
+    for column in dict.fromkeys(term.column for term in terms if term.column is not None):
+        own = [i for i, term in enumerate(terms) if term.column == column]
+        before, p = _joint(model, own)
+        if p < _SIGNIFICANT:
+            lost[column] = round(1 - _joint(added, own)[0] / before, 4)
+    return lost
+
+
+def _joint(fit: Fit, chosen: list[int]) -> tuple[float, float]:
+    test = wald_test(fit.coef[chosen], fit.covariance[np.ix_(chosen, chosen)], np.eye(len(chosen)))
+    return test.statistic, test.p_value

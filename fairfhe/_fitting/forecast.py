@@ -1,0 +1,44 @@
+"""What an audit of two rounds is likely to cost, in words. Each method estimates its own encrypted work."""
+
+import time
+from dataclasses import dataclass
+
+from .._design.design import Design
+from .._scenario.settings import Scenario
+
+ROUNDS = 2
+# Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
+_START_SECONDS = 1.0  # of ML, and of the keys
+_FIGURES_SECONDS = 8e-7  # for one row and one sensitive feature
+_SPLINE_SECONDS = 2.5e-6  # the same for each given column
+
+
+@dataclass(frozen=True)
+class Forecast:
+    seconds: float
+    memory_bytes: float
+    traffic_bytes: float
+
+
+def evaluation_seconds(rows: int, scenario: Scenario) -> float:
+    per_row = _FIGURES_SECONDS + _SPLINE_SECONDS * len(scenario.parity.given)
+    return ROUNDS * rows * len(scenario.data.sensitive) * per_row
+
+
+def describe(cost: Forecast, design: Design, terms: int, backend: str) -> str:
+    """Reading is done by now, so it counts with the processor time that it took."""
+    reading = time.process_time()
+    seconds = reading + _START_SECONDS + cost.seconds
+    how = "WITHOUT ENCRYPTION" if backend == "clear" else f"on {backend}"
+    return (
+        f"Auditing {design.rows:,} rows and {terms} terms {how}. For two rounds, expect roughly "
+        f"{_duration(seconds)}, {cost.memory_bytes / 1e9:.1f} GB of memory and "
+        f"{cost.traffic_bytes / 1e6:,.0f} MB of traffic."
+    )
+
+
+def _duration(seconds: float) -> str:
+    for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -1,0 +1,80 @@
+"""ML's driver: serves one audit, by whichever method Comp names."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from .._algebra.crew import Crew
+from .._ckks.backend import library_version
+from .._errors import InputError, PeerError, described, listing
+from .._learning.learner import Learner
+from .._ml.half import MlHalf, Policy
+from .._protocol import messages as m
+from .._protocol.link import Link, Terminated, Wire
+from .._protocol.transitions import Party
+from . import methods as _methods
+from .algorithms import audit_at_ml
+
+
+def serve(wire: Wire, crew: Crew, policy: Policy) -> None:
+    link = Link(wire, Party.ML)
+    started = crew.cpu_seconds()
+    half = None
+    try:
+        half = _accept(link.receive(m.Job), link, crew, policy)
+        link.send(m.Ready())
+        audit_at_ml(_Party(half))
+    except Terminated:
+        seconds = max(0.0, crew.cpu_seconds() - started)
+        if half:
+            half.close()
+        link.send(m.Farewell(cpu_seconds=seconds, bootstraps=half.bootstraps if half else 0))
+    except Exception as error:  # a user's learner can raise anything
+        reason = half.reason_for_comp(error) if half else described(error)
+        with suppress(PeerError):
+            link.send(m.Failure(reason=reason[: m.LONGEST_NAME], bad_input=isinstance(error, InputError)))
+        if half:
+            half.close()
+        raise PeerError(reason) from error
+
+
+def _accept(job: m.Job, link: Link, crew: Crew, policy: Policy) -> MlHalf:
+    if job.backend not in policy.backends:
+        raise PeerError(f"it does not serve the {job.backend} back end, only {listing(policy.backends)}.")
+    if (own := library_version(job.backend)) != job.library:
+        raise PeerError(f"the back ends differ: Comp has {job.backend} {job.library}, and ML has {own or 'none'}.")
+    needs = _methods.named(job.method)
+    if reason := needs.refusal(job.backend, job.refresh):
+        raise PeerError(reason)
+    half: MlHalf = _methods.half_of(needs, "ml")(needs, job, link, crew, policy)
+    return half
+
+
+class _Party:
+    """What the algorithms ask of ML, done through a method's half."""
+
+    def __init__(self, half: MlHalf) -> None:
+        self._half, self._link = half, half.link
+
+    def receive_table(self) -> None:
+        if table := self._half.receive_table():
+            self._half.learner = self._half.policy.learner(table)
+
+    def receive_round(self) -> m.Round:
+        while not isinstance(request := self._link.next_message(), m.Round):
+            self._half.answer(request, ())
+        named = max(max(columns) for columns in (request.permitted, *request.sensitive))
+        if named >= len(self._half.require_learner().table.names):
+            raise PeerError("Comp named a column that the table lacks.")
+        return request
+
+    def select(self, permitted: Sequence[int]) -> Sequence[int]:
+        learner = self._half.require_learner()
+        chosen = set(learner.select(permitted))
+        columns = tuple(j for j in permitted if j in chosen or learner.table.names[j] == "intercept")
+        has_own_fit = type(learner).fit is not Learner.fit
+        self._link.send(m.Selection(columns=columns, fit_ignored=has_own_fit and self._half.needs.solve != "ml"))
+        return columns
+
+    def train(self, columns: Sequence[int]) -> None:
+        while not isinstance(request := self._link.next_message(), m.Fitted):
+            self._half.answer(request, tuple(columns))

@@ -1,0 +1,25 @@
+"""Comp reads the fit from the swept cross-products."""
+
+from ..._fitting.check import Estimate
+from ..._protocol import messages as m
+from .. import budget
+from ..comp import PooledComp
+from ..forecast import Work
+
+
+class Half(PooledComp):
+    @property
+    def digits(self) -> int:
+        return 3 if self.session.parameters.bootstrap_passes else 5
+
+    def expected_work(self, fits: int) -> Work:
+        return Work(matrices=1, renewals=budget.inversion(self.layout) / 3)  # later fits are a few sweeps each
+
+    def receive_estimate(self, columns: list[int]) -> Estimate:
+        parameters = self.session.parameters
+        self.session.allow(budget.inversion(self.layout))
+        self.session.link.send(m.Train())
+        matrix = self.receive_matrix()
+        coef = matrix[columns, -1] / (parameters.gain * parameters.pivot_floor**0.5)
+        variance = matrix[-1, -1] / parameters.gain / (self.design.rows - len(columns))
+        return Estimate(coef, self.swept_inverse(matrix, columns), variance)

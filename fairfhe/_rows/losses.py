@@ -1,0 +1,83 @@
+"""The account of rows: what was left out and why, by group and by outcome."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from .._design.encoding import Encoding
+from .._design.selection import RowSelection, losses
+from .._design.target import outcome_labels
+from .._evidence.comp.grouping import groups_of
+from .._evidence.comp.membership import as_compared
+from .._report.record import Account, Loss, RowCounts
+from .._scenario.settings import Parity, Scenario
+from .._stats.parity_result import SMALL_GROUP
+from .._tables.columns import MISSING, Column, Levels
+
+_LARGE_LOSS = 0.1  # of the eligible rows
+_UNEVEN_LOSS = 0.05  # between the shares of two groups
+_CLEAR = 3.0  # standard errors, which that difference must reach too
+
+
+def row_counts(selection: RowSelection, held_out: int = 0) -> RowCounts:
+    read, used = len(selection.used), int(selection.used.sum())
+    counts = RowCounts(read=read, used=used - held_out, dropped=read - used)
+    return counts.model_copy(update={"held_out": held_out}) if held_out else counts
+
+
+def pooled_account(selection: RowSelection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> Account:
+    table, encoding = selection.source, Encoding.of(scenario.data)
+    everyone = {name: encoding.read(table, name, categorical=isinstance(own, Levels)) for name, own in used.items()}
+    labels = outcome_labels(table, scenario.data, encoding, binary=binary)
+    outcomes = losses(labels, selection.eligible, selection.used) if labels else []
+    return account_of(selection, everyone, used, outcomes, scenario.parity)
+
+
+def account_of(
+    selection: RowSelection,
+    everyone: Mapping[str, Column],
+    used: Mapping[str, Column],
+    outcomes: Iterable[tuple[str, int, int, int]],
+    settings: Parity,
+) -> Account:
+    """`everyone` has the sensitive columns over all rows, and `used` over those that decide the groups."""
+    by_group = {}
+    for name, column in everyone.items():
+        groups = groups_of(as_compared(column, used[name], settings), used[name], settings).astype("category")
+        labels = Levels.of(name, np.asarray(groups.cat.codes, np.int64), list(map(str, groups.cat.categories)))
+        by_group[name] = _records(losses(labels, selection.eligible, selection.used))
+    by_outcome = _records(outcomes)
+    warnings = []
+    lost, eligible = int((selection.eligible & ~selection.used).sum()), int(selection.eligible.sum())
+    if lost > _LARGE_LOSS * eligible:
+        warnings.append(f"{lost / eligible:.0%} of the eligible rows were lost, and the rest may not stand for them.")
+    for name, each in (*by_group.items(), ("the outcome", by_outcome)):
+        warnings += _uneven(name, each)
+    return Account(
+        reasons=selection.reasons,
+        missing=selection.missing,
+        by_group=by_group,
+        by_outcome=by_outcome,
+        warnings=warnings,
+    )
+
+
+def _records(counts: Iterable[tuple[str, int, int, int]]) -> list[Loss]:
+    return [Loss(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]
+
+
+def _uneven(name: str, each: Sequence[Loss]) -> list[str]:
+    comparable = [loss for loss in each if loss.eligible >= SMALL_GROUP and loss.label != MISSING]
+    if len(comparable) < 2:
+        return []
+    largest = max(comparable, key=lambda loss: loss.eligible)
+    warnings = []
+    for loss in comparable:
+        pooled = (loss.lost + largest.lost) / (loss.eligible + largest.eligible)
+        error = np.sqrt(pooled * (1 - pooled) * (1 / loss.eligible + 1 / largest.eligible))
+        if abs(loss.lost_share - largest.lost_share) > max(_UNEVEN_LOSS, _CLEAR * error):
+            warnings.append(
+                f"Rows were lost unevenly by {name}: {loss.lost_share:.0%} of {loss.label}, "
+                f"against {largest.lost_share:.0%} of {largest.label}."
+            )
+    return warnings

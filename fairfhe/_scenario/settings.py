@@ -1,0 +1,346 @@
+"""Scenario files and `--set` overrides."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomli
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from .._errors import InputError, listing, suggestion
+from .._tables.names import match_key
+from .._types import BackendName, Correction, Kind, Refresh, Solve
+from .overrides import apply_override
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def _as_list(value: object) -> object:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
+
+
+class Data(_Table):
+    path: Text
+    test_path: Text | None = None
+    sheet: Text | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None  # counted from 1, as a spreadsheet does
+    target: Text = ""  # only a review can do without one
+    positive: Text | Annotated[list[Text], Field(min_length=1)] | None = None
+    negative: Annotated[Texts, Field(min_length=1)] | None = None
+    sensitive: Annotated[Texts, Field(min_length=1)]
+    features: Annotated[Texts, Field(min_length=1)] | None = None
+    categorical: Texts = []
+    dates: Texts = []
+    missing: Texts = []
+    on_missing: Literal["drop", "level"] = "drop"
+    weights: Text | None = None
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    only: dict[str, Annotated[Texts, Field(min_length=1)]] = {}
+    codes: dict[str, Texts] = {}
+    bins: dict[str, Annotated[list[float], BeforeValidator(_as_list), Field(min_length=1)]] = {}
+    shares: dict[str, Annotated[Texts, Field(min_length=1)]] = {}  # probabilities of membership
+    baseline: dict[str, Text] = {}
+    merge: dict[str, dict[str, Texts]] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Data":
+        if self.holdout and self.test_path:
+            raise ValueError("`holdout` and `test_path` both give test rows. Set one of them.")
+        if self.negative and self.positive is None:
+            raise ValueError("`negative` needs `positive`.")
+        if both := set(map(match_key, self.positives)) & set(map(match_key, self.negative or [])):
+            raise ValueError(f"{listing(sorted(both))} cannot be both `positive` and `negative`.")
+        for name, bounds in self.bins.items():
+            if bounds != sorted(set(bounds)):
+                raise ValueError(f"the bounds of bins.{name} must rise.")
+        numeric = set(map(match_key, [*self.bins, *self.dates]))
+        if both := numeric & set(map(match_key, self.categorical)):
+            raise ValueError(f"{listing(sorted(both))} cannot be `categorical` and also in `bins` or `dates`.")
+        if match_key(self.target) in {*numeric, *map(match_key, self.codes)}:
+            raise ValueError("the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
+        return self
+
+    @property
+    def positives(self) -> list[str]:
+        if self.positive is None:
+            return []
+        return [self.positive] if isinstance(self.positive, str) else self.positive
+
+    @property
+    def share_columns(self) -> list[str]:
+        return [column for columns in self.shares.values() for column in columns]
+
+    @property
+    def declared_categorical(self) -> list[str]:
+        labelled = [] if self.positive is None else [self.target]
+        return [*self.categorical, *self.baseline, *self.merge, *labelled]
+
+    def without(self, names: Sequence[str]) -> "Data":
+        """With no mention of these columns."""
+        gone = set(map(match_key, names))
+
+        def kept(name: str) -> bool:
+            return match_key(name) not in gone
+
+        update: dict[str, object] = {}
+        for key in ("sensitive", "categorical", "dates"):
+            update[key] = list(filter(kept, getattr(self, key)))
+        for key in ("only", "shares", "codes", "bins", "baseline", "merge"):
+            update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
+        return self.model_copy(update=update)
+
+
+class Split(_Table):
+    key: Text
+    ml_path: Text | None = None
+    ml_test_path: Text | None = None
+    match: Literal["plain", "private"] = "plain"
+    scores: Texts = []
+
+
+class ModelSettings(_Table):
+    kind: Kind = "linear"
+    intercept: bool = True
+    target_coding: Literal["0/1", "-1/+1"] = "0/1"
+    ridge: Annotated[float, Field(ge=0)] = 0.0
+
+    @model_validator(mode="after")
+    def _fits_the_kind(self) -> "ModelSettings":
+        if self.kind == "linear" and self.ridge:
+            raise ValueError('`ridge` needs kind = "logistic".')
+        if self.kind == "logistic" and self.target_coding != "0/1":
+            raise ValueError('`target_coding` needs kind = "linear". Set it to "0/1".')
+        return self
+
+
+class Audit(_Table):
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    correction: Correction = "none"
+    remove: Literal["wald", "all"] = "wald"
+    on_flag: Literal["drop-term", "drop-column"] = "drop-term"
+    recode: dict[str, dict[str, Texts]] = {}
+    keep: dict[str, Annotated[str, Field(pattern=r"\S"), BeforeValidator(_as_text)]] = {}  # a term or column, and why
+
+    def justifications(self, terms: Iterable[str]) -> dict[str, str]:
+        """`keep`, given the terms. Only they show which `=` ends the name in `--set audit.keep.job=nurse=Policy 7`."""
+        known = set(map(match_key, terms))
+        kept = {}
+        for name, reason in self.keep.items():
+            whole = f"{name}={reason}"
+            signs = [position for position, character in enumerate(whole) if character == "=" and position > len(name)]
+            after_terms = [sign for sign in signs if match_key(whole[:sign]) in known and whole[sign + 1 :].strip()]
+            end = max(after_terms, default=len(name))
+            kept[whole[:end]] = whole[end + 1 :]
+        return kept
+
+
+class Crypto(_Table):
+    backend: BackendName
+    refresh: Refresh = "interactive"
+    solve: Solve = "comp"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        given = {key: value for key, value in given.items() if value is not None}
+        if given.get("refresh") == "bootstrap":
+            return {"backend": "openfhe", "solve": "ml", **given}
+        return {"backend": "pyfhel" if find_spec("Pyfhel") else "tenseal", **given}
+
+
+class Parity(_Table):
+    given: Texts = []
+    favourable: Literal["high", "low"] = "high"
+    cut_off: float | None = None
+    approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    cuts: dict[str, float] = {}
+    reference: dict[str, Text] = {}
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _one_cut_off(self) -> "Parity":
+        if self.cut_off is not None and self.approval_rate is not None:
+            raise ValueError("`approval_rate` stands instead of `cut_off`. Set one of them.")
+        return self
+
+
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+class PolicySettings(_Table):
+    """The defaults are conventions of the trade, not law."""
+
+    air: Fraction = 0.8
+    smd: Annotated[float, Field(gt=0)] = 0.3
+    proxy_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.8
+    power_lost: Fraction = 0.5
+    enforce: bool = False
+
+
+class Review(_Table):
+    score: Text
+    contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
+
+
+class SearchSettings(_Table):
+    methods: Annotated[list[Literal["drop", "reweight"]], BeforeValidator(_as_list)] = ["drop"]
+    scores: Texts = []  # challengers
+    max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
+
+    @model_validator(mode="after")
+    def _has_work(self) -> "SearchSettings":
+        if not (self.methods or self.scores):
+            raise ValueError("there is nothing to try. Set `methods` or `scores`.")
+        return self
+
+
+class Cover(_Table):
+    model: Text | None = None
+    owner: Text | None = None
+    period: Text | None = None
+
+
+class Scenario(_Table):
+    data: Data
+    split: Split | None = None
+    model: ModelSettings = ModelSettings()
+    audit: Audit = Audit()
+    parity: Parity = Parity()
+    policy: PolicySettings = PolicySettings()
+    review: Review | None = None
+    search: SearchSettings | None = None
+    report: Cover = Cover()
+    crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> "Scenario":
+        data, key = self.data, [self.split.key] if self.split else []
+        if not (data.target or self.review):
+            raise ValueError("data.target: this key is required.")
+        if self.review and match_key(self.review.score) in map(match_key, [*data.sensitive, *(data.features or [])]):
+            raise ValueError(f"Column {self.review.score!r} is the reviewed score, and so can have no other role.")
+        if self.review and (data.holdout or data.test_path):
+            raise ValueError("[review] trains nothing, so it takes no `holdout` or `test_path`.")
+        if both := set(map(match_key, data.share_columns)) & set(map(match_key, data.features or [])):
+            raise ValueError(f"{listing(sorted(both))} cannot be both shares and `features`.")
+        named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
+        if data.weights and match_key(data.weights) in named:
+            raise ValueError(f"Column {data.weights!r} is the weights, and so can have no other role.")
+        for name, count in named.items():
+            if count > 1:
+                roles = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
+                raise ValueError(f"Column {name!r} is named twice among {roles} and `features`.")
+        for name in (*self.parity.cuts, *self.parity.reference, *data.shares):
+            if match_key(name) not in map(match_key, data.sensitive):
+                hint = suggestion(name, data.sensitive)
+                raise ValueError(f"The settings name {name!r}, which is not a sensitive feature.{hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _can_search(self) -> "Scenario":
+        if self.search is None:
+            return self
+        data = self.data
+        if not data.target:
+            raise ValueError("[search] compares models by their AUC, so it needs data.target.")
+        if self.split and "reweight" in self.search.methods:
+            raise ValueError('search.methods: "reweight" trains on the groups, so it needs a pooled table.')
+        roles = [data.target, *data.sensitive, *(data.features or []), self.review.score if self.review else ""]
+        if both := [name for name in self.search.scores if match_key(name) in map(match_key, roles)]:
+            raise ValueError(f"Column {both[0]!r} is in search.scores, and so can have no other role.")
+        return self
+
+    @property
+    def challengers(self) -> list[str]:
+        return list(dict.fromkeys(self.search.scores)) if self.search else []
+
+    def for_ml(self, filtered_at_comp: Sequence[str] = ()) -> "Scenario":
+        """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
+        assert self.split is not None
+        only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
+        data = self.data.without(self.data.sensitive).model_copy(
+            update={
+                "path": "",
+                "test_path": None,
+                "sheet": None,
+                "header_row": None,
+                "sensitive": self.data.sensitive,
+                "only": only,
+            }
+        )
+        return self.model_copy(
+            update={
+                "data": data,
+                "split": self.split.model_copy(update={"ml_path": None, "ml_test_path": None}),
+                "audit": Audit(recode=self.audit.recode),
+                "policy": PolicySettings(),
+                "report": Cover(),
+                "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
+            }
+        )
+
+
+def bundled() -> dict[str, Path]:
+    folder = Path(str(resources.files("fairfhe.scenarios")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def locate(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in bundled():
+        return bundled()[str(name)]
+    raise InputError(
+        f"There is no scenario file {str(name)!r}.{suggestion(str(name), bundled())} "
+        f"The bundled scenarios are {listing(bundled())}."
+    )
+
+
+def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
+    try:
+        settings = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
+        hint = (
+            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        )
+        raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
+    for override in overrides:
+        apply_override(settings, override, Scenario)
+    return validate(settings, path.name)
+
+
+def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
+    try:
+        return Scenario.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        problem = {
+            "missing": "this key is required.",
+            "value_error": first["msg"].removeprefix("Value error, "),
+        }.get(first["type"], f"{first['msg']}, not {first['input']!r}.")
+        raise InputError(": ".join(filter(None, [origin, where, problem]))) from error

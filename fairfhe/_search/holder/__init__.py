@@ -1,0 +1,1 @@
+"""The holder's side of a search: it fits and scores the candidates."""

@@ -1,0 +1,1 @@
+"""Comp's keys, its link to ML, and its display of progress."""

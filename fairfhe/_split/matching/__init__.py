@@ -1,0 +1,1 @@
+"""Matching the rows of the two files by their ids."""

@@ -1,0 +1,1 @@
+"""What protects ML's rows from Comp."""

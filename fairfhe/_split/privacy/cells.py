@@ -1,0 +1,75 @@
+"""A level that few rows have describes those rows. ML refuses or pools such levels before it describes any."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..._errors import Refusal
+from ..._tables.columns import Column, Levels, Numbers, fill_of
+from ..._types import Floats
+
+POOLED = "(rare levels)"
+_STRAY_LEVELS = 4  # of one row each: so few are typing slips, not names
+
+
+def refuse_names(columns: Iterable[Column], given: pd.DataFrame) -> None:
+    counts = {column.name: np.bincount(column.codes) for column in columns if isinstance(column, Levels)}
+    counts |= {str(name): np.asarray(column.value_counts()) for name, column in given.select_dtypes("category").items()}
+    for name, rows in counts.items():
+        if (single := np.sum(rows == 1)) > max(_STRAY_LEVELS, np.count_nonzero(rows) / 2):
+            shared = f"most levels of column {name!r} name single rows, so it will not describe them. Leave it out."
+            raise Refusal(shared, f"There are {single:,} such levels.")
+
+
+def refuse_lopsided(name: str, values: Floats, least: int) -> None:
+    """A number that is the same in all but a few rows is a rare level by another name."""
+    counts = pd.Series(values).value_counts()
+    if 0 < counts.iloc[1:].sum() < least:
+        raise Refusal(f"column {name!r} varies in fewer than {least} rows, and sums of it would give those away.")
+
+
+class Pooling:
+    """Decided on the training rows, and applied to the test rows alike."""
+
+    def __init__(self, features: Mapping[str, Column], least: int) -> None:
+        self._rare = {name: rare for name, column in features.items() if (rare := _rare_levels(column, least))}
+        self._into = {name: _pool_for(features[name], rare, least) for name, rare in self._rare.items()}
+        self._fills = {name: fill_of(each) for name, each in features.items() if isinstance(each, Numbers)}
+        self.notes = [
+            f"ML's policy pooled the levels or codes of {name!r} that have under {least} rows, into {into}."
+            for name, into in self._into.items()
+        ]
+        for name, column in self.applied(features).items():
+            if isinstance(column, Numbers):
+                refuse_lopsided(name, column.quantities, least)
+
+    def applied(self, features: Mapping[str, Column]) -> dict[str, Column]:
+        return {name: self._pooled(column) if name in self._rare else column for name, column in features.items()}
+
+    def _pooled(self, column: Column) -> Column:
+        rare = self._rare[column.name]
+        if isinstance(column, Levels):
+            return column.merged({self._into[column.name]: rare})
+        if column.states is None:
+            return column
+        coded, states = column.states.among(rare), column.states
+        rest = Levels.of(column.name, np.where(coded, -1, states.codes), states.levels)
+        values = np.where(coded, self._fills[column.name], column.values)
+        return Numbers(column.name, values, rest if rest.levels else None)
+
+
+def _rare_levels(column: Column, least: int) -> list[str]:
+    levels = column if isinstance(column, Levels) else column.states
+    if levels is None:
+        return []
+    rows = np.bincount(levels.codes[levels.present], minlength=len(levels.levels))
+    return [level for level, count in zip(levels.levels, rows, strict=True) if count < least]
+
+
+def _pool_for(column: Column, rare: list[str], least: int) -> str:
+    """Rare levels that are still rare together join the commonest."""
+    if isinstance(column, Numbers):
+        return "its mean"
+    commonest = column.levels[int(np.bincount(column.codes).argmax())]
+    return POOLED if column.among(rare).sum() >= least or commonest in rare else commonest

@@ -1,0 +1,118 @@
+"""Comp asks for the gradient and the Hessian at a point, and checks the totals that come back."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._protocol import messages as m
+from ..._session.session import Session
+from ..._types import Complexes, Floats
+from ..sums.mix import mismatch, secret_mix
+from ..sums.packing import in_blocks
+from .alone import Alone
+from .layout import COLUMN_LEVEL, SERIES, Layout
+
+# In standard errors. A series' error can add up over the rows, to 2√rows times itself.
+_MOST_SERIES_ERROR = 5e-3
+# What the check allows: some thirty times the noise. A gradient's has a part that grows with the rows.
+_SCORE_MISMATCH, _SCORE_MISMATCH_PER_ROW, _HESSIAN_MISMATCH = 1e-6, 2e-10, 2e-7
+_WITNESS_NOISE = 1e-2
+
+
+class OutOfReach(Exception):
+    """Some row's shift may lie beyond the widest series."""
+
+    def __init__(self, reach: float) -> None:
+        self.reach = reach
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Over ML's columns and then Comp's, without any penalty."""
+
+    score: Floats
+    hessian: Floats | None
+
+
+class Derivatives:
+    """Of one fit. Comp's `columns` have length 1 under the weights, and only `pairs` of them meet in a row."""
+
+    def __init__(self, session: Session, alone: Alone, columns: Floats, pairs: Sequence[tuple[int, int]]) -> None:
+        self._session, self._alone, self._columns = session, alone, columns
+        self.rows, own = columns.shape
+        self._layout = Layout(session.deep_keys.backend.parameters, self.rows, len(alone.coef))
+        self._pairs = (*pairs, *((j, own) for j in range(own)))
+        self._mix = secret_mix(len(alone.coef) + own)  # the check is ML's columns and Comp's, mixed by it
+        self._series = [n for n, each in enumerate(SERIES) if 2 * each.error * self.rows**0.5 <= _MOST_SERIES_ERROR]
+        self.score_noise = self.hessian_noise = 0.0
+
+    def begin(self) -> Slopes:
+        """At ML's plain fit. Its part of the Hessian is known, and passes the check with the rest."""
+        layout, keys = self._layout, self._session.deep_keys
+        for_ml, for_comp = np.split(self._mix, [layout.terms])
+        probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1)
+        columns = [*self._columns.T, self._columns @ for_comp]
+        self._session.link.send(m.Regression(columns=len(columns), pairs=self._pairs, probe=probe))
+        self._upload([column * self.rows**0.5 for column in columns], COLUMN_LEVEL)
+        _, *totals = self._receive("sensitive")
+        return self._checked(totals, "sensitive")
+
+    def _upload(self, columns: Iterable[Floats], level: int) -> None:
+        session, layout = self._session, self._layout
+        for block in zip(
+            *(in_blocks(each, layout.block_rows, layout.parameters.slots) for each in columns), strict=True
+        ):
+            session.link.send_parts(m.RowBlock, (session.deep_keys.encrypt(values, level) for values in block))
+            session.await_room()
+        session.finish_upload()
+
+    def at(self, point: Floats, hessian: m.Hessians) -> Slopes:
+        """`point` is δ, then γ."""
+        while True:
+            witness, *totals = self._ask(point, hessian)
+            self._session.progress.advance()
+            if np.abs(witness - witness[0].real).max() < _WITNESS_NOISE and -_WITNESS_NOISE < witness[0].real <= 1:
+                return self._checked(totals, hessian)
+            if len(self._series) == 1:
+                raise OutOfReach(SERIES[self._series[0]].reach)
+            del self._series[0]
+
+    def _ask(self, point: Floats, hessian: m.Hessians) -> list[Complexes]:
+        session, layout, series = self._session, self._layout, SERIES[self._series[0]]
+        delta, gamma = np.split(point / series.reach, [layout.terms])
+        level = series.level(hessian)
+        coef = session.deep_keys.encrypt(layout.repeated(delta / self.rows**0.5), level + 1)
+        session.link.send(m.Shift(series=self._series[0], hessian=hessian, coef=coef))
+        self._upload([self._columns @ gamma], level)
+        return self._receive(hessian)
+
+    def _receive(self, hessian: m.Hessians) -> list[Complexes]:
+        session, columns = self._session, self._columns.shape[1] + 1
+        count = len(self._layout.periods(columns, len(self._pairs), len(self._alone.pairs), hessian))
+        return [session.deep_keys.decrypt_complex(part) for part in session.link.receive_parts(m.Sums, count)]
+
+    def _checked(self, totals: list[Complexes], hessian: m.Hessians) -> Slopes:
+        layout, packing, gain = self._layout, self._layout.packing, self._layout.parameters.gain
+        terms, columns = layout.terms, self._columns.shape[1] + 1
+        due = iter(totals)
+        with_residual = [next(due).real.mean() for _ in range(columns)]
+        among_encrypted = [next(due).real.mean() / gain for _ in self._pairs] if hessian != "none" else []
+        score = np.concatenate([packing.unpack(next(due), terms), with_residual]) / layout.damping
+        most = _SCORE_MISMATCH + _SCORE_MISMATCH_PER_ROW * self.rows
+        self.score_noise = mismatch(score[:-1] @ self._mix, score[-1], most)
+        if hessian == "none":
+            return Slopes(score[:-1], None)
+        upper = np.zeros((terms + columns,) * 2)
+        for j in range(columns):
+            upper[:terms, terms + j] = packing.unpack(next(due), terms) / gain
+        for (j, k), total in zip(self._pairs, among_encrypted, strict=True):
+            upper[terms + j, terms + k] = total
+        if hessian == "whole":
+            for bundle in packing.bundles(len(self._alone.pairs)):
+                upper[tuple(self._alone.pairs[bundle].T)] = packing.unpack(next(due), len(bundle)) / gain
+        else:
+            upper[:terms, :terms] = np.triu(self._alone.hessian)
+        square = upper[:-1, :-1] + np.triu(upper[:-1, :-1], 1).T
+        self.hessian_noise = mismatch(square @ self._mix, upper[:-1, -1], _HESSIAN_MISMATCH)
+        return Slopes(score[:-1], square)

@@ -1,0 +1,111 @@
+"""ML fits its own columns in plain, and hands each block of Comp's to the worker that has those rows."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..._ckks.backend import open_backend
+from ..._ckks.cipher import Engine, stack
+from ..._ckks.parameters import deep
+from ..._errors import PeerError
+from ..._ml.half import KEY_NAMES
+from ..._protocol import messages as m
+from ..._stats.logistic import Likelihood, PlainFit
+from ..._types import Bools
+from ..holdings import as_numbers
+from ..ml import SplitMl
+from ..privacy.concealing import concealed
+from ..sums.blocks import Blocks
+from .layout import DEEP, SERIES, Layout
+from .problem import Plan, RowsAtMl
+from .share import RegressionShare
+
+
+class RegressionMl(SplitMl):
+    share_class = RegressionShare
+    _alone: tuple[Likelihood, PlainFit, Bools] | None = None
+    _blocks: Blocks | None = None
+
+    @abstractmethod
+    def plain_fit(self, columns: Sequence[int]) -> tuple[Likelihood, PlainFit]:
+        """Without Comp's columns. ML's have length 1 under the weights, whose mean is 1."""
+
+    @cached_property
+    def _deep(self) -> Engine:
+        return Engine(open_backend(deep(self.job.backend)))
+
+    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
+        if isinstance(request, m.FitAlone):
+            self._send_alone(*self.plain_fit(columns))
+        elif isinstance(request, m.DeepKeys):
+            for name in KEY_NAMES:
+                self.crew.everyone(RegressionShare.load_deep_key, name, list(self.key_pieces(DEEP + name)))
+            self._deep.backend.load_key("public", self.key_pieces(DEEP + "public"))
+        elif isinstance(request, m.Regression):
+            self._begin(request)
+        elif isinstance(request, m.Shift):
+            self._shift(request)
+        else:
+            super().answer(request, columns)
+
+    def _send_alone(self, likelihood: Likelihood, fit: PlainFit) -> None:
+        shared_rows = np.zeros(fit.hessian.shape)
+        for _, x in likelihood.blocks():
+            present = (x != 0).astype(np.float32)
+            shared_rows += present.T @ present
+        meeting = np.triu(shared_rows > 0)
+        self._alone = likelihood, fit, meeting
+        fitted = m.FittedAlone(
+            coef=as_numbers(fit.coef),
+            score=as_numbers(fit.score),
+            hessian=tuple(map(as_numbers, fit.hessian)),
+            meeting=np.packbits(meeting).tobytes(),
+            drifting=tuple(fit.drifting),
+        )
+        self.link.send(fitted)
+
+    def _begin(self, request: m.Regression) -> None:
+        if self._alone is None:
+            raise PeerError("Comp asked to add its columns to no fit.")
+        likelihood, fit, meeting = self._alone
+        layout = Layout(self._deep.parameters, len(likelihood.target), len(fit.coef))
+        self.guard.take_columns(request.columns)
+        self._blocks = blocks = Blocks(self.crew, self._deep, layout.rows, layout.block_rows)
+        self._plan = Plan(layout, np.argwhere(meeting), request.columns, request.pairs)
+        blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
+        for block, parts in self._receive(blocks, request.columns):
+            rows = blocks.rows_of(block)
+            x = likelihood.x(rows)
+            own = RowsAtMl(x, x @ fit.coef, likelihood.target[rows], likelihood.weights[rows])
+            blocks.call(RegressionShare.keep_block, block, own, parts)
+        blocks.begin(RegressionShare.begin_unshifted)
+        for block in blocks.numbers:
+            blocks.call(RegressionShare.add_unshifted, block)
+        self._send_totals(blocks, "sensitive")
+
+    def _shift(self, request: m.Shift) -> None:
+        if (blocks := self._blocks) is None or request.series >= len(SERIES):
+            raise PeerError("Comp asked for a series or a fit that there is not.")
+        self.guard.take_columns(1)
+        blocks.begin(RegressionShare.begin_point, SERIES[request.series], request.hessian, request.coef)
+        for block, (part,) in self._receive(blocks, 1):
+            blocks.call(RegressionShare.add_block, block, part)
+        self._send_totals(blocks, request.hessian)
+
+    def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
+        """The workers' sums are added before they are folded, so that each total is folded once."""
+        plan = self._plan
+        self.guard.release(plan.totals(hessian), plan.layout.rows)
+        unfolded = blocks.added(blocks.finish(RegressionShare.finish_point)).dump()
+        parts = zip(unfolded, self._plan.periods(hessian), strict=True)
+        folding = [
+            blocks.anywhere(turn, RegressionShare.fold, part, period) for turn, (part, period) in enumerate(parts)
+        ]
+        self.link.send_parts(m.Sums, concealed(stack([blocks.added([call]) for call in folding])))
+
+    def _receive(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:
+        for block in blocks.numbers:
+            yield block, list(self.link.receive_parts(m.RowBlock, count))
+            self.link.send(m.Ready())

@@ -1,0 +1,31 @@
+"""ML's plain rows times encrypted coefficients, which gives each row its own slot."""
+
+import numpy as np
+
+from ..._ckks.cipher import Cipher
+from ..._types import Floats
+from ..sums.totals import RunningSum, baby_steps, giant_steps
+from .layout import Layout
+
+
+class Coefficients:
+    def __init__(self, repeated: Cipher, layout: Layout) -> None:
+        self._layout, self._engine, self._level = layout, repeated.engine, repeated.level
+        self._steps = baby_steps(repeated, layout.packing)
+
+    def times(self, rows: Floats) -> Cipher:
+        """By the diagonals of one block of rows. It is one level lower."""
+        layout, steps = self._layout, self._steps
+        padded = np.zeros((layout.parameters.slots, 2 * layout.width))
+        padded[: len(rows), : layout.terms] = rows / 2
+        paired, slots = padded.view(np.complex128), np.arange(len(padded))
+        sums = []
+        for giant in range(0, layout.width, len(steps)):
+            diagonals = (paired[slots, (slots + giant + baby) % layout.width] for baby in range(len(steps)))
+            total = RunningSum(self._engine, self._level)
+            total.add_prepared(
+                steps, [self._engine.backend.prepare(np.roll(each, giant), self._level) for each in diagonals]
+            )
+            sums.append(total.finish())
+        half = giant_steps(sums, len(steps), layout.packing)
+        return half + half.conjugate()

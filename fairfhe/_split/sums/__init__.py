@@ -1,0 +1,1 @@
+"""Sums of ML's plain vectors times Comp's encrypted columns."""

@@ -1,0 +1,1 @@
+"""Plain statistics on arrays. Nothing here knows of tables, scenarios or the two parties."""

@@ -1,0 +1,53 @@
+"""A test's result, and the cautions that go with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError
+from .arrays import Data, is_discrete, labels
+
+SMALL_GROUP = 30
+_MOST_CALIBRATED_COLUMNS = 6  # as far as the table in docs/parity.md goes
+
+
+@dataclass(frozen=True)
+class ParityTest:
+    """A small p-value is evidence against parity. A large one is not evidence for it."""
+
+    test: str
+    statistic: float
+    p_value: float
+    rows: int
+    null: str
+    seed: int
+    warnings: tuple[str, ...] = ()
+
+
+class InsufficientEvidence(InputError):
+    """The input is sound, but no test is valid on it."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"Insufficient evidence: {self.cause}"
+
+
+def given_cautions(given: Data | None) -> list[str]:
+    columns = 0 if given is None else pd.DataFrame(given).shape[1]
+    if columns <= _MOST_CALIBRATED_COLUMNS:
+        return []
+    return [f"With {columns} columns given, the test can mistake their interplay for a gap. Try it with fewer too."]
+
+
+def group_cautions(sensitive: Data) -> list[str]:
+    if not is_discrete(sensitive):
+        return []
+    codes, names = labels(sensitive, "The sensitive feature", np.inf)
+    counts = np.bincount(codes)
+    if counts.min() >= SMALL_GROUP:
+        return []
+    return [f"Insufficient evidence about group {names[counts.argmin()]!r}: it has {counts.min()} rows."]

@@ -1,0 +1,1 @@
+"""The tables that users bring: their files, their cells and their columns."""

@@ -1,0 +1,111 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._types import Bools, Floats
+from ..names import AMBIGUOUS
+from .texts import Texts, as_bools, as_texts, matching, matching_whole
+
+NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
+
+_SIGNS = "$€£%"
+_DECORATION = re.compile(rf"[{_SIGNS}]|^\((?=.*\)$)|\)$")
+_GROUPS = {".": ", '’", ",": ". '’"}  # what may divide thousands, by decimal mark
+_STYLES = {
+    point: rf"[+-]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?"
+    for point, groups in _GROUPS.items()
+}
+_INFINITE = r"(?i:[+-]?inf(inity)?)"
+_PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
+_UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
+_FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
+_CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second reading
+
+
+def bare(text: str) -> str:
+    """Without currency or percent signs, and with an accountant's brackets as a minus."""
+    signed = ("-" if text.startswith("(") and text.endswith(")") else "") + text.replace("−", "-")
+    return re.sub(r"^([+-]) ", r"\1", _DECORATION.sub("", signed.replace("-(", "-")).strip())
+
+
+def plain(texts: Iterable[str] | Texts) -> Floats:
+    """NaN for whatever is not a programmer's number."""
+    cells = texts if isinstance(texts, pa.ChunkedArray) else as_texts(texts)
+    values = np.empty(len(cells))
+    for start in range(0, len(cells), _CELLS_AT_ONCE):
+        values[start : start + _CELLS_AT_ONCE] = _plain(cells.slice(start, _CELLS_AT_ONCE))
+    return values
+
+
+def _plain(texts: Texts) -> Floats:
+    filled = pc.binary_length(texts).cast(pa.bool_())
+    try:
+        return _cast(texts, filled)
+    except pa.ArrowInvalid:
+        trimmed = pc.ascii_trim(texts, " ")
+        return _cast(pc.ascii_ltrim(trimmed, "+"), pa.array(matching_whole(trimmed, _PLAIN)))
+
+
+def _cast(texts: Texts, readable: pa.Array) -> Floats:
+    if not pc.all(readable).as_py():
+        texts = pc.if_else(readable, texts, pa.scalar(None, texts.type))
+    return np.asarray(texts.cast(pa.float64()))
+
+
+def styled(texts: Iterable[str] | Texts, point: str) -> Floats:
+    """NaN for whatever is not a number with this decimal mark. Percentages become fractions."""
+    return Numerals(texts).values(point)
+
+
+def decimal_marks(texts: Iterable[str] | Texts) -> set[str]:
+    return Numerals(texts).decimal_marks()
+
+
+class Numerals:
+    """Texts that may be numbers with either decimal mark."""
+
+    def __init__(self, texts: Iterable[str] | Texts) -> None:
+        self._texts = as_texts(texts)
+        self._bare = _all_bare(self._texts)
+        self._readable = {point: matching_whole(self._bare, style) for point, style in _STYLES.items()}
+        self.percentages: Bools = as_bools(pc.match_substring(self._texts, "%"))
+
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that some text can only be read with."""
+        one_way = self._readable["."] != self._readable[","]
+        return {point for point, readable in self._readable.items() if (readable & one_way).any()}
+
+    def first_doubtful(self) -> str | None:
+        doubtful = np.flatnonzero(matching_whole(self._bare, AMBIGUOUS.pattern))
+        return str(self._texts[doubtful[0]]) if len(doubtful) else None
+
+    def values(self, point: str) -> Floats:
+        readable = self._readable[point]
+        digits = self._bare.filter(readable)
+        for group in _GROUPS[point]:
+            digits = pc.replace_substring(digits, group, "")
+        values = np.full(len(readable), np.nan)
+        values[readable] = plain(pc.replace_substring(digits, ",", "."))
+        values[~readable] = np.where(matching_whole(self._texts.filter(~readable), _INFINITE), np.inf, np.nan)
+        values[self.percentages] /= 100
+        return values
+
+
+def _all_bare(texts: Texts) -> Texts:
+    """`bare` of each, in ASCII digits."""
+    unsigned = texts
+    for sign in _SIGNS:
+        unsigned = pc.replace_substring(unsigned, sign, "")
+    unsigned = pc.utf8_trim_whitespace(unsigned)
+    unusual = matching(unsigned, _UNUSUAL)
+    one_by_one = (_in_ascii(bare(text)) for text in texts.filter(unusual).to_pylist())
+    return pc.replace_with_mask(unsigned, unusual, as_texts(one_by_one))
+
+
+def _in_ascii(number: str) -> str:
+    return re.sub(r"\d", lambda digit: str(int(digit[0])), number).translate(_FULL_WIDTH_MARKS)

@@ -1,0 +1,173 @@
+"""Where a table starts and ends in a grid of text cells, and which of its rows and columns count."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from ..._errors import InputError
+from ..._types import Bools
+from ..cells import numerals
+from ..cells.texts import as_bools, as_texts, matching
+from ..names import match_key, tidy
+from ..table import Table
+from .pattern import TOTAL, Pattern, Row, are_better_names, is_number
+
+ROWS_TO_SNIFF = 100
+MOST_FOOTER_ROWS = 30
+_MOST_EXTRA_HEADINGS = 3
+_SHOWN_CHARACTERS = 60
+_ROUNDING = 1e-3  # how far a total may be from the sum of rounded cells, as a share
+_LEAST_SUMMED = 10  # among fewer rows, one may be the sum of the others by chance
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # one for each cell of a row, empty for a column with none
+    first_data: int  # a position among the rows given
+    rows_trail: bool  # whether the rows end with a delimiter that the names lack
+    pattern: Pattern
+    notes: list[str]
+
+
+def find_header(rows: Sequence[Row], row_numbers: Sequence[int], stated_row: int | None, origin: str) -> Header:
+    """`rows` are the first of a file or sheet, and `row_numbers` what a person would call them."""
+    position = header_row(rows) if stated_row is None else _stated(rows, row_numbers, stated_row, origin)
+    below = [i for i in range(position + 1, len(rows)) if not is_blank(rows[i])]
+    if not below:
+        raise InputError(f"{origin} has a header and no rows.")
+    width = _width(rows[position], [rows[i] for i in below])
+    names, first_data = _padded(rows[position], width), position + 1
+    for _ in range(_MOST_EXTRA_HEADINGS):
+        candidate = rows[below[0]]
+        if len(candidate) > width or not Pattern([rows[i] for i in below[1:]], width).is_heading(candidate):
+            break
+        if stated_row is None and are_better_names(_padded(candidate, width), names):
+            position, names = below[0], _padded(candidate, width)
+        first_data = below.pop(0) + 1
+    pattern = Pattern([rows[i] for i in below if _padded(rows[i], width) != names], width)
+    if stated_row is None and pattern.is_data(names):
+        raise InputError(
+            f"{origin} seems to have no header: row {row_numbers[position]}, {shown(names)}, looks like the rows "
+            f"under it. Add a row of names; if these are the names, set `data.header_row` to {row_numbers[position]}."
+        )
+    notes = []
+    if skipped := [rows[i] for i in range(first_data) if i != position and not is_blank(rows[i])]:
+        notes.append(f"{origin}: row {row_numbers[position]} is read as the header. {_skipped(skipped)}")
+    if width != len(rows[position]):
+        notes.append(f"{origin} has a delimiter at the end of its lines, which is ignored.")
+    return Header(names, first_data, width > len(rows[position]), pattern, notes)
+
+
+def header_row(rows: Sequence[Row]) -> int:
+    """Titles above the header fill only a few of the table's columns."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2] if any(filled) else 0
+    width = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count >= usual).most_common(1)[0][0]
+    return next(i for i, row in enumerate(rows) if 3 * filled[i] >= 2 * usual and len(row) >= width - 1)
+
+
+def _stated(rows: Sequence[Row], row_numbers: Sequence[int], stated_row: int, origin: str) -> int:
+    if stated_row not in row_numbers or is_blank(rows[row_numbers.index(stated_row)]):
+        raise InputError(f"{origin} has no names in row {stated_row}. Correct `data.header_row`.")
+    return row_numbers.index(stated_row)
+
+
+def _width(names: Row, rows: Sequence[Row]) -> int:
+    """That of the names, unless only they, or only the rows, end with a delimiter."""
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    rows_trail = usual == len(names) + 1 and not any(row[-1].strip() for row in rows if len(row) == usual)
+    names_trail = usual == len(names) - 1 and not names[-1].strip()
+    return usual if rows_trail or names_trail else len(names)
+
+
+def _padded(row: Row, width: int) -> list[str]:
+    return [*row[:width], *[""] * (width - len(row))]
+
+
+def is_blank(row: Row) -> bool:
+    return not any(cell.strip(" \t\r\n\x1a\xa0") for cell in row)
+
+
+def shown(row: Row) -> str:
+    return repr(", ".join(filter(None, map(tidy, row)))[:_SHOWN_CHARACTERS])
+
+
+def _skipped(rows: Sequence[Row]) -> str:
+    more = f" and {len(rows) - 3:,} more rows" if len(rows) > 3 else ""
+    return f"Skipped: {'; '.join(map(shown, rows[:3]))}{more}."
+
+
+def under_header(
+    body: pd.DataFrame, header: Header, origin: str, digest: str, delimiter: str = ",", footer: Sequence[Row] = ()
+) -> Table:
+    """`footer` is what has been cut from the end of `body` already."""
+    body = _without(body, _blank_rows(body))
+    last_rows = body.tail(MOST_FOOTER_ROWS).to_numpy().tolist()
+    while len(body) > 1 and last_rows and header.pattern.is_footer(last_rows[-1]):
+        body, footer = body.iloc[:-1], [last_rows.pop(), *footer]
+    foreign = _totals_and_headers(body, header)
+    if len(body) and _ends_with_sums(body, header.pattern):
+        foreign[-1] = True
+    skipped = [*body[foreign].to_numpy().tolist(), *footer]
+    body = _without(body, foreign)
+    names = [tidy(name) for name in header.names]
+    table = Table(body.set_axis(names, axis=1).loc[:, [bool(name) for name in names]], origin, digest, delimiter)
+    table.notes += header.notes
+    if skipped:
+        table.notes.append(f"{origin} has totals, remarks or a repeated header. {_skipped(skipped)}")
+    if not _blank_rows(body.loc[:, [not name for name in names]]).all():
+        table.notes.append(f"{origin} has a column with no name, which is ignored.")
+    return table
+
+
+def _without(cells: pd.DataFrame, rows: Bools) -> pd.DataFrame:
+    return cells[~rows] if rows.any() else cells
+
+
+def _blank_rows(cells: pd.DataFrame) -> Bools:
+    blank = np.ones(len(cells), dtype=bool)
+    for _, column in cells.items():
+        if not blank.any():
+            break
+        texts = as_texts(column if blank.all() else column[blank])
+        blank[blank] = as_bools(pc.or_(pc.equal(texts, ""), pc.utf8_is_space(texts)))
+    return blank
+
+
+def _totals_and_headers(body: pd.DataFrame, header: Header) -> Bools:
+    """Anywhere in the table: totals that are labelled in the first column, and the header of an appended file."""
+    first = body.iloc[:, 0]
+    keys = list(map(match_key, header.names))
+    foreign = matching(as_texts(first), rf"(?i)^ *({TOTAL})\b| total$")
+    if keys[0] and len(keys) > 1:
+        foreign |= (first == header.names[0]).to_numpy(bool)
+    rows = body[foreign].to_numpy().tolist()
+    foreign[foreign] = [list(map(match_key, row)) == keys or header.pattern.is_total(row) for row in rows]
+    return foreign
+
+
+def _ends_with_sums(body: pd.DataFrame, pattern: Pattern) -> bool:
+    """A spreadsheet's row of totals may have no label at all."""
+    last = body.iloc[-1].tolist()
+    if len(body) <= _LEAST_SUMMED or not all(is_number(cell) or not cell.strip() for cell in last):
+        return False
+    numbers = [i for i in pattern.number_columns if last[i].strip()]
+    if len(numbers) == len(last) and not _is_sum(body.iloc[:, -1]):
+        return False
+    return any(_is_sum(body.iloc[:, i]) for i in numbers)
+
+
+def _is_sum(cells: "pd.Series[str]") -> bool:
+    """Whether the last cell is the sum of the others, and far from each of them."""
+    point = max(numerals.decimal_marks(cells.head(ROWS_TO_SNIFF)), default=".")
+    total = numerals.styled([tidy(cells.iloc[-1])], point)[0]
+    others = cells.iloc[:-1]
+    nearest = np.nan_to_num(numerals.styled(others.tail(ROWS_TO_SNIFF), point))
+    if not np.abs(nearest).max() < abs(total) / 2:  # spares reading the whole column
+        return False
+    values = np.nan_to_num(numerals.styled(others, point))
+    return bool(abs(values.sum() - total) <= _ROUNDING * abs(total) and np.abs(values).max() < abs(total) / 2)

@@ -1,0 +1,41 @@
+"""How much a file may unpack to. Without a limit, a small compressed file could exhaust the memory."""
+
+from dataclasses import dataclass
+
+from ..._errors import InputError
+
+# A file of up to _SMALL_FILE bytes may hold this much, and a larger one more in proportion. That admits a million
+# rows of 100 columns however well they compress, and any file that is not compressed.
+_SMALL_FILE = 10_000_000
+_MOST_ROWS = 10_000_000
+_MOST_CELLS = 150_000_000
+_MOST_BYTES = 1_000_000_000
+_XML_PER_BYTE = 100  # real workbooks shrink 5 to 30 times
+_LEAST_XML = 100_000_000  # XML is slow to parse, so a small workbook gets less of it than a small CSV gets of text
+_MOST_COLUMNS = 100_000  # six times a spreadsheet's width
+
+
+@dataclass(frozen=True)
+class SizeLimit:
+    origin: str
+    file_bytes: int
+
+    def check(self, *, rows: int = 0, cells: int = 0, unpacked_bytes: int = 0) -> None:
+        counted_bytes = max(self.file_bytes, _SMALL_FILE)
+        self._require(rows, _MOST_ROWS * counted_bytes // _SMALL_FILE, "rows")
+        self._require(cells, _MOST_CELLS * counted_bytes // _SMALL_FILE, "cells")
+        self._require(unpacked_bytes, _MOST_BYTES * counted_bytes // _SMALL_FILE, "bytes")
+
+    def check_xml(self, xml_bytes: int) -> None:
+        self._require(xml_bytes, max(_LEAST_XML, _XML_PER_BYTE * self.file_bytes), "bytes")
+
+    def check_columns(self, columns: int) -> None:
+        if columns > _MOST_COLUMNS:
+            raise InputError(f"{self.origin} has more than {_MOST_COLUMNS:,} columns, the limit. Remove unused ones.")
+
+    def _require(self, found: int, most: int, unit: str) -> None:
+        if found > most:
+            raise InputError(
+                f"{self.origin} unpacks to more than {most:,} {unit}, the limit for a file of {self.file_bytes:,} "
+                "bytes. If the table is really that large, save it as uncompressed CSV."
+            )

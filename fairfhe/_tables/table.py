@@ -1,0 +1,183 @@
+"""What cells mean: missing values, numbers and levels."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .._errors import InputError, listing, suggestion
+from .._types import Floats, Ints
+from .cells.dates import Dates, read_dates
+from .cells.ids import refuse_shortened, rounding_hint
+from .cells.levels import as_levels
+from .cells.numerals import NOT_A_NUMBER as NOT_A_NUMBER
+from .cells.quantities import NumberReader
+from .cells.stored import StoredColumn
+from .cells.texts import matching
+from .columns import Column, Levels, Numbers
+from .names import match_key, tidy
+
+
+def holds_collections(cells: "pd.Series[Any]") -> bool:
+    """Whether a cell holds a list or a record, as Parquet and pandas allow."""
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        return bool(pa.types.is_nested(cells.dtype.pyarrow_dtype))
+    mixed = cells.dtype == object and pd.api.types.infer_dtype(cells) in ("mixed", "mixed-integer", "unknown-array")
+    return mixed and not all(map(pd.api.types.is_hashable, cells))
+
+
+def _exact(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Whole numbers beside a gap, as text. pandas makes floats of them at the first chance, which rounds a long id."""
+    values = cells.dtype.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+    if pd.api.types.infer_dtype(values) == "integer" and cells.hasnans:
+        texts = [None if pd.isna(value) else str(value) for value in cells.astype(object)]
+        return pd.Series(texts, cells.index, dtype=object)
+    return cells
+
+
+class Table:
+    """Cells as they were saved. A column is interpreted when it is asked for."""
+
+    def __init__(self, cells: pd.DataFrame, origin: str, digest: str, delimiter: str = ",") -> None:
+        self.origin, self.digest, self.rows = origin, digest, len(cells)
+        self.names = [tidy(name) for name in cells.columns]
+        self.notes: list[str] = []
+        self.index_names: list[str] = []  # columns that were a DataFrame's index
+        self._cells, self._delimiter = cells, delimiter
+        self._numbers = NumberReader(cells, origin, delimiter)
+        self._columns: dict[int, StoredColumn] = {}
+        self._levels: dict[tuple[str, frozenset[str]], tuple[Levels, list[str]]] = {}
+        self._dates: dict[tuple[str, frozenset[str], str | None], Dates | None] = {}
+        self._positions: dict[str, int] = {}
+        for position, name in enumerate(self.names):
+            if self._positions.setdefault(match_key(name), position) != position:
+                raise InputError(f"{origin}: the header has {name!r} twice. Rename one of the two columns.")
+        if not self.rows:
+            raise InputError(f"{origin} has a header and no rows.")
+
+    def __contains__(self, name: str) -> bool:
+        return match_key(name) in self._positions
+
+    def cells(self) -> pd.DataFrame:
+        columns = (_exact(column).reset_index(drop=True) for _, column in self._cells.items())
+        return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
+
+    def require(self, name: str) -> None:
+        if name not in self:
+            hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
+            raise InputError(f"{self.origin} has no column {name!r}.{hint}")
+
+    def keeping(self, names: Iterable[str]) -> "Table":
+        """Only those of these columns that it has."""
+        kept = Table(
+            self._cells.iloc[:, sorted({self._position(name) for name in names if name in self})],
+            self.origin,
+            self.digest,
+            self._delimiter,
+        )
+        kept.notes, kept.index_names = self.notes, self.index_names
+        return kept
+
+    def take(self, rows: Ints) -> "Table":
+        taken = Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
+        taken.index_names = self.index_names
+        return taken
+
+    def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
+        """Row numbers under their ids. A row with no id is left out."""
+        stored = self._column(key)
+        self._refuse_inexact_floats(key, stored.cells)
+        spellings = stored.spellings
+        rows = np.flatnonzero(~spellings.among(_absent(missing) | NOT_A_NUMBER)[spellings.codes])
+        ids = spellings.texts.take(spellings.codes[rows])
+        refuse_shortened(ids.filter(matching(ids, r"^-?[1-9][.,0-9]*[eE]")).to_pylist(), self.origin)
+        positions: pd.Series[int] = pd.Series(rows, pd.Index(ids.to_pandas()))
+        if not positions.index.is_unique:
+            repeated = positions.index[positions.index.duplicated()].unique()
+            raise InputError(
+                f"{self.origin}: key {key!r} has duplicates: {listing(repeated, 3)}. Each row needs its own."
+                + rounding_hint(repeated)
+            )
+        return positions
+
+    def _refuse_inexact_floats(self, key: str, ids: "pd.Series[Any]") -> None:
+        if not pd.api.types.is_float_dtype(ids):
+            return
+        values = ids.dropna().to_numpy()
+        inexact = values[np.spacing(np.abs(values)) > 1]
+        if len(inexact):
+            raise InputError(
+                f"{self.origin}: key {key!r} is stored as floating-point numbers, which have rounded ids as long as "
+                f"{inexact[0]:.0f}. Export the table again from its source, with the keys as text."
+            )
+
+    def is_nested(self, name: str) -> bool:
+        return holds_collections(self._stored(name))
+
+    def raw(self, name: str) -> "pd.Series[Any]":
+        if self.is_nested(name):
+            raise InputError(
+                f"{self.origin}: column {name!r} holds lists or records, and a cell must be one number or label. "
+                "Spread it over several columns, or list `features` without it."
+            )
+        return _exact(self._stored(name))
+
+    def _stored(self, name: str) -> "pd.Series[Any]":
+        return self._cells.iloc[:, self._position(name)]
+
+    def _position(self, name: str) -> int:
+        self.require(name)
+        return self._positions[match_key(name)]
+
+    def _column(self, name: str) -> StoredColumn:
+        position = self._position(name)
+        if position not in self._columns:
+            self._columns[position] = StoredColumn(self.raw(name))
+        return self._columns[position]
+
+    def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
+        """Numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
+        stored, absent = self._column(name), _absent(missing)
+        if not categorical:
+            values = self._numbers.read(name, stored, absent, required=categorical is False)
+            if values is not None:
+                return Numbers(name, values)
+        asked = (name, frozenset(absent))
+        if asked not in self._levels:
+            self._levels[asked] = as_levels(name, stored.spellings, absent)
+        levels, notes = self._levels[asked]
+        known = set(self.notes)
+        self.notes += [note for note in dict.fromkeys(notes) if note not in known]
+        return Levels(name, levels.codes.copy(), levels.levels)
+
+    def columns(self, names: Sequence[str], missing: Sequence[str], categorical: Iterable[str]) -> list[Column]:
+        declared = set(map(match_key, categorical))
+        return [self.column(name, missing, categorical=match_key(name) in declared or None) for name in names]
+
+    def which(self, name: str, labels: Sequence[str]) -> Ints:
+        """For each row, the position of the label that its cell holds, or −1."""
+        return self._numbers.which(name, self._column(name), [match_key(label) for label in labels])
+
+    def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
+        return name in self and not self.is_nested(name) and self._read_dates(name, missing) is not None
+
+    def days(self, name: str, missing: Sequence[str] = (), known_form: str | None = None) -> Floats | None:
+        """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
+        dates = self._read_dates(name, missing, known_form)
+        return None if dates is None else dates.checked(f"{self.origin}: column {name!r}").copy()
+
+    def date_format(self, name: str, missing: Sequence[str]) -> str | None:
+        dates = self._read_dates(name, missing)
+        return dates.form if dates else None
+
+    def _read_dates(self, name: str, missing: Sequence[str], known_form: str | None = None) -> Dates | None:
+        asked = (name, frozenset(missing), known_form)
+        if asked not in self._dates:
+            self._dates[asked] = read_dates(self._column(name), _absent(missing), known_form)
+        return self._dates[asked]
+
+
+def _absent(missing: Sequence[str]) -> set[str]:
+    return {"", *map(match_key, missing)}

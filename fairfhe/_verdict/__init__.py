@@ -1,0 +1,1 @@
+"""What the evidence comes to under the user's policy."""

@@ -1,0 +1,150 @@
+"""What the evidence comes to under the user's policy, in plain words. None of it is a legal conclusion."""
+
+from collections.abc import Iterator
+
+from .._errors import listing
+from .._report.record import Account, ColumnEvidence, Disparity, Evaluation, Finding, Group, Round
+from .._scenario.settings import PolicySettings
+from .._stats.parity_result import SMALL_GROUP
+from .._tables.names import match_key
+from ..parity._groups import is_unknown
+
+_WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on
+
+
+def findings_of(
+    final: Evaluation | None, last: Round | None, account: Account, policy: PolicySettings
+) -> list[Finding]:
+    """For the accepted model or the reviewed score. Lost rows are a finding whether or not there is one."""
+    findings: list[Finding] = []
+    for name, found in final.sensitive.items() if final else ():
+        findings += disparities(name, found, policy)
+    for name, found in final.sensitive.items() if final else ():
+        findings += _proxies(name, found, last, policy)
+    if final:
+        findings += _direct_use(final)
+        findings += _blind_spots(final, account)
+    for warning in account.warnings:
+        sensitive = next((name for name in account.by_group if f" by {name}:" in warning), None)
+        findings.append(Finding(kind="rows", sensitive=sensitive, text=warning))
+    return findings
+
+
+def _direct_use(final: Evaluation) -> Iterator[Finding]:
+    """Only a review's contributions can name a sensitive column."""
+    for name, found in final.sensitive.items():
+        for column, evidence in found.columns.items():
+            if match_key(column) == match_key(name) and any(evidence.gap.values()):
+                text = f"The score uses {name} itself: its contributions give {column} a part of the gap."
+                yield Finding(kind="proxy", sensitive=name, column=column, text=text)
+
+
+def _blind_spots(final: Evaluation, account: Account) -> Iterator[Finding]:
+    """Where the figures could not have shown a disparity, their silence must not pass for its absence."""
+    for name, found in final.sensitive.items():
+        known = [group for group in found.groups if not is_unknown(group.group)]
+        unjudged = {group.group for group in known if "insufficient" in group.status}
+        trained = {loss.label for loss in account.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
+        if all(group.reference or group.group in unjudged for group in known):
+            text = (
+                f"No groups of {name} could be compared: that takes the reference and another, of {SMALL_GROUP} rows."
+            )
+        elif final.on == "test" and unjudged & trained:
+            text = f"There are too few test rows to compare {name} {listing(sorted(unjudged & trained))}. Test on more."
+        else:
+            continue
+        yield Finding(kind="rows", sensitive=name, text=text)
+    if final.outlying_rows and final.cut_off is None:
+        text = (
+            f"The score lies far from all others in {final.outlying_rows:,} of the rows, which shrinks every "
+            "difference between groups. If such a value is a code, list it in data.missing."
+        )
+        yield Finding(kind="rows", sensitive=None, text=text)
+
+
+def disparities(name: str, found: Disparity, policy: PolicySettings, score: str = "") -> Iterator[Finding]:
+    """The reference is only the largest group, so it can be the one that is worse off. `score` names one of several."""
+    reference = next((group for group in found.groups if group.reference), None)
+    for group in found.groups:
+        if reference is None or group.reference or is_unknown(group.group) or "insufficient" in group.status:
+            continue
+        for worse, better, sign in ((group, reference, 1), (reference, group, -1)):
+            if text := _approvals(group, worse, better, sign, policy) or _scores(group, better, sign, policy):
+                opening = f"Under {score}, applicants" if score else "Applicants"
+                text = f"{opening} with {name} “{worse.group}” {text}"
+                yield Finding(kind="disparity", sensitive=name, group=worse.group, text=text)
+
+
+def _approvals(compared: Group, worse: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
+    if worse.approved == 0 and better.approved:
+        return f"are never approved, in {worse.rows:,.0f} rows, against {better.approval_rate:.0%} of “{better.group}”."
+    estimates = (
+        ("", compared.adverse_impact_ratio, compared.adverse_impact_ratio_low, compared.adverse_impact_ratio_high),
+        (
+            ", estimated by regression on the shares,",
+            compared.adverse_impact_ratio_linear,
+            compared.adverse_impact_ratio_linear_low,
+            compared.adverse_impact_ratio_linear_high,
+        ),
+    )
+    for how, ratio, low, high in estimates:
+        if ratio is None or low is None or high is None or (sign < 0 and not low):
+            continue
+        if sign < 0:
+            ratio, low, high = 1 / ratio, 1 / high, 1 / low
+        if ratio < policy.air:
+            doubt = " With so few rows, this may be chance." if high >= 1 else ""
+            return (
+                f"are approved{how} {ratio:.2f} times as often as “{better.group}” ({low:.2f} to {high:.2f}). "
+                f"The policy asks for {policy.air:g}.{doubt}"
+            )
+    return None
+
+
+def _scores(compared: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
+    if compared.smd is None or sign * compared.smd >= -policy.smd:
+        return None
+    doubt = " With so few rows, this may be chance." if (compared.smd_low or 0) * (compared.smd_high or 0) <= 0 else ""
+    return (
+        f"score {abs(compared.smd):.2f} standard deviations worse than “{better.group}”. "
+        f"The policy allows {policy.smd:g}.{doubt}"
+    )
+
+
+def _proxies(name: str, found: Disparity, last: Round | None, policy: PolicySettings) -> Iterator[Finding]:
+    flagged = last.tests[name].flagged if last else []
+    kept = {action.column for action in last.actions if set(action.flagged) & set(flagged)} if last else set()
+    for column, evidence in sorted(found.columns.items(), key=lambda item: -(item[1].auc or 0)):
+        if evidence.proxy:
+            text = f"{column} is a proxy for {name}: {_why(name, evidence, policy)}."
+        elif column in kept:
+            text = f"{column} is kept, although its coefficient moves when {name} is added to the model."
+        else:
+            continue
+        yield Finding(kind="proxy", sensitive=name, column=column, text=text)
+
+
+def _why(name: str, evidence: ColumnEvidence, policy: PolicySettings) -> str:
+    reasons = []
+    if (evidence.auc_low or 0) >= policy.proxy_auc:
+        reasons.append(f"it alone tells “{evidence.group}” from the rest with an AUC of {evidence.auc:.2f}")
+    if (evidence.power_lost or 0) >= policy.power_lost:
+        reasons.append(f"it loses {evidence.power_lost:.0%} of its predictive power once {name} is known")
+    return ", and ".join(reasons)
+
+
+def worse_off(before: Evaluation, after: Evaluation) -> list[str]:
+    """A removal can harm the very group that it was meant to protect."""
+    sentences = []
+    for name, found in after.sensitive.items():
+        for old, new in zip(before.sensitive[name].groups, found.groups, strict=False):
+            if old.group != new.group or is_unknown(new.group):
+                continue
+            start = f"The last removals left {name} “{new.group}” worse off: its"
+            if old.adverse_impact_ratio is not None and new.adverse_impact_ratio is not None:
+                if new.adverse_impact_ratio < min(1, old.adverse_impact_ratio) - _WORSE:
+                    change = f"{old.adverse_impact_ratio:.2f} to {new.adverse_impact_ratio:.2f}"
+                    sentences.append(f"{start} adverse impact ratio fell from {change}.")
+            elif old.smd is not None and new.smd is not None and new.smd < min(0, old.smd) - _WORSE:
+                sentences.append(f"{start} standardised mean difference fell from {old.smd:.2f} to {new.smd:.2f}.")
+    return sentences
