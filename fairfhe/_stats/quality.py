@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._types import Floats
+from .auc import auc_of_counts, counts_by_rank
 
 
 def quality(
@@ -17,9 +18,7 @@ def quality(
         figures["accuracy"] = round(float(np.average((score >= cut_off) == positive, weights=weights)), 4)
     if positive.all() or not positive.any():
         return figures
-    weights = np.ones(len(score)) if weights is None else weights
-    _, place = np.unique(score, return_inverse=True)
-    hits, misses = np.bincount(place, weights * positive), np.bincount(place, weights * ~positive)
-    auc = hits @ (np.cumsum(misses) - misses / 2) / (hits.sum() * misses.sum())
+    hits, misses = counts_by_rank(score, positive, weights)
+    auc = auc_of_counts(hits, misses)
     ks = np.abs(np.cumsum(hits) / hits.sum() - np.cumsum(misses) / misses.sum()).max()
-    return figures | {"auc": round(float(auc), 4), "gini": round(float(2 * auc - 1), 4), "ks": round(float(ks), 4)}
+    return figures | {"auc": round(auc, 4), "gini": round(2 * auc - 1, 4), "ks": round(float(ks), 4)}
