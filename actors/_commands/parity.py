@@ -26,11 +26,11 @@ from fairfhe._rows.study import Task
 from fairfhe._scenario.settings import Parity, validate
 from fairfhe._session.progress import Progress
 from fairfhe._stats.arrays import is_discrete, numbers, vector
+from fairfhe._stats.figures import as_records
 from fairfhe._stats.parity_result import InsufficientEvidence
 from fairfhe._tables.columns import Column, Levels, Numbers, as_series
 from fairfhe._tables.names import match_key, tidy
 from fairfhe._types import Bools
-from fairfhe.parity._groups import as_records
 
 from .._processes.launcher import local_ml
 from .._processes.workers import all_cores

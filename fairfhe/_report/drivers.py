@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._stats.figures import is_unknown
 from .._types import Favourable
-from ..parity._groups import is_unknown
 from .record import Disparity, Finding, Group
 
 _MOST_BARS = 8

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._scenario.settings import PolicySettings
-from ..parity._groups import is_unknown
+from .._stats.figures import is_unknown
 from .record import Disparity, Finding, Group
 
 Tone = Literal["hit", "doubt", "mark"]

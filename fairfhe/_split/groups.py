@@ -13,11 +13,11 @@ from .._protocol.link import Link
 from .._report.record import ParityResult
 from .._scenario.settings import Parity
 from .._stats.arrays import is_discrete
+from .._stats.figures import position_of
 from .._stats.parity_result import SMALL_GROUP, InsufficientEvidence, ParityTest
 from .._stats.ranks import Features, features_of, group_features
 from .._stats.rcot import NULL, ScoreShape, Sums, conclude, overlap_cautions
 from .._types import Floats, Ints
-from ..parity._groups import position_of
 from .sums.comp import Encrypted, Exchange
 
 

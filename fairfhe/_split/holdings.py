@@ -15,11 +15,11 @@ from .._design.selection import RowSelection, losses
 from .._design.target import outcome_labels
 from .._protocol import messages as m
 from .._scenario.settings import Scenario
+from .._stats.figures import require_dividing
 from .._tables.columns import Column, as_frame
 from .._tables.names import match_key
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
-from ..parity._groups import require_dividing
 from .privacy.cells import Pooling, refuse_lopsided, refuse_names
 
 

@@ -1,14 +1,24 @@
 """Score intervals, which stay honest when everyone, or no one, is approved. `z` is the normal quantile."""
 
 import numpy as np
+import pandas as pd
 
-from .._types import Floats
+from .._types import Bools, Floats
 
 _FARTHEST = 30.0  # that a bound is sought from the estimate, in logarithms
 _HALVINGS = 50
 
 
+def put_interval(
+    table: pd.DataFrame, name: str, value: Floats, low: Floats, high: Floats, shown: Bools | bool = True
+) -> None:
+    """Writes the columns `name`, `name_low` and `name_high`, with NaN where the value is not shown or not finite."""
+    for suffix, column in (("", value), ("_low", low), ("_high", high)):
+        table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
+
+
 def wilson_interval(hits: Floats, trials: Floats, z: float) -> tuple[Floats, Floats]:
+    """Wilson's interval for each rate."""
     middle = hits + z * z / 2
     reach = z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
     return (middle - reach) / (trials + z * z), (middle + reach) / (trials + z * z)

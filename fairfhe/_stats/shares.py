@@ -9,13 +9,15 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._types import Floats
+from .intervals import put_interval
 
 
 def add_linear_ratio(
     figures: pd.DataFrame, gram: Floats, approved: Floats, rows: float, confidence: float = 0.95
 ) -> None:
-    """`gram` is the shares' cross-products, and `approved` their sums over the approved rows.
+    """Adds each group's adverse impact ratio by regression to `figures`.
 
+    `gram` is the shares' cross-products, and `approved` their sums over the approved rows.
     `rows` is the effective number of rows. A group that is not in `figures` may follow those that are.
     """
     base, count = int(figures["reference"].argmax()), len(figures)
@@ -30,5 +32,5 @@ def add_linear_ratio(
     shown = (
         (figures["status"] == "ok") & ~figures["reference"] & estimable[:count] & estimable[base] & (rates[base] > 0)
     )
-    for suffix, values in (("", ratio), ("_low", ratio - reach), ("_high", ratio + reach)):
-        figures[f"adverse_impact_ratio_linear{suffix}"] = np.where(shown, values[:count].clip(0), np.nan)
+    value, low, high = (each[:count].clip(0) for each in (ratio, ratio - reach, ratio + reach))
+    put_interval(figures, "adverse_impact_ratio_linear", value, low, high, shown.to_numpy())

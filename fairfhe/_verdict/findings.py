@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from .._errors import listing
 from .._report.record import Account, ColumnEvidence, Disparity, Evaluation, Finding, Group, Round
 from .._scenario.settings import PolicySettings
+from .._stats.figures import is_unknown
 from .._stats.parity_result import SMALL_GROUP
 from .._tables.names import match_key
-from ..parity._groups import is_unknown
 
 _WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on
 

@@ -10,9 +10,9 @@ import pandas as pd
 from ..._protocol.messages import Outline
 from ..._report.record import ColumnEvidence, Disparity, Evaluation, Group, ParityResult, Quality
 from ..._scenario.settings import Scenario
+from ..._stats.figures import as_records, figures_from_sums
 from ..._stats.shares import add_linear_ratio
 from ..._types import Floats, Ints
-from ...parity._groups import as_records, figures_from_sums
 from .adjustment import add_adjusted_gaps
 from .membership import Membership
 from .proxies import Telling

@@ -10,10 +10,10 @@ from scipy import sparse
 from ..._design.shares import as_shares
 from ..._scenario.settings import Parity
 from ..._stats.arrays import Data, labels
+from ..._stats.figures import position_of
 from ..._tables.columns import Column, Numbers, Shares, as_series
 from ..._tables.names import setting_for
 from ..._types import Floats
-from ...parity._groups import position_of
 from .grouping import Groups, groups_of, is_plain_number
 
 

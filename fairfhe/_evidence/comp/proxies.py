@@ -8,9 +8,9 @@ from scipy.special import chdtrc, ndtri
 
 from ..._design.design import Design
 from ..._design.terms import Term
+from ..._stats.figures import is_unknown
 from ..._stats.parity_result import SMALL_GROUP
 from ..._types import Floats, Ints
-from ...parity._groups import is_unknown
 from ...wald import Fit, wald_test
 
 _HALVINGS = 10

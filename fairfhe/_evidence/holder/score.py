@@ -14,9 +14,9 @@ from ..._design.reviewed import Reviewed
 from ..._design.sample import Sample
 from ..._design.terms import values_of
 from ..._scenario.settings import Parity, Scenario
+from ..._stats.figures import require_dividing
 from ..._stats.quality import quality
 from ..._types import Bools, Floats
-from ...parity._groups import require_dividing
 from .surrogate import additive_parts
 
 Figures = dict[str, float | None]

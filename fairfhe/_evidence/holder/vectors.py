@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..._protocol.messages import MOST_CONTROLS, Outline
 from ..._stats.arrays import labels, standardised
+from ..._stats.figures import row_terms
 from ..._types import Bools, Favourable, Floats
-from ...parity._groups import row_terms
 from .score import Subject
 
 _FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores

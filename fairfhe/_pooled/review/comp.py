@@ -16,7 +16,7 @@ from ..._rows.losses import pooled_account, row_counts
 from ..._rows.study import Study
 from ..._search.comp.trials import PooledTrials, Trials, both_groups
 from ..._search.holder.data import review_material
-from ...parity._groups import require_dividing
+from ..._stats.figures import require_dividing
 
 
 class Half(ReviewingHalf):

@@ -11,9 +11,9 @@ from scipy import sparse
 from ..._evidence.comp.membership import Membership
 from ..._protocol.messages import Candidate, Stage, TrialOutline
 from ..._report.record import Evaluation
+from ..._stats.figures import is_unknown
 from ..._stats.parity_result import SMALL_GROUP
 from ..._types import Floats, Ints
-from ...parity._groups import is_unknown
 from ..holder.candidates import Workshop
 from ..holder.data import Material
 from .reweight import Reweighting

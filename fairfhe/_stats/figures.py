@@ -1,0 +1,131 @@
+"""The figures of each group against a reference group, computed from the groups' sums."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from .._errors import InputError, listing
+from .._types import Favourable, Floats
+from .arrays import Data, standardised, vector
+from .intervals import put_interval, ratio_interval, wilson_interval
+from .parity_result import SMALL_GROUP
+
+_NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
+_UNKNOWN = re.compile(
+    r"missing( \(.*\))?|unknown|n/?a|\?|free form text only|(.* )?not (available|provided|applicable|reported)( .*)?",
+    re.IGNORECASE,
+)
+
+
+def is_unknown(label: str) -> bool:
+    """Whether a group is only the rows whose group is not known."""
+    return any(_UNKNOWN.fullmatch(part) for part in label.split(" & "))
+
+
+def require_dividing(cut_off: float | None, score: Floats) -> None:
+    """Refuses a cut-off in other units than the score's, which would approve everyone and so show no disparity."""
+    if cut_off is None:
+        return
+    low, high = float(score.min()), float(score.max())
+    if low >= 0 and high <= 1:  # probabilities or decisions, which could have reached either end
+        low, high = 0.0, 1.0
+    if not np.isfinite(cut_off) or (low < high and not low <= cut_off <= high):
+        raise InputError(f"The cut-off {cut_off:g} is outside the range of the scores. Give it in the scores' units.")
+
+
+def row_terms(
+    score: Floats, favourable: Favourable, cut_off: float | None, deserving: Data | None, weights: Floats | None = None
+) -> dict[str, Floats]:
+    """The values of each row, by name, from whose sums over a group every figure is computed."""
+    if favourable not in ("high", "low"):
+        raise InputError('`favourable` is "high" or "low".')
+    merit = standardised(score[:, None], lost_degrees=0)[:, 0] * (1 if favourable == "high" else -1)
+    terms = {"merit": merit, "merit_squared": merit**2}
+    if cut_off is not None:
+        terms["approved"] = approved = ((score >= cut_off) == (favourable == "high")).astype(float)
+        if deserving is not None:
+            terms["deserving"] = good = vector(deserving, "The outcome")
+            if not np.isin(good, (0, 1)).all():
+                raise InputError("`deserving` must be true or false in every row.")
+            terms["deserving_approved"] = good * approved
+    if weights is not None:
+        terms = {key: weights * term for key, term in terms.items()}
+        terms |= {"weight": weights, "weight_squared": weights**2}
+        if "deserving" in terms:
+            terms["deserving_weight_squared"] = weights * terms["deserving"]
+    return {"rows": np.ones(len(score)), **terms}
+
+
+def position_of(reference: str, names: list[str]) -> int:
+    if str(reference) in names:
+        return names.index(str(reference))
+    keys = [name.casefold() for name in names]
+    if str(reference).casefold() not in keys:
+        raise InputError(f"The reference group {reference!r} is not among {listing(names)}.")
+    return keys.index(str(reference).casefold())
+
+
+def _reference(rows: Floats, names: list[str], reference: str | None) -> int:
+    if reference is not None:
+        return position_of(reference, names)
+    return max(range(len(names)), key=lambda group: (not is_unknown(names[group]), rows[group]))
+
+
+def figures_from_sums(
+    sums: Mapping[str, Floats], names: list[str], reference: str | None, confidence: float = 0.95
+) -> pd.DataFrame:
+    """A row of figures for each group, from its sums of `row_terms`."""
+    rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
+    weight, weight_squared = sums.get("weight", rows), sums.get("weight_squared", rows)
+    base = _reference(rows, names, reference)
+    is_base = np.arange(len(names)) == base
+    enough = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
+    table = pd.DataFrame({"rows": rows, "reference": is_base}, pd.Index(names, name="group"))
+    status = np.where(enough, "ok", "insufficient evidence").astype(object)
+
+    def put_rate(name: str, hits: Floats, trials: Floats, squares: Floats) -> None:
+        rate, size = (hits / trials).clip(0, 1), trials**2 / squares
+        put_interval(table, name, rate, *wilson_interval(rate * size, size, z), trials > _NEGLIGIBLE)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        size = weight**2 / weight_squared  # Kish's effective size
+        mean = sums["merit"] / weight
+        squares = size * (sums["merit_squared"] / weight - mean**2)
+        both = size + size[base]
+        smd = (mean - mean[base]) / np.sqrt((squares + squares[base]) / (both - 2))
+        reach = z * np.sqrt(1 / size + 1 / size[base] + smd**2 / (2 * both))
+        put_interval(table, "smd", smd, smd - reach, smd + reach, enough & ~is_base)
+        if "approved" in sums:
+            table["approved"] = approved = sums["approved"]
+            put_rate("approval_rate", approved, weight, weight_squared)
+            rate = (approved / weight).clip(0, 1)
+            interval = ratio_interval(rate * size, size, rate[base] * size[base], size[base], z)
+            put_interval(
+                table, "adverse_impact_ratio", rate / rate[base], *interval, enough & (approved > 0) & ~is_base
+            )
+            if not approved[base]:
+                status[enough] = f"undefined: the reference, {names[base]}, has no approvals"
+            status[enough & (approved == 0)] = "undefined: no approvals"
+        if "deserving" in sums:
+            table["deserving"] = good = sums["deserving"]
+            good_squared, rightly = sums.get("deserving_weight_squared", good), sums["deserving_approved"]
+            put_rate("false_denial_rate", good - rightly, good, good_squared)
+            put_rate("false_approval_rate", approved - rightly, weight - good, weight_squared - good_squared)
+    return table.assign(status=status)
+
+
+def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, object]]:
+    """The table's rows as JSON values: rounded, with None for what is undefined."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        if np.isnan(value):
+            return None
+        return int(value) if value.is_integer() else float(f"{value:.{digits}g}")
+
+    return [{str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records")]
