@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from .._stats.labels import is_non_answer
 from .._types import Favourable
 
 RACE = "race or colour"
@@ -58,10 +59,7 @@ AFTERWARDS = (
     "recoveries|recovery|(total|last|next) pymnt|total rec|out prncp|last fico|settlement|hardship|pymnt plan"
     "|(denial|decline|rejection|reject|adverse action) (reasons?|codes?)"
 )
-_UNKNOWN = re.compile(
-    r"[?.\-]|n/?a|x?na|nan|null|none|other|joint|missing|unknown|exempt|declined|refused|free form.*|prefer not.*"
-    r"|.*not (available|provided|applicable|reported|stated|disclosed).*|-\d+|9{2,}|8{4}"
-)
+_CATCH_ALL = re.compile(r"none|other|joint|-\d+|9{2,}|8{4}")  # perhaps a group, but no baseline
 
 
 def words_of(name: str) -> str:
@@ -95,7 +93,9 @@ def protected_basis(name: str, levels: Sequence[str] = ()) -> str | None:
 
 
 def is_known_group(level: str) -> bool:
-    return not _UNKNOWN.fullmatch(level.casefold().removesuffix(" or rare"))
+    """Whether a level names one definite group, and so is neither a non-answer nor a catch-all."""
+    label = level.casefold().removesuffix(" or rare")
+    return not is_non_answer(label) and not _CATCH_ALL.fullmatch(label)
 
 
 def valence(text: str) -> Favourable | None:

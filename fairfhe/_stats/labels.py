@@ -1,0 +1,18 @@
+"""Labels that stand in for an answer that was not given, and so name no group of people."""
+
+import re
+
+# A non-answer gets no finding, so whatever may be a real group stays off this list: "Other", "Joint", "None", "-1".
+_NON_ANSWER = re.compile(
+    r"[?.\-]|#?n/?a|xna|nan|null|missing( \(.*\))?|unknown|exempt|free form.*"
+    r"|undisclosed|unreported|unspecified|withheld|(do not|don['’]t) know|no (answer|response|co[- ]?applicant)"
+    r"|(declined?|refused?)( to (answer|say|state|respond|disclose|provide|identify|self[- ]identify))?"
+    r"|(i )?(prefer(s|red)? not|(choose|chose) not to|do not wish to)( .*)?"
+    r"|(.*\W)?not (available|provided|applicable|reported|stated|disclosed|specified|answered|known)\b.*"
+)
+
+
+def is_non_answer(label: str) -> bool:
+    """Whether a label says only that the group is not known. In a crossing such as "Female & Unknown", any part may."""
+    parts = label.casefold().replace("_", " ").split(" & ")
+    return any(_NON_ANSWER.fullmatch(part.strip()) for part in parts)
