@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import listing
+from .._stats.logistic import Likelihood, fit_logistic
 from .._types import Floats, Ints
 from .leaks import strength
 from .plan import Candidate, Plan
@@ -19,7 +20,6 @@ _TRIAL_ROWS = 20_000
 _RIDGE, _NEXT_TO_NO_RIDGE = 1.0, 1e-4
 _LARGEST_ERROR = 2.0  # in log-odds. A larger standard error means separation, or collinear terms
 _REACH = 80.0  # the encrypted sigmoid is quickest up to 128, and Newton's steps overshoot
-_STEPS = 40
 
 
 def limit_terms(plan: Plan) -> None:
@@ -117,22 +117,9 @@ def _block(candidate: Candidate, rows: Ints) -> tuple[Floats, Floats]:
 
 
 def _fit(matrix: Floats, target: Floats, ridge: float) -> tuple[Floats, Floats]:
-    """Coefficients and standard errors, by Newton's method with halved steps."""
-    penalty = np.append(_NEXT_TO_NO_RIDGE, np.full(matrix.shape[1] - 1, ridge))
-
-    def loss(coef: Floats) -> float:
-        return float(np.logaddexp(0, (1 - 2 * target) * (matrix @ coef)).sum() + penalty @ coef**2 / 2)
-
-    coef = np.zeros(matrix.shape[1])
-    for _ in range(_STEPS):
-        chance = (1 + np.tanh(matrix @ coef / 2)) / 2  # SciPy's expit takes longer to import than this fit to run
-        weighted = matrix * np.sqrt(chance * (1 - chance))[:, None]
-        inverse = np.linalg.inv(weighted.T @ weighted + np.diag(penalty))
-        step = inverse @ (matrix.T @ (target - chance) - penalty * coef)
-        before = loss(coef)
-        while loss(coef + step) > before and np.abs(step).max() > 1e-3:
-            step /= 2
-        coef = coef + step
-        if np.abs(step).max() < 1e-2:
-            break
-    return coef, np.sqrt(np.abs(np.diag(inverse)))
+    """The coefficients of a plain logistic fit, and their standard errors."""
+    rows, terms = matrix.shape
+    penalty = np.append(_NEXT_TO_NO_RIDGE, np.full(terms - 1, ridge))
+    fit = fit_logistic(Likelihood(lambda block: matrix[block], target, np.ones(rows), penalty, typical=np.ones(terms)))
+    covariance = np.linalg.inv(fit.hessian + np.diag(penalty))
+    return fit.coef, np.sqrt(np.abs(np.diag(covariance)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._stats.auc import auc_of_counts
 from .._tables.columns import Numbers
 from .._types import Floats, Ints
 from .plan import Candidate, DraftTarget
@@ -60,7 +61,7 @@ def giveaway(candidate: Candidate, outcome: DraftTarget) -> str | None:
     slices = _slices(candidate, rows)
     # A low score may well mean certain denial, so of a quantity only the zeros are judged in that way.
     kinds = candidate.groups()[rows] if values is None else 2 * candidate.groups()[rows] + (values == 0)
-    if _auc(slices, rarer) >= _TELLING_AUC or _singles_out(kinds, rarer, banded=values is None):
+    if _auc_of_rates(slices, rarer) >= _TELLING_AUC or _singles_out(kinds, rarer, banded=values is None):
         return "its values give the outcome away"
     return None
 
@@ -87,11 +88,10 @@ def _spares(groups: Ints, rarer: Floats) -> bool:
     return bool(counts[spared].sum() >= _TELLING_SHARE * len(rarer))
 
 
-def _auc(groups: Ints, target: Floats) -> float:
-    """Of a score that is each group's own rate. Small groups would fit by chance, so they share one."""
+def _auc_of_rates(groups: Ints, target: Floats) -> float:
+    """The AUC of a score that is each group's own rate. Small groups would fit by chance, so they share one."""
     small = np.bincount(groups) < _FEWEST_ROWS / 2
     groups = np.where(small[groups], 0, groups + 1)
     ones, zeros = np.bincount(groups, target), np.bincount(groups, 1 - target)
     order = np.argsort(ones / np.maximum(ones + zeros, 1))
-    ones, zeros = ones[order], zeros[order]
-    return float(ones @ (np.cumsum(zeros) - zeros / 2) / (ones.sum() * zeros.sum()))
+    return auc_of_counts(ones[order], zeros[order])
