@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._stats.auc import auc_of_counts
+from .._stats.ranks import quantile_bins
 from .._tables.columns import Numbers
 from .._types import Floats, Ints
 from .plan import Candidate, DraftTarget
@@ -29,8 +30,10 @@ def _slices(candidate: Candidate, rows: Ints) -> Ints:
         return groups
     values = quantity[rows]
     slices = int(np.clip(len(rows) // _FEWEST_ROWS, 2, _SLICES))
-    bounds = np.unique(np.nanquantile(values, np.linspace(0, 1, slices + 1)[:-1], method="lower"))
-    return np.where(np.isnan(values), groups + len(bounds), np.searchsorted(bounds, values))
+    present = ~np.isnan(values)
+    bins = groups + slices  # gaps and codes come after the quantities
+    bins[present] = quantile_bins(values[present], slices)
+    return bins
 
 
 def strength(candidate: Candidate, outcome: DraftTarget) -> float:

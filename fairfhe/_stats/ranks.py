@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._types import Floats
+from .._types import Floats, Ints
 from .arrays import Data, frame, labels
 
 _TAIL_POWER = 8  # a rank to this power has most of its variance in the top fifth of the rows
@@ -28,6 +28,11 @@ def ranks(values: Floats) -> Floats:
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     middles = (np.cumsum(counts) - counts / 2) / len(values)
     return np.asarray(middles[position])
+
+
+def quantile_bins(values: Floats, count: int) -> Ints:
+    """Each value's bin, from 0 to `count` − 1, cut at quantiles. Ties share a bin, so some may be empty."""
+    return np.floor(count * ranks(values)).astype(np.int64)
 
 
 def number_features(values: Floats, name: str) -> Features:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..._limits import MAX_TERMS
-from ..._stats.ranks import ranks
+from ..._stats.ranks import quantile_bins
 from ..._tables.columns import Column, Levels
 from ..._types import Ints
 
@@ -21,9 +21,8 @@ def bins_of(column: Column) -> Ints:
         return np.asarray(np.minimum(np.argsort(commonest_first), MAX_TERMS)[column.codes])
     bins = np.zeros(len(column.values), dtype=np.int64)
     quantities = column.quantities
-    if len(pd.unique(quantities)) > _MOST_VALUES:
-        quantities = np.floor(_DECILES * ranks(quantities))
-    bins[~np.isnan(column.values)] = np.unique(quantities, return_inverse=True)[1]
+    ordered = quantile_bins(quantities, _DECILES) if len(pd.unique(quantities)) > _MOST_VALUES else quantities
+    bins[~np.isnan(column.values)] = np.unique(ordered, return_inverse=True)[1]
     if column.states:
         bins = np.where(column.states.present, bins.max() + 1 + column.states.codes, bins)
     return bins
