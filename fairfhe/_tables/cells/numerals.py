@@ -22,6 +22,8 @@ _STYLES = {
 }
 _INFINITE = r"(?i:[+-]?inf(inity)?)"
 _PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
+_ANY_STYLE = re.compile(r"[+-]?[\d.,' ’]*\d\.?([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($000)
 _UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
 _FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
 _CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second reading
@@ -31,6 +33,12 @@ def bare(text: str) -> str:
     """Without currency or percent signs, and with an accountant's brackets as a minus."""
     signed = ("-" if text.startswith("(") and text.endswith(")") else "") + text.replace("−", "-")
     return re.sub(r"^([+-]) ", r"\1", _DECORATION.sub("", signed.replace("-(", "-")).strip())
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number in any style. It serves before the file's decimal mark is known."""
+    text = cell.strip()
+    return bool(_ANY_STYLE.fullmatch(bare(text))) and not _THOUSANDS.fullmatch(text)
 
 
 def plain(texts: Iterable[str] | Texts) -> Floats:

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from ..._errors import InputError
 from ..._types import Bools
 from ..cells import numerals
+from ..cells.numerals import is_number
 from ..cells.texts import as_bools, as_texts, matching
 from ..names import match_key, tidy
 from ..table import Table
-from .pattern import TOTAL, Pattern, Row, are_better_names, is_number
+from .pattern import TOTAL, Pattern, Row, are_better_names
 
 ROWS_TO_SNIFF = 100
 MOST_FOOTER_ROWS = 30

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ..cells import numerals
-from ..cells.numerals import NOT_A_NUMBER
+from ..cells.numerals import NOT_A_NUMBER, is_number
 from ..names import match_key
 
 Row = Sequence[str]
@@ -14,22 +13,15 @@ TOTAL = r"(?:(?:grand|sub)[ -]?)?totals?|sum|summe|gesamt(?:summe|ergebnis)?"
 _SUMMARY = re.compile(rf"(?:{TOTAL}|average|avg|mean|median|count)\b(?P<more>.*)")
 _REMARK = re.compile(r"^[#*©†(\[]|:( |$)|^(source|notes?|end of|confidential|page \d)\b|^[\d,.]+ (rows?|records?)\b")
 _RULE = re.compile(r"[-=_+ ]{3,}")
-_NUMBER = re.compile(r"[+-]?[\d.,' ’]*\d\.?([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($000)
-_NO_ANSWER = {*NOT_A_NUMBER, "?", "-", ".", "exempt", "unknown", "none", "missing", "not available", "not applicable"}
+_NO_VALUE = {*NOT_A_NUMBER, "?", "-", ".", "exempt", "unknown", "none", "missing", "not available", "not applicable"}
 _PLACEHOLDER = re.compile(r"(x|y|v|c|f|var|col|column|field|unnamed:)[ _]?\d*|\d+")
 _YEARS = range(1900, 2100)
 _LEAST_ROWS = 3  # fewer show no pattern
 _LEAST_WORDS = 4  # of a remark that nothing else marks as one
 
 
-def is_number(cell: str) -> bool:
-    text = cell.strip()
-    return bool(_NUMBER.fullmatch(numerals.bare(text))) and not _THOUSANDS.fullmatch(text)
-
-
 def _is_word(key: str) -> bool:
-    return bool(key) and key not in _NO_ANSWER and not key.startswith("#") and not is_number(key)
+    return bool(key) and key not in _NO_VALUE and not key.startswith("#") and not is_number(key)
 
 
 def _counted(cells: Sequence[str]) -> Counter[str]:
@@ -50,7 +42,7 @@ class Pattern:
         self.number_columns: list[int] = []
         self.level_columns: list[int] = []  # text that repeats
         for i, seen in enumerate(self._seen):
-            answers = {key: count for key, count in seen.items() if key and key not in _NO_ANSWER}
+            answers = {key: count for key, count in seen.items() if key and key not in _NO_VALUE}
             if 2 * sum(count for key, count in answers.items() if is_number(key)) > sum(answers.values()):
                 self.number_columns.append(i)
             elif answers and 2 * len(answers) <= sum(answers.values()):
@@ -102,7 +94,7 @@ class Pattern:
         usual = [key for key in self._seen[column] if key != first]
         most_words = max((len(key.split()) for key in usual), default=0)
         prose = len(first.split()) >= max(_LEAST_WORDS, most_words + 1)
-        marked = bool(_REMARK.search(first)) and first not in _NO_ANSWER
+        marked = bool(_REMARK.search(first)) and first not in _NO_VALUE
         if 2 * sum(bool(_REMARK.search(key)) for key in usual) > len(usual):  # as with ids such as #1001
             return False
         if any(is_number(key) for _, key in filled):  # as in `Rows:,600`

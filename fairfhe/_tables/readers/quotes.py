@@ -10,11 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._errors import InputError
-from ..cells import numerals
-from ..cells.numerals import NOT_A_NUMBER
+from ..cells.numerals import NOT_A_NUMBER, is_number
 from ..cells.texts import Texts, as_bools, matching_whole
 
-_NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
 _REMEDY = 'Close or remove the quote; inside a quoted cell, write it twice ("").'
 
 
@@ -121,13 +119,9 @@ def _as_lines(utf8: bytes) -> Texts:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(utf8))
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(numerals.bare(cell.strip())))
-
-
 def _is_word(cell: str) -> bool:
-    return any(map(str.isalpha, cell)) and not _is_number(cell) and cell.strip().casefold() not in NOT_A_NUMBER
+    return any(map(str.isalpha, cell)) and not is_number(cell) and cell.strip().casefold() not in NOT_A_NUMBER
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    return 2 * sum(map(_is_number, cells)) > len(cells)
+    return 2 * sum(map(is_number, cells)) > len(cells)

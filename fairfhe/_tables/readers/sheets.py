@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._errors import InputError, listing
+from ..cells.numerals import is_number
 from ..names import match_key
-from .pattern import Row, is_number
+from .pattern import Row
 
 _LEAST_COLUMNS = 3  # a cover has lines of text, or labels beside values
 _FEW_ROWS = 20  # too few to audit, and usual for a summary
