@@ -25,29 +25,29 @@ class Estimator(Protocol):
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredFrame:
     frame: pd.DataFrame
     score: str  # the column
     features: Sequence[str] | None
 
 
-def with_score(source: Estimator | ArrayLike, frame: pd.DataFrame, data: Data, key: str | None) -> Scored:
+def with_score(source: Estimator | ArrayLike, frame: pd.DataFrame, data: Data, key: str | None) -> ScoredFrame:
     """The caller's frame is left as it was."""
     table = from_frame(frame)
     if isinstance(source, str):
-        return Scored(frame, source, data.features)
+        return ScoredFrame(frame, source, data.features)
     if isinstance(source, pd.Series) and source.name in frame.columns and source.equals(frame[source.name]):
-        return Scored(frame, str(source.name), data.features)  # a copy would leave the original among the features
+        return ScoredFrame(frame, str(source.name), data.features)  # a copy would leave the original among the features
     name = "score"
     while name in table:
         name = f"reviewed {name}"
     if isinstance(source, pd.Series | pd.DataFrame) or not isinstance(source, Estimator):
-        return Scored(frame.assign(**{name: _aligned(source, frame)}), name, data.features)
+        return ScoredFrame(frame.assign(**{name: _aligned(source, frame)}), name, data.features)
     inputs = _inputs(source, frame, data.features)
     scores = _predicted(source, inputs, data.positives)
     _check_direction(source, scores, frame, data)
     _warn_of_sensitive(source, inputs, scores, data)
-    return Scored(frame.assign(**{name: scores}), name, _features(data.features or list(inputs), data, key))
+    return ScoredFrame(frame.assign(**{name: scores}), name, _features(data.features or list(inputs), data, key))
 
 
 def _aligned(scores: object, frame: pd.DataFrame) -> Floats:

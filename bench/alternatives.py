@@ -125,11 +125,11 @@ def frontiers() -> dict:
     if HMDA.exists():
         from fairfhe.actors._commands.init import init
 
-        from fairfhe._drafting.plan import Wishes
+        from fairfhe._drafting.plan import DraftOptions
 
         with tempfile.TemporaryDirectory() as folder:
             draft = Path(folder, "hmda.toml")
-            init(HMDA, draft, Wishes(None, ("applicant_race-1",), (), None, None, None), None, None)
+            init(HMDA, draft, DraftOptions(None, ("applicant_race-1",), (), None, None, None), None, None)
             settings = ("data.holdout=0.3", "parity.approval_rate=0.75", "search.methods=drop,reweight")
             tables["HMDA sample, race"] = _beside_fairlearn(draft, *settings)
     return tables

@@ -85,7 +85,7 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
         data = {"features": ["tenure"], "target": "approved", "positive": "yes"}
         study = task_of(FRAME, data=data, model={"kind": "logistic"})
         outcome = conduct(study, lambda: MemoryWire(back, there), Stalling())
-        assert first not in [seat.worker for seat in crew._seats]
+        assert first not in [share.worker for share in crew._shares]
     assert_equals_statsmodels(outcome.report.as_dict(), FRAME, FRAME.approved == "yes", "logistic")
 
 

@@ -19,7 +19,7 @@ from helpers import (
 from fairfhe import InputError
 from fairfhe._drafting.codes import find_codes
 from fairfhe._drafting.draft import draft, plan_pooled, plan_split
-from fairfhe._drafting.plan import Wishes
+from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
 from fairfhe._drafting.vocabulary import protected_basis
 from fairfhe._rows.study import Task
@@ -33,7 +33,7 @@ ROW = np.arange(ROWS)
 
 
 def drafted(frame, **wishes):
-    return tomli.loads(as_toml(plan_pooled(from_frame(frame), "t.csv", Wishes(**wishes))))
+    return tomli.loads(as_toml(plan_pooled(from_frame(frame), "t.csv", DraftOptions(**wishes))))
 
 
 def run(settings, table):
@@ -197,7 +197,7 @@ def test_a_split_scenario(tmp_path):
 def test_a_few_unknowns_do_not_blur_a_group_of_split_data():
     comp = pd.DataFrame({"id": ROW, "age_62": np.where(ROW < 9, "NA", np.where(ROW % 4, "No", "Yes"))})
     ml = LOANS.assign(id=ROW)
-    plan = plan_split(from_frame(comp), "comp.csv", from_frame(ml), "ml.csv", None, Wishes())
+    plan = plan_split(from_frame(comp), "comp.csv", from_frame(ml), "ml.csv", None, DraftOptions())
     assert tomli.loads(as_toml(plan))["data"]["merge"] == {"age_62": {"No or rare": ["No", "NA"]}}
 
 

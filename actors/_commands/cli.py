@@ -142,8 +142,8 @@ def ml(
 
     backends = backend or ["pyfhel", "tenseal", "clear"]
     decided = Policy(learner_from(learner), backends, data, test_data, load_limits(policy) if policy else None)
-    hire = _server.hiring(workers, dask, int(memory * 1e9), dask_plain_rows)
-    _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, hire, decided)
+    make_crew = _server.crew_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
+    _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, make_crew, decided)
 
 
 @app.command()
@@ -211,12 +211,12 @@ def init(
     ] = None,
 ) -> None:
     """Draft a commented scenario for a table."""
-    from fairfhe._drafting.plan import Wishes
+    from fairfhe._drafting.plan import DraftOptions
 
     from . import init as _init
 
-    wishes = Wishes(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row)
-    _init.init(data, out, wishes, ml_data, key)
+    options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row)
+    _init.init(data, out, options, ml_data, key)
 
 
 @app.command()
@@ -233,10 +233,10 @@ def score(
     header_row: HeaderRow = None,
 ) -> None:
     """Apply an accepted model to new rows, as CSV with each row's main adverse reasons."""
-    from . import tables as _tables
+    from . import score as _score
     from .reading import Reading
 
-    _tables.score(model, data, out, key, reasons, on_unknown == "skip", Reading(sheet, header_row))
+    _score.score(model, data, out, key, reasons, on_unknown == "skip", Reading(sheet, header_row))
 
 
 @app.command()

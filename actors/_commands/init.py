@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from fairfhe._drafting.draft import plan_pooled, plan_split
-from fairfhe._drafting.plan import Wishes
+from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
@@ -14,17 +14,17 @@ from fairfhe._tables.readers.files import read_table
 from .console import say
 
 
-def init(data: Path, out: Path | None, wishes: Wishes, ml_data: Path | None, key: str | None) -> None:
+def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | None, key: str | None) -> None:
     if key and not ml_data:
         raise InputError("--key needs --ml-data.")
-    table = read_table(data, wishes.sheet, wishes.header_row)
+    table = read_table(data, options.sheet, options.header_row)
     notes = list(table.notes)
     if ml_data:
         plan = plan_split(
-            table, _as_seen_from(out, data), read_table(ml_data), _as_seen_from(out, ml_data), key, wishes
+            table, _as_seen_from(out, data), read_table(ml_data), _as_seen_from(out, ml_data), key, options
         )
     else:
-        plan = plan_pooled(table, _as_seen_from(out, data), wishes)
+        plan = plan_pooled(table, _as_seen_from(out, data), options)
     if out is None:
         sys.stdout.write(as_toml(plan))
     else:

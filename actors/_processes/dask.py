@@ -1,7 +1,7 @@
 """ML's crew on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only.
 
-Each seat in the crew keeps a journal, on ML's disk, of the calls that built its shard. When its worker is
-lost, paused or silent, the seat replays the journal on another, and the learner notices nothing.
+Each remote share keeps a journal, on ML's disk, of the calls that built its shard. When its worker is
+lost, paused or silent, it replays the journal on another, and the learner notices nothing.
 """
 
 import pickle  # between ML's own processes only
@@ -17,7 +17,7 @@ from typing import Any
 import distributed
 
 from fairfhe._algebra.crew import Crew
-from fairfhe._algebra.worker import Call, Desk, Effect
+from fairfhe._algebra.worker import Call, CallRunner, Effect
 from fairfhe._errors import FairfheError, PeerError
 
 from .dask_roster import WAIT_SECONDS, Roster
@@ -26,27 +26,27 @@ _STALE_SECONDS = 86_400
 _TIDY_SECONDS = 3
 _MOST_MOVES = 3  # for one call
 
-_desks: dict[str, tuple[Desk, float]] = {}  # on a worker: each seat's desk, and when it was last used
+_runners: dict[str, tuple[CallRunner, float]] = {}  # on a worker: the runner of each share, and when it was last used
 
 
 class _Lost(Exception):
-    """The seat's worker can no longer serve it. The message says what became of that worker."""
+    """The share's worker can no longer serve it. The message says what became of that worker."""
 
 
-def _on_worker(seat: str, payload: bytes) -> Any:
+def _on_worker(name: str, payload: bytes) -> Any:
     call: Call[object] = pickle.loads(payload)
     if call.effect is Effect.OPENS:
-        for stale in [name for name, (_, used) in _desks.items() if time.time() - used > _STALE_SECONDS]:
+        for stale in [other for other, (_, used) in _runners.items() if time.time() - used > _STALE_SECONDS]:
             _forget(stale)  # left by an ML that was killed
-    elif seat not in _desks:
+    elif name not in _runners:
         raise _Lost("was restarted")
-    desk = Desk() if call.effect is Effect.OPENS else _desks[seat][0]
-    _desks[seat] = desk, time.time()
-    return desk.run(call)
+    runner = CallRunner() if call.effect is Effect.OPENS else _runners[name][0]
+    _runners[name] = runner, time.time()
+    return runner.run(call)
 
 
-def _forget(seat: str) -> None:
-    _desks.pop(seat, None)
+def _forget(name: str) -> None:
+    _runners.pop(name, None)
 
 
 def _in_background(call: Callable[[], Any]) -> "Future[Any]":
@@ -64,18 +64,18 @@ def _in_background(call: Callable[[], Any]) -> "Future[Any]":
 
 
 class DaskCrew(Crew):
-    def __init__(self, address: str, memory: int, hire_locally: Callable[[], Crew] | None) -> None:
-        """`hire_locally` makes the crew for plain rows. With None, the cluster gets those too."""
+    def __init__(self, address: str, memory: int, make_local_crew: Callable[[], Crew] | None) -> None:
+        """`make_local_crew` makes the crew for plain rows. With None, the cluster gets those too."""
         super().__init__(memory)
-        self._address, self._seats = address, list[_Seat]()
+        self._address, self._shares = address, list[_RemoteShare]()
         self._client: Any = None
-        self._hire_locally = hire_locally
+        self._make_local_crew = make_local_crew
         self._local: Crew | None = None
 
     def for_plain_rows(self) -> Crew:
-        if self._hire_locally is None:
+        if self._make_local_crew is None:
             return self
-        self._local = self._hire_locally()
+        self._local = self._make_local_crew()
         self._local.check_peer = self.check_peer
         return self._local
 
@@ -89,27 +89,27 @@ class DaskCrew(Crew):
         except (OSError, ValueError) as error:
             raise PeerError(f"No Dask scheduler answers at {self._address}.") from error
         roster = Roster(self._client)
-        self._seats += [_Seat(self._client, roster, worker, self._seats) for worker in roster.able_workers()]
-        self.size = len(self._seats)
+        self._shares += [_RemoteShare(self._client, roster, worker, self._shares) for worker in roster.able_workers()]
+        self.size = len(self._shares)
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
-        return self._seats[worker].submit(call)
+        return self._shares[worker].submit(call)
 
     def close(self) -> None:
         if self._local:
             self._local.close()
-        for seat in self._seats:
-            seat.close()
+        for share in self._shares:
+            share.close()
         if self._client:  # the cluster may be the very thing that failed, so neither wait is long
-            wait([seat.vacate() for seat in self._seats], _TIDY_SECONDS)
+            wait([share.release() for share in self._shares], _TIDY_SECONDS)
             wait([_in_background(self._client.close)], _TIDY_SECONDS)
 
 
-class _Seat:
-    def __init__(self, client: Any, roster: Roster, worker: str, seats: list["_Seat"]) -> None:
+class _RemoteShare:
+    def __init__(self, client: Any, roster: Roster, worker: str, shares: list["_RemoteShare"]) -> None:
         self._name, self.worker = uuid.uuid4().hex, worker
-        self._client, self._roster, self._seats = client, roster, seats
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the seat
+        self._client, self._roster, self._shares = client, roster, shares
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the share
         self._journal: list[tuple[Effect, int, int]] = []  # with the call's offset and size in the file
         self._caller, self._closed = ThreadPoolExecutor(1), threading.Event()
         self._failure: FairfheError | None = None
@@ -144,9 +144,9 @@ class _Seat:
         raise PeerError(f"One Dask worker after another was lost: {'; '.join(fates)}.")
 
     def _move(self) -> None:
-        self.vacate()
-        self._name = uuid.uuid4().hex  # a call that was left behind may still run, and must not find the new desk
-        taken = [seat.worker for seat in self._seats]
+        self.release()
+        self._name = uuid.uuid4().hex  # a call that was left behind may still run, and must not find the new runner
+        taken = [share.worker for share in self._shares]
         self.worker = min(self._roster.able_workers(), key=lambda worker: (worker == self.worker, taken.count(worker)))
         for _, offset, size in self._journal:
             self._file.seek(offset)
@@ -161,8 +161,8 @@ class _Seat:
                 raise _Lost(trouble)
         return call.result()
 
-    def vacate(self) -> "Future[Any]":
-        """Frees the memory that the seat takes on its worker, if that still listens."""
+    def release(self) -> "Future[Any]":
+        """Frees the memory that the share takes on its worker, if that still listens."""
         return _in_background(partial(self._client.run, _forget, self._name, workers=[self.worker], on_error="ignore"))
 
     def close(self) -> None:
@@ -171,10 +171,10 @@ class _Seat:
         self._file.close()
 
 
-def _call_worker(client: Any, worker: str, seat: str, payload: bytes) -> Any:
+def _call_worker(client: Any, worker: str, name: str, payload: bytes) -> Any:
     try:
         (sent,) = client.scatter([payload], workers=[worker], hash=False, timeout=2)
-        task = client.submit(_on_worker, seat, sent, workers=[worker], pure=False)
+        task = client.submit(_on_worker, name, sent, workers=[worker], pure=False)
         error = task.exception()  # what the task raised is returned; only the cluster's own faults are raised
         if error is None:
             return task.result()

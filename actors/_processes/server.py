@@ -18,19 +18,21 @@ from .._transport.wire import MlWire
 from .workers import ProcessCrew, all_cores
 
 
-def hiring(workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False) -> Callable[[], Crew]:
-    def hire_locally() -> Crew:
+def crew_factory(
+    workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False
+) -> Callable[[], Crew]:
+    def make_local_crew() -> Crew:
         return ProcessCrew(workers or all_cores(), memory)
 
     if dask is None:
         if dask_plain_rows:
             raise InputError("--dask-plain-rows needs --dask.")
-        return hire_locally
+        return make_local_crew
     try:
         from .dask import DaskCrew
     except ImportError as error:
         raise InputError("--dask needs the extra `dask`: pip install '.[dask]' in the checkout.") from error
-    return lambda: DaskCrew(dask, memory, None if dask_plain_rows else hire_locally)
+    return lambda: DaskCrew(dask, memory, None if dask_plain_rows else make_local_crew)
 
 
 def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
@@ -44,7 +46,7 @@ def listen(
     keys: KeyPair | None,
     allowed: Collection[bytes],
     patience: float,
-    hire: Callable[[], Crew],
+    make_crew: Callable[[], Crew],
     policy: Policy,
 ) -> None:
     """Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker."""
@@ -53,7 +55,7 @@ def listen(
     policy = replace(policy, log=log, tell=log)
     with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
         while True:
-            with closing(hire()) as crew:
+            with closing(make_crew()) as crew:
                 log(f"Waiting for an audit at {wire.endpoint}")
                 try:
                     serve_one(wire, crew, policy)

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 
 from fairfhe._algebra.crew import Crew
-from fairfhe._algebra.worker import Call, Desk
+from fairfhe._algebra.worker import Call, CallRunner
 from fairfhe._errors import FairfheError, PeerError
 
 from .._stopped import StopWatcher
@@ -87,12 +87,12 @@ class _Worker:
 
 def _work(pipe: Connection) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    desk = Desk()
+    runner = CallRunner()
     with suppress(EOFError, OSError, KeyboardInterrupt):
         while True:
             call = pipe.recv()
             try:
-                answer = desk.run(call)
+                answer = runner.run(call)
             except FairfheError as error:
                 answer = error
             except Exception as error:  # the CKKS libraries raise many kinds

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from .worker import Call, Desk, WorkerShare
+from .worker import Call, CallRunner, WorkerShare
 
 DEFAULT_MEMORY = 4 * 10**9
 
@@ -79,9 +79,9 @@ class InlineCrew(Crew):
     def __init__(self, size: int = 1, memory: int = DEFAULT_MEMORY) -> None:
         super().__init__(memory)
         self.size = size
-        self._desks = [Desk() for _ in range(size)]
+        self._runners = [CallRunner() for _ in range(size)]
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
         done: Future[object] = Future()
-        done.set_result(self._desks[worker].run(call))
+        done.set_result(self._runners[worker].run(call))
         return done

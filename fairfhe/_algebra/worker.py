@@ -58,7 +58,7 @@ class WorkerShare:
         self._engine.backend.load_key(name, pieces)
 
 
-class Desk:
+class CallRunner:
     """Keeps a worker's current share, and passes calls on to it."""
 
     def __init__(self) -> None:

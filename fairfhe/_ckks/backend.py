@@ -19,6 +19,13 @@ Plain = float | Floats
 Prepared = Any  # a plain factor, in the form in which the library multiplies by it
 Terms = Sequence[Sequence[tuple[Raw, Raw]]]  # for each of several sums, its pairs of factors
 
+_BACKEND_CLASSES = {
+    "clear": "ClearBackend",
+    "openfhe": "OpenFheBackend",
+    "pyfhel": "PyfhelBackend",
+    "tenseal": "TenSealBackend",
+}
+
 
 class Backend(ABC):
     """Operands of one call are at the same level. Only `accumulate` and `add_products` change an argument.
@@ -138,7 +145,8 @@ def open_backend(parameters: Parameters) -> Backend:
 
 
 def open_library(parameters: Parameters) -> Backend:
-    backend: Backend = import_for("fairfhe._ckks", parameters).Library(parameters)
+    module = import_for("fairfhe._ckks", parameters)
+    backend: Backend = getattr(module, _BACKEND_CLASSES[parameters.backend])(parameters)
     return backend
 
 

@@ -20,7 +20,7 @@ class Slots:
     finished: bool = True
 
 
-class Library(Backend):
+class ClearBackend(Backend):
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
         self._steps: set[int] = set()

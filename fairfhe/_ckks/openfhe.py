@@ -17,7 +17,7 @@ _FIRST_PASS_BITS = 10  # the precision that a second pass may count on
 openfhe.DisablePrecomputeCRTTablesAfterDeserializaton()  # every object shares the context built here
 
 
-class Library(Backend):
+class OpenFheBackend(Backend):
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
         settings = openfhe.CCParamsCKKSRNS()

@@ -22,7 +22,7 @@ for _library in Path(str(distribution("Pyfhel").locate_file("Pyfhel"))).glob("li
 from Pyfhel import PyCtxt, Pyfhel  # noqa: E402
 
 
-class Library(Seal):
+class PyfhelBackend(Seal):
     def __init__(self, parameters: Parameters) -> None:
         self.context = Pyfhel()
         outcome = self.context.contextGen(

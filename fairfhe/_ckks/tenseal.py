@@ -15,7 +15,7 @@ from .parameters import Parameters
 from .seal import Seal
 
 
-class Library(Seal):
+class TenSealBackend(Seal):
     def __init__(self, parameters: Parameters) -> None:
         settings = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.CKKS)
         settings.set_poly_modulus_degree(parameters.ring)

@@ -11,20 +11,20 @@ from .._types import Ints
 from . import fitting, hmda, roles
 from .outcome import guess_target, read_outcome
 from .pairing import guess_key, matched_rows
-from .plan import Candidate, DraftTarget, Plan, SplitFiles, Wishes
+from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
 from .reading import read_as_groups, read_candidates
 from .text import as_toml
 
 
 def draft(table: Table, path: str, target: str | None, sensitive: Sequence[str]) -> str:
-    return as_toml(plan_pooled(table, path, Wishes(target, tuple(sensitive))))
+    return as_toml(plan_pooled(table, path, DraftOptions(target, tuple(sensitive))))
 
 
-def plan_pooled(table: Table, path: str, wishes: Wishes) -> Plan:
+def plan_pooled(table: Table, path: str, options: DraftOptions) -> DraftPlan:
     is_hmda = hmda.is_export(table.names)
     candidates = _read(table, is_hmda)
-    named = _named_sensitive(table, candidates, wishes)
-    outcome = _outcome(table, [c for c in candidates if c not in named], wishes, is_hmda)
+    named = _named_sensitive(table, candidates, options)
+    outcome = _outcome(table, [c for c in candidates if c not in named], options, is_hmda)
     candidates = _without(candidates, outcome.name)
     rows = np.flatnonzero(~np.isnan(outcome.values))
     if len(rows) < table.rows:
@@ -32,17 +32,17 @@ def plan_pooled(table: Table, path: str, wishes: Wishes) -> Plan:
         outcome.values = outcome.values[rows]
     sensitive = _sensitive(table, candidates, named, is_hmda, split=False)
     others = [candidate for candidate in candidates if candidate not in sensitive]
-    return _completed(Plan(path, wishes, outcome, sensitive, others), table)
+    return _completed(DraftPlan(path, options, outcome, sensitive, others), table)
 
 
-def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None, wishes: Wishes) -> Plan:
+def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None, options: DraftOptions) -> DraftPlan:
     key = key or guess_key(comp, ml)
     comp_rows, ml_rows = matched_rows(comp, ml, key)
     is_hmda = hmda.is_export([*comp.names, *ml.names])
     at_comp = _without(_read(comp, is_hmda), key)
     at_ml = _without(_read(ml, is_hmda), key)
-    named = _named_sensitive(comp, at_comp, wishes)
-    outcome = _outcome(ml, at_ml, wishes, is_hmda)
+    named = _named_sensitive(comp, at_comp, options)
+    outcome = _outcome(ml, at_ml, options, is_hmda)
     at_ml = _without(at_ml, outcome.name)
     decided = ~np.isnan(outcome.values[ml_rows])
     _keep_rows(at_comp, comp_rows[decided])
@@ -51,21 +51,21 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     sensitive = _sensitive(comp, at_comp, named, is_hmda, split=True)
     for candidate in sensitive:
         at_ml = _without(at_ml, candidate.name)
-    return _completed(Plan(path, wishes, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path)), ml)
+    return _completed(DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path)), ml)
 
 
-def _read(table: Table, is_hmda: bool) -> list[Candidate]:
+def _read(table: Table, is_hmda: bool) -> list[CandidateColumn]:
     candidates = read_candidates(table)
     if is_hmda:
         hmda.prepare(table, candidates)
     return candidates
 
 
-def _without(candidates: Sequence[Candidate], name: str) -> list[Candidate]:
+def _without(candidates: Sequence[CandidateColumn], name: str) -> list[CandidateColumn]:
     return [candidate for candidate in candidates if match_key(candidate.name) != match_key(name)]
 
 
-def _named(table: Table, candidates: Sequence[Candidate], names: Sequence[str]) -> list[Candidate]:
+def _named(table: Table, candidates: Sequence[CandidateColumn], names: Sequence[str]) -> list[CandidateColumn]:
     by_key = {match_key(candidate.name): candidate for candidate in candidates}
     for name in names:
         table.raw(name)  # refuses a column that is absent, or that holds lists
@@ -74,34 +74,36 @@ def _named(table: Table, candidates: Sequence[Candidate], names: Sequence[str]) 
     return [by_key[key] for key in dict.fromkeys(map(match_key, names))]
 
 
-def _named_sensitive(table: Table, candidates: Sequence[Candidate], wishes: Wishes) -> list[Candidate]:
-    named = _named(table, candidates, wishes.sensitive)
+def _named_sensitive(
+    table: Table, candidates: Sequence[CandidateColumn], options: DraftOptions
+) -> list[CandidateColumn]:
+    named = _named(table, candidates, options.sensitive)
     for candidate in named:
         read_as_groups(table, candidate)
     return named
 
 
-def _keep_rows(candidates: Sequence[Candidate], rows: Ints) -> None:
+def _keep_rows(candidates: Sequence[CandidateColumn], rows: Ints) -> None:
     for candidate in candidates:
         candidate.keep_rows(rows)
 
 
-def _outcome(table: Table, candidates: Sequence[Candidate], wishes: Wishes, is_hmda: bool) -> DraftTarget:
-    if wishes.target:
-        (target,) = _named(table, candidates, [wishes.target])
+def _outcome(table: Table, candidates: Sequence[CandidateColumn], options: DraftOptions, is_hmda: bool) -> DraftTarget:
+    if options.target:
+        (target,) = _named(table, candidates, [options.target])
     else:
         action = hmda.action(candidates) if is_hmda else None
         target = action or guess_target(candidates, table.origin)
-    decision = hmda.decision(table, target.name) if hmda.is_action(target.name) and not wishes.positive else None
-    outcome = decision or read_outcome(table, target, wishes.positive)
-    if wishes.favourable:
-        outcome.favourable, outcome.doubt = wishes.favourable, None
+    decision = hmda.decision(table, target.name) if hmda.is_action(target.name) and not options.positive else None
+    outcome = decision or read_outcome(table, target, options.positive)
+    if options.favourable:
+        outcome.favourable, outcome.doubt = options.favourable, None
     return outcome
 
 
 def _sensitive(
-    table: Table, candidates: Sequence[Candidate], named: Sequence[Candidate], is_hmda: bool, *, split: bool
-) -> list[Candidate]:
+    table: Table, candidates: Sequence[CandidateColumn], named: Sequence[CandidateColumn], is_hmda: bool, *, split: bool
+) -> list[CandidateColumn]:
     standard = hmda.sensitive(candidates) if is_hmda else []
     guessed = standard or [candidate for candidate in candidates if candidate.basis]
     sensitive = roles.usable_sensitive(named or guessed, bool(named), split)
@@ -114,7 +116,7 @@ def _sensitive(
     return sensitive
 
 
-def _completed(plan: Plan, table: Table) -> Plan:
+def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
     outcome = plan.outcome
     if not plan.rows or np.ptp(outcome.values) == 0:
         raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check --target.")
@@ -125,7 +127,7 @@ def _completed(plan: Plan, table: Table) -> Plan:
             f"In {outcome.name!r}, {meaning} is taken to be {side} for the applicant, but {outcome.doubt}. "
             "If that is wrong, change `favourable`."
         )
-    if not plan.wishes.sensitive:
+    if not plan.options.sensitive:
         roles.limit_sensitive(plan)
     if plan.split:
         roles.pool_rare_codes(plan)

@@ -8,7 +8,7 @@ from .._errors import listing
 from .._stats.logistic import Likelihood, fit_logistic
 from .._types import Floats, Ints
 from .leaks import strength
-from .plan import Candidate, Plan
+from .plan import CandidateColumn, DraftPlan
 from .shaping import cut_into_bins
 
 _ROWS_PER_TERM = 5  # of the rarer outcome (Vittinghoff and McCulloch, 2007)
@@ -22,7 +22,7 @@ _LARGEST_ERROR = 2.0  # in log-odds. A larger standard error means separation, o
 _REACH = 80.0  # the encrypted sigmoid is quickest up to 128, and Newton's steps overshoot
 
 
-def limit_terms(plan: Plan) -> None:
+def limit_terms(plan: DraftPlan) -> None:
     """Keeps the columns that say most about the outcome."""
     terms = {candidate: candidate.terms() for candidate in plan.features}
     room = most = _most_terms(plan)
@@ -41,7 +41,7 @@ def limit_terms(plan: Plan) -> None:
     )
 
 
-def _most_terms(plan: Plan) -> int:
+def _most_terms(plan: DraftPlan) -> int:
     target = plan.outcome.values
     informative = min(target.sum(), plan.rows - target.sum()) if plan.outcome.positive else plan.rows
     by_rows = max(informative / _ROWS_PER_TERM, min(_FEWEST_TERMS, plan.rows / 3))
@@ -52,10 +52,10 @@ def _most_terms(plan: Plan) -> int:
 @dataclass(frozen=True)
 class _Trial:
     steady: bool
-    reach: dict[Candidate, float]  # each column's largest part in the linear predictor
+    reach: dict[CandidateColumn, float]  # each column's largest part in the linear predictor
 
 
-def secure_convergence(plan: Plan) -> None:
+def secure_convergence(plan: DraftPlan) -> None:
     """Decides on the ridge and on further bins from a plain fit, of which the draft keeps nothing else."""
     if any(_has_a_level_of_one_outcome(candidate, plan.outcome.values) for candidate in _read_columns(plan)):
         plan.ridge = _RIDGE
@@ -75,17 +75,17 @@ def secure_convergence(plan: Plan) -> None:
         trial = _try(plan, _RIDGE)
 
 
-def _read_columns(plan: Plan) -> list[Candidate]:
+def _read_columns(plan: DraftPlan) -> list[CandidateColumn]:
     return [candidate for candidate in (*plan.features, *plan.sensitive) if candidate.column is not None]
 
 
-def _has_a_level_of_one_outcome(candidate: Candidate, target: Floats) -> bool:
+def _has_a_level_of_one_outcome(candidate: CandidateColumn, target: Floats) -> bool:
     groups = candidate.groups()
     counts, ones = np.bincount(groups), np.bincount(groups, target)
     return bool(((counts > 0) & ((ones == 0) | (ones == counts))).any())
 
 
-def _try(plan: Plan, ridge: float) -> _Trial:
+def _try(plan: DraftPlan, ridge: float) -> _Trial:
     rows = np.arange(plan.rows)
     if plan.rows > _TRIAL_ROWS:
         rows = np.random.default_rng(0).choice(plan.rows, _TRIAL_ROWS, replace=False)
@@ -101,7 +101,7 @@ def _try(plan: Plan, ridge: float) -> _Trial:
     return _Trial(bool(errors[1:].max(initial=0) <= _LARGEST_ERROR), reach)
 
 
-def _block(candidate: Candidate, rows: Ints) -> tuple[Floats, Floats]:
+def _block(candidate: CandidateColumn, rows: Ints) -> tuple[Floats, Floats]:
     """The column's terms on these rows, and each term's extreme on all rows."""
     groups = candidate.groups()
     counts = np.bincount(groups)

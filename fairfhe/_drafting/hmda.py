@@ -7,14 +7,14 @@ from .._errors import InputError
 from .._tables.columns import Levels
 from .._tables.table import Table
 from .outcome import labelled_outcome
-from .plan import Candidate, DraftTarget
+from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS, read_as_levels
 
-_TELLING = re.compile(
+_DISTINCTIVE = re.compile(
     "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race_1|race_name_1|ethnicity_1|age_above_62|sex)"
     "|hoepa_status|purchaser_type|denial_reason_1|lien_status|occupancy_type|loan_amount_000s"
 )
-_FEWEST_TELLING = 3
+_FEWEST_DISTINCTIVE = 3
 _ACTIONS = ("action_taken", "action_type", "action_taken_name")
 _APPROVED = re.compile("1|2|loan originated|application approved but not accepted")
 _DENIED = re.compile("3|application denied.*")
@@ -78,11 +78,11 @@ def _field(name: str) -> str:
 
 
 def is_export(names: Sequence[str]) -> bool:
-    telling = [field for field in map(_field, names) if _TELLING.fullmatch(field)]
-    return len(telling) >= _FEWEST_TELLING or ("action_taken" in telling and len(telling) > 1)
+    distinctive = [field for field in map(_field, names) if _DISTINCTIVE.fullmatch(field)]
+    return len(distinctive) >= _FEWEST_DISTINCTIVE or ("action_taken" in distinctive and len(distinctive) > 1)
 
 
-def prepare(table: Table, candidates: Sequence[Candidate]) -> None:
+def prepare(table: Table, candidates: Sequence[CandidateColumn]) -> None:
     fields = set(map(_field, table.names))
     for candidate in candidates:
         field = _field(candidate.name)
@@ -104,12 +104,12 @@ def prepare(table: Table, candidates: Sequence[Candidate]) -> None:
                 candidate.left_out = reason
 
 
-def _first(candidates: Sequence[Candidate], fields: Sequence[str]) -> Candidate | None:
+def _first(candidates: Sequence[CandidateColumn], fields: Sequence[str]) -> CandidateColumn | None:
     by_field = {_field(candidate.name): candidate for candidate in candidates}
     return next((by_field[field] for field in fields if field in by_field), None)
 
 
-def action(candidates: Sequence[Candidate]) -> Candidate | None:
+def action(candidates: Sequence[CandidateColumn]) -> CandidateColumn | None:
     return _first(candidates, _ACTIONS)
 
 
@@ -136,6 +136,6 @@ def decision(table: Table, name: str) -> DraftTarget | None:
     return outcome
 
 
-def sensitive(candidates: Sequence[Candidate]) -> list[Candidate]:
+def sensitive(candidates: Sequence[CandidateColumn]) -> list[CandidateColumn]:
     found = (_first(candidates, fields) for fields in _SENSITIVE.values())
     return [candidate for candidate in found if candidate is not None]

@@ -6,15 +6,15 @@ from .._stats.auc import auc_of_counts
 from .._stats.ranks import quantile_bins
 from .._tables.columns import Numbers
 from .._types import Floats, Ints
-from .plan import Candidate, DraftTarget
+from .plan import CandidateColumn, DraftTarget
 
 _MOST_ROWS = 100_000  # more would not change a ranking
 _SLICES = 20
 _FEWEST_ROWS = 20  # of a group or an outcome, for its purity to mean anything
 _PURE = 0.99
-_TELLING_SHARE = 0.2  # of an outcome's rows, in groups that hold nothing else
-_TELLING_AUC = 0.98  # bureau scores reach about 0.85
-_TELLING_CORRELATION = 0.995
+_LEAK_SHARE = 0.2  # of an outcome's rows, in groups that hold nothing else
+_LEAK_AUC = 0.98  # bureau scores reach about 0.85
+_LEAK_CORRELATION = 0.995
 
 
 def _thinned(rows: int) -> Ints:
@@ -23,7 +23,7 @@ def _thinned(rows: int) -> Ints:
     return np.random.default_rng(0).integers(rows, size=_MOST_ROWS)
 
 
-def _slices(candidate: Candidate, rows: Ints) -> Ints:
+def _slices(candidate: CandidateColumn, rows: Ints) -> Ints:
     """The column's groups, with its quantities cut at quantiles."""
     groups, quantity = candidate.groups()[rows], candidate.quantity()
     if quantity is None or np.isnan(quantity[rows]).all():
@@ -36,7 +36,7 @@ def _slices(candidate: Candidate, rows: Ints) -> Ints:
     return bins
 
 
-def strength(candidate: Candidate, outcome: DraftTarget) -> float:
+def strength(candidate: CandidateColumn, outcome: DraftTarget) -> float:
     """The share of the outcome's variance that the column explains, less what chance would."""
     rows = _thinned(len(outcome.values))
     slices, target = _slices(candidate, rows), outcome.values[rows]
@@ -46,7 +46,7 @@ def strength(candidate: Candidate, outcome: DraftTarget) -> float:
     return float((explained / target.var() - np.count_nonzero(counts) + 1) / len(rows))
 
 
-def giveaway(candidate: Candidate, outcome: DraftTarget) -> str | None:
+def leak_reason(candidate: CandidateColumn, outcome: DraftTarget) -> str | None:
     """How the column gives the outcome away, if it does."""
     assert candidate.column is not None
     rows = _thinned(len(outcome.values))
@@ -64,7 +64,7 @@ def giveaway(candidate: Candidate, outcome: DraftTarget) -> str | None:
     slices = _slices(candidate, rows)
     # A low score may well mean certain denial, so of a quantity only the zeros are judged in that way.
     kinds = candidate.groups()[rows] if values is None else 2 * candidate.groups()[rows] + (values == 0)
-    if _auc_of_rates(slices, rarer) >= _TELLING_AUC or _singles_out(kinds, rarer, banded=values is None):
+    if _auc_of_rates(slices, rarer) >= _LEAK_AUC or _singles_out(kinds, rarer, banded=values is None):
         return "its values give the outcome away"
     return None
 
@@ -72,14 +72,14 @@ def giveaway(candidate: Candidate, outcome: DraftTarget) -> str | None:
 def _is_a_copy(values: Floats, target: Floats) -> bool:
     if len(values) < _FEWEST_ROWS or np.ptp(values) == 0 or np.ptp(target) == 0:
         return False
-    return bool(abs(np.corrcoef(values, target)[0, 1]) >= _TELLING_CORRELATION)
+    return bool(abs(np.corrcoef(values, target)[0, 1]) >= _LEAK_CORRELATION)
 
 
 def _singles_out(groups: Ints, rarer: Floats, banded: bool = False) -> bool:
     """Whether much of the rarer outcome lies in groups that hold nothing else."""
     counts, hits = np.bincount(groups), np.bincount(groups, rarer)
     pure = (counts >= _FEWEST_ROWS) & (hits >= _PURE * counts)
-    needed = 0.5 if banded else _TELLING_SHARE  # one band of a ratio may be a lender's hard limit
+    needed = 0.5 if banded else _LEAK_SHARE  # one band of a ratio may be a lender's hard limit
     return bool(hits[pure].sum() >= needed * rarer.sum())
 
 
@@ -88,7 +88,7 @@ def _spares(groups: Ints, rarer: Floats) -> bool:
     counts, hits = np.bincount(groups), np.bincount(groups, rarer)
     expected = counts * rarer.mean()
     spared = (expected >= _FEWEST_ROWS) & (hits <= (1 - _PURE) * expected)
-    return bool(counts[spared].sum() >= _TELLING_SHARE * len(rarer))
+    return bool(counts[spared].sum() >= _LEAK_SHARE * len(rarer))
 
 
 def _auc_of_rates(groups: Ints, target: Floats) -> float:

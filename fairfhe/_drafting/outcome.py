@@ -9,14 +9,14 @@ from .._tables.columns import Levels, Numbers
 from .._tables.names import match_key
 from .._tables.table import Table
 from . import vocabulary
-from .plan import Candidate, DraftTarget
+from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS
 
 _YES = ("yes", "y", "true", "t", "1")
 _MOST_LABELS = 12  # a servicer's list of statuses is about this long
 
 
-def guess_target(candidates: Sequence[Candidate], origin: str) -> Candidate:
+def guess_target(candidates: Sequence[CandidateColumn], origin: str) -> CandidateColumn:
     usable = [candidate for candidate in candidates if not (candidate.basis or candidate.left_out)]
     labelled = [candidate for candidate in usable if _is_yes_or_no(candidate)]
     ranks = {candidate: _rank(candidate) for candidate in labelled}
@@ -34,27 +34,27 @@ def guess_target(candidates: Sequence[Candidate], origin: str) -> Candidate:
     raise InputError(f"{origin}: cannot tell which column is the outcome. Name it with --target.{hint}")
 
 
-def _is_yes_or_no(candidate: Candidate) -> bool:
+def _is_yes_or_no(candidate: CandidateColumn) -> bool:
     if not isinstance(candidate.column, Levels):
         return candidate.distinct == 2
     labels = candidate.column.levels
     return len(labels) == 2 or len(_known(labels)) == 2 or (len(labels) <= _MOST_LABELS and _has_both_sides(labels))
 
 
-def _has_class_labels(candidate: Candidate) -> bool:
+def _has_class_labels(candidate: CandidateColumn) -> bool:
     """Such as `<=50K` and `>50K`, or `+` and `-`: how data sets for machine learning end."""
     return isinstance(candidate.column, Levels) and all(label[0] in "<>+-" for label in candidate.column.levels)
 
 
 def _known(labels: Sequence[str]) -> list[str]:
-    return [label for label in labels if vocabulary.valence(label) or vocabulary.is_known_group(label)]
+    return [label for label in labels if vocabulary.favourability(label) or vocabulary.is_known_group(label)]
 
 
 def _has_both_sides(labels: Sequence[str]) -> bool:
-    return {"high", "low"} <= set(map(vocabulary.valence, labels))
+    return {"high", "low"} <= set(map(vocabulary.favourability, labels))
 
 
-def _rank(candidate: Candidate) -> int:
+def _rank(candidate: CandidateColumn) -> int:
     rank = vocabulary.target_rank(candidate.name)
     if isinstance(candidate.column, Levels) and _has_both_sides(candidate.column.levels):
         describes_the_past = vocabulary.mentions(candidate.name, "history|previous|prior|past|rating|grade|quality")
@@ -62,7 +62,7 @@ def _rank(candidate: Candidate) -> int:
     return rank
 
 
-def read_outcome(table: Table, target: Candidate, positive: Sequence[str]) -> DraftTarget:
+def read_outcome(table: Table, target: CandidateColumn, positive: Sequence[str]) -> DraftTarget:
     count = target.distinct
     if count < 2:
         raise InputError(f"{target.name!r} cannot be the target: {target.left_out or 'it is constant'}.")
@@ -80,7 +80,7 @@ def read_outcome(table: Table, target: Candidate, positive: Sequence[str]) -> Dr
     return labelled_outcome(column, ones, zeros)
 
 
-def _is_numeric(target: Candidate) -> bool:
+def _is_numeric(target: CandidateColumn) -> bool:
     """Digits that were read as labels because of the name, and are too many to be."""
     assert isinstance(target.column, Levels)
     return len(target.column.levels) > _MOST_LABELS and all(level.isdigit() for level in target.column.levels)
@@ -90,13 +90,13 @@ def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> Draft
     values = np.where(column.among(ones), 1.0, np.where(column.among(zeros), 0.0, np.nan))
     outcome = DraftTarget(column.name, values, ones, zeros if len(column.levels) > 2 else [])
     outcome.remark = f"its labels are {listing(column.levels)}"
-    of_ones = set(map(vocabulary.valence, ones)) - {None}
-    of_zeros = set(map(vocabulary.valence, zeros)) - {None}
+    of_ones = set(map(vocabulary.favourability, ones)) - {None}
+    of_zeros = set(map(vocabulary.favourability, zeros)) - {None}
     if len(of_ones) == 1:
         outcome.favourable = "high" if of_ones == {"high"} else "low"
     elif len(of_zeros) == 1:
         outcome.favourable = "low" if of_zeros == {"high"} else "high"
-    elif all(label.isdigit() for label in ones) and not vocabulary.valence(column.name):
+    elif all(label.isdigit() for label in ones) and not vocabulary.favourability(column.name):
         # Credit tables mark the rarer event with 1, and that is the default.
         outcome.favourable = "low" if np.nanmean(values) < 0.5 else "high"
         outcome.doubt = "neither its name nor its labels say which outcome is good"
@@ -109,7 +109,7 @@ def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> Draft
 
 
 def _judge_by_name(outcome: DraftTarget) -> None:
-    said = vocabulary.valence(outcome.name)
+    said = vocabulary.favourability(outcome.name)
     outcome.favourable = said or "high"
     if not said:
         outcome.doubt = "neither its name nor its labels say which outcome is good"
@@ -130,8 +130,8 @@ def _given_sides(column: Levels, positive: Sequence[str]) -> tuple[list[str], li
 
 def _guess_sides(column: Levels) -> tuple[list[str], list[str]]:
     labels = list(column.levels) if len(column.levels) == 2 else _known(column.levels)
-    good = [label for label in labels if vocabulary.valence(label) == "high"]
-    bad = [label for label in labels if vocabulary.valence(label) == "low"]
+    good = [label for label in labels if vocabulary.favourability(label) == "high"]
+    bad = [label for label in labels if vocabulary.favourability(label) == "low"]
     if good and bad:
         return good, bad
     if len(labels) != 2:

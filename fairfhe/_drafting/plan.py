@@ -9,7 +9,7 @@ from .._types import Favourable, Floats, Ints
 
 
 @dataclass(frozen=True)
-class Wishes:
+class DraftOptions:
     """What the user has said. The rest is guessed."""
 
     target: str | None = None
@@ -21,7 +21,7 @@ class Wishes:
 
 
 @dataclass(eq=False)
-class Candidate:
+class CandidateColumn:
     """A column, with the settings drafted for it."""
 
     name: str
@@ -99,12 +99,12 @@ class SplitFiles:
 
 
 @dataclass
-class Plan:
+class DraftPlan:
     path: str
-    wishes: Wishes
+    options: DraftOptions
     outcome: DraftTarget
-    sensitive: list[Candidate]
-    others: list[Candidate]  # the features, and the columns that are left out
+    sensitive: list[CandidateColumn]
+    others: list[CandidateColumn]  # the features, and the columns that are left out
     missing: list[str] = field(default_factory=list)  # besides the outcome's
     weights: str | None = None
     split: SplitFiles | None = None
@@ -112,7 +112,7 @@ class Plan:
     cautions: list[str] = field(default_factory=list)  # guesses that could change the verdict
 
     @property
-    def features(self) -> list[Candidate]:
+    def features(self) -> list[CandidateColumn]:
         return [candidate for candidate in self.others if not candidate.left_out]
 
     @property

@@ -12,31 +12,31 @@ from .._tables.table import NOT_A_NUMBER, Table
 from .._types import Floats
 from . import vocabulary
 from .codes import find_codes
-from .plan import Candidate
+from .plan import CandidateColumn
 
 MOST_LEVELS = 100
 _MOST_WORDS = 5  # more than these among numbers are no codes
 _MOST_SMALL_CODES = 12  # for names such as `education`, which may be a code or a count
-_GLIMPSE = 5_000  # rows enough to tell dates and free text, which are slow to read whole
+_SAMPLE_ROWS = 5_000  # rows enough to tell dates and free text, which are slow to read whole
 _TOO_MANY = "it has too many levels"
 ID_REASON = "it looks like an id"
 
 
-def read_candidates(table: Table) -> list[Candidate]:
-    glimpse = table
-    if table.rows > _GLIMPSE:
-        glimpse = table.take(np.sort(np.random.default_rng(0).choice(table.rows, _GLIMPSE, replace=False)))
-    return [_read(table, glimpse, name) for name in table.names]
+def read_candidates(table: Table) -> list[CandidateColumn]:
+    sample = table
+    if table.rows > _SAMPLE_ROWS:
+        sample = table.take(np.sort(np.random.default_rng(0).choice(table.rows, _SAMPLE_ROWS, replace=False)))
+    return [_read(table, sample, name) for name in table.names]
 
 
-def read_as_levels(table: Table, candidate: Candidate) -> None:
+def read_as_levels(table: Table, candidate: CandidateColumn) -> None:
     """For numbers that are labels."""
     if isinstance(candidate.column, Numbers):
         candidate.column = table.column(candidate.name, categorical=True)
         candidate.categorical, candidate.codes, candidate.code_of_row = True, [], None
 
 
-def read_as_groups(table: Table, candidate: Candidate) -> None:
+def read_as_groups(table: Table, candidate: CandidateColumn) -> None:
     """A sensitive column of a few whole numbers. As one number, its codes could hide a gap between two groups."""
     if not isinstance(candidate.column, Numbers) or candidate.basis or candidate.distinct > _MOST_SMALL_CODES:
         return
@@ -44,18 +44,18 @@ def read_as_groups(table: Table, candidate: Candidate) -> None:
         read_as_levels(table, candidate)
 
 
-def _read(table: Table, glimpse: Table, name: str) -> Candidate:
-    candidate = Candidate(name, basis=vocabulary.protected_basis(name))
+def _read(table: Table, sample: Table, name: str) -> CandidateColumn:
+    candidate = CandidateColumn(name, basis=vocabulary.protected_basis(name))
     if table.is_nested(name):
         candidate.left_out = "it holds lists or records"
-    elif glimpse.holds_dates(name, sorted(NOT_A_NUMBER)):
+    elif sample.holds_dates(name, sorted(NOT_A_NUMBER)):
         candidate.left_out, candidate.is_date = "it holds dates; list it in `data.dates` to count days", True
-    elif _is_free_text(glimpse, name):
+    elif _is_free_text(sample, name):
         candidate.left_out = ID_REASON if vocabulary.mentions(name, vocabulary.ID) else _TOO_MANY
     else:
         _read_cells(table, candidate)
     if isinstance(candidate.column, Numbers):
-        _judge_numbers(table, glimpse, candidate, candidate.column.values)
+        _judge_numbers(table, sample, candidate, candidate.column.values)
     if isinstance(candidate.column, Levels):
         candidate.basis = vocabulary.protected_basis(name, candidate.column.levels)
         candidate.distinct = len(candidate.column.levels)
@@ -66,14 +66,14 @@ def _read(table: Table, glimpse: Table, name: str) -> Candidate:
     return candidate
 
 
-def _is_free_text(glimpse: Table, name: str) -> bool:
+def _is_free_text(sample: Table, name: str) -> bool:
     with suppress(InputError):
-        column = glimpse.column(name)
-        return isinstance(column, Levels) and len(column.levels) > _GLIMPSE / 5
+        column = sample.column(name)
+        return isinstance(column, Levels) and len(column.levels) > _SAMPLE_ROWS / 5
     return False
 
 
-def _read_cells(table: Table, candidate: Candidate) -> None:
+def _read_cells(table: Table, candidate: CandidateColumn) -> None:
     name = candidate.name
     try:
         candidate.column = table.column(name)
@@ -98,7 +98,7 @@ def _read_cells(table: Table, candidate: Candidate) -> None:
         candidate.left_out = f"it cannot be read: {refusal}"
 
 
-def _judge_numbers(table: Table, glimpse: Table, candidate: Candidate, values: Floats) -> None:
+def _judge_numbers(table: Table, sample: Table, candidate: CandidateColumn, values: Floats) -> None:
     name = candidate.name
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     candidate.distinct = len(distinct)
@@ -109,7 +109,7 @@ def _judge_numbers(table: Table, glimpse: Table, candidate: Candidate, values: F
         candidate.left_out = ID_REASON
     elif whole and _is_date(name, distinct):
         candidate.left_out = "it holds dates, written as numbers"
-    elif len(distinct) == 1 or (whole and _is_label(glimpse, candidate, len(distinct))):
+    elif len(distinct) == 1 or (whole and _is_label(sample, candidate, len(distinct))):
         if len(distinct) <= MOST_LEVELS:
             read_as_levels(table, candidate)
         else:
@@ -135,9 +135,9 @@ def _is_date(name: str, distinct: Floats) -> bool:
     return bool(((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all())
 
 
-def _is_label(glimpse: Table, candidate: Candidate, distinct: int) -> bool:
+def _is_label(sample: Table, candidate: CandidateColumn, distinct: int) -> bool:
     name = candidate.name
-    if glimpse.raw(name).astype(str).str.fullmatch(r"0\d+").any():
+    if sample.raw(name).astype(str).str.fullmatch(r"0\d+").any():
         return True
     if distinct <= 2:  # one term either way
         return candidate.basis in vocabulary.CODED_BASES
@@ -150,7 +150,7 @@ def _is_label(glimpse: Table, candidate: Candidate, distinct: int) -> bool:
     return vocabulary.mentions(vocabulary.words_of(name).rpartition(" ")[2], vocabulary.LABELLING)
 
 
-def _set_codes_aside(candidate: Candidate, values: Floats, codes: list[float]) -> None:
+def _set_codes_aside(candidate: CandidateColumn, values: Floats, codes: list[float]) -> None:
     for code in codes:
         if candidate.code_of_row is None:
             candidate.code_of_row = np.full(len(values), -1)

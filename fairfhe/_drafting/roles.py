@@ -7,14 +7,14 @@ import numpy as np
 from .._errors import InputError, listing
 from .._tables.columns import MISSING, Numbers
 from . import vocabulary
-from .leaks import giveaway
-from .plan import Candidate, Plan
+from .leaks import leak_reason
+from .plan import CandidateColumn, DraftPlan
 from .shaping import FEWEST_SPLIT_ROWS, is_constant, shape_feature, shape_sensitive
 
 _MOST_SENSITIVE = 10
 
 
-def usable_sensitive(candidates: Sequence[Candidate], named: bool, split: bool) -> list[Candidate]:
+def usable_sensitive(candidates: Sequence[CandidateColumn], named: bool, split: bool) -> list[CandidateColumn]:
     """A guess that cannot be tested is passed over; a column that the user named is refused."""
     usable = []
     for candidate in candidates:
@@ -37,7 +37,7 @@ def usable_sensitive(candidates: Sequence[Candidate], named: bool, split: bool) 
     return usable
 
 
-def limit_sensitive(plan: Plan) -> None:
+def limit_sensitive(plan: DraftPlan) -> None:
     """Each costs a fit in every round. The first column of each basis goes before any second one."""
     firsts = {candidate.basis: candidate for candidate in reversed(plan.sensitive)}.values()
     surplus = sorted(plan.sensitive, key=lambda candidate: candidate not in firsts)[_MOST_SENSITIVE:]
@@ -49,14 +49,14 @@ def limit_sensitive(plan: Plan) -> None:
         )
 
 
-def _is_one_group(candidate: Candidate) -> bool:
+def _is_one_group(candidate: CandidateColumn) -> bool:
     if not candidate.merge:
         return False
     gaps_merged = any(MISSING in levels for levels in candidate.merge.values())
     return is_constant(candidate) or (gaps_merged and len(candidate.level_counts()) < 2)
 
 
-def pool_rare_codes(plan: Plan) -> None:
+def pool_rare_codes(plan: DraftPlan) -> None:
     """Split data gives no sensitive term to a few rows, and a number's codes cannot be merged."""
     for candidate in plan.sensitive:
         if candidate.code_of_row is None:
@@ -71,7 +71,7 @@ def pool_rare_codes(plan: Plan) -> None:
             candidate.codes, candidate.code_of_row = [], None
 
 
-def choose_weights(plan: Plan) -> None:
+def choose_weights(plan: DraftPlan) -> None:
     for candidate in plan.features:
         if isinstance(candidate.column, Numbers) and vocabulary.names_weights(candidate.name):
             values = candidate.column.values
@@ -83,14 +83,14 @@ def choose_weights(plan: Plan) -> None:
                 plan.cautions.append(f"{candidate.name!r} looks like sample weights, and is not used.")
 
 
-def choose_features(plan: Plan) -> None:
+def choose_features(plan: DraftPlan) -> None:
     revealing = []
     for candidate in plan.features:
         if candidate.basis:
             candidate.left_out = f"{candidate.basis} is protected under US lending law"
         elif is_constant(candidate):
             candidate.left_out = "it is constant"
-        elif reason := _known_afterwards(candidate) or giveaway(candidate, plan.outcome):
+        elif reason := _known_afterwards(candidate) or leak_reason(candidate, plan.outcome):
             candidate.left_out = reason
             revealing.append(candidate.name)
         else:
@@ -102,7 +102,7 @@ def choose_features(plan: Plan) -> None:
         )
 
 
-def _known_afterwards(candidate: Candidate) -> str | None:
+def _known_afterwards(candidate: CandidateColumn) -> str | None:
     if vocabulary.mentions(candidate.name, vocabulary.AFTERWARDS):
         return "it is known only after the decision"
     one_word = " " not in vocabulary.words_of(candidate.name)

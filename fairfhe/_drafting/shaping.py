@@ -7,7 +7,7 @@ import numpy as np
 from .._tables.columns import MISSING, Levels, Numbers
 from .._tables.names import match_key
 from . import vocabulary
-from .plan import Candidate
+from .plan import CandidateColumn
 
 FEWEST_SPLIT_ROWS = 30  # for a sensitive level of split data: see docs/split.md
 _MOST_FEATURE_LEVELS = 25
@@ -20,14 +20,14 @@ _ELDERLY_DAYS = 22_645  # 62 years, the age that Regulation B calls elderly
 _ELDERLY = 62
 
 
-def is_constant(candidate: Candidate) -> bool:
+def is_constant(candidate: CandidateColumn) -> bool:
     if isinstance(candidate.column, Numbers):
         values = candidate.column.values[candidate.column.present]
         return not len(values) or np.ptp(values) == 0
     return candidate.column is None or candidate.terms() == 0
 
 
-def shape_feature(candidate: Candidate, rows: int) -> None:
+def shape_feature(candidate: CandidateColumn, rows: int) -> None:
     if isinstance(candidate.column, Levels):
         _merge_rare_levels(candidate, rows)
     elif _has_wild_outliers(candidate):
@@ -36,7 +36,7 @@ def shape_feature(candidate: Candidate, rows: int) -> None:
         candidate.left_out = "it is all but constant"
 
 
-def _merge_rare_levels(candidate: Candidate, rows: int) -> None:
+def _merge_rare_levels(candidate: CandidateColumn, rows: int) -> None:
     counts = candidate.level_counts()
     fewest = min(_RARE_ROWS[0], rows / 20)  # for a term
     rare_below = np.clip(_RARE_SHARE * rows, fewest, _RARE_ROWS[1])
@@ -60,20 +60,20 @@ def _name_for_the_rest(kept: Sequence[str]) -> str:
     return name
 
 
-def _join(candidate: Candidate, levels: Sequence[str], name: str) -> None:
+def _join(candidate: CandidateColumn, levels: Sequence[str], name: str) -> None:
     """`levels` may be groups of an earlier merge."""
     originals = [original for level in levels for original in candidate.merge.pop(level, [level])]
     candidate.merge[name] = originals
 
 
-def _has_wild_outliers(candidate: Candidate) -> bool:
+def _has_wild_outliers(candidate: CandidateColumn) -> bool:
     assert isinstance(candidate.column, Numbers)
     values = candidate.column.values[candidate.column.present]
     least, low, high, most = np.quantile(values, [0, 0.01, 0.99, 1])
     return bool(high > low and max(most - high, low - least) > _WILD * (high - low))
 
 
-def cut_into_bins(candidate: Candidate) -> None:
+def cut_into_bins(candidate: CandidateColumn) -> None:
     assert isinstance(candidate.column, Numbers)
     values = candidate.column.values[candidate.column.present]
     least = values.min()
@@ -88,7 +88,7 @@ def cut_into_bins(candidate: Candidate) -> None:
             break
 
 
-def shape_sensitive(candidate: Candidate, split: bool) -> None:
+def shape_sensitive(candidate: CandidateColumn, split: bool) -> None:
     if isinstance(candidate.column, Numbers):
         candidate.cut = _cut(candidate)
     if not isinstance(candidate.column, Levels):
@@ -113,7 +113,7 @@ def shape_sensitive(candidate: Candidate, split: bool) -> None:
     candidate.baseline = next(filter(vocabulary.is_known_group, groups), groups[0])
 
 
-def _cut(candidate: Candidate) -> float | None:
+def _cut(candidate: CandidateColumn) -> float | None:
     """Where the default cut would be wrong, or would leave a group empty."""
     assert isinstance(candidate.column, Numbers)
     values = candidate.column.values[candidate.column.present]

@@ -10,14 +10,14 @@ import numpy as np
 from .._errors import CONTROLS, harmless, listing
 from .._tables.columns import Levels, Numbers
 from .._tables.names import match_key
-from .plan import Candidate, Plan
+from .plan import CandidateColumn, DraftPlan
 from .vocabulary import RACE
 
 _SHARES = "race"
 _LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
 
 
-def as_toml(plan: Plan) -> str:
+def as_toml(plan: DraftPlan) -> str:
     shares = _shares(plan)
     plan = replace(plan, sensitive=[candidate for candidate in plan.sensitive if candidate not in shares])
     used = [*plan.sensitive, *plan.features]
@@ -56,7 +56,7 @@ def as_toml(plan: Plan) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _shares(plan: Plan) -> list[Candidate]:
+def _shares(plan: DraftPlan) -> list[CandidateColumn]:
     """Several numbers about race that add up to 1, or to 100, are one feature."""
     racial = [c for c in plan.sensitive if c.basis == RACE and isinstance(c.column, Numbers) and not c.codes]
     if len(racial) < 2 or any(match_key(c.name) == _SHARES for c in plan.sensitive):
@@ -66,14 +66,14 @@ def _shares(plan: Plan) -> list[Candidate]:
     return racial if any(_LEAST_TOTAL * whole <= typical <= 1.03 * whole for whole in (1, 100)) else []
 
 
-def _data(plan: Plan, used: list[Candidate], *, has_shares: bool) -> Iterator[str]:
-    outcome, wishes = plan.outcome, plan.wishes
+def _data(plan: DraftPlan, used: list[CandidateColumn], *, has_shares: bool) -> Iterator[str]:
+    outcome, options = plan.outcome, plan.options
     yield "[data]"
     yield f"path = {_quoted(plan.path)}"
-    if wishes.sheet is not None:
-        yield f"sheet = {_quoted(wishes.sheet)}"
-    if wishes.header_row is not None:
-        yield f"header_row = {wishes.header_row}"
+    if options.sheet is not None:
+        yield f"sheet = {_quoted(options.sheet)}"
+    if options.header_row is not None:
+        yield f"header_row = {options.header_row}"
     yield "# holdout = 0.25  # measures quality on rows that the fit has not seen"
     yield f"target = {_quoted(outcome.name)}  {_comment(outcome.remark)}"
     if len(outcome.positive) == 1:
@@ -102,7 +102,7 @@ def _data(plan: Plan, used: list[Candidate], *, has_shares: bool) -> Iterator[st
     yield 'on_missing = "level"  # a gap gets a term of its own, so no row is lost to it'
 
 
-def _model(plan: Plan) -> Iterator[str]:
+def _model(plan: DraftPlan) -> Iterator[str]:
     yield "[model]"
     if plan.logistic:
         yield 'kind = "logistic"'
@@ -112,13 +112,13 @@ def _model(plan: Plan) -> Iterator[str]:
         yield f"ridge = {plan.ridge}  # a mild penalty: some level has one outcome, or terms overlap"
 
 
-def _entry(candidate: Candidate) -> str:
+def _entry(candidate: CandidateColumn) -> str:
     if candidate.left_out:
         return f"  # {_quoted(candidate.name)},  {_comment(f'left out: {candidate.left_out}')}"
     return f"  {_quoted(candidate.name)},  {_comment(_summary(candidate))}"
 
 
-def _summary(candidate: Candidate) -> str:
+def _summary(candidate: CandidateColumn) -> str:
     column = candidate.column
     if column is None:
         return "dates"
@@ -134,7 +134,7 @@ def _summary(candidate: Candidate) -> str:
     return f"{summary}; {gaps.sum():,} empty" if gaps.any() else summary
 
 
-def _baselines(candidates: Iterable[Candidate]) -> dict[str, str]:
+def _baselines(candidates: Iterable[CandidateColumn]) -> dict[str, str]:
     return {c.name: _quoted(c.baseline) for c in candidates if c.baseline is not None}
 
 
@@ -148,7 +148,7 @@ def _comment(text: str) -> str:
     return f"# {harmless(' '.join(text.split()))}"
 
 
-def _bounds(candidate: Candidate) -> str:
+def _bounds(candidate: CandidateColumn) -> str:
     return f"[{', '.join(map(_number, candidate.bins))}]"
 
 

@@ -84,10 +84,10 @@ def protected_basis(name: str, levels: Sequence[str] = ()) -> str | None:
             return basis
     labels = {level.casefold() for level in levels}
     known = {label for label in labels if is_known_group(label)}
-    for basis, telling in _PROTECTED_LABELS.items():
-        if basis == "sex" and known in telling:  # M and F among other letters are grades
+    for basis, distinctive in _PROTECTED_LABELS.items():
+        if basis == "sex" and known in distinctive:  # M and F among other letters are grades
             return basis
-        if basis != "sex" and any(pair <= labels for pair in telling) and not mentions(name, "colou?r"):
+        if basis != "sex" and any(pair <= labels for pair in distinctive) and not mentions(name, "colou?r"):
             return basis
     return None
 
@@ -98,7 +98,7 @@ def is_known_group(level: str) -> bool:
     return not is_non_answer(label) and not _CATCH_ALL.fullmatch(label)
 
 
-def valence(text: str) -> Favourable | None:
+def favourability(text: str) -> Favourable | None:
     """Whether a name or label is good ("high") or bad ("low") for the applicant."""
     status = text.rpartition(":")[2]  # as in "Does not meet the credit policy. Status:Fully Paid"
     good, bad = mentions(status, _GOOD), mentions(status, _BAD)

@@ -13,6 +13,7 @@ from .._types import Complexes, Floats
 Key = tuple[str, BinaryIO]  # a stream, as bootstrapping keys run to gigabytes
 
 _STOCK = 128
+_KEY_CLASSES = {"clear": "ClearKeys", "openfhe": "OpenFheKeys", "pyfhel": "PyfhelKeys", "tenseal": "TenSealKeys"}
 
 
 class KeyHolder(ABC):
@@ -60,5 +61,6 @@ class KeyHolder(ABC):
 
 
 def generate(parameters: Parameters) -> KeyHolder:
-    keys: KeyHolder = import_for("fairfhe._keys", parameters).Keys(parameters)
+    module = import_for("fairfhe._keys", parameters)
+    keys: KeyHolder = getattr(module, _KEY_CLASSES[parameters.backend])(parameters)
     return keys

@@ -5,15 +5,15 @@ from io import BytesIO
 
 import numpy as np
 
-from .._ckks.clear import Library, Slots
+from .._ckks.clear import ClearBackend, Slots
 from .._ckks.parameters import Parameters
 from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
-class Keys(KeyHolder):
+class ClearKeys(KeyHolder):
     def __init__(self, parameters: Parameters) -> None:
-        super().__init__(Library(parameters))
+        super().__init__(ClearBackend(parameters))
 
     def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
         yield "relinearisation", BytesIO(b"")

@@ -9,7 +9,7 @@ import numpy as np
 import openfhe
 
 from .._ckks.backend import Raw, refusing
-from .._ckks.openfhe import Library
+from .._ckks.openfhe import OpenFheBackend
 from .._ckks.parameters import Parameters
 from .._types import Complexes, Floats
 from . import Key, KeyHolder
@@ -20,11 +20,11 @@ def _return_freed_memory() -> None:
     ctypes.CDLL(None).malloc_trim(0)
 
 
-class Keys(KeyHolder):
-    backend: Library
+class OpenFheKeys(KeyHolder):
+    backend: OpenFheBackend
 
     def __init__(self, parameters: Parameters) -> None:
-        super().__init__(Library(parameters))
+        super().__init__(OpenFheBackend(parameters))
         self._context = self.backend.context
         self._pair = self._context.KeyGen()
 

@@ -7,16 +7,16 @@ import numpy as np
 
 from .._ckks.backend import Raw
 from .._ckks.parameters import Parameters
-from .._ckks.pyfhel import Library
+from .._ckks.pyfhel import PyfhelBackend
 from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
-class Keys(KeyHolder):
-    backend: Library
+class PyfhelKeys(KeyHolder):
+    backend: PyfhelBackend
 
     def __init__(self, parameters: Parameters) -> None:
-        super().__init__(Library(parameters))
+        super().__init__(PyfhelBackend(parameters))
         self._context = self.backend.context
         self._context.keyGen()
 

@@ -8,16 +8,16 @@ from tenseal import sealapi
 
 from .._ckks.backend import Raw
 from .._ckks.parameters import Parameters
-from .._ckks.tenseal import Library
+from .._ckks.tenseal import TenSealBackend
 from .._types import Complexes, Floats
 from . import Key, KeyHolder
 
 
-class Keys(KeyHolder):
-    backend: Library
+class TenSealKeys(KeyHolder):
+    backend: TenSealBackend
 
     def __init__(self, parameters: Parameters) -> None:
-        super().__init__(Library(parameters))
+        super().__init__(TenSealBackend(parameters))
         self._generator = sealapi.KeyGenerator(self.backend.context)
         self._encryptor = sealapi.Encryptor(self.backend.context, self._generator.secret_key())
         self._decryptor = sealapi.Decryptor(self.backend.context, self._generator.secret_key())

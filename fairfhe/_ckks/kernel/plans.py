@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from .ring import Plan, Residues, Ring, quotient
+from .ring import KernelPlan, Residues, Ring, quotient
 from .routines import Step
 
 
@@ -22,26 +22,28 @@ class Plans:
     def _addresses(self, primes: Sequence[int]) -> Residues:
         return Residues.of(np.array([self._at[prime] for prime in primes], np.uint64))
 
-    def _lifting(self, primes: int) -> Plan:
+    def _lifting(self, primes: int) -> KernelPlan:
         """One row of signed words to every prime. A multiple of the prime makes them positive."""
-        return Plan(Step(row, 0, self._at[row], (1 << 63) // self._q[row] * self._q[row]) for row in range(primes))
+        return KernelPlan(
+            Step(row, 0, self._at[row], (1 << 63) // self._q[row] * self._q[row]) for row in range(primes)
+        )
 
     def _factor(self, prime: int, factor: int) -> tuple[int, int, int]:
         q = self._q[prime]
         return self._at[prime], factor % q, quotient(factor % q, q)
 
-    def _scaling(self, polynomials: int, primes: int, factor: int) -> Plan:
+    def _scaling(self, polynomials: int, primes: int, factor: int) -> KernelPlan:
         """Row for row."""
-        return Plan(Step(row, row, *self._factor(row % primes, factor)) for row in range(polynomials * primes))
+        return KernelPlan(Step(row, row, *self._factor(row % primes, factor)) for row in range(polynomials * primes))
 
-    def _last_polynomial(self, polynomials: int, primes: int) -> Plan:
-        return Plan(Step(row, (polynomials - 1) * primes + row, self._at[row]) for row in range(primes))
+    def _last_polynomial(self, polynomials: int, primes: int) -> KernelPlan:
+        return KernelPlan(Step(row, (polynomials - 1) * primes + row, self._at[row]) for row in range(primes))
 
-    def _raising(self, digit: int, primes: Sequence[int]) -> Plan:
+    def _raising(self, digit: int, primes: Sequence[int]) -> KernelPlan:
         """One digit to every prime but its own."""
-        return Plan(Step(row, digit, self._at[prime]) for row, prime in enumerate(primes) if prime != digit)
+        return KernelPlan(Step(row, digit, self._at[prime]) for row, prime in enumerate(primes) if prime != digit)
 
-    def _division(self, primes: Sequence[int]) -> tuple[Plan, Plan, Plan]:
+    def _division(self, primes: Sequence[int]) -> tuple[KernelPlan, KernelPlan, KernelPlan]:
         """Two polynomials' remainders under the last prime; those under the others; and the exact division."""
         *others, last = primes
         half, spreading, dividing = self._q[last] // 2, [], []
@@ -49,4 +51,4 @@ class Plans:
             spreading.append(Step(row, polynomial, self._at[prime], -half % self._q[prime]))
             dividing.append(Step(row, row + polynomial, *self._factor(prime, pow(self._q[last], -1, self._q[prime]))))
         remainders = (Step(each, (each + 1) * len(primes) - 1, self._at[last], half) for each in range(2))
-        return Plan(remainders), Plan(spreading), Plan(dividing)
+        return KernelPlan(remainders), KernelPlan(spreading), KernelPlan(dividing)

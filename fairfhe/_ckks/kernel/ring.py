@@ -33,7 +33,7 @@ class Residues:
         return copy
 
 
-class Plan:
+class KernelPlan:
     def __init__(self, steps: Iterable[Step]) -> None:
         self._table = Residues.of(np.array(list(steps), np.uint64))
         self.arguments = self._table.address, len(self._table.words)
@@ -76,7 +76,7 @@ class Ring:
         factors = high, quotient(high, q), inverse_size, quotient(inverse_size, q)
         return Constants(q, quotient(1, q), *factors, roots, roots + 16 * self.size, number)
 
-    def run(self, routine: str, target: Residues, source: Residues, plan: Plan) -> Residues:
+    def run(self, routine: str, target: Residues, source: Residues, plan: KernelPlan) -> Residues:
         self._functions[routine](target.address, source.address, *plan.arguments)
         return target
 

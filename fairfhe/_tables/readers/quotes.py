@@ -17,7 +17,7 @@ _REMEDY = 'Close or remove the quote; inside a quoted cell, write it twice ("").
 
 
 @dataclass(frozen=True)
-class Record:
+class CsvRecord:
     """What a reader takes for one row."""
 
     cells: list[str]
@@ -27,7 +27,7 @@ class Record:
 
 def records(
     lines: Iterable[str], delimiter: str, origin: str, *, first_line: int = 1, skip_spaces: bool = False
-) -> Iterator[Record]:
+) -> Iterator[CsvRecord]:
     taken: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -37,7 +37,7 @@ def records(
 
     try:
         for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=skip_spaces):
-            yield Record(cells, first_line, taken.copy())
+            yield CsvRecord(cells, first_line, taken.copy())
             first_line += len(taken)
             taken.clear()
     except csv.Error as error:
@@ -71,7 +71,7 @@ class QuoteCheck:
                     f"{beginning} {_REMEDY} If they really are one cell, save the table as xlsx or Parquet."
                 )
 
-    def _doubtful_records(self, lines: Texts) -> Iterator[Record]:
+    def _doubtful_records(self, lines: Texts) -> Iterator[CsvRecord]:
         """Those whose first line leaves a quote open, or is long enough to hold too long a cell."""
         gap = f"[{self._delimiter}]"
         quoted = '"(?:[^"]|"")*'
@@ -86,7 +86,7 @@ class QuoteCheck:
                 lines_read = start + len(record.lines)
                 yield record
 
-    def _is_well_quoted(self, record: Record) -> bool:
+    def _is_well_quoted(self, record: CsvRecord) -> bool:
         lines = [re.sub('" +', '"', line) for line in record.lines]  # spaces after a closing quote do no harm
         try:
             list(csv.reader(lines, delimiter=self._delimiter, strict=True))

@@ -1,4 +1,4 @@
-"""`fairfhe init` and `fairfhe score`."""
+"""`fairfhe score`, which applies a saved model to new rows."""
 
 import sys
 from pathlib import Path
