@@ -108,7 +108,7 @@ def _as_classes(estimator: Any, positives: Sequence[str]) -> Sequence[str]:
 
 
 def _named(classes: Sequence[object], positives: Sequence[str]) -> Bools:
-    """True and 1 are one label, as they are to scikit-learn."""
+    """Which classes are among the positives. True and 1 are one label, as they are to scikit-learn."""
 
     def key(label: object) -> str:
         return {"true": "1", "false": "0"}.get(match_key(label), match_key(label))

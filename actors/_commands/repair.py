@@ -69,7 +69,7 @@ def fit_repair(
 
 
 def _rows(table: Table, columns: Json, groups: list[str], given: list[str], only: dict[str, list[str]]) -> pd.DataFrame:
-    """Only a group can be a gap's level: a repair needs the numbers."""
+    """The rows and columns that a repair reads. Only a group can be a gap's level: a repair needs the numbers."""
     encoding = Encoding(columns["missing"], columns.get("on_missing") == "level", categorical=groups)
     names = [columns["score"], *columns["sensitive"], *given]
     strict = [name for name in names if name not in groups]

@@ -50,7 +50,7 @@ def _forget(name: str) -> None:
 
 
 def _in_background(call: Callable[[], Any]) -> "Future[Any]":
-    """Dask's calls wait without end for a stopped worker, so they run in a thread that can be left behind."""
+    """Starts a call in a thread that can be left behind, since Dask's calls wait without end for a stopped worker."""
     outcome: Future[Any] = Future()
 
     def run() -> None:

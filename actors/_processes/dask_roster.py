@@ -22,7 +22,7 @@ class Roster:
         return self._troubles().get(worker, "died or left the cluster")
 
     def able_workers(self) -> list[str]:
-        """Waits a little for at least one."""
+        """The workers that can take a share. It waits a little for at least one."""
         deadline = time.monotonic() + _VACANCY_SECONDS
         while True:
             troubles = self._troubles()

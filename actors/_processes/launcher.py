@@ -65,7 +65,10 @@ def local_ml(
 
 
 def _can_hold_socket(folder: str) -> bool:
-    """In ASCII a character is a byte, and ZeroMQ reads the name as the file system does, whatever the locale."""
+    """Whether a folder's path suits a socket.
+
+    In ASCII a character is a byte, and ZeroMQ reads the name as the file system does, whatever the locale.
+    """
     return folder.isascii() and len(folder) <= _MOST_FOLDER_BYTES
 
 

@@ -192,7 +192,7 @@ def _watch_peer(descriptor: int) -> StopWatcher | None:
 
 
 class MlWire(_Socket):
-    """It talks to one client at a time, and tells others that it is busy."""
+    """ML's end of the connection. It talks to one client at a time, and tells others that it is busy."""
 
     def __init__(
         self,

@@ -35,7 +35,7 @@ class Crew(ABC):
         return self._submit(worker, Call(method, arguments))
 
     def cpu_seconds(self) -> float:
-        """Processor time that ML and its workers have used so far."""
+        """The processor time that ML and its workers have used so far."""
         return time.process_time()
 
     def assemble(self) -> None:  # noqa: B027 - most crews are whole from the start
@@ -74,7 +74,7 @@ class Crew(ABC):
 
 
 class InlineCrew(Crew):
-    """Does each call at once, in this process."""
+    """A crew that does each call at once, in this process."""
 
     def __init__(self, size: int = 1, memory: int = DEFAULT_MEMORY) -> None:
         super().__init__(memory)

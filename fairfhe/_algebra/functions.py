@@ -20,7 +20,7 @@ _DEGREE = 31
 
 
 def _folds(low: float, goal: float) -> tuple[float, list[float]]:
-    """s and a₁, a₂, ... such that x ← sx, then x ← x(aᵢ − x²) in turn, maps [low, 1] into [goal, 1]."""
+    """Finds s and a₁, a₂, ... such that x ← sx, then x ← x(aᵢ − x²) in turn, maps [low, 1] into [goal, 1]."""
     cubics = []
     while low < goal:
         a = 1 + low + low * low
@@ -36,7 +36,7 @@ def _folds(low: float, goal: float) -> tuple[float, list[float]]:
 
 
 def inverse_sqrt(x: Cipher, low: float, high: float) -> Cipher:
-    """1/√x for x in [low, high]: Newton's method, which folds y√x towards 1."""
+    """Computes 1/√x for x in [low, high] by Newton's method, which folds y√x towards 1."""
     high *= 1.05  # noise must not push x past the end
     scale, (first, *constants) = _folds((low / high) ** 0.5, 1 - 1e-11)
     start = scale / high**0.5
@@ -48,7 +48,7 @@ def inverse_sqrt(x: Cipher, low: float, high: float) -> Cipher:
 
 
 class Sigmoid:
-    """tanh(η/2) = 2σ(η) − 1, within 2e-7 for |η| up to `reach`."""
+    """An approximation of tanh(η/2) = 2σ(η) − 1, within 2e-7 for |η| up to `reach`."""
 
     def __init__(self, reach: float) -> None:
         # Folding moves large |η| about, but only within the range where the sigmoid is flat.
@@ -64,7 +64,7 @@ class Sigmoid:
         self._series[1::2] = np.linalg.lstsq(odd * weight[:, None], np.tanh(eta / 2) * weight)[0]
 
     def __call__(self, x: Cipher) -> Cipher:
-        """`x` is η times `input_scale`."""
+        """Evaluates the approximation at `x`, which is η times `input_scale`."""
         for a in self._constants:
             x = x * (a - x * x)
 

@@ -57,7 +57,7 @@ class Layout:
 
     @property
     def row_parts(self) -> int:
-        """Ciphertexts that one number for each row takes."""
+        """The count of ciphertexts that one number for each row takes."""
         return -(-2 * self.chunks // self.lanes)
 
     @property
@@ -70,7 +70,7 @@ class Layout:
 
     @cached_property
     def cells(self) -> Ints:
-        """For each entry of a square matrix, its slot, counted through all the matrix's parts."""
+        """The slot of each entry of a square matrix, counted through all the matrix's parts."""
         group, lane = np.divmod(np.arange(self.columns), self.lanes)
         part, offset = np.divmod(group * self.width, self.lane_size)
         return np.asarray(np.add.outer(part * self.slots + lane * self.lane_size + offset, np.arange(self.columns)))
@@ -95,7 +95,7 @@ class Layout:
 
     @property
     def giant_step(self) -> int:
-        """Left factors shift by less than this, right ones by its multiples: every offset, few rotations."""
+        """The step that gives every offset in few rotations. Left factors shift by less, right ones by multiples."""
         return 1 << (self.lanes.bit_length() - 1) // 2
 
     def chunk_rows(self, chunk: int) -> slice:
@@ -157,7 +157,7 @@ class Layout:
 
 
 def cheapest(rows: int, columns: int, slots: int, reweighted: bool, inverted: bool) -> Layout:
-    """More lanes mean fewer sums to finish and send, but more rotations and padding."""
+    """The layout that costs least. More lanes mean fewer sums to finish and send, but more rotations and padding."""
     layouts = [Layout(rows, columns, slots, 1 << bits) for bits in range(slots.bit_length() - 1)]
     fitting = [layout for layout in layouts if not inverted or layout.width <= layout.lane_size]
     return min(fitting, key=lambda layout: (max(layout.sums, _MOST_SUMS), layout.work(reweighted, inverted)))

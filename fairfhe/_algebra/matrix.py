@@ -22,7 +22,10 @@ _ABOVE_NOISE = 64.0
 
 
 class SweptMatrix:
-    """Immutable. A *vector* below is a Cipher of the same layout with one value all along each row."""
+    """An immutable encrypted matrix that solves regressions by sweeps.
+
+    A *vector* below is a Cipher of the same layout with one value all along each row.
+    """
 
     def __init__(self, cipher: Cipher, shape: TableShape, swept: frozenset[int] = frozenset()) -> None:
         self.cipher, self.swept = cipher, swept
@@ -73,7 +76,10 @@ class SweptMatrix:
         return matrix
 
     def _sweep_siblings(self, columns: list[int]) -> SweptMatrix:
-        """Levels of one feature, in order, with nothing swept yet. None alters another's row, so they go in at once."""
+        """Sweeps the levels of one feature, in order, with nothing swept yet.
+
+        None alters another's row, so they go in at once.
+        """
         layout, parameters, matrix = self._layout, self._shape.parameters, self.cipher
         engine = matrix.engine
         engine.ensure([matrix], 2)
@@ -98,7 +104,7 @@ class SweptMatrix:
         return SweptMatrix(updated, self._shape, frozenset(columns))
 
     def _roots(self, block: Floats, parts: slice) -> Cipher:
-        """Those parts of a vector with 1/√pivot for each column of the block, at `_PIVOT_SCALE`."""
+        """The given parts of a vector that has 1/√pivot for each column of the block, at `_PIVOT_SCALE`."""
         layout, parameters = self._layout, self._shape.parameters
         diagonal = self.cipher[parts] * layout.pack_matrix(np.diag(_ABOVE_NOISE * block))[parts]
         at_start = total(diagonal, 1, layout.width)
@@ -116,7 +122,10 @@ class SweptMatrix:
         return int(self._layout.cells[column, 0] // self._layout.slots)
 
     def _pivot_is_gain(self, column: int) -> bool:
-        """Levels of one feature are orthogonal and of one length, so their first pivots need no reciprocal."""
+        """Whether the pivot is known to be the gain.
+
+        Levels of one feature are orthogonal and of one length, so their first pivots need no reciprocal.
+        """
         shape = self._shape
         only_siblings = all(j != column and shape.sources[j] == shape.sources[column] for j in self.swept)
         return not shape.reweighted and only_siblings
@@ -127,7 +136,7 @@ class SweptMatrix:
         return SweptMatrix(self.cipher + vector * diagonal, self._shape)
 
     def solve(self, vector: Cipher, factor: float) -> Cipher:
-        """factor · A_SS⁻¹ v, for a vector that is zero outside the swept columns S."""
+        """Computes factor · A_SS⁻¹ v, for a vector that is zero outside the swept columns S."""
         layout, parameters = self._layout, self._shape.parameters
         across = total((self.cipher * vector).sum(), layout.width, layout.slots)
         chosen = np.isin(np.arange(layout.columns), list(self.swept))

@@ -1,4 +1,4 @@
-"""All that decides where a pooled table's numbers sit in ciphertexts. Both parties derive the layout from it."""
+"""The facts that decide where a pooled table's numbers sit in ciphertexts. Both parties derive the layout from it."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -60,7 +60,7 @@ class Shard(WorkerShare):
 
     @effect(Effect.NONE)
     def times(self, chunks: Sequence[int], coefficients: Sequence[bytes], factor: float) -> dict[int, bytes]:
-        """These chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
+        """Computes these chunks' rows of factor · Xβ, by the part that they fall in; other rows are zero."""
         layout, beta = self._layout, self._engine.load(coefficients)
 
         def masked(number: int, block: Cipher) -> tuple[Cipher, Plain]:

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Budget:
-    """Bytes of memory, which several stores may share."""
+    """An allowance of memory in bytes, which several stores may share."""
 
     def __init__(self, room: int) -> None:
         self._room = room

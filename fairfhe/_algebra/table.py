@@ -17,7 +17,9 @@ _PARTS_PER_BATCH = 32  # bounds the memory that the sigmoid and a refresh take
 
 
 class ShardedTable:
-    """In the formulas below, X has n rows and columns whose mean square is 1. Sums come times the parameters' gain.
+    """An encrypted table whose rows are divided among the workers.
+
+    In the formulas below, X has n rows and columns whose mean square is 1. Sums come times the parameters' gain.
 
     Where the rows are not reweighted, the last column is the target. Where they are, each row is multiplied by
     its label, −1 or +1.
@@ -63,7 +65,7 @@ class ShardedTable:
         return chunks
 
     def tanh(self, coef: Cipher, sigmoid: Sigmoid) -> Cipher:
-        """tanh(Xθ/2) for every row. `coef` is θ in the layout's lanes."""
+        """Computes tanh(Xθ/2) for every row. `coef` is θ in the layout's lanes."""
         crew, factor = self._crew, self._unit * sigmoid.input_scale
         self._settle(0)
         self.engine.ensure([coef], 2)
@@ -93,7 +95,7 @@ class ShardedTable:
         return stack(list(self._finish_sums(self._layout.groups)))
 
     def weighted_sums(self, weights: Cipher | None) -> Iterator[Cipher]:
-        """XᵀWX/n in the order of the layout's plan, a few products at a time."""
+        """Yields XᵀWX/n in the order of the layout's plan, a few products at a time."""
         crew = self._crew
         if self.shape.reweighted:  # else the sums were formed as the rows arrived
             if self.row_weights is not None:

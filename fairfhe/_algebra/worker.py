@@ -59,7 +59,7 @@ class WorkerShare:
 
 
 class CallRunner:
-    """Keeps a worker's current share, and passes calls on to it."""
+    """The holder of a worker's current share, which passes calls on to it."""
 
     def __init__(self) -> None:
         self._share: object = None

@@ -28,7 +28,9 @@ _BACKEND_CLASSES = {
 
 
 class Backend(ABC):
-    """Operands of one call are at the same level. Only `accumulate` and `add_products` change an argument.
+    """The CKKS operations that a back end provides.
+
+    Operands of one call are at the same level. Only `accumulate` and `add_products` change an argument.
 
     A product is unfinished: it can only be accumulated, and `finish` takes it one level down.
     That lets a long sum of products pay for one key switch.
@@ -86,7 +88,7 @@ class Backend(ABC):
 
     @abstractmethod
     def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
-        """Encodes them once, for any number of products at that level."""
+        """Encodes the values once, for any number of products at that level."""
 
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
         raise NotImplementedError
@@ -98,11 +100,14 @@ class Backend(ABC):
         return list(map(self.accumulate, totals, sums)) if totals else sums
 
     def conjugate(self, a: Raw) -> Raw:
-        """It needs the key for a rotation by 0. Pyfhel has no call for it, so it is the kernel's."""
+        """Conjugates every slot, which needs the key for a rotation by 0.
+
+        Pyfhel has no call for it, so it is the kernel's.
+        """
         raise NotImplementedError
 
     def encrypt_publicly(self, values: Complexes, level: int) -> Raw:
-        """With the public key, for split data."""
+        """Encrypts with the public key, for split data."""
         raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027 - most libraries keep nothing global
@@ -137,7 +142,7 @@ def import_for(package: str, parameters: Parameters) -> Any:
 
 
 def open_backend(parameters: Parameters) -> Backend:
-    """For ML's arithmetic: on SEAL's ciphertexts, the kernel."""
+    """The back end for ML's arithmetic. On SEAL's ciphertexts, that is the kernel."""
     if parameters.backend not in ("pyfhel", "tenseal"):
         return open_library(parameters)
     backend: Backend = importlib.import_module("fairfhe._ckks.kernel.evaluator").Evaluator(parameters)
@@ -151,7 +156,7 @@ def open_library(parameters: Parameters) -> Backend:
 
 
 def library_version(backend: str) -> str:
-    """Empty if there is none. Two versions of one library may not read each other's bytes."""
+    """The library's version, or "" if there is none. Two versions of one library may not read each other's bytes."""
     try:
         version = "" if backend == "clear" else metadata.version(backend)
     except metadata.PackageNotFoundError:

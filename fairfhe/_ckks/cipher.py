@@ -28,11 +28,14 @@ class Engine:
         raise ValueError("a ciphertext is exhausted, and this job has no way to refresh it")
 
     def pairing(self) -> AbstractContextManager[None]:
-        """Within it, parts may be renewed two to a ciphertext. It suits real values that bear thrice the noise."""
+        """A context in which parts may be renewed two to a ciphertext.
+
+        It suits real values that bear thrice the noise.
+        """
         return nullcontext()
 
     def ensure(self, ciphers: Iterable[Cipher], levels: int = 1) -> None:
-        """Renews, in one batch, those that have fewer than `levels` left."""
+        """Renews, in one batch, the ciphers that have fewer than `levels` left."""
         spent = list({id(cipher): cipher for cipher in ciphers if cipher.level < levels}.values())
         if spent:
             renewed = self._renew([part for cipher in spent for part in cipher])
@@ -103,7 +106,7 @@ class Cipher:
         return [self.engine.backend.dump(a) for a in self.parts]
 
     def lowered(self, level: int) -> Cipher:
-        """Lower levels are cheaper to compute on and to send."""
+        """The same values at a lower level, where they are cheaper to compute on and to send."""
         level = min(level, self.level)
         return Cipher(self.engine, self.parts_at(level), level)
 

@@ -113,7 +113,7 @@ class OpenFheBackend(Backend):
         return self._rescaled(product)
 
     def _rescaled(self, a: Raw) -> Raw:
-        """OpenFHE would put this off, and then repeat it at every use."""
+        """Rescales at once. OpenFHE would put this off, and then repeat it at every use."""
         return self.context.Compress(a, self.parameters.depth - a.GetLevel()) if a.GetNoiseScaleDeg() > 1 else a
 
     def lower(self, a: Raw, level: int, target: int) -> Raw:

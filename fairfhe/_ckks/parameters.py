@@ -37,7 +37,9 @@ class Parameters:
 
 
 def deep(backend: BackendName) -> Parameters:
-    """For a logistic fit on split data, which is never refreshed: all 430 bits that ring 16,384 may have.
+    """The parameters for a logistic fit on split data, which is never refreshed.
+
+    They take all 430 bits that ring 16,384 may have.
 
     The levels go to the predictor (1), a series of degree 31 (5), a sensitive column (1) and the totals (1).
     """

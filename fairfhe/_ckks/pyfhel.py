@@ -43,7 +43,10 @@ class PyfhelBackend(Seal):
         return encoder(np.ascontiguousarray(values), scale=scale)
 
     def _context_from(self, level: int) -> Any:
-        """Pyfhel encodes at a context's top level only. One with fewer primes gives the same plaintext sooner."""
+        """A context whose top is this level.
+
+        Pyfhel encodes at a context's top level only. One with fewer primes gives the same plaintext sooner.
+        """
         if level == self.parameters.levels:
             return self.context
         context, primes = Pyfhel(), [*self.primes[: level + 1], self.primes[-1]]

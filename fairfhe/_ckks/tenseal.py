@@ -61,7 +61,7 @@ class TenSealBackend(Seal):
         return cipher
 
     def dump(self, a: Raw) -> bytes:
-        """Uncompressed, so that the receiver can check every size before SEAL reads it."""
+        """Serialises without compression, so that the receiver can check every size before SEAL reads it."""
         a.save(str(self._file))
         saved = self._file.read_bytes()
         self._file.unlink()

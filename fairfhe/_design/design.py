@@ -13,7 +13,7 @@ from .terms import Term
 
 @dataclass
 class Design:
-    """Columns are numbered. Each is a term, less its `centre`, over its `scale`."""
+    """The numbered columns of a regression. Each is a term, less its `centre`, over its `scale`."""
 
     rows: int
     terms: list[Term]
@@ -44,7 +44,7 @@ class Design:
         return tuple(self.terms[j].name for j in columns)
 
     def refuse_ambiguous_terms(self) -> None:
-        """Results are filed under the terms' names, so one name for two terms would lose one of them."""
+        """Refuses two terms of one name. Results are filed under the terms' names, so one of them would be lost."""
         meanings: dict[str, str | None] = {"intercept": None}
         for group in (self.features, *self.sensitive.values(), *self.recoded.values()):
             for term in (self.terms[j] for j in group):

@@ -59,12 +59,15 @@ class Encoding:
         return match_key(name) in self._categorical or match_key(name) in map(match_key, self.dates)
 
     def read(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
-        """`categorical` overrules the settings and the cells, as rows that follow the training rows need."""
+        """Reads a column.
+
+        `categorical` overrules the settings and the cells, as rows that follow the training rows need.
+        """
         column = self.unmerged(table, name, categorical=categorical)
         return column.merged(self._merges.get(match_key(name), {})) if isinstance(column, Levels) else column
 
     def read_control(self, table: Table, name: str) -> Column:
-        """For what is given. Dates that are too many to be groups are days there, with no need to say so."""
+        """Reads a control. Dates that are too many to be groups are days there, with no need to say so."""
         undeclared = not self.is_declared(name) and table.holds_dates(name, self.missing)
         if undeclared and table.raw(name).nunique() > _MOST_DATE_GROUPS:
             return replace(self, dates=[name]).read(table, name)
@@ -78,7 +81,7 @@ class Encoding:
         return {name: form for name, form in forms.items() if form}
 
     def read_strictly(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
-        """For a target, a weight or a score, where a gap or a code leaves nothing to use."""
+        """Reads a target, a weight or a score, where a gap or a code leaves nothing to use."""
         missing = [*self.missing, *_by_key(self.codes).get(match_key(name), ())]
         strict = replace(self, missing=missing, gaps_as_level=False, codes={}, bins={})
         return strict.read(table, name, categorical=categorical)

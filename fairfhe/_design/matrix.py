@@ -62,7 +62,7 @@ class DesignMatrix(Design):
         self._measure_overlap(np.ones(self.rows) if linear else self.weights)
 
     def _measure_overlap(self, weights: Floats) -> None:
-        """Plain cosines find collinear columns before encryption. No encrypted fit uses them."""
+        """Measures plain cosines, which find collinear columns before encryption. No encrypted fit uses them."""
         products = np.zeros((len(self.terms),) * 2)
         for start in range(0, self.rows, _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -109,7 +109,10 @@ class DesignMatrix(Design):
         self.refuse_ambiguous_terms()
 
     def _unit_column(self, j: int) -> Floats:
-        """Length 1 evens out CKKS's absolute noise. Centring keeps a year from mimicking the intercept."""
+        """A column, centred and of length 1.
+
+        That length evens out CKKS's absolute noise. Centring keeps a year from mimicking the intercept.
+        """
         term, sample = self.terms[j], self.sample
         columns = {**sample.features, **sample.sensitive}
         values = sample.target if j == self.target else values_of(term, columns, self.rows)

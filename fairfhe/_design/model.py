@@ -135,7 +135,7 @@ class SavedModel(_Record):
         return model if fits_format_1 else model.model_copy(update={"format": 2})
 
     def with_cut_off(self, cut_off: float | None) -> "SavedModel":
-        """For one that follows from an approval rate, and so is known only once the rows are scored."""
+        """This model with the cut-off for an approval rate, which is known only once the rows are scored."""
         if self.target_coding is None or cut_off == self.divides_at:
             return self
         return self.model_copy(update={"cut_off": cut_off, "format": 2})

@@ -10,7 +10,10 @@ from .sample import require_known_levels, without_new_gaps
 
 
 def score_table(model: SavedModel, table: Table, reasons: int, *, skip_unknown: bool = False) -> pd.DataFrame:
-    """With `skip_unknown`, a level that training never saw counts as a missing value. Else it is refused."""
+    """Each row's score and adverse reasons.
+
+    With `skip_unknown`, a level that training never saw counts as a missing value. Else it is refused.
+    """
     columns = _columns(model, table, skip_unknown)
     names = np.array(list(columns), dtype=object)
     present = np.column_stack([column.present for column in columns.values()])

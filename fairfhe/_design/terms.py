@@ -94,13 +94,16 @@ def values_of(term: Term, columns: Mapping[str, Column], rows: int) -> Floats:
 
 
 def sources_of(terms: Sequence[Term], first: int) -> list[int]:
-    """For one column's terms, numbered from `first`. Its indicators never meet in a row, so they share a source."""
+    """The source of each of one column's terms, numbered from `first`.
+
+    Its indicators never meet in a row, so they share a source.
+    """
     indicators = next((first + i for i, term in enumerate(terms) if term.levels), first)
     return [indicators if term.levels and not term.is_share else first + i for i, term in enumerate(terms)]
 
 
 def sparse_matrix(columns: Iterable[Floats], rows: int) -> sparse.csr_array:
-    """Indicators are mostly zero, so a table of millions of rows stays small."""
+    """The terms as a sparse matrix. Indicators are mostly zero, so a table of millions of rows stays small."""
     places, values = [], []
     for column in columns:
         places.append(np.flatnonzero(column != 0).astype(np.int32))

@@ -16,7 +16,7 @@ _SPIKE = 10  # times as frequent as its neighbours
 
 
 def find_codes(distinct: Floats, counts: Ints) -> list[float]:
-    """Given a column's values in rising order, and how many rows have each."""
+    """The values that seem to be codes, given a column's values in rising order, and how many rows have each."""
     if len(distinct) <= _FEWEST_QUANTITIES:
         return []
     familiar = np.concatenate([_USUAL_VALUES, _NINES])

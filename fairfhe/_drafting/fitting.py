@@ -1,4 +1,4 @@
-"""As many terms as the rows and a short run can bear, and what a logistic fit needs to converge."""
+"""The limit on terms that the rows and a short run can bear, and what a logistic fit needs to converge."""
 
 from dataclasses import dataclass
 

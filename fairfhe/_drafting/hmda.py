@@ -118,7 +118,10 @@ def is_action(name: str) -> bool:
 
 
 def decision(table: Table, name: str) -> DraftTarget | None:
-    """Approved, whether or not the loan was made, against denied. None if the column has been recoded."""
+    """The outcome of approved, whether or not the loan was made, against denied.
+
+    None if the column has been recoded.
+    """
     column = table.column(name, categorical=True)
     assert isinstance(column, Levels)
     approved = [level for level in column.levels if _APPROVED.fullmatch(level.casefold())]

@@ -42,7 +42,7 @@ def _is_yes_or_no(candidate: CandidateColumn) -> bool:
 
 
 def _has_class_labels(candidate: CandidateColumn) -> bool:
-    """Such as `<=50K` and `>50K`, or `+` and `-`: how data sets for machine learning end."""
+    """Whether the labels are like `<=50K` and `>50K`, or `+` and `-`, as in data sets for machine learning."""
     return isinstance(candidate.column, Levels) and all(label[0] in "<>+-" for label in candidate.column.levels)
 
 
@@ -81,7 +81,7 @@ def read_outcome(table: Table, target: CandidateColumn, positive: Sequence[str])
 
 
 def _is_numeric(target: CandidateColumn) -> bool:
-    """Digits that were read as labels because of the name, and are too many to be."""
+    """Whether the target holds digits that were read as labels because of the name, and are too many to be."""
     assert isinstance(target.column, Levels)
     return len(target.column.levels) > _MOST_LABELS and all(level.isdigit() for level in target.column.levels)
 

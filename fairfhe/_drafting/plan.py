@@ -47,7 +47,7 @@ class CandidateColumn:
             self.code_of_row = self.code_of_row[rows]
 
     def level_counts(self) -> dict[str, int]:
-        """Rows by level, after merging and without gaps. The largest comes first."""
+        """The count of rows by level, after merging and without gaps. The largest comes first."""
         assert isinstance(self.column, Levels)
         merged = self.column.merged(self.merge)
         counts = np.bincount(merged.codes[merged.present], minlength=len(merged.levels))

@@ -30,7 +30,7 @@ def read_candidates(table: Table) -> list[CandidateColumn]:
 
 
 def read_as_levels(table: Table, candidate: CandidateColumn) -> None:
-    """For numbers that are labels."""
+    """Reads a column of numbers again, as labels."""
     if isinstance(candidate.column, Numbers):
         candidate.column = table.column(candidate.name, categorical=True)
         candidate.categorical, candidate.codes, candidate.code_of_row = True, [], None

@@ -57,7 +57,10 @@ def _is_one_group(candidate: CandidateColumn) -> bool:
 
 
 def pool_rare_codes(plan: DraftPlan) -> None:
-    """Split data gives no sensitive term to a few rows, and a number's codes cannot be merged."""
+    """Treats a sensitive number's codes as missing if one of them is rare.
+
+    Split data gives no sensitive term to a few rows, and a number's codes cannot be merged.
+    """
     for candidate in plan.sensitive:
         if candidate.code_of_row is None:
             continue

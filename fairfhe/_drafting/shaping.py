@@ -61,7 +61,7 @@ def _name_for_the_rest(kept: Sequence[str]) -> str:
 
 
 def _join(candidate: CandidateColumn, levels: Sequence[str], name: str) -> None:
-    """`levels` may be groups of an earlier merge."""
+    """Merges levels under one name. `levels` may be groups of an earlier merge."""
     originals = [original for level in levels for original in candidate.merge.pop(level, [level])]
     candidate.merge[name] = originals
 
@@ -114,7 +114,7 @@ def shape_sensitive(candidate: CandidateColumn, split: bool) -> None:
 
 
 def _cut(candidate: CandidateColumn) -> float | None:
-    """Where the default cut would be wrong, or would leave a group empty."""
+    """A cut for a sensitive number, if the default cut would be wrong or would leave a group empty."""
     assert isinstance(candidate.column, Numbers)
     values = candidate.column.values[candidate.column.present]
     least, median, most = np.quantile(values, [0, 0.5, 1], method="lower")

@@ -57,7 +57,7 @@ def as_toml(plan: DraftPlan) -> str:
 
 
 def _shares(plan: DraftPlan) -> list[CandidateColumn]:
-    """Several numbers about race that add up to 1, or to 100, are one feature."""
+    """The numbers about race that add up to 1, or to 100, and so are one feature."""
     racial = [c for c in plan.sensitive if c.basis == RACE and isinstance(c.column, Numbers) and not c.codes]
     if len(racial) < 2 or any(match_key(c.name) == _SHARES for c in plan.sensitive):
         return []

@@ -63,7 +63,7 @@ _CATCH_ALL = re.compile(r"none|other|joint|-\d+|9{2,}|8{4}")  # perhaps a group,
 
 
 def words_of(name: str) -> str:
-    """`NumberOfDependents` and `number_of.dependents2` both give "number of dependents"."""
+    """A name's words. `NumberOfDependents` and `number_of.dependents2` both give "number of dependents"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
     return " ".join(re.findall(r"[^\W\d_]+", spaced.lower()))
 
@@ -108,7 +108,7 @@ def favourability(text: str) -> Favourable | None:
 
 
 def target_rank(name: str) -> int:
-    """From 3 for a name that means the target, to 0 for one that gives no sign of it."""
+    """A rank from 3 for a name that means the target, to 0 for one that gives no sign of it."""
     if re.fullmatch(_WHOLE_NAME, words_of(name)):
         return 3
     if mentions(name, _EARLIER):

@@ -26,18 +26,18 @@ class KeyHolder(ABC):
         """The public keys that ML needs to multiply, and to rotate by these steps. Each is read before the next."""
 
     def public_key(self) -> BinaryIO:
-        """With which ML hides how it came by a result."""
+        """The key with which ML hides how it came by a result."""
         raise NotImplementedError
 
     @abstractmethod
     def _encrypt(self, values: Floats | Complexes | None, level: int) -> Raw:
-        """None stands for zeros."""
+        """Encrypts the values, or zeros if they are None."""
 
     @abstractmethod
     def _decrypt(self, cipher: Raw) -> Complexes: ...
 
     def encrypt(self, values: Floats | Complexes, level: int | None = None) -> bytes:
-        """By default at the top level. A lower one is quicker, and shorter."""
+        """Encrypts the values, by default at the top level. A lower one is quicker, and shorter."""
         top = self.backend.parameters.levels
         if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
             raise ValueError("a ciphertext takes one finite number for each slot")

@@ -16,7 +16,10 @@ from . import Key, KeyHolder
 
 
 def _return_freed_memory() -> None:
-    """glibc would keep it for this process, while ML needs as much. OpenFHE's wheels run only on glibc."""
+    """Returns freed memory to the system.
+
+    glibc would keep it for this process, while ML needs as much. OpenFHE's wheels run only on glibc.
+    """
     ctypes.CDLL(None).malloc_trim(0)
 
 

@@ -18,7 +18,10 @@ class LeastSquares:
 
 
 class Logistic:
-    """Newton's method. A Hessian costs as much as a dozen gradients, so each one serves several steps."""
+    """A logistic fit by Newton's method.
+
+    A Hessian costs as much as a dozen gradients, so each one serves several steps.
+    """
 
     STEPS_PER_HESSIAN = 7
     STEPS_AFTER_RESULT = 4  # its Hessian is new, so each gains about a digit
@@ -41,7 +44,7 @@ class Logistic:
             coef = self._descend(coef + step, hessian, self.STEPS_AFTER_RESULT)
 
     def _approach(self, columns: Sequence[int]) -> Vector:
-        """Towards the optimum with no new Hessian, from the nearest finished model if there is one."""
+        """Steps towards the optimum with no new Hessian, from the nearest finished model if there is one."""
         # No Hessian exceeds the one at zero, so steps on that one are safe from any start.
         steepest = self._steepest = (self._steepest or self._table.hessian()).regress_on(columns)
         if not self._finished:

@@ -49,7 +49,7 @@ class Vector:
         return self * factor
 
     def only(self, columns: Iterable[int]) -> Vector:
-        """With zero in every other column."""
+        """This vector with zero in every other column."""
         kept = np.isin(np.arange(self._layout.columns), list(columns)).astype(float)
         return Vector(self._cipher * self._layout.pack_vector(kept), self._layout)
 
@@ -63,7 +63,10 @@ class Matrix:
 
     @cached_property
     def _inner(self) -> SweptMatrix:
-        """Formed at its first use, so that a learner may ask for a matrix when Comp answers no refresh."""
+        """The swept matrix.
+
+        It is formed at its first use, so that a learner may ask for a matrix when Comp answers no refresh.
+        """
         return self._form()
 
     def _with(self, inner: SweptMatrix) -> Matrix:
@@ -108,7 +111,10 @@ def ciphertexts_of(result: Result) -> list[Cipher]:
 
 
 class EncryptedTable:
-    """Columns are known by their number, and `names` has their terms. A linear table's last column is the target."""
+    """The encrypted table that a learner computes on.
+
+    Columns are known by their number, and `names` has their terms. A linear table's last column is the target.
+    """
 
     def __init__(self, names: tuple[str, ...], rows: int, kind: Kind, sharded: ShardedTable | None) -> None:
         """`sharded` is None where ML solves nothing itself."""
@@ -134,24 +140,27 @@ class EncryptedTable:
         return Sigmoid(REACH if self._table.shape.parameters.bootstrap_passes else WIDE_REACH)
 
     def cross_products(self) -> Matrix:
-        """XᵀX/n. It is formed once, when it is first computed on, so asking for it is free."""
+        """The matrix XᵀX/n. It is formed once, when it is first computed on, so asking for it is free."""
         return self._cross_products
 
     def zeros(self) -> Vector:
-        """Coefficients to start a logistic fit from."""
+        """The coefficients to start a logistic fit from."""
         return Vector(self._penalty * 0.0, self._table.shape.layout)
 
     def predict(self, coef: Vector) -> Predictions:
         return Predictions(coef, self._table.tanh(scatter_vector(coef._cipher, coef._layout), self._sigmoid))
 
     def gradient(self, at: Predictions, columns: Sequence[int]) -> Vector:
-        """Of the log-likelihood less the ridge penalty, over n, in these columns."""
+        """The gradient of the log-likelihood less the ridge penalty, over n, in these columns."""
         layout = self._table.shape.layout
         score = gather_vector(self._table.score_sums(at._tanh), sorted(columns), layout)
         return Vector(score - self._penalty * at.coef._cipher, layout)
 
     def hessian(self, at: Predictions | None = None) -> Matrix:
-        """Of the same with its sign turned, over all columns. By default, at coefficients of zero."""
+        """The Hessian of the penalised log-likelihood over n, with its sign turned, over all columns.
+
+        By default it is taken at coefficients of zero.
+        """
         weights = None if at is None else 1.0 - at._tanh * at._tanh
         inner = self._table.weighted_matrix(weights).plus_diagonal(self._penalty, _HESSIAN_FACTOR)
         return Matrix(lambda: inner, frozenset(), _HESSIAN_FACTOR)

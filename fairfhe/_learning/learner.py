@@ -18,5 +18,5 @@ class Learner:
         return permitted
 
     def fit(self, columns: Sequence[int]) -> Iterator[Result]:
-        """With solve = "ml": ever better results, of which Comp takes the first that has converged."""
+        """Yields ever better results for solve = "ml", of which Comp takes the first that has converged."""
         return self._built_in.fit(columns)

@@ -96,7 +96,7 @@ def _columns_named(settings: Settings) -> set[str]:
 
 
 def _plain_type(annotation: object) -> object:
-    """Without its validators, and without `| None`."""
+    """A setting's type without its validators, and without `| None`."""
     while get_origin(annotation) in (Annotated, Union, UnionType):
         annotation = get_args(annotation)[0]
     return annotation
@@ -112,12 +112,12 @@ def _value(text: str, declared: object) -> object:
 
 
 def _has_comment(text: str, value: object) -> bool:
-    """TOML would read `7 #2` as 7."""
+    """Whether TOML took part of the text for a comment. It would read `7 #2` as 7."""
     return "#" in text and not isinstance(value, str)
 
 
 def _toml(text: str) -> object:
-    """None if the text is no TOML value."""
+    """The text's value in TOML, or None if it is no TOML value."""
     try:
         return tomli.loads(f"value = {text}")["value"]
     except tomli.TOMLDecodeError:

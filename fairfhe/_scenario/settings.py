@@ -98,7 +98,7 @@ class Data(_Table):
         return [*self.categorical, *self.baseline, *self.merge, *labelled]
 
     def without(self, names: Sequence[str]) -> "Data":
-        """With no mention of these columns."""
+        """These settings with no mention of these columns."""
         gone = set(map(match_key, names))
 
         def kept(name: str) -> bool:
@@ -144,7 +144,10 @@ class Audit(_Table):
     keep: dict[str, Annotated[str, Field(pattern=r"\S"), BeforeValidator(_as_text)]] = {}  # a term or column, and why
 
     def justifications(self, terms: Iterable[str]) -> dict[str, str]:
-        """`keep`, given the terms. Only they show which `=` ends the name in `--set audit.keep.job=nurse=Policy 7`."""
+        """The reasons in `keep`, by term.
+
+        Only the terms show which `=` ends the name in `--set audit.keep.job=nurse=Policy 7`.
+        """
         known = set(map(match_key, terms))
         kept = {}
         for name, reason in self.keep.items():

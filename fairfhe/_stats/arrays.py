@@ -102,7 +102,7 @@ def encoded(data: Data, name: str) -> Floats:
 
 
 def standardised(values: Floats, lost_degrees: int = 1) -> Floats:
-    """With divisor n less `lost_degrees`. A constant column becomes 0."""
+    """The columns with mean 0 and variance 1, whose divisor is n less `lost_degrees`. A constant column becomes 0."""
     largest = np.abs(values).max(axis=0)
     values = values / np.where(largest > 0, largest, 1)  # or the squares could overflow, or vanish
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0, ddof=lost_degrees), np.inf)
@@ -121,7 +121,10 @@ def testable(score: Data, sensitive: Data, given: Data | None) -> tuple[Data, Da
 
 
 def median_distance(values: Floats, most: int, rng: np.random.Generator) -> float:
-    """Among random rows, the same whatever the file's order; and without zeros, so that ties are no trap."""
+    """The median distance among random rows, which are the same whatever the file's order.
+
+    Zeros are left out, so that ties are no trap.
+    """
     if not values.any():
         return 1.0
     rows = values[np.lexsort(values.T)[rng.choice(len(values), min(most, len(values)), replace=False)]]

@@ -32,7 +32,10 @@ class Given:
 
 
 def given_basis(given: Data | None, score: Floats, random_features: int, seed: int) -> Given:
-    """Strata where there are few. Else curves of each column and of the score's index, and their interplay."""
+    """The basis for what is given: strata, where there are few.
+
+    Otherwise it is curves of each column and of the score's index, and their interplay.
+    """
     rows = len(score)
     constant, nothing = np.ones((rows, 1)), np.zeros((rows, 0))
     table = pd.DataFrame() if given is None else frame(given, "What is given")
@@ -129,7 +132,7 @@ def _pieces(rows: int) -> int:
 
 
 def _spline(values: Floats, pieces: int) -> Floats:
-    """Cubic, in the normal scores of the values, with knots at quantiles."""
+    """A cubic spline basis in the normal scores of the values, with knots at quantiles."""
     scores = ndtri(ranks(values))
     if not np.ptp(scores):
         return np.ones((len(values), 1))
@@ -171,7 +174,7 @@ def _least_squares(design: Floats, target: Floats) -> Floats:
 
 
 def _interplay(columns: Floats, random_features: int, seed: int) -> Floats:
-    """Products in pairs, then random Fourier features of all columns together."""
+    """The columns' products in pairs, then random Fourier features of all columns together."""
     count = columns.shape[1]
     pairs = combinations(range(count), 2) if count <= _MOST_PAIRED else ()
     rng = np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from .auc import auc_of_counts, counts_by_rank
 def quality(
     score: Floats, target: Floats, cut_off: float | None, weights: Floats | None, *, binary: bool
 ) -> dict[str, float | None]:
-    """RMSE for a numeric target. For two labels, AUC and its kin, and with a cut-off the accuracy."""
+    """The RMSE for a numeric target. For two labels it gives the AUC and its kin, and with a cut-off the accuracy."""
     if not binary:
         return {"rmse": float(f"{np.sqrt(np.average((score - target) ** 2, weights=weights)):.4g}")}
     positive = target == 1

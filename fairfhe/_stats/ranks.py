@@ -24,7 +24,7 @@ class Features:
 
 
 def ranks(values: Floats) -> Floats:
-    """Between 0 and 1. Ties share their middle rank."""
+    """Each value's rank, between 0 and 1. Ties share their middle rank."""
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     middles = (np.cumsum(counts) - counts / 2) / len(values)
     return np.asarray(middles[position])
@@ -51,7 +51,7 @@ def group_features(indicators: Floats, names: Sequence[str]) -> Features:
 
 
 def features_of(data: Data, name: str) -> Features:
-    """Of every column, with equal shares for the columns."""
+    """The features of every column, with equal shares for the columns."""
     parts = []
     for label, column in frame(data, name).items():
         if pd.api.types.is_numeric_dtype(column):

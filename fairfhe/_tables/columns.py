@@ -52,18 +52,18 @@ class Levels:
 
     @classmethod
     def of(cls, name: str, codes: Ints, labels: Sequence[str]) -> "Levels":
-        """From labels in any order, which may repeat. Those that no row has are left out."""
+        """Makes a column from labels in any order, which may repeat. Those that no row has are left out."""
         used = np.flatnonzero(np.bincount(codes + 1, minlength=len(labels) + 1)[1:])
         levels = sorted({labels[code] for code in used.tolist()})
         position = {level: code for code, level in enumerate(levels)}
         return cls(name, np.array([*(position.get(label, -1) for label in labels), -1])[codes], tuple(levels))
 
     def take(self, rows: Bools | Ints) -> "Levels":
-        """These rows, and only the levels that they hold."""
+        """A column of these rows, with only the levels that they hold."""
         return Levels.of(self.name, self.codes[rows], self.levels)
 
     def with_level(self, label: str, rows: Bools) -> "Levels":
-        """These rows get that label, in the spelling that the column may have for it already."""
+        """A copy in which these rows have that label, in the spelling that the column may have for it already."""
         spelling = next((level for level in self.levels if match_key(level) == match_key(label)), label)
         return Levels.of(self.name, np.where(rows, len(self.levels), self.codes), [*self.levels, spelling])
 
@@ -96,7 +96,7 @@ class Shares(Levels):
 
     @classmethod
     def from_values(cls, name: str, values: Floats, labels: Sequence[str]) -> "Shares":
-        """Labels may repeat, and their shares are then added."""
+        """Makes shares from a column of values for each label. Labels may repeat, and their shares are then added."""
         levels = sorted(set(labels))
         values = values @ np.equal.outer(labels, levels)
         codes = np.where(np.isnan(values[:, 0]), -1, np.nan_to_num(values).argmax(axis=1))

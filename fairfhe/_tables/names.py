@@ -21,7 +21,7 @@ def tidy(text: object) -> str:
 
 
 def match_key(text: object) -> str:
-    """Equal for two spellings of one name or label."""
+    """A key that is equal for two spellings of one name or label."""
     return tidy(text).casefold()
 
 

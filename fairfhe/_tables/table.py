@@ -70,7 +70,7 @@ class Table:
             raise InputError(f"{self.origin} has no column {name!r}.{hint}")
 
     def keeping(self, names: Iterable[str]) -> "Table":
-        """Only those of these columns that it has."""
+        """The table with only those of these columns that it has."""
         kept = Table(
             self._cells.iloc[:, sorted({self._position(name) for name in names if name in self})],
             self.origin,
@@ -138,7 +138,7 @@ class Table:
         return self._columns[position]
 
     def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
-        """Numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
+        """A column as numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
         stored, absent = self._column(name), _absent(missing)
         if not categorical:
             values = self._numbers.read(name, stored, absent, required=categorical is False)
@@ -157,14 +157,14 @@ class Table:
         return [self.column(name, missing, categorical=match_key(name) in declared or None) for name in names]
 
     def which(self, name: str, labels: Sequence[str]) -> Ints:
-        """For each row, the position of the label that its cell holds, or −1."""
+        """The position of the label that each row's cell holds, or −1."""
         return self._numbers.which(name, self._column(name), [match_key(label) for label in labels])
 
     def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
         return name in self and not self.is_nested(name) and self._read_dates(name, missing) is not None
 
     def days(self, name: str, missing: Sequence[str] = (), known_form: str | None = None) -> Floats | None:
-        """Days since 1970 if the column holds dates, with NaN where it is missing. Else None."""
+        """The column as days since 1970, with NaN where it is missing, or None if it holds no dates."""
         dates = self._read_dates(name, missing, known_form)
         return None if dates is None else dates.checked(f"{self.origin}: column {name!r}").copy()
 

@@ -12,7 +12,7 @@ from ._repair import Repair, squarable, two_or_more_groups
 
 
 class GaussianRepair(Repair):
-    """Turns scores into an estimate of the outcome that is unbiased, and equally noisy, in every group.
+    """A repair that turns scores into an estimate of the outcome that is unbiased and equally noisy in every group.
 
     Every group ends up no more precise than the worst. If scores are not Gaussian given the outcome, only
     their mean and covariance are equalised.

@@ -15,7 +15,7 @@ _MOST_SCORES = 50
 
 
 class MarkovRepair(Repair):
-    """Redraws a discrete score, by group, so that its law given the outcome is the same in all groups."""
+    """A repair that redraws a discrete score, by group, so that its law given the outcome is the same in all groups."""
 
     method: Literal["markov"] = "markov"
     edges: list[float]  # a score at or above edge i is in bin i + 1
@@ -27,7 +27,7 @@ class MarkovRepair(Repair):
     def fit(
         cls, score: Data, sensitive: Data, outcome: Data | None = None, *, bins: int = 10, epsilon: float = 0.0
     ) -> "MarkovRepair":
-        """Equalised odds; with no outcome, demographic parity. For equal opportunity, pass only the rows
+        """Fits for equalised odds or, with no outcome, demographic parity. For equal opportunity, pass only the rows
         with the favourable outcome. A score with more than `bins` values is first cut at its quantiles.
         """
         score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)

@@ -22,7 +22,7 @@ class Repair(BaseModel):
     columns: dict[str, Any] = {}  # where `fairfhe repair` found its inputs
 
     def save(self, path: str | Path) -> None:
-        """Never replaces an existing file."""
+        """Writes the repair to a file. It never replaces an existing file."""
         write_files(Path(path).parent, {Path(path).name: self.model_dump_json(indent=1) + "\n"})
 
     def _group_codes(self, sensitive: Data) -> Ints:

@@ -1,4 +1,4 @@
-"""Opening a saved repair."""
+"""The loading of a saved repair."""
 
 from pathlib import Path
 from typing import Annotated

@@ -12,7 +12,7 @@ from ._repair import Repair, squarable
 
 
 class CrossSubsidy(Repair):
-    """Adjusts area prices so that every group's excess over its risk has one mean and one variance.
+    """A repair that adjusts area prices so that every group's excess over its risk has one mean and one variance.
 
     It needs only each area's group shares, and keeps total revenue in expectation. It matches two moments,
     which is less than parity, and assumes that all groups pay the same within an area.
@@ -27,7 +27,10 @@ class CrossSubsidy(Repair):
 
     @classmethod
     def fit(cls, price: Data, shares: Data, risk: Data, weights: Data | None = None) -> "CrossSubsidy":
-        """`shares` has a column for each group; what they leave is one more group. `weights` count customers."""
+        """Fits the adjustment.
+
+        `shares` has a column for each group; what they leave is one more group. `weights` count customers.
+        """
         from scipy.optimize import linprog
 
         x, q, design, w = _areas(price, shares, risk, weights)

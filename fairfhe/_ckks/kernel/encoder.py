@@ -6,7 +6,10 @@ from ..._types import Complexes, Floats
 
 
 class Encoder:
-    """Slot j is the polynomial at ζ^(3^j). With two coefficients to a complex number, that is an FFT."""
+    """The encoder of slots as a polynomial.
+
+    Slot j is the polynomial at ζ^(3^j). With two coefficients to a complex number, that is an FFT.
+    """
 
     def __init__(self, ring: int) -> None:
         exponents = np.array([pow(3, slot, 2 * ring) for slot in range(ring // 2)])

@@ -149,7 +149,7 @@ class Evaluator(Seal):
         return self._mapped(a, 2 * self._size - 1)
 
     def _mapped(self, a: Residues, element: int) -> Residues:
-        """With X^element in the place of X."""
+        """The ciphertext with X^element in the place of X."""
         self._require_key("rotation")
         if (key := self._switching_keys.get(("rotation", element // 2))) is None:
             raise PeerError("The key for a rotation never arrived.")
@@ -175,7 +175,7 @@ class Evaluator(Seal):
         return self._divided_by_last(total, primes)
 
     def _divided_by_last(self, a: Residues, primes: Sequence[int]) -> Residues:
-        """Rounded to the nearest."""
+        """The ciphertext divided by the last prime, and rounded to the nearest."""
         ring, (remainders, spreading, dividing) = self._ring, self._plans.division(primes)
         last = ring.run("inverse", Residues(2, self._size), a, remainders)
         spread = ring.run("forward", Residues(2, len(primes) - 1, self._size), last, spreading)

@@ -33,7 +33,7 @@ class Plans:
         return self._at[prime], factor % q, quotient(factor % q, q)
 
     def _scaling(self, polynomials: int, primes: int, factor: int) -> KernelPlan:
-        """Row for row."""
+        """The plan that multiplies each row by a factor, into the same row."""
         return KernelPlan(Step(row, row, *self._factor(row % primes, factor)) for row in range(polynomials * primes))
 
     def _last_polynomial(self, polynomials: int, primes: int) -> KernelPlan:
@@ -44,7 +44,7 @@ class Plans:
         return KernelPlan(Step(row, digit, self._at[prime]) for row, prime in enumerate(primes) if prime != digit)
 
     def _division(self, primes: Sequence[int]) -> tuple[KernelPlan, KernelPlan, KernelPlan]:
-        """Two polynomials' remainders under the last prime; those under the others; and the exact division."""
+        """Plans for two polynomials' remainders under the last prime and under the others, and for exact division."""
         *others, last = primes
         half, spreading, dividing = self._q[last] // 2, [], []
         for row, (polynomial, prime) in enumerate(product(range(2), others)):

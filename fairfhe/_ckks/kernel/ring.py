@@ -40,7 +40,7 @@ class KernelPlan:
 
 
 def primes_for(ring: int, prime_bits: Sequence[int]) -> list[int]:
-    """As SEAL picks them: the largest of each size that allow the transform, and of those the smallest first."""
+    """The primes as SEAL picks them: the largest of each size that allow the transform, smallest first."""
     by_size = {}
     for bits in set(prime_bits):
         found = filter(_is_prime, range((1 << bits) - 2 * ring + 1, 0, -2 * ring))
@@ -49,7 +49,10 @@ def primes_for(ring: int, prime_bits: Sequence[int]) -> list[int]:
 
 
 def _is_prime(number: int) -> bool:
-    """Fermat's test. The libraries' own choice is what counts, and a ciphertext's header is held to it."""
+    """Whether a number passes Fermat's test.
+
+    The libraries' own choice is what counts, and a ciphertext's header is held to it.
+    """
     return all(pow(base, number - 1, number) == 1 for base in (2, 3, 5, 7))
 
 
@@ -105,7 +108,7 @@ class Ring:
 
 
 def _roots(size: int, prime: int) -> Residues:
-    """Powers of the least primitive root and their quotients, in the transform's order; then those of its inverse."""
+    """The powers of the least primitive root and their quotients, in the transform's order, then its inverse's."""
     candidates = (pow(base, (prime - 1) // (2 * size), prime) for base in count(2))
     some_root = next(root for root in candidates if pow(root, size, prime) == prime - 1)
     half = list(accumulate(range(size - 1), lambda power, _: power * some_root % prime, initial=1))

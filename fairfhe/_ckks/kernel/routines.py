@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """Of one prime. A factor w comes with its quotient ⌊2⁶⁴ w / q⌋."""
+    """The constants of one prime. A factor w comes with its quotient ⌊2⁶⁴ w / q⌋."""
 
     q: int
     one_quotient: int
@@ -55,11 +55,14 @@ class _Prime:
         return x * w - _high_product(x, quotient) * self.q
 
     def shortened(self, x: Value) -> Value:
-        """Under 4q, for any x. The quotient of 1 has 32 bits at most, so one short product estimates x / q."""
+        """A value under 4q that is congruent to x, for any x.
+
+        The quotient of 1 has 32 bits at most, so one short product estimates x / q.
+        """
         return x - ((x >> 32) * (self._one & 0xFFFFFFFF) >> 32) * self.q
 
     def reduced(self, x: Value) -> Value:
-        """From under 4q."""
+        """The remainder modulo q of a value under 4q."""
         return _less(_less(x, self.two), self.q)
 
 
@@ -96,7 +99,7 @@ Butterfly = Callable[[Value, Value, Value, Value], tuple[Value, Value]]
 
 
 def _wide_stage(ring: int, code: Code, row: Value, roots: Value, bits: Value, butterfly: Butterfly) -> None:
-    """Between coefficients 2^bits apart, which is at least a vector."""
+    """Writes a stage of the transform between coefficients 2^bits apart, which is at least a vector."""
     gap, groups = code.word(1) << bits, code.word(ring // 2) >> bits
     with code.loop(0, groups) as group:
         w, quotient = (roots.word(groups + group.index + offset).spread() for offset in (0, ring))
@@ -107,7 +110,7 @@ def _wide_stage(ring: int, code: Code, row: Value, roots: Value, bits: Value, bu
 
 
 def _narrow_stage(ring: int, code: Code, row: Value, roots: Value, bits: int, butterfly: Butterfly) -> None:
-    """Between coefficients within one vector, which two vectors' lanes are shuffled for."""
+    """Writes a stage of the transform between coefficients within one vector, by shuffling two vectors' lanes."""
     gap = 1 << bits
     firsts, seconds = ([lane for lane in range(2 * code.lanes) if lane & gap == side] for side in (0, gap))
     back = [[*firsts, *seconds].index(lane) for lane in range(2 * code.lanes)]
@@ -187,7 +190,9 @@ def _products(
     stride: Value,
     kept: Value,
 ) -> None:
-    """Sums of products of a ciphertext with a factor of one or two polynomials, reduced once for every eight terms.
+    """Writes sums of products of a ciphertext with a factor of one or two polynomials.
+
+    They are reduced once for every eight terms.
 
     For each sum, `table` has its address, and then those of each term's two factors. A left factor's polynomials are
     `stride` words apart, and have a row for every prime. `kept` masks what the sums hold already.

@@ -56,7 +56,7 @@ class Value:
         return Value(self.code, first).picked([0] * self.code.lanes)
 
     def picked(self, lanes: Sequence[int], following: Value | None = None) -> Value:
-        """Lanes past its last are those of `following`."""
+        """A vector of the chosen lanes. Lanes past this vector's last are those of `following`."""
         order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
         return Value(self.code, self.code.builder.shuffle_vector(self.value, (following or self).value, order))
 
@@ -87,7 +87,10 @@ class Value:
 
 
 class Loop:
-    """`index` counts its turns. The body replaces `carried`, which afterwards holds the last turn's values."""
+    """A loop in the generated code.
+
+    `index` counts its turns. The body replaces `carried`, which afterwards holds the last turn's values.
+    """
 
     def __init__(self, index: Value, carried: list[Value]) -> None:
         self.index, self.carried = index, carried
@@ -111,7 +114,7 @@ class Code:
     def loop(
         self, start: Value | int, stop: Value | int, step: Value | int = 1, carried: Sequence[Value] = ()
     ) -> Iterator[Loop]:
-        """It runs at least once."""
+        """Writes a loop, which runs at least once."""
         builder, zero = self.builder, self.word(0)
         firsts, end, before, body = [zero + start, *carried], zero + stop, builder.block, builder.append_basic_block()
         builder.branch(body)
@@ -128,7 +131,10 @@ class Code:
 
 
 def _lanes(features: Sequence[str]) -> int:
-    """With eight lanes, a sum of products would not fit in AVX2's sixteen registers."""
+    """The number of lanes in a vector.
+
+    With eight lanes, a sum of products would not fit in AVX2's sixteen registers.
+    """
     return 4 if "+avx2" in features and "+avx512f" not in features else MOST_LANES
 
 

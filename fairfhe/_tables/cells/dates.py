@@ -49,7 +49,10 @@ class Dates:
 
 
 def read_dates(column: StoredColumn, absent: set[str], known_form: str | None) -> Dates | None:
-    """None unless most cells that are not missing are dates. `known_form` settles a doubt about day and month."""
+    """The column as dates, or None unless most cells that are not missing are dates.
+
+    `known_form` settles a doubt about day and month.
+    """
     if column.is_numeric:
         return None
     if pd.api.types.is_datetime64_any_dtype(column.cells) and absent == {""}:
@@ -92,7 +95,7 @@ def _parse(texts: Texts, known_form: str | None) -> Dates:
 
 
 def _calendar_days(dates: Texts, known_form: str | None) -> Dates:
-    """By the one format that reads the most of them."""
+    """The dates as days, by the one format that reads the most of them."""
     readings = {form: _in_format(dates, form) for form in _DATE_FORMATS}
     unread = {form: np.isnan(days).sum() for form, days in readings.items()}
     best = min(unread, key=lambda form: (unread[form], form != known_form))

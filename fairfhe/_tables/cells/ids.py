@@ -33,7 +33,10 @@ def rounding_hint(repeated: Iterable[str]) -> str:
 
 
 def refuse_respelt(own: set[str], theirs: set[str], origin: str) -> None:
-    """`own` is the ids in ML's file, which `origin` names, and `theirs` is Comp's."""
+    """Refuses ids that the two files spell differently.
+
+    `own` is the ids in ML's file, which `origin` names, and `theirs` is Comp's.
+    """
     for ids, others, name, other_name in ((own, theirs, origin, "Comp's file"), (theirs, own, "Comp's file", origin)):
         if others - ids:
             _refuse_unmatched_scientific(ids, others, name)
@@ -98,6 +101,9 @@ def _roundings(key: str) -> set[str]:
 
 
 def _are_consecutive(long_ids: set[str]) -> bool:
-    """Among ids that differ only in their last digits, one that looks like a rounded neighbour is mere chance."""
+    """Whether long ids run in sequence.
+
+    Among ids that differ only in their last digits, one that looks like a rounded neighbour is mere chance.
+    """
     by_start = Counter(key[:_KEPT_DIGITS] for key in long_ids)
     return any(by_start[key[:_KEPT_DIGITS]] > 1 and key not in _roundings(key) for key in long_ids)

@@ -38,7 +38,7 @@ def _respelt(name: str, texts: Texts, read_as: Texts) -> list[str]:
 
 
 def _lookalikes(name: str, levels: Texts, keys: Texts) -> list[str]:
-    """Levels that differ only by punctuation at the end, or as full-width letters do from ordinary ones."""
+    """Notes on levels that differ only by punctuation at the end, or as full-width letters do from ordinary ones."""
     odd = matching(keys, r"[.,;:]$|[^ -~€£]")
     simplified = [unicodedata.normalize("NFKC", key).rstrip(".,;:。 ") for key in keys.filter(odd).to_pylist()]
     groups, _ = encoded(pc.replace_with_mask(keys, odd, pa.array(simplified, keys.type)))

@@ -30,7 +30,7 @@ _CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second read
 
 
 def bare(text: str) -> str:
-    """Without currency or percent signs, and with an accountant's brackets as a minus."""
+    """The text without currency or percent signs, and with an accountant's brackets as a minus."""
     signed = ("-" if text.startswith("(") and text.endswith(")") else "") + text.replace("−", "-")
     return re.sub(r"^([+-]) ", r"\1", _DECORATION.sub("", signed.replace("-(", "-")).strip())
 
@@ -42,7 +42,7 @@ def is_number(cell: str) -> bool:
 
 
 def plain(texts: Iterable[str] | Texts) -> Floats:
-    """NaN for whatever is not a programmer's number."""
+    """The texts as numbers, with NaN for whatever is not a programmer's number."""
     cells = texts if isinstance(texts, pa.ChunkedArray) else as_texts(texts)
     values = np.empty(len(cells))
     for start in range(0, len(cells), _CELLS_AT_ONCE):
@@ -66,7 +66,7 @@ def _cast(texts: Texts, readable: pa.Array) -> Floats:
 
 
 def styled(texts: Iterable[str] | Texts, point: str) -> Floats:
-    """NaN for whatever is not a number with this decimal mark. Percentages become fractions."""
+    """The texts as numbers with this decimal mark, and NaN for the rest. Percentages become fractions."""
     return Numerals(texts).values(point)
 
 
@@ -105,7 +105,7 @@ class Numerals:
 
 
 def _all_bare(texts: Texts) -> Texts:
-    """`bare` of each, in ASCII digits."""
+    """Each text as `bare` gives it, in ASCII digits."""
     unsigned = texts
     for sign in _SIGNS:
         unsigned = pc.replace_substring(unsigned, sign, "")

@@ -23,14 +23,14 @@ _LARGEST_EXACT = 2**53  # above it, two different ids can be one float
 
 
 class NumberReader:
-    """Reads numbers by the conventions of one table."""
+    """A reader of numbers by the conventions of one table."""
 
     def __init__(self, cells: pd.DataFrame, origin: str, delimiter: str) -> None:
         self._cells, self._origin, self._delimiter = cells, origin, delimiter
         self._known: dict[tuple[StoredColumn, frozenset[str]], Floats] = {}
 
     def read(self, name: str, column: StoredColumn, absent: set[str], *, required: bool) -> Floats | None:
-        """None for a column of words, unless numbers are required."""
+        """The column's numbers. A column of words gives None, unless numbers are required."""
         if self._is_plain(column, absent) and column.rest.among(absent | NOT_A_NUMBER).all():
             values = column.plain
         else:
@@ -45,7 +45,7 @@ class NumberReader:
         return values
 
     def which(self, name: str, column: StoredColumn, keys: Sequence[str]) -> Ints:
-        """For each row, the position of the key that it holds, as that text or as that number written otherwise."""
+        """The position of the key that each row holds, as that text or as that number written otherwise."""
         words = {key for key, number in zip(keys, _as_numbers(keys), strict=True) if np.isnan(number)}
         if self._is_plain(column, {"", *words}):
             assert column.plain is not None
@@ -130,7 +130,7 @@ class NumberReader:
 
 
 def _as_numbers(keys: Iterable[str]) -> Floats:
-    """NaN for a key that names no one number beyond doubt."""
+    """The keys as numbers, with NaN for a key that names no one number beyond doubt."""
     texts = as_texts(keys)
     numbers = numerals.plain(texts)
     certain = (np.abs(numbers) < _LARGEST_EXACT) & ~matching_whole(texts, rf"{AMBIGUOUS.pattern}|-?0\d+")
@@ -138,7 +138,7 @@ def _as_numbers(keys: Iterable[str]) -> Floats:
 
 
 def _doubtful_numbers(keys: set[str]) -> set[str]:
-    """Those that only their text identifies, such as 1.234 or a long id."""
+    """The numeric keys that only their text identifies, such as 1.234 or a long id."""
     return {key for key in keys if np.isfinite(numerals.plain([key])[0]) and np.isnan(_as_numbers([key])[0])}
 
 

@@ -82,7 +82,7 @@ class StoredColumn:
 
     @cached_property
     def plain(self) -> Floats | None:
-        """Row by row, the finite, undecorated numbers, and NaN for the rest. None if the column seems to have none."""
+        """Each row's finite, undecorated number, or else NaN. The result is None if the column seems to have none."""
         if self.is_numeric:
             values = self.cells.to_numpy(float, na_value=np.nan, copy=True)
         elif _is_text(self.cells) and self._seems_numbers():

@@ -51,7 +51,7 @@ def encoded(texts: Texts) -> tuple[Ints, Texts]:
 
 
 def tidied(texts: Texts) -> Texts:
-    """`tidy` of each."""
+    """Each text as `tidy` gives it."""
     trimmed = pc.ascii_trim(texts, " ")
     whole = as_bools(pc.ends_with(trimmed, "0"))
     candidates = trimmed.filter(whole)
@@ -61,7 +61,7 @@ def tidied(texts: Texts) -> Texts:
 
 
 def folded(texts: Texts) -> Texts:
-    """`str.casefold` of each."""
+    """Each text as `str.casefold` gives it."""
     return _changed(pc.ascii_lower(texts), matching(texts, "[^ -~€£]"), str.casefold)
 
 

@@ -75,7 +75,7 @@ def _without_footer(utf8: bytes, delimiter: str, header: Header) -> tuple[memory
 
 
 def _refuse_filled_end(cells: pd.DataFrame, origin: str) -> None:
-    """Where rows end with a delimiter, one that has a cell there is too long."""
+    """Refuses a row that has a cell after the delimiter with which the other rows end."""
     filled = cells[(cells.iloc[:, -1].str.strip() != "").to_numpy(bool)]
     if len(filled):
         raise InputError(

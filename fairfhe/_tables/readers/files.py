@@ -36,7 +36,10 @@ _DAMAGED = (
 
 
 def read_table(path: Path, sheet: str | None = None, header_row: int | None = None) -> Table:
-    """`sheet` applies to workbooks, and `header_row`, counted from 1, to workbooks and text."""
+    """Reads a file as a table.
+
+    `sheet` applies to workbooks, and `header_row`, counted from 1, to workbooks and text.
+    """
     try:
         return _read(path, sheet, header_row)
     except InputError:

@@ -35,7 +35,7 @@ class Header:
 
 
 def find_header(rows: Sequence[Row], row_numbers: Sequence[int], stated_row: int | None, origin: str) -> Header:
-    """`rows` are the first of a file or sheet, and `row_numbers` what a person would call them."""
+    """Finds the header. `rows` are the first of a file or sheet, and `row_numbers` what a person would call them."""
     position = header_row(rows) if stated_row is None else _stated(rows, row_numbers, stated_row, origin)
     below = [i for i in range(position + 1, len(rows)) if not is_blank(rows[i])]
     if not below:
@@ -64,7 +64,7 @@ def find_header(rows: Sequence[Row], row_numbers: Sequence[int], stated_row: int
 
 
 def header_row(rows: Sequence[Row]) -> int:
-    """Titles above the header fill only a few of the table's columns."""
+    """The header's position. Titles above the header fill only a few of the table's columns."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2] if any(filled) else 0
     width = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count >= usual).most_common(1)[0][0]
@@ -78,7 +78,7 @@ def _stated(rows: Sequence[Row], row_numbers: Sequence[int], stated_row: int, or
 
 
 def _width(names: Row, rows: Sequence[Row]) -> int:
-    """That of the names, unless only they, or only the rows, end with a delimiter."""
+    """The table's width, which is that of the names unless only they, or only the rows, end with a delimiter."""
     usual = Counter(map(len, rows)).most_common(1)[0][0]
     rows_trail = usual == len(names) + 1 and not any(row[-1].strip() for row in rows if len(row) == usual)
     names_trail = usual == len(names) - 1 and not names[-1].strip()
@@ -105,7 +105,7 @@ def _skipped(rows: Sequence[Row]) -> str:
 def under_header(
     body: pd.DataFrame, header: Header, origin: str, digest: str, delimiter: str = ",", footer: Sequence[Row] = ()
 ) -> Table:
-    """`footer` is what has been cut from the end of `body` already."""
+    """The table under a header. `footer` is what has been cut from the end of `body` already."""
     body = _without(body, _blank_rows(body))
     last_rows = body.tail(MOST_FOOTER_ROWS).to_numpy().tolist()
     while len(body) > 1 and last_rows and header.pattern.is_footer(last_rows[-1]):
@@ -140,7 +140,7 @@ def _blank_rows(cells: pd.DataFrame) -> Bools:
 
 
 def _totals_and_headers(body: pd.DataFrame, header: Header) -> Bools:
-    """Anywhere in the table: totals that are labelled in the first column, and the header of an appended file."""
+    """Which rows, anywhere in the table, are totals labelled in the first column, or the header of an appended file."""
     first = body.iloc[:, 0]
     keys = list(map(match_key, header.names))
     foreign = matching(as_texts(first), rf"(?i)^ *({TOTAL})\b| total$")

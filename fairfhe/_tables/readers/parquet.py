@@ -36,5 +36,8 @@ def _has_fixed_size(stored: pa.DataType) -> bool:
 
 
 def _exact_type(stored: pa.DataType) -> pd.ArrowDtype | None:
-    """By default, whole numbers beside a null become floats, which round a long id."""
+    """A type that keeps whole numbers exact.
+
+    By default, whole numbers beside a null become floats, which round a long id.
+    """
     return pd.ArrowDtype(stored) if pa.types.is_integer(stored) or pa.types.is_nested(stored) else None

@@ -121,12 +121,12 @@ class Pattern:
         return bool(summary and not summary["more"].strip(": ") and self._is_new_total(column, label))
 
     def _is_new_total(self, column: int, label: str) -> bool:
-        """Among levels, `Average` may well be a rating."""
+        """Whether a label names a total and is no level of its column. Among levels, `Average` may well be a rating."""
         return bool(re.match(TOTAL, label)) and self._seen[column][label] <= 1
 
 
 def _could_be_periods(numbers: Sequence[str]) -> bool:
-    """As in `town, 2020, 2010` or `town, 12, 24, 36`."""
+    """Whether these numbers could name periods, as in `town, 2020, 2010` or `town, 12, 24, 36`."""
     if not all(number.isdecimal() for number in numbers):
         return False
     periods = [int(number) for number in numbers]
@@ -134,7 +134,7 @@ def _could_be_periods(numbers: Sequence[str]) -> bool:
 
 
 def _count_upwards(numbers: Sequence[str]) -> bool:
-    """As the names 0, 1, 2 or 2019, 2020, 2021 do."""
+    """Whether these numbers count upwards, as the names 0, 1, 2 or 2019, 2020, 2021 do."""
     if len(numbers) < 2 or not all(number.isdecimal() for number in numbers):
         return False
     return [int(number) - int(numbers[0]) for number in numbers] == list(range(len(numbers)))

@@ -72,7 +72,7 @@ class QuoteCheck:
                 )
 
     def _doubtful_records(self, lines: Texts) -> Iterator[CsvRecord]:
-        """Those whose first line leaves a quote open, or is long enough to hold too long a cell."""
+        """The records whose first line leaves a quote open, or is long enough to hold too long a cell."""
         gap = f"[{self._delimiter}]"
         quoted = '"(?:[^"]|"")*'
         unquoted = f'(?:[^"{self._delimiter}][^{self._delimiter}]*)?'
@@ -95,7 +95,10 @@ class QuoteCheck:
         return True
 
     def _hides_a_row(self, cell: str) -> bool:
-        """Two stray quotes in one column make valid CSV. Only the text between them gives them away."""
+        """Whether a cell has swallowed a row.
+
+        Two stray quotes in one column make valid CSV. Only the text between them gives them away.
+        """
         if "\n" not in cell:
             return False
         first, *between, last = cell.split("\n")
