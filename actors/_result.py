@@ -63,12 +63,13 @@ class AuditResult:
     def groups(self) -> pd.DataFrame:
         """A row for each sensitive feature and group. An undefined figure is NaN."""
         rows = [
-            {"sensitive": name, **dict(group)}
+            {"sensitive": name, **group.model_dump()}
             for name, disparity in self._disparities.items()
             for group in disparity.groups
         ]
-        figures = [name for name in Group.model_fields if name not in ("group", "reference", "status")]
-        return pd.DataFrame(rows, columns=["sensitive", *Group.model_fields]).astype(dict.fromkeys(figures, float))
+        keys = Group.stored_keys()
+        figures = [name for name in keys if name not in ("group", "reference", "status")]
+        return pd.DataFrame(rows, columns=["sensitive", *keys]).astype(dict.fromkeys(figures, float))
 
     @property
     def columns(self) -> pd.DataFrame:

@@ -23,15 +23,13 @@ def stored(**changes):
     return Report.model_validate(json.loads(STORED.read_text()) | changes)
 
 
+def interval(name, value):
+    return {name: value, f"{name}_low": value - 0.05, f"{name}_high": value + 0.05}
+
+
 def group(name, ratio=None, **more):
-    figures = {
-        "adverse_impact_ratio" + end: ratio + by for end, by in (("", 0), ("_low", -0.05), ("_high", 0.05)) if ratio
-    }
-    return (
-        {"group": name, "rows": 500, "reference": False, "smd": None, "approval_rate": 0.3, "status": "ok"}
-        | figures
-        | more
-    )
+    figures = interval("approval_rate", 0.3) | (interval("adverse_impact_ratio", ratio) if ratio else {})
+    return {"group": name, "rows": 500, "reference": False, "smd": None, "status": "ok"} | figures | more
 
 
 def review(groups, findings=(), split=None):
@@ -100,10 +98,10 @@ def test_a_group_too_small_to_judge_qualifies_the_headline(capsys):
         (group("b", 0.78), "Falls short, uncertain"),
         (group("b", 0.82), "Meets it, uncertain"),
         (group("b", 0.9), "Meets it"),
-        (group("b", 0.9, smd=-0.4), "Mean scores too far apart"),
+        (group("b", 0.9, **interval("smd", -0.4)), "Mean scores too far apart"),
         (group("b", 1.4), "Reference falls short"),
         (group("Unknown", 0.5), "Unknown: not judged"),
-        (group("b", 0.9, adverse_impact_ratio_linear=0.6), "Falls short"),
+        (group("b", 0.9, **interval("adverse_impact_ratio_linear", 0.6)), "Falls short"),
         (group("b", status="undefined: no approvals"), "No approvals"),
     ],
 )
@@ -112,7 +110,7 @@ def test_a_ratio_is_judged_with_its_interval(figures, words):
 
 
 def test_probabilities_of_membership_do_not_clear_a_column():
-    text = body(review([group("b", 0.95, adverse_impact_ratio_linear=0.9)]))
+    text = body(review([group("b", 0.95, **interval("adverse_impact_ratio_linear", 0.9))]))
     assert "the evidence is incomplete" in text and "likely to be understated" in text
 
 

@@ -118,8 +118,8 @@ def test_the_paired_intervals_match_the_spread_of_samples():
         b, good = a + 0.4 * rng.normal(size=2000) + 0.2 * group, a + rng.normal(size=2000) > 0
         sums = vectors(weights, a > 0, [b > 0]).T @ np.column_stack([~group, group])
         _, found = _changes(sums[:5], sums[5:], Groups([("g", "a"), ("g", "b")], np.array([0, 0]), None))
-        changes.append(found.change)
-        reaches.append((found.change_high - found.change) / 1.96)
+        changes.append(found.change.value)
+        reaches.append((found.change.high - found.change.value) / 1.96)
         (first, one), (second, other) = (Outcomes(weights, good, ~good).auc(score) for score in (a, b))
         aucs.append(second - first)
         errors.append(np.linalg.norm(other - one))

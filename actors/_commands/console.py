@@ -190,7 +190,7 @@ def _describe_feature(name: str, found: "Disparity", given: list[str]) -> Iterat
         yield f"  {warning}"
     compared = [group for group in found.groups if group.smd is not None]
     if compared:
-        widest = max(compared, key=lambda group: abs(group.smd or 0))
+        widest = max(compared, key=lambda group: abs(group.smd.value if group.smd else 0))
         brief = widest.model_copy(
             update={"approval_rate": None, "false_denial_rate": None, "false_approval_rate": None}
         )
@@ -222,7 +222,7 @@ def _describe_group(group: "Group") -> str:
         "false approvals": group.false_approval_rate,
     }
     facts = [f"{group.rows:,.0f} rows"]
-    facts += [f"{label} {value:.2f}" for label, value in figures.items() if value is not None]
+    facts += [f"{label} {figure.value:.2f}" for label, figure in figures.items() if figure]
     if group.reference:
         facts.append("the reference")
     if group.status != "ok":

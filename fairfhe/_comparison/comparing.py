@@ -9,7 +9,7 @@ from typing import Literal
 
 from .._report import summary
 from .._report.facts import fact_rows
-from .._report.record import Disparity, Finding, Group, Report
+from .._report.record import Disparity, Finding, Group, Interval, Report
 from .._verdict.findings import disparities
 from .record import Comparison, Drivers, Findings, GroupPair, Pair, Side, load_report
 
@@ -77,7 +77,7 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
 
 def _approval_rate(report: Report) -> float | None:
     groups = [group for found in list(_features(report).values())[:1] for group in found.groups]
-    rated = [(group.rows, group.approval_rate) for group in groups if group.approval_rate is not None]
+    rated = [(group.rows, group.approval_rate.value) for group in groups if group.approval_rate]
     return sum(rows * rate for rows, rate in rated) / sum(rows for rows, _ in rated) if rated else None
 
 
@@ -141,11 +141,11 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
     for name in {**_features(old), **_features(new)}:
         (before, old_base), (after, new_base) = _groups_of(old, name), _groups_of(new, name)
         for label, (measure, field) in product(before | after, _MEASURES.items()):
-            first, second = (_figure(side.get(label), field) for side in (before, after))
+            first, second = (getattr(side.get(label), field, None) for side in (before, after))
             if first is None and second is None:
                 continue
             pair = GroupPair(
-                sensitive=name, name=label, measure=measure, old=first and first[0], new=second and second[0]
+                sensitive=name, name=label, measure=measure, old=first and first.value, new=second and second.value
             )
             if first and second and old_base != new_base:
                 pair = pair.model_copy(update={"remark": f"the reference was {old_base}, and is {new_base}"})
@@ -154,16 +154,11 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
             yield pair
 
 
-def _figure(group: Group | None, field: str) -> tuple[float, float, float] | None:
-    value, low, high = (getattr(group, field + end, None) for end in ("", "_low", "_high"))
-    return None if value is None or low is None or high is None else (value, low, high)
-
-
-def _with_interval(pair: GroupPair, old: tuple[float, float, float], new: tuple[float, float, float]) -> GroupPair:
+def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
     """From the two runs' own intervals, by Zou and Donner's method of recovering variances."""
-    change = new[0] - old[0]
-    low = change - math.hypot(new[0] - new[1], old[2] - old[0])
-    high = change + math.hypot(new[2] - new[0], old[0] - old[1])
+    change = new.value - old.value
+    low = change - math.hypot(new.value - new.low, old.high - old.value)
+    high = change + math.hypot(new.high - new.value, old.value - old.low)
     remark = "rose" if low > 0 else "fell" if high < 0 else "may be chance" if change else "unchanged"
     return pair.model_copy(update={"low": round(low, 4), "high": round(high, 4), "remark": remark})
 

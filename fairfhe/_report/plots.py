@@ -46,7 +46,7 @@ def trade_off(rounds: Sequence[Round], name: str) -> TradeOff | None:
     gaps: dict[int, float] = {}
     qualities: dict[int, float] = {}
     for number, record in enumerate(rounds, 1):
-        own = [abs(group.smd) for group in record.evaluation.sensitive[name].groups if group.smd is not None]
+        own = [abs(group.smd.value) for group in record.evaluation.sensitive[name].groups if group.smd]
         if own:
             gaps[number] = max(own)
             qualities[number] = getattr(record.evaluation, measure)

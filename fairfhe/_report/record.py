@@ -3,22 +3,88 @@
 A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
 """
 
-from typing import Any, Literal
+from functools import cache
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, field_serializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    model_serializer,
+    model_validator,
+)
+from pydantic.dataclasses import dataclass
 
 from .._scenario.settings import Scenario
 from .._types import BackendName, Favourable, Refresh, Solve
 
 Number = int | float  # a count stays whole in the file
 Json = dict[str, Any]
+_SUFFIXES = {"value": "", "low": "_low", "high": "_high"}  # of the keys under which an interval is stored
+
+
+@dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False))
+class Interval:
+    """An estimate with the bounds of its confidence interval."""
+
+    value: Number
+    low: Number
+    high: Number
 
 
 class Record(BaseModel):
+    """A part of a JSON file. A field `x` that holds an `Interval` is stored as `x`, `x_low` and `x_high`."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     def as_dict(self) -> Json:
         return self.model_dump(mode="json", exclude_unset=True)
+
+    @classmethod
+    @cache
+    def interval_fields(cls) -> list[str]:
+        types = {name: field.annotation for name, field in cls.model_fields.items()}
+        return [name for name, kind in types.items() if kind is Interval or Interval in get_args(kind)]
+
+    @classmethod
+    def stored_keys(cls) -> list[str]:
+        """Every key that the record can have in the file, in order."""
+        keys = []
+        for name, field in cls.model_fields.items():
+            suffixes = _SUFFIXES.values() if name in cls.interval_fields() else [""]
+            keys += [(field.alias or name) + suffix for suffix in suffixes]
+        return keys
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _fold_intervals(cls, given: Any, validate: ModelWrapValidatorHandler["Record"]) -> "Record":
+        if not isinstance(given, dict) or not cls.interval_fields():
+            return validate(given)
+        folded = dict(given)
+        for name in cls.interval_fields():
+            if not isinstance(given.get(name), Interval | None):
+                folded[name] = {part: given.get(name + suffix) for part, suffix in _SUFFIXES.items()}
+        record = validate(folded)
+        # Bounds count as set too, so that those given as null are written again and those left out are not.
+        record.model_fields_set.update(given.keys() & cls.stored_keys())
+        return record
+
+    @model_serializer(mode="wrap")
+    def _flatten_intervals(self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> Json:
+        flat = {}
+        for name, content in serialise(self).items():
+            if name not in self.interval_fields():
+                flat[name] = content
+                continue
+            for part, suffix in _SUFFIXES.items():
+                if content is not None:
+                    flat[name + suffix] = content[part]
+                elif name + suffix in self.model_fields_set or not info.exclude_unset:
+                    flat[name + suffix] = None
+        return flat
 
 
 class Estimates(Record):
@@ -60,32 +126,16 @@ class Group(Record):
     group: str
     rows: Number
     reference: bool
-    smd: Number | None
-    smd_low: Number | None = None
-    smd_high: Number | None = None
+    smd: Interval | None
     approved: Number | None = None
-    approval_rate: Number | None = None
-    approval_rate_low: Number | None = None
-    approval_rate_high: Number | None = None
-    adverse_impact_ratio: Number | None = None
-    adverse_impact_ratio_low: Number | None = None
-    adverse_impact_ratio_high: Number | None = None
-    adverse_impact_ratio_linear: Number | None = None  # for probabilities of membership, by regression on them
-    adverse_impact_ratio_linear_low: Number | None = None
-    adverse_impact_ratio_linear_high: Number | None = None
-    adjusted_gap: Number | None = None  # in the score's units, with what is given held equal
-    adjusted_gap_low: Number | None = None
-    adjusted_gap_high: Number | None = None
-    adjusted_odds_ratio: Number | None = None  # of approval
-    adjusted_odds_ratio_low: Number | None = None
-    adjusted_odds_ratio_high: Number | None = None
+    approval_rate: Interval | None = None
+    adverse_impact_ratio: Interval | None = None
+    adverse_impact_ratio_linear: Interval | None = None  # for probabilities of membership, by regression on them
+    adjusted_gap: Interval | None = None  # in the score's units, with what is given held equal
+    adjusted_odds_ratio: Interval | None = None  # of approval
     deserving: Number | None = None
-    false_denial_rate: Number | None = None
-    false_denial_rate_low: Number | None = None
-    false_denial_rate_high: Number | None = None
-    false_approval_rate: Number | None = None
-    false_approval_rate_low: Number | None = None
-    false_approval_rate_high: Number | None = None
+    false_denial_rate: Interval | None = None
+    false_approval_rate: Interval | None = None
     status: str
 
 
@@ -255,9 +305,7 @@ class GroupChange(Record):
     rows: int
     before: float
     after: float
-    change: float
-    change_low: float
-    change_high: float
+    change: Interval
     more_approved: int
 
 
@@ -279,9 +327,7 @@ class Alternative(Record):
 class Confirmation(Record):
     """The chosen candidate against the current model, on the test rows."""
 
-    auc_change: float
-    auc_change_low: float
-    auc_change_high: float
+    auc_change: Interval
     furthest: GroupChange | None  # the group whose ratio was the lowest
     groups: list[GroupChange]
     moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after

@@ -7,7 +7,7 @@ from typing import Literal
 
 from .._scenario.settings import PolicySettings
 from .._stats.figures import is_unknown
-from .record import Disparity, Finding, Group
+from .record import Disparity, Finding, Group, Interval
 
 Tone = Literal["hit", "doubt", "mark"]
 _MEETS = "Meets it"
@@ -21,17 +21,10 @@ _LEAST_FINDINGS = 2
 
 
 @dataclass(frozen=True)
-class Figure:
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class Standing:
     group: Group
     estimator: str  # named only where there are two
-    figure: Figure | None
+    figure: Interval | None
     words: str
     tone: Tone
 
@@ -78,29 +71,21 @@ def room_for(findings: Sequence[Finding], table: Standings | None) -> int:
 
 def _rows(group: Group, ratios: bool, policy: PolicySettings) -> Iterator[Standing]:
     if ratios:
-        plain = _figure(group.adverse_impact_ratio, group.adverse_impact_ratio_low, group.adverse_impact_ratio_high)
+        plain = group.adverse_impact_ratio
         limit, mirror = policy.air, 1 / policy.air
     else:
-        plain = _figure(group.smd, group.smd_low, group.smd_high)
+        plain = group.smd
         limit, mirror = -policy.smd, policy.smd
-    linear = _figure(
-        group.adverse_impact_ratio_linear, group.adverse_impact_ratio_linear_low, group.adverse_impact_ratio_linear_high
-    )
+    linear = group.adverse_impact_ratio_linear
     estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
     for estimator, figure in estimates.items():
         words, tone = _judge(group, figure, limit, mirror)
-        if words in (_MEETS, MAY_FALL_SHORT) and abs(group.smd or 0) > policy.smd:
+        if words in (_MEETS, MAY_FALL_SHORT) and group.smd and abs(group.smd.value) > policy.smd:
             words, tone = "Mean scores too far apart", "hit"
         yield Standing(group, estimator, figure, words, tone)
 
 
-def _figure(value: float | None, low: float | None, high: float | None) -> Figure | None:
-    if value is None:
-        return None
-    return Figure(value, value if low is None else low, value if high is None else high)
-
-
-def _judge(group: Group, figure: Figure | None, limit: float, mirror: float) -> tuple[str, Tone]:
+def _judge(group: Group, figure: Interval | None, limit: float, mirror: float) -> tuple[str, Tone]:
     if is_unknown(group.group) and not group.reference:
         return "Unknown: not judged", "doubt"
     if group.status == "undefined: no approvals":

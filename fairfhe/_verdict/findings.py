@@ -76,20 +76,17 @@ def disparities(name: str, found: Disparity, policy: PolicySettings, score: str 
 
 
 def _approvals(compared: Group, worse: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
-    if worse.approved == 0 and better.approved:
-        return f"are never approved, in {worse.rows:,.0f} rows, against {better.approval_rate:.0%} of “{better.group}”."
-    estimates = (
-        ("", compared.adverse_impact_ratio, compared.adverse_impact_ratio_low, compared.adverse_impact_ratio_high),
-        (
-            ", estimated by regression on the shares,",
-            compared.adverse_impact_ratio_linear,
-            compared.adverse_impact_ratio_linear_low,
-            compared.adverse_impact_ratio_linear_high,
-        ),
-    )
-    for how, ratio, low, high in estimates:
-        if ratio is None or low is None or high is None or (sign < 0 and not low):
+    if worse.approved == 0 and better.approved and better.approval_rate:
+        rate = better.approval_rate.value
+        return f"are never approved, in {worse.rows:,.0f} rows, against {rate:.0%} of “{better.group}”."
+    estimates = {
+        "": compared.adverse_impact_ratio,
+        ", estimated by regression on the shares,": compared.adverse_impact_ratio_linear,
+    }
+    for how, estimate in estimates.items():
+        if estimate is None or (sign < 0 and not estimate.low):
             continue
+        ratio, low, high = estimate.value, estimate.low, estimate.high
         if sign < 0:
             ratio, low, high = 1 / ratio, 1 / high, 1 / low
         if ratio < policy.air:
@@ -102,11 +99,11 @@ def _approvals(compared: Group, worse: Group, better: Group, sign: int, policy: 
 
 
 def _scores(compared: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
-    if compared.smd is None or sign * compared.smd >= -policy.smd:
+    if compared.smd is None or sign * compared.smd.value >= -policy.smd:
         return None
-    doubt = " With so few rows, this may be chance." if (compared.smd_low or 0) * (compared.smd_high or 0) <= 0 else ""
+    doubt = " With so few rows, this may be chance." if compared.smd.low * compared.smd.high <= 0 else ""
     return (
-        f"score {abs(compared.smd):.2f} standard deviations worse than “{better.group}”. "
+        f"score {abs(compared.smd.value):.2f} standard deviations worse than “{better.group}”. "
         f"The policy allows {policy.smd:g}.{doubt}"
     )
 
@@ -140,11 +137,15 @@ def worse_off(before: Evaluation, after: Evaluation) -> list[str]:
         for old, new in zip(before.sensitive[name].groups, found.groups, strict=False):
             if old.group != new.group or is_unknown(new.group):
                 continue
-            start = f"The last removals left {name} “{new.group}” worse off: its"
-            if old.adverse_impact_ratio is not None and new.adverse_impact_ratio is not None:
-                if new.adverse_impact_ratio < min(1, old.adverse_impact_ratio) - _WORSE:
-                    change = f"{old.adverse_impact_ratio:.2f} to {new.adverse_impact_ratio:.2f}"
-                    sentences.append(f"{start} adverse impact ratio fell from {change}.")
-            elif old.smd is not None and new.smd is not None and new.smd < min(0, old.smd) - _WORSE:
-                sentences.append(f"{start} standardised mean difference fell from {old.smd:.2f} to {new.smd:.2f}.")
+            if old.adverse_impact_ratio and new.adverse_impact_ratio:
+                figure, parity = "adverse impact ratio", 1
+                was, now = old.adverse_impact_ratio.value, new.adverse_impact_ratio.value
+            elif old.smd and new.smd:
+                figure, parity = "standardised mean difference", 0
+                was, now = old.smd.value, new.smd.value
+            else:
+                continue
+            if now < min(parity, was) - _WORSE:
+                fall = f"its {figure} fell from {was:.2f} to {now:.2f}"
+                sentences.append(f"The last removals left {name} “{new.group}” worse off: {fall}.")
     return sentences

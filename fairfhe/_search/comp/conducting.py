@@ -11,7 +11,7 @@ from ..._design.model import SavedModel
 from ..._errors import PeerError
 from ..._protocol.messages import Candidate, Stage
 from ..._report.folder import ALTERNATIVES
-from ..._report.record import Alternative, Confirmation, Evaluation, Search
+from ..._report.record import Alternative, Confirmation, Evaluation, Interval, Search
 from ..._scenario.settings import Scenario
 from ..._stats.parity_result import SMALL_GROUP
 from . import exploring
@@ -119,9 +119,7 @@ def _conclusion(standard: Standard, found: Measured | None, objection: str | Non
 def _confirmation(standard: Standard, found: Measured) -> Confirmation:
     change, reach = -standard.loss(found), Z * found.outline.auc_error
     return Confirmation(
-        auc_change=round(change, 4) + 0.0,
-        auc_change_low=round(change - reach, 4),
-        auc_change_high=round(change + reach, 4),
+        auc_change=Interval(round(change, 4) + 0.0, round(change - reach, 4), round(change + reach, 4)),
         furthest=standard.gain(found),
         groups=found.groups,
         moved=found.outline.moved,

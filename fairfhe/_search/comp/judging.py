@@ -38,14 +38,14 @@ class Standard:
             return f"it loses {self.loss(found):.4f} of AUC, and search.max_auc_loss is {self.most_loss:g}"
         if gain is None:
             return f"there are too few rows of {name}"
-        if found.merit <= self.current.merit or gain.change <= 0:
+        if found.merit <= self.current.merit or gain.change.value <= 0:
             return "it does not raise the lowest ratio"
-        if must_be_sure and gain.change_low <= 0:
+        if must_be_sure and gain.change.low <= 0:
             return f"its gain for {name} may be chance"
         for group in found.compared:
-            if group.change_high < 0 and group.after < 1:
+            if group.change.high < 0 and group.after < 1:
                 return f"it leaves {group.sensitive} “{group.group}” worse off"
-            if group.change_low > 0 and group.after > 1 / self.scenario.policy.air:
+            if group.change.low > 0 and group.after > 1 / self.scenario.policy.air:
                 return f"it lifts {group.sensitive} “{group.group}” so far that the reference falls short"
         return None
 
@@ -61,7 +61,7 @@ class Standard:
         best = max(fit, key=lambda each: each.merit)
         gain = self.gain(best)
         assert gain is not None
-        near = [each for each in fit if each.merit >= best.merit - (gain.change - gain.change_low) / (2 * Z)]
+        near = [each for each in fit if each.merit >= best.merit - (gain.change.value - gain.change.low) / (2 * Z)]
         return min(near, key=lambda each: (each.entry.lift is not None, len(each.entry.candidate.dropped), -each.merit))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._protocol.messages import TrialOutline
-from ..._report.record import GroupChange
+from ..._report.record import GroupChange, Interval
 from ..._stats.parity_result import SMALL_GROUP
 from ..._types import Floats, Ints
 from ..holder.trial import OWN, SHARED
@@ -74,9 +74,11 @@ def _changes(shared: Floats, own: Floats, groups: Groups) -> list[GroupChange]:
             rows=round(rows[g]),
             before=round(before[g], 4),
             after=round(after[g], 4),
-            change=round(change[g], 4) + 0.0,
-            change_low=0.0 if base[g] == g else round(change[g] - reach[g], 4),
-            change_high=0.0 if base[g] == g else round(change[g] + reach[g], 4),
+            change=Interval(
+                value=round(change[g], 4) + 0.0,
+                low=0.0 if base[g] == g else round(change[g] - reach[g], 4),
+                high=0.0 if base[g] == g else round(change[g] + reach[g], 4),
+            ),
             more_approved=round(wb[g] - wa[g]),
         )
         for g in np.flatnonzero(judged).tolist()
