@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from enum import Enum
 
 # Not the joiners U+200C and U+200D, which Persian, Indic scripts and emoji need.
 CONTROLS = re.compile(
@@ -11,6 +12,20 @@ CONTROLS = re.compile(
     r"\u2028\u2029"  # line and paragraph separators
     r"\u00ad\u180e\u200b\u2060-\u2064\u206a-\u206f\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"  # invisible formatting
 )
+
+
+class RunStatus(str, Enum):
+    """How a run ended. Each value is the text that a report stores."""
+
+    ACCEPTED = "accepted"
+    REVIEWED = "reviewed"
+    CHECK_FAILED = "check-failed"
+    NOT_CONVERGED = "not-converged"
+    SEPARATION = "separation"
+    NO_FEATURES = "no-features"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 class FairfheError(Exception):
@@ -38,7 +53,7 @@ class AuditError(FairfheError):
 
     exit_code = 3
 
-    def __init__(self, message: str, status: str) -> None:
+    def __init__(self, message: str, status: RunStatus) -> None:
         super().__init__(message)
         self.status = status
 

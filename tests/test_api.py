@@ -165,7 +165,7 @@ def test_the_notebook_shows_the_page_in_a_frame(tmp_path):
 
 def test_an_audit_with_no_model_has_empty_tables_and_says_so():
     report = json.loads(next(STORED.rglob("pooled/report.json")).read_text())
-    failed, full = AuditResult(report | {"status": "failed", "reason": "No term is left."}, None), reviewed(LOGIT)
+    failed, full = AuditResult(report | {"status": "no-features", "reason": "No term is left."}, None), reviewed(LOGIT)
     with pytest.warns(UserWarning, match="clears nothing"):
         for name in ("findings", "groups", "columns"):
             assert getattr(failed, name).empty

@@ -225,8 +225,8 @@ def _describe_group(group: "Group") -> str:
     facts += [f"{label} {figure.value:.2f}" for label, figure in figures.items() if figure]
     if group.reference:
         facts.append("the reference")
-    if group.status != "ok":
-        facts.append(group.status)
+    if group.caveat:
+        facts.append(group.caveat)
     return f"{group.group}: {', '.join(facts)}"
 
 

@@ -112,7 +112,7 @@ def _could_raise(report: Report, finding: Finding) -> bool:
     if found is None:
         return False
     if finding.kind == "disparity":
-        judged = any(group.group == finding.group and "insufficient" not in group.status for group in found.groups)
+        judged = any(group.group == finding.group and group.has_enough_rows for group in found.groups)
         return judged and ("approved" not in finding.text or _approval_rate(report) is not None)
     # An audit's model reads only the columns that it lists. A reviewed score may read one that was not supplied.
     return finding.kind == "rows" or not report.review or finding.column in found.columns
@@ -182,7 +182,7 @@ def _drivers(old: Report, new: Report) -> Iterator[Drivers]:
 
 
 def _coefficients(report: Report) -> Mapping[str, float]:
-    return report.rounds[-1].model.coef if report.status == "accepted" else {}
+    return report.rounds[-1].model.coef if report.accepted else {}
 
 
 def _quality(report: Report) -> dict[str, float]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._design.matrix import DesignMatrix
-from .._errors import AuditError
+from .._errors import AuditError, RunStatus
 from .._types import Floats
 
 _PROBES = 16
@@ -100,7 +100,7 @@ def failed(problem: str) -> AuditError:
     return AuditError(
         f"ML's result failed Comp's check: {problem}. Either ML left the protocol, or nearly collinear "
         "columns cost too much precision.",
-        "check-failed",
+        RunStatus.CHECK_FAILED,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._errors import AuditError, listing
+from .._errors import AuditError, RunStatus, listing
 from .._types import Floats
 
 
@@ -21,7 +21,7 @@ def not_converged(why: str) -> AuditError:
     return AuditError(
         f"The logistic fit did not converge: {why}. There is no verdict. Try a larger model.ridge, "
         "or trim extreme values.",
-        "not-converged",
+        RunStatus.NOT_CONVERGED,
     )
 
 
@@ -30,5 +30,5 @@ def separated(terms: Sequence[str], *, together: bool = False) -> AuditError:
     return AuditError(
         f"Separation: {listing(terms)} {verb} the outcome of some rows, so the logistic fit has no optimum and there "
         "is no verdict. Set model.ridge (1.0 is mild), or join rare levels with data.merge.",
-        "separation",
+        RunStatus.SEPARATION,
     )

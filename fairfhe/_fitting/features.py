@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._design.design import Design
-from .._errors import AuditError, InputError, listing, suggestion
+from .._errors import AuditError, InputError, RunStatus, listing, suggestion
 from .._report.record import Action
 from .._scenario.settings import Scenario
 from .._tables.names import match_key, setting_for
@@ -35,7 +35,7 @@ class FeatureSet:
 
     def require_some(self) -> None:
         if all(self._design.terms[j].column is None for j in self.permitted):
-            raise AuditError("No feature is left to train on.", "no-features")
+            raise AuditError("No feature is left to train on.", RunStatus.NO_FEATURES)
 
     def require_invertible(self, floor: float) -> None:
         """ML inverts in fixed point, so it needs more distance from collinearity than Comp does."""

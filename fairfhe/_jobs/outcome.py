@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from importlib import metadata
 
 from .._design.model import SavedModel
-from .._errors import AuditError
+from .._errors import AuditError, RunStatus
 from .._holder.half import CompHalf
 from .._protocol.messages import Farewell
 from .._report.record import CkksParameters, Cost, Disparity, Encryption, Evaluation, Finding, Report, Round
@@ -47,7 +47,7 @@ class Outcome:
 
 
 def build_report(half: CompHalf, study: Study, tally: Tally, seconds: float, cpu_seconds: float) -> Report:
-    success = "accepted" if half.task.trains else "reviewed"
+    success = RunStatus.ACCEPTED if half.task.trains else RunStatus.REVIEWED
     features = half.features
     return Report(
         format=1,

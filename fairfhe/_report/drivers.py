@@ -22,7 +22,7 @@ def charted_groups(name: str, found: Disparity, favourable: Favourable, findings
     named = {finding.group for finding in findings if finding.kind == "disparity" and finding.sensitive == name}
 
     def measured(group: Group) -> bool:
-        if group.reference or is_unknown(group.group) or group.status.startswith("insufficient"):
+        if group.reference or is_unknown(group.group) or not group.has_enough_rows:
             return False
         return group.group in found.gap
 

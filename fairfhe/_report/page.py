@@ -5,13 +5,19 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, frontier, plots, standing, summary
+from . import drivers, frontier, plots, policy_table, summary
 from .facts import fact_rows
 from .record import Report
 
 
 def render(report: Report) -> str:
-    helpers = {"plots": plots, "drivers": drivers, "frontier": frontier, "standing": standing, "summary": summary}
+    helpers = {
+        "plots": plots,
+        "drivers": drivers,
+        "frontier": frontier,
+        "policy_table": policy_table,
+        "summary": summary,
+    }
     figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
     return fill("report.html", helpers, dict(report) | {"report": report, "figures": figures, "is_review": is_review})
 

@@ -9,16 +9,20 @@ from typing import Any, Literal, get_args
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     ModelWrapValidatorHandler,
     SerializationInfo,
     SerializerFunctionWrapHandler,
     field_serializer,
+    field_validator,
     model_serializer,
     model_validator,
 )
 from pydantic.dataclasses import dataclass
 
+from .._errors import RunStatus
 from .._scenario.settings import Scenario
+from .._stats.figures import GroupStatus
 from .._types import BackendName, Favourable, Refresh, Solve
 
 Number = int | float  # a count stays whole in the file
@@ -38,7 +42,7 @@ class Interval:
 class Record(BaseModel):
     """A part of a JSON file. A field `x` that holds an `Interval` is stored as `x`, `x_low` and `x_high`."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
     def as_dict(self) -> Json:
         return self.model_dump(mode="json", exclude_unset=True)
@@ -136,7 +140,26 @@ class Group(Record):
     deserving: Number | None = None
     false_denial_rate: Interval | None = None
     false_approval_rate: Interval | None = None
-    status: str
+    status_text: str = Field(alias="status")  # which may name the reference
+
+    @field_validator("status_text")
+    @classmethod
+    def _require_known_status(cls, text: str) -> str:
+        GroupStatus(text)
+        return text
+
+    @property
+    def status(self) -> GroupStatus:
+        return GroupStatus(self.status_text)
+
+    @property
+    def has_enough_rows(self) -> bool:
+        return self.status not in (GroupStatus.TOO_FEW_ROWS, GroupStatus.WITHHELD)
+
+    @property
+    def caveat(self) -> str:
+        """Why the group lacks some figures, in words, or nothing if it has them all."""
+        return "" if self.status is GroupStatus.OK else self.status_text
 
 
 class ParityResult(Record):
@@ -366,7 +389,7 @@ class Protections(Record):
 
 class Report(Record):
     format: Literal[1]
-    status: str
+    status: RunStatus
     reason: str | None
     created: str
     rows: RowCounts
@@ -389,9 +412,13 @@ class Report(Record):
     versions: dict[str, str]
 
     @property
+    def accepted(self) -> bool:
+        return self.status is RunStatus.ACCEPTED
+
+    @property
     def final(self) -> Evaluation | None:
         """Of the reviewed score, or of the accepted model."""
-        return self.rounds[-1].evaluation if self.status == "accepted" else self.review
+        return self.rounds[-1].evaluation if self.accepted else self.review
 
     @field_serializer("scenario")
     def _with_defaults(self, scenario: Scenario) -> Json:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from .._errors import RunStatus
+from .policy_table import Assessment, assess_groups
 from .record import Action, Evaluation, Report, Round
-from .standing import MAY_FALL_SHORT, standings
 
 NO_VERDICT = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _KINDS = {
@@ -19,11 +20,11 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def failed(report: Report) -> bool:
-    return report.status not in ("accepted", "reviewed")
+    return report.status not in (RunStatus.ACCEPTED, RunStatus.REVIEWED)
 
 
 def is_review(report: Report) -> bool:
-    return report.status == "reviewed" or report.scenario.review is not None
+    return report.status is RunStatus.REVIEWED or report.scenario.review is not None
 
 
 def without_ml(report: Report) -> bool:
@@ -57,14 +58,14 @@ def unjudged(report: Report) -> Iterator[str]:
         yield "No group and no column was measured against the policy."
         return
     unsure = []
-    for name, rows in standings(figures.sensitive, report.scenario.policy).by_feature.items():
-        judged = {row.group.group for row in rows if row.tone == "hit"}
-        if groups := {row.group.group for row in rows if row.words == MAY_FALL_SHORT} - judged:
+    for name, rows in assess_groups(figures.sensitive, report.scenario.policy).by_feature.items():
+        judged = {row.group.group for row in rows if row.assessment.is_breach}
+        if groups := {row.group.group for row in rows if row.assessment is Assessment.MAY_FALL_SHORT} - judged:
             unsure.append(f"{name} ({_some(sorted(groups))})")
     if unsure:
         yield f"Too uncertain to rule out a disparity by {' or '.join(unsure)}."
     for name, found in figures.sensitive.items():
-        if small := [group.group for group in found.groups if group.status.startswith("insufficient")]:
+        if small := [group.group for group in found.groups if not group.has_enough_rows]:
             yield f"Insufficient evidence by {name}: {_some(small)}."
         if report.findings is None:
             continue

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,27 @@ _UNKNOWN = re.compile(
     r"missing( \(.*\))?|unknown|n/?a|\?|free form text only|(.* )?not (available|provided|applicable|reported)( .*)?",
     re.IGNORECASE,
 )
+
+
+class GroupStatus(str, Enum):
+    """Whether a group could be compared with the reference. Each value is the text that a report stores."""
+
+    OK = "ok"
+    TOO_FEW_ROWS = "insufficient evidence"
+    WITHHELD = f"{TOO_FEW_ROWS}: withheld"
+    NO_APPROVALS = "undefined: no approvals"
+    REFERENCE_HAS_NO_APPROVALS = "undefined: the reference, {reference}, has no approvals"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @classmethod
+    def _missing_(cls, text: object) -> "GroupStatus | None":
+        """Recognises the status whose stored text has the reference's name in it."""
+        start, end = cls.REFERENCE_HAS_NO_APPROVALS.value.split("{reference}")
+        if isinstance(text, str) and text.startswith(start) and text.endswith(end):
+            return cls.REFERENCE_HAS_NO_APPROVALS
+        return None
 
 
 def is_unknown(label: str) -> bool:
@@ -85,7 +107,7 @@ def figures_from_sums(
     is_base = np.arange(len(names)) == base
     enough = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
     table = pd.DataFrame({"rows": rows, "reference": is_base}, pd.Index(names, name="group"))
-    status = np.where(enough, "ok", "insufficient evidence").astype(object)
+    status = np.where(enough, GroupStatus.OK.value, GroupStatus.TOO_FEW_ROWS.value).astype(object)
 
     def put_rate(name: str, hits: Floats, trials: Floats, squares: Floats) -> None:
         rate, size = (hits / trials).clip(0, 1), trials**2 / squares
@@ -108,8 +130,8 @@ def figures_from_sums(
                 table, "adverse_impact_ratio", rate / rate[base], *interval, enough & (approved > 0) & ~is_base
             )
             if not approved[base]:
-                status[enough] = f"undefined: the reference, {names[base]}, has no approvals"
-            status[enough & (approved == 0)] = "undefined: no approvals"
+                status[enough] = GroupStatus.REFERENCE_HAS_NO_APPROVALS.value.format(reference=names[base])
+            status[enough & (approved == 0)] = GroupStatus.NO_APPROVALS.value
         if "deserving" in sums:
             table["deserving"] = good = sums["deserving"]
             good_squared, rightly = sums.get("deserving_weight_squared", good), sums["deserving_approved"]

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._types import Floats
+from .figures import GroupStatus
 from .intervals import put_interval
 
 
@@ -29,8 +30,7 @@ def add_linear_ratio(
         spread = np.diag(inverse) - 2 * ratio * inverse[base] + ratio**2 * inverse[base, base]
         reach = ndtri(0.5 + confidence / 2) * np.sqrt(variance * spread.clip(0)) / rates[base]
     estimable = np.isclose(np.diag(inverse @ gram), 1, atol=1e-4)
-    shown = (
-        (figures["status"] == "ok") & ~figures["reference"] & estimable[:count] & estimable[base] & (rates[base] > 0)
-    )
+    compared = (figures["status"] == GroupStatus.OK) & ~figures["reference"]
+    shown = compared & estimable[:count] & estimable[base] & (rates[base] > 0)
     value, low, high = (each[:count].clip(0) for each in (ratio, ratio - reach, ratio + reach))
     put_interval(figures, "adverse_impact_ratio_linear", value, low, high, shown.to_numpy())

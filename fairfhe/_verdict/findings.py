@@ -43,7 +43,7 @@ def _blind_spots(final: Evaluation, account: Account) -> Iterator[Finding]:
     """Where the figures could not have shown a disparity, their silence must not pass for its absence."""
     for name, found in final.sensitive.items():
         known = [group for group in found.groups if not is_unknown(group.group)]
-        unjudged = {group.group for group in known if "insufficient" in group.status}
+        unjudged = {group.group for group in known if not group.has_enough_rows}
         trained = {loss.label for loss in account.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
         if all(group.reference or group.group in unjudged for group in known):
             text = (
@@ -66,7 +66,7 @@ def disparities(name: str, found: Disparity, policy: PolicySettings, score: str 
     """The reference is only the largest group, so it can be the one that is worse off. `score` names one of several."""
     reference = next((group for group in found.groups if group.reference), None)
     for group in found.groups:
-        if reference is None or group.reference or is_unknown(group.group) or "insufficient" in group.status:
+        if reference is None or group.reference or is_unknown(group.group) or not group.has_enough_rows:
             continue
         for worse, better, sign in ((group, reference, 1), (reference, group, -1)):
             if text := _approvals(group, worse, better, sign, policy) or _scores(group, better, sign, policy):

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import expit, ndtri, stdtrit
 
 from ..._protocol.messages import Outline
+from ..._stats.figures import GroupStatus
 from ..._types import Floats
 
 _MOST_STEPS = 40
@@ -63,4 +64,4 @@ def _put(figures: pd.DataFrame, name: str, *estimate_and_bounds: Floats) -> None
     base = int(figures["reference"].argmax())
     for suffix, values in zip(("", "_low", "_high"), estimate_and_bounds, strict=True):
         by_group = np.insert(values, base, np.nan)[: len(figures)]
-        figures[name + suffix] = np.where(figures["status"] == "insufficient evidence", np.nan, by_group)
+        figures[name + suffix] = np.where(figures["status"] == GroupStatus.TOO_FEW_ROWS, np.nan, by_group)

@@ -10,7 +10,7 @@ import pandas as pd
 from ..._protocol.messages import Outline
 from ..._report.record import ColumnEvidence, Disparity, Evaluation, Group, ParityResult, Quality
 from ..._scenario.settings import Scenario
-from ..._stats.figures import as_records, figures_from_sums
+from ..._stats.figures import GroupStatus, as_records, figures_from_sums
 from ..._stats.shares import add_linear_ratio
 from ..._types import Floats, Ints
 from .adjustment import add_adjusted_gaps
@@ -79,7 +79,7 @@ def disparity_of(
     membership, parts = sums.membership, sums.outline.parts
     groups = [Group.model_validate(row) for row in as_records(figures.reset_index())]
     for group in sorted(set(range(len(membership.names))) - set(sums.shown.tolist())):
-        rows, status = round(float(membership.sizes[group])), "insufficient evidence: withheld"
+        rows, status = round(float(membership.sizes[group])), GroupStatus.WITHHELD
         groups.append(Group(group=membership.names[group], rows=rows, reference=False, smd=None, status=status))
     found = Disparity(groups=groups, parity_test=test, probabilistic=membership.probabilistic)
     if parts is None or figures.empty:
@@ -99,7 +99,7 @@ def _gaps(sums: GroupSums, figures: pd.DataFrame) -> list[dict[str, float]]:
     _, parts, _ = np.split(sums.values, np.cumsum(outline.sizes)[:-1])
     means = np.vstack([parts, parts[-1] - parts[:-1].sum(axis=0)]) / sums.weight
     gaps = pd.DataFrame(means - means[:, [int(figures["reference"].argmax())]], columns=figures.index)
-    compared = figures.index[(figures["status"] != "insufficient evidence") & ~figures["reference"]]
+    compared = figures.index[(figures["status"] != GroupStatus.TOO_FEW_ROWS) & ~figures["reference"]]
     places = _GAP_DIGITS - round(np.log10(outline.spread))
     return [{group: round(float(row[group]), places) + 0.0 for group in compared} for _, row in gaps.iterrows()]
 

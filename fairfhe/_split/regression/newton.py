@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._errors import AuditError
+from ..._errors import AuditError, RunStatus
 from ..._fitting.check import LOGISTIC, Estimate, failed, invert
 from ..._fitting.convergence import bfgs, not_converged
 from ..._types import Floats
@@ -41,7 +41,7 @@ class Newton:
                 f"Adding the sensitive feature may move some rows' log-odds by more than {error.reach:g}, the range of "
                 "the encrypted series, so there is no verdict. Either it all but settles the outcome, or a column has "
                 "extreme values. Set model.ridge, join rare levels with data.merge, or use data.bins.",
-                "not-converged",
+                RunStatus.NOT_CONVERGED,
             ) from None
 
     def _iterate(self) -> Estimate:
@@ -89,7 +89,7 @@ class Newton:
             raise AuditError(
                 "The columns are so nearly collinear that noise could move a result beyond its tolerance. "
                 "Leave out a column that all but repeats others, or set model.ridge.",
-                "check-failed",
+                RunStatus.CHECK_FAILED,
             )
 
 

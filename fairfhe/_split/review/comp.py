@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pandas as pd
 
-from ..._errors import AuditError
+from ..._errors import AuditError, RunStatus
 from ..._evidence.comp.adjustment import put_odds_ratios
 from ..._evidence.comp.disparity import GroupSums
 from ..._holder.half import ReviewingHalf
@@ -41,7 +41,7 @@ class Half(RegressionComp, ReviewingHalf):
         try:
             self._regress(sums, figures)
         except AuditError as error:
-            if error.status == "check-failed":
+            if error.status == RunStatus.CHECK_FAILED:
                 raise
             self._notes.append(f"{name} has no odds ratios: it all but settles approval, and the fit has no optimum.")
         else:

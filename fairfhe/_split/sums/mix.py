@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._errors import AuditError
+from ..._errors import AuditError, RunStatus
 from ..._types import Floats
 
 
@@ -20,6 +20,6 @@ def mismatch(expected: Floats, found: Floats, most: float) -> float:
         raise AuditError(
             "ML's result failed Comp's check: its sums do not agree with each other. Either ML left the protocol, "
             "or a value passed a ciphertext's range.",
-            "check-failed",
+            RunStatus.CHECK_FAILED,
         )
     return largest

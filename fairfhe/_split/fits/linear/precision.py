@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._errors import AuditError
+from ...._errors import AuditError, RunStatus
 from ...._fitting.check import LINEAR, Estimate
 from ...._types import Bools
 
@@ -30,5 +30,5 @@ def require_precise(estimate: Estimate, encrypted: Bools, rows: int, mismatch: f
         raise AuditError(
             "The columns are so nearly collinear, or fit the target so nearly exactly, that noise could move a result "
             "beyond its tolerance. Leave out a column that all but repeats others or the target.",
-            "check-failed",
+            RunStatus.CHECK_FAILED,
         )

@@ -1,0 +1,135 @@
+"""The cover's table of groups against the policy's limits. tables.html draws it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from .._scenario.settings import PolicySettings
+from .._stats.figures import GroupStatus, is_unknown
+from .record import Disparity, Finding, Group, Interval
+
+# What the cover leaves of a printed Letter page, in lines of text, and what a line and a row of the table take.
+_LINES = 25
+_LINE_LENGTH = 88
+_LINES_A_ROW = 1.15
+_LEAST_FINDINGS = 2
+
+
+class Assessment(Enum):
+    """What the table says of a group: its words, and its tone, which is a class in style.html."""
+
+    UNKNOWN_GROUP = "Unknown: not judged", "doubt"
+    NO_APPROVALS = "No approvals", "hit"
+    NOT_COMPARED = "{caveat_as_sentence}", "doubt"
+    REFERENCE = "Reference", "mark"
+    REFERENCE_WITH_NO_APPROVALS = "Reference, with no approvals", "hit"
+    REFERENCE_NOT_COMPARED = "Reference; {caveat}", "doubt"
+    UNDEFINED = "Undefined", "doubt"
+    FALLS_SHORT = "Falls short", "hit"
+    LIKELY_FALLS_SHORT = "Falls short, uncertain", "hit"
+    REFERENCE_FALLS_SHORT = "Reference falls short", "hit"
+    MEANS_TOO_FAR_APART = "Mean scores too far apart", "hit"
+    MAY_FALL_SHORT = "Meets it, uncertain", "doubt"
+    MEETS = "Meets it", "mark"
+
+    def __init__(self, words: str, tone: str) -> None:
+        self.words = words
+        self.tone = tone
+        self.is_breach = tone == "hit"
+
+
+@dataclass(frozen=True)
+class PolicyRow:
+    """One estimate for one group, with its assessment."""
+
+    group: Group
+    estimator: str  # named only where there are two
+    figure: Interval | None
+    assessment: Assessment
+
+    @property
+    def words(self) -> str:
+        caveat = self.group.caveat
+        return self.assessment.words.format(caveat=caveat, caveat_as_sentence=caveat[:1].upper() + caveat[1:])
+
+
+@dataclass(frozen=True)
+class PolicyTable:
+    """The rows of each sensitive feature, and the scale of the chart beside them."""
+
+    by_feature: dict[str, list[PolicyRow]]
+    ratios: bool  # else standardised mean differences
+    parity: float
+    limit: float
+    left: float
+    right: float
+
+    def percent(self, value: float) -> float:
+        """A value's place across the chart, or the chart's edge if it lies beyond."""
+        share = (value - self.left) / (self.right - self.left)
+        return round(3 + 94 * min(1, max(0, share)), 1)
+
+
+def assess_groups(sensitive: Mapping[str, Disparity], policy: PolicySettings) -> PolicyTable:
+    ratios = any(group.approval_rate is not None for found in sensitive.values() for group in found.groups)
+    by_feature: dict[str, list[PolicyRow]] = {name: [] for name in sensitive}
+    for name, found in sensitive.items():
+        for group in sorted(found.groups, key=lambda group: not group.reference):
+            by_feature[name] += _rows(group, ratios, policy)
+    figures = [row.figure for rows in by_feature.values() for row in rows if row.figure]
+    highs, lows = [figure.high for figure in figures], [figure.low for figure in figures]
+    if ratios:
+        return PolicyTable(by_feature, True, 1, policy.air, 0, min(2.0, max([1.25, *highs])))
+    left, right = min([-1.5 * policy.smd, *lows]), max([policy.smd, *highs])
+    return PolicyTable(by_feature, False, 0, -policy.smd, left, right)
+
+
+def findings_above_table(findings: Sequence[Finding], table: PolicyTable | None) -> int:
+    """How many findings may stand above the table without pushing it off the first page."""
+    rows = sum(map(len, table.by_feature.values())) if table else 0
+    lines = _LINES - _LINES_A_ROW * rows
+    for count, finding in enumerate(findings):
+        lines -= math.ceil(len(finding.text) / _LINE_LENGTH) + 0.2
+        if lines < 0 and count >= _LEAST_FINDINGS:
+            return count
+    return len(findings)
+
+
+def _rows(group: Group, ratios: bool, policy: PolicySettings) -> Iterator[PolicyRow]:
+    if ratios:
+        plain = group.adverse_impact_ratio
+        limit, upper_limit = policy.air, 1 / policy.air
+    else:
+        plain = group.smd
+        limit, upper_limit = -policy.smd, policy.smd
+    linear = group.adverse_impact_ratio_linear
+    estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
+    means_too_far_apart = group.smd is not None and abs(group.smd.value) > policy.smd
+    for estimator, figure in estimates.items():
+        assessment = _assess(group, figure, limit, upper_limit)
+        if assessment in (Assessment.MEETS, Assessment.MAY_FALL_SHORT) and means_too_far_apart:
+            assessment = Assessment.MEANS_TOO_FAR_APART
+        yield PolicyRow(group, estimator, figure, assessment)
+
+
+def _assess(group: Group, figure: Interval | None, limit: float, upper_limit: float) -> Assessment:
+    if is_unknown(group.group) and not group.reference:
+        return Assessment.UNKNOWN_GROUP
+    if group.status is GroupStatus.NO_APPROVALS:
+        return Assessment.REFERENCE_WITH_NO_APPROVALS if group.reference else Assessment.NO_APPROVALS
+    if group.status is not GroupStatus.OK:
+        return Assessment.REFERENCE_NOT_COMPARED if group.reference else Assessment.NOT_COMPARED
+    if group.reference:
+        return Assessment.REFERENCE
+    if figure is None:
+        return Assessment.UNDEFINED
+    if figure.high < limit:
+        return Assessment.FALLS_SHORT
+    if figure.value < limit:
+        return Assessment.LIKELY_FALLS_SHORT
+    if figure.value > upper_limit:
+        return Assessment.REFERENCE_FALLS_SHORT
+    if figure.low < limit or figure.high > upper_limit:
+        return Assessment.MAY_FALL_SHORT
+    return Assessment.MEETS
