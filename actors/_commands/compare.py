@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from fairfhe._comparison.comparing import compare
-from fairfhe._comparison.record import Comparison, Pair
+from fairfhe._comparison.comparing import compare_reports
+from fairfhe._comparison.record import Comparison, FigurePair
 from fairfhe._files import as_json, write_files
 from fairfhe._report.page import fill
 
@@ -16,7 +16,7 @@ _MOST_SHOWN = 5  # coefficients, or drivers; the page has the rest
 
 
 def compare_results(old: Path, new: Path, out: Path | None) -> None:
-    found = compare(old, new)
+    found = compare_reports(old, new)
     files = {
         "compare.html": fill("compare.html", {}, dict(found)),
         "compare.json": as_json(found.model_dump(mode="json")),
@@ -40,22 +40,22 @@ def _lines(found: Comparison) -> Iterator[str]:
     for pair in ratios or found.groups:
         interval = "" if pair.low is None else f", a change of {pair.change:+.2f} ({pair.low:+.2f} to {pair.high:+.2f})"
         remark = f": {pair.remark}" if pair.remark else ""
-        yield f"{pair.sensitive} {pair.name}: {pair.measure} {_move(pair, '.2f')}{interval}{remark}"
+        yield f"{pair.sensitive} {pair.name}: {pair.measure} {_old_to_new(pair, '.2f')}{interval}{remark}"
     parts = {
         f"{pair.name}, for {each.sensitive} {each.group}": pair for each in found.drivers for pair in each.columns[1:]
     }
-    yield from _furthest("Parts of a gap that moved most:", parts)
-    yield from _furthest("Coefficients that moved most:", {pair.name: pair for pair in found.coefficients})
+    yield from _largest_changes("Parts of a gap that moved most:", parts)
+    yield from _largest_changes("Coefficients that moved most:", {pair.name: pair for pair in found.coefficients})
     if found.quality:
-        yield "\nQuality: " + "; ".join(f"{pair.name} {_move(pair, '.3f')}" for pair in found.quality)
+        yield "\nQuality: " + "; ".join(f"{pair.name} {_old_to_new(pair, '.3f')}" for pair in found.quality)
 
 
-def _furthest(heading: str, pairs: dict[str, Pair]) -> Iterator[str]:
+def _largest_changes(heading: str, pairs: dict[str, FigurePair]) -> Iterator[str]:
     distances = {name: abs((pair.new or 0) - (pair.old or 0)) for name, pair in pairs.items()}
     if moved := sorted(filter(distances.get, pairs), key=distances.__getitem__, reverse=True):
         yield f"\n{heading}"
-        yield from (f"  {name}: {_move(pairs[name], '.3g')}" for name in moved[:_MOST_SHOWN])
+        yield from (f"  {name}: {_old_to_new(pairs[name], '.3g')}" for name in moved[:_MOST_SHOWN])
 
 
-def _move(pair: Pair, form: str) -> str:
+def _old_to_new(pair: FigurePair, form: str) -> str:
     return " to ".join("none" if value is None else format(value, form) for value in (pair.old, pair.new))

@@ -13,13 +13,13 @@ from fairfhe._session.progress import Progress
 if TYPE_CHECKING:
     from fairfhe._design.design import Design
     from fairfhe._report.record import (
-        Account,
         Disparity,
         Encryption,
         Evaluation,
         Group,
+        LeftOut,
         Report,
-        Round,
+        RoundResult,
         RowCounts,
         Search,
     )
@@ -82,16 +82,16 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
         say(f"Private matching found {rows.matched_share:.1%} of Comp's ids.")
 
 
-def describe_account(account: "Account", said: Collection[str] = ()) -> None:
-    for reason, count in account.reasons.items():
+def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
+    for reason, count in left_out.reasons.items():
         say(f"  {count:,} because {reason}")
-    for column, count in account.missing.items():
+    for column, count in left_out.missing.items():
         say(f"  {column} is missing in {count:,} rows")
-    for name, each in (*account.by_group.items(), ("outcome", account.by_outcome)):
+    for name, each in (*left_out.by_group.items(), ("outcome", left_out.by_outcome)):
         if any(loss.filtered or loss.lost for loss in each):
             shares = [f"{loss.label} {loss.filtered + loss.lost:,} of {loss.rows:,}" for loss in each]
             say(f"  Dropped by {name}: {'; '.join(shares)}")
-    for warning in account.warnings:
+    for warning in left_out.warnings:
         if warning not in said:
             say(f"Warning: {warning}")
 
@@ -109,7 +109,7 @@ def summarise(report: "Report", folder: Path) -> None:
     say(f"\n{summary.headline(report)}")
     for number, finding in enumerate(report.findings or [], 1):
         say(f"  {number}. {finding.text}")
-    for sentence in (*summary.unjudged(report), summary.NO_VERDICT):
+    for sentence in (*summary.evidence_caveats(report), summary.NO_VERDICT):
         say(sentence)
     if report.search:
         say("\n" + "\n".join(_describe_search(report.search)))
@@ -130,7 +130,7 @@ def summarise(report: "Report", folder: Path) -> None:
     describe_target(data.target, data.positives)
     describe_rows(report.rows, report.notes)
     if report.left_out:
-        describe_account(report.left_out, said=[finding.text for finding in report.findings or []])
+        describe_left_out(report.left_out, said=[finding.text for finding in report.findings or []])
     if summary.without_ml(report):
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
         say(f"Cost: {cost.seconds:.1f} s.")
@@ -162,7 +162,7 @@ def _quality(figures: "Evaluation") -> str:
     return f"{', '.join(known)} on {figures.on} rows" if known else ""
 
 
-def _flags(record: "Round") -> list[str]:
+def _flags(record: "RoundResult") -> list[str]:
     from fairfhe._report import summary
 
     lines = [
@@ -176,9 +176,9 @@ def _flags(record: "Round") -> list[str]:
         elif action.action == "recode":
             lines.append(f"recoded {action.column}; its terms are now: {', '.join(action.added) or 'none'}")
         elif any(set(action.flagged) & set(test.flagged) for test in record.tests.values()):
-            lines.append(f"dropped {summary.what_went(record, action)}")
+            lines.append(f"dropped {summary.what_was_removed(record, action)}")
         else:
-            lines.append(f"dropped {summary.what_went(record, action)}. {summary.why_removed(record, action)}")
+            lines.append(f"dropped {summary.what_was_removed(record, action)}. {summary.why_removed(record, action)}")
     return lines or ["nothing flagged"]
 
 

@@ -14,7 +14,7 @@ from fairfhe._scenario import settings as scenarios
 from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
-from .console import Display, describe_account, describe_rows, describe_target, describe_terms, say, summarise
+from .console import Display, describe_left_out, describe_rows, describe_target, describe_terms, say, summarise
 
 ReachML = Callable[[Path | None, Path | None], AbstractContextManager[Wire]]  # takes ML's two files
 
@@ -63,7 +63,7 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
 
         with prepared(read_task(scenario, path.parent), connect, Progress()) as (half, study):
             describe_rows(study.rows, [*study.notes, *(half.features.notes if half.features else [])])
-            describe_account(study.account)
+            describe_left_out(study.account)
             if study.design:
                 describe_terms(study.design, half.features.permitted if half.features else study.design.features)
             if forecast := half.forecast():

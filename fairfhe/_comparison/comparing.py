@@ -11,7 +11,7 @@ from .._report import summary
 from .._report.facts import fact_rows
 from .._report.record import Disparity, Finding, Group, Interval, Report
 from .._verdict.findings import disparities
-from .record import Comparison, Drivers, Findings, GroupPair, Pair, Side, load_report
+from .record import Comparison, DriverChanges, FigurePair, FindingChanges, GroupPair, RunSummary, load_report
 
 _MOST_DRIVERS = 6  # for each group
 _QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
@@ -22,13 +22,13 @@ _MEASURES: dict[Literal["ratio", "ratio by regression", "mean difference"], str]
 }
 
 
-def compare(old_path: Path, new_path: Path) -> Comparison:
+def compare_reports(old_path: Path, new_path: Path) -> Comparison:
     old, new = load_report(old_path), load_report(new_path)
     before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
     return Comparison(
         format=1,
-        old=_side(old, old_path),
-        new=_side(new, new_path),
+        old=_run_summary(old, old_path),
+        new=_run_summary(new, new_path),
         cautions=list(_cautions(old, new)),
         findings=_findings(old, new),
         groups=list(_groups(old, new)),
@@ -41,11 +41,11 @@ def compare(old_path: Path, new_path: Path) -> Comparison:
     )
 
 
-def _side(report: Report, path: Path) -> Side:
+def _run_summary(report: Report, path: Path) -> RunSummary:
     scenario = report.scenario
     kind = f"A review of “{scenario.review.score}”" if scenario.review else f"A {scenario.model.kind} audit"
     subject = scenario.report.model or kind
-    return Side(
+    return RunSummary(
         path=str(path),
         created=report.created,
         subject=subject,
@@ -118,11 +118,11 @@ def _could_raise(report: Report, finding: Finding) -> bool:
     return finding.kind == "rows" or not report.review or finding.column in found.columns
 
 
-def _findings(old: Report, new: Report) -> Findings:
+def _findings(old: Report, new: Report) -> FindingChanges:
     before, after = _raised(old), _raised(new)
     left = [each for key, each in before.items() if key not in after]
     came = [each for key, each in after.items() if key not in before]
-    return Findings(
+    return FindingChanges(
         new=[each for each in came if _could_raise(old, each)],
         gone=[each for each in left if _could_raise(new, each)],
         remaining=[each for key, each in after.items() if key in before],
@@ -163,7 +163,7 @@ def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
     return pair.model_copy(update={"low": round(low, 4), "high": round(high, 4), "remark": remark})
 
 
-def _drivers(old: Report, new: Report) -> Iterator[Drivers]:
+def _drivers(old: Report, new: Report) -> Iterator[DriverChanges]:
     """Only where both runs part the same gap, on one scale."""
     if not (old.final and new.final) or old.final.gap_scale != new.final.gap_scale:
         return
@@ -177,8 +177,8 @@ def _drivers(old: Report, new: Report) -> Iterator[Drivers]:
                 for side in (before, after)
             )
             moved = sorted(_pairs(*parts), key=lambda pair: -abs((pair.new or 0) - (pair.old or 0)))
-            whole = Pair(name="the whole gap", old=before.gap[group], new=after.gap[group])
-            yield Drivers(sensitive=name, group=group, columns=[whole, *moved[:_MOST_DRIVERS]])
+            whole = FigurePair(name="the whole gap", old=before.gap[group], new=after.gap[group])
+            yield DriverChanges(sensitive=name, group=group, columns=[whole, *moved[:_MOST_DRIVERS]])
 
 
 def _coefficients(report: Report) -> Mapping[str, float]:
@@ -190,5 +190,5 @@ def _quality(report: Report) -> dict[str, float]:
     return {label: value for label, value in figures.items() if value is not None}
 
 
-def _pairs(old: Mapping[str, float], new: Mapping[str, float]) -> list[Pair]:
-    return [Pair(name=name, old=old.get(name), new=new.get(name)) for name in {**old, **new}]
+def _pairs(old: Mapping[str, float], new: Mapping[str, float]) -> list[FigurePair]:
+    return [FigurePair(name=name, old=old.get(name), new=new.get(name)) for name in {**old, **new}]

@@ -9,7 +9,7 @@ from .._errors import InputError
 from .._report.record import Finding, Record, Report
 
 
-class Pair(Record):
+class FigurePair(Record):
     """None where that side has no such figure."""
 
     name: str
@@ -21,7 +21,7 @@ class Pair(Record):
         return None if self.old is None or self.new is None else self.new - self.old
 
 
-class GroupPair(Pair):
+class GroupPair(FigurePair):
     sensitive: str
     measure: Literal["ratio", "ratio by regression", "mean difference"]
     low: float | None = None  # of the change
@@ -29,13 +29,13 @@ class GroupPair(Pair):
     remark: str = ""
 
 
-class Drivers(Record):
+class DriverChanges(Record):
     sensitive: str
     group: str
-    columns: list[Pair]
+    columns: list[FigurePair]
 
 
-class Side(Record):
+class RunSummary(Record):
     path: str
     created: str
     subject: str
@@ -43,7 +43,7 @@ class Side(Record):
     rows: int
 
 
-class Findings(Record):
+class FindingChanges(Record):
     new: list[Finding]
     gone: list[Finding]
     remaining: list[Finding]
@@ -71,14 +71,14 @@ class Findings(Record):
 
 class Comparison(Record):
     format: Literal[1]
-    old: Side
-    new: Side
+    old: RunSummary
+    new: RunSummary
     cautions: list[str]
-    findings: Findings
+    findings: FindingChanges
     groups: list[GroupPair]
-    drivers: list[Drivers]
-    coefficients: list[Pair]
-    quality: list[Pair]
+    drivers: list[DriverChanges]
+    coefficients: list[FigurePair]
+    quality: list[FigurePair]
     settings: dict[str, tuple[str | None, str | None]]
 
 

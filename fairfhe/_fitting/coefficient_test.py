@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from .._design.terms import Term
-from .._report.record import Comparison, Estimates, JointTest
+from .._report.record import CoefficientTest, Estimates, JointTest
 from .._scenario.settings import Audit
 from .._types import Correction, Floats
 from ..wald import Fit, stack, wald_test
@@ -31,15 +31,15 @@ def compare(
     statistics: Mapping[str, Mapping[str, float]],
     terms: Sequence[Term],
     settings: Audit,
-) -> dict[str, Comparison]:
+) -> dict[str, CoefficientTest]:
     """Flags terms by their W, for each sensitive feature. The whole round is one family of tests."""
     p_values = {name: chdtrc(1, list(by_term.values())) for name, by_term in statistics.items()}
     adjusted = iter(corrected(np.concatenate(list(p_values.values())), settings.correction).tolist())
-    comparisons = {}
+    tests = {}
     for name, by_term in statistics.items():
         p_adjusted = {term: next(adjusted) for term in by_term}
         joint, gamma = _joint_tests(model, added[name], terms)
-        comparisons[name] = Comparison(
+        tests[name] = CoefficientTest(
             **dict(estimates(added[name])),
             wald={term: significant(w) for term, w in by_term.items()},
             p={term: significant(p) for term, p in zip(by_term, p_values[name], strict=True)},
@@ -48,7 +48,7 @@ def compare(
             joint=joint,
             gamma=gamma,
         )
-    return comparisons
+    return tests
 
 
 def corrected(p: Floats, correction: Correction) -> Floats:

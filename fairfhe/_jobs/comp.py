@@ -15,7 +15,7 @@ from .._holder.half import CompHalf, ReviewingHalf, TrainingHalf
 from .._protocol import messages as m
 from .._protocol.link import Wire
 from .._report.checkpoint import Checkpoint
-from .._report.record import Evaluation, Round
+from .._report.record import Evaluation, RoundResult
 from .._rows.study import Study, Task
 from .._search.comp.conducting import search
 from .._session.progress import Progress
@@ -160,7 +160,7 @@ class _Party:
         moved = {term for test in tests.values() for term in test.flagged}
         proxies = _proxies(evaluation) if scenario.audit.remove == "all" else set()
         flagged = [term.name for term in terms if term.name in moved or term.column in proxies]
-        record = Round(
+        record = RoundResult(
             model=estimates(model),
             tests=tests,
             flagged=flagged,

@@ -11,7 +11,7 @@ from .._design.model import SavedModel
 from .._errors import AuditError, RunStatus
 from .._holder.half import CompHalf
 from .._protocol.messages import Farewell
-from .._report.record import CkksParameters, Cost, Disparity, Encryption, Evaluation, Finding, Report, Round
+from .._report.record import CkksParameters, Cost, Disparity, Encryption, Evaluation, Finding, Report, RoundResult
 from .._rows.study import Study
 from .._search.comp.conducting import Searched
 from .._verdict.findings import disparities, findings_of
@@ -23,7 +23,7 @@ _LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
 class Tally:
     """What gathers while an audit runs."""
 
-    rounds: list[Round] = field(default_factory=list)
+    rounds: list[RoundResult] = field(default_factory=list)
     resumed_rounds: int = 0
     review: Evaluation | None = None
     scores: dict[str, dict[str, Disparity]] = field(default_factory=dict)

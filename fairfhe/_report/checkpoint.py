@@ -10,7 +10,7 @@ from .._errors import InputError, listing
 from .._files import as_json, write_files
 from .._scenario.settings import Scenario
 from .folder import CHECKPOINT
-from .record import Json, Record, Round
+from .record import Json, Record, RoundResult
 
 _FILES = {
     "sha256": "the data",
@@ -25,7 +25,7 @@ _PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
 class _Saved(Record):
     format: Literal[1]
     identity: Json
-    rounds: list[Round]
+    rounds: list[RoundResult]
 
 
 class Checkpoint:
@@ -33,11 +33,11 @@ class Checkpoint:
         self._folder = folder
         self._identity = _settings(scenario) | {_FILES[key]: digest for key, digest in digests.items()}
 
-    def save(self, rounds: list[Round]) -> None:
+    def save(self, rounds: list[RoundResult]) -> None:
         saved = _Saved(format=1, identity=self._identity, rounds=rounds)
         write_files(self._folder, {CHECKPOINT: as_json(saved.as_dict())}, replace=True)
 
-    def load(self) -> list[Round]:
+    def load(self) -> list[RoundResult]:
         path = self._folder / CHECKPOINT
         if not path.exists():
             return []

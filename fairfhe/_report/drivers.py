@@ -43,13 +43,13 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Drivers:
+class DriverChart:
     bars: list[Bar]
     zero: float
-    form: str
+    number_format: str
 
 
-def drivers(found: Disparity, group: str, is_review: bool) -> Drivers:
+def driver_chart(found: Disparity, group: str, is_review: bool) -> DriverChart:
     """A fitted model's columns explain all of its gap."""
     parts = {name: column.gap[group] for name, column in found.columns.items() if group in column.gap}
     ranked = sorted(parts, key=lambda name: abs(parts[name]), reverse=True)
@@ -68,10 +68,10 @@ def drivers(found: Disparity, group: str, is_review: bool) -> Drivers:
     unit = 96 / (high - low or 1)
     zero = 2 - low * unit
     bars = [Bar(label, value, zero + min(0, value) * unit, abs(value) * unit, kind) for label, value, kind in rows]
-    return Drivers(bars, zero, fixed_form(values))
+    return DriverChart(bars, zero, common_format(values))
 
 
-def fixed_form(values: Sequence[float]) -> str:
+def common_format(values: Sequence[float]) -> str:
     """One number of decimals for a whole column of figures, which gives the largest three digits."""
     largest = max(map(abs, values), default=0) or 1
     return f"+,.{min(8, max(0, 2 - math.floor(math.log10(largest))))}f"

@@ -8,7 +8,7 @@ from .record import Alternative, Search
 
 
 @dataclass(frozen=True)
-class Chart:
+class FrontierChart:
     models: list[Alternative]  # on the test rows, from the highest AUC down
     aucs: list[float]  # the ticks, like the next
     ratios: list[float]
@@ -20,14 +20,14 @@ class Chart:
         return round(230 - 215 * (ratio - self.ratios[0]) / (self.ratios[-1] - self.ratios[0]), 1)
 
 
-def chart(search: Search, limit: float) -> Chart | None:
+def chart(search: Search, limit: float) -> FrontierChart | None:
     if search.current is None or search.current.air is None:
         return None
     models = [each for each in search.candidates if each.on == "test" and each.air is not None]
     shown = [search.current, *models]
     aucs = _ticks([each.auc for each in shown], 0.01)
     ratios = _ticks([limit, *(each.air or 0.0 for each in shown)], 0.1)
-    return Chart(sorted(models, key=lambda each: -each.auc), aucs, ratios)
+    return FrontierChart(sorted(models, key=lambda each: -each.auc), aucs, ratios)
 
 
 def _ticks(values: list[float], least_span: float) -> list[float]:

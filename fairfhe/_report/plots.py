@@ -4,28 +4,28 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .record import Comparison, Estimates, Round
+from .record import CoefficientTest, Estimates, RoundResult
 
-_MOST_MOVERS = 12
+_MOST_TERMS = 12
 
 
 @dataclass(frozen=True)
-class Movers:
+class CoefficientMoves:
     moves: dict[str, float]  # √W, with the sign of the move
     limit: int
     ticks: list[int]
 
 
-def movers(model: Estimates, test: Comparison) -> Movers:
-    terms = sorted(test.wald, key=test.wald.__getitem__, reverse=True)[:_MOST_MOVERS]
+def coefficient_moves(model: Estimates, test: CoefficientTest) -> CoefficientMoves:
+    terms = sorted(test.wald, key=test.wald.__getitem__, reverse=True)[:_MOST_TERMS]
     moves = {term: math.copysign(math.sqrt(test.wald[term]), test.coef[term] - model.coef[term]) for term in terms}
     limit = math.ceil(max(2.5, *map(abs, moves.values())))
     step = math.ceil(limit / 4)
-    return Movers(moves, limit, [step * i for i in range(-(limit // step), limit // step + 1)])
+    return CoefficientMoves(moves, limit, [step * i for i in range(-(limit // step), limit // step + 1)])
 
 
 @dataclass(frozen=True)
-class Point:
+class RoundMark:
     round: int
     x: float  # from 0 to 1, like y
     y: float
@@ -33,14 +33,14 @@ class Point:
 
 @dataclass(frozen=True)
 class TradeOff:
-    points: list[Point]
+    points: list[RoundMark]
     measure: str
     widest: float
     low: float
     high: float
 
 
-def trade_off(rounds: Sequence[Round], name: str) -> TradeOff | None:
+def trade_off(rounds: Sequence[RoundResult], name: str) -> TradeOff | None:
     """Each round's quality against its widest gap between groups."""
     measure = "rmse" if rounds[0].evaluation.accuracy is None else "accuracy"
     gaps: dict[int, float] = {}
@@ -56,5 +56,5 @@ def trade_off(rounds: Sequence[Round], name: str) -> TradeOff | None:
     lowest, highest = min(qualities.values()), max(qualities.values())
     margin = 0.01 * highest + (highest - lowest) / 5 or 1.0
     low, high = lowest - margin, highest + margin
-    points = [Point(number, gap / widest, (qualities[number] - low) / (high - low)) for number, gap in gaps.items()]
+    points = [RoundMark(number, gap / widest, (qualities[number] - low) / (high - low)) for number, gap in gaps.items()]
     return TradeOff(points, measure, widest, low, high)

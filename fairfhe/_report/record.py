@@ -104,7 +104,7 @@ class JointTest(Record):
     p: float
 
 
-class Comparison(Estimates):
+class CoefficientTest(Estimates):
     """The fit with one sensitive feature added, and how far each term moved."""
 
     wald: dict[str, float]
@@ -222,9 +222,9 @@ class Evaluation(Quality):
     sensitive: dict[str, Disparity]
 
 
-class Round(Record):
+class RoundResult(Record):
     model: Estimates
-    tests: dict[str, Comparison]
+    tests: dict[str, CoefficientTest]
     flagged: list[str]
     evaluation: Evaluation
     actions: list[Action]
@@ -265,7 +265,7 @@ class Loss(Record):
         return self.lost / self.eligible if self.eligible else 0.0
 
 
-class Account(Record):
+class LeftOut(Record):
     reasons: dict[str, int]  # each row that is left out counts once
     missing: dict[str, int]  # eligible rows, by the column that they lack
     by_group: dict[str, list[Loss]]
@@ -394,10 +394,10 @@ class Report(Record):
     created: str
     rows: RowCounts
     test_rows: RowCounts | None
-    left_out: Account | None = None
+    left_out: LeftOut | None = None
     notes: list[str]
     perfect_proxies: dict[str, list[str]]
-    rounds: list[Round]
+    rounds: list[RoundResult]
     review: Evaluation | None = None
     search: Search | None = None
     findings: list[Finding] | None = None  # None in a report that was stored before there were any

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .._errors import RunStatus
 from .policy_table import Assessment, assess_groups
-from .record import Action, Evaluation, Report, Round
+from .record import Action, Evaluation, Report, RoundResult
 
 NO_VERDICT = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _KINDS = {
@@ -46,12 +46,12 @@ def headline(report: Report) -> str:
         kinds: Counter[str] = Counter(finding.kind for finding in report.findings)
         parts = [counted(kinds[kind], *words) for kind, words in _KINDS.items() if kinds[kind]]
         return f"{counted(len(report.findings), 'finding')} against the policy: {', '.join(parts)}."
-    if any(unjudged(report)):
+    if any(evidence_caveats(report)):
         return "No finding against the policy, but the evidence is incomplete."
     return "No finding against the policy."
 
 
-def unjudged(report: Report) -> Iterator[str]:
+def evidence_caveats(report: Report) -> Iterator[str]:
     """Where the lack of a finding means little."""
     figures = shown_evaluation(report)
     if figures is None:
@@ -61,12 +61,12 @@ def unjudged(report: Report) -> Iterator[str]:
     for name, rows in assess_groups(figures.sensitive, report.scenario.policy).by_feature.items():
         judged = {row.group.group for row in rows if row.assessment.is_breach}
         if groups := {row.group.group for row in rows if row.assessment is Assessment.MAY_FALL_SHORT} - judged:
-            unsure.append(f"{name} ({_some(sorted(groups))})")
+            unsure.append(f"{name} ({_first_names(sorted(groups))})")
     if unsure:
         yield f"Too uncertain to rule out a disparity by {' or '.join(unsure)}."
     for name, found in figures.sensitive.items():
         if small := [group.group for group in found.groups if not group.has_enough_rows]:
-            yield f"Insufficient evidence by {name}: {_some(small)}."
+            yield f"Insufficient evidence by {name}: {_first_names(small)}."
         if report.findings is None:
             continue
         if all(column.auc is None for column in found.columns.values()):
@@ -79,11 +79,11 @@ def removed(report: Report) -> str:
     """All that an audit took out, in short."""
     gone = [term for terms in report.perfect_proxies.values() for term in terms]
     for record in report.rounds:
-        gone += [what_went(record, action) for action in record.actions if action.action != "keep"]
-    return _some(list(dict.fromkeys(gone)))
+        gone += [what_was_removed(record, action) for action in record.actions if action.action != "keep"]
+    return _first_names(list(dict.fromkeys(gone)))
 
 
-def what_went(record: Round, action: Action) -> str:
+def what_was_removed(record: RoundResult, action: Action) -> str:
     """A whole column goes by its name, as it can have hundreds of terms."""
     own = {term for term in record.model.coef if term.startswith(f"{action.column}=")}
     if action.action == "recode":
@@ -109,7 +109,7 @@ def proxy_test_outcome(report: Report) -> str:
     return f"After {rounds}, the coefficient test flags none of the model's terms."
 
 
-def why_removed(record: Round, action: Action) -> str:
+def why_removed(record: RoundResult, action: Action) -> str:
     tested = [name for name, test in record.tests.items() if set(test.flagged) & set(action.flagged)]
     evidence = {name: found.columns.get(action.column) for name, found in record.evaluation.sensitive.items()}
     strong = [name for name, column in evidence.items() if column and column.proxy]
@@ -119,6 +119,6 @@ def why_removed(record: Round, action: Action) -> str:
     return " ".join(sentences)
 
 
-def _some(names: list[str], most: int = 6) -> str:
+def _first_names(names: list[str], most: int = 6) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

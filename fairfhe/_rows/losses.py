@@ -9,7 +9,7 @@ from .._design.selection import RowSelection, losses
 from .._design.target import outcome_labels
 from .._evidence.comp.grouping import groups_of
 from .._evidence.comp.membership import as_compared
-from .._report.record import Account, Loss, RowCounts
+from .._report.record import LeftOut, Loss, RowCounts
 from .._scenario.settings import Parity, Scenario
 from .._stats.parity_result import SMALL_GROUP
 from .._tables.columns import MISSING, Column, Levels
@@ -25,7 +25,7 @@ def row_counts(selection: RowSelection, held_out: int = 0) -> RowCounts:
     return counts.model_copy(update={"held_out": held_out}) if held_out else counts
 
 
-def pooled_account(selection: RowSelection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> Account:
+def pooled_account(selection: RowSelection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> LeftOut:
     table, encoding = selection.source, Encoding.of(scenario.data)
     everyone = {name: encoding.read(table, name, categorical=isinstance(own, Levels)) for name, own in used.items()}
     labels = outcome_labels(table, scenario.data, encoding, binary=binary)
@@ -39,7 +39,7 @@ def account_of(
     used: Mapping[str, Column],
     outcomes: Iterable[tuple[str, int, int, int]],
     settings: Parity,
-) -> Account:
+) -> LeftOut:
     """`everyone` has the sensitive columns over all rows, and `used` over those that decide the groups."""
     by_group = {}
     for name, column in everyone.items():
@@ -53,7 +53,7 @@ def account_of(
         warnings.append(f"{lost / eligible:.0%} of the eligible rows were lost, and the rest may not stand for them.")
     for name, each in (*by_group.items(), ("the outcome", by_outcome)):
         warnings += _uneven(name, each)
-    return Account(
+    return LeftOut(
         reasons=selection.reasons,
         missing=selection.missing,
         by_group=by_group,

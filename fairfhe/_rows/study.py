@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .._design.design import Design
 from .._evidence.comp.grouping import Groups
-from .._report.record import Account, Protections, RowCounts
+from .._report.record import LeftOut, Protections, RowCounts
 from .._scenario.settings import Parity, Scenario
 from .._tables.columns import Column
 from .._tables.readers.files import read_table
@@ -39,7 +39,7 @@ def read_task(scenario: Scenario, folder: Path) -> Task:
 @dataclass(frozen=True)
 class Study:
     rows: RowCounts
-    account: Account
+    account: LeftOut
     digests: dict[str, str]
     notes: list[str]
     design: Design | None  # None when nothing is trained

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._errors import listing
-from .._report.record import Account, ColumnEvidence, Disparity, Evaluation, Finding, Group, Round
+from .._report.record import ColumnEvidence, Disparity, Evaluation, Finding, Group, LeftOut, RoundResult
 from .._scenario.settings import PolicySettings
 from .._stats.figures import is_unknown
 from .._stats.parity_result import SMALL_GROUP
@@ -13,7 +13,7 @@ _WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not re
 
 
 def findings_of(
-    final: Evaluation | None, last: Round | None, account: Account, policy: PolicySettings
+    final: Evaluation | None, last: RoundResult | None, left_out: LeftOut, policy: PolicySettings
 ) -> list[Finding]:
     """For the accepted model or the reviewed score. Lost rows are a finding whether or not there is one."""
     findings: list[Finding] = []
@@ -23,9 +23,9 @@ def findings_of(
         findings += _proxies(name, found, last, policy)
     if final:
         findings += _direct_use(final)
-        findings += _blind_spots(final, account)
-    for warning in account.warnings:
-        sensitive = next((name for name in account.by_group if f" by {name}:" in warning), None)
+        findings += _blind_spots(final, left_out)
+    for warning in left_out.warnings:
+        sensitive = next((name for name in left_out.by_group if f" by {name}:" in warning), None)
         findings.append(Finding(kind="rows", sensitive=sensitive, text=warning))
     return findings
 
@@ -39,12 +39,12 @@ def _direct_use(final: Evaluation) -> Iterator[Finding]:
                 yield Finding(kind="proxy", sensitive=name, column=column, text=text)
 
 
-def _blind_spots(final: Evaluation, account: Account) -> Iterator[Finding]:
+def _blind_spots(final: Evaluation, left_out: LeftOut) -> Iterator[Finding]:
     """Where the figures could not have shown a disparity, their silence must not pass for its absence."""
     for name, found in final.sensitive.items():
         known = [group for group in found.groups if not is_unknown(group.group)]
         unjudged = {group.group for group in known if not group.has_enough_rows}
-        trained = {loss.label for loss in account.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
+        trained = {loss.label for loss in left_out.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
         if all(group.reference or group.group in unjudged for group in known):
             text = (
                 f"No groups of {name} could be compared: that takes the reference and another, of {SMALL_GROUP} rows."
@@ -69,13 +69,15 @@ def disparities(name: str, found: Disparity, policy: PolicySettings, score: str 
         if reference is None or group.reference or is_unknown(group.group) or not group.has_enough_rows:
             continue
         for worse, better, sign in ((group, reference, 1), (reference, group, -1)):
-            if text := _approvals(group, worse, better, sign, policy) or _scores(group, better, sign, policy):
+            if text := _approval_shortfall(group, worse, better, sign, policy) or _score_shortfall(
+                group, better, sign, policy
+            ):
                 opening = f"Under {score}, applicants" if score else "Applicants"
                 text = f"{opening} with {name} “{worse.group}” {text}"
                 yield Finding(kind="disparity", sensitive=name, group=worse.group, text=text)
 
 
-def _approvals(compared: Group, worse: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
+def _approval_shortfall(compared: Group, worse: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
     if worse.approved == 0 and better.approved and better.approval_rate:
         rate = better.approval_rate.value
         return f"are never approved, in {worse.rows:,.0f} rows, against {rate:.0%} of “{better.group}”."
@@ -98,7 +100,7 @@ def _approvals(compared: Group, worse: Group, better: Group, sign: int, policy: 
     return None
 
 
-def _scores(compared: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
+def _score_shortfall(compared: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
     if compared.smd is None or sign * compared.smd.value >= -policy.smd:
         return None
     doubt = " With so few rows, this may be chance." if compared.smd.low * compared.smd.high <= 0 else ""
@@ -108,12 +110,12 @@ def _scores(compared: Group, better: Group, sign: int, policy: PolicySettings) -
     )
 
 
-def _proxies(name: str, found: Disparity, last: Round | None, policy: PolicySettings) -> Iterator[Finding]:
+def _proxies(name: str, found: Disparity, last: RoundResult | None, policy: PolicySettings) -> Iterator[Finding]:
     flagged = last.tests[name].flagged if last else []
     kept = {action.column for action in last.actions if set(action.flagged) & set(flagged)} if last else set()
     for column, evidence in sorted(found.columns.items(), key=lambda item: -(item[1].auc or 0)):
         if evidence.proxy:
-            text = f"{column} is a proxy for {name}: {_why(name, evidence, policy)}."
+            text = f"{column} is a proxy for {name}: {_proxy_reasons(name, evidence, policy)}."
         elif column in kept:
             text = f"{column} is kept, although its coefficient moves when {name} is added to the model."
         else:
@@ -121,7 +123,7 @@ def _proxies(name: str, found: Disparity, last: Round | None, policy: PolicySett
         yield Finding(kind="proxy", sensitive=name, column=column, text=text)
 
 
-def _why(name: str, evidence: ColumnEvidence, policy: PolicySettings) -> str:
+def _proxy_reasons(name: str, evidence: ColumnEvidence, policy: PolicySettings) -> str:
     reasons = []
     if (evidence.auc_low or 0) >= policy.proxy_auc:
         reasons.append(f"it alone tells “{evidence.group}” from the rest with an AUC of {evidence.auc:.2f}")

@@ -13,7 +13,7 @@ from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
 from ..._protocol.frames import MOST_ITEMS
 from ..._protocol.link import expect
-from ..._report.record import Account, RowCounts
+from ..._report.record import LeftOut, RowCounts
 from ..._rows.losses import account_of, row_counts
 from ..._rows.study import Task
 from ..._scenario.settings import Data
@@ -35,7 +35,7 @@ class Match:
     examined: dict[str, Column]  # the same in the test rows, if there are any
     counts: RowCounts
     test_rows: RowCounts | None
-    account: Account
+    account: LeftOut
     at_ml: m.Matched
     digests: dict[str, str]
 
