@@ -31,8 +31,9 @@ _FRAME_STYLE = "width: 100%; height: 48rem; border: 0; background: white"
 
 
 class AuditResult:
-    """`report` is report.json's content. `model` is None unless `status` is "accepted".
+    """The result of an audit or a review, with its figures as DataFrames.
 
+    `report` is report.json's content. `model` is None unless `status` is "accepted".
     `alternatives` has the models on a search's frontier, by name.
     """
 

@@ -183,7 +183,7 @@ def _flags(record: "RoundResult") -> list[str]:
 
 
 def _describe_feature(name: str, found: "Disparity", given: list[str]) -> Iterator[str]:
-    """Only the widest gap: report.html has every group."""
+    """Lines on one feature's parity test and its group furthest from the reference. report.html has every group."""
     test = next(describe_parity("the score", name, found, given))
     yield test[0].upper() + test[1:]
     for warning in found.parity_test.warnings:

@@ -94,7 +94,7 @@ def _raised(report: Report) -> dict[tuple[str | None, ...], Finding]:
 
 
 def _identity(finding: Finding) -> tuple[str | None, ...]:
-    """Its words up to the first figure tell two of one kind apart, where no column or group does."""
+    """What matches a finding across runs. Where it has no column or group, its opening words tell it apart."""
     opening = re.split(r"[\d:]", finding.text)[0] if finding.kind == "rows" else None
     score = finding.text.partition(", applicants")[0] if finding.text.startswith("Under ") else None
     return finding.kind, finding.sensitive, finding.column, finding.group, opening, score
@@ -155,7 +155,7 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
 
 
 def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
-    """From the two runs' own intervals, by Zou and Donner's method of recovering variances."""
+    """The pair with an interval for its change, from the two runs' own intervals by Zou and Donner's method."""
     change = new.value - old.value
     low = change - math.hypot(new.value - new.low, old.high - old.value)
     high = change + math.hypot(new.high - new.value, old.value - old.low)
@@ -164,7 +164,7 @@ def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
 
 
 def _drivers(old: Report, new: Report) -> Iterator[DriverChanges]:
-    """Only where both runs part the same gap, on one scale."""
+    """The columns whose part of a gap changed most, where both runs divide the same gap on one scale."""
     if not (old.final and new.final) or old.final.gap_scale != new.final.gap_scale:
         return
     for name, after in new.final.sensitive.items():

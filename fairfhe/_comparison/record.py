@@ -10,7 +10,7 @@ from .._report.record import Finding, Record, Report
 
 
 class FigurePair(Record):
-    """None where that side has no such figure."""
+    """One figure in the old run and in the new, with None where a run lacks it."""
 
     name: str
     old: float | None

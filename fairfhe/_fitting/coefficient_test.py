@@ -1,4 +1,4 @@
-"""A round's record: rounded fits, Wald tests and flags."""
+"""The coefficient test, which flags the terms that move when a sensitive feature is added to the model."""
 
 from collections.abc import Mapping, Sequence
 
@@ -65,7 +65,7 @@ def corrected(p: Floats, correction: Correction) -> Floats:
 
 
 def _joint_tests(model: Fit, added: Fit, terms: Sequence[Term]) -> tuple[dict[str, JointTest], JointTest]:
-    """For the reader only: whether each categorical column moves as a whole, and whether γ = 0."""
+    """Tests of whether each categorical column moves as a whole, and of whether γ = 0. They flag nothing."""
     theta, covariance = stack(added, model)
     unit = np.eye(len(theta))
     shared, longer = len(model.terms), len(added.terms)

@@ -1,1 +1,1 @@
-"""What an audit leaves behind."""
+"""The report of a run: its records, its page and its files."""

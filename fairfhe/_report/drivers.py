@@ -50,7 +50,7 @@ class DriverChart:
 
 
 def driver_chart(found: Disparity, group: str, is_review: bool) -> DriverChart:
-    """A fitted model's columns explain all of its gap."""
+    """The bars of one group's gap. Only a review has an unexplained part: a fitted model's columns explain all."""
     parts = {name: column.gap[group] for name, column in found.columns.items() if group in column.gap}
     ranked = sorted(parts, key=lambda name: abs(parts[name]), reverse=True)
     others = [name for name in ranked[_MOST_BARS:] if not found.columns[name].proxy]
@@ -72,7 +72,7 @@ def driver_chart(found: Disparity, group: str, is_review: bool) -> DriverChart:
 
 
 def common_format(values: Sequence[float]) -> str:
-    """One number of decimals for a whole column of figures, which gives the largest three digits."""
+    """One format for a whole column of figures, with enough decimals to give the largest figure three digits."""
     largest = max(map(abs, values), default=0) or 1
     return f"+,.{min(8, max(0, 2 - math.floor(math.log10(largest))))}f"
 

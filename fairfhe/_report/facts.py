@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 
 def fact_rows(facts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Keys are dotted, as `--set` takes them. What is empty is left out."""
+    """Each value that is not empty, as text, with its key dotted as `--set` takes it."""
     for key, value in facts.items():
         if isinstance(value, Mapping):
             yield from fact_rows(value, f"{prefix}{key}.")

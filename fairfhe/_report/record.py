@@ -92,7 +92,7 @@ class Record(BaseModel):
 
 
 class Estimates(Record):
-    """By term."""
+    """A fit's coefficients and standard errors, by term."""
 
     coef: dict[str, float]
     se: dict[str, float]
@@ -116,6 +116,8 @@ class CoefficientTest(Estimates):
 
 
 class Action(Record):
+    """What a round did about one column's flagged terms."""
+
     column: str
     action: Literal["keep", "recode", "drop-term", "drop-column"]
     flagged: list[str]
@@ -125,7 +127,7 @@ class Action(Record):
 
 
 class Group(Record):
-    """docs/parity.md defines the figures. None stands for one that is undefined."""
+    """One group's figures, which docs/parity.md defines. None stands for one that is undefined."""
 
     group: str
     rows: Number
@@ -163,7 +165,7 @@ class Group(Record):
 
 
 class ParityResult(Record):
-    """With insufficient evidence there is no statistic, and the warnings say why."""
+    """A test of conditional parity. Where it could not be made there is no statistic, and the warnings say why."""
 
     test: str | None = None
     statistic: float | None
@@ -200,7 +202,7 @@ class Disparity(Record):
 
 
 class Quality(Record):
-    """A numeric target has an RMSE, and two labels have the rest. A review with no target has none."""
+    """How well a score predicts the target, if there is one: an RMSE for a number, and the rest for two labels."""
 
     accuracy: float | None = None
     auc: float | None = None
@@ -223,6 +225,8 @@ class Evaluation(Quality):
 
 
 class RoundResult(Record):
+    """One round of an audit: its model, the tests of that model, and what was done about the flagged terms."""
+
     model: Estimates
     tests: dict[str, CoefficientTest]
     flagged: list[str]
@@ -236,7 +240,7 @@ class RoundResult(Record):
 
 
 class RowCounts(Record):
-    """The last four are for split data."""
+    """How many rows were read and used. The last four counts are for split data."""
 
     read: int
     used: int
@@ -266,6 +270,8 @@ class Loss(Record):
 
 
 class LeftOut(Record):
+    """The rows that were left out, by reason, group and outcome."""
+
     reasons: dict[str, int]  # each row that is left out counts once
     missing: dict[str, int]  # eligible rows, by the column that they lack
     by_group: dict[str, list[Loss]]
@@ -370,7 +376,7 @@ class Search(Record):
 
 
 class MlPolicy(Record):
-    """As ML stated it."""
+    """ML's limits on what it answers, as ML stated them."""
 
     min_rows: int
     min_cell: int
@@ -379,7 +385,7 @@ class MlPolicy(Record):
 
 
 class Protections(Record):
-    """Of ML's rows, with split data."""
+    """What protected ML's rows in a run on split data."""
 
     matching: Literal["plain", "private"]
     rerandomised: bool
@@ -417,7 +423,7 @@ class Report(Record):
 
     @property
     def final(self) -> Evaluation | None:
-        """Of the reviewed score, or of the accepted model."""
+        """The evaluation of the reviewed score, or of the accepted model."""
         return self.rounds[-1].evaluation if self.accepted else self.review
 
     @field_serializer("scenario")

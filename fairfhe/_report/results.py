@@ -9,7 +9,7 @@ from .record import Json, Report
 
 
 def save_results(folder: Path, report: Json, model: Json | None, alternatives: Mapping[str, Json]) -> None:
-    """report.json comes last: a folder that has it is complete."""
+    """Writes the results, with report.json last, so that a folder that has it is complete."""
     files = {path: as_json(each) for path, each in alternatives.items()}
     if model:
         files["model.json"] = as_json(model)

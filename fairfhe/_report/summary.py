@@ -28,12 +28,12 @@ def is_review(report: Report) -> bool:
 
 
 def without_ml(report: Report) -> bool:
-    """A pooled review encrypts nothing, and rightly: Comp holds every column."""
+    """Whether the run was a pooled review, which needs no encryption because Comp holds every column."""
     return is_review(report) and report.scenario.split is None
 
 
 def shown_evaluation(report: Report) -> Evaluation | None:
-    """Where no model came out, the last one that was tried."""
+    """The final evaluation or, where no model was accepted, that of the last one tried."""
     return report.final or (report.rounds[-1].evaluation if report.rounds else None)
 
 
@@ -52,7 +52,7 @@ def headline(report: Report) -> str:
 
 
 def evidence_caveats(report: Report) -> Iterator[str]:
-    """Where the lack of a finding means little."""
+    """A sentence for each place where the lack of a finding means little."""
     figures = shown_evaluation(report)
     if figures is None:
         yield "No group and no column was measured against the policy."
@@ -76,7 +76,7 @@ def evidence_caveats(report: Report) -> Iterator[str]:
 
 
 def removed(report: Report) -> str:
-    """All that an audit took out, in short."""
+    """A short list of the terms and columns that an audit removed."""
     gone = [term for terms in report.perfect_proxies.values() for term in terms]
     for record in report.rounds:
         gone += [what_was_removed(record, action) for action in record.actions if action.action != "keep"]
@@ -84,7 +84,7 @@ def removed(report: Report) -> str:
 
 
 def what_was_removed(record: RoundResult, action: Action) -> str:
-    """A whole column goes by its name, as it can have hundreds of terms."""
+    """The terms that an action removed, in words. A whole column goes by its name, as it can have hundreds."""
     own = {term for term in record.model.coef if term.startswith(f"{action.column}=")}
     if action.action == "recode":
         return f"some levels of {action.column}"
@@ -101,7 +101,7 @@ def depends_on(report: Report) -> list[str]:
 
 
 def proxy_test_outcome(report: Report) -> str:
-    """Of an audit that ended with a model."""
+    """A sentence on what the coefficient test says of an accepted model."""
     kept = report.rounds[-1].flagged
     rounds = counted(len(report.rounds), "round")
     if kept:

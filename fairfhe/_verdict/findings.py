@@ -15,7 +15,7 @@ _WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not re
 def findings_of(
     final: Evaluation | None, last: RoundResult | None, left_out: LeftOut, policy: PolicySettings
 ) -> list[Finding]:
-    """For the accepted model or the reviewed score. Lost rows are a finding whether or not there is one."""
+    """The findings on the accepted model or the reviewed score. Lost rows are a finding even without either."""
     findings: list[Finding] = []
     for name, found in final.sensitive.items() if final else ():
         findings += disparities(name, found, policy)
@@ -31,7 +31,7 @@ def findings_of(
 
 
 def _direct_use(final: Evaluation) -> Iterator[Finding]:
-    """Only a review's contributions can name a sensitive column."""
+    """Findings that the score reads a sensitive column, which only a review's contributions can show."""
     for name, found in final.sensitive.items():
         for column, evidence in found.columns.items():
             if match_key(column) == match_key(name) and any(evidence.gap.values()):
@@ -40,7 +40,7 @@ def _direct_use(final: Evaluation) -> Iterator[Finding]:
 
 
 def _blind_spots(final: Evaluation, left_out: LeftOut) -> Iterator[Finding]:
-    """Where the figures could not have shown a disparity, their silence must not pass for its absence."""
+    """Findings that the figures could not have shown a disparity, lest their silence pass for its absence."""
     for name, found in final.sensitive.items():
         known = [group for group in found.groups if not is_unknown(group.group)]
         unjudged = {group.group for group in known if not group.has_enough_rows}
@@ -63,15 +63,15 @@ def _blind_spots(final: Evaluation, left_out: LeftOut) -> Iterator[Finding]:
 
 
 def disparities(name: str, found: Disparity, policy: PolicySettings, score: str = "") -> Iterator[Finding]:
-    """The reference is only the largest group, so it can be the one that is worse off. `score` names one of several."""
+    """Findings that a group, which may be the reference, is worse off. `score` names one of several scores."""
     reference = next((group for group in found.groups if group.reference), None)
     for group in found.groups:
         if reference is None or group.reference or is_unknown(group.group) or not group.has_enough_rows:
             continue
         for worse, better, sign in ((group, reference, 1), (reference, group, -1)):
-            if text := _approval_shortfall(group, worse, better, sign, policy) or _score_shortfall(
-                group, better, sign, policy
-            ):
+            text = _approval_shortfall(group, worse, better, sign, policy)
+            text = text or _score_shortfall(group, better, sign, policy)
+            if text:
                 opening = f"Under {score}, applicants" if score else "Applicants"
                 text = f"{opening} with {name} “{worse.group}” {text}"
                 yield Finding(kind="disparity", sensitive=name, group=worse.group, text=text)
@@ -133,7 +133,7 @@ def _proxy_reasons(name: str, evidence: ColumnEvidence, policy: PolicySettings) 
 
 
 def worse_off(before: Evaluation, after: Evaluation) -> list[str]:
-    """A removal can harm the very group that it was meant to protect."""
+    """A sentence for each group that a round's removals harmed."""
     sentences = []
     for name, found in after.sensitive.items():
         for old, new in zip(before.sensitive[name].groups, found.groups, strict=False):
