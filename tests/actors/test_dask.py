@@ -1,0 +1,140 @@
+"""ML's crew on a real Dask cluster on loopback: workers that stall or fail, and who sees plain rows."""
+
+import queue
+import signal
+import sys
+import threading
+from contextlib import ExitStack, closing, contextmanager
+
+import distributed
+import pytest
+from fairfhe.actors._processes import dask_roster as _dask_roster
+from fairfhe.actors._processes.dask import DaskCrew
+
+from fairfhe import PeerError
+from fairfhe._algebra.shard import Shard
+from fairfhe._jobs.comp import conduct
+from fairfhe._jobs.ml import serve
+from fairfhe._ml.half import Policy
+from fairfhe._session.progress import Progress
+from tests.actors.test_hosts import Running, comp, finish, home, listening  # noqa: F401
+from tests.helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, open_shards, sets, task_of
+
+FRAME = loans(300)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A client, and each worker's process by its address."""
+    folder, local = tmp_path_factory.mktemp("dask"), ["--host", "127.0.0.1", "--no-dashboard"]
+    with ExitStack() as stack:
+
+        def start(*command):
+            return stack.enter_context(Running(sys.executable, "-m", "dask", *command, *local, cwd=folder))
+
+        scheduler = start("scheduler", "--port", 0, "--dashboard-address", "127.0.0.1:0")
+        address = scheduler.wait_for("Scheduler at").split()[-1]
+        # With no memory limit, a worker stays paused until the test resumes it.
+        workers = [start("worker", address, "--nthreads", 1, "--no-nanny", "--memory-limit", 0) for _ in range(2)]
+        processes = {worker.wait_for("Start worker at").split()[-1]: worker.process for worker in workers}
+        client = stack.enter_context(distributed.Client(address, set_as_default=False))
+        client.wait_for_workers(2)
+        yield client, dict(sorted(processes.items()))
+
+
+def crew_on(client):
+    return closing(DaskCrew(client.scheduler.address, 10**9, None))
+
+
+@contextmanager
+def paused(client, workers):
+    def set_status(name, dask_worker):
+        dask_worker.status = distributed.Status[name]
+
+    client.run(set_status, "paused", workers=workers)
+    try:
+        yield
+    finally:
+        client.run(set_status, "running", workers=workers)
+
+
+@contextmanager
+def stopped(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("stall", ["paused", "stopped"])
+def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
+    client, processes = cluster
+    first = next(iter(processes))  # it gets the one chunk of rows
+    there, back = queue.Queue(), queue.Queue()
+    with ExitStack() as stack:
+
+        class Stalling(Progress):
+            def step(self, label, total=None):
+                if label == "Round 1: training the model":
+                    monkeypatch.setattr(_dask_roster, "_SILENCE_SECONDS", 3)
+                    stack.enter_context(paused(client, [first]) if stall == "paused" else stopped(processes[first]))
+
+        crew = stack.enter_context(crew_on(client))
+        threading.Thread(target=serve, args=(MemoryWire(there, back), crew, Policy()), daemon=True).start()
+        data = {"features": ["tenure"], "target": "approved", "positive": "yes"}
+        study = task_of(FRAME, data=data, model={"kind": "logistic"})
+        outcome = conduct(study, lambda: MemoryWire(back, there), Stalling())
+        assert first not in [share.worker for share in crew._shares]
+    assert_equals_statsmodels(outcome.report.as_dict(), FRAME, FRAME.approved == "yes", "logistic")
+
+
+def test_a_cluster_that_is_all_paused_is_named(cluster, monkeypatch):
+    client, processes = cluster
+    with crew_on(client) as crew:
+        open_shards(crew)
+        monkeypatch.setattr(_dask_roster, "_VACANCY_SECONDS", 0)
+        with paused(client, list(processes)), pytest.raises(PeerError, match="no workers that can .* was paused"):
+            while True:  # until the scheduler has heard of the pause
+                crew.everyone(Shard.begin_sums, ())
+
+
+def test_an_error_in_a_task_is_reported_as_that_error(cluster):
+    with crew_on(cluster[0]) as crew:
+        open_shards(crew)
+        with pytest.raises(PeerError, match="failed: KeyError: 7"):  # a chunk that the worker was never given
+            crew.everyone(Shard.add_weighted, 7, None)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dask-plain-rows"]])
+def test_plain_rows_reach_dask_only_on_request(cluster, home, tmp_path, flags):  # noqa: F811
+    client = cluster[0]
+    FRAME[["age"]].to_csv(tmp_path / "comp.csv", index_label="id")
+    FRAME.drop(columns="age").to_csv(tmp_path / "ml.csv", index_label="id")
+    options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "crypto.backend=clear")
+
+    def tasks_run():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    before = tasks_run()
+    with listening(home, "--dask", client.scheduler.address, "--data", tmp_path / "ml.csv", *flags) as ml:
+        assert_equals_statsmodels(finish(comp(home, ml.endpoint, tmp_path / "out", *options)), FRAME, FRAME.y)
+    assert (tasks_run() > before) == bool(flags)
+
+
+def test_a_split_logistic_fit_runs_on_dask(cluster, home, tmp_path):  # noqa: F811
+    frame = loans(9000)
+    frame[["age"]].to_csv(tmp_path / "comp.csv", index_label="id")
+    frame.drop(columns="age").to_csv(tmp_path / "ml.csv", index_label="id")
+    options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "crypto.backend=clear", "model.kind=logistic")
+    options += sets("data.target=approved", "data.positive=yes")
+    with listening(
+        home, "--dask", cluster[0].scheduler.address, "--data", tmp_path / "ml.csv", "--dask-plain-rows"
+    ) as ml:
+        report = finish(comp(home, ml.endpoint, tmp_path / "out", *options))
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
+
+
+def test_the_flag_needs_a_cluster():
+    done = fairfhe("ml", "--dask-plain-rows")
+    assert done.returncode == 2 and "needs --dask" in done.stderr

@@ -1,0 +1,242 @@
+"""`fairfhe ml` and `fairfhe comp` over CURVE on loopback, with faults."""
+
+import json
+import queue
+import resource
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
+import pytest
+from fairfhe.actors._transport import keys as _keys
+from fairfhe.actors._transport.wire import CompWire
+
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
+from tests.helpers import (
+    COMMAND,
+    assert_equals_statsmodels,
+    assert_fit,
+    fairfhe,
+    loans,
+    run_audit,
+    sets,
+    write_scenario,
+)
+
+LOANS = loans(5000, proxy=2)
+LOGISTIC = sets("model.kind=logistic", "data.target=approved", "data.positive=yes", "data.features=job,tenure")
+
+
+class Running:
+    """A process, and the lines of its standard error. It is ended with all its children."""
+
+    def __init__(self, *command, **options):
+        self.process = subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True, **options)
+        self.lines, self.seen = queue.Queue(), []
+        threading.Thread(
+            target=lambda: [*map(self.lines.put, self.process.stderr), self.lines.put(None)], daemon=True
+        ).start()
+
+    def wait_for(self, text, seconds=90):
+        while True:
+            self.seen.append(self.lines.get(timeout=seconds))
+            assert self.seen[-1] is not None and "Traceback" not in self.seen[-1], self.seen
+            if text in self.seen[-1]:
+                return self.seen[-1]
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with suppress(psutil.Error):
+            for child in self.family() if self.process.poll() is None else []:
+                child.kill()
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hosts")
+    for name in ("ml", "comp", "stranger"):
+        assert fairfhe("keys", folder / name).returncode == 0
+    write_scenario(folder, LOANS)
+    return folder
+
+
+@contextmanager
+def listening(home, *options, **process_options):
+    keys = ["--key", home / "ml.key_secret", "--allow", home / "comp.key"]
+    with Running(*COMMAND, "ml", "--listen", "tcp://127.0.0.1:*", *keys, *options, **process_options) as ml:
+        ml.endpoint = ml.wait_for("Waiting").split()[-1]
+        yield ml
+
+
+def comp(home, endpoint, out, *options, own="comp", server="ml"):
+    keys = ["--key", home / f"{own}.key_secret", "--server-key", home / f"{server}.key"]
+    return ["comp", home / "loans.toml", "--connect", endpoint, *keys, "--out", out, *options]
+
+
+def finish(arguments):
+    done = fairfhe(*arguments)
+    assert done.returncode == 0, done.stderr
+    return json.loads((arguments[arguments.index("--out") + 1] / "report.json").read_text())
+
+
+def assert_same(report, expected, kind="linear"):
+    for found, wanted in zip(report["rounds"], expected["rounds"], strict=True):
+        assert_fit(found["model"], wanted["model"], kind)
+        assert_fit(found["tests"]["age"], wanted["tests"]["age"], kind)
+        assert found["flagged"] == wanted["flagged"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(home):
+    report = run_audit(home / "loans.toml", home / "unbroken", *LOGISTIC, "--memory", 0)  # every row goes to disk
+    assert_equals_statsmodels(report, LOANS, LOANS.approved == "yes", "logistic")
+    assert len(report["rounds"]) == 2
+    return report
+
+
+def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
+    assert (home / "ml.key_secret").stat().st_mode & 0o777 == 0o600
+    with listening(home, "--timeout", 8) as ml:
+        for keys, message in (({"own": "stranger"}, "ML refused this key"), ({"server": "stranger"}, "did not prove")):
+            done = fairfhe(*comp(home, ml.endpoint, tmp_path, **keys))
+            assert done.returncode == 4 and message in done.stderr
+        assert ml.lines.empty()
+        keys = {"keys": _keys.own_pair(home / "comp.key_secret"), "server_key": _keys.public_keys([home / "ml.key"])[0]}
+        job = {"method": "linear_at_comp", "refresh": "none"}
+        for frame, message in (
+            (b"nonsense", "damaged"),
+            (frames.encode(m.Job(backend="tenseal", library="0.1", **job), 0), "Comp has tenseal 0.1"),
+            (frames.encode(m.Job(backend="openfhe", library="", **job), 0), "does not serve the openfhe"),
+        ):
+            with CompWire(ml.endpoint, **keys) as wire:
+                wire.send(frame)
+                assert message in frames.decode(wire.receive(), 0).reason
+            ml.wait_for("Waiting")
+        with CompWire(ml.endpoint, **keys) as silent, CompWire(ml.endpoint, **keys) as second:
+            silent.send(frames.encode(m.Job(backend="clear", library="", **job), 0))
+            assert frames.decode(silent.receive(), 0) == m.Ready()
+            second.send(b"hello")
+            assert "busy" in frames.decode(second.receive(), 0).reason
+            ml.wait_for("sent nothing for 8 seconds")
+        assert_same(
+            finish(comp(home, ml.endpoint, tmp_path / "tcp")), run_audit(home / "loans.toml", tmp_path / "local")
+        )
+
+
+@pytest.mark.parametrize("command", [["ml"], ["comp", "german-linear"]])
+def test_tcp_without_keys_is_refused(tmp_path, command):
+    done = fairfhe(*command, cwd=tmp_path)
+    assert done.returncode == 2 and "needs keys" in done.stderr
+
+
+@pytest.mark.parametrize("victim", ["ml", "worker", "comp"])
+def test_a_kill_in_each_phase_then_resume(home, tmp_path, unbroken, victim):
+    with ExitStack() as stack:
+        ml = stack.enter_context(listening(home))
+        for phase in ("sending keys", "sending rows", "Round 1", "Round 2: training the"):
+            client = stack.enter_context(Running(*COMMAND, *comp(home, ml.endpoint, tmp_path, *LOGISTIC)))
+            client.wait_for(phase)
+            family = ml.family()
+            workers = [child for child in family if "spawn_main" in " ".join(child.cmdline())]
+            {"ml": ml.process, "worker": workers[0], "comp": client.process}[victim].kill()
+            assert client.process.wait(30) == (-signal.SIGKILL if victim == "comp" else 4)
+            if victim == "ml":
+                ml = stack.enter_context(listening(home))
+            else:
+                ml.wait_for("Waiting", 30)
+            left = psutil.wait_procs(family if victim == "ml" else workers, 3)[1]
+            assert [p for p in left if p.status() != psutil.STATUS_ZOMBIE] == []
+        assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.json"]
+        resumed = finish(comp(home, ml.endpoint, tmp_path, *LOGISTIC, "--resume"))
+    assert resumed["cost"]["resumed_rounds"] == 1 and not (tmp_path / "checkpoint.json").exists()
+    assert_same(resumed, unbroken, "logistic")
+
+
+def test_a_cut_link_is_noticed_by_both_sides(home, tmp_path):
+    cut = threading.Event()
+
+    def relay(near, port):  # once cut, it holds both connections open and passes nothing
+        inner = near.accept()[0]
+        outer = socket.create_connection(("127.0.0.1", port))
+        held.extend([inner, outer])
+        while not cut.is_set():
+            for source in select.select([inner, outer], [], [], 0.05)[0]:
+                (outer if source is inner else inner).sendall(source.recv(1 << 16))
+
+    held = []
+    with listening(home) as ml, socket.create_server(("127.0.0.1", 0)) as near:
+        threading.Thread(target=relay, args=(near, int(ml.endpoint.rpartition(":")[2])), daemon=True).start()
+        with Running(*COMMAND, *comp(home, f"tcp://127.0.0.1:{near.getsockname()[1]}", tmp_path, *LOGISTIC)) as client:
+            client.wait_for("Round 1")
+            cut.set()
+            assert client.process.wait(30) == 4
+            ml.wait_for("connection to Comp was lost", 12)
+    for connection in held:
+        connection.close()
+
+
+def no_file_above(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_a_full_disk_is_reported_and_resume_refuses_changes(tmp_path):
+    scenario = write_scenario(tmp_path, LOANS)
+    command = ["run", scenario, "--out", tmp_path / "out", *sets("crypto.backend=clear")]
+    full = subprocess.run([*COMMAND, *command], capture_output=True, text=True, preexec_fn=no_file_above(9000))
+    assert full.returncode == 2 and "cannot be written: File too large" in full.stderr
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["checkpoint.json"]
+    assert "Add --resume" in fairfhe(*command).stderr
+    assert "'audit.alpha' changed" in fairfhe(*command, "--resume", *sets("audit.alpha=0.1")).stderr
+    write_scenario(tmp_path, LOANS[1:])
+    assert "'the data' changed" in fairfhe(*command, "--resume").stderr
+    write_scenario(tmp_path, LOANS)
+    assert_equals_statsmodels(finish([*command, "--resume"]), LOANS, LOANS.y)
+
+
+def test_a_full_disk_at_ml_is_reported(home, tmp_path):
+    with listening(home, "--memory", 0, preexec_fn=no_file_above(9000)) as ml:
+        done = fairfhe(*comp(home, ml.endpoint, tmp_path, *LOGISTIC))
+        assert done.returncode == 4 and "temporary folder: File too large" in done.stderr
+        ml.wait_for("Waiting")
+
+
+def test_a_dask_cluster_that_loses_a_worker(home, tmp_path, unbroken):
+    dask = [sys.executable, "-m", "dask"]
+    with ExitStack() as stack:
+        start = lambda *command: stack.enter_context(Running(*command, cwd=tmp_path))  # noqa: E731
+        scheduler = start(
+            *dask,
+            "scheduler",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            0,
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
+        address = scheduler.wait_for("Scheduler at").split()[-1]
+        options = ["--nthreads", 1, "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+        workers = [start(*dask, "worker", address, *options) for _ in range(2)]
+        for worker in workers:
+            worker.wait_for("Registered to")
+        ml = stack.enter_context(listening(home, "--dask", address))
+        client = start(*COMMAND, *comp(home, ml.endpoint, tmp_path / "out", *LOGISTIC))
+        client.wait_for("Round 1: training with")
+        workers[0].process.kill()
+        assert client.process.wait(120) == 0, client.wait_for("Error")
+        assert_same(json.loads((tmp_path / "out/report.json").read_text()), unbroken, "logistic")
+        assert_equals_statsmodels(finish(comp(home, ml.endpoint, tmp_path / "linear")), LOANS, LOANS.y)

@@ -1,0 +1,173 @@
+"""Two links, driven through the table of transitions by a state machine."""
+
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from fairfhe import PeerError
+from fairfhe._evidence.holder.score import Subject
+from fairfhe._evidence.holder.vectors import portray
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
+from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
+from fairfhe._protocol.transitions import TRANSITIONS, Party, State, legal, sender_of
+
+PARTS = {"parts": (b"ciphertext",)}
+FIELDS = {
+    m.Job: {"method": "linear_at_comp", "backend": "clear", "library": "", "refresh": "none"},
+    m.Terms: {"rows": 9, "names": ("a",), "sources": (0,)},
+    m.KeyPiece: {"name": "rotation", "data": b"", "last": True},
+    m.Round: {"permitted": (0,), "sensitive": ((1,),)},
+    m.Selection: {"columns": (0,)},
+    m.Point: PARTS | {"wide": False},
+    m.Farewell: {"cpu_seconds": 0.0},
+    m.Failure: {"reason": "it is tired"},
+    m.Inquiry: {"scenario": b"{}", "ids": 1, "trains": True},
+    m.Ids: {"keys": ("7",)},
+    m.SharedIds: {"keys": ("7",)},
+    m.BlindedByComp: {"data": b"", "last": True},
+    m.BlindedByMl: {"data": b"", "pieces": 1},
+    m.BlindedTwice: {"data": b""},
+    m.Matched: {"rows": 1, "matched": 1, "used": b"", "digest": "", "notes": (), "own": None}
+    | {"filtered": b"", "held_out": b"", "reasons": {}, "missing": {}, "outcomes": ()},
+    m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},
+    m.SplitProducts: {"columns": (0,)},
+    m.ScoreSums: {"score": "s", "model": (), "groups": (), "linear": (), "quadratic": ()},
+    m.BinSums: {"groups": ()},
+    m.Binned: {"sizes": {}},
+    m.Scored: {
+        "outline": portray(Subject(np.arange(3.0), None, pd.DataFrame(), None), "high").outline,
+        "moments": (),
+        "shares": (),
+        "margin": 0.0,
+        "given_features": 0,
+    }
+    | {"warnings": ()},
+    m.Lengths: {"values": ()},
+    m.TryCandidates: {"model": (), "stage": "test", "candidates": (m.Candidate(method="current"),), "groups": (0,)},
+    m.Tried: {"outlines": ()},
+    m.FittedAlone: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
+    m.Regression: {"columns": 2, "pairs": (), "probe": b""},
+    m.Shift: {"series": 0, "hessian": "none", "coef": b""},
+}
+KINDS = list(m.TYPES.values())
+ENDINGS = (m.Terminate, m.Failure)
+
+
+def example(kind):
+    return kind(**FIELDS.get(kind, PARTS if issubclass(kind, m.Batch) else {}))
+
+
+class Pipe:
+    def __init__(self, inbox, outbox):
+        self.inbox, self.send, self.receive = inbox, outbox.append, inbox.popleft
+
+    def has_frame(self):
+        return bool(self.inbox)
+
+
+def other(party):
+    return Party.ML if party is Party.COMP else Party.COMP
+
+
+class Conversation(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.inbox = {party: deque() for party in Party}
+        self.links = {party: Link(Pipe(self.inbox[party], self.inbox[other(party)]), party) for party in Party}
+        self.frames_to = dict.fromkeys(Party, 0)
+        self.state = State.IDLE
+
+    def say(self, kind):
+        sender = sender_of(kind)
+        self.links[sender].send(example(kind))
+        self.frames_to[other(sender)] += 1
+        self.state = TRANSITIONS[self.state][kind]
+        return self.links[other(sender)]
+
+    @precondition(lambda self: set(TRANSITIONS[self.state]) - set(ENDINGS))
+    @rule(data=st.data(), count=st.integers(1, 12))
+    def legal_messages_arrive(self, data, count):
+        for _ in range(count):
+            if kinds := [kind for kind in TRANSITIONS[self.state] if kind not in ENDINGS]:
+                kind = data.draw(st.sampled_from(kinds))
+                assert self.say(kind).next_message() == example(kind)
+
+    @precondition(lambda self: m.Terminate in TRANSITIONS[self.state] and sum(self.frames_to.values()) > 30)
+    @rule(kind=st.sampled_from(ENDINGS))
+    def an_ending_is_raised(self, kind):
+        with pytest.raises(PeerError) as raised:
+            self.say(kind).next_message()
+        assert raised.type is (Terminated if kind is m.Terminate else PeerError)
+
+    @rule(party=st.sampled_from(Party), data=st.data())
+    def our_own_slip_is_never_sent(self, party, data):
+        kind = data.draw(st.sampled_from([kind for kind in KINDS if kind not in legal(self.state, party)]))
+        with pytest.raises(
+            LocalProtocolError, match=f"{party.value} may not send {kind.__name__} in .*{self.state.name}"
+        ):
+            self.links[party].send(example(kind))
+
+    @rule(party=st.sampled_from(Party), data=st.data())
+    def the_other_partys_slip_is_refused(self, party, data):
+        kind = data.draw(st.sampled_from([kind for kind in KINDS if kind not in legal(self.state, party)]))
+        receiver = other(party)
+        self.inbox[receiver].append(frames.encode(example(kind), self.frames_to[receiver]))
+        self.frames_to[receiver] += 1
+        self.links[party]._sent += 1
+        with pytest.raises(OutOfTurn, match=f"{party.value} sent {kind.__name__} out of turn, in .*{self.state.name}"):
+            self.links[receiver].next_message()
+
+    @invariant()
+    def both_parties_agree(self):
+        assert [link.state for link in self.links.values()] == [self.state] * 2
+        assert not any(self.inbox.values())
+
+
+TestConversation = Conversation.TestCase
+TestConversation.settings = settings(max_examples=40, stateful_step_count=25)
+
+
+def test_every_state_and_message_is_reachable():
+    reached, kinds = {State.IDLE}, set()
+    for _ in State:
+        kinds |= {kind for state in reached for kind in TRANSITIONS[state]}
+        reached |= {after for state in reached for after in TRANSITIONS[state].values()}
+    assert reached == set(State) and kinds == set(KINDS)
+
+
+@pytest.mark.parametrize(
+    ("before", "kind"),
+    [
+        ([], m.Rows),
+        ([m.Job], m.Terms),
+        ([m.Job, m.Ready, m.Terms, m.KeyPiece], m.Round),
+        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round], m.Exhausted),
+        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round, m.Selection], m.Curvature),
+        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round, m.Selection], m.Sums),
+        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round, m.Selection, m.Train], m.Fitted),
+        ([m.Job, m.Terminate], m.Job),
+    ],
+)
+def test_orders_that_must_never_be_legal(before, kind):
+    state = State.IDLE
+    for earlier in before:
+        state = TRANSITIONS[state][earlier]
+    assert kind not in TRANSITIONS[state]
+
+
+def test_the_wheel_lists_every_package():
+    root = Path(__file__).parents[2]
+    listed = tomli.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = [
+        path.parent.relative_to(root) for top in ("fairfhe", "actors") for path in (root / top).rglob("__init__.py")
+    ]
+    found = {"fairfhe." + ".".join(folder.parts) for folder in folders}
+    assert {name.replace("fairfhe.fairfhe", "fairfhe") for name in found} <= set(listed)

@@ -1,0 +1,181 @@
+"""report.html in a real browser, and users' text in the terminal."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from fairfhe.actors._commands.console import summarise
+
+from fairfhe._report.page import render
+from fairfhe._report.record import Report
+from tests.helpers import fairfhe, loans, sets, write_scenario
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+MARKUP = "<script>document.title='x'</script>[red]\x1b[2J\u202e"
+STORED = Path(__file__).parents[1] / "release_53c1bbe/stored/pooled/report.json"
+FINDING = {"kind": "proxy", "sensitive": "race", "column": MARKUP, "text": f"{MARKUP} stands in for race."}
+needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+
+
+def stored(**changes):
+    return Report.model_validate(json.loads(STORED.read_text()) | changes)
+
+
+def interval(name, value):
+    return {name: value, f"{name}_low": value - 0.05, f"{name}_high": value + 0.05}
+
+
+def group(name, ratio=None, **more):
+    figures = interval("approval_rate", 0.3) | (interval("adverse_impact_ratio", ratio) if ratio else {})
+    return {"group": name, "rows": 500, "reference": False, "smd": None, "status": "ok"} | figures | more
+
+
+def review(groups, findings=(), split=None):
+    """Of a score with no target, and with no encryption."""
+    gap = {each["group"]: -0.2 for each in groups}
+    column = {"auc": 0.95, "auc_low": 0.9, "group": "b", "power_lost": None, "proxy": bool(findings), "gap": gap}
+    race = {
+        "groups": [group("white", reference=True), *groups],
+        "parity_test": {"test": "rcot", "statistic": 9, "p_value": 0.001, "warnings": []},
+        "probabilistic": any("adverse_impact_ratio_linear" in each for each in groups),
+        "columns": {MARKUP: column},
+        "gap": dict.fromkeys(gap, -0.25),
+        "unexplained_gap": dict.fromkeys(gap, -0.05),
+    }
+    figures = {"on": "all", "rows": 900, "cut_off": 0.5, "favourable": "high", "given": [], "surrogate_r2": 0.9}
+    return stored(
+        status="reviewed",
+        rounds=[],
+        review=figures | {"sensitive": {"race": race}},
+        findings=findings,
+        crypto=stored().crypto.as_dict() | {"encrypted": False},
+        scenario={"data": {"path": "", "sensitive": ["race"]}, "review": {"score": "gbm"}, "split": split},
+    )
+
+
+def body(report):
+    """The text between the style and the appendix."""
+    page = render(report).partition("<body>")[2].partition('id="appendix"')[0]
+    return " ".join(re.sub(r"<[^>]*>", " ", page).split())
+
+
+def terminal(report, capsys):
+    summarise(report, Path("out"))
+    return capsys.readouterr().out.strip()
+
+
+def test_a_model_with_a_finding_is_not_called_accepted(capsys):
+    report = stored(findings=[FINDING])
+    assert terminal(report, capsys).startswith("1 finding against the policy")
+    for text in (body(report), terminal(report, capsys)):
+        assert "stands in for race" in text and "accepted" not in text.lower()
+
+
+@pytest.mark.parametrize(
+    ("report", "words"),
+    [
+        (stored(), "Findings were not assessed"),
+        (stored(status="no-features", reason="None is left.", findings=[]), "No model was accepted"),
+    ],
+)
+def test_what_was_not_assessed_is_not_free_of_findings(report, words, capsys):
+    for text in (body(report), terminal(report, capsys)):
+        assert words in text and "no finding" not in text.lower()
+
+
+def test_a_group_too_small_to_judge_qualifies_the_headline(capsys):
+    report = review([group("b", 0.95), group("few", status="insufficient evidence")])
+    for text in (body(report), terminal(report, capsys)):
+        assert "the evidence is incomplete" in text and "Insufficient evidence by race: few" in text
+
+
+@pytest.mark.parametrize(
+    ("figures", "words"),
+    [
+        (group("b", 0.7), "Falls short"),
+        (group("b", 0.78), "Falls short, uncertain"),
+        (group("b", 0.82), "Meets it, uncertain"),
+        (group("b", 0.9), "Meets it"),
+        (group("b", 0.9, **interval("smd", -0.4)), "Mean scores too far apart"),
+        (group("b", 1.4), "Reference falls short"),
+        (group("Unknown", 0.5), "Unknown: not judged"),
+        (group("b", 0.9, **interval("adverse_impact_ratio_linear", 0.6)), "Falls short"),
+        (group("b", status="undefined: no approvals"), "No approvals"),
+    ],
+)
+def test_a_ratio_is_judged_with_its_interval(figures, words):
+    assert f">{words}<" in render(review([figures]))
+
+
+def test_probabilities_of_membership_do_not_clear_a_column():
+    text = body(review([group("b", 0.95, **interval("adverse_impact_ratio_linear", 0.9))]))
+    assert "the evidence is incomplete" in text and "likely to be understated" in text
+
+
+@pytest.mark.parametrize("split", [None, {"key": "id"}])
+def test_only_a_review_with_ml_needs_encryption(split, capsys):
+    report = review([group("b", 0.7)], [FINDING], split)
+    text = body(report)
+    assert ("Nothing was encrypted" in text) == ("NONE" in terminal(report, capsys)) == bool(split)
+    assert "Unexplained" in text and "R² = 0.900" in text
+    assert "rcot" not in text and "<script>" not in render(report)
+
+
+@needs_chromium
+def test_many_findings_leave_the_ratios_on_the_first_page():
+    from playwright.sync_api import sync_playwright
+
+    findings = [FINDING | {"text": "A long finding that takes two lines to say. " * 4}] * 20
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 688, "height": 950})  # within the margins: A4's width and Letter's height
+        page.set_content(render(review([group(f"g{i}", 0.7) for i in range(9)], findings, {"key": "id"})))
+        table = page.locator("#standings").bounding_box()
+        assert table["y"] + table["height"] < 950
+        assert page.locator("#outcome li, #more-findings li").count() == 20
+
+
+@pytest.fixture(scope="module")
+def hostile_run(tmp_path_factory):
+    folder, frame = tmp_path_factory.mktemp("page"), loans(proxy=2)
+    frame["job"] = frame.job.where(frame.age < 55, "z" + MARKUP)
+    scenario = write_scenario(folder, frame, '[audit.keep]\ntenure = "<b>Policy</b> & law"\n')
+    done = fairfhe(
+        "run", scenario, "--out", folder, *sets("data.sensitive=age,race", "crypto.backend=clear", "parity.cuts.age=45")
+    )
+    assert done.returncode == 0
+    return folder, done.stdout
+
+
+def test_text_stays_text_in_the_terminal(hostile_run):
+    assert MARKUP.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e") in hostile_run[1]
+
+
+def test_control_characters_are_spelled_out_in_the_page(hostile_run):
+    page = (hostile_run[0] / "report.html").read_text(encoding="utf-8")
+    assert "\x1b" not in page and "\u202e" not in page
+    assert r"[red]\x1b[2J\u202e" in page
+
+
+@needs_chromium
+def test_the_page_in_a_browser(hostile_run):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page, requests = playwright.chromium.launch(executable_path=CHROMIUM).new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((hostile_run[0] / "report.html").as_uri())
+        assert "keeps flagged terms" in page.inner_text("#outcome")
+        removals = page.inner_text("#removals")
+        assert "<b>Policy</b> & law" in removals and "<script>" in removals
+        assert "Nothing was encrypted" in page.inner_text(".alarm")
+        assert len(requests) == 1 and page.locator("script, b").count() == 0
+        assert page.locator(".round svg").count() == 2 * page.locator(".round").count() > 0
+        assert page.locator("g.hit circle").first.is_visible() and page.locator("#parity svg").count() == 2
+        for width in (1200, 400):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.pdf().startswith(b"%PDF")

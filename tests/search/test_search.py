@@ -1,0 +1,210 @@
+"""The search for an alternative, and `fairfhe compare`."""
+
+import json
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.metrics import MetricFrame, selection_rate
+from scipy.optimize import check_grad
+from sklearn.metrics import roc_auc_score
+
+from bench.alternatives import COLUMNS, planted, searched
+from fairfhe import InputError, actors
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
+from fairfhe._scenario.settings import bundled
+from fairfhe._search.comp import reweight
+from fairfhe._search.comp.paired import _changes
+from fairfhe._search.comp.trials import Groups
+from fairfhe._search.holder.trial import Outcomes, vectors
+from tests.helpers import audit, fairfhe, run_audit, sets
+from tests.split.fits.test_linear import divide, split_audit
+
+DATA = {"target": "repaid", "sensitive": ["group"], "features": COLUMNS}
+AS_FITTED = {"model": {"kind": "logistic"}, "audit": {"alpha": 1e-300}, "parity": {"approval_rate": 0.5}}
+RELEASE = Path(__file__).parents[1] / "release_53c1bbe/stored"
+
+
+@pytest.fixture(scope="module")
+def adult(tmp_path_factory):
+    out = tmp_path_factory.mktemp("search") / "out"
+    return out, run_audit(
+        "adult-search", out, *sets("crypto.backend=clear", "policy.proxy_auc=1", "policy.power_lost=1")
+    )
+
+
+def test_on_adult_a_saved_model_reaches_the_goal_by_fairlearns_measure(adult):
+    out, report = adult
+    search = report["search"]
+    best = max(
+        (each for each in search["candidates"] if each["model"] and each["auc"] >= 0.858), key=lambda each: each["air"]
+    )
+    path = bundled()["adult-search"].with_name("adult-test.csv.gz")
+    test, done = pd.read_csv(path), fairfhe("score", out / best["model"], path, "--on-unknown", "skip")
+    test["score"] = pd.read_csv(StringIO(done.stdout))["score"]
+    test = test.dropna(subset="score")
+    model = json.loads((out / best["model"]).read_text())
+    rates = MetricFrame(
+        metrics=selection_rate, y_true=test.income, y_pred=test.score >= model["cut_off"], sensitive_features=test.sex
+    )
+    assert (
+        best["air"] == pytest.approx(rates.ratio(), abs=1e-3) and best["air"] >= 0.75 and "sex" not in model["columns"]
+    )
+    assert best["auc"] == pytest.approx(roc_auc_score(test.income == ">50K", test.score), abs=1e-4)
+    page = (out / "report.html").read_text()
+    assert "but its training did" in page and all(each["name"] in page for each in search["candidates"])
+    assert all(each["model"] for each in search["candidates"] if each["frontier"])
+
+
+def test_a_planted_useless_proxy_is_dropped():
+    for seed in range(3):
+        assert searched(planted(20_000, seed, proxy=True)).recommended == "without zone"
+
+
+def test_with_nothing_better_none_is_recommended():
+    results = [searched(planted(3000, seed, proxy=False), methods=["drop", "reweight"]) for seed in range(20)]
+    assert sum(each.recommended is not None for each in results) <= 1
+    assert all(each.recommended or each.conclusion.startswith("No alternative was found among") for each in results)
+
+
+def test_a_reweighted_model_reads_no_proxy():
+    frame = planted(8000, 0, proxy=True)
+    frame["zone"] += 2 * (frame.group == "b")
+    result = actors.audit(
+        frame, **DATA, settings=AS_FITTED | {"search": {"methods": "reweight"}, "crypto": {"backend": "clear"}}
+    )
+    assert result.columns.set_index("column").proxy["zone"] and result.alternatives
+    assert not any("zone" in model.coef for model in result.alternatives.values())
+
+
+@pytest.mark.parametrize("kind", ["linear", "logistic", "review"])
+def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
+    frame = planted(20_000, 1, proxy=True)
+    frame = frame.assign(gbm=frame.income - 0.3 * frame.zone - 0.5 * frame.debt, risk=frame.debt * 0.5 - frame.income)
+    frame["w"] = np.resize([1, 2, 3], len(frame))
+    tables = AS_FITTED | {"search": {"scores": ["risk"]}}
+    tables |= {"review": {"score": "gbm"}} if kind == "review" else {"model": {"kind": kind}}
+    data = DATA | {"weights": "w"} | ({"holdout": 0.3} if kind == "linear" else {})
+    divide(tmp_path, frame, ["group"])
+    split = split_audit(tmp_path, "pyfhel" if kind == "linear" else "clear", data=data, **tables)
+    found, pooled = split["search"], audit(frame, data=data, **tables)["search"]
+    assert found["recommended"] == pooled["recommended"] is not None
+    pd.testing.assert_frame_equal(pd.DataFrame(found["candidates"]), pd.DataFrame(pooled["candidates"]), atol=2e-4)
+    assert found["notes"] == ["A low risk is taken to be favourable."]
+    asked = [frames.decode(frame, number) for number, frame in enumerate(split["sent_to_ml"])]
+    assert len([each for each in asked if isinstance(each, m.TryCandidates) and each.stage == "test"]) == 1
+
+
+def test_a_risk_score_and_a_target_of_defaults_give_the_same_choice():
+    frame = planted(20_000, 1, proxy=True)
+    frame = frame.assign(gbm=frame.income - 0.3 * frame.zone - 0.5 * frame.debt)
+    expected = audit(frame, data=DATA, review={"score": "gbm"}, search={}, parity={"approval_rate": 0.3})["search"]
+    for sign, target in ((-1, frame.repaid), (1, 1 - frame.repaid), (-1, 1 - frame.repaid)):
+        parity = {"approval_rate": 0.3, "favourable": "high" if sign > 0 else "low"}
+        turned = frame.assign(gbm=sign * frame.gbm, repaid=target)
+        found = audit(turned, data=DATA, review={"score": "gbm"}, search={}, parity=parity)["search"]
+        assert found["recommended"] == expected["recommended"] == "scorecard without zone"
+        assert found["current"]["auc"] == pytest.approx(expected["current"]["auc"], abs=0.02)
+
+
+def test_the_paired_intervals_match_the_spread_of_samples():
+    rng, changes, reaches, aucs, errors = np.random.default_rng(0), [], [], [], []
+    for _ in range(400):
+        group, weights = rng.random(2000) < 0.3, rng.uniform(0.5, 2, 2000)
+        a = rng.normal(size=2000) - 0.5 * group
+        b, good = a + 0.4 * rng.normal(size=2000) + 0.2 * group, a + rng.normal(size=2000) > 0
+        sums = vectors(weights, a > 0, [b > 0]).T @ np.column_stack([~group, group])
+        _, found = _changes(sums[:5], sums[5:], Groups([("g", "a"), ("g", "b")], np.array([0, 0]), None))
+        changes.append(found.change.value)
+        reaches.append((found.change.high - found.change.value) / 1.96)
+        (first, one), (second, other) = (Outcomes(weights, good, ~good).auc(score) for score in (a, b))
+        aucs.append(second - first)
+        errors.append(np.linalg.norm(other - one))
+    assert np.mean(reaches) == pytest.approx(np.std(changes), rel=0.1)
+    assert np.mean(errors) == pytest.approx(np.std(aucs), rel=0.1)
+    assert second == pytest.approx(roc_auc_score(good, b, sample_weight=weights))
+
+
+def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
+    errors, solve = [], reweight._Problem.solve
+
+    def checked(problem, lift):
+        def part(which):
+            return lambda step: problem._objective(np.ones(2), np.ones(2), step)[which]
+
+        errors.append(check_grad(part(0), part(1), np.full(len(problem._step), 0.05), epsilon=1e-6))
+        return solve(problem, lift)
+
+    monkeypatch.setattr(reweight._Problem, "solve", checked)
+    frame = planted(2000, 0, proxy=True)
+    searched(frame, methods=["reweight"])
+    assert errors and max(errors) < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"data": DATA | {"target": "income", "features": ["debt"]}}, "two labels"),
+        ({"search": {"scores": ["debt"]}}, "no other role"),
+        ({"search": {"scores": ["gappy"]}}, "has no score in 1 rows"),
+        ({"search": {"methods": []}}, "nothing to try"),
+        ({"search": {"methods": ["prune"]}}, "'drop' or 'reweight'"),
+        ({"search": {"methods": ["reweight"]}, "split": {"key": "id"}}, "needs a pooled table"),
+        ({"review": {"score": "gappy"}}, "needs parity.cut_off"),
+    ],
+)
+def test_refusals(tables, message):
+    frame = planted(500, 0, proxy=True)
+    with pytest.raises(InputError, match=message):
+        audit(frame.assign(gappy=frame.income.mask(frame.index == 0)), **({"data": DATA, "search": {}} | tables))
+
+
+def compared(old, new, out):
+    done = fairfhe("compare", old, new, "--out", out)
+    assert done.returncode == 0, done.stderr
+    return json.loads((out / "compare.json").read_text()), done.stdout
+
+
+def reviewed(folder, frame, **options):
+    score = frame.income - options.pop("lean") * frame.zone
+    options = {"sensitive": "group", "features": COLUMNS} | options
+    actors.review(score, frame, target="repaid", favourable="high", approval_rate=0.5, **options).save(folder)
+    return folder
+
+
+def test_compare_shows_what_came_and_went(tmp_path):
+    frame = (
+        planted(6000, 0, proxy=True)
+        .rename(columns={"noise": "<b>x</b>"})
+        .assign(noise=1.0, sex=np.resize(["f", "m"], 6000))
+    )
+    old = reviewed(tmp_path / "old", frame, lean=2)
+    new = reviewed(tmp_path / "new", planted(6000, 1, proxy=True), lean=0)
+    found, text = compared(old, new, tmp_path / "better")
+    ratio = next(pair for pair in found["groups"] if pair["measure"] == "ratio")
+    assert [each["kind"] for each in found["findings"]["gone"]] == ["disparity"] and not found["findings"]["new"]
+    assert 0 < ratio["low"] < ratio["new"] - ratio["old"] < ratio["high"] and "rose" in text
+    assert found["drivers"][0]["columns"][1]["name"] == "zone"
+    assert compared(new, old, tmp_path / "worse")[0]["findings"]["new"] == found["findings"]["gone"]
+    # A feature that is no longer examined has not been cleared.
+    other = reviewed(tmp_path / "other", frame, lean=2, sensitive="sex", features=["<b>x</b>"])
+    findings = compared(old, other, tmp_path / "blind")[0]["findings"]
+    assert findings["unexamined"] == found["findings"]["gone"] and not findings["gone"]
+    assert "<b>x" not in (tmp_path / "blind/compare.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["pooled", "split"])
+def test_compare_opens_the_releases_results(tmp_path, adult, name):
+    found, text = compared(RELEASE / name, adult[0], tmp_path / "out")
+    assert "looked for no findings" in text and found["coefficients"] and not found["findings"]["new"]
+    same, _ = compared(RELEASE / name, RELEASE / name / "report.json", tmp_path / "same")
+    assert same["groups"] and all(pair["remark"] == "unchanged" for pair in same["groups"])
+
+
+def test_compare_refuses_what_is_no_result(tmp_path):
+    for path, message in ((tmp_path, "cannot be read"), (RELEASE / "pooled/model.json", "not a report.json")):
+        done = fairfhe("compare", path, RELEASE / "pooled", cwd=tmp_path)
+        assert done.returncode == 2 and message in done.stderr and not (tmp_path / "audits").exists()

@@ -1,0 +1,228 @@
+"""What a Comp can get of ML's file, with real processes on loopback. Each leak here was open in release 53c1bbe."""
+
+import hashlib
+import json
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairfhe.actors._transport import keys as transport_keys
+from fairfhe.actors._transport.wire import CompWire
+
+from fairfhe import InputError
+from fairfhe import _keys as keys
+from fairfhe._jobs.comp import conduct
+from fairfhe._keys import generate
+from fairfhe._ml.limits import load_limits
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
+from fairfhe._rows.study import read_task
+from fairfhe._scenario.settings import load
+from fairfhe._session.progress import Progress
+from fairfhe._split.matching import comp as matching
+from tests.actors.test_hosts import comp, finish, home, listening  # noqa: F401
+from tests.helpers import APPROVED, assert_equals_statsmodels, fairfhe, loans, sets
+from tests.split.fits.test_linear import divide, split_audit
+
+FRAME = loans(1500).rename(index="applicant-{}".format)
+FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]
+FRAME["job"] = FRAME.job.mask(FRAME.index == "applicant-7", "astronaut")
+POLICY = 'columns = ["id", "y", "income", "year", "job", "tenure"]\nmin_rows = 1000\nmin_cell = 30\naudits = 2\n'
+
+
+class Visit:
+    """A Comp's requests to one ML."""
+
+    def __init__(self, home, folder, ml):  # noqa: F811
+        self.home, self.folder, self.ml = home, folder, ml
+
+    def settings(self, rows, *overrides):
+        FRAME[["age", "race"]][rows].to_csv(self.folder / "comp.csv", index_label="id")
+        return [f"data.path={self.folder}/comp.csv", "split.key=id", "audit.alpha=1e-300", *overrides]
+
+    def ask(self, rows, *overrides, own="comp", options=()):
+        out = self.folder / f"out-{len(list(self.folder.glob('out-*')))}"
+        settings = sets(*self.settings(rows, "crypto.backend=clear", *overrides))
+        done = fairfhe(*comp(self.home, self.ml.endpoint, out, *settings, *options, own=own))
+        done.report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else None
+        return done
+
+    def overhear(self, rows, *overrides):
+        """An audit with Comp in this process. Returns the report, and the frames each way."""
+        task = read_task(load(self.home / "loans.toml", self.settings(rows, *overrides)), self.home)
+        own, (server,) = (
+            transport_keys.own_pair(self.home / "comp.key_secret"),
+            transport_keys.public_keys([self.home / "ml.key"]),
+        )
+        sent, received = [], []
+
+        class Tapped(CompWire):
+            def send(self, frame):
+                sent.append(bytes(frame))
+                super().send(frame)
+
+            def receive(self):
+                received.append(bytes(super().receive()))
+                return received[-1]
+
+        with Tapped(self.ml.endpoint, keys=own, server_key=server) as wire:
+            return conduct(task, lambda: wire, Progress()).report.as_dict(), sent, received
+
+
+@contextmanager
+def serving(home, folder, policy=None, rows=slice(None)):  # noqa: F811
+    FRAME.drop(columns=["age", "race"])[rows].to_csv(folder / "ml.csv", index_label="id")
+    options = ["--data", folder / "ml.csv", "--workers", 1, "--allow", home / "stranger.key"]
+    if policy:
+        (folder / "policy.toml").write_text(policy)
+        options += ["--policy", folder / "policy.toml"]
+    with listening(home, *options) as ml:
+        yield Visit(home, folder, ml)
+
+
+@pytest.fixture(scope="module")
+def open_ml(home, tmp_path_factory):  # noqa: F811
+    with serving(home, tmp_path_factory.mktemp("open")) as visit:
+        yield visit
+
+
+def test_serving_with_no_policy_is_warned_of(open_ml):
+    assert any("no --policy" in line for line in open_ml.ml.seen)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["data.target=ssn"],
+        ["data.features=ssn"],
+        ["parity.given=ssn"],
+        ["data.only.ssn=078-05-000"],
+        ["data.weights=ssn"],
+        ["data.baseline.job=astronot"],
+        ["data.target=ssm"],
+    ],
+)
+def test_no_refusal_holds_a_cell_or_a_suggestion(open_ml, overrides):
+    done = open_ml.ask(slice(40), *overrides)
+    told = done.stdout + done.stderr
+    assert done.returncode == 2 and not any(text in told for text in ("078-05-00", "astronaut", "Did you mean"))
+    detail = open_ml.ml.wait_for("own detail")
+    assert any(text in detail for text in ("078-05-00", "astronaut", "Did you mean 'ssn'", "40 such levels"))
+
+
+def test_ml_itself_refuses_few_rows(open_ml, monkeypatch):
+    monkeypatch.setattr(matching, "SMALL_GROUP", 0)  # a Comp that has dropped its own rule
+    with pytest.raises(InputError, match="no fewer than 30 rows"):
+        open_ml.overhear(slice(29), "crypto.backend=clear", "data.features=income")
+
+
+@pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
+def test_the_same_request_twice_shares_no_polynomial(open_ml, monkeypatch, backend):
+    made, encrypted = [], {}
+
+    def same_keys(parameters):
+        """And the same ciphertext for the same values, so that only ML's randomness differs."""
+        if not made:
+            holder = generate(parameters)
+            stored, encrypt = list(holder.evaluation_keys([1 << bits for bits in range(12)])), holder.encrypt
+            holder.evaluation_keys = lambda _: [(name, key) for name, key in stored if key.seek(0) == 0]
+            holder.encrypt = lambda values: encrypted.setdefault(values.tobytes(), encrypt(values))
+            made.append(holder)
+        return made[0]
+
+    monkeypatch.setattr(keys, "generate", same_keys)
+    halves = []
+    for _ in range(2):
+        report, _, received = open_ml.overhear(slice(None), f"crypto.backend={backend}")
+        assert_equals_statsmodels(report, FRAME, FRAME.y)
+        sums = [
+            each for number, frame in enumerate(received) if isinstance(each := frames.decode(frame, number), m.Sums)
+        ]
+        halves.append(
+            {
+                half.tobytes()
+                for each in sums
+                for part in each.parts
+                for half in np.frombuffer(part, np.uint64, offset=113).reshape(2, -1)
+            }
+        )
+    assert halves[0] and not halves[0] & halves[1]
+    slots = made[0].decrypt_complex(sums[-1].parts[0]).reshape(-1, 16)
+    assert (
+        slots.real.std(axis=0).mean() == pytest.approx(1.6e-10, rel=0.2)
+        and report["protections"]["flooding_bits"] == 19
+    )
+
+
+def test_the_policy_holds_across_restarts(home, tmp_path):  # noqa: F811
+    def refused(done, reason):
+        return done.returncode == 2 and reason in done.stderr and done.report is None
+
+    with serving(home, tmp_path, POLICY) as visit:
+        assert refused(visit.ask(slice(1200), "data.features=ssn"), "does not allow it")
+        assert refused(visit.ask(slice(999)), "no fewer than 1,000 rows")
+        assert visit.ask(slice(1200), options=["--dry-run"]).returncode == 0
+        first = visit.ask(slice(1200)).report
+        assert first["protections"]["policy"] == {"min_rows": 1000, "min_cell": 30, "audits": 2, "used": 1}
+        assert "astronaut" not in json.dumps(first) and "audit 1 of 2" in (tmp_path / "out-0/report.html").read_text()
+    with serving(home, tmp_path, POLICY) as visit:
+        assert refused(visit.ask(slice(1201), own="stranger"), "nearly an earlier audit's")
+        assert refused(
+            visit.ask(slice(1230), "parity.given=income,tenure,year,job", "data.sensitive=race"),
+            "too close to giving the rows away",
+        )
+        assert refused(visit.ask(slice(1200)), "budget of audits")
+        assert visit.ask(slice(1200), "data.features=", own="stranger").returncode == 0
+        visit.ml.wait_for("has ended")
+    events = pd.read_json(tmp_path / "ledger.jsonl", lines=True)
+    assert events.groupby("client").charged.sum().sort_values().tolist() == [1, 2]
+    assert events.sums.iloc[-1] > 0 and events.rows.iloc[-1] == 1200 and (events.event == "refused").sum() == 4
+
+
+def test_private_matching_sends_no_other_id(home, tmp_path):  # noqa: F811
+    with serving(home, tmp_path, rows=slice(300, None)) as visit:
+        plain, sent_plainly, _ = visit.overhear(slice(1200), "crypto.backend=clear")
+        report, sent, received = visit.overhear(slice(1200), "crypto.backend=clear", "split.match=private")
+    heard = b"".join(sent + received)
+    assert b"applicant-0" in b"".join(sent_plainly)
+    for key in (*FRAME.index[130:300:7], *FRAME.index[1200::7]):  # none of these starts a shared id
+        hashes = [hashlib.new(name, key.encode()) for name in ("md5", "sha1", "sha256", "sha512")]
+        forms = [
+            key.encode(),
+            *(each.digest()[:12] for each in hashes),
+            *(each.hexdigest()[:16].encode() for each in hashes),
+        ]
+        assert not any(form in heard for form in forms)
+    assert_equals_statsmodels(report, FRAME[300:1200], FRAME.y[300:1200])
+    assert report["rows"] == plain["rows"] | {"matched_share": 0.75}
+    assert report["rounds"][0]["model"] == plain["rounds"][0]["model"]
+    assert report["left_out"]["reasons"] == plain["left_out"]["reasons"]
+    assert any("Private matching found only 75%" in each["text"] for each in report["findings"])
+
+
+def test_rare_levels_are_pooled_in_training_and_test_rows(tmp_path):
+    frame = loans(3000)
+    frame["job"] = frame.job.mask(
+        frame.index < 60, "rare " + (frame.index // 15).astype(str).to_series(index=frame.index)
+    )
+    frame["tenure"] = frame.tenure.mask(frame.index > 2995, 999)
+    divide(tmp_path, frame)
+    (tmp_path / "policy.toml").write_text("min_cell = 30")
+    data = APPROVED | {"holdout": 0.2, "codes": {"tenure": [999]}}
+    report = split_audit(
+        tmp_path, data=data, model={"kind": "logistic"}, search={}, limits=load_limits(tmp_path / "policy.toml")
+    )
+    assert "job=clerk" in report["rounds"][0]["model"]["coef"] and "(rare levels)" in report["accepted"].columns["job"]
+    assert not any(text in frame for text in (b"rare 1", b"tenure=999") for frame in report["sent_to_comp"])
+
+
+@pytest.mark.parametrize(
+    ("policy", "ledger", "message"),
+    [("min_row = 5", "", "Did you mean 'min_rows'"), ('audits = "4"', "", "audits: Input"), ("", "{", "damaged line")],
+)
+def test_a_bad_policy_or_ledger_stops_ml(tmp_path, policy, ledger, message):
+    (tmp_path / "policy.toml").write_text(policy)
+    (tmp_path / "ledger.jsonl").write_text(ledger)
+    done = fairfhe("ml", "--listen", "ipc://ml", "--data", "policy.toml", "--policy", "policy.toml", cwd=tmp_path)
+    assert done.returncode == 2 and message in done.stderr
