@@ -1,6 +1,10 @@
-import os
+"""Hypothesis's settings, and the fixtures that several folders use."""
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+from tests.support.commands import fairfhe
+from tests.support.tables import HOME_LOANS, write_scenario
 
 settings.register_profile(
     "seeded",
@@ -13,4 +17,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tests already run side by side
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A folder with a scenario, its table, and transport keys for ML, Comp and a stranger."""
+    folder = tmp_path_factory.mktemp("hosts")
+    for name in ("ml", "comp", "stranger"):
+        assert fairfhe("keys", folder / name).returncode == 0
+    write_scenario(folder, HOME_LOANS)
+    return folder

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,8 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairfhe import InputError
 from fairfhe.model import Model
+from tests.support.paths import STORED_53C1BBE
 
-STORED = Path(__file__).parents[1] / "release_53c1bbe"
 CLEAR = {"settings": {"crypto": {"backend": "clear"}}, "workers": 1}
 FEATURES = ["income", "height"]
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -164,7 +163,7 @@ def test_the_notebook_shows_the_page_in_a_frame(tmp_path):
 
 
 def test_an_audit_with_no_model_has_empty_tables_and_says_so():
-    report = json.loads(next(STORED.rglob("pooled/report.json")).read_text())
+    report = json.loads((STORED_53C1BBE / "pooled/report.json").read_text())
     failed, full = AuditResult(report | {"status": "no-features", "reason": "No term is left."}, None), reviewed(LOGIT)
     with pytest.warns(UserWarning, match="clears nothing"):
         for name in ("findings", "groups", "columns"):

@@ -11,18 +11,10 @@ from scipy.special import expit
 
 from fairfhe import InputError, actors
 from fairfhe.model import Model
-from tests.helpers import (
-    APPROVED,
-    FEATURES,
-    assert_equals_statsmodels,
-    audit,
-    design,
-    fairfhe,
-    loans,
-    run_audit,
-    sets,
-    write_scenario,
-)
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.parties import audit
+from tests.support.reference import assert_equals_statsmodels, design
+from tests.support.tables import APPROVED, FEATURES, loans, write_scenario
 
 LOANS = loans(500, proxy=2)
 

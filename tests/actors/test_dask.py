@@ -13,12 +13,10 @@ from fairfhe.actors._processes.dask import DaskCrew
 
 from fairfhe import PeerError
 from fairfhe._algebra.shard import Shard
-from fairfhe._jobs.comp import conduct
-from fairfhe._jobs.ml import serve
-from fairfhe._ml.half import Policy
-from fairfhe._session.progress import Progress
-from tests.actors.test_hosts import Running, comp, finish, home, listening  # noqa: F401
-from tests.helpers import MemoryWire, assert_equals_statsmodels, fairfhe, loans, open_shards, sets, task_of
+from tests.support.commands import Running, comp, fairfhe, finish, listening, sets
+from tests.support.parties import MemoryWire, open_shards, run_comp, run_ml, task_of
+from tests.support.reference import assert_equals_statsmodels
+from tests.support.tables import loans
 
 FRAME = loans(300)
 
@@ -74,17 +72,16 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
     there, back = queue.Queue(), queue.Queue()
     with ExitStack() as stack:
 
-        class Stalling(Progress):
-            def step(self, label, total=None):
-                if label == "Round 1: training the model":
-                    monkeypatch.setattr(_dask_roster, "_SILENCE_SECONDS", 3)
-                    stack.enter_context(paused(client, [first]) if stall == "paused" else stopped(processes[first]))
+        def stall_in_training(label):
+            if label == "Round 1: training the model":
+                monkeypatch.setattr(_dask_roster, "_SILENCE_SECONDS", 3)
+                stack.enter_context(paused(client, [first]) if stall == "paused" else stopped(processes[first]))
 
         crew = stack.enter_context(crew_on(client))
-        threading.Thread(target=serve, args=(MemoryWire(there, back), crew, Policy()), daemon=True).start()
+        threading.Thread(target=run_ml, args=(MemoryWire(there, back), crew), daemon=True).start()
         data = {"features": ["tenure"], "target": "approved", "positive": "yes"}
         study = task_of(FRAME, data=data, model={"kind": "logistic"})
-        outcome = conduct(study, lambda: MemoryWire(back, there), Stalling())
+        outcome = run_comp(study, MemoryWire(back, there), stall_in_training)
         assert first not in [share.worker for share in crew._shares]
     assert_equals_statsmodels(outcome.report.as_dict(), FRAME, FRAME.approved == "yes", "logistic")
 
@@ -107,7 +104,7 @@ def test_an_error_in_a_task_is_reported_as_that_error(cluster):
 
 
 @pytest.mark.parametrize("flags", [[], ["--dask-plain-rows"]])
-def test_plain_rows_reach_dask_only_on_request(cluster, home, tmp_path, flags):  # noqa: F811
+def test_plain_rows_reach_dask_only_on_request(cluster, home, tmp_path, flags):
     client = cluster[0]
     FRAME[["age"]].to_csv(tmp_path / "comp.csv", index_label="id")
     FRAME.drop(columns="age").to_csv(tmp_path / "ml.csv", index_label="id")
@@ -122,7 +119,7 @@ def test_plain_rows_reach_dask_only_on_request(cluster, home, tmp_path, flags): 
     assert (tasks_run() > before) == bool(flags)
 
 
-def test_a_split_logistic_fit_runs_on_dask(cluster, home, tmp_path):  # noqa: F811
+def test_a_split_logistic_fit_runs_on_dask(cluster, home, tmp_path):
     frame = loans(9000)
     frame[["age"]].to_csv(tmp_path / "comp.csv", index_label="id")
     frame.drop(columns="age").to_csv(tmp_path / "ml.csv", index_label="id")

@@ -1,7 +1,6 @@
 """`fairfhe ml` and `fairfhe comp` over CURVE on loopback, with faults."""
 
 import json
-import queue
 import resource
 import select
 import signal
@@ -9,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -18,78 +17,11 @@ from fairfhe.actors._transport.wire import CompWire
 
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from tests.helpers import (
-    COMMAND,
-    assert_equals_statsmodels,
-    assert_fit,
-    fairfhe,
-    loans,
-    run_audit,
-    sets,
-    write_scenario,
-)
+from tests.support.commands import COMMAND, Running, comp, fairfhe, finish, listening, run_audit, sets
+from tests.support.reference import assert_equals_statsmodels, assert_fit
+from tests.support.tables import HOME_LOANS, write_scenario
 
-LOANS = loans(5000, proxy=2)
 LOGISTIC = sets("model.kind=logistic", "data.target=approved", "data.positive=yes", "data.features=job,tenure")
-
-
-class Running:
-    """A process, and the lines of its standard error. It is ended with all its children."""
-
-    def __init__(self, *command, **options):
-        self.process = subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True, **options)
-        self.lines, self.seen = queue.Queue(), []
-        threading.Thread(
-            target=lambda: [*map(self.lines.put, self.process.stderr), self.lines.put(None)], daemon=True
-        ).start()
-
-    def wait_for(self, text, seconds=90):
-        while True:
-            self.seen.append(self.lines.get(timeout=seconds))
-            assert self.seen[-1] is not None and "Traceback" not in self.seen[-1], self.seen
-            if text in self.seen[-1]:
-                return self.seen[-1]
-
-    def family(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        with suppress(psutil.Error):
-            for child in self.family() if self.process.poll() is None else []:
-                child.kill()
-        self.process.kill()
-        self.process.wait()
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hosts")
-    for name in ("ml", "comp", "stranger"):
-        assert fairfhe("keys", folder / name).returncode == 0
-    write_scenario(folder, LOANS)
-    return folder
-
-
-@contextmanager
-def listening(home, *options, **process_options):
-    keys = ["--key", home / "ml.key_secret", "--allow", home / "comp.key"]
-    with Running(*COMMAND, "ml", "--listen", "tcp://127.0.0.1:*", *keys, *options, **process_options) as ml:
-        ml.endpoint = ml.wait_for("Waiting").split()[-1]
-        yield ml
-
-
-def comp(home, endpoint, out, *options, own="comp", server="ml"):
-    keys = ["--key", home / f"{own}.key_secret", "--server-key", home / f"{server}.key"]
-    return ["comp", home / "loans.toml", "--connect", endpoint, *keys, "--out", out, *options]
-
-
-def finish(arguments):
-    done = fairfhe(*arguments)
-    assert done.returncode == 0, done.stderr
-    return json.loads((arguments[arguments.index("--out") + 1] / "report.json").read_text())
 
 
 def assert_same(report, expected, kind="linear"):
@@ -102,7 +34,7 @@ def assert_same(report, expected, kind="linear"):
 @pytest.fixture(scope="module")
 def unbroken(home):
     report = run_audit(home / "loans.toml", home / "unbroken", *LOGISTIC, "--memory", 0)  # every row goes to disk
-    assert_equals_statsmodels(report, LOANS, LOANS.approved == "yes", "logistic")
+    assert_equals_statsmodels(report, HOME_LOANS, HOME_LOANS.approved == "yes", "logistic")
     assert len(report["rounds"]) == 2
     return report
 
@@ -193,17 +125,17 @@ def no_file_above(size):
 
 
 def test_a_full_disk_is_reported_and_resume_refuses_changes(tmp_path):
-    scenario = write_scenario(tmp_path, LOANS)
+    scenario = write_scenario(tmp_path, HOME_LOANS)
     command = ["run", scenario, "--out", tmp_path / "out", *sets("crypto.backend=clear")]
     full = subprocess.run([*COMMAND, *command], capture_output=True, text=True, preexec_fn=no_file_above(9000))
     assert full.returncode == 2 and "cannot be written: File too large" in full.stderr
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["checkpoint.json"]
     assert "Add --resume" in fairfhe(*command).stderr
     assert "'audit.alpha' changed" in fairfhe(*command, "--resume", *sets("audit.alpha=0.1")).stderr
-    write_scenario(tmp_path, LOANS[1:])
+    write_scenario(tmp_path, HOME_LOANS[1:])
     assert "'the data' changed" in fairfhe(*command, "--resume").stderr
-    write_scenario(tmp_path, LOANS)
-    assert_equals_statsmodels(finish([*command, "--resume"]), LOANS, LOANS.y)
+    write_scenario(tmp_path, HOME_LOANS)
+    assert_equals_statsmodels(finish([*command, "--resume"]), HOME_LOANS, HOME_LOANS.y)
 
 
 def test_a_full_disk_at_ml_is_reported(home, tmp_path):
@@ -239,4 +171,4 @@ def test_a_dask_cluster_that_loses_a_worker(home, tmp_path, unbroken):
         workers[0].process.kill()
         assert client.process.wait(120) == 0, client.wait_for("Error")
         assert_same(json.loads((tmp_path / "out/report.json").read_text()), unbroken, "logistic")
-        assert_equals_statsmodels(finish(comp(home, ml.endpoint, tmp_path / "linear")), LOANS, LOANS.y)
+        assert_equals_statsmodels(finish(comp(home, ml.endpoint, tmp_path / "linear")), HOME_LOANS, HOME_LOANS.y)

@@ -16,17 +16,10 @@ from fairfhe.actors._claim import claim, claim_default
 
 from fairfhe import InputError
 from fairfhe._scenario.settings import bundled
-from tests.helpers import (
-    COMMAND,
-    REFERENCE,
-    assert_equals_reference,
-    assert_equals_statsmodels,
-    fairfhe,
-    loans,
-    run_audit,
-    sets,
-    write_scenario,
-)
+from tests.support.commands import COMMAND, fairfhe, run_audit, sets
+from tests.support.paths import REFERENCE
+from tests.support.reference import assert_equals_reference, assert_equals_statsmodels
+from tests.support.tables import loans, write_scenario
 
 QUICK = sets("crypto.refresh=none", "crypto.solve=comp")
 

@@ -21,8 +21,8 @@ from fairfhe.actors._transport.wire import CompWire, MlWire
 
 from fairfhe import PeerError
 from fairfhe._protocol import frames
-from tests.actors.test_hosts import Running
-from tests.helpers import COMMAND, open_shards
+from tests.support.commands import COMMAND, Running
+from tests.support.parties import open_shards
 
 SPEED_UP = 8  # of the link, and of every clock that watches it
 

@@ -8,7 +8,9 @@ import pytest
 from bench import helr
 from bench.adult import Adult
 from bench.helr_run import PARAMETERS, Parties, run
-from tests.helpers import BACKENDS, design, loans
+from tests.support.backends import BACKENDS
+from tests.support.reference import design
+from tests.support.tables import loans
 
 SMALL = {
     "pyfhel": PARAMETERS["pyfhel"],

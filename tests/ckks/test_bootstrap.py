@@ -4,17 +4,11 @@ import pytest
 
 from fairfhe._ckks.parameters import derive
 from fairfhe._learning.built_in import Logistic
-from tests.helpers import (
-    APPROVED,
-    BACKENDS,
-    assert_equals_statsmodels,
-    audit,
-    fairfhe,
-    loans,
-    run_audit,
-    sets,
-    write_scenario,
-)
+from tests.support.backends import BACKENDS
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.parties import audit
+from tests.support.reference import assert_equals_statsmodels
+from tests.support.tables import APPROVED, loans, write_scenario
 
 needs_openfhe = pytest.mark.skipif("openfhe" not in BACKENDS, reason="./test runs it in .venv-bootstrap")
 

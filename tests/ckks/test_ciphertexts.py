@@ -16,25 +16,7 @@ from fairfhe import _keys as keys
 from fairfhe._ckks.backend import library_version, open_backend, open_library
 from fairfhe._ckks.cipher import Engine, dot
 from fairfhe._ckks.parameters import deep, derive
-from tests.helpers import BACKENDS
-
-
-class Pair:
-    """A key holder, and an engine that has only its public keys."""
-
-    def __init__(self, backend, refresh="none"):
-        parameters = derive(backend, refresh)
-        self.keys, self.engine = keys.generate(parameters), Engine(open_backend(parameters))
-        self.public = {name: key.read() for name, key in self.keys.evaluation_keys([1, -4])}
-        for name, key in self.public.items():
-            self.engine.backend.load_key(name, [key])
-        self.x, self.y = np.random.default_rng(0).uniform(-0.7, 0.7, (2, parameters.slots))
-
-    def seal(self, values):
-        return self.engine.load([self.keys.encrypt(values)])
-
-    def open(self, cipher):
-        return np.concatenate([self.keys.decrypt(part) for part in cipher.dump()])
+from tests.support.backends import BACKENDS, Pair
 
 
 @pytest.fixture(scope="module", params=BACKENDS)

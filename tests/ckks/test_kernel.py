@@ -14,7 +14,7 @@ from fairfhe._ckks import seal_format
 from fairfhe._ckks.kernel.evaluator import Evaluator
 from fairfhe._ckks.kernel.ring import Residues
 from fairfhe._ckks.parameters import deep, derive
-from tests.helpers import BACKENDS
+from tests.support.backends import BACKENDS
 
 SEALS = [name for name in BACKENDS if name in ("pyfhel", "tenseal")]
 NARROWER = ["+avx2", "+sse2"] if platform.machine() == "x86_64" else []

@@ -8,7 +8,7 @@ import pytest
 from bench.helr_run import PARAMETERS as HELR
 from fairfhe._ckks.backend import open_library
 from fairfhe._ckks.parameters import deep, derive
-from tests.helpers import BACKENDS
+from tests.support.backends import BACKENDS
 
 # The most bits that all primes together may have, by ring.
 UNIFORM_SECRET = {8192: 214, 16384: 430, 32768: 868, 65536: 1747}  # ePrint 2024/463, table 5.2

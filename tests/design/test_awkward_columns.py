@@ -9,7 +9,9 @@ from fairfhe._design.selection import RowSelection
 from fairfhe._design.terms import check_merge
 from fairfhe._scenario.settings import load, validate
 from fairfhe._tables.readers.files import from_frame
-from tests.helpers import FEATURES, assert_equals_statsmodels, audit, loans, write_scenario
+from tests.support.parties import audit
+from tests.support.reference import assert_equals_statsmodels
+from tests.support.tables import FEATURES, loans, write_scenario
 
 LOANS = loans()
 

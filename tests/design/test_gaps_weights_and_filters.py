@@ -11,22 +11,10 @@ from statsmodels.stats.proportion import proportion_confint
 
 from fairfhe import InputError, parity
 from fairfhe.model import Model
-from tests.actors.test_hosts import comp, home, listening  # noqa: F401
-from tests.helpers import (
-    APPROVED,
-    assert_equals_statsmodels,
-    assert_fit,
-    audit,
-    design,
-    fairfhe,
-    half_of,
-    loans,
-    run_audit,
-    sets,
-    task_of,
-    write_scenario,
-)
-from tests.split.fits.test_linear import divide, split_audit
+from tests.support.commands import comp, fairfhe, listening, run_audit, sets
+from tests.support.parties import audit, half_of, split_audit, task_of
+from tests.support.reference import assert_equals_statsmodels, assert_fit, design
+from tests.support.tables import APPROVED, divide, loans, write_scenario
 
 CLEAN = loans(900)
 GOOD = CLEAN.approved == "yes"
@@ -243,7 +231,7 @@ def test_the_parity_command_takes_weights_filters_and_gaps(tmp_path):
     assert encrypted["p_value"] == pytest.approx(plain["p_value"], rel=1e-3)
 
 
-def test_a_dry_run_from_comps_host(home, tmp_path):  # noqa: F811
+def test_a_dry_run_from_comps_host(home, tmp_path):
     divide(tmp_path, CLEAN)
     options = [*sets(f"data.path={tmp_path}/comp.csv", "split.key=id"), "--dry-run"]
     with listening(home, "--data", tmp_path / "ml.csv", "--workers", 1) as ml:

@@ -11,20 +11,12 @@ from fairfhe._drafting.draft import draft, plan_pooled, plan_split
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
 from fairfhe._drafting.vocabulary import protected_basis
-from fairfhe._rows.study import Task
-from fairfhe._scenario.settings import validate
 from fairfhe._tables.readers.files import from_frame, read_table
-from tests.helpers import (
-    SHARED,
-    assert_equals_penalised_statsmodels,
-    assert_equals_statsmodels,
-    fairfhe,
-    join,
-    loans,
-    needs_shared_data,
-    run_audit,
-    sets,
-)
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.parties import join, task_from_settings
+from tests.support.paths import SHARED, needs_shared_data
+from tests.support.reference import assert_equals_penalised_statsmodels, assert_equals_statsmodels
+from tests.support.tables import loans
 
 ROWS = 600
 LOANS = loans(ROWS).drop(columns="y")
@@ -37,7 +29,7 @@ def drafted(frame, **wishes):
 
 
 def run(settings, table):
-    report = join(Task(validate(settings | {"crypto": {"backend": "clear"}}, "draft"), table))
+    report = join(task_from_settings(settings | {"crypto": {"backend": "clear"}}, table))
     assert report["status"] == "accepted", report["reason"]
     return report
 
@@ -229,7 +221,7 @@ def test_real_tables_run_with_no_edit(name, named, sensitive, rows, favourable):
     assert "interest_rate" not in settings["data"]["features"]
     report = run(settings, table)
     assert report["rows"]["used"] == rows
-    assert_equals_penalised_statsmodels(report, Task(validate(settings, "draft"), table))
+    assert_equals_penalised_statsmodels(report, task_from_settings(settings, table))
 
 
 def test_shares_are_drafted_as_one_feature():

@@ -11,8 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 from fairfhe import InputError, parity
 from fairfhe.model import Model
-from tests.helpers import APPROVED, assert_equals_statsmodels, audit, design, fairfhe, loans, sets, write_scenario
-from tests.split.fits.test_linear import divide, split_audit
+from tests.support.commands import fairfhe, sets
+from tests.support.parties import audit, split_audit
+from tests.support.reference import assert_equals_statsmodels, design
+from tests.support.tables import APPROVED, divide, loans, write_scenario
 
 RNG = np.random.default_rng(3)
 BLACK = RNG.random(3000) < 0.12

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from examples import insurance
-from tests.helpers import REFERENCE, SHARED, needs_shared_data
+from tests.support.paths import REFERENCE, SHARED, needs_shared_data
 
 pytestmark = needs_shared_data
 EXPECTED = json.loads((REFERENCE / "insurance.json").read_text())

@@ -12,7 +12,8 @@ from fairfhe import AuditError
 from fairfhe._fitting.check import Estimate, Tolerance, check_linear
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from tests.helpers import FEATURES, half_of, join, loans, task_of
+from tests.support.parties import half_of, join, task_of
+from tests.support.tables import FEATURES, loans
 
 
 def exact_fit(frame, features):

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from bench.calibration import Design, cells
 from fairfhe import InputError, parity
-from tests.helpers import fairfhe
+from tests.support.commands import fairfhe
 
 
 @pytest.mark.parametrize(

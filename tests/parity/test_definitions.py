@@ -15,7 +15,10 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportion_
 
 from fairfhe import InputError, parity
 from fairfhe.model import Model
-from tests.helpers import APPROVED, FEATURES, audit, design, fairfhe, loans
+from tests.support.commands import fairfhe
+from tests.support.parties import audit
+from tests.support.reference import design
+from tests.support.tables import APPROVED, FEATURES, loans
 
 LOANS = loans(900)
 GOOD = LOANS.approved == "yes"

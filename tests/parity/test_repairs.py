@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from fairfhe import InputError, parity
 from fairfhe.parity._kernels import solve_kernels
-from tests.helpers import fairfhe, loans
+from tests.support.commands import fairfhe
+from tests.support.tables import loans
 
 LAWS = np.array(
     [[[0.5, 0.3, 0.2], [0.1, 0.3, 0.6]], [[0.6, 0.3, 0.1], [0.3, 0.4, 0.3]], [[0.4, 0.4, 0.2], [0.2, 0.3, 0.5]]]

@@ -16,25 +16,14 @@ from fairfhe._ckks.cipher import Engine, stack
 from fairfhe._learning import built_in
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._rows.study import read_task
 from fairfhe._scenario.settings import bundled, load, validate
 from fairfhe.learn import Learner, Result, Vector
-from tests.ckks.test_ciphertexts import Pair
-from tests.helpers import (
-    APPROVED,
-    BACKENDS,
-    FEATURES,
-    assert_equals_reference,
-    assert_equals_statsmodels,
-    audit,
-    fairfhe,
-    join,
-    loans,
-    run_audit,
-    sets,
-    task_of,
-    write_scenario,
-)
+from tests.support.backends import BACKENDS, Pair
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.parties import audit, join, task_from_files, task_of
+from tests.support.paths import ROOT
+from tests.support.reference import assert_equals_reference, assert_equals_statsmodels
+from tests.support.tables import APPROVED, FEATURES, loans, write_scenario
 
 LOGISTIC = {"data": {"features": FEATURES} | APPROVED, "model": {"kind": "logistic"}}
 
@@ -139,7 +128,7 @@ def test_outliers(size):
 
 def test_adult_with_ridge_equals_the_reference():
     path = bundled()["adult-logistic"]
-    report = join(read_task(load(path, ["crypto.backend=clear"]), path.parent))
+    report = join(task_from_files(load(path, ["crypto.backend=clear"]), path.parent))
     assert_equals_reference(report, "adult-logistic", "logistic")
     flags = [(t, round(r["tests"]["age"]["wald"][t], 2)) for r in report["rounds"] for t in r["flagged"]]
     assert flags == [("marital-status=Never-married", 6.93), ("hours-per-week", 4.51)]
@@ -264,14 +253,14 @@ def test_select_and_the_cross_products_with_split_data(tmp_path):
     data = {"path": "comp.csv", "target": "y", "sensitive": ["age"]}
     scenario = validate({"data": data, "split": {"key": "id"}, "crypto": {"backend": "clear"}}, "test")
     assert_equals_statsmodels(
-        join(read_task(scenario, tmp_path), data=tmp_path / "ml.csv", learner=Early), frame, frame.y
+        join(task_from_files(scenario, tmp_path), data=tmp_path / "ml.csv", learner=Early), frame, frame.y
     )
     with pytest.raises(InputError, match="outside `fit`"):
-        join(read_task(scenario, tmp_path), data=tmp_path / "ml.csv", learner=SweepsInSelect)
+        join(task_from_files(scenario, tmp_path), data=tmp_path / "ml.csv", learner=SweepsInSelect)
 
 
 def test_the_learner_in_the_docs(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/learners.md").read_text()
+    page = (ROOT / "docs/learners.md").read_text()
     (tmp_path / "lean.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     options = ["--learner", f"{tmp_path}/lean.py:Lean", *sets("crypto.refresh=interactive", "crypto.solve=ml")]
     report = run_audit("german-linear", tmp_path / "out", *options)

@@ -5,7 +5,6 @@ import itertools
 import subprocess
 import sys
 import zlib
-from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -18,7 +17,10 @@ from fairfhe import _keys as keys
 from fairfhe._algebra import layout
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from tests.helpers import APPROVED, FEATURES, assert_equals_statsmodels, audit, half_of, join, loans, task_of
+from tests.support.parties import audit, half_of, join, task_of
+from tests.support.paths import ROOT
+from tests.support.reference import assert_equals_statsmodels
+from tests.support.tables import APPROVED, FEATURES, loans
 
 tables = st.builds(loans, rows=st.integers(60, 700), seed=st.integers(0, 999), proxy=st.sampled_from([0, 0.7, 3]))
 policies = st.fixed_dictionaries(
@@ -159,8 +161,7 @@ def leaks(sent, study):
 
 
 def test_ml_imports_nothing_that_decrypts():
-    root = Path(__file__).parents[2]
-    halves = ", ".join(".".join(path.relative_to(root).with_suffix("").parts) for path in root.glob("fairfhe/**/ml.py"))
+    halves = ", ".join(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in ROOT.glob("fairfhe/**/ml.py"))
     code = f"import sys, fairfhe.actors._processes.local_ml, fairfhe._ckks.pyfhel, {halves}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "fairfhe._jobs.ml" in loaded

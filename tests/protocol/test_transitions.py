@@ -1,7 +1,6 @@
 """Two links, driven through the table of transitions by a state machine."""
 
 from collections import deque
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
 from fairfhe._protocol.transitions import TRANSITIONS, Party, State, legal, sender_of
+from tests.support.paths import ROOT
 
 PARTS = {"parts": (b"ciphertext",)}
 FIELDS = {
@@ -164,10 +164,9 @@ def test_orders_that_must_never_be_legal(before, kind):
 
 
 def test_the_wheel_lists_every_package():
-    root = Path(__file__).parents[2]
-    listed = tomli.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    listed = tomli.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = [
-        path.parent.relative_to(root) for top in ("fairfhe", "actors") for path in (root / top).rglob("__init__.py")
+        path.parent.relative_to(ROOT) for top in ("fairfhe", "actors") for path in (ROOT / top).rglob("__init__.py")
     ]
     found = {"fairfhe." + ".".join(folder.parts) for folder in folders}
     assert {name.replace("fairfhe.fairfhe", "fairfhe") for name in found} <= set(listed)

@@ -10,11 +10,13 @@ from fairfhe.actors._commands.console import summarise
 
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
-from tests.helpers import fairfhe, loans, sets, write_scenario
+from tests.support.commands import fairfhe, sets
+from tests.support.paths import STORED_53C1BBE
+from tests.support.tables import loans, write_scenario
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "<script>document.title='x'</script>[red]\x1b[2J\u202e"
-STORED = Path(__file__).parents[1] / "release_53c1bbe/stored/pooled/report.json"
+STORED = STORED_53C1BBE / "pooled/report.json"
 FINDING = {"kind": "proxy", "sensitive": "race", "column": MARKUP, "text": f"{MARKUP} stands in for race."}
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 

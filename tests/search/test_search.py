@@ -2,7 +2,6 @@
 
 import json
 from io import StringIO
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,12 +19,13 @@ from fairfhe._search.comp import reweight
 from fairfhe._search.comp.paired import _changes
 from fairfhe._search.comp.trials import Groups
 from fairfhe._search.holder.trial import Outcomes, vectors
-from tests.helpers import audit, fairfhe, run_audit, sets
-from tests.split.fits.test_linear import divide, split_audit
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.parties import audit, split_audit
+from tests.support.paths import STORED_53C1BBE
+from tests.support.tables import divide
 
 DATA = {"target": "repaid", "sensitive": ["group"], "features": COLUMNS}
 AS_FITTED = {"model": {"kind": "logistic"}, "audit": {"alpha": 1e-300}, "parity": {"approval_rate": 0.5}}
-RELEASE = Path(__file__).parents[1] / "release_53c1bbe/stored"
 
 
 @pytest.fixture(scope="module")
@@ -198,13 +198,13 @@ def test_compare_shows_what_came_and_went(tmp_path):
 
 @pytest.mark.parametrize("name", ["pooled", "split"])
 def test_compare_opens_the_releases_results(tmp_path, adult, name):
-    found, text = compared(RELEASE / name, adult[0], tmp_path / "out")
+    found, text = compared(STORED_53C1BBE / name, adult[0], tmp_path / "out")
     assert "looked for no findings" in text and found["coefficients"] and not found["findings"]["new"]
-    same, _ = compared(RELEASE / name, RELEASE / name / "report.json", tmp_path / "same")
+    same, _ = compared(STORED_53C1BBE / name, STORED_53C1BBE / name / "report.json", tmp_path / "same")
     assert same["groups"] and all(pair["remark"] == "unchanged" for pair in same["groups"])
 
 
 def test_compare_refuses_what_is_no_result(tmp_path):
-    for path, message in ((tmp_path, "cannot be read"), (RELEASE / "pooled/model.json", "not a report.json")):
-        done = fairfhe("compare", path, RELEASE / "pooled", cwd=tmp_path)
+    for path, message in ((tmp_path, "cannot be read"), (STORED_53C1BBE / "pooled/model.json", "not a report.json")):
+        done = fairfhe("compare", path, STORED_53C1BBE / "pooled", cwd=tmp_path)
         assert done.returncode == 2 and message in done.stderr and not (tmp_path / "audits").exists()

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from tests.helpers import assert_equals_statsmodels, fairfhe, loans, run_audit, sets, write_scenario
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.reference import assert_equals_statsmodels
+from tests.support.tables import loans, write_scenario
 
 # The parity command has no option for the back end: it takes Pyfhel wherever that can be found.
 WITHOUT_PYFHEL = "import sys; sys.modules['Pyfhel'] = None; from fairfhe.actors._commands.cli import main; main()"

@@ -8,7 +8,9 @@ from statsmodels.stats.multitest import multipletests
 from fairfhe import InputError
 from fairfhe._fitting.coefficient_test import corrected, rounded
 from fairfhe.wald import Fit, wald_test
-from tests.helpers import FEATURES, audit, design, loans
+from tests.support.parties import audit
+from tests.support.reference import design
+from tests.support.tables import FEATURES, loans
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.sampled_from(["bonferroni", "holm", "fdr"]))

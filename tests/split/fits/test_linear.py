@@ -14,42 +14,13 @@ from fairfhe._fitting.check import solve_linear
 from fairfhe._keys import generate
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._rows.study import read_task
-from fairfhe._scenario.settings import bundled, validate
+from fairfhe._scenario.settings import bundled
 from fairfhe._split.fits.linear import comp as split_comp
 from fairfhe._split.fits.linear import precision
-from tests.actors.test_hosts import comp, finish, home, listening  # noqa: F401
-from tests.helpers import (
-    FEATURES,
-    assert_equals_reference,
-    assert_equals_statsmodels,
-    audit,
-    fairfhe,
-    join,
-    loans,
-    run_audit,
-    sets,
-    write_scenario,
-)
-
-
-def divide(folder, frame, sensitive=("age", "race"), seed=0):
-    frame = frame.rename_axis("id")
-    frame[list(sensitive)].sort_values(sensitive[0]).to_csv(folder / "comp.csv")
-    frame.drop(columns=list(sensitive)).sample(frac=1, random_state=seed).to_csv(folder / "ml.csv")
-    return sets(f"data.path={folder}/comp.csv", f"split.ml_path={folder}/ml.csv", "split.key=id")
-
-
-def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, **tables):
-    data = {"path": "comp.csv", "target": "y", "sensitive": ["age", "race"], "features": FEATURES}
-    settings = {
-        "data": data | tables.pop("data", {}),
-        "split": {"key": "id"} | (split or {}),
-        "crypto": {"backend": backend},
-    }
-    return join(
-        read_task(validate(settings | tables, "test"), folder), to_comp=to_comp, data=folder / "ml.csv", limits=limits
-    )
+from tests.support.commands import comp, fairfhe, finish, listening, run_audit, sets
+from tests.support.parties import audit, split_audit
+from tests.support.reference import assert_equals_reference, assert_equals_statsmodels
+from tests.support.tables import FEATURES, divide, loans, write_scenario
 
 
 def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
@@ -312,7 +283,7 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     assert not any(form in facts for x in values for form in (x.tobytes(), x.tobytes()[::-1], f"{x}".encode()))
 
 
-def test_split_data_on_two_hosts(home, tmp_path):  # noqa: F811
+def test_split_data_on_two_hosts(home, tmp_path):
     frame = scored(500)
     divide(tmp_path, frame)
     options = sets(f"data.path={tmp_path}/comp.csv", "split.key=id", "split.scores=gbm", "split.ml_path=unread.csv")

@@ -12,26 +12,14 @@ from scipy.special import expit
 from fairfhe import InputError
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._rows.study import read_task
 from fairfhe._scenario.settings import validate
 from fairfhe._split.regression.layout import SERIES
 from fairfhe._split.regression.series import coefficients
 from fairfhe.model import Model
-from tests.helpers import (
-    APPROVED,
-    FEATURES,
-    assert_equals_reference,
-    assert_equals_statsmodels,
-    assert_fit,
-    audit,
-    fairfhe,
-    join,
-    loans,
-    run_audit,
-    sets,
-    write_scenario,
-)
-from tests.split.fits.test_linear import divide, split_audit
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.parties import audit, join, split_audit, task_from_files
+from tests.support.reference import assert_equals_reference, assert_equals_statsmodels, assert_fit
+from tests.support.tables import APPROVED, FEATURES, divide, loans, write_scenario
 
 
 def logistic(folder, backend="clear", data=None, model=None, **tables):
@@ -110,14 +98,14 @@ def test_a_test_file_on_each_side(tmp_path):
     scenario = validate(
         {"data": data, "split": {"key": "id"}, "model": {"kind": "logistic"}, "crypto": {"backend": "clear"}}, ""
     )
-    report = join(read_task(scenario, tmp_path), data=tmp_path / "ml.csv", test_data=tmp_path / "test/ml.csv")
+    report = join(task_from_files(scenario, tmp_path), data=tmp_path / "ml.csv", test_data=tmp_path / "test/ml.csv")
     last, kept = report["rounds"][-1], test[10:]
     rates = (pd.Series(Model(report["accepted"]).predict(kept), kept.index) >= 0.5).groupby(kept.race).mean()
     groups = last["evaluation"]["sensitive"]["race"]["groups"]
     assert (report["test_rows"]["used"], report["test_rows"]["dropped"]) == (490, 10)
     assert {g["group"]: g["approval_rate"] for g in groups} == pytest.approx(rates.to_dict(), abs=1e-4)
     with pytest.raises(InputError, match="ML has no test file"):
-        join(read_task(scenario, tmp_path), data=tmp_path / "ml.csv")
+        join(task_from_files(scenario, tmp_path), data=tmp_path / "ml.csv")
 
 
 @pytest.mark.parametrize(

@@ -12,18 +12,16 @@ from fairfhe.actors._transport.wire import CompWire
 
 from fairfhe import InputError
 from fairfhe import _keys as keys
-from fairfhe._jobs.comp import conduct
 from fairfhe._keys import generate
 from fairfhe._ml.limits import load_limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._rows.study import read_task
 from fairfhe._scenario.settings import load
-from fairfhe._session.progress import Progress
 from fairfhe._split.matching import comp as matching
-from tests.actors.test_hosts import comp, finish, home, listening  # noqa: F401
-from tests.helpers import APPROVED, assert_equals_statsmodels, fairfhe, loans, sets
-from tests.split.fits.test_linear import divide, split_audit
+from tests.support.commands import comp, fairfhe, listening, sets
+from tests.support.parties import run_comp, split_audit, task_from_files
+from tests.support.reference import assert_equals_statsmodels
+from tests.support.tables import APPROVED, divide, loans
 
 FRAME = loans(1500).rename(index="applicant-{}".format)
 FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]
@@ -34,7 +32,7 @@ POLICY = 'columns = ["id", "y", "income", "year", "job", "tenure"]\nmin_rows = 1
 class Visit:
     """A Comp's requests to one ML."""
 
-    def __init__(self, home, folder, ml):  # noqa: F811
+    def __init__(self, home, folder, ml):
         self.home, self.folder, self.ml = home, folder, ml
 
     def settings(self, rows, *overrides):
@@ -50,7 +48,7 @@ class Visit:
 
     def overhear(self, rows, *overrides):
         """An audit with Comp in this process. Returns the report, and the frames each way."""
-        task = read_task(load(self.home / "loans.toml", self.settings(rows, *overrides)), self.home)
+        task = task_from_files(load(self.home / "loans.toml", self.settings(rows, *overrides)), self.home)
         own, (server,) = (
             transport_keys.own_pair(self.home / "comp.key_secret"),
             transport_keys.public_keys([self.home / "ml.key"]),
@@ -67,11 +65,11 @@ class Visit:
                 return received[-1]
 
         with Tapped(self.ml.endpoint, keys=own, server_key=server) as wire:
-            return conduct(task, lambda: wire, Progress()).report.as_dict(), sent, received
+            return run_comp(task, wire).report.as_dict(), sent, received
 
 
 @contextmanager
-def serving(home, folder, policy=None, rows=slice(None)):  # noqa: F811
+def serving(home, folder, policy=None, rows=slice(None)):
     FRAME.drop(columns=["age", "race"])[rows].to_csv(folder / "ml.csv", index_label="id")
     options = ["--data", folder / "ml.csv", "--workers", 1, "--allow", home / "stranger.key"]
     if policy:
@@ -82,7 +80,7 @@ def serving(home, folder, policy=None, rows=slice(None)):  # noqa: F811
 
 
 @pytest.fixture(scope="module")
-def open_ml(home, tmp_path_factory):  # noqa: F811
+def open_ml(home, tmp_path_factory):
     with serving(home, tmp_path_factory.mktemp("open")) as visit:
         yield visit
 
@@ -155,7 +153,7 @@ def test_the_same_request_twice_shares_no_polynomial(open_ml, monkeypatch, backe
     )
 
 
-def test_the_policy_holds_across_restarts(home, tmp_path):  # noqa: F811
+def test_the_policy_holds_across_restarts(home, tmp_path):
     def refused(done, reason):
         return done.returncode == 2 and reason in done.stderr and done.report is None
 
@@ -180,7 +178,7 @@ def test_the_policy_holds_across_restarts(home, tmp_path):  # noqa: F811
     assert events.sums.iloc[-1] > 0 and events.rows.iloc[-1] == 1200 and (events.event == "refused").sum() == 4
 
 
-def test_private_matching_sends_no_other_id(home, tmp_path):  # noqa: F811
+def test_private_matching_sends_no_other_id(home, tmp_path):
     with serving(home, tmp_path, rows=slice(300, None)) as visit:
         plain, sent_plainly, _ = visit.overhear(slice(1200), "crypto.backend=clear")
         report, sent, received = visit.overhear(slice(1200), "crypto.backend=clear", "split.match=private")

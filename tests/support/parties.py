@@ -1,0 +1,138 @@
+"""Both parties joined in memory. Tests build the private objects of a job here and nowhere else."""
+
+import queue
+import threading
+from contextlib import suppress
+
+from fairfhe import FairfheError, InputError, PeerError
+from fairfhe._algebra.crew import InlineCrew
+from fairfhe._algebra.shard import Shard
+from fairfhe._jobs.comp import conduct, prepared
+from fairfhe._jobs.ml import serve
+from fairfhe._ml.half import Policy
+from fairfhe._rows.study import Task, read_task
+from fairfhe._scenario.settings import validate
+from fairfhe._session.progress import Progress
+from fairfhe._tables.table import Table
+from tests.support.tables import FEATURES, loans
+
+
+class MemoryWire:
+    def __init__(self, inbox, outbox, alter=None):
+        self.inbox, self.outbox, self.alter, self.sent = inbox, outbox, alter, []
+
+    def send(self, frame):
+        for altered in self.alter(frame, len(self.sent)) if self.alter else [frame]:
+            self.outbox.put(altered)
+        self.sent.append(frame)
+
+    def has_frame(self):
+        return True
+
+    def receive(self):
+        frame = self.inbox.get(timeout=120)
+        if frame is None:
+            raise PeerError("The other party is gone.")
+        return frame
+
+
+class StepWatcher(Progress):
+    """Progress that passes the label of each step to a function."""
+
+    def __init__(self, on_step):
+        super().__init__()
+        self.on_step = on_step
+
+    def step(self, label, total=None):
+        self.on_step(label)
+
+
+def task_from_settings(settings, table):
+    """The task of a scenario's raw settings, on a table that is already read."""
+    return Task(validate(settings, "test"), table)
+
+
+def task_from_files(scenario, folder):
+    """The task of a validated scenario, whose paths start from `folder`."""
+    return read_task(scenario, folder)
+
+
+def task_of(frame, data=None, model=None, audit=None, crypto=None, **tables):
+    settings = {
+        "data": {"path": "table", "target": "y", "sensitive": ["age"]} | (data or {}),
+        "model": model or {},
+        "audit": audit or {},
+        "crypto": {"backend": "clear"} | (crypto or {}),
+    }
+    return task_from_settings(settings | tables, Table(frame, "table", ""))
+
+
+def half_of(task):
+    """Comp's half of a pooled audit, before it encrypts."""
+    with prepared(task, None, Progress()) as (half, _):
+        return half
+
+
+def run_comp(task, wire, on_step=None):
+    """Runs Comp's side of a task over a wire, and returns the outcome."""
+    progress = StepWatcher(on_step) if on_step else Progress()
+    return conduct(task, lambda: wire, progress)
+
+
+def run_ml(wire, crew, **options):
+    """Runs ML's side of one job over a wire."""
+    serve(wire, crew, Policy(**options))
+
+
+def join(task, to_ml=None, to_comp=None, **ml_options):
+    """Runs both parties in memory. `to_ml` and `to_comp` may alter frames on their way."""
+    there, back = queue.Queue(), queue.Queue()
+    comp, ml = MemoryWire(back, there, to_ml), MemoryWire(there, back, to_comp)
+    console = []
+
+    def serve_until_done():
+        try:
+            with suppress(FairfheError):
+                run_ml(ml, InlineCrew(2), **ml_options, tell=console.append)
+        finally:
+            back.put(None)
+
+    thread = threading.Thread(target=serve_until_done)
+    thread.start()
+    try:
+        outcome = run_comp(task, comp)
+    except InputError as error:  # a user of both sides reads ML's console too
+        raise InputError("\n".join([str(error), *console])) from error
+    finally:
+        there.put(None)
+        thread.join()
+    return outcome.report.as_dict() | {
+        "sent_to_ml": comp.sent,
+        "sent_to_comp": ml.sent,
+        "ml_console": console,
+        "accepted": outcome.model,
+    }
+
+
+def audit(frame, **settings):
+    return join(task_of(frame, **settings))
+
+
+def open_shards(crew):
+    crew.assemble()
+    crew.open(Shard, half_of(task_of(loans())).shape, 10**9)
+
+
+def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, **tables):
+    data = {"path": "comp.csv", "target": "y", "sensitive": ["age", "race"], "features": FEATURES}
+    settings = {
+        "data": data | tables.pop("data", {}),
+        "split": {"key": "id"} | (split or {}),
+        "crypto": {"backend": backend},
+    }
+    return join(
+        task_from_files(validate(settings | tables, "test"), folder),
+        to_comp=to_comp,
+        data=folder / "ml.csv",
+        limits=limits,
+    )

@@ -1,0 +1,50 @@
+"""Made-up tables of loans, and the files that hold them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from tests.support.commands import sets
+
+
+def loans(rows=400, seed=0, proxy=0.0):
+    """`tenure` is a proxy for age when `proxy` is above 0."""
+    rng = np.random.default_rng(seed)
+    age = rng.normal(45, 12, rows).round(3)
+    frame = pd.DataFrame(
+        {
+            "age": age,
+            "race": rng.choice(["a", "b", "c"], rows),
+            "income": rng.lognormal(10.5, 0.5, rows).round(2),
+            "year": rng.integers(2019, 2024, rows),
+            "job": rng.choice(["clerk", "driver", "nurse", "smith"], rows),
+            "tenure": proxy * (age - 45) / 12 + rng.normal(size=rows),
+        }
+    )
+    signal = (age - 45) / 8 + np.log(frame.income) - 10.5 + 0.7 * (frame.job == "nurse")
+    return frame.assign(
+        y=signal + 0.5 * rng.normal(size=rows),
+        approved=np.where(signal + rng.logistic(size=rows) > 0, "yes", "no"),
+    )
+
+
+FEATURES = ["income", "year", "job", "tenure"]
+APPROVED = {"target": "approved", "positive": "yes"}
+
+
+HOME_LOANS = loans(5000, proxy=2)  # the table in the `home` fixture
+
+
+def write_scenario(folder, frame, extra=""):
+    frame.to_csv(folder / "loans.csv", index=False)
+    text = f'[data]\npath = "loans.csv"\ntarget = "y"\nsensitive = ["age"]\nfeatures = {json.dumps(FEATURES)}\n'
+    (folder / "loans.toml").write_text(text + extra)
+    return folder / "loans.toml"
+
+
+def divide(folder, frame, sensitive=("age", "race"), seed=0):
+    frame = frame.rename_axis("id")
+    frame[list(sensitive)].sort_values(sensitive[0]).to_csv(folder / "comp.csv")
+    frame.drop(columns=list(sensitive)).sample(frac=1, random_state=seed).to_csv(folder / "ml.csv")
+    return sets(f"data.path={folder}/comp.csv", f"split.ml_path={folder}/ml.csv", "split.key=id")
