@@ -1,4 +1,4 @@
-"""An analyst's path: settings, the Python API and scoring."""
+"""An audit on each back end or from a script, and the scoring of new rows with its model."""
 
 import io
 import subprocess
@@ -12,7 +12,6 @@ from scipy.special import expit
 from fairfhe import InputError, actors
 from fairfhe.model import Model
 from tests.support.commands import fairfhe, run_audit, sets
-from tests.support.parties import audit
 from tests.support.reference import assert_equals_statsmodels, design
 from tests.support.tables import APPROVED, FEATURES, loans, write_scenario
 
@@ -28,28 +27,6 @@ def test_every_back_end_through_both_processes(tmp_path, backend, kind, solve):
     )
     assert report["crypto"]["backend"] == backend
     assert_equals_statsmodels(report, LOANS, LOANS.approved == "yes", kind)
-
-
-def test_a_kept_term_stays_with_its_justification():
-    report = audit(LOANS, data={"features": FEATURES}, audit={"keep": {"Tenure": "Required by policy 7."}})
-    (record,) = report["rounds"]
-    assert record["flagged"] == ["tenure"] and "tenure" in report["accepted"].coef
-    assert (record["actions"][0]["action"], record["actions"][0]["justification"]) == ("keep", "Required by policy 7.")
-    by_level = audit(LOANS, data={"features": FEATURES}, audit={"alpha": 0.999, "keep": {"job": "nurse=Policy 7"}})
-    assert [term for term in by_level["rounds"][-1]["model"]["coef"] if "=" in term] == ["job=nurse"]
-    for keep, message in (({"tenur": "why"}, "Did you mean 'tenure'"), ({"tenure": " "}, "audit.keep.tenure")):
-        with pytest.raises(InputError, match=message):
-            audit(LOANS, data={"features": FEATURES}, audit={"keep": keep})
-
-
-def test_a_chosen_baseline_and_merged_levels():
-    data = {"features": FEATURES, "baseline": {"job": "Nurse"}, "merge": {"job": {"trade": ["driver", "smith"]}}}
-    report = audit(LOANS, data=data)
-    assert [term for term in report["accepted"].coef if "=" in term] == ["job=clerk", "job=trade"]
-    merged = LOANS.assign(job=LOANS.job.replace(["driver", "smith"], "trade"))
-    assert_equals_statsmodels(report, merged, LOANS.y)
-    coef = pd.Series(report["accepted"].coef)
-    assert Model(report["accepted"]).predict(LOANS) == pytest.approx(design(merged, coef.index) @ coef)
 
 
 def test_the_api_and_the_score_command(tmp_path):
@@ -81,10 +58,3 @@ def test_a_script_needs_no_main_guard(tmp_path):
         "print(audit(pandas.read_csv('loans.csv'), target='y', sensitive='age', features=['income']).status)\n"
     )
     assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True) == "accepted\n"
-
-
-def test_help_loads_no_heavy_library():
-    code = "import sys, fairfhe.actors._commands.cli; print(*sys.modules)"
-    assert not {"numpy", "pandas", "zmq", "pydantic"} & set(
-        subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    )

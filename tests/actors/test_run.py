@@ -167,3 +167,10 @@ def test_version_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, f"fairfhe {metadata.version('fairfhe')}\n")
     assert not {"numpy", "pandas", "pydantic", "zmq"} & set(done.stderr.split())
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, fairfhe.actors._commands.cli; print(*sys.modules)"
+    assert not {"numpy", "pandas", "zmq", "pydantic"} & set(
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    )

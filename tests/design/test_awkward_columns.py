@@ -7,11 +7,11 @@ from fairfhe import InputError
 from fairfhe._design.sample import whole_sample
 from fairfhe._design.selection import RowSelection
 from fairfhe._design.terms import check_merge
-from fairfhe._scenario.settings import load, validate
+from fairfhe._scenario.settings import validate
 from fairfhe._tables.readers.files import from_frame
 from tests.support.parties import audit
 from tests.support.reference import assert_equals_statsmodels
-from tests.support.tables import FEATURES, loans, write_scenario
+from tests.support.tables import FEATURES, loans
 
 LOANS = loans()
 
@@ -94,19 +94,6 @@ def test_a_perfect_proxy_is_named_and_removed():
 def test_a_misspelt_recode_is_refused():
     with pytest.raises(InputError, match="no level 'nurce'.*Did you mean 'nurse'"):
         audit(LOANS, data={"features": FEATURES}, audit={"recode": {"job": {"office": ["clerk", "nurce"]}}})
-
-
-def test_set_needs_no_quotes(tmp_path):
-    overrides = [
-        "data.positive=>50K",
-        "data.sensitive=age,race",
-        "data.features=[job, year]",
-        "audit.alpha=0.1",
-    ]
-    scenario = load(write_scenario(tmp_path, LOANS), [*overrides, "model.target_coding=-1/+1", "data.missing=8888"])
-    data = scenario.data
-    assert (data.positive, data.sensitive, data.features) == (">50K", ["age", "race"], ["job", "year"])
-    assert (scenario.audit.alpha, scenario.model.target_coding, data.missing) == (0.1, "-1/+1", ["8888"])
 
 
 def test_a_sensitive_feature_in_numbers_keeps_two_values_as_groups_and_notes_codes():

@@ -5,15 +5,17 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairfhe import AuditError
+from fairfhe._algebra.matrix import SweptMatrix
 from fairfhe._fitting.check import Estimate, Tolerance, check_linear
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe.learn import Learner, Result, Vector
 from tests.support.parties import half_of, join, task_of
-from tests.support.tables import FEATURES, loans
+from tests.support.tables import FEATURES, LOGISTIC, loans
 
 
 def exact_fit(frame, features):
@@ -80,3 +82,30 @@ def test_wrong_sums_end_the_audit_and_ml_is_not_told_why():
     report = join(task_of(loans(), data={"features": FEATURES}), to_comp=alter)
     assert (report["status"], report["rounds"], report["accepted"]) == ("check-failed", [], None)
     assert frames.decode(report["sent_to_ml"][-1], len(report["sent_to_ml"]) - 1) == m.Terminate()
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(["linear", "logistic"]), st.sampled_from(["coef", "se", "data"]), st.integers(0, 6))
+def test_an_ml_that_alters_its_result_fails_the_check(kind, what, term):
+    class Cheat(Learner):
+        def fit(self, columns):
+            shape = self.table._table.shape
+            layout = shape.layout
+            factor = np.ones((layout.columns,) * 2)
+            factor[term, -1 if what == "coef" else term] = 1.005 if what == "se" else 3
+            for result in super().fit(columns):
+                matrix, coef = result.matrix._inner.cipher, result.coef and result.coef._cipher
+                if what == "data":  # other encrypted facts about the table, in the coefficients' place
+                    other = self.table.cross_products()._inner.cipher
+                    matrix, coef = (matrix, other * 0.001) if coef else (other, None)
+                elif what == "coef" and coef:
+                    coef = coef + layout.pack_vector(0.01 * np.eye(layout.columns)[term])
+                else:
+                    matrix = matrix * layout.pack_matrix(factor)
+                yield Result(
+                    result.matrix._with(SweptMatrix(matrix, shape)), coef and Vector(coef, layout), result.step
+                )
+
+    chosen = LOGISTIC if kind == "logistic" else {"data": {"features": FEATURES}}
+    report = join(task_of(loans(proxy=1), **chosen, crypto={"solve": "ml"}), learner=Cheat)
+    assert (report["status"], report["accepted"]) == ("check-failed", None)

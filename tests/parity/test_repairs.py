@@ -1,3 +1,5 @@
+"""Repairs that give scores parity, from Python and from the command line."""
+
 import json
 
 import numpy as np

@@ -5,7 +5,6 @@ from collections import deque
 import numpy as np
 import pandas as pd
 import pytest
-import tomli
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -17,7 +16,6 @@ from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
 from fairfhe._protocol.transitions import TRANSITIONS, Party, State, legal, sender_of
-from tests.support.paths import ROOT
 
 PARTS = {"parts": (b"ciphertext",)}
 FIELDS = {
@@ -161,12 +159,3 @@ def test_orders_that_must_never_be_legal(before, kind):
     for earlier in before:
         state = TRANSITIONS[state][earlier]
     assert kind not in TRANSITIONS[state]
-
-
-def test_the_wheel_lists_every_package():
-    listed = tomli.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = [
-        path.parent.relative_to(ROOT) for top in ("fairfhe", "actors") for path in (ROOT / top).rglob("__init__.py")
-    ]
-    found = {"fairfhe." + ".".join(folder.parts) for folder in folders}
-    assert {name.replace("fairfhe.fairfhe", "fairfhe") for name in found} <= set(listed)

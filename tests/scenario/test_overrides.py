@@ -4,6 +4,7 @@ import pytest
 
 from fairfhe import InputError
 from fairfhe._scenario.settings import Audit, load
+from tests.support.tables import loans, write_scenario
 
 SCENARIO = """
 [data]
@@ -75,3 +76,19 @@ def test_the_terms_show_where_an_unquoted_name_ends(tmp_path):
     assert overridden(tmp_path, "audit.keep.job=a.b=Rule x=1").audit.justifications(terms) == {"job=a.b": "Rule x=1"}
     assert Audit(keep={"job": ">= 2 years=Policy"}).justifications(terms) == {"job=>= 2 years": "Policy"}
     assert Audit(keep={"income": "DTI=43"}).justifications(terms) == {"income": "DTI=43"}
+
+
+LOANS = loans()
+
+
+def test_set_needs_no_quotes(tmp_path):
+    overrides = [
+        "data.positive=>50K",
+        "data.sensitive=age,race",
+        "data.features=[job, year]",
+        "audit.alpha=0.1",
+    ]
+    scenario = load(write_scenario(tmp_path, LOANS), [*overrides, "model.target_coding=-1/+1", "data.missing=8888"])
+    data = scenario.data
+    assert (data.positive, data.sensitive, data.features) == (">50K", ["age", "race"], ["job", "year"])
+    assert (scenario.audit.alpha, scenario.model.target_coding, data.missing) == (0.1, "-1/+1", ["8888"])

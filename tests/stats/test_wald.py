@@ -1,3 +1,5 @@
+"""Wald tests and their corrections, against statsmodels."""
+
 import numpy as np
 import pytest
 import statsmodels.api as sm

@@ -76,3 +76,9 @@ def finish(arguments):
     done = fairfhe(*arguments)
     assert done.returncode == 0, done.stderr
     return json.loads((arguments[arguments.index("--out") + 1] / "report.json").read_text())
+
+
+def compared(old, new, out):
+    done = fairfhe("compare", old, new, "--out", out)
+    assert done.returncode == 0, done.stderr
+    return json.loads((out / "compare.json").read_text()), done.stdout

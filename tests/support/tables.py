@@ -1,11 +1,17 @@
-"""Made-up tables of loans, and the files that hold them."""
+"""Made-up tables of loans, the settings that fit them, and the files that hold them."""
 
 import json
 
 import numpy as np
 import pandas as pd
+from hypothesis import strategies as st
 
 from tests.support.commands import sets
+
+FEATURES = ["income", "year", "job", "tenure"]
+APPROVED = {"target": "approved", "positive": "yes"}
+AGE_AND_RACE = {"features": FEATURES, "sensitive": ["age", "race"]}
+LOGISTIC = {"data": {"features": FEATURES} | APPROVED, "model": {"kind": "logistic"}}
 
 
 def loans(rows=400, seed=0, proxy=0.0):
@@ -29,10 +35,6 @@ def loans(rows=400, seed=0, proxy=0.0):
     )
 
 
-FEATURES = ["income", "year", "job", "tenure"]
-APPROVED = {"target": "approved", "positive": "yes"}
-
-
 HOME_LOANS = loans(5000, proxy=2)  # the table in the `home` fixture
 
 
@@ -48,3 +50,13 @@ def divide(folder, frame, sensitive=("age", "race"), seed=0):
     frame[list(sensitive)].sort_values(sensitive[0]).to_csv(folder / "comp.csv")
     frame.drop(columns=list(sensitive)).sample(frac=1, random_state=seed).to_csv(folder / "ml.csv")
     return sets(f"data.path={folder}/comp.csv", f"split.ml_path={folder}/ml.csv", "split.key=id")
+
+
+def scored(rows=3000):
+    frame = loans(rows)
+    return frame.assign(
+        gbm=np.tanh(frame.tenure) + 0.02 * (frame.race == "a") + 0.002 * frame.age + 0.3 * np.sin(frame.income)
+    )
+
+
+loan_tables = st.builds(loans, rows=st.integers(60, 700), seed=st.integers(0, 999), proxy=st.sampled_from([0, 0.7, 3]))

@@ -16,6 +16,7 @@ from fairfhe import InputError
 from fairfhe._drafting.draft import draft
 from fairfhe._tables.readers import size
 from fairfhe._tables.readers.files import from_frame, read_table
+from tests.support.reading import read
 
 FRAME = pd.DataFrame(
     {
@@ -93,11 +94,6 @@ def test_what_is_ambiguous_or_broken_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / name).column("a")
-
-
-def read(folder, content, name="t.csv"):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name)
 
 
 def grid(rows=300):
@@ -288,51 +284,6 @@ def test_every_container_has_the_limits(tmp_path, monkeypatch, name, limit, most
 def test_the_limits_admit_real_tables():
     size.SizeLimit("packed", 1000).check(rows=10**6, cells=10**8, unpacked_bytes=9 * 10**8)
     size.SizeLimit("plain", 4 * 10**8).check(rows=10**8, cells=2 * 10**8, unpacked_bytes=4 * 10**8)
-
-
-@pytest.mark.parametrize("cells", [["-9", "-9.0", "-9.000", "1.5", "Exempt"], [-9.0, -9.0, -9.0, 1.5, None]])
-def test_a_numeric_label_matches_however_it_is_written(cells):
-    table = from_frame(pd.DataFrame({"a": cells}))
-    assert list(table.which("a", ["7", "-9"])) == [1, 1, 1, -1, -1]
-    assert list(table.column("a", ["-9", "exempt"]).present) == [False, False, False, True, False]
-
-
-def test_a_code_with_a_leading_zero_is_its_own(tmp_path):
-    assert list(read(tmp_path, "a,b\n01,x\n1,y\n").which("a", ["1"])) == [-1, 0]
-
-
-@pytest.mark.parametrize("other", ["Male.", "Ｍａｌｅ"])
-def test_levels_that_look_alike_are_noted(other):
-    table = from_frame(pd.DataFrame({"sex": ["Male", "Male", other, "Female"]}))
-    table.column("sex")
-    assert f"{other!r} and 'Male' look alike" in table.notes[0]
-
-
-def test_full_width_digits():
-    assert list(from_frame(pd.DataFrame({"a": ["６５．５", "2"]})).column("a").values) == [65.5, 2]
-
-
-def test_a_mostly_empty_column_is_numbers(tmp_path):
-    assert read(tmp_path, "a,b\n" + "x,\n" * 2000 + "y,1.5\n").column("b").values[-1] == 1.5
-
-
-@pytest.mark.parametrize("form", [None, "%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d-%b-%y %H:%M"])
-def test_dates_are_days(form):
-    moments = pd.Series(pd.to_datetime(["2020-01-31 00:00", None, "2020-02-01 18:00"]))
-    table = from_frame(pd.DataFrame({"a": moments.dt.strftime(form) if form else moments, "b": "12-34-56"}))
-    np.testing.assert_array_equal(table.days("a"), [18292, np.nan, 18293.75])
-    assert table.days("b") is None
-
-
-@pytest.mark.parametrize(
-    ("cell", "cause"), [("01/02/2020", "day from month"), ("1/31/55", "century"), ("soon", "'soon' in 1 rows")]
-)
-def test_doubtful_dates_are_refused(cell, cause):
-    usual = "2020-01-31" if cell == "soon" else cell
-    table = from_frame(pd.DataFrame({"a": [usual, usual, cell]}))
-    assert table.holds_dates("a")
-    with pytest.raises(InputError, match=cause):
-        table.days("a")
 
 
 def test_stata_with_value_labels(tmp_path):

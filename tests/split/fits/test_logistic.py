@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.polynomial import chebyshev
@@ -221,22 +220,3 @@ def test_resuming_repeats_no_round(tmp_path):
     report = run_audit(scenario, out, *options, "--resume")
     assert report["cost"]["resumed_rounds"] == 1 and report["rounds"][0]["flagged"] == ["tenure"]
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-def test_a_split_review_has_statsmodels_odds_ratios(tmp_path, weighted):
-    frame = loans(3000).assign(w=np.resize([1.0, 3.0], 3000))
-    frame["gbm"] = frame.y + 0.6 * (frame.race == "b")
-    divide(tmp_path, frame)
-    tables = {
-        "review": {"score": "gbm"},
-        "parity": {"cut_off": 0.3, "given": ["income", "job"], "reference": {"race": "a"}},
-    }
-    report = split_audit(tmp_path, data={"sensitive": ["race"], "weights": "w" if weighted else None}, **tables)
-    x = sm.add_constant(pd.get_dummies(frame[["race", "job", "income"]], drop_first=True, dtype=float))
-    weights = frame.w / frame.w.mean() if weighted else None
-    fit = sm.GLM((frame.gbm >= 0.3) * 1, x, sm.families.Binomial(), var_weights=weights).fit()
-    for group in report["review"]["sensitive"]["race"]["groups"][1:]:
-        term = f"race_{group['group']}"
-        found = [group[f"adjusted_odds_ratio{end}"] for end in ("", "_low", "_high")]
-        assert found == pytest.approx(np.exp([fit.params[term], *fit.conf_int().loc[term]]), rel=1e-3)
