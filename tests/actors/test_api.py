@@ -67,11 +67,13 @@ def model():
 
 def test_an_estimator_is_reviewed():
     result = reviewed(LOGIT, LOANS.assign(unread=1.0, score=0.0))
-    assert result.status == "reviewed" and result.model is None
+    assert result.status == "reviewed"
+    assert result.model is None
     assert ratio(result) == plain_ratio(CHANCE)
     assert result.columns.set_index("column").proxy.to_dict() == {"income": False, "height": True}
     assert set(result.findings.kind) == {"proxy", "disparity"}
-    assert result.tests.empty and "wald" in result.tests
+    assert result.tests.empty
+    assert "wald" in result.tests
 
 
 @pytest.mark.parametrize(
@@ -158,7 +160,8 @@ def test_the_notebook_shows_the_page_in_a_frame(tmp_path):
     result = reviewed(LOGIT)
     result.save(tmp_path)
     shown = result._repr_html_()
-    assert shown.startswith("<iframe") and "<style" not in shown
+    assert shown.startswith("<iframe")
+    assert "<style" not in shown
     assert (tmp_path / "report.html").read_text(encoding="utf-8") in html.unescape(shown)
 
 
@@ -176,7 +179,8 @@ def test_the_model_ends_a_pipeline(model):
     pipeline = clone(make_pipeline(FunctionTransformer(lambda rows: rows.rename(columns=str.lower)), model))
     check_is_fitted(pipeline.fit(raw, ~GOOD))
     assert pipeline[-1].as_dict() == before
-    assert is_classifier(pipeline) and list(pipeline.classes_) == [0, 1]
+    assert is_classifier(pipeline)
+    assert list(pipeline.classes_) == [0, 1]
     assert pipeline.score(raw, GOOD) == pytest.approx(np.mean(model.predict(LOANS) == GOOD))
     whole = [(np.arange(len(raw)), np.arange(len(raw)))]
     auc = cross_val_score(pipeline, raw, GOOD, cv=whole, scoring="roc_auc", error_score="raise")
@@ -195,7 +199,8 @@ def test_the_model_refuses_what_it_cannot_measure(model):
 
 def test_a_model_of_a_quantity_is_a_regressor(model):
     numeric = Model(model._record.model_copy(update={"kind": "linear", "target_coding": None}))
-    assert is_regressor(numeric) and not hasattr(numeric, "classes_")
+    assert is_regressor(numeric)
+    assert not hasattr(numeric, "classes_")
     assert numeric.score(LOANS, LOANS.height) == pytest.approx(r2_score(LOANS.height, numeric.predict(LOANS)))
 
 

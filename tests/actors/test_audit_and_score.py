@@ -45,8 +45,11 @@ def test_the_api_and_the_score_command(tmp_path):
     )
     people.to_csv(tmp_path / "new.csv", index=False)
     scored = pd.read_csv(io.StringIO(fairfhe("score", "model.json", "new.csv", "--id", "who", cwd=tmp_path).stdout))
-    assert scored.id[0] == "'=1+1" and scored.reason_1[0] == "income" and "income" not in scored.loc[1].tolist()
-    assert np.isnan(scored.score[2]) and scored.missing[2] == "income"
+    assert scored.id[0] == "'=1+1"
+    assert scored.reason_1[0] == "income"
+    assert "income" not in scored.loc[1].tolist()
+    assert np.isnan(scored.score[2])
+    assert scored.missing[2] == "income"
     with pytest.raises(InputError, match="column 'job' holds 'pilot'"):
         Model.load(tmp_path / "model.json").predict(new.assign(job="pilot"))
 

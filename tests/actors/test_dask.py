@@ -134,4 +134,5 @@ def test_a_split_logistic_fit_runs_on_dask(cluster, home, tmp_path):
 
 def test_the_flag_needs_a_cluster():
     done = fairfhe("ml", "--dask-plain-rows")
-    assert done.returncode == 2 and "needs --dask" in done.stderr
+    assert done.returncode == 2
+    assert "needs --dask" in done.stderr

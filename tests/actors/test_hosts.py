@@ -44,7 +44,8 @@ def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
     with listening(home, "--timeout", 8) as ml:
         for keys, message in (({"own": "stranger"}, "ML refused this key"), ({"server": "stranger"}, "did not prove")):
             done = fairfhe(*comp(home, ml.endpoint, tmp_path, **keys))
-            assert done.returncode == 4 and message in done.stderr
+            assert done.returncode == 4
+            assert message in done.stderr
         assert ml.lines.empty()
         keys = {"keys": _keys.own_pair(home / "comp.key_secret"), "server_key": _keys.public_keys([home / "ml.key"])[0]}
         job = {"method": "linear_at_comp", "refresh": "none"}
@@ -71,7 +72,8 @@ def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
 @pytest.mark.parametrize("command", [["ml"], ["comp", "german-linear"]])
 def test_tcp_without_keys_is_refused(tmp_path, command):
     done = fairfhe(*command, cwd=tmp_path)
-    assert done.returncode == 2 and "needs keys" in done.stderr
+    assert done.returncode == 2
+    assert "needs keys" in done.stderr
 
 
 @pytest.mark.parametrize("victim", ["ml", "worker", "comp"])
@@ -93,7 +95,8 @@ def test_a_kill_in_each_phase_then_resume(home, tmp_path, unbroken, victim):
             assert [p for p in left if p.status() != psutil.STATUS_ZOMBIE] == []
         assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.json"]
         resumed = finish(comp(home, ml.endpoint, tmp_path, *LOGISTIC, "--resume"))
-    assert resumed["cost"]["resumed_rounds"] == 1 and not (tmp_path / "checkpoint.json").exists()
+    assert resumed["cost"]["resumed_rounds"] == 1
+    assert not (tmp_path / "checkpoint.json").exists()
     assert_same(resumed, unbroken, "logistic")
 
 
@@ -128,7 +131,8 @@ def test_a_full_disk_is_reported_and_resume_refuses_changes(tmp_path):
     scenario = write_scenario(tmp_path, HOME_LOANS)
     command = ["run", scenario, "--out", tmp_path / "out", *sets("crypto.backend=clear")]
     full = subprocess.run([*COMMAND, *command], capture_output=True, text=True, preexec_fn=no_file_above(9000))
-    assert full.returncode == 2 and "cannot be written: File too large" in full.stderr
+    assert full.returncode == 2
+    assert "cannot be written: File too large" in full.stderr
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["checkpoint.json"]
     assert "Add --resume" in fairfhe(*command).stderr
     assert "'audit.alpha' changed" in fairfhe(*command, "--resume", *sets("audit.alpha=0.1")).stderr
@@ -141,7 +145,8 @@ def test_a_full_disk_is_reported_and_resume_refuses_changes(tmp_path):
 def test_a_full_disk_at_ml_is_reported(home, tmp_path):
     with listening(home, "--memory", 0, preexec_fn=no_file_above(9000)) as ml:
         done = fairfhe(*comp(home, ml.endpoint, tmp_path, *LOGISTIC))
-        assert done.returncode == 4 and "temporary folder: File too large" in done.stderr
+        assert done.returncode == 4
+        assert "temporary folder: File too large" in done.stderr
         ml.wait_for("Waiting")
 
 

@@ -76,7 +76,8 @@ def test_awkward_units_equal_statsmodels(tmp_path, rows, workers, intercept):
 def test_bad_input_gets_one_message_before_any_encryption(tmp_path, arguments, message):
     done = fairfhe("run", *arguments, cwd=tmp_path)
     assert done.returncode == 2
-    assert message in done.stderr and done.stderr.count("\n") == 1
+    assert message in done.stderr
+    assert done.stderr.count("\n") == 1
     assert list(tmp_path.iterdir()) == []
 
 
@@ -89,7 +90,8 @@ def test_an_earlier_run_is_never_overwritten(tmp_path):
 def test_no_feature_left_is_exit_3_with_a_report(tmp_path):
     scenario = write_scenario(tmp_path, loans(proxy=3))
     done = fairfhe("run", scenario, "--out", tmp_path / "out", *sets("data.features=tenure", "crypto.backend=clear"))
-    assert done.returncode == 3 and "Encryption: NONE" in done.stdout
+    assert done.returncode == 3
+    assert "Encryption: NONE" in done.stdout
     assert json.loads((tmp_path / "out/report.json").read_text())["status"] == "no-features"
     assert not (tmp_path / "out/model.json").exists()
 
@@ -123,11 +125,13 @@ def test_runs_at_once_each_claim_their_own_folder(tmp_path, monkeypatch):
     scenario = write_scenario(tmp_path, loans())
     with claim_default("loans", resume=False) as first:
         assert fairfhe("run", scenario, *CLEAR).returncode == 0
-        assert first.name == "loans-1" and (tmp_path / "audits/loans-2/report.json").exists()
+        assert first.name == "loans-1"
+        assert (tmp_path / "audits/loans-2/report.json").exists()
         (first / "checkpoint.json").touch()
         for options in (["--resume"], ["--resume", "--out", first.absolute()]):
             done = fairfhe("run", scenario, *CLEAR, *options)
-            assert done.returncode == 2 and "in use by another run" in done.stderr
+            assert done.returncode == 2
+            assert "in use by another run" in done.stderr
         (first / "checkpoint.json").unlink()
     assert not first.exists()
     (tmp_path / "audits/loans-10").mkdir()

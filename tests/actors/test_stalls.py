@@ -92,7 +92,8 @@ def test_a_cut_is_noticed_by_senders_whose_writes_are_stuck():
 def test_fragments_join_to_their_frame(size):
     fragments, frame = Fragments(8), os.urandom(size)
     *unfinished, whole = map(fragments.join, fragments.cut(frame))
-    assert unfinished == [None] * (size // 8) and whole == frame
+    assert unfinished == [None] * (size // 8)
+    assert whole == frame
 
 
 def test_endless_fragments_are_refused():

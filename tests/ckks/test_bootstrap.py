@@ -22,7 +22,8 @@ def test_openfhe_bootstraps_a_whole_audit(tmp_path, monkeypatch):
     assert_equals_statsmodels(report, frame, frame.y)
     assert [record["flagged"] for record in report["rounds"]] == [["tenure"], []]
     crypto = report["crypto"]
-    assert crypto["bootstraps"] > 0 and (crypto["refreshes"], crypto["security_bits"]) == (0, 0)
+    assert crypto["bootstraps"] > 0
+    assert (crypto["refreshes"], crypto["security_bits"]) == (0, 0)
 
 
 @needs_openfhe
@@ -37,7 +38,8 @@ def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
     crypto = {"backend": "openfhe", "refresh": "bootstrap"}
     report = audit(frame, data={"features": ["tenure"]} | APPROVED, model=model, crypto=crypto)
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
-    assert report["crypto"]["bootstraps"] > 0 and report["crypto"]["refreshes"] == 0
+    assert report["crypto"]["bootstraps"] > 0
+    assert report["crypto"]["refreshes"] == 0
 
 
 @needs_openfhe
@@ -63,4 +65,5 @@ def test_the_toy_ring_takes_its_exact_name(monkeypatch):
 )
 def test_unworkable_settings_are_refused(tmp_path, setting, message):
     done = fairfhe("run", "adult-bootstrap", "--set", setting, cwd=tmp_path)
-    assert done.returncode == 2 and message in done.stderr
+    assert done.returncode == 2
+    assert message in done.stderr

@@ -25,18 +25,23 @@ def test_compare_shows_what_came_and_went(tmp_path):
     new = reviewed(tmp_path / "new", planted(6000, 1, proxy=True), lean=0)
     found, text = compared(old, new, tmp_path / "better")
     ratio = next(pair for pair in found["groups"] if pair["measure"] == "ratio")
-    assert [each["kind"] for each in found["findings"]["gone"]] == ["disparity"] and not found["findings"]["new"]
-    assert 0 < ratio["low"] < ratio["new"] - ratio["old"] < ratio["high"] and "rose" in text
+    assert [each["kind"] for each in found["findings"]["gone"]] == ["disparity"]
+    assert not found["findings"]["new"]
+    assert 0 < ratio["low"] < ratio["new"] - ratio["old"] < ratio["high"]
+    assert "rose" in text
     assert found["drivers"][0]["columns"][1]["name"] == "zone"
     assert compared(new, old, tmp_path / "worse")[0]["findings"]["new"] == found["findings"]["gone"]
     # A feature that is no longer examined has not been cleared.
     other = reviewed(tmp_path / "other", frame, lean=2, sensitive="sex", features=["<b>x</b>"])
     findings = compared(old, other, tmp_path / "blind")[0]["findings"]
-    assert findings["unexamined"] == found["findings"]["gone"] and not findings["gone"]
+    assert findings["unexamined"] == found["findings"]["gone"]
+    assert not findings["gone"]
     assert "<b>x" not in (tmp_path / "blind/compare.html").read_text()
 
 
 def test_compare_refuses_what_is_no_result(tmp_path):
     for path, message in ((tmp_path, "cannot be read"), (STORED_53C1BBE / "pooled/model.json", "not a report.json")):
         done = fairfhe("compare", path, STORED_53C1BBE / "pooled", cwd=tmp_path)
-        assert done.returncode == 2 and message in done.stderr and not (tmp_path / "audits").exists()
+        assert done.returncode == 2
+        assert message in done.stderr
+        assert not (tmp_path / "audits").exists()

@@ -90,7 +90,8 @@ def test_a_gap_or_code_that_training_never_had_gets_no_score(tmp_path):
     (tmp_path / "model.json").write_text(report["accepted"].model_dump_json())
     new.to_csv(tmp_path / "new.csv", index=False)
     done = fairfhe("score", "model.json", "new.csv", "--on-unknown", "skip", cwd=tmp_path)
-    assert done.stdout.splitlines()[-1].endswith(",job") and "4 of 5 rows" in done.stderr
+    assert done.stdout.splitlines()[-1].endswith(",job")
+    assert "4 of 5 rows" in done.stderr
 
 
 @pytest.mark.parametrize(("kind", "solve"), [("linear", "comp"), ("linear", "ml"), ("logistic", "comp")])
@@ -176,10 +177,12 @@ def test_a_held_out_share_is_tested_and_not_trained_on(tmp_path, split):
     report = split_audit(tmp_path, data=data, audit=NO_FLAGS) if split else audit(frame, data=data, audit=NO_FLAGS)
     shuffled = frame.sample(frac=1, random_state=0)  # the draw must follow neither the order nor the mode
     aside = frame.index.isin(shuffled.index[half_of(task_of(shuffled, data))._held_out.positions])
-    assert 447 <= aside.sum() <= 450 and not aside[:3].any()
+    assert 447 <= aside.sum() <= 450
+    assert not aside[:3].any()
     assert_equals_statsmodels(report, frame[~aside], frame.y[~aside])
     figures, errors = report["rounds"][0]["evaluation"], Model(report["accepted"]).predict(frame) - frame.y
-    assert figures["on"] == "test" and figures["rows"] == report["rows"]["held_out"] == aside.sum()
+    assert figures["on"] == "test"
+    assert figures["rows"] == report["rows"]["held_out"] == aside.sum()
     assert figures["rmse"] == pytest.approx(np.sqrt(np.mean(errors[aside] ** 2)), rel=1e-3)
     assert figures["sensitive"]["race"]["groups"][0]["rows"] == (frame.race[aside] == "a").sum()
 
@@ -188,7 +191,8 @@ def test_dates_are_left_out_or_read_as_days():
     opened = pd.Timestamp("2020-01-01") + pd.to_timedelta(ROW % 60, "D")
     frame, data = CLEAN.assign(opened=opened.astype(str)), {"features": ["income", "opened"]}
     report = audit(frame, data=data)
-    assert list(report["accepted"].coef) == ["intercept", "income"] and "holds dates" in report["notes"][0]
+    assert list(report["accepted"].coef) == ["intercept", "income"]
+    assert "holds dates" in report["notes"][0]
     report = audit(frame, data=data | {"dates": ["opened"]})
     assert_equals_statsmodels(report, frame.assign(opened=18262 + ROW % 60), frame.y)
     day_first = frame.assign(opened=opened.strftime("%d/%m/%Y"))
@@ -237,4 +241,6 @@ def test_a_dry_run_from_comps_host(home, tmp_path):
     with listening(home, "--data", tmp_path / "ml.csv", "--workers", 1) as ml:
         done = fairfhe(*comp(home, ml.endpoint, tmp_path / "out", *options))
         ml.wait_for("The audit has ended")
-    assert "900 used" in done.stdout and "expect roughly" in done.stdout and not (tmp_path / "out").exists()
+    assert "900 used" in done.stdout
+    assert "expect roughly" in done.stdout
+    assert not (tmp_path / "out").exists()

@@ -47,7 +47,8 @@ def test_the_command_drafts_a_scenario_that_runs(tmp_path):
     assert (data["path"], data["sheet"], data["header_row"]) == ("../loans.xlsx", "Loans", 2)
     assert data["features"] == ["income", "year", "job", "tenure", "zip"]
     assert (data["categorical"], data["codes"]) == (["zip"], {"income": ["Exempt"]})
-    assert "left out: marital status is protected" in text and "left out: it looks like an id" in text
+    assert "left out: marital status is protected" in text
+    assert "left out: it looks like an id" in text
     report = run_audit(tmp_path / "sub/s.toml", tmp_path / "out", *sets("crypto.backend=clear"))
     assert report["rows"]["used"] == ROWS
     assert {"income=Exempt", "income=missing", "zip=10001"} <= report["rounds"][0]["model"]["coef"].keys()
@@ -66,7 +67,8 @@ def test_outliers_rare_levels_and_separation_still_converge():
         guaranteed=np.where(APPROVED & (ROW < 60), "yes", "no"),
     )
     settings = drafted(frame)
-    assert settings["model"]["ridge"] > 0 and list(settings["data"]["bins"]) == ["income"]
+    assert settings["model"]["ridge"] > 0
+    assert list(settings["data"]["bins"]) == ["income"]
     assert sorted(settings["data"]["merge"]["job"]["other"]) == [f"rare {i}" for i in range(4)]
     run(settings, from_frame(frame))
 
@@ -93,7 +95,8 @@ def test_protected_names():
     protected = ["White", "Asian", "p_black", "MARRIAGE", "DAYS_BIRTH", "NumberOfDependents", "applicantAge"]
     others = ["median_age_of_housing", "account_age", "CLAGE", "OWN_CAR_AGE", "single_family", "white_collar"]
     assert [name for name in (*protected, *others) if protected_basis(name)] == protected
-    assert protected_basis("X2", ["Female", "Male"]) and not protected_basis("grade", ["A", "F", "M"])
+    assert protected_basis("X2", ["Female", "Male"])
+    assert not protected_basis("grade", ["A", "F", "M"])
 
 
 def test_what_is_never_a_feature():
@@ -108,7 +111,8 @@ def test_what_is_never_a_feature():
     text = draft(from_frame(frame), "t.csv", None, [])
     data = tomli.loads(text)["data"]
     assert (data["features"], data["weights"]) == (["income", "year", "job", "tenure"], "sample_weight")
-    assert "`data.dates`" in text and '# "rate",  # left out: its gaps give the outcome away' in text
+    assert "`data.dates`" in text
+    assert '# "rate",  # left out: its gaps give the outcome away' in text
     assert '# "tags",  # left out: it holds lists or records' in text
 
 
@@ -153,7 +157,8 @@ def test_it_asks_when_it_cannot_tell(frame, wishes, question):
 def test_a_wide_table_keeps_its_best_columns():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 200))).add_prefix("x")
     features = drafted(pd.concat([noise, LOANS], axis=1))["data"]["features"]
-    assert len(features) <= ROWS / 10 and "income" in features
+    assert len(features) <= ROWS / 10
+    assert "income" in features
 
 
 def test_an_hmda_file_from_before_2018():
@@ -200,7 +205,8 @@ def test_a_draft_escapes_control_characters_and_still_matches(control):
     text = draft(table, "t.csv", None, [])
     assert control not in text
     settings = tomli.loads(text)
-    assert settings["data"]["positive"] == f"y{control}s" and f"in{control}come" in settings["data"]["features"]
+    assert settings["data"]["positive"] == f"y{control}s"
+    assert f"in{control}come" in settings["data"]["features"]
 
 
 @needs_shared_data

@@ -42,9 +42,11 @@ def proxies(report):
 @pytest.mark.parametrize("split", [False, True])
 def test_proxies_that_the_papers_test_misses_are_found_and_removed_on_request(tmp_path, split):
     report = run(tmp_path, split, data=DATA)
-    assert report["rounds"][0]["flagged"] == [] and proxies(report) == {("born", "age"), ("zip", "race")}
+    assert report["rounds"][0]["flagged"] == []
+    assert proxies(report) == {("born", "age"), ("zip", "race")}
     report = run(tmp_path, split, data=DATA, audit={"remove": "all", "keep": {"born": "Policy 7"}})
-    assert set(report["accepted"].columns) == {"income", "born", "tenure"} and proxies(report) == {("born", "age")}
+    assert set(report["accepted"].columns) == {"income", "born", "tenure"}
+    assert proxies(report) == {("born", "age")}
 
 
 def test_the_evidence_equals_its_references():
@@ -57,7 +59,8 @@ def test_the_evidence_equals_its_references():
     assert tenure["auc"] == pytest.approx(roc_auc_score(old, pd.qcut(frame.tenure, 10, labels=False)), abs=0.02)
     without, added = (sm.Logit(frame.approved == "yes", each).fit(disp=0) for each in (x, x.assign(age=frame.age)))
     assert tenure["power_lost"] == pytest.approx(1 - (added.tvalues / without.tvalues).tenure ** 2, abs=1e-3)
-    assert found["columns"]["income"]["power_lost"] is None and abs(found["columns"]["income"]["auc"] - 0.5) < 0.05
+    assert found["columns"]["income"]["power_lost"] is None
+    assert abs(found["columns"]["income"]["auc"] - 0.5) < 0.05
     moved = (x[old].mean() - x[~old].mean()) * without.params
     gaps = {name: column["gap"]["62 and over"] for name, column in found["columns"].items()}
     assert gaps["job"] == pytest.approx(moved.filter(like="job").sum(), abs=1e-4)
@@ -76,7 +79,8 @@ def test_adjusted_figures_equal_statsmodels(weights):
     report = audit(FRAME, data=DATA | {"weights": weights}, **REVIEW)
     review, w = report["review"], FRAME.w / FRAME.w.mean() if weights else np.ones(3000)
     approved = FRAME.gbm >= review["cut_off"]
-    assert report["status"] == "reviewed" and np.average(approved, weights=w) == pytest.approx(0.4, abs=1e-3)
+    assert report["status"] == "reviewed"
+    assert np.average(approved, weights=w) == pytest.approx(0.4, abs=1e-3)
     assert (report["sent_to_ml"], report["crypto"]["encrypted"], report["accepted"]) == ([], False, None)
     x = design(FRAME, ["intercept", "race=Asian", "race=Black", "income", "job=driver", "job=nurse", "job=smith"])
     linear = sm.WLS(FRAME.gbm, x, w).fit()
@@ -106,13 +110,15 @@ def test_an_encrypted_review_equals_the_plain_one(tmp_path):
     settings["parity"] = {"approval_rate": 0.4, "given": ["job"]}
     plain, encrypted = audit(FRAME, **settings), run(tmp_path, True, backend="pyfhel", **settings)
     assert_close(encrypted["review"], plain["review"])
-    assert encrypted["findings"] == plain["findings"] and encrypted["crypto"]["encrypted"]
+    assert encrypted["findings"] == plain["findings"]
+    assert encrypted["crypto"]["encrypted"]
     race = plain["review"]["sensitive"]["race"]
     black = FRAME.race == "Black"
     means = [np.average(FRAME.gbm[rows], weights=FRAME.w[rows]) for rows in (black, FRAME.race == "White")]
     parts = sum(column["gap"]["Black"] for column in race["columns"].values())
     assert parts + race["unexplained_gap"]["Black"] == pytest.approx(means[0] - means[1], abs=1e-5)
-    assert race["columns"]["zip"]["gap"]["Black"] < -0.4 and plain["review"]["surrogate_r2"] > 0.9
+    assert race["columns"]["zip"]["gap"]["Black"] < -0.4
+    assert plain["review"]["surrogate_r2"] > 0.9
     assert ("disparity", "Black") in [(found["kind"], found.get("group")) for found in plain["findings"]]
 
 
@@ -125,8 +131,10 @@ def test_a_review_takes_contributions_and_needs_no_target(tmp_path, split):
     race = report["review"]["sensitive"]["race"]
     means = frame.groupby("race").shap_zip.mean()
     assert race["columns"]["zip"]["gap"]["Black"] == pytest.approx(means.Black - means.White, abs=1e-5)
-    assert report["rows"]["used"] == 3000 and proxies(report) == {("zip", "race"), ("tenure", "race")}
-    assert "auc" not in report["review"] and report["review"]["surrogate_r2"] == 1
+    assert report["rows"]["used"] == 3000
+    assert proxies(report) == {("zip", "race"), ("tenure", "race")}
+    assert "auc" not in report["review"]
+    assert report["review"]["surrogate_r2"] == 1
 
 
 def bisg(rows=10_000):
@@ -151,7 +159,8 @@ def test_shares_get_both_estimators(tmp_path, split):
     rates = sm.OLS((known.gbm >= 0) * 1, shares).fit().params
     assert black["adverse_impact_ratio_linear"] == pytest.approx(rates.p_black / rates.p_white, rel=1e-3)
     assert abs(black["adverse_impact_ratio_linear"] - truth) < 0.07 < black["adverse_impact_ratio"] - truth
-    assert report["rows"]["dropped"] == 10 and report["findings"][0]["group"] == "p_black"
+    assert report["rows"]["dropped"] == 10
+    assert report["findings"][0]["group"] == "p_black"
     plain = parity.group_figures(known.gbm, shares, favourable="high", cut_off=0)
     assert plain.adverse_impact_ratio_linear_low.p_black == pytest.approx(
         black["adverse_impact_ratio_linear_low"], 1e-3
@@ -167,7 +176,8 @@ def test_one_share_is_never_cut_at_its_median(tmp_path, split):
     settings = {"data": data, "review": {"score": "gbm"}, "parity": {"cut_off": 0}}
     report = run(tmp_path, split, frame.assign(p_black=frame.p_black / 100), sensitive=["p_black"], **settings)
     rest, black = report["review"]["sensitive"]["p_black"]["groups"]
-    assert rest["group"] == "everyone else" and abs(black["adverse_impact_ratio_linear"] - truth) < 0.07
+    assert rest["group"] == "everyone else"
+    assert abs(black["adverse_impact_ratio_linear"] - truth) < 0.07
 
 
 def test_an_approval_rate_becomes_the_models_cut_off():
@@ -185,9 +195,8 @@ def test_a_removal_that_harms_a_group_is_remarked_on():
     )
     frame["y"] = (frame.pay + frame.wife + rng.logistic(size=3000) > 0) * 1
     first, second = audit(frame, data={"sensitive": ["sex"]}, audit={"remove": "all"})["rounds"]
-    assert (
-        first["flagged"] == ["wife=True"] and "“F” worse off: its adverse impact ratio fell" in second["worse_off"][0]
-    )
+    assert first["flagged"] == ["wife=True"]
+    assert "“F” worse off: its adverse impact ratio fell" in second["worse_off"][0]
 
 
 @pytest.mark.parametrize(("rates", "worse"), [((0.5, 0.5), None), ((0.5, 0), "b"), ((0.3, 0.6), "a")])
@@ -205,7 +214,8 @@ def test_an_enforced_policy_exits_with_5_after_writing_the_report(tmp_path):
     scenario = write_scenario(tmp_path, FRAME, '[review]\nscore = "gbm"\n[policy]\nenforce = true\n')
     assert fairfhe("run", scenario, "--out", tmp_path / "age").returncode == 0
     done = fairfhe("run", scenario, "--out", tmp_path / "race", *sets("data.sensitive=race"))
-    assert done.returncode == 5 and json.loads((tmp_path / "race/report.json").read_text())["findings"]
+    assert done.returncode == 5
+    assert json.loads((tmp_path / "race/report.json").read_text())["findings"]
 
 
 def test_the_parity_command_adjusts_and_takes_shares_plain_and_encrypted(tmp_path):
@@ -220,14 +230,16 @@ def test_the_parity_command_adjusts_and_takes_shares_plain_and_encrypted(tmp_pat
         found = json.loads(fairfhe("parity", *f"{table} {options}".split(), cwd=tmp_path).stdout)
         (black,) = [group for group in found["groups"] if group["group"] == "p_black"]
         assert black["adjusted_gap"] == pytest.approx(sm.OLS(frame.gbm, x).fit().params.p_black, rel=2e-3)
-        assert black["adverse_impact_ratio_linear"] < black["adverse_impact_ratio"] and found["p_value"] < 1e-3
+        assert black["adverse_impact_ratio_linear"] < black["adverse_impact_ratio"]
+        assert found["p_value"] < 1e-3
 
 
 def test_a_recoded_proxy_is_judged_by_its_new_levels():
     halves = {"even": [f"Z{area:02}" for area in range(0, 20, 2)], "odd": [f"Z{area:02}" for area in range(1, 20, 2)]}
     data = DATA | {"features": ["income", "zip"]}
     first, second = audit(FRAME, data=data, audit={"remove": "all", "recode": {"zip": halves}})["rounds"]
-    assert first["actions"][0]["action"] == "recode" and "zip=odd" in second["model"]["coef"]
+    assert first["actions"][0]["action"] == "recode"
+    assert "zip=odd" in second["model"]["coef"]
 
 
 POINTS = 700 + 40 * FRAME.tenure - 30 * BLACK

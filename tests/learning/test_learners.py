@@ -92,7 +92,8 @@ def test_the_learner_in_the_docs(tmp_path):
     assert_equals_statsmodels(report, frame, frame.credit == "good")
     assert not [term for term in report["rounds"][0]["model"]["coef"] if term.startswith("savings")]
     done = fairfhe("run", "german-linear", "--learner", "lean.py:Fat", cwd=tmp_path)
-    assert done.returncode == 4 and "no subclass of Learner named Fat" in done.stderr
+    assert done.returncode == 4
+    assert "no subclass of Learner named Fat" in done.stderr
 
 
 def test_the_built_in_learners_need_only_the_public_interface():

@@ -80,6 +80,7 @@ def test_where_no_test_is_valid_the_evidence_is_insufficient(tmp_path):
     frame.assign(group=frame.branch < 2).to_csv(tmp_path / "t.csv", index=False)
     command = ["parity", tmp_path / "t.csv", "--score", "score", "--sensitive", "group", "--given", "branch"]
     found = json.loads(fairfhe(*command, "--json").stdout)
-    assert found["p_value"] is None and "Insufficient evidence: what is given determines" in found["warnings"][0]
+    assert found["p_value"] is None
+    assert "Insufficient evidence: what is given determines" in found["warnings"][0]
     with pytest.raises(InputError, match="Insufficient evidence: 40 rows are too few"):
         parity.rcot(frame.score[:40], frame.branch[:40], rng.normal(size=(40, 6)))

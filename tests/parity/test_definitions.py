@@ -62,7 +62,9 @@ def test_ties_sorted_files_and_seeds(test):
     group = np.repeat(["a", "b"], [560, 90])
     tied = np.where(np.random.default_rng(0).random(650) < np.where(group == "a", 0.05, 0.4), 1.0, 0.0)
     first = test(tied, group, LOANS.year[:650], seed=3)
-    assert first.p_value < 0.01 and first.seed == 3 and first == test(tied, group, LOANS.year[:650], seed=3)
+    assert first.p_value < 0.01
+    assert first.seed == 3
+    assert first == test(tied, group, LOANS.year[:650], seed=3)
     for bad in (np.ones(650), np.where(tied, np.nan, 1)):
         with pytest.raises(InputError):
             test(bad, group)
@@ -79,7 +81,9 @@ def test_gaps_equal_fairlearn_and_scipy():
     )
     odds = parity.equalised_odds(decision, LOANS.race, LOANS.approved)
     assert odds.largest == pytest.approx(metrics.equalized_odds_difference(GOOD, decision, **by))
-    assert odds.within(odds.largest) and not odds.within(odds.largest / 2) and odds.counts.sum().sum() == 900
+    assert odds.within(odds.largest)
+    assert not odds.within(odds.largest / 2)
+    assert odds.counts.sum().sum() == 900
     assert parity.equal_opportunity(decision, LOANS.race, LOANS.approved, favourable="yes").largest == pytest.approx(
         metrics.equal_opportunity_difference(GOOD, decision, **by)
     )
@@ -166,7 +170,8 @@ def test_one_cut_off_serves_accuracy_approvals_and_scoring(kind):
     report = audit(LOANS, **settings, parity={"cut_off": 0.7})
     scored, figures = Model(report["accepted"]).score(LOANS), report["rounds"][-1]["evaluation"]
     approved = scored.score >= 0.7
-    assert report["accepted"].format == 2 and scored.prediction.tolist() == approved.tolist()
+    assert report["accepted"].format == 2
+    assert scored.prediction.tolist() == approved.tolist()
     assert figures["accuracy"] == pytest.approx((approved == GOOD).mean(), abs=1e-4)
     assert sum(group["approved"] for group in figures["sensitive"]["age"]["groups"]) == approved.sum()
     for cut_off in (70, -0.1, float("nan")):

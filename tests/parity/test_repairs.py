@@ -37,7 +37,8 @@ def test_the_known_costs(groups, monotone, cost):
 def test_kernels_are_stochastic_and_equalise_the_laws(seed, groups, outcomes, scores, outputs, epsilon):
     laws = np.random.default_rng(seed).dirichlet(np.ones(scores), (groups, outcomes))
     kernels, _ = solve_kernels(laws, laws.mean(axis=1) / groups, outputs, epsilon=epsilon)
-    assert kernels.min() >= 0 and kernels.sum(axis=2) == pytest.approx(1)
+    assert kernels.min() >= 0
+    assert kernels.sum(axis=2) == pytest.approx(1)
     after = laws @ kernels
     assert np.abs(after[:, None] - after).sum(axis=-1).max() / 2 <= epsilon + 1e-6
     assert np.diff(kernels @ np.arange(outputs)).min() >= -1e-6
@@ -57,7 +58,9 @@ def test_a_saved_repair_reaches_parity_on_new_rows(tmp_path, kind):
     fitted.save(tmp_path / "repair.json")
     repair = parity.load_repair(tmp_path / "repair.json")
     figures = repair.evaluate(test.score, test.group, test.y, seed=7)
-    assert repair == fitted and figures["gap_before"] > 0.3 and figures["gap_after"] < 0.04
+    assert repair == fitted
+    assert figures["gap_before"] > 0.3
+    assert figures["gap_after"] < 0.04
     assert figures["cost"] == pytest.approx(repair.cost, rel=0.05)
     draws = [repair.apply(test.score, test.group, seed=seed).tolist() for seed in (7, 7, 8)]
     assert draws[0] == draws[1] != draws[2]
@@ -102,16 +105,20 @@ def test_the_repair_commands(tmp_path, method):
     frame.to_csv(tmp_path / "scores.csv", index=False)
     columns = ["--score", "score", "--sensitive", "share" if method == "cross-subsidy" else "group", "--given", "y"]
     fit = fairfhe("repair", "fit", "scores.csv", "--method", method, *columns, "--out", "r.json", cwd=tmp_path)
-    assert json.loads(fit.stdout)["held_out_rows"] == 1000 and "law may forbid" in fit.stderr
+    assert json.loads(fit.stdout)["held_out_rows"] == 1000
+    assert "law may forbid" in fit.stderr
     apply = ["repair", "apply", "r.json", "scores.csv", "--out", "new.csv", "--seed", 5]
     assert [fairfhe(*apply, cwd=tmp_path).returncode for _ in range(2)] == [0, 2]
     written = pd.read_csv(tmp_path / "new.csv")
     expected = parity.load_repair(tmp_path / "r.json").apply(frame.score, frame[columns[3]], seed=5)
-    assert written.repaired.to_numpy() == pytest.approx(expected) and set(written.group) == {"a", "b", "'=c"}
+    assert written.repaired.to_numpy() == pytest.approx(expected)
+    assert set(written.group) == {"a", "b", "'=c"}
 
 
 def test_too_few_held_out_rows_are_refused(tmp_path):
     loans().to_csv(tmp_path / "t.csv", index=False)
     options = "--method markov --score y --sensitive race --given approved --out r.json --held-out 0.001"
     done = fairfhe("repair", "fit", "t.csv", *options.split(), cwd=tmp_path)
-    assert done.returncode == 2 and "leaves 1 rows" in done.stderr and not (tmp_path / "r.json").exists()
+    assert done.returncode == 2
+    assert "leaves 1 rows" in done.stderr
+    assert not (tmp_path / "r.json").exists()

@@ -27,7 +27,9 @@ def test_an_audit_ends_and_only_ever_shrinks_or_merges(frame, policy, intercept)
     rounds = report["rounds"]
     for before, after in itertools.pairwise(rounds):
         old, new = set(before["model"]["coef"]), set(after["model"]["coef"])
-        assert len(new) < len(old) and new - old <= {"job=trade"} and not new & set(before["flagged"])
+        assert len(new) < len(old)
+        assert new - old <= {"job=trade"}
+        assert not new & set(before["flagged"])
     assert report["status"] == ("no-features" if rounds[-1]["flagged"] else "accepted")
     if report["accepted"]:
         assert set(report["accepted"].columns) <= set(FEATURES)

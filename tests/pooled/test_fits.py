@@ -83,10 +83,12 @@ def test_ridge_is_the_same_at_ml_and_rescues_a_level_with_one_outcome():
     frame.loc[frame.job == "smith", "approved"] = "no"
     report = audit(frame, **LOGISTIC)
     assert (report["status"], report["rounds"], report["sent_to_ml"]) == ("separation", [], [])
-    assert "'job=smith'" in report["reason"] and "ridge" in report["reason"]
+    assert "'job=smith'" in report["reason"]
+    assert "ridge" in report["reason"]
     ridged = LOGISTIC | {"model": {"kind": "logistic", "ridge": 2.0}}
     comp, ml = (audit(frame, **ridged, crypto={"solve": solve})["rounds"][0]["model"] for solve in ("comp", "ml"))
-    assert ml["coef"] == pytest.approx(comp["coef"], rel=1e-2) and ml["se"] == pytest.approx(comp["se"], rel=1e-3)
+    assert ml["coef"] == pytest.approx(comp["coef"], rel=1e-2)
+    assert ml["se"] == pytest.approx(comp["se"], rel=1e-3)
 
 
 @pytest.mark.parametrize("solve", ["comp", "ml"])
@@ -95,7 +97,8 @@ def test_separation_by_two_columns_together_is_named(solve):
     frame["approved"] = np.where(frame.tenure + frame.income / 2e4 > 2, "yes", "no")
     report = audit(frame, **LOGISTIC, crypto={"solve": solve})
     assert (report["status"], report["rounds"]) == ("separation", [])
-    assert "'income'" in report["reason"] and "'tenure'" in report["reason"]
+    assert "'income'" in report["reason"]
+    assert "'tenure'" in report["reason"]
 
 
 def test_a_predictor_beyond_the_sigmoids_range_gives_no_verdict():

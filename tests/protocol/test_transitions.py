@@ -138,7 +138,8 @@ def test_every_state_and_message_is_reachable():
     for _ in State:
         kinds |= {kind for state in reached for kind in TRANSITIONS[state]}
         reached |= {after for state in reached for after in TRANSITIONS[state].values()}
-    assert reached == set(State) and kinds == set(KINDS)
+    assert reached == set(State)
+    assert kinds == set(KINDS)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,8 @@ def test_a_model_with_a_finding_is_not_called_accepted(capsys):
     report = stored(findings=[FINDING])
     assert terminal(report, capsys).startswith("1 finding against the policy")
     for text in (body(report), terminal(report, capsys)):
-        assert "stands in for race" in text and "accepted" not in text.lower()
+        assert "stands in for race" in text
+        assert "accepted" not in text.lower()
 
 
 @pytest.mark.parametrize(
@@ -84,13 +85,15 @@ def test_a_model_with_a_finding_is_not_called_accepted(capsys):
 )
 def test_what_was_not_assessed_is_not_free_of_findings(report, words, capsys):
     for text in (body(report), terminal(report, capsys)):
-        assert words in text and "no finding" not in text.lower()
+        assert words in text
+        assert "no finding" not in text.lower()
 
 
 def test_a_group_too_small_to_judge_qualifies_the_headline(capsys):
     report = review([group("b", 0.95), group("few", status="insufficient evidence")])
     for text in (body(report), terminal(report, capsys)):
-        assert "the evidence is incomplete" in text and "Insufficient evidence by race: few" in text
+        assert "the evidence is incomplete" in text
+        assert "Insufficient evidence by race: few" in text
 
 
 @pytest.mark.parametrize(
@@ -113,7 +116,8 @@ def test_a_ratio_is_judged_with_its_interval(figures, words):
 
 def test_probabilities_of_membership_do_not_clear_a_column():
     text = body(review([group("b", 0.95, **interval("adverse_impact_ratio_linear", 0.9))]))
-    assert "the evidence is incomplete" in text and "likely to be understated" in text
+    assert "the evidence is incomplete" in text
+    assert "likely to be understated" in text
 
 
 @pytest.mark.parametrize("split", [None, {"key": "id"}])
@@ -121,8 +125,10 @@ def test_only_a_review_with_ml_needs_encryption(split, capsys):
     report = review([group("b", 0.7)], [FINDING], split)
     text = body(report)
     assert ("Nothing was encrypted" in text) == ("NONE" in terminal(report, capsys)) == bool(split)
-    assert "Unexplained" in text and "R² = 0.900" in text
-    assert "rcot" not in text and "<script>" not in render(report)
+    assert "Unexplained" in text
+    assert "R² = 0.900" in text
+    assert "rcot" not in text
+    assert "<script>" not in render(report)
 
 
 @needs_chromium
@@ -158,7 +164,8 @@ def test_text_stays_text_in_the_terminal(hostile_run):
 
 def test_control_characters_are_spelled_out_in_the_page(hostile_run):
     page = (hostile_run[0] / "report.html").read_text(encoding="utf-8")
-    assert "\x1b" not in page and "\u202e" not in page
+    assert "\x1b" not in page
+    assert "\u202e" not in page
     assert r"[red]\x1b[2J\u202e" in page
 
 
@@ -172,11 +179,14 @@ def test_the_page_in_a_browser(hostile_run):
         page.goto((hostile_run[0] / "report.html").as_uri())
         assert "keeps flagged terms" in page.inner_text("#outcome")
         removals = page.inner_text("#removals")
-        assert "<b>Policy</b> & law" in removals and "<script>" in removals
+        assert "<b>Policy</b> & law" in removals
+        assert "<script>" in removals
         assert "Nothing was encrypted" in page.inner_text(".alarm")
-        assert len(requests) == 1 and page.locator("script, b").count() == 0
+        assert len(requests) == 1
+        assert page.locator("script, b").count() == 0
         assert page.locator(".round svg").count() == 2 * page.locator(".round").count() > 0
-        assert page.locator("g.hit circle").first.is_visible() and page.locator("#parity svg").count() == 2
+        assert page.locator("g.hit circle").first.is_visible()
+        assert page.locator("#parity svg").count() == 2
         for width in (1200, 400):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -50,12 +50,13 @@ def test_on_adult_a_saved_model_reaches_the_goal_by_fairlearns_measure(adult):
     rates = MetricFrame(
         metrics=selection_rate, y_true=test.income, y_pred=test.score >= model["cut_off"], sensitive_features=test.sex
     )
-    assert (
-        best["air"] == pytest.approx(rates.ratio(), abs=1e-3) and best["air"] >= 0.75 and "sex" not in model["columns"]
-    )
+    assert best["air"] == pytest.approx(rates.ratio(), abs=1e-3)
+    assert best["air"] >= 0.75
+    assert "sex" not in model["columns"]
     assert best["auc"] == pytest.approx(roc_auc_score(test.income == ">50K", test.score), abs=1e-4)
     page = (out / "report.html").read_text()
-    assert "but its training did" in page and all(each["name"] in page for each in search["candidates"])
+    assert "but its training did" in page
+    assert all(each["name"] in page for each in search["candidates"])
     assert all(each["model"] for each in search["candidates"] if each["frontier"])
 
 
@@ -76,7 +77,8 @@ def test_a_reweighted_model_reads_no_proxy():
     result = actors.audit(
         frame, **DATA, settings=AS_FITTED | {"search": {"methods": "reweight"}, "crypto": {"backend": "clear"}}
     )
-    assert result.columns.set_index("column").proxy["zone"] and result.alternatives
+    assert result.columns.set_index("column").proxy["zone"]
+    assert result.alternatives
     assert not any("zone" in model.coef for model in result.alternatives.values())
 
 
@@ -141,7 +143,8 @@ def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
     monkeypatch.setattr(reweight._Problem, "solve", checked)
     frame = planted(2000, 0, proxy=True)
     searched(frame, methods=["reweight"])
-    assert errors and max(errors) < 1e-2
+    assert errors
+    assert max(errors) < 1e-2
 
 
 @pytest.mark.parametrize(
@@ -165,6 +168,9 @@ def test_refusals(tables, message):
 @pytest.mark.parametrize("name", ["pooled", "split"])
 def test_compare_opens_the_releases_results(tmp_path, adult, name):
     found, text = compared(STORED_53C1BBE / name, adult[0], tmp_path / "out")
-    assert "looked for no findings" in text and found["coefficients"] and not found["findings"]["new"]
+    assert "looked for no findings" in text
+    assert found["coefficients"]
+    assert not found["findings"]["new"]
     same, _ = compared(STORED_53C1BBE / name, STORED_53C1BBE / name / "report.json", tmp_path / "same")
-    assert same["groups"] and all(pair["remark"] == "unchanged" for pair in same["groups"])
+    assert same["groups"]
+    assert all(pair["remark"] == "unchanged" for pair in same["groups"])

@@ -38,5 +38,6 @@ def test_the_encrypted_parity_command_equals_the_plain_one(tmp_path, frame):
     done = subprocess.run([*command, *question], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     found, plain = json.loads(done.stdout), json.loads(fairfhe("parity", "all.csv", *question, cwd=tmp_path).stdout)
-    assert found["backend"] == "tenseal" and 0.001 < plain["p_value"] < 0.999
+    assert found["backend"] == "tenseal"
+    assert 0.001 < plain["p_value"] < 0.999
     assert found["p_value"] == pytest.approx(plain["p_value"], abs=1e-3)

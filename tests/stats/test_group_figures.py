@@ -60,7 +60,8 @@ def test_tiny_groups_and_groups_with_no_approvals_get_no_ratio():
         "refused": "undefined: no approvals",
         "tiny": "insufficient evidence",
     }
-    assert table.adverse_impact_ratio.isna().all() and table.rows.tolist() == [100, 40, 3]
+    assert table.adverse_impact_ratio.isna().all()
+    assert table.rows.tolist() == [100, 40, 3]
 
 
 def test_a_ratio_has_an_interval_when_everyone_is_approved():

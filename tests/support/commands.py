@@ -41,7 +41,8 @@ class Running:
     def wait_for(self, text, seconds=90):
         while True:
             self.seen.append(self.lines.get(timeout=seconds))
-            assert self.seen[-1] is not None and "Traceback" not in self.seen[-1], self.seen
+            assert self.seen[-1] is not None, self.seen
+            assert "Traceback" not in self.seen[-1], self.seen
             if text in self.seen[-1]:
                 return self.seen[-1]
 

@@ -24,8 +24,10 @@ def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
     options = divide(tmp_path, pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz")), ["age"])
     report = run_audit("adult-linear", tmp_path / "out", *options, *sets("data.test_path=", "crypto.solve=comp"))
     assert_equals_reference(report, "adult-linear")
-    assert report["cost"]["bytes_to_ml"] < 40e6 and report["rows"]["used"] == 30162
-    assert report["checked"] and "used its true file" in (tmp_path / "out/report.html").read_text()
+    assert report["cost"]["bytes_to_ml"] < 40e6
+    assert report["rows"]["used"] == 30162
+    assert report["checked"]
+    assert "used its true file" in (tmp_path / "out/report.html").read_text()
 
 
 @settings(max_examples=8)
@@ -80,7 +82,8 @@ def test_a_damaged_sum_fails_the_check(tmp_path_factory, position, damage):
     divide(folder, loans())
     alter, seen = tampering(position, damage)
     report = split_audit(folder, to_comp=alter)
-    assert len(seen) > position and (report["status"], report["accepted"]) == ("check-failed", None)
+    assert len(seen) > position
+    assert (report["status"], report["accepted"]) == ("check-failed", None)
 
 
 def test_a_sensitive_column_called_intercept_is_refused(tmp_path):
@@ -109,7 +112,8 @@ def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
         split_audit(tmp_path, audit={"alpha": 1e-300, "keep": {"tenure": "tested"}})
         exact = overlaps[-1]
         report = split_audit(tmp_path, backend, audit={"alpha": 1e-300, "keep": {"tenure": "tested"}})
-        assert report["status"] == status and 0 < np.abs(overlaps[-1] - exact).max() < 2 * precision.CKKS_NOISE
+        assert report["status"] == status
+        assert 0 < np.abs(overlaps[-1] - exact).max() < 2 * precision.CKKS_NOISE
         if status == "accepted":
             assert_equals_statsmodels(report, frame, frame.y)
 
@@ -147,4 +151,5 @@ def test_split_data_on_two_hosts(home, tmp_path):
     assert_equals_statsmodels(report, frame, frame.y)
     assert report["scenario"]["split"]["ml_path"] is None
     assert "Encrypted parity test of gbm" in (tmp_path / "out/report.html").read_text()
-    assert done.returncode == 2 and "its file has no column 'why'" in done.stderr
+    assert done.returncode == 2
+    assert "its file has no column 'why'" in done.stderr

@@ -41,9 +41,8 @@ def test_each_series_keeps_to_its_error(series):
 def test_adult_flags_what_the_pooled_audit_does(tmp_path):
     report = run_audit("adult-split-logistic", tmp_path / "out", *sets("crypto.backend=clear"))
     assert_equals_reference(report, "adult-logistic", "logistic")
-    assert report["test_rows"]["used"] == 15060 and report["rounds"][0]["evaluation"]["auc"] == pytest.approx(
-        0.879, 1e-3
-    )
+    assert report["test_rows"]["used"] == 15060
+    assert report["rounds"][0]["evaluation"]["auc"] == pytest.approx(0.879, 1e-3)
 
 
 @pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
@@ -57,7 +56,8 @@ def test_it_equals_statsmodels_through_both_processes(tmp_path, backend):
         *sets(f"crypto.backend={backend}", "audit.alpha=1e-9"),
     )
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
-    assert report["checked"] and report["crypto"]["refreshes"] == 0
+    assert report["checked"]
+    assert report["crypto"]["refreshes"] == 0
 
 
 @settings(max_examples=8)
@@ -121,14 +121,16 @@ def test_no_optimum_gives_its_cause_and_no_verdict(tmp_path, change, status, cau
     frame = loans(900)
     divide(tmp_path, frame.assign(approved=change(frame)))
     report = logistic(tmp_path)
-    assert (report["status"], report["rounds"], report["accepted"]) == (status, [], None) and cause in report["reason"]
+    assert (report["status"], report["rounds"], report["accepted"]) == (status, [], None)
+    assert cause in report["reason"]
 
 
 def test_a_fit_that_keeps_moving_gives_no_verdict(tmp_path, monkeypatch):
     monkeypatch.setattr("fairfhe._split.regression.newton._MOST_STEPS", 2)
     divide(tmp_path, loans(900))
     report = logistic(tmp_path)
-    assert report["status"] == "not-converged" and "still moving" in report["reason"]
+    assert report["status"] == "not-converged"
+    assert "still moving" in report["reason"]
 
 
 def damaging(position, part, damage):
@@ -218,5 +220,6 @@ def test_resuming_repeats_no_round(tmp_path):
     scenario, out = write_scenario(tmp_path, frame), tmp_path / "out"
     assert fairfhe("run", scenario, "--out", out, *options, "--learner", f"{tmp_path}/once.py:Once").returncode == 4
     report = run_audit(scenario, out, *options, "--resume")
-    assert report["cost"]["resumed_rounds"] == 1 and report["rounds"][0]["flagged"] == ["tenure"]
+    assert report["cost"]["resumed_rounds"] == 1
+    assert report["rounds"][0]["flagged"] == ["tenure"]
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")

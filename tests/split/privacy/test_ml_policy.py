@@ -104,7 +104,8 @@ def test_serving_with_no_policy_is_warned_of(open_ml):
 def test_no_refusal_holds_a_cell_or_a_suggestion(open_ml, overrides):
     done = open_ml.ask(slice(40), *overrides)
     told = done.stdout + done.stderr
-    assert done.returncode == 2 and not any(text in told for text in ("078-05-00", "astronaut", "Did you mean"))
+    assert done.returncode == 2
+    assert not any(text in told for text in ("078-05-00", "astronaut", "Did you mean"))
     detail = open_ml.ml.wait_for("own detail")
     assert any(text in detail for text in ("078-05-00", "astronaut", "Did you mean 'ssn'", "40 such levels"))
 
@@ -145,12 +146,11 @@ def test_the_same_request_twice_shares_no_polynomial(open_ml, monkeypatch, backe
                 for half in np.frombuffer(part, np.uint64, offset=113).reshape(2, -1)
             }
         )
-    assert halves[0] and not halves[0] & halves[1]
+    assert halves[0]
+    assert not halves[0] & halves[1]
     slots = made[0].decrypt_complex(sums[-1].parts[0]).reshape(-1, 16)
-    assert (
-        slots.real.std(axis=0).mean() == pytest.approx(1.6e-10, rel=0.2)
-        and report["protections"]["flooding_bits"] == 19
-    )
+    assert slots.real.std(axis=0).mean() == pytest.approx(1.6e-10, rel=0.2)
+    assert report["protections"]["flooding_bits"] == 19
 
 
 def test_the_policy_holds_across_restarts(home, tmp_path):
@@ -163,7 +163,8 @@ def test_the_policy_holds_across_restarts(home, tmp_path):
         assert visit.ask(slice(1200), options=["--dry-run"]).returncode == 0
         first = visit.ask(slice(1200)).report
         assert first["protections"]["policy"] == {"min_rows": 1000, "min_cell": 30, "audits": 2, "used": 1}
-        assert "astronaut" not in json.dumps(first) and "audit 1 of 2" in (tmp_path / "out-0/report.html").read_text()
+        assert "astronaut" not in json.dumps(first)
+        assert "audit 1 of 2" in (tmp_path / "out-0/report.html").read_text()
     with serving(home, tmp_path, POLICY) as visit:
         assert refused(visit.ask(slice(1201), own="stranger"), "nearly an earlier audit's")
         assert refused(
@@ -175,7 +176,9 @@ def test_the_policy_holds_across_restarts(home, tmp_path):
         visit.ml.wait_for("has ended")
     events = pd.read_json(tmp_path / "ledger.jsonl", lines=True)
     assert events.groupby("client").charged.sum().sort_values().tolist() == [1, 2]
-    assert events.sums.iloc[-1] > 0 and events.rows.iloc[-1] == 1200 and (events.event == "refused").sum() == 4
+    assert events.sums.iloc[-1] > 0
+    assert events.rows.iloc[-1] == 1200
+    assert (events.event == "refused").sum() == 4
 
 
 def test_private_matching_sends_no_other_id(home, tmp_path):
@@ -211,7 +214,8 @@ def test_rare_levels_are_pooled_in_training_and_test_rows(tmp_path):
     report = split_audit(
         tmp_path, data=data, model={"kind": "logistic"}, search={}, limits=load_limits(tmp_path / "policy.toml")
     )
-    assert "job=clerk" in report["rounds"][0]["model"]["coef"] and "(rare levels)" in report["accepted"].columns["job"]
+    assert "job=clerk" in report["rounds"][0]["model"]["coef"]
+    assert "(rare levels)" in report["accepted"].columns["job"]
     assert not any(text in frame for text in (b"rare 1", b"tenure=999") for frame in report["sent_to_comp"])
 
 
@@ -223,4 +227,5 @@ def test_a_bad_policy_or_ledger_stops_ml(tmp_path, policy, ledger, message):
     (tmp_path / "policy.toml").write_text(policy)
     (tmp_path / "ledger.jsonl").write_text(ledger)
     done = fairfhe("ml", "--listen", "ipc://ml", "--data", "policy.toml", "--policy", "policy.toml", cwd=tmp_path)
-    assert done.returncode == 2 and message in done.stderr
+    assert done.returncode == 2
+    assert message in done.stderr

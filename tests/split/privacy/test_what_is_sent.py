@@ -31,9 +31,8 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     assert not any(np.float64(x).tobytes()[2:] in f for x in (*frame.age[:5], *unit[:5]) for f in report["sent_to_ml"])
     # A ciphertext repeats at most 32 totals through its slots. The plain numbers are too few to hold a column.
     sums = [part for message in to_comp if isinstance(message, m.Sums) for part in message.parts]
-    assert sums and all(
-        np.ptp(made[0].decrypt_complex(part).view(float).reshape(-1, 32), axis=0).max() < 3e-9 for part in sums
-    )
+    assert sums
+    assert all(np.ptp(made[0].decrypt_complex(part).view(float).reshape(-1, 32), axis=0).max() < 3e-9 for part in sums)
     facts = b"".join(frames.encode(message, 0) for message in to_comp if not isinstance(message, m.Sums))
     assert len(facts) < 8 * len(frame)
     values = frame[["income", "tenure", "gbm", "y"]].to_numpy().ravel()

@@ -25,7 +25,8 @@ def test_the_encrypted_parity_test_equals_the_one_party_test(tmp_path, sensitive
     divide(tmp_path, frame)
     found = encrypted_parity(tmp_path, f"--sensitive {sensitive} --given tenure")
     expected = parity.rcot(frame.gbm, frame[sensitive], frame.tenure)
-    assert found["backend"] == "pyfhel" and 0.001 < expected.p_value < 0.995
+    assert found["backend"] == "pyfhel"
+    assert 0.001 < expected.p_value < 0.995
     assert found["p_value"] == pytest.approx(expected.p_value, rel=1e-3)
 
 
@@ -72,4 +73,5 @@ def test_small_groups_are_withheld(tmp_path, races):
         "smd": None,
         "status": "insufficient evidence: withheld",
     }
-    assert (found["p_value"] is None) == ("b" not in races) and found["warnings"]
+    assert (found["p_value"] is None) == ("b" not in races)
+    assert found["warnings"]
