@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from fairfhe import InputError
 from fairfhe._jobs.comp import conduct
+from fairfhe._jobs.task import Task, job_of
 from fairfhe._protocol.link import Wire
-from fairfhe._rows.study import Task
 from fairfhe._scenario.settings import Scenario, validate
 from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import from_frame
@@ -63,7 +63,9 @@ def audit(
         raise InputError("`test_data` is for an audit: a review trains nothing.")
     if (ml_test_data is not None) != (test_data is not None and ml_data is not None):
         raise InputError("Test rows on split data need both `test_data` and `ml_test_data`.")
-    task = Task(scenario, from_frame(data), None if test_data is None else from_frame(test_data, "test_data"))
+    task = Task(
+        job_of(scenario), scenario, from_frame(data), None if test_data is None else from_frame(test_data, "test_data")
+    )
     return _run(task, ml_data, workers, ml_test_data)
 
 
@@ -109,8 +111,8 @@ def review(
     }
     scenario = _scenario("review", ml_data, arguments, settings or {}, settled)
     if ml_data is None:
-        return _run(Task(scenario, from_frame(scored.frame)), None, workers)
-    return _run(Task(scenario, from_frame(data)), scored.frame, workers)
+        return _run(Task("review", scenario, from_frame(scored.frame)), None, workers)
+    return _run(Task("review", scenario, from_frame(data)), scored.frame, workers)
 
 
 def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> Scenario:

@@ -6,7 +6,7 @@ from scipy.stats import rankdata
 
 from fairfhe._design.terms import values_of
 from fairfhe._jobs.comp import prepared
-from fairfhe._rows.study import read_task
+from fairfhe._jobs.task import read_task
 from fairfhe._scenario.settings import bundled, load
 from fairfhe._session.progress import Progress
 
@@ -17,12 +17,13 @@ class Adult:
     def __init__(self, *, with_age: bool = False) -> None:
         path = bundled()["adult-logistic"]
         task = read_task(load(path, ["crypto.backend=clear"]), path.parent)
-        with prepared(task, None, Progress()) as (half, _):
-            columns = [*half.features.permitted, *(half.design.sensitive["age"] if with_age else [])]
-            self.terms = [half.design.terms[j] for j in columns]
+        with prepared(task, None, Progress()) as job:
+            fitter = job.fitter
+            columns = [*fitter.features.permitted, *(fitter.design.sensitive["age"] if with_age else [])]
+            self.terms = [fitter.design.terms[j] for j in columns]
         (self.x, self.y), (self.test_x, self.test_y) = (
             (np.column_stack([values_of(term, s.features | s.sensitive, s.rows) for term in self.terms]), s.target)
-            for s in (half.design.sample, half._held_out)
+            for s in (fitter.design.sample, fitter.rows.test)
         )
 
     def penalty(self, ridge: float) -> np.ndarray:

@@ -11,10 +11,11 @@ import scipy.optimize  # noqa: F401  (loads its own BLAS, which must be there to
 from threadpoolctl import threadpool_limits
 
 from fairfhe._jobs.comp import prepared
+from fairfhe._jobs.task import Task, read_task
 from fairfhe._report.record import Search
-from fairfhe._rows.study import Task, read_task
 from fairfhe._scenario.settings import bundled, load, validate
 from fairfhe._search.comp.conducting import search
+from fairfhe._search.comp.trials import Trials
 from fairfhe._search.holder.refit import fitting_of, matrix_of
 from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
@@ -36,14 +37,16 @@ def planted(rows: int, seed: int, *, proxy: bool) -> pd.DataFrame:
 
 def _search_in_plain(task: Task):
     """The search alone, around the model of all terms. An audit would first fit that model under encryption."""
-    with prepared(task, None, Progress()) as (half, _):
-        design, columns = half.design, half.features.permitted
+    with prepared(task, None, Progress()) as job:
+        design, columns, rows = job.fitter.design, job.fitter.features.permitted, job.rows
     coef = fitting_of(design, columns, design.sample, design.weights, task.scenario.model).solve()
-    fit = design.in_table_units(columns, coef, np.eye(len(columns)))
-    final = half.evaluate(columns, fit, {name: {} for name in design.sensitive})
+    job.fitter._coefficients[tuple(columns)] = design.in_table_units(columns, coef, np.eye(len(columns))).coef
+    final = job.evaluate(columns, {})
     started = time.perf_counter()
-    record = search(half.trials(columns, final), final, task.scenario).record
-    return record, time.perf_counter() - started, half, final
+    test = rows.memberships(rows.examined) if rows.test_counts else None
+    trials = Trials.of(job.source, columns, final, rows.memberships(rows.training), test)
+    record = search(trials, final, task.scenario).record
+    return record, time.perf_counter() - started, job.fitter, trials
 
 
 def searched(table: pd.DataFrame, methods: list[str] | None = None) -> Search:
@@ -53,7 +56,7 @@ def searched(table: pd.DataFrame, methods: list[str] | None = None) -> Search:
         "parity": {"approval_rate": 0.5},
         "search": {"methods": methods},
     }
-    return _search_in_plain(Task(validate(settings, "bench"), Table(table, "table", "")))[0]
+    return _search_in_plain(Task("audit", validate(settings, "bench"), Table(table, "table", "")))[0]
 
 
 def error_rates(runs: int) -> list[dict]:
@@ -73,25 +76,24 @@ def error_rates(runs: int) -> list[dict]:
     return cells
 
 
-def _fairlearn(half, final) -> dict:
+def _fairlearn(fitter, trials) -> dict:
     """Each method's models as (AUC, lowest ratio, accuracy), cut to the same approval rate on the same test rows."""
     from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import roc_auc_score
 
-    design, test, scenario = half.design, half._held_out, half.scenario
-    columns = half.features.permitted[1:]
+    design, test, scenario = fitter.design, fitter.rows.test, fitter.scenario
+    columns = fitter.features.permitted[1:]
     x, test_x = (matrix_of(design, columns, each).toarray() / design.typical[columns] for each in (design.sample, test))
     y, test_y = ((each.target == 1) == (scenario.parity.favourable == "high") for each in (design.sample, test))
-    trials = half.trials(half.features.permitted, final)
-    fitted, groups = trials.groups["choosing"].matrix, trials.groups["test"]
+    fitted, groups = trials.groups["choosing"].columns.matrix, trials.groups["test"]
     known = fitted.sum(axis=1) > 0
     labels = fitted.toarray().argmax(axis=1)[known]
 
     def figures(score):
         order = np.lexsort([np.random.default_rng(0).random(len(score)), -score])
         approved = np.argsort(order) < scenario.parity.approval_rate * len(score)
-        rates = groups.matrix.T @ approved / groups.matrix.sum(axis=0)
+        rates = groups.columns.matrix.T @ approved / groups.columns.matrix.sum(axis=0)
         ratios = np.delete(rates / rates[groups.reference], groups.reference[0])
         return [roc_auc_score(test_y, score), ratios.min(), np.mean(approved == test_y)]
 
@@ -113,11 +115,13 @@ def _fairlearn(half, final) -> dict:
 
 def _beside_fairlearn(path: Path, *overrides: str) -> dict:
     with threadpool_limits(1):  # as the command runs it
-        record, seconds, half, final = _search_in_plain(read_task(load(path, [*NO_PROXIES, *overrides]), path.parent))
+        record, seconds, fitter, trials = _search_in_plain(
+            read_task(load(path, [*NO_PROXIES, *overrides]), path.parent)
+        )
     models = [[each.auc, each.air, each.accuracy] for each in (record.current, *record.candidates) if each.on == "test"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return {"fairfhe": {"seconds": seconds, "models": models}} | _fairlearn(half, final)
+        return {"fairfhe": {"seconds": seconds, "models": models}} | _fairlearn(fitter, trials)
 
 
 def frontiers() -> dict:

@@ -7,9 +7,8 @@ import statsmodels.api as sm
 from fairfhe.actors._processes.launcher import local_ml
 from fairfhe.actors._processes.workers import all_cores
 
-from fairfhe._jobs.comp import _Party, prepared
-from fairfhe._jobs.outcome import Tally
-from fairfhe._rows.study import read_task
+from fairfhe._jobs.comp import prepared
+from fairfhe._jobs.task import read_task
 from fairfhe._scenario.settings import bundled, load
 from fairfhe._session.progress import Progress
 
@@ -23,16 +22,16 @@ def encrypted(adult: Adult, name: str, *overrides: str) -> dict:
     split = task.scenario.split
     with (
         local_ml(all_cores(), data=split and path.parent / split.ml_path) as wire,
-        prepared(task, lambda: wire, Progress()) as (half, _),
+        prepared(task, lambda: wire, Progress()) as job,
     ):
-        started, processor, comp = time.perf_counter(), time.process_time(), _Party(half, Tally(), None)
-        comp.send_table()
-        columns = comp.receive_selection()
-        fit = comp.receive_fit(columns, None)
+        started, processor = time.perf_counter(), time.process_time()
+        job.send_table()
+        columns = job.receive_selection()
+        fit = job.receive_fit(columns, None)
         if split:
-            comp.receive_fit([*columns, *half.design.sensitive["age"]], "age")
+            job.receive_fit([*columns, *job.sensitive["age"]], "age")
         seconds, processor = time.perf_counter() - started, time.process_time() - processor
-        processor += half.session.close().cpu_seconds
+        processor += job.session.close().cpu_seconds
     timing = {"seconds": seconds, "processor_seconds": processor}
     return timing if split else timing | adult.quality(np.asarray(fit.coef), ridge=1.0)
 

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from fairfhe._design.terms import Term
-from fairfhe._evidence.comp.disparity import _evidence
-from fairfhe._evidence.comp.proxies import power_lost, telling
+from fairfhe._evidence.comp.drivers import column_evidence
+from fairfhe._evidence.comp.proxies import power_lost, proxy_strength
 from fairfhe._evidence.holder.bins import bins_of
 from fairfhe._fitting.coefficient_test import compare
 from fairfhe._jobs.algorithms import wald_statistics
@@ -79,13 +79,15 @@ def verdicts(shape: str, rows: int, auc: float, rng: np.random.Generator) -> dic
     values = SHAPES[shape](member, auc, rng)
     planted = _as_levels(values, rng) if shape == "zip code" else _as_number(values)
     bins = bins_of(planted.column)
-    told = telling(np.column_stack([np.bincount(bins, member), np.bincount(bins, ~member)]), ["group", "rest"], seed=0)
+    told = proxy_strength(
+        np.column_stack([np.bincount(bins, member), np.bincount(bins, ~member)]), ["group", "rest"], seed=0
+    )
     terms, model, added = _fits(planted, member, rng)
     tests = compare(model, {"group": added}, {"group": wald_statistics(model, added)}, terms, DEFAULTS.audit)
     return {
         "measured_auc": told.auc,
-        "review": _evidence(told, None, {}, DEFAULTS).proxy,
-        "audit": _evidence(told, power_lost(model, added, terms).get("x"), {}, DEFAULTS).proxy,
+        "review": column_evidence(told, None, {}, DEFAULTS.policy).proxy,
+        "audit": column_evidence(told, power_lost(model, added, terms).get("x"), {}, DEFAULTS.policy).proxy,
         "paper": any(term.name in tests["group"].flagged for term in planted.terms),
     }
 

@@ -14,7 +14,7 @@ from fairfhe.actors._processes.launcher import local_ml
 from fairfhe.actors._processes.workers import all_cores
 
 from fairfhe._jobs.comp import conduct
-from fairfhe._rows.study import read_task
+from fairfhe._jobs.task import read_task
 from fairfhe._scenario.settings import bundled, load
 from fairfhe._session.progress import Progress
 

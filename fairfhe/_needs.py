@@ -1,4 +1,4 @@
-"""What a method is for, and what it needs of the settings. Each folder of _methods states its own."""
+"""What a method is for, and what it needs of the settings. Each method's folder states its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ from ._types import BackendName, Kind, Refresh, Solve
 
 @dataclass(frozen=True)
 class Needs:
-    name: str  # of its folder
-    kind: Kind
+    name: str
+    comp: str  # Comp's fitter, as MODULE:CLASS
+    ml: str  # ML's half, in the same form
     solve: Solve
     split: bool
     most_terms: Mapping[Refresh, int]  # under each setting of `refresh` that it works with
-    uses_ml: bool = True  # false if Comp can do it all, and the folder has no ml.py
+    kind: Kind | None = None  # None where no model is fitted
     refreshes: bool = True  # false if one level serves it, whatever `refresh` says
 
     def refusal(self, backend: BackendName, refresh: Refresh, terms: int = 0) -> str | None:

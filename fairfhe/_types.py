@@ -11,6 +11,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 BackendName = Literal["pyfhel", "tenseal", "openfhe", "clear"]
+JobKind = Literal["audit", "review", "score test"]
 Kind = Literal["linear", "logistic"]
 Refresh = Literal["none", "interactive", "bootstrap"]
 Solve = Literal["comp", "ml"]

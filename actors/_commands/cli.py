@@ -281,9 +281,9 @@ def parity(
 ) -> None:
     """Test any score for conditional parity, and compare groups."""
     options = dict(locals())
-    from .parity import Question, answer
+    from .parity import ParityOptions, answer
 
-    answer(Question(**options))
+    answer(ParityOptions(**options))
 
 
 repair = typer.Typer(no_args_is_help=True, help="Fit or apply a repair. Repairs read the sensitive feature.")

@@ -11,7 +11,6 @@ from fairfhe._errors import harmless
 from fairfhe._session.progress import Progress
 
 if TYPE_CHECKING:
-    from fairfhe._design.design import Design
     from fairfhe._report.record import (
         Disparity,
         Encryption,
@@ -94,12 +93,6 @@ def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
     for warning in left_out.warnings:
         if warning not in said:
             say(f"Warning: {warning}")
-
-
-def describe_terms(design: "Design", permitted: list[int]) -> None:
-    say(f"\nTerms ({len(permitted)}): {', '.join(design.names(permitted))}")
-    for name, columns in design.sensitive.items():
-        say(f"\nSensitive {name} ({len(columns)}): {', '.join(design.names(columns))}")
 
 
 def summarise(report: "Report", folder: Path) -> None:

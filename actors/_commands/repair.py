@@ -9,6 +9,7 @@ import pandas as pd
 from fairfhe import InputError, parity
 from fairfhe._design.encoding import Encoding
 from fairfhe._design.frames import pick
+from fairfhe._design.selection import RowSelection
 from fairfhe._files import as_csv, write_files
 from fairfhe._report.record import Json
 from fairfhe._stats.parity_result import group_cautions
@@ -73,7 +74,9 @@ def _rows(table: Table, columns: Json, groups: list[str], given: list[str], only
     encoding = Encoding(columns["missing"], columns.get("on_missing") == "level", categorical=groups)
     names = [columns["score"], *columns["sensitive"], *given]
     strict = [name for name in names if name not in groups]
-    return pick(table, encoding, strict=strict, others=groups, only=only).frame(names)
+    selection = RowSelection(table)
+    selection.keep_only(only)
+    return pick(selection, encoding, strict=strict, others=groups).frame(names)
 
 
 def _too_few(held_out: float, rows: int) -> str:

@@ -1,4 +1,4 @@
-"""`fairfhe run` and `fairfhe comp`: one audit, from a scenario file to an output folder."""
+"""`fairfhe run` and `fairfhe comp`: one job, from a scenario file to an output folder."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from fairfhe._errors import FindingError
-from fairfhe._jobs import methods as _methods
+from fairfhe._jobs import methods
 from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT
 from fairfhe._scenario import settings as scenarios
 from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
-from .console import Display, describe_left_out, describe_rows, describe_target, describe_terms, say, summarise
+from .console import Display, describe_left_out, describe_rows, describe_target, say, summarise
 
 ReachML = Callable[[Path | None, Path | None], AbstractContextManager[Wire]]  # takes ML's two files
 
@@ -28,12 +28,12 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
             say("No round was saved; starting anew.", error=True)
         with ExitStack() as stack:
             connect = cache(lambda: stack.enter_context(reach_ml(*_ml_files(scenario, path))))
-            if _methods.choose(scenario).uses_ml:
+            if methods.choose(scenario):
                 connect()
             # Imported here, so that ML starts while pandas and SciPy load.
             from fairfhe._jobs.comp import conduct
+            from fairfhe._jobs.task import read_task
             from fairfhe._report.results import save_results
-            from fairfhe._rows.study import read_task
 
             with Display() as display:
                 outcome = conduct(read_task(scenario, path.parent), connect, display, folder=folder, started=started)
@@ -51,7 +51,7 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool) -> None:
     from fairfhe._jobs.comp import prepared
-    from fairfhe._rows.study import read_task
+    from fairfhe._jobs.task import read_task
 
     path = scenarios.locate(name)
     scenario = _load(path, overrides, local)
@@ -61,19 +61,22 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
         def connect() -> Wire:
             return stack.enter_context(reach_ml(*_ml_files(scenario, path)))
 
-        with prepared(read_task(scenario, path.parent), connect, Progress()) as (half, study):
-            describe_rows(study.rows, [*study.notes, *(half.features.notes if half.features else [])])
-            describe_left_out(study.account)
-            if study.design:
-                describe_terms(study.design, half.features.permitted if half.features else study.design.features)
-            if forecast := half.forecast():
-                say(f"\n{forecast}")
+        with prepared(read_task(scenario, path.parent), connect, Progress()) as job:
+            preview = job.preview()
+            describe_rows(job.rows.counts, list(preview.notes))
+            describe_left_out(job.rows.left_out)
+            if preview.terms:
+                say(f"\nTerms ({len(preview.terms)}): {', '.join(preview.terms)}")
+            for feature, terms in preview.sensitive_terms.items():
+                say(f"\nSensitive {feature} ({len(terms)}): {', '.join(terms)}")
+            if preview.forecast:
+                say(f"\n{preview.forecast}")
     say("This was a dry run: nothing was encrypted or written.")
 
 
 def _load(path: Path, overrides: Sequence[str], local: bool) -> scenarios.Scenario:
     scenario = scenarios.load(path, overrides)
-    _methods.choose(scenario)  # refuses settings that cannot work, before anything is started or read
+    methods.choose(scenario)  # refuses settings that cannot work, before anything is started or read
     if local or not any(_ml_files(scenario, path)):
         return scenario
     say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)

@@ -1,12 +1,11 @@
 """A few columns of a table as a DataFrame, for the commands that train nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from .._tables.columns import Column, as_frame
-from .._tables.table import Table
 from .._types import Floats
 from .encoding import Encoding
 from .selection import RowSelection, mean_one, read_weights
@@ -21,23 +20,20 @@ class Picked:
     weights: Floats | None
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
-        """Under the rows' numbers in the table."""
+        """These columns, indexed by the rows' numbers in the table."""
         positions = self.selection.positions
         return as_frame([self.columns[name] for name in names], len(positions)).set_axis(pd.Index(positions))
 
 
 def pick(
-    table: Table,
+    selection: RowSelection,
     encoding: Encoding,
     *,
     strict: Sequence[str],
     others: Sequence[str],
-    only: Mapping[str, Sequence[str]] | None = None,
     weights: str | None = None,
 ) -> Picked:
-    """A gap in a `strict` column always loses its row."""
-    selection = RowSelection(table)
-    selection.keep_only(only or {})
+    """Narrows the selection to the rows that have these columns. In a `strict` one, a missing value is no level."""
     eligible = selection.eligible_table()
     columns = {name: encoding.read_control(eligible, name) for name in others}
     columns |= {name: encoding.read_strictly(eligible, name) for name in strict}

@@ -35,7 +35,7 @@ class DesignMatrix(Design):
         self.levels = {name: c.levels if isinstance(c, Levels) else None for name, c in sample.features.items()}
         self.codes = {name: levels_of(c) for name, c in sample.features.items() if self.levels[name] is None}
         self.date_formats = sample.date_formats
-        self.binary = isinstance(sample.outcome, Levels) or bool(np.isin(sample.outcome.values, (0, 1)).all())
+        self.binary = sample.is_binary
         self.sources = []
         self.features = self._append([INTERCEPT] if scenario.model.intercept else [])
         self._refuse_huge()

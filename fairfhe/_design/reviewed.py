@@ -8,12 +8,12 @@ import pandas as pd
 
 from .._errors import InputError
 from .._scenario.settings import ModelSettings, Scenario
-from .._tables.columns import Column, Levels, as_frame, as_series
+from .._tables.columns import Column, Levels, as_series
 from .._tables.names import match_key
 from .._tables.table import Table
 from .._types import Floats, Ints
 from .encoding import Encoding
-from .sample import check_merges, feature_names, is_constant, read_challengers, suspected_codes
+from .sample import check_merges, feature_names, is_constant, read_challengers, read_controls
 from .selection import RowSelection, mean_one, read_weights
 from .target import coded_target, keep_labelled
 
@@ -23,7 +23,6 @@ class Reviewed:
     score: Floats
     features: dict[str, Column]
     contributions: dict[str, Floats]  # by feature, if the table has them
-    sensitive: dict[str, Column]
     given: pd.DataFrame
     weights: Floats | None
     target: Floats | None  # NaN where it is not known, as for a denied applicant
@@ -32,8 +31,8 @@ class Reviewed:
     date_formats: dict[str, str]
 
 
-def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[Column] = ()) -> Reviewed:
-    """Nothing is fitted, so a gap in a feature or in the target loses no row."""
+def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[str] = ()) -> Reviewed:
+    """The rows that have the score, and those that `required` names. They may lack a feature, control or target."""
     assert scenario.review is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)
     check_merges(selection.source, data.merge, encoding)
@@ -42,29 +41,23 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     table = selection.eligible_table()
     score = encoding.read_strictly(table, scenario.review.score, categorical=False)
     parts = [encoding.read_strictly(table, name, categorical=False) for name in contribution_names(table, scenario)]
-    sensitive = {name: encoding.read(table, name) for name in data.sensitive}
     weights = read_weights(table, data.weights, encoding)
-    others = [column.take(selection.eligible) for column in required]
-    used = selection.keep_complete([score, *parts, *sensitive.values(), *others], weights)
-    sensitive = {name: column.take(used) for name, column in sensitive.items()}
-    for column in (score.take(used), *sensitive.values()):
-        if is_constant(column):
-            raise InputError(f"Column {column.name!r} has one value in all {used.sum():,} complete rows.")
-    table.notes += suspected_codes(sensitive.values())
+    others = [encoding.read_strictly(table, name) for name in required]
+    used = selection.keep_complete([score, *parts, *others], weights)
+    if is_constant(score.take(used)):
+        raise InputError(f"Column {score.name!r} has one value in all {used.sum():,} complete rows.")
     features = _features(table, scenario, [part.name for part in parts], np.flatnonzero(used))
     spelling = {match_key(name): name for name in features}
     contributions = {}
     for part in parts:
         name = part.name[len(scenario.review.contributions or "") :]
         contributions[spelling.get(match_key(name), name)] = as_series(part).to_numpy(float)[used]
-    given = as_frame([encoding.read_control(table, name) for name in scenario.parity.given], table.rows)
     target, binary = _target(table, scenario) if data.target else (None, False)
     return Reviewed(
         score=as_series(score).to_numpy(float)[used],
         features=features,
         contributions=contributions,
-        sensitive=sensitive,
-        given=given[used].reset_index(drop=True),
+        given=read_controls(table, scenario, used),
         weights=mean_one(weights.values[used]) if weights else None,
         target=None if target is None else target[used],
         binary=binary,
@@ -87,11 +80,8 @@ def contribution_names(table: Table, scenario: Scenario) -> list[str]:
 def _features(table: Table, scenario: Scenario, contributions: list[str], rows: Ints) -> dict[str, Column]:
     assert scenario.review is not None
     encoding = replace(Encoding.of(scenario.data), gaps_as_level=True)
-    roles = [scenario.review.score, *contributions, *scenario.challengers]
-    if scenario.split:
-        roles += [scenario.split.key, *scenario.split.scores]
     features = {}
-    for name in feature_names(table, scenario.data, encoding, roles):
+    for name in feature_names(table, scenario, [scenario.review.score, *contributions]):
         column = encoding.read(table, name).take(rows)
         if is_constant(column):
             table.notes.append(f"{name!r} is left out: it is constant.")

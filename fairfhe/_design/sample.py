@@ -28,7 +28,7 @@ class Sample:
     positions: Ints  # which of the table's rows these are
     target: Floats  # in the scenario's coding
     features: dict[str, Column]
-    sensitive: dict[str, Column]
+    sensitive: dict[str, Column]  # empty unless the table is pooled
     outcome: Column  # the target as it was read
     weights: Floats | None  # with a mean of 1
     given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
@@ -38,6 +38,11 @@ class Sample:
     @property
     def rows(self) -> int:
         return len(self.target)
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether the target has two labels."""
+        return isinstance(self.outcome, Levels) or bool(np.isin(self.outcome.values, (0, 1)).all())
 
     def take(self, rows: Bools) -> "Sample":
         if rows.all():
@@ -55,8 +60,8 @@ class Sample:
         )
 
 
-def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence[Column] = ()) -> Sample:
-    """Every usable row. `required` are more columns of the source that a row must have."""
+def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence[str] = ()) -> Sample:
+    """Every usable row. `required` names the scores that a row must have too."""
     data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
     for name in (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *scenario.audit.recode):
         if setting_for(name, data.shares) is None:
@@ -64,21 +69,18 @@ def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence
     check_merges(table, data.merge, encoding)
     selection.keep_only(data.only)
     keep_labelled(selection, data, encoding, check=True)
-    names = [data.target, *data.sensitive, *feature_names(table, data, encoding, scenario.challengers)]
-    sample = _read(selection, scenario, dict.fromkeys(names), required)
-    table.notes += suspected_codes(sample.sensitive.values())
-    for column in sample.sensitive.values():
-        if is_constant(column):
-            raise InputError(f"Column {column.name!r} has one value in all {sample.rows:,} complete rows.")
+    sample = _read(selection, scenario, dict.fromkeys([data.target, *feature_names(table, scenario)]), required)
     if not np.ptp(sample.target):
         raise InputError(f"Column {data.target!r} has one value in all {sample.rows:,} complete rows.")
     return sample
 
 
-def feature_names(table: Table, data: Data, encoding: Encoding, other_roles: Iterable[str] = ()) -> list[str]:
-    """By default, every column with no other role. An index only labels the rows."""
+def feature_names(table: Table, scenario: Scenario, other_roles: Iterable[str] = ()) -> list[str]:
+    """The scenario's features or, by default, every column with no other role. An index only labels the rows."""
+    data, encoding = scenario.data, Encoding.of(scenario.data)
     roles = {data.target, *data.sensitive, data.weights or "", *data.share_columns, *table.index_names}
-    role_keys = set(map(match_key, [*roles, *other_roles]))
+    roles |= {scenario.split.key, *scenario.split.scores} if scenario.split else set()
+    role_keys = set(map(match_key, [*roles, *scenario.challengers, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]
     dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
     table.notes += [f"{name!r} is left out: it holds dates. To use it as days, list it in `dates`." for name in dates]
@@ -112,14 +114,13 @@ def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | 
 
 
 def separate_sample(
-    selection: RowSelection, scenario: Scenario, training: Sample, required: Sequence[Column] = ()
+    selection: RowSelection, scenario: Scenario, training: Sample, required: Sequence[str] = ()
 ) -> Sample:
     """Another file's rows, read as the training rows were."""
     data = scenario.data
-    for name, labels in data.only.items():
-        selection.filter(selection.source.which(name, labels) >= 0, f"{name} is not {' or '.join(labels)}")
+    selection.keep_only(data.only, check=False)
     keep_labelled(selection, data, Encoding.of(data), check=False)
-    columns = [training.outcome, *training.sensitive.values(), *training.features.values()]
+    columns = [training.outcome, *training.features.values()]
     kinds = {column.name: isinstance(column, Levels) for column in columns}
     sample = _read(selection, scenario, kinds, required, training)
     if isinstance(sample.outcome, Levels) and isinstance(training.outcome, Levels) and data.negative is None:
@@ -135,7 +136,7 @@ def _read(
     selection: RowSelection,
     scenario: Scenario,
     kinds: dict[str, bool | None] | dict[str, bool],
-    required: Sequence[Column],
+    required: Sequence[str],
     training: Sample | None = None,
 ) -> Sample:
     data, encoding, table = scenario.data, Encoding.of(scenario.data), selection.eligible_table()
@@ -148,21 +149,27 @@ def _read(
     for name, known in training.features.items() if training else ():
         columns[name] = without_new_gaps(columns[name], levels_of(known))
     weights = read_weights(table, data.weights, encoding)
-    others = [column.take(selection.eligible) for column in required]
-    used = selection.keep_complete([outcome, *columns.values(), *others], weights)
-    given = as_frame([encoding.read_control(table, name) for name in scenario.parity.given], table.rows)
+    scores = [encoding.read_strictly(table, name) for name in required]
+    used = selection.keep_complete([outcome, *columns.values(), *scores], weights)
     outcome = outcome.take(used)
     return Sample(
         positions=selection.positions,
         target=coded_target(outcome, scenario),
-        sensitive={name: columns[name].take(used) for name in data.sensitive},
-        features={name: column.take(used) for name, column in columns.items() if name not in data.sensitive},
+        sensitive={},
+        features={name: column.take(used) for name, column in columns.items()},
         outcome=outcome,
         weights=mean_one(weights.values[used]) if weights else None,
-        given=given[used].reset_index(drop=True),
+        given=read_controls(table, scenario, used),
         date_formats=encoding.formats_in(table, columns),
         challengers=read_challengers(table, scenario, used),
     )
+
+
+def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame:
+    """The columns of parity.given in the used rows, with their missing values."""
+    encoding = Encoding.of(scenario.data)
+    controls = [encoding.read_control(table, name).take(used) for name in scenario.parity.given]
+    return as_frame(controls, int(used.sum()))
 
 
 def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str, Floats]:
@@ -179,7 +186,7 @@ def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str,
 
 
 def levels_of(column: Column) -> tuple[str, ...]:
-    """A number's are its codes."""
+    """A column's levels. Those of a number are its codes."""
     if isinstance(column, Levels):
         return column.levels
     return column.states.levels if column.states else ()

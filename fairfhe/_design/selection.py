@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._errors import InputError, listing, suggestion
+from .._protocol.questions import LabelCount
 from .._tables.columns import Column, Levels, Numbers
 from .._tables.names import match_key
 from .._tables.table import Table
@@ -18,31 +19,37 @@ class RowSelection:
     """Rows are first filtered, on purpose. Of the eligible ones, some are then lost to gaps."""
 
     source: Table
-    eligible: Bools = field(init=False)
+    passing: Bools = field(init=False)  # the rows that no filter excludes
+    eligible: Bools = field(init=False)  # those of them that are read
     used: Bools = field(init=False)
     reasons: dict[str, int] = field(default_factory=dict)  # each row that is left out counts once
     missing: dict[str, int] = field(default_factory=dict)  # eligible rows, by the column that they lack
 
     def __post_init__(self) -> None:
-        self.eligible = self.used = np.ones(self.source.rows, dtype=bool)
+        self.passing = self.eligible = self.used = np.ones(self.source.rows, dtype=bool)
 
     @property
     def positions(self) -> Ints:
         return np.flatnonzero(self.used)
 
-    def keep_only(self, only: Mapping[str, Sequence[str]]) -> None:
+    def keep_only(self, only: Mapping[str, Sequence[str]], *, check: bool = True) -> None:
+        """Applies data.only. A test file needs no `check` of the labels, which the training rows have had."""
         for name, labels in only.items():
-            self.source.notes += check_labels(self.source, name, labels, f"data.only.{name}")
+            if check:
+                self.source.notes += check_labels(self.source, name, labels, f"data.only.{name}")
             self.filter(self.source.which(name, labels) >= 0, f"{name} is not {' or '.join(labels)}")
 
     def filter(self, passes: Bools, reason: str) -> None:
-        self._leave_out(~passes, reason)
-        self.eligible = self.used
+        if count := int((self.eligible & ~passes).sum()):
+            self.reasons[reason] = self.reasons.get(reason, 0) + count
+        self.used = self.used & passes
+        self.passing = self.passing & passes
+        self.eligible = self.eligible & passes
         if not self.used.any():
             raise InputError(f"{self.source.origin} has no row left: in the last {self.reasons[reason]:,}, {reason}.")
 
     def eligible_table(self) -> Table:
-        """Cells of the other rows are then never read, so they may hold anything. Notes go to the source."""
+        """The eligible rows. Cells of the others are never read, so they may hold anything. Notes go to the source."""
         if self.eligible.all():
             return self.source
         table = self.source.take(np.flatnonzero(self.eligible))
@@ -50,7 +57,7 @@ class RowSelection:
         return table
 
     def keep_complete(self, columns: Sequence[Column], weights: Numbers | None = None) -> Bools:
-        """The columns are of the eligible rows. Returns which of those are used."""
+        """Drops the rows that lack one of these columns of the eligible rows. Returns which of those are used."""
         columns = [*columns, weights] if weights else columns
         complete = np.ones(int(self.eligible.sum()), dtype=bool)
         for column in columns:
@@ -58,7 +65,7 @@ class RowSelection:
             complete &= present
             if not present.all():
                 self.missing[column.name] = int((~present).sum())
-        if not complete.any():
+        if not (complete & self.used[self.eligible]).any():
             emptiest = max(self.missing, key=self.missing.__getitem__)
             raise InputError(
                 f"{self.source.origin} has no complete row; column {emptiest!r} has the most missing values. "
@@ -113,9 +120,12 @@ def mean_one(weights: Floats) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
-def losses(labels: Levels, eligible: Bools, used: Bools) -> list[tuple[str, int, int, int]]:
-    """For each label: its rows, those filtered, and those lost."""
-    masks = (np.ones(len(used), dtype=bool), ~eligible, eligible & ~used)
+def label_counts(labels: Levels, passing: Bools, used: Bools) -> list[LabelCount]:
+    """What became of each label's rows."""
     labels = labels.with_gaps_as_level()
-    rows, filtered, lost = (np.bincount(labels.codes[mask], minlength=len(labels.levels)).tolist() for mask in masks)
-    return list(zip(labels.levels, rows, filtered, lost, strict=True))
+
+    def count(rows: Bools | slice) -> list[int]:
+        return list(np.bincount(labels.codes[rows], minlength=len(labels.levels)).tolist())
+
+    counts = zip(labels.levels, count(slice(None)), count(~passing), count(passing & ~used), strict=True)
+    return [LabelCount(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]

@@ -14,7 +14,7 @@ _MOST_LABELS = 20  # in an account by outcome
 
 
 def keep_labelled(selection: RowSelection, data: Data, encoding: Encoding, *, check: bool) -> None:
-    """With `negative`, a row with any other label is left out. One with no label is a gap, like any other."""
+    """Leaves out the rows whose label is neither `positive` nor `negative`, if `negative` is set."""
     if data.negative is None:
         return
     table = selection.source
@@ -28,7 +28,7 @@ def keep_labelled(selection: RowSelection, data: Data, encoding: Encoding, *, ch
 
 
 def outcome_labels(table: Table, data: Data, encoding: Encoding, *, binary: bool) -> Levels | None:
-    """Of every row, for the account of rows. A quantity has none."""
+    """Every row's label, by which lost rows are counted. A quantity has none."""
     if not binary:
         return None
     labels = encoding.read_strictly(table, data.target, categorical=True)

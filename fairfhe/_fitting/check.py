@@ -67,7 +67,7 @@ def check_logistic(design: DesignMatrix, columns: Sequence[int], estimate: Estim
 
 
 def _probe(x: sparse.csr_array, weights: Floats, penalty: Floats, inverse: Floats, tolerance: Tolerance) -> Floats:
-    """With inverse = LLᵀ, the matrix Lᵀ(XᵀWX + penalty)L must leave random vectors unchanged. Returns L."""
+    """Returns L, where inverse = LLᵀ, after checking that Lᵀ(XᵀWX + penalty)L leaves random vectors unchanged."""
     try:
         root: Floats = np.linalg.cholesky(inverse).astype(np.float64)
     except np.linalg.LinAlgError:

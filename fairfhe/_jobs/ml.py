@@ -1,4 +1,4 @@
-"""ML's driver: serves one audit, by whichever method Comp names."""
+"""ML's driver: serves one job, by whichever method Comp names."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,8 +10,9 @@ from .._learning.learner import Learner
 from .._ml.half import MlHalf, Policy
 from .._protocol import messages as m
 from .._protocol.link import Link, Terminated, Wire
+from .._protocol.questions import LONGEST_NAME
 from .._protocol.transitions import Party
-from . import methods as _methods
+from . import methods
 from .algorithms import audit_at_ml
 
 
@@ -20,9 +21,9 @@ def serve(wire: Wire, crew: Crew, policy: Policy) -> None:
     started = crew.cpu_seconds()
     half = None
     try:
-        half = _accept(link.receive(m.Job), link, crew, policy)
+        half = _accept(link.receive(m.Proposal), link, crew, policy)
         link.send(m.Ready())
-        audit_at_ml(_Party(half))
+        audit_at_ml(_AuditSteps(half))
     except Terminated:
         seconds = max(0.0, crew.cpu_seconds() - started)
         if half:
@@ -31,25 +32,25 @@ def serve(wire: Wire, crew: Crew, policy: Policy) -> None:
     except Exception as error:  # a user's learner can raise anything
         reason = half.reason_for_comp(error) if half else described(error)
         with suppress(PeerError):
-            link.send(m.Failure(reason=reason[: m.LONGEST_NAME], bad_input=isinstance(error, InputError)))
+            link.send(m.Failure(reason=reason[:LONGEST_NAME], bad_input=isinstance(error, InputError)))
         if half:
             half.close()
         raise PeerError(reason) from error
 
 
-def _accept(job: m.Job, link: Link, crew: Crew, policy: Policy) -> MlHalf:
+def _accept(job: m.Proposal, link: Link, crew: Crew, policy: Policy) -> MlHalf:
     if job.backend not in policy.backends:
         raise PeerError(f"it does not serve the {job.backend} back end, only {listing(policy.backends)}.")
     if (own := library_version(job.backend)) != job.library:
         raise PeerError(f"the back ends differ: Comp has {job.backend} {job.library}, and ML has {own or 'none'}.")
-    needs = _methods.named(job.method)
+    needs = methods.named(job.method)
     if reason := needs.refusal(job.backend, job.refresh):
         raise PeerError(reason)
-    half: MlHalf = _methods.half_of(needs, "ml")(needs, job, link, crew, policy)
+    half: MlHalf = methods.class_of(needs.ml)(needs, job, link, crew, policy)
     return half
 
 
-class _Party:
+class _AuditSteps:
     """What the algorithms ask of ML, done through a method's half."""
 
     def __init__(self, half: MlHalf) -> None:

@@ -42,9 +42,9 @@ class Policy:
 
 
 class MlHalf(ABC):
-    """It takes Comp's table, and then answers Comp's requests. _audit/ml.py runs it."""
+    """ML's half of a job takes Comp's table, and then answers Comp's requests. _jobs/ml.py runs it."""
 
-    def __init__(self, needs: Needs, job: m.Job, link: Link, crew: Crew, policy: Policy) -> None:
+    def __init__(self, needs: Needs, job: m.Proposal, link: Link, crew: Crew, policy: Policy) -> None:
         self.needs, self.job, self.link, self.crew, self.policy = needs, job, link, crew, policy
         self.parameters = derive(job.backend, job.refresh)
         self.backend: Backend | None = None  # once this process has opened one
@@ -59,7 +59,7 @@ class MlHalf(ABC):
         raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.needs.name}.")
 
     def reason_for_comp(self, error: Exception) -> str:
-        """With a pooled table ML holds nothing that Comp may not know."""
+        """What Comp is told of an error. With a pooled table, ML holds nothing that Comp may not know."""
         return described(error)
 
     def require_learner(self) -> Learner:

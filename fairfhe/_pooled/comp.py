@@ -1,97 +1,73 @@
-"""Comp's side of a pooled table: it encrypts the rows, checks every fit against them, and evaluates in plain."""
+"""Comp's side of a pooled table: it encrypts the rows, and checks every fit against them."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from .._design.matrix import DesignMatrix
 from .._design.model import check_cut_off
-from .._design.sample import Sample, hold_out, separate_sample, whole_sample
-from .._design.selection import RowSelection
 from .._errors import AuditError, InputError
-from .._evidence.comp.disparity import evaluation_of
-from .._evidence.comp.evaluation import PowerLost, bin_counts, examine, with_predictability
-from .._evidence.comp.membership import Membership, membership_of
-from .._evidence.comp.proxies import as_the_model_bins, telling
-from .._evidence.holder.score import model_subject
-from .._evidence.holder.vectors import portray
 from .._fitting import check
 from .._fitting.check import Estimate
 from .._fitting.features import FeatureSet
+from .._fitting.fitter import Fitter
 from .._fitting.forecast import ROUNDS, describe, evaluation_seconds
-from .._holder.half import TrainingHalf
+from .._needs import Needs
 from .._protocol import messages as m
-from .._report.record import Evaluation, RowCounts
-from .._rows.losses import pooled_account, row_counts
-from .._rows.study import Study
-from .._search.comp.trials import PooledTrials, Trials, both_groups
-from .._search.holder.data import audit_material, require_searchable
+from .._scenario.settings import Scenario
+from .._session.session import Session
+from .._tables.columns import Column
 from .._types import Floats
 from ..wald import Fit
 from .forecast import Work, estimate_cost
 from .separation import refuse_separating_column, refuse_separation
 from .shape import shape_of
+from .sums import PlainSums
 
 
-class PooledComp(TrainingHalf):
-    checked = True
+class PooledFitter(Fitter):
     design: DesignMatrix
     features: FeatureSet
+
+    def __init__(
+        self, needs: Needs, scenario: Scenario, session: Session, source: PlainSums, sensitive: Mapping[str, Column]
+    ) -> None:
+        super().__init__(needs, scenario, session)
+        self.rows = source.holder.audit_rows
+        self.rows.models = self
+        self._coefficients: dict[tuple[int, ...], list[float]] = {}
+        self.design = design = DesignMatrix(self.rows.training, scenario)
+        if reason := needs.refusal(scenario.crypto.backend, scenario.crypto.refresh, len(design.terms) - 1):
+            raise InputError(reason)
+        self.features = FeatureSet(design, scenario)
+        self.shape = shape_of(needs, session.parameters, design.rows, design.sources)
+        self.layout = self.shape.layout
+        self.lanes = self.layout.lanes
+        if self.shape.inverted:
+            self.features.require_invertible(session.parameters.pivot_floor)
+        check_cut_off(scenario, design)
+        self.notes = design.notes
 
     @abstractmethod
     def expected_work(self, fits: int) -> Work: ...
 
     @abstractmethod
     def receive_estimate(self, columns: list[int]) -> Estimate:
-        """The method's own turns. `fit` checks what comes of them."""
-
-    def prepare(self) -> Study:
-        scenario, table, test_table = self.scenario, self.task.table, self.task.test_table
-        selection = RowSelection(table)
-        whole = whole_sample(selection, scenario)
-        sample, self._held_out = hold_out(whole, scenario.data.holdout, scenario.parity.seed)
-        self.design = design = DesignMatrix(sample, scenario)
-        if reason := self.needs.refusal(scenario.crypto.backend, scenario.crypto.refresh, len(design.terms) - 1):
-            raise InputError(reason)
-        self.features = FeatureSet(design, scenario)
-        self.shape = shape_of(self.needs, self.session.parameters, design.rows, design.sources)
-        self.layout = self.shape.layout
-        self.lanes = self.layout.lanes
-        if self.shape.inverted:
-            self.features.require_invertible(self.session.parameters.pivot_floor)
-        aside = self._held_out.rows if self._held_out else 0
-        test_rows = RowCounts(read=aside, used=aside, dropped=0) if aside else None
-        digests = {"sha256": table.digest}
-        if test_table:
-            test_selection = RowSelection(test_table)
-            self._held_out = separate_sample(test_selection, scenario, sample)
-            test_rows = row_counts(test_selection)
-            digests["test_sha256"] = test_table.digest
-        check_cut_off(scenario, design)
-        if scenario.search:
-            require_searchable(design.binary, *(each.target for each in (sample, self._held_out) if each))
-        self._memberships = self._group(self._held_out or sample)
-        account = pooled_account(selection, sample.sensitive, scenario, binary=design.binary)
-        return Study(row_counts(selection, aside), account, digests, [*table.notes, *design.notes], design, test_rows)
-
-    def _group(self, sample: Sample) -> dict[str, Membership]:
-        training, settings = self.design.sample.sensitive, self.scenario.parity
-        return {name: membership_of(column, training[name], settings) for name, column in sample.sensitive.items()}
+        """The method's own turns. `estimate` checks what comes of them."""
 
     @property
     def _can_separate(self) -> bool:
         return self.needs.kind == "logistic" and not self.scenario.model.ridge
 
-    def forecast(self) -> str:
+    def forecast(self, group_columns: Sequence[int]) -> str:
         self.features.require_some()
         if self._can_separate:
             refuse_separating_column(self.design, self.features.permitted)
         terms = len(self.features.permitted)
         cost = estimate_cost(self.shape, self.expected_work(fits=ROUNDS * (1 + len(self.design.sensitive))), terms)
-        evaluating = evaluation_seconds((self._held_out or self.design.sample).rows, self.scenario)
+        evaluating = evaluation_seconds((self.rows.test or self.rows.training).rows, self.scenario)
         return describe(replace(cost, seconds=cost.seconds + evaluating), self.design, terms, self.session.job.backend)
 
     def send_table(self) -> None:
@@ -112,7 +88,16 @@ class PooledComp(TrainingHalf):
             if weighted:
                 session.link.send_parts(m.Weights, map(encrypt, layout.pack_rows(self.design.weights)))
 
-    def fit(self, columns: Sequence[int]) -> Estimate:
+    def fit(self, columns: Sequence[int]) -> Fit:
+        fit = super().fit(columns)
+        self._coefficients[tuple(columns)] = fit.coef.tolist()
+        return fit
+
+    def coefficients(self, columns: Sequence[int]) -> Sequence[float]:
+        """The coefficients of an encrypted fit, from which the holder scores the rows."""
+        return self._coefficients[tuple(columns)]
+
+    def estimate(self, columns: Sequence[int]) -> Estimate:
         try:
             estimate = self.receive_estimate(list(columns))
             with self.session.timing("checking"):
@@ -125,33 +110,6 @@ class PooledComp(TrainingHalf):
                 refuse_separation(self.design, columns)
             raise
         return estimate
-
-    @cached_property
-    def _bin_counts(self) -> dict[str, tuple[list[str], dict[str, Floats]]]:
-        """Over the training rows, since they may decide what is removed."""
-        training = self.design.sample
-        memberships = self._group(training) if self._held_out else self._memberships
-        return {name: (each.names, bin_counts(training.features, each)) for name, each in memberships.items()}
-
-    def evaluate(self, columns: Sequence[int], fit: Fit, power_lost: PowerLost) -> Evaluation:
-        design, scenario = self.design, self.scenario
-        sample = self._held_out or design.sample
-        subject = model_subject(design, columns, fit.coef.tolist(), sample, scenario)
-        portrait = portray(subject, scenario.parity.favourable)
-        sensitive = {}
-        for name, membership in self._memberships.items():
-            groups, counts = self._bin_counts[name]
-            counts = as_the_model_bins(counts, design, columns)
-            tellings = {column: telling(each, groups, scenario.parity.seed) for column, each in counts.items()}
-            found = examine(subject, portrait, membership, tellings, power_lost[name], scenario)
-            sensitive[name] = with_predictability(found, design, columns, name)
-        return evaluation_of(
-            portrait.outline, "test" if self._held_out else "training", sample.rows, sensitive, scenario
-        )
-
-    def trials(self, columns: Sequence[int], final: Evaluation) -> Trials | None:
-        groups = both_groups(self._group(self.design.sample), self._memberships if self._held_out else None, final)
-        return groups and PooledTrials(audit_material(self.design, columns, self._held_out, self.scenario), *groups)
 
     def receive_lane_totals(self, count: int) -> Iterator[Floats]:
         """The total of each lane in ML's next `count` sums."""

@@ -34,6 +34,7 @@ class PooledMl(MlHalf):
             self.link.send(m.Ready())
         if terms.weighted:
             self.table.row_weights = self._engine.load(list(self.link.receive_parts(m.Weights, shape.layout.row_parts)))
+        assert self.needs.kind is not None
         return EncryptedTable(terms.names, terms.rows, self.needs.kind, self.table if shape.inverted else None)
 
     def _receive_keys(self, shape: TableShape, backend: Backend) -> None:
@@ -60,7 +61,7 @@ class PooledMl(MlHalf):
 
 
 class SolvingMl(PooledMl):
-    """For the methods in which ML's learner solves the fit."""
+    """ML's half of the methods in which its learner solves the fit."""
 
     _results: Iterator[Result]
 

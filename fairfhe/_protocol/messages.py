@@ -5,25 +5,24 @@ Comp's messages hold names, settings, counts, public keys and ciphertexts, never
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from .._limits import MAX_ROWS, MAX_TERMS
-from .._types import BackendName, Refresh
+from .._types import BackendName, Floats, JobKind, Refresh
+from .questions import ColumnNumber, Facts, Fields, Name, Question, RowFacts, ScoreQuestion, Values, VectorShape
 
-Column = Annotated[int, Field(ge=0, le=MAX_TERMS)]
-Columns = Annotated[tuple[Column, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
+Columns = Annotated[tuple[ColumnNumber, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
 RowCount = Annotated[int, Field(ge=1, le=MAX_ROWS)]
-Numbers = tuple[float, ...]
-Stage = Literal["choosing", "test"]
 Hessians = Literal["none", "sensitive", "whole"]  # which part is wanted
-
-MOST_CONTROLS = 2000
-LONGEST_NAME = 2000
-Name = Annotated[str, Field(max_length=LONGEST_NAME)]
+IdKind = Literal["usable", "incomplete", "filtered"]  # a row of Comp's is incomplete if it lacks a sensitive value
 
 
-class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+def as_values(values: Floats) -> Values:
+    return tuple(values.tolist())
+
+
+class Message(Fields):
+    """What one frame holds."""
 
 
 class Batch(Message):
@@ -35,10 +34,11 @@ class Batch(Message):
 # Every method
 
 
-class Job(Message):
-    """Comp opens an audit. Each party derives the CKKS parameters from this."""
+class Proposal(Message):
+    """Comp opens a job. Each party derives the CKKS parameters from this."""
 
-    method: Name
+    kind: JobKind
+    method: Name  # of an audit's fits
     backend: BackendName
     library: Name  # the back end's version
     refresh: Refresh
@@ -171,33 +171,33 @@ class Inquiry(Message):
     """What Comp wants of ML's own file."""
 
     scenario: bytes  # the part that concerns that file, as the JSON of a Scenario
-    ids: RowCount  # how many follow
-    trains: bool  # false for a review, and when only scores are tested
+    ids: dict[IdKind, RowCount]  # how many of each kind follow, in this order
     tests: bool = False  # whether a second inquiry follows, for the test rows
 
 
 class Ids(Message):
-    """More keys of Comp's complete rows, sorted."""
+    """More of Comp's ids, sorted within their kind."""
 
     keys: Annotated[tuple[str, ...], Field(min_length=1)]
 
 
 class BlindedByComp(Message):
-    """For private matching: more of Comp's ids, under a key of its own."""
+    """More of Comp's ids for private matching, under a key of its own."""
 
     data: bytes
+    kind: IdKind
     last: bool
 
 
 class BlindedByMl(Message):
-    """The same of ML's."""
+    """More of ML's ids for private matching, under a key of its own."""
 
     data: bytes
     pieces: Annotated[int, Field(ge=1)]  # in all
 
 
 class BlindedTwice(Message):
-    """One such piece, under Comp's key too."""
+    """One piece of ML's blinded ids, under Comp's key too."""
 
     data: bytes
 
@@ -208,10 +208,8 @@ class SharedIds(Message):
     keys: Annotated[tuple[str, ...], Field(min_length=1)]
 
 
-class PolicyTerms(BaseModel):
+class PolicyTerms(Fields):
     """What ML says that it enforces."""
-
-    model_config = Message.model_config
 
     min_rows: int
     min_cell: int
@@ -219,24 +217,22 @@ class PolicyTerms(BaseModel):
     used: int  # of them, with this one
 
 
-class OwnTerms(BaseModel):
+class OwnTerms(Fields):
     """ML's terms, with the target last, and their plain sums. The fields are those of a Design."""
-
-    model_config = Message.model_config
 
     terms: tuple[tuple[str, str | None, tuple[str, ...] | None, float | None], ...]
     sources: Columns
     features: Columns
-    recoded: dict[str, tuple[Column, ...]]
+    recoded: dict[str, tuple[ColumnNumber, ...]]
     levels: dict[str, tuple[str, ...] | None]
     codes: dict[str, tuple[str, ...]]
     date_formats: dict[str, str]
     binary: bool
-    centre: Numbers
-    scale: Numbers
-    means: Numbers
-    overlap_with_constant: Numbers
-    overlap: tuple[Numbers, ...]
+    centre: Values
+    scale: Values
+    means: Values
+    overlap_with_constant: Values
+    overlap: tuple[Values, ...]
 
     @model_validator(mode="after")
     def _consistent(self) -> "OwnTerms":
@@ -251,117 +247,58 @@ class Matched(Message):
     """What ML says of its own file."""
 
     rows: int  # in that file
-    matched: int  # of them, those that have one of Comp's keys
-    used: bytes  # a bit for each of Comp's keys, like the next two
-    filtered: bytes
-    held_out: bytes
-    reasons: dict[str, int]  # why matched rows were left out
-    missing: dict[str, int]
-    outcomes: tuple[tuple[str, int, int, int], ...]  # for each label: its rows, those filtered, and those lost
+    matched: int  # of them, those that have the id of one of Comp's usable rows
+    facts: RowFacts
     digest: str
     notes: tuple[str, ...]
-    own: OwnTerms | None  # None when only scores are tested
+    own: OwnTerms | None  # for an audit
     policy: PolicyTerms | None = None
 
 
 class SensitiveColumn(Batch):
     """More blocks of one of Comp's columns."""
 
-    column: Column
+    column: ColumnNumber
     rows: RowCount  # in the whole column
 
 
-class SplitProducts(Message):
-    """Comp wants each of ML's columns times each of these of its own, and ML's weights times each of `weighed`."""
+class Ask(Message):
+    """Comp asks a question, and names the sets of its encrypted columns that the answer's vectors are to meet."""
 
-    columns: Columns
-    weighed: tuple[Column, ...] = ()
-
-
-class ScoreSums(Message):
-    """Comp wants the parity sums for a score: ML's column of that name, its model on those columns, or else
-    the reviewed score.
-    """
-
-    score: Name
-    model: tuple[Column, ...]
-    groups: tuple[Column, ...]
-    linear: tuple[Column, ...]
-    quadratic: tuple[Column, ...]
+    question: Question
+    columns: dict[Name, Columns]
 
 
-class Outline(BaseModel):
-    """What is known of a score without the groups, and the order of its vectors. See _evidence/portrait.py."""
+class Answered(Message):
+    """The plain part of ML's answer, and the shapes of the vectors whose sums follow."""
 
-    model_config = Message.model_config
-
-    quality: dict[str, float | None]
-    training_quality: dict[str, float | None] | None
-    cut_off: float | None
-    figures: tuple[str, ...]  # the row terms of the group figures
-    parts: tuple[str, ...] | None  # the columns that the score is parted among
-    scale: Literal["score", "log-odds", "contributions"]  # of those parts
-    spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of their whole
-    surrogate_r2: float | None
-    outlying_rows: int
-    controls: Annotated[int, Field(ge=0, le=MOST_CONTROLS)]
-    controlled_rows: int
-    controlled_weight: float
-    residual_unit: float
-    residual_squares: float
-    notes: tuple[str, ...]
-
-    @property
-    def sizes(self) -> tuple[int, int, int]:
-        """How many vectors serve the figures, the parts and the controls."""
-        parts = 0 if self.parts is None else len(self.parts) + 1
-        return len(self.figures), parts, self.controls + 1 if self.controls else 0
-
-
-class BinSums(Message):
-    """Comp wants these groups counted in each bin of each of ML's features, over the training rows."""
-
-    groups: tuple[Column, ...]
-
-
-class Binned(Message):
-    """How many bins each feature has, in the order of the sums that follow."""
-
-    sizes: dict[str, Annotated[int, Field(ge=1, le=2 * MAX_TERMS)]]
-
-
-class Scored(Message):
-    """ML's own figures on one score, and the shapes of the sums that follow."""
-
-    outline: Outline
-    moments: tuple[tuple[float, float, float], ...]  # of each of the score's features; none if it cannot be tested
-    shares: Numbers
-    margin: float
-    given_features: Annotated[int, Field(ge=0, le=1000)]  # the size of the basis of what is given
-    warnings: tuple[str, ...]
+    facts: Facts | None
+    shapes: tuple[VectorShape, ...]
 
 
 class Lengths(Message):
-    """Of ML's vectors in the sums that follow, which it scaled to length 1."""
+    """The lengths of ML's vectors in the sums that follow, which it scaled to length 1."""
 
-    values: Numbers
+    values: Values
 
 
 # A logistic fit on split data
 
 
-class FitAlone(Message):
-    """Comp wants ML's plain fit: of the round's columns or, in a review, of approval on the controls."""
+class FitBase(Message):
+    """Comp wants ML's plain fit: of this score's approvals on the controls, or else of the round's columns."""
+
+    approvals_of: ScoreQuestion | None = None
 
 
-class FittedAlone(Message):
+class FittedBase(Message):
     """That fit, in the design's units. The score and the Hessian are without the penalty."""
 
-    coef: Numbers
-    score: Numbers
-    hessian: tuple[Numbers, ...]
+    coef: Values
+    score: Values
+    hessian: tuple[Values, ...]
     meeting: bytes  # a bit for each pair of columns: whether some row has both
-    drifting: tuple[Column, ...]  # the columns that separate the outcomes
+    drifting: tuple[ColumnNumber, ...]  # the columns that separate the outcomes
 
 
 class DeepKeys(Message):
@@ -372,7 +309,7 @@ class Regression(Message):
     """Comp adds columns to that fit. A RowBlock for each block follows."""
 
     columns: Annotated[int, Field(ge=2, le=MAX_TERMS + 1)]  # with their check
-    pairs: tuple[tuple[Column, Column], ...]  # whose products the Hessian needs
+    pairs: tuple[tuple[ColumnNumber, ColumnNumber], ...]  # whose products the Hessian needs
     probe: bytes  # the part of Comp's secret mix that is for ML's columns, encrypted
 
 
@@ -386,50 +323,6 @@ class Shift(Message):
 
 class RowBlock(Batch):
     """One block of rows, on the deep ring."""
-
-
-# The search for an alternative
-
-
-class Candidate(BaseModel):
-    """The model in use, a refit without some columns, or a score that ML has already."""
-
-    model_config = Message.model_config
-
-    method: Literal["current", "drop", "reweight", "score"]
-    dropped: tuple[Name, ...] = ()
-    score: Name = ""
-
-
-class TryCandidates(Message):
-    """Comp wants each one's approvals summed by group, beside those of the model in use."""
-
-    model: tuple[Column, ...]  # an audit's accepted columns
-    stage: Stage
-    candidates: Annotated[tuple[Candidate, ...], Field(min_length=1, max_length=MAX_TERMS)]
-    groups: Columns
-
-
-class TrialOutline(BaseModel):
-    """What is known of one candidate without the groups."""
-
-    model_config = Message.model_config
-
-    auc: float
-    auc_error: float  # of its difference from the current model's
-    accuracy: float
-    approval_rate: float
-    rows: int
-    columns: tuple[str, ...]  # that a refit reads
-    moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
-    saved: bytes | None  # a refit's model.json, at the test
-    notes: tuple[str, ...]
-
-
-class Tried(Message):
-    """The sums that follow are those of _evidence/trial.py."""
-
-    outlines: tuple[TrialOutline, ...]
 
 
 TYPES: dict[str, type[Message]] = {

@@ -38,13 +38,10 @@ class State(Enum):
     TRAINING = auto()
     TRAINED = auto()
     FITTED = auto()
-    SCORING = auto()
-    BINNING = auto()
-    TRYING = auto()
-    TOTALLING = auto()
-    TOTALLED = auto()
-    FITTING_ALONE = auto()
-    FITTED_ALONE = auto()
+    ANSWERING = auto()
+    ANSWERED = auto()
+    FITTING_BASE = auto()
+    FITTED_BASE = auto()
     SENDING_DEEP_KEYS = auto()
     REGRESSING = auto()
     SHIFTING = auto()
@@ -65,11 +62,9 @@ _FROM_ML = {
     m.Trained,
     m.Exhausted,
     m.ExhaustedPairs,
-    m.Scored,
-    m.Binned,
+    m.Answered,
     m.Lengths,
-    m.FittedAlone,
-    m.Tried,
+    m.FittedBase,
     m.Farewell,
     m.Failure,
 }
@@ -77,19 +72,14 @@ _FROM_ML = {
 # How a fit can begin. One that needs nothing new from ML ends at once.
 _FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: State.TRAINING, m.Fitted: State.FITTED}
 # What Comp can do with split data whenever no fit is under way.
-_SPLIT: Turns = {
-    m.SensitiveColumn: State.SENDING_COLUMNS,
-    m.ScoreSums: State.SCORING,
-    m.BinSums: State.BINNING,
-    m.TryCandidates: State.TRYING,
-}
+_SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.Ask: State.ANSWERING}
 # How Comp adds its columns to ML's plain fit.
 _REGRESS: Turns = {m.DeepKeys: State.SENDING_DEEP_KEYS, m.Regression: State.REGRESSING}
 _REFRESH = (m.Exhausted, m.ExhaustedPairs, m.Refreshed)
 _ROUND: Turns = {m.Round: State.SELECTING}
 
 _OPEN: dict[State, Turns] = {
-    State.IDLE: {m.Job: State.OFFERED},
+    State.IDLE: {m.Proposal: State.OFFERED},
     State.OFFERED: {m.Ready: State.AGREED},
     State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING},
     State.MATCHING: {
@@ -112,28 +102,25 @@ _OPEN: dict[State, Turns] = {
     },
     State.SENDING_WEIGHTS: {m.Weights: State.SENDING_WEIGHTS, m.Penalty: State.SENDING_PENALTY, **_ROUND},
     State.SENDING_PENALTY: {m.Penalty: State.SENDING_PENALTY, **_ROUND},
-    State.SENDING_COLUMNS: {m.Ready: State.SENDING_COLUMNS, m.SplitProducts: State.TOTALLING, **_SPLIT},
+    State.SENDING_COLUMNS: {m.Ready: State.SENDING_COLUMNS, **_SPLIT},
     State.SELECTING: {m.Selection: State.SELECTED},
-    State.SELECTED: {**_FIT, m.FitAlone: State.FITTING_ALONE},
+    State.SELECTED: {**_FIT, m.FitBase: State.FITTING_BASE},
     State.SUMMING: {**dict.fromkeys(_REFRESH, State.SUMMING), m.Sums: State.SUMMED},
     State.SUMMED: {m.Sums: State.SUMMED, m.Point: State.SUMMING, m.Curvature: State.SUMMING, m.Fitted: State.FITTED},
     State.TRAINING: {**dict.fromkeys(_REFRESH, State.TRAINING), m.Trained: State.TRAINED},
     State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
     State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
-    State.SCORING: {m.Scored: State.TOTALLING},
-    State.BINNING: {m.Binned: State.TOTALLED},
-    State.TRYING: {m.Tried: State.TOTALLING},
-    State.TOTALLING: {m.Lengths: State.TOTALLED},
-    State.TOTALLED: {
-        m.Lengths: State.TOTALLED,
-        m.Sums: State.TOTALLED,
-        m.FitAlone: State.FITTING_ALONE,
+    State.ANSWERING: {m.Answered: State.ANSWERED},
+    State.ANSWERED: {
+        m.Lengths: State.ANSWERED,
+        m.Sums: State.ANSWERED,
+        m.FitBase: State.FITTING_BASE,
         **_SPLIT,
         **_REGRESS,
         **_ROUND,
     },
-    State.FITTING_ALONE: {m.FittedAlone: State.FITTED_ALONE},
-    State.FITTED_ALONE: {m.Fitted: State.FITTED, **_REGRESS},
+    State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE},
+    State.FITTED_BASE: {m.Fitted: State.FITTED, **_REGRESS},
     State.SENDING_DEEP_KEYS: {
         m.KeyPiece: State.SENDING_DEEP_KEYS,
         m.Ready: State.SENDING_DEEP_KEYS,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._stats.figures import is_unknown
+from .._stats.labels import is_non_answer
 from .._types import Favourable
 from .record import Disparity, Finding, Group
 
@@ -22,7 +22,7 @@ def charted_groups(name: str, found: Disparity, favourable: Favourable, findings
     named = {finding.group for finding in findings if finding.kind == "disparity" and finding.sensitive == name}
 
     def measured(group: Group) -> bool:
-        if group.reference or is_unknown(group.group) or not group.has_enough_rows:
+        if group.reference or is_non_answer(group.group) or not group.has_enough_rows:
             return False
         return group.group in found.gap
 

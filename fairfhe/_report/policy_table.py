@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from .._scenario.settings import PolicySettings
-from .._stats.figures import GroupStatus, is_unknown
+from .._stats.figures import GroupStatus
+from .._stats.labels import is_non_answer
 from .record import Disparity, Finding, Group, Interval
 
 # What the cover leaves of a printed Letter page, in lines of text, and what a line and a row of the table take.
@@ -114,7 +115,7 @@ def _rows(group: Group, ratios: bool, policy: PolicySettings) -> Iterator[Policy
 
 
 def _assess(group: Group, figure: Interval | None, limit: float, upper_limit: float) -> Assessment:
-    if is_unknown(group.group) and not group.reference:
+    if is_non_answer(group.group) and not group.reference:
         return Assessment.UNKNOWN_GROUP
     if group.status is GroupStatus.NO_APPROVALS:
         return Assessment.REFERENCE_WITH_NO_APPROVALS if group.reference else Assessment.NO_APPROVALS

@@ -223,6 +223,11 @@ class Evaluation(Quality):
     given: list[str]
     sensitive: dict[str, Disparity]
 
+    @property
+    def proxies(self) -> set[str]:
+        """The columns that are a proxy for some sensitive feature."""
+        return {name for found in self.sensitive.values() for name, column in found.columns.items() if column.proxy}
+
 
 class RoundResult(Record):
     """One round of an audit: its model, the tests of that model, and what was done about the flagged terms."""

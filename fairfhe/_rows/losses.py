@@ -1,17 +1,17 @@
-"""The account of rows: what was left out and why, by group and by outcome."""
+"""The rows that were left out, and why, by group and by outcome."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from .._design.encoding import Encoding
-from .._design.selection import RowSelection, losses
-from .._design.target import outcome_labels
+from .._design.selection import RowSelection, label_counts
 from .._evidence.comp.grouping import groups_of
 from .._evidence.comp.membership import as_compared
+from .._protocol.questions import LabelCount
 from .._report.record import LeftOut, Loss, RowCounts
-from .._scenario.settings import Parity, Scenario
+from .._scenario.settings import Parity
 from .._stats.parity_result import SMALL_GROUP
+from .._sums.comp import RowReply
 from .._tables.columns import MISSING, Column, Levels
 
 _LARGE_LOSS = 0.1  # of the eligible rows
@@ -25,19 +25,11 @@ def row_counts(selection: RowSelection, held_out: int = 0) -> RowCounts:
     return counts.model_copy(update={"held_out": held_out}) if held_out else counts
 
 
-def pooled_account(selection: RowSelection, used: Mapping[str, Column], scenario: Scenario, *, binary: bool) -> LeftOut:
-    table, encoding = selection.source, Encoding.of(scenario.data)
-    everyone = {name: encoding.read(table, name, categorical=isinstance(own, Levels)) for name, own in used.items()}
-    labels = outcome_labels(table, scenario.data, encoding, binary=binary)
-    outcomes = losses(labels, selection.eligible, selection.used) if labels else []
-    return account_of(selection, everyone, used, outcomes, scenario.parity)
-
-
-def account_of(
+def left_out_of(
     selection: RowSelection,
+    reply: RowReply,
     everyone: Mapping[str, Column],
     used: Mapping[str, Column],
-    outcomes: Iterable[tuple[str, int, int, int]],
     settings: Parity,
 ) -> LeftOut:
     """`everyone` has the sensitive columns over all rows, and `used` over those that decide the groups."""
@@ -45,10 +37,11 @@ def account_of(
     for name, column in everyone.items():
         groups = groups_of(as_compared(column, used[name], settings), used[name], settings).astype("category")
         labels = Levels.of(name, np.asarray(groups.cat.codes, np.int64), list(map(str, groups.cat.categories)))
-        by_group[name] = _records(losses(labels, selection.eligible, selection.used))
-    by_outcome = _records(outcomes)
-    warnings = []
-    lost, eligible = int((selection.eligible & ~selection.used).sum()), int(selection.eligible.sum())
+        by_group[name] = _records(label_counts(labels, selection.eligible, selection.used))
+    by_outcome = _records(reply.facts.outcomes)
+    warnings = list(reply.warnings)
+    eligible = int(selection.eligible.sum()) + reply.facts.unoffered
+    lost = eligible - int(selection.used.sum())
     if lost > _LARGE_LOSS * eligible:
         warnings.append(f"{lost / eligible:.0%} of the eligible rows were lost, and the rest may not stand for them.")
     for name, each in (*by_group.items(), ("the outcome", by_outcome)):
@@ -62,8 +55,8 @@ def account_of(
     )
 
 
-def _records(counts: Iterable[tuple[str, int, int, int]]) -> list[Loss]:
-    return [Loss(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]
+def _records(counts: Iterable[LabelCount]) -> list[Loss]:
+    return [Loss(**dict(each)) for each in counts]
 
 
 def _uneven(name: str, each: Sequence[Loss]) -> list[str]:

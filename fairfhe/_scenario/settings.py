@@ -281,6 +281,11 @@ class Scenario(_Table):
     def challengers(self) -> list[str]:
         return list(dict.fromkeys(self.search.scores)) if self.search else []
 
+    @property
+    def further_scores(self) -> list[str]:
+        """ML's scores that are tested beside the job's own."""
+        return self.split.scores if self.split else []
+
     def for_ml(self, filtered_at_comp: Sequence[str] = ()) -> "Scenario":
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None

@@ -13,6 +13,7 @@ from .._design.design import Design
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import PIECE_BYTES, Link, Wire, expect, gather
+from .._protocol.questions import LONGEST_NAME
 from .._protocol.transitions import Party
 from .._types import Floats
 from .progress import Progress
@@ -21,7 +22,7 @@ _WINDOW = 3  # uploads that may await ML's acknowledgement, which bounds the mem
 
 
 class Session:
-    def __init__(self, job: m.Job, connect: Callable[[], Wire], progress: Progress) -> None:
+    def __init__(self, job: m.Proposal, connect: Callable[[], Wire], progress: Progress) -> None:
         self.job, self.progress = job, progress
         self.parameters = derive(job.backend, job.refresh)
         self.refreshes = self.refresh_budget = 0
@@ -60,7 +61,7 @@ class Session:
             self.link.receive(m.Ready)
 
     def send_terms(self, design: Design, *, weighted: bool = False) -> None:
-        names = tuple(term.name[: m.LONGEST_NAME] for term in design.terms)
+        names = tuple(term.name[:LONGEST_NAME] for term in design.terms)
         self.link.send(m.Terms(rows=design.rows, names=names, sources=tuple(design.sources), weighted=weighted))
 
     def send_keys(self, rotation_steps: Sequence[int]) -> None:

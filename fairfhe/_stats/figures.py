@@ -1,6 +1,5 @@
 """The figures of each group against a reference group, computed from the groups' sums."""
 
-import re
 from collections.abc import Mapping
 from enum import Enum
 from typing import Any
@@ -13,13 +12,10 @@ from .._errors import InputError, listing
 from .._types import Favourable, Floats
 from .arrays import Data, standardised, vector
 from .intervals import put_interval, ratio_interval, wilson_interval
+from .labels import is_non_answer
 from .parity_result import SMALL_GROUP
 
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
-_UNKNOWN = re.compile(
-    r"missing( \(.*\))?|unknown|n/?a|\?|free form text only|(.* )?not (available|provided|applicable|reported)( .*)?",
-    re.IGNORECASE,
-)
 
 
 class GroupStatus(str, Enum):
@@ -41,11 +37,6 @@ class GroupStatus(str, Enum):
         if isinstance(text, str) and text.startswith(start) and text.endswith(end):
             return cls.REFERENCE_HAS_NO_APPROVALS
         return None
-
-
-def is_unknown(label: str) -> bool:
-    """Whether a group is only the rows whose group is not known."""
-    return any(_UNKNOWN.fullmatch(part) for part in label.split(" & "))
 
 
 def require_dividing(cut_off: float | None, score: Floats) -> None:
@@ -94,7 +85,7 @@ def position_of(reference: str, names: list[str]) -> int:
 def _reference(rows: Floats, names: list[str], reference: str | None) -> int:
     if reference is not None:
         return position_of(reference, names)
-    return max(range(len(names)), key=lambda group: (not is_unknown(names[group]), rows[group]))
+    return max(range(len(names)), key=lambda group: (not is_non_answer(names[group]), rows[group]))
 
 
 def figures_from_sums(

@@ -5,6 +5,7 @@ docs/parity.md has the method. The two sides are built apart, so that two partie
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,8 +46,34 @@ class ScoreSide:
 
 
 @dataclass(frozen=True)
-class Sums:
-    """With G the sensitive features, and V = G − QQᵀG."""
+class VarianceVectors:
+    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances. It is large, so it is never formed whole."""
+
+    variance: Floats
+    basis: Floats
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.basis.shape
+
+    @cached_property
+    def _half_products(self) -> Floats:
+        return np.asarray(self.basis.T @ (self.variance[:, None] * self.basis) / 2)
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        rows, columns = part
+        weighted = self.variance[rows, None] * self.basis[rows, columns]
+        return np.asarray(weighted - self.basis[rows] @ self._half_products[:, columns])
+
+    def sums(self, sensitive: Floats) -> Floats:
+        """EᵀG."""
+        fitted = self.basis @ (self.basis.T @ sensitive)
+        return np.asarray(self.basis.T @ (self.variance[:, None] * (sensitive - fitted / 2)))
+
+
+@dataclass(frozen=True)
+class ParitySums:
+    """The sums behind the test, with G the sensitive features and V = G − QQᵀG."""
 
     cross: Floats  # UᵀG
     variance: Floats  # WᵀV², that of each entry of `cross` under the null
@@ -109,23 +136,23 @@ def _variances(squares: Floats, basis: Floats) -> Floats:
     return np.asarray(np.maximum(basis @ (basis.T @ unbiased), _LEAST_VARIANCE * unbiased.mean(axis=0)))
 
 
-def plain_sums(side: ScoreSide, sensitive: Floats) -> Sums:
+def plain_sums(side: ScoreSide, sensitive: Floats) -> ParitySums:
     squares = _unexplained(sensitive, side.basis) ** 2
-    return Sums(side.residuals.T @ sensitive, side.variances.T @ squares, squares.sum(axis=0))
+    return ParitySums(side.residuals.T @ sensitive, side.variances.T @ squares, squares.sum(axis=0))
 
 
-def _determined(sums: Sums, sensitive: Features) -> Bools:
+def _determined(sums: ParitySums, sensitive: Features) -> Bools:
     return np.asarray(sums.overlap < _LEAST_OVERLAP * len(sensitive.values) * sensitive.values.var(axis=0))
 
 
-def overlap_cautions(sums: Sums, sensitive: Features) -> list[str]:
+def overlap_cautions(sums: ParitySums, sensitive: Features) -> list[str]:
     names = dict.fromkeys(
         name for name, lost in zip(sensitive.names, _determined(sums, sensitive), strict=True) if lost
     )
     return [f"Insufficient evidence about {name!r}: what is given determines it, so it is untested." for name in names]
 
 
-def conclude(sums: Sums, shape: ScoreShape, sensitive: Features) -> tuple[float, float]:
+def conclude(sums: ParitySums, shape: ScoreShape, sensitive: Features) -> tuple[float, float]:
     """The largest squared z-score of any pair of features, and the p-value of all pairs together."""
     centred = sensitive.values - sensitive.values.mean(axis=0)
     squares = centred * centred

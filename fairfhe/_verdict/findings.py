@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .._errors import listing
 from .._report.record import ColumnEvidence, Disparity, Evaluation, Finding, Group, LeftOut, RoundResult
 from .._scenario.settings import PolicySettings
-from .._stats.figures import is_unknown
+from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._tables.names import match_key
 
@@ -42,7 +42,7 @@ def _direct_use(final: Evaluation) -> Iterator[Finding]:
 def _blind_spots(final: Evaluation, left_out: LeftOut) -> Iterator[Finding]:
     """Findings that the figures could not have shown a disparity, lest their silence pass for its absence."""
     for name, found in final.sensitive.items():
-        known = [group for group in found.groups if not is_unknown(group.group)]
+        known = [group for group in found.groups if not is_non_answer(group.group)]
         unjudged = {group.group for group in known if not group.has_enough_rows}
         trained = {loss.label for loss in left_out.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
         if all(group.reference or group.group in unjudged for group in known):
@@ -66,7 +66,7 @@ def disparities(name: str, found: Disparity, policy: PolicySettings, score: str 
     """Findings that a group, which may be the reference, is worse off. `score` names one of several scores."""
     reference = next((group for group in found.groups if group.reference), None)
     for group in found.groups:
-        if reference is None or group.reference or is_unknown(group.group) or not group.has_enough_rows:
+        if reference is None or group.reference or is_non_answer(group.group) or not group.has_enough_rows:
             continue
         for worse, better, sign in ((group, reference, 1), (reference, group, -1)):
             text = _approval_shortfall(group, worse, better, sign, policy)
@@ -137,7 +137,7 @@ def worse_off(before: Evaluation, after: Evaluation) -> list[str]:
     sentences = []
     for name, found in after.sensitive.items():
         for old, new in zip(before.sensitive[name].groups, found.groups, strict=False):
-            if old.group != new.group or is_unknown(new.group):
+            if old.group != new.group or is_non_answer(new.group):
                 continue
             if old.adverse_impact_ratio and new.adverse_impact_ratio:
                 figure, parity = "adverse impact ratio", 1

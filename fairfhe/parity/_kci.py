@@ -103,7 +103,7 @@ def _unreliable(x: Floats, a: Floats, z: Floats | None) -> list[str]:
 
 
 def _rarest_share(block: Floats) -> float:
-    """Of the rows that differ from a column's commonest value."""
+    """The share of the rows that differ from a column's commonest value."""
     shares = [1 - np.unique(column, return_counts=True)[1].max() / len(column) for column in block.T]
     return float(min(share for share in shares if share))
 

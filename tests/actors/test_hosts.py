@@ -51,15 +51,21 @@ def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
         job = {"method": "linear_at_comp", "refresh": "none"}
         for frame, message in (
             (b"nonsense", "damaged"),
-            (frames.encode(m.Job(backend="tenseal", library="0.1", **job), 0), "Comp has tenseal 0.1"),
-            (frames.encode(m.Job(backend="openfhe", library="", **job), 0), "does not serve the openfhe"),
+            (
+                frames.encode(m.Proposal(kind="audit", backend="tenseal", library="0.1", **job), 0),
+                "Comp has tenseal 0.1",
+            ),
+            (
+                frames.encode(m.Proposal(kind="audit", backend="openfhe", library="", **job), 0),
+                "does not serve the openfhe",
+            ),
         ):
             with CompWire(ml.endpoint, **keys) as wire:
                 wire.send(frame)
                 assert message in frames.decode(wire.receive(), 0).reason
             ml.wait_for("Waiting")
         with CompWire(ml.endpoint, **keys) as silent, CompWire(ml.endpoint, **keys) as second:
-            silent.send(frames.encode(m.Job(backend="clear", library="", **job), 0))
+            silent.send(frames.encode(m.Proposal(kind="audit", backend="clear", library="", **job), 0))
             assert frames.decode(silent.receive(), 0) == m.Ready()
             second.send(b"hello")
             assert "busy" in frames.decode(second.receive(), 0).reason

@@ -12,7 +12,7 @@ from statsmodels.stats.proportion import proportion_confint
 from fairfhe import InputError, parity
 from fairfhe.model import Model
 from tests.support.commands import comp, fairfhe, listening, run_audit, sets
-from tests.support.parties import audit, half_of, split_audit, task_of
+from tests.support.parties import audit, fitter_of, split_audit, task_of
 from tests.support.reference import assert_equals_statsmodels, assert_fit, design
 from tests.support.tables import APPROVED, divide, loans, write_scenario
 
@@ -176,7 +176,7 @@ def test_a_held_out_share_is_tested_and_not_trained_on(tmp_path, split):
     divide(tmp_path, frame)
     report = split_audit(tmp_path, data=data, audit=NO_FLAGS) if split else audit(frame, data=data, audit=NO_FLAGS)
     shuffled = frame.sample(frac=1, random_state=0)  # the draw must follow neither the order nor the mode
-    aside = frame.index.isin(shuffled.index[half_of(task_of(shuffled, data))._held_out.positions])
+    aside = frame.index.isin(shuffled.index[fitter_of(task_of(shuffled, data)).rows.test.positions])
     assert 447 <= aside.sum() <= 450
     assert not aside[:3].any()
     assert_equals_statsmodels(report, frame[~aside], frame.y[~aside])

@@ -14,12 +14,12 @@ from fairfhe._fitting.check import Estimate, Tolerance, check_linear
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe.learn import Learner, Result, Vector
-from tests.support.parties import half_of, join, task_of
+from tests.support.parties import fitter_of, join, task_of
 from tests.support.tables import FEATURES, LOGISTIC, loans
 
 
 def exact_fit(frame, features):
-    design = half_of(task_of(frame, data={"features": features})).design
+    design = fitter_of(task_of(frame, data={"features": features})).design
     x, y = design.matrix.toarray()[:, design.features], design.matrix.toarray()[:, design.target]
     coef, (squares,), *_ = np.linalg.lstsq(x, y)
     return design, Estimate(coef, np.linalg.inv(x.T @ x), squares / (len(y) - len(coef)))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 from fairfhe import _keys as keys
-from tests.support.parties import half_of, join, task_of
+from tests.support.parties import fitter_of, join, task_of
 from tests.support.paths import ROOT
 from tests.support.tables import AGE_AND_RACE, loan_tables
 
@@ -29,7 +29,7 @@ def test_nothing_sent_to_ml_holds_a_value_or_the_secret_key(frame):
 
 
 def leaks(sent, study):
-    half = half_of(study)
+    half = fitter_of(study)
     design = half.design
     ages = design.sample.sensitive["age"].values[:3]
     scaled = design.matrix[:3].toarray()[:, design.sensitive["age"][0]] * np.sqrt(half.session.parameters.gain)

@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["fairfhe"]):
     from fairfhe._protocol import messages as m
 
 SEEDS = [
-    m.Job(method="linear_at_comp", backend="clear", library="", refresh="none"),
+    m.Proposal(kind="audit", method="linear_at_comp", backend="clear", library="", refresh="none"),
     m.Terms(rows=9, names=("a", "y"), sources=(0, 1)),
     m.Round(permitted=(0, 1), sensitive=((2,),)),
     m.KeyPiece(name="rotation", data=b"key", last=True),

@@ -2,24 +2,24 @@
 
 from collections import deque
 
-import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from fairfhe import PeerError
-from fairfhe._evidence.holder.score import Subject
-from fairfhe._evidence.holder.vectors import portray
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
+from fairfhe._protocol.questions import RowFacts, ScoreQuestion
 from fairfhe._protocol.transitions import TRANSITIONS, Party, State, legal, sender_of
 
 PARTS = {"parts": (b"ciphertext",)}
+ROW_FACTS = RowFacts(
+    used=b"", filtered=b"", held_out=b"", controlled=b"", reasons={}, missing={}, outcomes=(), unoffered=0
+)
 FIELDS = {
-    m.Job: {"method": "linear_at_comp", "backend": "clear", "library": "", "refresh": "none"},
+    m.Proposal: {"kind": "audit", "method": "linear_at_comp", "backend": "clear", "library": "", "refresh": "none"},
     m.Terms: {"rows": 9, "names": ("a",), "sources": (0,)},
     m.KeyPiece: {"name": "rotation", "data": b"", "last": True},
     m.Round: {"permitted": (0,), "sensitive": ((1,),)},
@@ -27,31 +27,18 @@ FIELDS = {
     m.Point: PARTS | {"wide": False},
     m.Farewell: {"cpu_seconds": 0.0},
     m.Failure: {"reason": "it is tired"},
-    m.Inquiry: {"scenario": b"{}", "ids": 1, "trains": True},
+    m.Inquiry: {"scenario": b"{}", "ids": {"usable": 1}},
     m.Ids: {"keys": ("7",)},
     m.SharedIds: {"keys": ("7",)},
-    m.BlindedByComp: {"data": b"", "last": True},
+    m.BlindedByComp: {"data": b"", "kind": "usable", "last": True},
     m.BlindedByMl: {"data": b"", "pieces": 1},
     m.BlindedTwice: {"data": b""},
-    m.Matched: {"rows": 1, "matched": 1, "used": b"", "digest": "", "notes": (), "own": None}
-    | {"filtered": b"", "held_out": b"", "reasons": {}, "missing": {}, "outcomes": ()},
+    m.Matched: {"rows": 1, "matched": 1, "facts": ROW_FACTS, "digest": "", "notes": (), "own": None},
     m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},
-    m.SplitProducts: {"columns": (0,)},
-    m.ScoreSums: {"score": "s", "model": (), "groups": (), "linear": (), "quadratic": ()},
-    m.BinSums: {"groups": ()},
-    m.Binned: {"sizes": {}},
-    m.Scored: {
-        "outline": portray(Subject(np.arange(3.0), None, pd.DataFrame(), None), "high").outline,
-        "moments": (),
-        "shares": (),
-        "margin": 0.0,
-        "given_features": 0,
-    }
-    | {"warnings": ()},
+    m.Ask: {"question": ScoreQuestion(), "columns": {"groups": (0,)}},
+    m.Answered: {"facts": None, "shapes": ()},
     m.Lengths: {"values": ()},
-    m.TryCandidates: {"model": (), "stage": "test", "candidates": (m.Candidate(method="current"),), "groups": (0,)},
-    m.Tried: {"outlines": ()},
-    m.FittedAlone: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
+    m.FittedBase: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
     m.Regression: {"columns": 2, "pairs": (), "probe": b""},
     m.Shift: {"series": 0, "hessian": "none", "coef": b""},
 }
@@ -146,13 +133,13 @@ def test_every_state_and_message_is_reachable():
     ("before", "kind"),
     [
         ([], m.Rows),
-        ([m.Job], m.Terms),
-        ([m.Job, m.Ready, m.Terms, m.KeyPiece], m.Round),
-        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round], m.Exhausted),
-        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round, m.Selection], m.Curvature),
-        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round, m.Selection], m.Sums),
-        ([m.Job, m.Ready, m.Terms, m.Rows, m.Round, m.Selection, m.Train], m.Fitted),
-        ([m.Job, m.Terminate], m.Job),
+        ([m.Proposal], m.Terms),
+        ([m.Proposal, m.Ready, m.Terms, m.KeyPiece], m.Round),
+        ([m.Proposal, m.Ready, m.Terms, m.Rows, m.Round], m.Exhausted),
+        ([m.Proposal, m.Ready, m.Terms, m.Rows, m.Round, m.Selection], m.Curvature),
+        ([m.Proposal, m.Ready, m.Terms, m.Rows, m.Round, m.Selection], m.Sums),
+        ([m.Proposal, m.Ready, m.Terms, m.Rows, m.Round, m.Selection, m.Train], m.Fitted),
+        ([m.Proposal, m.Terminate], m.Proposal),
     ],
 )
 def test_orders_that_must_never_be_legal(before, kind):

@@ -15,10 +15,10 @@ from fairfhe import InputError, actors
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._scenario.settings import bundled
-from fairfhe._search.comp import reweight
-from fairfhe._search.comp.paired import _changes
+from fairfhe._search.comp.paired import group_changes
 from fairfhe._search.comp.trials import Groups
-from fairfhe._search.holder.trial import Outcomes, vectors
+from fairfhe._search.holder import reweight
+from fairfhe._search.holder.trial import Outcomes, candidate_terms, current_terms
 from tests.support.commands import compared, fairfhe, run_audit, sets
 from tests.support.parties import audit, split_audit
 from tests.support.paths import STORED_53C1BBE
@@ -97,7 +97,9 @@ def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
     pd.testing.assert_frame_equal(pd.DataFrame(found["candidates"]), pd.DataFrame(pooled["candidates"]), atol=2e-4)
     assert found["notes"] == ["A low risk is taken to be favourable."]
     asked = [frames.decode(frame, number) for number, frame in enumerate(split["sent_to_ml"])]
-    assert len([each for each in asked if isinstance(each, m.TryCandidates) and each.stage == "test"]) == 1
+    assert (
+        len([each for each in asked if isinstance(each, m.Ask) and getattr(each.question, "stage", "") == "test"]) == 1
+    )
 
 
 def test_a_risk_score_and_a_target_of_defaults_give_the_same_choice():
@@ -118,8 +120,11 @@ def test_the_paired_intervals_match_the_spread_of_samples():
         group, weights = rng.random(2000) < 0.3, rng.uniform(0.5, 2, 2000)
         a = rng.normal(size=2000) - 0.5 * group
         b, good = a + 0.4 * rng.normal(size=2000) + 0.2 * group, a + rng.normal(size=2000) > 0
-        sums = vectors(weights, a > 0, [b > 0]).T @ np.column_stack([~group, group])
-        _, found = _changes(sums[:5], sums[5:], Groups([("g", "a"), ("g", "b")], np.array([0, 0]), None))
+        current, candidate = (
+            {name: term @ np.column_stack([~group, group]) for name, term in terms.items()}
+            for terms in (current_terms(weights, a > 0), candidate_terms(weights, a > 0, b > 0))
+        )
+        _, found = group_changes(current, candidate, Groups([("g", "a"), ("g", "b")], np.array([0, 0]), None))
         changes.append(found.change.value)
         reaches.append((found.change.high - found.change.value) / 1.96)
         (first, one), (second, other) = (Outcomes(weights, good, ~good).auc(score) for score in (a, b))

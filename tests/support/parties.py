@@ -9,12 +9,12 @@ from fairfhe._algebra.crew import InlineCrew
 from fairfhe._algebra.shard import Shard
 from fairfhe._jobs.comp import conduct, prepared
 from fairfhe._jobs.ml import serve
+from fairfhe._jobs.task import Task, job_of, read_task
 from fairfhe._ml.half import Policy
-from fairfhe._rows.study import Task, read_task
 from fairfhe._scenario.settings import validate
 from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
-from tests.support.tables import FEATURES, loans
+from tests.support.tables import FEATURES, divide, loans
 
 
 class MemoryWire:
@@ -49,7 +49,8 @@ class StepWatcher(Progress):
 
 def task_from_settings(settings, table):
     """The task of a scenario's raw settings, on a table that is already read."""
-    return Task(validate(settings, "test"), table)
+    scenario = validate(settings, "test")
+    return Task(job_of(scenario), scenario, table)
 
 
 def task_from_files(scenario, folder):
@@ -67,10 +68,10 @@ def task_of(frame, data=None, model=None, audit=None, crypto=None, **tables):
     return task_from_settings(settings | tables, Table(frame, "table", ""))
 
 
-def half_of(task):
-    """Comp's half of a pooled audit, before it encrypts."""
-    with prepared(task, None, Progress()) as (half, _):
-        return half
+def fitter_of(task):
+    """The fitter of a pooled audit, before it encrypts."""
+    with prepared(task, None, Progress()) as job:
+        return job.fitter
 
 
 def run_comp(task, wire, on_step=None):
@@ -120,7 +121,7 @@ def audit(frame, **settings):
 
 def open_shards(crew):
     crew.assemble()
-    crew.open(Shard, half_of(task_of(loans())).shape, 10**9)
+    crew.open(Shard, fitter_of(task_of(loans())).shape, 10**9)
 
 
 def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, **tables):
@@ -136,3 +137,12 @@ def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, 
         data=folder / "ml.csv",
         limits=limits,
     )
+
+
+def both_reviews(folder, frame, at_comp, **tables):
+    """The reports of one review on the pooled table, and on the same table split between the two parties."""
+    frame.to_csv(folder / "pooled.csv", index=False)
+    divide(folder, frame, at_comp)
+    data = {"target": None, "features": None} | tables.pop("data")
+    pooled = validate(tables | {"data": data | {"path": "pooled.csv"}}, "test")
+    return join(task_from_files(pooled, folder)), split_audit(folder, data=data, **tables)

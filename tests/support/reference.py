@@ -7,7 +7,7 @@ import pandas as pd
 import statsmodels.api as sm
 
 from fairfhe._design.terms import values_of
-from tests.support.parties import half_of
+from tests.support.parties import fitter_of
 from tests.support.paths import REFERENCE
 
 
@@ -52,7 +52,7 @@ def assert_equals_reference(report, name, kind="linear"):
 
 def assert_equals_penalised_statsmodels(report, task):
     """Newton's method on statsmodels' logistic likelihood, with the ridge. The terms are the product's own."""
-    matrix, ridge = half_of(task).design, task.scenario.model.ridge
+    matrix, ridge = fitter_of(task).design, task.scenario.model.ridge
     sample, terms = matrix.sample, {term.name: term for term in matrix.terms}
     for record in report["rounds"]:
         for fit in (record["model"], *record["tests"].values()):

@@ -13,7 +13,7 @@ from ..._tables.columns import MISSING, Column, Levels, Numbers, as_series
 from ..._tables.names import setting_for
 from ..._types import Floats
 
-Groups: TypeAlias = "pd.Series[Any]"  # each row's label
+RowLabels: TypeAlias = "pd.Series[Any]"  # each row's label
 
 PROTECTED_AGE = 62.0  # Regulation B's "elderly"
 _AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
@@ -25,7 +25,7 @@ def is_age(name: str, values: Floats) -> bool:
     return any(map(_AGE.fullmatch, words)) and bool(values.min() < PROTECTED_AGE <= values.max())
 
 
-def groups_of(column: Column, training: Column, settings: Parity) -> Groups:
+def groups_of(column: Column, training: Column, settings: Parity) -> RowLabels:
     """Levels, or two values, as they are. A number is cut as the scenario says: else at 62 or the median."""
     at = setting_for(column.name, settings.cuts)
     if isinstance(column, Levels) or isinstance(training, Levels):
@@ -40,7 +40,7 @@ def groups_of(column: Column, training: Column, settings: Parity) -> Groups:
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index([*groups.cat.categories, *labels])))
 
 
-def _cut(column: Numbers, training: Floats, at: float | None) -> Groups:
+def _cut(column: Numbers, training: Floats, at: float | None) -> RowLabels:
     """Rows with no quantity get no group."""
     if at is None and len(pd.unique(training)) <= 2:
         return as_series(column).astype("category").cat.rename_categories(lambda value: f"{value:.15g}")
@@ -51,10 +51,6 @@ def _cut(column: Numbers, training: Floats, at: float | None) -> Groups:
     return parity.cut(np.nan_to_num(column.values), at).mask(np.isnan(column.values))
 
 
-def own_groups(column: Column, settings: Parity) -> Groups:
-    return groups_of(column, column, settings)
-
-
 def is_plain_number(column: Column) -> bool:
-    """One with codes or gaps can only be tested by its groups."""
+    """Whether it is a number in every row. One with codes or missing values can only be tested by its groups."""
     return isinstance(column, Numbers) and not column.states

@@ -1,7 +1,8 @@
 """Who belongs to which group of one sensitive feature, for certain or with a probability."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,52 +10,73 @@ from scipy import sparse
 
 from ..._design.shares import as_shares
 from ..._scenario.settings import Parity
-from ..._stats.arrays import Data, labels
+from ..._stats.arrays import labels
 from ..._stats.figures import position_of
 from ..._tables.columns import Column, Numbers, Shares, as_series
 from ..._tables.names import setting_for
-from ..._types import Floats
-from .grouping import Groups, groups_of, is_plain_number
+from ..._types import Bools, Floats
+from .grouping import RowLabels, groups_of, is_plain_number
 
 
 @dataclass(frozen=True)
 class Membership:
-    names: list[str]
+    feature: str
+    names: list[str]  # of the groups
     matrix: sparse.csr_array  # a row for each person, and a column for each group
     probabilistic: bool
     reference: str | None
-    tested: Data  # what the parity test takes, where it may take a number as it is
+    tested: "pd.Series[Any] | pd.DataFrame"  # what the parity test takes, which may be a number as it is
+
+    @classmethod
+    def of_labels(cls, feature: str, groups: RowLabels, reference: str | None) -> "Membership":
+        codes, names = labels(groups, feature)
+        matrix = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+        return cls(feature, names, matrix, False, reference, groups)
+
+    def __post_init__(self) -> None:
+        if self.reference is not None:
+            position_of(self.reference, self.names)  # refuses one that is misspelt
+
+    @property
+    def rows(self) -> int:
+        return int(self.matrix.shape[0])
 
     @cached_property
     def sizes(self) -> Floats:
         return np.asarray(self.matrix.sum(axis=0))
 
-    def gram(self, weights: Floats | None = None) -> Floats:
-        weighted = self.matrix if weights is None else self.matrix.multiply(weights[:, None])
-        return np.asarray((self.matrix.T @ weighted).toarray())
+    @property
+    def labels(self) -> RowLabels:
+        """Each row's group, where membership is certain."""
+        return pd.Series(pd.Categorical.from_codes(self.matrix.indices, pd.Index(self.names)))
+
+    @property
+    def number(self) -> Floats | None:
+        """The feature's own values, if it is a number that varies."""
+        is_number = isinstance(self.tested, pd.Series) and pd.api.types.is_float_dtype(self.tested)
+        return self.tested.to_numpy(float) if is_number and np.ptp(self.tested) else None
+
+    def take(self, rows: Bools) -> "Membership":
+        """These rows, and only the groups that they hold."""
+        matrix = self.matrix[np.flatnonzero(rows)]
+        held = np.flatnonzero(matrix.sum(axis=0))
+        names, tested = [self.names[group] for group in held.tolist()], self.tested[rows].reset_index(drop=True)
+        return replace(self, names=names, matrix=matrix[:, held], reference=None, tested=tested)
 
 
-def membership_of(column: Column, training: Column, settings: Parity, groups: "Groups | None" = None) -> Membership:
-    """`groups` overrules the scenario's. A misspelt reference is refused."""
+def membership_of(column: Column, training: Column, settings: Parity) -> Membership:
+    """The groups of a column, cut where the `training` rows say."""
     reference = setting_for(column.name, settings.reference)
-    if groups is None:
-        column = as_compared(column, training, settings)
+    column = as_compared(column, training, settings)
     if isinstance(column, Shares):
-        found = Membership(
-            list(column.levels), sparse.csr_array(column.values), True, reference, pd.DataFrame(column.values)
-        )
-    else:
-        groups = groups_of(column, training, settings) if groups is None else groups
-        codes, names = labels(groups, column.name)
-        matrix = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-        found = Membership(names, matrix, False, reference, as_series(column) if is_plain_number(column) else groups)
-    if reference is not None:
-        position_of(reference, found.names)
-    return found
+        matrix = sparse.csr_array(column.values)
+        return Membership(column.name, list(column.levels), matrix, True, reference, pd.DataFrame(column.values))
+    found = Membership.of_labels(column.name, groups_of(column, training, settings), reference)
+    return replace(found, tested=as_series(column)) if is_plain_number(column) else found
 
 
 def as_compared(column: Column, training: Column, settings: Parity) -> Column:
-    """A number between 0 and 1 is one share. Cut at its median, it would compare two mixed groups and hide the gap."""
+    """The column, or one share if it lies between 0 and 1. Cut at its median, a share would hide the gap."""
     if not isinstance(training, Numbers) or setting_for(column.name, settings.cuts) is not None:
         return column
     values = training.quantities

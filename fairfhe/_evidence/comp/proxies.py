@@ -8,7 +8,8 @@ from scipy.special import chdtrc, ndtri
 
 from ..._design.design import Design
 from ..._design.terms import Term
-from ..._stats.figures import is_unknown
+from ..._stats.auc import auc_of_counts
+from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._types import Floats, Ints
 from ...wald import Fit, wald_test
@@ -19,18 +20,18 @@ _Z = float(ndtri(0.975))
 
 
 @dataclass(frozen=True)
-class Telling:
+class ProxyStrength:
     """How well a column alone tells a group from the rest, for the group where that is highest."""
 
     auc: float
     auc_low: float
     group: str
-    tied: bool  # whether column and groups are significantly related at all
+    related: bool  # whether column and groups are significantly related at all
 
 
-def telling(counts: Floats, names: Sequence[str], seed: int) -> Telling | None:
+def proxy_strength(counts: Floats, names: Sequence[str], seed: int) -> ProxyStrength | None:
     """`counts` has a row for each bin and a column for each group."""
-    counted = [g for g, name in enumerate(names) if counts[:, g].sum() >= SMALL_GROUP - 0.5 and not is_unknown(name)]
+    counted = [g for g, name in enumerate(names) if counts[:, g].sum() >= SMALL_GROUP - 0.5 and not is_non_answer(name)]
     if len(counted) < 2:
         return None
     table = np.abs(counts[:, counted]).round().astype(np.int64)
@@ -45,8 +46,8 @@ def telling(counts: Floats, names: Sequence[str], seed: int) -> Telling | None:
     low = max(aucs[g] - _Z * errors[g] for g in aucs)
     expected = np.outer(everyone, sizes) / sizes.sum()
     degrees = (len(table) - 1) * (len(counted) - 1)
-    tied = bool(degrees and chdtrc(degrees, np.sum((table - expected) ** 2 / expected)) < _SIGNIFICANT)
-    return Telling(round(aucs[best], 4), round(low, 4), names[counted[best]], tied)
+    related = bool(degrees and chdtrc(degrees, np.sum((table - expected) ** 2 / expected)) < _SIGNIFICANT)
+    return ProxyStrength(round(aucs[best], 4), round(low, 4), names[counted[best]], related)
 
 
 def _cross_fitted_auc(members: Ints, rest: Ints, rng: np.random.Generator) -> float:
@@ -58,13 +59,12 @@ def _cross_fitted_auc(members: Ints, rest: Ints, rng: np.random.Generator) -> fl
         half = rng.binomial(both, 0.5)
         for ranked, measured in ((half, both - half), (both - half, half)):
             _, place = np.unique((ranked[0] + share) / (ranked.sum(axis=0) + 1), return_inverse=True)
-            inside, outside = np.bincount(place, measured[0]), np.bincount(place, measured[1])
-            aucs.append(inside @ (np.cumsum(outside) - outside / 2) / max(1.0, inside.sum() * outside.sum()))
+            aucs.append(auc_of_counts(np.bincount(place, measured[0]), np.bincount(place, measured[1])))
     return float(np.mean(aucs))
 
 
 def _standard_error(auc: float, members: int, rest: int) -> float:
-    """Hanley and McNeil's."""
+    """The standard error of an AUC, after Hanley and McNeil."""
     among_members = auc / (2 - auc) - auc**2
     among_rest = 2 * auc**2 / (1 + auc) - auc**2
     variance = (auc * (1 - auc) + (members - 1) * among_members + (rest - 1) * among_rest) / (members * rest)
@@ -72,7 +72,7 @@ def _standard_error(auc: float, members: int, rest: int) -> float:
 
 
 def as_the_model_bins(counts: Mapping[str, Floats], design: Design, columns: Sequence[int]) -> dict[str, Floats]:
-    """For the model's columns only. One that has been recoded is judged by its new levels."""
+    """The counts of the model's columns only. One that has been recoded is judged by its new levels."""
     merged = {}
     for name in dict.fromkeys(design.terms[j].column for j in columns):
         if name is None:
@@ -102,3 +102,14 @@ def power_lost(model: Fit, added: Fit, terms: Sequence[Term]) -> dict[str, float
 def _joint(fit: Fit, chosen: list[int]) -> tuple[float, float]:
     test = wald_test(fit.coef[chosen], fit.covariance[np.ix_(chosen, chosen)], np.eye(len(chosen)))
     return test.statistic, test.p_value
+
+
+def predicted_r2(design: Design, columns: Sequence[int], name: str) -> dict[str, float]:
+    """The adjusted R² of each of a sensitive feature's terms on the model's terms, over the training rows."""
+    covariance, group = design.covariance, design.sensitive[name]
+    chosen = [j for j in columns if design.terms[j].column is not None]
+    cross = covariance[np.ix_(chosen, group)]
+    weights = np.linalg.lstsq(covariance[np.ix_(chosen, chosen)], cross, rcond=1e-11)[0]
+    unexplained = 1 - np.sum(cross * weights, axis=0) / np.diag(covariance)[list(group)]
+    adjusted = 1 - unexplained * (design.rows - 1) / max(1, design.rows - len(chosen) - 1)
+    return dict(zip(design.names(group), adjusted.round(4).tolist(), strict=True))

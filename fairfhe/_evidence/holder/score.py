@@ -23,7 +23,7 @@ Figures = dict[str, float | None]
 
 
 @dataclass(frozen=True)
-class Subject:
+class ExaminedScore:
     score: Floats
     cut_off: float | None
     given: pd.DataFrame
@@ -39,14 +39,14 @@ class Subject:
     falls: bool = False  # whether the score falls with the positive label
 
 
-def plain_subject(score: Floats, given: pd.DataFrame, weights: Floats | None, settings: Parity) -> Subject:
+def bare_score(score: Floats, given: pd.DataFrame, weights: Floats | None, settings: Parity) -> ExaminedScore:
     require_dividing(settings.cut_off, score)
-    return Subject(score, _cut_off(score, weights, settings, settings.cut_off), given, weights)
+    return ExaminedScore(score, _cut_off(score, weights, settings, settings.cut_off), given, weights)
 
 
-def model_subject(
+def model_score(
     design: DesignMatrix, columns: Sequence[int], coef: Sequence[float], examined: Sample, scenario: Scenario
-) -> Subject:
+) -> ExaminedScore:
     """`coef` is in the table's units."""
     logistic = scenario.model.kind == "logistic"
 
@@ -65,7 +65,7 @@ def model_subject(
         training_quality = quality(
             scored(training)[0], training.target, cut_off, training.weights, binary=design.binary
         )
-    return Subject(
+    return ExaminedScore(
         score=score,
         cut_off=cut_off,
         given=examined.given,
@@ -79,7 +79,7 @@ def model_subject(
     )
 
 
-def review_subject(rows: Reviewed, settings: Parity) -> Subject:
+def reviewed_score(rows: Reviewed, settings: Parity) -> ExaminedScore:
     score = rows.score
     weights = np.ones(len(score)) if rows.weights is None else rows.weights
     require_dividing(settings.cut_off, score)
@@ -104,7 +104,7 @@ def review_subject(rows: Reviewed, settings: Parity) -> Subject:
         if not known.all():
             notes.append(f"The target is known in {known.sum():,} rows, and only they show the score's quality.")
     judged = target is not None and rows.binary and not np.isnan(target).any()
-    return Subject(
+    return ExaminedScore(
         score=score,
         cut_off=cut_off,
         given=rows.given,

@@ -1,76 +1,127 @@
-"""A subject as vectors. Their sums by group, with the outline, give every group figure."""
+"""A score as named vectors. Their sums by group, with the score's facts, give every figure of the evidence.
 
-from dataclasses import dataclass
-from itertools import chain
+| Vectors | Comp's columns | Read by |
+|---|---|---|
+| figures | groups | _stats/figures.py |
+| parts, whole | groups | comp/drivers.py |
+| residual, controls | controlled groups | comp/adjustment.py |
+| score features, given, variances, variance N | tested, tested squares | comp/parity_test.py |
+| weights, controlled weights | pairs of shares | comp/groups.py |
+| moments | number | comp/examiner.py |
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from ..._protocol.messages import MOST_CONTROLS, Outline
-from ..._stats.arrays import labels, standardised
+from ..._errors import InputError, PeerError
+from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
+from ..._scenario.settings import Parity
 from ..._stats.figures import row_terms
-from ..._types import Bools, Favourable, Floats
-from .score import Subject
+from ..._stats.logistic import Likelihood
+from ..._stats.parity_result import given_cautions
+from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
+from ..._sums.vectors import Answer, Vectors
+from ..._types import Floats
+from .controls import controls_of
+from .score import ExaminedScore
 
 _FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores
-_DEPENDENT = 1e-10  # the share of a control's variance below which it only repeats others
+_NEXT_TO_NO_PENALTY = 1e-8  # a control may well settle some approvals, and its coefficient is of no interest
 
 
-@dataclass(frozen=True)
-class Controls:
-    """What is given, as it enters a regression: numbers as they are, and levels as indicators."""
+class ScoreVectors:
+    """One score's facts and vectors, which serve every sensitive feature."""
 
-    known: Bools  # the rows that have every given column
-    basis: Floats  # over those rows; orthonormal under their weights, with the constant first
+    def __init__(self, examined: ExaminedScore, settings: Parity) -> None:
+        self._examined, self._settings = examined, settings
+        self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
+        self._controlled = examined.given.notna().all(axis=1).to_numpy()
+        given = examined.given[self._controlled].reset_index(drop=True)
+        self._controls = controls_of(given, self._weights[self._controlled])
+        terms = row_terms(examined.score, settings.favourable, examined.cut_off, examined.deserving, examined.weights)
+        self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
+        self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))
+        self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
+        controls = self._add_controls()
+        parity, warnings = None, given_cautions(given if settings.given else None)
+        try:
+            side = score_side(examined.score[self._controlled], given if settings.given else None, seed=settings.seed)
+            parity = self._add_parity(side)
+        except InputError as error:  # the group figures still stand
+            warnings = [str(error)]
+        self._facts = ScoreFacts(
+            quality=examined.quality,
+            training_quality=examined.training_quality,
+            cut_off=examined.cut_off,
+            totals={name: float(term.sum()) for name, term in terms.items()},
+            scale=examined.scale,
+            spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
+            surrogate_r2=examined.surrogate_r2,
+            outlying_rows=_outlying_rows(examined.score),
+            controls=controls,
+            parity=parity,
+            parity_warnings=tuple(warnings),
+            notes=examined.notes,
+        )
 
+    @property
+    def answer(self) -> Answer:
+        return Answer(self._facts, self._vectors, len(self._weights))
 
-@dataclass(frozen=True)
-class Portrait:
-    outline: Outline
-    vectors: Floats  # the figures' terms; the parts and their whole; the score's residual and the controls
-    controls: Controls | None
+    def approval_likelihood(self) -> Likelihood:
+        """The logistic regression of approval on the controls."""
+        controls, examined = self._controls, self._examined
+        if controls is None or examined.cut_off is None:
+            raise PeerError("Comp asked for odds ratios, where there is no cut-off or no control.")
+        approved = (examined.score >= examined.cut_off) == (self._settings.favourable == "high")
+        rows, terms = controls.basis.shape
+        penalty, typical = np.full(terms, _NEXT_TO_NO_PENALTY), np.full(terms, rows**-0.5)
+        target = approved[self._controlled].astype(float)
+        return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
+    def _parts(self) -> Iterator[Vectors]:
+        examined = self._examined
+        if examined.parts:
+            yield Vectors.labelled("parts", "groups", {k: self._centred(part) for k, part in examined.parts.items()})
+        if examined.whole is not None:
+            yield Vectors("whole", "groups", self._centred(examined.whole)[:, None])
 
-def portray(subject: Subject, favourable: Favourable) -> Portrait:
-    score = subject.score
-    weights = np.ones(len(score)) if subject.weights is None else subject.weights
-    terms = row_terms(score, favourable, subject.cut_off, subject.deserving, subject.weights)
-    parts = [] if subject.whole is None else [*subject.parts.values(), subject.whole]
-    spread = 1.0 if subject.whole is None else _magnitude(float(np.ptp(subject.whole)))
-    controls, residual_squares = _controls(subject.given, weights), 0.0
-    controlled = 1 + controls.basis.shape[1] if controls else 0
-    vectors = np.zeros((len(score), len(terms) + len(parts) + controlled))  # filled in place, as it can be large
-    for place, vector in enumerate(chain(terms.values(), (weights * (part - part.mean()) for part in parts))):
-        vectors[:, place] = vector
-    unit = _magnitude(np.abs(score).max())
-    if controls:
-        own, basis = weights[controls.known], controls.basis
-        residual = score[controls.known] / unit
-        residual -= basis @ (basis.T @ (own * residual))
-        residual_squares = float(own @ residual**2)
-        vectors[controls.known, -controlled:] = own[:, None] * np.column_stack([residual, basis])
-    outline = Outline(
-        quality=subject.quality,
-        training_quality=subject.training_quality,
-        cut_off=subject.cut_off,
-        figures=tuple(terms),
-        parts=None if subject.whole is None else tuple(subject.parts),
-        scale=subject.scale,
-        spread=spread,
-        surrogate_r2=subject.surrogate_r2,
-        outlying_rows=_outlying_rows(score),
-        controls=controls.basis.shape[1] if controls else 0,
-        controlled_rows=int(controls.known.sum()) if controls else 0,
-        controlled_weight=float(weights[controls.known].sum()) if controls else 0.0,
-        residual_unit=unit,
-        residual_squares=residual_squares,
-        notes=subject.notes,
-    )
-    return Portrait(outline, vectors, controls)
+    def _centred(self, values: Floats) -> Floats:
+        return np.asarray(self._weights * (values - values.mean()))
+
+    def _add_controls(self) -> ControlFacts | None:
+        if (controls := self._controls) is None:
+            return None
+        weights, score = controls.weights, self._examined.score[self._controlled]
+        unit = _magnitude(np.abs(score).max())
+        residual = controls.residual(score / unit)
+        self._vectors += [
+            Vectors("residual", "controlled groups", (weights * residual)[:, None]),
+            Vectors("controls", "controlled groups", weights[:, None] * controls.basis),
+            Vectors("controlled weights", "controlled pairs", weights[:, None]),
+        ]
+        squares = float(weights @ residual**2)
+        return ControlFacts(
+            terms=controls.basis.shape[1], weight=float(weights.sum()), unit=unit, residual_squares=squares
+        )
+
+    def _add_parity(self, side: ScoreSide) -> ParityFacts:
+        """Adds the vectors of the parity test. docs/split.md has the algebra."""
+        self._vectors += [
+            Vectors("score features", "tested", side.residuals),
+            Vectors("given", "tested", side.basis),
+            Vectors("variances", "tested squares", side.variances),
+        ]
+        for number, variance in enumerate(side.variances.T):
+            self._vectors.append(Vectors(f"variance {number}", "tested", VarianceVectors(variance, side.basis)))
+        shape = side.shape
+        moments = tuple(map(tuple, shape.moments.T.tolist()))
+        return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin)
 
 
 def _outlying_rows(score: Floats) -> int:
-    """One code such as 9999 among the scores shrinks every standardised difference. A probability is never one."""
+    """How many scores lie far from the rest, as a code such as 9999 does. A probability never does."""
     low, middle, high = np.quantile(score, [0.1, 0.5, 0.9])
     if low == high or (score.min() >= 0 and score.max() <= 1):
         return 0
@@ -80,23 +131,3 @@ def _outlying_rows(score: Floats) -> int:
 def _magnitude(value: float) -> float:
     """The next power of ten. The value itself would be one row's."""
     return float(10 ** np.ceil(np.log10(value or 1.0)))
-
-
-def _controls(given: pd.DataFrame, weights: Floats) -> Controls | None:
-    known = given.notna().all(axis=1).to_numpy()
-    if given.empty or not known.any():
-        return None
-    given, weights = given[known], weights[known]
-    levels = [column for _, column in given.items() if not pd.api.types.is_numeric_dtype(column)]
-    if given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(given)):
-        return None
-    columns = [given.select_dtypes("number").to_numpy(float)]
-    for column in levels:
-        codes, names = labels(column, "What is given", MOST_CONTROLS)
-        columns.append(np.eye(len(names))[codes])
-    values = standardised(np.hstack(columns))
-    values -= np.average(values, axis=0, weights=weights)
-    squares, axes = np.linalg.eigh(values.T @ (weights[:, None] * values))
-    kept = squares > _DEPENDENT * weights.sum()
-    constant = np.full(len(given), weights.sum() ** -0.5)
-    return Controls(known, np.column_stack([constant, values @ (axes[:, kept] / np.sqrt(squares[kept]))]))

@@ -8,6 +8,8 @@ from ..._needs import Needs
 
 NEEDS = Needs(
     name="linear_at_comp",
+    comp=f"{__name__}.comp:LinearAtComp",
+    ml=f"{__name__}.ml:CrossProductsMl",
     kind="linear",
     solve="comp",
     split=False,

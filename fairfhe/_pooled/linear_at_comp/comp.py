@@ -5,11 +5,11 @@ from functools import cached_property
 from ..._fitting.check import Estimate, solve_linear
 from ..._protocol import messages as m
 from ..._types import Floats
-from ..comp import PooledComp
+from ..comp import PooledFitter
 from ..forecast import Work
 
 
-class Half(PooledComp):
+class LinearAtComp(PooledFitter):
     digits = 6
 
     def expected_work(self, fits: int) -> Work:

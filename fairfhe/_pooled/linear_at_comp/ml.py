@@ -6,7 +6,7 @@ from ..._protocol import messages as m
 from ..ml import PooledMl
 
 
-class Half(PooledMl):
+class CrossProductsMl(PooledMl):
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         if isinstance(request, m.CrossProducts):
             self.send(m.Sums, self.table.weighted_sums(None))

@@ -8,6 +8,8 @@ from ..._needs import Needs
 
 NEEDS = Needs(
     name="linear_at_ml",
+    comp=f"{__name__}.comp:LinearAtMl",
+    ml="fairfhe._pooled.ml:SolvingMl",
     kind="linear",
     solve="ml",
     split=False,

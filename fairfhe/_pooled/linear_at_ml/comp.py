@@ -3,11 +3,11 @@
 from ..._fitting.check import Estimate
 from ..._protocol import messages as m
 from .. import budget
-from ..comp import PooledComp
+from ..comp import PooledFitter
 from ..forecast import Work
 
 
-class Half(PooledComp):
+class LinearAtMl(PooledFitter):
     @property
     def digits(self) -> int:
         return 3 if self.session.parameters.bootstrap_passes else 5

@@ -8,6 +8,8 @@ from ..._needs import Needs
 
 NEEDS = Needs(
     name="logistic_at_comp",
+    comp=f"{__name__}.comp:LogisticAtComp",
+    ml=f"{__name__}.ml:DerivativesMl",
     kind="logistic",
     solve="comp",
     split=False,

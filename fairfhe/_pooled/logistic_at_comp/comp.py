@@ -10,7 +10,7 @@ from ..._fitting.convergence import not_converged
 from ..._protocol import messages as m
 from ..._types import Floats
 from .. import budget
-from ..comp import PooledComp
+from ..comp import PooledFitter
 from ..forecast import Work
 from .newton import Newton
 
@@ -19,7 +19,7 @@ _GRADIENTS_PER_HESSIAN = 4
 _REFRESHES_PER_SIGMOID = 8  # in pairs
 
 
-class Half(PooledComp):
+class LogisticAtComp(PooledFitter):
     digits = 4
 
     def expected_work(self, fits: int) -> Work:

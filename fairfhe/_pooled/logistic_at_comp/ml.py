@@ -12,7 +12,7 @@ from ..ml import PooledMl
 _sigmoid = cache(Sigmoid)
 
 
-class Half(PooledMl):
+class DerivativesMl(PooledMl):
     _tanh: Cipher  # of half the linear predictor, at the last point
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:

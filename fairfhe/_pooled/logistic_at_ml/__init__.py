@@ -8,6 +8,8 @@ from ..._needs import Needs
 
 NEEDS = Needs(
     name="logistic_at_ml",
+    comp=f"{__name__}.comp:LogisticAtMl",
+    ml=f"{__name__}.ml:LogisticSolvingMl",
     kind="logistic",
     solve="ml",
     split=False,

@@ -6,7 +6,7 @@ from ..._fitting.check import Estimate, invert
 from ..._fitting.convergence import not_converged
 from ..._protocol import messages as m
 from .. import budget
-from ..comp import PooledComp
+from ..comp import PooledFitter
 from ..convergence import CONVERGED, distance
 from ..forecast import Work
 
@@ -15,7 +15,7 @@ _USUAL_CYCLES = 2  # one or two, and the Hessian at zero that all fits share
 _GRADIENTS_PER_CYCLE = 7
 
 
-class Half(PooledComp):
+class LogisticAtMl(PooledFitter):
     @property
     def digits(self) -> int:
         return 3 if self.session.parameters.bootstrap_passes else 4

@@ -5,7 +5,7 @@ from ..._protocol import messages as m
 from ..ml import SolvingMl
 
 
-class Half(SolvingMl):
+class LogisticSolvingMl(SolvingMl):
     def receive_table(self) -> EncryptedTable:
         table = super().receive_table()
         parts = self.link.receive_parts(m.Penalty, self.table.shape.layout.matrix_parts)

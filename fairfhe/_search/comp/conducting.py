@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ..._design.model import SavedModel
 from ..._errors import PeerError
-from ..._protocol.messages import Candidate, Stage
+from ..._protocol.questions import Candidate, Stage
 from ..._report.folder import ALTERNATIVES
 from ..._report.record import Alternative, Confirmation, Evaluation, Interval, Search
 from ..._scenario.settings import Scenario
@@ -47,7 +47,7 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario) -> Sear
     shown = [each.entry for each in tried if each is chosen or any(each is other for other in front)]
     baseline, *tested = _run(trials, "test", [_CURRENT, *shown])
     at_test = {each.entry: each for each in tested}
-    paths = {each.entry: _path(number, each.entry) for number, each in enumerate(tested, 1) if each.outline.saved}
+    paths = {each.entry: _path(number, each.entry) for number, each in enumerate(tested, 1) if each.facts.saved}
     on_front = [each.entry for each in front]
     standard = Standard(baseline, furthest, scenario)
     confirmed = at_test[chosen.entry] if chosen else None
@@ -61,11 +61,11 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario) -> Sear
         candidates=[
             _alternative(each, at_test.get(each.entry), paths.get(each.entry), each.entry in on_front) for each in tried
         ],
-        choosing_rows=current.outline.rows,
-        test_rows=baseline.outline.rows,
+        choosing_rows=current.facts.rows,
+        test_rows=baseline.facts.rows,
         own_test_rows=not trials.has_test_rows,
         notes=[
-            *dict.fromkeys(note for each in tried for note in each.outline.notes),
+            *dict.fromkeys(note for each in tried for note in each.facts.notes),
             *_unjudged(trials, current, baseline),
         ],
     )
@@ -77,7 +77,7 @@ def _nothing(why: str) -> Searched:
 
 
 def _run(trials: Trials, stage: Stage, entries: Sequence[Entry]) -> list[Measured]:
-    return measure(entries, *trials.run(stage, entries), trials.groups[stage]) if entries else []
+    return measure(entries, trials.run(stage, entries), trials.groups[stage]) if entries else []
 
 
 def _explore(trials: Trials, standard: Standard, final: Evaluation) -> list[Measured]:
@@ -87,8 +87,7 @@ def _explore(trials: Trials, standard: Standard, final: Evaluation) -> list[Meas
     if "drop" in scenario.search.methods:
         tried += exploring.dropping(run, standard)
     if "reweight" in scenario.search.methods and standard.current.merit < 1:
-        proxies = {name for found in final.sensitive.values() for name, column in found.columns.items() if column.proxy}
-        tried += exploring.reweighted(run, standard.current.outline.columns, proxies)
+        tried += exploring.reweighted(run, standard.current.facts.columns, final.proxies)
     return tried
 
 
@@ -112,17 +111,17 @@ def _conclusion(standard: Standard, found: Measured | None, objection: str | Non
     return (
         f"A less discriminatory alternative was found: “{found.entry.name}”. On the test rows it raises the lowest "
         f"ratio from {before.air:.2f} to {after.air:.2f}, "
-        f"with an AUC of {after.outline.auc:.3f} against {before.outline.auc:.3f}."
+        f"with an AUC of {after.facts.auc:.3f} against {before.facts.auc:.3f}."
     )
 
 
 def _confirmation(standard: Standard, found: Measured) -> Confirmation:
-    change, reach = -standard.loss(found), Z * found.outline.auc_error
+    change, reach = -standard.loss(found), Z * found.facts.auc_error
     return Confirmation(
         auc_change=Interval(round(change, 4) + 0.0, round(change - reach, 4), round(change + reach, 4)),
         furthest=standard.gain(found),
         groups=found.groups,
-        moved=found.outline.moved,
+        moved=found.facts.moved,
     )
 
 
@@ -133,11 +132,11 @@ def _alternative(choosing: Measured, test: Measured | None, path: str | None, on
         method=shown.entry.candidate.method,
         dropped=list(shown.entry.candidate.dropped),
         on="test" if test else "choosing",
-        auc=round(shown.outline.auc, 4),
+        auc=round(shown.facts.auc, 4),
         air=shown.air,
-        accuracy=shown.outline.accuracy,
-        approval_rate=shown.outline.approval_rate,
-        choosing_auc=round(choosing.outline.auc, 4),
+        accuracy=shown.facts.accuracy,
+        approval_rate=shown.facts.approval_rate,
+        choosing_auc=round(choosing.facts.auc, 4),
         choosing_air=choosing.air,
         frontier=on_frontier,
         model=path,
@@ -151,6 +150,6 @@ def _path(number: int, entry: Entry) -> str:
 
 def _model(found: Measured) -> SavedModel:
     try:
-        return SavedModel.model_validate_json(found.outline.saved or b"")
+        return SavedModel.model_validate_json(found.facts.saved or b"")
     except ValidationError as error:
         raise PeerError("ML sent a malformed model.") from error

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..._protocol.messages import Candidate
+from ..._protocol.questions import Candidate
 from .judging import Standard
 from .paired import Measured
 from .trials import Entry
@@ -25,8 +25,8 @@ def _without(dropped: Sequence[str], refit: bool) -> Entry:
 
 
 def dropping(run: Try, standard: Standard) -> list[Measured]:
-    """Greedily: each step drops the column that gains most for the AUC that it costs."""
-    is_review, columns = standard.scenario.review is not None, standard.current.outline.columns
+    """Refits with ever fewer columns. Each step drops the column that gains most for the AUC that it costs."""
+    is_review, columns = standard.scenario.review is not None, standard.current.facts.columns
     tried = run([_without((), is_review)]) if is_review else []
     last = tried[0] if tried else standard.current
     while len(last.entry.candidate.dropped) < len(columns) - 1 and len(tried) < MOST_DROPS:
@@ -42,19 +42,19 @@ def dropping(run: Try, standard: Standard) -> list[Measured]:
 
 def _best_bargain(onward: Sequence[Measured], last: Measured, most_loss: float) -> Measured:
     def cost(each: Measured) -> float:
-        return max(0.0, last.outline.auc - each.outline.auc) + most_loss / 10 + 1e-6
+        return max(0.0, last.facts.auc - each.facts.auc) + most_loss / 10 + 1e-6
 
     return max(onward, key=lambda each: (each.merit - last.merit) / cost(each))
 
 
 def reweighted(run: Try, columns: Sequence[str], proxies: Collection[str]) -> list[Measured]:
-    """Without the proxies: to lean on one would be treatment by group under another name."""
+    """Reweighted refits, without the proxies: to lean on one would be treatment by group under another name."""
     dropped = tuple(name for name in columns if name in proxies)
     if len(dropped) == len(columns):
         return []
-    candidate, tried = Candidate(method="reweight", dropped=dropped), list[Measured]()
+    tried: list[Measured] = []
     for lift in np.linspace(0, 1, _LIFTS + 1)[1:].tolist():
-        tried += run([Entry(f"reweighted {lift:.0%}", candidate, lift)])
+        tried += run([Entry(f"reweighted {lift:.0%}", Candidate(method="reweight", dropped=dropped, lift=lift))])
         if tried[-1].merit >= 1:
             break
     return tried

@@ -24,7 +24,7 @@ class Standard:
         return self.scenario.search.max_auc_loss
 
     def loss(self, found: Measured) -> float:
-        return self.current.outline.auc - found.outline.auc
+        return self.current.facts.auc - found.facts.auc
 
     def gain(self, found: Measured) -> GroupChange | None:
         return found.change_of(self.furthest.sensitive, self.furthest.group)
@@ -32,7 +32,7 @@ class Standard:
     def objection(self, found: Measured, *, must_be_sure: bool) -> str | None:
         """Why it is no better alternative, if it is none."""
         gain, name = self.gain(found), f"{self.furthest.sensitive} “{self.furthest.group}”"
-        if abs(found.outline.approval_rate - self.current.outline.approval_rate) > _RATE_GAP:
+        if abs(found.facts.approval_rate - self.current.facts.approval_rate) > _RATE_GAP:
             return "its scores tie too often to approve the same share of applicants"
         if self.loss(found) > self.most_loss:
             return f"it loses {self.loss(found):.4f} of AUC, and search.max_auc_loss is {self.most_loss:g}"
@@ -53,7 +53,7 @@ class Standard:
         """The highest ratio. Those that are likely to pass the test come first, and a near tie goes to the simplest."""
         fit = [each for each in tried if not self.objection(each, must_be_sure=False)]
         fit = [each for each in fit if not self.objection(each, must_be_sure=True)] or fit
-        fit = [each for each in fit if self.loss(each) + Z * each.outline.auc_error <= self.most_loss] or sorted(
+        fit = [each for each in fit if self.loss(each) + Z * each.facts.auc_error <= self.most_loss] or sorted(
             fit, key=self.loss
         )[:1]
         if not fit:
@@ -62,13 +62,20 @@ class Standard:
         gain = self.gain(best)
         assert gain is not None
         near = [each for each in fit if each.merit >= best.merit - (gain.change.value - gain.change.low) / (2 * Z)]
-        return min(near, key=lambda each: (each.entry.lift is not None, len(each.entry.candidate.dropped), -each.merit))
+        return min(
+            near,
+            key=lambda each: (
+                each.entry.candidate.method == "reweight",
+                len(each.entry.candidate.dropped),
+                -each.merit,
+            ),
+        )
 
 
 def frontier(tried: Sequence[Measured], current: Measured) -> list[Measured]:
-    """Those that nothing else matches in both AUC and ratio, from the highest AUC down."""
+    """The candidates that nothing else matches in both AUC and ratio, from the highest AUC down."""
     found, highest = [], -1.0
-    for each in sorted([current, *tried], key=lambda each: (-each.outline.auc, -each.merit)):
+    for each in sorted([current, *tried], key=lambda each: (-each.facts.auc, -each.merit)):
         if each.merit > highest:
             found.append(each)
             highest = each.merit

@@ -1,26 +1,28 @@
 """A candidate's ratios beside the current model's, with intervals that know that both judge the same people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from ..._protocol.messages import TrialOutline
+from ..._protocol.questions import CandidateFacts, TrialsFacts
 from ..._report.record import GroupChange, Interval
 from ..._stats.parity_result import SMALL_GROUP
+from ..._sums.comp import Reply
 from ..._types import Floats, Ints
-from ..holder.trial import OWN, SHARED
 from .trials import Entry, Groups
 
 Z = float(ndtri(0.975))
 _COUNT_PLACES = 4  # far above CKKS's noise
 
+Counts = Mapping[str, Floats]  # each term's sums by group
+
 
 @dataclass(frozen=True)
 class Measured:
     entry: Entry
-    outline: TrialOutline
+    facts: CandidateFacts
     groups: list[GroupChange]  # references too
 
     @property
@@ -40,32 +42,40 @@ class Measured:
         return next((each for each in self.compared if (each.sensitive, each.group) == (sensitive, group)), None)
 
 
-def measure(entries: Sequence[Entry], outlines: Sequence[TrialOutline], sums: Floats, groups: Groups) -> list[Measured]:
-    shared, own = np.split(np.abs(sums.round(_COUNT_PLACES)), [len(SHARED)])
-    by_entry = own.reshape(len(entries), len(OWN), -1)
+def measure(entries: Sequence[Entry], reply: Reply, groups: Groups) -> list[Measured]:
+    def counts(name: str) -> Counts:
+        return {str(label): np.abs(sums.to_numpy().round(_COUNT_PLACES)) for label, sums in reply.sums[name].iterrows()}
+
+    candidates = zip(entries, reply.facts_of(TrialsFacts).candidates, strict=True)
     return [
-        Measured(entry, outline, _changes(shared, each, groups))
-        for entry, outline, each in zip(entries, outlines, by_entry, strict=True)
+        Measured(entry, facts, group_changes(counts("current"), counts(f"candidate {number}"), groups))
+        for number, (entry, facts) in enumerate(candidates)
     ]
 
 
-def _changes(shared: Floats, own: Floats, groups: Groups) -> list[GroupChange]:
-    (rows, w, ww, wa, wwa), (wb, wwb, wwab), base = shared, own, groups.reference
-    judged = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP) & (wa[base] > 0)
+def group_changes(current: Counts, candidate: Counts, groups: Groups) -> list[GroupChange]:
+    """Each group's ratio before and after, from the sums of the terms in holder/trial.py."""
+    rows, weight, base = current["rows"], current["weight"], groups.reference
+    everyone = np.arange(len(base))
+    judged = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP) & (current["approved"][base] > 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        a, b = wa / w, np.maximum(wb, 0.5 * (base == np.arange(len(base)))) / w  # a reference may lose every approval
+        old_rate = current["approved"] / weight
+        new_rate = np.maximum(candidate["approved"], 0.5 * (base == everyone)) / weight  # a reference may lose them all
 
-        def variance(place: Ints, of_a: Floats, of_b: Floats) -> Floats:
-            """Of a group's mean of (of_b × b − of_a × a). One more row that differs keeps a few from seeming sure."""
-            mean = of_b * b[place] - of_a * a[place]
-            squares = of_b**2 * wwb[place] + of_a**2 * wwa[place] - 2 * of_a * of_b * wwab[place]
-            squares += mean**2 * ww[place] - 2 * mean * (of_b * wwb[place] - of_a * wwa[place])
-            return np.asarray((np.abs(squares) + of_a * of_b * ww[place] / rows[place]) / w[place] ** 2)
+        def variance(place: Ints, of_old: Floats, of_new: Floats) -> Floats:
+            """The variance of a group's mean of (of_new × new approval − of_old × old approval)."""
+            old, new = current["approved squared"][place], candidate["approved squared"][place]
+            weight_squared = current["weight squared"][place]
+            mean = of_new * new_rate[place] - of_old * old_rate[place]
+            squares = of_new**2 * new + of_old**2 * old - 2 * of_old * of_new * candidate["both squared"][place]
+            squares += mean**2 * weight_squared - 2 * mean * (of_new * new - of_old * old)
+            one_more_row = of_old * of_new * weight_squared / rows[place]  # keeps a few rows from seeming sure
+            return np.asarray((np.abs(squares) + one_more_row) / weight[place] ** 2)
 
-        before, after = a / a[base], b / b[base]
-        own_part = variance(np.arange(len(base)), 1 / a[base], 1 / b[base])
-        reach = Z * np.sqrt(own_part + variance(base, before / a[base], after / b[base]))
-    change = after - before
+        before, after = old_rate / old_rate[base], new_rate / new_rate[base]
+        own_part = variance(everyone, 1 / old_rate[base], 1 / new_rate[base])
+        reach = Z * np.sqrt(own_part + variance(base, before / old_rate[base], after / new_rate[base]))
+    change, reach = after - before, np.where(base == everyone, 0.0, reach)
     return [
         GroupChange(
             sensitive=groups.names[g][0],
@@ -74,12 +84,8 @@ def _changes(shared: Floats, own: Floats, groups: Groups) -> list[GroupChange]:
             rows=round(rows[g]),
             before=round(before[g], 4),
             after=round(after[g], 4),
-            change=Interval(
-                value=round(change[g], 4) + 0.0,
-                low=0.0 if base[g] == g else round(change[g] - reach[g], 4),
-                high=0.0 if base[g] == g else round(change[g] + reach[g], 4),
-            ),
-            more_approved=round(wb[g] - wa[g]),
+            change=Interval(*(round(change[g] + side * reach[g], 4) + 0.0 for side in (0, -1, 1))),
+            more_approved=round(candidate["approved"][g] - current["approved"][g]),
         )
         for g in np.flatnonzero(judged).tolist()
     ]

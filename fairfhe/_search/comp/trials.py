@@ -1,85 +1,86 @@
-"""How Comp gets each candidate's approvals by group, whether it holds the rows or ML does."""
+"""Each candidate's approvals, summed by the groups of every sensitive feature."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
+from ..._errors import PeerError
 from ..._evidence.comp.membership import Membership
-from ..._protocol.messages import Candidate, Stage, TrialOutline
+from ..._protocol.questions import Candidate, Stage, TrialsFacts, TrialsQuestion
 from ..._report.record import Evaluation
-from ..._stats.figures import is_unknown
+from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
-from ..._types import Floats, Ints
-from ..holder.candidates import Workshop
-from ..holder.data import Material
-from .reweight import Reweighting
+from ..._sums.comp import CompColumns, Reply, SumSource
+from ..._types import Ints
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A candidate, with what only Comp knows of it."""
+    """A candidate, under its name in the report."""
 
     name: str
     candidate: Candidate
-    lift: float | None = None  # of a reweighted refit: how much of the way to parity it aims to go
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Of all sensitive features side by side, over one sample's rows."""
+    """The groups of all sensitive features side by side, over one sample's rows."""
 
     names: list[tuple[str, str]]  # the feature, and its group
     reference: Ints  # the place of each one's reference group
-    matrix: sparse.csr_array
+    columns: CompColumns
 
 
 def _groups_of(memberships: Mapping[str, Membership], final: Evaluation) -> Groups | None:
-    """Those that are known and large enough to be compared, with the references of the report."""
+    """The groups that are known and large enough to be compared, with the references of the report."""
     names: list[tuple[str, str]] = []
     reference, columns = [], []
     for feature, membership in memberships.items():
         base = next((group.group for group in final.sensitive[feature].groups if group.reference), "")
         sizes = zip(membership.names, membership.sizes, strict=True)
-        large = [name for name, size in sizes if size >= SMALL_GROUP and (name == base or not is_unknown(name))]
+        large = [name for name, size in sizes if size >= SMALL_GROUP and (name == base or not is_non_answer(name))]
         if base in large and len(large) > 1:
             reference += [len(names) + large.index(base)] * len(large)
             names += [(feature, name) for name in large]
             columns.append(membership.matrix[:, [membership.names.index(name) for name in large]])
-    return Groups(names, np.array(reference), sparse.csr_array(sparse.hstack(columns))) if names else None
+    return Groups(names, np.array(reference), CompColumns(sparse.csr_array(sparse.hstack(columns)))) if names else None
 
 
-def both_groups(
-    training: Mapping[str, Membership], test: Mapping[str, Membership] | None, final: Evaluation
-) -> tuple[Groups, Groups | None] | None:
-    in_training, in_test = _groups_of(training, final), _groups_of(test, final) if test else None
-    return None if in_training is None or (test and in_test is None) else (in_training, in_test)
+@dataclass(frozen=True)
+class Trials:
+    """Puts candidates to the holder."""
 
+    source: SumSource
+    model: tuple[int, ...]  # the columns of an audit's accepted model
+    groups: Mapping[Stage, Groups]
+    has_test_rows: bool
 
-class Trials(ABC):
-    def __init__(self, training: Groups, test: Groups | None) -> None:
-        self.has_test_rows = test is not None
-        self.groups: dict[Stage, Groups] = {"choosing": training, "test": test or training}
+    @classmethod
+    def of(
+        cls,
+        source: SumSource,
+        model: Sequence[int],
+        final: Evaluation,
+        training: Mapping[str, Membership],
+        test: Mapping[str, Membership] | None = None,
+    ) -> "Trials | None":
+        """None where no two groups can be compared."""
+        in_training = _groups_of(training, final)
+        in_test = _groups_of(test, final) if test else in_training
+        if in_training is None or in_test is None:
+            return None
+        return cls(source, tuple(model), {"choosing": in_training, "test": in_test}, test is not None)
 
-    @abstractmethod
-    def run(self, stage: Stage, entries: Sequence[Entry]) -> tuple[Sequence[TrialOutline], Floats]:
-        """The sums have a row for each of the trials' vectors, and a column for each group."""
-
-
-class PooledTrials(Trials):
-    def __init__(self, material: Material, training: Groups, test: Groups | None) -> None:
-        super().__init__(training, test)
-        self._workshops = {stage: Workshop(material, stage) for stage in self.groups}
-        sign = 1.0 if material.scenario.parity.favourable == "high" else -1.0
-        self._reweighting = {stage: Reweighting(training.matrix, training.reference, sign) for stage in self.groups}
-
-    def run(self, stage: Stage, entries: Sequence[Entry]) -> tuple[Sequence[TrialOutline], Floats]:
-        workshop, reweighting = self._workshops[stage], self._reweighting[stage]
-        trials = [
-            workshop.trial(entry.candidate, None if entry.lift is None else partial(reweighting.refit, entry.lift))
-            for entry in entries
-        ]
-        return [trial.outline for trial in trials], (workshop.vectors(trials).T @ self.groups[stage].matrix).toarray()
+    def run(self, stage: Stage, entries: Sequence[Entry]) -> Reply:
+        candidates, references = tuple(entry.candidate for entry in entries), tuple[int, ...]()
+        columns = {"groups": self.groups[stage].columns}
+        if any(candidate.method == "reweight" for candidate in candidates):
+            training = self.groups["choosing"]
+            columns["training groups"], references = training.columns, tuple(training.reference.tolist())
+        question = TrialsQuestion(model=self.model, stage=stage, references=references, candidates=candidates)
+        reply = self.source.ask(question, columns)
+        if len(reply.facts_of(TrialsFacts).candidates) != len(entries):
+            raise PeerError("ML tried the wrong number of candidates.")
+        return reply

@@ -12,7 +12,7 @@ from ..._design.model import model_cut_off
 from ..._design.reviewed import Reviewed
 from ..._design.sample import Sample
 from ..._errors import InputError
-from ..._evidence.holder.score import review_subject
+from ..._evidence.holder.score import reviewed_score
 from ..._scenario.settings import ModelSettings, Scenario
 from ..._tables.columns import Numbers
 from ..._types import Bools, Floats
@@ -22,7 +22,7 @@ _LEAST_OF_A_LABEL = 40  # a quarter of them must still give an AUC
 
 
 @dataclass(frozen=True)
-class Material:
+class SearchData:
     scenario: Scenario  # as a refit is saved
     design: Design | None  # None where only challengers are tried in a review
     columns: Sequence[int]
@@ -34,9 +34,11 @@ class Material:
     reviewed_is_merit: bool = True  # else low scores are the favourable ones
 
 
-def audit_material(design: DesignMatrix, columns: Sequence[int], test: Sample | None, scenario: Scenario) -> Material:
+def audit_search_data(
+    design: DesignMatrix, columns: Sequence[int], test: Sample | None, scenario: Scenario
+) -> SearchData:
     known = np.ones(design.rows, bool)
-    return Material(scenario, design, columns, design.sample, test, known, model_cut_off(scenario, design))
+    return SearchData(scenario, design, columns, design.sample, test, known, model_cut_off(scenario, design))
 
 
 def require_searchable(binary: bool, *targets: Floats) -> None:
@@ -49,12 +51,12 @@ def require_searchable(binary: bool, *targets: Floats) -> None:
             )
 
 
-def review_material(rows: Reviewed, scenario: Scenario) -> Material:
-    """Its candidates are logistic scorecards of the same columns, since the reviewed model is not at hand."""
+def review_search_data(rows: Reviewed, scenario: Scenario) -> SearchData:
+    """A review's data. Its refits are logistic scorecards, since the reviewed model is not at hand."""
     assert rows.target is not None and scenario.search is not None
     require_searchable(rows.binary, rows.target)
-    subject, known = review_subject(rows, scenario.parity), ~np.isnan(rows.target)
-    if subject.cut_off is None:
+    examined, known = reviewed_score(rows, scenario.parity), ~np.isnan(rows.target)
+    if examined.cut_off is None:
         raise InputError("[search] compares approvals, so it needs parity.cut_off or parity.approval_rate.")
     target = np.nan_to_num(rows.target)
     high = scenario.parity.favourable == "high"
@@ -64,7 +66,7 @@ def review_material(rows: Reviewed, scenario: Scenario) -> Material:
             "model": ModelSettings(kind="logistic", ridge=scenario.model.ridge or _REVIEW_RIDGE),
             "audit": scenario.audit.model_copy(update={"recode": {}}),
             "parity": scenario.parity.model_copy(
-                update={"cut_off": None, "favourable": "high" if high != subject.falls else "low"}
+                update={"cut_off": None, "favourable": "high" if high != examined.falls else "low"}
             ),
         }
     )
@@ -76,6 +78,6 @@ def review_material(rows: Reviewed, scenario: Scenario) -> Material:
     if scenario.search.methods and not rows.features:
         raise InputError("search.methods needs columns to refit. Name data.features, or set `methods = []`.")
     design = DesignMatrix(sample, saved) if scenario.search.methods else None
-    return Material(
-        saved, design, design.features if design else (), sample, None, known, subject.cut_off, rows.score, high
+    return SearchData(
+        saved, design, design.features if design else (), sample, None, known, examined.cut_off, rows.score, high
     )

@@ -60,7 +60,7 @@ def spreads_of(x: sparse.csr_array, weights: Floats) -> Floats:
 def fitting_of(
     design: Design, columns: Sequence[int], sample: Sample, weights: Floats, settings: ModelSettings
 ) -> Fitting:
-    """On the rows that have a weight."""
+    """The fitting of these columns on the rows that have a weight."""
     chosen, positions = list(columns), np.flatnonzero(weights)
     terms = [design.terms[j] for j in chosen]
     x = sparse.csr_array(matrix_of(design, chosen, sample)[positions])

@@ -7,35 +7,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._protocol.messages import TrialOutline
+from ..._protocol.questions import CandidateFacts
+from ..._stats.auc import auc_of_counts
 from ..._types import Bools, Floats
-
-# The rows of a trial's vectors, with w the weights, a the current model's approvals and b the candidate's.
-SHARED = ("rows", "w", "ww", "wa", "wwa")
-OWN = ("wb", "wwb", "wwab")
 
 
 @dataclass(frozen=True)
 class Trial:
-    outline: TrialOutline
+    facts: CandidateFacts
     approved: Bools
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Of the rows of one stage. A row whose outcome is not known is neither deserving nor undeserving."""
+    """The true outcomes of one stage's rows. A row whose outcome is not known is neither deserving nor undeserving."""
 
     weights: Floats
     deserving: Bools
     undeserving: Bools
 
     def auc(self, merit: Floats) -> tuple[float, Floats]:
-        """With each row's influence on it, after DeLong. The differences of those give a paired error."""
+        """The AUC, and each row's influence on it, after DeLong. The differences of those give a paired error."""
         good, bad = (self.weights * each / (self.weights @ each) for each in (self.deserving, self.undeserving))
         _, place = np.unique(merit, return_inverse=True)
         good_at, bad_at = np.bincount(place, good), np.bincount(place, bad)
         beats, beaten_by = np.cumsum(bad_at) - bad_at / 2, 1 - np.cumsum(good_at) + good_at / 2
-        auc = float(good_at @ beats)
+        auc = auc_of_counts(good_at, bad_at)
         return auc, good * (beats[place] - auc) + bad * (beaten_by[place] - auc)
 
     def accuracy(self, approved: Bools) -> float:
@@ -43,9 +40,15 @@ class Outcomes:
         return float(self.weights @ right / (self.weights @ (self.deserving | self.undeserving)))
 
 
-def vectors(weights: Floats, current: Bools, candidates: list[Bools]) -> Floats:
+def current_terms(weights: Floats, current: Bools) -> dict[str, Floats]:
+    """The values whose sums by group describe the current model's approvals."""
     squares = weights**2
-    columns = [np.ones(len(weights)), weights, squares, weights * current, squares * current]
-    for approved in candidates:
-        columns += [weights * approved, squares * approved, squares * (current & approved)]
-    return np.column_stack(columns)
+    terms = {"rows": np.ones(len(weights)), "weight": weights, "weight squared": squares}
+    return terms | {"approved": weights * current, "approved squared": squares * current}
+
+
+def candidate_terms(weights: Floats, current: Bools, approved: Bools) -> dict[str, Floats]:
+    """The values whose sums by group describe a candidate's approvals, and how they go with the current model's."""
+    squares = weights**2
+    terms = {"approved": weights * approved, "approved squared": squares * approved}
+    return terms | {"both squared": squares * (current & approved)}

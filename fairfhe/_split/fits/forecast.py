@@ -6,7 +6,6 @@ from ..._ckks.parameters import Parameters
 from ..._design.design import Design
 from ..._fitting.forecast import ROUNDS, Forecast, evaluation_seconds
 from ..._scenario.settings import Scenario
-from ..groups import Grouped
 from ..sums.packing import for_sums
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
@@ -24,7 +23,7 @@ _FEATURES = 5  # of a score
 _BASIS_PER_COLUMN = 40  # about, with the interplay of the given columns
 
 
-def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario, parameters: Parameters) -> Forecast:
+def estimate_cost(design: Design, groups: Sequence[int], scenario: Scenario, parameters: Parameters) -> Forecast:
     parts = -(-design.rows // parameters.slots)
     own = len(design.sensitive_columns) + 1
     given = len(scenario.parity.given)
@@ -32,11 +31,11 @@ def estimate_cost(design: Design, groups: Sequence[Grouped], scenario: Scenario,
     per_score = _FIGURES + len(design.levels) + 2 * _FEATURES + (1 + _FEATURES) * basis
     scores = ROUNDS + len(scenario.split.scores if scenario.split else ())
     vectors = len(design.terms) + scores * per_score * len(groups)
-    totals = len(design.terms) * own + scores * per_score * sum(len(each.shown) + 1 for each in groups)
+    totals = len(design.terms) * own + scores * per_score * sum(count + 1 for count in groups)
     bins = len(design.terms) + _BINS_PER_NUMBER * sum(levels is None for levels in design.levels.values())
     vectors += bins * len(groups)
-    totals += bins * sum(len(each.shown) + 1 for each in groups)
-    sent = parts * (own + sum(each.width for each in groups))
+    totals += bins * sum(count + 1 for count in groups)
+    sent = parts * (own + sum(count + 3 for count in groups))
     seconds = sent * _ENCRYPTION_SECONDS + vectors * parts * _ENCODING_SECONDS
     seconds += totals * (parts * _PRODUCT_SECONDS + _TOTAL_SECONDS)
     seconds *= SLOWNESS[parameters.backend]

@@ -17,10 +17,10 @@ from ..._tables.names import setting_for
 from ..._types import Floats
 
 
-def join(own: OwnTerms, sensitive: Mapping[str, Column], rows: int, scenario: Scenario) -> tuple[Design, Floats]:
+def join(own: OwnTerms, sensitive: Mapping[str, Column], scenario: Scenario) -> tuple[Design, Floats]:
     """The design, and the sensitive columns at unit length. The cosines between the two sides are still NaN."""
     *terms, target = (Term(*term) for term in own.terms)
-    first = len(terms)
+    first, rows = len(terms), len(next(iter(sensitive.values())).present)
     sources = list(own.sources[:first])
     places = {}
     for name, column in sensitive.items():
@@ -82,7 +82,7 @@ def meeting_pairs(design: Design) -> list[tuple[int, int]]:
 
 
 def reweigh(design: Design, totals: Floats, products: Floats) -> Floats:
-    """Only ML has the weights. `totals` and `products` are its weighted sums of Comp's columns, and of their pairs.
+    """Puts ML's weights into the design, from its weighted sums of Comp's columns and of their pairs.
 
     Returns the lengths of those columns under the weights.
     """

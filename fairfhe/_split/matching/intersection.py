@@ -5,7 +5,8 @@ blind their own ids at once. Then Comp blinds ML's again, piece by piece, while 
 """
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,7 +27,7 @@ def library() -> Any:
 
 
 def _pieces(ids: Sequence[str]) -> list[list[str]]:
-    """Shuffled, since the piece that an id came in would tell its rank."""
+    """The ids in pieces. They are shuffled, since the piece that an id came in would tell its rank."""
     shuffled = list(ids)
     random.SystemRandom().shuffle(shuffled)
     size = min(_LONGEST_PIECE, max(_LEAST_PIECE, len(ids) // _PIECES))
@@ -43,14 +44,16 @@ def _parsing() -> Iterator[None]:
         raise PeerError("The other party sent malformed blinded ids.") from error
 
 
-def offer_ids(link: Link, ids: Sequence[str], step: Callable[[str, int], None], advance: Callable[[], None]) -> None:
-    """Comp's part."""
-    psi, pieces = library(), _pieces(ids)
+def offer_ids(
+    link: Link, ids: Mapping[m.IdKind, Sequence[str]], step: Callable[[str, int], None], advance: Callable[[], None]
+) -> None:
+    """Does Comp's part, for its ids of each kind."""
+    psi, pieces = library(), [(kind, piece) for kind, each in ids.items() for piece in _pieces(each)]
     server = psi.server.CreateWithNewKey(True)
     step("Blinding ids", len(pieces))
-    for number, piece in enumerate(pieces, 1):
+    for number, (kind, piece) in enumerate(pieces, 1):
         setup = server.CreateSetupMessage(0.0, 1, piece, psi.DataStructure.RAW)  # the default has false matches
-        link.send(m.BlindedByComp(data=setup.SerializeToString(), last=number == len(pieces)))
+        link.send(m.BlindedByComp(data=setup.SerializeToString(), kind=kind, last=number == len(pieces)))
         advance()
     asked = link.receive(m.BlindedByMl)
     step("Matching ids privately", asked.pieces)
@@ -62,22 +65,27 @@ def offer_ids(link: Link, ids: Sequence[str], step: Callable[[str, int], None], 
         advance()
 
 
-def shared_ids(link: Link, ids: Sequence[str]) -> list[str]:
-    """ML's part. They are in the order that plain matching would give."""
+def shared_ids(link: Link, ids: Sequence[str]) -> dict[m.IdKind, list[str]]:
+    """Does ML's part, and returns the shared ids of each kind, in the order that plain matching would give."""
     psi, pieces = library(), _pieces(ids)
     client = psi.client.CreateWithNewKey(True)
     for piece in pieces:
         link.send(m.BlindedByMl(data=client.CreateRequest(piece).SerializeToString(), pieces=len(pieces)))
-    theirs, last, shared = psi.ServerSetup(), False, []
+    theirs: defaultdict[m.IdKind, Any] = defaultdict(psi.ServerSetup)
+    shared: defaultdict[m.IdKind, list[str]] = defaultdict(list)
+    last = False
     with _parsing():
         while not last:
             offered = link.receive(m.BlindedByComp)
-            theirs.raw.encrypted_elements.extend(psi.ServerSetup.FromString(offered.data).raw.encrypted_elements)
+            blinded = psi.ServerSetup.FromString(offered.data).raw.encrypted_elements
+            theirs[offered.kind].raw.encrypted_elements.extend(blinded)
             last = offered.last
-        theirs.raw.encrypted_elements.sort()
+        for setup in theirs.values():
+            setup.raw.encrypted_elements.sort()
         for piece in pieces:
             response = psi.Response.FromString(link.receive(m.BlindedTwice).data)
             if len(response.encrypted_elements) != len(piece):
                 raise PeerError("Comp blinded the wrong number of ids.")
-            shared += [piece[place] for place in client.GetIntersection(theirs, response)]
-    return sorted(shared, key=lambda key: (len(key), key))
+            for kind, setup in theirs.items():
+                shared[kind] += [piece[place] for place in client.GetIntersection(setup, response)]
+    return {kind: sorted(each, key=lambda key: (len(key), key)) for kind, each in shared.items()}

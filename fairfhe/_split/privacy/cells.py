@@ -1,21 +1,50 @@
 """A level that few rows have describes those rows. ML refuses or pools such levels before it describes any."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from ..._errors import Refusal
+from ..._holder.rows import ColumnGate
 from ..._tables.columns import Column, Levels, Numbers, fill_of
-from ..._types import Floats
+from ..._types import Floats, Ints
 
 POOLED = "(rare levels)"
 _STRAY_LEVELS = 4  # of one row each: so few are typing slips, not names
 
 
-def refuse_names(columns: Iterable[Column], given: pd.DataFrame) -> None:
-    counts = {column.name: np.bincount(column.codes) for column in columns if isinstance(column, Levels)}
-    counts |= {str(name): np.asarray(column.value_counts()) for name, column in given.select_dtypes("category").items()}
+class PrivacyGate(ColumnGate):
+    """Refuses or pools what would describe single rows. With no policy there is no `min_cell`."""
+
+    def __init__(self, min_cell: int | None) -> None:
+        self._min_cell = min_cell
+        self._pooling: Pooling | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        return self._pooling.notes if self._pooling else []
+
+    def features(self, features: dict[str, Column]) -> dict[str, Column]:
+        refuse_names({name: np.bincount(each.codes) for name, each in features.items() if isinstance(each, Levels)})
+        self._pooling = Pooling(features, self._min_cell) if self._min_cell else None
+        return self.test_features(features)
+
+    def test_features(self, features: dict[str, Column]) -> dict[str, Column]:
+        return self._pooling.applied(features) if self._pooling else features
+
+    def number(self, name: str, values: Floats) -> None:
+        if self._min_cell:
+            refuse_lopsided(name, values, self._min_cell)
+
+    def controls(self, given: pd.DataFrame) -> None:
+        refuse_names(
+            {str(name): np.asarray(each.value_counts()) for name, each in given.select_dtypes("category").items()}
+        )
+
+
+def refuse_names(counts: Mapping[str, Ints]) -> None:
+    """Refuses a column whose levels mostly name single rows. `counts` has the rows in each level of each column."""
     for name, rows in counts.items():
         if (single := np.sum(rows == 1)) > max(_STRAY_LEVELS, np.count_nonzero(rows) / 2):
             shared = f"most levels of column {name!r} name single rows, so it will not describe them. Leave it out."
@@ -30,7 +59,7 @@ def refuse_lopsided(name: str, values: Floats, least: int) -> None:
 
 
 class Pooling:
-    """Decided on the training rows, and applied to the test rows alike."""
+    """The joining of rare levels. It is decided on the training rows, and applied to the test rows alike."""
 
     def __init__(self, features: Mapping[str, Column], least: int) -> None:
         self._rare = {name: rare for name, column in features.items() if (rare := _rare_levels(column, least))}

@@ -10,7 +10,7 @@ from ..._tables.table import Table
 
 
 def named_columns(scenario: Scenario) -> list[str]:
-    """Of ML's file, in Comp's own words."""
+    """The columns of ML's file that the settings name, in Comp's own words."""
     assert scenario.split is not None
     data, split = scenario.data, scenario.split
     names = [split.key, data.target, scenario.review.score if scenario.review else "", *(data.features or [])]
@@ -44,7 +44,7 @@ def reason_for_comp(error: Exception, named: Sequence[str]) -> str:
 
 
 def notes_for_comp(notes: Iterable[str], table: Table) -> tuple[list[str], list[str]]:
-    """Those that Comp gets, and those that stay at ML."""
+    """The notes that Comp gets, and those that stay at ML."""
     openings = tuple(f"{name!r} is left out:" for name in table.names)
     notes = list(dict.fromkeys(notes))
     shared = [note for note in notes if note.startswith((*openings, "parity.cut_off", "ML's policy"))]

@@ -12,6 +12,7 @@ from ..._ml.half import Policy
 from ..._ml.ledger import Event, Ledger, RowSet, name_of
 from ..._ml.limits import LEAST_ROWS
 from ..._protocol import messages as m
+from ..._protocol.questions import RowFacts
 
 _CLOSE = 0.75  # of the number of rows. With as many sums as rows, Comp could solve for them
 
@@ -40,11 +41,12 @@ class Guard:
 
     def admit(self, id_sets: Sequence[Sequence[str]], *, more_rows: bool = False) -> None:
         """Records an audit of these sets of rows, unless the policy forbids it. `more_rows` are its test file's."""
-        rows = sum(map(len, id_sets))
+        for ids in id_sets:
+            self.require_rows(len(ids), testing=True)
+        rows = max(map(len, id_sets))
         event = self._event.model_copy(update={"rows": rows, "charged": False})
         if self._ledger:
             row_sets = [np.sort(pd.util.hash_array(np.array(ids, object), categorize=False)) for ids in id_sets]
-            row_sets += [np.sort(np.concatenate(row_sets))] if len(row_sets) > 1 else []
             names = [name_of(each) for each in row_sets]
             request = hashlib.sha256(self._settings + "".join(names).encode()).hexdigest()[:24]
             with self._ledger.locked() as events:
@@ -79,8 +81,13 @@ class Guard:
                     shared = f"these rows are nearly an earlier audit's. They must differ by none, or by {least}."
                     raise Refusal(shared, f"They differ by {apart}.")
 
+    def shareable(self, facts: RowFacts) -> RowFacts:
+        """The facts without the outcomes that few rows have, since one row's label is its cell."""
+        least = self._limits.min_cell if self._limits else 2
+        return facts.model_copy(update={"outcomes": tuple(each for each in facts.outcomes if each.rows >= least)})
+
     def release(self, sums: int, rows: int) -> None:
-        """Before so many sums over so many rows leave, in answer to one request."""
+        """Counts, or refuses, so many sums over so many rows before they leave in answer to one request."""
         if self._limits and sums > _CLOSE * rows:
             raise Refusal(
                 f"a request for {sums:,} sums over {rows:,} rows comes too close to giving the rows away. "

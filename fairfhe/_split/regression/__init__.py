@@ -1,8 +1,8 @@
-"""A logistic regression on ML's columns X and Comp's encrypted columns S, which two methods share.
+"""A logistic regression on ML's columns X and Comp's encrypted columns S.
 
 ML fits X alone, in plain. Adding S shifts each row's predictor by u = Xδ + Sγ. Comp takes Newton's steps in δ and γ,
 which ML sees only encrypted, and ML returns the totals behind the gradient and the Hessian. docs/split.md has more.
 
-Turns: FitAlone → FittedAlone. Then the deep keys, once. Regression and each RowBlock → Sums, at ML's fit. At each
+Turns: FitBase → FittedBase. Then the deep keys, once. Regression and each RowBlock → Sums, at ML's fit. At each
 later point, Shift and each RowBlock → Sums.
 """

@@ -4,27 +4,30 @@ from collections.abc import Sequence
 
 from ..._fitting.check import Estimate
 from ..._protocol import messages as m
+from ..._session.session import Session
 from ..._types import Floats
-from ..fits.comp import SplitComp
-from .alone import Alone
+from .base_fit import BaseFit
 from .derivatives import Derivatives
-from .layout import DEEP, Layout
-from .newton import Newton, Objective
+from .layout import DEEP, DeepLayout
+from .newton import Objective, ShiftSolver
 
 
-class RegressionComp(SplitComp):
-    _has_sent_deep_keys = False
+class Regressions:
+    """Adds Comp's columns to ML's plain fits. The deep ring's keys are sent before the first."""
 
-    def regress(
-        self, alone: Alone, columns: Floats, pairs: Sequence[tuple[int, int]], objective: Objective
+    def __init__(self, session: Session) -> None:
+        self._session, self._has_sent_deep_keys = session, False
+
+    def add_columns(
+        self, base: BaseFit, columns: Floats, pairs: Sequence[tuple[int, int]], objective: Objective
     ) -> Estimate:
-        session = self.session
+        session = self._session
         if not self._has_sent_deep_keys:
-            layout = Layout(session.deep_keys.backend.parameters, len(columns), len(alone.coef))
+            layout = DeepLayout(session.deep_keys.backend.parameters, len(columns), len(base.coef))
             session.link.send(m.DeepKeys())
             for name, key in session.deep_keys.evaluation_keys([0, *layout.packing.rotation_steps]):
                 session.send_key(DEEP + name, key)
             session.send_key(DEEP + "public", session.deep_keys.public_key())
             session.finish_upload()
             self._has_sent_deep_keys = True
-        return Newton(Derivatives(session, alone, columns, pairs), objective).solve()
+        return ShiftSolver(Derivatives(session, base, columns, pairs), objective).solve()

@@ -10,8 +10,8 @@ from ..._session.session import Session
 from ..._types import Complexes, Floats
 from ..sums.mix import mismatch, secret_mix
 from ..sums.packing import in_blocks
-from .alone import Alone
-from .layout import COLUMN_LEVEL, SERIES, Layout
+from .base_fit import BaseFit
+from .layout import COLUMN_LEVEL, SERIES, DeepLayout
 
 # In standard errors. A series' error can add up over the rows, to 2√rows times itself.
 _MOST_SERIES_ERROR = 5e-3
@@ -29,26 +29,26 @@ class OutOfReach(Exception):
 
 @dataclass(frozen=True)
 class Slopes:
-    """Over ML's columns and then Comp's, without any penalty."""
+    """The gradient and the Hessian over ML's columns and then Comp's, without any penalty."""
 
     score: Floats
     hessian: Floats | None
 
 
 class Derivatives:
-    """Of one fit. Comp's `columns` have length 1 under the weights, and only `pairs` of them meet in a row."""
+    """The derivatives of one fit. `columns` have length 1 under the weights, and only `pairs` of them meet."""
 
-    def __init__(self, session: Session, alone: Alone, columns: Floats, pairs: Sequence[tuple[int, int]]) -> None:
-        self._session, self._alone, self._columns = session, alone, columns
+    def __init__(self, session: Session, base: BaseFit, columns: Floats, pairs: Sequence[tuple[int, int]]) -> None:
+        self._session, self._base, self._columns = session, base, columns
         self.rows, own = columns.shape
-        self._layout = Layout(session.deep_keys.backend.parameters, self.rows, len(alone.coef))
+        self._layout = DeepLayout(session.deep_keys.backend.parameters, self.rows, len(base.coef))
         self._pairs = (*pairs, *((j, own) for j in range(own)))
-        self._mix = secret_mix(len(alone.coef) + own)  # the check is ML's columns and Comp's, mixed by it
+        self._mix = secret_mix(len(base.coef) + own)  # the check is ML's columns and Comp's, mixed by it
         self._series = [n for n, each in enumerate(SERIES) if 2 * each.error * self.rows**0.5 <= _MOST_SERIES_ERROR]
         self.score_noise = self.hessian_noise = 0.0
 
     def begin(self) -> Slopes:
-        """At ML's plain fit. Its part of the Hessian is known, and passes the check with the rest."""
+        """The derivatives at ML's plain fit. Its part of the Hessian is known, and passes the check with the rest."""
         layout, keys = self._layout, self._session.deep_keys
         for_ml, for_comp = np.split(self._mix, [layout.terms])
         probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1)
@@ -89,7 +89,7 @@ class Derivatives:
 
     def _receive(self, hessian: m.Hessians) -> list[Complexes]:
         session, columns = self._session, self._columns.shape[1] + 1
-        count = len(self._layout.periods(columns, len(self._pairs), len(self._alone.pairs), hessian))
+        count = len(self._layout.periods(columns, len(self._pairs), len(self._base.pairs), hessian))
         return [session.deep_keys.decrypt_complex(part) for part in session.link.receive_parts(m.Sums, count)]
 
     def _checked(self, totals: list[Complexes], hessian: m.Hessians) -> Slopes:
@@ -109,10 +109,10 @@ class Derivatives:
         for (j, k), total in zip(self._pairs, among_encrypted, strict=True):
             upper[terms + j, terms + k] = total
         if hessian == "whole":
-            for bundle in packing.bundles(len(self._alone.pairs)):
-                upper[tuple(self._alone.pairs[bundle].T)] = packing.unpack(next(due), len(bundle)) / gain
+            for bundle in packing.bundles(len(self._base.pairs)):
+                upper[tuple(self._base.pairs[bundle].T)] = packing.unpack(next(due), len(bundle)) / gain
         else:
-            upper[:terms, :terms] = np.triu(self._alone.hessian)
+            upper[:terms, :terms] = np.triu(self._base.hessian)
         square = upper[:-1, :-1] + np.triu(upper[:-1, :-1], 1).T
         self.hessian_noise = mismatch(square @ self._mix, upper[:-1, -1], _HESSIAN_MISMATCH)
         return Slopes(score[:-1], square)

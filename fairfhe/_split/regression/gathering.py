@@ -1,4 +1,4 @@
-"""The totals at one point, as they gather block by block. `Layout.periods` has their order."""
+"""The totals at one point, as they gather block by block. `DeepLayout.periods` has their order."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ from ..._protocol.messages import Hessians
 from ..._types import Floats
 from ..sums.totals import RunningSum, Totals, baby_steps, diagonals
 from .layout import COLUMN_LEVEL, Series
-from .problem import Plan, RowsAtMl
+from .plan import RegressionPlan, RowsAtMl
 from .series import Shifted, Unshifted
 
 
 class Gathering:
-    def __init__(self, plan: Plan, engine: Engine, series: Series | None, hessian: Hessians) -> None:
+    def __init__(self, plan: RegressionPlan, engine: Engine, series: Series | None, hessian: Hessians) -> None:
         self._plan, self._engine, self._series, self._hessian = plan, engine, series, hessian
         self._packing = packing = plan.layout.packing
         self._with_own = Totals(plan.layout.terms, engine, packing)

@@ -27,7 +27,7 @@ class Series:
         return 1 << self.depth
 
     def level(self, hessian: Hessians) -> int:
-        """At which u is needed. The witness takes five squarings."""
+        """The level at which u is needed. The witness takes five squarings."""
         return self.depth + (1 if hessian == "none" else COLUMN_LEVEL)
 
 
@@ -35,7 +35,7 @@ SERIES = (Series(4, 3.0, 8e-7), Series(5, 6.0, 2e-7), Series(5, 8.0, 7e-6))
 
 
 @dataclass(frozen=True)
-class Layout:
+class DeepLayout:
     parameters: Parameters
     rows: int
     terms: int  # of ML's
@@ -62,7 +62,7 @@ class Layout:
         return float(self.parameters.gain / np.sqrt(self.rows))
 
     def periods(self, columns: int, pairs: int, own_pairs: int, hessian: Hessians) -> list[int]:
-        """Of each ciphertext of totals. In turn: the witness; the residual with each of Comp's columns; their pairs;
+        """The period of each ciphertext of totals: the witness; the residual with each of Comp's columns; their pairs;
         the residual, and each of those columns, with ML's; and the pairs of ML's.
         """
         packing, curved = self.packing, hessian != "none"
@@ -71,6 +71,6 @@ class Layout:
         return [1] * singles + [packing.period(self.terms)] * with_own + [packing.period(len(each)) for each in bundles]
 
     def repeated(self, coef: Floats) -> Complexes:
-        """Conjugated, so that a product with two columns has the sum of both terms as its real part."""
+        """The coefficients in pairs, conjugated so that a product with two columns has their sum as its real part."""
         paired = np.pad(coef, (0, 2 * self.width - self.terms)).view(np.complex128)
         return np.resize(paired.conj(), self.parameters.slots)

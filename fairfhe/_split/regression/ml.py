@@ -1,7 +1,6 @@
 """ML fits its own columns in plain, and hands each block of Comp's to the worker that has those rows."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,70 +9,64 @@ from ..._ckks.backend import open_backend
 from ..._ckks.cipher import Engine, stack
 from ..._ckks.parameters import deep
 from ..._errors import PeerError
-from ..._ml.half import KEY_NAMES
+from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
-from ..._stats.logistic import Likelihood, PlainFit
+from ..._stats.logistic import Likelihood, PlainFit, fit_logistic
 from ..._types import Bools
-from ..holdings import as_numbers
-from ..ml import SplitMl
 from ..privacy.concealing import concealed
+from ..privacy.guard import Guard
 from ..sums.blocks import Blocks
-from .layout import DEEP, SERIES, Layout
-from .problem import Plan, RowsAtMl
+from .layout import DEEP, SERIES, DeepLayout
+from .plan import RegressionPlan, RowsAtMl
 from .share import RegressionShare
 
 
-class RegressionMl(SplitMl):
-    share_class = RegressionShare
-    _alone: tuple[Likelihood, PlainFit, Bools] | None = None
-    _blocks: Blocks | None = None
-
-    @abstractmethod
-    def plain_fit(self, columns: Sequence[int]) -> tuple[Likelihood, PlainFit]:
-        """Without Comp's columns. ML's have length 1 under the weights, whose mean is 1."""
+class RegressionServer:
+    def __init__(self, half: MlHalf, guard: Guard) -> None:
+        self._half, self.link, self.crew, self.guard = half, half.link, half.crew, guard
+        self._base: tuple[Likelihood, PlainFit, Bools] | None = None
+        self._blocks: Blocks | None = None
 
     @cached_property
     def _deep(self) -> Engine:
-        return Engine(open_backend(deep(self.job.backend)))
+        return Engine(open_backend(deep(self._half.job.backend)))
 
-    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
-        if isinstance(request, m.FitAlone):
-            self._send_alone(*self.plain_fit(columns))
-        elif isinstance(request, m.DeepKeys):
+    def answer(self, request: m.DeepKeys | m.Regression | m.Shift) -> None:
+        if isinstance(request, m.DeepKeys):
             for name in KEY_NAMES:
-                self.crew.everyone(RegressionShare.load_deep_key, name, list(self.key_pieces(DEEP + name)))
-            self._deep.backend.load_key("public", self.key_pieces(DEEP + "public"))
+                self.crew.everyone(RegressionShare.load_deep_key, name, list(self._half.key_pieces(DEEP + name)))
+            self._deep.backend.load_key("public", self._half.key_pieces(DEEP + "public"))
         elif isinstance(request, m.Regression):
             self._begin(request)
-        elif isinstance(request, m.Shift):
-            self._shift(request)
         else:
-            super().answer(request, columns)
+            self._shift(request)
 
-    def _send_alone(self, likelihood: Likelihood, fit: PlainFit) -> None:
+    def fit_base(self, likelihood: Likelihood, fit: PlainFit | None = None) -> None:
+        """Sends the fit without Comp's columns. ML's have length 1 under the weights, whose mean is 1."""
+        fit = fit or fit_logistic(likelihood)
         shared_rows = np.zeros(fit.hessian.shape)
         for _, x in likelihood.blocks():
             present = (x != 0).astype(np.float32)
             shared_rows += present.T @ present
         meeting = np.triu(shared_rows > 0)
-        self._alone = likelihood, fit, meeting
-        fitted = m.FittedAlone(
-            coef=as_numbers(fit.coef),
-            score=as_numbers(fit.score),
-            hessian=tuple(map(as_numbers, fit.hessian)),
+        self._base = likelihood, fit, meeting
+        fitted = m.FittedBase(
+            coef=m.as_values(fit.coef),
+            score=m.as_values(fit.score),
+            hessian=tuple(map(m.as_values, fit.hessian)),
             meeting=np.packbits(meeting).tobytes(),
             drifting=tuple(fit.drifting),
         )
         self.link.send(fitted)
 
     def _begin(self, request: m.Regression) -> None:
-        if self._alone is None:
+        if self._base is None:
             raise PeerError("Comp asked to add its columns to no fit.")
-        likelihood, fit, meeting = self._alone
-        layout = Layout(self._deep.parameters, len(likelihood.target), len(fit.coef))
+        likelihood, fit, meeting = self._base
+        layout = DeepLayout(self._deep.parameters, len(likelihood.target), len(fit.coef))
         self.guard.take_columns(request.columns)
         self._blocks = blocks = Blocks(self.crew, self._deep, layout.rows, layout.block_rows)
-        self._plan = Plan(layout, np.argwhere(meeting), request.columns, request.pairs)
+        self._plan = RegressionPlan(layout, np.argwhere(meeting), request.columns, request.pairs)
         blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
         for block, parts in self._receive(blocks, request.columns):
             rows = blocks.rows_of(block)

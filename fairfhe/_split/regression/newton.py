@@ -21,14 +21,14 @@ _LEAST_HESSIAN_NOISE = 2e-10
 
 @dataclass(frozen=True)
 class Objective:
-    """Each has ML's columns, and then Comp's."""
+    """What is maximised. Each field has ML's columns, and then Comp's."""
 
     start: Floats  # ML's plain fit, and zeros
     penalty: Floats
     typical: Floats  # a usual change in the column; 0 where its coefficient is of no interest
 
 
-class Newton:
+class ShiftSolver:
     def __init__(self, derivatives: Derivatives, objective: Objective) -> None:
         self._derivatives, self._objective = derivatives, objective
         self._penalty = np.diag(objective.penalty)
@@ -76,7 +76,7 @@ class Newton:
         return score - self._objective.penalty * (self._objective.start + point)
 
     def _length(self, step: Floats, hessian: Floats) -> float:
-        """In log-odds: of any one term, or of a usual row among those that weigh in the fit."""
+        """A step's length in log-odds: of any one term, or of a usual row among those that weigh in the fit."""
         usual = np.sqrt(step @ hessian @ step / (self._derivatives.rows * np.diag(hessian).mean()))
         return float(max(usual, np.abs(step * self._objective.typical).max()))
 

@@ -5,16 +5,16 @@ import numpy as np
 from ..._ckks.cipher import Cipher
 from ..._types import Floats
 from ..sums.totals import RunningSum, baby_steps, giant_steps
-from .layout import Layout
+from .layout import DeepLayout
 
 
 class Coefficients:
-    def __init__(self, repeated: Cipher, layout: Layout) -> None:
+    def __init__(self, repeated: Cipher, layout: DeepLayout) -> None:
         self._layout, self._engine, self._level = layout, repeated.engine, repeated.level
         self._steps = baby_steps(repeated, layout.packing)
 
     def times(self, rows: Floats) -> Cipher:
-        """By the diagonals of one block of rows. It is one level lower."""
+        """One block of rows times the coefficients, by its diagonals. The result is one level lower."""
         layout, steps = self._layout, self._steps
         padded = np.zeros((layout.parameters.slots, 2 * layout.width))
         padded[: len(rows), : layout.terms] = rows / 2

@@ -12,7 +12,7 @@ _LEAF = 4  # terms. Longer leaves spare products, and need more powers
 
 
 def coefficients(values: Floats) -> Floats:
-    """Both have a column for each row of the table. `values` has a row for each node."""
+    """The Chebyshev coefficients of each column of `values`, which has a row for each node."""
     size = len(values)
     return np.asarray(np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(size), size - 1)) @ values)
 
@@ -61,7 +61,7 @@ class Shifted:
         return product + product - (self._at(2 * half - degree, level) if degree < 2 * half else 1.0)
 
     def function(self, values: Floats, level: int) -> Cipher:
-        """Each row's own, given by its values at the nodes."""
+        """Each row's own function, given by its values at the nodes."""
         return self._series(_by_slot(coefficients(values), self._square), level)
 
     def _series(self, coef: Floats, level: int) -> Cipher:
@@ -79,7 +79,7 @@ class Shifted:
         return self._series(quotient, level + 1) * self._at(half, level + 1) + self._series(remainder, level)
 
     def root_of_witness(self) -> Cipher:
-        """At the first level. If its squares add up to under 1, every |x| is under 1."""
+        """The root of the witness, at the first level. If its squares add up to under 1, every |x| is under 1."""
         squarings = WITNESS_POWER.bit_length() - 3
         power = self._square.lowered(1 + squarings)
         for _ in range(squarings):

@@ -14,8 +14,8 @@ from ..sums.share import ColumnShare
 from ..sums.totals import over_periods
 from .gathering import Gathering
 from .layout import Series
+from .plan import RegressionPlan, RowsAtMl
 from .predictor import Coefficients
-from .problem import Plan, RowsAtMl
 
 
 class RegressionShare(ColumnShare):
@@ -32,7 +32,7 @@ class RegressionShare(ColumnShare):
         self._deep.backend.load_key(name, pieces)
 
     @effect(Effect.RESTARTS_SUMS)
-    def begin_regression(self, plan: Plan, probe: bytes) -> None:
+    def begin_regression(self, plan: RegressionPlan, probe: bytes) -> None:
         self._plan, budget = plan, Budget(self._memory)
         encrypted = self._deep.load([probe])
         self._probe, self._zero = Coefficients(encrypted, plan.layout), encrypted * 0.0

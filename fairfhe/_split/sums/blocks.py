@@ -39,18 +39,18 @@ class Blocks:
     def call(
         self, method: Callable[Concatenate[S, int, P], None], block: int, /, *arguments: P.args, **named: P.kwargs
     ) -> None:
-        """On the worker that has the block."""
+        """Calls the method on the worker that has the block."""
         self._track(self._crew.submit(block % self._crew.size, method, block, *arguments, **named))
 
     def begin(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **named: P.kwargs) -> None:
-        """On every worker that has a block."""
+        """Calls the method on every worker that has a block."""
         for worker in self._workers:
             self._track(self._crew.submit(worker, method, *arguments, **named))
 
     def anywhere(
         self, turn: int, method: Callable[Concatenate[S, P], list[bytes]], /, *arguments: P.args, **named: P.kwargs
     ) -> "Future[list[bytes]]":
-        """On the workers that have a block, in turn."""
+        """Calls the method on one of the workers that have a block, taking them in turn."""
         return self._crew.submit(turn % len(self._workers), method, *arguments, **named)
 
     def finish(self, method: Callable[[S], list[bytes]]) -> Finishing:

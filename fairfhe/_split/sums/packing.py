@@ -4,11 +4,13 @@ A block of rows fills a ciphertext. The totals of a *bundle* of vectors repeat a
 and its imaginary part.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._ckks.parameters import Parameters
+from ..._protocol.questions import VectorShape
 from ..._types import Complexes, Floats
 
 
@@ -32,12 +34,20 @@ class Packing:
 
 
 def for_sums(parameters: Parameters) -> Packing:
-    """On the small ring keys are cheap, and there are many blocks to each sum."""
+    """The packing on the small ring, where keys are cheap and there are many blocks to each sum."""
     steps = tuple(1 << bits for bits in range(parameters.slots.bit_length() - 1))
     return Packing(parameters.slots, baby_steps=1, longest_period=16, rotation_steps=steps)
 
 
 def in_blocks(values: Floats, rows: int, slots: int) -> Floats:
-    """`rows` values to a block, and then zeros."""
+    """The values in blocks of `rows`, each filled up with zeros."""
     blocks = np.pad(values, (0, -len(values) % rows)).reshape(-1, rows)
     return np.pad(blocks, [(0, 0), (0, slots - rows)])
+
+
+def by_columns(shapes: Sequence[VectorShape], columns: Mapping[str, tuple[int, ...]]) -> list[list[VectorShape]]:
+    """The sets of vectors, grouped by the columns that they meet. Each group's totals share ciphertexts."""
+    groups: dict[tuple[int, ...], list[VectorShape]] = {}
+    for shape in shapes:
+        groups.setdefault(columns[shape.against], []).append(shape)
+    return list(groups.values())

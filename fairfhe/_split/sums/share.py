@@ -23,7 +23,7 @@ class ColumnShare(WorkerShare):
 
     @effect(Effect.RESTARTS_SUMS)
     def begin_totals(self, count: int, columns: Sequence[int]) -> None:
-        """Of a bundle of so many plain vectors, times each of these columns."""
+        """Begins the totals of a bundle of so many plain vectors, times each of these columns."""
         self._chosen, self._totals = columns, Totals(count, self._engine, self._packing)
 
     @effect(Effect.CHANGES_SUMS)

@@ -62,7 +62,7 @@ def over_periods(x: Cipher, period: int, packing: Packing) -> Cipher:
 
 
 def diagonals(vectors: Floats, engine: Engine, packing: Packing) -> list[Prepared]:
-    """For one block and one bundle: a row of `vectors` for each slot that is in use."""
+    """The diagonals of one block of one bundle. `vectors` has a row for each slot that is in use."""
     rows, count = vectors.shape
     period, slots = packing.period(count), np.arange(packing.slots)
     padded = np.zeros((packing.slots + packing.baby_steps, 2 * period))
@@ -77,14 +77,14 @@ def diagonals(vectors: Floats, engine: Engine, packing: Packing) -> list[Prepare
 
 
 class Totals:
-    """Of one bundle, with each part of a Cipher at the first level."""
+    """The running totals of one bundle of vectors with each part of a Cipher, which is at the first level."""
 
     def __init__(self, count: int, engine: Engine, packing: Packing) -> None:
         self._packing, self._period = packing, packing.period(count)
         self._sums = [RunningSum(engine, 1) for _ in range(0, self._period, packing.baby_steps)]
 
     def add(self, steps: Sequence[Cipher], block_diagonals: Sequence[Prepared]) -> None:
-        """One more block, given as its baby steps."""
+        """Adds one more block, given as its baby steps."""
         for giant, total in enumerate(self._sums):
             total.add_prepared(steps, block_diagonals[giant * len(steps) : (giant + 1) * len(steps)])
 

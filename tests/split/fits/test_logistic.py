@@ -167,7 +167,7 @@ def test_a_damaged_total_fails_the_check(tmp_path_factory, position, part, damag
 def test_a_false_plain_fit_fails_the_check(tmp_path):
     def alter(frame, number):
         message = frames.decode(frame, number)
-        if isinstance(message, m.FittedAlone):
+        if isinstance(message, m.FittedBase):
             hessian = tuple(tuple(1.01 * entry for entry in row) for row in message.hessian)
             return [frames.encode(message.model_copy(update={"hessian": hessian}), number)]
         return [frame]

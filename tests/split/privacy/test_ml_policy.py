@@ -17,7 +17,7 @@ from fairfhe._ml.limits import load_limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._scenario.settings import load
-from fairfhe._split.matching import comp as matching
+from fairfhe._split import comp as split_comp
 from tests.support.commands import comp, fairfhe, listening, sets
 from tests.support.parties import run_comp, split_audit, task_from_files
 from tests.support.reference import assert_equals_statsmodels
@@ -111,7 +111,7 @@ def test_no_refusal_holds_a_cell_or_a_suggestion(open_ml, overrides):
 
 
 def test_ml_itself_refuses_few_rows(open_ml, monkeypatch):
-    monkeypatch.setattr(matching, "SMALL_GROUP", 0)  # a Comp that has dropped its own rule
+    monkeypatch.setattr(split_comp, "SMALL_GROUP", 0)  # a Comp that has dropped its own rule
     with pytest.raises(InputError, match="no fewer than 30 rows"):
         open_ml.overhear(slice(29), "crypto.backend=clear", "data.features=income")
 

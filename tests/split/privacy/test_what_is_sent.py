@@ -11,7 +11,7 @@ from tests.support.tables import divide, scored
 
 
 def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
-    made, frame = [], scored(600)
+    made, frame = [], scored(900)
     monkeypatch.setattr(keys, "generate", lambda parameters: made.append(generate(parameters)) or made[-1])
 
     def overheard(frame):

@@ -1,6 +1,6 @@
 """Least squares on split data. The cosines that every split audit measures serve all its fits.
 
-It has no turns of its own. A parity test takes this method too, and asks for no fit.
+It has no turns of its own.
 """
 
 from ...._limits import MAX_TERMS
@@ -8,6 +8,8 @@ from ...._needs import Needs
 
 NEEDS = Needs(
     name="split_linear",
+    comp=f"{__name__}.comp:SplitLinear",
+    ml="fairfhe._split.ml:SplitMl",
     kind="linear",
     solve="comp",
     split=True,

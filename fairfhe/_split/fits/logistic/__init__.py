@@ -5,6 +5,8 @@ from ...._needs import Needs
 
 NEEDS = Needs(
     name="split_logistic",
+    comp=f"{__name__}.comp:SplitLogistic",
+    ml="fairfhe._split.ml:SplitMl",
     kind="logistic",
     solve="comp",
     split=True,

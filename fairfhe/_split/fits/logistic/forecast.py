@@ -6,7 +6,7 @@ from ...._ckks.parameters import deep
 from ...._design.design import Design
 from ...._fitting.forecast import ROUNDS, Forecast
 from ...._types import BackendName
-from ...regression.layout import Layout
+from ...regression.layout import DeepLayout
 from ..forecast import SLOWNESS
 
 # Fitted to the split audits in docs/benchmarks.md, with Pyfhel and two workers.
@@ -22,7 +22,7 @@ _SHIFT_BYTES, _COLUMN_BYTES = 1.7e6, 8e5
 
 def with_regressions(cost: Forecast, design: Design, backend: BackendName) -> Forecast:
     terms = len(design.features)
-    blocks = -(-design.rows // Layout(deep(backend), design.rows, terms).block_rows)
+    blocks = -(-design.rows // DeepLayout(deep(backend), design.rows, terms).block_rows)
     levels = Counter(design.sources[j] for j in design.features).values()
     pairs = (terms**2 - sum(count**2 for count in levels)) / 2 + terms
     seconds, traffic = _KEY_SECONDS, _KEY_BYTES

@@ -7,11 +7,12 @@ import numpy as np
 from ..._errors import PeerError
 from ..._protocol import messages as m
 from ..._protocol.link import Link
+from ..._protocol.questions import ScoreQuestion
 from ..._types import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Alone:
+class BaseFit:
     coef: Floats
     score: Floats
     hessian: Floats
@@ -19,12 +20,14 @@ class Alone:
     drifting: tuple[int, ...]
 
 
-def receive_alone(link: Link, terms: int) -> Alone:
-    link.send(m.FitAlone())
-    fitted = link.receive(m.FittedAlone)
+def receive_base_fit(link: Link, *, approvals_of: ScoreQuestion | None = None) -> BaseFit:
+    """ML's fit of a score's approvals on the controls, or else of the round's columns."""
+    link.send(m.FitBase(approvals_of=approvals_of))
+    fitted = link.receive(m.FittedBase)
+    terms = len(fitted.coef)
     sizes = {len(each) for each in (fitted.coef, fitted.score, fitted.hessian, *fitted.hessian)}
     if sizes != {terms} or max(fitted.drifting, default=0) >= terms:
         raise PeerError("ML fitted other terms than those that were due.")
     meeting = np.unpackbits(np.frombuffer(fitted.meeting, np.uint8), count=terms * terms).reshape(terms, terms)
     pairs = np.argwhere(np.triu(meeting))
-    return Alone(np.array(fitted.coef), np.array(fitted.score), np.array(fitted.hessian), pairs, fitted.drifting)
+    return BaseFit(np.array(fitted.coef), np.array(fitted.score), np.array(fitted.hessian), pairs, fitted.drifting)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from ..._stats.parity_result import SMALL_GROUP
 from ..._types import Floats, Ints
-from ..holder.refit import Fitting
+from .refit import Fitting
 
 # Of the sigmoid that smooths an approval, in standard deviations of the score. On Adult, at an AUC of 0.858, 0.25
 # gives a ratio of 0.71 and this 0.82. A narrower one fits noise.
@@ -18,7 +18,7 @@ _MOST_STEPS = 150
 
 
 class Reweighting:
-    """For one set of rows and columns. Each refit starts from the last."""
+    """The reweighted refits of one set of rows and columns. Each refit starts from the last."""
 
     def __init__(self, groups: sparse.csr_array, reference: Ints, sign: float) -> None:
         self._groups, self._reference, self._sign = groups, reference, sign
@@ -46,7 +46,7 @@ class _Problem:
 
     @cached_property
     def _axes(self) -> Floats:
-        """Along which the loss curves alike, so that the optimiser needs few steps."""
+        """The directions along which the loss curves alike, so that the optimiser needs few steps."""
         fitting = self._fitting
         chance = expit(fitting.x @ self._start)
         slope = chance * (1 - chance) if fitting.logistic else 1 / self._variance

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ..._protocol.messages import Hessians
 from ..._types import Floats, Ints
-from .layout import Layout
+from .layout import DeepLayout
 
 
 @dataclass(frozen=True)
-class Plan:
-    layout: Layout
+class RegressionPlan:
+    layout: DeepLayout
     own_pairs: Ints  # of ML's columns that meet in some row
     columns: int  # of Comp's, whose last is the check
     encrypted_pairs: tuple[tuple[int, int], ...]
@@ -25,7 +25,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class RowsAtMl:
-    """One block."""
+    """One block of ML's rows."""
 
     x: Floats
     predictor: Floats  # of the fit without Comp's columns

@@ -1,0 +1,134 @@
+"""The evidence on any score against one sensitive feature, from sums by group."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ..._errors import AuditError, RunStatus
+from ..._protocol.questions import ScoreFacts, ScoreQuestion
+from ..._report.record import Disparity, Group
+from ..._scenario.settings import Scenario
+from ..._stats.arrays import standardised
+from ..._stats.figures import GroupStatus, as_records, figures_from_sums
+from ..._stats.shares import add_linear_ratio
+from ..._sums.comp import CompColumns, Reply, SumSource
+from ..._types import Bools
+from .adjustment import Adjustment
+from .drivers import with_drivers
+from .groups import SummedGroups
+from .membership import Membership
+from .parity_test import FeatureUnderTest
+from .proxies import ProxyStrength
+
+_COUNT_PLACES = 4  # far above CKKS's noise
+
+
+@dataclass(frozen=True)
+class Examination:
+    """What a job wants done with each score."""
+
+    odds_ratios: bool = True
+    numbers_by_groups: bool = False  # whether the parity test takes a number's groups, which need fewer columns
+    test_digits: int = 4
+
+
+@dataclass(frozen=True)
+class ColumnFacts:
+    """What is known already of the columns behind a score, as proxies for one sensitive feature."""
+
+    strengths: Mapping[str, ProxyStrength | None] = field(default_factory=dict)
+    power_lost: Mapping[str, float] = field(default_factory=dict)
+
+
+class FeatureExaminer:
+    """Holds Comp's columns for one sensitive feature, so that they are encrypted once for any number of scores."""
+
+    def __init__(
+        self, membership: Membership, controlled: Bools, source: SumSource, scenario: Scenario, wanted: Examination
+    ) -> None:
+        self._source, self._scenario, self._wanted = source, scenario, wanted
+        self.notes: list[str] = []
+        self.groups = self._controlled = groups = SummedGroups(membership, source.smallest_group)
+        groups.require_reference()
+        if not controlled.all():
+            self._controlled = SummedGroups(membership.take(controlled), source.smallest_group)
+        self._tested = FeatureUnderTest(self._controlled, by_groups=wanted.numbers_by_groups)
+        columns = {"groups": groups.columns, "controlled groups": self._controlled.columns, **self._tested.columns}
+        if membership.probabilistic and scenario.data.weights:
+            columns |= {"pairs": groups.pairs, "controlled pairs": self._controlled.pairs}
+        if membership.number is not None:
+            number = standardised(membership.number[:, None])
+            columns["number"] = CompColumns(np.hstack([number, number**2]))
+        self.columns = {name: each for name, each in columns.items() if each.count}
+
+    def examine(self, score: ScoreQuestion, known: ColumnFacts) -> tuple[Disparity, ScoreFacts]:
+        reply = self._source.ask(score, self.columns)
+        facts, membership = reply.facts_of(ScoreFacts), self.groups.membership
+        figures = self._figures(facts, reply) if "groups" in self.columns else pd.DataFrame()
+        if facts.controls and len(figures) > 1:
+            self._adjust(figures, facts, reply, score)
+        found = Disparity(
+            groups=[*map(Group.model_validate, as_records(figures.reset_index())), *self._withheld()],
+            parity_test=self._tested.result(facts, reply, self._scenario.parity.seed, self._wanted.test_digits),
+            probabilistic=membership.probabilistic,
+        )
+        if "moments" in reply.sums and facts.totals["merit_squared"]:
+            found = found.model_copy(update={"score_correlation": self._correlation(facts, reply.sums["moments"])})
+        if "whole" in reply.sums:
+            found = with_drivers(found, figures, reply, known.strengths, known.power_lost, self._scenario.policy)
+        return found, facts
+
+    def _figures(self, facts: ScoreFacts, reply: Reply) -> pd.DataFrame:
+        groups, totals = self.groups, facts.totals
+        sums = {str(name): values.to_numpy() for name, values in reply.sums["figures"].iterrows()}
+        for name in sums.keys() - {"merit", "merit_squared"}:
+            sums[name] = np.abs(sums[name].round(_COUNT_PLACES))
+        figures = figures_from_sums(sums, groups.names, groups.membership.reference)
+        if groups.membership.probabilistic and "approved" in sums:
+            weight = "weight" if "weight" in sums else "rows"
+            weights, approved = groups.with_the_rest(
+                np.array([sums[weight], sums["approved"]]), np.array([totals[weight], totals["approved"]])
+            )
+            products = groups.cross_products(weights, reply["weights"] if "weights" in reply.sums else None)
+            effective_rows = totals[weight] ** 2 / totals.get("weight_squared", totals["rows"])
+            add_linear_ratio(figures, products, approved, effective_rows)
+        return figures
+
+    def _withheld(self) -> list[Group]:
+        names, sizes = self.groups.membership.names, self.groups.membership.sizes
+        return [
+            Group(group=names[group], rows=round(sizes[group]), reference=False, smd=None, status=GroupStatus.WITHHELD)
+            for group in self.groups.withheld.tolist()
+        ]
+
+    def _adjust(self, figures: pd.DataFrame, facts: ScoreFacts, reply: Reply, score: ScoreQuestion) -> None:
+        groups, reference = self._controlled, str(figures["reference"].idxmax())
+        if facts.controls is None or reference not in groups.names or len(groups.names) < 2:
+            return
+        adjustment = Adjustment(groups, reference, facts.controls, reply)
+        adjustment.add_gaps(figures)
+        if facts.cut_off is None or not self._wanted.odds_ratios:
+            return
+        name = groups.membership.feature
+        try:
+            adjustment.add_odds_ratios(figures, self._source, score)
+        except AuditError as error:
+            if error.status == RunStatus.CHECK_FAILED:
+                raise
+            self.notes.append(f"{name} has no odds ratios. {error}")
+        else:
+            if len(groups.withheld):
+                self.notes.append(
+                    f"In the odds ratios of {name}, groups under {groups.smallest} rows join the reference."
+                )
+
+    def _correlation(self, facts: ScoreFacts, moments: pd.DataFrame) -> float:
+        """The weighted correlation of the score with a sensitive number."""
+        weight = facts.totals.get("weight", facts.totals["rows"])
+        merit, merit_squared = facts.totals["merit"] / weight, facts.totals["merit_squared"] / weight
+        number, number_squared = moments.loc["weight"].to_numpy() / weight
+        covariance = moments.loc["merit"].to_numpy()[0] / weight - merit * number
+        correlation = covariance / np.sqrt((merit_squared - merit**2) * (number_squared - number**2))
+        return round(float(correlation if self._scenario.parity.favourable == "high" else -correlation), 4)

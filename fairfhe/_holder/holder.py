@@ -1,0 +1,62 @@
+"""The holder's answers to Comp's questions. They are the same whether the sums are then plain or encrypted."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import sparse
+
+from .._errors import PeerError
+from .._evidence.holder.bins import bins_of
+from .._evidence.holder.vectors import ScoreVectors
+from .._protocol.questions import BinsQuestion, Question, ScoreQuestion, Stage, TrialsQuestion
+from .._scenario.settings import Scenario
+from .._search.holder.candidates import CandidateFitter
+from .._sums.vectors import Answer, Matrix, Vectors
+from .._tables.columns import Column
+from .._types import JobKind
+from .audit_rows import AuditRows
+from .review_rows import ReviewRows
+from .rows import ColumnGate, HeldRows, OfferedTable
+from .score_rows import ScoreRows
+
+_ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows, "score test": ScoreRows}
+
+
+class Holder:
+    def __init__(self, job: JobKind, offered: OfferedTable, scenario: Scenario, gate: ColumnGate) -> None:
+        self.rows = _ROWS[job](offered, scenario, gate)
+        self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
+        self._fitters: dict[Stage, CandidateFitter] = {}
+
+    @property
+    def audit_rows(self) -> AuditRows:
+        if not isinstance(self.rows, AuditRows):
+            raise PeerError("Comp asked for a model or for test rows, having announced no audit.")
+        return self.rows
+
+    def answer(self, question: Question, visible: Mapping[str, Matrix]) -> Answer:
+        """`visible` has Comp's columns on a pooled table, where a reweighted refit may read them."""
+        if isinstance(question, ScoreQuestion):
+            return self.vectors_of(question).answer
+        if isinstance(question, BinsQuestion):
+            vectors = [Vectors(name, "groups", _bin_indicators(column)) for name, column in self.rows.features.items()]
+            return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
+        if isinstance(question, TrialsQuestion):
+            if question.stage not in self._fitters:
+                self._fitters[question.stage] = CandidateFitter(self.rows.search_data(question.model), question.stage)
+            return self._fitters[question.stage].answer(question, visible.get("training groups"))
+        raise PeerError("Comp asked a question that is no part of this job.")
+
+    def vectors_of(self, question: ScoreQuestion) -> ScoreVectors:
+        """The last score's are kept, since each sensitive feature asks for them in turn."""
+        if self._last is None or self._last[0] != question:
+            self._last = None  # so that two are never in memory
+            self._last = question, ScoreVectors(self.rows.score(question), self.rows.scenario.parity)
+        return self._last[1]
+
+
+def _bin_indicators(column: Column) -> sparse.csr_array:
+    """An indicator for each of the column's bins, in types so narrow that a row takes nine bytes."""
+    bins = bins_of(column).astype(np.int32)
+    starts = np.arange(len(bins) + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(len(bins), np.int8), bins, starts), (len(bins), int(bins.max()) + 1))

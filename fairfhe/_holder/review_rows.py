@@ -1,0 +1,41 @@
+"""The holder's rows for a review."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._design.encoding import Encoding
+from .._design.reviewed import read_review
+from .._design.target import outcome_labels
+from .._evidence.holder.score import ExaminedScore, bare_score, reviewed_score
+from .._protocol.questions import ScoreQuestion
+from .._search.holder.data import SearchData, review_search_data
+from .._stats.figures import require_dividing
+from .._tables.columns import Levels
+from .rows import HeldRows
+
+
+class ReviewRows(HeldRows):
+    def _read(self) -> None:
+        scenario = self.scenario
+        assert scenario.review is not None
+        reviewed = read_review(self.selection, scenario, scenario.further_scores)
+        require_dividing(scenario.parity.cut_off, reviewed.score)
+        self._gate.number(scenario.review.score, reviewed.score)
+        self.features, self.given = self._gate.features(reviewed.features), reviewed.given
+        self._reviewed = replace(reviewed, features=self.features)
+        if scenario.search:  # refuses now what could not be searched later
+            self._search_data = review_search_data(self._reviewed, scenario)
+
+    def score(self, question: ScoreQuestion) -> ExaminedScore:
+        if question.column:
+            return bare_score(
+                self._score_column(question.column), self.given, self._reviewed.weights, self.scenario.parity
+            )
+        return reviewed_score(self._reviewed, self.scenario.parity)
+
+    def search_data(self, columns: Sequence[int]) -> SearchData:
+        return self._search_data if self.scenario.search else super().search_data(columns)
+
+    def outcome_labels(self) -> Levels | None:
+        data = self.scenario.data
+        return outcome_labels(self.selection.source, data, Encoding.of(data), binary=self._reviewed.binary)

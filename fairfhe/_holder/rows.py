@@ -1,0 +1,127 @@
+"""The holder's rows for one job. Each job reads its own columns, and all choose their rows in this one way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from .._design.encoding import Encoding
+from .._design.selection import RowSelection, label_counts
+from .._errors import PeerError
+from .._evidence.holder.score import ExaminedScore
+from .._protocol.questions import RowFacts, ScoreQuestion
+from .._scenario.settings import Scenario
+from .._search.holder.data import SearchData
+from .._stats.arrays import vector
+from .._tables.columns import Column, Levels, as_series
+from .._tables.table import Table
+from .._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class OfferedTable:
+    """The holder's table, with what Comp has said of each row."""
+
+    table: Table
+    offered: Ints  # the position of each row that passes Comp's filters, or −1 where the holder lacks it
+    usable: Bools  # the rows for which Comp has every sensitive value
+    filtered: Bools  # the rows that Comp's filters exclude
+    sensitive: Mapping[str, Column] = field(default_factory=dict)  # of a pooled table
+
+    def selection(self) -> RowSelection:
+        """A choice of rows that starts from Comp's."""
+        selection = RowSelection(self.table)
+        selection.passing = ~self.filtered
+        selection.eligible = np.isin(np.arange(self.table.rows), self.offered, kind="table")
+        selection.used = self.usable
+        return selection
+
+
+class ColumnGate:
+    """Every column passes here on its way into the holder's work. On a pooled table all pass as they are."""
+
+    def features(self, features: dict[str, Column]) -> dict[str, Column]:
+        """Takes the features of the training rows, or of a review."""
+        return features
+
+    def test_features(self, features: dict[str, Column]) -> dict[str, Column]:
+        """Takes the same features in the test rows."""
+        return features
+
+    def number(self, name: str, values: Floats) -> None:
+        """Takes a target or a reviewed score."""
+
+    def controls(self, given: pd.DataFrame) -> None:
+        """Takes the controls."""
+
+
+class HeldRows(ABC):
+    """The rows that the holder can use, and the columns that a job reads in them."""
+
+    features: dict[str, Column]  # in which proxies are looked for
+    given: pd.DataFrame  # in the examined rows
+
+    def __init__(self, offered: OfferedTable, scenario: Scenario, gate: ColumnGate) -> None:
+        self.scenario, self._gate = scenario, gate
+        self._offered, self.selection = offered, offered.selection()
+        self.held_out: Ints = np.zeros(0, np.int64)  # positions in the table
+        self._read()
+        gate.controls(self.given)
+
+    @abstractmethod
+    def _read(self) -> None:
+        """Reads the job's columns, and narrows `selection` to the rows that have them."""
+
+    @abstractmethod
+    def score(self, question: ScoreQuestion) -> ExaminedScore: ...
+
+    def search_data(self, columns: Sequence[int]) -> SearchData:
+        """What a search works on. `columns` are those of an audit's accepted model."""
+        raise PeerError("Comp asked for a search that it had not announced.")
+
+    def outcome_labels(self) -> Levels | None:
+        """The outcome of every row of the table, by which lost rows are counted."""
+        return None
+
+    @property
+    def examined(self) -> Ints:
+        """The positions of the rows in which scores are examined."""
+        return self.held_out if len(self.held_out) else self.selection.positions
+
+    def _score_column(self, name: str) -> Floats:
+        """One of the scores of split.scores, in the examined rows."""
+        if self.scenario.split is None or name not in self.scenario.split.scores:
+            raise PeerError("Comp asked for a score that it had not announced.")
+        column = Encoding.of(self.scenario.data).read_strictly(self.selection.source.take(self.examined), name)
+        return vector(as_series(column), f"Score {name!r}")
+
+    @property
+    def controlled(self) -> Ints:
+        """The positions of the examined rows that have every control."""
+        return self.examined[self.given.notna().all(axis=1).to_numpy()]
+
+    def row_sets(self) -> list[Ints]:
+        """Each set of rows that sums are taken over."""
+        used = self.selection.positions
+        sets = [used, np.setdiff1d(used, self.held_out), self.held_out, self.controlled]
+        return list({rows.tobytes(): rows for rows in sets if len(rows)}.values())
+
+    def facts(self) -> RowFacts:
+        selection, offered = self.selection, self._offered.offered
+
+        def bits(positions: Ints) -> bytes:
+            return np.packbits(np.isin(offered, positions, kind="table")).tobytes()
+
+        labels = self.outcome_labels()
+        return RowFacts(
+            used=bits(selection.positions),
+            filtered=bits(np.flatnonzero(~selection.passing)),
+            held_out=bits(self.held_out),
+            controlled=bits(self.controlled),
+            reasons=selection.reasons,
+            missing=selection.missing,
+            outcomes=tuple(label_counts(labels, selection.passing, selection.used)) if labels else (),
+            unoffered=int((selection.passing & ~selection.eligible).sum()),
+        )

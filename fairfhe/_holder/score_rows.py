@@ -1,0 +1,33 @@
+"""The holder's rows for a score test: those that have the score and every control."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._design.encoding import Encoding
+from .._design.frames import pick
+from .._design.selection import check_labels
+from .._evidence.holder.score import ExaminedScore, bare_score
+from .._protocol.questions import ScoreQuestion
+from .._stats.arrays import vector
+from .rows import HeldRows
+
+
+class ScoreRows(HeldRows):
+    def _read(self) -> None:
+        data, given = self.scenario.data, self.scenario.parity.given
+        assert self.scenario.review is not None
+        self.selection.keep_only(data.only)
+        name = self.scenario.review.score
+        strict = [name, data.target] if data.target else [name]
+        picked = pick(self.selection, Encoding.of(data), strict=strict, others=given, weights=data.weights)
+        self.features, self.given = {}, picked.frame(given).reset_index(drop=True)
+        self.values = vector(picked.frame([name]), "The score")
+        self._score = bare_score(self.values, self.given, picked.weights, self.scenario.parity)
+        if data.target:
+            table = self.selection.source.take(self.selection.positions)
+            check_labels(table, data.target, data.positives, "--outcome")
+            self._score = replace(self._score, deserving=np.asarray(table.which(data.target, data.positives) >= 0))
+
+    def score(self, question: ScoreQuestion) -> ExaminedScore:
+        return self._score

@@ -1,0 +1,165 @@
+"""The audit, at Comp: it has ML train models, and removes their proxies round by round."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from .._design.model import SavedModel
+from .._design.sample import suspected_codes
+from .._errors import PeerError, RunStatus
+from .._evidence.comp.evaluation import ScoreEvaluator
+from .._evidence.comp.examiner import Examination
+from .._evidence.comp.proxies import as_the_model_bins, power_lost, predicted_r2
+from .._fitting.coefficient_test import compare, estimates
+from .._fitting.features import FeatureSet
+from .._fitting.fitter import Fitter
+from .._protocol import messages as m
+from .._protocol.questions import ScoreQuestion
+from .._report.checkpoint import Checkpoint
+from .._report.record import Evaluation, RoundResult
+from .._rows.choice import choose_rows
+from .._session.session import Session
+from .._sums.comp import SumSource
+from .._verdict.findings import worse_off
+from ..wald import Fit
+from . import methods
+from .algorithms import audit_at_comp
+from .job import Job, JobPreview
+from .task import Task
+
+_FIT_IGNORED = 'ML\'s learner has its own `fit`, which was not used: only solve = "ml" calls it. Its `select` was used.'
+
+
+class AuditJob(Job):
+    """Beside `run`, it has the steps that algorithms.py asks of Comp."""
+
+    success = RunStatus.ACCEPTED
+
+    def __init__(self, task: Task, session: Session, source: SumSource) -> None:
+        super().__init__(task, session, source)
+        scenario, needs = self.scenario, methods.named(session.job.method)
+        self.rows = rows = choose_rows(
+            source, scenario, task.table, task.test_table, fewest_missing=source.smallest_group
+        )
+        self.fitter: Fitter = methods.class_of(needs.comp)(needs, scenario, session, source, rows.training)
+        self.results.notes += [*rows.notes, *suspected_codes(rows.training.values()), *self.fitter.notes]
+        self.results.lanes = self.fitter.lanes
+        # Under encryption, odds ratios and the test of a number would cost each round more than its fits do.
+        wanted = Examination(odds_ratios=not needs.split, numbers_by_groups=needs.split)
+        training = rows.memberships(rows.training) if rows.test_counts else None
+        self._evaluator = ScoreEvaluator(
+            source, scenario, wanted, rows.memberships(rows.examined), rows.controlled, training
+        )
+        self._further = self._further_scores()
+        source.require_room([*self.fitter.columns.values(), *self._evaluator.columns, *self._further.columns])
+        self._checkpoint: Checkpoint | None = None
+
+    def preview(self) -> JobPreview:
+        design, features = self.fitter.design, self.fitter.features
+        return JobPreview(
+            notes=[*self.results.notes, *(features.notes if features else [])],
+            terms=design.names(features.permitted if features else design.features),
+            sensitive_terms={name: design.names(columns) for name, columns in design.sensitive.items()},
+            forecast=self._forecast(),
+        )
+
+    def _forecast(self) -> str:
+        return self.fitter.forecast([each.groups.columns.count for each in self._evaluator.examiners.values()])
+
+    def run(self, folder: Path | None) -> None:
+        self._checkpoint = Checkpoint(folder, self.scenario, self.rows.digests) if folder else None
+        try:
+            audit_at_comp(self)
+        finally:
+            if features := self.fitter.features:
+                self.results.notes += features.notes
+                self.results.perfect_proxies = features.perfect_proxies
+        self._search(self._accepted_columns, self.results.rounds[-1].evaluation)
+
+    @property
+    def sensitive(self) -> Mapping[str, Sequence[int]]:
+        return self.fitter.design.sensitive
+
+    @property
+    def _features(self) -> FeatureSet:
+        assert self.fitter.features is not None
+        return self.fitter.features
+
+    def send_table(self) -> None:
+        results, progress = self.results, self.session.progress
+        if self._checkpoint and (finished := self._checkpoint.load()):
+            progress.note(f"Resuming after round {len(finished)}.")
+            results.rounds += finished
+            results.resumed_rounds = len(finished)
+        progress.note(self._forecast())
+        self.fitter.send_table()
+        self._test_further_scores(self._further)
+        for record in results.rounds:
+            self._features.remove(record.flagged)
+
+    def receive_selection(self) -> Sequence[int]:
+        self._features.require_some()
+        link, permitted = self.session.link, self._features.permitted
+        link.send(m.Round(permitted=tuple(permitted), sensitive=tuple(map(tuple, self.sensitive.values()))))
+        selection = link.receive(m.Selection)
+        if selection.fit_ignored and _FIT_IGNORED not in self.results.notes:
+            self.results.notes.append(_FIT_IGNORED)
+            self.session.progress.note(f"Warning: {_FIT_IGNORED}")
+        columns = list(selection.columns)
+        intercept = [j for j in permitted if self.fitter.design.terms[j].column is None]
+        if columns != [j for j in permitted if j in columns or j in intercept]:
+            raise PeerError("ML must choose among the permitted terms, in order, and keep the intercept.")
+        if columns == intercept:
+            raise PeerError("ML's learner chose no term besides the intercept.")
+        return columns
+
+    def receive_fit(self, columns: Sequence[int], sensitive: str | None) -> Fit:
+        what = "the model" if sensitive is None else f"with {sensitive}"
+        self.session.progress.step(f"Round {len(self.results.rounds) + 1}: training {what}")
+        started = time.perf_counter()
+        with self.session.timing("training"):
+            fit = self.fitter.fit(columns)
+        self.session.link.send(m.Fitted())  # only now, when the fit has passed its check
+        self.results.fit_seconds.append(round(time.perf_counter() - started, 2))
+        return fit
+
+    def remove_proxies(
+        self, columns: Sequence[int], model: Fit, added: Mapping[str, Fit], wald: Mapping[str, Mapping[str, float]]
+    ) -> bool:
+        design, scenario = self.fitter.design, self.scenario
+        terms, rounds = [design.terms[j] for j in columns], self.results.rounds
+        tests = compare(model, added, wald, terms, scenario.audit)
+        with self.session.timing("evaluation"):
+            evaluation = self.evaluate(columns, {name: power_lost(model, fit, terms) for name, fit in added.items()})
+        moved = {term for test in tests.values() for term in test.flagged}
+        proxies = evaluation.proxies if scenario.audit.remove == "all" else set()
+        flagged = [term.name for term in terms if term.name in moved or term.column in proxies]
+        record = RoundResult(
+            model=estimates(model),
+            tests=tests,
+            flagged=flagged,
+            evaluation=evaluation,
+            actions=self._features.remove(flagged),
+            worse_off=worse_off(rounds[-1].evaluation, evaluation) if rounds else [],
+        )
+        rounds.append(record)
+        if record.removed_nothing:
+            self._accepted_columns = columns
+            self.results.model = SavedModel.of(design, columns, model, scenario).with_cut_off(evaluation.cut_off)
+        elif self._checkpoint:
+            self._checkpoint.save(rounds)
+        return not record.removed_nothing
+
+    def evaluate(self, columns: Sequence[int], lost: Mapping[str, Mapping[str, float]]) -> Evaluation:
+        """The evidence on the model that was last fitted on these columns."""
+        design = self.fitter.design
+        as_read = partial(as_the_model_bins, design=design, columns=columns)
+        on_test_rows = self.rows.test_counts is not None
+        question = ScoreQuestion(model=tuple(columns))
+        evaluation = self._evaluator.evaluate(question, "test" if on_test_rows else "training", lost, as_read)
+        sensitive = {
+            name: found.model_copy(update={"predicted_r2": predicted_r2(design, columns, name)})
+            for name, found in evaluation.sensitive.items()
+        }
+        return evaluation.model_copy(update={"sensitive": sensitive})

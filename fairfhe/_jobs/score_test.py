@@ -1,0 +1,71 @@
+"""The test of one score against one sensitive feature, or against several crossed: `fairfhe parity`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from .. import parity
+from .._errors import RunStatus
+from .._evidence.comp.evaluation import ScoreEvaluator
+from .._evidence.comp.examiner import Examination
+from .._evidence.comp.grouping import PROTECTED_AGE, RowLabels, groups_of, is_age, is_plain_number
+from .._evidence.comp.membership import Membership
+from .._protocol.questions import ScoreQuestion
+from .._rows.choice import choose_rows
+from .._session.session import Session
+from .._stats.arrays import is_discrete
+from .._sums.comp import SumSource
+from .._tables.columns import Column, Shares, as_series
+from .._tables.names import setting_for
+from .job import Job
+from .task import Task
+
+
+class ScoreTestJob(Job):
+    """Groups are compared only if the scenario says which scores are favourable."""
+
+    success = RunStatus.REVIEWED
+
+    def __init__(self, task: Task, session: Session, source: SumSource) -> None:
+        super().__init__(task, session, source)
+        self.rows = choose_rows(source, self.scenario, task.table)
+        self.results.notes += self.rows.notes
+        self.compares_groups = "favourable" in self.scenario.parity.model_fields_set
+        self.membership = self._membership()
+        wanted = Examination(odds_ratios=self.compares_groups, test_digits=source.reliable_digits)
+        memberships = {self.membership.feature: self.membership}
+        self._evaluator = ScoreEvaluator(source, self.scenario, wanted, memberships, self.rows.controlled)
+        source.require_room(self._evaluator.columns)
+
+    def run(self, folder: Path | None) -> None:
+        assert self.scenario.review is not None
+        self.source.start()
+        self.results.scores[self.scenario.review.score] = self._evaluator.disparities(ScoreQuestion())
+        self.results.notes += self._evaluator.notes
+
+    def _membership(self) -> Membership:
+        columns = self.rows.examined
+        first = next(iter(columns))
+        if isinstance(columns[first], Shares):
+            return self.rows.memberships(columns)[first]
+        reference = setting_for(first, self.scenario.parity.reference)
+        tested = {name: self._as_tested(column) for name, column in columns.items()}
+        groups = parity.intersection(*(self._as_groups(name, values, reference) for name, values in tested.items()))
+        membership = Membership.of_labels(first, groups, reference)
+        return replace(membership, tested=pd.DataFrame(tested) if len(tested) > 1 else tested[first])
+
+    def _as_tested(self, column: Column) -> RowLabels:
+        """A number is tested as it is, unless it has codes or is cut."""
+        if is_plain_number(column) and setting_for(column.name, self.scenario.parity.cuts) is None:
+            return as_series(column).rename(column.name)
+        return groups_of(column, column, self.scenario.parity)
+
+    def _as_groups(self, name: str, values: RowLabels, reference: str | None) -> RowLabels:
+        """Each value is a group, but an age is cut at 62 unless the reference is itself an age."""
+        if is_discrete(values):
+            return values
+        if not self.compares_groups:
+            return values * 0  # a number's test needs no groups
+        by_year = reference is not None and reference.isdigit()
+        return values if by_year or not is_age(name, values.to_numpy(float)) else parity.cut(values, PROTECTED_AGE)

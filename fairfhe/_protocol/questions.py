@@ -1,0 +1,161 @@
+"""What Comp can ask the holder of the scores, and the plain facts in the holder's answers.
+
+A pooled job and a split one ask the same questions. On split data they travel inside the messages of messages.py.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .._limits import MAX_TERMS
+
+MOST_CONTROLS = 2000
+LONGEST_NAME = 2000
+
+ColumnNumber = Annotated[int, Field(ge=0, le=MAX_TERMS)]
+Name = Annotated[str, Field(max_length=LONGEST_NAME)]
+Values = tuple[float, ...]
+Stage = Literal["choosing", "test"]
+
+
+class Fields(BaseModel):
+    """Immutable fields, strictly validated because they may come from the other party."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class LabelCount(Fields):
+    """What became of the rows that have one label."""
+
+    label: str
+    rows: int
+    filtered: int  # on purpose
+    lost: int
+
+
+class RowFacts(Fields):
+    """What the holder made of the rows that Comp offered. Each set of bits has one for each of those rows."""
+
+    used: bytes
+    filtered: bytes
+    held_out: bytes
+    controlled: bytes  # the examined rows that have every control
+    reasons: dict[str, int]  # why the holder left rows out
+    missing: dict[str, int]  # rows, by the column that they lack
+    outcomes: tuple[LabelCount, ...]
+    unoffered: Annotated[int, Field(ge=0)]  # rows that pass the holder's filters, and that Comp does not have
+
+
+class VectorShape(Fields):
+    """One named set of the holder's vectors, and the set of Comp's columns that it is multiplied by."""
+
+    name: str
+    against: Name
+    count: Annotated[int, Field(ge=1)]
+    labels: tuple[str, ...] = ()  # of the vectors, where each has a name of its own
+
+
+# A score
+
+
+class ScoreQuestion(Fields):
+    """Asks about a score: the holder's column of that name, its model on those columns, or else the reviewed score."""
+
+    about: Literal["score"] = "score"
+    column: Name = ""
+    model: tuple[ColumnNumber, ...] = ()
+
+
+class ControlFacts(Fields):
+    """The regression of a score on the controls alone."""
+
+    terms: Annotated[int, Field(ge=1, le=MOST_CONTROLS)]
+    weight: float  # of the rows that have every control
+    unit: float  # a power of ten, by which the score was divided
+    residual_squares: float
+
+
+class ParityFacts(Fields):
+    """The shape of the score's features in the parity test."""
+
+    moments: tuple[tuple[float, float, float], ...]
+    shares: Values
+    margin: float
+
+
+class ScoreFacts(Fields):
+    """What is known of a score without the groups."""
+
+    about: Literal["score"] = "score"
+    quality: dict[str, float | None]
+    training_quality: dict[str, float | None] | None
+    cut_off: float | None
+    totals: dict[str, float]  # of the vectors behind the group figures, over all rows
+    scale: Literal["score", "log-odds", "contributions"]  # of the columns' parts of the score
+    spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of those parts' whole
+    surrogate_r2: float | None
+    outlying_rows: int
+    controls: ControlFacts | None
+    parity: ParityFacts | None  # None where the score cannot be tested
+    parity_warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+# The features
+
+
+class BinsQuestion(Fields):
+    """Asks for each group's training rows in each bin of each feature."""
+
+    about: Literal["bins"] = "bins"
+
+
+class TermsQuestion(Fields):
+    """Asks for the products of a split audit's terms with Comp's sensitive terms."""
+
+    about: Literal["terms"] = "terms"
+
+
+# The search for an alternative
+
+
+class Candidate(Fields):
+    """The model in use, a refit without some columns, or a score that the holder has already."""
+
+    method: Literal["current", "drop", "reweight", "score"]
+    dropped: tuple[Name, ...] = ()
+    score: Name = ""
+    lift: float = 0.0  # how much of the way to parity a reweighted refit aims to go
+
+
+class TrialsQuestion(Fields):
+    """Asks for each candidate's approvals by group, beside those of the model in use."""
+
+    about: Literal["trials"] = "trials"
+    model: tuple[ColumnNumber, ...]  # an audit's accepted columns
+    stage: Stage
+    references: tuple[ColumnNumber, ...] = ()  # for a reweighted refit, the place of each group's reference
+    candidates: Annotated[tuple[Candidate, ...], Field(min_length=1, max_length=MAX_TERMS)]
+
+
+class CandidateFacts(Fields):
+    """What is known of one candidate without the groups."""
+
+    auc: float
+    auc_error: float  # of its difference from the current model's
+    accuracy: float
+    approval_rate: float
+    rows: int
+    columns: tuple[str, ...]  # that a refit reads
+    moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
+    saved: bytes | None  # a refit's model.json, at the test
+    notes: tuple[str, ...]
+
+
+class TrialsFacts(Fields):
+    about: Literal["trials"] = "trials"
+    candidates: tuple[CandidateFacts, ...]
+
+
+Question = Annotated[ScoreQuestion | BinsQuestion | TermsQuestion | TrialsQuestion, Field(discriminator="about")]
+Facts = Annotated[ScoreFacts | TrialsFacts, Field(discriminator="about")]

@@ -1,0 +1,137 @@
+"""The rows of a job. Comp offers those that pass its filters, and the holder says which of them it can use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._design.encoding import Encoding
+from .._design.sample import check_merges, is_constant, without_new_gaps
+from .._design.selection import RowSelection
+from .._errors import InputError, PeerError
+from .._evidence.comp.membership import Membership, membership_of
+from .._report.record import LeftOut, RowCounts
+from .._scenario.settings import Data, Scenario
+from .._sums.comp import RowOffer, RowReply, SumSource
+from .._tables.columns import MISSING, Column, Levels
+from .._tables.names import match_key
+from .._tables.table import Table
+from .._types import Bools, Ints
+from .losses import left_out_of, row_counts
+
+
+@dataclass(frozen=True)
+class ChosenRows:
+    scenario: Scenario
+    training: dict[str, Column]  # the sensitive columns, in the holder's order
+    examined: dict[str, Column]  # the same in the test rows, if there are any
+    controlled: Bools  # the examined rows that have every control
+    counts: RowCounts
+    test_counts: RowCounts | None
+    left_out: LeftOut
+    notes: list[str]
+    digests: dict[str, str]
+
+    def memberships(self, columns: Mapping[str, Column]) -> dict[str, Membership]:
+        settings = self.scenario.parity
+        return {name: membership_of(column, self.training[name], settings) for name, column in columns.items()}
+
+
+def choose_rows(
+    source: SumSource, scenario: Scenario, table: Table, test_table: Table | None = None, *, fewest_missing: int = 0
+) -> ChosenRows:
+    """A sensitive value that fewer than `fewest_missing` rows lack drops them, even where that is a level."""
+    data = scenario.data
+    own_merges = [name for name in data.merge if name not in data.without(data.sensitive).merge]
+    check_merges(table, own_merges, Encoding.of(data))
+    everyone = _sensitive_columns(table, data, fewest_missing, None)
+    chosen, _ = _choose(source, scenario, table, everyone, tests_follow=test_table is not None)
+    if test_table is None:
+        return chosen
+    everyone = _sensitive_columns(test_table, data, fewest_missing, chosen.training)
+    test, reply = _choose(source, scenario, test_table, everyone, trained=chosen.training)
+    warnings = [*chosen.left_out.warnings, *(f"Among the test rows: {each}" for each in reply.warnings)]
+    return replace(
+        chosen,
+        examined=test.training,
+        controlled=test.controlled,
+        test_counts=test.counts,
+        left_out=chosen.left_out.model_copy(update={"warnings": warnings}),
+        digests=chosen.digests | {key.replace("sha256", "test_sha256"): each for key, each in test.digests.items()},
+    )
+
+
+def _choose(
+    source: SumSource,
+    scenario: Scenario,
+    table: Table,
+    everyone: dict[str, Column],
+    *,
+    tests_follow: bool = False,
+    trained: dict[str, Column] | None = None,
+) -> tuple[ChosenRows, RowReply]:
+    """The rows of one file. For a test file, `trained` has the sensitive columns of the training rows."""
+    testing = trained is not None
+
+    def take(rows: Ints, *, must_vary: bool) -> dict[str, Column]:
+        taken = {name: column.take(rows) for name, column in everyone.items()}
+        source.require_private(taken)
+        for name, column in taken.items():
+            if must_vary and is_constant(column):
+                raise InputError(f"Column {name!r} has one value in all {len(rows):,} complete rows.")
+        return taken
+
+    selection = RowSelection(table)
+    filters = {name: labels for name, labels in scenario.data.only.items() if name in table or not scenario.split}
+    selection.keep_only(filters, check=not testing)
+    complete = np.logical_and.reduce([column.present for column in everyone.values()])
+    if not (complete & selection.eligible).any():
+        selection.keep_complete([column.take(selection.eligible) for column in everyone.values()])  # says why
+    take(np.flatnonzero(complete & selection.eligible), must_vary=not testing)  # refuses before any id goes out
+    reply = source.offer(
+        RowOffer(table, everyone, list(filters), selection.eligible, complete, tests_follow), testing=testing
+    )
+    used, held_out = reply.marked(reply.facts.used), reply.marked(reply.facts.held_out)
+    if not (used & ~held_out).any() or (held_out & ~used).any() or not complete[reply.positions[used]].all():
+        raise PeerError("ML's description of its rows does not fit the job.")
+    _add_holders_losses(selection, reply, everyone)
+    training = take(reply.positions[used & ~held_out], must_vary=not testing)
+    aside = int(held_out.sum())
+    chosen = ChosenRows(
+        scenario=scenario,
+        training=training,
+        examined=take(reply.positions[held_out], must_vary=False) if aside else training,
+        controlled=reply.marked(reply.facts.controlled)[held_out if aside else used],
+        counts=row_counts(selection, aside).model_copy(update=reply.counts),
+        test_counts=RowCounts(read=aside, used=aside, dropped=0) if aside else None,
+        left_out=left_out_of(selection, reply, everyone, trained or training, scenario.parity),
+        notes=[*table.notes, *reply.notes],
+        digests={"sha256": table.digest} | ({"ml_sha256": reply.digest} if reply.digest else {}),
+    )
+    return chosen, reply
+
+
+def _sensitive_columns(
+    table: Table, data: Data, fewest_missing: int, trained: dict[str, Column] | None
+) -> dict[str, Column]:
+    encoding = Encoding.of(data)
+    columns = {}
+    for name in data.sensitive:
+        column = encoding.read(table, name, categorical=isinstance(trained[name], Levels) if trained else None)
+        levels = column if isinstance(column, Levels) else column.states
+        if encoding.gaps_as_level and levels and 0 < levels.among([MISSING]).sum() < fewest_missing:
+            column = without_new_gaps(column, [level for level in levels.levels if match_key(level) != MISSING])
+        columns[name] = column
+    return columns
+
+
+def _add_holders_losses(selection: RowSelection, reply: RowReply, everyone: Mapping[str, Column]) -> None:
+    def among_all(bits: bytes) -> Bools:
+        return np.isin(np.arange(len(selection.used)), reply.positions[reply.marked(bits)], kind="table")
+
+    selection.passing = selection.eligible = selection.used = selection.eligible & ~among_all(reply.facts.filtered)
+    selection.keep_complete([column.take(selection.eligible) for column in everyone.values()])
+    selection.used = among_all(reply.facts.used)
+    for reason, count in reply.facts.reasons.items():
+        selection.reasons[reason] = selection.reasons.get(reason, 0) + count
+    selection.missing |= reply.facts.missing

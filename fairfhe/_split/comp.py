@@ -1,0 +1,91 @@
+"""The sums of split data: Comp encrypts its own columns, and ML multiplies them by its plain vectors."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from .._design.sample import is_constant
+from .._errors import AuditError, InputError, RunStatus
+from .._limits import MAX_TERMS_SPLIT_LOGISTIC
+from .._protocol import messages as m
+from .._protocol.questions import Question, ScoreQuestion
+from .._report.record import MlPolicy, Protections
+from .._scenario.settings import Scenario
+from .._session.session import Session
+from .._stats.parity_result import SMALL_GROUP
+from .._sums.comp import CompColumns, Reply, RowOffer, RowReply, SumSource
+from .._tables.columns import Column
+from .._types import Floats
+from .matching.comp import match_rows
+from .privacy.concealing import flood_bits
+from .regression.base_fit import BaseFit, receive_base_fit
+from .regression.comp import Regressions
+from .regression.newton import Objective
+from .sums.comp import Exchange
+from .sums.packing import for_sums
+
+_DAMPING = 1e-5  # of the shift from ML's fit. It holds still what has no optimum, and moves an error by 0.005 %
+
+
+class EncryptedSums(SumSource):
+    smallest_group = SMALL_GROUP
+    reliable_digits = 4
+    matched: m.Matched  # what ML said of its main file
+
+    def __init__(self, scenario: Scenario, session: Session) -> None:
+        self._scenario, self._session = scenario, session
+        self.exchange, self.regressions = Exchange(session), Regressions(session)
+        self._base_fit: tuple[ScoreQuestion, BaseFit] | None = None
+
+    def offer(self, rows: RowOffer, *, testing: bool) -> RowReply:
+        matched, reply = match_rows(self._session, self._scenario, rows)
+        if not testing:
+            self.matched = matched
+        return reply
+
+    def require_private(self, sensitive: Mapping[str, Column]) -> None:
+        for name, column in sensitive.items():
+            if (rows := len(column.present)) < SMALL_GROUP:
+                raise InputError(
+                    f"Only {rows} rows can be used. Sums over fewer than {SMALL_GROUP} would give them away."
+                )
+            if is_constant(column):  # the ids of one group would name its members
+                raise InputError(f"Column {name!r} has one value in all {rows:,} usable rows.")
+
+    def require_room(self, columns: Sequence[CompColumns]) -> None:
+        self.exchange.require_room(columns)
+
+    def start(self) -> None:
+        session = self._session
+        with session.timing("upload"):
+            session.send_keys(for_sums(session.parameters).rotation_steps)
+            session.send_key("public", session.keys.public_key())
+
+    def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
+        return self.exchange.ask(question, columns)
+
+    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        self._session.progress.step("Adjusting the odds of approval")
+        if self._base_fit is None or self._base_fit[0] != score:
+            self._base_fit = score, receive_base_fit(self._session.link, approvals_of=score)
+        base, lengths = self._base_fit[1], np.sqrt(weights)
+        terms, size = len(base.coef), len(base.coef) + len(lengths)
+        if terms > MAX_TERMS_SPLIT_LOGISTIC:
+            raise AuditError(f"Split data allows {MAX_TERMS_SPLIT_LOGISTIC} controls.", RunStatus.NOT_CONVERGED)
+        pairs = combinations_with_replacement(range(len(lengths)), 2)
+        meeting = [(j, k) for j, k in pairs if j == k or groups[:, j] @ groups[:, k]]
+        objective = Objective(np.zeros(size), np.full(size, _DAMPING), np.pad(1 / lengths, (terms, 0)))
+        fit = self.regressions.add_columns(base, groups / lengths, meeting, objective)
+        errors = np.sqrt(np.diag(fit.inverse)[terms:]) / lengths
+        return (fit.coef[terms:] / lengths).round(4), errors.round(4)
+
+    def protections(self) -> Protections:
+        assert self._scenario.split is not None
+        encrypted, policy = self._session.job.backend != "clear", self.matched.policy
+        return Protections(
+            matching=self._scenario.split.match,
+            rerandomised=encrypted,
+            flooding_bits=flood_bits(self._session.parameters) if encrypted else None,
+            policy=MlPolicy(**dict(policy)) if policy else None,
+        )

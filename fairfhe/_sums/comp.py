@@ -1,0 +1,117 @@
+"""Comp's view of the holder. A pooled table and split data each have a source, and no job knows which it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from .._errors import PeerError
+from .._protocol.questions import Facts, Question, RowFacts, ScoreQuestion, VectorShape
+from .._report.record import Protections
+from .._tables.columns import Column
+from .._tables.table import Table
+from .._types import Bools, Floats, Ints
+from .vectors import Matrix
+
+F = TypeVar("F")
+
+
+@dataclass(frozen=True)
+class RowOffer:
+    """Comp's rows, as it offers them to the holder."""
+
+    table: Table
+    sensitive: Mapping[str, Column]
+    filters: Sequence[str]  # the columns of data.only that Comp has applied
+    eligible: Bools  # the rows that pass them
+    complete: Bools  # the rows that have every sensitive value
+    tests_follow: bool  # whether a test file is offered next
+
+
+@dataclass(frozen=True)
+class RowReply:
+    """The holder's facts on an offer. The fields after them are for split data."""
+
+    positions: Ints  # in Comp's table, of the rows that the facts' bits stand for
+    facts: RowFacts
+    notes: Sequence[str] = ()
+    digest: str | None = None  # of ML's file
+    counts: Mapping[str, int | float] = field(default_factory=dict)  # more fields of RowCounts
+    warnings: Sequence[str] = ()
+
+    def marked(self, bits: bytes) -> Bools:
+        return np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self.positions)).astype(bool)
+
+
+@dataclass(frozen=True, eq=False)
+class CompColumns:
+    """Columns that only Comp may see, with a row for each person. A source encrypts one such set at most once."""
+
+    matrix: Matrix
+
+    @property
+    def count(self) -> int:
+        return int(self.matrix.shape[1])
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The facts of an answer, and the sums of each named set of vectors.
+
+    A table of sums has a row for each vector, and a column for each of Comp's columns.
+    """
+
+    facts: Facts | None
+    sums: Mapping[str, pd.DataFrame]
+
+    @classmethod
+    def of(cls, facts: Facts | None, sums: Sequence[tuple[VectorShape, Floats]]) -> "Reply":
+        return cls(facts, {shape.name: pd.DataFrame(values, list(shape.labels) or None) for shape, values in sums})
+
+    def facts_of(self, kind: type[F]) -> F:
+        if not isinstance(self.facts, kind):
+            raise PeerError("ML answered another question than the one that was asked.")
+        return self.facts
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self.sums:
+            raise PeerError(f"ML's answer lacks the sums of {name!r}.")
+        return self.sums[name].to_numpy()
+
+
+class SumSource(ABC):
+    """Where a job gets the holder's rows and its sums by group."""
+
+    smallest_group: int  # that may be summed; the sums of a smaller one would be close to the holder's rows
+    reliable_digits: int  # of a statistic that is computed from the sums
+
+    @abstractmethod
+    def offer(self, rows: RowOffer, *, testing: bool) -> RowReply:
+        """Has the holder choose among these rows. An audit's test file is offered second, with `testing`."""
+
+    @abstractmethod
+    def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
+        """The sums of those of the answer's vectors whose set of columns is given."""
+
+    @abstractmethod
+    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Each group's log odds ratio of approval with the controls held equal, and its standard error.
+
+        `groups` has the rows that have every control, and `weights` is each column's weighted sum of squares.
+        """
+
+    def protections(self) -> Protections | None:
+        """What protected the holder's rows, if the holder is another party."""
+        return None
+
+    def require_private(self, sensitive: Mapping[str, Column]) -> None:  # noqa: B027 - a pooled table has no secrets
+        """Refuses rows that would give either party's values to the other."""
+
+    def require_room(self, columns: Sequence[CompColumns]) -> None:  # noqa: B027 - plain columns have no limit
+        """Refuses, before any is encrypted, more columns than a job may send."""
+
+    def start(self) -> None:  # noqa: B027 - a pooled table needs no keys
+        """Does what must come before the first question."""
