@@ -65,10 +65,10 @@ def tampering(position, damage):
             if len(seen) == position + 1:
                 parts = list(message.parts)
                 values = np.frombuffer(parts[0], complex, offset=1)
-                if damage == "swapped":
+                if damage == "swapped" and len(parts) > 2:  # one column may equal its own check
                     parts[0], parts[-1] = parts[-1], parts[0]
                 else:
-                    parts[0] = parts[0][:1] + (values + {"altered": 0.05, "overflowed": -(2.0**20)}[damage]).tobytes()
+                    parts[0] = parts[0][:1] + (values + (-(2.0**20) if damage == "overflowed" else 0.05)).tobytes()
                 return [frames.encode(m.Sums(parts=tuple(parts)), number)]
         return [frame]
 
