@@ -138,7 +138,10 @@ class Group(Record):
     adverse_impact_ratio: Interval | None = None
     adverse_impact_ratio_linear: Interval | None = None  # for probabilities of membership, by regression on them
     adjusted_gap: Interval | None = None  # in the score's units, with what is given held equal
+    adjusted_gap_se: Number | None = None
+    adjusted_gap_p: Number | None = None  # two-sided, from Student's t
     adjusted_odds_ratio: Interval | None = None  # of approval
+    adjusted_odds_ratio_p: Number | None = None  # two-sided
     deserving: Number | None = None
     false_denial_rate: Interval | None = None
     false_approval_rate: Interval | None = None
