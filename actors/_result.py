@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairfhe._report.page import render
-from fairfhe._report.record import Alternative, ColumnEvidence, Disparity, Finding, Group, Json, Report
+from fairfhe._report.record import Alternative, Check, ColumnEvidence, Disparity, Finding, Group, Json, Report
 from fairfhe._report.results import save_results
 from fairfhe.model import Model
 
@@ -34,12 +34,14 @@ class AuditResult:
     """The result of an audit or a review, with its figures as DataFrames.
 
     `report` is report.json's content. `model` is None unless `status` is "accepted".
+    `verdict` is "fails", "inconclusive" or "meets", or None if no model was accepted.
     `alternatives` has the models on a search's frontier, by name.
     """
 
     def __init__(self, report: Json, model: Model | None, alternatives: Mapping[str, Model] | None = None) -> None:
         self.report, self.model, self.alternatives = report, model, dict(alternatives or {})
         self.status: str = report["status"]
+        self.verdict: str | None = report.get("verdict")
 
     @property
     def _typed(self) -> Report:
@@ -49,6 +51,11 @@ class AuditResult:
     def _disparities(self) -> dict[str, Disparity]:
         final = self._typed.final
         return final.sensitive if final else {}
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """A row for each check behind the verdict."""
+        return pd.DataFrame([dict(check) for check in self._typed.checks], columns=list(Check.model_fields))
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -132,7 +139,8 @@ class AuditResult:
 
     def __repr__(self) -> str:
         report = self._typed
-        parts = [report.reason or report.status]
+        parts = [f"verdict: {report.verdict}"] if report.verdict else []
+        parts.append(report.reason or report.status)
         if report.final and report.findings is not None:
             parts.append(f"{len(report.findings)} findings")
         if not report.review:

@@ -1,9 +1,12 @@
 """Hypothesis's settings, and the fixtures that several folders use."""
 
+from functools import partial
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from tests.support.commands import fairfhe
+from tests.support.parties import reviewed
 from tests.support.tables import HOME_LOANS, write_scenario
 
 settings.register_profile(
@@ -26,3 +29,9 @@ def home(tmp_path_factory):
         assert fairfhe("keys", folder / name).returncode == 0
     write_scenario(folder, HOME_LOANS)
     return folder
+
+
+@pytest.fixture(params=["pooled", "split"])
+def review(request, tmp_path):
+    """Reviews a table in memory: once pooled, and once split between the two parties."""
+    return partial(reviewed, folder=tmp_path if request.param == "split" else None)

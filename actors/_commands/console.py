@@ -86,12 +86,16 @@ def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
         say(f"  {count:,} because {reason}")
     for column, count in left_out.missing.items():
         say(f"  {column} is missing in {count:,} rows")
-    for name, each in (*left_out.by_group.items(), ("outcome", left_out.by_outcome)):
+    for name, each in (
+        *left_out.by_group.items(),
+        ("outcome", left_out.by_outcome),
+        ("decision", left_out.by_decision),
+    ):
         if any(loss.filtered or loss.lost for loss in each):
             shares = [f"{loss.label} {loss.filtered + loss.lost:,} of {loss.rows:,}" for loss in each]
             say(f"  Dropped by {name}: {'; '.join(shares)}")
     for warning in left_out.warnings:
-        if warning not in said:
+        if not any(warning in text for text in said):
             say(f"Warning: {warning}")
 
 
@@ -102,8 +106,13 @@ def summarise(report: "Report", folder: Path) -> None:
     say(f"\n{summary.headline(report)}")
     for number, finding in enumerate(report.findings or [], 1):
         say(f"  {number}. {finding.text}")
-    for sentence in (*summary.evidence_caveats(report), summary.NO_VERDICT):
+    for sentence in summary.evidence_caveats(report):
         say(sentence)
+    if report.next_step:
+        say(f"Next: {report.next_step}")
+    if held := [check.name for check in report.checks if check.held]:
+        say(f"Checks that held: {', '.join(held)}.")
+    say(summary.DISCLAIMER)
     if report.search:
         say("\n" + "\n".join(_describe_search(report.search)))
     if report.final:
@@ -188,6 +197,10 @@ def _describe_feature(name: str, found: "Disparity", given: list[str]) -> Iterat
             update={"approval_rate": None, "false_denial_rate": None, "false_approval_rate": None}
         )
         yield f"  furthest from the reference is {_describe_group(brief)}"
+    for group in found.groups:
+        if group.is_judged and (gap := group.adjusted_gap):
+            interval = f"{gap.low:+.3g} to {gap.high:+.3g}"
+            yield f"  adjusted gap of {group.group}: {gap.value:+.3g} ({interval}), {_p_text(group.adjusted_gap_p)}"
 
 
 def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:

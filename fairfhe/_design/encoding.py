@@ -86,6 +86,12 @@ class Encoding:
         strict = replace(self, missing=missing, gaps_as_level=False, codes={}, bins={})
         return strict.read(table, name, categorical=categorical)
 
+    def read_levels(self, table: Table, name: str) -> Levels:
+        """The labels of a target or a decision, where a missing value or a code leaves nothing to use."""
+        labels = self.read_strictly(table, name, categorical=True)
+        assert isinstance(labels, Levels)
+        return labels
+
     def unmerged(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
         key = match_key(name)
         if parts := _by_key(self.shares).get(key):

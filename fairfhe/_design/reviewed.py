@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
-from .._scenario.settings import ModelSettings, Scenario
-from .._tables.columns import Column, Levels, as_series
-from .._tables.names import match_key
+from .._errors import InputError, listing
+from .._scenario.settings import ModelSettings, Review, Scenario
+from .._tables.columns import Column, Levels, Numbers, as_series
+from .._tables.names import match_key, setting_for
 from .._tables.table import Table
 from .._types import Floats, Ints
 from .encoding import Encoding
 from .sample import check_merges, feature_names, is_constant, read_challengers, read_controls
-from .selection import RowSelection, mean_one, read_weights
-from .target import coded_target, keep_labelled
+from .selection import RowSelection, check_labels, mean_one, read_weights
+from .target import check_target_labels, coded_target, is_labelled
+
+_MOST_LABELS = 20  # of a decision
 
 
 @dataclass(frozen=True)
 class Reviewed:
+    name: str  # of the score's column
     score: Floats
     features: dict[str, Column]
     contributions: dict[str, Floats]  # by feature, if the table has them
@@ -37,9 +40,11 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     data, encoding = scenario.data, Encoding.of(scenario.data)
     check_merges(selection.source, data.merge, encoding)
     selection.keep_only(data.only)
-    keep_labelled(selection, data, encoding, check=True)
+    check_target_labels(selection.source, data)
+    if scenario.review.approved:
+        _keep_decided(selection, scenario.review, encoding)
     table = selection.eligible_table()
-    score = encoding.read_strictly(table, scenario.review.score, categorical=False)
+    score = read_score(table, scenario)
     parts = [encoding.read_strictly(table, name, categorical=False) for name in contribution_names(table, scenario)]
     weights = read_weights(table, data.weights, encoding)
     others = [encoding.read_strictly(table, name) for name in required]
@@ -54,6 +59,7 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
         contributions[spelling.get(match_key(name), name)] = as_series(part).to_numpy(float)[used]
     target, binary = _target(table, scenario) if data.target else (None, False)
     return Reviewed(
+        name=scenario.review.score,
         score=as_series(score).to_numpy(float)[used],
         features=features,
         contributions=contributions,
@@ -64,6 +70,44 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
         challengers=read_challengers(table, scenario, used),
         date_formats=encoding.formats_in(table, features),
     )
+
+
+def read_score(table: Table, scenario: Scenario) -> Numbers:
+    """The reviewed score. A decision in words is 1 for approval, 0 for denial, and NaN for any other label."""
+    assert scenario.review is not None
+    review, encoding = scenario.review, Encoding.of(scenario.data)
+    if review.approved:
+        labels = encoding.read_levels(table, review.score)
+        approved = labels.among(review.approved)
+        denied = labels.among(review.denied) if review.denied else labels.present & ~approved
+        return Numbers(review.score, np.where(approved | denied, approved, np.nan))
+    try:
+        score = encoding.read_strictly(table, review.score, categorical=False)
+    except InputError as error:
+        if review.score not in table or len(levels := encoding.read_levels(table, review.score).levels) > _MOST_LABELS:
+            raise
+        raise InputError(
+            f"{table.origin}: the reviewed column {review.score!r} holds {listing(levels)}. "
+            "If it is a decision, list the labels that count as approval in review.approved. "
+            "If a word stands for no score, list it in data.missing."
+        ) from error
+    assert isinstance(score, Numbers)
+    return score
+
+
+def _keep_decided(selection: RowSelection, review: Review, encoding: Encoding) -> None:
+    table = selection.source
+    if setting_for(review.score, encoding.merge) is None:
+        table.notes += check_labels(table, review.score, review.approved, "review.approved")
+        table.notes += check_labels(table, review.score, review.denied, "review.denied")
+    labels = encoding.read_levels(table, review.score)
+    if review.denied:
+        decided = labels.among([*review.approved, *review.denied]) | ~labels.present
+        selection.lose(~decided, f"{review.score} is neither approved nor denied")
+    elif len(others := labels.take(selection.eligible & ~labels.among(review.approved)).levels) > 1:
+        raise InputError(
+            f"{review.score!r} also holds {listing(others)}. List those that count against in review.denied."
+        )
 
 
 def contribution_names(table: Table, scenario: Scenario) -> list[str]:
@@ -94,7 +138,7 @@ def _features(table: Table, scenario: Scenario, contributions: list[str], rows: 
 
 def _target(table: Table, scenario: Scenario) -> tuple[Floats, bool]:
     outcome = Encoding.of(scenario.data).read_strictly(table, scenario.data.target)
-    known = outcome.present
+    known = outcome.present & is_labelled(table, scenario.data)
     target = np.full(table.rows, np.nan)
     target[known] = coded_target(outcome.take(known), scenario.model_copy(update={"model": ModelSettings()}))
     return target, bool(np.isin(target[known], (0, 1)).all())

@@ -15,7 +15,7 @@ from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .encoding import Encoding
 from .selection import RowSelection, mean_one, read_weights
-from .target import coded_target, keep_labelled
+from .target import check_target_labels, coded_target, keep_labelled
 from .terms import check_merge
 
 _MOST_CODES = 10
@@ -68,7 +68,8 @@ def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence
             table.require(name)
     check_merges(table, data.merge, encoding)
     selection.keep_only(data.only)
-    keep_labelled(selection, data, encoding, check=True)
+    check_target_labels(table, data)
+    keep_labelled(selection, data)
     sample = _read(selection, scenario, dict.fromkeys([data.target, *feature_names(table, scenario)]), required)
     if not np.ptp(sample.target):
         raise InputError(f"Column {data.target!r} has one value in all {sample.rows:,} complete rows.")
@@ -119,7 +120,7 @@ def separate_sample(
     """Another file's rows, read as the training rows were."""
     data = scenario.data
     selection.keep_only(data.only, check=False)
-    keep_labelled(selection, data, Encoding.of(data), check=False)
+    keep_labelled(selection, data)
     columns = [training.outcome, *training.features.values()]
     kinds = {column.name: isinstance(column, Levels) for column in columns}
     sample = _read(selection, scenario, kinds, required, training)
@@ -222,7 +223,7 @@ def check_merges(table: Table, names: Iterable[str], encoding: Encoding) -> None
 
 
 def suspected_codes(columns: Iterable[Column]) -> list[str]:
-    """Codes for races, read as one number, would hide a gap between two of them. So would a share."""
+    """Notes on sensitive columns that enter a fit as one number, and may be codes or shares."""
     notes = []
     for column in columns:
         if (

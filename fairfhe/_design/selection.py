@@ -48,6 +48,13 @@ class RowSelection:
         if not self.used.any():
             raise InputError(f"{self.source.origin} has no row left: in the last {self.reasons[reason]:,}, {reason}.")
 
+    def lose(self, rows: Bools, reason: str) -> None:
+        """Leaves these rows unread. Unlike filtered ones, they count as lost."""
+        self._leave_out(rows, reason)
+        self.eligible = self.eligible & ~rows
+        if not self.used.any():
+            raise InputError(f"{self.source.origin} has no row left: in the last {self.reasons[reason]:,}, {reason}.")
+
     def eligible_table(self) -> Table:
         """The eligible rows. Cells of the others are never read, so they may hold anything. Notes go to the source."""
         if self.eligible.all():

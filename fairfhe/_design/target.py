@@ -6,33 +6,38 @@ from .._errors import InputError, listing, suggestion
 from .._scenario.settings import Data, Scenario
 from .._tables.columns import Column, Levels, Numbers
 from .._tables.table import Table
-from .._types import Floats
+from .._types import Bools, Floats
 from .encoding import Encoding
 from .selection import RowSelection, check_labels
 
 _MOST_LABELS = 20  # in an account by outcome
 
 
-def keep_labelled(selection: RowSelection, data: Data, encoding: Encoding, *, check: bool) -> None:
-    """Leaves out the rows whose label is neither `positive` nor `negative`, if `negative` is set."""
-    if data.negative is None:
-        return
-    table = selection.source
-    if check and not data.merge.keys() & {data.target}:
+def check_target_labels(table: Table, data: Data) -> None:
+    """Refuses a `positive` or `negative` that looks misspelt."""
+    if data.negative is not None and not data.merge.keys() & {data.target}:
         table.notes += check_labels(table, data.target, data.positives, "data.positive")
         table.notes += check_labels(table, data.target, data.negative, "data.negative")
-    outcome = encoding.read_strictly(table, data.target, categorical=True)
-    assert isinstance(outcome, Levels)
-    labelled = outcome.among([*data.positives, *data.negative]) | ~outcome.present
-    selection.filter(labelled, f"{data.target} is neither positive nor negative")
+
+
+def is_labelled(table: Table, data: Data) -> Bools:
+    """False in each row that has a label besides those of `positive` and `negative`, if `negative` is set."""
+    if data.negative is None:
+        return np.ones(table.rows, bool)
+    outcome = Encoding.of(data).read_levels(table, data.target)
+    return outcome.among([*data.positives, *data.negative]) | ~outcome.present
+
+
+def keep_labelled(selection: RowSelection, data: Data) -> None:
+    """Loses the rows that a fit cannot use for their label."""
+    selection.lose(~is_labelled(selection.source, data), f"{data.target} is neither positive nor negative")
 
 
 def outcome_labels(table: Table, data: Data, encoding: Encoding, *, binary: bool) -> Levels | None:
     """Every row's label, by which lost rows are counted. A quantity has none."""
     if not binary:
         return None
-    labels = encoding.read_strictly(table, data.target, categorical=True)
-    assert isinstance(labels, Levels)
+    labels = encoding.read_levels(table, data.target)
     return labels if len(labels.levels) <= _MOST_LABELS else None
 
 

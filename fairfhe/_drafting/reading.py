@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
+from .._stats.codes import find_codes
 from .._tables.columns import Levels, Numbers
 from .._tables.names import match_key, tidy
 from .._tables.table import NOT_A_NUMBER, Table
 from .._types import Floats
 from . import vocabulary
-from .codes import find_codes
 from .plan import CandidateColumn
 
 MOST_LEVELS = 100

@@ -51,7 +51,7 @@ class Holder:
         """The last score's are kept, since each sensitive feature asks for them in turn."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
-            self._last = question, ScoreVectors(self.rows.score(question), self.rows.scenario.parity)
+            self._last = question, ScoreVectors(self.rows.score(question), self.rows.scenario)
         return self._last[1]
 
 

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from .._design.encoding import Encoding
-from .._design.reviewed import read_review
+from .._design.reviewed import read_review, read_score
+from .._design.selection import label_counts
 from .._design.target import outcome_labels
-from .._evidence.holder.score import ExaminedScore, bare_score, reviewed_score
-from .._protocol.questions import ScoreQuestion
+from .._errors import InputError
+from .._evidence.holder.score import ExaminedScore, bare_score, dividing, review_cut_off, reviewed_score
+from .._protocol.questions import LabelCount, ScoreQuestion
 from .._search.holder.data import SearchData, review_search_data
-from .._stats.figures import require_dividing
+from .._stats.figures import approvals, require_dividing
 from .._tables.columns import Levels
 from .rows import HeldRows
 
@@ -39,3 +43,19 @@ class ReviewRows(HeldRows):
     def outcome_labels(self) -> Levels | None:
         data = self.scenario.data
         return outcome_labels(self.selection.source, data, Encoding.of(data), binary=self._reviewed.binary)
+
+    def decision_counts(self) -> tuple[LabelCount, ...]:
+        """A score with no cut-off is divided at its median."""
+        selection, settings, used = self.selection, self.scenario.parity, self._reviewed.score
+        if not len(lost := np.flatnonzero(selection.passing & ~selection.used)):
+            return ()
+        try:
+            scores = np.append(used, read_score(selection.source.take(lost), self.scenario).values)
+        except InputError:  # rows that only the holder has were never read, so they may hold anything
+            scores = np.append(used, np.full(len(lost), np.nan))
+        cut_off, names = review_cut_off(self._reviewed, settings), ("denied", "approved")
+        if cut_off is None:
+            cut_off, names = dividing(used, None, 0.5), ("the worse half", "the better half")
+        codes = np.where(np.isnan(scores), -1, approvals(scores, cut_off, settings.favourable)).astype(np.int64)
+        is_used = np.arange(len(scores)) < len(used)
+        return tuple(label_counts(Levels.of("decision", codes, names), np.ones(len(scores), bool), is_used))

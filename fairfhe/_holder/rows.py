@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from .._design.encoding import Encoding
 from .._design.selection import RowSelection, label_counts
 from .._errors import PeerError
 from .._evidence.holder.score import ExaminedScore
-from .._protocol.questions import RowFacts, ScoreQuestion
+from .._protocol.questions import LabelCount, RowFacts, ScoreQuestion
 from .._scenario.settings import Scenario
 from .._search.holder.data import SearchData
 from .._stats.arrays import vector
@@ -30,11 +31,15 @@ class OfferedTable:
     filtered: Bools  # the rows that Comp's filters exclude
     sensitive: Mapping[str, Column] = field(default_factory=dict)  # of a pooled table
 
+    @cached_property
+    def is_offered(self) -> Bools:
+        return np.isin(np.arange(self.table.rows), self.offered, kind="table")
+
     def selection(self) -> RowSelection:
         """A choice of rows that starts from Comp's."""
         selection = RowSelection(self.table)
         selection.passing = ~self.filtered
-        selection.eligible = np.isin(np.arange(self.table.rows), self.offered, kind="table")
+        selection.eligible = self.is_offered
         selection.used = self.usable
         return selection
 
@@ -85,6 +90,10 @@ class HeldRows(ABC):
         """The outcome of every row of the table, by which lost rows are counted."""
         return None
 
+    def decision_counts(self) -> tuple[LabelCount, ...]:
+        """What became of the rows of each decision, where the job has decisions that exist already."""
+        return ()
+
     @property
     def examined(self) -> Ints:
         """The positions of the rows in which scores are examined."""
@@ -123,5 +132,6 @@ class HeldRows(ABC):
             reasons=selection.reasons,
             missing=selection.missing,
             outcomes=tuple(label_counts(labels, selection.passing, selection.used)) if labels else (),
-            unoffered=int((selection.passing & ~selection.eligible).sum()),
+            decisions=self.decision_counts(),
+            unoffered=int((selection.passing & ~self._offered.is_offered).sum()),
         )

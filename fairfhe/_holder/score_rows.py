@@ -27,7 +27,9 @@ class ScoreRows(HeldRows):
         if data.target:
             table = self.selection.source.take(self.selection.positions)
             check_labels(table, data.target, data.positives, "--outcome")
-            self._score = replace(self._score, deserving=np.asarray(table.which(data.target, data.positives) >= 0))
+            self._score = replace(
+                self._score, deserving=(table.which(data.target, data.positives) >= 0).astype(np.float64)
+            )
 
     def score(self, question: ScoreQuestion) -> ExaminedScore:
         return self._score

@@ -21,7 +21,7 @@ from .._report.record import Evaluation, RoundResult
 from .._rows.choice import choose_rows
 from .._session.session import Session
 from .._sums.comp import SumSource
-from .._verdict.findings import worse_off
+from .._verdict.removals import worse_off
 from ..wald import Fit
 from . import methods
 from .algorithms import audit_at_comp

@@ -9,8 +9,8 @@ from importlib import metadata
 from .._design.model import SavedModel
 from .._errors import AuditError
 from .._protocol.messages import Farewell
-from .._report.record import CkksParameters, Cost, Encryption, Finding, Report
-from .._verdict.findings import disparities, findings_of
+from .._report.record import CkksParameters, Cost, Encryption, Report
+from .._verdict.verdict import judge
 from . import methods
 from .job import Job
 
@@ -29,6 +29,9 @@ class Outcome:
 
 def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Report:
     results, rows = job.results, job.rows
+    last = results.rounds[-1] if results.model else None
+    final = None if results.failure else last.evaluation if last else results.review
+    judgement = judge(final, last, results.scores, rows.left_out, job.scenario)
     return Report(
         format=1,
         status=results.failure.status if results.failure else job.success,
@@ -42,7 +45,7 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
         rounds=results.rounds,
         review=results.review,
         search=results.searched.record if results.searched else None,
-        findings=_findings(job),
+        **vars(judgement),
         checked=True,
         scores=results.scores,
         protections=job.source.protections(),
@@ -53,16 +56,6 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
         seeds={"parity": job.scenario.parity.seed},
         versions=_versions(job.scenario.crypto.backend),
     )
-
-
-def _findings(job: Job) -> list[Finding]:
-    policy, results = job.scenario.policy, job.results
-    last = results.rounds[-1] if results.model else None
-    findings = findings_of(last.evaluation if last else results.review, last, job.rows.left_out, policy)
-    for score, by_feature in results.scores.items():
-        for name, found in by_feature.items():
-            findings += disparities(name, found, policy, score)
-    return findings
 
 
 def _encryption(job: Job, farewell: Farewell | None) -> Encryption:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from .._design.sample import suspected_codes
 from .._errors import RunStatus
 from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
@@ -20,7 +19,7 @@ class ReviewJob(Job):
     def __init__(self, task: Task, session: Session, source: SumSource) -> None:
         super().__init__(task, session, source)
         self.rows = rows = choose_rows(source, self.scenario, task.table)
-        self.results.notes += [*rows.notes, *suspected_codes(rows.training.values())]
+        self.results.notes += rows.notes
         self._evaluator = ScoreEvaluator(
             source, self.scenario, Examination(), rows.memberships(rows.examined), rows.controlled
         )

@@ -53,7 +53,12 @@ class ScoreTestJob(Job):
         tested = {name: self._as_tested(column) for name, column in columns.items()}
         groups = parity.intersection(*(self._as_groups(name, values, reference) for name, values in tested.items()))
         membership = Membership.of_labels(first, groups, reference)
-        return replace(membership, tested=pd.DataFrame(tested) if len(tested) > 1 else tested[first])
+        if len(tested) == 1:
+            return replace(membership, tested=tested[first])
+        crossed = [values for values in tested.values() if is_discrete(values)]
+        if len(crossed) > 1:  # a gap can lie in a pair of groups, and in neither feature alone
+            tested[" & ".join(tested)] = parity.intersection(*crossed)
+        return replace(membership, tested=pd.DataFrame(tested))
 
     def _as_tested(self, column: Column) -> RowLabels:
         """A number is tested as it is, unless it has codes or is cut."""

@@ -43,6 +43,7 @@ class RowFacts(Fields):
     reasons: dict[str, int]  # why the holder left rows out
     missing: dict[str, int]  # rows, by the column that they lack
     outcomes: tuple[LabelCount, ...]
+    decisions: tuple[LabelCount, ...] = ()  # of a reviewed score, if some rows were lost
     unoffered: Annotated[int, Field(ge=0)]  # rows that pass the holder's filters, and that Comp does not have
 
 
@@ -83,6 +84,23 @@ class ParityFacts(Fields):
     margin: float
 
 
+class ScoreTraits(Fields):
+    """What the verdict's checks need to know of a score. report.json stores it too."""
+
+    model_config = ConfigDict(strict=False)
+
+    is_decision: bool  # whether it has two values
+    approval_rate: float | None  # over all rows
+    possible_rates: tuple[float, float] | None  # the nearest that ties allow, on either side of a wanted one
+    falls_with_target: bool | None  # None where the target does not tell
+    outlying_rows: int
+    coded_columns: list[str]  # the score and the controls that seem to hold a code
+    labels_as_numbers: list[str]  # the controls that are read as quantities, though named like labels
+    controlled_rows: int
+    contributions: list[str]  # the columns that the supplied contributions credit
+    contributions_fit: bool | None  # whether those add up to a rising function of the score
+
+
 class ScoreFacts(Fields):
     """What is known of a score without the groups."""
 
@@ -94,7 +112,7 @@ class ScoreFacts(Fields):
     scale: Literal["score", "log-odds", "contributions"]  # of the columns' parts of the score
     spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of those parts' whole
     surrogate_r2: float | None
-    outlying_rows: int
+    traits: ScoreTraits
     controls: ControlFacts | None
     parity: ParityFacts | None  # None where the score cannot be tested
     parity_warnings: tuple[str, ...]

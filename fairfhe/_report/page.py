@@ -8,6 +8,7 @@ from .._errors import harmless
 from . import drivers, frontier, plots, policy_table, summary
 from .facts import fact_rows
 from .record import Report
+from .wording import beside
 
 
 def render(report: Report) -> str:
@@ -30,7 +31,7 @@ def fill(template: str, helpers: Mapping[str, object], values: Mapping[str, obje
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "fact_rows": fact_rows}
+    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
     for name, helper in helpers.items():
         environment.globals[name] = helper
     page = environment.get_template(template).render(values)
@@ -54,3 +55,7 @@ def _p_value(value: float | None) -> str:
     if value is None:
         return "–"
     return "< 0.0001" if value < 1e-4 else f"{value:.2g}"
+
+
+def _beside(value: float, limit: float) -> str:
+    return beside(value, limit).replace("-", "−")

@@ -30,8 +30,9 @@ class Assessment(Enum):
     FALLS_SHORT = "Falls short", "hit"
     LIKELY_FALLS_SHORT = "Falls short, uncertain", "hit"
     REFERENCE_FALLS_SHORT = "Reference falls short", "hit"
+    SHORT_OF_BEST = "Short of the best-treated", "hit"
     MEANS_TOO_FAR_APART = "Mean scores too far apart", "hit"
-    MAY_FALL_SHORT = "Meets it, uncertain", "doubt"
+    MAY_FALL_SHORT = "May fall short", "doubt"
     MEETS = "Meets it", "mark"
 
     def __init__(self, words: str, tone: str) -> None:
@@ -66,6 +67,11 @@ class PolicyTable:
     left: float
     right: float
 
+    @property
+    def adjusted_gaps(self) -> list[float]:
+        rows = (row for each in self.by_feature.values() for row in each)
+        return [row.group.adjusted_gap.value for row in rows if row.group.adjusted_gap]
+
     def percent(self, value: float) -> float:
         """A value's place across the chart, or the chart's edge if it lies beyond."""
         share = (value - self.left) / (self.right - self.left)
@@ -76,8 +82,9 @@ def assess_groups(sensitive: Mapping[str, Disparity], policy: PolicySettings) ->
     ratios = any(group.approval_rate is not None for found in sensitive.values() for group in found.groups)
     by_feature: dict[str, list[PolicyRow]] = {name: [] for name in sensitive}
     for name, found in sensitive.items():
+        short_of_best = {each.group for each in found.against_best if _falls_short(each, policy)}
         for group in sorted(found.groups, key=lambda group: not group.reference):
-            by_feature[name] += _rows(group, ratios, policy)
+            by_feature[name] += _rows(group, ratios, policy, short_of_best=group.group in short_of_best)
     figures = [row.figure for rows in by_feature.values() for row in rows if row.figure]
     highs, lows = [figure.high for figure in figures], [figure.low for figure in figures]
     if ratios:
@@ -97,20 +104,30 @@ def findings_above_table(findings: Sequence[Finding], table: PolicyTable | None)
     return len(findings)
 
 
-def _rows(group: Group, ratios: bool, policy: PolicySettings) -> Iterator[PolicyRow]:
+def _falls_short(group: Group, policy: PolicySettings) -> bool:
+    ratios = group.adverse_impact_ratio, group.adverse_impact_ratio_linear
+    differences = group.smd, group.smd_linear
+    return any(each and each.value < policy.air for each in ratios) or any(
+        each and each.value < -policy.smd for each in differences
+    )
+
+
+def _rows(group: Group, ratios: bool, policy: PolicySettings, *, short_of_best: bool) -> Iterator[PolicyRow]:
     if ratios:
         plain = group.adverse_impact_ratio
         limit, upper_limit = policy.air, 1 / policy.air
     else:
         plain = group.smd
         limit, upper_limit = -policy.smd, policy.smd
-    linear = group.adverse_impact_ratio_linear
+    linear = group.adverse_impact_ratio_linear if ratios else group.smd_linear
     estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
     means_too_far_apart = group.smd is not None and abs(group.smd.value) > policy.smd
     for estimator, figure in estimates.items():
         assessment = _assess(group, figure, limit, upper_limit)
         if assessment in (Assessment.MEETS, Assessment.MAY_FALL_SHORT) and means_too_far_apart:
             assessment = Assessment.MEANS_TOO_FAR_APART
+        if assessment in (Assessment.MEETS, Assessment.MAY_FALL_SHORT) and short_of_best:
+            assessment = Assessment.SHORT_OF_BEST
         yield PolicyRow(group, estimator, figure, assessment)
 
 

@@ -3,6 +3,7 @@
 A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
 """
 
+import sys
 from functools import cache
 from typing import Any, Literal, get_args
 
@@ -21,12 +22,17 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from .._errors import RunStatus
+from .._protocol.questions import ScoreTraits
 from .._scenario.settings import Scenario
 from .._stats.figures import GroupStatus
+from .._stats.labels import is_non_answer
 from .._types import BackendName, Favourable, Refresh, Solve
 
 Number = int | float  # a count stays whole in the file
 Json = dict[str, Any]
+Verdict = Literal["fails", "inconclusive", "meets"]
+CheckName = Literal["coverage", "groups", "cut_off", "values", "direction", "contributions", "adjusted"]
+FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check"]
 _SUFFIXES = {"value": "", "low": "_low", "high": "_high"}  # of the keys under which an interval is stored
 
 
@@ -37,6 +43,20 @@ class Interval:
     value: Number
     low: Number
     high: Number
+
+    def is_clearly_not(self, value: float) -> bool:
+        """Whether the estimate is three standard errors from the value, going by its 95 % interval."""
+        reach = self.high - self.value if self.value < value else self.value - self.low
+        return abs(self.value - value) > 3 * reach / 1.96
+
+    @property
+    def negative(self) -> "Interval":
+        return Interval(-self.value, -self.high, -self.low)
+
+    @property
+    def reciprocal(self) -> "Interval":
+        """The interval of one over a positive figure. A lower bound of 0 becomes the largest float."""
+        return Interval(1 / self.value, 1 / self.high, 1 / self.low if self.low else sys.float_info.max)
 
 
 class Record(BaseModel):
@@ -133,6 +153,7 @@ class Group(Record):
     rows: Number
     reference: bool
     smd: Interval | None
+    smd_linear: Interval | None = None  # for probabilities of membership and no cut-off, by regression on them
     approved: Number | None = None
     approval_rate: Interval | None = None
     adverse_impact_ratio: Interval | None = None
@@ -160,6 +181,11 @@ class Group(Record):
     @property
     def has_enough_rows(self) -> bool:
         return self.status not in (GroupStatus.TOO_FEW_ROWS, GroupStatus.WITHHELD)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the policy's limits apply: the group is a known one, and large enough."""
+        return self.has_enough_rows and not is_non_answer(self.group)
 
     @property
     def caveat(self) -> str:
@@ -195,6 +221,10 @@ class Disparity(Record):
     """One score against one sensitive feature."""
 
     groups: list[Group]
+    against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
+    unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
+    cut_at_median: bool = False  # whether a number that is no age was cut so for want of a stated cut
+    holds_codes: bool = False  # whether a number seems to hold a code
     score_correlation: float | None = None
     parity_test: ParityResult
     predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms
@@ -221,6 +251,7 @@ class Evaluation(Quality):
     outlying_rows: int = 0  # whose score is far from all the others
     gap_scale: Literal["score", "log-odds", "contributions"] = "score"
     surrogate_r2: float | None = None  # in a review: the share of the score's variance that the columns' parts explain
+    traits: ScoreTraits | None = None
     cut_off: float | None
     favourable: Favourable
     given: list[str]
@@ -284,6 +315,8 @@ class LeftOut(Record):
     missing: dict[str, int]  # eligible rows, by the column that they lack
     by_group: dict[str, list[Loss]]
     by_outcome: list[Loss]
+    by_decision: list[Loss] = []  # of a reviewed score, if some rows were lost
+    only_at_ml: int = 0  # rows that pass ML's filters, and that Comp does not have
     warnings: list[str]  # of large or uneven losses
 
 
@@ -326,10 +359,19 @@ class Cost(Record):
 
 
 class Finding(Record):
-    kind: Literal["proxy", "disparity", "rows"]
+    kind: FindingKind
     sensitive: str | None
     column: str | None = None
     group: str | None = None
+    text: str
+    check: CheckName | None = None  # the check that did not hold. With none, a figure is beyond a limit
+
+
+class Check(Record):
+    """One condition for a pass."""
+
+    name: CheckName
+    held: bool
     text: str
 
 
@@ -403,6 +445,11 @@ class Protections(Record):
 
 class Report(Record):
     format: Literal[1]
+    verdict: Verdict | None = None  # None if no score came out, or the report is older than verdicts
+    verdict_reason: str | None = None
+    next_step: str | None = None
+    checks: list[Check] = []
+    doubts: list[str] = []  # a sentence for each interval that spans a limit
     status: RunStatus
     reason: str | None
     created: str

@@ -4,19 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._errors import RunStatus
-from .policy_table import Assessment, assess_groups
 from .record import Action, Evaluation, Report, RoundResult
+from .wording import counted as counted
+from .wording import first_names
 
-NO_VERDICT = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
+DISCLAIMER = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _KINDS = {
     "proxy": ("proxy", "proxies"),
     "disparity": ("disparity", "disparities"),
     "rows": ("on rows left out", "on rows left out"),
 }
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def failed(report: Report) -> bool:
@@ -40,15 +37,15 @@ def shown_evaluation(report: Report) -> Evaluation | None:
 def headline(report: Report) -> str:
     if failed(report):
         return "The review did not finish." if is_review(report) else "No model was accepted."
+    if report.verdict:
+        return f"Verdict: {report.verdict}. {report.verdict_reason}"
     if report.findings is None:
         return "Findings were not assessed: this report was stored before they were part of an audit."
-    if report.findings:
+    if report.findings:  # of a report that is older than verdicts
         kinds: Counter[str] = Counter(finding.kind for finding in report.findings)
         parts = [counted(kinds[kind], *words) for kind, words in _KINDS.items() if kinds[kind]]
         return f"{counted(len(report.findings), 'finding')} against the policy: {', '.join(parts)}."
-    if any(evidence_caveats(report)):
-        return "No finding against the policy, but the evidence is incomplete."
-    return "No finding against the policy."
+    return "No finding against the policy. This report is older than verdicts, so it had none of their checks."
 
 
 def evidence_caveats(report: Report) -> Iterator[str]:
@@ -57,16 +54,10 @@ def evidence_caveats(report: Report) -> Iterator[str]:
     if figures is None:
         yield "No group and no column was measured against the policy."
         return
-    unsure = []
-    for name, rows in assess_groups(figures.sensitive, report.scenario.policy).by_feature.items():
-        judged = {row.group.group for row in rows if row.assessment.is_breach}
-        if groups := {row.group.group for row in rows if row.assessment is Assessment.MAY_FALL_SHORT} - judged:
-            unsure.append(f"{name} ({_first_names(sorted(groups))})")
-    if unsure:
-        yield f"Too uncertain to rule out a disparity by {' or '.join(unsure)}."
+    yield from report.doubts
     for name, found in figures.sensitive.items():
         if small := [group.group for group in found.groups if not group.has_enough_rows]:
-            yield f"Insufficient evidence by {name}: {_first_names(small)}."
+            yield f"Insufficient evidence by {name}: {first_names(small)}."
         if report.findings is None:
             continue
         if all(column.auc is None for column in found.columns.values()):
@@ -80,7 +71,7 @@ def removed(report: Report) -> str:
     gone = [term for terms in report.perfect_proxies.values() for term in terms]
     for record in report.rounds:
         gone += [what_was_removed(record, action) for action in record.actions if action.action != "keep"]
-    return _first_names(list(dict.fromkeys(gone)))
+    return first_names(list(dict.fromkeys(gone)))
 
 
 def what_was_removed(record: RoundResult, action: Action) -> str:
@@ -117,8 +108,3 @@ def why_removed(record: RoundResult, action: Action) -> str:
     if strong:
         sentences.append(f"By its strength, {action.column} was then a proxy for {', '.join(strong)}.")
     return " ".join(sentences)
-
-
-def _first_names(names: list[str], most: int = 6) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

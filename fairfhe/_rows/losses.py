@@ -38,19 +38,23 @@ def left_out_of(
         groups = groups_of(as_compared(column, used[name], settings), used[name], settings).astype("category")
         labels = Levels.of(name, np.asarray(groups.cat.codes, np.int64), list(map(str, groups.cat.categories)))
         by_group[name] = _records(label_counts(labels, selection.eligible, selection.used))
-    by_outcome = _records(reply.facts.outcomes)
+    by_outcome, by_decision = _records(reply.facts.outcomes), _records(reply.facts.decisions)
     warnings = list(reply.warnings)
     eligible = int(selection.eligible.sum()) + reply.facts.unoffered
     lost = eligible - int(selection.used.sum())
     if lost > _LARGE_LOSS * eligible:
         warnings.append(f"{lost / eligible:.0%} of the eligible rows were lost, and the rest may not stand for them.")
-    for name, each in (*by_group.items(), ("the outcome", by_outcome)):
+        if reply.facts.unoffered:
+            warnings[-1] += f" {reply.facts.unoffered:,} of them are only in ML's file, and so have no group."
+    for name, each in (*by_group.items(), ("the outcome", by_outcome), ("the decision", by_decision)):
         warnings += _uneven(name, each)
     return LeftOut(
         reasons=selection.reasons,
         missing=selection.missing,
         by_group=by_group,
         by_outcome=by_outcome,
+        by_decision=by_decision,
+        only_at_ml=reply.facts.unoffered,
         warnings=warnings,
     )
 

@@ -201,12 +201,25 @@ class PolicySettings(_Table):
     smd: Annotated[float, Field(gt=0)] = 0.3
     proxy_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.8
     power_lost: Fraction = 0.5
+    adjusted_gap: Annotated[float, Field(ge=0)] | None = None  # in the score's units
+    adjusted_odds_ratio: Fraction | None = None
     enforce: bool = False
 
 
 class Review(_Table):
     score: Text
     contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
+    approved: Texts = []  # for a decision in words: the labels that count as approval
+    denied: Texts = []
+    reads: Texts = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Review":
+        if self.denied and not self.approved:
+            raise ValueError("`denied` needs `approved`.")
+        if both := set(map(match_key, self.approved)) & set(map(match_key, self.denied)):
+            raise ValueError(f"{listing(sorted(both))} cannot be both `approved` and `denied`.")
+        return self
 
 
 class SearchSettings(_Table):
@@ -246,6 +259,11 @@ class Scenario(_Table):
             raise ValueError("data.target: this key is required.")
         if self.review and match_key(self.review.score) in map(match_key, [*data.sensitive, *(data.features or [])]):
             raise ValueError(f"Column {self.review.score!r} is the reviewed score, and so can have no other role.")
+        settings = self.parity
+        if self.review and self.review.approved and (settings.favourable == "low" or settings.approval_rate):
+            raise ValueError(
+                'review.approved says who is approved, so it takes no approval_rate or favourable = "low".'
+            )
         if self.review and (data.holdout or data.test_path):
             raise ValueError("[review] trains nothing, so it takes no `holdout` or `test_path`.")
         if both := set(map(match_key, data.share_columns)) & set(map(match_key, data.features or [])):

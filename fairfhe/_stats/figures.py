@@ -10,11 +10,13 @@ from scipy.special import ndtri
 
 from .._errors import InputError, listing
 from .._types import Favourable, Floats
-from .arrays import Data, standardised, vector
+from .arrays import standardised
 from .intervals import put_interval, ratio_interval, wilson_interval
 from .labels import is_non_answer
 from .parity_result import SMALL_GROUP
 
+_BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
+_COUNT_PLACES = 4
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
 
 
@@ -50,27 +52,43 @@ def require_dividing(cut_off: float | None, score: Floats) -> None:
         raise InputError(f"The cut-off {cut_off:g} is outside the range of the scores. Give it in the scores' units.")
 
 
+def approvals(score: Floats, cut_off: float, favourable: Favourable) -> Floats:
+    """1 in each approved row: at or above the cut-off if high scores are favourable, and else below it."""
+    return np.asarray((score >= cut_off) == (favourable == "high"), np.float64)
+
+
 def row_terms(
-    score: Floats, favourable: Favourable, cut_off: float | None, deserving: Data | None, weights: Floats | None = None
+    score: Floats,
+    favourable: Favourable,
+    cut_off: float | None,
+    deserving: Floats | None,
+    weights: Floats | None = None,
 ) -> dict[str, Floats]:
-    """The values of each row, by name, from whose sums over a group every figure is computed."""
+    """The values of each row, by name, from whose sums over a group every figure is computed.
+
+    `deserving` is 1 where the true outcome was favourable, 0 where it was not, and NaN where it is not known.
+    """
     if favourable not in ("high", "low"):
         raise InputError('`favourable` is "high" or "low".')
     merit = standardised(score[:, None], lost_degrees=0)[:, 0] * (1 if favourable == "high" else -1)
-    terms = {"merit": merit, "merit_squared": merit**2}
+    terms: dict[str, Floats] = {"merit": merit, "merit_squared": merit**2}
     if cut_off is not None:
-        terms["approved"] = approved = ((score >= cut_off) == (favourable == "high")).astype(float)
+        terms["approved"] = approved = approvals(score, cut_off, favourable)
         if deserving is not None:
-            terms["deserving"] = good = vector(deserving, "The outcome")
-            if not np.isin(good, (0, 1)).all():
-                raise InputError("`deserving` must be true or false in every row.")
-            terms["deserving_approved"] = good * approved
+            for name, rows in (("deserving", deserving == 1), ("undeserving", deserving == 0)):
+                terms |= {name: rows.astype(float), f"{name}_approved": rows * approved}
     if weights is not None:
-        terms = {key: weights * term for key, term in terms.items()}
-        terms |= {"weight": weights, "weight_squared": weights**2}
-        if "deserving" in terms:
-            terms["deserving_weight_squared"] = weights * terms["deserving"]
+        terms["weight"] = np.ones(len(score))
+        by_square = {name + _BY_SQUARE: weights**2 * term for name, term in terms.items()}
+        terms = {name: weights * term for name, term in terms.items()}
+        terms.update(by_square)
     return {"rows": np.ones(len(score)), **terms}
+
+
+def rounded_sums(sums: pd.DataFrame) -> dict[str, Floats]:
+    """The sums of `row_terms`, with each count rounded far above the noise of an encrypted sum."""
+    by_term = {str(name): values.to_numpy() for name, values in sums.iterrows()}
+    return {k: each if k.startswith("merit") else np.abs(each.round(_COUNT_PLACES)) for k, each in by_term.items()}
 
 
 def position_of(reference: str, names: list[str]) -> int:
@@ -93,29 +111,43 @@ def figures_from_sums(
 ) -> pd.DataFrame:
     """A row of figures for each group, from its sums of `row_terms`."""
     rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
-    weight, weight_squared = sums.get("weight", rows), sums.get("weight_squared", rows)
+    everyone = "weight" if "weight" in sums else "rows"
     base = _reference(rows, names, reference)
     is_base = np.arange(len(names)) == base
     enough = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
     table = pd.DataFrame({"rows": rows, "reference": is_base}, pd.Index(names, name="group"))
     status = np.where(enough, GroupStatus.OK.value, GroupStatus.TOO_FEW_ROWS.value).astype(object)
 
-    def put_rate(name: str, hits: Floats, trials: Floats, squares: Floats) -> None:
-        rate, size = (hits / trials).clip(0, 1), trials**2 / squares
-        put_interval(table, name, rate, *wilson_interval(rate * size, size, z), trials > _NEGLIGIBLE)
+    def by_square(term: str) -> Floats:
+        return sums.get(term + _BY_SQUARE, sums[term])
+
+    def put_rate(name: str, hits: str, trials: str, *, opposite: bool = False) -> tuple[Floats, Floats]:
+        """Writes the rate of one term among another, or of its opposite. Returns it with its effective size."""
+        rate = (sums[hits] / sums[trials]).clip(0, 1)
+        scatter = by_square(hits) * (1 - 2 * rate) + by_square(trials) * rate**2  # the sandwich's
+        variance = np.where((rate > 0) & (rate < 1), scatter / (rate * (1 - rate)), by_square(trials))
+        size, rate = sums[trials] ** 2 / variance, 1 - rate if opposite else rate
+        put_interval(table, name, rate, *wilson_interval(rate * size, size, z), sums[trials] > _NEGLIGIBLE)
+        return rate, size
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        size = weight**2 / weight_squared  # Kish's effective size
+        weight = sums[everyone]
+        size: Floats = weight**2 / by_square(everyone)  # Kish's effective size
         mean = sums["merit"] / weight
         squares = size * (sums["merit_squared"] / weight - mean**2)
         both = size + size[base]
-        smd = (mean - mean[base]) / np.sqrt((squares + squares[base]) / (both - 2))
-        reach = z * np.sqrt(1 / size + 1 / size[base] + smd**2 / (2 * both))
+        variance = (squares + squares[base]) / (both - 2)
+        smd, errors = (mean - mean[base]) / np.sqrt(variance), 1 / size + 1 / size[base]
+        if "weight" in sums:
+            scatter = (
+                by_square("merit_squared") - 2 * mean * by_square("merit") + mean**2 * by_square(everyone)
+            ) / weight**2
+            errors = (scatter + scatter[base]) / variance
+        reach = z * np.sqrt(errors + smd**2 / (2 * both))
         put_interval(table, "smd", smd, smd - reach, smd + reach, enough & ~is_base)
         if "approved" in sums:
             table["approved"] = approved = sums["approved"]
-            put_rate("approval_rate", approved, weight, weight_squared)
-            rate = (approved / weight).clip(0, 1)
+            rate, size = put_rate("approval_rate", "approved", everyone)
             interval = ratio_interval(rate * size, size, rate[base] * size[base], size[base], z)
             put_interval(
                 table, "adverse_impact_ratio", rate / rate[base], *interval, enough & (approved > 0) & ~is_base
@@ -124,10 +156,9 @@ def figures_from_sums(
                 status[enough] = GroupStatus.REFERENCE_HAS_NO_APPROVALS.value.format(reference=names[base])
             status[enough & (approved == 0)] = GroupStatus.NO_APPROVALS.value
         if "deserving" in sums:
-            table["deserving"] = good = sums["deserving"]
-            good_squared, rightly = sums.get("deserving_weight_squared", good), sums["deserving_approved"]
-            put_rate("false_denial_rate", good - rightly, good, good_squared)
-            put_rate("false_approval_rate", approved - rightly, weight - good, weight_squared - good_squared)
+            table["deserving"] = sums["deserving"]
+            put_rate("false_denial_rate", "deserving_approved", "deserving", opposite=True)
+            put_rate("false_approval_rate", "undeserving_approved", "undeserving")
     return table.assign(status=status)
 
 

@@ -1,153 +1,101 @@
-"""What the evidence comes to under the user's policy, in plain words. None of it is a legal conclusion."""
+"""Each group's figures against the policy's limits, in plain words. None of it is a legal conclusion."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from .._errors import listing
-from .._report.record import ColumnEvidence, Disparity, Evaluation, Finding, Group, LeftOut, RoundResult
+from .._report.record import Disparity, Finding, Group, Interval
+from .._report.wording import beside
 from .._scenario.settings import PolicySettings
-from .._stats.labels import is_non_answer
-from .._stats.parity_result import SMALL_GROUP
-from .._tables.names import match_key
 
-_WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on
+_MAY_BE_CHANCE = " With so few rows, this may be chance."
 
 
-def findings_of(
-    final: Evaluation | None, last: RoundResult | None, left_out: LeftOut, policy: PolicySettings
-) -> list[Finding]:
-    """The findings on the accepted model or the reviewed score. Lost rows are a finding even without either."""
-    findings: list[Finding] = []
-    for name, found in final.sensitive.items() if final else ():
-        findings += disparities(name, found, policy)
-    for name, found in final.sensitive.items() if final else ():
-        findings += _proxies(name, found, last, policy)
-    if final:
-        findings += _direct_use(final)
-        findings += _blind_spots(final, left_out)
-    for warning in left_out.warnings:
-        sensitive = next((name for name in left_out.by_group if f" by {name}:" in warning), None)
-        findings.append(Finding(kind="rows", sensitive=sensitive, text=warning))
-    return findings
+@dataclass(frozen=True)
+class GroupPairing:
+    """One group against another, with its figures turned so that low is adverse for `worse`."""
+
+    worse: Group
+    better: Group
+    ratio: Interval | None
+    smd: Interval | None
+    by_regression: bool  # on probabilities of membership
+    against_best: bool = False
 
 
-def _direct_use(final: Evaluation) -> Iterator[Finding]:
-    """Findings that the score reads a sensitive column, which only a review's contributions can show."""
-    for name, found in final.sensitive.items():
-        for column, evidence in found.columns.items():
-            if match_key(column) == match_key(name) and any(evidence.gap.values()):
-                text = f"The score uses {name} itself: its contributions give {column} a part of the gap."
-                yield Finding(kind="proxy", sensitive=name, column=column, text=text)
+def pairings(found: Disparity) -> Iterator[GroupPairing]:
+    """Every comparison that the policy judges. The reference can be the group that is behind."""
+    for group, reference in _against_reference(found.groups):
+        for estimate in _estimates(group, reference):
+            yield estimate
+            ratio = estimate.ratio.reciprocal if estimate.ratio and estimate.ratio.value else None
+            smd = estimate.smd and estimate.smd.negative
+            yield GroupPairing(reference, group, ratio, smd, estimate.by_regression)
+    for group, best in _against_reference(found.against_best):
+        yield from _estimates(group, best, against_best=True)
 
 
-def _blind_spots(final: Evaluation, left_out: LeftOut) -> Iterator[Finding]:
-    """Findings that the figures could not have shown a disparity, lest their silence pass for its absence."""
-    for name, found in final.sensitive.items():
-        known = [group for group in found.groups if not is_non_answer(group.group)]
-        unjudged = {group.group for group in known if not group.has_enough_rows}
-        trained = {loss.label for loss in left_out.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
-        if all(group.reference or group.group in unjudged for group in known):
-            text = (
-                f"No groups of {name} could be compared: that takes the reference and another, of {SMALL_GROUP} rows."
-            )
-        elif final.on == "test" and unjudged & trained:
-            text = f"There are too few test rows to compare {name} {listing(sorted(unjudged & trained))}. Test on more."
-        else:
-            continue
-        yield Finding(kind="rows", sensitive=name, text=text)
-    if final.outlying_rows and final.cut_off is None:
-        text = (
-            f"The score lies far from all others in {final.outlying_rows:,} of the rows, which shrinks every "
-            "difference between groups. If such a value is a code, list it in data.missing."
-        )
-        yield Finding(kind="rows", sensitive=None, text=text)
+def _against_reference(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
+    for reference in (group for group in groups if group.reference):
+        yield from ((group, reference) for group in groups if group.is_judged and not group.reference)
+
+
+def _estimates(group: Group, other: Group, *, against_best: bool = False) -> Iterator[GroupPairing]:
+    """The estimate by regression comes first, since its interval is the one that holds for shares."""
+    if group.adverse_impact_ratio_linear or group.smd_linear:
+        yield GroupPairing(group, other, group.adverse_impact_ratio_linear, group.smd_linear, True, against_best)
+    yield GroupPairing(group, other, group.adverse_impact_ratio, group.smd, False, against_best)
 
 
 def disparities(name: str, found: Disparity, policy: PolicySettings, score: str = "") -> Iterator[Finding]:
-    """Findings that a group, which may be the reference, is worse off. `score` names one of several scores."""
-    reference = next((group for group in found.groups if group.reference), None)
-    for group in found.groups:
-        if reference is None or group.reference or is_non_answer(group.group) or not group.has_enough_rows:
+    """Findings that a group is worse off than the policy allows. `score` names one of several scores."""
+    raised: set[tuple[str, str]] = set()
+    for pair in pairings(found):
+        worse, better = pair.worse.group, pair.better.group
+        if (worse, better) in raised or (pair.against_best and worse in {group for group, _ in raised}):
             continue
-        for worse, better, sign in ((group, reference, 1), (reference, group, -1)):
-            text = _approval_shortfall(group, worse, better, sign, policy)
-            text = text or _score_shortfall(group, better, sign, policy)
-            if text:
-                opening = f"Under {score}, applicants" if score else "Applicants"
-                text = f"{opening} with {name} “{worse.group}” {text}"
-                yield Finding(kind="disparity", sensitive=name, group=worse.group, text=text)
+        if text := _approval_shortfall(pair, found.probabilistic, policy) or _score_shortfall(pair, policy):
+            raised.add((worse, better))
+            opening = f"Under {score}, applicants" if score else "Applicants"
+            yield Finding(kind="disparity", sensitive=name, group=worse, text=f"{opening} with {name} “{worse}” {text}")
 
 
-def _approval_shortfall(compared: Group, worse: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
+def unsure_groups(found: Disparity, policy: PolicySettings) -> list[str]:
+    """The groups whose figures are within the limits, while an interval reaches beyond one."""
+    unsure, beyond = list[str](), list[str]()
+    for pair in pairings(found):
+        group = pair.better.group if pair.worse.reference and not pair.against_best else pair.worse.group
+        for figure, limit in ((pair.ratio, policy.air), (pair.smd, -policy.smd)):
+            if figure and figure.low < limit:
+                (beyond if figure.value < limit else unsure).append(group)
+    return [group for group in dict.fromkeys(unsure) if group not in beyond]
+
+
+def _named(pair: GroupPairing) -> str:
+    return f"“{pair.better.group}”" + (", the best-treated group" if pair.against_best else "")
+
+
+def _approval_shortfall(pair: GroupPairing, probabilistic: bool, policy: PolicySettings) -> str | None:
+    worse, better, ratio = pair.worse, pair.better, pair.ratio
     if worse.approved == 0 and better.approved and better.approval_rate:
         rate = better.approval_rate.value
-        return f"are never approved, in {worse.rows:,.0f} rows, against {rate:.0%} of “{better.group}”."
-    estimates = {
-        "": compared.adverse_impact_ratio,
-        ", estimated by regression on the shares,": compared.adverse_impact_ratio_linear,
-    }
-    for how, estimate in estimates.items():
-        if estimate is None or (sign < 0 and not estimate.low):
-            continue
-        ratio, low, high = estimate.value, estimate.low, estimate.high
-        if sign < 0:
-            ratio, low, high = 1 / ratio, 1 / high, 1 / low
-        if ratio < policy.air:
-            doubt = " With so few rows, this may be chance." if high >= 1 else ""
-            return (
-                f"are approved{how} {ratio:.2f} times as often as “{better.group}” ({low:.2f} to {high:.2f}). "
-                f"The policy asks for {policy.air:g}.{doubt}"
-            )
-    return None
-
-
-def _score_shortfall(compared: Group, better: Group, sign: int, policy: PolicySettings) -> str | None:
-    if compared.smd is None or sign * compared.smd.value >= -policy.smd:
+        return f"are never approved, in {worse.rows:,.0f} rows, against {rate:.0%} of {_named(pair)}."
+    if ratio is None or ratio.value >= policy.air:
         return None
-    doubt = " With so few rows, this may be chance." if compared.smd.low * compared.smd.high <= 0 else ""
+    times, interval = beside(ratio.value, policy.air), f" ({ratio.low:.2f} to {ratio.high:.2f})"
+    how = ", estimated by regression on the shares," if pair.by_regression else ""
+    if probabilistic and not pair.by_regression:  # weighting is biased, so its interval would not hold the truth
+        how, interval = ", weighted by the shares,", ""
+    doubt = _MAY_BE_CHANCE if ratio.high >= 1 else ""
+    shortfall = f"are approved{how} {times} times as often as {_named(pair)}{interval}."
+    return f"{shortfall} The policy asks for {policy.air:g}.{doubt}"
+
+
+def _score_shortfall(pair: GroupPairing, policy: PolicySettings) -> str | None:
+    if pair.smd is None or pair.smd.value >= -policy.smd:
+        return None
+    how = ", estimated by regression on the shares" if pair.by_regression else ""
+    doubt = _MAY_BE_CHANCE if pair.smd.high >= 0 else ""
     return (
-        f"score {abs(compared.smd.value):.2f} standard deviations worse than “{better.group}”. "
+        f"score {beside(-pair.smd.value, policy.smd)} standard deviations worse than {_named(pair)}{how}. "
         f"The policy allows {policy.smd:g}.{doubt}"
     )
-
-
-def _proxies(name: str, found: Disparity, last: RoundResult | None, policy: PolicySettings) -> Iterator[Finding]:
-    flagged = last.tests[name].flagged if last else []
-    kept = {action.column for action in last.actions if set(action.flagged) & set(flagged)} if last else set()
-    for column, evidence in sorted(found.columns.items(), key=lambda item: -(item[1].auc or 0)):
-        if evidence.proxy:
-            text = f"{column} is a proxy for {name}: {_proxy_reasons(name, evidence, policy)}."
-        elif column in kept:
-            text = f"{column} is kept, although its coefficient moves when {name} is added to the model."
-        else:
-            continue
-        yield Finding(kind="proxy", sensitive=name, column=column, text=text)
-
-
-def _proxy_reasons(name: str, evidence: ColumnEvidence, policy: PolicySettings) -> str:
-    reasons = []
-    if (evidence.auc_low or 0) >= policy.proxy_auc:
-        reasons.append(f"it alone tells “{evidence.group}” from the rest with an AUC of {evidence.auc:.2f}")
-    if (evidence.power_lost or 0) >= policy.power_lost:
-        reasons.append(f"it loses {evidence.power_lost:.0%} of its predictive power once {name} is known")
-    return ", and ".join(reasons)
-
-
-def worse_off(before: Evaluation, after: Evaluation) -> list[str]:
-    """A sentence for each group that a round's removals harmed."""
-    sentences = []
-    for name, found in after.sensitive.items():
-        for old, new in zip(before.sensitive[name].groups, found.groups, strict=False):
-            if old.group != new.group or is_non_answer(new.group):
-                continue
-            if old.adverse_impact_ratio and new.adverse_impact_ratio:
-                figure, parity = "adverse impact ratio", 1
-                was, now = old.adverse_impact_ratio.value, new.adverse_impact_ratio.value
-            elif old.smd and new.smd:
-                figure, parity = "standardised mean difference", 0
-                was, now = old.smd.value, new.smd.value
-            else:
-                continue
-            if now < min(parity, was) - _WORSE:
-                fall = f"its {figure} fell from {was:.2f} to {now:.2f}"
-                sentences.append(f"The last removals left {name} “{new.group}” worse off: {fall}.")
-    return sentences

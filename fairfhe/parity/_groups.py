@@ -7,8 +7,8 @@ import pandas as pd
 
 from .._errors import InputError
 from .._stats.arrays import Data, aligned, index_of, labels, numbers, vector
-from .._stats.figures import figures_from_sums, require_dividing, row_terms
-from .._stats.shares import add_linear_ratio
+from .._stats.figures import approvals, figures_from_sums, require_dividing, row_terms
+from .._stats.shares import ShareRegression, outcome_terms
 from .._types import Favourable, Floats
 
 _ROUNDING = 0.03  # of a row of shares
@@ -49,11 +49,13 @@ def group_figures(
     estimate by regression on them. `favourable` says which scores are good for the applicant: a row is approved
     at or above `cut_off` for "high", and below it for "low". `deserving` is true where the real outcome was
     favourable. The reference is by default the largest group whose label does not mean "unknown". With sample
-    `weights`, intervals rest on Kish's effective size.
+    `weights`, intervals rest on sandwich variances.
     """
     score, groups, deserving, weights = aligned(score=score, groups=groups, deserving=deserving, weights=weights)
     values = vector(score, "The score")
     require_dividing(cut_off, values)
+    if deserving is not None and not np.isin(deserving := vector(deserving, "The outcome"), (0, 1)).all():
+        raise InputError("`deserving` must be true or false in every row.")
     terms = row_terms(values, favourable, cut_off, deserving, None if weights is None else _weights(weights))
     if not (isinstance(groups, pd.DataFrame) and groups.shape[1] > 1):
         codes, names = labels(groups, "The sensitive feature")
@@ -68,9 +70,14 @@ def group_figures(
         if (rest := 1 - shares.sum(axis=1)).max() > _ROUNDING:
             shares = np.column_stack([shares, rest.clip(0)])
         own = terms.get("weight", terms["rows"])
-        effective_rows = own.sum() ** 2 / (own @ own)
-        add_linear_ratio(
-            figures, shares.T @ (own[:, None] * shares), terms["approved"] @ shares, effective_rows, confidence
+        regression = ShareRegression(
+            figures, shares.T @ (own[:, None] * shares), terms["approved"] @ shares, ratio=True
+        )
+        outcomes = pd.DataFrame(outcome_terms(approvals(values, cut_off, favourable), own))
+        regression.put(
+            "adverse_impact_ratio_linear",
+            pd.DataFrame(outcomes.T @ regression.error_columns(shares)),
+            confidence=confidence,
         )
     return figures
 

@@ -112,10 +112,9 @@ def test_weighted_logistic_at_ml_with_weighted_figures():
     score, figures = Model(report["accepted"]).score(frame).score, report["rounds"][0]["evaluation"]
     assert figures["auc"] == pytest.approx(roc_auc_score(good, score, sample_weight=frame.w), abs=1e-4)
     group, own = figures["sensitive"]["race"]["groups"][0], frame.race == "a"
-    rate, size = (
-        np.average(score[own] >= 0.5, weights=frame.w[own]),
-        frame.w[own].sum() ** 2 / (frame.w[own] ** 2).sum(),
-    )
+    mean = sm.WLS((score[own] >= 0.5) * 1.0, np.ones(own.sum()), frame.w[own]).fit(cov_type="HC0")
+    rate = mean.params.item()
+    size = rate * (1 - rate) / mean.bse.item() ** 2
     found = [group[f"approval_rate{part}"] for part in ("", "_low", "_high")]
     assert found == pytest.approx([rate, *proportion_confint(rate * size, size, method="wilson")], abs=1e-4)
     assert group["rows"] == own.sum()
@@ -157,15 +156,15 @@ def test_filters_labels_and_the_account_of_rows(tmp_path, split):
     data |= {"features": ["income", "tenure"], "sensitive": ["race"]}
     divide(tmp_path, frame)
     report = split_audit(tmp_path, data=data) if split else audit(frame, data=data)
-    eligible = frame[(frame.year <= 2021) & (frame.action < 4)]
-    used = eligible.dropna()
+    eligible = frame[frame.year <= 2021]
+    used = eligible[eligible.action < 4].dropna()
     assert_equals_statsmodels(report, used, used.action < 3)
     account = report["left_out"]
     assert sum(account["reasons"].values()) == report["rows"]["dropped"] == 900 - len(used)
     rows, kept = (frame.race == "b").sum(), (eligible.race == "b").sum()
     lost = kept - (used.race == "b").sum()
     assert account["by_group"]["race"][1] == {"label": "b", "rows": rows, "filtered": rows - kept, "lost": lost}
-    assert account["by_outcome"][3]["filtered"] == (frame.action == 4).sum()
+    assert account["by_outcome"][3]["lost"] == (eligible.action == 4).sum()
     assert any(warning.startswith("Rows were lost unevenly by race") for warning in account["warnings"])
 
 

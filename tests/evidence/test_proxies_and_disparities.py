@@ -207,11 +207,15 @@ def test_a_group_with_no_approvals_or_a_worse_reference_is_a_finding(rates, wors
     report = audit(
         frame, data={"sensitive": ["race"], "target": None}, review={"score": "gbm"}, parity={"cut_off": 0.5}
     )
-    assert [found["group"] for found in report["findings"]] == ([worse] if worse else [])
+    assert [found["group"] for found in report["findings"] if found["kind"] == "disparity"] == (
+        [worse] if worse else []
+    )
 
 
 def test_an_enforced_policy_exits_with_5_after_writing_the_report(tmp_path):
-    scenario = write_scenario(tmp_path, FRAME, '[review]\nscore = "gbm"\n[policy]\nenforce = true\n')
+    scenario = write_scenario(
+        tmp_path, FRAME, '[review]\nscore = "gbm"\n[policy]\nenforce = true\n[parity]\nfavourable = "high"\n'
+    )
     assert fairfhe("run", scenario, "--out", tmp_path / "age").returncode == 0
     done = fairfhe("run", scenario, "--out", tmp_path / "race", *sets("data.sensitive=race"))
     assert done.returncode == 5
@@ -256,7 +260,8 @@ POINTS = 700 + 40 * FRAME.tenure - 30 * BLACK
         ),
         ({}, {"data": {"sensitive": ["age"]}, "parity": {"cuts": {"age": 200}}}, "rows", "No groups of age"),
         ({}, {"data": {"holdout": 0.07, "target": "y"}, "review": None}, "rows", "too few test rows"),
-        ({"gbm": POINTS.mask(ROW == 0, 99999)}, {}, "rows", "far from all others in 1 of"),
+        ({"gbm": POINTS.mask(ROW == 0, 99999)}, {}, "rows", "gbm seems to hold a code"),
+        ({"gbm": POINTS.mask(ROW == 0, 54321)}, {}, "rows", "far from all others in 1 of"),
         ({"gbm": (np.where(BLACK, 4, 12) > ROW % 100) * 1}, {}, "disparity", "times as often"),
         ({"shap_race": -0.02 * BLACK}, {"review": {"score": "gbm", "contributions": "shap_"}}, "proxy", "uses race"),
     ],

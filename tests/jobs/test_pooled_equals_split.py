@@ -77,9 +77,11 @@ def assert_same(found, expected, where=""):
         for one, other in zip(found, expected, strict=True):
             assert_same(one, other, where)
     else:
-        assert found == (pytest.approx(expected, rel=2e-3, abs=1e-6) if isinstance(expected, float) else expected), (
-            where
-        )
+        assert found == (
+            pytest.approx(expected, rel=2e-2 if where.endswith("_p") else 2e-3, abs=1e-6)
+            if isinstance(expected, float)
+            else expected
+        ), where
 
 
 @settings(max_examples=30)

@@ -11,8 +11,9 @@ from fairfhe.actors._commands.console import summarise
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
 from tests.support.commands import fairfhe, sets
+from tests.support.parties import reviewed
 from tests.support.paths import STORED_53C1BBE
-from tests.support.tables import loans, write_scenario
+from tests.support.tables import decisions, loans, write_scenario
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "<script>document.title='x'</script>[red]\x1b[2J\u202e"
@@ -89,10 +90,19 @@ def test_what_was_not_assessed_is_not_free_of_findings(report, words, capsys):
         assert "no finding" not in text.lower()
 
 
-def test_a_group_too_small_to_judge_qualifies_the_headline(capsys):
+def test_the_page_and_the_terminal_lead_with_the_verdict(capsys):
+    frame = decisions("race", ("White", 3000, 1800), ("Black", 1000, 500))
+    report = Report.model_validate(reviewed(frame, "approved", parity={"given": "income"}))
+    assert terminal(report, capsys).startswith("Verdict: inconclusive.")
+    for text in (body(report), terminal(report, capsys)):
+        assert "1 check did not hold (adjusted)" in text
+        assert "With income held equal, applicants with race “Black” score 0.1 lower" in text
+
+
+def test_a_group_too_small_to_judge_is_named(capsys):
     report = review([group("b", 0.95), group("few", status="insufficient evidence")])
     for text in (body(report), terminal(report, capsys)):
-        assert "the evidence is incomplete" in text
+        assert "older than verdicts" in text
         assert "Insufficient evidence by race: few" in text
 
 
@@ -101,7 +111,7 @@ def test_a_group_too_small_to_judge_qualifies_the_headline(capsys):
     [
         (group("b", 0.7), "Falls short"),
         (group("b", 0.78), "Falls short, uncertain"),
-        (group("b", 0.82), "Meets it, uncertain"),
+        (group("b", 0.82), "May fall short"),
         (group("b", 0.9), "Meets it"),
         (group("b", 0.9, **interval("smd", -0.4)), "Mean scores too far apart"),
         (group("b", 1.4), "Reference falls short"),
@@ -116,7 +126,6 @@ def test_a_ratio_is_judged_with_its_interval(figures, words):
 
 def test_probabilities_of_membership_do_not_clear_a_column():
     text = body(review([group("b", 0.95, **interval("adverse_impact_ratio_linear", 0.9))]))
-    assert "the evidence is incomplete" in text
     assert "likely to be understated" in text
 
 

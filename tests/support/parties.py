@@ -146,3 +146,24 @@ def both_reviews(folder, frame, at_comp, **tables):
     data = {"target": None, "features": None} | tables.pop("data")
     pooled = validate(tables | {"data": data | {"path": "pooled.csv"}}, "test")
     return join(task_from_files(pooled, folder)), split_audit(folder, data=data, **tables)
+
+
+def reviewed(frame, score, sensitive="race", folder=None, **tables):
+    """The report of a review. With `folder` the table is split there, and Comp keeps only the sensitive columns."""
+    data = {"target": None, "features": None, "sensitive": sensitive} | tables.pop("data", {})
+    tables["review"] = {"score": score} | tables.get("review", {})
+    tables["parity"] = {"favourable": "high"} | tables.get("parity", {})
+    if folder is None:
+        return audit(frame, data=data, **tables)
+    names = [sensitive] if isinstance(sensitive, str) else sensitive
+    divide(folder, frame, [column for name in names for column in data.get("shares", {}).get(name, [name])])
+    return split_audit(folder, data=data, **tables)
+
+
+def group_of(report, label, feature="race"):
+    (found,) = (group for group in report["review"]["sensitive"][feature]["groups"] if group["group"] == label)
+    return found
+
+
+def unheld(report):
+    return {check["name"] for check in report["checks"] if not check["held"]}

@@ -60,3 +60,16 @@ def scored(rows=3000):
 
 
 loan_tables = st.builds(loans, rows=st.integers(60, 700), seed=st.integers(0, 999), proxy=st.sampled_from([0, 0.7, 3]))
+
+
+def counted(columns, *blocks):
+    """A table in which each block is a row's cells and then how often it occurs. `income` is pure noise."""
+    frame = pd.DataFrame([block[:-1] for block in blocks for _ in range(block[-1])], columns=columns)
+    frame["income"] = np.random.default_rng(0).normal(50, 10, len(frame)).round(1)
+    return frame.sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def decisions(column, *groups):
+    """A table of 0/1 decisions. Each group is its label, its rows and its approvals."""
+    blocks = [each for label, rows, good in groups for each in ((label, 1, good), (label, 0, rows - good))]
+    return counted([column, "approved"], *blocks)

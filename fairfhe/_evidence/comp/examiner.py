@@ -11,18 +11,18 @@ from ..._protocol.questions import ScoreFacts, ScoreQuestion
 from ..._report.record import Disparity, Group
 from ..._scenario.settings import Scenario
 from ..._stats.arrays import standardised
-from ..._stats.figures import GroupStatus, as_records, figures_from_sums
-from ..._stats.shares import add_linear_ratio
+from ..._stats.codes import codes_in
+from ..._stats.figures import GroupStatus, as_records
 from ..._sums.comp import CompColumns, Reply, SumSource
+from ..._tables.names import setting_for
 from ..._types import Bools
 from .adjustment import Adjustment
+from .comparing import GroupComparer
 from .drivers import with_drivers
 from .groups import SummedGroups
 from .membership import Membership
 from .parity_test import FeatureUnderTest
 from .proxies import ProxyStrength
-
-_COUNT_PLACES = 4  # far above CKKS's noise
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ class FeatureExaminer:
         columns = {"groups": groups.columns, "controlled groups": self._controlled.columns, **self._tested.columns}
         if membership.probabilistic and scenario.data.weights:
             columns |= {"pairs": groups.pairs, "controlled pairs": self._controlled.pairs}
+        self._holds_codes = False
         if membership.number is not None:
+            declared = setting_for(membership.feature, scenario.data.codes)
+            self._holds_codes = declared != [] and bool(codes_in(membership.number))
             number = standardised(membership.number[:, None])
             columns["number"] = CompColumns(np.hstack([number, number**2]))
         self.columns = {name: each for name, each in columns.items() if each.count}
@@ -66,11 +69,20 @@ class FeatureExaminer:
     def examine(self, score: ScoreQuestion, known: ColumnFacts) -> tuple[Disparity, ScoreFacts]:
         reply = self._source.ask(score, self.columns)
         facts, membership = reply.facts_of(ScoreFacts), self.groups.membership
-        figures = self._figures(facts, reply) if "groups" in self.columns else pd.DataFrame()
+        figures, against_best, unjudged = pd.DataFrame(), None, None
+        if "groups" in self.columns:
+            comparer = GroupComparer(self.groups, self._source, score, reply)
+            figures = comparer.against(membership.reference)
+            against_best = comparer.against_best(figures) if membership.reference is None else None
+            unjudged = comparer.unjudged(figures)
         if facts.controls and len(figures) > 1:
             self._adjust(figures, facts, reply, score)
         found = Disparity(
-            groups=[*map(Group.model_validate, as_records(figures.reset_index())), *self._withheld()],
+            groups=[*_records(figures), *self._withheld()],
+            against_best=_records(against_best),
+            unjudged=next(iter(_records(unjudged)), None),
+            cut_at_median=membership.cut_at_median,
+            holds_codes=self._holds_codes,
             parity_test=self._tested.result(facts, reply, self._scenario.parity.seed, self._wanted.test_digits),
             probabilistic=membership.probabilistic,
         )
@@ -79,22 +91,6 @@ class FeatureExaminer:
         if "whole" in reply.sums:
             found = with_drivers(found, figures, reply, known.strengths, known.power_lost, self._scenario.policy)
         return found, facts
-
-    def _figures(self, facts: ScoreFacts, reply: Reply) -> pd.DataFrame:
-        groups, totals = self.groups, facts.totals
-        sums = {str(name): values.to_numpy() for name, values in reply.sums["figures"].iterrows()}
-        for name in sums.keys() - {"merit", "merit_squared"}:
-            sums[name] = np.abs(sums[name].round(_COUNT_PLACES))
-        figures = figures_from_sums(sums, groups.names, groups.membership.reference)
-        if groups.membership.probabilistic and "approved" in sums:
-            weight = "weight" if "weight" in sums else "rows"
-            weights, approved = groups.with_the_rest(
-                np.array([sums[weight], sums["approved"]]), np.array([totals[weight], totals["approved"]])
-            )
-            products = groups.cross_products(weights, reply["weights"] if "weights" in reply.sums else None)
-            effective_rows = totals[weight] ** 2 / totals.get("weight_squared", totals["rows"])
-            add_linear_ratio(figures, products, approved, effective_rows)
-        return figures
 
     def _withheld(self) -> list[Group]:
         names, sizes = self.groups.membership.names, self.groups.membership.sizes
@@ -132,3 +128,7 @@ class FeatureExaminer:
         covariance = moments.loc["merit"].to_numpy()[0] / weight - merit * number
         correlation = covariance / np.sqrt((merit_squared - merit**2) * (number_squared - number**2))
         return round(float(correlation if self._scenario.parity.favourable == "high" else -correlation), 4)
+
+
+def _records(figures: pd.DataFrame | None) -> list[Group]:
+    return [] if figures is None else [Group.model_validate(row) for row in as_records(figures.reset_index())]

@@ -16,17 +16,31 @@ from ..._types import Floats
 RowLabels: TypeAlias = "pd.Series[Any]"  # each row's label
 
 PROTECTED_AGE = 62.0  # Regulation B's "elderly"
+_MOST_CODES = 20  # HMDA has 18 for race
 _AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
 
 
-def is_age(name: str, values: Floats) -> bool:
-    """Whether a word of the name is "age", as none of "percentage" is, and 62 divides the values."""
+def names_an_age(name: str) -> bool:
+    """Whether a word of the name is "age", as none of "percentage" is."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return any(map(_AGE.fullmatch, words)) and bool(values.min() < PROTECTED_AGE <= values.max())
+    return any(map(_AGE.fullmatch, words))
+
+
+def is_age(name: str, values: Floats) -> bool:
+    """Whether the column is named as an age, and 62 divides its values."""
+    return names_an_age(name) and bool(values.min() < PROTECTED_AGE <= values.max())
+
+
+def values_are_groups(name: str, values: Floats) -> bool:
+    """Whether a number has two values, or a few whole ones that stand for groups."""
+    distinct = pd.unique(values)
+    return len(distinct) <= 2 or (
+        len(distinct) <= _MOST_CODES and not (distinct % 1).any() and not is_age(name, values)
+    )
 
 
 def groups_of(column: Column, training: Column, settings: Parity) -> RowLabels:
-    """Levels, or two values, as they are. A number is cut as the scenario says: else at 62 or the median."""
+    """Levels, or a few values, as they are. Another number is cut as the scenario says: else at 62 or the median."""
     at = setting_for(column.name, settings.cuts)
     if isinstance(column, Levels) or isinstance(training, Levels):
         if at is not None:
@@ -42,7 +56,7 @@ def groups_of(column: Column, training: Column, settings: Parity) -> RowLabels:
 
 def _cut(column: Numbers, training: Floats, at: float | None) -> RowLabels:
     """Rows with no quantity get no group."""
-    if at is None and len(pd.unique(training)) <= 2:
+    if at is None and values_are_groups(column.name, training):
         return as_series(column).astype("category").cat.rename_categories(lambda value: f"{value:.15g}")
     if at is None and is_age(column.name, training):
         at = PROTECTED_AGE

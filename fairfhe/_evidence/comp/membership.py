@@ -15,7 +15,7 @@ from ..._stats.figures import position_of
 from ..._tables.columns import Column, Numbers, Shares, as_series
 from ..._tables.names import setting_for
 from ..._types import Bools, Floats
-from .grouping import RowLabels, groups_of, is_plain_number
+from .grouping import RowLabels, groups_of, is_plain_number, names_an_age, values_are_groups
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Membership:
     probabilistic: bool
     reference: str | None
     tested: "pd.Series[Any] | pd.DataFrame"  # what the parity test takes, which may be a number as it is
+    cut_at_median: bool = False  # whether a number that is no age was cut so, for want of a stated cut
 
     @classmethod
     def of_labels(cls, feature: str, groups: RowLabels, reference: str | None) -> "Membership":
@@ -72,7 +73,15 @@ def membership_of(column: Column, training: Column, settings: Parity) -> Members
         matrix = sparse.csr_array(column.values)
         return Membership(column.name, list(column.levels), matrix, True, reference, pd.DataFrame(column.values))
     found = Membership.of_labels(column.name, groups_of(column, training, settings), reference)
-    return replace(found, tested=as_series(column)) if is_plain_number(column) else found
+    if not isinstance(training, Numbers):
+        return found
+    has_cut = setting_for(column.name, settings.cuts) is not None
+    if not has_cut and values_are_groups(column.name, training.quantities) and len(found.names) > 2:
+        return found
+    at_median = not (has_cut or names_an_age(column.name) or values_are_groups(column.name, training.quantities))
+    return replace(
+        found, tested=as_series(column) if is_plain_number(column) else found.tested, cut_at_median=at_median
+    )
 
 
 def as_compared(column: Column, training: Column, settings: Parity) -> Column:

@@ -1,7 +1,7 @@
 """A score under examination, with all that is known of it row by row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -14,10 +14,13 @@ from ..._design.reviewed import Reviewed
 from ..._design.sample import Sample
 from ..._design.terms import values_of
 from ..._scenario.settings import Parity, Scenario
-from ..._stats.figures import require_dividing
+from ..._stats.figures import approvals, require_dividing
 from ..._stats.quality import quality
-from ..._types import Bools, Floats
+from ..._stats.ranks import ranks
+from ..._types import Bools, Favourable, Floats
 from .surrogate import additive_parts
+
+_MOST_MISFIT = 0.005  # of the variance of a score's ranks
 
 Figures = dict[str, float | None]
 
@@ -28,7 +31,7 @@ class ExaminedScore:
     cut_off: float | None
     given: pd.DataFrame
     weights: Floats | None
-    deserving: Bools | None = None  # where the true outcome was the favourable one
+    deserving: Floats | None = None  # 1 where the true outcome was the favourable one, and NaN where it is not known
     quality: Figures = field(default_factory=dict)
     training_quality: Figures | None = None
     parts: Mapping[str, Floats] = field(default_factory=dict)  # each column's part of `whole`
@@ -36,7 +39,14 @@ class ExaminedScore:
     scale: Literal["score", "log-odds", "contributions"] = "score"
     surrogate_r2: float | None = None
     notes: tuple[str, ...] = ()
-    falls: bool = False  # whether the score falls with the positive label
+    falls: bool | None = None  # whether the score falls with the positive label; None where the target does not tell
+    name: str = ""  # of its column, if it has one
+    contributed: tuple[str, ...] = ()  # the columns that supplied contributions credit
+    contributions_fit: bool | None = None
+
+    def approved(self, favourable: Favourable) -> Floats | None:
+        """1 in each approved row, if there is a cut-off."""
+        return None if self.cut_off is None else approvals(self.score, self.cut_off, favourable)
 
 
 def bare_score(score: Floats, given: pd.DataFrame, weights: Floats | None, settings: Parity) -> ExaminedScore:
@@ -47,7 +57,7 @@ def bare_score(score: Floats, given: pd.DataFrame, weights: Floats | None, setti
 def model_score(
     design: DesignMatrix, columns: Sequence[int], coef: Sequence[float], examined: Sample, scenario: Scenario
 ) -> ExaminedScore:
-    """`coef` is in the table's units."""
+    """The score of a fitted model, whose `coef` is in the table's units."""
     logistic = scenario.model.kind == "logistic"
 
     def scored(sample: Sample) -> tuple[Floats, Floats, dict[str, Floats]]:
@@ -76,52 +86,87 @@ def model_score(
         parts=parts,
         whole=linear,
         scale="log-odds" if logistic else "score",
+        falls=False,
     )
+
+
+def review_cut_off(rows: Reviewed, settings: Parity) -> float | None:
+    cut_off = _cut_off(rows.score, rows.weights, settings, settings.cut_off)
+    if cut_off is None and len(pd.unique(rows.score)) == 2:  # decisions divide themselves
+        return float(rows.score.min() + rows.score.max()) / 2
+    return cut_off
 
 
 def reviewed_score(rows: Reviewed, settings: Parity) -> ExaminedScore:
-    score = rows.score
-    weights = np.ones(len(score)) if rows.weights is None else rows.weights
-    require_dividing(settings.cut_off, score)
-    cut_off = _cut_off(score, weights, settings, settings.cut_off)
-    if cut_off is None and len(pd.unique(score)) == 2:  # decisions divide themselves
-        cut_off = float(score.min() + score.max()) / 2
-    notes = []
+    cut_off = review_cut_off(rows, settings)
+    examined = ExaminedScore(rows.score, cut_off, rows.given, rows.weights, name=rows.name)
     if cut_off is None:
-        notes.append("There are no approval rates or ratios, since neither parity.cut_off nor approval_rate is set.")
+        note = "There are no approval rates or ratios, since neither parity.cut_off nor approval_rate is set."
+        examined = replace(examined, notes=(note,))
+    return _with_target(_with_parts(examined, rows), rows, settings)
+
+
+def _with_parts(examined: ExaminedScore, rows: Reviewed) -> ExaminedScore:
+    """Parts the score among its columns: by the supplied contributions, or else by an additive stand-in."""
+    score = examined.score
+    weights = np.ones(len(score)) if rows.weights is None else rows.weights
     parts = rows.contributions or additive_parts(score, rows.features, weights)
     total = sum(parts.values(), np.zeros(len(score)))
-    scales = [score]
-    if rows.contributions and 0 < score.min() <= score.max() < 1:  # contributions to a probability are often log-odds
-        scales.append(logit(score))
-    target, figures, falls = rows.target, {}, False
-    if target is not None and (known := ~np.isnan(target)).any():
-        figures = quality(score[known], target[known], cut_off, weights[known], binary=rows.binary)
-        if falls := (figures.get("auc") or 0.5) < 0.5:
-            notes.append("The score falls with the positive label, so it is taken to predict the other one.")
-            target = 1 - target
-            figures = quality(score[known], target[known], cut_off, weights[known], binary=rows.binary)
-        if not known.all():
-            notes.append(f"The target is known in {known.sum():,} rows, and only they show the score's quality.")
-    judged = target is not None and rows.binary and not np.isnan(target).any()
-    return ExaminedScore(
-        score=score,
-        cut_off=cut_off,
-        given=rows.given,
-        weights=rows.weights,
-        deserving=deserving_of(target, settings) if target is not None and judged else None,
-        quality=figures,
-        parts=parts,
-        whole=total if rows.contributions else score,
-        scale="contributions" if rows.contributions else "score",
-        surrogate_r2=max(_explained(total, each, weights) for each in scales) if parts else None,
-        notes=tuple(notes),
-        falls=falls,
+    if not rows.contributions:
+        return replace(
+            examined, parts=parts, whole=score, surrogate_r2=_explained(total, score, weights) if parts else None
+        )
+    examined = replace(examined, contributed=tuple(name for name, part in parts.items() if np.ptp(part)))
+    if not _rises_with(total, score):
+        return replace(examined, whole=score, contributions_fit=False)
+    is_probability = 0 < score.min() <= score.max() < 1  # whose contributions are often log-odds
+    explained = max(_explained(total, each, weights) for each in ([score, logit(score)] if is_probability else [score]))
+    return replace(
+        examined, parts=parts, whole=total, scale="contributions", surrogate_r2=explained, contributions_fit=True
     )
 
 
-def deserving_of(target: Floats, settings: Parity) -> Bools:
-    return np.asarray((target == 1) == (settings.favourable == "high"))
+def _rises_with(total: Floats, score: Floats) -> bool:
+    """Whether the score is a rising function of the total, up to rounding. Grades and decisions are such functions."""
+    from scipy.optimize import isotonic_regression
+
+    ranked = ranks(score)[np.argsort(total, kind="stable")]
+    misfit = np.mean((ranked - isotonic_regression(ranked).x) ** 2) / ranked.var()
+    return bool(np.ptp(total) and misfit < _MOST_MISFIT)
+
+
+def _with_target(examined: ExaminedScore, rows: Reviewed, settings: Parity) -> ExaminedScore:
+    """Adds the score's quality and its errors, from the rows whose target is known."""
+    if rows.target is None or not (known := ~np.isnan(rows.target)).any():
+        return examined
+    score, target, notes = examined.score[known], rows.target, list(examined.notes)
+    weights = None if rows.weights is None else rows.weights[known]
+    figures = quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
+    falls = None if figures.get("auc") is None else (figures["auc"] or 0.0) < 0.5
+    if falls:
+        notes.append("The score falls with the positive label, so it is taken to predict the other one.")
+        target = 1 - target
+        figures = quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
+    deserving, approved = (
+        deserving_of(target, settings) if rows.binary else None,
+        examined.approved(settings.favourable),
+    )
+    if not known.all():
+        notes.append(f"The target is known in {known.sum():,} rows, and only they show the score's quality.")
+    if deserving is not None and approved is not None and _follows(known, approved == 1):
+        notes.append("There are no error rates, since the target is known far more often on one side of the cut-off.")
+        deserving = None
+    return replace(examined, quality=figures, deserving=deserving, falls=falls, notes=tuple(notes))
+
+
+def _follows(known: Bools, approved: Bools) -> bool:
+    """Whether an outcome is known at least twice as often for one decision, as when the denied have none."""
+    shares = [known[rows].mean() for rows in (approved, ~approved) if rows.any()]
+    return bool(2 * min(shares) <= max(shares))
+
+
+def deserving_of(target: Floats, settings: Parity) -> Floats:
+    return np.where(np.isnan(target), np.nan, (target == 1) == (settings.favourable == "high"))
 
 
 def _explained(fitted: Floats, score: Floats, weights: Floats) -> float:
@@ -140,7 +185,7 @@ def _cut_off(score: Floats, weights: Floats | None, settings: Parity, otherwise:
 
 
 def dividing(score: Floats, weights: Floats | None, share_below: float) -> float:
-    """Midway between the two scores that come nearest to leaving that share below, in as few digits as will do."""
+    """The cut-off that comes nearest to leaving that share below: midway between two scores, in few digits."""
     values, place = np.unique(score, return_inverse=True)
     if len(values) < 2:
         return float(values[0])

@@ -7,6 +7,7 @@
 | residual, controls | controlled groups | comp/adjustment.py |
 | score features, given, variances, variance N | tested, tested squares | comp/parity_test.py |
 | weights, controlled weights | pairs of shares | comp/groups.py |
+| outcomes | influence of shares | comp/comparing.py |
 | moments | number | comp/examiner.py |
 """
 
@@ -16,25 +17,27 @@ import numpy as np
 
 from ..._errors import InputError, PeerError
 from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
-from ..._scenario.settings import Parity
+from ..._scenario.settings import Scenario
 from ..._stats.figures import row_terms
 from ..._stats.logistic import Likelihood
 from ..._stats.parity_result import given_cautions
 from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
+from ..._stats.shares import outcome_terms
 from ..._sums.vectors import Answer, Vectors
 from ..._types import Floats
 from .controls import controls_of
 from .score import ExaminedScore
+from .traits import traits_of
 
-_FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores
 _NEXT_TO_NO_PENALTY = 1e-8  # a control may well settle some approvals, and its coefficient is of no interest
 
 
 class ScoreVectors:
     """One score's facts and vectors, which serve every sensitive feature."""
 
-    def __init__(self, examined: ExaminedScore, settings: Parity) -> None:
-        self._examined, self._settings = examined, settings
+    def __init__(self, examined: ExaminedScore, scenario: Scenario) -> None:
+        self._examined = examined
+        self._settings = settings = scenario.parity
         self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
         self._controlled = examined.given.notna().all(axis=1).to_numpy()
         given = examined.given[self._controlled].reset_index(drop=True)
@@ -43,6 +46,9 @@ class ScoreVectors:
         self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
         self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))
         self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
+        approved = examined.approved(settings.favourable)
+        outcome = terms["merit"] / self._weights if approved is None else approved
+        self._vectors.append(Vectors.labelled("outcomes", "influence", outcome_terms(outcome, self._weights)))
         controls = self._add_controls()
         parity, warnings = None, given_cautions(given if settings.given else None)
         try:
@@ -58,7 +64,7 @@ class ScoreVectors:
             scale=examined.scale,
             spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
             surrogate_r2=examined.surrogate_r2,
-            outlying_rows=_outlying_rows(examined.score),
+            traits=traits_of(examined, scenario, int(self._controlled.sum())),
             controls=controls,
             parity=parity,
             parity_warnings=tuple(warnings),
@@ -118,14 +124,6 @@ class ScoreVectors:
         shape = side.shape
         moments = tuple(map(tuple, shape.moments.T.tolist()))
         return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin)
-
-
-def _outlying_rows(score: Floats) -> int:
-    """How many scores lie far from the rest, as a code such as 9999 does. A probability never does."""
-    low, middle, high = np.quantile(score, [0.1, 0.5, 0.9])
-    if low == high or (score.min() >= 0 and score.max() <= 1):
-        return 0
-    return int(np.sum(np.abs(score - middle) > _FARTHEST * (high - low)))
 
 
 def _magnitude(value: float) -> float:

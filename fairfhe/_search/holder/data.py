@@ -66,7 +66,7 @@ def review_search_data(rows: Reviewed, scenario: Scenario) -> SearchData:
             "model": ModelSettings(kind="logistic", ridge=scenario.model.ridge or _REVIEW_RIDGE),
             "audit": scenario.audit.model_copy(update={"recode": {}}),
             "parity": scenario.parity.model_copy(
-                update={"cut_off": None, "favourable": "high" if high != examined.falls else "low"}
+                update={"cut_off": None, "favourable": "high" if high != bool(examined.falls) else "low"}
             ),
         }
     )

@@ -12,7 +12,7 @@ from ..._ml.half import Policy
 from ..._ml.ledger import Event, Ledger, RowSet, name_of
 from ..._ml.limits import LEAST_ROWS
 from ..._protocol import messages as m
-from ..._protocol.questions import RowFacts
+from ..._protocol.questions import LabelCount, RowFacts
 
 _CLOSE = 0.75  # of the number of rows. With as many sums as rows, Comp could solve for them
 
@@ -82,9 +82,17 @@ class Guard:
                     raise Refusal(shared, f"They differ by {apart}.")
 
     def shareable(self, facts: RowFacts) -> RowFacts:
-        """The facts without the outcomes that few rows have, since one row's label is its cell."""
+        """The facts without counts of labels over few rows, since one row's label is its cell."""
         least = self._limits.min_cell if self._limits else 2
-        return facts.model_copy(update={"outcomes": tuple(each for each in facts.outcomes if each.rows >= least)})
+
+        def without_few(counts: tuple[LabelCount, ...]) -> tuple[LabelCount, ...]:
+            few = [name for name in ("filtered", "lost") if sum(getattr(each, name) for each in counts) < least]
+            hidden = dict.fromkeys(few if self._limits else [], 0)
+            return tuple(each.model_copy(update=hidden) for each in counts if each.rows >= least)
+
+        return facts.model_copy(
+            update={"outcomes": without_few(facts.outcomes), "decisions": without_few(facts.decisions)}
+        )
 
     def release(self, sums: int, rows: int) -> None:
         """Counts, or refuses, so many sums over so many rows before they leave in answer to one request."""

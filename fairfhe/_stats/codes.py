@@ -54,3 +54,8 @@ def _is_far_and_frequent(distinct: Floats, counts: Ints) -> bool:
     """Whether the largest value is a filler, whatever its digits."""
     far = distinct[-1] - distinct[-2] > 5 * (distinct[-2] - distinct[0])
     return bool(far and distinct[-1] % 1 == 0 and counts[-1] >= max(5, counts.sum() / 100))
+
+
+def codes_in(values: Floats) -> list[float]:
+    """The values of a column that seem to be codes."""
+    return find_codes(*np.unique(values, return_counts=True))

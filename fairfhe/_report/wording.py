@@ -1,0 +1,22 @@
+"""Numbers and lists in sentences."""
+
+from collections.abc import Sequence
+
+_MOST_PLACES = 6
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def first_names(names: Sequence[str], most: int = 6) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def beside(value: float, limit: float) -> str:
+    """The value in two decimals, or in as many more as show which side of the limit it is on."""
+    for places in range(2, _MOST_PLACES):
+        if value == limit or (round(value, places) - limit) * (value - limit) > 0:
+            return f"{value:.{places}f}"
+    return f"{value:.{_MOST_PLACES}f}"

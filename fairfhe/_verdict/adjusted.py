@@ -1,0 +1,98 @@
+"""Whether any group is worse off once the controls are held equal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._errors import listing
+from .._report.record import Evaluation, Group, Interval
+from .._scenario.settings import PolicySettings
+from .problem import Problem
+
+_LEVEL = 0.05  # the chance that any group of a fair table is called worse off
+_MOST_UNCONTROLLED = 0.25  # of the rows
+
+
+@dataclass(frozen=True)
+class _Figure:
+    """An adjusted figure, turned to describe whichever of a group and its reference is behind."""
+
+    sensitive: str
+    group: str  # the one that is not the reference
+    worse: str
+    words: str
+    size: Interval  # how far behind: a gap, or the reciprocal of an odds ratio
+    p: float
+    setting: str
+    limit: float | None  # on the size
+
+
+def adjusted(final: Evaluation, policy: PolicySettings) -> Iterator[Problem]:
+    controls = ", ".join(final.given)
+    if final.traits and (lacking := 1 - final.traits.controlled_rows / final.rows) > _MOST_UNCONTROLLED:
+        text = f"{lacking:.0%} of the rows lack a control, so the adjusted figures may not stand for them."
+        yield Problem(text, 'Leave that control out, or set data.on_missing = "level".')
+    for name, found in final.sensitive.items():
+        judged = [group for group in found.groups if group.is_judged and not group.reference]
+        if unknown := [group.group for group in judged if group.adjusted_gap is None]:
+            text = (
+                f"There is no adjusted gap for {name} {listing(unknown)}: the controls leave too few rows to compare."
+            )
+            yield Problem(text, "Use fewer controls, and none that determines the group.", name)
+    figures, raised = _figures(final, policy), set()
+    for figure in figures:
+        is_within = figure.limit is not None and figure.size.value <= figure.limit
+        if figure.p * len(figures) >= _LEVEL or is_within or (figure.sensitive, figure.group) in raised:
+            continue
+        raised.add((figure.sensitive, figure.group))
+        p = "p < 0.0001" if figure.p < 1e-4 else f"p = {figure.p:.2g}"
+        text = f"With {controls} held equal, applicants with {figure.sensitive} “{figure.worse}” {figure.words}; {p}."
+        if figure.limit is None:
+            advice = f"Find what explains it, or set policy.{figure.setting} to what the lender accepts."
+        else:
+            text += f" The policy's limit is {getattr(policy, figure.setting):g}."
+            advice = ""
+        yield Problem(text, advice, figure.sensitive, figure.worse, beyond_limit=figure.limit is not None)
+
+
+def unsure_adjusted(final: Evaluation, policy: PolicySettings) -> list[tuple[str, str]]:
+    """The features and groups whose adjusted figure may lie beyond a stated limit, without being shown to."""
+    figures = _figures(final, policy)
+    return [
+        (each.sensitive, each.group)
+        for each in figures
+        if each.limit is not None
+        and each.size.high > each.limit
+        and not (each.size.value > each.limit and each.p * len(figures) < _LEVEL)
+    ]
+
+
+def _figures(final: Evaluation, policy: PolicySettings) -> list[_Figure]:
+    """The judged figures. Where a group has one that the policy sets a limit for, its other one is not judged."""
+    figures = []
+    for name, found in final.sensitive.items():
+        reference = next((group.group for group in found.groups if group.reference), "")
+        for group in (group for group in found.groups if group.is_judged):
+            own = [*_gap(name, group, reference, final, policy), *_odds(name, group, reference, policy)]
+            figures += [each for each in own if each.limit is not None] or own
+    return figures
+
+
+def _gap(name: str, group: Group, reference: str, final: Evaluation, policy: PolicySettings) -> Iterator[_Figure]:
+    if (gap := group.adjusted_gap) is None or group.adjusted_gap_p is None:
+        return
+    size = gap if gap.value >= 0 else gap.negative
+    is_behind = (gap.value < 0) == (final.favourable == "high")
+    worse, better = (group.group, reference) if is_behind else (reference, group.group)
+    way = "lower" if final.favourable == "high" else "higher"
+    words = f"score {size.value:.3g} {way} than “{better}” ({size.low:.3g} to {size.high:.3g})"
+    yield _Figure(name, group.group, worse, words, size, group.adjusted_gap_p, "adjusted_gap", policy.adjusted_gap)
+
+
+def _odds(name: str, group: Group, reference: str, policy: PolicySettings) -> Iterator[_Figure]:
+    if (odds := group.adjusted_odds_ratio) is None or group.adjusted_odds_ratio_p is None:
+        return
+    worse, better = (group.group, reference) if odds.value < 1 else (reference, group.group)
+    low, high = (odds, odds.reciprocal) if odds.value < 1 else (odds.reciprocal, odds)
+    words = f"have {low.value:.2f} times the odds of approval of “{better}” ({low.low:.2f} to {low.high:.2f})"
+    limit = None if policy.adjusted_odds_ratio is None else 1 / policy.adjusted_odds_ratio
+    yield _Figure(name, group.group, worse, words, high, group.adjusted_odds_ratio_p, "adjusted_odds_ratio", limit)

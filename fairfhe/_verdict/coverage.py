@@ -1,0 +1,79 @@
+"""Whether the examined rows stand for all decisions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._report.record import Disparity, Evaluation, Group, LeftOut
+from .._scenario.settings import PolicySettings
+from .problem import Problem
+
+_CLEAR = 3.0  # standard errors
+_MOST_UNJUDGED = 0.25  # of the rows. HMDA files commonly lack race for a fifth
+_ADVICE = "Fill in what is missing or, if such rows are outside the review, leave them out with data.only."
+
+
+def coverage(final: Evaluation | None, left_out: LeftOut, policy: PolicySettings) -> Iterator[Problem]:
+    for warning in left_out.warnings:
+        sensitive = next((name for name in left_out.by_group if f" by {name}:" in warning), None)
+        yield Problem(warning, _ADVICE, sensitive)
+    for name, found in final.sensitive.items() if final else ():
+        if not left_out.warnings and (group := _could_hide(found, *_excess_lost(left_out), policy)):
+            text = f"The lost rows differ in their decisions, by enough to hide a disparity for {name} “{group}”."
+            yield Problem(text, _ADVICE, name)
+        if found.unjudged and final:
+            yield from _unjudged(name, found, found.unjudged, final.rows, policy)
+
+
+def _excess_lost(left_out: LeftOut) -> tuple[float, float]:
+    """The approvals and the denials that were lost beyond the other decision's rate, if that is clearly no chance."""
+    by_label = {loss.label: loss for loss in left_out.by_decision}
+    if not {"approved", "denied"} <= by_label.keys():
+        return 0.0, 0.0
+    approved, denied = by_label["approved"], by_label["denied"]
+    pooled = (approved.lost + denied.lost) / (approved.eligible + denied.eligible)
+    error = np.sqrt(pooled * (1 - pooled) * (1 / approved.eligible + 1 / denied.eligible))
+    excess = denied.lost_share - approved.lost_share
+    if abs(excess) < _CLEAR * error:
+        return 0.0, 0.0
+    return max(0.0, -excess) * approved.eligible, max(0.0, excess) * denied.eligible
+
+
+def _could_hide(found: Disparity, approvals: float, denials: float, policy: PolicySettings) -> str | None:
+    """A group that would fall short, if the denials were all its own and the approvals all the reference's."""
+    reference = next((group for group in found.groups if group.reference), None)
+    if reference is None or reference.approval_rate is None or not (approvals or denials):
+        return None
+    best = (reference.approval_rate.value * reference.rows + approvals) / (reference.rows + approvals)
+    for group in found.groups:
+        ratio = group.adverse_impact_ratio
+        if group.is_judged and group.approval_rate and ratio and ratio.value >= policy.air:
+            worst = group.approval_rate.value * group.rows / (group.rows + denials)
+            if worst < policy.air * best:
+                return group.group
+    return None
+
+
+def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: PolicySettings) -> Iterator[Problem]:
+    """Rows whose group is a non-answer, or too small, are lost to this feature's figures."""
+    share = rest.rows / rows
+    opening = f"{share:.0%} of the rows are in no known group of {name} that is large enough to judge"
+    advice = "Fill in the missing answers, or join small groups with data.merge."
+    ratio, rate = rest.adverse_impact_ratio, rest.approval_rate
+    if share > _MOST_UNJUDGED:
+        yield Problem(f"{opening}, so the others may not stand for them.", advice, name)
+    elif rate is None:
+        if rest.smd and rest.smd.is_clearly_not(0) and abs(rest.smd.value) * share > policy.smd / 30:
+            yield Problem(
+                f"{opening}, and their mean score differs by {rest.smd.value:+.2f} standard deviations.", advice, name
+            )
+    elif ratio is None or ratio.is_clearly_not(1):
+        usual = next(
+            (group.approval_rate.value for group in found.groups if group.reference and group.approval_rate), 0
+        )
+        usual = rate.value / ratio.value if ratio else usual
+        approvals = rest.rows * max(0.0, rate.value - usual) / max(1 - usual, 1e-9)
+        denials = rest.rows * max(0.0, usual - rate.value) / max(usual, 1e-9)
+        if group := _could_hide(found, approvals, denials, policy):
+            rates = f"{rate.value:.0%} of them are approved, against {usual:.0%} of the others"
+            yield Problem(f"{opening}. {rates}, which could hide a disparity for “{group}”.", advice, name)

@@ -1,0 +1,160 @@
+"""The verdict. A score meets the policy only when every check has been shown to hold. docs/verdict.md has the rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from .._report.record import (
+    Check,
+    CheckName,
+    Disparity,
+    Evaluation,
+    Finding,
+    FindingKind,
+    LeftOut,
+    RoundResult,
+    Verdict,
+)
+from .._report.wording import counted, first_names
+from .._scenario.settings import Scenario
+from . import checks
+from .adjusted import adjusted, unsure_adjusted
+from .coverage import coverage
+from .findings import disparities, unsure_groups
+from .problem import Problem
+from .proxies import direct_use, proxies, unsure_columns
+
+# For each check: the kind of its findings, and what it says when it holds.
+_CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
+    "coverage": ("rows", "No large or uneven part of the decisions was lost."),
+    "groups": ("rows", "Each sensitive feature has known groups that could be compared."),
+    "cut_off": ("check", "The cut-off divides the applicants, so a ratio under the limit was possible."),
+    "values": ("rows", "No code was found among the score, the controls or the sensitive numbers."),
+    "direction": ("check", "It is known which scores are good for the applicant."),
+    "contributions": ("check", "The contributions add up to the score, or to a rising function of it."),
+    "adjusted": ("adjusted", "With the controls held equal, no group is shown to be worse off than the policy allows."),
+}
+_KINDS: dict[FindingKind, tuple[str, str]] = {
+    "disparity": ("disparity", "disparities"),
+    "adjusted": ("adjusted gap", "adjusted gaps"),
+    "proxy": ("proxy", "proxies"),
+}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The fields of a report that say what its figures come to. A job that ended with no score has no verdict."""
+
+    verdict: Verdict | None
+    verdict_reason: str | None
+    next_step: str | None
+    checks: list[Check]
+    findings: list[Finding]
+    doubts: list[str]  # a sentence for each interval that spans a limit
+
+
+def judge(
+    final: Evaluation | None,
+    last: RoundResult | None,
+    further: Mapping[str, Mapping[str, Disparity]],
+    left_out: LeftOut,
+    scenario: Scenario,
+) -> Judgement:
+    """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
+    policy, features = scenario.policy, final.sensitive if final else {}
+    findings = [each for name, found in features.items() for each in disparities(name, found, policy)]
+    problems = _problems(final, left_out, scenario)
+    findings += _findings(problems, beyond_limit=True)
+    findings += [each for name, found in features.items() for each in proxies(name, found, last, policy)]
+    findings += direct_use(final, scenario) if final else []
+    for score, by_feature in further.items():
+        findings += [each for name, found in by_feature.items() for each in disparities(name, found, policy, score)]
+    findings += _findings(problems, beyond_limit=False)
+    outcomes = [
+        Check(name=name, held=not each, text=" ".join(problem.text for problem in each) or _CHECKS[name][1])
+        for name, each in problems.items()
+    ]
+    if final is None:
+        return Judgement(None, None, None, outcomes, findings, [])
+    doubts = _doubts(final, further, scenario)
+    return Judgement(*_conclude(findings, outcomes, doubts), outcomes, findings, doubts)
+
+
+def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -> dict[CheckName, list[Problem]]:
+    """The problems of each check that applies."""
+    problems: dict[CheckName, Iterable[Problem]] = {"coverage": coverage(final, left_out, scenario.policy)}
+    if final:
+        problems["groups"] = checks.groups(final, left_out)
+        if final.cut_off is not None:
+            problems["cut_off"] = checks.cut_off(final, scenario)
+        elif not final.given and (unjudged := list(checks.no_cut_off(final))):
+            problems["cut_off"] = unjudged
+        problems["values"] = checks.values(final)
+        problems["direction"] = checks.direction(final, scenario)
+        if scenario.review and scenario.review.contributions:
+            problems["contributions"] = checks.contributions(final)
+        if final.given:
+            problems["adjusted"] = adjusted(final, scenario.policy)
+    return {name: list(each) for name, each in problems.items()}
+
+
+def _findings(problems: Mapping[CheckName, list[Problem]], *, beyond_limit: bool) -> list[Finding]:
+    return [
+        Finding(
+            kind=_CHECKS[name][0],
+            sensitive=each.sensitive,
+            column=each.column,
+            group=each.group,
+            text=f"{each.text} {each.advice}".strip(),
+            check=None if beyond_limit else name,
+        )
+        for name, own in problems.items()
+        for each in own
+        if each.beyond_limit == beyond_limit
+    ]
+
+
+def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], scenario: Scenario) -> list[str]:
+    policy, doubts = scenario.policy, []
+    for score, features in {"": final.sensitive, **further}.items():
+        by_feature = {name: unsure_groups(found, policy) for name, found in features.items()}
+        if unsure := [f"{name} ({first_names(groups)})" for name, groups in by_feature.items() if groups]:
+            doubts.append(
+                f"Too uncertain to rule out a disparity{score and ' under ' + score} by {' or '.join(unsure)}."
+            )
+    if gaps := [f"{name} “{group}”" for name, group in dict.fromkeys(unsure_adjusted(final, policy))]:
+        doubts.append(f"Too uncertain to rule out an adjusted gap beyond the limit for {first_names(gaps)}.")
+    for name, found in final.sensitive.items():
+        if columns := unsure_columns(found, policy):
+            doubts.append(f"Too uncertain to rule out that {first_names(columns)} is a proxy for {name}.")
+    return doubts
+
+
+def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str]) -> tuple[Verdict, str, str]:
+    """The verdict, its reason, and what to do next."""
+    breaches = [finding.kind for finding in findings if finding.check is None]
+    unheld = [check.name for check in outcomes if any(finding.check == check.name for finding in findings)]
+    checks_failed = f"{counted(len(unheld), 'check')} did not hold ({', '.join(unheld)})"
+    if breaches:
+        parts = [counted(breaches.count(kind), *words) for kind, words in _KINDS.items() if kind in breaches]
+        reason = f"Found: {', '.join(parts)}." + (f" Also, {checks_failed}." if unheld else "")
+        if unheld:
+            return "fails", reason, "Mend what the checks name, and run again, since that may change the figures."
+        return (
+            "fails",
+            reason,
+            "See in the report what drives each finding, then justify it or look for an alternative.",
+        )
+    if unheld:
+        return (
+            "inconclusive",
+            f"No figure is beyond a limit, but {checks_failed}.",
+            "Do what each finding says, and run again.",
+        )
+    if doubts:
+        reason = "No figure is beyond a limit, but an interval spans one."
+        return (
+            "inconclusive",
+            reason,
+            "Examine more rows, such as a longer period, or join small groups with data.merge.",
+        )
+    return "meets", "Every check held, and every judged figure is within its limit.", "File the report."
