@@ -11,6 +11,7 @@ from .._errors import CONTROLS, harmless, listing
 from .._tables.columns import Levels, Numbers
 from .._tables.names import match_key
 from .plan import CandidateColumn, DraftPlan
+from .reference import conventional_reference
 from .vocabulary import RACE
 
 _SHARES = "race"
@@ -50,7 +51,7 @@ def as_toml(plan: DraftPlan) -> str:
         "",
         "[parity]",
         f'favourable = "{plan.outcome.favourable}"  # which scores are good for the applicant',
-        *_table("parity.reference", "the group that others are compared with", _baselines(plan.sensitive)),
+        *_table("parity.reference", "the group that others are compared with", _references(plan.sensitive)),
         *_table("parity.cuts", "one group is this value and over", cuts),
     ]
     return "\n".join(lines) + "\n"
@@ -136,6 +137,10 @@ def _summary(candidate: CandidateColumn) -> str:
 
 def _baselines(candidates: Iterable[CandidateColumn]) -> dict[str, str]:
     return {c.name: _quoted(c.baseline) for c in candidates if c.baseline is not None}
+
+
+def _references(sensitive: Iterable[CandidateColumn]) -> dict[str, str]:
+    return {c.name: _quoted(group) for c in sensitive if (group := conventional_reference(c))}
 
 
 def _table(name: str, remark: str, entries: dict[str, str]) -> list[str]:

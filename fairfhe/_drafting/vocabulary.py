@@ -7,6 +7,8 @@ from .._stats.labels import is_non_answer
 from .._types import Favourable
 
 RACE = "race or colour"
+YES = ("yes", "y", "true", "t", "1")
+NO = ("no", "n", "false", "f", "0")
 
 # The prohibited bases of the Equal Credit Opportunity Act and the Fair Housing Act.
 _PROTECTED = {

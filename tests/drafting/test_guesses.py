@@ -1,0 +1,51 @@
+"""The guesses of `fairfhe init` that could change a verdict."""
+
+import numpy as np
+import pytest
+import tomli
+
+from fairfhe._drafting.draft import plan_pooled
+from fairfhe._drafting.plan import DraftOptions
+from fairfhe._drafting.text import as_toml
+from fairfhe._tables.readers.files import from_frame
+from tests.support.parties import join, task_from_settings
+from tests.support.tables import loans
+
+ROWS = 600
+ROW = np.arange(ROWS)
+LOANS = loans(ROWS).drop(columns="y")
+APPROVED = LOANS.approved == "yes"
+UNDECIDED = LOANS.drop(columns="approved")
+
+
+def drafted(frame, **options):
+    """The draft's settings, and its `Check:` lines as one text."""
+    plan = plan_pooled(from_frame(frame), "t.csv", DraftOptions(**options))
+    return tomli.loads(as_toml(plan)), "\n".join(plan.cautions)
+
+
+def run(settings, frame):
+    return join(task_from_settings(settings | {"crypto": {"backend": "clear"}}, from_frame(frame)))
+
+
+def repeated(*labels):
+    return np.resize(labels, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("name", "groups", "reference"),
+    [
+        ("co_applicant_race", ["No co-applicant"] * 3 + ["White", "Black"], "White"),
+        ("race", ["Would rather keep it private"] * 3 + ["Asian", "Black"], None),
+        ("race", ["Black"] * 3 + ["White, non-Hispanic", "Non-white"], "White, non-Hispanic"),
+        ("race", ["Black"] * 50 + ["Asian"] * 49 + ["White"], None),
+        ("ethnicity", ["Hispanic or Latino"] * 2 + ["Not Hispanic or Latino"], "Not Hispanic or Latino"),
+        ("gender", ["F", "F", "M"], "M"),
+        ("marital", ["M", "M", "S"], None),
+        ("minority", ["yes", "yes", "no"], "no"),
+        ("white", ["yes", "no", "no"], None),
+    ],
+)
+def test_only_a_conventional_reference_is_stated(name, groups, reference):
+    settings, _ = drafted(LOANS.assign(**{name: repeated(*groups)}), sensitive=(name,))
+    assert settings["parity"].get("reference", {}).get(name) == reference
