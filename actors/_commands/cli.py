@@ -199,7 +199,8 @@ def init(
         list[str] | None, typer.Option(metavar="LABEL", help="A label of the target that counts as 1. Repeatable.")
     ] = None,
     favourable: Annotated[
-        Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Default: a guess.")
+        Literal["high", "low"] | None,
+        typer.Option(help="Which scores are good for the applicant. Needed unless the target's name or labels say."),
     ] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of DATA that holds the table.")] = None,
     header_row: Annotated[int | None, typer.Option(min=1, help="The row of DATA that names the columns.")] = None,

@@ -7,17 +7,19 @@ import numpy as np
 from .._errors import InputError, listing
 from .._tables.names import match_key
 from .._tables.table import Table
-from .._types import Ints
+from .._types import Favourable, Ints
 from . import fitting, hmda, roles
-from .outcome import guess_target, read_outcome
+from .outcome import guess_target, read_outcome, require_direction
 from .pairing import guess_key, matched_rows
 from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
 from .reading import read_as_groups, read_candidates
 from .text import as_toml
 
 
-def draft(table: Table, path: str, target: str | None, sensitive: Sequence[str]) -> str:
-    return as_toml(plan_pooled(table, path, DraftOptions(target, tuple(sensitive))))
+def draft(
+    table: Table, path: str, target: str | None, sensitive: Sequence[str], favourable: Favourable | None = None
+) -> str:
+    return as_toml(plan_pooled(table, path, DraftOptions(target, tuple(sensitive), favourable=favourable)))
 
 
 def plan_pooled(table: Table, path: str, options: DraftOptions) -> DraftPlan:
@@ -96,8 +98,8 @@ def _outcome(table: Table, candidates: Sequence[CandidateColumn], options: Draft
         target = action or guess_target(candidates, table.origin)
     decision = hmda.decision(table, target.name) if hmda.is_action(target.name) and not options.positive else None
     outcome = decision or read_outcome(table, target, options.positive)
-    if options.favourable:
-        outcome.favourable, outcome.doubt = options.favourable, None
+    outcome.favourable = options.favourable or outcome.favourable
+    require_direction(outcome, guessed=not options.target)
     return outcome
 
 
@@ -120,13 +122,6 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
     outcome = plan.outcome
     if not plan.rows or np.ptp(outcome.values) == 0:
         raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check --target.")
-    if outcome.doubt:
-        meaning = listing(outcome.positive) if outcome.positive else "a high value"
-        side = "good" if outcome.favourable == "high" else "bad"
-        plan.cautions.append(
-            f"In {outcome.name!r}, {meaning} is taken to be {side} for the applicant, but {outcome.doubt}. "
-            "If that is wrong, change `favourable`."
-        )
     if not plan.options.sensitive:
         roles.limit_sensitive(plan)
     if plan.split:

@@ -134,7 +134,7 @@ def decision(table: Table, name: str) -> DraftTarget | None:
             "Export all actions, or name another outcome with --target."
         )
     outcome = labelled_outcome(column, approved, denied)
-    outcome.favourable, outcome.doubt = "high", None
+    outcome.favourable = "high"
     outcome.remark = "HMDA: approved against denied, without withdrawn, incomplete, purchased or preapproval files"
     return outcome
 

@@ -8,11 +8,12 @@ from .._errors import InputError, listing, suggestion
 from .._tables.columns import Levels, Numbers
 from .._tables.names import match_key
 from .._tables.table import Table
+from .._types import Favourable
 from . import vocabulary
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS
 
-_YES = ("yes", "y", "true", "t", "1")
+_OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
 _MOST_LABELS = 12  # a servicer's list of statuses is about this long
 
 
@@ -69,9 +70,8 @@ def read_outcome(table: Table, target: CandidateColumn, positive: Sequence[str])
     if not positive and count > 2 and (isinstance(target.column, Numbers) or _is_numeric(target)):
         column = table.column(target.name, target.codes, categorical=False)
         assert isinstance(column, Numbers)
-        outcome = DraftTarget(target.name, column.values, missing=target.codes, remark="a number")
-        _judge_by_name(outcome)
-        return outcome
+        favourable = vocabulary.target_direction(target.name, numeric=True)
+        return DraftTarget(target.name, column.values, missing=target.codes, favourable=favourable, remark="a number")
     if count > MOST_LEVELS:
         raise InputError(f"{target.name!r} has {count:,} labels, too many for a yes/no target. Check --target.")
     column = table.column(target.name, categorical=True)
@@ -90,29 +90,38 @@ def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> Draft
     values = np.where(column.among(ones), 1.0, np.where(column.among(zeros), 0.0, np.nan))
     outcome = DraftTarget(column.name, values, ones, zeros if len(column.levels) > 2 else [])
     outcome.remark = f"its labels are {listing(column.levels)}"
-    of_ones = set(map(vocabulary.favourability, ones)) - {None}
-    of_zeros = set(map(vocabulary.favourability, zeros)) - {None}
-    if len(of_ones) == 1:
-        outcome.favourable = "high" if of_ones == {"high"} else "low"
-    elif len(of_zeros) == 1:
-        outcome.favourable = "low" if of_zeros == {"high"} else "high"
-    elif all(label.isdigit() for label in ones) and not vocabulary.favourability(column.name):
-        # Credit tables mark the rarer event with 1, and that is the default.
-        outcome.favourable = "low" if np.nanmean(values) < 0.5 else "high"
-        outcome.doubt = "neither its name nor its labels say which outcome is good"
-    else:
-        says_no = all(match_key(label) in ("no", "n", "false", "f", "0") for label in ones)
-        _judge_by_name(outcome)
-        if says_no:
-            outcome.favourable = "low" if outcome.favourable == "high" else "high"
+    outcome.favourable = _direction(column.name, ones, zeros)
     return outcome
 
 
-def _judge_by_name(outcome: DraftTarget) -> None:
-    said = vocabulary.favourability(outcome.name)
-    outcome.favourable = said or "high"
-    if not said:
-        outcome.doubt = "neither its name nor its labels say which outcome is good"
+def _direction(name: str, ones: Sequence[str], zeros: Sequence[str]) -> Favourable | None:
+    """Whether the labels that count as 1 are good for the applicant, if they or the target's name say so."""
+    of_ones = {side for label in ones if (side := vocabulary.favourability(label))}
+    of_zeros = {side for label in zeros if (side := vocabulary.favourability(label))}
+    if len(of_ones) == 1:
+        return of_ones.pop()
+    if len(of_zeros) == 1:
+        return _OPPOSITE[of_zeros.pop()]
+    of_name = vocabulary.target_direction(name, numeric=False)
+    if of_name is None or "2" in zeros:  # of the codes 1 and 2, either may mean yes
+        return None
+    if all(match_key(label) in vocabulary.YES for label in ones):
+        return of_name
+    if all(match_key(label) in vocabulary.NO for label in ones):
+        return _OPPOSITE[of_name]
+    return None
+
+
+def require_direction(outcome: DraftTarget, *, guessed: bool) -> None:
+    """Asks for a direction that nothing settles. A wrong one would turn every finding round."""
+    if outcome.favourable:
+        return
+    meaning = listing(outcome.positive) if outcome.positive else "a high value"
+    other_target = " If the outcome is another column, name it with --target." if guessed else ""
+    raise InputError(
+        f"Cannot tell whether {meaning} in {outcome.name!r} is good for the applicant. "
+        f"Give --favourable high if it is good, or --favourable low if it is bad.{other_target}"
+    )
 
 
 def _given_sides(column: Levels, positive: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -139,6 +148,6 @@ def _guess_sides(column: Levels) -> tuple[list[str], list[str]]:
             f"Target {column.name!r} has the labels {listing(column.levels)}. "
             "Name those that count as 1 with --positive, once for each."
         )
-    yes = [label for label in labels if label.casefold() in _YES]
+    yes = [label for label in labels if label.casefold() in vocabulary.YES]
     one = (good or bad or yes or labels[1:])[0]
     return [one], [label for label in labels if label != one]

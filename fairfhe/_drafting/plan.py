@@ -87,8 +87,7 @@ class DraftTarget:
     positive: list[str] = field(default_factory=list)  # empty for a numeric target
     negative: list[str] = field(default_factory=list)  # empty unless some label is neither
     missing: list[str] = field(default_factory=list)
-    favourable: Favourable = "high"
-    doubt: str | None = None  # why `favourable` may be wrong
+    favourable: Favourable | None = None  # None until the name, the labels or the user settle it
     remark: str = ""
 
 

@@ -45,6 +45,11 @@ _BAD = (
     "|dlq|dlqin|charged? ?off|written off|foreclosed|bankrupt|fraud|unpaid"
 )
 _GOOD = "approve|approved|approval|accept|accepted|granted|originated|good|ok|repaid|paid|creditworthy|creditability"
+# These settle the direction of a column that is known to be the target. They are too common to find one by.
+_GOOD_EVENT = "promoted|hired|admitted|funded|booked|eligible|qualified"
+_BAD_EVENT = "claims?|late|arrears|overdue|past due|repossessed"
+PRICE = "premiums?|apr|(interest|int|note) rate|rate spread|mark ?up|fees?"
+_REVERSING = "discount|waived|waiver|refund|rebate|reduction|since|until|free"
 _NEUTRAL = "target|label|outcome|decision|risk performance|loan status|credit risk|risk flag"
 _WHOLE_NAME = "y|target|label|outcome|class"
 _WEAK_NAME = "status|result|response|risk|credit|action"
@@ -107,6 +112,15 @@ def favourability(text: str) -> Favourable | None:
     if good == bad:
         return None
     return "high" if good != mentions(status, _NEGATION) else "low"
+
+
+def target_direction(name: str, *, numeric: bool) -> Favourable | None:
+    """Whether a target's name says that a high value, or a yes, is good ("high") or bad ("low") for the applicant."""
+    good = mentions(name, f"{_GOOD}|{_GOOD_EVENT}")
+    bad = mentions(name, f"{_BAD}|{_BAD_EVENT}") or (numeric and mentions(name, PRICE))
+    if good == bad or mentions(name, _REVERSING):
+        return None
+    return "high" if good != mentions(name, _NEGATION) else "low"
 
 
 def target_rank(name: str) -> int:

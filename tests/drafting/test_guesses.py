@@ -49,3 +49,30 @@ def repeated(*labels):
 def test_only_a_conventional_reference_is_stated(name, groups, reference):
     settings, _ = drafted(LOANS.assign(**{name: repeated(*groups)}), sensitive=(name,))
     assert settings["parity"].get("reference", {}).get(name) == reference
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "favourable"),
+    [
+        ("Promoted", 1 * (ROW % 5 == 0), "high"),
+        ("CLAIM", 1 * (ROW % 5 > 0), "low"),
+        ("no_claims", ROW % 2, "high"),
+        ("premium", 300 + ROW % 50, "low"),
+        ("approved_apr", 3 + ROW % 50 / 10, None),
+        ("premium_discount", ROW % 50, None),
+        ("premium", ROW % 2, None),
+        ("flag", 1 * (ROW % 5 == 0), None),
+        ("y", repeated("yes", "no"), None),
+        ("default", 1 + ROW % 2, None),
+        ("default", repeated("A", "B"), None),
+        ("amount", ROW % 50, None),
+    ],
+)
+def test_the_direction_is_read_from_the_name_or_asked_for(name, values, favourable):
+    frame = UNDECIDED.assign(**{name: values})
+    if favourable:
+        assert drafted(frame, target=name)[0]["parity"]["favourable"] == favourable
+    else:
+        with pytest.raises(InputError, match="--favourable"):
+            drafted(frame, target=name)
+        assert drafted(frame, target=name, favourable="low")[0]["parity"]["favourable"] == "low"

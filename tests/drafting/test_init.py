@@ -222,7 +222,7 @@ def test_a_draft_escapes_control_characters_and_still_matches(control):
 )
 def test_real_tables_run_with_no_edit(name, named, sensitive, rows, favourable):
     table = read_table(SHARED / name)
-    settings = tomli.loads(draft(table, name, None, named))
+    settings = tomli.loads(draft(table, name, None, named, "high" if name.startswith("bank") else None))
     assert (settings["data"]["sensitive"], settings["parity"]["favourable"]) == (sensitive.split(), favourable)
     assert "interest_rate" not in settings["data"]["features"]
     report = run(settings, table)

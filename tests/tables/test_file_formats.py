@@ -247,7 +247,7 @@ def test_a_column_of_lists_is_refused_only_when_used(tmp_path, cell, arrow):
     frame.to_parquet(tmp_path / "t.parquet")
     for table in (read_table(tmp_path / "t.parquet"), from_frame(frame)):
         assert table.column("amount").values[0] == 1234
-        assert '# "tags",  # left out: it holds lists or records' in draft(table, "t", "zip", ["town"])
+        assert '# "tags",  # left out: it holds lists or records' in draft(table, "t", "zip", ["town"], "high")
         with pytest.raises(InputError, match="'tags' holds lists or records"):
             table.column("tags")
 
