@@ -8,7 +8,7 @@ from .._errors import InputError, listing
 from .._tables.names import match_key
 from .._tables.table import Table
 from .._types import Favourable, Ints
-from . import fitting, hmda, roles
+from . import fitting, hmda, roles, vocabulary
 from .outcome import guess_target, read_outcome, require_direction
 from .pairing import guess_key, matched_rows
 from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
@@ -97,7 +97,8 @@ def _outcome(table: Table, candidates: Sequence[CandidateColumn], options: Draft
         action = hmda.action(candidates) if is_hmda else None
         target = action or guess_target(candidates, table.origin)
     decision = hmda.decision(table, target.name) if hmda.is_action(target.name) and not options.positive else None
-    outcome = decision or read_outcome(table, target, options.positive)
+    is_no_outcome = hmda.is_no_decision if hmda.is_action(target.name) else vocabulary.is_no_outcome
+    outcome = decision or read_outcome(table, target, options.positive, is_no_outcome)
     outcome.favourable = options.favourable or outcome.favourable
     require_direction(outcome, guessed=not options.target)
     return outcome
@@ -122,6 +123,7 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
     outcome = plan.outcome
     if not plan.rows or np.ptp(outcome.values) == 0:
         raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check --target.")
+    plan.cautions += outcome.cautions
     if not plan.options.sensitive:
         roles.limit_sensitive(plan)
     if plan.split:

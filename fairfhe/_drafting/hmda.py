@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from .._errors import InputError
 from .._tables.columns import Levels
 from .._tables.table import Table
+from . import vocabulary
 from .outcome import labelled_outcome
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS, read_as_levels
@@ -117,6 +118,11 @@ def is_action(name: str) -> bool:
     return _field(name) in _ACTIONS
 
 
+def is_no_decision(action: str) -> bool:
+    """Whether an action is a withdrawal, an incomplete file or a purchase. A preapproval request was decided."""
+    return action in ("4", "5", "6") or vocabulary.is_no_outcome(action)
+
+
 def decision(table: Table, name: str) -> DraftTarget | None:
     """The outcome of approved, whether or not the loan was made, against denied.
 
@@ -133,7 +139,7 @@ def decision(table: Table, name: str) -> DraftTarget | None:
             f"{table.origin}: an audit needs approvals (1 and 2) and denials (3) in {name!r}, and only one is there. "
             "Export all actions, or name another outcome with --target."
         )
-    outcome = labelled_outcome(column, approved, denied)
+    outcome = labelled_outcome(column, approved, denied, is_no_decision)
     outcome.favourable = "high"
     outcome.remark = "HMDA: approved against denied, without withdrawn, incomplete, purchased or preapproval files"
     return outcome

@@ -1,6 +1,6 @@
 """Which column is the target, which labels count as 1, and whether 1 is good for the applicant."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -63,7 +63,9 @@ def _rank(candidate: CandidateColumn) -> int:
     return rank
 
 
-def read_outcome(table: Table, target: CandidateColumn, positive: Sequence[str]) -> DraftTarget:
+def read_outcome(
+    table: Table, target: CandidateColumn, positive: Sequence[str], is_no_outcome: Callable[[str], bool]
+) -> DraftTarget:
     count = target.distinct
     if count < 2:
         raise InputError(f"{target.name!r} cannot be the target: {target.left_out or 'it is constant'}.")
@@ -77,7 +79,17 @@ def read_outcome(table: Table, target: CandidateColumn, positive: Sequence[str])
     column = table.column(target.name, categorical=True)
     assert isinstance(column, Levels)
     ones, zeros = _given_sides(column, positive) if positive else _guess_sides(column)
-    return labelled_outcome(column, ones, zeros)
+    denials = _denials_among_repayments(column.levels)
+    zeros = [label for label in zeros if not is_no_outcome(label) and label not in denials] or zeros
+    return labelled_outcome(column, ones, zeros, is_no_outcome)
+
+
+def _denials_among_repayments(labels: Sequence[str]) -> list[str]:
+    """The denials in a column that also tells paid loans from bad ones. A denied applicant is neither."""
+    denials = [label for label in labels if vocabulary.mentions(label, vocabulary.DENIAL)]
+    others = [label for label in labels if label not in denials]
+    tells_repayment = _has_both_sides(others) and any(vocabulary.mentions(label, vocabulary.REPAID) for label in others)
+    return denials if tells_repayment else []
 
 
 def _is_numeric(target: CandidateColumn) -> bool:
@@ -86,12 +98,40 @@ def _is_numeric(target: CandidateColumn) -> bool:
     return len(target.column.levels) > _MOST_LABELS and all(level.isdigit() for level in target.column.levels)
 
 
-def labelled_outcome(column: Levels, ones: list[str], zeros: list[str]) -> DraftTarget:
+def labelled_outcome(
+    column: Levels, ones: list[str], zeros: list[str], is_no_outcome: Callable[[str], bool]
+) -> DraftTarget:
     values = np.where(column.among(ones), 1.0, np.where(column.among(zeros), 0.0, np.nan))
     outcome = DraftTarget(column.name, values, ones, zeros if len(column.levels) > 2 else [])
     outcome.remark = f"its labels are {listing(column.levels)}"
     outcome.favourable = _direction(column.name, ones, zeros)
+    _account_for_other_labels(outcome, column, is_no_outcome)
     return outcome
+
+
+def _account_for_other_labels(outcome: DraftTarget, column: Levels, is_no_outcome: Callable[[str], bool]) -> None:
+    """Narrows the rows on purpose only by labels that cannot be denials. A run counts the rest as lost."""
+    if not outcome.negative:
+        return
+    others = [label for label in column.levels if label not in (*outcome.positive, *outcome.negative)]
+    on_purpose = [label for label in others if is_no_outcome(label)]
+    if doubtful := [label for label in others if label not in on_purpose]:
+        outcome.cautions.append(
+            f"In {column.name!r}, rows with {listing(doubtful)} are neither positive nor negative. They may be "
+            "decisions, so they count as lost. Add each label to `positive` or `negative` if it belongs there."
+        )
+    if not on_purpose:
+        return
+    if column.present.all():
+        outcome.only = [label for label in column.levels if label not in on_purpose]
+        outcome.cautions.append(
+            f"In {column.name!r}, rows with {listing(on_purpose)} have no outcome, so `data.only` leaves them out."
+        )
+    else:
+        outcome.cautions.append(
+            f"In {column.name!r}, rows with {listing(on_purpose)} have no outcome, and count as lost. "
+            "`data.only` would leave them out, but it would also hide the empty cells, which may be denials."
+        )
 
 
 def _direction(name: str, ones: Sequence[str], zeros: Sequence[str]) -> Favourable | None:

@@ -89,6 +89,8 @@ class DraftTarget:
     missing: list[str] = field(default_factory=list)
     favourable: Favourable | None = None  # None until the name, the labels or the user settle it
     remark: str = ""
+    only: list[str] = field(default_factory=list)  # the labels to keep, if others are left out on purpose
+    cautions: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

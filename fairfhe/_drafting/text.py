@@ -19,7 +19,7 @@ _LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
 
 
 def as_toml(plan: DraftPlan) -> str:
-    shares = _shares(plan)
+    outcome, shares = plan.outcome, _shares(plan)
     plan = replace(plan, sensitive=[candidate for candidate in plan.sensitive if candidate not in shares])
     used = [*plan.sensitive, *plan.features]
     lines = [
@@ -27,6 +27,9 @@ def as_toml(plan: DraftPlan) -> str:
         *(_comment(f"Check: {caution}") for caution in plan.cautions),
         "",
         *_data(plan, used, has_shares=bool(shares)),
+        *_table(
+            "data.only", "the other labels have no outcome", {outcome.name: _list(outcome.only)} if outcome.only else {}
+        ),
         *_table(
             "data.shares", "probabilities of membership", {_SHARES: _list([c.name for c in shares])} if shares else {}
         ),
@@ -50,7 +53,7 @@ def as_toml(plan: DraftPlan) -> str:
         'correction = "none"  # or "bonferroni", "holm", "fdr"',
         "",
         "[parity]",
-        f'favourable = "{plan.outcome.favourable}"  # which scores are good for the applicant',
+        f'favourable = "{outcome.favourable}"  # which scores are good for the applicant',
         *_table("parity.reference", "the group that others are compared with", _references(plan.sensitive)),
         *_table("parity.cuts", "one group is this value and over", cuts),
     ]

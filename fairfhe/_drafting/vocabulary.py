@@ -40,8 +40,9 @@ _PROTECTED_LABELS = {
 }
 CODED_BASES = (RACE, "sex", "marital status", "national origin", "religion", "disability")
 
+DENIAL = "deny|denied|denial|declined?|reject|rejected|refused"
 _BAD = (
-    "deny|denied|denial|declined?|reject|rejected|refused|default|defaults|defaulted|defaulter|bad|delinquent|delinquency"
+    f"{DENIAL}|default|defaults|defaulted|defaulter|bad|delinquent|delinquency"
     "|dlq|dlqin|charged? ?off|written off|foreclosed|bankrupt|fraud|unpaid"
 )
 _GOOD = "approve|approved|approval|accept|accepted|granted|originated|good|ok|repaid|paid|creditworthy|creditability"
@@ -50,6 +51,13 @@ _GOOD_EVENT = "promoted|hired|admitted|funded|booked|eligible|qualified"
 _BAD_EVENT = "claims?|late|arrears|overdue|past due|repossessed"
 PRICE = "premiums?|apr|(interest|int|note) rate|rate spread|mark ?up|fees?"
 _REVERSING = "discount|waived|waiver|refund|rebate|reduction|since|until|free"
+REPAID = "paid|repaid"
+# Labels of an application that the lender never decided, or of a loan that is still being repaid on time.
+_NO_OUTCOME = re.compile(
+    r"((application|file|loan) )?(withdrawn|cancell?ed)( by (the )?(applicant|borrower|customer))?"
+    r"|((application|file) )?(incomplete|closed for incompleteness)|(loan )?purchased( loan| by .*)?"
+    r"|pending|in (review|progress)|under review|current|issued"
+)
 _NEUTRAL = "target|label|outcome|decision|risk performance|loan status|credit risk|risk flag"
 _WHOLE_NAME = "y|target|label|outcome|class"
 _WEAK_NAME = "status|result|response|risk|credit|action"
@@ -121,6 +129,11 @@ def target_direction(name: str, *, numeric: bool) -> Favourable | None:
     if good == bad or mentions(name, _REVERSING):
         return None
     return "high" if good != mentions(name, _NEGATION) else "low"
+
+
+def is_no_outcome(label: str) -> bool:
+    """Whether a target's label says that there is no decision, or no end to the loan, to examine."""
+    return _NO_OUTCOME.fullmatch(words_of(label)) is not None
 
 
 def target_rank(name: str) -> int:

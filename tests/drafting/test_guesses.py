@@ -76,3 +76,22 @@ def test_the_direction_is_read_from_the_name_or_asked_for(name, values, favourab
         with pytest.raises(InputError, match="--favourable"):
             drafted(frame, target=name)
         assert drafted(frame, target=name, favourable="low")[0]["parity"]["favourable"] == "low"
+
+
+@pytest.mark.parametrize("positive", [(), ("Paid",)])
+@pytest.mark.parametrize(
+    ("others", "only", "check"),
+    [
+        (["Withdrawn", "Current"], ["Charged off", "Paid"], "`data.only` leaves them out"),
+        (["Declined"], None, "'Declined' are neither positive nor negative"),
+        (["Declined", "Withdrawn"], ["Charged off", "Declined", "Paid"], "count as lost"),
+        (["Withdrawn", None], None, "empty cells, which may be denials"),
+    ],
+)
+def test_only_labels_that_cannot_be_denials_are_left_out_on_purpose(others, only, check, positive):
+    status = np.where(ROW < 100, repeated(*others), np.where(APPROVED, "Paid", "Charged off"))
+    settings, checks = drafted(UNDECIDED.assign(status=status), positive=positive)
+    data = settings["data"]
+    assert (data["positive"], data["negative"]) == ("Paid", ["Charged off"])
+    assert data.get("only", {}).get("status") == only
+    assert check in checks
