@@ -1,11 +1,14 @@
 """How much a column alone says about the outcome, and whether that is too much to be known beforehand."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from .._stats.auc import auc_of_counts
 from .._stats.ranks import quantile_bins
 from .._tables.columns import Numbers
 from .._types import Floats, Ints
+from . import vocabulary
 from .plan import CandidateColumn, DraftTarget
 
 _MOST_ROWS = 100_000  # more would not change a ranking
@@ -15,6 +18,7 @@ _PURE = 0.99
 _LEAK_SHARE = 0.2  # of an outcome's rows, in groups that hold nothing else
 _LEAK_AUC = 0.98  # bureau scores reach about 0.85
 _LEAK_CORRELATION = 0.995
+_NEGLIGIBLE = 0.005  # of the target's standard deviation, which allows for rounding
 
 
 def _thinned(rows: int) -> Ints:
@@ -98,3 +102,28 @@ def _auc_of_rates(groups: Ints, target: Floats) -> float:
     ones, zeros = np.bincount(groups, target), np.bincount(groups, 1 - target)
     order = np.argsort(ones / np.maximum(ones + zeros, 1))
     return auc_of_counts(ones[order], zeros[order])
+
+
+def parts_of_target(candidates: Sequence[CandidateColumn], outcome: DraftTarget) -> list[CandidateColumn]:
+    """The numbers that together all but reproduce a numeric target, as the parts of a premium do."""
+    rows = _thinned(len(outcome.values))
+    columns = {c: np.nan_to_num(c.column.values[rows]) for c in candidates if isinstance(c.column, Numbers)}
+    parts: list[CandidateColumn] = []
+    while needed := _reproducing(columns, outcome.values[rows]):
+        # A price is also a cost plus their difference. There the difference gives it away, and the cost does not.
+        derived = [candidate for candidate in needed if vocabulary.mentions(candidate.name, vocabulary.DERIVED)]
+        parts += derived or needed
+        columns = {candidate: values for candidate, values in columns.items() if candidate not in parts}
+    return parts
+
+
+def _reproducing(columns: Mapping[CandidateColumn, Floats], target: Floats) -> list[CandidateColumn]:
+    """The columns that count in a linear fit of the target, if that fit is all but exact."""
+    if not columns or len(target) < len(columns) + _FEWEST_ROWS:
+        return []
+    matrix = np.column_stack([(values - values.mean()) / (values.std() or 1) for values in columns.values()])
+    standard = (target - target.mean()) / target.std()
+    coef = np.linalg.lstsq(matrix, standard, rcond=None)[0]
+    if np.std(standard - matrix @ coef) > _NEGLIGIBLE:
+        return []
+    return [candidate for candidate, size in zip(columns, np.abs(coef), strict=True) if size > _NEGLIGIBLE]

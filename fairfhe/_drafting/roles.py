@@ -7,8 +7,8 @@ import numpy as np
 from .._errors import InputError, listing
 from .._tables.columns import MISSING, Numbers
 from . import vocabulary
-from .leaks import leak_reason
-from .plan import CandidateColumn, DraftPlan
+from .leaks import leak_reason, parts_of_target
+from .plan import CandidateColumn, DraftPlan, DraftTarget
 from .shaping import FEWEST_SPLIT_ROWS, is_constant, shape_feature, shape_sensitive
 
 _MOST_SENSITIVE = 10
@@ -88,12 +88,13 @@ def choose_weights(plan: DraftPlan) -> None:
 
 def choose_features(plan: DraftPlan) -> None:
     revealing = []
+    parts = [] if plan.outcome.positive else parts_of_target([c for c in plan.features if not c.basis], plan.outcome)
     for candidate in plan.features:
         if candidate.basis:
             candidate.left_out = f"{candidate.basis} is protected under US lending law"
         elif is_constant(candidate):
             candidate.left_out = "it is constant"
-        elif reason := _known_afterwards(candidate) or leak_reason(candidate, plan.outcome):
+        elif reason := _revealing_reason(candidate, plan.outcome, parts):
             candidate.left_out = reason
             revealing.append(candidate.name)
         else:
@@ -103,6 +104,17 @@ def choose_features(plan: DraftPlan) -> None:
             f"The draft leaves out {listing(revealing)}, which may give the outcome away. "
             "Put back any that is known before the decision."
         )
+
+
+def _revealing_reason(candidate: CandidateColumn, outcome: DraftTarget, parts: Sequence[CandidateColumn]) -> str | None:
+    if reason := _known_afterwards(candidate) or leak_reason(candidate, outcome):
+        return reason
+    if candidate in parts:
+        return "alone or with other columns, it adds up to the target"
+    both_prices = all(vocabulary.mentions(name, vocabulary.PRICE) for name in (candidate.name, outcome.name))
+    if both_prices and isinstance(candidate.column, Numbers) and not outcome.positive:
+        return "it is a price, as the target is"
+    return None
 
 
 def _known_afterwards(candidate: CandidateColumn) -> str | None:

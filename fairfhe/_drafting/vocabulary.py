@@ -50,6 +50,7 @@ _GOOD = "approve|approved|approval|accept|accepted|granted|originated|good|ok|re
 _GOOD_EVENT = "promoted|hired|admitted|funded|booked|eligible|qualified"
 _BAD_EVENT = "claims?|late|arrears|overdue|past due|repossessed"
 PRICE = "premiums?|apr|(interest|int|note) rate|rate spread|mark ?up|fees?"
+DERIVED = "difference|diff|residual|excess|margin"
 _REVERSING = "discount|waived|waiver|refund|rebate|reduction|since|until|free"
 REPAID = "paid|repaid"
 # Labels of an application that the lender never decided, or of a loan that is still being repaid on time.

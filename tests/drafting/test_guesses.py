@@ -95,3 +95,15 @@ def test_only_labels_that_cannot_be_denials_are_left_out_on_purpose(others, only
     assert (data["positive"], data["negative"]) == ("Paid", ["Charged off"])
     assert data.get("only", {}).get("status") == only
     assert check in checks
+
+
+@pytest.mark.parametrize("names", [("bi_premium", "pd_premium"), ("liability", "collision")])
+def test_the_parts_of_a_premium_are_no_features(names):
+    first, second, risk = np.random.default_rng(0).uniform(100, 400, (3, ROWS))
+    premium = (first + second).round()
+    frame = UNDECIDED.assign(**dict(zip(names, (first.round(), second.round()), strict=True)))
+    frame = frame.assign(risk=risk, risk_difference=premium - risk, premium=premium)
+    settings, checks = drafted(frame, target="premium")
+    assert settings["data"]["features"] == ["income", "year", "job", "tenure", "risk"]
+    assert all(repr(name) in checks for name in (*names, "risk_difference"))
+    assert run(settings, frame)["status"] == "accepted"
