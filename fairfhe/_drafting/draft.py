@@ -53,7 +53,9 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     sensitive = _sensitive(comp, at_comp, named, is_hmda, split=True)
     for candidate in sensitive:
         at_ml = _without(at_ml, candidate.name)
-    return _completed(DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path)), ml)
+    plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path))
+    plan.cautions += roles.left_out_cautions([candidate for candidate in at_comp if candidate.basis])
+    return _completed(plan, ml)
 
 
 def _read(table: Table, is_hmda: bool) -> list[CandidateColumn]:
@@ -139,4 +141,5 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
         )
     if plan.logistic:
         fitting.secure_convergence(plan)
+    plan.cautions += roles.left_out_cautions(plan.others)
     return plan

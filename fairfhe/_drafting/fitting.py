@@ -34,6 +34,7 @@ def limit_terms(plan: DraftPlan) -> None:
             room -= terms[candidate]
         else:
             candidate.left_out = f"the draft keeps to {most} terms, and other columns predict better"
+            candidate.cautioned = True
             surplus.append(candidate.name)
     plan.cautions.append(
         f"To keep to {most} terms, the draft leaves out {listing(surplus, 4)}. They are not audited: "

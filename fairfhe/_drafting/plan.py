@@ -27,6 +27,7 @@ class CandidateColumn:
     name: str
     column: Column | None = None  # None if it is not worth reading. A code is NaN here
     left_out: str | None = None  # why it is no feature
+    cautioned: bool = False  # whether a caution already says that it is left out
     basis: str | None = None  # what it tells about a person that the law protects
     distinct: int = 0  # values in the whole table, gaps aside
     is_date: bool = False

@@ -44,6 +44,8 @@ def limit_sensitive(plan: DraftPlan) -> None:
     if surplus:
         plan.sensitive = [candidate for candidate in plan.sensitive if candidate not in surplus]
         plan.others += surplus
+        for candidate in surplus:
+            candidate.cautioned = True
         plan.cautions.append(
             f"The draft does not test {listing(candidate.name for candidate in surplus)}. Add any that matter."
         )
@@ -80,10 +82,10 @@ def choose_weights(plan: DraftPlan) -> None:
             values = candidate.column.values
             if plan.weights is None and np.all(values >= 0):
                 plan.weights, candidate.left_out = candidate.name, "it is the weights"
+                candidate.cautioned = True
                 plan.cautions.append(f"{candidate.name!r} is taken for sample weights.")
             elif np.nanmin(values, initial=0) >= 0:
                 candidate.left_out = "it looks like sample weights"
-                plan.cautions.append(f"{candidate.name!r} looks like sample weights, and is not used.")
 
 
 def choose_features(plan: DraftPlan) -> None:
@@ -95,7 +97,7 @@ def choose_features(plan: DraftPlan) -> None:
         elif is_constant(candidate):
             candidate.left_out = "it is constant"
         elif reason := _revealing_reason(candidate, plan.outcome, parts):
-            candidate.left_out = reason
+            candidate.left_out, candidate.cautioned = reason, True
             revealing.append(candidate.name)
         else:
             shape_feature(candidate, plan.rows)
@@ -124,3 +126,12 @@ def _known_afterwards(candidate: CandidateColumn) -> str | None:
     if one_word and vocabulary.target_rank(candidate.name) >= 2 and candidate.distinct == 2:
         return "it looks like another outcome"
     return None
+
+
+def left_out_cautions(candidates: Sequence[CandidateColumn]) -> list[str]:
+    """A caution for each reason that leaves columns out, unless they have had one."""
+    names_by_reason: dict[str, list[str]] = {}
+    for candidate in candidates:
+        if candidate.left_out and not candidate.cautioned:
+            names_by_reason.setdefault(candidate.left_out.rstrip("."), []).append(candidate.name)
+    return [f"The draft leaves out {listing(names)}: {reason}." for reason, names in names_by_reason.items()]

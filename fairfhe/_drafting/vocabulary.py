@@ -12,15 +12,18 @@ NO = ("no", "n", "false", "f", "0")
 
 # The prohibited bases of the Equal Credit Opportunity Act and the Fair Housing Act.
 _PROTECTED = {
-    "age": "age|aged|agegroup|ageband|agegrp|agep|dob|yob|birth|birthdate|birthday|birthyear|born|elderly|senior",
+    "age": "age|aged|agegroup|ageband|agegrp|agep|dob|yob|birth|birthdate|birthday|birthyear|born|elderly|senior"
+    "|birthdt|bdate|dateofbirth",
     RACE: "race|racial|ethnicity|ethnic|afam|african|black|white|caucasian|asian|api|aian|hispanic|hisp"
-    "|latino|islander|indian|multiracial|nonwhite|minority|colou?r",
-    "sex": "sex|gender|female|male|woman|women|pregnant",
+    "|latino|islander|indian|multiracial|nonwhite|minority|colou?r|eth|ethn|ethnic(grp|group)|raceeth|racecd|hispan",
+    "sex": "sex|gender|gndr|gend|sexcd|female|male|woman|women|pregnant",
     "marital status": "marital|maritalstatus|marriage|married|unmarried|single|divorced|widowed|spouse|relationship"
-    "|(family|personal|civil) status",
-    "national origin": "nationality|national origin|native|foreign|citizen|citizenship|immigrant|country of origin",
+    "|(family|personal|civil) status|(m|mar|marr|marital|civil) ?(status|stat|sts)|marst|maritl",
+    "national origin": "nationality|national origin|native|foreign|citizen|citizenship|immigrant|country of origin"
+    "|natl? ?origin",
     "religion": "religion|religious",
-    "familial status": "children|kids|dependants?|dependents?|familial|fam members|family size",
+    "familial status": "children|kids|dependants?|dependents?|familial|fam members|family size"
+    "|(home|num|n)(kids|child|children|deps?)|kidsdriv",
     "disability": "disability|disabled|handicap",
     "public assistance": "public assistance|welfare",
 }

@@ -107,3 +107,23 @@ def test_the_parts_of_a_premium_are_no_features(names):
     assert settings["data"]["features"] == ["income", "year", "job", "tenure", "risk"]
     assert all(repr(name) in checks for name in (*names, "risk_difference"))
     assert run(settings, frame)["status"] == "accepted"
+
+
+@pytest.mark.parametrize("name", ["MSTATUS", "mar_stat", "MARST", "GNDR", "ETHN", "HOMEKIDS"])
+def test_an_abbreviated_protected_column_is_sensitive(name):
+    settings, _ = drafted(LOANS.assign(**{name: repeated("Yes", "No")}))
+    assert name in settings["data"]["sensitive"]
+
+
+def test_every_column_that_is_left_out_has_a_check():
+    frame = LOANS.assign(
+        loan_id=ROW + 7000,
+        debt=[f"{row} approx. {row % 7}" if row % 9 == 0 else row for row in ROW],
+        country="US",
+        opened=pd.Timestamp("2020-01-01") + pd.to_timedelta(ROW % 60, "D"),
+        letter=np.where(APPROVED, "A", "D"),
+    )
+    settings, checks = drafted(frame, sensitive=("age",))
+    assert settings["data"]["features"] == ["income", "year", "job", "tenure"]
+    for name in ("race", "loan_id", "debt", "country", "opened", "letter"):
+        assert checks.count(f"{name!r}") >= 1, name
