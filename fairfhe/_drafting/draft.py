@@ -141,5 +141,6 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
         )
     if plan.logistic:
         fitting.secure_convergence(plan)
+        fitting.choose_approval_rate(plan)
     plan.cautions += roles.left_out_cautions(plan.others)
     return plan

@@ -1,4 +1,4 @@
-"""The limit on terms that the rows and a short run can bear, and what a logistic fit needs to converge."""
+"""What trial fits settle: the limit on terms, what a logistic fit needs to converge, and an approval rate."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,8 @@ _LINEAR_TERMS = 200
 _TRIAL_ROWS = 20_000
 _RIDGE, _NEXT_TO_NO_RIDGE = 1.0, 1e-4
 _LARGEST_ERROR = 2.0  # in log-odds. A larger standard error means separation, or collinear terms
+_FEWEST_ON_A_SIDE = 0.1  # of the applicants, for a cut-off to divide them
+_APPROVAL_RATES = (0.2, 0.8)  # the bounds on a drafted rate
 _REACH = 80.0  # the encrypted sigmoid is quickest up to 128, and Newton's steps overshoot
 
 
@@ -86,14 +88,18 @@ def _has_a_level_of_one_outcome(candidate: CandidateColumn, target: Floats) -> b
     return bool(((counts > 0) & ((ones == 0) | (ones == counts))).any())
 
 
-def _try(plan: DraftPlan, ridge: float) -> _Trial:
-    rows = np.arange(plan.rows)
+def _trial_rows(plan: DraftPlan) -> Ints:
     if plan.rows > _TRIAL_ROWS:
-        rows = np.random.default_rng(0).choice(plan.rows, _TRIAL_ROWS, replace=False)
+        return np.random.default_rng(0).choice(plan.rows, _TRIAL_ROWS, replace=False)
+    return np.arange(plan.rows)
+
+
+def _try(plan: DraftPlan, ridge: float) -> _Trial:
+    rows = _trial_rows(plan)
     candidates = _read_columns(plan)
     blocks = [_block(candidate, rows) for candidate in candidates]
     matrix = np.column_stack([np.ones(len(rows)), *(block for block, _ in blocks)])
-    coef, errors = _fit(matrix, plan.outcome.values[rows], ridge)
+    coef, errors = _fit(matrix, plan.outcome.values[rows], np.ones(len(rows)), ridge)
     reach, first = {}, 1
     for candidate, (_, extremes) in zip(candidates, blocks, strict=True):
         parts = np.abs(coef[first : first + len(extremes)]) * extremes
@@ -117,10 +123,34 @@ def _block(candidate: CandidateColumn, rows: Ints) -> tuple[Floats, Floats]:
     return np.column_stack([block, standard[rows]]), np.append(extremes, np.abs(standard).max())
 
 
-def _fit(matrix: Floats, target: Floats, ridge: float) -> tuple[Floats, Floats]:
+def _fit(matrix: Floats, target: Floats, weights: Floats, ridge: float) -> tuple[Floats, Floats]:
     """The coefficients of a plain logistic fit, and their standard errors."""
-    rows, terms = matrix.shape
+    terms = matrix.shape[1]
     penalty = np.append(_NEXT_TO_NO_RIDGE, np.full(terms - 1, ridge))
-    fit = fit_logistic(Likelihood(lambda block: matrix[block], target, np.ones(rows), penalty, typical=np.ones(terms)))
+    fit = fit_logistic(Likelihood(lambda block: matrix[block], target, weights, penalty, typical=np.ones(terms)))
     covariance = np.linalg.inv(fit.hessian + np.diag(penalty))
     return fit.coef, np.sqrt(np.abs(np.diag(covariance)))
+
+
+def choose_approval_rate(plan: DraftPlan) -> None:
+    """Sets an approval rate where the cut-off of 0.5 would treat nearly everyone alike, and so show no disparity."""
+    rows = _trial_rows(plan)
+    target, weights = plan.outcome.values[rows], _weights(plan)[rows]
+    good = target if plan.outcome.favourable == "high" else 1 - target
+    matrix = np.column_stack([np.ones(len(rows)), *(_block(candidate, rows)[0] for candidate in plan.features)])
+    coef, _ = _fit(matrix, good, weights, _RIDGE)
+    approved = np.average(matrix @ coef >= 0, weights=weights)
+    if _FEWEST_ON_A_SIDE <= approved <= 1 - _FEWEST_ON_A_SIDE:
+        return
+    plan.approval_rate = round(float(np.clip(np.average(good, weights=weights), *_APPROVAL_RATES)), 2)
+    plan.cautions.append(
+        f"A cut-off of 0.5 would approve about {100 * approved:.0f} % of the applicants, which could hide a disparity. "
+        f"The draft approves the best {100 * plan.approval_rate:.0f} %. Set `approval_rate` to your own."
+    )
+
+
+def _weights(plan: DraftPlan) -> Floats:
+    for candidate in plan.others:
+        if candidate.name == plan.weights and isinstance(candidate.column, Numbers):
+            return np.asarray(candidate.column.values / candidate.column.values.mean())
+    return np.ones(plan.rows)

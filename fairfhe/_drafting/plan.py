@@ -111,6 +111,7 @@ class DraftPlan:
     weights: str | None = None
     split: SplitFiles | None = None
     ridge: float = 0.0
+    approval_rate: float | None = None
     cautions: list[str] = field(default_factory=list)  # guesses that could change the verdict
 
     @property

@@ -54,6 +54,7 @@ def as_toml(plan: DraftPlan) -> str:
         "",
         "[parity]",
         f'favourable = "{outcome.favourable}"  # which scores are good for the applicant',
+        *_approval_rate(plan),
         *_table("parity.reference", "the group that others are compared with", _references(plan.sensitive)),
         *_table("parity.cuts", "one group is this value and over", cuts),
     ]
@@ -114,6 +115,11 @@ def _model(plan: DraftPlan) -> Iterator[str]:
         yield 'kind = "linear"'
     if plan.ridge:
         yield f"ridge = {plan.ridge}  # a mild penalty: some level has one outcome, or terms overlap"
+
+
+def _approval_rate(plan: DraftPlan) -> Iterator[str]:
+    if plan.approval_rate is not None:
+        yield f"approval_rate = {plan.approval_rate}  # the share of applicants with the best scores who are approved"
 
 
 def _entry(candidate: CandidateColumn) -> str:

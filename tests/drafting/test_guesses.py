@@ -127,3 +127,17 @@ def test_every_column_that_is_left_out_has_a_check():
     assert settings["data"]["features"] == ["income", "year", "job", "tenure"]
     for name in ("race", "loan_id", "debt", "country", "opened", "letter"):
         assert checks.count(f"{name!r}") >= 1, name
+
+
+@pytest.mark.parametrize(("name", "rate"), [("default", 0.8), ("approved", 0.2)])
+def test_a_rare_outcome_gets_an_approval_rate_that_divides_the_applicants(name, rate):
+    frame = UNDECIDED.assign(**{name: 1 * (np.random.default_rng(0).random(ROWS) < 0.06)})
+    settings, checks = drafted(frame)
+    assert settings["parity"]["approval_rate"] == rate
+    assert "`approval_rate`" in checks
+    assert run(settings, frame)["rounds"][-1]["evaluation"]["approval_rate"] == pytest.approx(rate, abs=0.01)
+
+
+def test_a_cut_off_that_divides_the_applicants_stays():
+    frame = UNDECIDED.assign(approved=1 * (LOANS.tenure + np.random.default_rng(1).normal(size=ROWS) > 0))
+    assert "approval_rate" not in drafted(frame)[0]["parity"]
