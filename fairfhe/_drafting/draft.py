@@ -24,7 +24,7 @@ def draft(
 
 def plan_pooled(table: Table, path: str, options: DraftOptions) -> DraftPlan:
     is_hmda = hmda.is_export(table.names)
-    candidates = _read(table, is_hmda)
+    candidates = _read(table, [table], is_hmda)
     named = _named_sensitive(table, candidates, options)
     outcome = _outcome(table, [c for c in candidates if c not in named], options, is_hmda)
     candidates = _without(candidates, outcome.name)
@@ -41,8 +41,8 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     key = key or guess_key(comp, ml)
     comp_rows, ml_rows = matched_rows(comp, ml, key)
     is_hmda = hmda.is_export([*comp.names, *ml.names])
-    at_comp = _without(_read(comp, is_hmda), key)
-    at_ml = _without(_read(ml, is_hmda), key)
+    at_comp = _without(_read(comp, [comp, ml], is_hmda), key)
+    at_ml = _without(_read(ml, [comp, ml], is_hmda), key)
     named = _named_sensitive(comp, at_comp, options)
     outcome = _outcome(ml, at_ml, options, is_hmda)
     at_ml = _without(at_ml, outcome.name)
@@ -58,10 +58,10 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     return _completed(plan, ml)
 
 
-def _read(table: Table, is_hmda: bool) -> list[CandidateColumn]:
+def _read(table: Table, all_tables: Sequence[Table], is_hmda: bool) -> list[CandidateColumn]:
     candidates = read_candidates(table)
     if is_hmda:
-        hmda.prepare(table, candidates)
+        hmda.prepare(table, candidates, hmda.race_codes(all_tables))
     return candidates
 
 
@@ -130,6 +130,7 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
         roles.limit_sensitive(plan)
     if plan.split:
         roles.pool_rare_codes(plan)
+    roles.note_unnamed_codes(plan)
     roles.choose_weights(plan)
     roles.choose_features(plan)
     fitting.limit_terms(plan)

@@ -1,22 +1,25 @@
 """The published format of Home Mortgage Disclosure Act data: the fields since 2018, and the earlier ones."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
 
 from .._errors import InputError
 from .._tables.columns import Levels
 from .._tables.table import Table
 from . import vocabulary
+from .hmda_names import field_of
 from .outcome import labelled_outcome
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS, read_as_levels
 
 _DISTINCTIVE = re.compile(
-    "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race_1|race_name_1|ethnicity_1|age_above_62|sex)"
+    "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race(_1|_name_1)?|ethnicity(_1)?|age_above_62|sex)"
     "|hoepa_status|purchaser_type|denial_reason_1|lien_status|occupancy_type|loan_amount_000s"
 )
 _FEWEST_DISTINCTIVE = 3
-_ACTIONS = ("action_taken", "action_type", "action_taken_name")
+_ACTIONS = ("action_taken", "action_taken_name")
 _APPROVED = re.compile("1|2|loan originated|application approved but not accepted")
 _DENIED = re.compile("3|application denied.*")
 
@@ -35,11 +38,27 @@ _RACES = {
     "White": "5",
     "Not available": "6 7 8",
 }
+_RACES_BEFORE_2004 = {
+    "American Indian or Alaska Native": "1",
+    "Asian or Pacific Islander": "2",
+    "Black or African American": "3",
+    "Hispanic": "4",
+    "White": "5",
+    "Other": "6",
+    "Not available": "7 8",
+}
+_RACES_IN_ANY_YEAR = {
+    "American Indian or Alaska Native": "1",
+    "Black or African American": "3",
+    "White": "5",
+    "Not available": "7 8",
+}
+_RACE_FIELD = "(co_)?applicant_race(_1)?"
+_YEAR_OF_NEW_RACES = 2004
 _ETHNICITIES = {"Hispanic or Latino": "1 11 12 13 14", "Not Hispanic or Latino": "2", "Not available": "3 4 5"}
 _GROUPS = {
-    "applicant_race(_1)?": _RACES,
-    "applicant_ethnicity(_1)?": _ETHNICITIES,
-    "applicant_sex": {"Male": "1", "Female": "2", "Not available": "3 4 5", "Both selected": "6"},
+    "(co_)?applicant_ethnicity(_1)?": _ETHNICITIES,
+    "(co_)?applicant_sex": {"Male": "1", "Female": "2", "Not available": "3 4 5", "Both selected": "6"},
     "applicant_age": {"Not available": "8888 9999"},
     # The file gives 36 to 49 singly, and bands elsewhere. 43 % was the limit for a qualified mortgage.
     "debt_to_income_ratio": {"36%-<43%": "36 37 38 39 40 41 42", "43%-<50%": "43 44 45 46 47 48 49"},
@@ -61,7 +80,7 @@ _LEFT_OUT = {
     "it records how the application was handled": (
         "aus_.*|.*credit_score_type|submission_of_application|application_date_indicator"
     ),
-    "it names the filing or the lender": "activity_year|as_of_year|lei|uli|respondent_id|agency_.*|sequence_number",
+    "it names the filing or the lender": "activity_year|lei|uli|respondent_id|agency.*|sequence_number|record_identifier",
     "it describes the area, not the application": (
         "(derived_)?msa_?md.*|state_(code|name|abbr)|county_(code|name)|census_tract.*|tract_.*|ffiec_.*|population"
         "|minority_population|hud_median_family_income|number_of_(owner_occupied|1_to_4_family)_units"
@@ -74,20 +93,33 @@ _LEFT_OUT = {
 }
 
 
-def _field(name: str) -> str:
-    return "_".join(re.findall(r"[a-z0-9]+", name.lower()))
-
-
 def is_export(names: Sequence[str]) -> bool:
-    distinctive = [field for field in map(_field, names) if _DISTINCTIVE.fullmatch(field)]
+    distinctive = [field for field in map(field_of, names) if _DISTINCTIVE.fullmatch(field)]
     return len(distinctive) >= _FEWEST_DISTINCTIVE or ("action_taken" in distinctive and len(distinctive) > 1)
 
 
-def prepare(table: Table, candidates: Sequence[CandidateColumn]) -> None:
-    fields = set(map(_field, table.names))
+def race_codes(tables: Sequence[Table]) -> Mapping[str, str]:
+    """The codes of each race. Where the year is mixed or cannot be told, only those whose meaning never changed."""
+    fields = {field_of(name): (table, name) for table in tables for name in table.names}
+    if "activity_year" in fields:
+        table, name = fields["activity_year"]
+        years = pd.to_numeric(table.raw(name), errors="coerce").dropna()
+        if len(years):
+            if years.min() >= _YEAR_OF_NEW_RACES:
+                return _RACES
+            return _RACES_BEFORE_2004 if years.max() < _YEAR_OF_NEW_RACES else _RACES_IN_ANY_YEAR
+    # Ethnicity, and room for several races, came with the new codes.
+    if fields.keys() & {"applicant_race_1", "applicant_ethnicity", "applicant_ethnicity_1"}:
+        return _RACES
+    return _RACES_IN_ANY_YEAR
+
+
+def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[str, str]) -> None:
+    groups_by_field = {_RACE_FIELD: races, **_GROUPS}
+    fields = set(map(field_of, table.names))
     for candidate in candidates:
-        field = _field(candidate.name)
-        groups = next((groups for pattern, groups in _GROUPS.items() if re.fullmatch(pattern, field)), {})
+        field = field_of(candidate.name)
+        groups = next((groups for pattern, groups in groups_by_field.items() if re.fullmatch(pattern, field)), {})
         # A lender's own register has exact ages and ratios where the public file has bands.
         exact = field in ("applicant_age", "debt_to_income_ratio") and not candidate.categorical
         is_coded = _CODED.fullmatch(field) or (groups and not exact)
@@ -106,7 +138,7 @@ def prepare(table: Table, candidates: Sequence[CandidateColumn]) -> None:
 
 
 def _first(candidates: Sequence[CandidateColumn], fields: Sequence[str]) -> CandidateColumn | None:
-    by_field = {_field(candidate.name): candidate for candidate in candidates}
+    by_field = {field_of(candidate.name): candidate for candidate in candidates}
     return next((by_field[field] for field in fields if field in by_field), None)
 
 
@@ -115,7 +147,7 @@ def action(candidates: Sequence[CandidateColumn]) -> CandidateColumn | None:
 
 
 def is_action(name: str) -> bool:
-    return _field(name) in _ACTIONS
+    return field_of(name) in _ACTIONS
 
 
 def is_no_decision(action: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._errors import InputError, listing
-from .._tables.columns import MISSING, Numbers
+from .._tables.columns import MISSING, Levels, Numbers
 from . import vocabulary
 from .leaks import leak_reason, parts_of_target
 from .plan import CandidateColumn, DraftPlan, DraftTarget
@@ -74,6 +74,18 @@ def pool_rare_codes(plan: DraftPlan) -> None:
                 "so it counts as missing, in every column."
             )
             candidate.codes, candidate.code_of_row = [], None
+
+
+def note_unnamed_codes(plan: DraftPlan) -> None:
+    """Cautions against groups that are only numbers, since one of them may stand for no answer."""
+    for candidate in plan.sensitive:
+        if isinstance(candidate.column, Levels) and candidate.basis in vocabulary.CODED_BASES:
+            codes = sorted(group for group in candidate.level_counts() if group.isdigit())
+            if set(codes) - {"0", "1"}:
+                plan.cautions.append(
+                    f"The draft cannot tell what {listing(codes)} in {candidate.name!r} stand for. "
+                    'Name them in `data.merge`, and call any that means no answer "Not available".'
+                )
 
 
 def choose_weights(plan: DraftPlan) -> None:

@@ -141,3 +141,67 @@ def test_a_rare_outcome_gets_an_approval_rate_that_divides_the_applicants(name, 
 def test_a_cut_off_that_divides_the_applicants_stays():
     frame = UNDECIDED.assign(approved=1 * (LOANS.tenure + np.random.default_rng(1).normal(size=ROWS) > 0))
     assert "approval_rate" not in drafted(frame)[0]["parity"]
+
+
+HMDA_VALUES = {
+    "action": np.where(ROW < 60, 4 + ROW % 3, np.where(APPROVED, 1, 3)),
+    "race": repeated(6, 6, 6, 5, 5, 3, 4),
+    "sex": repeated(3, 3, 3, 1, 2),
+    "purpose": np.random.default_rng(0).choice([1, 2, 31, 32], ROWS),
+    "income": LOANS.income // 1000,
+}
+
+
+def hmda(*names):
+    """A file with these names for the fields of HMDA_VALUES. Any further field holds the codes 1 to 4."""
+    further = np.random.default_rng(1).integers(1, 5, (len(names) - len(HMDA_VALUES), ROWS))
+    return pd.DataFrame(dict(zip(names, [*HMDA_VALUES.values(), *further], strict=True)))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "action_taken|applicant_race_1|applicant_sex|loan_purpose|income|applicant_credit_scoring_model"
+        "|co_applicant_credit_scoring_model|other_non_amortizing_features|aus_1",
+        "Action Taken|Race of Applicant or Borrower: 1|Sex of Applicant or Borrower|Loan Purpose|Income"
+        "|Applicant or Borrower - Name and Version of Credit Scoring Model|Automated Underwriting System: 1"
+        "|Reason for Denial: 1|Type of Purchaser|Interest-Only Payments|Initially Payable to Your Institution|County",
+        "Type of Action Taken|Applicant Race: 1|Applicant Sex|Loan Purpose|Applicant Income|Type of Purchaser"
+        "|Preapprovals|Agency Code|Metropolitan Statistical Area/Metropolitan Division",
+    ],
+    ids=["modified LAR", "dictionary of 2018", "dictionary of 2017"],
+)
+def test_hmda_fields_are_known_by_each_of_their_names(header):
+    action, race, sex, purpose, income, *_ = names = header.split("|")
+    settings, _ = drafted(hmda(*names))
+    data = settings["data"]
+    assert (data["target"], data["only"], data["features"]) == (action, {action: ["1", "3"]}, [purpose, income])
+    assert purpose in data["categorical"]
+    assert data["merge"][race]["Not available"] == ["6"]
+    assert settings["parity"]["reference"] == {race: "White", sex: "Male"}
+    assert run(settings, hmda(*names))["rows"]["used"] == ROWS - 60
+
+
+@pytest.mark.parametrize(
+    ("years", "four", "six"),
+    [
+        ([2003], "Hispanic", "Other"),
+        ([2004], "Native Hawaiian or Other Pacific Islander", "Not available"),
+        ([2003, 2004], None, None),
+        ([], None, None),
+    ],
+)
+def test_hmda_race_codes_have_the_meaning_of_their_year(years, four, six):
+    frame = hmda("action_type", "applicant_race", "applicant_sex", "loan_purpose", "income")
+    settings, checks = drafted(frame.assign(as_of_year=repeated(*years)) if years else frame)
+    labels = {code: label for label, codes in settings["data"]["merge"]["applicant_race"].items() for code in codes}
+    assert (labels.get("4"), labels.get("6")) == (four, six)
+    assert ("cannot tell what '4', '6'" in checks) == (four is None)
+    assert settings["parity"]["reference"]["applicant_race"] == "White"
+
+
+def test_hmda_preapproval_decisions_are_not_left_out_on_purpose():
+    frame = hmda("action_taken", "applicant_race_1", "applicant_sex", "loan_purpose", "income")
+    settings, checks = drafted(frame.assign(action_taken=frame.action_taken.mask(ROW < 10, 7)))
+    assert settings["data"]["only"] == {"action_taken": ["1", "3", "7"]}
+    assert "'7' are neither positive nor negative" in checks
