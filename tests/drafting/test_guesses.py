@@ -1,9 +1,11 @@
 """The guesses of `fairfhe init` that could change a verdict."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import tomli
 
+from fairfhe import InputError
 from fairfhe._drafting.draft import plan_pooled
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
