@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import listing
 from .._stats.logistic import Likelihood, fit_logistic
+from .._tables.columns import Numbers
 from .._types import Floats, Ints
 from .leaks import strength
 from .plan import CandidateColumn, DraftPlan

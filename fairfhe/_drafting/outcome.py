@@ -145,11 +145,13 @@ def _direction(name: str, ones: Sequence[str], zeros: Sequence[str]) -> Favourab
     of_name = vocabulary.target_direction(name, numeric=False)
     if of_name is None or "2" in zeros:  # of the codes 1 and 2, either may mean yes
         return None
-    if all(match_key(label) in vocabulary.YES for label in ones):
+    if _all_among(ones, vocabulary.YES) or _all_among(zeros, vocabulary.NO):
         return of_name
-    if all(match_key(label) in vocabulary.NO for label in ones):
-        return _OPPOSITE[of_name]
-    return None
+    return _OPPOSITE[of_name] if _all_among(ones, vocabulary.NO) else None
+
+
+def _all_among(labels: Sequence[str], words: Sequence[str]) -> bool:
+    return all(match_key(label) in words for label in labels)
 
 
 def require_direction(outcome: DraftTarget, *, guessed: bool) -> None:
