@@ -2,15 +2,25 @@
 
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+
+import tomli
 
 from fairfhe._drafting.draft import plan_pooled, plan_split
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
+from fairfhe._jobs.comp import prepared
+from fairfhe._jobs.task import Task
+from fairfhe._protocol.link import Wire
+from fairfhe._scenario.settings import validate
+from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.table import Table
 
+from .._processes.launcher import local_ml
 from .console import say
 
 
@@ -25,15 +35,35 @@ def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | No
         )
     else:
         plan = plan_pooled(table, _as_seen_from(out, data), options)
+    text = as_toml(plan)
+    _require_runnable(text, table, ml_data)
     if out is None:
-        sys.stdout.write(as_toml(plan))
+        sys.stdout.write(text)
     else:
-        write_files(out.parent, {out.name: as_toml(plan)})
+        write_files(out.parent, {out.name: text})
         say(f"Written to {out}", error=True)
     for note in notes:
         say(note, error=True)
     for caution in plan.cautions:
         say(f"Check: {caution}", error=True)
+
+
+def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:
+    """Takes a draft through the steps of `fairfhe run --dry-run`, so that none is written that a run would refuse."""
+    try:
+        scenario = validate(tomli.loads(draft), "the draft")
+        with ExitStack() as stack:
+
+            def connect() -> Wire:
+                return stack.enter_context(local_ml(1, data=ml_data.absolute() if ml_data else None))
+
+            with prepared(Task("audit", scenario, table), connect, Progress()) as job:
+                job.preview()
+    except InputError as error:
+        raise InputError(
+            f"No draft is written, since a run would refuse it: {error} "
+            "Correct the table, or choose other columns with --target and --sensitive."
+        ) from error
 
 
 def _as_seen_from(scenario: Path | None, table: Path) -> str:

@@ -12,7 +12,7 @@ from . import fitting, hmda, roles, vocabulary
 from .outcome import guess_target, read_outcome, require_direction
 from .pairing import guess_key, matched_rows
 from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
-from .reading import read_as_groups, read_candidates
+from .reading import read_as_groups, read_candidates, require_readable_dates
 from .text import as_toml
 
 
@@ -111,6 +111,9 @@ def _sensitive(
 ) -> list[CandidateColumn]:
     standard = hmda.sensitive(candidates) if is_hmda else []
     guessed = standard or [candidate for candidate in candidates if candidate.basis]
+    for candidate in named or guessed:
+        if candidate.is_date:
+            require_readable_dates(table, candidate)
     sensitive = roles.usable_sensitive(named or guessed, bool(named), split)
     if not sensitive:
         passed_over = "".join(f" {c.name!r} will not do: {c.left_out}." for c in guessed[:3])

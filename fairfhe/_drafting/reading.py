@@ -36,6 +36,19 @@ def read_as_levels(table: Table, candidate: CandidateColumn) -> None:
         candidate.categorical, candidate.codes, candidate.code_of_row = True, [], None
 
 
+def require_readable_dates(table: Table, candidate: CandidateColumn) -> None:
+    """Leaves out a column of dates that a run would refuse, such as those whose century is in doubt."""
+    try:
+        if table.days(candidate.name) is None:
+            candidate.left_out, candidate.is_date = "only some of its cells are dates", False
+    except InputError as error:
+        candidate.left_out, candidate.is_date = _unreadable(table, error), False
+
+
+def _unreadable(table: Table, error: InputError) -> str:
+    return f"it cannot be read: {str(error).removeprefix(f'{table.origin}: ').rstrip('.')}"
+
+
 def read_as_groups(table: Table, candidate: CandidateColumn) -> None:
     """A sensitive column of a few whole numbers. As one number, its codes could hide a gap between two groups."""
     if not isinstance(candidate.column, Numbers) or candidate.basis or candidate.distinct > _MOST_SMALL_CODES:
@@ -79,7 +92,7 @@ def _read_cells(table: Table, candidate: CandidateColumn) -> None:
         candidate.column = table.column(name)
         return
     except InputError as error:
-        refusal = str(error).removeprefix(f"{table.origin}: ")
+        refusal = _unreadable(table, error)
     cells = pd.Series(table.raw(name).dropna().unique()).astype(str)
     without_digits = cells[~cells.str.contains(r"\d") | cells.str.startswith("#")]  # such as #DIV/0!
     spellings = {match_key(cell): tidy(cell) for cell in without_digits.head(MOST_LEVELS)}
@@ -95,7 +108,7 @@ def _read_cells(table: Table, candidate: CandidateColumn) -> None:
     if len(cells) <= MOST_LEVELS:  # such as bands beside numbers
         candidate.column, candidate.categorical = table.column(name, categorical=True), True
     else:
-        candidate.left_out = f"it cannot be read: {refusal}"
+        candidate.left_out = refusal
 
 
 def _judge_numbers(table: Table, sample: Table, candidate: CandidateColumn, values: Floats) -> None:
