@@ -80,7 +80,9 @@ _LEFT_OUT = {
     "it records how the application was handled": (
         "aus_.*|.*credit_score_type|submission_of_application|application_date_indicator"
     ),
-    "it names the filing or the lender": "activity_year|lei|uli|respondent_id|agency.*|sequence_number|record_identifier",
+    "it names the filing or the lender": (
+        "activity_year|lei|uli|respondent_id|agency.*|sequence_number|record_identifier"
+    ),
     "it describes the area, not the application": (
         "(derived_)?msa_?md.*|state_(code|name|abbr)|county_(code|name)|census_tract.*|tract_.*|ffiec_.*|population"
         "|minority_population|hud_median_family_income|number_of_(owner_occupied|1_to_4_family)_units"

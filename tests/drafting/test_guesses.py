@@ -137,7 +137,8 @@ def test_a_rare_outcome_gets_an_approval_rate_that_divides_the_applicants(name, 
     settings, checks = drafted(frame)
     assert settings["parity"]["approval_rate"] == rate
     assert "`approval_rate`" in checks
-    assert run(settings, frame)["rounds"][-1]["evaluation"]["approval_rate"] == pytest.approx(rate, abs=0.01)
+    groups = run(settings, frame)["rounds"][-1]["evaluation"]["sensitive"]["race"]["groups"]
+    assert sum(group["approved"] for group in groups) == rate * ROWS
 
 
 def test_a_cut_off_that_divides_the_applicants_stays():
