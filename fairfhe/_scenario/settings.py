@@ -211,7 +211,7 @@ class Review(_Table):
     contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
     approved: Texts = []  # for a decision in words: the labels that count as approval
     denied: Texts = []
-    reads: Texts = []
+    reads: Texts = []  # sensitive columns, or share columns, that the score is known to read
 
     @model_validator(mode="after")
     def _consistent(self) -> "Review":
@@ -324,6 +324,7 @@ class Scenario(_Table):
                 "split": self.split.model_copy(update={"ml_path": None, "ml_test_path": None}),
                 "audit": Audit(recode=self.audit.recode),
                 "policy": PolicySettings(),
+                "review": self.review and self.review.model_copy(update={"reads": []}),
                 "report": Cover(),
                 "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
             }
