@@ -88,9 +88,9 @@ def review(
 ) -> AuditResult:
     """Examines an existing score for proxies and disparities. Nothing is trained.
 
-    It takes a fitted scikit-learn estimator, a score for each row, or a column's name. A classifier's score is
-    the chance of `positive`. `favourable` says which scores are good for the applicant. With split data, the
-    scores belong to the rows of `ml_data`. The other arguments are those of `audit`.
+    It takes a fitted model of scikit-learn, LightGBM, XGBoost, CatBoost or statsmodels, a score for each row, or a
+    column's name. A classifier's score is the chance of `positive`. `favourable` says which scores are good for the
+    applicant. With split data, the scores belong to the rows of `ml_data`. The other arguments are those of `audit`.
     """
     arguments: Settings = {
         "data": {"target": target, "sensitive": sensitive, "positive": positive, "features": features},
@@ -100,10 +100,10 @@ def review(
     draft = _scenario("review", ml_data, arguments, settings or {}, {"review": {"score": "(not yet a column)"}})
     if "favourable" not in draft.parity.model_fields_set:
         warnings.warn(_ASSUMED_HIGH, stacklevel=2)
-    holder = data if ml_data is None else ml_data
-    scored = with_score(model_or_scores, holder, draft.data, draft.split.key if draft.split else None)
+    scored = with_score(model_or_scores, data, ml_data, draft.data, draft.split.key if draft.split else None)
+    stated_reads = draft.review.reads if draft.review else []
     settled: Settings = {
-        "review": {"score": scored.score},
+        "review": {"score": scored.score, "reads": list(dict.fromkeys([*stated_reads, *scored.reads]))},
         "data": {
             "features": scored.features,
             "positive": draft.data.positive if draft.data.target else None,  # it may only have chosen a class

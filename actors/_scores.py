@@ -1,8 +1,9 @@
-"""The score under review, as a column: from a name, from values, or from a scikit-learn estimator."""
+"""The score under review, as a column: from a name, from values, or from a fitted model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -15,6 +16,9 @@ from fairfhe._tables.names import match_key
 from fairfhe._tables.readers.files import from_frame
 from fairfhe._types import Bools, Floats
 from fairfhe.model import Model
+
+from ._models import FittedModel, adapted
+from ._reads import sensitive_inputs
 
 _CALLER = 4  # the stack level of whoever called `review`, from a function that `with_score` calls
 
@@ -29,10 +33,14 @@ class ScoredFrame:
     frame: pd.DataFrame
     score: str  # the column
     features: Sequence[str] | None
+    reads: Sequence[str] = ()  # the sensitive columns, or share columns, that a model was found to read
 
 
-def with_score(source: Estimator | ArrayLike, frame: pd.DataFrame, data: Data, key: str | None) -> ScoredFrame:
-    """The caller's frame is left as it was."""
+def with_score(
+    source: Estimator | ArrayLike, comp_frame: pd.DataFrame, ml_frame: pd.DataFrame | None, data: Data, key: str | None
+) -> ScoredFrame:
+    """ML's table, or the only one, with the score as a column. The caller's frame is left as it was."""
+    frame = comp_frame if ml_frame is None else ml_frame
     table = from_frame(frame)
     if isinstance(source, str):
         return ScoredFrame(frame, source, data.features)
@@ -43,11 +51,16 @@ def with_score(source: Estimator | ArrayLike, frame: pd.DataFrame, data: Data, k
         name = f"reviewed {name}"
     if isinstance(source, pd.Series | pd.DataFrame) or not isinstance(source, Estimator):
         return ScoredFrame(frame.assign(**{name: _aligned(source, frame)}), name, data.features)
-    inputs = _inputs(source, frame, data.features)
-    scores = _predicted(source, inputs, data.positives)
-    _check_direction(source, scores, frame, data)
-    _warn_of_sensitive(source, inputs, scores, data)
-    return ScoredFrame(frame.assign(**{name: scores}), name, _features(data.features or list(inputs), data, key))
+    model = adapted(source, [str(column) for column in frame.columns])
+    inputs = _inputs(model, frame, data.features)
+    positives = _as_classes(source, data.positives)
+    score = partial(_predicted, model, positives)
+    scores = score(inputs)
+    _check_direction(model, positives, scores, frame, data)
+    read = sensitive_inputs(score, inputs, data, comp_frame, pooled=ml_frame is None)
+    _warn_of_sensitive(read)
+    features = _features(data.features or list(inputs), data, key)
+    return ScoredFrame(frame.assign(**{name: scores}), name, features, list(read.values()))
 
 
 def _aligned(scores: object, frame: pd.DataFrame) -> Floats:
@@ -69,31 +82,44 @@ def _aligned(scores: object, frame: pd.DataFrame) -> Floats:
     return values.ravel()
 
 
-def _inputs(estimator: Estimator, frame: pd.DataFrame, features: Sequence[str] | None) -> pd.DataFrame:
-    names = getattr(estimator, "feature_names_in_", features)
-    if names is None:
+def _inputs(model: FittedModel, frame: pd.DataFrame, features: Sequence[str] | None) -> pd.DataFrame:
+    """The columns that the model reads, in its own order."""
+    if model.names is not None:
+        return frame[_columns_named(model.names, frame, features or [], model.underscores)]
+    if features is None:
         raise InputError(
             "The estimator does not name its columns. Fit it on a DataFrame, or list them in `features`, in its order."
         )
-    if absent := [name for name in names if name not in frame.columns]:
+    if model.width not in (None, len(features)):
+        raise InputError(f"The estimator reads {model.width} columns, and `features` lists {len(features)}.")
+    warnings.warn(
+        f"The estimator does not name its columns, so the order of `features` is used: {listing(features)}.",
+        stacklevel=_CALLER,
+    )
+    return frame[_columns_named(features, frame, features, underscores=False)]
+
+
+def _columns_named(names: Sequence[str], frame: pd.DataFrame, features: Sequence[str], underscores: bool) -> list[str]:
+    spelt: dict[str, list[str]] = {}
+    for column in frame.columns:
+        spelt.setdefault(str(column).replace(" ", "_") if underscores else str(column), []).append(column)
+    if absent := [name for name in names if name not in spelt]:
         raise InputError(f"The estimator reads {listing(absent)}, which the table of its features lacks.")
-    return frame[list(names)]
+    columns = []
+    for name in names:
+        candidates = [column for column in spelt[name] if column in features] or spelt[name]
+        if len(candidates) > 1:
+            raise InputError(f"The estimator's {name!r} may be any of {listing(candidates)}. List one in `features`.")
+        columns += candidates
+    return columns
 
 
-def _predicted(estimator: Any, inputs: pd.DataFrame, positives: Sequence[str]) -> Floats:
+def _predicted(model: FittedModel, positives: Sequence[str], inputs: pd.DataFrame) -> Floats:
     """A classifier's score rises with the chance of a positive label."""
-    fitted_on_array = hasattr(estimator, "n_features_in_") and not hasattr(estimator, "feature_names_in_")
-    rows = inputs.to_numpy() if fitted_on_array else inputs
-    if not hasattr(estimator, "classes_"):
-        return _aligned(np.asarray(estimator.predict(rows)), inputs)
-    classes = np.asarray(estimator.classes_)
-    positive = _positive_classes(classes.tolist(), _as_classes(estimator, positives))
-    if hasattr(estimator, "predict_proba"):
-        return np.asarray(np.asarray(estimator.predict_proba(rows), float)[:, positive].sum(axis=1))
-    if hasattr(estimator, "decision_function") and len(classes) == 2:
-        for_second_class = _aligned(estimator.decision_function(rows), inputs)
-        return for_second_class if positive[1] else -for_second_class
-    return np.isin(estimator.predict(rows), classes[positive]).astype(float)
+    if not model.classes:
+        return _aligned(np.asarray(model.predict(inputs)), inputs)
+    positive = _positive_classes(model.classes, positives)
+    return _aligned(np.asarray(model.predict(inputs), float)[:, positive].sum(axis=1), inputs)
 
 
 def _as_classes(estimator: Any, positives: Sequence[str]) -> Sequence[str]:
@@ -127,19 +153,29 @@ def _positive_classes(classes: Sequence[object], positives: Sequence[str]) -> Bo
     )
 
 
-def _check_direction(estimator: Any, scores: Floats, frame: pd.DataFrame, data: Data) -> None:
+def _check_direction(
+    model: FittedModel, positives: Sequence[str], scores: Floats, frame: pd.DataFrame, data: Data
+) -> None:
     """The chance of the wrong class would turn every disparity round."""
-    if not (hasattr(estimator, "classes_") and data.positives):
+    if not (positives and (model.classes or model.may_hide_classes)):
         return
     table = from_frame(frame)
-    guessed = not _named(list(estimator.classes_), _as_classes(estimator, data.positives)).any()
-    if not (data.target and data.target in table):
-        if guessed:
-            raise InputError("The estimator's classes are 0 and 1. Set `positive` to one of them, or give `target`.")
+    has_target = bool(data.target and data.target in table)
+    contradicted = False
+    if has_target:
+        positive = table.which(data.target, data.positives) >= 0
+        contradicted = pd.Series(scores[positive]).mean() < pd.Series(scores[~positive]).mean()
+    if not model.classes:
+        if contradicted or not has_target:
+            raise InputError(
+                "The Booster's objective has no classes, and no `target` shows that its score rises with `positive`. "
+                "Leave `positive` out, or pass the scores."
+            )
         return
-    positive = table.which(data.target, data.positives) >= 0
-    scored = pd.Series(scores)
-    if not scored[positive].mean() < scored[~positive].mean():
+    guessed = not _named(model.classes, positives).any()
+    if guessed and not has_target:
+        raise InputError("The estimator's classes are 0 and 1. Set `positive` to one of them, or give `target`.")
+    if not contradicted:
         return
     problem = f"The estimator scores the rows labelled {listing(data.positives)} lower than the rest."
     if guessed:
@@ -147,21 +183,14 @@ def _check_direction(estimator: Any, scores: Floats, frame: pd.DataFrame, data: 
     warnings.warn(f"{problem} Check that its classes mean what the target's labels do.", stacklevel=_CALLER)
 
 
-def _warn_of_sensitive(estimator: Estimator, inputs: pd.DataFrame, scores: Floats, data: Data) -> None:
-    """A Pipeline lists the columns that it drops too, so only a change in the scores shows that one is read."""
-    order = np.random.default_rng(0).permutation(len(inputs))
-    sensitive = set(map(match_key, _sensitive_columns(data)))
-    for name in inputs.columns:
-        if match_key(name) in sensitive:
-            shuffled = inputs.assign(**{name: inputs[name].array[order]})
-            if not np.allclose(_predicted(estimator, shuffled, data.positives), scores, equal_nan=True):
-                warnings.warn(f"The estimator itself reads the sensitive column {name!r}.", stacklevel=_CALLER)
-
-
-def _sensitive_columns(data: Data) -> list[str]:
-    return [*data.sensitive, *(column for columns in data.shares.values() for column in columns)]
+def _warn_of_sensitive(read: Mapping[str, str]) -> None:
+    for name, sensitive in read.items():
+        through = "" if match_key(name) == match_key(sensitive) else f", as {name!r}"
+        warnings.warn(f"The estimator itself reads the sensitive column {sensitive!r}{through}.", stacklevel=_CALLER)
 
 
 def _features(inputs: Sequence[object], data: Data, key: str | None) -> list[str]:
-    other_roles = set(map(match_key, [data.target, data.weights or "", key or "", *_sensitive_columns(data)]))
+    other_roles = set(
+        map(match_key, [data.target, data.weights or "", key or "", *data.sensitive, *data.share_columns])
+    )
     return [str(name) for name in inputs if match_key(name) not in other_roles]

@@ -82,9 +82,8 @@ def test_an_estimator_is_reviewed():
         CHANCE.to_numpy(),
         CHANCE.sort_values(),
         LogisticRegression().fit(LOANS[FEATURES], GOOD),
-        LogisticRegression().fit(LOANS[FEATURES].to_numpy(), GOOD),
     ],
-    ids=["array", "reordered Series", "coded classes", "fitted on an array"],
+    ids=["array", "reordered Series", "coded classes"],
 )
 def test_other_forms_of_the_same_score(source):
     assert ratio(reviewed(source, features=FEATURES)) == plain_ratio(CHANCE)

@@ -1,0 +1,215 @@
+"""Models of other libraries are scored by their own column names, and the sensitive columns they read are found."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+import xgboost
+from fairfhe.actors import review
+from fairfhe.actors._scores import with_score
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+from fairfhe import InputError
+from fairfhe._scenario.settings import Data, validate
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+CLEAR = {"crypto": {"backend": "clear"}}
+SMALL = {"n_estimators": 5, "n_jobs": 1}
+
+
+def applicants(rows=800):
+    rng = np.random.default_rng(0)
+    black = rng.random(rows) < 0.3
+    income, util = rng.normal(-0.3 * black), rng.normal(0.8 * black)
+    good = income - util - black + rng.logistic(size=rows) > 0
+    columns = {"race": np.where(black, "Black", "White"), "annual income": income, "util": util, "good": good * 1}
+    return pd.DataFrame(columns).assign(outcome=np.where(good, "good", "bad")).set_axis(rng.permutation(rows))
+
+
+TABLE = applicants()
+X, Y = TABLE[["annual income", "util"]], TABLE.good
+REVERSED = ["util", "annual income"]
+
+
+def scores(model, table=TABLE, **settings):
+    data = Data(**{"path": "DataFrame", "sensitive": ["race"], "features": REVERSED} | settings)
+    return with_score(model, table, None, data, None).frame.score.to_numpy()
+
+
+def catboost(kind):
+    return getattr(pytest.importorskip("catboost"), kind)(5, verbose=0, thread_count=1, allow_writing_files=False)
+
+
+def lightgbm_classifier():
+    return lightgbm.LGBMClassifier(verbose=-1, **SMALL)
+
+
+def classifier(model, rows):
+    return model.fit(rows, Y), model.predict_proba(rows)[:, 1]
+
+
+def regressor(model, rows):
+    return model.fit(rows, Y), model.predict(rows)
+
+
+def lightgbm_booster(rows, objective="binary"):
+    booster = lightgbm.train({"objective": objective, "verbose": -1, "num_threads": 1}, lightgbm.Dataset(rows, Y), 5)
+    return lightgbm.Booster(model_str=booster.model_to_string()), booster.predict(rows)
+
+
+def xgboost_booster(rows, objective="binary:logistic"):
+    booster = xgboost.train({"objective": objective, "nthread": 1}, xgboost.DMatrix(rows, Y), 5)
+    return booster, booster.predict(xgboost.DMatrix(rows))
+
+
+def fitted(model):
+    fit = model.fit(disp=0)
+    return fit, fit.predict()
+
+
+# Each gives a fitted model, and what its own library predicts for the rows.
+CLASSIFIERS = {
+    "scikit-learn": lambda rows: classifier(LogisticRegression(), rows),
+    "LGBMClassifier": lambda rows: classifier(lightgbm_classifier(), rows),
+    "LightGBM Booster": lightgbm_booster,
+    "LightGBM in a search": lambda rows: classifier(GridSearchCV(lightgbm_classifier(), {}, cv=2), rows),
+    "XGBClassifier": lambda rows: classifier(xgboost.XGBClassifier(**SMALL), rows),
+    "XGBoost Booster": xgboost_booster,
+    "CatBoostClassifier": lambda rows: classifier(catboost("CatBoostClassifier"), rows),
+    "CatBoost, calibrated": lambda rows: classifier(CalibratedClassifierCV(catboost("CatBoostClassifier"), cv=2), rows),
+    "Logit": lambda rows: fitted(sm.Logit(Y, sm.add_constant(rows))),
+    "GLM, constant last": lambda rows: fitted(sm.GLM(Y, sm.add_constant(rows, False), sm.families.Binomial())),
+}
+MODELS = CLASSIFIERS | {
+    "CatBoostRegressor": lambda rows: regressor(catboost("CatBoostRegressor"), rows),
+    "LightGBM regression": lambda rows: lightgbm_booster(rows, "regression"),
+    "XGBoost regression": lambda rows: xgboost_booster(rows, "reg:squarederror"),
+    "OLS, no constant": lambda rows: fitted(sm.OLS(Y, rows)),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_is_scored_by_its_own_names(name):
+    model, expected = MODELS[name](X)
+    assert scores(model) == pytest.approx(expected)
+    assert scores(model, TABLE.iloc[:, ::-1], features=None) == pytest.approx(expected)
+    with pytest.raises(InputError, match="'util', which the table"):
+        scores(model, TABLE.drop(columns="util"))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_with_no_names_says_that_the_order_is_used(name):
+    model, expected = MODELS[name](X.to_numpy())
+    with pytest.warns(UserWarning, match="the order of `features` is used"):
+        assert scores(model, features=list(X)) == pytest.approx(expected)
+    with pytest.raises(InputError, match="does not name its columns"):
+        scores(model, features=None)
+    with pytest.raises(InputError, match="reads 2 columns"):
+        scores(model, features=["util"])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_honours_positive(name):
+    model, chance = CLASSIFIERS[name](X)
+    assert scores(model, positive=0) == pytest.approx(1 - chance, abs=1e-6)
+    assert scores(model, target="outcome", positive="good") == pytest.approx(chance)
+    with pytest.raises(InputError, match="class 1 stands for"):
+        scores(model, target="outcome", positive="bad")
+
+
+@pytest.mark.parametrize("name", ["LightGBM regression", "XGBoost regression"])
+def test_a_booster_with_no_classes_refuses_a_positive_that_it_may_not_score(name):
+    model, expected = MODELS[name](X)
+    assert scores(model, target="good", positive=1) == pytest.approx(expected)
+    for settings in ({}, {"target": "good"}):
+        with pytest.raises(InputError, match="objective has no classes"):
+            scores(model, positive=0, **settings)
+
+
+def test_a_booster_of_three_classes():
+    grade = Y + (X.util > 0)
+    light = lightgbm_classifier().fit(X, grade)
+    extreme = xgboost.XGBClassifier(**SMALL).fit(X, grade)
+    for model, booster in ((light, light.booster_), (extreme, extreme.get_booster())):
+        assert scores(booster, positive=2) == pytest.approx(model.predict_proba(X)[:, 2])
+        with pytest.raises(InputError, match="Set `positive`"):
+            scores(booster)
+
+
+def test_formulas():
+    terms = "Q('annual income') + np.exp(util)"
+    fit, chance = fitted(smf.logit(f"good ~ {terms}", TABLE))
+    assert scores(fit) == pytest.approx(chance)
+    in_words = smf.glm(f"outcome ~ {terms}", TABLE, family=sm.families.Binomial()).fit()
+    assert scores(in_words, positive="good") == pytest.approx(chance, abs=1e-6)
+    gaps = TABLE.assign(util=TABLE.util.where(TABLE.util < 1)).set_axis([0] * len(TABLE))
+    assert scores(fit, gaps) == pytest.approx(np.where(TABLE.util < 1, chance, np.nan), nan_ok=True)
+
+
+def test_two_columns_that_lightgbm_spells_alike():
+    model, expected = lightgbm_booster(X)
+    table = TABLE.assign(annual_income=0.0)
+    assert scores(model, table) == pytest.approx(expected)
+    with pytest.raises(InputError, match="may be any of"):
+        scores(model, table, features=None)
+
+
+def reviewed(model, table, settings=CLEAR, **options):
+    return review(model, table, sensitive="race", favourable="high", cut_off=0.5, settings=settings, **options)
+
+
+@pytest.mark.parametrize("name", ["LGBMClassifier", "XGBoost Booster", "CatBoostRegressor"])
+def test_the_review_has_the_ratio_of_the_models_own_scores(name):
+    model, expected = MODELS[name](X)
+    result = reviewed(model, TABLE, features=REVERSED)
+    rates = pd.Series(expected >= 0.5, TABLE.index).groupby(TABLE.race).mean()
+    ratio = result.groups.set_index("group").adverse_impact_ratio["Black"]
+    assert ratio == pytest.approx(rates["Black"] / rates["White"], abs=1e-3)
+    assert set(result.columns.column) == set(X)
+
+
+def reads(result):
+    return result.report["scenario"]["review"]["reads"]
+
+
+@pytest.mark.parametrize("name", ["race_Black", "cat__race_Black", "C(race)[T.Black]", "minority"])
+def test_a_one_hot_column_is_read_as_its_sensitive_column(name):
+    table = TABLE.assign(**{name: TABLE.race == "Black"})
+    with pytest.warns(UserWarning, match="reads the sensitive column 'race', as"):
+        assert reads(reviewed(LogisticRegression().fit(table[[*X, name]], Y), table)) == ["race"]
+
+
+def test_a_formula_reads_a_sensitive_column():
+    with pytest.warns(UserWarning, match="reads the sensitive column 'race'"):
+        assert reads(reviewed(smf.logit("good ~ util + C(race)", TABLE).fit(disp=0), TABLE)) == ["race"]
+
+
+def test_a_share_column_is_read():
+    share = np.where(TABLE.race == "Black", 0.8, 0.1)
+    table = TABLE.drop(columns="race").assign(black=share, white=1 - share)
+    model = LogisticRegression().fit(table[[*X, "black"]], Y)
+    with pytest.warns(UserWarning, match="reads the sensitive column 'black'"):
+        assert reads(reviewed(model, table, CLEAR | {"data": {"shares": {"race": ["black", "white"]}}})) == ["black"]
+
+
+def test_a_dropped_column_or_a_namesake_is_not_read():
+    table = TABLE.assign(race_Black=TABLE.race == "Black", race_track=TABLE.util > 0)
+    model = make_pipeline(make_column_transformer(("passthrough", [*X, "race_track"])), LogisticRegression())
+    model.fit(table.drop(columns=["good", "outcome"]), Y)
+    assert reads(reviewed(model, table)) == []
+    assert reads(reviewed(model, table, CLEAR | {"review": {"reads": "race"}})) == ["race"]
+
+
+def test_on_split_data_comp_alone_knows_what_is_read():
+    table = TABLE.assign(race_Black=(TABLE.race == "Black") * 1).rename_axis("id")
+    ml_data = table[[*X, "race_Black"]]
+    with pytest.warns(UserWarning, match="reads the sensitive column 'race', as 'race_Black'"):
+        result = reviewed(LogisticRegression().fit(ml_data, Y), table[["race"]], ml_data=ml_data, key="id", workers=1)
+    assert reads(result) == ["race"]
+    assert validate(result.report["scenario"], "report").for_ml().review.reads == []
