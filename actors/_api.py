@@ -4,8 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -147,13 +146,14 @@ def _run(
 
 
 @contextmanager
-def _private_file(frame: pd.DataFrame) -> Iterator[Path]:
+def _private_file(frame: pd.DataFrame) -> Iterator[IO[bytes]]:
+    """The table as Parquet, in a file with no name, so that nothing stays however this process ends."""
     table = from_frame(frame, "ml_data")
     cells = pd.DataFrame({name: _storable(column) for name, column in table.cells().items()})
-    with tempfile.TemporaryDirectory(prefix="fairfhe-") as folder:  # its mode is 0700
-        path = Path(folder) / "ml_data.parquet"
-        (cells.set_index(table.index_names) if table.index_names else cells).to_parquet(path)
-        yield path
+    with tempfile.TemporaryFile() as file:
+        (cells.set_index(table.index_names) if table.index_names else cells).to_parquet(file)
+        file.seek(0)  # this flushes it, and on macOS ML reads from this position
+        yield file
 
 
 def _storable(column: pd.Series) -> pd.Series:

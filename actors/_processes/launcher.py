@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -27,24 +28,24 @@ def local_ml(
     workers: int,
     learner: str | None = None,
     memory: int = DEFAULT_MEMORY,
-    data: Path | None = None,
-    test_data: Path | None = None,
+    data: Path | IO[bytes] | None = None,
+    test_data: Path | IO[bytes] | None = None,
 ) -> Iterator[CompWire]:
-    options = json.dumps(
-        {
-            "workers": workers,
-            "memory": memory,
-            "learner": learner and located(learner),
-            "data": data and str(data),
-            "test_data": test_data and str(test_data),
-        }
-    )
+    """A link to a new ML process. Each of its tables is a path, or an open Parquet file that it inherits."""
     with ExitStack() as folders:  # their mode is 0700, which closes the socket to other users
         scratch = folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-"))
         if not _can_hold_socket(folder):
             folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-", dir="/tmp"))
+        options = {
+            "workers": workers,
+            "memory": memory,
+            "learner": learner and located(learner),
+            "data": _path_at_ml(data, Path(scratch, "ml_data.parquet")),
+            "test_data": _path_at_ml(test_data, Path(scratch, "ml_test_data.parquet")),
+        }
         process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._processes.local_ml", folder, scratch, options],
+            [sys.executable, "-m", "fairfhe.actors._processes.local_ml", folder, scratch, json.dumps(options)],
+            pass_fds=[table.fileno() for table in (data, test_data) if table and not isinstance(table, Path)],
             stdin=subprocess.PIPE,
             cwd=scratch,
             env=_environment() | {"TMPDIR": scratch},  # whatever ML leaves behind goes with the folder
@@ -62,6 +63,16 @@ def local_ml(
                 yield wire
         finally:
             _stop(process)
+
+
+def _path_at_ml(table: Path | IO[bytes] | None, link: Path) -> str | None:
+    """The path by which ML reads a table. An inherited file is read through `link`, whose suffix tells its format."""
+    if table is None:
+        return None
+    if isinstance(table, Path):
+        return str(table)
+    link.symlink_to(f"/dev/fd/{table.fileno()}")
+    return str(link)
 
 
 def _can_hold_socket(folder: str) -> bool:
