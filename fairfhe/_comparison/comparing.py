@@ -1,7 +1,6 @@
 """Sets two reports side by side. What one run did not examine is never shown as a change for the better."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Literal
 
 from .._report import summary
 from .._report.facts import fact_rows
-from .._report.record import Disparity, Finding, Group, Interval, Report
-from .._verdict.findings import disparities
-from .record import Comparison, DriverChanges, FigurePair, FindingChanges, GroupPair, RunSummary, load_report
+from .._report.record import Disparity, Group, Interval, Report
+from .findings import finding_changes
+from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, load_report
+from .references import reference_of, restated
 
 _MOST_DRIVERS = 6  # for each group
 _QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
@@ -30,7 +30,7 @@ def compare_reports(old_path: Path, new_path: Path) -> Comparison:
         old=_run_summary(old, old_path),
         new=_run_summary(new, new_path),
         cautions=list(_cautions(old, new)),
-        findings=_findings(old, new),
+        findings=finding_changes(old, new),
         groups=list(_groups(old, new)),
         drivers=list(_drivers(old, new)),
         coefficients=_pairs(_coefficients(old), _coefficients(new)),
@@ -64,6 +64,12 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
         return
     if old.scenario.policy.model_dump(exclude={"enforce"}) != new.scenario.policy.model_dump(exclude={"enforce"}):
         yield "The policies differ, so a finding can come or go with no change in the model."
+    for name in (name for name in old.final.sensitive if name in new.final.sensitive):
+        was, now = (reference_of(final.sensitive[name]) for final in (old.final, new.final))
+        first, second = map(reference_of, _on_one_reference(old, new, name))
+        if was != now:
+            outcome = f"Both runs are shown against “{first}”." if first == second else "The ratios cannot be compared."
+            yield f"The reference for {name} was “{was}”, and is “{now}”. {outcome}"
     if old.final.favourable != new.final.favourable:
         yield "The runs disagree on whether a high score is favourable."
     rates = _approval_rate(old), _approval_rate(new)
@@ -85,61 +91,25 @@ def _features(report: Report) -> Mapping[str, Disparity]:
     return report.final.sensitive if report.final else {}
 
 
-def _raised(report: Report) -> dict[tuple[str | None, ...], Finding]:
-    findings = report.findings
-    if findings is None:
-        policy = report.scenario.policy
-        findings = [each for name, found in _features(report).items() for each in disparities(name, found, policy)]
-    return {_identity(each): each for each in findings}
+def _by_label(found: Disparity | None) -> dict[str, Group]:
+    return {group.group: group for group in found.groups} if found else {}
 
 
-def _identity(finding: Finding) -> tuple[str | None, ...]:
-    """What matches a finding across runs. Where it has no column or group, its opening words tell it apart."""
-    opening = re.split(r"[\d:]", finding.text)[0] if finding.kind == "rows" else None
-    score = finding.text.partition(", applicants")[0] if finding.text.startswith("Under ") else None
-    return finding.kind, finding.sensitive, finding.column, finding.group, opening, score
-
-
-def _could_raise(report: Report, finding: Finding) -> bool:
-    if report.final is None or (report.findings is None and finding.kind != "disparity"):
-        return False
-    if finding.sensitive is None:
-        return True
-    if (score := _identity(finding)[-1]) is None:
-        found = report.final.sensitive.get(finding.sensitive)
-    else:
-        found = report.scores.get(score.removeprefix("Under "), {}).get(finding.sensitive)
-    if found is None:
-        return False
-    if finding.kind == "disparity":
-        judged = any(group.group == finding.group and group.has_enough_rows for group in found.groups)
-        return judged and ("approved" not in finding.text or _approval_rate(report) is not None)
-    # An audit's model reads only the columns that it lists. A reviewed score may read one that was not supplied.
-    return finding.kind == "rows" or not report.review or finding.column in found.columns
-
-
-def _findings(old: Report, new: Report) -> FindingChanges:
-    before, after = _raised(old), _raised(new)
-    left = [each for key, each in before.items() if key not in after]
-    came = [each for key, each in after.items() if key not in before]
-    return FindingChanges(
-        new=[each for each in came if _could_raise(old, each)],
-        gone=[each for each in left if _could_raise(new, each)],
-        remaining=[each for key, each in after.items() if key in before],
-        unexamined=[each for each in left if not _could_raise(new, each)],
-        unknown_before=[each for each in came if not _could_raise(old, each)],
-    )
-
-
-def _groups_of(report: Report, name: str) -> tuple[dict[str, Group], str | None]:
-    found = _features(report).get(name)
-    groups = {group.group: group for group in found.groups} if found else {}
-    return groups, next((label for label, group in groups.items() if group.reference), None)
+def _on_one_reference(old: Report, new: Report, name: str) -> tuple[Disparity | None, Disparity | None]:
+    """Both runs' figures against the old reference or, if the new run cannot judge that group, against the new one."""
+    before, after = _features(old).get(name), _features(new).get(name)
+    if before is None or after is None:
+        return before, after
+    if on_old := restated(after, reference_of(before)):
+        return before, on_old
+    return restated(before, reference_of(after)) or before, after
 
 
 def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
     for name in {**_features(old), **_features(new)}:
-        (before, old_base), (after, new_base) = _groups_of(old, name), _groups_of(new, name)
+        sides = _on_one_reference(old, new, name)
+        before, after = map(_by_label, sides)
+        old_base, new_base = map(reference_of, sides)
         for label, (measure, field) in product(before | after, _MEASURES.items()):
             first, second = (getattr(side.get(label), field, None) for side in (before, after))
             if first is None and second is None:
@@ -169,7 +139,7 @@ def _drivers(old: Report, new: Report) -> Iterator[DriverChanges]:
         return
     for name, after in new.final.sensitive.items():
         before = old.final.sensitive.get(name)
-        if before is None or _groups_of(old, name)[1] != _groups_of(new, name)[1]:
+        if before is None or reference_of(before) != reference_of(after):
             continue
         for group in (group for group in after.gap if group in before.gap):
             parts = (

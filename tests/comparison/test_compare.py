@@ -1,9 +1,17 @@
 """`fairfhe compare`: what changed between two results."""
 
+import json
+
 import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.stats.proportion import confint_proportions_2indep
 
 from bench.alternatives import COLUMNS, planted
 from fairfhe import actors
+from fairfhe._comparison.comparing import compare_reports
+from fairfhe._comparison.record import load_report
+from fairfhe._comparison.references import restated
 from tests.support.commands import compared, fairfhe
 from tests.support.paths import STORED_53C1BBE
 
@@ -45,3 +53,90 @@ def test_compare_refuses_what_is_no_result(tmp_path):
         assert done.returncode == 2
         assert message in done.stderr
         assert not (tmp_path / "audits").exists()
+
+
+def decided(folder, *groups, zone=None, **options):
+    """A saved review of decisions. Each group is its label, its rows and how many of them are approved."""
+    rows = [(label, int(row < approved)) for label, count, approved in groups for row in range(count)]
+    frame = pd.DataFrame(rows, columns=["race", "approved"])
+    noise = np.random.default_rng(0).normal(size=(2, len(frame)))
+    frame = frame.assign(income=noise[0], zone=noise[1] + (zone or 0) * (frame.race == "Black"))
+    options = {"cut_off": 0.5, "settings": {"crypto": {"backend": "clear"}}} | options
+    actors.review("approved", frame, sensitive="race", favourable="high", **options).save(folder)
+    return folder
+
+
+def edited(folder, edit):
+    report = json.loads((folder / "report.json").read_text())
+    edit(report)
+    (folder / "edited.json").write_text(json.dumps(report))
+    return folder / "edited.json"
+
+
+def about(findings, kind):
+    return [finding.column or finding.group for finding in findings if finding.kind == kind]
+
+
+@pytest.fixture(scope="module")
+def unequal(tmp_path_factory):
+    groups = ("White", 1000, 600), ("Hispanic", 900, 390), ("Black", 600, 216)
+    return decided(tmp_path_factory.mktemp("unequal"), *groups, zone=3)
+
+
+def test_ratios_are_compared_on_one_reference(unequal, tmp_path):
+    new = decided(tmp_path, ("White", 900, 540), ("Hispanic", 1000, 433), ("Black", 600, 216), zone=3)
+    for found in (compare_reports(unequal, new), compare_reports(new, unequal)):
+        assert sorted(about(found.findings.remaining, "disparity")) == ["Black", "Hispanic"]
+        assert not found.findings.gone
+        assert not found.findings.new
+    found = compare_reports(unequal, new)
+    black = next(pair for pair in found.groups if (pair.name, pair.measure) == ("Black", "ratio"))
+    assert (black.old, black.new, black.remark) == (pytest.approx(0.6), pytest.approx(0.6), "unchanged")
+    assert any("shown against “White”" in caution for caution in found.cautions)
+    groups = {each.group: each for each in restated(load_report(new).final.sensitive["race"], "White").groups}
+    for label, approved, rows in (("Black", 216, 600), ("Hispanic", 433, 1000)):
+        expected = confint_proportions_2indep(approved, rows, 540, 900, compare="ratio", method="score")
+        ratio = groups[label].adverse_impact_ratio
+        assert (ratio.low, ratio.high) == pytest.approx(expected, abs=0.002)
+
+
+def test_a_disparity_is_gone_on_a_new_reference_if_the_ratio_rose(unequal, tmp_path):
+    new = decided(tmp_path, ("White", 900, 540), ("Hispanic", 1000, 600), ("Black", 600, 360))
+    changes = compare_reports(unequal, new).findings
+    assert sorted(about(changes.gone, "disparity")) == ["Black", "Hispanic"]
+    assert about(changes.gone, "proxy") == ["zone"]
+
+
+def test_a_disparity_is_not_looked_for_without_the_better_group(unequal, tmp_path):
+    new = decided(tmp_path, ("White", 10, 6), ("Hispanic", 1000, 400), ("Black", 600, 240))
+    changes = compare_reports(unequal, new).findings
+    assert sorted(about(changes.unexamined, "disparity")) == ["Black", "Hispanic"]
+
+
+def test_a_ratio_is_not_looked_for_without_a_cut_off(unequal, tmp_path):
+    def without_cut_off(report):
+        for group in report["review"]["sensitive"]["race"]["groups"]:
+            group.update(approved=None, approval_rate=None, adverse_impact_ratio=None)
+
+    new = decided(tmp_path, ("White", 1000, 600), ("Black", 600, 360))
+    assert "Black" in about(compare_reports(unequal, new).findings.gone, "disparity")
+    assert "Black" in about(compare_reports(unequal, edited(new, without_cut_off)).findings.unexamined, "disparity")
+
+
+def test_a_proxy_whose_auc_was_not_measured_again_is_not_looked_for(unequal):
+    def without_auc(report):
+        report["review"]["sensitive"]["race"]["columns"]["zone"].update(auc=None, auc_low=None, group=None, proxy=False)
+        report["findings"] = [each for each in report["findings"] if each["kind"] != "proxy"]
+
+    changes = compare_reports(unequal, edited(unequal, without_auc)).findings
+    assert about(changes.unexamined, "proxy") == ["zone"]
+    assert not changes.gone
+
+
+def test_a_reworded_finding_is_the_same_finding(unequal):
+    def worded(text):
+        return lambda report: report["findings"].append({"kind": "rows", "sensitive": None, "text": text})
+
+    old = edited(unequal, worded("Many rows were lost.")).rename(unequal / "old.json")
+    changes = compare_reports(old, edited(unequal, worded("A third of the rows are left out."))).findings
+    assert changes.by_heading.keys() == {"Still there"}

@@ -1,0 +1,136 @@
+"""Matches two runs' findings. One is gone, or new, only if the other run looked for it and did not find it."""
+
+from typing import NamedTuple
+
+from .._report.record import Disparity, Finding, Group, Report
+from .._verdict.findings import disparities
+from .record import FindingChanges
+from .references import reference_of, restated
+
+_JUDGED_FIGURES = ("approved", "approval_rate", "adverse_impact_ratio", "adverse_impact_ratio_linear", "smd")
+
+
+class _Identity(NamedTuple):
+    """What matches a finding across runs."""
+
+    kind: str
+    sensitive: str | None
+    column: str | None
+    group: str | None
+    score: str | None  # one of ML's own scores, or None for the model or the reviewed score
+
+
+def finding_changes(old: Report, new: Report) -> FindingChanges:
+    before, after = _raised(old), _raised(new)
+    in_old, in_new = {_identity(each, old) for each in before}, {_identity(each, new) for each in after}
+    changes = FindingChanges(new=[], gone=[], remaining=[], unexamined=[], unknown_before=[])
+    for finding in after:
+        if _identity(finding, new) in in_old or _shown_by(old, finding, new):
+            changes.remaining.append(finding)
+        elif _looked_for(old, finding, new):
+            changes.new.append(finding)
+        else:
+            changes.unknown_before.append(finding)
+    for finding in before:
+        if _identity(finding, old) in in_new:
+            continue
+        if _shown_by(new, finding, old):
+            changes.remaining.extend(_shown_by(new, finding, old))
+        elif _looked_for(new, finding, old):
+            changes.gone.append(finding)
+        else:
+            changes.unexamined.append(finding)
+    return changes
+
+
+def _raised(report: Report) -> list[Finding]:
+    if report.findings is not None:
+        return report.findings
+    features = report.final.sensitive if report.final else {}
+    return [each for name, found in features.items() for each in disparities(name, found, report.scenario.policy)]
+
+
+def _identity(finding: Finding, report: Report) -> _Identity:
+    return _Identity(finding.kind, finding.sensitive, finding.column, finding.group, _score_of(finding, report))
+
+
+def _score_of(finding: Finding, report: Report) -> str | None:
+    """Which of ML's own scores a finding is about. Only its opening words say so."""
+    return next((score for score in report.scores if finding.text.startswith(f"Under {score}, applicants")), None)
+
+
+def _figures(report: Report, finding: Finding, source: Report) -> Disparity | None:
+    """The figures in `report` for the score and the sensitive feature of a finding that `source` raised."""
+    if score := _score_of(finding, source):
+        features = report.scores.get(score, {})
+    else:
+        features = report.final.sensitive if report.final else {}
+    return features.get(finding.sensitive or "")
+
+
+def _on_same_reference(other: Report, finding: Finding, source: Report) -> Disparity | None:
+    theirs = _figures(other, finding, source)
+    return theirs and restated(theirs, reference_of(_figures(source, finding, source)))
+
+
+def _disparities_like(finding: Finding, found: Disparity, judge: Report) -> list[Finding]:
+    raised = disparities(finding.sensitive or "", found, judge.scenario.policy)
+    return [each for each in raised if (each.kind, each.group) == (finding.kind, finding.group)]
+
+
+def _shown_by(other: Report, finding: Finding, source: Report) -> list[Finding]:
+    """The same disparity in the other run's figures, once they are stated against the reference of `source`."""
+    theirs = _on_same_reference(other, finding, source) if finding.kind == "disparity" else None
+    shown = _disparities_like(finding, theirs, other) if theirs else []
+    if score := _score_of(finding, source):
+        return [each.model_copy(update={"text": f"Under {score}: {each.text}"}) for each in shown]
+    return shown
+
+
+def _looked_for(other: Report, finding: Finding, source: Report) -> bool:
+    """Whether the other run measured all that a finding of `source` rests on."""
+    if finding.kind == "disparity":
+        return _measured_disparity(other, finding, source)
+    if other.final is None or other.findings is None:
+        return False
+    if finding.kind == "proxy":
+        return _measured_proxy(other, finding, source)
+    return finding.kind == "rows" and finding.sensitive in (None, *other.final.sensitive)
+
+
+def _measured_disparity(other: Report, finding: Finding, source: Report) -> bool:
+    """Whether `source` would raise the finding just the same from only the figures that the other run has too."""
+    ours, theirs = _figures(source, finding, source), _on_same_reference(other, finding, source)
+    if ours is None or theirs is None:
+        return False
+    judged = _judged_groups(theirs)
+    shared = [_shared_figures(group, judged[group.group]) for group in ours.groups if group.group in judged]
+    raised = _disparities_like(finding, ours, source)
+    return bool(raised) and raised == _disparities_like(finding, ours.model_copy(update={"groups": shared}), source)
+
+
+def _judged_groups(found: Disparity) -> dict[str, Group]:
+    return {group.group: group for group in found.groups if group.has_enough_rows}
+
+
+def _shared_figures(ours: Group, theirs: Group) -> Group:
+    return ours.model_copy(update={name: None for name in _JUDGED_FIGURES if getattr(theirs, name) is None})
+
+
+def _measured_proxy(other: Report, finding: Finding, source: Report) -> bool:
+    ours, theirs = _figures(source, finding, source), _figures(other, finding, source)
+    if ours is None or theirs is None:
+        return False
+    raised, again = ours.columns.get(finding.column or ""), theirs.columns.get(finding.column or "")
+    if again is None:
+        # An audit's model reads only the columns that it lists. A reviewed score may read one that was not supplied.
+        return other.review is None
+    if raised is None:
+        return False
+    if raised.proxy:
+        by_auc = (raised.auc_low or 0) >= source.scenario.policy.proxy_auc
+        measured = again.auc is not None and raised.group in _judged_groups(theirs)
+        return measured and (by_auc or other.review is None)  # only an audit measures the power that a column loses
+    if source.review is None:  # the column was kept, although its coefficient moved
+        return other.review is None
+    return other.review is not None and other.review.gap_scale == "contributions"  # the score uses the column itself
