@@ -10,6 +10,7 @@ import pyarrow as pa
 from .._errors import InputError, listing, suggestion
 from .._types import Floats, Ints
 from .cells.dates import Dates, read_dates
+from .cells.decimals import widened
 from .cells.ids import refuse_shortened, rounding_hint
 from .cells.levels import as_levels
 from .cells.numerals import NOT_A_NUMBER as NOT_A_NUMBER
@@ -29,12 +30,15 @@ def holds_collections(cells: "pd.Series[Any]") -> bool:
 
 
 def _exact(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Whole numbers beside a gap, as text. pandas makes floats of them at the first chance, which rounds a long id."""
+    """The cells in a type that pandas will not change.
+
+    It makes floats of whole numbers beside a gap, which rounds a long id, and widens float32 categories bit for bit.
+    """
     values = cells.dtype.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
     if pd.api.types.infer_dtype(values) == "integer" and cells.hasnans:
         texts = [None if pd.isna(value) else str(value) for value in cells.astype(object)]
         return pd.Series(texts, cells.index, dtype=object)
-    return cells
+    return widened(cells) if isinstance(cells.dtype, pd.CategoricalDtype) else cells
 
 
 class Table:
@@ -88,7 +92,7 @@ class Table:
     def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
         """Row numbers under their ids. A row with no id is left out."""
         stored = self._column(key)
-        self._refuse_inexact_floats(key, stored.cells)
+        self._refuse_inexact_floats(key, self._stored(key))
         spellings = stored.spellings
         rows = np.flatnonzero(~spellings.among(_absent(missing) | NOT_A_NUMBER)[spellings.codes])
         ids = spellings.texts.take(spellings.codes[rows])
@@ -134,7 +138,7 @@ class Table:
     def _column(self, name: str) -> StoredColumn:
         position = self._position(name)
         if position not in self._columns:
-            self._columns[position] = StoredColumn(self.raw(name))
+            self._columns[position] = StoredColumn(widened(self.raw(name)))
         return self._columns[position]
 
     def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
