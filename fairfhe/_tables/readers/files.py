@@ -60,7 +60,7 @@ def _read(path: Path, sheet: str | None, header_row: int | None) -> Table:
     if kind in (".parquet", ".pq"):
         return from_frame(read_parquet(content, limit), path.name, digest)
     if kind in statistical.SUFFIXES:
-        return from_frame(statistical.read_statistical(content, kind, path.name), path.name, digest)
+        return from_frame(statistical.read_statistical(content, kind, limit), path.name, digest)
     if kind in (".xlsx", ".xlsm"):
         return from_workbook(content, path.name, digest, limit, sheet, header_row)
     if is_packed(path):

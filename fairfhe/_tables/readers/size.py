@@ -21,10 +21,18 @@ class SizeLimit:
     file_bytes: int
 
     def check(self, *, rows: int = 0, cells: int = 0, unpacked_bytes: int = 0) -> None:
-        counted_bytes = max(self.file_bytes, _SMALL_FILE)
-        self._require(rows, _MOST_ROWS * counted_bytes // _SMALL_FILE, "rows")
-        self._require(cells, _MOST_CELLS * counted_bytes // _SMALL_FILE, "cells")
-        self._require(unpacked_bytes, _MOST_BYTES * counted_bytes // _SMALL_FILE, "bytes")
+        self._require(rows, self._scaled(_MOST_ROWS), "rows")
+        self._require(cells, self._scaled(_MOST_CELLS), "cells")
+        self._require(unpacked_bytes, self._scaled(_MOST_BYTES), "bytes")
+
+    def most_rows(self, columns: int, row_bytes: int) -> int:
+        """How many rows of this size pass `check`."""
+        by_cells = self._scaled(_MOST_CELLS) // max(columns, 1)
+        by_bytes = self._scaled(_MOST_BYTES) // max(row_bytes, 1)
+        return min(self._scaled(_MOST_ROWS), by_cells, by_bytes)
+
+    def _scaled(self, most: int) -> int:
+        return most * max(self.file_bytes, _SMALL_FILE) // _SMALL_FILE
 
     def check_xml(self, xml_bytes: int) -> None:
         self._require(xml_bytes, max(_LEAST_XML, _XML_PER_BYTE * self.file_bytes), "bytes")

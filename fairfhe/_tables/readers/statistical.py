@@ -1,37 +1,72 @@
-"""The files of SAS and Stata."""
+"""The files of SAS, SPSS and Stata."""
 
 import io
-import math
+import re
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from ..._errors import InputError
+from .size import SizeLimit
+from .value_labels import labelled
 
-SUFFIXES = (".sas7bdat", ".xpt", ".xport", ".dta")
-_XPORT_ZERO = 16.0**-65  # what pandas makes of the zero of IBM's floating point: 5.4e-79
+SUFFIXES = (".sas7bdat", ".xpt", ".xport", ".dta", ".sav", ".zsav")
+_XPORT_MEMBER = re.compile(rb"HEADER RECORD\*{7}(?:MEMBER|MEMBV8)  HEADER RECORD!{7}")
+_CPORT = b"**COMPRESSED**"
 
 
-def read_statistical(content: bytes, suffix: str, origin: str) -> pd.DataFrame:
+def read_statistical(content: bytes, suffix: str, limit: SizeLimit) -> pd.DataFrame:
     try:
-        return _read(io.BytesIO(content), suffix)
-    except MemoryError:
+        return _read(content, suffix, limit)
+    except (InputError, MemoryError):
         raise
-    except Exception as error:  # these readers have no error of their own for damage, and raise nearly any kind
+    except Exception as error:  # these readers raise nearly any kind of error for damage
         cause = " ".join(str(error).split())[:200] or "it has no rows"
-        raise InputError(f"{origin} cannot be read as a {suffix} file: {cause}. Export it again, or as CSV.") from error
+        raise InputError(
+            f"{limit.origin} cannot be read as a {suffix} file: {cause}. Export it again, or as CSV."
+        ) from error
 
 
-def _read(file: io.BytesIO, suffix: str) -> pd.DataFrame:
-    if suffix == ".dta":
-        return pd.read_stata(file)
+def _read(content: bytes, suffix: str, limit: SizeLimit) -> pd.DataFrame:
+    import pyreadstat  # slow to load, and most tables are in other formats
+
+    if suffix in (".xpt", ".xport"):
+        return _read_xport(pyreadstat.read_xport, content, limit)
     if suffix == ".sas7bdat":
-        return pd.read_sas(file, format="sas7bdat", encoding="infer")
-    # The format records no encoding. pandas' stubs lack the reader's attributes.
-    reader: Any = pd.read_sas(file, format="xport", encoding="windows-1252", iterator=True)
-    with reader:
-        # pandas takes blank text near the end for padding, and so loses the last rows.
-        filled_bytes = len(file.getvalue()[reader.record_start :].rstrip(b" "))
-        reader.nobs = math.ceil(filled_bytes / reader.record_length)
-        frame: pd.DataFrame = reader.read()
-    return frame.replace([_XPORT_ZERO, -_XPORT_ZERO], 0.0)
+        return _read_within(pyreadstat.read_sas7bdat, content, limit)
+    if suffix != ".dta":
+        return _read_within(pyreadstat.read_sav, content, limit)
+    # pandas keeps float32 and reads all of Stata's dates, but does not say which column has which labels.
+    frame = pd.read_stata(io.BytesIO(content), convert_categoricals=False)
+    _, stated = pyreadstat.read_dta(io.BytesIO(content), metadataonly=True)
+    return labelled(frame, stated.variable_value_labels)
+
+
+def _read_xport(reader: Callable[..., Any], content: bytes, limit: SizeLimit) -> pd.DataFrame:
+    if content.startswith(_CPORT):
+        raise InputError(
+            f"{limit.origin} was written by PROC CPORT, which only SAS reads. Export it as sas7bdat, or as CSV."
+        )
+    members = len(_XPORT_MEMBER.findall(content))
+    if members > 1:  # the reader would take the later ones for rows of the first
+        raise InputError(f"{limit.origin} holds {members} data sets. Export the table to a file of its own.")
+    try:
+        return _read_within(reader, content, limit, disable_datetime_conversion=True)
+    except UnicodeDecodeError:  # the format records no encoding
+        return _read_within(reader, content, limit, disable_datetime_conversion=True, encoding="windows-1252")
+
+
+def _read_within(reader: Callable[..., Any], content: bytes, limit: SizeLimit, **options: object) -> pd.DataFrame:
+    _, stated = reader(io.BytesIO(content), metadataonly=True, **options)
+    columns, row_bytes = stated.number_columns, sum(stated.variable_storage_width.values())
+
+    def check(rows: int) -> None:
+        limit.check(rows=rows, cells=rows * columns, unpacked_bytes=rows * row_bytes)
+
+    limit.check_columns(columns)
+    check(stated.number_rows or 0)
+    # Some files do not state their length, so reading stops one row past the limit.
+    frame, _ = reader(io.BytesIO(content), row_limit=limit.most_rows(columns, row_bytes) + 1, **options)
+    check(len(frame))
+    return labelled(frame.mask(frame == ""), stated.variable_value_labels)
