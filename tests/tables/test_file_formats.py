@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 
 import numpy as np
@@ -313,3 +314,42 @@ def test_zero_in_xport(tmp_path):
 def test_a_damaged_statistical_file(tmp_path, name):
     with pytest.raises(InputError, match=f"{name} cannot be read"):
         read(tmp_path, CLEAN, name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [FRAME.to_csv(sep=" ", index=False), FRAME.to_csv(sep=" ", decimal=","), FRAME.drop(columns="town").to_string()],
+)
+def test_spaces_between_cells_are_named(tmp_path, text):
+    with pytest.raises(InputError, match="spaces between its cells"):
+        read(tmp_path, text, "t.asc")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["net income\n1 250\n12 500\n", "home town\nNew York\nLe Mans\n", "Loans 2024\nid,net pay\n1,1 250\n2,2 500\n"],
+)
+def test_spaces_within_cells_divide_nothing(tmp_path, text):
+    assert read(tmp_path, text).rows == 2
+
+
+def with_formula(folder, cell):
+    """A workbook with this XML in the place of the cell that holds 1234.5."""
+    return rewritten_workbook(folder, "sheet1.xml", lambda xml: re.sub(rb'<c r="A2".*?</c>', cell, xml, count=1))
+
+
+@pytest.mark.parametrize("stored", [b"", b"<v/>", b"<v>0</v>"])
+def test_a_formula_that_was_never_calculated(tmp_path, stored):
+    with pytest.raises(InputError, match="cell A2 .* formula with no stored value"):
+        read_table(with_formula(tmp_path, b'<c r="A2"><f>D2*2</f>' + stored + b"</c>"))
+
+
+@pytest.mark.parametrize(("kind", "stored", "value"), [("n", "0.25", 0.25), ("str", "", np.nan)])
+def test_a_formula_with_its_value(tmp_path, kind, stored, value):
+    path = with_formula(tmp_path, f'<c r="A2" t="{kind}"><f>D2*2</f><v>{stored}</v></c>'.encode())
+    np.testing.assert_equal(read_table(path).column("income").values[0], value)
+
+
+def test_an_uncalculated_total_is_no_row(tmp_path):
+    pd.concat([FRAME, pd.DataFrame({"income": ["=SUM(A2:A5)"]})]).to_excel(tmp_path / "t.xlsx", index=False)
+    assert_reads_right(read_table(tmp_path / "t.xlsx"))

@@ -2,16 +2,19 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from ..._errors import InputError
+from ..cells.numerals import is_number, styled
 from ..table import Table
 from .header import MOST_FOOTER_ROWS, ROWS_TO_SNIFF, Header, find_header, header_row, is_blank, shown, under_header
 from .pattern import Row
@@ -21,6 +24,7 @@ from .size import SizeLimit
 DELIMITERS = ",;\t|"
 _WITHOUT_A_MARK = ["utf-8", "windows-1252"]  # tried in this order when there is no byte-order mark
 _BYTES_TO_SNIFF = 2_000_000  # pyarrow reads no row longer than two of its 1 MB blocks
+_QUOTED = re.compile('"[^"]*"')
 _BYTES_OF_FOOTER = 100_000
 
 
@@ -44,6 +48,7 @@ def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_ro
     title_lines = stated_row - 1 if stated_row else 0
     first_lines = list(islice(_lines(utf8[:_BYTES_TO_SNIFF]), title_lines, title_lines + ROWS_TO_SNIFF))
     delimiter = max(DELIMITERS, key=lambda candidate: _regularity(first_lines, candidate))
+    _refuse_spaces(first_lines, delimiter, origin)
     sample = list(records(first_lines, delimiter, origin, first_line=title_lines + 1, skip_spaces=True))
     rows = [record.cells for record in sample]
     limit.check_columns(max(map(len, rows), default=0))
@@ -56,6 +61,24 @@ def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_ro
     if header.rows_trail:
         _refuse_filled_end(cells, origin)
     return under_header(cells, header, origin, digest, delimiter, footer)
+
+
+def _refuse_spaces(lines: Sequence[str], delimiter: str, origin: str) -> None:
+    """Refuses a table divided by spaces. There an empty cell, or a space in a label, would shift the others."""
+    filled = [line.strip() for line in lines if line.strip()]
+    rows = [re.split(" +", _QUOTED.sub("text", line)) for line in filled]
+    if len(rows) < 2 or min(map(len, rows)) < 2 or delimiter in filled[0]:
+        return
+    cells = [cell for row in rows for cell in row]
+    words = [cell for cell in cells if not is_number(cell)]
+    # The delimiter may be a decimal comma here, and one column of numbers may have spaces between its thousands.
+    is_delimited = any(delimiter in word for word in words)
+    is_one_number = np.isfinite(styled(filled[1:], ".")) | np.isfinite(styled(filled[1:], ","))
+    if len(words) < len(cells) and not is_delimited and not is_one_number.all():
+        raise InputError(
+            f"{origin} seems to have spaces between its cells: it begins {filled[0][:60]!r}. "
+            "Save it with commas, semicolons, tabs or bars between them."
+        )
 
 
 def _without_footer(utf8: bytes, delimiter: str, header: Header) -> tuple[memoryview, list[Row]]:

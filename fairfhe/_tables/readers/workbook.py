@@ -11,6 +11,7 @@ import pandas as pd
 from ..._errors import InputError
 from ..names import tidy
 from ..table import Table
+from .formulas import refuse_uncalculated
 from .header import ROWS_TO_SNIFF, find_header, under_header
 from .sheets import Preview, choose_sheet
 from .size import SizeLimit
@@ -63,7 +64,9 @@ def _read_sheet(
             if rows := [[cell or "" for cell in row] for _, row in top]:
                 previews.append(Preview(sheet.title, sheet.sheet_state == "visible", rows))
         title, notes = choose_sheet(previews, wanted, origin)
-        return dict(_filled_rows(book[title].iter_rows(values_only=True), limit)), notes
+        filled = dict(_filled_rows(book[title].iter_rows(values_only=True), limit))
+        refuse_uncalculated(content, book[title], origin)
+        return filled, notes
 
 
 def _filled_rows(rows: Iterable[Sequence[object]], limit: SizeLimit) -> Iterator[tuple[int, list[str | None]]]:
