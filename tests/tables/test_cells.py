@@ -52,3 +52,17 @@ def test_doubtful_dates_are_refused(cell, cause):
     assert table.holds_dates("a")
     with pytest.raises(InputError, match=cause):
         table.days("a")
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("$67,349", 67349), ("$67,349 ", 67349), ("£ 1,250", 1250), ("-$1,250", -1250), ("($1,250)", -1250)],
+)
+def test_a_currency_sign_settles_thousands(tmp_path, cell, value):
+    assert list(read(tmp_path, f'a,b\n"{cell}",x\n$0,y\n').column("a").values) == [value, 0]
+
+
+@pytest.mark.parametrize(("cell", "other"), [("1,659 €", "x"), ("$67.349", "x"), ("1,659 $", "x"), ("$1,659", "0,5")])
+def test_a_currency_sign_that_settles_nothing(tmp_path, cell, other):
+    with pytest.raises(InputError, match="could be thousands"):
+        read(tmp_path, f"a;b\n{cell};{other}\n2;{other}\n").column("a")

@@ -24,6 +24,7 @@ _INFINITE = r"(?i:[+-]?inf(inity)?)"
 _PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
 _ANY_STYLE = re.compile(r"[+-]?[\d.,' ’]*\d\.?([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($000)
+_DOLLARS_OR_POUNDS = r"^[-−+( ]*[$£][-−( ]*\d+,"  # not euros, which are mostly written with a decimal comma
 _UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
 _FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
 _CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second reading
@@ -91,6 +92,11 @@ class Numerals:
     def first_doubtful(self) -> str | None:
         doubtful = np.flatnonzero(matching_whole(self._bare, AMBIGUOUS.pattern))
         return str(self._texts[doubtful[0]]) if len(doubtful) else None
+
+    def are_grouped_amounts(self) -> bool:
+        """Whether every doubtful text is like $67,349. Those who put $ or £ first group thousands with commas."""
+        doubtful = self._texts.filter(matching_whole(self._bare, AMBIGUOUS.pattern))
+        return bool(matching(doubtful, _DOLLARS_OR_POUNDS).all())
 
     def values(self, point: str) -> Floats:
         readable = self._readable[point]

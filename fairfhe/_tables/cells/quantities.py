@@ -112,7 +112,7 @@ class NumberReader:
                 return values
         written = Numerals(texts)
         marks = written.decimal_marks()
-        if not marks and (doubtful := written.first_doubtful()) and len(marks := self._decimal_marks) != 1:
+        if not marks and (doubtful := written.first_doubtful()) and len(marks := self._marks_for(written)) != 1:
             raise InputError(
                 f"{self._origin}: {doubtful!r} in column {name!r} could be thousands or a decimal fraction. "
                 "Save the file as xlsx, or as comma-separated text with decimal points and no thousands separators."
@@ -122,6 +122,12 @@ class NumberReader:
         if percentages.any() and not percentages.all():  # a bare 12 among percentages could be 12 % or 1,200 %
             return numerals.plain(texts)
         return styled
+
+    def _marks_for(self, doubtful: Numerals) -> set[str]:
+        """The decimal marks that are likely in a column whose own digits show none."""
+        if not doubtful.are_grouped_amounts():
+            return self._decimal_marks
+        return {".", ","} if self._decimal_marks == {","} else {"."}
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
