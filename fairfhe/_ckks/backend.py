@@ -100,10 +100,7 @@ class Backend(ABC):
         return list(map(self.accumulate, totals, sums)) if totals else sums
 
     def conjugate(self, a: Raw) -> Raw:
-        """Conjugates every slot, which needs the key for a rotation by 0.
-
-        Pyfhel has no call for it, so it is the kernel's.
-        """
+        """Conjugates every slot, which needs the key for a rotation by 0."""
         raise NotImplementedError
 
     def encrypt_publicly(self, values: Complexes, level: int) -> Raw:
@@ -142,11 +139,22 @@ def import_for(package: str, parameters: Parameters) -> Any:
 
 
 def open_backend(parameters: Parameters) -> Backend:
-    """The back end for ML's arithmetic. On SEAL's ciphertexts, that is the kernel."""
-    if parameters.backend not in ("pyfhel", "tenseal"):
+    """The back end for ML's arithmetic. On SEAL's ciphertexts, that is the kernel, if it can run."""
+    if parameters.backend not in ("pyfhel", "tenseal") or not _allows_machine_code():
         return open_library(parameters)
     backend: Backend = importlib.import_module("fairfhe._ckks.kernel.evaluator").Evaluator(parameters)
     return backend
+
+
+def _allows_machine_code() -> bool:
+    """Whether this process may have executable memory, which systemd and SELinux can forbid."""
+    from llvmlite import binding  # slow to load, and only ML needs it
+
+    try:
+        binding.check_jit_execution()
+    except OSError:
+        return False
+    return True
 
 
 def open_library(parameters: Parameters) -> Backend:

@@ -1,7 +1,7 @@
 """The Pyfhel back end. It calls named methods only: Pyfhel's operators swap operands and relabel scales."""
 
 import ctypes
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes
-from .backend import Prepared, Raw
+from . import seal_format
+from .backend import Backend, Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
 
@@ -102,3 +103,21 @@ class PyfhelBackend(Seal):
     def rotate(self, a: Raw, step: int) -> Raw:
         self._require_key("rotation")
         return self.context.rotate(a, step, True)
+
+    def conjugate(self, a: Raw) -> Raw:
+        """Pyfhel has no call for it, so TenSEAL does it, on the same bytes."""
+        self._require_key("rotation")
+        data = self.dump(a)
+        other, level = self._tenseal.load(data)
+        result = self._tenseal.dump(self._tenseal.conjugate(other))
+        words = seal_format.words_of(result, 0, level + 1, self.parameters.ring)
+        identity, minor = seal_format.identity_of(data, 0), seal_format.minor_version(data)
+        return self._parse(seal_format.ciphertext(words, identity, self.scales[level], minor))
+
+    @cached_property
+    def _tenseal(self) -> Backend:
+        from .tenseal import TenSealBackend
+
+        backend = TenSealBackend(self.parameters)
+        backend.load_key("rotation", [self.context.to_bytes_rotate_key(compr_mode="none")])
+        return backend

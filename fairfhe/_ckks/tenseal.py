@@ -105,3 +105,7 @@ class TenSealBackend(Seal):
     def rotate(self, a: Raw, step: int) -> Raw:
         self._require_key("rotation")
         return self._new("rotate_vector", a, step, self._rotation)
+
+    def conjugate(self, a: Raw) -> Raw:
+        self._require_key("rotation")
+        return self._new("complex_conjugate", a, self._rotation)

@@ -74,6 +74,7 @@ def test_every_operation(case, data, left, right, seed, terms):
         lambda side, x, y: side.negate(x),
         lambda side, x, y: side.rotate(x, 1),
         lambda side, x, y: side.rotate(y, -4),
+        lambda side, x, y: side.conjugate(x),
         lambda side, x, y: side.times_i(x, level),
         lambda side, x, y: side.finish(side.multiply_plain(x, level, 0.25)),
         lambda side, x, y: side.finish(side.add_products([side.multiply(y, y)], [[(x, y)] * terms])[0]),
