@@ -15,8 +15,9 @@ from .reading import Reading
 
 
 def _deliver(text: str, out: Path | None) -> None:
+    text = harmless(text)  # a file or a pipe may end on a terminal too
     if out is None:
-        sys.stdout.write(harmless(text) if sys.stdout.isatty() else text)
+        sys.stdout.write(text)
     else:
         write_files(out.parent, {out.name: text})
         say(f"Written to {out}", error=True)

@@ -75,4 +75,5 @@ def _check_policy(policy: Policy) -> None:
 
 
 def log(text: str) -> None:
-    print(harmless(text), file=sys.stderr, flush=True)
+    """Writes one line, so that a name with a line break cannot pass for another entry."""
+    print(harmless(text).replace("\n", r"\n"), file=sys.stderr, flush=True)
