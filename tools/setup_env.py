@@ -72,6 +72,19 @@ def prepare(venv: Path, extras: str, find_python: Callable[[], str]) -> None:
     stamp.write_text(wanted)
 
 
+def add_psi(venv: Path) -> None:
+    """openmined-psi has wheels only for x86-64 with glibc 2.35, and Apple silicon. Its tests skip elsewhere."""
+    python = venv / "bin" / "python"
+    if succeeds(python, "-c", "import private_set_intersection.python"):
+        return
+    requirement = re.findall(r'"(openmined-psi[^"]*)"', (ROOT / "pyproject.toml").read_text())[0]
+    if succeeds(python, "-m", "pip", "install", "--only-binary", ":all:", requirement):
+        return
+    if os.environ.get("CI"):
+        refuse(f"{requirement} cannot be installed, and CI must run the tests of private matching.")
+    say(f"{requirement} cannot be installed here, so the tests of private matching will be skipped.")
+
+
 def python_for_openfhe() -> str:
     """OpenFHE's wheels load only on CPython 3.10, or on 3.12 with glibc 2.38 or newer."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
@@ -117,6 +130,8 @@ def main(purpose: str, *arguments: str) -> None:
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # two set-ups at once take turns
         prepare(venv, "pyfhel" + tests, lambda: sys.executable)
+        if purpose == "test":
+            add_psi(venv)
         if purpose == "bootstrap" or (purpose == "run" and needs_openfhe(list(arguments))):
             venv = ROOT / ".venv-bootstrap"
             prepare(venv, "bootstrap" + tests, python_for_openfhe)

@@ -182,6 +182,7 @@ def test_the_policy_holds_across_restarts(home, tmp_path):
 
 
 def test_private_matching_sends_no_other_id(home, tmp_path):
+    pytest.importorskip("private_set_intersection", reason="openmined-psi is not installed; few systems have a wheel")
     with serving(home, tmp_path, rows=slice(300, None)) as visit:
         plain, sent_plainly, _ = visit.overhear(slice(1200), "crypto.backend=clear")
         report, sent, received = visit.overhear(slice(1200), "crypto.backend=clear", "split.match=private")
