@@ -3,17 +3,21 @@
 import ctypes
 from functools import cache, cached_property
 from importlib.metadata import distribution
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes
 from . import seal_format
-from .backend import Backend, Prepared, Raw
+from .backend import Prepared, Raw
 from .parameters import Parameters
 from .seal import Seal
+
+if TYPE_CHECKING:
+    from .tenseal import TenSealBackend
 
 # Some builds of Pyfhel link SEAL into each library. Loaded together on Linux, two then share one memory pool and
 # both free it at exit, which now and then aborts the process. Loaded first, this one keeps a pool of its own.
@@ -108,16 +112,15 @@ class PyfhelBackend(Seal):
         """Pyfhel has no call for it, so TenSEAL does it, on the same bytes."""
         self._require_key("rotation")
         data = self.dump(a)
-        other, level = self._tenseal.load(data)
+        other, _ = self._tenseal.load(seal_format.as_version(data, self._tenseal.minor_version))
         result = self._tenseal.dump(self._tenseal.conjugate(other))
-        words = seal_format.words_of(result, 0, level + 1, self.parameters.ring)
-        identity, minor = seal_format.identity_of(data, 0), seal_format.minor_version(data)
-        return self._parse(seal_format.ciphertext(words, identity, self.scales[level], minor))
+        return self._parse(seal_format.as_version(result, seal_format.minor_version(data)))
 
     @cached_property
-    def _tenseal(self) -> Backend:
-        from .tenseal import TenSealBackend
+    def _tenseal(self) -> "TenSealBackend":
+        from .tenseal import TenSealBackend  # a second SEAL, which is rarely needed
 
-        backend = TenSealBackend(self.parameters)
-        backend.load_key("rotation", [self.context.to_bytes_rotate_key(compr_mode="none")])
+        backend, key = TenSealBackend(self.parameters), self.context.to_bytes_rotate_key(compr_mode="none")
+        starts = chain(*seal_format.key_entries(key, "rotation", self.parameters).values())
+        backend.load_key("rotation", [seal_format.as_version(key, backend.minor_version, starts)])
         return backend

@@ -4,6 +4,7 @@ Bytes that do not fit raise ValueError or struct.error.
 """
 
 import struct
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,18 @@ def key_entries(data: bytes, name: str, parameters: Parameters) -> dict[int, lis
 
 def minor_version(data: bytes) -> int:
     return int(_HEADER.unpack_from(data)[3])
+
+
+def as_version(data: bytes, minor: int, starts: Iterable[int] = (0,)) -> bytes:
+    """The bytes, marked as those of another minor version, whose layout is the same. SEAL reads only its own.
+
+    `starts` says where each pair of polynomials begins.
+    """
+    marked = bytearray(data)
+    for header in (0, *(start + offset for start in starts for offset in (0, _BODY + _SHAPE.size))):
+        size = _HEADER.unpack_from(data, header)[-1]
+        marked[header : header + _HEADER.size] = _header(size, minor)
+    return bytes(marked)
 
 
 def identity_of(data: bytes, start: int) -> bytes:

@@ -16,6 +16,8 @@ from .seal import Seal
 
 
 class TenSealBackend(Seal):
+    minor_version: int = sealapi.Serialization.SEALHeader().version_minor
+
     def __init__(self, parameters: Parameters) -> None:
         settings = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.CKKS)
         settings.set_poly_modulus_degree(parameters.ring)
