@@ -30,6 +30,7 @@ def compare_results(old: Path, new: Path, out: Path | None) -> None:
 def _lines(found: Comparison) -> Iterator[str]:
     for label, side in (("Old", found.old), ("New", found.new)):
         yield f"{label}: {side.path}, {side.created[:10]}. {side.subject}, on {side.rows:,} rows."
+        yield f"     {side.headline}"
     yield from (f"Note: {caution}" for caution in found.cautions)
     yield f"\n{found.findings.headline}"
     for heading, findings in found.findings.by_heading.items():

@@ -49,6 +49,7 @@ def _run_summary(report: Report, path: Path) -> RunSummary:
         path=str(path),
         created=report.created,
         subject=subject,
+        verdict=report.verdict,
         headline=summary.headline(report),
         rows=report.rows.used,
     )
@@ -70,6 +71,8 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
         if was != now:
             outcome = f"Both runs are shown against “{first}”." if first == second else "The ratios cannot be compared."
             yield f"The reference for {name} was “{was}”, and is “{now}”. {outcome}"
+    if old.final.given != new.final.given:
+        yield "The controls differ, so an adjusted gap can come or go with no change in the model."
     if old.final.favourable != new.final.favourable:
         yield "The runs disagree on whether a high score is favourable."
     rates = _approval_rate(old), _approval_rate(new)

@@ -7,7 +7,14 @@ from .._verdict.findings import disparities
 from .record import FindingChanges
 from .references import reference_of, restated
 
-_JUDGED_FIGURES = ("approved", "approval_rate", "adverse_impact_ratio", "adverse_impact_ratio_linear", "smd")
+_JUDGED_FIGURES = (
+    "approved",
+    "approval_rate",
+    "adverse_impact_ratio",
+    "adverse_impact_ratio_linear",
+    "smd",
+    "smd_linear",
+)
 
 
 class _Identity(NamedTuple):
@@ -18,6 +25,7 @@ class _Identity(NamedTuple):
     column: str | None
     group: str | None
     score: str | None  # one of ML's own scores, or None for the model or the reviewed score
+    check: str | None
 
 
 def finding_changes(old: Report, new: Report) -> FindingChanges:
@@ -51,7 +59,14 @@ def _raised(report: Report) -> list[Finding]:
 
 
 def _identity(finding: Finding, report: Report) -> _Identity:
-    return _Identity(finding.kind, finding.sensitive, finding.column, finding.group, _score_of(finding, report))
+    score = _score_of(finding, report)
+    return _Identity(finding.kind, finding.sensitive, finding.column, finding.group, score, _check_of(finding))
+
+
+def _check_of(finding: Finding) -> str | None:
+    """The check behind a finding. Before there were verdicts, a finding about rows was always one of coverage."""
+    by_kind = {"rows": "coverage", "adjusted": "adjusted"}
+    return finding.check or by_kind.get(finding.kind)
 
 
 def _score_of(finding: Finding, report: Report) -> str | None:
@@ -95,7 +110,23 @@ def _looked_for(other: Report, finding: Finding, source: Report) -> bool:
         return False
     if finding.kind == "proxy":
         return _measured_proxy(other, finding, source)
-    return finding.kind == "rows" and finding.sensitive in (None, *other.final.sensitive)
+    made = [check.name for check in other.checks] or ["coverage"]
+    if _check_of(finding) not in made or finding.sensitive not in (None, *other.final.sensitive):
+        return False
+    return finding.kind != "adjusted" or _measured_adjusted(other, finding, source)
+
+
+def _measured_adjusted(other: Report, finding: Finding, source: Report) -> bool:
+    """Whether the other run has an adjusted gap between the finding's group and the same reference."""
+    if finding.group is None:
+        return True
+    ours, theirs = _figures(source, finding, source), _figures(other, finding, source)
+    if ours is None or theirs is None or reference_of(ours) != reference_of(theirs):
+        return False
+    measured = {label for label, group in _judged_groups(theirs).items() if group.adjusted_gap}
+    if finding.group == reference_of(ours):  # the finding does not say which group it was behind
+        return all(group.group in measured for group in ours.groups if group.adjusted_gap)
+    return finding.group in measured
 
 
 def _measured_disparity(other: Report, finding: Finding, source: Report) -> bool:
@@ -122,6 +153,8 @@ def _measured_proxy(other: Report, finding: Finding, source: Report) -> bool:
     if ours is None or theirs is None:
         return False
     raised, again = ours.columns.get(finding.column or ""), theirs.columns.get(finding.column or "")
+    if source.review and not (raised and raised.proxy):  # the score uses the sensitive feature itself
+        return other.review is not None and other.review.gap_scale == "contributions"
     if again is None:
         # An audit's model reads only the columns that it lists. A reviewed score may read one that was not supplied.
         return other.review is None
@@ -131,6 +164,4 @@ def _measured_proxy(other: Report, finding: Finding, source: Report) -> bool:
         by_auc = (raised.auc_low or 0) >= source.scenario.policy.proxy_auc
         measured = again.auc is not None and raised.group in _judged_groups(theirs)
         return measured and (by_auc or other.review is None)  # only an audit measures the power that a column loses
-    if source.review is None:  # the column was kept, although its coefficient moved
-        return other.review is None
-    return other.review is not None and other.review.gap_scale == "contributions"  # the score uses the column itself
+    return other.review is None  # the column was kept, although its coefficient moved

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from .._errors import InputError
-from .._report.record import Finding, Record, Report
+from .._report.record import Finding, Record, Report, Verdict
 
 
 class FigurePair(Record):
@@ -39,6 +39,7 @@ class RunSummary(Record):
     path: str
     created: str
     subject: str
+    verdict: Verdict | None = None
     headline: str
     rows: int
 

@@ -5,6 +5,8 @@ import math
 from .._report.record import Disparity, Group, Interval
 
 _PARITY = Interval(1, 1, 1)  # the reference's ratio to itself
+_DIFFERENCES = ("smd", "smd_linear", "adjusted_gap")
+_RATIOS = ("adverse_impact_ratio", "adverse_impact_ratio_linear", "adjusted_odds_ratio")
 
 
 def reference_of(found: Disparity | None) -> str | None:
@@ -21,17 +23,16 @@ def restated(found: Disparity, reference: str | None) -> Disparity | None:
     base = next((group for group in found.groups if group.group == reference and group.has_enough_rows), None)
     if base is None:
         return None
-    return found.model_copy(update={"groups": [_against(group, base) for group in found.groups]})
+    groups = [_against(group, base) for group in found.groups]
+    return found.model_copy(update={"groups": groups, "against_best": []})
 
 
 def _against(group: Group, base: Group) -> Group:
-    figures: dict[str, Interval | None] = dict.fromkeys(
-        ["smd", "adverse_impact_ratio", "adverse_impact_ratio_linear", "adjusted_gap", "adjusted_odds_ratio"]
-    )
+    figures: dict[str, Interval | None] = dict.fromkeys(_DIFFERENCES + _RATIOS)
     if group.reference:  # the same two groups, the other way round
-        figures["smd"] = _negated(base.smd)
-        figures["adjusted_gap"] = _negated(base.adjusted_gap)
-        for name in ("adverse_impact_ratio", "adverse_impact_ratio_linear", "adjusted_odds_ratio"):
+        for name in _DIFFERENCES:
+            figures[name] = getattr(base, name) and getattr(base, name).negative
+        for name in _RATIOS:
             figures[name] = _quotient(_PARITY, getattr(base, name))
     elif group is not base and group.has_enough_rows:
         figures["adverse_impact_ratio"] = _ratio_of_rates(group.approval_rate, base.approval_rate)
@@ -39,10 +40,6 @@ def _against(group: Group, base: Group) -> Group:
             group.adverse_impact_ratio_linear, base.adverse_impact_ratio_linear
         )
     return group.model_copy(update={"reference": group is base, **figures})
-
-
-def _negated(difference: Interval | None) -> Interval | None:
-    return difference and Interval(-difference.value, -difference.high, -difference.low)
 
 
 def _quotient(top: Interval | None, bottom: Interval | None) -> Interval | None:

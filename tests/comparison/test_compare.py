@@ -140,3 +140,15 @@ def test_a_reworded_finding_is_the_same_finding(unequal):
     old = edited(unequal, worded("Many rows were lost.")).rename(unequal / "old.json")
     changes = compare_reports(old, edited(unequal, worded("A third of the rows are left out."))).findings
     assert changes.by_heading.keys() == {"Still there"}
+
+
+def test_an_adjusted_gap_is_gone_only_if_it_was_measured_again(tmp_path):
+    unequal, equal = (("White", 2000, 1200), ("Black", 1000, 520)), (("White", 2000, 1200), ("Black", 1000, 600))
+    old = decided(tmp_path / "old", *unequal, given="income")
+    mended = compare_reports(old, decided(tmp_path / "mended", *equal, given="income"))
+    assert about(mended.findings.gone, "adjusted") == ["Black"]
+    assert mended.old.verdict == "inconclusive"
+    uncontrolled = compare_reports(old, decided(tmp_path / "uncontrolled", *unequal))
+    assert about(uncontrolled.findings.unexamined, "adjusted") == ["Black"]
+    assert not uncontrolled.findings.gone
+    assert any("The controls differ" in caution for caution in uncontrolled.cautions)
