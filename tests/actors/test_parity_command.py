@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from fairfhe import parity
@@ -29,3 +31,12 @@ def test_the_command_cuts_an_age_and_refuses_a_cut_off_in_other_units(tmp_path):
     assert [group["group"] for group in found["groups"]] == ["under 62", "62 and over"]
     for cut_off in ("nan", "70"):
         assert fairfhe(*command, "--cut-off", cut_off).returncode == 2
+
+
+def test_a_gap_that_lies_only_in_the_crossed_groups_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"race": rng.choice(["a", "b"], 2000), "sex": rng.choice(["f", "m"], 2000)})
+    crossed = (frame.race == "a") ^ (frame.sex == "f")  # the mean is the same for each race, and for each sex
+    frame.assign(score=0.5 * crossed + rng.normal(size=2000)).to_csv(tmp_path / "scores.csv", index=False)
+    command = ["parity", tmp_path / "scores.csv", "--score", "score", "--sensitive", "race", "--sensitive", "sex"]
+    assert json.loads(fairfhe(*command, "--json").stdout)["p_value"] < 1e-6

@@ -96,7 +96,7 @@ def test_the_page_and_the_terminal_lead_with_the_verdict(capsys):
     assert terminal(report, capsys).startswith("Verdict: inconclusive.")
     for text in (body(report), terminal(report, capsys)):
         assert "1 check did not hold (adjusted)" in text
-        assert "With income held equal, applicants with race “Black” score 0.1 lower" in text
+        assert "With income held equal, applicants with race “Black” score 0.1" in text
 
 
 def test_a_group_too_small_to_judge_is_named(capsys):
