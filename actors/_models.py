@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfhe._decimals import as_decimals
 from fairfhe._types import Floats
 
 # A column in a formula is quoted, as in Q("annual income") or `annual income`, or is a word that is not called.
@@ -52,12 +53,12 @@ def _unless_numbered(names: Sequence[str] | None, prefix: str) -> Sequence[str] 
 
 
 def _both_chances(of_second: Any) -> Floats:
-    chance = np.asarray(of_second, float)
+    chance = as_decimals(np.asarray(of_second))
     return np.column_stack([1 - chance, chance])
 
 
 def _both_margins(of_second: Any) -> Floats:
-    margin = np.asarray(of_second, float)
+    margin = as_decimals(np.asarray(of_second))
     return np.column_stack([-margin, margin])
 
 

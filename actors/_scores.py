@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fairfhe._decimals import as_decimals, widened
 from fairfhe._errors import InputError, listing
 from fairfhe._scenario.settings import Data
 from fairfhe._tables.names import match_key
@@ -74,7 +75,10 @@ def _aligned(scores: object, frame: pd.DataFrame) -> Floats:
             )
         scores = scores.reindex(frame.index)
     try:
-        values = scores.to_numpy(float, na_value=np.nan) if isinstance(scores, pd.Series) else np.asarray(scores, float)
+        if isinstance(scores, pd.Series):
+            values = widened(scores).to_numpy(float, na_value=np.nan)
+        else:
+            values = as_decimals(np.asarray(scores))
     except (TypeError, ValueError) as error:
         raise InputError("`review` takes a fitted estimator, a number for each row, or a column's name.") from error
     if values.shape not in ((len(frame),), (len(frame), 1)):
@@ -119,7 +123,7 @@ def _predicted(model: FittedModel, positives: Sequence[str], inputs: pd.DataFram
     if not model.classes:
         return _aligned(np.asarray(model.predict(inputs)), inputs)
     positive = _positive_classes(model.classes, positives)
-    return _aligned(np.asarray(model.predict(inputs), float)[:, positive].sum(axis=1), inputs)
+    return _aligned(as_decimals(np.asarray(model.predict(inputs)))[:, positive].sum(axis=1), inputs)
 
 
 def _as_classes(estimator: Any, positives: Sequence[str]) -> Sequence[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._decimals import widened
 from .._errors import InputError
 from .._types import Floats, Ints
 
@@ -17,6 +18,7 @@ def frame(data: Data, name: str) -> pd.DataFrame:
     table = pd.DataFrame(data).reset_index(drop=True).infer_objects()
     if table.empty:
         raise InputError(f"{name} is empty.")
+    table = pd.concat([widened(cells) for _, cells in table.items()], axis=1)
     if table.isna().any(axis=None) or np.isinf(table.select_dtypes("number").to_numpy(float)).any():
         raise InputError(f"{name} has missing or infinite values. Drop those rows first.")
     return table

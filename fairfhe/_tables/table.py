@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .._decimals import widened
 from .._errors import InputError, listing, suggestion
 from .._types import Floats, Ints
 from .cells.dates import Dates, read_dates
-from .cells.decimals import widened
 from .cells.ids import refuse_shortened, rounding_hint
 from .cells.levels import as_levels
 from .cells.numerals import NOT_A_NUMBER as NOT_A_NUMBER

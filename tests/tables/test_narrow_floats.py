@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from fairfhe.actors import review
 
-from fairfhe import InputError
+from fairfhe import InputError, parity
 from fairfhe._tables.readers.files import from_frame, read_table
 from tests.support.reading import read
 
@@ -45,3 +45,24 @@ def test_a_score_at_the_cut_off_is_approved(split):
     clear = {"crypto": {"backend": "clear"}}
     result = review("p", **tables, sensitive="race", favourable="high", cut_off=0.7, workers=1, settings=clear)
     assert list(result.groups["approval_rate"]) == pytest.approx([0.8, 0.8])
+
+
+class _NarrowClassifier:
+    classes_ = np.array([0, 1])
+    feature_names_in_ = np.array(["p"])
+
+    def predict(self, rows):
+        return rows.p > 0.5
+
+    def predict_proba(self, rows):
+        return np.float32(np.column_stack([1 - rows.p, rows.p]))
+
+
+def test_arrays_and_estimators_are_read_as_columns_are():
+    chances = np.repeat([0.8, 0.7, 0.5] * 2, [600, 200, 200, 300, 500, 200])
+    frame = pd.DataFrame({"race": np.repeat(["White", "Black"], 1000), "p": chances})
+    narrow, options = np.float32(chances), {"favourable": "high", "cut_off": 0.7}
+    assert list(parity.group_figures(narrow, frame.race, **options)["approval_rate"]) == pytest.approx([0.8, 0.8])
+    for source in (narrow, pd.Series(narrow), _NarrowClassifier()):
+        result = review(source, frame, sensitive="race", **options)
+        assert list(result.groups["approval_rate"]) == pytest.approx([0.8, 0.8])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..cells.decimals import widened
+from ..._decimals import widened
 from ..names import tidy
 
 _BOUND = re.compile(

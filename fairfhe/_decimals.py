@@ -10,13 +10,14 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._types import Floats
+from ._types import Floats
 
 
 def as_decimals(values: NDArray[Any]) -> Floats:
     """Each number as the shortest decimal that its own type stores alike, which is what its CSV holds."""
     if values.dtype == np.float32:
-        return np.array(pa.array(values).cast(pa.large_string()).cast(pa.float64()))
+        decimals = pa.array(values.ravel()).cast(pa.large_string())
+        return np.array(decimals.cast(pa.float64())).reshape(values.shape)
     if values.dtype == np.float16:  # Arrow widens these before it writes them
         distinct, positions = np.unique(values, return_inverse=True)
         return distinct.astype(str).astype(float)[positions]
