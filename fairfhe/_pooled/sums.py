@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import expit
 
 from .._holder.holder import Holder
 from .._holder.rows import ColumnGate, OfferedTable
 from .._protocol.questions import Question, ScoreQuestion
 from .._scenario.settings import Scenario
 from .._stats.logistic import Likelihood, fit_logistic
-from .._sums.comp import CompColumns, Reply, RowOffer, RowReply, SumSource
-from .._types import Floats, JobKind
+from .._sums.comp import CompColumns, GroupFit, Reply, RowOffer, RowReply, SumSource
+from .._types import Bools, Floats, Ints, JobKind
 
 _NEXT_TO_NO_PENALTY = 1e-9  # a group that has no optimum then gets a huge standard error
 
@@ -39,15 +40,28 @@ class PlainSums(SumSource):
         wanted = [each for each in answer.vectors if each.against in columns]
         return Reply.of(answer.facts, [(each.shape, each.sums(matrices[each.against])) for each in wanted])
 
-    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
         base, count = self.holder.vectors_of(score).approval_likelihood(), groups.shape[1]
-        penalty = np.append(np.full(count, _NEXT_TO_NO_PENALTY), base.penalty)
-        typical = np.append(np.ones(count), base.typical)
+        terms = len(base.penalty)
+        penalty = np.append(base.penalty, np.full(count, _NEXT_TO_NO_PENALTY))
+        typical = np.append(base.typical, np.ones(count))
         fit = fit_logistic(
             Likelihood(
-                lambda rows: np.hstack([groups[rows], base.x(rows)]), base.target, base.weights, penalty, typical
+                lambda rows: np.hstack([base.x(rows), groups[rows]]), base.target, base.weights * kept, penalty, typical
             )
         )
-        errors = np.sqrt(np.abs(np.diag(np.linalg.inv(fit.hessian + np.diag(penalty)))))
-        errors[fit.drifting] = np.inf
-        return fit.coef[:count], errors[:count]
+        inverse = np.linalg.inv(fit.hessian + np.diag(penalty))
+        variances = np.abs(np.diag(inverse))
+        variances[fit.drifting] = np.inf
+        return GroupFit(True, groups, kept, fit.coef, inverse[:, terms:], variances[terms:])
+
+    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> Floats:
+        vectors = self.holder.vectors_of(score)
+        base = vectors.approval_likelihood() if fit.logistic else vectors.residual_likelihood()
+        weights, variances = base.weights * fit.kept, np.zeros(len(chosen))
+        for rows, controls in base.blocks():
+            x = np.hstack([controls, fit.groups[rows]])
+            fitted = expit(x @ fit.coef) if fit.logistic else x @ fit.coef
+            z = (weights[rows] * (base.target[rows] - fitted))[:, None] * (x @ fit.inverse[:, chosen])
+            variances += np.sum(z**2, axis=0)
+        return variances

@@ -311,6 +311,7 @@ class Regression(Message):
     columns: Annotated[int, Field(ge=2, le=MAX_TERMS + 1)]  # with their check
     pairs: tuple[tuple[ColumnNumber, ColumnNumber], ...]  # whose products the Hessian needs
     probe: bytes  # the part of Comp's secret mix that is for ML's columns, encrypted
+    masked: bool = False  # whether each block ends with a mask, which is 0 in the rows that the fit leaves out
 
 
 class Shift(Message):
@@ -319,6 +320,16 @@ class Shift(Message):
     series: Annotated[int, Field(ge=0)]
     hessian: Hessians
     coef: bytes  # of ML's columns, encrypted
+
+
+class Sandwich(Message):
+    """Comp wants sandwich variances of a score's regression on the controls and the groups. RowBlocks follow."""
+
+    score: ScoreQuestion
+    logistic: bool  # of approval, shifted from the last FittedBase; or else linear, of the score itself
+    masked: bool  # as in a Regression
+    coef: tuple[bytes, ...]  # of the controls, encrypted: in the fit, and then in each variance's row of the inverse
+    mix: Annotated[tuple[bytes, ...], Field(min_length=1, max_length=MAX_TERMS)]  # Comp's secret mix, encrypted
 
 
 class RowBlock(Batch):

@@ -46,6 +46,7 @@ class State(Enum):
     REGRESSING = auto()
     SHIFTING = auto()
     SHIFTED = auto()
+    SQUARING = auto()
     ENDING = auto()
     CLOSED = auto()
 
@@ -115,20 +116,29 @@ _OPEN: dict[State, Turns] = {
         m.Lengths: State.ANSWERED,
         m.Sums: State.ANSWERED,
         m.FitBase: State.FITTING_BASE,
+        m.Sandwich: State.SQUARING,
         **_SPLIT,
         **_REGRESS,
         **_ROUND,
     },
     State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE},
-    State.FITTED_BASE: {m.Fitted: State.FITTED, **_REGRESS},
+    State.FITTED_BASE: {m.Fitted: State.FITTED, **_SPLIT, **_REGRESS},
     State.SENDING_DEEP_KEYS: {
         m.KeyPiece: State.SENDING_DEEP_KEYS,
         m.Ready: State.SENDING_DEEP_KEYS,
         m.Regression: State.REGRESSING,
+        m.Sandwich: State.SQUARING,
     },
     State.REGRESSING: {m.RowBlock: State.REGRESSING, m.Ready: State.REGRESSING, m.Sums: State.SHIFTED},
     State.SHIFTING: {m.RowBlock: State.SHIFTING, m.Ready: State.SHIFTING, m.Sums: State.SHIFTED},
-    State.SHIFTED: {m.Sums: State.SHIFTED, m.Shift: State.SHIFTING, m.Fitted: State.FITTED, **_SPLIT},
+    State.SHIFTED: {
+        m.Sums: State.SHIFTED,
+        m.Shift: State.SHIFTING,
+        m.Sandwich: State.SQUARING,
+        m.Fitted: State.FITTED,
+        **_SPLIT,
+    },
+    State.SQUARING: {m.RowBlock: State.SQUARING, m.Ready: State.SQUARING, m.Sums: State.ANSWERED},
 }
 
 TRANSITIONS: dict[State, Turns] = {

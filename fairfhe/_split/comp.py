@@ -14,14 +14,16 @@ from .._report.record import MlPolicy, Protections
 from .._scenario.settings import Scenario
 from .._session.session import Session
 from .._stats.parity_result import SMALL_GROUP
-from .._sums.comp import CompColumns, Reply, RowOffer, RowReply, SumSource
+from .._sums.comp import CompColumns, GroupFit, Reply, RowOffer, RowReply, SumSource
 from .._tables.columns import Column
-from .._types import Floats
+from .._types import Bools, Floats, Ints
 from .matching.comp import match_rows
 from .privacy.concealing import flood_bits
 from .regression.base_fit import BaseFit, receive_base_fit
 from .regression.comp import Regressions
+from .regression.derivatives import OutOfReach
 from .regression.newton import Objective
+from .sandwich.comp import EncryptedSandwich
 from .sums.comp import Exchange
 from .sums.packing import for_sums
 
@@ -65,7 +67,7 @@ class EncryptedSums(SumSource):
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
         return self.exchange.ask(question, columns)
 
-    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
         self._session.progress.step("Adjusting the odds of approval")
         if self._base_fit is None or self._base_fit[0] != score:
             self._base_fit = score, receive_base_fit(self._session.link, approvals_of=score)
@@ -76,9 +78,17 @@ class EncryptedSums(SumSource):
         pairs = combinations_with_replacement(range(len(lengths)), 2)
         meeting = [(j, k) for j, k in pairs if j == k or groups[:, j] @ groups[:, k]]
         objective = Objective(np.zeros(size), np.full(size, _DAMPING), np.pad(1 / lengths, (terms, 0)))
-        fit = self.regressions.add_columns(base, groups / lengths, meeting, objective)
-        errors = np.sqrt(np.diag(fit.inverse)[terms:]) / lengths
-        return (fit.coef[terms:] / lengths).round(4), errors.round(4)
+        try:
+            fit = self.regressions.add_columns(base, groups / lengths, meeting, objective, None if kept.all() else kept)
+        except OutOfReach as error:  # its advice is for an audit's model
+            raise AuditError(f"{error.finding}. A pooled table has no such limit.", error.status) from None
+        units = np.append(np.ones(terms), lengths)
+        inverse = fit.inverse / np.outer(units, units)
+        return GroupFit(True, groups, kept, fit.coef / units, inverse[:, terms:], np.diag(inverse)[terms:])
+
+    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> Floats:
+        self.regressions.send_keys()
+        return EncryptedSandwich(self._session, score, fit, chosen).variances()
 
     def protections(self) -> Protections:
         assert self._scenario.split is not None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from .._ckks.backend import open_backend
@@ -22,7 +23,8 @@ from .privacy.cells import PrivacyGate
 from .privacy.disclosure import named_columns, notes_for_comp, reason_for_comp, within_policy
 from .privacy.guard import Guard
 from .regression.ml import RegressionServer
-from .regression.share import RegressionShare
+from .sandwich.ml import answer_sandwich
+from .sandwich.share import SandwichShare
 from .sums.ml import SumServer
 
 _MOST_HELD = 300 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
@@ -45,12 +47,12 @@ class SplitMl(MlHalf):
         pa.default_memory_pool().release_unused()  # the file as it was read
         terms = self.link.receive(m.Terms) if self._models else None
         self.crew.assemble()
-        self.crew.open(RegressionShare, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
+        self.crew.open(SandwichShare, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
         engine = Engine(open_backend(self.parameters))
         self._sums = SumServer(self.link, self.crew, engine, guard)
         self._regressions = RegressionServer(self, guard)
         for name in KEY_NAMES:
-            self.crew.everyone(RegressionShare.load_key, name, list(self.key_pieces(name)))
+            self.crew.everyone(SandwichShare.load_key, name, list(self.key_pieces(name)))
         engine.backend.load_key("public", self.key_pieces("public"))
         return EncryptedTable(terms.names, terms.rows, self._scenario.model.kind, None) if terms else None
 
@@ -117,11 +119,16 @@ class SplitMl(MlHalf):
         elif isinstance(request, m.Ask):
             self._sums.send(self._holder.answer(request.question, {}), request.columns)
         elif isinstance(request, m.FitBase) and request.approvals_of:
-            self._regressions.fit_base(self._holder.vectors_of(request.approvals_of).approval_likelihood())
+            self._regressions.fit_approvals(self._holder.vectors_of(request.approvals_of).approval_likelihood())
         elif isinstance(request, m.FitBase) and self._models:
             self._regressions.fit_base(self._models.likelihood(columns), self._models.logistic_fit(columns))
         elif isinstance(request, m.DeepKeys | m.Regression | m.Shift):
             self._regressions.answer(request)
+        elif isinstance(request, m.Sandwich) and request.logistic:
+            answer_sandwich(self._regressions, request, *self._regressions.base)
+        elif isinstance(request, m.Sandwich):
+            likelihood = self._holder.vectors_of(request.score).residual_likelihood()
+            answer_sandwich(self._regressions, request, likelihood, np.zeros(len(likelihood.penalty)))
         else:
             super().answer(request, columns)
 

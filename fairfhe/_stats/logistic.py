@@ -41,7 +41,7 @@ class PlainFit:
 def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFit:
     penalty, typical = likelihood.penalty, likelihood.typical
     coef = np.zeros(len(penalty)) if start is None else start
-    loss, score, hessian = _at(likelihood, coef)
+    loss, score, hessian = loss_and_derivatives(likelihood, coef)
     for _ in range(_MOST_STEPS):
         curvature = hessian + np.diag(penalty + 1e-12 * np.diag(hessian) + 1e-100)  # separation makes it singular
         step = np.linalg.solve(curvature, score - penalty * coef)
@@ -49,14 +49,14 @@ def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFi
         if lengths.max() <= _CONVERGED:
             return PlainFit(coef, score, hessian, [])
         step /= max(1.0, lengths.max() / _LONGEST_STEP)
-        while (moved := _at(likelihood, coef + step))[0] > loss * (1 + 1e-12):
+        while (moved := loss_and_derivatives(likelihood, coef + step))[0] > loss * (1 + 1e-12):
             step /= 2
         coef, (loss, score, hessian) = coef + step, moved
     # Nearly collinear columns leave steps of round-off. Under separation each moves the log-odds by about 1.
     return PlainFit(coef, score, hessian, np.flatnonzero(lengths > max(1e-4, lengths.max() / 100)).tolist())
 
 
-def _at(likelihood: Likelihood, coef: Floats) -> tuple[float, Floats, Floats]:
+def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, Floats, Floats]:
     loss, score, hessian = likelihood.penalty @ coef**2 / 2, np.zeros(len(coef)), np.zeros((len(coef),) * 2)
     for rows, x in likelihood.blocks():
         weights, sign = likelihood.weights[rows], 2 * likelihood.target[rows] - 1

@@ -82,6 +82,27 @@ class Reply:
         return self.sums[name].to_numpy()
 
 
+@dataclass(frozen=True)
+class GroupFit:
+    """A regression on the holder's controls and Comp's groups, over the rows that have every control.
+
+    A linear one is of what the controls leave of the score, over its weighted root mean square. A logistic one is of
+    approval, and its controls' coefficients have a meaning only to the source that fitted it.
+    """
+
+    logistic: bool
+    groups: Floats  # a row for each person
+    kept: Bools  # the rows that weigh in the fit
+    coef: Floats  # of the controls, and then of the groups
+    inverse: Floats  # the groups' columns of the inverse Hessian, with rows in the order of `coef`
+    classical_variances: Floats  # of the groups' coefficients; infinite where there is no optimum
+
+    @property
+    def terms(self) -> int:
+        """The number of controls."""
+        return len(self.coef) - int(self.groups.shape[1])
+
+
 class SumSource(ABC):
     """Where a job gets the holder's rows and its sums by group."""
 
@@ -97,10 +118,17 @@ class SumSource(ABC):
         """The sums of those of the answer's vectors whose set of columns is given."""
 
     @abstractmethod
-    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """Each group's log odds ratio of approval with the controls held equal, and its standard error.
+    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
+        """The logistic regression of approval in the `kept` rows, whose groups' coefficients are log odds ratios.
 
         `groups` has the rows that have every control, and `weights` is each column's weighted sum of squares.
+        """
+
+    @abstractmethod
+    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> Floats:
+        """The sandwich variance of each chosen group's coefficient, with no small-sample factor.
+
+        A logistic fit must be the last that `regress_approvals` gave.
         """
 
     def protections(self) -> Protections | None:

@@ -83,8 +83,10 @@ def test_adjusted_figures_equal_statsmodels(weights):
     assert np.average(approved, weights=w) == pytest.approx(0.4, abs=1e-3)
     assert (report["sent_to_ml"], report["crypto"]["encrypted"], report["accepted"]) == ([], False, None)
     x = design(FRAME, ["intercept", "race=Asian", "race=Black", "income", "job=driver", "job=nurse", "job=smith"])
-    linear = sm.WLS(FRAME.gbm, x, w).fit()
-    logistic = sm.GLM(approved * 1, x, sm.families.Binomial(), var_weights=np.asarray(w)).fit()
+    linear = sm.WLS(FRAME.gbm, x, w).fit(cov_type="HC1" if weights else "nonrobust", use_t=True)
+    logistic = sm.GLM(approved * 1, x, sm.families.Binomial(), var_weights=np.asarray(w)).fit(
+        cov_type="HC0" if weights else "nonrobust"
+    )
     black = review["sensitive"]["race"]["groups"][1]
     for name, fit, back in (("adjusted_gap", linear, np.array), ("adjusted_odds_ratio", logistic, np.exp)):
         expected = back([fit.params["race=Black"], *fit.conf_int().loc["race=Black"]])

@@ -21,7 +21,8 @@ def test_a_split_review_has_statsmodels_odds_ratios(tmp_path, weighted):
     report = split_audit(tmp_path, data={"sensitive": ["race"], "weights": "w" if weighted else None}, **tables)
     x = sm.add_constant(pd.get_dummies(frame[["race", "job", "income"]], drop_first=True, dtype=float))
     weights = frame.w / frame.w.mean() if weighted else None
-    fit = sm.GLM((frame.gbm >= 0.3) * 1, x, sm.families.Binomial(), var_weights=weights).fit()
+    errors = "HC0" if weighted else "nonrobust"
+    fit = sm.GLM((frame.gbm >= 0.3) * 1, x, sm.families.Binomial(), var_weights=weights).fit(cov_type=errors)
     for group in report["review"]["sensitive"]["race"]["groups"][1:]:
         term = f"race_{group['group']}"
         found = [group[f"adjusted_odds_ratio{end}"] for end in ("", "_low", "_high")]

@@ -7,20 +7,31 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ..._protocol.questions import ControlFacts, ScoreQuestion
+from ..._scenario.settings import Scenario
 from ..._stats.figures import GroupStatus
 from ..._stats.intervals import put_interval
-from ..._sums.comp import Reply, SumSource
-from ..._types import Floats
+from ..._sums.comp import GroupFit, Reply, SumSource
+from ..._types import Bools, Floats
 from .groups import SummedGroups
+from .membership import Membership
 
 _LARGEST_LOG_ERROR = 5.0  # of an odds ratio; beyond it the fit has separated
 _GAP_PLACES = 9  # of a gap over the score's magnitude; further places are noise
+_EXACT_FIT = 1e-9  # the share of the residual squares below which the groups leave only noise
+
+
+def has_sandwich_errors(scenario: Scenario, membership: Membership) -> bool:
+    """Whether the errors are the sandwich's. Classical ones are wrong under sample weights, and for shares."""
+    return bool(scenario.data.weights) or membership.probabilistic
 
 
 class Adjustment:
     """The regressions on the groups and the controls, over the rows that have every control."""
 
-    def __init__(self, groups: SummedGroups, reference: str, controls: ControlFacts, reply: Reply) -> None:
+    def __init__(
+        self, groups: SummedGroups, reference: str, controls: ControlFacts, reply: Reply, scenario: Scenario
+    ) -> None:
+        self._sandwich = has_sandwich_errors(scenario, groups.membership)
         self._groups, self._controls = groups, controls
         totals = np.zeros(controls.terms)
         totals[0] = np.sqrt(controls.weight)  # over all rows, only the constant's sum is not zero
@@ -32,21 +43,29 @@ class Adjustment:
         self._products = products[np.ix_(others, others)]
         self._with_controls = with_controls[:, others]
         self._with_residual = groups.with_the_rest(reply["residual"], np.zeros(1))[0, others]
-
-    def add_gaps(self, figures: pd.DataFrame) -> None:
-        """Adds each group's coefficient in a linear regression of the score, with classical errors."""
-        controls = self._controls
         squares, axes = np.linalg.eigh(self._products - self._with_controls.T @ self._with_controls)
         kept = squares > 1e-7 * controls.weight
-        inverse = axes[:, kept] / squares[kept] @ axes[:, kept].T
-        coef = inverse @ self._with_residual
-        degrees = self._groups.membership.rows - controls.terms - int(kept.sum())
+        self._inverse, self._rank = axes[:, kept] / squares[kept] @ axes[:, kept].T, int(kept.sum())
+        self._estimable = np.sum(axes[:, kept] ** 2, axis=1) >= 1 - 1e-6  # the controls determine the other groups
+
+    def add_gaps(self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion) -> None:
+        """Adds each group's coefficient in a linear regression of the score. Sandwich errors are HC1."""
+        controls, rows = self._controls, self._groups.membership.rows
+        coef = self._inverse @ self._with_residual
+        degrees = rows - controls.terms - self._rank
         if degrees < 1:
             return
-        variance = max(0.0, controls.residual_squares - coef @ self._with_residual) / degrees
-        error = np.sqrt(variance * np.diag(inverse))
+        squares = max(0.0, controls.residual_squares - coef @ self._with_residual)
+        variances = squares / degrees * np.diag(self._inverse)
+        noise = max(_EXACT_FIT * controls.residual_squares, controls.weight * 100.0**-_GAP_PLACES)
+        chosen = np.flatnonzero(self._estimable[: len(self._names)])
+        if self._sandwich and squares > noise and len(chosen):
+            mean_square = controls.residual_squares / controls.weight
+            fit = self._linear_fit(coef / np.sqrt(mean_square), variances / mean_square)
+            variances[chosen] = source.sandwich_variances(score, fit, chosen) * mean_square * rows / degrees
+        error = np.sqrt(variances)
         reach = stdtrit(degrees, 0.975) * error
-        coef[np.sum(axes[:, kept] ** 2, axis=1) < 1 - 1e-6] = np.nan  # the controls determine that group
+        coef[~self._estimable] = np.nan
         gaps = [controls.unit * values.round(_GAP_PLACES) for values in (coef, coef - reach, coef + reach)]
         self._put(figures, "adjusted_gap", gaps)
         # Where the controls determine the score, the gap and its error are both noise, and so would their ratio be.
@@ -54,12 +73,35 @@ class Adjustment:
         self._put_beside(figures, "adjusted_gap", "se", controls.unit * error.round(_GAP_PLACES))
         self._put_beside(figures, "adjusted_gap", "p", 2 * stdtr(degrees, -np.abs(t)))
 
+    def _linear_fit(self, coef: Floats, variances: Floats) -> GroupFit:
+        """The whole regression, from the groups' part. The controls are orthonormal, and the target free of them."""
+        groups = self._groups.regressors[:, self._others]
+        with_controls = np.vstack([-self._with_controls, np.eye(len(coef))])
+        every_row = np.ones(len(groups), bool)
+        return GroupFit(False, groups, every_row, with_controls @ coef, with_controls @ self._inverse, variances)
+
     def add_odds_ratios(self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion) -> None:
-        """Adds the same for a logistic regression of approval. Withheld groups join the reference."""
+        """Adds the same for a logistic regression of approval. Withheld groups join the reference.
+
+        Sandwich errors have the weights squared in the meat, and no small-sample factor.
+        """
         count = len(self._names)
         columns = self._groups.regressors[:, self._others][:, :count]
-        log_ratio, error = source.regress_approvals(score, columns, np.diag(self._products)[:count])
-        log_ratio = np.where(error < _LARGEST_LOG_ERROR, log_ratio, np.nan)
+        # A group with one decision throughout has no optimum. In the limit, its rows do not weigh in the fit.
+        one_sided = _has_one_decision(figures["approval_rate"].reindex(self._names).to_numpy(float))
+        kept, fitted = np.asarray(~columns[:, one_sided].any(axis=1)), np.flatnonzero(~one_sided)
+        log_ratio, error = np.full(count, np.nan), np.full(count, np.nan)
+        reference_rate = figures["approval_rate"][figures["reference"]].to_numpy(float)
+        if len(fitted) and not _has_one_decision(reference_rate).any():
+            groups = columns[:, fitted] * kept[:, None]
+            fit = source.regress_approvals(score, groups, np.diag(self._products)[fitted], kept)
+            variances = fit.classical_variances
+            chosen = np.flatnonzero((variances < _LARGEST_LOG_ERROR**2) & self._estimable[fitted])
+            sandwich = self._sandwich and len(chosen)
+            log_ratio[fitted[chosen]] = fit.coef[fit.terms + chosen]
+            error[fitted[chosen]] = np.sqrt(
+                source.sandwich_variances(score, fit, chosen) if sandwich else variances[chosen]
+            )
         reach = ndtri(0.975) * error
         self._put(figures, "adjusted_odds_ratio", np.exp([log_ratio, log_ratio - reach, log_ratio + reach]).tolist())
         self._put_beside(figures, "adjusted_odds_ratio", "p", 2 * ndtr(-np.abs(log_ratio / error)))
@@ -74,3 +116,7 @@ class Adjustment:
 
     def _by_group(self, figures: pd.DataFrame, values: Floats) -> Floats:
         return pd.Series(values[: len(self._names)], self._names).reindex(figures.index).to_numpy(float)
+
+
+def _has_one_decision(approval_rates: Floats) -> Bools:
+    return np.asarray((approval_rates == 0) | (approval_rates == 1))

@@ -103,8 +103,8 @@ class FeatureExaminer:
         groups, reference = self._controlled, str(figures["reference"].idxmax())
         if facts.controls is None or reference not in groups.names or len(groups.names) < 2:
             return
-        adjustment = Adjustment(groups, reference, facts.controls, reply)
-        adjustment.add_gaps(figures)
+        adjustment = Adjustment(groups, reference, facts.controls, reply, self._scenario)
+        adjustment.add_gaps(figures, self._source, score)
         if facts.cut_off is None or not self._wanted.odds_ratios:
             return
         name = groups.membership.feature

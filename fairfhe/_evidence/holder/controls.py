@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..._protocol.questions import MOST_CONTROLS
 from ..._stats.arrays import labels, standardised
+from ..._stats.logistic import Likelihood
 from ..._types import Floats
 
 _DEPENDENT = 1e-10  # the share of a control's variance below which it only repeats others
@@ -22,6 +23,12 @@ class Controls:
     def residual(self, values: Floats) -> Floats:
         """What the controls leave unexplained."""
         return np.asarray(values - self.basis @ (self.basis.T @ (self.weights * values)))
+
+    def residual_likelihood(self, values: Floats) -> Likelihood:
+        """The rows of a linear regression whose target is that residual, over its weighted root mean square."""
+        residual, (rows, terms) = self.residual(values / np.abs(values).max()), self.basis.shape
+        target = residual / np.sqrt(np.average(residual**2, weights=self.weights))
+        return Likelihood(self.basis.__getitem__, target, self.weights, np.zeros(terms), np.full(terms, rows**-0.5))
 
 
 def controls_of(given: pd.DataFrame, weights: Floats) -> Controls | None:

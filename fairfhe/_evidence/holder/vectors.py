@@ -86,6 +86,12 @@ class ScoreVectors:
         target = approved[self._controlled].astype(float)
         return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
+    def residual_likelihood(self) -> Likelihood:
+        """The linear regression of what the controls leave of the score."""
+        if self._controls is None:
+            raise PeerError("Comp asked for the errors of adjusted gaps, where there is no control.")
+        return self._controls.residual_likelihood(self._examined.score[self._controlled])
+
     def _parts(self) -> Iterator[Vectors]:
         examined = self._examined
         if examined.parts:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from ..._fitting.check import Estimate
 from ..._protocol import messages as m
 from ..._session.session import Session
-from ..._types import Floats
+from ..._types import Bools, Floats
 from .base_fit import BaseFit
 from .derivatives import Derivatives
-from .layout import DEEP, DeepLayout
+from .layout import DEEP, ROTATION_STEPS
 from .newton import Objective, ShiftSolver
 
 
@@ -18,16 +18,25 @@ class Regressions:
     def __init__(self, session: Session) -> None:
         self._session, self._has_sent_deep_keys = session, False
 
-    def add_columns(
-        self, base: BaseFit, columns: Floats, pairs: Sequence[tuple[int, int]], objective: Objective
-    ) -> Estimate:
+    def send_keys(self) -> None:
+        """Sends the deep ring's keys, unless ML has them."""
+        if self._has_sent_deep_keys:
+            return
         session = self._session
-        if not self._has_sent_deep_keys:
-            layout = DeepLayout(session.deep_keys.backend.parameters, len(columns), len(base.coef))
-            session.link.send(m.DeepKeys())
-            for name, key in session.deep_keys.evaluation_keys([0, *layout.packing.rotation_steps]):
-                session.send_key(DEEP + name, key)
-            session.send_key(DEEP + "public", session.deep_keys.public_key())
-            session.finish_upload()
-            self._has_sent_deep_keys = True
-        return ShiftSolver(Derivatives(session, base, columns, pairs), objective).solve()
+        session.link.send(m.DeepKeys())
+        for name, key in session.deep_keys.evaluation_keys([0, *ROTATION_STEPS]):
+            session.send_key(DEEP + name, key)
+        session.send_key(DEEP + "public", session.deep_keys.public_key())
+        session.finish_upload()
+        self._has_sent_deep_keys = True
+
+    def add_columns(
+        self,
+        base: BaseFit,
+        columns: Floats,
+        pairs: Sequence[tuple[int, int]],
+        objective: Objective,
+        kept: Bools | None = None,
+    ) -> Estimate:
+        self.send_keys()
+        return ShiftSolver(Derivatives(self._session, base, columns, pairs, kept), objective).solve()

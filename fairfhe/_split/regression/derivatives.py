@@ -1,17 +1,18 @@
 """Comp asks for the gradient and the Hessian at a point, and checks the totals that come back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..._errors import AuditError, RunStatus
 from ..._protocol import messages as m
 from ..._session.session import Session
-from ..._types import Complexes, Floats
+from ..._types import Bools, Complexes, Floats
 from ..sums.mix import mismatch, secret_mix
-from ..sums.packing import in_blocks
 from .base_fit import BaseFit
-from .layout import COLUMN_LEVEL, SERIES, DeepLayout
+from .layout import COLUMN_LEVEL, SERIES, DeepLayout, first_hessian
+from .upload import upload_rows
 
 # In standard errors. A series' error can add up over the rows, to 2√rows times itself.
 _MOST_SERIES_ERROR = 5e-3
@@ -20,11 +21,19 @@ _SCORE_MISMATCH, _SCORE_MISMATCH_PER_ROW, _HESSIAN_MISMATCH = 1e-6, 2e-10, 2e-7
 _WITNESS_NOISE = 1e-2
 
 
-class OutOfReach(Exception):
+class OutOfReach(AuditError):
     """Some row's shift may lie beyond the widest series."""
 
     def __init__(self, reach: float) -> None:
-        self.reach = reach
+        self.finding = (
+            f"Adding the sensitive feature may move some rows' log-odds by more than {reach:g}, the range of "
+            "the encrypted series"
+        )
+        super().__init__(
+            f"{self.finding}, so there is no verdict. It may help to set model.ridge, to join rare levels with "
+            "data.merge, or to use data.bins.",
+            RunStatus.NOT_CONVERGED,
+        )
 
 
 @dataclass(frozen=True)
@@ -36,9 +45,15 @@ class Slopes:
 
 
 class Derivatives:
-    """The derivatives of one fit. `columns` have length 1 under the weights, and only `pairs` of them meet."""
+    """The derivatives of one fit. `columns` have length 1 under the weights, and only `pairs` of them meet.
 
-    def __init__(self, session: Session, base: BaseFit, columns: Floats, pairs: Sequence[tuple[int, int]]) -> None:
+    With `kept`, the fit has those rows alone, and `columns` are 0 in the others.
+    """
+
+    def __init__(
+        self, session: Session, base: BaseFit, columns: Floats, pairs: Sequence[tuple[int, int]], kept: Bools | None
+    ) -> None:
+        self._kept = kept
         self._session, self._base, self._columns = session, base, columns
         self.rows, own = columns.shape
         self._layout = DeepLayout(session.deep_keys.backend.parameters, self.rows, len(base.coef))
@@ -51,21 +66,17 @@ class Derivatives:
         """The derivatives at ML's plain fit. Its part of the Hessian is known, and passes the check with the rest."""
         layout, keys = self._layout, self._session.deep_keys
         for_ml, for_comp = np.split(self._mix, [layout.terms])
-        probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1)
+        masked = self._kept is not None
+        probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1 + masked)
         columns = [*self._columns.T, self._columns @ for_comp]
-        self._session.link.send(m.Regression(columns=len(columns), pairs=self._pairs, probe=probe))
-        self._upload([column * self.rows**0.5 for column in columns], COLUMN_LEVEL)
-        _, *totals = self._receive("sensitive")
-        return self._checked(totals, "sensitive")
-
-    def _upload(self, columns: Iterable[Floats], level: int) -> None:
-        session, layout = self._session, self._layout
-        for block in zip(
-            *(in_blocks(each, layout.block_rows, layout.parameters.slots) for each in columns), strict=True
-        ):
-            session.link.send_parts(m.RowBlock, (session.deep_keys.encrypt(values, level) for values in block))
-            session.await_room()
-        session.finish_upload()
+        self._session.link.send(m.Regression(columns=len(columns), pairs=self._pairs, probe=probe, masked=masked))
+        uploaded = [(column * self.rows**0.5, COLUMN_LEVEL) for column in columns]
+        if self._kept is not None:
+            uploaded.append((self._kept.astype(float), COLUMN_LEVEL + 1))
+        upload_rows(self._session, layout, uploaded)
+        hessian = first_hessian(masked=masked)
+        _, *totals = self._receive(hessian)
+        return self._checked(totals, hessian)
 
     def at(self, point: Floats, hessian: m.Hessians) -> Slopes:
         """`point` is δ, then γ."""
@@ -81,10 +92,10 @@ class Derivatives:
     def _ask(self, point: Floats, hessian: m.Hessians) -> list[Complexes]:
         session, layout, series = self._session, self._layout, SERIES[self._series[0]]
         delta, gamma = np.split(point / series.reach, [layout.terms])
-        level = series.level(hessian)
+        level = series.level(hessian if self._kept is None else "whole")  # a mask takes the level that a Hessian would
         coef = session.deep_keys.encrypt(layout.repeated(delta / self.rows**0.5), level + 1)
         session.link.send(m.Shift(series=self._series[0], hessian=hessian, coef=coef))
-        self._upload([self._columns @ gamma], level)
+        upload_rows(session, layout, [(self._columns @ gamma, level)])
         return self._receive(hessian)
 
     def _receive(self, hessian: m.Hessians) -> list[Complexes]:

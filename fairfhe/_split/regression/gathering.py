@@ -22,11 +22,12 @@ class Gathering:
         self._bundles = packing.bundles(len(plan.own_pairs)) if hessian == "whole" else []
         self._among_own = [Totals(len(bundle), engine, packing) for bundle in self._bundles]
 
-    def add(self, rows: RowsAtMl, columns: Cipher, damped: Cipher, shift: Cipher) -> None:
+    def add(self, rows: RowsAtMl, columns: Cipher, damped: Cipher, shift: Cipher, mask: Cipher | None) -> None:
         """Comp's `columns` have a length of √rows, and `damped` of the layout's damping. `shift` is over the reach."""
         shifted = Shifted(shift, self._series) if self._series else Unshifted(shift)
         chance = expit(rows.predictor + shifted.nodes[:, None])
-        residual = shifted.function(rows.weights * (rows.target - chance), 1)
+        misses = rows.weights * (rows.target - chance)
+        residual = shifted.function(misses, 1) if mask is None else shifted.function(misses, COLUMN_LEVEL) * mask
         root = shifted.root_of_witness()
         left, right, with_own = [root, *damped], [root, *[residual] * len(damped)], [residual]
         if self._hessian != "none":
@@ -35,7 +36,7 @@ class Gathering:
             with_own.append(weighted)
             left += [damped[j] for j, _ in self._plan.encrypted_pairs]
             right += [weighted[k] for _, k in self._plan.encrypted_pairs]
-            self._add_own_pairs(rows.x, slope)
+            self._add_own_pairs(rows.x, slope if mask is None else slope * mask)
         self._with_encrypted.add_products(stack(left), stack(right))
         self._add(self._with_own, baby_steps(stack(with_own), self._packing), rows.x * self._plan.layout.damping)
 

@@ -12,6 +12,7 @@ from ..sums.packing import Packing
 DEEP = "deep "  # before the name of a key
 COLUMN_LEVEL = 2  # of Comp's columns: one product with the slope, and one for the totals
 WITNESS_POWER = 32
+ROTATION_STEPS = (1, 8, 256)  # a key of this ring has 24 MB, so there are few
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Series:
 SERIES = (Series(4, 3.0, 8e-7), Series(5, 6.0, 2e-7), Series(5, 8.0, 7e-6))
 
 
+def first_hessian(*, masked: bool) -> Hessians:
+    """What is summed at ML's own fit. ML's plain part of the Hessian holds only where no row is left out."""
+    return "whole" if masked else "sensitive"
+
+
 @dataclass(frozen=True)
 class DeepLayout:
     parameters: Parameters
@@ -42,8 +48,7 @@ class DeepLayout:
 
     @property
     def packing(self) -> Packing:
-        """A key of this ring has 24 MB, so there are few."""
-        return Packing(self.parameters.slots, baby_steps=8, longest_period=256, rotation_steps=(1, 8, 256))
+        return Packing(self.parameters.slots, baby_steps=8, longest_period=256, rotation_steps=ROTATION_STEPS)
 
     @property
     def width(self) -> int:

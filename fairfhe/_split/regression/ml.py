@@ -12,12 +12,13 @@ from ..._errors import PeerError
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
 from ..._stats.logistic import Likelihood, PlainFit, fit_logistic
-from ..._types import Bools
+from ..._types import Bools, Floats
 from ..privacy.concealing import concealed
 from ..privacy.guard import Guard
 from ..sums.blocks import Blocks
-from .layout import DEEP, SERIES, DeepLayout
+from .layout import DEEP, SERIES, DeepLayout, first_hessian
 from .plan import RegressionPlan, RowsAtMl
+from .saturation import with_saturated_rows_shrunk
 from .share import RegressionShare
 
 
@@ -28,18 +29,30 @@ class RegressionServer:
         self._blocks: Blocks | None = None
 
     @cached_property
-    def _deep(self) -> Engine:
+    def deep(self) -> Engine:
         return Engine(open_backend(deep(self._half.job.backend)))
 
     def answer(self, request: m.DeepKeys | m.Regression | m.Shift) -> None:
         if isinstance(request, m.DeepKeys):
             for name in KEY_NAMES:
                 self.crew.everyone(RegressionShare.load_deep_key, name, list(self._half.key_pieces(DEEP + name)))
-            self._deep.backend.load_key("public", self._half.key_pieces(DEEP + "public"))
+            self.deep.backend.load_key("public", self._half.key_pieces(DEEP + "public"))
         elif isinstance(request, m.Regression):
             self._begin(request)
         else:
             self._shift(request)
+
+    @property
+    def base(self) -> tuple[Likelihood, Floats]:
+        """The rows and the coefficients of the last fit without Comp's columns."""
+        if self._base is None:
+            raise PeerError("Comp asked about a fit that there is not.")
+        likelihood, fit, _ = self._base
+        return likelihood, fit.coef
+
+    def fit_approvals(self, likelihood: Likelihood) -> None:
+        """Sends the fit of a score's approvals on the controls."""
+        self.fit_base(*with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood)))
 
     def fit_base(self, likelihood: Likelihood, fit: PlainFit | None = None) -> None:
         """Sends the fit without Comp's columns. ML's have length 1 under the weights, whose mean is 1."""
@@ -63,27 +76,25 @@ class RegressionServer:
         if self._base is None:
             raise PeerError("Comp asked to add its columns to no fit.")
         likelihood, fit, meeting = self._base
-        layout = DeepLayout(self._deep.parameters, len(likelihood.target), len(fit.coef))
-        self.guard.take_columns(request.columns)
-        self._blocks = blocks = Blocks(self.crew, self._deep, layout.rows, layout.block_rows)
-        self._plan = RegressionPlan(layout, np.argwhere(meeting), request.columns, request.pairs)
+        layout = DeepLayout(self.deep.parameters, len(likelihood.target), len(fit.coef))
+        self.guard.take_columns(request.columns + request.masked)
+        self._blocks = blocks = Blocks(self.crew, self.deep, layout.rows, layout.block_rows)
+        self._plan = RegressionPlan(layout, np.argwhere(meeting), request.columns, request.pairs, request.masked)
         blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
-        for block, parts in self._receive(blocks, request.columns):
-            rows = blocks.rows_of(block)
-            x = likelihood.x(rows)
-            own = RowsAtMl(x, x @ fit.coef, likelihood.target[rows], likelihood.weights[rows])
+        for block, parts in self.receive_blocks(blocks, request.columns + request.masked):
+            own = RowsAtMl.of(likelihood, fit.coef, blocks.rows_of(block))
             blocks.call(RegressionShare.keep_block, block, own, parts)
         blocks.begin(RegressionShare.begin_unshifted)
         for block in blocks.numbers:
             blocks.call(RegressionShare.add_unshifted, block)
-        self._send_totals(blocks, "sensitive")
+        self._send_totals(blocks, first_hessian(masked=request.masked))
 
     def _shift(self, request: m.Shift) -> None:
         if (blocks := self._blocks) is None or request.series >= len(SERIES):
             raise PeerError("Comp asked for a series or a fit that there is not.")
         self.guard.take_columns(1)
         blocks.begin(RegressionShare.begin_point, SERIES[request.series], request.hessian, request.coef)
-        for block, (part,) in self._receive(blocks, 1):
+        for block, (part,) in self.receive_blocks(blocks, 1):
             blocks.call(RegressionShare.add_block, block, part)
         self._send_totals(blocks, request.hessian)
 
@@ -98,7 +109,7 @@ class RegressionServer:
         ]
         self.link.send_parts(m.Sums, concealed(stack([blocks.added([call]) for call in folding])))
 
-    def _receive(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:
+    def receive_blocks(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:
         for block in blocks.numbers:
             yield block, list(self.link.receive_parts(m.RowBlock, count))
             self.link.send(m.Ready())

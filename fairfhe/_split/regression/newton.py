@@ -8,7 +8,7 @@ from ..._errors import AuditError, RunStatus
 from ..._fitting.check import LOGISTIC, Estimate, failed, invert
 from ..._fitting.convergence import bfgs, not_converged
 from ..._types import Floats
-from .derivatives import Derivatives, OutOfReach
+from .derivatives import Derivatives
 
 # In log-odds. The last step is taken unseen, so the Hessian is that far from the optimum's: 0.03 % in an error.
 _CONVERGED = 5e-4
@@ -34,17 +34,6 @@ class ShiftSolver:
         self._penalty = np.diag(objective.penalty)
 
     def solve(self) -> Estimate:
-        try:
-            return self._iterate()
-        except OutOfReach as error:
-            raise AuditError(
-                f"Adding the sensitive feature may move some rows' log-odds by more than {error.reach:g}, the range of "
-                "the encrypted series, so there is no verdict. Either it all but settles the outcome, or a column has "
-                "extreme values. Set model.ridge, join rare levels with data.merge, or use data.bins.",
-                RunStatus.NOT_CONVERGED,
-            ) from None
-
-    def _iterate(self) -> Estimate:
         point = np.zeros(len(self._penalty))
         slopes = self._derivatives.begin()
         assert slopes.hessian is not None

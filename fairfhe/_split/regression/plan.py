@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..._protocol.messages import Hessians
+from ..._stats.logistic import Likelihood
 from ..._types import Floats, Ints
 from .layout import DeepLayout
 
@@ -13,6 +14,7 @@ class RegressionPlan:
     own_pairs: Ints  # of ML's columns that meet in some row
     columns: int  # of Comp's, whose last is the check
     encrypted_pairs: tuple[tuple[int, int], ...]
+    masked: bool  # whether Comp leaves some rows out, by an encrypted mask
 
     def totals(self, hessian: Hessians) -> int:
         """How many numbers one point gives Comp."""
@@ -31,3 +33,8 @@ class RowsAtMl:
     predictor: Floats  # of the fit without Comp's columns
     target: Floats
     weights: Floats
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, coef: Floats, rows: slice) -> "RowsAtMl":
+        x = likelihood.x(rows)
+        return cls(x, x @ coef, likelihood.target[rows], likelihood.weights[rows])

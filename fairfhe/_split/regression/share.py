@@ -13,7 +13,7 @@ from ..._protocol.messages import Hessians
 from ..sums.share import ColumnShare
 from ..sums.totals import over_periods
 from .gathering import Gathering
-from .layout import Series
+from .layout import Series, first_hessian
 from .plan import RegressionPlan, RowsAtMl
 from .predictor import Coefficients
 
@@ -41,17 +41,24 @@ class RegressionShare(ColumnShare):
 
     @effect(Effect.CHANGES_SUMS)
     def keep_block(self, block: int, rows: RowsAtMl, parts: Sequence[bytes]) -> None:
-        """Comp's last column is its part of the check, to which ML's columns times the probe are added."""
-        layout, columns = self._plan.layout, self._deep.load(parts)
+        """Comp's last column is its part of the check, to which ML's columns times the probe are added.
+
+        Any mask follows it. Comp's own columns are 0 already in the rows that are left out.
+        """
+        layout, columns = self._plan.layout, self._deep.load(parts[: self._plan.columns])
         length = layout.rows**0.5
-        columns = stack([columns[:-1], columns[-1] + self._probe.times(rows.x * length)])
+        probed = self._probe.times(rows.x * length)
+        if self._plan.masked:
+            self._encrypted.put((block, "mask"), [parts[-1]])
+            probed = probed * self._encrypted[block, "mask"]
+        columns = stack([columns[:-1], columns[-1] + probed])
         self._rows.put(block, [pickle.dumps(rows)])
         self._encrypted.put((block, "columns"), columns.dump())
         self._encrypted.put((block, "damped"), (columns * (layout.damping / length)).dump())
 
     @effect(Effect.CHANGES_SUMS)
     def begin_unshifted(self) -> None:
-        self._gathering = Gathering(self._plan, self._deep, None, "sensitive")
+        self._gathering = Gathering(self._plan, self._deep, None, first_hessian(masked=self._plan.masked))
 
     @effect(Effect.CHANGES_SUMS)
     def add_unshifted(self, block: int) -> None:
@@ -68,9 +75,9 @@ class RegressionShare(ColumnShare):
         self._add(block, from_ml + self._deep.load([from_comp]))
 
     def _add(self, block: int, shift: Cipher) -> None:
-        self._gathering.add(
-            self._rows[block], self._encrypted[block, "columns"], self._encrypted[block, "damped"], shift
-        )
+        columns, damped = self._encrypted[block, "columns"], self._encrypted[block, "damped"]
+        mask = self._encrypted[block, "mask"] if self._plan.masked else None
+        self._gathering.add(self._rows[block], columns, damped, shift, mask)
 
     @effect(Effect.CHANGES_SUMS)
     def finish_point(self) -> list[bytes]:

@@ -6,6 +6,10 @@ from ..._errors import AuditError, RunStatus
 from ..._types import Floats
 
 
+class Mismatch(AuditError):
+    """Sums that do not obey the mix."""
+
+
 def secret_mix(count: int) -> Floats:
     """Never seeded: an ML that knew it could alter two sums to match. Its sizes add up to 1."""
     rng = np.random.default_rng()
@@ -14,10 +18,10 @@ def secret_mix(count: int) -> Floats:
 
 
 def mismatch(expected: Floats, found: Floats, most: float) -> float:
-    """The largest, which measures the noise of a sum. Raises AuditError beyond `most`."""
+    """The largest, which measures the noise of a sum. Raises Mismatch beyond `most`."""
     largest = float(np.abs(expected - found).max(initial=0))
     if not largest <= most:
-        raise AuditError(
+        raise Mismatch(
             "ML's result failed Comp's check: its sums do not agree with each other. Either ML left the protocol, "
             "or a value passed a ciphertext's range.",
             RunStatus.CHECK_FAILED,

@@ -1,0 +1,60 @@
+"""A worker's blocks of one sandwich. Each block is forgotten once its squares are added."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from ..._algebra.worker import Effect, effect
+from ..._ckks.cipher import Cipher, stack
+from ..._protocol import messages as m
+from ..._types import Floats
+from ..regression.layout import DeepLayout
+from ..regression.plan import RowsAtMl
+from ..regression.predictor import Coefficients
+from ..regression.series import Shifted
+from ..regression.share import RegressionShare
+from ..sums.totals import RunningSum, over_periods
+from .levels import FACTOR_LEVEL, WIDEST_SERIES
+
+
+class SandwichShare(RegressionShare):
+    @effect(Effect.RESTARTS_SUMS)
+    def begin_sandwich(self, layout: DeepLayout, request: m.Sandwich) -> None:
+        self._layout, self._logistic, self._masked = layout, request.logistic, request.masked
+        # Vectors at one level share the encoding of the controls' diagonals.
+        by_level = [request.coef[:1], request.coef[1:]] if request.logistic else [request.coef]
+        self._vectors = [Coefficients(self._deep.load(parts), layout) for parts in by_level]
+        self._mix = self._deep.load(request.mix)
+        self._squares, self._mixed_squares = RunningSum(self._deep, 1), RunningSum(self._deep, 1)
+
+    @effect(Effect.CHANGES_SUMS)
+    def add_squares(self, block: int, rows: RowsAtMl, from_comp: Sequence[bytes]) -> None:
+        """`from_comp` has the groups' part of the shift, then their part of each h, and then any mask."""
+        x = rows.x * self._layout.rows**0.5
+        from_ml = [part for vectors in self._vectors for part in vectors.times(x)]
+        shift, *each_h = (own + self._deep.load([part]) for own, part in zip(from_ml, from_comp, strict=False))
+        h = stack(each_h) * self._deep.load(from_comp[-1:]) if self._masked else stack(each_h)
+        residual = self._weighted_residual(rows, shift)
+        z = h * residual
+        self._squares.add_products(z, z)
+        self._mixed_squares.add_products(h * self._mix * residual, z)
+
+    def _weighted_residual(self, rows: RowsAtMl, shift: Cipher) -> Cipher:
+        if not self._logistic:
+            return (self._by_slot(rows.target - rows.predictor) - shift) * self._by_slot(rows.weights)
+        shifted = Shifted(shift, WIDEST_SERIES)
+        chance = expit(rows.predictor + shifted.nodes[:, None])
+        return shifted.function(rows.weights * (rows.target - chance), FACTOR_LEVEL)
+
+    def _by_slot(self, values: Floats) -> Floats:
+        return np.pad(values, (0, self._layout.parameters.slots - len(values)))
+
+    @effect(Effect.CHANGES_SUMS)
+    def finish_sandwich(self) -> list[bytes]:
+        """Each slot has part of a total, so these must not leave ML yet. The last is the check."""
+        return stack([self._squares.finish(), self._mixed_squares.finish().sum()]).dump()
+
+    @effect(Effect.NONE)
+    def fold_squares(self, part: bytes) -> list[bytes]:
+        return over_periods(self._deep.load([part]), 1, self._layout.packing).dump()
