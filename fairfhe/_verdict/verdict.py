@@ -76,7 +76,12 @@ def judge(
     if final is None:
         return Judgement(None, None, None, outcomes, findings, [])
     doubts = _doubts(final, further, scenario)
-    return Judgement(*_conclude(findings, outcomes, doubts), outcomes, findings, doubts)
+    verdict, reason, next_step = _conclude(findings, outcomes, doubts)
+    if last and verdict == "meets":
+        target = scenario.data.target
+        reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
+        next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
+    return Judgement(verdict, reason, next_step, outcomes, findings, doubts)
 
 
 def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -> dict[CheckName, list[Problem]]:

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from fairfhe import InputError
-from tests.support.parties import group_of, reviewed, split_audit, unheld
+from tests.support.parties import audit, group_of, reviewed, split_audit, unheld
 from tests.support.tables import counted, decisions
 
 
@@ -264,3 +264,12 @@ def test_a_decision_in_words(review):
         review(frame, "approved", review={"approved": "Approved"})
     report = review(frame, "approved", review={"approved": "Approved", "denied": "Denied"})
     assert (report["rows"]["dropped"], group_of(report, "Black")["adverse_impact_ratio"]) == (20, 0.6)
+
+
+def test_an_audit_s_pass_says_that_it_is_not_of_the_target():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"race": rng.choice(["White", "Black"], 4000), "income": rng.normal(size=4000)})
+    frame["premium"] = frame.income + 2 * (frame.race == "Black") + rng.normal(size=4000)
+    report = audit(frame, data={"target": "premium", "sensitive": ["race"]}, parity={"favourable": "low"})
+    assert report["verdict"] == "meets"
+    assert "says nothing of premium itself" in report["verdict_reason"]
