@@ -69,5 +69,5 @@ def _sampled(rng: np.random.Generator, rows: int, options: dict) -> pd.DataFrame
 
 if __name__ == "__main__":
     for given in ([], CONTROLS):
-        print(f"Fair tables, given {given}: {fair_verdicts(200, given).to_dict()}")
+        print(f"Fair tables, given {given}: {fair_verdicts(100, given).to_dict()}")
     print(coverage(1000))
