@@ -12,8 +12,9 @@ from .._tables.columns import Column, Levels, Numbers, as_series
 from .._tables.names import match_key, setting_for
 from .._tables.table import Table
 from .._types import Floats, Ints
+from .controls import read_controls
 from .encoding import Encoding
-from .sample import check_merges, feature_names, is_constant, read_challengers, read_controls
+from .sample import check_merges, feature_names, is_constant, read_challengers
 from .selection import RowSelection, check_labels, mean_one, read_weights
 from .target import check_target_labels, coded_target, is_labelled
 

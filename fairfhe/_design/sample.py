@@ -13,6 +13,7 @@ from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_frame
 from .._tables.names import match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
+from .controls import read_controls
 from .encoding import Encoding
 from .selection import RowSelection, mean_one, read_weights
 from .target import check_target_labels, coded_target, keep_labelled
@@ -81,7 +82,7 @@ def feature_names(table: Table, scenario: Scenario, other_roles: Iterable[str] =
     data, encoding = scenario.data, Encoding.of(scenario.data)
     roles = {data.target, *data.sensitive, data.weights or "", *data.share_columns, *table.index_names}
     roles |= {scenario.split.key, *scenario.split.scores} if scenario.split else set()
-    role_keys = set(map(match_key, [*roles, *scenario.challengers, *other_roles]))
+    role_keys = set(map(match_key, [*roles, *scenario.challengers, *scenario.never_features, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]
     dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
     table.notes += [f"{name!r} is left out: it holds dates. To use it as days, list it in `dates`." for name in dates]
@@ -164,13 +165,6 @@ def _read(
         date_formats=encoding.formats_in(table, columns),
         challengers=read_challengers(table, scenario, used),
     )
-
-
-def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame:
-    """The columns of parity.given in the used rows, with their missing values."""
-    encoding = Encoding.of(scenario.data)
-    controls = [encoding.read_control(table, name).take(used) for name in scenario.parity.given]
-    return as_frame(controls, int(used.sum()))
 
 
 def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str, Floats]:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from .._design.controls import ControlColumns
 from .._design.encoding import Encoding
 from .._design.selection import RowSelection, label_counts
 from .._errors import PeerError
@@ -73,7 +74,7 @@ class HeldRows(ABC):
         self._offered, self.selection = offered, offered.selection()
         self.held_out: Ints = np.zeros(0, np.int64)  # positions in the table
         self._read()
-        gate.controls(self.given)
+        gate.controls(ControlColumns.of(self.given, scenario.parity).given)
 
     @abstractmethod
     def _read(self) -> None:

@@ -152,6 +152,8 @@ class Group(Record):
     group: str
     rows: Number
     reference: bool
+    mean: Number | None = None  # of the score
+    raw_gap: Interval | None = None  # that mean less the reference's
     smd: Interval | None
     smd_linear: Interval | None = None  # for probabilities of membership and no cut-off, by regression on them
     approved: Number | None = None
@@ -163,6 +165,7 @@ class Group(Record):
     adjusted_gap_p: Number | None = None  # two-sided, from Student's t
     adjusted_odds_ratio: Interval | None = None  # of approval
     adjusted_odds_ratio_p: Number | None = None  # two-sided
+    harm: Interval | None = None  # what the adjusted gap costs the group over its loans' terms
     deserving: Number | None = None
     false_denial_rate: Interval | None = None
     false_approval_rate: Interval | None = None
@@ -225,6 +228,8 @@ class Disparity(Record):
     unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
     cut_at_median: bool = False  # whether a number that is no age was cut so for want of a stated cut
     holds_codes: bool = False  # whether a number seems to hold a code
+    errors: Literal["classical", "robust", "clustered"] | None = None  # of the adjusted figures
+    clusters: int | None = None
     score_correlation: float | None = None
     parity_test: ParityResult
     predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms

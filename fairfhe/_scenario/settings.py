@@ -177,6 +177,9 @@ class Crypto(_Table):
 
 class Parity(_Table):
     given: Texts = []
+    absorb: Texts = []  # fixed effects
+    errors: Literal["classical", "robust"] = "classical"
+    cluster: Text | None = None
     favourable: Literal["high", "low"] = "high"
     cut_off: float | None = None
     approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -189,6 +192,37 @@ class Parity(_Table):
         if self.cut_off is not None and self.approval_rate is not None:
             raise ValueError("`approval_rate` stands instead of `cut_off`. Set one of them.")
         return self
+
+    @property
+    def held_equal(self) -> list[str]:
+        return list(dict.fromkeys([*self.given, *self.absorb]))
+
+
+class Pricing(_Table):
+    """Says that the reviewed score is an interest rate, or a mark-up on one."""
+
+    unit: Literal["percent", "bp"] = "percent"
+    amount: Text | None = None
+    months: Annotated[int, Field(gt=0, strict=True)] | Text | None = None  # a column, or the term of every loan
+    rate: Text | None = None  # in percent; by default the score
+
+    @model_validator(mode="after")
+    def _whole_loans(self) -> "Pricing":
+        if (self.amount is None) != (self.months is None):
+            raise ValueError("harm needs both `amount` and `months`.")
+        if self.rate and not self.amount:
+            raise ValueError("`rate` is for harm, which needs `amount` and `months` too.")
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.amount, self.months, self.rate) if isinstance(name, str)]
+
+
+class FileReview(_Table):
+    id: Text
+    exact: Texts = []
+    pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
 
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -248,9 +282,40 @@ class Scenario(_Table):
     parity: Parity = Parity()
     policy: PolicySettings = PolicySettings()
     review: Review | None = None
+    pricing: Pricing | None = None
+    files: FileReview | None = None
     search: SearchSettings | None = None
     report: Cover = Cover()
     crypto: Crypto = Field(default_factory=lambda: Crypto.model_validate({}))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _low_prices_are_favourable(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or given.get("pricing") is None:
+            return given
+        if not isinstance(parity := given.get("parity") or {}, Mapping):
+            return given
+        return {**given, "parity": {**parity, "favourable": parity.get("favourable") or "low"}}
+
+    @model_validator(mode="after")
+    def _fits_a_price(self) -> "Scenario":
+        if self.pricing is None:
+            return self
+        if self.review is None or self.review.approved:
+            raise ValueError("[pricing] needs review.score to name a column of prices.")
+        if self.parity.favourable == "high":
+            raise ValueError('A high price is bad for the borrower, so [pricing] takes no favourable = "high".')
+        if self.parity.cut_off is not None or self.parity.approval_rate or self.search:
+            raise ValueError("[pricing] approves nobody, so it takes no cut_off, approval_rate or [search].")
+        return self
+
+    @model_validator(mode="after")
+    def _controls_are_not_compared(self) -> "Scenario":
+        compared = [*self.data.sensitive, *self.data.share_columns, self.review.score if self.review else ""]
+        for name in filter(None, (*self.parity.absorb, self.parity.cluster)):
+            if match_key(name) in map(match_key, compared):
+                raise ValueError(f"Column {name!r} is sensitive or reviewed, so it cannot be absorbed or a cluster.")
+        return self
 
     @model_validator(mode="after")
     def _one_role_each(self) -> "Scenario":
@@ -294,6 +359,17 @@ class Scenario(_Table):
         if both := [name for name in self.search.scores if match_key(name) in map(match_key, roles)]:
             raise ValueError(f"Column {both[0]!r} is in search.scores, and so can have no other role.")
         return self
+
+    @property
+    def adjusts(self) -> bool:
+        """Whether there are adjusted figures. With no controls, they are the raw ones under the chosen errors."""
+        return bool(self.parity.held_equal or self.parity.cluster or self.pricing)
+
+    @property
+    def never_features(self) -> list[str]:
+        """The columns that name a cluster or a file, or restate the price. Only data.features makes one a feature."""
+        names = [self.parity.cluster, self.files and self.files.id, self.pricing and self.pricing.rate]
+        return [*self.parity.absorb, *(name for name in names if isinstance(name, str))]
 
     @property
     def challengers(self) -> list[str]:

@@ -91,13 +91,13 @@ def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -
         problems["groups"] = checks.groups(final, left_out)
         if final.cut_off is not None:
             problems["cut_off"] = checks.cut_off(final, scenario)
-        elif not final.given and (unjudged := list(checks.no_cut_off(final))):
+        elif not scenario.adjusts and (unjudged := list(checks.no_cut_off(final))):
             problems["cut_off"] = unjudged
         problems["values"] = checks.values(final)
         problems["direction"] = checks.direction(final, scenario)
         if scenario.review and scenario.review.contributions:
             problems["contributions"] = checks.contributions(final)
-        if final.given:
+        if scenario.adjusts:
             problems["adjusted"] = adjusted(final, scenario.policy)
     return {name: list(each) for name, each in problems.items()}
 

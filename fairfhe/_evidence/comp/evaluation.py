@@ -88,7 +88,7 @@ class ScoreEvaluator:
             surrogate_r2=facts.surrogate_r2,
             cut_off=facts.cut_off,
             favourable=settings.favourable,
-            given=settings.given,
+            given=settings.held_equal,
             sensitive=sensitive,
             **facts.quality,
         )

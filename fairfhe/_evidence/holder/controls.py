@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..._design.controls import ControlColumns
 from ..._protocol.questions import MOST_CONTROLS
 from ..._stats.arrays import labels, standardised
 from ..._stats.logistic import Likelihood
@@ -31,13 +32,15 @@ class Controls:
         return Likelihood(self.basis.__getitem__, target, self.weights, np.zeros(terms), np.full(terms, rows**-0.5))
 
 
-def controls_of(given: pd.DataFrame, weights: Floats) -> Controls | None:
-    """The controls of complete rows, or None if there are none, or too many for the rows."""
-    if given.empty:
-        return None
+def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
+    """The controls of complete rows, or None if there are too many for the rows."""
+    given = read.given
     levels = [column for _, column in given.items() if not pd.api.types.is_numeric_dtype(column)]
     if given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(given)):
         return None
+    constant = np.full(len(given), weights.sum() ** -0.5)
+    if given.empty:
+        return Controls(constant[:, None], weights)
     columns = [given.select_dtypes("number").to_numpy(float)]
     for column in levels:
         codes, names = labels(column, "What is given", MOST_CONTROLS)
@@ -46,5 +49,4 @@ def controls_of(given: pd.DataFrame, weights: Floats) -> Controls | None:
     values -= np.average(values, axis=0, weights=weights)
     squares, axes = np.linalg.eigh(values.T @ (weights[:, None] * values))
     kept = squares > _DEPENDENT * weights.sum()
-    constant = np.full(len(given), weights.sum() ** -0.5)
     return Controls(np.column_stack([constant, values @ (axes[:, kept] / np.sqrt(squares[kept]))]), weights)

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError
 from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
 from ..._scenario.settings import Scenario
@@ -40,8 +41,10 @@ class ScoreVectors:
         self._settings = settings = scenario.parity
         self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
         self._controlled = examined.given.notna().all(axis=1).to_numpy()
-        given = examined.given[self._controlled].reset_index(drop=True)
-        self._controls = controls_of(given, self._weights[self._controlled])
+        columns = ControlColumns.of(examined.given[self._controlled].reset_index(drop=True), settings)
+        given, self._controls = columns.given, None
+        if scenario.adjusts:
+            self._controls = controls_of(columns, self._weights[self._controlled])
         terms = row_terms(examined.score, settings.favourable, examined.cut_off, examined.deserving, examined.weights)
         self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
         self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))

@@ -1,0 +1,47 @@
+"""The columns that the adjusted figures hold equal, and the one that their errors are clustered by."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from .._scenario.settings import Parity, Scenario
+from .._tables.columns import as_frame, as_series
+from .._tables.table import Table
+from .._types import Bools
+from .encoding import Encoding
+
+_CLUSTER = "(cluster)"
+
+
+@dataclass(frozen=True)
+class ControlColumns:
+    """The frame of `read_controls`, by role."""
+
+    given: pd.DataFrame
+    absorbed: pd.DataFrame  # of categories
+    clusters: pd.DataFrame  # one column of categories, or none
+
+    @classmethod
+    def of(cls, controls: pd.DataFrame, settings: Parity) -> "ControlColumns":
+        absorbed = [_absorbed(name) for name in dict.fromkeys(settings.absorb)]
+        clusters = [_CLUSTER] if settings.cluster else []
+        return cls(controls.drop(columns=absorbed + clusters), controls[absorbed], controls[clusters])
+
+
+def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame:
+    """The columns of parity.given, absorb and cluster in the used rows, with their missing values.
+
+    They share a frame because a row enters the adjusted figures only if it has them all.
+    """
+    settings, encoding = scenario.parity, Encoding.of(scenario.data)
+    controls = as_frame([encoding.read_control(table, name).take(used) for name in settings.given], int(used.sum()))
+    sources = {_absorbed(name): name for name in settings.absorb}
+    if settings.cluster:
+        sources[_CLUSTER] = settings.cluster
+    for role, name in sources.items():
+        controls[role] = as_series(encoding.read(table, name, categorical=True).take(used)).astype("category")
+    return controls
+
+
+def _absorbed(name: str) -> str:
+    return f"{name} (absorbed)"
