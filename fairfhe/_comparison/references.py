@@ -5,7 +5,7 @@ import math
 from .._report.record import Disparity, Group, Interval
 
 _PARITY = Interval(1, 1, 1)  # the reference's ratio to itself
-_DIFFERENCES = ("smd", "smd_linear", "adjusted_gap")
+_DIFFERENCES = ("smd", "smd_linear", "raw_gap", "adjusted_gap")
 _RATIOS = ("adverse_impact_ratio", "adverse_impact_ratio_linear", "adjusted_odds_ratio")
 
 
@@ -28,7 +28,7 @@ def restated(found: Disparity, reference: str | None) -> Disparity | None:
 
 
 def _against(group: Group, base: Group) -> Group:
-    figures: dict[str, Interval | None] = dict.fromkeys(_DIFFERENCES + _RATIOS)
+    figures: dict[str, Interval | None] = dict.fromkeys([*_DIFFERENCES, *_RATIOS, "harm"])
     if group.reference:  # the same two groups, the other way round
         for name in _DIFFERENCES:
             figures[name] = getattr(base, name) and getattr(base, name).negative

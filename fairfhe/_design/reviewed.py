@@ -14,6 +14,7 @@ from .._tables.table import Table
 from .._types import Floats, Ints
 from .controls import read_controls
 from .encoding import Encoding
+from .loans import read_unit_costs
 from .sample import check_merges, feature_names, is_constant, read_challengers
 from .selection import RowSelection, check_labels, mean_one, read_weights
 from .target import check_target_labels, coded_target, is_labelled
@@ -31,8 +32,10 @@ class Reviewed:
     weights: Floats | None
     target: Floats | None  # NaN where it is not known, as for a denied applicant
     binary: bool
+    is_price: bool
     challengers: dict[str, Floats]
     date_formats: dict[str, str]
+    unit_costs: Floats | None  # of a price, times the weights as they were given
 
 
 def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[str] = ()) -> Reviewed:
@@ -59,17 +62,23 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
         name = part.name[len(scenario.review.contributions or "") :]
         contributions[spelling.get(match_key(name), name)] = as_series(part).to_numpy(float)[used]
     target, binary = _target(table, scenario) if data.target else (None, False)
+    values = as_series(score).to_numpy(float)[used]
+    unit_costs = read_unit_costs(table, scenario, used, values)
+    if unit_costs is not None and weights:
+        unit_costs = unit_costs * weights.values[used]
     return Reviewed(
         name=scenario.review.score,
-        score=as_series(score).to_numpy(float)[used],
+        score=values,
         features=features,
         contributions=contributions,
         given=read_controls(table, scenario, used),
         weights=mean_one(weights.values[used]) if weights else None,
         target=None if target is None else target[used],
         binary=binary,
+        is_price=scenario.pricing is not None,
         challengers=read_challengers(table, scenario, used),
         date_formats=encoding.formats_in(table, features),
+        unit_costs=unit_costs,
     )
 
 

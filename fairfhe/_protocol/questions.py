@@ -109,6 +109,7 @@ class ScoreFacts(Fields):
     training_quality: dict[str, float | None] | None
     cut_off: float | None
     totals: dict[str, float]  # of the vectors behind the group figures, over all rows
+    merit_scale: tuple[float, float]  # the score at a merit of 0, and its change for one more
     scale: Literal["score", "log-odds", "contributions"]  # of the columns' parts of the score
     spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of those parts' whole
     surrogate_r2: float | None

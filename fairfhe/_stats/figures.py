@@ -85,6 +85,21 @@ def row_terms(
     return {"rows": np.ones(len(score)), **terms}
 
 
+def merit_scale(score: Floats, favourable: Favourable) -> tuple[float, float]:
+    """The score at a merit of 0, and its change for one more."""
+    largest = float(np.abs(score).max()) or 1.0  # squares alone could overflow
+    deviation = largest * float(np.std(score / largest))
+    return largest * float(np.mean(score / largest)), deviation if favourable == "high" else -deviation
+
+
+def mean_merits(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+    """Each group's mean merit, and the sandwich variance of that mean."""
+    everyone = "weight" if "weight" in sums else "rows"
+    squares, merits, ones = (sums.get(term + _BY_SQUARE, sums[term]) for term in ("merit_squared", "merit", everyone))
+    mean = sums["merit"] / sums[everyone]
+    return mean, (squares - 2 * mean * merits + mean**2 * ones) / sums[everyone] ** 2
+
+
 def rounded_sums(sums: pd.DataFrame) -> dict[str, Floats]:
     """The sums of `row_terms`, with each count rounded far above the noise of an encrypted sum."""
     by_term = {str(name): values.to_numpy() for name, values in sums.iterrows()}
@@ -133,15 +148,12 @@ def figures_from_sums(
     with np.errstate(divide="ignore", invalid="ignore"):
         weight = sums[everyone]
         size: Floats = weight**2 / by_square(everyone)  # Kish's effective size
-        mean = sums["merit"] / weight
+        mean, scatter = mean_merits(sums)
         squares = size * (sums["merit_squared"] / weight - mean**2)
         both = size + size[base]
         variance = (squares + squares[base]) / (both - 2)
         smd, errors = (mean - mean[base]) / np.sqrt(variance), 1 / size + 1 / size[base]
         if "weight" in sums:
-            scatter = (
-                by_square("merit_squared") - 2 * mean * by_square("merit") + mean**2 * by_square(everyone)
-            ) / weight**2
             errors = (scatter + scatter[base]) / variance
         reach = z * np.sqrt(errors + smd**2 / (2 * both))
         put_interval(table, "smd", smd, smd - reach, smd + reach, enough & ~is_base)

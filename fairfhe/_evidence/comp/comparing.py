@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..._protocol.questions import ScoreFacts, ScoreQuestion
-from ..._stats.figures import GroupStatus, figures_from_sums, rounded_sums
+from ..._stats.figures import GroupStatus, figures_from_sums, mean_merits, rounded_sums
+from ..._stats.intervals import put_interval
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.shares import ShareRegression
@@ -14,6 +15,7 @@ from .groups import SummedGroups
 
 _CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
 _Z = float(ndtri(0.975))
+_MERIT_PLACES = 8  # further places are noise
 UNJUDGED = "no known group"
 
 
@@ -28,6 +30,7 @@ class GroupComparer:
         figures = figures_from_sums(self._sums, self._groups.names, reference)
         if self._groups.membership.probabilistic:
             self._add_regression(figures)
+        self._add_means(figures)
         return figures
 
     def against_best(self, figures: pd.DataFrame) -> pd.DataFrame | None:
@@ -50,6 +53,27 @@ class GroupComparer:
             return None
         return figures_from_sums(both, ["the rest", UNJUDGED], "the rest").iloc[1:]
 
+    def _add_means(self, figures: pd.DataFrame) -> None:
+        """Adds each group's mean and raw gap, in the score's units. With shares, the gap is the one by regression."""
+        centre, unit = self._reply.facts_of(ScoreFacts).merit_scale
+        means, variances = mean_merits(self._sums)
+        base, shown = int(figures["reference"].argmax()), figures["smd"].notna().to_numpy()
+        figures["mean"] = centre + unit * means.round(_MERIT_PLACES)
+        gap, reach = means - means[base], _Z * np.sqrt((variances + variances[base]).clip(0))
+        if self._groups.membership.probabilistic:
+            if "smd_linear" not in figures:
+                return
+            gap, high = (self._deviation * figures[name].to_numpy(float) for name in ("smd_linear", "smd_linear_high"))
+            reach, shown = high - gap, ~np.isnan(gap)
+        gap, reach = unit * gap.round(_MERIT_PLACES), abs(unit) * reach.round(_MERIT_PLACES)
+        put_interval(figures, "raw_gap", gap, gap - reach, gap + reach, shown)
+
+    @property
+    def _deviation(self) -> float:
+        """The weighted standard deviation of merit."""
+        weight = self._totals.get("weight", self._totals["rows"])
+        return float(np.sqrt(self._totals["merit_squared"] / weight - (self._totals["merit"] / weight) ** 2))
+
     def _add_regression(self, figures: pd.DataFrame) -> None:
         """Adds the ratio by regression on the shares or, where nobody is approved or denied, the mean difference."""
         groups, sums, totals, reply = self._groups, self._sums, self._totals, self._reply
@@ -65,6 +89,5 @@ class GroupComparer:
         if not columns.count:
             figures[[name, f"{name}_low", f"{name}_high"]] = np.nan
             return
-        mean, mean_square = (totals[term] / totals[names[0]] for term in ("merit", "merit_squared"))
         error_sums = self._source.ask(self._score, {"influence": columns}).sums["outcomes"]
-        regression.put(name, error_sums, 1.0 if has_approvals else np.sqrt(mean_square - mean**2))
+        regression.put(name, error_sums, 1.0 if has_approvals else self._deviation)

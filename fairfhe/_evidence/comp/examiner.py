@@ -77,6 +77,9 @@ class FeatureExaminer:
             unjudged = comparer.unjudged(figures)
         if facts.controls and len(figures) > 1:
             self._adjust(figures, facts, reply, score)
+        if "costs" in reply.sums and "adjusted_gap" in figures:
+            for bound in ("", "_low", "_high"):
+                figures[f"harm{bound}"] = figures[f"adjusted_gap{bound}"] * reply["costs"][0]
         found = Disparity(
             groups=[*_records(figures), *self._withheld()],
             against_best=_records(against_best),

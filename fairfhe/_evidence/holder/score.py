@@ -43,6 +43,7 @@ class ExaminedScore:
     name: str = ""  # of its column, if it has one
     contributed: tuple[str, ...] = ()  # the columns that supplied contributions credit
     contributions_fit: bool | None = None
+    unit_costs: Floats | None = None  # what one more unit of a price adds to each loan's payments
 
     def approved(self, favourable: Favourable) -> Floats | None:
         """1 in each approved row, if there is a cut-off."""
@@ -92,7 +93,7 @@ def model_score(
 
 def review_cut_off(rows: Reviewed, settings: Parity) -> float | None:
     cut_off = _cut_off(rows.score, rows.weights, settings, settings.cut_off)
-    if cut_off is None and len(pd.unique(rows.score)) == 2:  # decisions divide themselves
+    if cut_off is None and not rows.is_price and len(pd.unique(rows.score)) == 2:  # decisions divide themselves
         return float(rows.score.min() + rows.score.max()) / 2
     return cut_off
 
@@ -100,10 +101,19 @@ def review_cut_off(rows: Reviewed, settings: Parity) -> float | None:
 def reviewed_score(rows: Reviewed, settings: Parity) -> ExaminedScore:
     cut_off = review_cut_off(rows, settings)
     examined = ExaminedScore(rows.score, cut_off, rows.given, rows.weights, name=rows.name)
-    if cut_off is None:
+    if rows.unit_costs is not None:
+        examined = _with_costs(examined, rows.unit_costs)
+    if cut_off is None and not rows.is_price:
         note = "There are no approval rates or ratios, since neither parity.cut_off nor approval_rate is set."
         examined = replace(examined, notes=(note,))
     return _with_target(_with_parts(examined, rows), rows, settings)
+
+
+def _with_costs(examined: ExaminedScore, unit_costs: Floats) -> ExaminedScore:
+    if lacking := int(np.isnan(unit_costs).sum()):
+        note = f"The harm leaves out {lacking:,} of the loans, which lack an amount, a term or a rate."
+        examined = replace(examined, notes=(note,))
+    return replace(examined, unit_costs=np.nan_to_num(unit_costs))
 
 
 def _with_parts(examined: ExaminedScore, rows: Reviewed) -> ExaminedScore:

@@ -8,6 +8,7 @@
 | score features, given, variances, variance N | tested, tested squares | comp/parity_test.py |
 | weights, controlled weights | pairs of shares | comp/groups.py |
 | outcomes | influence of shares | comp/comparing.py |
+| costs | groups | comp/examiner.py |
 | moments | number | comp/examiner.py |
 """
 
@@ -19,7 +20,7 @@ from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError
 from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
 from ..._scenario.settings import Scenario
-from ..._stats.figures import row_terms
+from ..._stats.figures import merit_scale, row_terms
 from ..._stats.logistic import Likelihood
 from ..._stats.parity_result import given_cautions
 from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
@@ -49,6 +50,8 @@ class ScoreVectors:
         self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
         self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))
         self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
+        if examined.unit_costs is not None:
+            self._vectors.append(Vectors("costs", "groups", examined.unit_costs[:, None]))
         approved = examined.approved(settings.favourable)
         outcome = terms["merit"] / self._weights if approved is None else approved
         self._vectors.append(Vectors.labelled("outcomes", "influence", outcome_terms(outcome, self._weights)))
@@ -64,6 +67,7 @@ class ScoreVectors:
             training_quality=examined.training_quality,
             cut_off=examined.cut_off,
             totals={name: float(term.sum()) for name, term in terms.items()},
+            merit_scale=merit_scale(examined.score, settings.favourable),
             scale=examined.scale,
             spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
             surrogate_r2=examined.surrogate_r2,

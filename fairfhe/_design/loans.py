@@ -1,0 +1,65 @@
+"""What a higher interest rate costs each borrower, from which a group's harm is summed."""
+
+import numpy as np
+
+from .._errors import InputError
+from .._scenario.settings import Scenario
+from .._tables.columns import as_series
+from .._tables.table import Table
+from .._types import Bools, Floats
+from .encoding import Encoding
+
+_PERCENT_PER_UNIT = {"percent": 1.0, "bp": 0.01}
+_STEP = 0.001  # in percent, on either side of a loan's rate
+_LONGEST_TERM = 720  # months. More is a code, such as HMDA's 1111
+_FRACTION = 0.5  # rates that all lie under this are fractions, and not percentages
+
+
+def total_payments(amount: Floats, months: Floats, rate: Floats) -> Floats:
+    """The sum of a loan's level monthly payments, at a yearly rate in percent."""
+    monthly = np.where(rate == 0, 1e-12, rate / 1200)
+    return np.asarray(amount * months * monthly / -np.expm1(-months * np.log1p(monthly)))
+
+
+def read_unit_costs(table: Table, scenario: Scenario, used: Bools, price: Floats) -> Floats | None:
+    """What one more unit of price adds to each used loan's payments. It is NaN where a term is missing."""
+    pricing, encoding = scenario.pricing, Encoding.of(scenario.data)
+    if pricing is None or pricing.amount is None or pricing.months is None:
+        return None
+
+    def numbers(name: str) -> Floats:
+        return as_series(encoding.read_strictly(table, name, categorical=False)).to_numpy(float)[used]
+
+    amount, in_percent = numbers(pricing.amount), _PERCENT_PER_UNIT[pricing.unit]
+    months = numbers(pricing.months) if isinstance(pricing.months, str) else np.full(len(price), float(pricing.months))
+    rate = numbers(pricing.rate) if pricing.rate else price * in_percent
+    known = ~np.isnan(amount + months + rate)
+    if not known.any():
+        raise InputError(f"No loan has all of {', '.join(map(repr, pricing.columns))}, so harm cannot be computed.")
+    if (amount < 0).any():
+        raise InputError(f"pricing.amount: {pricing.amount!r} has negative values. List any code in data.codes.")
+    if ((months <= 0) | (months > _LONGEST_TERM)).any():
+        raise InputError(
+            f"pricing.months: {pricing.months!r} has terms outside 1 to {_LONGEST_TERM}. List any code in data.codes."
+        )
+    _require_percent(rate[known], scenario)
+    rise = total_payments(amount, months, rate + _STEP) - total_payments(amount, months, rate - _STEP)
+    return np.asarray(rise / (2 * _STEP) * in_percent)
+
+
+def _require_percent(rate: Floats, scenario: Scenario) -> None:
+    """A rate in the wrong unit would make the harm wrong a hundredfold."""
+    assert scenario.pricing is not None and scenario.review is not None
+    name = scenario.pricing.rate or scenario.review.score
+    if np.abs(rate).max() < _FRACTION:
+        raise InputError(
+            f"Read as pricing says, {name!r} is under {_FRACTION} % for every loan. If 0.065 means 6.5 %, multiply it "
+            "by 100. If it is a mark-up, name the loans' whole rate in pricing.rate."
+        )
+    if not scenario.pricing.rate and np.median(rate) > 100:
+        raise InputError(
+            f'Most values of {name!r} are over 100 %. If they are basis points, set pricing.unit = "bp". '
+            "If they are right, name the column in pricing.rate too."
+        )
+    if rate.min() <= -100:
+        raise InputError(f"{name!r} has rates of −100 % or less. List any code in data.codes.")
