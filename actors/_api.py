@@ -84,16 +84,22 @@ def review(
     key: str | None = None,
     settings: Settings | None = None,
     workers: int | None = None,
+    absorb: str | Sequence[str] = (),
+    errors: Literal["classical", "robust"] | None = None,
+    cluster: str | None = None,
 ) -> AuditResult:
     """Examines an existing score for proxies and disparities. Nothing is trained.
 
     It takes a fitted model of scikit-learn, LightGBM, XGBoost, CatBoost or statsmodels, a score for each row, or a
     column's name. A classifier's score is the chance of `positive`. `favourable` says which scores are good for the
-    applicant. With split data, the scores belong to the rows of `ml_data`. The other arguments are those of `audit`.
+    applicant. With split data, the scores belong to the rows of `ml_data`. `given`, `absorb`, `errors` and `cluster`
+    are the settings of [parity], and settings={"pricing": {...}} reviews a price. The other arguments are those of
+    `audit`.
     """
+    adjustment = {"given": given, "absorb": absorb, "errors": errors, "cluster": cluster}
     arguments: Settings = {
         "data": {"target": target, "sensitive": sensitive, "positive": positive, "features": features},
-        "parity": {"favourable": favourable, "cut_off": cut_off, "approval_rate": approval_rate, "given": given},
+        "parity": {"favourable": favourable, "cut_off": cut_off, "approval_rate": approval_rate} | adjustment,
         "split": {"key": key},
     }
     draft = _scenario("review", ml_data, arguments, settings or {}, {"review": {"score": "(not yet a column)"}})

@@ -118,7 +118,10 @@ def summarise(report: "Report", folder: Path) -> None:
     if report.final:
         say()
         for name, found in report.final.sensitive.items():
-            say("\n".join(_describe_feature(name, found, report.final.given)))
+            if report.scenario.pricing:
+                say("\n".join(_describe_prices(name, found, report.scenario.pricing.unit)))
+            else:
+                say("\n".join(_describe_feature(name, found, report.scenario.parity.given)))
     for score, by_feature in report.scores.items():
         for name, found in by_feature.items():
             say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
@@ -201,6 +204,22 @@ def _describe_feature(name: str, found: "Disparity", given: list[str]) -> Iterat
         if group.is_judged and (gap := group.adjusted_gap):
             interval = f"{gap.low:+.3g} to {gap.high:+.3g}"
             yield f"  adjusted gap of {group.group}: {gap.value:+.3g} ({interval}), {_p_text(group.adjusted_gap_p)}"
+
+
+def _describe_prices(name: str, found: "Disparity", unit: str) -> Iterator[str]:
+    from fairfhe._report.wording import money
+
+    reference = next((group.group for group in found.groups if group.reference), "")
+    yield f"Gaps by {name}, against {reference}, in {'bp' if unit == 'bp' else 'percentage points'}:"
+    for group in (group for group in found.groups if not group.reference):
+        facts = [f"{group.rows:,.0f} loans"]
+        if group.raw_gap:
+            facts.append(f"raw {group.raw_gap.value:+.3g}")
+        if gap := group.adjusted_gap:
+            facts += [f"adjusted {gap.value:+.3g} ({gap.low:+.3g} to {gap.high:+.3g})", _p_text(group.adjusted_gap_p)]
+        if harm := group.harm:
+            facts.append(f"harm {money(harm.value)} ({money(harm.low)} to {money(harm.high)})")
+        yield f"  {group.group}: {', '.join(filter(None, [*facts, group.caveat]))}"
 
 
 def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:

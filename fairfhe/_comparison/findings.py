@@ -55,7 +55,7 @@ def _raised(report: Report) -> list[Finding]:
     if report.findings is not None:
         return report.findings
     features = report.final.sensitive if report.final else {}
-    return [each for name, found in features.items() for each in disparities(name, found, report.scenario.policy)]
+    return [each for name, found in features.items() for each in disparities(name, found, report.scenario)]
 
 
 def _identity(finding: Finding, report: Report) -> _Identity:
@@ -89,7 +89,7 @@ def _on_same_reference(other: Report, finding: Finding, source: Report) -> Dispa
 
 
 def _disparities_like(finding: Finding, found: Disparity, judge: Report) -> list[Finding]:
-    raised = disparities(finding.sensitive or "", found, judge.scenario.policy)
+    raised = disparities(finding.sensitive or "", found, judge.scenario)
     return [each for each in raised if (each.kind, each.group) == (finding.kind, finding.group)]
 
 

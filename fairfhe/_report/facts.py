@@ -2,6 +2,27 @@
 
 from collections.abc import Iterator, Mapping
 
+from . import summary
+from .record import Report
+
+
+def settings_in_play(report: Report) -> dict[str, str]:
+    """The scenario's settings, without those that this kind of run never reads."""
+    scenario, figures = report.scenario, summary.shown_evaluation(report)
+    idle = []
+    if summary.is_review(report):
+        idle += ["model.", "audit.correction", "audit.remove", "audit.on_flag", "audit.recode", "audit.keep"]
+        idle += ["data.holdout", "policy.power_lost", "crypto.refresh", "crypto.solve"]
+    if summary.without_ml(report):
+        idle.append("crypto.")
+    if figures and figures.cut_off is None:
+        idle += ["policy.air", "policy.adjusted_odds_ratio"]
+    if not scenario.adjusts:
+        idle += ["parity.errors", "policy.adjusted_"]
+    if scenario.parity.cluster or scenario.data.weights:  # these choose the errors
+        idle.append("parity.errors")
+    return {key: text for key, text in fact_rows(scenario.model_dump()) if not key.startswith(tuple(idle))}
+
 
 def fact_rows(facts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Each value that is not empty, as text, with its key dotted as `--set` takes it."""

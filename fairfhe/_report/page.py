@@ -5,21 +5,23 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, frontier, plots, policy_table, summary
-from .facts import fact_rows
+from . import drivers, frontier, plots, policy_table, price_table, summary
+from .facts import fact_rows, settings_in_play
 from .record import Report
-from .wording import beside
+from .wording import beside, money
 
 
 def render(report: Report) -> str:
-    helpers = {
+    helpers: dict[str, object] = {
         "plots": plots,
         "drivers": drivers,
         "frontier": frontier,
         "policy_table": policy_table,
+        "price_table": price_table,
         "summary": summary,
     }
     figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
+    helpers |= {"noun": summary.noun(report), "settings": settings_in_play(report)}
     return fill("report.html", helpers, dict(report) | {"report": report, "figures": figures, "is_review": is_review})
 
 
@@ -32,6 +34,7 @@ def fill(template: str, helpers: Mapping[str, object], values: Mapping[str, obje
         lstrip_blocks=True,
     )
     environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
+    environment.filters["money"] = lambda amount: money(amount).replace("-", "−")
     for name, helper in helpers.items():
         environment.globals[name] = helper
     page = environment.get_template(template).render(values)

@@ -33,6 +33,12 @@ class Assessment(Enum):
     SHORT_OF_BEST = "Short of the best-treated", "hit"
     MEANS_TOO_FAR_APART = "Mean scores too far apart", "hit"
     MAY_FALL_SHORT = "May fall short", "doubt"
+    PAYS_BEYOND_LIMIT = "Pays more than the limit", "hit"
+    PAYS_MORE = "Pays more", "hit"
+    RAW_GAP_TOO_WIDE = "Raw gap too wide", "hit"
+    MAY_PAY_BEYOND_LIMIT = "May pay more than the limit", "doubt"
+    REFERENCE_MAY_PAY_MORE = "Reference may pay more", "doubt"
+    NOT_SHOWN_TO_PAY_MORE = "Not shown to pay more", "mark"
     MEETS = "Meets it", "mark"
 
     def __init__(self, words: str, tone: str) -> None:

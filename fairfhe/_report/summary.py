@@ -4,11 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._errors import RunStatus
+from .._scenario.settings import Parity
 from .record import Action, Evaluation, Report, RoundResult
 from .wording import counted as counted
 from .wording import first_names
 
 DISCLAIMER = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
+_ERRORS = {
+    "classical": "classical, which takes every row to vary alike",
+    "robust": "robust to unequal variances (HC1)",
+}
 _KINDS = {
     "proxy": ("proxy", "proxies"),
     "disparity": ("disparity", "disparities"),
@@ -22,6 +27,11 @@ def failed(report: Report) -> bool:
 
 def is_review(report: Report) -> bool:
     return report.status is RunStatus.REVIEWED or report.scenario.review is not None
+
+
+def noun(report: Report) -> str:
+    """The word for what was examined."""
+    return "price" if report.scenario.pricing else "score"
 
 
 def without_ml(report: Report) -> bool:
@@ -55,6 +65,7 @@ def evidence_caveats(report: Report) -> Iterator[str]:
         yield "No group and no column was measured against the policy."
         return
     yield from report.doubts
+    yield from (note for note in report.notes if note.startswith("The harm leaves out"))
     for name, found in figures.sensitive.items():
         if small := [group.group for group in found.groups if not group.has_enough_rows]:
             yield f"Insufficient evidence by {name}: {first_names(small)}."
@@ -64,6 +75,19 @@ def evidence_caveats(report: Report) -> Iterator[str]:
             yield f"No column's strength as a proxy for {name} could be measured."
         elif found.probabilistic:
             yield f"With only probabilities of {name}, a column's strength as a proxy is likely to be understated."
+
+
+def errors_in_words(figures: Evaluation, settings: Parity) -> str:
+    """A sentence on the standard errors of the adjusted figures."""
+    features: dict[str, list[str]] = {}
+    for name, found in figures.sensitive.items():
+        if found.errors == "clustered":
+            features.setdefault(f"clustered by {settings.cluster}, in {found.clusters:,} clusters", []).append(name)
+        elif found.errors:
+            features.setdefault(_ERRORS[found.errors], []).append(name)
+    if len(features) == 1:
+        return f"The standard errors are {next(iter(features))}."
+    return " ".join(f"For {', '.join(names)}, the standard errors are {kind}." for kind, names in features.items())
 
 
 def removed(report: Report) -> str:

@@ -1,6 +1,7 @@
 """Numbers and lists in sentences."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 _MOST_PLACES = 6
 
@@ -20,3 +21,14 @@ def beside(value: float, limit: float) -> str:
         if value == limit or (round(value, places) - limit) * (value - limit) > 0:
             return f"{value:.{places}f}"
     return f"{value:.{_MOST_PLACES}f}"
+
+
+def money(amount: float) -> str:
+    """An estimated sum in three digits, with no currency."""
+    if abs(amount) >= 999_500:
+        return f"{float(f'{amount / 1e6:.3g}'):,g} million"
+    return f"{float(f'{amount:.3g}'):,.0f}"
+
+
+def price_gap(gap: float, unit: Literal["percent", "bp"]) -> str:
+    return f"{gap:.3g} {'bp' if unit == 'bp' else 'percentage points'}"

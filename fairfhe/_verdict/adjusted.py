@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from .._errors import listing
 from .._report.record import Evaluation, Group, Interval
-from .._scenario.settings import PolicySettings
+from .._report.wording import money, price_gap
+from .._scenario.settings import PolicySettings, Pricing
 from .problem import Problem
 
 _LEVEL = 0.05  # the chance that any group of a fair table is called worse off
@@ -19,15 +20,17 @@ class _Figure:
     sensitive: str
     group: str  # the one that is not the reference
     worse: str
+    better: str
     words: str
     size: Interval  # how far behind: a gap, or the reciprocal of an odds ratio
     p: float
     setting: str
     limit: float | None  # on the size
+    harm: Interval | None = None
 
 
-def adjusted(final: Evaluation, policy: PolicySettings) -> Iterator[Problem]:
-    controls = ", ".join(final.given)
+def adjusted(final: Evaluation, policy: PolicySettings, pricing: Pricing | None) -> Iterator[Problem]:
+    controls = ", ".join(final.given) or "nothing"
     if final.traits and (lacking := 1 - final.traits.controlled_rows / final.rows) > _MOST_UNCONTROLLED:
         text = f"{lacking:.0%} of the rows lack a control, so the adjusted figures may not stand for them."
         yield Problem(text, 'Leave that control out, or set data.on_missing = "level".')
@@ -45,13 +48,21 @@ def adjusted(final: Evaluation, policy: PolicySettings) -> Iterator[Problem]:
             continue
         raised.add((figure.sensitive, figure.group))
         p = "p < 0.0001" if figure.p < 1e-4 else f"p = {figure.p:.2g}"
-        text = f"With {controls} held equal, applicants with {figure.sensitive} “{figure.worse}” {figure.words}; {p}."
+        who, words = ("borrowers", _in_prices(figure, pricing)) if pricing else ("applicants", figure.words)
+        text = f"With {controls} held equal, {who} with {figure.sensitive} “{figure.worse}” {words}; {p}."
+        if figure.harm:
+            text += f" That costs them about {money(figure.harm.value)} over their loans' terms."
         if figure.limit is None:
             advice = f"Find what explains it, or set policy.{figure.setting} to what the lender accepts."
         else:
             text += f" The policy's limit is {getattr(policy, figure.setting):g}."
             advice = ""
         yield Problem(text, advice, figure.sensitive, figure.worse, beyond_limit=figure.limit is not None)
+
+
+def _in_prices(figure: _Figure, pricing: Pricing) -> str:
+    size = figure.size
+    return f"pay {price_gap(size.value, pricing.unit)} more than “{figure.better}” ({size.low:.3g} to {size.high:.3g})"
 
 
 def unsure_adjusted(final: Evaluation, policy: PolicySettings) -> list[tuple[str, str]]:
@@ -85,7 +96,8 @@ def _gap(name: str, group: Group, reference: str, final: Evaluation, policy: Pol
     worse, better = (group.group, reference) if is_behind else (reference, group.group)
     way = "lower" if final.favourable == "high" else "higher"
     words = f"score {size.value:.3g} {way} than “{better}” ({size.low:.3g} to {size.high:.3g})"
-    yield _Figure(name, group.group, worse, words, size, group.adjusted_gap_p, "adjusted_gap", policy.adjusted_gap)
+    p, harm = group.adjusted_gap_p, group.harm if is_behind else None
+    yield _Figure(name, group.group, worse, better, words, size, p, "adjusted_gap", policy.adjusted_gap, harm)
 
 
 def _odds(name: str, group: Group, reference: str, policy: PolicySettings) -> Iterator[_Figure]:
@@ -95,4 +107,6 @@ def _odds(name: str, group: Group, reference: str, policy: PolicySettings) -> It
     low, high = (odds, odds.reciprocal) if odds.value < 1 else (odds.reciprocal, odds)
     words = f"have {low.value:.2f} times the odds of approval of “{better}” ({low.low:.2f} to {low.high:.2f})"
     limit = None if policy.adjusted_odds_ratio is None else 1 / policy.adjusted_odds_ratio
-    yield _Figure(name, group.group, worse, words, high, group.adjusted_odds_ratio_p, "adjusted_odds_ratio", limit)
+    yield _Figure(
+        name, group.group, worse, better, words, high, group.adjusted_odds_ratio_p, "adjusted_odds_ratio", limit
+    )

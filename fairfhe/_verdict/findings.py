@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .._report.record import Disparity, Finding, Group, Interval
 from .._report.wording import beside
-from .._scenario.settings import PolicySettings
+from .._scenario.settings import PolicySettings, Scenario
 
 _MAY_BE_CHANCE = " With so few rows, this may be chance."
 
@@ -46,16 +46,17 @@ def _estimates(group: Group, other: Group, *, against_best: bool = False) -> Ite
     yield GroupPairing(group, other, group.adverse_impact_ratio, group.smd, False, against_best)
 
 
-def disparities(name: str, found: Disparity, policy: PolicySettings, score: str = "") -> Iterator[Finding]:
+def disparities(name: str, found: Disparity, scenario: Scenario, score: str = "") -> Iterator[Finding]:
     """Findings that a group is worse off than the policy allows. `score` names one of several scores."""
     raised: set[tuple[str, str]] = set()
+    policy, is_price = scenario.policy, scenario.pricing is not None and not score
     for pair in pairings(found):
         worse, better = pair.worse.group, pair.better.group
         if (worse, better) in raised or (pair.against_best and worse in {group for group, _ in raised}):
             continue
-        if text := _approval_shortfall(pair, found.probabilistic, policy) or _score_shortfall(pair, policy):
+        if text := _approval_shortfall(pair, found.probabilistic, policy) or _score_shortfall(pair, policy, is_price):
             raised.add((worse, better))
-            opening = f"Under {score}, applicants" if score else "Applicants"
+            opening = f"Under {score}, applicants" if score else "Borrowers" if is_price else "Applicants"
             yield Finding(kind="disparity", sensitive=name, group=worse, text=f"{opening} with {name} “{worse}” {text}")
 
 
@@ -90,12 +91,14 @@ def _approval_shortfall(pair: GroupPairing, probabilistic: bool, policy: PolicyS
     return f"{shortfall} The policy asks for {policy.air:g}.{doubt}"
 
 
-def _score_shortfall(pair: GroupPairing, policy: PolicySettings) -> str | None:
+def _score_shortfall(pair: GroupPairing, policy: PolicySettings, is_price: bool) -> str | None:
     if pair.smd is None or pair.smd.value >= -policy.smd:
         return None
     how = ", estimated by regression on the shares" if pair.by_regression else ""
     doubt = _MAY_BE_CHANCE if pair.smd.high >= 0 else ""
-    return (
-        f"score {beside(-pair.smd.value, policy.smd)} standard deviations worse than {_named(pair)}{how}. "
-        f"The policy allows {policy.smd:g}.{doubt}"
-    )
+    distance = f"{beside(-pair.smd.value, policy.smd)} standard deviations"
+    if is_price:
+        shortfall = f"pay {distance} more than {_named(pair)}{how}, with nothing held equal"
+    else:
+        shortfall = f"score {distance} worse than {_named(pair)}{how}"
+    return f"{shortfall}. The policy allows {policy.smd:g}.{doubt}"

@@ -25,10 +25,10 @@ from .proxies import direct_use, proxies, unsure_columns
 
 # For each check: the kind of its findings, and what it says when it holds.
 _CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
-    "coverage": ("rows", "No large or uneven part of the decisions was lost."),
+    "coverage": ("rows", "No large or uneven part of the rows was lost."),
     "groups": ("rows", "Each sensitive feature has known groups that could be compared."),
     "cut_off": ("check", "The cut-off divides the applicants, so a ratio under the limit was possible."),
-    "values": ("rows", "No code was found among the score, the controls or the sensitive numbers."),
+    "values": ("rows", "No value that was read as a quantity seems to be a code."),
     "direction": ("check", "It is known which scores are good for the applicant."),
     "contributions": ("check", "The contributions add up to the score, or to a rising function of it."),
     "adjusted": ("adjusted", "With the controls held equal, no group is shown to be worse off than the policy allows."),
@@ -61,13 +61,14 @@ def judge(
 ) -> Judgement:
     """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
     policy, features = scenario.policy, final.sensitive if final else {}
-    findings = [each for name, found in features.items() for each in disparities(name, found, policy)]
+    findings = [each for name, found in features.items() for each in disparities(name, found, scenario)]
     problems = _problems(final, left_out, scenario)
-    findings += _findings(problems, beyond_limit=True)
+    beyond = _findings(problems, beyond_limit=True)
+    findings = beyond + findings if scenario.pricing else findings + beyond
     findings += [each for name, found in features.items() for each in proxies(name, found, last, policy)]
     findings += direct_use(final, scenario) if final else []
     for score, by_feature in further.items():
-        findings += [each for name, found in by_feature.items() for each in disparities(name, found, policy, score)]
+        findings += [each for name, found in by_feature.items() for each in disparities(name, found, scenario, score)]
     findings += _findings(problems, beyond_limit=False)
     outcomes = [
         Check(name=name, held=not each, text=" ".join(problem.text for problem in each) or _CHECKS[name][1])
@@ -94,11 +95,12 @@ def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -
         elif not scenario.adjusts and (unjudged := list(checks.no_cut_off(final))):
             problems["cut_off"] = unjudged
         problems["values"] = checks.values(final)
-        problems["direction"] = checks.direction(final, scenario)
+        if not scenario.pricing:
+            problems["direction"] = checks.direction(final, scenario)
         if scenario.review and scenario.review.contributions:
             problems["contributions"] = checks.contributions(final)
         if scenario.adjusts:
-            problems["adjusted"] = adjusted(final, scenario.policy)
+            problems["adjusted"] = adjusted(final, scenario.policy, scenario.pricing)
     return {name: list(each) for name, each in problems.items()}
 
 
