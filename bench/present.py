@@ -186,6 +186,15 @@ def _proxies(section: dict) -> Iterator[str]:
     yield f"### {title}\n\n{proxies.table(section['cells'])}\n"
 
 
+def _pricing(section: dict) -> Iterator[str]:
+    run = section["split"]
+    row = [f"{run['seconds']:.1f}", f"{run['seconds'] / run['g']:.2f}", f"{run['peak_bytes'] / 1e9:.1f}"]
+    title = f"A split pricing review of 100,000 loans and 800 dealers (G = {run['g']:.1f} s)"
+    yield _table(title, "Seconds | In G | Peak GB", [row])
+    rates = [[case, f"{rate:.1%}"] for case, rate in section["findings"].items()]
+    yield _table("Made-up prices of 20,000 loans", "Prices | Runs with an adjusted finding", rates)
+
+
 SECTIONS = {
     "proxies": _proxies,
     "calibration": _calibration,
@@ -194,6 +203,7 @@ SECTIONS = {
     "helr": _helr,
     "bootstrap": _bootstrap,
     "split": _split,
+    "pricing": _pricing,
     "growth": _growth,
     "scale": _scale,
     "search": _search,

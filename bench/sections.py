@@ -23,6 +23,7 @@ from . import calibration as calibrating
 from . import kernel as timing_kernel
 from . import million as growing
 from . import one_model
+from . import pricing as lending
 from . import proxies as planting
 from . import reading as timing_reads
 from . import secretflow as peer
@@ -205,6 +206,10 @@ def proxies(full: bool) -> dict:
     return {"cells": planting.cells()}
 
 
+def pricing(full: bool) -> dict:
+    return {"split": lending.split_review(), "findings": lending.error_rates()}
+
+
 QUICK = {
     "parity": parity,
     "kernel": kernel,
@@ -224,4 +229,5 @@ FULL = QUICK | {
     "million": million,
     "calibration": calibration,
     "proxies": proxies,
+    "pricing": pricing,
 }
