@@ -37,6 +37,15 @@ def usable_sensitive(candidates: Sequence[CandidateColumn], named: bool, split: 
     return usable
 
 
+def settle_sensitive(plan: DraftPlan) -> None:
+    """Decides how many sensitive columns are tested, and cautions where their groups are in doubt."""
+    if not plan.options.sensitive:
+        limit_sensitive(plan)
+    if plan.split:
+        pool_rare_codes(plan)
+    note_unnamed_codes(plan)
+
+
 def limit_sensitive(plan: DraftPlan) -> None:
     """Each costs a fit in every round. The first column of each basis goes before any second one."""
     firsts = {candidate.basis: candidate for candidate in reversed(plan.sensitive)}.values()
