@@ -10,6 +10,7 @@ from . import vocabulary
 from .leaks import leak_reason, parts_of_target
 from .plan import CandidateColumn, DraftPlan, DraftTarget
 from .shaping import FEWEST_SPLIT_ROWS, is_constant, shape_feature, shape_sensitive
+from .shares import cut_lone_shares
 
 _MOST_SENSITIVE = 10
 
@@ -44,6 +45,7 @@ def settle_sensitive(plan: DraftPlan) -> None:
     if plan.split:
         pool_rare_codes(plan)
     note_unnamed_codes(plan)
+    cut_lone_shares(plan)
 
 
 def limit_sensitive(plan: DraftPlan) -> None:

@@ -9,17 +9,13 @@ import numpy as np
 
 from .._errors import CONTROLS, harmless, listing
 from .._tables.columns import Levels, Numbers
-from .._tables.names import match_key
 from .plan import CandidateColumn, DraftPlan
 from .reference import conventional_reference
-from .vocabulary import RACE
-
-_SHARES = "race"
-_LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
+from .shares import SHARES, racial_shares
 
 
 def as_toml(plan: DraftPlan) -> str:
-    outcome, shares = plan.outcome, _shares(plan)
+    outcome, shares = plan.outcome, racial_shares(plan)
     plan = replace(plan, sensitive=[candidate for candidate in plan.sensitive if candidate not in shares])
     used = [*plan.sensitive, *plan.features]
     lines = [
@@ -31,7 +27,7 @@ def as_toml(plan: DraftPlan) -> str:
             "data.only", "the other labels have no outcome", {outcome.name: _list(outcome.only)} if outcome.only else {}
         ),
         *_table(
-            "data.shares", "probabilities of membership", {_SHARES: _list([c.name for c in shares])} if shares else {}
+            "data.shares", "probabilities of membership", {SHARES: _list([c.name for c in shares])} if shares else {}
         ),
         *_table("data.codes", "not quantities", {c.name: _list(c.codes) for c in used if c.codes}),
         *_table("data.bins", "extreme values would sway the fit", {c.name: _bounds(c) for c in used if c.bins}),
@@ -61,16 +57,6 @@ def as_toml(plan: DraftPlan) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _shares(plan: DraftPlan) -> list[CandidateColumn]:
-    """The numbers about race that add up to 1, or to 100, and so are one feature."""
-    racial = [c for c in plan.sensitive if c.basis == RACE and isinstance(c.column, Numbers) and not c.codes]
-    if len(racial) < 2 or any(match_key(c.name) == _SHARES for c in plan.sensitive):
-        return []
-    totals = np.sum([c.column.values for c in racial if isinstance(c.column, Numbers)], axis=0)
-    typical = np.nanmedian(totals)
-    return racial if any(_LEAST_TOTAL * whole <= typical <= 1.03 * whole for whole in (1, 100)) else []
-
-
 def _data(plan: DraftPlan, used: list[CandidateColumn], *, has_shares: bool) -> Iterator[str]:
     outcome, options = plan.outcome, plan.options
     yield "[data]"
@@ -89,7 +75,7 @@ def _data(plan: DraftPlan, used: list[CandidateColumn], *, has_shares: bool) -> 
         yield f"negative = {_list(outcome.negative)}  # rows with any other label are left out"
     yield "sensitive = ["
     if has_shares:
-        yield f"  {_quoted(_SHARES)},  # from data.shares"
+        yield f"  {_quoted(SHARES)},  # from data.shares"
     yield from map(_entry, plan.sensitive)
     yield "]"
     yield "features = ["

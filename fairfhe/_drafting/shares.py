@@ -1,0 +1,49 @@
+"""Sensitive numbers that are shares: of an area's people, or probabilities of membership."""
+
+import numpy as np
+
+from .._tables.columns import Numbers
+from .._tables.names import match_key
+from . import vocabulary
+from .plan import CandidateColumn, DraftPlan
+from .vocabulary import RACE
+
+SHARES = "race"
+_LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
+_SHARE = "pct|percent|percentage|share|fraction|proportion|prob|probability"
+_MOST_WHOLE_GROUPS = 20  # a run takes so few whole values for groups, and cuts none
+
+
+def racial_shares(plan: DraftPlan) -> list[CandidateColumn]:
+    """The numbers about race that add up to 1, or to 100, and so are one feature."""
+    racial = [c for c in plan.sensitive if c.basis == RACE and isinstance(c.column, Numbers) and not c.codes]
+    if len(racial) < 2 or any(match_key(c.name) == SHARES for c in plan.sensitive):
+        return []
+    totals = np.sum([c.column.values for c in racial if isinstance(c.column, Numbers)], axis=0)
+    typical = np.nanmedian(totals)
+    return racial if any(_LEAST_TOTAL * whole <= typical <= 1.03 * whole for whole in (1, 100)) else []
+
+
+def cut_lone_shares(plan: DraftPlan) -> None:
+    """Cuts a share that stands alone at one half, and cautions against any number that is left to its median."""
+    joined = racial_shares(plan)
+    for candidate in plan.sensitive:
+        if candidate in joined or candidate.basis == "age" or not isinstance(candidate.column, Numbers):
+            continue
+        values = np.unique(candidate.column.quantities)
+        if len(values) <= 2 or (len(values) <= _MOST_WHOLE_GROUPS and not (values % 1).any()):
+            continue
+        is_share = candidate.basis == RACE or vocabulary.mentions(candidate.name, _SHARE)
+        half = 0.5 if values[-1] <= 1 else 50
+        if is_share and 0 <= values[0] < half <= values[-1] <= 100:
+            candidate.cut = half
+            plan.cautions.append(
+                f"{candidate.name!r} is taken for a share, and is cut at {half:g}, where it becomes a majority. "
+                "Set your own cut in `parity.cuts` or, if it is a probability of membership, list it in `data.shares`."
+            )
+        else:
+            where = "its median" if candidate.cut is None else f"{candidate.cut:g}"
+            plan.cautions.append(
+                f"{candidate.name!r} is cut at {where}, which may not divide the groups that matter. "
+                "Set your own cut in `parity.cuts`."
+            )
