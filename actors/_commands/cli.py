@@ -193,30 +193,39 @@ OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file
 def init(
     data: DataFile,
     out: OrPrinted = None,
-    target: Annotated[str | None, typer.Option(metavar="COL", help="Default: a guess.")] = None,
+    score: Annotated[
+        str | None, typer.Option(metavar="COL", help="Review this score, decision or price, and train no model.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="COL", help="The outcome, which a review can do without. Default: a guess.")
+    ] = None,
     sensitive: Annotated[list[str] | None, typer.Option(metavar="COL", help="Repeatable. Default: a guess.")] = None,
     positive: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL", help="A label of the target that counts as 1. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="LABEL", help="A label of the target, or of a reviewed decision, that counts as 1. Repeatable."
+        ),
     ] = None,
     favourable: Annotated[
         Literal["high", "low"] | None,
-        typer.Option(help="Which scores are good for the applicant. Needed unless the target's name or labels say."),
+        typer.Option(help="Which scores are good for the applicant. Needed unless the column's name or labels say."),
     ] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of DATA that holds the table.")] = None,
     header_row: Annotated[int | None, typer.Option(min=1, help="The row of DATA that names the columns.")] = None,
     ml_data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="ML's table, with the target and features, for split data.")
+        Path | None,
+        typer.Option(metavar="FILE", help="For split data: ML's table, with the target or score, and the features."),
     ] = None,
     key: Annotated[
         str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables. Default: a guess.")
     ] = None,
 ) -> None:
-    """Draft a commented scenario for a table."""
+    """Draft a commented scenario for a table: an audit or, with --score, a review."""
     from fairfhe._drafting.plan import DraftOptions
 
     from . import init as _init
 
-    options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row)
+    options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row, score)
     _init.init(data, out, options, ml_data, key)
 
 

@@ -9,11 +9,12 @@ import tomli
 
 from fairfhe._drafting.draft import plan_pooled, plan_split
 from fairfhe._drafting.plan import DraftOptions
+from fairfhe._drafting.review import plan_pooled_review, plan_split_review
 from fairfhe._drafting.text import as_toml
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
 from fairfhe._jobs.comp import prepared
-from fairfhe._jobs.task import Task
+from fairfhe._jobs.task import Task, job_of
 from fairfhe._protocol.link import Wire
 from fairfhe._scenario.settings import validate
 from fairfhe._session.progress import Progress
@@ -29,13 +30,18 @@ def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | No
         raise InputError("--key needs --ml-data.")
     table = read_table(data, options.sheet, options.header_row)
     notes = list(table.notes)
+    path, review = _as_seen_from(out, data), None
     if ml_data:
-        plan = plan_split(
-            table, _as_seen_from(out, data), read_table(ml_data), _as_seen_from(out, ml_data), key, options
-        )
+        ml, ml_path = read_table(ml_data), _as_seen_from(out, ml_data)
+        if options.score:
+            plan, review = plan_split_review(table, path, ml, ml_path, key, options)
+        else:
+            plan = plan_split(table, path, ml, ml_path, key, options)
+    elif options.score:
+        plan, review = plan_pooled_review(table, path, options)
     else:
-        plan = plan_pooled(table, _as_seen_from(out, data), options)
-    text = as_toml(plan)
+        plan = plan_pooled(table, path, options)
+    text = as_toml(plan, review)
     _require_runnable(text, table, ml_data)
     if out is None:
         sys.stdout.write(text)
@@ -57,12 +63,12 @@ def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:
             def connect() -> Wire:
                 return stack.enter_context(local_ml(1, data=ml_data.absolute() if ml_data else None))
 
-            with prepared(Task("audit", scenario, table), connect, Progress()) as job:
+            with prepared(Task(job_of(scenario), scenario, table), connect, Progress()) as job:
                 job.preview()
     except InputError as error:
         raise InputError(
             f"No draft is written, since a run would refuse it: {error} "
-            "Correct the table, or choose other columns with --target and --sensitive."
+            "Correct the table, or choose other columns with --target, --score and --sensitive."
         ) from error
 
 

@@ -1,5 +1,6 @@
 """`fairfhe init`: a commented scenario, guessed from a table."""
 
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,7 +69,23 @@ def _outcome(table: Table, candidates: Sequence[CandidateColumn], options: Draft
     outcome = decision or read_outcome(table, target, options.positive, is_no_outcome)
     outcome.favourable = options.favourable or outcome.favourable
     require_direction(outcome, guessed=not options.target)
+    if not options.target:
+        _suggest_review(outcome)
     return outcome
+
+
+def _suggest_review(outcome: DraftTarget) -> None:
+    """Cautions that a model of the lender's own decisions or prices is not those decisions or prices."""
+    if outcome.positive:
+        is_lenders = hmda.is_action(outcome.name) or vocabulary.names_decision(outcome.name, outcome.positive)
+    else:
+        is_lenders = vocabulary.names_price(outcome.name)
+    if is_lenders:
+        outcome.cautions.append(
+            f"{outcome.name!r} looks like the lender's own {'decision' if outcome.positive else 'price'}. "
+            "This draft trains a model to predict it, and judges that model. "
+            f"To review the column itself, give --score {shlex.quote(outcome.name)}."
+        )
 
 
 def _completed(plan: DraftPlan, table: Table) -> DraftPlan:

@@ -157,6 +157,10 @@ def is_no_decision(action: str) -> bool:
     return action in ("4", "5", "6") or vocabulary.is_no_outcome(action)
 
 
+def is_originated(action: str) -> bool:
+    return action.casefold() in ("1", "loan originated")
+
+
 def decision(table: Table, name: str) -> DraftTarget | None:
     """The outcome of approved, whether or not the loan was made, against denied.
 
@@ -170,8 +174,8 @@ def decision(table: Table, name: str) -> DraftTarget | None:
         return None
     if not (approved and denied):
         raise InputError(
-            f"{table.origin}: an audit needs approvals (1 and 2) and denials (3) in {name!r}, and only one is there. "
-            "Export all actions, or name another outcome with --target."
+            f"{table.origin}: a draft needs approvals (1 and 2) and denials (3) in {name!r}, and only one is there. "
+            "Export all actions, or name another column with --target or --score."
         )
     outcome = labelled_outcome(column, approved, denied, is_no_decision)
     outcome.favourable = "high"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from .._stats.auc import auc_of_counts
 from .._stats.ranks import quantile_bins
@@ -77,6 +78,26 @@ def _is_a_copy(values: Floats, target: Floats) -> bool:
     if len(values) < _FEWEST_ROWS or np.ptp(values) == 0 or np.ptp(target) == 0:
         return False
     return bool(abs(np.corrcoef(values, target)[0, 1]) >= _LEAK_CORRELATION)
+
+
+def rises_or_falls_with(values: Floats, score: Floats) -> bool:
+    """Whether the numbers put the rows in all but the same order as the score, or in the opposite one."""
+    both = ~np.isnan(values) & ~np.isnan(score)
+    ranks = pd.DataFrame({"values": values[both], "score": score[both]}).rank()
+    return _is_a_copy(ranks["values"].to_numpy(), ranks["score"].to_numpy())
+
+
+def restates(candidate: CandidateColumn, score: Floats) -> bool:
+    """Whether the score settles the column, as it does its own log-odds, its bands and a decision at a cut-off."""
+    assert candidate.column is not None
+    if isinstance(candidate.column, Numbers) and rises_or_falls_with(candidate.column.values, score):
+        return True
+    values = candidate.column.values if isinstance(candidate.column, Numbers) else candidate.column.codes
+    present = candidate.column.present
+    bands = pd.Series(score[present]).groupby(values[present]).agg(["min", "max"]).sort_values(["min", "max"])
+    if not 2 <= len(bands) <= present.sum() / 2:
+        return False
+    return bool((bands["min"].to_numpy()[1:] >= bands["max"].to_numpy()[:-1]).all())
 
 
 def _singles_out(groups: Ints, rarer: Floats, banded: bool = False) -> bool:

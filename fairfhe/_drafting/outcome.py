@@ -32,7 +32,10 @@ def guess_target(candidates: Sequence[CandidateColumn], origin: str) -> Candidat
     if best == 0 and likeliest and likeliest[-1] is candidates[-1] and _has_class_labels(likeliest[-1]):
         return likeliest[-1]
     hint = f" It may be one of {listing(candidate.name for candidate in likeliest)}." if likeliest else ""
-    raise InputError(f"{origin}: cannot tell which column is the outcome. Name it with --target.{hint}")
+    raise InputError(
+        f"{origin}: cannot tell which column is the outcome. Name it with --target.{hint} "
+        "To review a score, a decision or a price as it stands, name it with --score."
+    )
 
 
 def _is_yes_or_no(candidate: CandidateColumn) -> bool:

@@ -1,6 +1,7 @@
 """What a draft has decided so far."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class DraftOptions:
     favourable: Favourable | None = None
     sheet: str | None = None
     header_row: int | None = None
+    score: str | None = None  # the column to review, in place of training a model
 
 
 @dataclass(eq=False)
@@ -98,6 +100,29 @@ class DraftTarget:
 class SplitFiles:
     key: str
     ml_path: str
+
+
+@dataclass(frozen=True)
+class DraftPricing:
+    unit: Literal["percent", "bp"]
+    amount: str | None = None
+    months: str | None = None
+    rate: str | None = None
+
+
+@dataclass
+class DraftReview:
+    """What only a review has. The reviewed column is the plan's `outcome`, where a decision's 1 is an approval."""
+
+    kind: Literal["score", "decision", "price"]
+    only: dict[str, list[str]] = field(default_factory=dict)  # the labels to keep, by column
+    contributions: str | None = None
+    target: DraftTarget | None = None
+    given: list[CandidateColumn] = field(default_factory=list)
+    absorb: list[str] = field(default_factory=list)
+    cluster: str | None = None
+    pricing: DraftPricing | None = None
+    file_id: str | None = None
 
 
 @dataclass

@@ -132,7 +132,7 @@ def choose_features(plan: DraftPlan) -> None:
 
 
 def _revealing_reason(candidate: CandidateColumn, outcome: DraftTarget, parts: Sequence[CandidateColumn]) -> str | None:
-    if reason := _known_afterwards(candidate) or leak_reason(candidate, outcome):
+    if reason := known_afterwards(candidate) or leak_reason(candidate, outcome):
         return reason
     if candidate in parts:
         return "alone or with other columns, it adds up to the target"
@@ -142,7 +142,7 @@ def _revealing_reason(candidate: CandidateColumn, outcome: DraftTarget, parts: S
     return None
 
 
-def _known_afterwards(candidate: CandidateColumn) -> str | None:
+def known_afterwards(candidate: CandidateColumn) -> str | None:
     if vocabulary.mentions(candidate.name, vocabulary.AFTERWARDS):
         return "it is known only after the decision"
     one_word = " " not in vocabulary.words_of(candidate.name)

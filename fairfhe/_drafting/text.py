@@ -9,27 +9,30 @@ import numpy as np
 
 from .._errors import CONTROLS, harmless, listing
 from .._tables.columns import Levels, Numbers
-from .plan import CandidateColumn, DraftPlan
+from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget
 from .reference import conventional_reference
 from .shares import SHARES, racial_shares
 
 
-def as_toml(plan: DraftPlan) -> str:
+def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
+    """The scenario of an audit or, with `review`, of that review."""
     outcome, shares = plan.outcome, racial_shares(plan)
     plan = replace(plan, sensitive=[candidate for candidate in plan.sensitive if candidate not in shares])
     used = [*plan.sensitive, *plan.features]
+    only = {outcome.name: outcome.only} if outcome.only else {}
+    codes = {c.name: c.codes for c in used if c.codes}
+    if review:
+        only, codes = review.only, codes | _reviewed_codes(plan, review)
     lines = [
         f"# A draft for {plan.rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
         *(_comment(f"Check: {caution}") for caution in plan.cautions),
         "",
-        *_data(plan, used, has_shares=bool(shares)),
-        *_table(
-            "data.only", "the other labels have no outcome", {outcome.name: _list(outcome.only)} if outcome.only else {}
-        ),
+        *_data(plan, review, used, has_shares=bool(shares)),
+        *_table("data.only", "the other labels have no outcome", {name: _list(kept) for name, kept in only.items()}),
         *_table(
             "data.shares", "probabilities of membership", {SHARES: _list([c.name for c in shares])} if shares else {}
         ),
-        *_table("data.codes", "not quantities", {c.name: _list(c.codes) for c in used if c.codes}),
+        *_table("data.codes", "not quantities", {name: _list(values) for name, values in codes.items()}),
         *_table("data.bins", "extreme values would sway the fit", {c.name: _bounds(c) for c in used if c.bins}),
         *_table("data.baseline", "the largest known level", _baselines(used)),
     ]
@@ -41,6 +44,16 @@ def as_toml(plan: DraftPlan) -> str:
     cuts = {c.name: _number(c.cut) for c in plan.sensitive if c.cut is not None}
     lines += [
         "",
+        *(_review(plan, review) if review else _audit(plan)),
+        *_table("parity.reference", "the group that others are compared with", _references(plan.sensitive)),
+        *_table("parity.cuts", "one group is this value and over", cuts),
+        *(_review_options(review) if review else []),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _audit(plan: DraftPlan) -> list[str]:
+    return [
         *_model(plan),
         "",
         "[audit]",
@@ -49,23 +62,96 @@ def as_toml(plan: DraftPlan) -> str:
         'correction = "none"  # or "bonferroni", "holm", "fdr"',
         "",
         "[parity]",
-        f'favourable = "{outcome.favourable}"  # which scores are good for the applicant',
+        _favourable(plan),
         *_approval_rate(plan),
-        *_table("parity.reference", "the group that others are compared with", _references(plan.sensitive)),
-        *_table("parity.cuts", "one group is this value and over", cuts),
     ]
-    return "\n".join(lines) + "\n"
 
 
-def _data(plan: DraftPlan, used: list[CandidateColumn], *, has_shares: bool) -> Iterator[str]:
-    outcome, options = plan.outcome, plan.options
+def _favourable(plan: DraftPlan) -> str:
+    return f'favourable = "{plan.outcome.favourable}"  # which scores are good for the applicant'
+
+
+def _reviewed_codes(plan: DraftPlan, review: DraftReview) -> dict[str, list[str]]:
+    """The codes of the reviewed column, and of the columns of `[pricing]`, which need not be features."""
+    priced = (review.pricing.amount, review.pricing.months, review.pricing.rate) if review.pricing else ()
+    codes = {plan.outcome.name: plan.outcome.missing} | {c.name: c.codes for c in plan.others if c.name in priced}
+    return {name: values for name, values in codes.items() if values}
+
+
+def _review(plan: DraftPlan, review: DraftReview) -> Iterator[str]:
+    yield "[review]  # examines this column as it stands, and trains nothing"
+    yield f"score = {_quoted(plan.outcome.name)}"
+    if review.contributions:
+        yield f"contributions = {_quoted(review.contributions)}  # the prefix of their columns"
+    if review.kind == "decision":
+        yield f"approved = {_list(plan.outcome.positive)}"
+        yield f"denied = {_list(plan.outcome.negative)}"
+    yield from ("", "[parity]")
+    if review.kind != "decision":
+        yield _favourable(plan)
+    if review.kind == "score":
+        yield f"# cut_off = {np.median(plan.outcome.values):.4g}  # the lender's own; this is only the median"
+        yield "# approval_rate = 0.5  # or, instead, the share of applicants with the best scores who are approved"
+    yield f"given = {_list(c.name for c in review.given)}  # the controls, which the adjusted figures hold equal"
+    if review.absorb:
+        yield f"absorb = {_list(review.absorb)}  # fixed effects"
+    yield 'errors = "robust"  # allows for unequal variances'
+    if review.cluster:
+        yield f"cluster = {_quoted(review.cluster)}  # rows that share it are not independent"
+
+
+def _review_options(review: DraftReview) -> Iterator[str]:
+    """The tables `[pricing]`, `[policy]` and `[files]`. What only the lender can decide is a comment."""
+    if pricing := review.pricing:
+        yield from ("", "[pricing]  # the score is an interest rate, or a mark-up on one", f'unit = "{pricing.unit}"')
+        columns = {"amount": pricing.amount, "months": pricing.months, "rate": pricing.rate}
+        yield from (f"{key} = {_quoted(name)}" for key, name in columns.items() if name)
+        five_basis_points = 5 if pricing.unit == "bp" else 0.05
+        yield from ("", "[policy]")
+        yield f"# adjusted_gap = {five_basis_points}  # the largest gap that the lender accepts; this is 5 basis points"
+    if review.file_id and review.kind != "score":
+        yield from ("", "# [files]  # matched pairs for a comparative file review, in files.xlsx")
+        yield f"# id = {_quoted(review.file_id)}"
+        yield "# pairs = 50  # for each group"
+
+
+def _data(
+    plan: DraftPlan, review: DraftReview | None, used: list[CandidateColumn], *, has_shares: bool
+) -> Iterator[str]:
+    options = plan.options
+    target = review.target if review else plan.outcome
     yield "[data]"
     yield f"path = {_quoted(plan.path)}"
     if options.sheet is not None:
         yield f"sheet = {_quoted(options.sheet)}"
     if options.header_row is not None:
         yield f"header_row = {options.header_row}"
-    yield "# holdout = 0.25  # measures quality on rows that the fit has not seen"
+    if not review:
+        yield "# holdout = 0.25  # measures quality on rows that the fit has not seen"
+    if target:
+        yield from _target(target)
+    yield "sensitive = ["
+    if has_shares:
+        yield f"  {_quoted(SHARES)},  # from data.shares"
+    yield from map(_entry, plan.sensitive)
+    yield "]"
+    if plan.features:
+        yield "features = ["
+        yield from map(_entry, plan.features)
+        yield from (_entry(candidate) for candidate in plan.others if candidate.left_out)
+        yield "]"
+    if categorical := [candidate.name for candidate in used if candidate.categorical]:
+        yield f"categorical = {_list(categorical)}  # numbers that are labels"
+    if dates := [candidate.name for candidate in used if candidate.is_date]:
+        yield f"dates = {_list(dates)}  # read as days"
+    if missing := [*(target.missing if target else []), *plan.missing]:
+        yield f"missing = {_list(missing)}  # in any column"
+    if plan.weights:
+        yield f"weights = {_quoted(plan.weights)}"
+    yield 'on_missing = "level"  # a gap gets a term of its own, so no row is lost to it'
+
+
+def _target(outcome: DraftTarget) -> Iterator[str]:
     yield f"target = {_quoted(outcome.name)}  {_comment(outcome.remark)}"
     if len(outcome.positive) == 1:
         yield f"positive = {_quoted(outcome.positive[0])}  # the label that counts as 1"
@@ -73,24 +159,6 @@ def _data(plan: DraftPlan, used: list[CandidateColumn], *, has_shares: bool) -> 
         yield f"positive = {_list(outcome.positive)}  # the labels that count as 1"
     if outcome.negative:
         yield f"negative = {_list(outcome.negative)}  # rows with any other label are left out"
-    yield "sensitive = ["
-    if has_shares:
-        yield f"  {_quoted(SHARES)},  # from data.shares"
-    yield from map(_entry, plan.sensitive)
-    yield "]"
-    yield "features = ["
-    yield from map(_entry, plan.features)
-    yield from (_entry(candidate) for candidate in plan.others if candidate.left_out)
-    yield "]"
-    if categorical := [candidate.name for candidate in used if candidate.categorical]:
-        yield f"categorical = {_list(categorical)}  # numbers that are labels"
-    if dates := [candidate.name for candidate in used if candidate.is_date]:
-        yield f"dates = {_list(dates)}  # read as days"
-    if missing := [*outcome.missing, *plan.missing]:
-        yield f"missing = {_list(missing)}  # in any column"
-    if plan.weights:
-        yield f"weights = {_quoted(plan.weights)}"
-    yield 'on_missing = "level"  # a gap gets a term of its own, so no row is lost to it'
 
 
 def _model(plan: DraftPlan) -> Iterator[str]:

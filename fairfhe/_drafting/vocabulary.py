@@ -53,8 +53,12 @@ _GOOD = "approve|approved|approval|accept|accepted|granted|originated|good|ok|re
 _GOOD_EVENT = "promoted|hired|admitted|funded|booked|eligible|qualified"
 _BAD_EVENT = "claims?|late|arrears|overdue|past due|repossessed"
 PRICE = "premiums?|apr|(interest|int|note) rate|rate spread|mark ?up|fees?"
+RATE = "apr|(interest|int|note|contract|customer|loan) rate|^interestrate$|^rate( pct| percent| bps?)?$"
+SPREAD = "spread|mark ?up|overage|dealer (reserve|participation)"
+ANY_PRICE = f"{PRICE}|{RATE}|{SPREAD}|(buy|par) rate|^price$|(loan|closing) costs?|(origination|finance) charges?"
 DERIVED = "difference|diff|residual|excess|margin"
 _REVERSING = "discount|waived|waiver|refund|rebate|reduction|since|until|free"
+_DECISION = f"{DENIAL}|approve|approved|approval|accept|accepted|granted|originated|decision|action taken"
 REPAID = "paid|repaid"
 # Labels of an application that the lender never decided, or of a loan that is still being repaid on time.
 _NO_OUTCOME = re.compile(
@@ -133,6 +137,16 @@ def target_direction(name: str, *, numeric: bool) -> Favourable | None:
     if good == bad or mentions(name, _REVERSING):
         return None
     return "high" if good != mentions(name, _NEGATION) else "low"
+
+
+def names_price(name: str) -> bool:
+    """Whether a name is that of something that the borrower pays."""
+    return mentions(name, ANY_PRICE) and not mentions(name, _REVERSING)
+
+
+def names_decision(name: str, labels: Sequence[str] = ()) -> bool:
+    """Whether a column's name or labels are those of the lender's decision on this application."""
+    return not mentions(name, _EARLIER) and any(mentions(text, _DECISION) for text in (name, *labels))
 
 
 def is_no_outcome(label: str) -> bool:

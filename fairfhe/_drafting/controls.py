@@ -1,0 +1,165 @@
+"""A review's features, and those of its columns that are held equal, absorbed or clustered by."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from .._errors import listing
+from .._tables.columns import Levels, Numbers
+from .._tables.table import Table
+from .._types import Floats, Ints
+from . import vocabulary
+from .leaks import leak_reason, restates, strength
+from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget
+from .reviewed import is_decision
+from .roles import known_afterwards
+from .shaping import is_constant, shape_feature
+
+_CONTROL = (
+    "fico|vantage|(credit|bureau|cb) ?score|c?ltv|loan to value|lvrat|dti|pti|(debt|payment) to income|debtinc"
+    "|pirat|hirat|amount|amnt|amt|principal|term|duration|tenor|product|program|purpose|risk|tier|grade|income"
+    "|loan type|lien|occupancy|collateral|down ?payment|property (type|value)|construction method|total units"
+    "|open end|credit history|[cmp]hist|delinq|delinquencies|derog|bankruptcies|inquiries|utili[sz]ation|selfemp"
+    "|self employed|(vehicle|car) age|new (or )?used|lock (days|period)|coverage|deductible"
+)
+_FROM_A_SCORE = "band|bucket|decile|percentile|rank|tier|grade|logit|log odds|pred|predicted|prediction|reasons?"
+_FROM_A_PRICE = f"{vocabulary.DERIVED}|(monthly|loan) payment|^payment( amount| amt)?$|installment|instalment"
+_FROM_A_DECISION = "(funded|approved|disbursed|granted) (amount|amnt|amt)|(amount|amt) (funded|approved)"
+_LABEL = "( ?(id|name|code|number|no|num|nbr|key|nmls))*"
+_SELLER = re.compile(
+    r"(loan |originating |selling |insurance )?(dealer(ship)?|officer|broker|branch|lender|company|companies|insurer"
+    rf"|carrier|originator|underwriter|agent|bank|lei|m?lo|nmlsr?){_LABEL}"
+)
+_REPEATED_UNIT = re.compile(
+    r"(\w+ )?(zip|zcta|post(al)?|tract|block( group)?|county|fips|msa|neighbou?rhood|city|territory"
+    rf"|borrower|customer|applicant|household){_LABEL}"
+)
+FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
+_NEAR_COPY = 0.64  # of a group's variance, which is a correlation of 0.8
+_FEWEST_ROWS = 30  # of a group
+
+
+def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) -> None:
+    """Absorbs whoever made the loan, and clusters by the unit whose rows are not independent."""
+    sellers = _units(plan, _SELLER, table, rows)
+    absorbed: list[Levels] = []
+    for seller in sellers:
+        if copied := _copied_feature(CandidateColumn(seller.name, seller), plan):
+            plan.cautions.append(f"{seller.name!r} is not absorbed, since it all but gives {copied!r}.")
+        elif not any(_is_constant_within(finer, seller.codes) for finer in absorbed):
+            absorbed.append(seller)
+    review.absorb = [seller.name for seller in absorbed]
+    if absorbed:
+        plan.cautions.append(
+            f"The draft absorbs {listing(review.absorb)}, so the adjusted figures compare rows that share it. "
+            "They do not show whether a group is sent to the dearer or stricter ones."
+        )
+    for unit in [*_units(plan, _REPEATED_UNIT, table, rows), *sellers]:
+        if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(unit, _values(c))]:
+            review.cluster = unit.name
+            few = " So few clusters make intervals too narrow." if len(unit.levels) < FEWEST_CLUSTERS else ""
+            plan.cautions.append(
+                f"Rows with the same {unit.name!r} have the same {listing(shared)}, "
+                f"so errors are clustered by its {len(unit.levels):,} levels.{few}"
+            )
+            break
+    else:
+        review.cluster = next((seller.name for seller in sellers if len(seller.levels) >= FEWEST_CLUSTERS), None)
+    for column in plan.others:
+        if column.name in (*review.absorb, review.cluster):
+            column.left_out = "it is absorbed" if column.name in review.absorb else "errors are clustered by it"
+            column.cautioned = True
+
+
+def _units(plan: DraftPlan, names: re.Pattern[str], table: Table, rows: Ints) -> list[Levels]:
+    """The columns with such a name whose levels repeat over the rows. The one with most levels comes first."""
+    units = []
+    for column in plan.others:
+        if names.fullmatch(vocabulary.words_of(column.name)) and not table.is_nested(column.name):
+            unit = table.column(column.name, categorical=True)
+            assert isinstance(unit, Levels)
+            unit = unit.take(rows)
+            if 2 <= len(unit.levels) <= 0.75 * unit.present.sum():
+                units.append(unit)
+    return sorted(units, key=lambda unit: -len(unit.levels))
+
+
+def _values(column: CandidateColumn) -> Floats | Ints:
+    assert column.column is not None
+    return column.column.values if isinstance(column.column, Numbers) else column.column.codes
+
+
+def _is_constant_within(unit: Levels, values: Floats | Ints) -> bool:
+    return bool(pd.Series(values[unit.present]).groupby(unit.codes[unit.present]).nunique().max() <= 1)
+
+
+def _copied_feature(column: CandidateColumn, plan: DraftPlan) -> str | None:
+    """The sensitive feature that the column all but gives. Holding it equal would hide that feature's gap."""
+    for sensitive in plan.sensitive:
+        for values in _memberships(sensitive):
+            if np.ptp(values) > 0 and strength(column, DraftTarget(sensitive.name, values)) >= _NEAR_COPY:
+                return sensitive.name
+    return None
+
+
+def _memberships(sensitive: CandidateColumn) -> Iterator[Floats]:
+    column = sensitive.column
+    if isinstance(column, Numbers) and column.present.any():
+        yield np.where(column.present, column.values, column.quantities.mean())
+    elif isinstance(column, Levels):
+        for group, rows in sensitive.level_counts().items():
+            if rows >= _FEWEST_ROWS and vocabulary.is_known_group(group):
+                yield column.merged(sensitive.merge).indicator([group])
+
+
+def choose_features(plan: DraftPlan, review: DraftReview) -> None:
+    """Keeps the columns that may drive the reviewed one, and leaves out those that come from it."""
+    tested = {column.basis for column in plan.sensitive}
+    for column in plan.features:
+        # ML's file holds what the model read, so a protected column there may be a proxy for one of Comp's.
+        if column.basis and (not plan.split or column.basis in tested):
+            column.left_out = f"{column.basis} is protected under US lending law"
+        elif is_constant(column):
+            column.left_out = "it is constant"
+        elif reason := known_afterwards(column):
+            column.left_out = reason
+        elif _follows_from_reviewed(column, plan.outcome, review):
+            column.left_out = f"it seems to restate {plan.outcome.name!r}, or to follow from it"
+        else:
+            shape_feature(column, plan.rows)
+
+
+def _follows_from_reviewed(column: CandidateColumn, reviewed: DraftTarget, review: DraftReview) -> bool:
+    name = column.name
+    if is_decision(column) or vocabulary.mentions(name, vocabulary.ANY_PRICE):
+        return True
+    if review.kind == "decision":
+        return vocabulary.mentions(name, _FROM_A_DECISION) or leak_reason(column, reviewed) is not None
+    words = _FROM_A_PRICE if review.kind == "price" else _FROM_A_SCORE
+    return vocabulary.mentions(name, words) or restates(column, reviewed.values)
+
+
+def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
+    """Holds equal the features whose names are those of credit factors."""
+    for column in plan.features:
+        if column.basis or not vocabulary.mentions(column.name, _CONTROL):
+            continue
+        if copied := _copied_feature(column, plan):
+            plan.cautions.append(f"{column.name!r} is no control, since it all but gives {copied!r}.")
+        else:
+            review.given.append(column)
+    if not review.given:
+        plan.cautions.append("No column is named like a credit factor. List any in `parity.given`, to hold it equal.")
+        return
+    plan.cautions.append(
+        f"The draft holds {listing((column.name for column in review.given), 20)} equal. "
+        "Keep in `parity.given` only what the lender's policy uses: any other control can hide a gap."
+    )
+    if review.kind != "score" and not any(_is_credit_record(column.name) for column in review.given):
+        plan.cautions.append("No control is a credit score or a measure of risk, so an adjusted gap may be due to one.")
+
+
+def _is_credit_record(name: str) -> bool:
+    return vocabulary.mentions(name, "fico|vantage|(credit|bureau|cb) ?score|risk|tier|grade|credit history|chist")

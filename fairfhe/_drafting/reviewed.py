@@ -1,0 +1,164 @@
+"""What a reviewed column is: a score, a decision or a price. Also its contributions, its outcome and its rows."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from .._errors import InputError, listing
+from .._tables.columns import Levels, Numbers
+from .._tables.table import Table
+from . import hmda, vocabulary
+from .candidates import find_named
+from .leaks import rises_or_falls_with
+from .outcome import guess_target, read_outcome, require_direction
+from .plan import CandidateColumn, DraftOptions, DraftReview, DraftTarget
+
+_CONTRIBUTION = "shap|shapley|contrib|contribs|contributions?|attributions?"
+_PREFIX = re.compile(r"[^\W_]+([_.: -]values?)?[_.: -]+")
+_CONTRIBUTION_PREFIX = re.compile(rf"({_CONTRIBUTION})([_.: -]?values?)?[_.: -]+", re.IGNORECASE)
+
+
+def read_reviewed(table: Table, column: CandidateColumn, options: DraftOptions) -> tuple[DraftTarget, DraftReview]:
+    if column.distinct == 1:
+        raise InputError(f"{column.name!r} cannot be reviewed: it is constant. Check --score.")
+    if _is_decision(column, options):
+        return _decision(table, column, options), DraftReview("decision")
+    numbers = table.column(column.name, column.codes, categorical=False)
+    assert isinstance(numbers, Numbers)
+    score = DraftTarget(column.name, numbers.values, missing=column.codes)
+    is_price = vocabulary.names_price(column.name)
+    by_name = "low" if is_price else vocabulary.target_direction(column.name, numeric=True)
+    score.favourable = options.favourable or by_name
+    require_direction(score, guessed=False)
+    if not options.favourable:
+        score.cautions.append(f"By its name, a {by_name} {column.name!r} is taken to be good for the applicant.")
+    if column.codes:
+        score.cautions.append(
+            f"In {column.name!r}, {listing(column.codes)} is taken for a code, so rows that have it count as lost."
+        )
+    return score, DraftReview("price" if is_price else "score")
+
+
+def _is_decision(column: CandidateColumn, options: DraftOptions) -> bool:
+    if hmda.is_action(column.name):
+        return True
+    if isinstance(column.column, Levels) and not all(map(str.isdigit, column.column.levels)):
+        return True
+    if vocabulary.names_price(column.name):
+        return False
+    has_labels = bool(options.positive) and not options.target
+    return column.distinct == 2 or has_labels or _is_coded_decision(column)
+
+
+def _is_coded_decision(column: CandidateColumn) -> bool:
+    """Whether a few whole numbers stand for decisions, so that their order means nothing."""
+    is_few = 0 < column.distinct <= 8
+    return is_few and (vocabulary.names_decision(column.name) or vocabulary.mentions(column.name, "status|action"))
+
+
+def _decision(table: Table, column: CandidateColumn, options: DraftOptions) -> DraftTarget:
+    """The decision, with its approvals as the positive labels and its denials as the negative ones."""
+    labels = table.column(column.name, categorical=True)
+    assert isinstance(labels, Levels)
+    is_action = hmda.is_action(column.name)
+    decision = hmda.decision(table, column.name) if is_action and not options.positive else None
+    if decision is None:
+        positive = options.positive or _higher_of_two(table, column)
+        is_no_outcome = hmda.is_no_decision if is_action else vocabulary.is_no_outcome
+        decision = read_outcome(table, column, positive, is_no_outcome)
+    others = [label for label in labels.levels if label not in decision.positive]
+    sides = decision.positive, decision.negative or others
+    unplaced = [label for label in others if label not in sides[1]]
+    if not decision.positive or (not is_action and any(_is_denial(label) for label in unplaced)):
+        raise InputError(
+            f"Cannot tell which of {listing(labels.levels)} in {column.name!r} are approvals. "
+            "Name each with --positive, and give --favourable high."
+        )
+    by_words = decision.favourable
+    decision.favourable = options.favourable or by_words
+    require_direction(decision, guessed=False)
+    if decision.favourable == "low":
+        sides, decision.values = sides[::-1], 1 - decision.values
+    decision.positive, decision.negative = sides
+    decision.favourable = "high"
+    decision.cautions = [
+        f"In {column.name!r}, {listing(sides[0])} counts as approved, and {listing(sides[1])} as denied.",
+        *(caution.replace("positive", "approved").replace("negative", "denied") for caution in decision.cautions),
+    ]
+    return decision
+
+
+def _is_denial(label: str) -> bool:
+    return vocabulary.mentions(label, vocabulary.DENIAL)
+
+
+def _higher_of_two(table: Table, column: CandidateColumn) -> list[str]:
+    """The label of the higher number, of which --favourable speaks. Words have no such order."""
+    labels = table.column(column.name, categorical=True)
+    assert isinstance(labels, Levels)
+    if len(labels.levels) != 2 or not all(map(str.isdigit, labels.levels)):
+        return []
+    return [max(labels.levels, key=int)]
+
+
+def contribution_prefix(table: Table, columns: Sequence[CandidateColumn], score: DraftTarget) -> str | None:
+    """A prefix such as `shap_`, or any other whose columns are named after features and add up to the score."""
+    for column in columns:
+        if known := _CONTRIBUTION_PREFIX.match(column.name):
+            return known[0]
+    for prefix in dict.fromkeys(found[0] for column in columns if (found := _PREFIX.match(column.name))):
+        parts = with_prefix(columns, prefix)
+        values = [part.column.values for part in parts if isinstance(part.column, Numbers)]
+        named_after_features = sum(part.name[len(prefix) :] in table for part in parts) >= 2
+        if named_after_features and len(values) == len(parts) and rises_or_falls_with(np.sum(values, 0), score.values):
+            return prefix
+    return None
+
+
+def with_prefix(columns: Sequence[CandidateColumn], prefix: str) -> list[CandidateColumn]:
+    return [column for column in columns if column.name.casefold().startswith(prefix.casefold())]
+
+
+def names_contribution(name: str) -> bool:
+    return vocabulary.mentions(name, "shap|shapley|contrib|contribs|attributions?")
+
+
+def read_target(
+    table: Table, columns: Sequence[CandidateColumn], options: DraftOptions, review: DraftReview
+) -> DraftTarget | None:
+    """What later became of each loan. It is guessed only for a score, and a review can do without it."""
+    positive = () if review.kind == "decision" else options.positive
+    if options.target:
+        (column,) = find_named(table, columns, [options.target])
+        return read_outcome(table, column, positive, vocabulary.is_no_outcome)
+    if review.kind == "score":
+        with suppress(InputError):  # no column is plainly the outcome
+            column = guess_target([column for column in columns if not is_decision(column)], table.origin)
+            target = read_outcome(table, column, (), vocabulary.is_no_outcome)
+            return target if target.positive else None
+    return None
+
+
+def is_decision(column: CandidateColumn) -> bool:
+    """Whether a column that is not the reviewed one holds the lender's decision."""
+    if isinstance(column.column, Levels):
+        return vocabulary.names_decision(column.name, column.column.levels)
+    return column.distinct == 2 and vocabulary.names_decision(column.name)
+
+
+def priced_rows(table: Table, columns: Sequence[CandidateColumn], price: DraftTarget) -> dict[str, list[str]]:
+    """A decision's column with the labels of the loans that were made, since a denial has no price to lose."""
+    for column in columns:
+        if not (hmda.is_action(column.name) or is_decision(column)):
+            continue
+        labels = table.column(column.name, categorical=True)
+        assert isinstance(labels, Levels)
+        if hmda.is_action(column.name):
+            made = list(filter(hmda.is_originated, labels.levels))
+        else:
+            made = list(labels.take(~np.isnan(price.values)).levels)
+        if labels.present.all() and 0 < len(made) < len(labels.levels):
+            return {column.name: made}
+    return {}
