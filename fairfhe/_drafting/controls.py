@@ -24,6 +24,7 @@ _CONTROL = (
     "|open end|credit history|[cmp]hist|delinq|delinquencies|derog|bankruptcies|inquiries|utili[sz]ation|selfemp"
     "|self employed|(vehicle|car) age|new (or )?used|lock (days|period)|coverage|deductible"
 )
+_AREA = "zip|zipcode|tract|census|county|msa|area|neighbou?rhood"
 _FROM_A_SCORE = "band|bucket|decile|percentile|rank|tier|grade|logit|log odds|pred|predicted|prediction|reasons?"
 _FROM_A_PRICE = f"{vocabulary.DERIVED}|(monthly|loan) payment|^payment( amount| amt)?$|installment|instalment"
 _FROM_A_DECISION = "(funded|approved|disbursed|granted) (amount|amnt|amt)|(amount|amt) (funded|approved)"
@@ -36,7 +37,7 @@ _REPEATED_UNIT = re.compile(
     r"(\w+ )?(zip|zcta|post(al)?|tract|block( group)?|county|fips|msa|neighbou?rhood|city|territory"
     rf"|borrower|customer|applicant|household){_LABEL}"
 )
-FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
+_FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
 _NEAR_COPY = 0.64  # of a group's variance, which is a correlation of 0.8
 _FEWEST_ROWS = 30  # of a group
 
@@ -59,14 +60,16 @@ def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints)
     for unit in [*_units(plan, _REPEATED_UNIT, table, rows), *sellers]:
         if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(unit, _values(c))]:
             review.cluster = unit.name
-            few = " So few clusters make intervals too narrow." if len(unit.levels) < FEWEST_CLUSTERS else ""
+            few = " So few clusters make intervals too narrow." if len(unit.levels) < _FEWEST_CLUSTERS else ""
             plan.cautions.append(
                 f"Rows with the same {unit.name!r} have the same {listing(shared)}, "
                 f"so errors are clustered by its {len(unit.levels):,} levels.{few}"
             )
             break
     else:
-        review.cluster = next((seller.name for seller in sellers if len(seller.levels) >= FEWEST_CLUSTERS), None)
+        # The coarsest that has levels enough, since officers of one branch are not independent either.
+        enough = [seller.name for seller in sellers if len(seller.levels) >= _FEWEST_CLUSTERS]
+        review.cluster = enough[-1] if enough else None
     for column in plan.others:
         if column.name in (*review.absorb, review.cluster):
             column.left_out = "it is absorbed" if column.name in review.absorb else "errors are clustered by it"
@@ -125,6 +128,8 @@ def choose_features(plan: DraftPlan, review: DraftReview) -> None:
             column.left_out = "it is constant"
         elif reason := known_afterwards(column):
             column.left_out = reason
+        elif column.distinct == 2 and vocabulary.target_rank(column.name) >= 2:
+            column.left_out = "it looks like another outcome"
         elif _follows_from_reviewed(column, plan.outcome, review):
             column.left_out = f"it seems to restate {plan.outcome.name!r}, or to follow from it"
         else:
@@ -146,7 +151,9 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
     for column in plan.features:
         if column.basis or not vocabulary.mentions(column.name, _CONTROL):
             continue
-        if copied := _copied_feature(column, plan):
+        if vocabulary.mentions(column.name, _AREA):
+            plan.cautions.append(f"{column.name!r} is no control, since it describes the area, not the applicant.")
+        elif copied := _copied_feature(column, plan):
             plan.cautions.append(f"{column.name!r} is no control, since it all but gives {copied!r}.")
         else:
             review.given.append(column)

@@ -13,7 +13,7 @@ from . import vocabulary
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS
 
-_OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
+OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
 _MOST_LABELS = 12  # a servicer's list of statuses is about this long
 
 
@@ -144,13 +144,13 @@ def _direction(name: str, ones: Sequence[str], zeros: Sequence[str]) -> Favourab
     if len(of_ones) == 1:
         return of_ones.pop()
     if len(of_zeros) == 1:
-        return _OPPOSITE[of_zeros.pop()]
+        return OPPOSITE[of_zeros.pop()]
     of_name = vocabulary.target_direction(name, numeric=False)
     if of_name is None or "2" in zeros:  # of the codes 1 and 2, either may mean yes
         return None
     if _all_among(ones, vocabulary.YES) or _all_among(zeros, vocabulary.NO):
         return of_name
-    return _OPPOSITE[of_name] if _all_among(ones, vocabulary.NO) else None
+    return OPPOSITE[of_name] if _all_among(ones, vocabulary.NO) else None
 
 
 def _all_among(labels: Sequence[str], words: Sequence[str]) -> bool:

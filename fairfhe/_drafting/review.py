@@ -122,7 +122,7 @@ def _complete(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) ->
     if review.kind == "score":
         plan.cautions.append(
             "The draft does not know who is approved. Set the lender's own `cut_off` or `approval_rate`. Until then a "
-            "run takes 0.5 for a score between 0 and 1, and gives no approval rates for any other."
+            "run gives no approval rates or ratios."
         )
     if review.kind == "price":
         review.pricing = choose_pricing(plan)

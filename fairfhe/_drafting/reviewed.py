@@ -12,7 +12,7 @@ from .._tables.table import Table
 from . import hmda, vocabulary
 from .candidates import find_named
 from .leaks import rises_or_falls_with
-from .outcome import guess_target, read_outcome, require_direction
+from .outcome import OPPOSITE, guess_target, read_outcome, require_direction
 from .plan import CandidateColumn, DraftOptions, DraftReview, DraftTarget
 
 _CONTRIBUTION = "shap|shapley|contrib|contribs|contributions?|attributions?"
@@ -76,8 +76,12 @@ def _decision(table: Table, column: CandidateColumn, options: DraftOptions) -> D
             f"Cannot tell which of {listing(labels.levels)} in {column.name!r} are approvals. "
             "Name each with --positive, and give --favourable high."
         )
-    by_words = decision.favourable
-    decision.favourable = options.favourable or by_words
+    if options.favourable and {vocabulary.favourability(label) for label in sides[0]} == {OPPOSITE[options.favourable]}:
+        raise InputError(
+            f"--favourable {options.favourable} contradicts the label {listing(sides[0])} of {column.name!r}. "
+            "Leave it out."
+        )
+    decision.favourable = options.favourable or decision.favourable
     require_direction(decision, guessed=False)
     if decision.favourable == "low":
         sides, decision.values = sides[::-1], 1 - decision.values
