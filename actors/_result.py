@@ -131,7 +131,7 @@ class AuditResult:
         return pd.DataFrame(rows, columns=_TEST_COLUMNS)
 
     def save(self, folder: str | Path) -> None:
-        """Writes report.json, report.html and model.json, as `fairfhe run` does."""
+        """Writes report.json, report.html, report.xlsx and model.json, as `fairfhe run` does."""
         paths = self.candidates.dropna(subset="model").set_index("name")["model"]
         alternatives = {paths[name]: model.as_dict() for name, model in self.alternatives.items()}
         with claim(Path(folder)):

@@ -29,17 +29,17 @@ def as_csv(table: "pd.DataFrame") -> str:
     return table.map(inert).rename(columns=inert).to_csv(index=False)
 
 
-def write_files(folder: Path, files: Mapping[str, str], *, replace: bool = False) -> None:
+def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool = False) -> None:
     """Writes them all aside first, so that a full disk leaves none of them."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
-            for name, text in files.items():
+            for name, content in files.items():
                 if not replace and (folder / name).exists():
                     raise InputError(f"{folder / name} exists already, and is left as it is.")
                 Path(aside, name).parent.mkdir(exist_ok=True)
-                with open(Path(aside, name), "w", encoding="utf-8", newline="") as file:
-                    file.write(text)
+                with open(Path(aside, name), "wb") as file:
+                    file.write(content.encode() if isinstance(content, str) else content)
                     file.flush()
                     os.fsync(file.fileno())
             for name in files:

@@ -7,7 +7,7 @@ from .._errors import InputError
 
 CHECKPOINT = "checkpoint.json"
 ALTERNATIVES = "alternatives"
-RESULTS = ("report.json", "report.html", "model.json", ALTERNATIVES)
+RESULTS = ("report.json", "report.html", "report.xlsx", "model.json", ALTERNATIVES)
 
 
 def check_folder(folder: Path, resume: bool = False) -> None:

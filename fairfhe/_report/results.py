@@ -6,13 +6,16 @@ from pathlib import Path
 from .._files import as_json, write_files
 from .page import render
 from .record import Json, Report
+from .workbook import workbook
 
 
 def save_results(folder: Path, report: Json, model: Json | None, alternatives: Mapping[str, Json]) -> None:
     """Writes the results, with report.json last, so that a folder that has it is complete."""
-    files = {path: as_json(each) for path, each in alternatives.items()}
+    record = Report.model_validate(report)
+    files: dict[str, str | bytes] = {path: as_json(each) for path, each in alternatives.items()}
     if model:
         files["model.json"] = as_json(model)
-    files["report.html"] = render(Report.model_validate(report))
+    files["report.html"] = render(record)
+    files["report.xlsx"] = workbook(record)
     files["report.json"] = as_json(report)
     write_files(folder, files)

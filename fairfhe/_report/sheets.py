@@ -1,0 +1,185 @@
+"""The tables of report.xlsx. Each function yields one sheet's rows, keyed by report.json's names where it has them."""
+
+import math
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Any
+
+from .record import Disparity, Evaluation, Interval, Json, Report
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def row_counts(report: Report) -> Iterator[Json]:
+    for rows, counts in (("main table", report.rows), ("test rows", report.test_rows)):
+        for name, count in counts.as_dict().items() if counts else ():
+            yield {"of": rows, "count": name.replace("_", " "), "value": count}
+    if left_out := report.left_out:
+        for reason, count in left_out.reasons.items():
+            yield {"of": "rows dropped", "count": f"because {reason}", "value": count}
+        for column, count in left_out.missing.items():
+            yield {"of": "eligible rows", "count": f"with no {column}", "value": count}
+        if report.scenario.split:
+            yield {"of": "ML's rows", "count": "only at ML", "value": left_out.only_at_ml}
+
+
+def rows_left_out(report: Report) -> Iterator[Json]:
+    if left_out := report.left_out:
+        divisions = [*left_out.by_group.items(), ("outcome", left_out.by_outcome), ("decision", left_out.by_decision)]
+        for name, losses in divisions:
+            for loss in losses:
+                yield {"by": name, **loss.model_dump(), "lost_share": loss.lost_share}
+
+
+def scores(report: Report) -> Iterator[Json]:
+    for score, evaluation in _evaluations(report):
+        yield {"score": score, **_single_values(evaluation.model_dump())}
+        if evaluation.training:
+            yield {"score": score, "on": "training", **evaluation.training.model_dump()}
+
+
+def groups(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        comparisons = {
+            "the reference": found.groups,
+            "the best-treated group": found.against_best,
+            "all other rows": [found.unjudged] if found.unjudged else [],
+        }
+        for against, compared in comparisons.items():
+            for group in compared:
+                yield place | {"compared_with": against} | _single_values(group.model_dump())
+
+
+def adjusted(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        fit = {"errors": found.errors, "clusters": found.clusters, "held_equal": report.scenario.parity.held_equal}
+        for group in found.groups:
+            start = place | {"group": group.group}
+            if gap := group.adjusted_gap:
+                figures = _coefficient(gap, group.adjusted_gap_se, group.adjusted_gap_p)
+                yield start | {"figure": "adjusted gap"} | figures | fit
+            if (odds := group.adjusted_odds_ratio) and odds.low > 0:
+                log = Interval(math.log(odds.value), math.log(odds.low), math.log(odds.high))
+                # Clustered intervals are on Student's t, so the normal quantile would not give their error back.
+                se = None if found.clusters else (log.high - log.low) / (2 * _Z)
+                figures = _coefficient(log, se, group.adjusted_odds_ratio_p)
+                yield start | {"figure": "log of the adjusted odds ratio"} | figures | fit
+
+
+def parity_tests(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        yield place | found.parity_test.model_dump() | {"score_correlation": found.score_correlation}
+
+
+def proxies(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for column, evidence in found.columns.items():
+            yield place | {"column": column} | _single_values(evidence.model_dump())
+
+
+def drivers(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for group, whole in found.gap.items():
+            start = place | {"group": group, "whole_gap": whole, "unexplained_gap": found.unexplained_gap.get(group)}
+            for column, evidence in found.columns.items():
+                if group in evidence.gap:
+                    yield start | {"column": column, "part": evidence.gap[group]}
+
+
+def coefficients(report: Report) -> Iterator[Json]:
+    for number, record in enumerate(report.rounds, 1):
+        for term, coef in record.model.coef.items():
+            se = record.model.se[term]
+            yield {"round": number, "term": term, "coef": coef, "se": se, "flagged": term in record.flagged}
+
+
+def coefficient_tests(report: Report) -> Iterator[Json]:
+    for number, record in enumerate(report.rounds, 1):
+        for name, test in record.tests.items():
+            for term in test.coef:
+                yield {
+                    "round": number,
+                    "sensitive": name,
+                    "term": term,
+                    "coef": record.model.coef.get(term),
+                    "se": record.model.se.get(term),
+                    "coef_with": test.coef[term],
+                    "se_with": test.se[term],
+                    "wald": test.wald.get(term),
+                    "p": test.p.get(term),
+                    "p_adjusted": test.p_adjusted.get(term),
+                    "flagged": term in test.flagged,
+                }
+
+
+def joint_tests(report: Report) -> Iterator[Json]:
+    for number, record in enumerate(report.rounds, 1):
+        for name, test in record.tests.items():
+            start = {"round": number, "sensitive": name}
+            yield start | {"hypothesis": f"{name} adds nothing"} | test.gamma.model_dump()
+            for column, joint in test.joint.items():
+                yield start | {"hypothesis": f"no term of {column} moves"} | joint.model_dump()
+
+
+def actions(report: Report) -> Iterator[Json]:
+    for name, terms in report.perfect_proxies.items():
+        yield {"round": 0, "column": None, "action": f"remove a perfect proxy for {name}", "removed": terms}
+    for number, record in enumerate(report.rounds, 1):
+        for action in record.actions:
+            yield {"round": number, **action.model_dump()}
+
+
+def candidates(report: Report) -> Iterator[Json]:
+    if search := report.search:
+        for each in search.candidates:
+            yield each.model_dump() | {"recommended": each.name == search.recommended}
+
+
+def confirmation(report: Report) -> Iterator[Json]:
+    if report.search and (confirmed := report.search.confirmation):
+        start = {"candidate": report.search.chosen}
+        for group in confirmed.groups:
+            yield start | group.model_dump() | _single_values(confirmed.model_dump(exclude={"furthest"}))
+
+
+def settings(report: Report) -> Iterator[Json]:
+    parts = {"sha256": report.data, "seeds": report.seeds, "versions": report.versions}
+    for name, content in (report.scenario.model_dump() | parts).items():
+        yield from _settings_under(name, content)
+
+
+def _settings_under(name: str, content: Any) -> Iterator[Json]:
+    if isinstance(content, dict):
+        for key, value in content.items():
+            yield from _settings_under(f"{name}.{key}", value)
+    elif isinstance(content, list):
+        for value in content:
+            yield from _settings_under(name, value)
+    elif content not in (None, ""):
+        yield {"setting": name, "value": content}
+
+
+def _evaluations(report: Report) -> Iterator[tuple[str, Evaluation]]:
+    if report.review:
+        yield report.scenario.review.score if report.scenario.review else "reviewed score", report.review
+    for number, record in enumerate(report.rounds, 1):
+        is_accepted = report.accepted and number == len(report.rounds)
+        yield f"round {number} (accepted)" if is_accepted else f"round {number}", record.evaluation
+
+
+def _disparities(report: Report) -> Iterator[tuple[Json, Disparity]]:
+    """Each score against each sensitive feature, with the cells that say which they are."""
+    examined = [(score, evaluation.sensitive) for score, evaluation in _evaluations(report)]
+    for score, by_feature in (*examined, *report.scores.items()):
+        for name, found in by_feature.items():
+            yield {"score": score, "sensitive": name}, found
+
+
+def _coefficient(estimate: Interval, se: float | None, p: float | None) -> Json:
+    ratio = estimate.value / se if se else None
+    return {"coef": estimate.value, "se": se, "t": ratio, "p": p, "coef_low": estimate.low, "coef_high": estimate.high}
+
+
+def _single_values(fields: Json) -> Json:
+    """The fields that fit in one cell each."""
+    return {name: value for name, value in fields.items() if not isinstance(value, dict | list)}

@@ -1,0 +1,88 @@
+"""Rows as an Excel workbook, in which numbers are numbers and text is only ever text."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from .._errors import harmless
+
+Cell = str | int | float | bool | None
+Row = Sequence[Cell]
+
+_MOST_ROWS = 1_048_576  # of a sheet, in Excel
+_MOST_UNITS = 32_767  # of UTF-16 in a cell
+_LARGEST = {int: 10**15, float: 1e307}  # from here on Excel would round a whole number, or refuse the file
+_CUT = " [cut short]"
+_NARROWEST, _WIDEST = 12, 70  # of a column, in characters
+
+
+class Headings(tuple[str, ...]):
+    """A row that names the columns below it."""
+
+
+def table(records: Iterable[Mapping[str, Cell]]) -> Iterator[Row]:
+    """Headings and a row for each record, or nothing if there is none. A column with no value is left out."""
+    records = list(records)
+    names = dict.fromkeys(name for record in records for name in record)
+    filled = [name for name in names if any(record.get(name) is not None for record in records)]
+    if records:
+        yield Headings(filled)
+    for record in records:
+        yield [record.get(name) for name in filled]
+
+
+def as_xlsx(sheets: Mapping[str, Iterable[Row]]) -> bytes:
+    """The workbook of these sheets. One that is too long for Excel goes on in further sheets."""
+    import xlsxwriter  # not at the top, where it would slow every command's start
+
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        for name, given in sheets.items():
+            rows = list(given)
+            for part, start in enumerate(range(0, len(rows), _MOST_ROWS), 1):
+                _add_sheet(book, name if part == 1 else f"{name} {part}", rows[start : start + _MOST_ROWS])
+    return content.getvalue()
+
+
+def _add_sheet(book: Any, name: str, rows: Sequence[Row]) -> None:
+    sheet = book.add_worksheet(name)
+    # The format "@" keeps a cell text even after someone edits it.
+    text = book.add_format({"num_format": "@", "text_wrap": True, "valign": "top"})
+    heading = book.add_format({"num_format": "@", "text_wrap": True, "bold": True, "bottom": 1})
+    prose = book.add_format({"text_wrap": True, "valign": "top"})  # Excel 2007 shows a long cell of "@" as ###
+    number = book.add_format({"valign": "top"})
+    widths: dict[int, int] = {}
+    for line, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            if cell is None or cell == "":
+                continue
+            if isinstance(cell, bool):
+                sheet.write_boolean(line, column, cell, number)
+            elif not isinstance(cell, str) and abs(cell) < _LARGEST[int if isinstance(cell, int) else float]:
+                sheet.write_number(line, column, cell, number)
+            else:
+                shown = _fitted(str(cell))
+                style = heading if isinstance(row, Headings) else text if len(shown) < 256 else prose
+                _write_text(sheet, line, column, shown, style)
+                needed = max(map(len, shown.split(" "))) if isinstance(row, Headings) else len(shown)
+                widths[column] = max(widths.get(column, _NARROWEST), needed + 2)
+    for column, width in widths.items():
+        sheet.set_column(column, column, min(width, _WIDEST))
+    if [line for line, row in enumerate(rows) if isinstance(row, Headings)] == [0]:
+        sheet.freeze_panes(1, 0)
+
+
+def _write_text(sheet: Any, line: int, column: int, text: str, style: Any) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its own markup
+        sheet.write_rich_string(line, column, text[:1], text[1:2], text[2:], style)
+    else:
+        sheet.write_string(line, column, text, style)
+
+
+def _fitted(text: str) -> str:
+    """The text with its control characters spelled out, and no longer than a cell may be."""
+    text = harmless(text)
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * _MOST_UNITS:
+        return text
+    return units[: 2 * (_MOST_UNITS - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT

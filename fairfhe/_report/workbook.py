@@ -1,0 +1,183 @@
+"""report.xlsx: the report's figures as tables, with which a validator can redo each by hand."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import sheets, summary
+from .record import Json, Report
+from .spreadsheet import Cell, Headings, Row, as_xlsx, table
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of the workbook. It is left out where a report gives it no row."""
+
+    name: str
+    rows: Callable[[Report], Iterable[Json]]
+    holds: str
+    by_hand: str = ""
+
+
+SHEETS = (
+    Sheet(
+        "Counts",
+        sheets.row_counts,
+        "The rows that were read, used and dropped.",
+        "Read = used + dropped + held out. Each dropped row has one reason, but may lack several columns.",
+    ),
+    Sheet(
+        "Rows left out",
+        sheets.rows_left_out,
+        "What became of the rows of each group, outcome and decision.",
+        "Lost share = lost / (rows − filtered). Filtered rows were left out on purpose.",
+    ),
+    Sheet(
+        "Scores",
+        sheets.scores,
+        "Each score's cut-off, and how well it predicts the target.",
+        "A row is approved at or above the cut-off if high scores are favourable, and else below it. "
+        "Gini = 2 × AUC − 1.",
+    ),
+    Sheet(
+        "Groups",
+        sheets.groups,
+        "Each group's counts and figures. Low and high are the bounds of a 95 % interval.",
+        "Approval rate = approved / rows, with Wilson's interval. Adverse impact ratio = that rate / the "
+        "reference's, with Koopman's interval. Raw gap = mean − the reference's mean. The standardised mean "
+        "difference is that gap in pooled standard deviations, signed so that negative is adverse. With weights or "
+        "shares of membership, rates and means are weighted by them, and the intervals differ.",
+    ),
+    Sheet(
+        "Adjusted",
+        sheets.adjusted,
+        "Each group's coefficient against the reference, with the controls held equal.",
+        "Regress the score on the groups and the controls by least squares, in the rows that have every control. "
+        "For odds, regress approval by logistic regression: the odds ratio is EXP(coefficient). A gap's p-value is "
+        "two-sided, from Student's t on rows − terms degrees of freedom, or on clusters − 1.",
+    ),
+    Sheet(
+        "Parity tests",
+        sheets.parity_tests,
+        "Whether the score depends on a sensitive feature, given the controls.",
+        "The test needs the rows: run `fairfhe parity` on them. A large p-value is no evidence of parity.",
+    ),
+    Sheet(
+        "Proxies",
+        sheets.proxies,
+        "How well each column alone tells a group from the rest.",
+        "A column is a proxy if its AUC's low bound reaches policy.proxy_auc, or its power lost reaches "
+        "policy.power_lost. Its bins are ranked on half the rows, and the AUC is measured on the other half.",
+    ),
+    Sheet(
+        "Drivers",
+        sheets.drivers,
+        "Each column's part of a group's gap from the reference, on the gap scale of the sheet Scores.",
+        "A group's parts and its unexplained gap add up to its whole gap. In a model, a term's part is its "
+        "coefficient × (the group's mean of the term − the reference's).",
+    ),
+    Sheet(
+        "Coefficients",
+        sheets.coefficients,
+        "Each round's model, which has no sensitive feature.",
+        "Regress the target on these terms in the training rows, as model.kind and model.ridge say.",
+    ),
+    Sheet(
+        "Coefficient tests",
+        sheets.coefficient_tests,
+        "How far each coefficient moves when a sensitive feature is added.",
+        "Wald statistic = (the difference of the two coefficients)² / (the sum of their squared standard errors). "
+        "P-value = CHISQ.DIST.RT(Wald statistic, 1). A term is flagged if its p-value, corrected over the round as "
+        "audit.correction says, is under audit.alpha.",
+    ),
+    Sheet(
+        "Joint tests",
+        sheets.joint_tests,
+        "Tests of several terms at once. They flag nothing.",
+        "P-value = CHISQ.DIST.RT(Wald statistic, degrees of freedom).",
+    ),
+    Sheet("Actions", sheets.actions, "What each round did about its flagged terms. Round 0 is before training."),
+    Sheet(
+        "Search",
+        sheets.candidates,
+        "Each model that the search tried.",
+        "The lowest ratio is the least adverse impact ratio over the groups. A saved model can score the rows "
+        "again with `fairfhe score`.",
+    ),
+    Sheet(
+        "Search confirmation",
+        sheets.confirmation,
+        "The chosen candidate against the current model, on the test rows.",
+        "Before and after are adverse impact ratios. Change = after − before, with a paired interval.",
+    ),
+    Sheet(
+        "Settings",
+        sheets.settings,
+        "The settings, with a row for each entry of a list, and the files' hashes, the seeds and the versions.",
+    ),
+)
+
+_PLAIN_NAMES = {  # a name that is not here is its own heading
+    "sensitive": "sensitive feature",
+    "coef_with": "coefficient with the feature",
+    "se_with": "standard error with the feature",
+    "t": "coefficient / standard error",
+    "p_value": "p-value",
+    "p_adjusted": "corrected p-value",
+    "on": "measured on",
+}
+_PLAIN_WORDS = {
+    "air": "lowest ratio",
+    "auc": "AUC",
+    "coef": "coefficient",
+    "df": "degrees of freedom",
+    "ks": "KS",
+    "p": "p-value",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "se": "standard error",
+    "smd": "standardised mean difference",
+    "wald": "Wald statistic",
+}
+
+
+def workbook(report: Report) -> bytes:
+    tables = {sheet.name: list(table(map(_as_cells, sheet.rows(report)))) for sheet in SHEETS}
+    shown = [sheet for sheet in SHEETS if tables[sheet.name]]
+    return as_xlsx({"Summary": _summary(report, shown)} | {sheet.name: tables[sheet.name] for sheet in shown})
+
+
+def heading(name: str) -> str:
+    """The heading of the column that holds a field."""
+    words = _PLAIN_NAMES.get(name) or " ".join(_PLAIN_WORDS.get(word, word) for word in name.split("_"))
+    return words[0].upper() + words[1:]
+
+
+def _as_cells(record: Json) -> dict[str, Cell]:
+    return {heading(name): _as_cell(value) for name, value in record.items()}
+
+
+def _as_cell(value: Any) -> Cell:
+    cell: Cell = ("\n".join(value) or None) if isinstance(value, list) else value
+    return cell
+
+
+def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
+    yield Headings(("Result", summary.headline(report)))
+    sentences: dict[str, Sequence[str | None]] = {
+        "Reason": [report.reason],
+        "Finding": [finding.text for finding in report.findings or []],
+        "Caveat": list(summary.evidence_caveats(report)),
+        "Next step": [report.next_step],
+        "Check that held": [check.text for check in report.checks if check.held],
+        "Search": [report.search.conclusion, *report.search.notes] if report.search else [],
+        "Warning": report.left_out.warnings if report.left_out else [],
+        "Note": [*report.notes, summary.DISCLAIMER],
+        "Created": [report.created],
+    }
+    for label, texts in sentences.items():
+        yield from ([label, text] for text in texts if text)
+    yield []
+    yield Headings(("Sheet", "What it holds", "How to redo its figures by hand"))
+    for sheet in shown:
+        yield [sheet.name, sheet.holds, sheet.by_hand]
