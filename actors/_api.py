@@ -148,7 +148,8 @@ def _run(
         outcome = conduct(task, connect, Progress())
     candidates = outcome.report.search.candidates if outcome.report.search else []
     alternatives = {each.name: Model(outcome.alternatives[each.model]) for each in candidates if each.model}
-    return AuditResult(outcome.report.as_dict(), Model(outcome.model) if outcome.model else None, alternatives)
+    model = Model(outcome.model) if outcome.model else None
+    return AuditResult(outcome.report.as_dict(), model, alternatives, outcome.files)
 
 
 @contextmanager

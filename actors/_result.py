@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfhe._report.matched_files import MatchedFiles
 from fairfhe._report.page import render
 from fairfhe._report.record import Alternative, Check, ColumnEvidence, Disparity, Finding, Group, Json, Report
 from fairfhe._report.results import save_results
@@ -38,8 +39,15 @@ class AuditResult:
     `alternatives` has the models on a search's frontier, by name.
     """
 
-    def __init__(self, report: Json, model: Model | None, alternatives: Mapping[str, Model] | None = None) -> None:
+    def __init__(
+        self,
+        report: Json,
+        model: Model | None,
+        alternatives: Mapping[str, Model] | None = None,
+        matched: MatchedFiles | None = None,
+    ) -> None:
         self.report, self.model, self.alternatives = report, model, dict(alternatives or {})
+        self._matched = matched
         self.status: str = report["status"]
         self.verdict: str | None = report.get("verdict")
 
@@ -130,12 +138,18 @@ class AuditResult:
         ]
         return pd.DataFrame(rows, columns=_TEST_COLUMNS)
 
+    @property
+    def files(self) -> pd.DataFrame | None:
+        """A row for each pair of a comparative file review, or None without [files]. It names people."""
+        return self._matched.pairs if self._matched else None
+
     def save(self, folder: str | Path) -> None:
-        """Writes report.json, report.html, report.xlsx and model.json, as `fairfhe run` does."""
+        """Writes report.json, report.html, report.xlsx and any model.json or files.xlsx, as `fairfhe run` does."""
         paths = self.candidates.dropna(subset="model").set_index("name")["model"]
         alternatives = {paths[name]: model.as_dict() for name, model in self.alternatives.items()}
+        accepted = self.model.as_dict() if self.model else None
         with claim(Path(folder)):
-            save_results(Path(folder), self.report, self.model.as_dict() if self.model else None, alternatives)
+            save_results(Path(folder), self.report, accepted, alternatives, self._matched)
 
     def __repr__(self) -> str:
         report = self._typed

@@ -9,7 +9,7 @@ from pathlib import Path
 from fairfhe._errors import FindingError
 from fairfhe._jobs import methods
 from fairfhe._protocol.link import Wire
-from fairfhe._report.folder import CHECKPOINT
+from fairfhe._report.folder import CHECKPOINT, FILE_REVIEW
 from fairfhe._scenario import settings as scenarios
 from fairfhe._session.progress import Progress
 
@@ -38,11 +38,13 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
             with Display() as display:
                 outcome = conduct(read_task(scenario, path.parent), connect, display, folder=folder, started=started)
         alternatives = {path: model.model_dump() for path, model in outcome.alternatives.items()}
-        save_results(
-            folder, outcome.report.as_dict(), outcome.model.model_dump() if outcome.model else None, alternatives
-        )
+        accepted = outcome.model.model_dump() if outcome.model else None
+        written = save_results(folder, outcome.report.as_dict(), accepted, alternatives, outcome.files)
         (folder / CHECKPOINT).unlink(missing_ok=True)
     summarise(outcome.report, folder)
+    say(f"  {', '.join(written)}")
+    if outcome.files:
+        say(f"  Pairs in {FILE_REVIEW}: {len(outcome.files.pairs):,}. It names people, so share it with care.")
     if outcome.failure:
         raise outcome.failure
     if scenario.policy.enforce and outcome.report.findings:

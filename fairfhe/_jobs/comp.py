@@ -66,4 +66,5 @@ def conduct(
             results.failure, results.model = error, None
         farewell = job.session.close()
     report = build_report(job, farewell, time.perf_counter() - started, time.process_time() - cpu_started)
-    return Outcome(report, results.model, results.failure, results.searched.models if results.searched else {})
+    alternatives = results.searched.models if results.searched else {}
+    return Outcome(report, results.model, results.failure, alternatives, results.files)

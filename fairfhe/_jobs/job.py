@@ -10,6 +10,7 @@ from .._errors import AuditError, RunStatus
 from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
 from .._protocol.questions import ScoreQuestion
+from .._report.matched_files import MatchedFiles
 from .._report.record import Disparity, Evaluation, RoundResult
 from .._rows.choice import ChosenRows
 from .._search.comp.conducting import Searched, search
@@ -27,6 +28,7 @@ class Results:
     review: Evaluation | None = None
     scores: dict[str, dict[str, Disparity]] = field(default_factory=dict)
     searched: Searched | None = None
+    files: MatchedFiles | None = None
     failure: AuditError | None = None
     rounds: list[RoundResult] = field(default_factory=list)  # this and the rest are an audit's
     resumed_rounds: int = 0

@@ -9,6 +9,7 @@ from importlib import metadata
 from .._design.model import SavedModel
 from .._errors import AuditError
 from .._protocol.messages import Farewell
+from .._report.matched_files import MatchedFiles
 from .._report.record import CkksParameters, Cost, Encryption, Report
 from .._verdict.verdict import judge
 from . import methods
@@ -25,6 +26,7 @@ class Outcome:
     model: SavedModel | None
     failure: AuditError | None
     alternatives: dict[str, SavedModel]  # by path
+    files: MatchedFiles | None = None
 
 
 def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Report:

@@ -5,7 +5,10 @@ from pathlib import Path
 from .._errors import RunStatus
 from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
+from .._pooled.file_review import FileReviewer
+from .._pooled.sums import PlainSums
 from .._protocol.questions import ScoreQuestion
+from .._report.folder import FILE_REVIEW
 from .._rows.choice import choose_rows
 from .._session.session import Session
 from .._sums.comp import SumSource
@@ -20,9 +23,12 @@ class ReviewJob(Job):
         super().__init__(task, session, source)
         self.rows = rows = choose_rows(source, self.scenario, task.table)
         self.results.notes += rows.notes
-        self._evaluator = ScoreEvaluator(
-            source, self.scenario, Examination(), rows.memberships(rows.examined), rows.controlled
-        )
+        self._file_reviewer = None
+        if self.scenario.files:
+            assert isinstance(source, PlainSums)  # the settings refuse [files] on split data
+            self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, self.scenario.files)
+        self._memberships = rows.memberships(rows.examined)
+        self._evaluator = ScoreEvaluator(source, self.scenario, Examination(), self._memberships, rows.controlled)
         self._further = self._further_scores()
         source.require_room([*self._evaluator.columns, *self._further.columns])
 
@@ -34,3 +40,7 @@ class ReviewJob(Job):
             self.results.review = review = self._evaluator.evaluate(ScoreQuestion(), "all")
         self.results.notes += self._evaluator.notes
         self._search((), review)
+        if self._file_reviewer:
+            self.session.progress.step("Matching files")
+            self.results.files = self._file_reviewer.match(review, self._memberships)
+            self.results.notes.append(f"The file review is in {FILE_REVIEW}. It names people, so it is kept apart.")

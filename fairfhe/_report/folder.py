@@ -7,7 +7,8 @@ from .._errors import InputError
 
 CHECKPOINT = "checkpoint.json"
 ALTERNATIVES = "alternatives"
-RESULTS = ("report.json", "report.html", "report.xlsx", "model.json", ALTERNATIVES)
+FILE_REVIEW = "files.xlsx"
+RESULTS = ("report.json", "report.html", "report.xlsx", "model.json", FILE_REVIEW, ALTERNATIVES)
 
 
 def check_folder(folder: Path, resume: bool = False) -> None:

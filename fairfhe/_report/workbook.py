@@ -46,7 +46,9 @@ SHEETS = (
         "Approval rate = approved / rows, with Wilson's interval. Adverse impact ratio = that rate / the "
         "reference's, with Koopman's interval. Raw gap = mean − the reference's mean. The standardised mean "
         "difference is that gap in pooled standard deviations, signed so that negative is adverse. With weights or "
-        "shares of membership, rates and means are weighted by them, and the intervals differ.",
+        "shares of membership, rates and means are weighted by them, and the intervals differ. Harm is what a "
+        "group's loans cost in level payments over their terms, less what they would at a rate lower by the adjusted "
+        "gap, to first order.",
     ),
     Sheet(
         "Adjusted",

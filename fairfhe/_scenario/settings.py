@@ -347,6 +347,28 @@ class Scenario(_Table):
         return self
 
     @model_validator(mode="after")
+    def _can_review_files(self) -> "Scenario":
+        if self.files is None:
+            return self
+        if self.split:
+            raise ValueError(
+                "[files] needs a pooled table. A pair shows a person's group beside their controls and result, "
+                "and on split data neither side may see both."
+            )
+        if self.review is None:
+            raise ValueError("[files] compares decisions or prices that exist already, so it needs [review].")
+        if not self.parity.held_equal:
+            raise ValueError("[files] matches files on their controls, so it needs parity.given or parity.absorb.")
+        data = self.data
+        compared = [self.review.score, *data.sensitive, *data.share_columns]
+        if both := [name for name in self.files.exact if match_key(name) in map(match_key, compared)]:
+            raise ValueError(f"Column {both[0]!r} is sensitive or reviewed, so a pair cannot be equal on it.")
+        roles = [*compared, data.target, *(data.features or []), *data.only, *data.merge, *self.parity.held_equal]
+        if match_key(self.files.id) in map(match_key, [*roles, *self.files.exact]):
+            raise ValueError(f"Column {self.files.id!r} is files.id, and so can have no other role.")
+        return self
+
+    @model_validator(mode="after")
     def _can_search(self) -> "Scenario":
         if self.search is None:
             return self

@@ -9,12 +9,12 @@ import openpyxl
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from fairfhe.actors import AuditResult, review
 from scipy import stats
 
 from fairfhe._report import spreadsheet
 from fairfhe._report.record import Group
 from fairfhe._report.workbook import heading
-from fairfhe.actors import AuditResult, review
 from tests.support.paths import ROOT
 
 STORED = sorted(ROOT.glob("tests/release_*/stored/*/report.json"))

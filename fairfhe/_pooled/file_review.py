@@ -1,0 +1,183 @@
+"""Comparative file review: each group's files that were treated worst, matched to files of the reference."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._design.controls import ControlColumns
+from .._design.encoding import Encoding
+from .._design.reviewed import read_score
+from .._design.selection import read_weights
+from .._errors import InputError
+from .._evidence.comp.membership import Membership
+from .._holder.rows import HeldRows
+from .._report.matched_files import MatchedFiles
+from .._report.record import Evaluation
+from .._scenario.settings import FileReview, Scenario
+from .._stats.figures import approvals
+from .._stats.pairs import Matcher, Profiles, Ranking
+from .._tables.columns import Numbers, as_series
+from .._tables.names import match_key, setting_for
+from .._tables.table import Table
+from .._types import Bools, Floats, Ints
+
+_LEAST_SHARE = 0.8  # of membership, for a file to count as a group's
+_PAIR_COLUMNS = ["sensitive", "group", "reference", "row", "match", "distance"]
+_FOR_REVIEWER = ["reviewer", "explanation", "conclusion"]
+_DISTANCE = (
+    "The nearest match is taken. The squared distance is the squared difference in the fit, plus the mean squared "
+    "difference in the controls. Numbers are in standard deviations, and another level counts as 1."
+)
+_ORDER = (
+    "A file with no match is passed over. A match is used once for each sensitive feature, and the smallest group "
+    "chooses first. Non-answers and groups with too few rows get no pairs."
+)
+_CAUTION = (
+    "This workbook names people. The pairs are the most extreme, and fair lending yields some too: each is a "
+    "question for a reviewer, and not a finding."
+)
+
+
+class FileReviewer:
+    """Making one reads the files' columns, and refuses bad ids."""
+
+    def __init__(self, held: HeldRows, scenario: Scenario, settings: FileReview) -> None:
+        self._scenario, self._settings = scenario, settings
+        selection, encoding = held.selection, Encoding.of(scenario.data)
+        table, used = selection.eligible_table(), np.flatnonzero(selection.used[selection.eligible])
+        ids = _read_ids(table.take(used), settings.id, scenario)
+        exact = [encoding.read(table, name, categorical=True).take(used) for name in settings.exact]
+        read = ControlColumns.of(held.given, scenario.parity)
+        controls = pd.concat([read.given, read.absorbed], axis=1)
+        controlled = controls.notna().all(axis=1).to_numpy()
+        complete = np.logical_and.reduce([controlled, *(column.present for column in exact)])
+        if not complete.any():
+            raise InputError(f"[files]: no row of {table.origin} has every control and every column of files.exact.")
+        by_id = np.argsort(ids, kind="stable")  # so that ties fall alike however the table is sorted
+        self._rows = rows = by_id[complete[by_id]]  # among the review's rows
+        self._incomplete = len(used) - len(rows)
+        self._ids, self._profiles = ids[rows], Profiles.of(controls.iloc[rows])
+        codes = [pd.factorize(as_series(column))[0][rows] for column in exact]
+        self._strata = np.unique(np.column_stack([np.zeros(len(rows)), *codes]), axis=0, return_inverse=True)[1]
+        self._score = read_score(table, scenario).values[used[rows]]
+        weights = read_weights(table, scenario.data.weights, encoding)
+        self._weights = weights.values[used[rows]] if weights else np.ones(len(rows))
+        self._shown = {name: cells.iloc[used[rows]] for name, cells in _shown_columns(table, scenario, settings)}
+
+    def match(self, review: Evaluation, memberships: Mapping[str, Membership]) -> MatchedFiles:
+        cut_off = None if self._scenario.pricing else review.cut_off
+        fitted, ranking = self._rank(cut_off)
+        pairs: list[tuple[str, str, str, int, int, float]] = []
+        counts: list[dict[str, str | int]] = []
+        for name, found in review.sensitive.items():
+            reference = next((group.group for group in found.groups if group.reference), "")
+            matcher = Matcher(
+                self._profiles, fitted, ranking, self._strata, self._members(memberships[name], reference)
+            )
+            judged = [group for group in found.groups if group.is_judged and not group.reference]
+            for group in sorted(judged, key=lambda group: group.rows):
+                members = self._members(memberships[name], group.group)
+                matched = list(islice(matcher.pairs(members), self._settings.pairs))
+                pairs += [(name, group.group, reference, *pair) for pair in matched]
+                counts.append(
+                    {
+                        "Sensitive feature": name,
+                        "Group": group.group,
+                        "Reference": reference,
+                        "Files": int(members.sum()),
+                        "Questioned": int((members & ranking.questioned).sum()),
+                        "Pairs wanted": self._settings.pairs,
+                        "Pairs found": len(matched),
+                    }
+                )
+        shares = [name for name, membership in memberships.items() if membership.probabilistic]
+        table = self._side_by_side(pd.DataFrame(pairs, columns=_PAIR_COLUMNS), fitted)
+        return MatchedFiles(table, counts, dict(self._method(cut_off, shares)))
+
+    def _rank(self, cut_off: float | None) -> tuple[Floats, Ranking]:
+        favourable = self._scenario.parity.favourable
+        if cut_off is not None:
+            approved = approvals(self._score, cut_off, favourable)
+            fitted = self._profiles.fit(approved, self._weights)
+            return fitted, Ranking.of_decisions(approved, fitted)
+        fitted = self._profiles.fit(self._score, self._weights)
+        sign = 1 if favourable == "low" else -1
+        return fitted, Ranking.of_prices(sign * self._score, sign * fitted)
+
+    def _members(self, membership: Membership, group: str) -> Bools:
+        shares = membership.matrix @ np.array([name == group for name in membership.names], float)
+        return np.asarray(shares[self._rows].round(9) >= _LEAST_SHARE)
+
+    def _side_by_side(self, pairs: pd.DataFrame, fitted: Floats) -> pd.DataFrame:
+        """A row for each pair, with each value of the questioned file beside its match's."""
+        rows: Ints = pairs["row"].to_numpy(np.int64)
+        matches: Ints = pairs["match"].to_numpy(np.int64)
+        columns: dict[str, Any] = {name: pairs[name] for name in ("sensitive", "group", "reference")}
+        last = {"distance": pairs["distance"].astype(float)} | dict.fromkeys(_FOR_REVIEWER, "")
+        shown = [(name, cells.to_numpy()) for name, cells in self._shown.items()]
+        for name, values in [("id", self._ids), ("fit", fitted), *shown]:
+            while {name, f"matched_{name}"} & {*columns, *last}:
+                name += " (column)"
+            columns[name], columns[f"matched_{name}"] = values[rows], values[matches]
+        return pd.DataFrame(columns | last)
+
+    def _method(self, cut_off: float | None, shares: list[str]) -> Iterator[tuple[str, str]]:
+        scenario, exact = self._scenario, self._settings.exact
+        assert scenario.review is not None
+        score, is_high = scenario.review.score, scenario.parity.favourable == "high"
+        fitted = score if cut_off is None else "approval (1) or denial (0)"
+        squares = "weighted least squares" if scenario.data.weights else "least squares"
+        yield "Fit", f"The fit is of {fitted} on {', '.join(scenario.parity.held_equal)}, by {squares}, without groups."
+        if cut_off is None:
+            beyond, better = ("below", "higher") if is_high else ("above", "lower")
+            yield "Questioned", f"Each group's files whose {score} is {beyond} the fit are taken, furthest first."
+            yield "Match", f"A match is a file of the reference whose {score} is {better}, and not {beyond} its fit."
+        else:
+            if not scenario.review.approved:
+                yield "Approval", f"A file is approved if {score} is {'at least' if is_high else 'below'} {cut_off}."
+            yield "Questioned", "Each group's denials are taken, from the highest fit down."
+            yield "Match", "A match is an approved file of the reference whose fit is no higher."
+        if exact:
+            yield "Equal", f"The two files are equal on {', '.join(exact)}."
+        yield "Distance", _DISTANCE
+        yield "Order", _ORDER
+        if shares:
+            yield "Shares", f"By {', '.join(shares)}, a file is a group's if its share is at least {_LEAST_SHARE}."
+        if self._incomplete:
+            yield "Left out", f"Files that lack a control or a column of files.exact: {self._incomplete:,}."
+        yield "Caution", _CAUTION
+
+
+def _read_ids(table: Table, name: str, scenario: Scenario) -> "np.ndarray[Any, Any]":
+    """Each row's id as text, in the table's own spelling."""
+    try:
+        keys = table.positions_by_key(name, scenario.data.missing).index
+    except InputError as error:
+        raise InputError(f"files.id: {error}") from error
+    if lacking := table.rows - len(keys):
+        raise InputError(
+            f"files.id: {table.origin} has no {name!r} in {lacking:,} of the reviewed rows. Each row needs its own."
+        )
+    return np.array(
+        [cell if isinstance(cell, str) else key for cell, key in zip(table.raw(name), keys, strict=True)], object
+    )
+
+
+def _shown_columns(table: Table, scenario: Scenario, settings: FileReview) -> Iterator[tuple[str, "pd.Series[Any]"]]:
+    """The result and the controls as a file has them: with its own codes and dates, and not in bins."""
+    assert scenario.review is not None
+    data, review = scenario.data, scenario.review
+    decisions = [review.score] if review.approved else []
+    labels = set(map(match_key, [*decisions, *scenario.parity.absorb, *settings.exact, *data.declared_categorical]))
+    for name in dict.fromkeys([review.score, *scenario.parity.held_equal, *settings.exact]):
+        no_quantity = [*data.missing, *(setting_for(name, data.codes) or ())]
+        column = table.column(name, no_quantity, categorical=match_key(name) in labels or None)
+        cells = as_series(column).astype(float if isinstance(column, Numbers) else object)
+        if not column.present.all():
+            cells = cells.astype(object).where(
+                column.present, as_series(table.column(name, categorical=True)).astype(object)
+            )
+        yield name, cells

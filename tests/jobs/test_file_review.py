@@ -1,0 +1,162 @@
+"""Comparative file review, against statsmodels' fit and a search of every pair."""
+
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from fairfhe.actors import review
+
+from fairfhe import InputError
+from fairfhe._scenario.settings import validate
+from tests.support.commands import fairfhe
+from tests.support.paths import ROOT
+
+ROWS = 900
+FILES = {"id": "loan_id", "exact": ["product"], "pairs": 12}
+
+
+@pytest.fixture(scope="module")
+def loans():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(
+        {
+            "loan_id": [f"00{731 * 10**15 + row}" for row in range(ROWS)],
+            "race": rng.choice(["White", "Black", "Asian", "Unknown"], ROWS, p=[0.55, 0.25, 0.13, 0.07]),
+            "fico": rng.normal(700, 40, ROWS).round(),
+            "ltv": rng.uniform(50, 100, ROWS).round(2),
+            "dealer": rng.choice([f"0{dealer}" for dealer in range(12)], ROWS),
+            "product": rng.choice(["new", "=used"], ROWS),
+        }
+    )
+    risk = (700 - table.fico) / 40 + table.ltv / 50 + table.dealer.astype(int) / 10 + 0.5 * (table.race == "Black")
+    table["rate"] = 4 + risk + rng.normal(size=ROWS)
+    return table.assign(action=np.where(table.rate < 6.5, "Approved", "Denied"))
+
+
+def run(table, score="rate", given=("fico", "ltv"), favourable="low", cut_off=None, **settings):
+    settings = {"files": FILES, "parity": {"absorb": ["dealer"]}} | settings
+    options = {"favourable": favourable, "cut_off": cut_off, "given": list(given), "settings": settings}
+    return review(score, table, sensitive="race", features=["fico", "ltv"], **options)
+
+
+def searched(loans, is_price):
+    """The pairs, by trying every file of the reference in turn."""
+    rows = loans.assign(y=loans.rate if is_price else 1.0 * (loans.action == "Approved"))
+    rows["fit"] = smf.ols("y ~ fico + ltv + C(dealer)", rows).fit().fittedvalues
+    z = rows[["fit", "fico", "ltv"]] / rows[["fit", "fico", "ltv"]].std(ddof=0)
+    worse = rows.y > rows.fit if is_price else rows.y == 0
+    free, pairs = (rows.race == "White") & ~worse, []
+    for group in ("Asian", "Black"):
+        order = (rows.y - rows.fit if is_price else rows.fit)[worse & (rows.race == group)].sort_values(ascending=False)
+        found = []
+        for row in order.index:
+            better = rows.y < rows.y[row] if is_price else rows.fit <= rows.fit[row]
+            allowed = free & better & (rows["product"] == rows["product"][row])
+            if allowed.any() and len(found) < FILES["pairs"]:
+                apart = (z - z.loc[row]) ** 2
+                match = (apart.fit + (apart.fico + apart.ltv + (rows.dealer != rows.dealer[row])) / 3)[allowed].idxmin()
+                free[match] = False
+                found.append([group, rows.loan_id[row], rows.loan_id[match], pytest.approx(rows.fit[row])])
+        pairs += found
+    assert len(pairs) == 24
+    return pairs
+
+
+def listed(result):
+    return result.files[["group", "id", "matched_id", "fit"]].to_numpy().tolist()
+
+
+def test_overcharges_are_matched_to_the_nearest_lower_price(loans):
+    assert listed(run(loans, pricing={})) == searched(loans, is_price=True)
+
+
+def test_strong_denials_are_matched_to_the_nearest_weaker_approval(loans):
+    expected = searched(loans, is_price=False)
+    assert listed(run(loans, cut_off=6.5)) == expected
+    assert listed(run(loans.sample(frac=1, random_state=0), cut_off=6.5)) == expected
+
+
+def test_a_high_score_with_no_cut_off_is_a_price_turned_round(loans):
+    turned = run(loans.assign(rate=-loans.rate), favourable="high")
+    assert [pair[:3] for pair in listed(turned)] == [pair[:3] for pair in searched(loans, is_price=True)]
+
+
+def test_the_command_writes_the_documented_pairs_and_keeps_ids_out_of_the_report(loans, tmp_path):
+    loans.drop(columns="rate").to_csv(tmp_path / "loans.csv", index=False)
+    page = (ROOT / "docs/file-review.md").read_text()
+    (tmp_path / "loans.toml").write_text(page.split("```toml")[1].split("```")[0])
+    done = fairfhe("run", "loans.toml", "--out", "review", "--set", "files.pairs=12", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[-2] == "  files.xlsx, report.html, report.xlsx, report.json"
+    sheet, method = openpyxl.load_workbook(tmp_path / "review/files.xlsx")
+    names, *rows = sheet.values
+    pairs = pd.DataFrame(rows, columns=names)
+    assert pairs[["group", "id", "matched_id", "fit"]].to_numpy().tolist() == searched(loans, is_price=False)
+    for prefix in ("", "matched_"):
+        files = loans.set_index("loan_id").loc[pairs[f"{prefix}id"]]
+        for name in ("action", "fico", "ltv", "dealer", "product"):
+            assert list(pairs[prefix + name]) == list(files[name])
+    assert pairs["conclusion"].isna().all()
+    assert [(row[1], *row[-2:]) for row in list(method.values)[-2:]] == [("Asian", 12, 12), ("Black", 12, 12)]
+    with zipfile.ZipFile(tmp_path / "review/report.xlsx") as book:
+        texts = [book.read(name).decode() for name in book.namelist()]
+    texts += [(tmp_path / "review" / name).read_text() for name in ("report.json", "report.html")]
+    assert "files.xlsx" in texts[-1]
+    assert not any("731000000" in text for text in [*texts, done.stdout])
+
+
+def method_of(result, folder):
+    result.save(folder)
+    return {row[0]: row[1:] for row in openpyxl.load_workbook(folder / "files.xlsx").worksheets[1].values}
+
+
+def test_only_files_with_a_high_share_are_taken(loans, tmp_path):
+    share = np.random.default_rng(2).choice([0.1, 0.2, 0.5, 0.79, 0.8], ROWS)
+    table = loans.drop(columns="race").assign(black=share, white=1 - share)
+    result = run(table, data={"shares": {"race": ["black", "white"]}})
+    shares = table.set_index("loan_id").black
+    assert set(shares[result.files.id]) == {0.8}
+    assert set(shares[result.files.matched_id]) == {0.1, 0.2}
+    assert "at least 0.8" in method_of(result, tmp_path)["Shares"][0]
+
+
+def test_no_pair_is_found_where_the_controls_explain_the_price(loans, tmp_path):
+    result = run(loans.assign(rate=loans.ltv / 10))
+    assert result.files.empty
+    assert method_of(result, tmp_path)["race"][-2:] == (12, 0)
+
+
+def test_gaps_codes_and_a_control_named_group(loans, tmp_path):
+    table = loans.assign(group=loans.ltv.astype(object).mask(loans.index % 2 == 0, "Exempt"), loan_id=range(ROWS))
+    table.loc[:99, "product"] = None
+    result = run(table, given=["fico", "group"], data={"codes": {"group": ["Exempt"]}})
+    ids = result.files.id.astype(int)
+    assert min(*ids, *result.files.matched_id.astype(int)) >= 100
+    assert list(result.files["group (column)"]) == list(table.group[ids])
+    assert method_of(result, tmp_path)["Left out"][0].endswith(" 100.")
+
+
+@pytest.mark.parametrize(("last", "message"), [(None, "no 'loan_id' in 1 of"), ("00731" + "0" * 15, "duplicates")])
+def test_a_missing_or_repeated_id_is_refused(loans, last, message):
+    with pytest.raises(InputError, match=f"files.id: .*{message}"):
+        run(loans.assign(loan_id=[*loans.loan_id[:-1], last]))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"split": {"key": "loan_id"}}, "needs a pooled table"),
+        ({"review": None}, r"needs \[review\]"),
+        ({"parity": {}}, "needs parity.given or parity.absorb"),
+        ({"parity": {"given": ["Loan_ID"]}}, "no other role"),
+        ({"files": {"id": "loan_id", "exact": ["race"]}}, "cannot be equal"),
+    ],
+)
+def test_settings_that_cannot_give_pairs_are_refused(change, reason):
+    data = {"path": "loans.csv", "sensitive": ["race"], "target": "repaid"}
+    settings = {"data": data, "review": {"score": "rate"}, "parity": {"given": ["fico"]}, "files": FILES}
+    with pytest.raises(InputError, match=reason):
+        validate(settings | change, "loans.toml")
