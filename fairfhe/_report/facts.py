@@ -8,6 +8,12 @@ from .record import Report
 
 def settings_in_play(report: Report) -> dict[str, str]:
     """The scenario's settings, without those that this kind of run never reads."""
+    idle = idle_settings(report)
+    return {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)}
+
+
+def idle_settings(report: Report) -> tuple[str, ...]:
+    """How the names of the settings that played no part begin."""
     scenario, figures = report.scenario, summary.shown_evaluation(report)
     idle = []
     if summary.is_review(report):
@@ -21,7 +27,7 @@ def settings_in_play(report: Report) -> dict[str, str]:
         idle += ["parity.errors", "policy.adjusted_"]
     if scenario.parity.cluster or scenario.data.weights:  # these choose the errors
         idle.append("parity.errors")
-    return {key: text for key, text in fact_rows(scenario.model_dump()) if not key.startswith(tuple(idle))}
+    return tuple(idle)
 
 
 def fact_rows(facts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

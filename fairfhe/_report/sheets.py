@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any
 
+from .facts import idle_settings
 from .record import Disparity, Evaluation, Interval, Json, Report
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -144,8 +145,9 @@ def confirmation(report: Report) -> Iterator[Json]:
 
 def settings(report: Report) -> Iterator[Json]:
     parts = {"sha256": report.data, "seeds": report.seeds, "versions": report.versions}
+    idle = idle_settings(report)
     for name, content in (report.scenario.model_dump() | parts).items():
-        yield from _settings_under(name, content)
+        yield from (row for row in _settings_under(name, content) if not row["setting"].startswith(idle))
 
 
 def _settings_under(name: str, content: Any) -> Iterator[Json]:
