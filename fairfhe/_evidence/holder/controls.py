@@ -1,4 +1,4 @@
-"""The controls of parity.given, as they enter a regression: numbers as they are, and levels as indicators."""
+"""The controls as they enter a regression: numbers as they are, levels as indicators, and one factor absorbed."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,8 @@ from ..._design.controls import ControlColumns
 from ..._protocol.questions import MOST_CONTROLS
 from ..._stats.arrays import labels, standardised
 from ..._stats.logistic import Likelihood
-from ..._types import Floats
+from ..._types import Floats, Ints
+from .absorbed import Absorbed
 
 _DEPENDENT = 1e-10  # the share of a control's variance below which it only repeats others
 
@@ -18,11 +19,16 @@ _DEPENDENT = 1e-10  # the share of a control's variance below which it only repe
 class Controls:
     """The controls in the rows that have them all."""
 
-    basis: Floats  # orthonormal under the weights, with the constant first
+    # Orthonormal under the weights, with the constant first. Beside an absorbed factor there is no constant, every
+    # column has a mean of 0 in each level, and there may be no column.
+    basis: Floats
     weights: Floats
+    absorbed: Absorbed | None = None
 
     def residual(self, values: Floats) -> Floats:
         """What the controls leave unexplained."""
+        if self.absorbed:
+            values = self.absorbed.demeaned(values)
         return np.asarray(values - self.basis @ (self.basis.T @ (self.weights * values)))
 
     def residual_likelihood(self, values: Floats) -> Likelihood:
@@ -33,20 +39,35 @@ class Controls:
 
 
 def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
-    """The controls of complete rows, or None if there are too many for the rows."""
-    given = read.given
-    levels = [column for _, column in given.items() if not pd.api.types.is_numeric_dtype(column)]
-    if given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(given)):
+    """The controls of complete rows, or None if there are too many for the rows.
+
+    Of the fixed effects, the factor with most levels is absorbed. The others become indicators, like what is given.
+    """
+    factors = sorted((column for _, column in read.absorbed.items()), key=lambda column: column.nunique())
+    absorbed = Absorbed(_codes(factors.pop()), weights) if factors else None
+    levels = [column for _, column in read.given.items() if not pd.api.types.is_numeric_dtype(column)] + factors
+    if read.given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(weights)):
         return None
-    constant = np.full(len(given), weights.sum() ** -0.5)
-    if given.empty:
-        return Controls(constant[:, None], weights)
-    columns = [given.select_dtypes("number").to_numpy(float)]
+    columns = [read.given.select_dtypes("number").to_numpy(float)]
     for column in levels:
         codes, names = labels(column, "What is given", MOST_CONTROLS)
         columns.append(np.eye(len(names))[codes])
-    values = standardised(np.hstack(columns))
-    values -= np.average(values, axis=0, weights=weights)
+    values = np.hstack(columns)
+    if values.size:
+        values = standardised(values)
+    if absorbed:
+        return Controls(_orthonormal(absorbed.demeaned(values), weights), weights, absorbed)
+    constant = np.full(len(weights), weights.sum() ** -0.5)
+    centred = values - weights @ values / weights.sum()
+    return Controls(np.column_stack([constant, _orthonormal(centred, weights)]), weights)
+
+
+def _codes(factor: "pd.Series[str]") -> Ints:
+    """Each row's level, numbered without the levels that no row has."""
+    return np.asarray(pd.factorize(factor)[0], np.int64)
+
+
+def _orthonormal(values: Floats, weights: Floats) -> Floats:
     squares, axes = np.linalg.eigh(values.T @ (weights[:, None] * values))
     kept = squares > _DEPENDENT * weights.sum()
-    return Controls(np.column_stack([constant, values @ (axes[:, kept] / np.sqrt(squares[kept]))]), weights)
+    return np.asarray(values @ (axes[:, kept] / np.sqrt(squares[kept])))
