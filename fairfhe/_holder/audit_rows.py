@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from .._design.controls import ControlColumns
 from .._design.encoding import Encoding
 from .._design.matrix import DesignMatrix
 from .._design.sample import Sample, hold_out, separate_sample, whole_sample
@@ -45,7 +44,7 @@ class AuditRows(HeldRows):
         """From here on, `selection` and the facts are those of the test file."""
         self._offered, self.selection = offered, offered.selection()
         self._examine(separate_sample(self.selection, self.scenario, self._as_read, self.scenario.further_scores))
-        self._gate.controls(ControlColumns.of(self.given, self.scenario.parity).given)
+        self._pass_controls()
 
     def _examine(self, test: Sample | None) -> None:
         self.test = test and replace(test, features=self._gate.test_features(test.features))

@@ -25,6 +25,7 @@ _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows
 class Holder:
     def __init__(self, job: JobKind, offered: OfferedTable, scenario: Scenario, gate: ColumnGate) -> None:
         self.rows = _ROWS[job](offered, scenario, gate)
+        self._gate = gate
         self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
         self._fitters: dict[Stage, CandidateFitter] = {}
 
@@ -51,7 +52,8 @@ class Holder:
         """The last score's are kept, since each sensitive feature asks for them in turn."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
-            self._last = question, ScoreVectors(self.rows.score(question), self.rows.scenario)
+            examined, rotates = self.rows.score(question), self._gate.rotates_levels
+            self._last = question, ScoreVectors(examined, self.rows.scenario, rotates_levels=rotates)
         return self._last[1]
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from .._design.controls import ControlColumns
 from .._design.encoding import Encoding
 from .._design.selection import RowSelection, label_counts
-from .._errors import PeerError
+from .._errors import InputError, PeerError
 from .._evidence.holder.score import ExaminedScore
 from .._protocol.questions import LabelCount, RowFacts, ScoreQuestion
 from .._scenario.settings import Scenario
@@ -48,6 +48,8 @@ class OfferedTable:
 class ColumnGate:
     """Every column passes here on its way into the holder's work. On a pooled table all pass as they are."""
 
+    rotates_levels = False  # whether an absorbed factor's indicators are summed under a secret rotation
+
     def features(self, features: dict[str, Column]) -> dict[str, Column]:
         """Takes the features of the training rows, or of a review."""
         return features
@@ -62,6 +64,17 @@ class ColumnGate:
     def controls(self, given: pd.DataFrame) -> None:
         """Takes the controls."""
 
+    def absorbed(self, levels: int) -> None:
+        """Takes the number of levels in a column of parity.absorb."""
+
+    def clusters(self, name: str, count: int) -> None:
+        """Takes the number of clusters."""
+        if count < 2:
+            raise InputError(
+                f"Clustered errors need several clusters, and column {name!r} has {count} in the rows that have every "
+                'control. Remove parity.cluster, and set parity.errors = "robust".'
+            )
+
 
 class HeldRows(ABC):
     """The rows that the holder can use, and the columns that a job reads in them."""
@@ -74,7 +87,16 @@ class HeldRows(ABC):
         self._offered, self.selection = offered, offered.selection()
         self.held_out: Ints = np.zeros(0, np.int64)  # positions in the table
         self._read()
-        gate.controls(ControlColumns.of(self.given, scenario.parity).given)
+        self._pass_controls()
+
+    def _pass_controls(self) -> None:
+        settings = self.scenario.parity
+        self._gate.controls(ControlColumns.of(self.given, settings).given)
+        complete = ControlColumns.of(self.given.dropna(), settings)
+        for levels in complete.absorbed.nunique():
+            self._gate.absorbed(levels)
+        for count in complete.clusters.nunique():
+            self._gate.clusters(settings.cluster or "", count)
 
     @abstractmethod
     def _read(self) -> None:

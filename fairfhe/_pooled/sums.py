@@ -55,13 +55,15 @@ class PlainSums(SumSource):
         variances[fit.drifting] = np.inf
         return GroupFit(True, groups, kept, fit.coef, inverse[:, terms:], variances[terms:])
 
-    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> Floats:
+    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints, clusters: int | None) -> Floats:
         vectors = self.holder.vectors_of(score)
         base = vectors.approval_likelihood() if fit.logistic else vectors.residual_likelihood()
-        weights, variances = base.weights * fit.kept, np.zeros(len(chosen))
-        for rows, controls in base.blocks():
-            x = np.hstack([controls, fit.groups[rows]])
-            fitted = expit(x @ fit.coef) if fit.logistic else x @ fit.coef
-            z = (weights[rows] * (base.target[rows] - fitted))[:, None] * (x @ fit.inverse[:, chosen])
-            variances += np.sum(z**2, axis=0)
-        return variances
+        controls, formed = vectors.controls, len(base.penalty)
+        coef = np.column_stack([fit.coef, fit.inverse[:, chosen]])  # of the fit, and then of each h
+        values = np.vstack([x @ coef[:formed] for _, x in base.blocks()]) + fit.groups @ coef[fit.terms :]
+        if controls.absorbed and not fit.logistic:
+            values += controls.absorbed.indicators @ coef[formed : fit.terms]
+        fitted = expit(values[:, 0]) if fit.logistic else values[:, 0]
+        z = (base.weights * fit.kept * (base.target - fitted))[:, None] * values[:, 1:]
+        totals = controls.clusters.totals(z) if controls.clusters else z
+        return np.asarray(np.sum(totals**2, axis=0))

@@ -67,13 +67,21 @@ class ScoreQuestion(Fields):
     model: tuple[ColumnNumber, ...] = ()
 
 
+class ClusterFacts(Fields):
+    """The clusters of the rows that have every control."""
+
+    count: Annotated[int, Field(ge=2)]
+    effective: Annotated[int, Field(ge=1)]  # Kish's number, by rows, rounded down
+
+
 class ControlFacts(Fields):
     """The regression of a score on the controls alone."""
 
-    terms: Annotated[int, Field(ge=1, le=MOST_CONTROLS)]
+    terms: Annotated[int, Field(ge=1)]  # with the constant, or else with every absorbed level
     weight: float  # of the rows that have every control
     unit: float  # a power of ten, by which the score was divided
     residual_squares: float
+    clusters: ClusterFacts | None = None
 
 
 class ParityFacts(Fields):

@@ -230,6 +230,7 @@ class Disparity(Record):
     holds_codes: bool = False  # whether a number seems to hold a code
     errors: Literal["classical", "robust", "clustered"] | None = None  # of the adjusted figures
     clusters: int | None = None
+    effective_clusters: int | None = None  # as many of equal size would tell as much
     score_correlation: float | None = None
     parity_test: ParityResult
     predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms

@@ -86,9 +86,9 @@ class EncryptedSums(SumSource):
         inverse = fit.inverse / np.outer(units, units)
         return GroupFit(True, groups, kept, fit.coef / units, inverse[:, terms:], np.diag(inverse)[terms:])
 
-    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> Floats:
+    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints, clusters: int | None) -> Floats:
         self.regressions.send_keys()
-        return EncryptedSandwich(self._session, score, fit, chosen).variances()
+        return EncryptedSandwich(self._session, score, fit, chosen, clusters).variances()
 
     def protections(self) -> Protections:
         assert self._scenario.split is not None

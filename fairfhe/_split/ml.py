@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from .._ckks.backend import open_backend
@@ -124,11 +123,8 @@ class SplitMl(MlHalf):
             self._regressions.fit_base(self._models.likelihood(columns), self._models.logistic_fit(columns))
         elif isinstance(request, m.DeepKeys | m.Regression | m.Shift):
             self._regressions.answer(request)
-        elif isinstance(request, m.Sandwich) and request.logistic:
-            answer_sandwich(self._regressions, request, *self._regressions.base)
         elif isinstance(request, m.Sandwich):
-            likelihood = self._holder.vectors_of(request.score).residual_likelihood()
-            answer_sandwich(self._regressions, request, likelihood, np.zeros(len(likelihood.penalty)))
+            answer_sandwich(self._regressions, request, self._holder.vectors_of(request.score))
         else:
             super().answer(request, columns)
 

@@ -1,6 +1,6 @@
 """The indicators of a factor's levels, under a rotation that hides which level is which."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import ortho_group
@@ -20,6 +20,7 @@ class RotatedIndicators:
 
     places: Ints  # of each row's level, among the rows of R
     blocks: tuple[Floats, ...]  # of R, with each row multiplied by its level's scale
+    weights: Floats | None = None  # by which the rows are multiplied
 
     @classmethod
     def drawn(cls, codes: Ints, scales: Floats) -> "RotatedIndicators":
@@ -29,6 +30,9 @@ class RotatedIndicators:
         members = np.array_split(order, -(-count // _MOST_IN_BLOCK))
         blocks = tuple(scales[each, None] * ortho_group.rvs(len(each), random_state=rng) for each in members)
         return cls(np.argsort(order)[codes], blocks)
+
+    def weighted(self, weights: Floats) -> "RotatedIndicators":
+        return replace(self, weights=weights)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,4 +49,4 @@ class RotatedIndicators:
                 inside = np.flatnonzero((start <= places) & (places < end))
                 values[inside, low - first : high - first] = block[places[inside] - start, low - start : high - start]
             start = end
-        return values
+        return values if self.weights is None else values * self.weights[part[0], None]

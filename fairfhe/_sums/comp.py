@@ -125,9 +125,10 @@ class SumSource(ABC):
         """
 
     @abstractmethod
-    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> Floats:
+    def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints, clusters: int | None) -> Floats:
         """The sandwich variance of each chosen group's coefficient, with no small-sample factor.
 
+        `clusters` is the number in the holder's facts, if the errors are clustered.
         A logistic fit must be the last that `regress_approvals` gave.
         """
 

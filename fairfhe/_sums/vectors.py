@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._protocol.questions import Facts, VectorShape
 from .._stats.rcot import VarianceVectors
+from .._stats.rotated import RotatedIndicators
 from .._types import Floats
 
 Matrix = Floats | sparse.csr_array
@@ -20,7 +21,7 @@ class Vectors:
 
     name: str
     against: str  # the set of Comp's columns that they are multiplied by
-    matrix: Matrix | VarianceVectors
+    matrix: Matrix | VarianceVectors | RotatedIndicators
     labels: tuple[str, ...] = ()
 
     @classmethod
@@ -35,7 +36,8 @@ class Vectors:
         """The plain sums, with a row for each vector and a column for each of Comp's."""
         if isinstance(self.matrix, VarianceVectors):
             return self.matrix.sums(dense(columns))
-        return dense(cast(Matrix, columns.T @ self.matrix)).T
+        matrix = self.matrix[:, :] if isinstance(self.matrix, RotatedIndicators) else self.matrix
+        return dense(cast(Matrix, columns.T @ matrix)).T
 
 
 @dataclass(frozen=True)

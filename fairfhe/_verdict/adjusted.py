@@ -11,6 +11,7 @@ from .problem import Problem
 
 _LEVEL = 0.05  # the chance that any group of a fair table is called worse off
 _MOST_UNCONTROLLED = 0.25  # of the rows
+_LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,15 @@ def adjusted(final: Evaluation, policy: PolicySettings, pricing: Pricing | None)
     if final.traits and (lacking := 1 - final.traits.controlled_rows / final.rows) > _MOST_UNCONTROLLED:
         text = f"{lacking:.0%} of the rows lack a control, so the adjusted figures may not stand for them."
         yield Problem(text, 'Leave that control out, or set data.on_missing = "level".')
+    clustered = next((found for found in final.sensitive.values() if found.effective_clusters), None)
+    if clustered and (effective := clustered.effective_clusters or 0) < _LEAST_CLUSTERS:
+        text = (
+            f"The {clustered.clusters:,} clusters count for only {effective} of equal size. With under "
+            f"{_LEAST_CLUSTERS}, clustered errors are too narrow, so the adjusted figures cannot be relied on."
+        )
+        yield Problem(
+            text, 'Cluster by a column with more levels, or absorb this one and set parity.errors = "robust".'
+        )
     for name, found in final.sensitive.items():
         judged = [group for group in found.groups if group.is_judged and not group.reference]
         if unknown := [group.group for group in judged if group.adjusted_gap is None]:

@@ -1,11 +1,13 @@
 """Gaps and odds ratios between groups, with the controls held equal."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
+from ..._errors import PeerError
 from ..._protocol.questions import ControlFacts, ScoreQuestion
 from ..._scenario.settings import Scenario
 from ..._stats.figures import GroupStatus
@@ -20,9 +22,11 @@ _GAP_PLACES = 9  # of a gap over the score's magnitude; further places are noise
 _EXACT_FIT = 1e-9  # the share of the residual squares below which the groups leave only noise
 
 
-def has_sandwich_errors(scenario: Scenario, membership: Membership) -> bool:
-    """Whether the errors are the sandwich's. Classical ones are wrong under sample weights, and for shares."""
-    return bool(scenario.data.weights) or membership.probabilistic
+def kind_of_errors(scenario: Scenario, membership: Membership) -> Literal["classical", "robust", "clustered"]:
+    """The errors that were chosen. Classical ones are wrong under sample weights, and for shares."""
+    if scenario.parity.cluster:
+        return "clustered"
+    return "robust" if scenario.data.weights or membership.probabilistic else scenario.parity.errors
 
 
 class Adjustment:
@@ -31,25 +35,30 @@ class Adjustment:
     def __init__(
         self, groups: SummedGroups, reference: str, controls: ControlFacts, reply: Reply, scenario: Scenario
     ) -> None:
-        self._sandwich = has_sandwich_errors(scenario, groups.membership)
+        self._sandwich = kind_of_errors(scenario, groups.membership) != "classical"
         self._groups, self._controls = groups, controls
-        totals = np.zeros(controls.terms)
-        totals[0] = np.sqrt(controls.weight)  # over all rows, only the constant's sum is not zero
-        with_controls = groups.with_the_rest(reply["controls"], totals)
+        self._clusters = controls.clusters.count if controls.clusters else None
+        with_controls = np.vstack([reply[name] for name in ("controls", "levels") if name in reply.sums] or [[]])
+        if len(with_controls) != controls.terms or bool(scenario.parity.cluster) != bool(self._clusters):
+            raise PeerError("ML's facts on the controls do not agree with its sums or with the settings.")
+        weights = groups.with_the_rest(reply["weight"], np.array([controls.weight]))[0]
         pair_sums = reply["controlled weights"] if "controlled weights" in reply.sums else None
-        products = groups.cross_products(with_controls[0] * totals[0], pair_sums)
-        self._others = others = np.arange(len(products)) != groups.names.index(reference)
+        shown = len(groups.names)
+        products = groups.cross_products(weights, pair_sums)[:shown, :shown]
+        self._others = others = np.arange(len(weights)) != groups.names.index(reference)
         self._names = [name for name in groups.names if name != reference]
-        self._products = products[np.ix_(others, others)]
-        self._with_controls = with_controls[:, others]
-        self._with_residual = groups.with_the_rest(reply["residual"], np.zeros(1))[0, others]
+        # Each regressor in terms of the shown groups. The withheld rows' is 1 less them all; the controls span the 1.
+        self._from_shown = from_shown = groups.with_the_rest(np.eye(shown), np.zeros(shown))[:, others]
+        self._products = from_shown.T @ products @ from_shown
+        self._with_controls = with_controls @ from_shown
+        self._with_residual = reply["residual"][0] @ from_shown
         squares, axes = np.linalg.eigh(self._products - self._with_controls.T @ self._with_controls)
         kept = squares > 1e-7 * controls.weight
         self._inverse, self._rank = axes[:, kept] / squares[kept] @ axes[:, kept].T, int(kept.sum())
         self._estimable = np.sum(axes[:, kept] ** 2, axis=1) >= 1 - 1e-6  # the controls determine the other groups
 
     def add_gaps(self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion) -> None:
-        """Adds each group's coefficient in a linear regression of the score. Sandwich errors are HC1."""
+        """Adds each group's coefficient in a linear regression of the score. Robust errors are HC1."""
         controls, rows = self._controls, self._groups.membership.rows
         coef = self._inverse @ self._with_residual
         degrees = rows - controls.terms - self._rank
@@ -62,7 +71,10 @@ class Adjustment:
         if self._sandwich and squares > noise and len(chosen):
             mean_square = controls.residual_squares / controls.weight
             fit = self._linear_fit(coef / np.sqrt(mean_square), variances / mean_square)
-            variances[chosen] = source.sandwich_variances(score, fit, chosen) * mean_square * rows / degrees
+            factor = self._cluster_factor(rows, rows - degrees) if self._clusters else rows / degrees
+            variances[chosen] = source.sandwich_variances(score, fit, chosen, self._clusters) * mean_square * factor
+        if self._clusters:
+            degrees = self._clusters - 1
         error = np.sqrt(variances)
         reach = stdtrit(degrees, 0.975) * error
         coef[~self._estimable] = np.nan
@@ -73,9 +85,15 @@ class Adjustment:
         self._put_beside(figures, "adjusted_gap", "se", controls.unit * error.round(_GAP_PLACES))
         self._put_beside(figures, "adjusted_gap", "p", 2 * stdtr(degrees, -np.abs(t)))
 
+    def _cluster_factor(self, rows: int, coefficients: int) -> float:
+        """The small-sample factor of a clustered variance, as in Stata and statsmodels. It is 1 with no clusters."""
+        if not self._clusters:
+            return 1.0
+        return self._clusters / (self._clusters - 1) * (rows - 1) / max(1, rows - coefficients)
+
     def _linear_fit(self, coef: Floats, variances: Floats) -> GroupFit:
         """The whole regression, from the groups' part. The controls are orthonormal, and the target free of them."""
-        groups = self._groups.regressors[:, self._others]
+        groups = self._groups.regressors[:, : len(self._from_shown)] @ self._from_shown
         with_controls = np.vstack([-self._with_controls, np.eye(len(coef))])
         every_row = np.ones(len(groups), bool)
         return GroupFit(False, groups, every_row, with_controls @ coef, with_controls @ self._inverse, variances)
@@ -83,7 +101,7 @@ class Adjustment:
     def add_odds_ratios(self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion) -> None:
         """Adds the same for a logistic regression of approval. Withheld groups join the reference.
 
-        Sandwich errors have the weights squared in the meat, and no small-sample factor.
+        Sandwich errors have the weights squared in the meat, and a small-sample factor only if they are clustered.
         """
         count = len(self._names)
         columns = self._groups.regressors[:, self._others][:, :count]
@@ -97,14 +115,17 @@ class Adjustment:
             fit = source.regress_approvals(score, groups, np.diag(self._products)[fitted], kept)
             variances = fit.classical_variances
             chosen = np.flatnonzero((variances < _LARGEST_LOG_ERROR**2) & self._estimable[fitted])
-            sandwich = self._sandwich and len(chosen)
+            if self._sandwich and len(chosen):
+                factor = self._cluster_factor(int(kept.sum()), self._controls.terms + len(fitted))
+                chosen_variances = factor * source.sandwich_variances(score, fit, chosen, self._clusters)
+            else:
+                chosen_variances = variances[chosen]
             log_ratio[fitted[chosen]] = fit.coef[fit.terms + chosen]
-            error[fitted[chosen]] = np.sqrt(
-                source.sandwich_variances(score, fit, chosen) if sandwich else variances[chosen]
-            )
-        reach = ndtri(0.975) * error
+            error[fitted[chosen]] = np.sqrt(chosen_variances)
+        degrees = self._clusters - 1 if self._clusters else np.inf
+        reach = stdtrit(degrees, 0.975) * error
         self._put(figures, "adjusted_odds_ratio", np.exp([log_ratio, log_ratio - reach, log_ratio + reach]).tolist())
-        self._put_beside(figures, "adjusted_odds_ratio", "p", 2 * ndtr(-np.abs(log_ratio / error)))
+        self._put_beside(figures, "adjusted_odds_ratio", "p", 2 * stdtr(degrees, -np.abs(log_ratio / error)))
 
     def _put(self, figures: pd.DataFrame, name: str, estimate_and_bounds: Sequence[Floats]) -> None:
         value, low, high = (self._by_group(figures, values) for values in estimate_and_bounds)

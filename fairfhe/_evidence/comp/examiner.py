@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..._errors import AuditError, RunStatus
-from ..._protocol.questions import ScoreFacts, ScoreQuestion
+from ..._protocol.questions import ControlFacts, ScoreFacts, ScoreQuestion
 from ..._report.record import Disparity, Group
 from ..._scenario.settings import Scenario
 from ..._stats.arrays import standardised
@@ -16,7 +16,7 @@ from ..._stats.figures import GroupStatus, as_records
 from ..._sums.comp import CompColumns, Reply, SumSource
 from ..._tables.names import setting_for
 from ..._types import Bools
-from .adjustment import Adjustment
+from .adjustment import Adjustment, kind_of_errors
 from .comparing import GroupComparer
 from .drivers import with_drivers
 from .groups import SummedGroups
@@ -89,11 +89,20 @@ class FeatureExaminer:
             parity_test=self._tested.result(facts, reply, self._scenario.parity.seed, self._wanted.test_digits),
             probabilistic=membership.probabilistic,
         )
+        if facts.controls:
+            found = found.model_copy(update=self._errors(facts.controls))
         if "moments" in reply.sums and facts.totals["merit_squared"]:
             found = found.model_copy(update={"score_correlation": self._correlation(facts, reply.sums["moments"])})
         if "whole" in reply.sums:
             found = with_drivers(found, figures, reply, known.strengths, known.power_lost, self._scenario.policy)
         return found, facts
+
+    def _errors(self, controls: ControlFacts) -> dict[str, str | int]:
+        """The fields that say which errors the adjusted figures have."""
+        fields: dict[str, str | int] = {"errors": kind_of_errors(self._scenario, self.groups.membership)}
+        if clusters := controls.clusters:
+            fields |= {"clusters": clusters.count, "effective_clusters": clusters.effective}
+        return fields
 
     def _withheld(self) -> list[Group]:
         names, sizes = self.groups.membership.names, self.groups.membership.sizes

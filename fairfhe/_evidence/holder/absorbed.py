@@ -32,12 +32,15 @@ class Absorbed:
         entries = self.level_weights[self.codes] ** -0.5
         return sparse.csr_array((entries, self.codes, np.arange(rows + 1)), (rows, self.count))
 
+    @property
+    def weighted_indicators(self) -> sparse.csr_array:
+        return sparse.csr_array(sparse.diags_array(self.weights) @ self.indicators)
+
     @cached_property
     def rotated(self) -> RotatedIndicators:
-        """The same under one secret rotation, for split data. `rotated[rows, :]` is a block of rows."""
+        """The indicators under one secret rotation, for split data. `rotated[rows, :]` is a block of rows."""
         return RotatedIndicators.drawn(self.codes, self.level_weights**-0.5)
 
     def demeaned(self, values: Floats) -> Floats:
         """A vector, or each column of a matrix, less its weighted mean in each level."""
-        weighted = (self.weights * values.T).T
-        return np.asarray(values - self.indicators @ (self.indicators.T @ weighted))
+        return np.asarray(values - self.indicators @ (self.weighted_indicators.T @ values))

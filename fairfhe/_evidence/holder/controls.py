@@ -11,6 +11,7 @@ from ..._stats.arrays import labels, standardised
 from ..._stats.logistic import Likelihood
 from ..._types import Floats, Ints
 from .absorbed import Absorbed
+from .clusters import Clusters
 
 _DEPENDENT = 1e-10  # the share of a control's variance below which it only repeats others
 
@@ -24,6 +25,11 @@ class Controls:
     basis: Floats
     weights: Floats
     absorbed: Absorbed | None = None
+    clusters: Clusters | None = None
+
+    @property
+    def terms(self) -> int:
+        return int(self.basis.shape[1]) + (self.absorbed.count if self.absorbed else 0)
 
     def residual(self, values: Floats) -> Floats:
         """What the controls leave unexplained."""
@@ -32,7 +38,10 @@ class Controls:
         return np.asarray(values - self.basis @ (self.basis.T @ (self.weights * values)))
 
     def residual_likelihood(self, values: Floats) -> Likelihood:
-        """The rows of a linear regression whose target is that residual, over its weighted root mean square."""
+        """The rows of a linear regression whose target is that residual, over its weighted root mean square.
+
+        Its columns are the basis alone. An absorbed factor's follow them in a fit, and are too many to form.
+        """
         residual, (rows, terms) = self.residual(values / np.abs(values).max()), self.basis.shape
         target = residual / np.sqrt(np.average(residual**2, weights=self.weights))
         return Likelihood(self.basis.__getitem__, target, self.weights, np.zeros(terms), np.full(terms, rows**-0.5))
@@ -44,7 +53,8 @@ def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
     Of the fixed effects, the factor with most levels is absorbed. The others become indicators, like what is given.
     """
     factors = sorted((column for _, column in read.absorbed.items()), key=lambda column: column.nunique())
-    absorbed = Absorbed(_codes(factors.pop()), weights) if factors else None
+    absorbed = Absorbed(_codes(factors.pop()), weights) if factors and factors[-1].nunique() > 1 else None
+    clusters = Clusters(_codes(read.clusters.iloc[:, 0])) if read.clusters.shape[1] else None
     levels = [column for _, column in read.given.items() if not pd.api.types.is_numeric_dtype(column)] + factors
     if read.given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(weights)):
         return None
@@ -56,10 +66,10 @@ def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
     if values.size:
         values = standardised(values)
     if absorbed:
-        return Controls(_orthonormal(absorbed.demeaned(values), weights), weights, absorbed)
+        return Controls(_orthonormal(absorbed.demeaned(values), weights), weights, absorbed, clusters)
     constant = np.full(len(weights), weights.sum() ** -0.5)
     centred = values - weights @ values / weights.sum()
-    return Controls(np.column_stack([constant, _orthonormal(centred, weights)]), weights)
+    return Controls(np.column_stack([constant, _orthonormal(centred, weights)]), weights, None, clusters)
 
 
 def _codes(factor: "pd.Series[str]") -> Ints:

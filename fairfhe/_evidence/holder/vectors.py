@@ -4,7 +4,7 @@
 |---|---|---|
 | figures | groups | _stats/figures.py |
 | parts, whole | groups | comp/drivers.py |
-| residual, controls | controlled groups | comp/adjustment.py |
+| residual, weight, controls, levels | controlled groups | comp/adjustment.py |
 | score features, given, variances, variance N | tested, tested squares | comp/parity_test.py |
 | weights, controlled weights | pairs of shares | comp/groups.py |
 | outcomes | influence of shares | comp/comparing.py |
@@ -17,7 +17,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._design.controls import ControlColumns
-from ..._errors import InputError, PeerError
+from ..._errors import InputError, PeerError, listing
 from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
 from ..._scenario.settings import Scenario
 from ..._stats.figures import merit_scale, row_terms
@@ -27,18 +27,19 @@ from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
 from ..._stats.shares import outcome_terms
 from ..._sums.vectors import Answer, Vectors
 from ..._types import Floats
-from .controls import controls_of
+from .controls import Controls, controls_of
 from .score import ExaminedScore
 from .traits import traits_of
 
 _NEXT_TO_NO_PENALTY = 1e-8  # a control may well settle some approvals, and its coefficient is of no interest
+_NOT_ABSORBED = "This test holds only parity.given equal. It does not hold {} equal, as the adjusted figures do."
 
 
 class ScoreVectors:
     """One score's facts and vectors, which serve every sensitive feature."""
 
-    def __init__(self, examined: ExaminedScore, scenario: Scenario) -> None:
-        self._examined = examined
+    def __init__(self, examined: ExaminedScore, scenario: Scenario, *, rotates_levels: bool) -> None:
+        self._examined, self._rotates_levels = examined, rotates_levels
         self._settings = settings = scenario.parity
         self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
         self._controlled = examined.given.notna().all(axis=1).to_numpy()
@@ -60,6 +61,8 @@ class ScoreVectors:
         try:
             side = score_side(examined.score[self._controlled], given if settings.given else None, seed=settings.seed)
             parity = self._add_parity(side)
+            if settings.absorb:
+                warnings = [*warnings, _NOT_ABSORBED.format(listing(settings.absorb))]
         except InputError as error:  # the group figures still stand
             warnings = [str(error)]
         self._facts = ScoreFacts(
@@ -93,11 +96,15 @@ class ScoreVectors:
         target = approved[self._controlled].astype(float)
         return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
+    @property
+    def controls(self) -> Controls:
+        if self._controls is None:
+            raise PeerError("Comp asked for the errors of adjusted figures, where there is no control.")
+        return self._controls
+
     def residual_likelihood(self) -> Likelihood:
         """The linear regression of what the controls leave of the score."""
-        if self._controls is None:
-            raise PeerError("Comp asked for the errors of adjusted gaps, where there is no control.")
-        return self._controls.residual_likelihood(self._examined.score[self._controlled])
+        return self.controls.residual_likelihood(self._examined.score[self._controlled])
 
     def _parts(self) -> Iterator[Vectors]:
         examined = self._examined
@@ -117,12 +124,20 @@ class ScoreVectors:
         residual = controls.residual(score / unit)
         self._vectors += [
             Vectors("residual", "controlled groups", (weights * residual)[:, None]),
-            Vectors("controls", "controlled groups", weights[:, None] * controls.basis),
+            Vectors("weight", "controlled groups", weights[:, None]),
             Vectors("controlled weights", "controlled pairs", weights[:, None]),
         ]
-        squares = float(weights @ residual**2)
+        if controls.basis.size:
+            self._vectors.append(Vectors("controls", "controlled groups", weights[:, None] * controls.basis))
+        if absorbed := controls.absorbed:
+            levels = absorbed.rotated.weighted(weights) if self._rotates_levels else absorbed.weighted_indicators
+            self._vectors.append(Vectors("levels", "controlled groups", levels))
         return ControlFacts(
-            terms=controls.basis.shape[1], weight=float(weights.sum()), unit=unit, residual_squares=squares
+            terms=controls.terms,
+            weight=float(weights.sum()),
+            unit=unit,
+            residual_squares=float(weights @ residual**2),
+            clusters=controls.clusters.facts if controls.clusters else None,
         )
 
     def _add_parity(self, side: ScoreSide) -> ParityFacts:

@@ -12,10 +12,14 @@ from ..._types import Floats, Ints
 
 POOLED = "(rare levels)"
 _STRAY_LEVELS = 4  # of one row each: so few are typing slips, not names
+_LEAST_CLUSTERS = 5  # their totals add up to 0, so with two, the sum of squares tells each
+_MOST_LEVELS = 4000  # absorbed, or clusters. Half as many slots of every ciphertext of rows stay empty
 
 
 class PrivacyGate(ColumnGate):
     """Refuses or pools what would describe single rows. With no policy there is no `min_cell`."""
+
+    rotates_levels = True
 
     def __init__(self, min_cell: int | None) -> None:
         self._min_cell = min_cell
@@ -41,6 +45,17 @@ class PrivacyGate(ColumnGate):
         refuse_names(
             {str(name): np.asarray(each.value_counts()) for name, each in given.select_dtypes("category").items()}
         )
+
+    def absorbed(self, levels: int) -> None:
+        if levels > _MOST_LEVELS:
+            raise Refusal(f"it absorbs at most {_MOST_LEVELS:,} levels of a column. A pooled table has no such limit.")
+
+    def clusters(self, name: str, count: int) -> None:
+        if count < _LEAST_CLUSTERS:
+            shared = f"column {name!r} has under {_LEAST_CLUSTERS} clusters, and their errors would give a total away."
+            raise Refusal(shared, f"It has {count}.")
+        if count > _MOST_LEVELS:
+            raise Refusal(f"it sums by at most {_MOST_LEVELS:,} clusters. A pooled table has no such limit.")
 
 
 def refuse_names(counts: Mapping[str, Ints]) -> None:

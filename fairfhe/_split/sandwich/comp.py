@@ -23,8 +23,11 @@ _MOST_REFINEMENTS = 3
 class EncryptedSandwich:
     """The sandwich variances of the `chosen` groups' coefficients in one fit."""
 
-    def __init__(self, session: Session, score: ScoreQuestion, fit: GroupFit, chosen: Ints) -> None:
+    def __init__(
+        self, session: Session, score: ScoreQuestion, fit: GroupFit, chosen: Ints, clusters: int | None
+    ) -> None:
         self._session, self._score, self._fit, self._chosen = session, score, fit, chosen
+        self._clusters = clusters
         self._layout = DeepLayout(session.deep_keys.backend.parameters, len(fit.groups), fit.terms)
 
     def variances(self) -> Floats:
@@ -44,14 +47,25 @@ class EncryptedSandwich:
 
     def _ask(self, guess: Floats) -> Floats:
         """Each variance over its guess."""
-        session, fit = self._session, self._fit
+        fit = self._fit
         # A mix of one alone would be ±1, under which a total and its check wrap around alike.
         mix = secret_mix(len(guess) + 1)[1:]
         self._send(fit.inverse[:, self._chosen] / np.sqrt(guess), mix)
-        parts = session.link.receive_parts(m.Sums, len(guess) + 1)
-        totals = np.array([session.deep_keys.decrypt_complex(part).real.mean() for part in parts])
-        mismatch(totals[:-1] @ mix, totals[-1], _MOST_MISMATCH * max(1.0, totals.max()))
-        return totals[:-1]
+        return self._receive_rotated(mix, self._clusters) if self._clusters else self._receive_squares(mix)
+
+    def _receive_squares(self, mix: Floats) -> Floats:
+        session = self._session
+        parts = session.link.receive_parts(m.Sums, len(mix) + 1)
+        return _checked(np.array([session.deep_keys.decrypt_complex(part).real.mean() for part in parts]), mix)
+
+    def _receive_rotated(self, mix: Floats, clusters: int) -> Floats:
+        """The same from the clusters' rotated totals, which come bundle by bundle."""
+        session, packing, width = self._session, self._layout.packing, len(mix) + 1
+        bundles, totals = packing.bundles(clusters), np.zeros((clusters, width))
+        for number, part in enumerate(session.link.receive_parts(m.Sums, len(bundles) * width)):
+            bundle = bundles[number // width]
+            totals[bundle, number % width] = packing.unpack(session.deep_keys.decrypt_complex(part), len(bundle))
+        return np.asarray(np.sum(_checked(totals, mix) ** 2, axis=0))
 
     def _send(self, inverse: Floats, mix: Floats) -> None:
         session, fit, layout = self._session, self._fit, self._layout
@@ -75,3 +89,9 @@ class EncryptedSandwich:
         if masked:
             columns.append((fit.kept.astype(float), influence_level(masked=True)))
         upload_rows(session, layout, columns)
+
+
+def _checked(totals: Floats, mix: Floats) -> Floats:
+    """The totals without their check, which is last along the last axis."""
+    mismatch(totals[..., :-1] @ mix, totals[..., -1], _MOST_MISMATCH * max(1.0, np.abs(totals).max()))
+    return totals[..., :-1]

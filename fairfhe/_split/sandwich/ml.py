@@ -1,10 +1,11 @@
-"""ML hands each block of a sandwich to a worker, and returns the sums of squares over all rows."""
+"""ML hands each block of a sandwich to a worker, and returns sums over all rows."""
+
+import numpy as np
 
 from ..._ckks.cipher import stack
 from ..._errors import PeerError
+from ..._evidence.holder.vectors import ScoreVectors
 from ..._protocol import messages as m
-from ..._stats.logistic import Likelihood
-from ..._types import Floats
 from ..privacy.concealing import concealed
 from ..regression.layout import DeepLayout
 from ..regression.ml import RegressionServer
@@ -13,19 +14,32 @@ from ..sums.blocks import Blocks
 from .share import SandwichShare
 
 
-def answer_sandwich(server: RegressionServer, request: m.Sandwich, likelihood: Likelihood, base: Floats) -> None:
-    """`base` has the coefficients of ML's fit on the controls alone, from which Comp's are a shift."""
+def answer_sandwich(server: RegressionServer, request: m.Sandwich, vectors: ScoreVectors) -> None:
     count = len(request.mix)
     if len(request.coef) != count + 1:
         raise PeerError("Comp sent the wrong number of coefficient vectors.")
-    layout = DeepLayout(server.deep.parameters, len(likelihood.target), len(base))
+    controls, levels = vectors.controls, None
+    if request.logistic:
+        likelihood, base = server.base  # ML's fit on the controls alone, from which Comp's coefficients are a shift
+    else:
+        likelihood = vectors.residual_likelihood()
+        base = np.zeros(len(likelihood.penalty))
+        levels = controls.absorbed.rotated if controls.absorbed else None
+    clusters = controls.clusters.rotated_anew() if controls.clusters else None
+    terms = len(base) if request.logistic else controls.terms
+    layout = DeepLayout(server.deep.parameters, len(likelihood.target), terms)
     columns = count + 1 + request.masked
     server.guard.take_columns(columns)
     blocks = Blocks(server.crew, server.deep, layout.rows, layout.block_rows)
-    blocks.begin(SandwichShare.begin_sandwich, layout, request)
+    blocks.begin(SandwichShare.begin_sandwich, layout, request, levels, clusters)
     for block, parts in server.receive_blocks(blocks, columns):
         blocks.call(SandwichShare.add_squares, block, RowsAtMl.of(likelihood, base, blocks.rows_of(block)), parts)
-    server.guard.release(count, layout.rows)
+    totals = clusters.shape[1] if clusters else 1  # for each variance
+    server.guard.release(count * totals, layout.rows)
+    periods = [layout.packing.period(len(each)) for each in layout.packing.bundles(totals)] if clusters else [1]
     unfolded = blocks.added(blocks.finish(SandwichShare.finish_sandwich)).dump()
-    folding = [blocks.anywhere(turn, SandwichShare.fold_squares, part) for turn, part in enumerate(unfolded)]
+    folding = [
+        blocks.anywhere(turn, SandwichShare.fold_squares, part, periods[turn // (count + 1)])
+        for turn, part in enumerate(unfolded)
+    ]
     server.link.send_parts(m.Sums, concealed(stack([blocks.added([call]) for call in folding])))

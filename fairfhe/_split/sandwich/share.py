@@ -8,37 +8,46 @@ from scipy.special import expit
 from ..._algebra.worker import Effect, effect
 from ..._ckks.cipher import Cipher, stack
 from ..._protocol import messages as m
+from ..._stats.rotated import RotatedIndicators
 from ..._types import Floats
 from ..regression.layout import DeepLayout
 from ..regression.plan import RowsAtMl
 from ..regression.predictor import Coefficients
 from ..regression.series import Shifted
 from ..regression.share import RegressionShare
-from ..sums.totals import RunningSum, over_periods
+from ..sums.totals import over_periods
 from .levels import FACTOR_LEVEL, WIDEST_SERIES
+from .squares import RotatedTotals, RowSquares
 
 
 class SandwichShare(RegressionShare):
     @effect(Effect.RESTARTS_SUMS)
-    def begin_sandwich(self, layout: DeepLayout, request: m.Sandwich) -> None:
+    def begin_sandwich(
+        self,
+        layout: DeepLayout,
+        request: m.Sandwich,
+        levels: RotatedIndicators | None,
+        clusters: RotatedIndicators | None,
+    ) -> None:
+        """`levels` has an absorbed factor's columns, which follow those of each block."""
+        self._levels = levels
         self._layout, self._logistic, self._masked = layout, request.logistic, request.masked
         # Vectors at one level share the encoding of the controls' diagonals.
         by_level = [request.coef[:1], request.coef[1:]] if request.logistic else [request.coef]
         self._vectors = [Coefficients(self._deep.load(parts), layout) for parts in by_level]
         self._mix = self._deep.load(request.mix)
-        self._squares, self._mixed_squares = RunningSum(self._deep, 1), RunningSum(self._deep, 1)
+        self._squares = RotatedTotals(self._deep, layout.packing, clusters) if clusters else RowSquares(self._deep)
 
     @effect(Effect.CHANGES_SUMS)
     def add_squares(self, block: int, rows: RowsAtMl, from_comp: Sequence[bytes]) -> None:
         """`from_comp` has the groups' part of the shift, then their part of each h, and then any mask."""
-        x = rows.x * self._layout.rows**0.5
+        span = slice(block * self._layout.block_rows, (block + 1) * self._layout.block_rows)
+        x = np.hstack([rows.x, self._levels[span, :]]) if self._levels else rows.x
+        x = x * self._layout.rows**0.5
         from_ml = [part for vectors in self._vectors for part in vectors.times(x)]
         shift, *each_h = (own + self._deep.load([part]) for own, part in zip(from_ml, from_comp, strict=False))
         h = stack(each_h) * self._deep.load(from_comp[-1:]) if self._masked else stack(each_h)
-        residual = self._weighted_residual(rows, shift)
-        z = h * residual
-        self._squares.add_products(z, z)
-        self._mixed_squares.add_products(h * self._mix * residual, z)
+        self._squares.add(span, h, h * self._mix, self._weighted_residual(rows, shift))
 
     def _weighted_residual(self, rows: RowsAtMl, shift: Cipher) -> Cipher:
         if not self._logistic:
@@ -52,9 +61,9 @@ class SandwichShare(RegressionShare):
 
     @effect(Effect.CHANGES_SUMS)
     def finish_sandwich(self) -> list[bytes]:
-        """Each slot has part of a total, so these must not leave ML yet. The last is the check."""
-        return stack([self._squares.finish(), self._mixed_squares.finish().sum()]).dump()
+        """Each slot has part of a total, so these must not leave ML yet."""
+        return self._squares.unfolded().dump()
 
     @effect(Effect.NONE)
-    def fold_squares(self, part: bytes) -> list[bytes]:
-        return over_periods(self._deep.load([part]), 1, self._layout.packing).dump()
+    def fold_squares(self, part: bytes, period: int) -> list[bytes]:
+        return over_periods(self._deep.load([part]), period, self._layout.packing).dump()

@@ -18,6 +18,8 @@ from .blocks import Blocks, Finishing
 from .packing import by_columns, for_sums
 from .share import ColumnShare
 
+_VECTORS_AT_ONCE = 128
+
 
 class _SideBySide:
     """Several sets of vectors as one matrix, which is read a piece at a time."""
@@ -94,8 +96,10 @@ class SumServer:
 
 def _lengths(vectors: _SideBySide, blocks: Blocks) -> Floats:
     lengths = np.zeros(vectors.count)
-    for block in blocks.numbers:
-        rows = vectors.piece(blocks.rows_of(block), range(vectors.count))
-        largest = np.abs(rows).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
-        lengths = np.hypot(lengths, largest * np.linalg.norm(rows / largest, axis=0))
+    for start in range(0, vectors.count, _VECTORS_AT_ONCE):
+        some = range(start, min(vectors.count, start + _VECTORS_AT_ONCE))
+        for block in blocks.numbers:
+            rows = vectors.piece(blocks.rows_of(block), some)
+            largest = np.abs(rows).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
+            lengths[some] = np.hypot(lengths[some], largest * np.linalg.norm(rows / largest, axis=0))
     return lengths
