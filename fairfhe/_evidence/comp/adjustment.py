@@ -38,7 +38,8 @@ class Adjustment:
         self._sandwich = kind_of_errors(scenario, groups.membership) != "classical"
         self._groups, self._controls = groups, controls
         self._clusters = controls.clusters.count if controls.clusters else None
-        with_controls = np.vstack([reply[name] for name in ("controls", "levels") if name in reply.sums] or [[]])
+        offered = [name for name in ("controls", "levels") if name in reply.sums]  # either may be absent, but not both
+        with_controls = np.vstack([reply[name] for name in offered or ["controls"]])
         if len(with_controls) != controls.terms or bool(scenario.parity.cluster) != bool(self._clusters):
             raise PeerError("ML's facts on the controls do not agree with its sums or with the settings.")
         weights = groups.with_the_rest(reply["weight"], np.array([controls.weight]))[0]
