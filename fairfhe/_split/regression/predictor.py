@@ -17,15 +17,16 @@ class Coefficients:
         """One block of rows times the coefficients, by its diagonals. The result is one level lower."""
         layout, steps = self._layout, self._steps
         padded = np.zeros((layout.parameters.slots, 2 * layout.width))
-        padded[: len(rows), : layout.terms] = rows / 2
+        padded[: len(rows), : layout.terms] = rows
+        padded /= 2
         paired, slots = padded.view(np.complex128), np.arange(len(padded))
-        sums = []
-        for giant in range(0, layout.width, len(steps)):
+        later: list[Cipher] = []  # the giant steps so far, as one: hundreds of terms would hold many
+        for giant in reversed(range(0, layout.width, len(steps))):
             diagonals = (paired[slots, (slots + giant + baby) % layout.width] for baby in range(len(steps)))
             total = RunningSum(self._engine, self._level)
             total.add_prepared(
                 steps, [self._engine.backend.prepare(np.roll(each, giant), self._level) for each in diagonals]
             )
-            sums.append(total.finish())
-        half = giant_steps(sums, len(steps), layout.packing)
+            later = [giant_steps([total.finish(), *later], len(steps), layout.packing)]
+        (half,) = later
         return half + half.conjugate()

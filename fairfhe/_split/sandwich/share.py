@@ -42,12 +42,16 @@ class SandwichShare(RegressionShare):
     def add_squares(self, block: int, rows: RowsAtMl, from_comp: Sequence[bytes]) -> None:
         """`from_comp` has the groups' part of the shift, then their part of each h, and then any mask."""
         span = slice(block * self._layout.block_rows, (block + 1) * self._layout.block_rows)
-        x = np.hstack([rows.x, self._levels[span, :]]) if self._levels else rows.x
-        x = x * self._layout.rows**0.5
-        from_ml = [part for vectors in self._vectors for part in vectors.times(x)]
+        from_ml = self._controls_parts(rows.x, span)
         shift, *each_h = (own + self._deep.load([part]) for own, part in zip(from_ml, from_comp, strict=False))
         h = stack(each_h) * self._deep.load(from_comp[-1:]) if self._masked else stack(each_h)
         self._squares.add(span, h, h * self._mix, self._weighted_residual(rows, shift))
+
+    def _controls_parts(self, formed: Floats, span: slice) -> list[Cipher]:
+        """The controls' part of the shift, and then of each h."""
+        x = np.hstack([formed, self._levels[span, :]]) if self._levels else formed.copy()
+        x *= self._layout.rows**0.5
+        return [part for vectors in self._vectors for part in vectors.times(x)]
 
     def _weighted_residual(self, rows: RowsAtMl, shift: Cipher) -> Cipher:
         if not self._logistic:
