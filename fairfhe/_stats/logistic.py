@@ -9,9 +9,9 @@ from scipy.special import expit
 from .._types import Floats
 
 _ROWS_AT_ONCE = 8192
-_MOST_STEPS = 60
-_CONVERGED = 1e-7  # in log-odds
-_LONGEST_STEP = 4.0
+MOST_STEPS = 60
+CONVERGED = 1e-7  # in log-odds
+LONGEST_STEP = 4.0
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,23 @@ def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFi
     penalty, typical = likelihood.penalty, likelihood.typical
     coef = np.zeros(len(penalty)) if start is None else start
     loss, score, hessian = loss_and_derivatives(likelihood, coef)
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_STEPS):
         curvature = hessian + np.diag(penalty + 1e-12 * np.diag(hessian) + 1e-100)  # separation makes it singular
         step = np.linalg.solve(curvature, score - penalty * coef)
         lengths = np.abs(step * typical)
-        if lengths.max() <= _CONVERGED:
+        if lengths.max() <= CONVERGED:
             return PlainFit(coef, score, hessian, [])
-        step /= max(1.0, lengths.max() / _LONGEST_STEP)
+        step /= max(1.0, lengths.max() / LONGEST_STEP)
         while (moved := loss_and_derivatives(likelihood, coef + step))[0] > loss * (1 + 1e-12):
             step /= 2
         coef, (loss, score, hessian) = coef + step, moved
+    return PlainFit(coef, score, hessian, drifting_columns(lengths))
+
+
+def drifting_columns(lengths: Floats) -> list[int]:
+    """The columns that separate the outcomes, from the lengths of the last step of a fit that did not converge."""
     # Nearly collinear columns leave steps of round-off. Under separation each moves the log-odds by about 1.
-    return PlainFit(coef, score, hessian, np.flatnonzero(lengths > max(1e-4, lengths.max() / 100)).tolist())
+    return np.flatnonzero(lengths > max(1e-4, lengths.max(initial=0) / 100)).tolist()
 
 
 def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, Floats, Floats]:
