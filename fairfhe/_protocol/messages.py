@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from .._limits import MAX_ROWS, MAX_TERMS
+from .._limits import MAX_ROWS, MAX_TERMS, MAX_TERMS_WHITENED
 from .._types import BackendName, Floats, JobKind, Refresh
 from .questions import ColumnNumber, Facts, Fields, Name, Question, RowFacts, ScoreQuestion, Values, VectorShape
 
@@ -299,6 +299,13 @@ class FittedBase(Message):
     hessian: tuple[Values, ...]
     meeting: bytes  # a bit for each pair of columns: whether some row has both
     drifting: tuple[ColumnNumber, ...]  # the columns that separate the outcomes
+
+
+class WhitenedBase(Message):
+    """That fit of approvals, if it has fixed effects or many terms. Its columns are whitened, and its levels rotated."""
+
+    terms: Annotated[int, Field(ge=0, le=MAX_TERMS_WHITENED)]  # 0 if ML has no fit to offer
+    curvature: Annotated[float, Field(ge=0, le=1)]  # times the identity, it stands for the Hessian
 
 
 class DeepKeys(Message):

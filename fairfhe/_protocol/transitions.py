@@ -66,6 +66,7 @@ _FROM_ML = {
     m.Answered,
     m.Lengths,
     m.FittedBase,
+    m.WhitenedBase,
     m.Farewell,
     m.Failure,
 }
@@ -121,7 +122,7 @@ _OPEN: dict[State, Turns] = {
         **_REGRESS,
         **_ROUND,
     },
-    State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE},
+    State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE, m.WhitenedBase: State.FITTED_BASE},
     State.FITTED_BASE: {m.Fitted: State.FITTED, **_SPLIT, **_REGRESS},
     State.SENDING_DEEP_KEYS: {
         m.KeyPiece: State.SENDING_DEEP_KEYS,

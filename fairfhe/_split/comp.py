@@ -7,7 +7,7 @@ import numpy as np
 
 from .._design.sample import is_constant
 from .._errors import AuditError, InputError, RunStatus
-from .._limits import MAX_TERMS_SPLIT_LOGISTIC
+from .._limits import MAX_TERMS_WHITENED
 from .._protocol import messages as m
 from .._protocol.questions import Question, ScoreQuestion
 from .._report.record import MlPolicy, Protections
@@ -73,18 +73,22 @@ class EncryptedSums(SumSource):
             self._base_fit = score, receive_base_fit(self._session.link, approvals_of=score)
         base, lengths = self._base_fit[1], np.sqrt(weights)
         terms, size = len(base.coef), len(base.coef) + len(lengths)
-        if terms > MAX_TERMS_SPLIT_LOGISTIC:
-            raise AuditError(f"Split data allows {MAX_TERMS_SPLIT_LOGISTIC} controls.", RunStatus.NOT_CONVERGED)
+        if not terms:
+            raise AuditError(
+                "On split data they need a level of parity.absorb that has both decisions, and allow "
+                f"{MAX_TERMS_WHITENED:,} such levels and controls in all. A pooled table allows any number.",
+                RunStatus.NOT_CONVERGED,
+            )
         pairs = combinations_with_replacement(range(len(lengths)), 2)
         meeting = [(j, k) for j, k in pairs if j == k or groups[:, j] @ groups[:, k]]
         objective = Objective(np.zeros(size), np.full(size, _DAMPING), np.pad(1 / lengths, (terms, 0)))
         try:
-            fit = self.regressions.add_columns(base, groups / lengths, meeting, objective, None if kept.all() else kept)
+            fit = self.regressions.add_groups(base, groups / lengths, meeting, objective, kept)
         except OutOfReach as error:  # its advice is for an audit's model
             raise AuditError(f"{error.finding}. A pooled table has no such limit.", error.status) from None
         units = np.append(np.ones(terms), lengths)
-        inverse = fit.inverse / np.outer(units, units)
-        return GroupFit(True, groups, kept, fit.coef / units, inverse[:, terms:], np.diag(inverse)[terms:])
+        inverse = fit.inverse / np.outer(units, lengths)
+        return GroupFit(True, groups, kept, fit.coef / units, inverse, fit.variances / weights)
 
     def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints, clusters: int | None) -> Floats:
         self.regressions.send_keys()

@@ -41,6 +41,7 @@ FIELDS = {
     m.FittedBase: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
     m.Regression: {"columns": 2, "pairs": (), "probe": b""},
     m.Sandwich: {"score": ScoreQuestion(), "logistic": False, "masked": False, "coef": (b"x", b"x"), "mix": (b"x",)},
+    m.WhitenedBase: {"terms": 1, "curvature": 0.2},
     m.Shift: {"series": 0, "hessian": "none", "coef": b""},
 }
 KINDS = list(m.TYPES.values())

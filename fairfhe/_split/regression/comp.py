@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..._fitting.check import Estimate
 from ..._protocol import messages as m
 from ..._session.session import Session
@@ -10,6 +12,7 @@ from .base_fit import BaseFit
 from .derivatives import Derivatives
 from .layout import DEEP, ROTATION_STEPS
 from .newton import Objective, ShiftSolver
+from .quasi_newton import GroupEstimate, WhitenedSolver
 
 
 class Regressions:
@@ -36,7 +39,18 @@ class Regressions:
         columns: Floats,
         pairs: Sequence[tuple[int, int]],
         objective: Objective,
-        kept: Bools | None = None,
     ) -> Estimate:
         self.send_keys()
-        return ShiftSolver(Derivatives(self._session, base, columns, pairs, kept), objective).solve()
+        return ShiftSolver(Derivatives(self._session, base, columns, pairs, None), objective).solve()
+
+    def add_groups(
+        self, base: BaseFit, groups: Floats, pairs: Sequence[tuple[int, int]], objective: Objective, kept: Bools
+    ) -> GroupEstimate:
+        """The same over the `kept` rows, where ML's coefficients are of no interest."""
+        self.send_keys()
+        terms = len(base.coef)
+        derivatives = Derivatives(self._session, base, groups, pairs, None if kept.all() else kept)
+        if base.whitened:
+            return WhitenedSolver(derivatives, objective, terms).solve()
+        fit = ShiftSolver(derivatives, objective).solve()
+        return GroupEstimate(fit.coef, fit.inverse[:, terms:], np.diag(fit.inverse)[terms:])

@@ -74,7 +74,7 @@ class Derivatives:
         if self._kept is not None:
             uploaded.append((self._kept.astype(float), COLUMN_LEVEL + 1))
         upload_rows(self._session, layout, uploaded)
-        hessian = first_hessian(masked=masked)
+        hessian = first_hessian(masked=masked, whitened=self._base.whitened)
         _, *totals = self._receive(hessian)
         return self._checked(totals, hessian)
 
@@ -125,5 +125,7 @@ class Derivatives:
         else:
             upper[:terms, :terms] = np.triu(self._base.hessian)
         square = upper[:-1, :-1] + np.triu(upper[:-1, :-1], 1).T
-        self.hessian_noise = mismatch(square @ self._mix, upper[:-1, -1], _HESSIAN_MISMATCH)
+        # A guess at ML's block cannot pass the check. Comp's rows hold every total that was summed.
+        exact = slice(terms if self._base.whitened else 0, None)
+        self.hessian_noise = mismatch(square[exact] @ self._mix, upper[:-1, -1][exact], _HESSIAN_MISMATCH)
         return Slopes(score[:-1], square)

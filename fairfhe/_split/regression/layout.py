@@ -35,9 +35,12 @@ class Series:
 SERIES = (Series(4, 3.0, 8e-7), Series(5, 6.0, 2e-7), Series(5, 8.0, 7e-6))
 
 
-def first_hessian(*, masked: bool) -> Hessians:
-    """What is summed at ML's own fit. ML's plain part of the Hessian holds only where no row is left out."""
-    return "whole" if masked else "sensitive"
+def first_hessian(*, masked: bool, whitened: bool) -> Hessians:
+    """What is summed at ML's own fit. ML's plain part of the Hessian holds only where no row is left out.
+
+    That of whitened columns serves only as a guess, so it is never summed.
+    """
+    return "whole" if masked and not whitened else "sensitive"
 
 
 @dataclass(frozen=True)

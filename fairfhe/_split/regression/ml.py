@@ -1,6 +1,7 @@
 """ML fits its own columns in plain, and hands each block of Comp's to the worker that has those rows."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,23 +10,36 @@ from ..._ckks.backend import open_backend
 from ..._ckks.cipher import Engine, stack
 from ..._ckks.parameters import deep
 from ..._errors import PeerError
+from ..._limits import MAX_TERMS_SPLIT_LOGISTIC, MAX_TERMS_WHITENED
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
 from ..._stats.logistic import Likelihood, PlainFit, fit_logistic
-from ..._types import Bools, Floats
+from ..._stats.logistic_levels import LevelLikelihood
+from ..._types import Floats, Ints
 from ..privacy.concealing import concealed
 from ..privacy.guard import Guard
 from ..sums.blocks import Blocks
-from .layout import DEEP, SERIES, DeepLayout, first_hessian
+from .layout import DEEP, SERIES, DeepLayout
 from .plan import RegressionPlan, RowsAtMl
 from .saturation import with_saturated_rows_shrunk
 from .share import RegressionShare
+from .whitening import whitened_fit
+
+
+@dataclass(frozen=True)
+class _Base:
+    """ML's last fit without Comp's columns."""
+
+    likelihood: Likelihood
+    coef: Floats
+    pairs: Ints  # of the columns whose products a whole Hessian has
+    whitened: bool
 
 
 class RegressionServer:
     def __init__(self, half: MlHalf, guard: Guard) -> None:
         self._half, self.link, self.crew, self.guard = half, half.link, half.crew, guard
-        self._base: tuple[Likelihood, PlainFit, Bools] | None = None
+        self._base: _Base | None = None
         self._blocks: Blocks | None = None
 
     @cached_property
@@ -47,12 +61,24 @@ class RegressionServer:
         """The rows and the coefficients of the last fit without Comp's columns."""
         if self._base is None:
             raise PeerError("Comp asked about a fit that there is not.")
-        likelihood, fit, _ = self._base
-        return likelihood, fit.coef
+        return self._base.likelihood, self._base.coef
 
-    def fit_approvals(self, likelihood: Likelihood) -> None:
+    def fit_approvals(self, likelihood: Likelihood | LevelLikelihood) -> None:
         """Sends the fit of a score's approvals on the controls."""
-        self.fit_base(*with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood)))
+        if isinstance(likelihood, LevelLikelihood):
+            self._fit_whitened(likelihood)
+        elif len(likelihood.penalty) > MAX_TERMS_SPLIT_LOGISTIC:
+            self._fit_whitened(LevelLikelihood(likelihood, np.zeros(len(likelihood.target), int)))
+        else:
+            self.fit_base(*with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood)))
+
+    def _fit_whitened(self, likelihood: LevelLikelihood) -> None:
+        if (fit := whitened_fit(likelihood, MAX_TERMS_WHITENED)) is None:
+            self._base = None
+            self.link.send(m.WhitenedBase(terms=0, curvature=0.0))
+            return
+        self._base = _Base(fit.likelihood, fit.coef, np.zeros((0, 2), int), whitened=True)
+        self.link.send(m.WhitenedBase(terms=len(fit.coef), curvature=fit.curvature))
 
     def fit_base(self, likelihood: Likelihood, fit: PlainFit | None = None) -> None:
         """Sends the fit without Comp's columns. ML's have length 1 under the weights, whose mean is 1."""
@@ -62,7 +88,7 @@ class RegressionServer:
             present = (x != 0).astype(np.float32)
             shared_rows += present.T @ present
         meeting = np.triu(shared_rows > 0)
-        self._base = likelihood, fit, meeting
+        self._base = _Base(likelihood, fit.coef, np.argwhere(meeting), whitened=False)
         fitted = m.FittedBase(
             coef=m.as_values(fit.coef),
             score=m.as_values(fit.score),
@@ -73,21 +99,20 @@ class RegressionServer:
         self.link.send(fitted)
 
     def _begin(self, request: m.Regression) -> None:
-        if self._base is None:
+        if (base := self._base) is None:
             raise PeerError("Comp asked to add its columns to no fit.")
-        likelihood, fit, meeting = self._base
-        layout = DeepLayout(self.deep.parameters, len(likelihood.target), len(fit.coef))
+        layout = DeepLayout(self.deep.parameters, len(base.likelihood.target), len(base.coef))
         self.guard.take_columns(request.columns + request.masked)
         self._blocks = blocks = Blocks(self.crew, self.deep, layout.rows, layout.block_rows)
-        self._plan = RegressionPlan(layout, np.argwhere(meeting), request.columns, request.pairs, request.masked)
+        self._plan = RegressionPlan(layout, base.pairs, request.columns, request.pairs, request.masked, base.whitened)
         blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
         for block, parts in self.receive_blocks(blocks, request.columns + request.masked):
-            own = RowsAtMl.of(likelihood, fit.coef, blocks.rows_of(block))
+            own = RowsAtMl.of(base.likelihood, base.coef, blocks.rows_of(block))
             blocks.call(RegressionShare.keep_block, block, own, parts)
         blocks.begin(RegressionShare.begin_unshifted)
         for block in blocks.numbers:
             blocks.call(RegressionShare.add_unshifted, block)
-        self._send_totals(blocks, first_hessian(masked=request.masked))
+        self._send_totals(blocks, self._plan.first_hessian)
 
     def _shift(self, request: m.Shift) -> None:
         if (blocks := self._blocks) is None or request.series >= len(SERIES):

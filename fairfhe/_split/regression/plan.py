@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..._protocol.messages import Hessians
 from ..._stats.logistic import Likelihood
 from ..._types import Floats, Ints
-from .layout import DeepLayout
+from .layout import DeepLayout, first_hessian
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,11 @@ class RegressionPlan:
     columns: int  # of Comp's, whose last is the check
     encrypted_pairs: tuple[tuple[int, int], ...]
     masked: bool  # whether Comp leaves some rows out, by an encrypted mask
+    whitened: bool  # whether ML's columns are, so that their own pairs are never summed
+
+    @property
+    def first_hessian(self) -> Hessians:
+        return first_hessian(masked=self.masked, whitened=self.whitened)
 
     def totals(self, hessian: Hessians) -> int:
         """How many numbers one point gives Comp."""

@@ -5,8 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..._stats.logistic import Likelihood, PlainFit, loss_and_derivatives
+from ..._types import Floats
 
 _SATURATED = 20.0  # in log-odds
+
+
+def shrinking_factors(margin: Floats) -> Floats:
+    """What each row is multiplied by, given its log-odds on the side of its outcome."""
+    return _SATURATED / np.maximum(margin, _SATURATED)
 
 
 def with_saturated_rows_shrunk(likelihood: Likelihood, fit: PlainFit) -> tuple[Likelihood, PlainFit]:
@@ -19,7 +25,7 @@ def with_saturated_rows_shrunk(likelihood: Likelihood, fit: PlainFit) -> tuple[L
     margin = (2 * likelihood.target - 1) * np.concatenate([x @ fit.coef for _, x in likelihood.blocks()])
     if margin.max() <= _SATURATED:
         return likelihood, fit
-    factors = _SATURATED / np.maximum(margin, _SATURATED)
+    factors = shrinking_factors(margin)
     scales = factors * np.sqrt(likelihood.weights)
     triangles = [np.linalg.qr(x * scales[rows, None], mode="r") for rows, x in likelihood.blocks()]
     triangle = np.linalg.qr(np.vstack(triangles), mode="r")

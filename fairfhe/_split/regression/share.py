@@ -13,7 +13,7 @@ from ..._protocol.messages import Hessians
 from ..sums.share import ColumnShare
 from ..sums.totals import over_periods
 from .gathering import Gathering
-from .layout import Series, first_hessian
+from .layout import Series
 from .plan import RegressionPlan, RowsAtMl
 from .predictor import Coefficients
 
@@ -58,7 +58,7 @@ class RegressionShare(ColumnShare):
 
     @effect(Effect.CHANGES_SUMS)
     def begin_unshifted(self) -> None:
-        self._gathering = Gathering(self._plan, self._deep, None, first_hessian(masked=self._plan.masked))
+        self._gathering = Gathering(self._plan, self._deep, None, self._plan.first_hessian)
 
     @effect(Effect.CHANGES_SUMS)
     def add_unshifted(self, block: int) -> None:
