@@ -5,11 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import expit
 
+from .._evidence.holder.absorbed import Absorbed
 from .._holder.holder import Holder
 from .._holder.rows import ColumnGate, OfferedTable
 from .._protocol.questions import Question, ScoreQuestion
 from .._scenario.settings import Scenario
 from .._stats.logistic import Likelihood, fit_logistic
+from .._stats.logistic_levels import LevelLikelihood, fit_with_levels
 from .._sums.comp import CompColumns, GroupFit, Reply, RowOffer, RowReply, SumSource
 from .._types import Bools, Floats, Ints, JobKind
 
@@ -41,15 +43,17 @@ class PlainSums(SumSource):
         return Reply.of(answer.facts, [(each.shape, each.sums(matrices[each.against])) for each in wanted])
 
     def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
-        base, count = self.holder.vectors_of(score).approval_likelihood(), groups.shape[1]
+        vectors = self.holder.vectors_of(score)
+        base, count = vectors.approval_likelihood(), groups.shape[1]
         terms = len(base.penalty)
         penalty = np.append(base.penalty, np.full(count, _NEXT_TO_NO_PENALTY))
         typical = np.append(base.typical, np.ones(count))
-        fit = fit_logistic(
-            Likelihood(
-                lambda rows: np.hstack([base.x(rows), groups[rows]]), base.target, base.weights * kept, penalty, typical
-            )
+        likelihood = Likelihood(
+            lambda rows: np.hstack([base.x(rows), groups[rows]]), base.target, base.weights * kept, penalty, typical
         )
+        if absorbed := vectors.controls.absorbed:
+            return _fit_with_fixed_effects(likelihood, absorbed, groups)
+        fit = fit_logistic(likelihood)
         inverse = np.linalg.inv(fit.hessian + np.diag(penalty))
         variances = np.abs(np.diag(inverse))
         variances[fit.drifting] = np.inf
@@ -61,9 +65,21 @@ class PlainSums(SumSource):
         controls, formed = vectors.controls, len(base.penalty)
         coef = np.column_stack([fit.coef, fit.inverse[:, chosen]])  # of the fit, and then of each h
         values = np.vstack([x @ coef[:formed] for _, x in base.blocks()]) + fit.groups @ coef[fit.terms :]
-        if controls.absorbed and not fit.logistic:
+        if controls.absorbed:
             values += controls.absorbed.indicators @ coef[formed : fit.terms]
         fitted = expit(values[:, 0]) if fit.logistic else values[:, 0]
         z = (base.weights * fit.kept * (base.target - fitted))[:, None] * values[:, 1:]
         totals = controls.clusters.totals(z) if controls.clusters else z
         return np.asarray(np.sum(totals**2, axis=0))
+
+
+def _fit_with_fixed_effects(likelihood: Likelihood, absorbed: Absorbed, groups: Floats) -> GroupFit:
+    """The likelihood's last columns are the groups. As in a linear fit, the factor's indicators come before them."""
+    with_levels = LevelLikelihood(likelihood, absorbed.codes).without_one_sided_levels()
+    fit, terms = fit_with_levels(with_levels), len(likelihood.penalty) - groups.shape[1]
+    vectors = np.column_stack([fit.coef, fit.inverse[:, terms:]])
+    of_levels, of_controls, of_groups = np.split(vectors, [absorbed.count, absorbed.count + terms])
+    ordered = np.vstack([of_controls, of_levels * np.sqrt(absorbed.level_weights)[:, None], of_groups])
+    variances = np.abs(np.diag(fit.inverse[absorbed.count :]))
+    variances[fit.drifting] = np.inf
+    return GroupFit(True, groups, with_levels.columns.weights > 0, ordered[:, 0], ordered[:, 1:], variances[terms:])

@@ -118,7 +118,8 @@ class SplitMl(MlHalf):
         elif isinstance(request, m.Ask):
             self._sums.send(self._holder.answer(request.question, {}), request.columns)
         elif isinstance(request, m.FitBase) and request.approvals_of:
-            self._regressions.fit_approvals(self._holder.vectors_of(request.approvals_of).approval_likelihood())
+            vectors = self._holder.vectors_of(request.approvals_of)
+            self._regressions.fit_approvals(vectors.approval_likelihood(), vectors.controls.absorbed)
         elif isinstance(request, m.FitBase) and self._models:
             self._regressions.fit_base(self._models.likelihood(columns), self._models.logistic_fit(columns))
         elif isinstance(request, m.DeepKeys | m.Regression | m.Shift):

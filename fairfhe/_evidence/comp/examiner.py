@@ -24,6 +24,8 @@ from .membership import Membership
 from .parity_test import FeatureUnderTest
 from .proxies import ProxyStrength
 
+_FEW_ROWS_PER_LEVEL = 10  # below which a logistic fit with fixed effects is biased by over about a tenth
+
 
 @dataclass(frozen=True)
 class Examination:
@@ -130,6 +132,12 @@ class FeatureExaminer:
             if len(groups.withheld):
                 self.notes.append(
                     f"In the odds ratios of {name}, groups under {groups.smallest} rows join the reference."
+                )
+            if self._scenario.parity.absorb and groups.membership.rows < _FEW_ROWS_PER_LEVEL * facts.controls.terms:
+                self.notes.append(
+                    f"The odds ratios of {name} are likely to lie too far from 1, because parity.absorb leaves under "
+                    f"{_FEW_ROWS_PER_LEVEL} rows for each fixed effect or other control. The adjusted gaps have no "
+                    "such bias. Join small levels, or absorb a coarser column."
                 )
 
     def _correlation(self, facts: ScoreFacts, moments: pd.DataFrame) -> float:

@@ -86,7 +86,7 @@ class ScoreVectors:
         return Answer(self._facts, self._vectors, len(self._weights))
 
     def approval_likelihood(self) -> Likelihood:
-        """The logistic regression of approval on the controls."""
+        """The logistic regression of approval on the controls' basis. A fit must add any absorbed factor to it."""
         controls, examined = self._controls, self._examined
         if controls is None or examined.cut_off is None:
             raise PeerError("Comp asked for odds ratios, where there is no cut-off or no control.")

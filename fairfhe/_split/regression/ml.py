@@ -10,6 +10,7 @@ from ..._ckks.backend import open_backend
 from ..._ckks.cipher import Engine, stack
 from ..._ckks.parameters import deep
 from ..._errors import PeerError
+from ..._evidence.holder.absorbed import Absorbed
 from ..._limits import MAX_TERMS_SPLIT_LOGISTIC, MAX_TERMS_WHITENED
 from ..._ml.half import KEY_NAMES, MlHalf
 from ..._protocol import messages as m
@@ -63,10 +64,10 @@ class RegressionServer:
             raise PeerError("Comp asked about a fit that there is not.")
         return self._base.likelihood, self._base.coef
 
-    def fit_approvals(self, likelihood: Likelihood | LevelLikelihood) -> None:
+    def fit_approvals(self, likelihood: Likelihood, absorbed: Absorbed | None) -> None:
         """Sends the fit of a score's approvals on the controls."""
-        if isinstance(likelihood, LevelLikelihood):
-            self._fit_whitened(likelihood)
+        if absorbed:
+            self._fit_whitened(LevelLikelihood(likelihood, absorbed.codes))
         elif len(likelihood.penalty) > MAX_TERMS_SPLIT_LOGISTIC:
             self._fit_whitened(LevelLikelihood(likelihood, np.zeros(len(likelihood.target), int)))
         else:
