@@ -126,7 +126,7 @@ def test_no_optimum_gives_its_cause_and_no_verdict(tmp_path, change, status, cau
 
 
 def test_a_fit_that_keeps_moving_gives_no_verdict(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairfhe._split.regression.newton._MOST_STEPS", 2)
+    monkeypatch.setattr("fairfhe._split.regression.newton.MOST_STEPS", 2)
     divide(tmp_path, loans(900))
     report = logistic(tmp_path)
     assert report["status"] == "not-converged"
