@@ -42,17 +42,24 @@ def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFi
     penalty, typical = likelihood.penalty, likelihood.typical
     coef = np.zeros(len(penalty)) if start is None else start
     loss, score, hessian = loss_and_derivatives(likelihood, coef)
+    allowed = LONGEST_STEP
     for _ in range(MOST_STEPS):
         curvature = hessian + np.diag(penalty + 1e-12 * np.diag(hessian) + 1e-100)  # separation makes it singular
         step = np.linalg.solve(curvature, score - penalty * coef)
         lengths = np.abs(step * typical)
         if lengths.max() <= CONVERGED:
             return PlainFit(coef, score, hessian, [])
-        step /= max(1.0, lengths.max() / LONGEST_STEP)
+        step /= max(1.0, lengths.max() / allowed)
         while (moved := loss_and_derivatives(likelihood, coef + step))[0] > loss * (1 + 1e-12):
             step /= 2
         coef, (loss, score, hessian) = coef + step, moved
+        allowed = next_allowance(step * typical)
     return PlainFit(coef, score, hessian, drifting_columns(lengths))
+
+
+def next_allowance(step: Floats) -> float:
+    """The longest step that may follow this one. It grows, since outliers can put a column's optimum very far away."""
+    return max(LONGEST_STEP, 2 * float(np.abs(step).max(initial=0)))
 
 
 def drifting_columns(lengths: Floats) -> list[int]:

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._types import Floats, Ints
-from .logistic import CONVERGED, LONGEST_STEP, MOST_STEPS, Likelihood, drifting_columns
+from .logistic import CONVERGED, LONGEST_STEP, MOST_STEPS, Likelihood, drifting_columns, next_allowance
 
 _LEAST_CURVATURE = 1e-9  # of a level, whose rows the columns may settle
 
@@ -58,17 +58,18 @@ def fit_with_levels(likelihood: LevelLikelihood) -> LevelFit:
     likelihood = likelihood.without_one_sided_levels()
     count, typical = likelihood.count, likelihood.columns.typical
     coef = np.zeros(count + len(typical))
+    allowed = LONGEST_STEP
     for _ in range(MOST_STEPS):
         step, inverse = _newton_step(likelihood, coef)
         lengths = np.abs(step[count:] * typical)
         longest = lengths.max(initial=0)
         if max(longest, np.abs(step[:count]).max()) <= CONVERGED:
             return LevelFit(coef, inverse, [])
-        step /= max(1.0, longest / LONGEST_STEP)
+        step /= max(1.0, longest / allowed)
         loss = _loss(likelihood, coef)
         while _loss(likelihood, coef + step) > loss * (1 + 1e-12):
             step /= 2
-        coef = coef + step
+        coef, allowed = coef + step, next_allowance(step[count:] * typical)
     return LevelFit(coef, inverse, drifting_columns(lengths))
 
 
@@ -86,12 +87,12 @@ def _newton_step(likelihood: LevelLikelihood, coef: Floats) -> tuple[Floats, Flo
     residual = columns.weights * sign * expit(-margin)
     slope = columns.weights * expit(-margin) * expit(margin)
     level_score = np.bincount(levels, residual)
-    # The damping shortens a flat level's step without holding back the others, and vanishes at the optimum.
-    damping = np.abs(level_score) / LONGEST_STEP + _LEAST_CURVATURE
-    curvature = np.bincount(levels, slope) + damping
-    means = likelihood.totals(slope, x) / curvature[:, None]
+    curvature = np.bincount(levels, slope)
+    means = likelihood.totals(slope, x) / np.where(curvature > 0, curvature, 1)[:, None]
     within = x - means[levels]
-    schur = within.T @ (slope[:, None] * within) + means.T @ (damping[:, None] * means)
+    schur = within.T @ (slope[:, None] * within)
     inverse = np.linalg.inv(schur + np.diag(columns.penalty + 1e-12 * np.diag(schur)))
     step = inverse @ (within.T @ residual - columns.penalty * coef[likelihood.count :])
-    return np.append(level_score / curvature - means @ step, step), np.vstack([-means @ inverse, inverse])
+    # This shortens a flat level's step without holding back the others, and makes no difference at the optimum.
+    level_step = level_score / (curvature + np.abs(level_score) / LONGEST_STEP + _LEAST_CURVATURE)
+    return np.append(level_step - means @ step, step), np.vstack([-means @ inverse, inverse])

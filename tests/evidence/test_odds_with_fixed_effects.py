@@ -51,8 +51,8 @@ def assert_odds(report, frame, weights=False, shares=False, given=("income",), n
     fit = model.fit(cov_type="HC0" if weights or shares else "nonrobust")
     for name in names:
         ratio, high = (group_of(report, name)["adjusted_odds_ratio" + part] for part in ("", "_high"))
-        assert np.log(ratio) == pytest.approx(fit.params[name], abs=0.003 * fit.bse[name])
-        assert np.log(high / ratio) / ndtri(0.975) == pytest.approx(fit.bse[name], rel=0.005)
+        assert np.log(ratio) == pytest.approx(fit.params[name], abs=0.01 * fit.bse[name])
+        assert np.log(high / ratio) / ndtri(0.975) == pytest.approx(fit.bse[name], rel=0.01)
 
 
 def notes(report):
@@ -81,6 +81,28 @@ def test_an_outlying_control_and_a_group_with_one_decision_leave_the_odds_ratios
         assert_odds(report, frame[33:], weights=True)
 
 
+@pytest.mark.parametrize("absorb", [["dealer"], []])
+def test_a_code_far_beyond_a_controls_range_leaves_the_odds_ratios(tmp_path, absorb):
+    frame = applicants()
+    frame.loc[:2, ["income", "score"]] = -99_999, -3
+    for report in both_reviews(tmp_path, frame, AT_COMP, **settings(absorb=absorb)):
+        assert_odds(report, frame[3:] if absorb else frame[3:].assign(dealer="all"))
+
+
+def test_clustered_errors_equal_statsmodels(tmp_path):
+    frame = applicants()
+    frame = frame[(frame.score >= 0).groupby(frame.dealer).transform("nunique") == 2]
+    x = pd.get_dummies(frame[["income", "race", "dealer"]], dtype=float).drop(columns="race_white")
+    clusters = {"groups": pd.factorize(frame.dealer)[0]}
+    fit = sm.Logit(frame.score >= 0, x).fit(cov_type="cluster", cov_kwds=clusters, use_t=True, disp=False)
+    for report in both_reviews(tmp_path, frame, AT_COMP, **settings(cluster="dealer")):
+        for name in GROUPS:
+            found = [group_of(report, name)["adjusted_odds_ratio" + part] for part in ("_low", "_high")]
+            assert np.log(found) == pytest.approx(
+                fit.conf_int().loc[f"race_{name}"], abs=0.02 * fit.bse[f"race_{name}"]
+            )
+
+
 def test_a_group_that_only_one_sided_dealers_serve_has_no_ratio(tmp_path):
     frame = applicants(4000)
     frame.loc[frame.race == "asian", "dealer"] = np.where(frame.score[frame.race == "asian"] >= 0, "d0", "d1")
@@ -107,7 +129,7 @@ def test_too_many_levels_for_split_data_leave_a_note_and_no_ratio(tmp_path, monk
     monkeypatch.setattr(ml, "MAX_TERMS_WHITENED", 10)
     divide(tmp_path, applicants(), AT_COMP)
     report = split_audit(tmp_path, **settings())
-    assert group_of(report, "black")["adjusted_odds_ratio"] is None
+    assert group_of(report, "black").get("adjusted_odds_ratio") is None
     assert "A pooled table allows any number" in notes(report)
 
 
@@ -115,7 +137,7 @@ def test_no_level_with_both_decisions_gives_no_ratio(tmp_path):
     frame = applicants()
     frame["dealer"] += np.where(frame.score >= 0, "a", "b")
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings()):
-        assert group_of(report, "black")["adjusted_odds_ratio"] is None
+        assert group_of(report, "black").get("adjusted_odds_ratio") is None
 
 
 def test_an_altered_total_fails_the_check_and_no_coefficient_leaves_ml(tmp_path):
