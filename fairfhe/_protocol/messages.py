@@ -302,7 +302,7 @@ class FittedBase(Message):
 
 
 class WhitenedBase(Message):
-    """That fit of approvals, if it has fixed effects or many terms. Its columns are whitened, and its levels rotated."""
+    """That fit of approvals, if it has fixed effects or many terms. Its columns are whitened and its levels rotated."""
 
     terms: Annotated[int, Field(ge=0, le=MAX_TERMS_WHITENED)]  # 0 if ML has no fit to offer
     curvature: Annotated[float, Field(ge=0, le=1)]  # times the identity, it stands for the Hessian

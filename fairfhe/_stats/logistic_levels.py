@@ -28,7 +28,7 @@ class LevelLikelihood:
         return int(self.levels.max()) + 1
 
     def totals(self, weights: Floats, values: Floats) -> Floats:
-        """Each level's weighted total of each column of `values`."""
+        """Each level's weighted total of a vector, or of each column of a matrix."""
         rows = np.arange(len(self.levels))
         return np.asarray(sparse.csr_array((weights, (self.levels, rows))) @ values)
 
@@ -40,7 +40,7 @@ class LevelLikelihood:
     def without_one_sided_levels(self) -> "LevelLikelihood":
         """A level with one outcome throughout has no optimum. In the limit, its rows do not weigh in the fit."""
         target, weights = self.columns.target, self.columns.weights
-        has_both = (self.totals(weights, np.column_stack([target, 1 - target])) > 0).all(axis=1)
+        has_both = (self.totals(weights, target) > 0) & (self.totals(weights, 1 - target) > 0)
         return replace(self, columns=replace(self.columns, weights=weights * has_both[self.levels]))
 
 

@@ -31,8 +31,8 @@ from .controls import Controls, controls_of
 from .score import ExaminedScore
 from .traits import traits_of
 
-# A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible where
-# a few outliers are nearly all of a column's length, which gives it a coefficient in the millions.
+# A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible
+# where a few outliers are nearly all of a column's length, which gives it a coefficient in the millions.
 _NEXT_TO_NO_PENALTY = 1e-14
 _NOT_ABSORBED = "This test holds only parity.given equal. It does not hold {} equal, as the adjusted figures do."
 

@@ -26,7 +26,7 @@ class WhitenedFit:
 
 
 def whitened_fit(likelihood: LevelLikelihood, most_terms: int) -> WhitenedFit | None:
-    """The fit in whitened columns, with its levels secretly rotated, or None if it has too many terms or no level with both outcomes."""
+    """The fit with its levels secretly rotated, or None if it has too many terms or no level with both outcomes."""
     likelihood = likelihood.without_one_sided_levels()
     target, weights = likelihood.columns.target, likelihood.columns.weights
     fitted_levels = np.unique(likelihood.levels[weights > 0])
@@ -39,7 +39,7 @@ def whitened_fit(likelihood: LevelLikelihood, most_terms: int) -> WhitenedFit | 
     whitening_weights = weights * (slope / curvature + _LEAST_SLOPE)
     metric = whitening_weights * factors**2  # for the rows before they are shrunk
 
-    level_weights = np.bincount(likelihood.levels, metric)
+    level_weights = np.asarray(np.bincount(likelihood.levels, metric), float)
     level_weights[level_weights == 0] = 1  # such a level has no column
     controls = _within_levels(likelihood, metric, level_weights)
     places = np.searchsorted(fitted_levels, likelihood.levels) * (weights > 0)
