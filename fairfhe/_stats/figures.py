@@ -97,7 +97,8 @@ def mean_merits(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
     everyone = "weight" if "weight" in sums else "rows"
     squares, merits, ones = (sums.get(term + _BY_SQUARE, sums[term]) for term in ("merit_squared", "merit", everyone))
     mean = sums["merit"] / sums[everyone]
-    return mean, (squares - 2 * mean * merits + mean**2 * ones) / sums[everyone] ** 2
+    scatter = (squares - 2 * mean * merits + mean**2 * ones).clip(0)  # noise can take a constant group's below 0
+    return mean, scatter / sums[everyone] ** 2
 
 
 def rounded_sums(sums: pd.DataFrame) -> dict[str, Floats]:

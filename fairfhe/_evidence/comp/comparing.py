@@ -59,7 +59,7 @@ class GroupComparer:
         means, variances = mean_merits(self._sums)
         base, shown = int(figures["reference"].argmax()), figures["smd"].notna().to_numpy()
         figures["mean"] = centre + unit * means.round(_MERIT_PLACES)
-        gap, reach = means - means[base], _Z * np.sqrt((variances + variances[base]).clip(0))
+        gap, reach = means - means[base], _Z * np.sqrt(variances + variances[base])
         if self._groups.membership.probabilistic:
             if "smd_linear" not in figures:
                 return
