@@ -14,7 +14,8 @@ from fairfhe import InputError
 from fairfhe._jobs.comp import conduct
 from fairfhe._jobs.task import Task, job_of
 from fairfhe._protocol.link import Wire
-from fairfhe._scenario.settings import Scenario, validate
+from fairfhe._scenario.loading import validate
+from fairfhe._scenario.settings import Scenario
 from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import from_frame
 from fairfhe.model import Model

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from fairfhe._scenario.settings import Data
+from fairfhe._scenario.data import Data
 from fairfhe._stats.parity_result import SMALL_GROUP
 from fairfhe._tables.names import match_key
 from fairfhe._tables.readers.files import from_frame

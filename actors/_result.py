@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfhe._report.base import Json
+from fairfhe._report.evidence_record import ColumnEvidence, Disparity, Group
 from fairfhe._report.matched_files import MatchedFiles
 from fairfhe._report.page import render
-from fairfhe._report.record import Alternative, Check, ColumnEvidence, Disparity, Finding, Group, Json, Report
+from fairfhe._report.record import Check, Finding, Report
 from fairfhe._report.results import save_results
+from fairfhe._report.search_record import Alternative
 from fairfhe.model import Model
 
 from ._claim import claim

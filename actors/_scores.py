@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fairfhe._decimals import as_decimals, widened
 from fairfhe._errors import InputError, listing
-from fairfhe._scenario.settings import Data
+from fairfhe._scenario.data import Data
 from fairfhe._tables.names import match_key
 from fairfhe._tables.readers.files import from_frame
 from fairfhe._types import Bools, Floats

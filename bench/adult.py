@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from fairfhe._design.terms import values_of
 from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.task import read_task
-from fairfhe._scenario.settings import bundled, load
+from fairfhe._scenario.loading import bundled, load
 from fairfhe._session.progress import Progress
 
 

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.task import Task, read_task
-from fairfhe._report.record import Search
-from fairfhe._scenario.settings import bundled, load, validate
+from fairfhe._report.search_record import Search
+from fairfhe._scenario.loading import bundled, load, validate
 from fairfhe._search.comp.conducting import search
 from fairfhe._search.comp.trials import Trials
 from fairfhe._search.holder.refit import fitting_of, matrix_of

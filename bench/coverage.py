@@ -9,8 +9,8 @@ import statsmodels.api as sm
 
 from fairfhe._jobs.comp import conduct
 from fairfhe._jobs.task import Task
-from fairfhe._report.record import Group
-from fairfhe._scenario.settings import validate
+from fairfhe._report.evidence_record import Group
+from fairfhe._scenario.loading import validate
 from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
 

@@ -9,7 +9,7 @@ from fairfhe.actors._processes.workers import all_cores
 
 from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.task import read_task
-from fairfhe._scenario.settings import bundled, load
+from fairfhe._scenario.loading import bundled, load
 from fairfhe._session.progress import Progress
 
 from .adult import Adult

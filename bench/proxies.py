@@ -17,7 +17,7 @@ from fairfhe._evidence.comp.proxies import power_lost, proxy_strength
 from fairfhe._evidence.holder.bins import bins_of
 from fairfhe._fitting.coefficient_test import compare
 from fairfhe._jobs.algorithms import wald_statistics
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from fairfhe._tables.columns import Column, Levels, Numbers
 from fairfhe.wald import Fit
 

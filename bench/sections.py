@@ -15,7 +15,7 @@ from fairfhe.actors._processes.workers import all_cores
 
 from fairfhe._jobs.comp import conduct
 from fairfhe._jobs.task import read_task
-from fairfhe._scenario.settings import bundled, load
+from fairfhe._scenario.loading import bundled, load
 from fairfhe._session.progress import Progress
 
 from . import alternatives as searching

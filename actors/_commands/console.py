@@ -11,17 +11,9 @@ from fairfhe._errors import harmless
 from fairfhe._session.progress import Progress
 
 if TYPE_CHECKING:
-    from fairfhe._report.record import (
-        Disparity,
-        Encryption,
-        Evaluation,
-        Group,
-        LeftOut,
-        Report,
-        RoundResult,
-        RowCounts,
-        Search,
-    )
+    from fairfhe._report.evidence_record import Disparity, Evaluation, Group
+    from fairfhe._report.record import Encryption, LeftOut, Report, RoundResult, RowCounts
+    from fairfhe._report.search_record import Search
 
 
 def say(text: str = "", *, error: bool = False) -> None:

@@ -16,7 +16,7 @@ from fairfhe._files import write_files
 from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.task import Task, job_of
 from fairfhe._protocol.link import Wire
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import read_table
 from fairfhe._tables.table import Table

@@ -19,8 +19,11 @@ from fairfhe._jobs.score_test import ScoreTestJob
 from fairfhe._jobs.task import Task
 from fairfhe._pooled.sums import PlainSums
 from fairfhe._protocol.link import Wire
-from fairfhe._report.record import Disparity, Group, Json, Number, ParityResult, Record, RowCounts
-from fairfhe._scenario.settings import Scenario, validate
+from fairfhe._report.base import Json, Number, Record
+from fairfhe._report.evidence_record import Disparity, Group, ParityResult
+from fairfhe._report.record import RowCounts
+from fairfhe._scenario.loading import validate
+from fairfhe._scenario.settings import Scenario
 from fairfhe._session.progress import Progress
 from fairfhe._stats.arrays import testable
 from fairfhe._stats.figures import as_records

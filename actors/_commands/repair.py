@@ -11,7 +11,7 @@ from fairfhe._design.encoding import Encoding
 from fairfhe._design.frames import pick
 from fairfhe._design.selection import RowSelection
 from fairfhe._files import as_csv, write_files
-from fairfhe._report.record import Json
+from fairfhe._report.base import Json
 from fairfhe._stats.parity_result import group_cautions
 from fairfhe._tables.table import Table
 from fairfhe.parity._saved import AnyRepair

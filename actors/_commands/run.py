@@ -10,7 +10,8 @@ from fairfhe._errors import FindingError
 from fairfhe._jobs import methods
 from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT, FILE_REVIEW
-from fairfhe._scenario import settings as scenarios
+from fairfhe._scenario import loading as scenarios
+from fairfhe._scenario.settings import Scenario
 from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
@@ -76,7 +77,7 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
     say("This was a dry run: nothing was encrypted or written.")
 
 
-def _load(path: Path, overrides: Sequence[str], local: bool) -> scenarios.Scenario:
+def _load(path: Path, overrides: Sequence[str], local: bool) -> Scenario:
     scenario = scenarios.load(path, overrides)
     methods.choose(scenario)  # refuses settings that cannot work, before anything is started or read
     if local or not any(_ml_files(scenario, path)):
@@ -85,7 +86,7 @@ def _load(path: Path, overrides: Sequence[str], local: bool) -> scenarios.Scenar
     return scenarios.load(path, [*overrides, "split.ml_path=", "split.ml_test_path="])
 
 
-def _ml_files(scenario: scenarios.Scenario, path: Path) -> tuple[Path | None, Path | None]:
+def _ml_files(scenario: Scenario, path: Path) -> tuple[Path | None, Path | None]:
     def located(name: str | None) -> Path | None:
         return (path.parent / Path(name).expanduser()).absolute() if name else None
 

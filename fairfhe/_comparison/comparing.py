@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from .._report import summary
+from .._report.base import Interval
+from .._report.evidence_record import Disparity, Group
 from .._report.facts import fact_rows
-from .._report.record import Disparity, Group, Interval, Report
+from .._report.record import Report
 from .findings import finding_changes
 from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, load_report
 from .references import reference_of, restated

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from .._report.record import Disparity, Finding, Group, Report
+from .._report.evidence_record import Disparity, Group
+from .._report.record import Finding, Report
 from .._verdict.findings import disparities
 from .record import FindingChanges
 from .references import reference_of, restated

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from .._errors import InputError
-from .._report.record import Finding, Record, Report, Verdict
+from .._report.base import Record
+from .._report.record import Finding, Report, Verdict
 
 
 class FigurePair(Record):

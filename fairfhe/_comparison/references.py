@@ -2,7 +2,8 @@
 
 import math
 
-from .._report.record import Disparity, Group, Interval
+from .._report.base import Interval
+from .._report.evidence_record import Disparity, Group
 
 _PARITY = Interval(1, 1, 1)  # the reference's ratio to itself
 _DIFFERENCES = ("smd", "smd_linear", "raw_gap", "adjusted_gap")

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._errors import InputError
-from .._scenario.settings import Data
+from .._scenario.data import Data
 from .._tables.columns import Column, Levels, Numbers, as_series
 from .._tables.names import match_key, tidy
 from .._tables.table import Table

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, listing
-from .._scenario.settings import Data, Scenario
+from .._scenario.data import Data
+from .._scenario.settings import Scenario
 from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_frame, as_series
 from .._tables.names import match_key, setting_for
 from .._tables.table import Table

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._errors import InputError, listing, suggestion
-from .._scenario.settings import Data, Scenario
+from .._scenario.data import Data
+from .._scenario.settings import Scenario
 from .._tables.columns import Column, Levels, Numbers
 from .._tables.table import Table
 from .._types import Bools, Floats

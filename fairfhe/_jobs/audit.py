@@ -17,7 +17,8 @@ from .._fitting.fitter import Fitter
 from .._protocol import messages as m
 from .._protocol.questions import ScoreQuestion
 from .._report.checkpoint import Checkpoint
-from .._report.record import Evaluation, RoundResult
+from .._report.evidence_record import Evaluation
+from .._report.record import RoundResult
 from .._rows.choice import choose_rows
 from .._session.session import Session
 from .._sums.comp import SumSource

@@ -10,8 +10,9 @@ from .._errors import AuditError, RunStatus
 from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
 from .._protocol.questions import ScoreQuestion
+from .._report.evidence_record import Disparity, Evaluation
 from .._report.matched_files import MatchedFiles
-from .._report.record import Disparity, Evaluation, RoundResult
+from .._report.record import RoundResult
 from .._rows.choice import ChosenRows
 from .._search.comp.conducting import Searched, search
 from .._search.comp.trials import Trials

@@ -14,8 +14,8 @@ from .._design.selection import read_weights
 from .._errors import InputError
 from .._evidence.comp.membership import Membership
 from .._holder.rows import HeldRows
+from .._report.evidence_record import Evaluation
 from .._report.matched_files import MatchedFiles
-from .._report.record import Evaluation
 from .._scenario.settings import FileReview, Scenario
 from .._stats.figures import approvals
 from .._stats.pairs import Matcher, Profiles, Ranking

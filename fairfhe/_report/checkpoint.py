@@ -9,8 +9,9 @@ from pydantic import ValidationError
 from .._errors import InputError, listing
 from .._files import as_json, write_files
 from .._scenario.settings import Scenario
+from .base import Json, Record
 from .folder import CHECKPOINT
-from .record import Json, Record, RoundResult
+from .record import RoundResult
 
 _FILES = {
     "sha256": "the data",

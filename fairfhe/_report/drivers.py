@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from .._stats.labels import is_non_answer
 from .._types import Favourable
-from .record import Disparity, Finding, Group
+from .evidence_record import Disparity, Group
+from .record import Finding
 
 _MOST_BARS = 8
 _MOST_GROUPS = 4

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .record import Alternative, Search
+from .search_record import Alternative, Search
 
 
 @dataclass(frozen=True)

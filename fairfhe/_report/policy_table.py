@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from .._scenario.settings import PolicySettings
+from .._scenario.policy import PolicySettings
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
-from .record import Disparity, Finding, Group, Interval
+from .base import Interval
+from .evidence_record import Disparity, Group
+from .record import Finding
 
 # What the cover leaves of a printed Letter page, in lines of text, and what a line and a row of the table take.
 _LINES = 25

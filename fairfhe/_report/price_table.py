@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .._scenario.settings import PolicySettings
+from .._scenario.policy import PolicySettings
 from .._stats.labels import is_non_answer
+from .evidence_record import Disparity, Group
 from .policy_table import Assessment, PolicyRow, PolicyTable
-from .record import Disparity, Finding, Group
+from .record import Finding
 
 
 @dataclass(frozen=True)

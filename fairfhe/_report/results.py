@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._files import as_json, write_files
+from .base import Json
 from .folder import FILE_REVIEW
 from .matched_files import MatchedFiles
 from .page import render
-from .record import Json, Report
+from .record import Report
 from .workbook import workbook
 
 

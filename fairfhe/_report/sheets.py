@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any
 
+from .base import Interval, Json
+from .evidence_record import Disparity, Evaluation
 from .facts import idle_settings
-from .record import Disparity, Evaluation, Interval, Json, Report
+from .record import Report
 
 _Z = NormalDist().inv_cdf(0.975)
 

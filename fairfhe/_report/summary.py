@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from .._errors import RunStatus
 from .._scenario.settings import Parity
-from .record import Action, Evaluation, Report, RoundResult
+from .evidence_record import Evaluation
+from .record import Action, Report, RoundResult
 from .wording import counted as counted
 from .wording import first_names
 

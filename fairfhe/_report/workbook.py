@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import sheets, summary
-from .record import Json, Report
+from .base import Json
+from .record import Report
 from .spreadsheet import Cell, Headings, Row, as_xlsx, table
 
 

@@ -11,7 +11,8 @@ from .._design.selection import RowSelection
 from .._errors import InputError, PeerError
 from .._evidence.comp.membership import Membership, membership_of
 from .._report.record import LeftOut, RowCounts
-from .._scenario.settings import Data, Scenario
+from .._scenario.data import Data
+from .._scenario.settings import Scenario
 from .._sums.comp import RowOffer, RowReply, SumSource
 from .._tables.columns import MISSING, Column, Levels
 from .._tables.names import match_key

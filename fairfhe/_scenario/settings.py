@@ -1,118 +1,21 @@
-"""Scenario files and `--set` overrides."""
+"""A scenario: its tables of settings, and the rules that join them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from importlib import resources
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import tomli
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from .._errors import InputError, listing, suggestion
+from .._errors import listing, suggestion
 from .._tables.names import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
-from .overrides import apply_override
+from .base import SettingsTable, Text, Texts, as_list, as_text
+from .data import Data
+from .policy import PolicySettings
 
 
-def _as_text(value: object) -> object:
-    return str(value) if isinstance(value, int | float | Path) else value
-
-
-def _as_list(value: object) -> object:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
-                raise ValueError(f"unknown key {key!r}.{hint}")
-        return {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
-
-
-class Data(_Table):
-    path: Text
-    test_path: Text | None = None
-    sheet: Text | None = None
-    header_row: Annotated[int, Field(ge=1)] | None = None  # counted from 1, as a spreadsheet does
-    target: Text = ""  # only a review can do without one
-    positive: Text | Annotated[list[Text], Field(min_length=1)] | None = None
-    negative: Annotated[Texts, Field(min_length=1)] | None = None
-    sensitive: Annotated[Texts, Field(min_length=1)]
-    features: Annotated[Texts, Field(min_length=1)] | None = None
-    categorical: Texts = []
-    dates: Texts = []
-    missing: Texts = []
-    on_missing: Literal["drop", "level"] = "drop"
-    weights: Text | None = None
-    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    only: dict[str, Annotated[Texts, Field(min_length=1)]] = {}
-    codes: dict[str, Texts] = {}
-    bins: dict[str, Annotated[list[float], BeforeValidator(_as_list), Field(min_length=1)]] = {}
-    shares: dict[str, Annotated[Texts, Field(min_length=1)]] = {}  # probabilities of membership
-    baseline: dict[str, Text] = {}
-    merge: dict[str, dict[str, Texts]] = {}
-
-    @model_validator(mode="after")
-    def _consistent(self) -> "Data":
-        if self.holdout and self.test_path:
-            raise ValueError("`holdout` and `test_path` both give test rows. Set one of them.")
-        if self.negative and self.positive is None:
-            raise ValueError("`negative` needs `positive`.")
-        if both := set(map(match_key, self.positives)) & set(map(match_key, self.negative or [])):
-            raise ValueError(f"{listing(sorted(both))} cannot be both `positive` and `negative`.")
-        for name, bounds in self.bins.items():
-            if bounds != sorted(set(bounds)):
-                raise ValueError(f"the bounds of bins.{name} must rise.")
-        numeric = set(map(match_key, [*self.bins, *self.dates]))
-        if both := numeric & set(map(match_key, self.categorical)):
-            raise ValueError(f"{listing(sorted(both))} cannot be `categorical` and also in `bins` or `dates`.")
-        if match_key(self.target) in {*numeric, *map(match_key, self.codes)}:
-            raise ValueError("the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
-        return self
-
-    @property
-    def positives(self) -> list[str]:
-        if self.positive is None:
-            return []
-        return [self.positive] if isinstance(self.positive, str) else self.positive
-
-    @property
-    def share_columns(self) -> list[str]:
-        return [column for columns in self.shares.values() for column in columns]
-
-    @property
-    def declared_categorical(self) -> list[str]:
-        labelled = [] if self.positive is None else [self.target]
-        return [*self.categorical, *self.baseline, *self.merge, *labelled]
-
-    def without(self, names: Sequence[str]) -> "Data":
-        """These settings with no mention of these columns."""
-        gone = set(map(match_key, names))
-
-        def kept(name: str) -> bool:
-            return match_key(name) not in gone
-
-        update: dict[str, object] = {}
-        for key in ("sensitive", "categorical", "dates"):
-            update[key] = list(filter(kept, getattr(self, key)))
-        for key in ("only", "shares", "codes", "bins", "baseline", "merge"):
-            update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
-        return self.model_copy(update=update)
-
-
-class Split(_Table):
+class Split(SettingsTable):
     key: Text
     ml_path: Text | None = None
     ml_test_path: Text | None = None
@@ -120,7 +23,7 @@ class Split(_Table):
     scores: Texts = []
 
 
-class ModelSettings(_Table):
+class ModelSettings(SettingsTable):
     kind: Kind = "linear"
     intercept: bool = True
     target_coding: Literal["0/1", "-1/+1"] = "0/1"
@@ -135,13 +38,13 @@ class ModelSettings(_Table):
         return self
 
 
-class Audit(_Table):
+class Audit(SettingsTable):
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     correction: Correction = "none"
     remove: Literal["wald", "all"] = "wald"
     on_flag: Literal["drop-term", "drop-column"] = "drop-term"
     recode: dict[str, dict[str, Texts]] = {}
-    keep: dict[str, Annotated[str, Field(pattern=r"\S"), BeforeValidator(_as_text)]] = {}  # a term or column, and why
+    keep: dict[str, Annotated[str, Field(pattern=r"\S"), BeforeValidator(as_text)]] = {}  # a term or column, and why
 
     def justifications(self, terms: Iterable[str]) -> dict[str, str]:
         """The reasons in `keep`, by term.
@@ -159,7 +62,7 @@ class Audit(_Table):
         return kept
 
 
-class Crypto(_Table):
+class Crypto(SettingsTable):
     backend: BackendName
     refresh: Refresh = "interactive"
     solve: Solve = "comp"
@@ -175,7 +78,7 @@ class Crypto(_Table):
         return {"backend": "pyfhel" if find_spec("Pyfhel") else "tenseal", **given}
 
 
-class Parity(_Table):
+class Parity(SettingsTable):
     given: Texts = []
     absorb: Texts = []  # fixed effects
     errors: Literal["classical", "robust"] = "classical"
@@ -198,7 +101,7 @@ class Parity(_Table):
         return list(dict.fromkeys([*self.given, *self.absorb]))
 
 
-class Pricing(_Table):
+class Pricing(SettingsTable):
     """Says that the reviewed score is an interest rate, or a mark-up on one."""
 
     unit: Literal["percent", "bp"] = "percent"
@@ -219,28 +122,13 @@ class Pricing(_Table):
         return [name for name in (self.amount, self.months, self.rate) if isinstance(name, str)]
 
 
-class FileReview(_Table):
+class FileReview(SettingsTable):
     id: Text
     exact: Texts = []
     pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
 
 
-Fraction = Annotated[float, Field(gt=0, le=1)]
-
-
-class PolicySettings(_Table):
-    """The defaults are conventions of the trade, not law."""
-
-    air: Fraction = 0.8
-    smd: Annotated[float, Field(gt=0)] = 0.3
-    proxy_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.8
-    power_lost: Fraction = 0.5
-    adjusted_gap: Annotated[float, Field(ge=0)] | None = None  # in the score's units
-    adjusted_odds_ratio: Fraction | None = None
-    enforce: bool = False
-
-
-class Review(_Table):
+class Review(SettingsTable):
     score: Text
     contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
     approved: Texts = []  # for a decision in words: the labels that count as approval
@@ -256,8 +144,8 @@ class Review(_Table):
         return self
 
 
-class SearchSettings(_Table):
-    methods: Annotated[list[Literal["drop", "reweight"]], BeforeValidator(_as_list)] = ["drop"]
+class SearchSettings(SettingsTable):
+    methods: Annotated[list[Literal["drop", "reweight"]], BeforeValidator(as_list)] = ["drop"]
     scores: Texts = []  # challengers
     max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
 
@@ -268,13 +156,13 @@ class SearchSettings(_Table):
         return self
 
 
-class Cover(_Table):
+class Cover(SettingsTable):
     model: Text | None = None
     owner: Text | None = None
     period: Text | None = None
 
 
-class Scenario(_Table):
+class Scenario(SettingsTable):
     data: Data
     split: Split | None = None
     model: ModelSettings = ModelSettings()
@@ -427,45 +315,3 @@ class Scenario(_Table):
                 "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
             }
         )
-
-
-def bundled() -> dict[str, Path]:
-    folder = Path(str(resources.files("fairfhe.scenarios")))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
-
-
-def locate(name: str | Path) -> Path:
-    if Path(name).is_file():
-        return Path(name)
-    if str(name) in bundled():
-        return bundled()[str(name)]
-    raise InputError(
-        f"There is no scenario file {str(name)!r}.{suggestion(str(name), bundled())} "
-        f"The bundled scenarios are {listing(bundled())}."
-    )
-
-
-def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
-    try:
-        settings = tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
-        hint = (
-            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
-        )
-        raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
-    for override in overrides:
-        apply_override(settings, override, Scenario)
-    return validate(settings, path.name)
-
-
-def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
-    try:
-        return Scenario.model_validate(settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        problem = {
-            "missing": "this key is required.",
-            "value_error": first["msg"].removeprefix("Value error, "),
-        }.get(first["type"], f"{first['msg']}, not {first['input']!r}.")
-        raise InputError(": ".join(filter(None, [origin, where, problem]))) from error

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._errors import listing
-from .._report.record import Evaluation, Group, Interval
+from .._report.base import Interval
+from .._report.evidence_record import Evaluation, Group
 from .._report.wording import money, price_gap
-from .._scenario.settings import PolicySettings, Pricing
+from .._scenario.policy import PolicySettings
+from .._scenario.settings import Pricing
 from .problem import Problem
 
 _LEVEL = 0.05  # the chance that any group of a fair table is called worse off

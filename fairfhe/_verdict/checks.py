@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from .._drafting.vocabulary import favourability
 from .._errors import listing
-from .._report.record import Evaluation, LeftOut
+from .._report.evidence_record import Evaluation
+from .._report.record import LeftOut
 from .._scenario.settings import Scenario
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP

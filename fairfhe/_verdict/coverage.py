@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._report.record import Disparity, Evaluation, Group, LeftOut
-from .._scenario.settings import PolicySettings
+from .._report.evidence_record import Disparity, Evaluation, Group
+from .._report.record import LeftOut
+from .._scenario.policy import PolicySettings
 from .problem import Problem
 
 _CLEAR = 3.0  # standard errors

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._report.record import Disparity, Finding, Group, Interval
+from .._report.base import Interval
+from .._report.evidence_record import Disparity, Group
+from .._report.record import Finding
 from .._report.wording import beside
-from .._scenario.settings import PolicySettings, Scenario
+from .._scenario.policy import PolicySettings
+from .._scenario.settings import Scenario
 
 _MAY_BE_CHANCE = " With so few rows, this may be chance."
 

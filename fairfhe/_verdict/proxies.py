@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 from .._drafting.vocabulary import words_of
-from .._report.record import ColumnEvidence, Disparity, Evaluation, Finding, RoundResult
-from .._scenario.settings import PolicySettings, Scenario
+from .._report.evidence_record import ColumnEvidence, Disparity, Evaluation
+from .._report.record import Finding, RoundResult
+from .._scenario.policy import PolicySettings
+from .._scenario.settings import Scenario
 from .._stats.labels import is_non_answer
 from .._tables.names import match_key, setting_for
 

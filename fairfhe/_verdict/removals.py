@@ -1,6 +1,6 @@
 """Groups that an audit's removals harmed."""
 
-from .._report.record import Evaluation
+from .._report.evidence_record import Evaluation
 from .._stats.labels import is_non_answer
 
 _WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on

@@ -3,17 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from .._report.record import (
-    Check,
-    CheckName,
-    Disparity,
-    Evaluation,
-    Finding,
-    FindingKind,
-    LeftOut,
-    RoundResult,
-    Verdict,
-)
+from .._report.evidence_record import Disparity, Evaluation
+from .._report.record import Check, CheckName, Finding, FindingKind, LeftOut, RoundResult, Verdict
 from .._report.wording import counted, first_names
 from .._scenario.settings import Scenario
 from . import checks

@@ -16,7 +16,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from fairfhe import InputError
-from fairfhe._scenario.settings import Data, validate
+from fairfhe._scenario.data import Data
+from fairfhe._scenario.loading import validate
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 CLEAR = {"crypto": {"backend": "clear"}}

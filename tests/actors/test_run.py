@@ -15,7 +15,7 @@ import pytest
 from fairfhe.actors._claim import claim, claim_default
 
 from fairfhe import InputError
-from fairfhe._scenario.settings import bundled
+from fairfhe._scenario.loading import bundled
 from tests.support.commands import COMMAND, fairfhe, run_audit, sets
 from tests.support.paths import REFERENCE
 from tests.support.reference import assert_equals_reference, assert_equals_statsmodels

@@ -7,7 +7,7 @@ from fairfhe import InputError
 from fairfhe._design.sample import whole_sample
 from fairfhe._design.selection import RowSelection
 from fairfhe._design.terms import check_merge
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from fairfhe._tables.readers.files import from_frame
 from tests.support.parties import audit
 from tests.support.reference import assert_equals_statsmodels

@@ -11,7 +11,7 @@ from fairfhe._drafting.draft import plan_pooled
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_pooled_review
 from fairfhe._drafting.text import as_toml
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from fairfhe._tables.readers.files import from_frame, read_table
 from tests.support.commands import fairfhe
 from tests.support.parties import join, task_from_settings

@@ -6,7 +6,7 @@ from fairfhe.actors._commands.init import init
 
 from fairfhe import InputError
 from fairfhe._drafting.plan import DraftOptions
-from fairfhe._scenario.settings import load
+from fairfhe._scenario.loading import load
 from tests.support.parties import join, task_from_files
 from tests.support.tables import loans
 

@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from fairfhe.actors import review
 
 from fairfhe import InputError
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from tests.support.commands import fairfhe
 from tests.support.paths import ROOT
 

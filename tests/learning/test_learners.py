@@ -12,7 +12,7 @@ from fairfhe import InputError, PeerError
 from fairfhe._learning import built_in
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._scenario.settings import bundled, validate
+from fairfhe._scenario.loading import bundled, validate
 from fairfhe.learn import Learner
 from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.parties import join, task_from_files, task_of

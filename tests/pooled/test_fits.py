@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fairfhe import InputError
 from fairfhe._ckks.cipher import Engine
-from fairfhe._scenario.settings import bundled, load
+from fairfhe._scenario.loading import bundled, load
 from tests.support.commands import run_audit, sets
 from tests.support.parties import audit, join, task_from_files
 from tests.support.reference import assert_equals_reference, assert_equals_statsmodels

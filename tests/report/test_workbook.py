@@ -13,7 +13,7 @@ from fairfhe.actors import AuditResult, review
 from scipy import stats
 
 from fairfhe._report import spreadsheet
-from fairfhe._report.record import Group
+from fairfhe._report.evidence_record import Group
 from fairfhe._report.workbook import heading
 from tests.support.paths import ROOT
 

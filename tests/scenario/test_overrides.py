@@ -3,7 +3,8 @@
 import pytest
 
 from fairfhe import InputError
-from fairfhe._scenario.settings import Audit, load
+from fairfhe._scenario.loading import load
+from fairfhe._scenario.settings import Audit
 from tests.support.tables import loans, write_scenario
 
 SCENARIO = """

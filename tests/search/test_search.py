@@ -14,7 +14,7 @@ from bench.alternatives import COLUMNS, planted, searched
 from fairfhe import InputError, actors
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._scenario.settings import bundled
+from fairfhe._scenario.loading import bundled
 from fairfhe._search.comp.paired import group_changes
 from fairfhe._search.comp.trials import Groups
 from fairfhe._search.holder import reweight

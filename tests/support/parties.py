@@ -11,7 +11,7 @@ from fairfhe._jobs.comp import conduct, prepared
 from fairfhe._jobs.ml import serve
 from fairfhe._jobs.task import Task, job_of, read_task
 from fairfhe._ml.half import Policy
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
 from tests.support.tables import FEATURES, divide, loans

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..._protocol.questions import ScoreFacts
-from ..._report.record import ColumnEvidence, Disparity
-from ..._scenario.settings import PolicySettings
+from ..._report.evidence_record import ColumnEvidence, Disparity
+from ..._scenario.policy import PolicySettings
 from ..._stats.figures import GroupStatus
 from ..._sums.comp import Reply
 from ..._types import Floats

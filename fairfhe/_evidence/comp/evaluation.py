@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..._protocol.questions import BinsQuestion, ScoreQuestion
-from ..._report.record import Disparity, Evaluation, Quality
+from ..._report.evidence_record import Disparity, Evaluation, Quality
 from ..._scenario.settings import Scenario
 from ..._sums.comp import CompColumns, SumSource
 from ..._types import Bools, Floats

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..._errors import AuditError, RunStatus
 from ..._protocol.questions import ControlFacts, ScoreFacts, ScoreQuestion
-from ..._report.record import Disparity, Group
+from ..._report.evidence_record import Disparity, Group
 from ..._scenario.settings import Scenario
 from ..._stats.arrays import standardised
 from ..._stats.codes import codes_in

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..._fitting.coefficient_test import significant
 from ..._protocol.questions import ScoreFacts
-from ..._report.record import ParityResult
+from ..._report.evidence_record import ParityResult
 from ..._stats.arrays import is_discrete
 from ..._stats.parity_result import InsufficientEvidence, ParityTest, group_cautions
 from ..._stats.ranks import Features, features_of, group_features

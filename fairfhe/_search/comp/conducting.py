@@ -10,8 +10,10 @@ from pydantic import ValidationError
 from ..._design.model import SavedModel
 from ..._errors import PeerError
 from ..._protocol.questions import Candidate, Stage
+from ..._report.base import Interval
+from ..._report.evidence_record import Evaluation
 from ..._report.folder import ALTERNATIVES
-from ..._report.record import Alternative, Confirmation, Evaluation, Interval, Search
+from ..._report.search_record import Alternative, Confirmation, Search
 from ..._scenario.settings import Scenario
 from ..._stats.parity_result import SMALL_GROUP
 from . import exploring

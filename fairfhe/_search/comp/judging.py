@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..._report.record import GroupChange
+from ..._report.search_record import GroupChange
 from ..._scenario.settings import Scenario
 from .paired import Measured, Z
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._protocol.questions import CandidateFacts, TrialsFacts
-from ..._report.record import GroupChange, Interval
+from ..._report.base import Interval
+from ..._report.search_record import GroupChange
 from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.comp import Reply
 from ..._types import Floats, Ints

@@ -9,7 +9,7 @@ from scipy import sparse
 from ..._errors import PeerError
 from ..._evidence.comp.membership import Membership
 from ..._protocol.questions import Candidate, Stage, TrialsFacts, TrialsQuestion
-from ..._report.record import Evaluation
+from ..._report.evidence_record import Evaluation
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.comp import CompColumns, Reply, SumSource

@@ -11,7 +11,7 @@ from fairfhe import _keys as keys
 from fairfhe._fitting.check import solve_linear
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._scenario.settings import bundled
+from fairfhe._scenario.loading import bundled
 from fairfhe._split.fits.linear import comp as split_comp
 from fairfhe._split.fits.linear import precision
 from tests.support.commands import comp, fairfhe, finish, listening, run_audit, sets

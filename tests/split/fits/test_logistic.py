@@ -11,7 +11,7 @@ from scipy.special import expit
 from fairfhe import InputError
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._scenario.settings import validate
+from fairfhe._scenario.loading import validate
 from fairfhe._split.regression.layout import SERIES
 from fairfhe._split.regression.series import coefficients
 from fairfhe.model import Model

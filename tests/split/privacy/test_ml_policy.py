@@ -16,7 +16,7 @@ from fairfhe._keys import generate
 from fairfhe._ml.limits import load_limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._scenario.settings import load
+from fairfhe._scenario.loading import load
 from fairfhe._split import comp as split_comp
 from tests.support.commands import comp, fairfhe, listening, sets
 from tests.support.parties import run_comp, split_audit, task_from_files

@@ -1,0 +1,137 @@
+"""The part of report.json that holds the evidence on one score."""
+
+from typing import Literal
+
+from pydantic import (
+    Field,
+    field_validator,
+)
+
+from .._protocol.questions import ScoreTraits
+from .._stats.figures import GroupStatus
+from .._stats.labels import is_non_answer
+from .._types import Favourable
+from .base import Interval, Number, Record
+
+
+class Group(Record):
+    """One group's figures, which docs/parity.md defines. None stands for one that is undefined."""
+
+    group: str
+    rows: Number
+    reference: bool
+    mean: Number | None = None  # of the score
+    raw_gap: Interval | None = None  # that mean less the reference's
+    smd: Interval | None
+    smd_linear: Interval | None = None  # for probabilities of membership and no cut-off, by regression on them
+    approved: Number | None = None
+    approval_rate: Interval | None = None
+    adverse_impact_ratio: Interval | None = None
+    adverse_impact_ratio_linear: Interval | None = None  # for probabilities of membership, by regression on them
+    adjusted_gap: Interval | None = None  # in the score's units, with what is given held equal
+    adjusted_gap_se: Number | None = None
+    adjusted_gap_p: Number | None = None  # two-sided, from Student's t
+    adjusted_odds_ratio: Interval | None = None  # of approval
+    adjusted_odds_ratio_p: Number | None = None  # two-sided
+    harm: Interval | None = None  # what the adjusted gap costs the group over its loans' terms
+    deserving: Number | None = None
+    false_denial_rate: Interval | None = None
+    false_approval_rate: Interval | None = None
+    status_text: str = Field(alias="status")  # which may name the reference
+
+    @field_validator("status_text")
+    @classmethod
+    def _require_known_status(cls, text: str) -> str:
+        GroupStatus(text)
+        return text
+
+    @property
+    def status(self) -> GroupStatus:
+        return GroupStatus(self.status_text)
+
+    @property
+    def has_enough_rows(self) -> bool:
+        return self.status not in (GroupStatus.TOO_FEW_ROWS, GroupStatus.WITHHELD)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the policy's limits apply: the group is a known one, and large enough."""
+        return self.has_enough_rows and not is_non_answer(self.group)
+
+    @property
+    def caveat(self) -> str:
+        """Why the group lacks some figures, in words, or nothing if it has them all."""
+        return "" if self.status is GroupStatus.OK else self.status_text
+
+
+class ParityResult(Record):
+    """A test of conditional parity. Where it could not be made there is no statistic, and the warnings say why."""
+
+    test: str | None = None
+    statistic: float | None
+    p_value: float | None
+    rows: int | None = None
+    null: str | None = None
+    seed: int | None = None
+    warnings: list[str]
+    by_groups: bool = False  # whether a number was tested by its groups
+
+
+class ColumnEvidence(Record):
+    """One column against one sensitive feature. docs/findings.md defines the figures."""
+
+    auc: float | None  # None where no two groups are large enough
+    auc_low: float | None
+    group: str | None  # the one that the column tells best
+    power_lost: float | None  # None where it would mean nothing
+    proxy: bool
+    gap: dict[str, float]  # its part of each group's difference in mean score from the reference
+
+
+class Disparity(Record):
+    """One score against one sensitive feature."""
+
+    groups: list[Group]
+    against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
+    unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
+    cut_at_median: bool = False  # whether a number that is no age was cut so for want of a stated cut
+    holds_codes: bool = False  # whether a number seems to hold a code
+    errors: Literal["classical", "robust", "clustered"] | None = None  # of the adjusted figures
+    clusters: int | None = None
+    effective_clusters: int | None = None  # as many of equal size would tell as much
+    score_correlation: float | None = None
+    parity_test: ParityResult
+    predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms
+    probabilistic: bool = False  # whether the groups are probabilities of membership
+    columns: dict[str, ColumnEvidence] = {}
+    gap: dict[str, float] = {}  # each group's whole difference: the columns' parts, and `unexplained_gap`
+    unexplained_gap: dict[str, float] = {}  # what a review's surrogate leaves
+
+
+class Quality(Record):
+    """How well a score predicts the target, if there is one: an RMSE for a number, and the rest for two labels."""
+
+    accuracy: float | None = None
+    auc: float | None = None
+    gini: float | None = None
+    ks: float | None = None
+    rmse: float | None = None
+
+
+class Evaluation(Quality):
+    on: Literal["training", "test", "all"]  # a review is on all rows
+    rows: int
+    training: Quality | None = None  # where the figures above are on test rows
+    outlying_rows: int = 0  # whose score is far from all the others
+    gap_scale: Literal["score", "log-odds", "contributions"] = "score"
+    surrogate_r2: float | None = None  # in a review: the share of the score's variance that the columns' parts explain
+    traits: ScoreTraits | None = None
+    cut_off: float | None
+    favourable: Favourable
+    given: list[str]
+    sensitive: dict[str, Disparity]
+
+    @property
+    def proxies(self) -> set[str]:
+        """The columns that are a proxy for some sensitive feature."""
+        return {name for found in self.sensitive.values() for name, column in found.columns.items() if column.proxy}
