@@ -127,9 +127,13 @@ def _rows(group: Group, ratios: bool, policy: PolicySettings, *, short_of_best: 
     else:
         plain = group.smd
         limit, upper_limit = -policy.smd, policy.smd
+    if not policy.against_reference:
+        upper_limit = math.inf
     linear = group.adverse_impact_ratio_linear if ratios else group.smd_linear
     estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
-    means_too_far_apart = group.smd is not None and abs(group.smd.value) > policy.smd
+    means_too_far_apart = group.smd is not None and (
+        group.smd.value < -policy.smd or (policy.against_reference and group.smd.value > policy.smd)
+    )
     for estimator, figure in estimates.items():
         assessment = _assess(group, figure, limit, upper_limit)
         if assessment in (Assessment.MEETS, Assessment.MAY_FALL_SHORT) and means_too_far_apart:

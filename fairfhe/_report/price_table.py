@@ -57,4 +57,6 @@ def _assess(group: Group, raised: _Raised, policy: PolicySettings) -> Assessment
         return Assessment.NOT_SHOWN_TO_PAY_MORE
     if gap.high > policy.adjusted_gap:
         return Assessment.MAY_PAY_BEYOND_LIMIT
-    return Assessment.REFERENCE_MAY_PAY_MORE if gap.low < -policy.adjusted_gap else Assessment.MEETS
+    if policy.against_reference and gap.low < -policy.adjusted_gap:
+        return Assessment.REFERENCE_MAY_PAY_MORE
+    return Assessment.MEETS

@@ -158,6 +158,11 @@ class Finding(Record):
     group: str | None = None
     text: str
     check: CheckName | None = None  # the check that did not hold. With none, a figure is beyond a limit
+    segment: str | None = None  # as COLUMN=LEVEL
+    value: float | None = None  # the ratio or size that the text quotes
+    measure: str | None = None  # what the value is, by the name of the policy's limit on it
+    against: str | None = None  # the group that `group` is behind
+    score: str | None = None  # one of ML's further scores
 
 
 class Check(Record):

@@ -16,4 +16,5 @@ class PolicySettings(SettingsTable):
     power_lost: Fraction = 0.5
     adjusted_gap: Annotated[float, Field(ge=0)] | None = None  # in the score's units
     adjusted_odds_ratio: Fraction | None = None
+    against_reference: bool = True  # whether the reference's being behind is a finding
     enforce: bool = False

@@ -56,6 +56,8 @@ def adjusted(final: Evaluation, policy: PolicySettings, pricing: Pricing | None)
     figures, raised = _figures(final, policy), set()
     for figure in figures:
         is_within = figure.limit is not None and figure.size.value <= figure.limit
+        if not _counts(figure, policy):
+            continue
         if figure.p * len(figures) >= _LEVEL or is_within or (figure.sensitive, figure.group) in raised:
             continue
         raised.add((figure.sensitive, figure.group))
@@ -69,7 +71,17 @@ def adjusted(final: Evaluation, policy: PolicySettings, pricing: Pricing | None)
         else:
             text += f" The policy's limit is {getattr(policy, figure.setting):g}."
             advice = ""
-        yield Problem(text, advice, figure.sensitive, figure.worse, beyond_limit=figure.limit is not None)
+        value = figure.size.value if figure.setting == "adjusted_gap" else 1 / figure.size.value
+        yield Problem(
+            text,
+            advice,
+            figure.sensitive,
+            figure.worse,
+            beyond_limit=figure.limit is not None,
+            value=value,
+            measure=figure.setting,
+            against=figure.better,
+        )
 
 
 def _in_prices(figure: _Figure, pricing: Pricing) -> str:
@@ -84,9 +96,21 @@ def unsure_adjusted(final: Evaluation, policy: PolicySettings) -> list[tuple[str
         (each.sensitive, each.group)
         for each in figures
         if each.limit is not None
-        and each.size.high > each.limit
-        and not (each.size.value > each.limit and each.p * len(figures) < _LEVEL)
+        and _furthest_behind(each, policy) > each.limit
+        and not (each.size.value > each.limit and each.p * len(figures) < _LEVEL and _counts(each, policy))
     ]
+
+
+def _counts(figure: _Figure, policy: PolicySettings) -> bool:
+    """Whether the policy minds that the figure's `worse` is behind."""
+    return policy.against_reference or figure.worse == figure.group
+
+
+def _furthest_behind(figure: _Figure, policy: PolicySettings) -> float:
+    """The largest size that the interval allows. If the reference's being behind does not count, it is the group's."""
+    if _counts(figure, policy):
+        return figure.size.high
+    return (figure.size.negative if figure.setting == "adjusted_gap" else figure.size.reciprocal).high
 
 
 def _figures(final: Evaluation, policy: PolicySettings) -> list[_Figure]:

@@ -25,8 +25,22 @@ class GroupPairing:
     against_best: bool = False
 
 
-def pairings(found: Disparity) -> Iterator[GroupPairing]:
-    """Every comparison that the policy judges. The reference can be the group that is behind."""
+@dataclass(frozen=True)
+class _Shortfall:
+    """A figure beyond its limit."""
+
+    measure: str
+    value: float
+    words: str
+
+
+def pairings(found: Disparity, policy: PolicySettings) -> Iterator[GroupPairing]:
+    """Every comparison that the policy judges."""
+    references = {group.group for group in found.groups if group.reference}
+    return (pair for pair in _both_ways(found) if policy.against_reference or pair.worse.group not in references)
+
+
+def _both_ways(found: Disparity) -> Iterator[GroupPairing]:
     for group, reference in _against_reference(found.groups):
         for estimate in _estimates(group, reference):
             yield estimate
@@ -53,20 +67,29 @@ def disparities(name: str, found: Disparity, scenario: Scenario, score: str = ""
     """Findings that a group is worse off than the policy allows. `score` names one of several scores."""
     raised: set[tuple[str, str]] = set()
     policy, is_price = scenario.policy, scenario.pricing is not None and not score
-    for pair in pairings(found):
+    for pair in pairings(found, policy):
         worse, better = pair.worse.group, pair.better.group
         if (worse, better) in raised or (pair.against_best and worse in {group for group, _ in raised}):
             continue
-        if text := _approval_shortfall(pair, found.probabilistic, policy) or _score_shortfall(pair, policy, is_price):
+        if short := _approval_shortfall(pair, found.probabilistic, policy) or _score_shortfall(pair, policy, is_price):
             raised.add((worse, better))
             opening = f"Under {score}, applicants" if score else "Borrowers" if is_price else "Applicants"
-            yield Finding(kind="disparity", sensitive=name, group=worse, text=f"{opening} with {name} “{worse}” {text}")
+            yield Finding(
+                kind="disparity",
+                sensitive=name,
+                group=worse,
+                text=f"{opening} with {name} “{worse}” {short.words}",
+                value=short.value,
+                measure=short.measure,
+                against=better,
+                score=score or None,
+            )
 
 
 def unsure_groups(found: Disparity, policy: PolicySettings) -> list[str]:
     """The groups whose figures are within the limits, while an interval reaches beyond one."""
     unsure, beyond = list[str](), list[str]()
-    for pair in pairings(found):
+    for pair in pairings(found, policy):
         group = pair.better.group if pair.worse.reference and not pair.against_best else pair.worse.group
         for figure, limit in ((pair.ratio, policy.air), (pair.smd, -policy.smd)):
             if figure and figure.low < limit:
@@ -78,11 +101,13 @@ def _named(pair: GroupPairing) -> str:
     return f"“{pair.better.group}”" + (", the best-treated group" if pair.against_best else "")
 
 
-def _approval_shortfall(pair: GroupPairing, probabilistic: bool, policy: PolicySettings) -> str | None:
+def _approval_shortfall(pair: GroupPairing, probabilistic: bool, policy: PolicySettings) -> _Shortfall | None:
     worse, better, ratio = pair.worse, pair.better, pair.ratio
     if worse.approved == 0 and better.approved and better.approval_rate:
         rate = better.approval_rate.value
-        return f"are never approved, in {worse.rows:,.0f} rows, against {rate:.0%} of {_named(pair)}."
+        return _Shortfall(
+            "air", 0, f"are never approved, in {worse.rows:,.0f} rows, against {rate:.0%} of {_named(pair)}."
+        )
     if ratio is None or ratio.value >= policy.air:
         return None
     times, interval = beside(ratio.value, policy.air), f" ({ratio.low:.2f} to {ratio.high:.2f})"
@@ -91,10 +116,10 @@ def _approval_shortfall(pair: GroupPairing, probabilistic: bool, policy: PolicyS
         how, interval = ", weighted by the shares,", ""
     doubt = _MAY_BE_CHANCE if ratio.high >= 1 else ""
     shortfall = f"are approved{how} {times} times as often as {_named(pair)}{interval}."
-    return f"{shortfall} The policy asks for {policy.air:g}.{doubt}"
+    return _Shortfall("air", ratio.value, f"{shortfall} The policy asks for {policy.air:g}.{doubt}")
 
 
-def _score_shortfall(pair: GroupPairing, policy: PolicySettings, is_price: bool) -> str | None:
+def _score_shortfall(pair: GroupPairing, policy: PolicySettings, is_price: bool) -> _Shortfall | None:
     if pair.smd is None or pair.smd.value >= -policy.smd:
         return None
     how = ", estimated by regression on the shares" if pair.by_regression else ""
@@ -104,4 +129,4 @@ def _score_shortfall(pair: GroupPairing, policy: PolicySettings, is_price: bool)
         shortfall = f"pay {distance} more than {_named(pair)}{how}, with nothing held equal"
     else:
         shortfall = f"score {distance} worse than {_named(pair)}{how}"
-    return f"{shortfall}. The policy allows {policy.smd:g}.{doubt}"
+    return _Shortfall("smd", -pair.smd.value, f"{shortfall}. The policy allows {policy.smd:g}.{doubt}")

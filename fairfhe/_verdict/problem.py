@@ -11,3 +11,6 @@ class Problem:
     group: str | None = None
     column: str | None = None
     beyond_limit: bool = False  # whether it is also a figure beyond a limit of the policy, and so fails
+    value: float | None = None  # these three are the finding's
+    measure: str | None = None
+    against: str | None = None

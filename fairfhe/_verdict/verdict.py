@@ -104,6 +104,9 @@ def _findings(problems: Mapping[CheckName, list[Problem]], *, beyond_limit: bool
             group=each.group,
             text=f"{each.text} {each.advice}".strip(),
             check=None if beyond_limit else name,
+            value=each.value,
+            measure=each.measure,
+            against=each.against,
         )
         for name, own in problems.items()
         for each in own
