@@ -6,3 +6,4 @@ MAX_TERMS_AT_ML = 255  # with the target, a row of the matrix then fits one of 1
 MAX_TERMS_BOOTSTRAPPED = 31  # more would take days
 MAX_TERMS_SPLIT_LOGISTIC = 255  # of ML's. The totals of a larger Hessian would fill a worker's memory
 MAX_TERMS_WHITENED = 2048  # of an odds ratio's controls and fixed effects on split data, which are dense once rotated
+MAX_SEGMENTS = 200  # of one column

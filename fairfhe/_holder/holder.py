@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-from scipy import sparse
-
 from .._errors import PeerError
 from .._evidence.holder.bins import bins_of
+from .._evidence.holder.segments import segment_sizes, terms_by_cut_off, terms_by_segment
 from .._evidence.holder.vectors import ScoreVectors
-from .._protocol.questions import BinsQuestion, Question, ScoreQuestion, Stage, TrialsQuestion
+from .._protocol.questions import (
+    BinsQuestion,
+    CutOffsQuestion,
+    Question,
+    ScoreQuestion,
+    SegmentsQuestion,
+    Stage,
+    TrialsQuestion,
+)
 from .._scenario.settings import Scenario
 from .._search.holder.candidates import CandidateFitter
-from .._sums.vectors import Answer, Matrix, Vectors
-from .._tables.columns import Column
+from .._sums.vectors import Answer, Matrix, Vectors, indicators
 from .._types import JobKind
 from .audit_rows import AuditRows
 from .review_rows import ReviewRows
@@ -39,8 +44,17 @@ class Holder:
         """`visible` has Comp's columns on a pooled table, where a reweighted refit may read them."""
         if isinstance(question, ScoreQuestion):
             return self.vectors_of(question).answer
+        if isinstance(question, SegmentsQuestion) and question.score:
+            segments = self.rows.segments_of(question.column) if question.column else None
+            return terms_by_segment(self.vectors_of(question.score).terms, segments)
+        if isinstance(question, SegmentsQuestion):
+            return segment_sizes(self.rows.segments_of(question.column))
+        if isinstance(question, CutOffsQuestion) and self.rows.scenario.segments:
+            return terms_by_cut_off(self.vectors_of(question.score).examined, self.rows.scenario)
         if isinstance(question, BinsQuestion):
-            vectors = [Vectors(name, "groups", _bin_indicators(column)) for name, column in self.rows.features.items()]
+            vectors = [
+                Vectors(name, "groups", indicators(bins_of(column))) for name, column in self.rows.features.items()
+            ]
             return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
         if isinstance(question, TrialsQuestion):
             if question.stage not in self._fitters:
@@ -55,10 +69,3 @@ class Holder:
             examined, rotates = self.rows.score(question), self._gate.rotates_levels
             self._last = question, ScoreVectors(examined, self.rows.scenario, rotates_levels=rotates)
         return self._last[1]
-
-
-def _bin_indicators(column: Column) -> sparse.csr_array:
-    """An indicator for each of the column's bins, in types so narrow that a row takes nine bytes."""
-    bins = bins_of(column).astype(np.int32)
-    starts = np.arange(len(bins) + 1, dtype=np.int32)
-    return sparse.csr_array((np.ones(len(bins), np.int8), bins, starts), (len(bins), int(bins.max()) + 1))

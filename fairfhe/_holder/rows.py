@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._design.controls import ControlColumns
 from .._design.encoding import Encoding
+from .._design.segments import read_segments
 from .._design.selection import RowSelection, label_counts
 from .._errors import InputError, PeerError
 from .._evidence.holder.score import ExaminedScore
@@ -57,6 +58,10 @@ class ColumnGate:
     def test_features(self, features: dict[str, Column]) -> dict[str, Column]:
         """Takes the same features in the test rows."""
         return features
+
+    def segments(self, segments: Levels) -> Levels:
+        """Takes a column of [segments]."""
+        return segments
 
     def number(self, name: str, values: Floats) -> None:
         """Takes a target or a reviewed score."""
@@ -128,6 +133,12 @@ class HeldRows(ABC):
             raise PeerError("Comp asked for a score that it had not announced.")
         column = Encoding.of(self.scenario.data).read_strictly(self.selection.source.take(self.examined), name)
         return vector(as_series(column), f"Score {name!r}")
+
+    def segments_of(self, name: str) -> Levels:
+        """One of the holder's columns of [segments], in the examined rows."""
+        if name not in self.scenario.segment_columns:
+            raise PeerError("Comp asked for segments that it had not announced.")
+        return self._gate.segments(read_segments(self.selection.source, name, self.scenario.data, self.examined))
 
     @property
     def controlled(self) -> Ints:

@@ -50,7 +50,7 @@ class AuditJob(Job):
         wanted = Examination(odds_ratios=not needs.split, numbers_by_groups=needs.split)
         training = rows.memberships(rows.training) if rows.test_counts else None
         self._evaluator = ScoreEvaluator(
-            source, scenario, wanted, rows.memberships(rows.examined), rows.controlled, training
+            source, scenario, wanted, rows.memberships(rows.examined), rows.controlled, training, rows.segments
         )
         self._further = self._further_scores()
         source.require_room([*self.fitter.columns.values(), *self._evaluator.columns, *self._further.columns])

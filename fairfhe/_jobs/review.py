@@ -28,7 +28,9 @@ class ReviewJob(Job):
             assert isinstance(source, PlainSums)  # the settings refuse [files] on split data
             self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, self.scenario.files)
         self._memberships = rows.memberships(rows.examined)
-        self._evaluator = ScoreEvaluator(source, self.scenario, Examination(), self._memberships, rows.controlled)
+        self._evaluator = ScoreEvaluator(
+            source, self.scenario, Examination(), self._memberships, rows.controlled, segments=rows.segments
+        )
         self._further = self._further_scores()
         source.require_room([*self._evaluator.columns, *self._further.columns])
 

@@ -25,7 +25,10 @@ class PlainSums(SumSource):
 
     def __init__(self, job: JobKind, scenario: Scenario) -> None:
         self._job = job
-        self._scenario = scenario.model_copy(update={"data": scenario.data.model_copy(update={"only": {}})})
+        # Comp applies every filter and holds every segment, which leaves the holder none.
+        data = scenario.data.model_copy(update={"only": {}})
+        segments = scenario.segments and scenario.segments.without(scenario.segment_columns)
+        self._scenario = scenario.model_copy(update={"data": data, "segments": segments})
 
     def offer(self, rows: RowOffer, *, testing: bool) -> RowReply:
         positions = np.flatnonzero(rows.eligible)

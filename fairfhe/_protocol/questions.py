@@ -128,6 +128,38 @@ class ScoreFacts(Fields):
     notes: tuple[str, ...]
 
 
+# Segments and cut-offs
+
+
+class SegmentsQuestion(Fields):
+    """Asks for a score's terms by the segments of the holder's column, or of Comp's if none is named.
+
+    With no score, it asks for the segments' sizes.
+    """
+
+    about: Literal["segments"] = "segments"
+    score: ScoreQuestion | None = None
+    column: Name = ""
+
+
+class SegmentFacts(Fields):
+    about: Literal["segments"] = "segments"
+    levels: tuple[Name, ...]  # in their natural order
+    rows: tuple[int, ...]
+
+
+class CutOffsQuestion(Fields):
+    """Asks for a score's terms at each cut-off of [segments]."""
+
+    about: Literal["cut-offs"] = "cut-offs"
+    score: ScoreQuestion
+
+
+class CutOffFacts(Fields):
+    about: Literal["cut-offs"] = "cut-offs"
+    cut_offs: Values
+
+
 # The features
 
 
@@ -184,5 +216,8 @@ class TrialsFacts(Fields):
     candidates: tuple[CandidateFacts, ...]
 
 
-Question = Annotated[ScoreQuestion | BinsQuestion | TermsQuestion | TrialsQuestion, Field(discriminator="about")]
-Facts = Annotated[ScoreFacts | TrialsFacts, Field(discriminator="about")]
+Question = Annotated[
+    ScoreQuestion | SegmentsQuestion | CutOffsQuestion | BinsQuestion | TermsQuestion | TrialsQuestion,
+    Field(discriminator="about"),
+]
+Facts = Annotated[ScoreFacts | SegmentFacts | CutOffFacts | TrialsFacts, Field(discriminator="about")]

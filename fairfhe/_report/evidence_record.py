@@ -14,6 +14,13 @@ from .._types import Favourable
 from .base import Interval, Number, Record
 
 
+class Within(Record):
+    """A group against the reference, across the segments of one column."""
+
+    ratio: Interval | None  # Mantel and Haenszel's
+    differs_p: float | None  # of the test that the segments' ratios, or their mean gaps, differ
+
+
 class Group(Record):
     """One group's figures, which docs/parity.md defines. None stands for one that is undefined."""
 
@@ -37,6 +44,10 @@ class Group(Record):
     deserving: Number | None = None
     false_denial_rate: Interval | None = None
     false_approval_rate: Interval | None = None
+    shortfall: Number | None = None  # the approvals that it lacks, at the reference's rate
+    within: dict[str, Within] = {}  # by column of [segments]
+    parity_p: Number | None = None  # in a segment: of the test that it fares there as the reference does
+    differs_p: Number | None = None  # in a segment: of the test that its figure is that of the other segments
     status_text: str = Field(alias="status")  # which may name the reference
 
     @field_validator("status_text")
@@ -62,6 +73,15 @@ class Group(Record):
     def caveat(self) -> str:
         """Why the group lacks some figures, in words, or nothing if it has them all."""
         return "" if self.status is GroupStatus.OK else self.status_text
+
+
+class Segment(Record):
+    groups: list[Group]
+
+
+class AtCutOff(Record):
+    cut_off: float
+    groups: list[Group]
 
 
 class ParityResult(Record):
@@ -94,6 +114,8 @@ class Disparity(Record):
     groups: list[Group]
     against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
     unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
+    segments: dict[str, dict[str, Segment]] = {}  # by column, then by level in its natural order
+    cut_offs: list[AtCutOff] = []
     cut_at_median: bool = False  # whether a number that is no age was cut so for want of a stated cut
     holds_codes: bool = False  # whether a number seems to hold a code
     errors: Literal["classical", "robust", "clustered"] | None = None  # of the adjusted figures

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._design.encoding import Encoding
 from .._design.sample import check_merges, is_constant, without_new_gaps
+from .._design.segments import read_segments
 from .._design.selection import RowSelection
 from .._errors import InputError, PeerError
 from .._evidence.comp.membership import Membership, membership_of
@@ -27,6 +28,7 @@ class ChosenRows:
     training: dict[str, Column]  # the sensitive columns, in the holder's order
     examined: dict[str, Column]  # the same in the test rows, if there are any
     controlled: Bools  # the examined rows that have every control
+    segments: dict[str, Levels]  # of the examined rows, for the columns that Comp holds
     counts: RowCounts
     test_counts: RowCounts | None
     left_out: LeftOut
@@ -56,6 +58,7 @@ def choose_rows(
         chosen,
         examined=test.training,
         controlled=test.controlled,
+        segments=test.segments,
         test_counts=test.counts,
         left_out=chosen.left_out.model_copy(update={"warnings": warnings}),
         digests=chosen.digests | {key.replace("sha256", "test_sha256"): each for key, each in test.digests.items()},
@@ -89,20 +92,22 @@ def _choose(
     if not (complete & selection.eligible).any():
         selection.keep_complete([column.take(selection.eligible) for column in everyone.values()])  # says why
     take(np.flatnonzero(complete & selection.eligible), must_vary=not testing)  # refuses before any id goes out
-    reply = source.offer(
-        RowOffer(table, everyone, list(filters), selection.eligible, complete, tests_follow), testing=testing
-    )
+    own_segments = [name for name in scenario.segment_columns if name in table or not scenario.split]
+    offer = RowOffer(table, everyone, list(filters), selection.eligible, complete, tests_follow, own_segments)
+    reply = source.offer(offer, testing=testing)
     used, held_out = reply.marked(reply.facts.used), reply.marked(reply.facts.held_out)
     if not (used & ~held_out).any() or (held_out & ~used).any() or not complete[reply.positions[used]].all():
         raise PeerError("ML's description of its rows does not fit the job.")
     _add_holders_losses(selection, reply, everyone)
     training = take(reply.positions[used & ~held_out], must_vary=not testing)
     aside = int(held_out.sum())
+    examined = reply.positions[held_out if aside else used]
     chosen = ChosenRows(
         scenario=scenario,
         training=training,
-        examined=take(reply.positions[held_out], must_vary=False) if aside else training,
+        examined=take(examined, must_vary=False) if aside else training,
         controlled=reply.marked(reply.facts.controlled)[held_out if aside else used],
+        segments={name: read_segments(table, name, scenario.data, examined) for name in own_segments},
         counts=row_counts(selection, aside).model_copy(update=reply.counts),
         test_counts=RowCounts(read=aside, used=aside, dropped=0) if aside else None,
         left_out=left_out_of(selection, reply, everyone, trained or training, scenario.parity),

@@ -122,6 +122,20 @@ class Pricing(SettingsTable):
         return [name for name in (self.amount, self.months, self.rate) if isinstance(name, str)]
 
 
+class Segments(SettingsTable):
+    by: Texts = []
+    period: Text | None = None
+    cut_offs: Annotated[list[float], BeforeValidator(as_list), Field(max_length=50)] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*self.by, self.period])))
+
+    def without(self, names: Sequence[str]) -> "Segments":
+        by = [name for name in self.by if name not in names]
+        return self.model_copy(update={"by": by, "period": None if self.period in names else self.period})
+
+
 class FileReview(SettingsTable):
     id: Text
     exact: Texts = []
@@ -170,6 +184,7 @@ class Scenario(SettingsTable):
     parity: Parity = Parity()
     policy: PolicySettings = PolicySettings()
     review: Review | None = None
+    segments: Segments | None = None
     pricing: Pricing | None = None
     files: FileReview | None = None
     search: SearchSettings | None = None
@@ -195,6 +210,14 @@ class Scenario(SettingsTable):
             raise ValueError('A high price is bad for the borrower, so [pricing] takes no favourable = "high".')
         if self.parity.cut_off is not None or self.parity.approval_rate or self.search:
             raise ValueError("[pricing] approves nobody, so it takes no cut_off, approval_rate or [search].")
+        return self
+
+    @model_validator(mode="after")
+    def _segments_divide_the_rows(self) -> "Scenario":
+        if self.review and match_key(self.review.score) in map(match_key, self.segment_columns):
+            raise ValueError("[segments] cannot divide the rows by the reviewed score. Use segments.cut_offs.")
+        if self.pricing and self.segments and self.segments.cut_offs:
+            raise ValueError("[pricing] approves nobody, so it takes no segments.cut_offs.")
         return self
 
     @model_validator(mode="after")
@@ -276,6 +299,10 @@ class Scenario(SettingsTable):
         return bool(self.parity.held_equal or self.parity.cluster or self.pricing)
 
     @property
+    def segment_columns(self) -> list[str]:
+        return self.segments.columns if self.segments else []
+
+    @property
     def never_features(self) -> list[str]:
         """The columns that name a cluster or a file, or restate the price. Only data.features makes one a feature."""
         names = [self.parity.cluster, self.files and self.files.id, self.pricing and self.pricing.rate]
@@ -290,11 +317,11 @@ class Scenario(SettingsTable):
         """ML's scores that are tested beside the job's own."""
         return self.split.scores if self.split else []
 
-    def for_ml(self, filtered_at_comp: Sequence[str] = ()) -> "Scenario":
+    def for_ml(self, filtered_at_comp: Sequence[str] = (), segments_at_comp: Sequence[str] = ()) -> "Scenario":
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None
         only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
-        data = self.data.without(self.data.sensitive).model_copy(
+        data = self.data.without([*self.data.sensitive, *segments_at_comp]).model_copy(
             update={
                 "path": "",
                 "test_path": None,
@@ -311,6 +338,7 @@ class Scenario(SettingsTable):
                 "audit": Audit(recode=self.audit.recode),
                 "policy": PolicySettings(),
                 "review": self.review and self.review.model_copy(update={"reads": []}),
+                "segments": self.segments and self.segments.without(segments_at_comp),
                 "report": Cover(),
                 "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
             }

@@ -17,6 +17,7 @@ from .parity_result import SMALL_GROUP
 
 _BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
 _COUNT_PLACES = 4
+_MERIT_PLACES = 8  # further places are noise
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
 
 
@@ -101,6 +102,46 @@ def mean_merits(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
     return mean, scatter / sums[everyone] ** 2
 
 
+def _rate_and_size(sums: Mapping[str, Floats], hits: str, trials: str) -> tuple[Floats, Floats]:
+    """The rate of one term among another, and the number of unweighted rows that would tell it as well."""
+    hits_by_square, trials_by_square = (sums.get(term + _BY_SQUARE, sums[term]) for term in (hits, trials))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate = (sums[hits] / sums[trials]).clip(0, 1)
+        scatter = hits_by_square * (1 - 2 * rate) + trials_by_square * rate**2  # the sandwich's
+        variance = np.where((rate > 0) & (rate < 1), scatter / (rate * (1 - rate)), trials_by_square)
+        return rate, sums[trials] ** 2 / variance
+
+
+def approval_counts(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+    """Each group's effective numbers of approvals and of rows."""
+    rate, size = _rate_and_size(sums, "approved", "weight" if "weight" in sums else "rows")
+    return rate * size, size
+
+
+def add_means(table: pd.DataFrame, sums: Mapping[str, Floats], scale: tuple[float, float]) -> None:
+    """Adds each group's mean and raw gap, in the score's units. `scale` is the score's `merit_scale`."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means, variances = mean_merits(sums)
+    base = int(table["reference"].argmax())
+    table["mean"] = scale[0] + scale[1] * means.round(_MERIT_PLACES)
+    reach = ndtri(0.975) * np.sqrt(variances + variances[base])
+    put_raw_gaps(table, np.where(table["smd"].notna(), means - means[base], np.nan), reach, scale[1])
+
+
+def put_raw_gaps(table: pd.DataFrame, gaps: Floats, reach: Floats, unit: float) -> None:
+    """Writes gaps in merit, and the half widths of their intervals, in the score's units."""
+    gaps, reach = unit * gaps.round(_MERIT_PLACES), abs(unit) * reach.round(_MERIT_PLACES)
+    put_interval(table, "raw_gap", gaps, gaps - reach, gaps + reach)
+
+
+def add_shortfalls(table: pd.DataFrame, sums: Mapping[str, Floats]) -> None:
+    """Adds the approvals that each compared group lacks, at the reference's rate."""
+    if "approved" in sums:
+        due = sums.get("weight", sums["rows"]) * table["approval_rate"][table["reference"]].item()
+        is_compared = ~table["reference"] & (table["status"] != GroupStatus.TOO_FEW_ROWS)
+        table["shortfall"] = np.where(is_compared, (due - sums["approved"]).round(_COUNT_PLACES).clip(0), np.nan)
+
+
 def rounded_sums(sums: pd.DataFrame) -> dict[str, Floats]:
     """The sums of `row_terms`, with each count rounded far above the noise of an encrypted sum."""
     by_term = {str(name): values.to_numpy() for name, values in sums.iterrows()}
@@ -139,10 +180,8 @@ def figures_from_sums(
 
     def put_rate(name: str, hits: str, trials: str, *, opposite: bool = False) -> tuple[Floats, Floats]:
         """Writes the rate of one term among another, or of its opposite. Returns it with its effective size."""
-        rate = (sums[hits] / sums[trials]).clip(0, 1)
-        scatter = by_square(hits) * (1 - 2 * rate) + by_square(trials) * rate**2  # the sandwich's
-        variance = np.where((rate > 0) & (rate < 1), scatter / (rate * (1 - rate)), by_square(trials))
-        size, rate = sums[trials] ** 2 / variance, 1 - rate if opposite else rate
+        rate, size = _rate_and_size(sums, hits, trials)
+        rate = 1 - rate if opposite else rate
         put_interval(table, name, rate, *wilson_interval(rate * size, size, z), sums[trials] > _NEGLIGIBLE)
         return rate, size
 

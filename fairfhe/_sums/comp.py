@@ -29,6 +29,7 @@ class RowOffer:
     eligible: Bools  # the rows that pass them
     complete: Bools  # the rows that have every sensitive value
     tests_follow: bool  # whether a test file is offered next
+    segments: Sequence[str]  # the columns of [segments] that Comp holds
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy import sparse
 from .._protocol.questions import Facts, VectorShape
 from .._stats.rcot import VarianceVectors
 from .._stats.rotated import RotatedIndicators
-from .._types import Floats
+from .._types import Floats, Ints
 
 Matrix = Floats | sparse.csr_array
 
@@ -49,3 +49,10 @@ class Answer:
 
 def dense(matrix: Matrix) -> Floats:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
+
+
+def indicators(codes: Ints) -> sparse.csr_array:
+    """A column for each code, in types so narrow that a row takes nine bytes."""
+    starts = np.arange(len(codes) + 1, dtype=np.int32)
+    ones = np.ones(len(codes), np.int8)
+    return sparse.csr_array((ones, codes.astype(np.int32), starts), (len(codes), int(codes.max()) + 1))

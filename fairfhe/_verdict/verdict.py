@@ -13,6 +13,7 @@ from .coverage import coverage
 from .findings import disparities, unsure_groups
 from .problem import Problem
 from .proxies import direct_use, proxies, unsure_columns
+from .segments import segment_doubts, segment_findings
 
 # For each check: the kind of its findings, and what it says when it holds.
 _CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
@@ -56,6 +57,7 @@ def judge(
     problems = _problems(final, left_out, scenario)
     beyond = _findings(problems, beyond_limit=True)
     findings = beyond + findings if scenario.pricing else findings + beyond
+    findings += list(segment_findings(final, scenario, findings)) if final else []
     findings += [each for name, found in features.items() for each in proxies(name, found, last, policy)]
     findings += direct_use(final, scenario) if final else []
     for score, by_feature in further.items():
@@ -127,7 +129,7 @@ def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], s
     for name, found in final.sensitive.items():
         if columns := unsure_columns(found, policy):
             doubts.append(f"Too uncertain to rule out that {first_names(columns)} is a proxy for {name}.")
-    return doubts
+    return [*doubts, *segment_doubts(final)]
 
 
 def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str]) -> tuple[Verdict, str, str]:

@@ -5,8 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..._protocol.questions import ScoreFacts, ScoreQuestion
-from ..._stats.figures import GroupStatus, figures_from_sums, mean_merits, rounded_sums
-from ..._stats.intervals import put_interval
+from ..._stats.figures import GroupStatus, add_means, add_shortfalls, figures_from_sums, put_raw_gaps, rounded_sums
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.shares import ShareRegression
@@ -15,7 +14,6 @@ from .groups import SummedGroups
 
 _CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
 _Z = float(ndtri(0.975))
-_MERIT_PLACES = 8  # further places are noise
 UNJUDGED = "no known group"
 
 
@@ -31,6 +29,7 @@ class GroupComparer:
         if self._groups.membership.probabilistic:
             self._add_regression(figures)
         self._add_means(figures)
+        add_shortfalls(figures, self._sums)
         return figures
 
     def against_best(self, figures: pd.DataFrame) -> pd.DataFrame | None:
@@ -55,18 +54,11 @@ class GroupComparer:
 
     def _add_means(self, figures: pd.DataFrame) -> None:
         """Adds each group's mean and raw gap, in the score's units. With shares, the gap is the one by regression."""
-        centre, unit = self._reply.facts_of(ScoreFacts).merit_scale
-        means, variances = mean_merits(self._sums)
-        base, shown = int(figures["reference"].argmax()), figures["smd"].notna().to_numpy()
-        figures["mean"] = centre + unit * means.round(_MERIT_PLACES)
-        gap, reach = means - means[base], _Z * np.sqrt(variances + variances[base])
+        scale = self._reply.facts_of(ScoreFacts).merit_scale
+        add_means(figures, self._sums, scale)
         if self._groups.membership.probabilistic:
-            if "smd_linear" not in figures:
-                return
-            gap, high = (self._deviation * figures[name].to_numpy(float) for name in ("smd_linear", "smd_linear_high"))
-            reach, shown = high - gap, ~np.isnan(gap)
-        gap, reach = unit * gap.round(_MERIT_PLACES), abs(unit) * reach.round(_MERIT_PLACES)
-        put_interval(figures, "raw_gap", gap, gap - reach, gap + reach, shown)
+            gap, high = self._deviation * figures.reindex(columns=["smd_linear", "smd_linear_high"]).to_numpy(float).T
+            put_raw_gaps(figures, gap, high - gap, scale[1])
 
     @property
     def _deviation(self) -> float:

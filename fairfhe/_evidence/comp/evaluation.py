@@ -8,18 +8,23 @@ from ..._protocol.questions import BinsQuestion, ScoreQuestion
 from ..._report.evidence_record import Disparity, Evaluation, Quality
 from ..._scenario.settings import Scenario
 from ..._sums.comp import CompColumns, SumSource
+from ..._tables.columns import Levels
 from ..._types import Bools, Floats
 from .examiner import ColumnFacts, Examination, FeatureExaminer
 from .groups import SummedGroups
 from .membership import Membership
 from .proxies import proxy_strength
+from .segments import Segmenter
 
 BinCounts = Mapping[str, Floats]  # for each column, each group's rows in each of its bins
 PowerLost = Mapping[str, Mapping[str, float]]  # by sensitive feature, then by column
 
 
 class ScoreEvaluator:
-    """Examines scores on one set of rows. Proxies are judged on the `training` rows, if those are others."""
+    """Examines scores on one set of rows. Proxies are judged on the `training` rows, if those are others.
+
+    `segments` has the segments that Comp holds. Without it, [segments] plays no part.
+    """
 
     def __init__(
         self,
@@ -29,6 +34,7 @@ class ScoreEvaluator:
         examined: Mapping[str, Membership],
         controlled: Bools,
         training: Mapping[str, Membership] | None = None,
+        segments: Mapping[str, Levels] | None = None,
     ) -> None:
         self._source, self._scenario, self._rows = source, scenario, len(controlled)
         self.examiners = {
@@ -39,12 +45,18 @@ class ScoreEvaluator:
             name: SummedGroups(training[name], source.smallest_group) if training else examiner.groups
             for name, examiner in self.examiners.items()
         }
+        self._segmenters = {
+            name: Segmenter(examiner.groups, source, scenario.segments, segments)
+            for name, examiner in self.examiners.items()
+            if scenario.segments and segments is not None and len(examiner.groups.names) > 1
+        }
         self._score_notes: list[str] = []
 
     @property
     def columns(self) -> list[CompColumns]:
         """All of Comp's columns that it may send."""
         examined = [columns for examiner in self.examiners.values() for columns in examiner.columns.values()]
+        examined += [columns for segmenter in self._segmenters.values() for columns in segmenter.columns]
         return [*examined, *(groups.columns for groups in self._training.values())]
 
     @property
@@ -77,6 +89,8 @@ class ScoreEvaluator:
             counts, groups = as_read(self._bin_counts[name]), self._training[name].names
             strengths = {column: proxy_strength(each, groups, settings.seed) for column, each in counts.items()}
             sensitive[name], facts = examiner.examine(score, ColumnFacts(strengths, (power_lost or {}).get(name, {})))
+            if name in self._segmenters:
+                sensitive[name] = self._segmenters[name].extended(sensitive[name], score, facts)
         self._score_notes += facts.notes
         return Evaluation(
             on=on,

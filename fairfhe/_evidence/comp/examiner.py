@@ -12,7 +12,6 @@ from ..._report.evidence_record import Disparity, Group
 from ..._scenario.settings import Scenario
 from ..._stats.arrays import standardised
 from ..._stats.codes import codes_in
-from ..._stats.figures import GroupStatus, as_records
 from ..._sums.comp import CompColumns, Reply, SumSource
 from ..._tables.names import setting_for
 from ..._types import Bools
@@ -23,6 +22,7 @@ from .groups import SummedGroups
 from .membership import Membership
 from .parity_test import FeatureUnderTest
 from .proxies import ProxyStrength
+from .segments import group_records, withheld_group
 
 _FEW_ROWS_PER_LEVEL = 10  # below which a logistic fit with fixed effects is biased by over about a tenth
 
@@ -83,9 +83,9 @@ class FeatureExaminer:
             for bound in ("", "_low", "_high"):
                 figures[f"harm{bound}"] = figures[f"adjusted_gap{bound}"] * reply["costs"][0]
         found = Disparity(
-            groups=[*_records(figures), *self._withheld()],
-            against_best=_records(against_best),
-            unjudged=next(iter(_records(unjudged)), None),
+            groups=[*group_records(figures), *self._withheld()],
+            against_best=group_records(against_best),
+            unjudged=next(iter(group_records(unjudged)), None),
             cut_at_median=membership.cut_at_median,
             holds_codes=self._holds_codes,
             parity_test=self._tested.result(facts, reply, self._scenario.parity.seed, self._wanted.test_digits),
@@ -108,10 +108,7 @@ class FeatureExaminer:
 
     def _withheld(self) -> list[Group]:
         names, sizes = self.groups.membership.names, self.groups.membership.sizes
-        return [
-            Group(group=names[group], rows=round(sizes[group]), reference=False, smd=None, status=GroupStatus.WITHHELD)
-            for group in self.groups.withheld.tolist()
-        ]
+        return [withheld_group(names[group], sizes[group]) for group in self.groups.withheld.tolist()]
 
     def _adjust(self, figures: pd.DataFrame, facts: ScoreFacts, reply: Reply, score: ScoreQuestion) -> None:
         groups, reference = self._controlled, str(figures["reference"].idxmax())
@@ -148,7 +145,3 @@ class FeatureExaminer:
         covariance = moments.loc["merit"].to_numpy()[0] / weight - merit * number
         correlation = covariance / np.sqrt((merit_squared - merit**2) * (number_squared - number**2))
         return round(float(correlation if self._scenario.parity.favourable == "high" else -correlation), 4)
-
-
-def _records(figures: pd.DataFrame | None) -> list[Group]:
-    return [] if figures is None else [Group.model_validate(row) for row in as_records(figures.reset_index())]

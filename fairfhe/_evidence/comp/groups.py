@@ -1,6 +1,6 @@
 """The groups of one sensitive feature, as the columns by which the holder's vectors are summed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -10,7 +10,7 @@ from scipy import sparse
 from ..._errors import InputError
 from ..._stats.figures import position_of
 from ..._sums.comp import CompColumns
-from ..._types import Floats, Ints
+from ..._types import Bools, Floats, Ints
 from .membership import Membership
 
 
@@ -20,6 +20,7 @@ class SummedGroups:
 
     membership: Membership
     smallest: int
+    _subsets: dict[bytes, CompColumns] = field(default_factory=dict, init=False)
 
     @cached_property
     def shown(self) -> Ints:
@@ -36,6 +37,12 @@ class SummedGroups:
     @cached_property
     def columns(self) -> CompColumns:
         return CompColumns(self.membership.matrix[:, self.shown])
+
+    def some(self, chosen: Bools) -> CompColumns:
+        """The columns of some of the shown groups. One choice is always the same set, so it is encrypted once."""
+        if chosen.all():
+            return self.columns
+        return self._subsets.setdefault(chosen.tobytes(), CompColumns(self.columns.matrix[:, np.flatnonzero(chosen)]))
 
     def require_reference(self) -> None:
         if (reference := self.membership.reference) is not None:

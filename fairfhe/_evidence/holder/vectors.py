@@ -50,6 +50,7 @@ class ScoreVectors:
         if scenario.adjusts:
             self._controls = controls_of(columns, self._weights[self._controlled])
         terms = row_terms(examined.score, settings.favourable, examined.cut_off, examined.deserving, examined.weights)
+        self.terms = terms
         self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
         self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))
         self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
@@ -82,6 +83,10 @@ class ScoreVectors:
             parity_warnings=tuple(warnings),
             notes=examined.notes,
         )
+
+    @property
+    def examined(self) -> ExaminedScore:
+        return self._examined
 
     @property
     def answer(self) -> Answer:

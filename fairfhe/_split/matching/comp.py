@@ -29,7 +29,7 @@ def match_rows(session: Session, scenario: Scenario, rows: RowOffer) -> tuple[m.
     if not 0 < (offered := len(by_id["usable"])) <= MAX_ROWS:
         raise InputError(f"{table.origin} has {offered:,} complete rows with a key; there must be 1 to {MAX_ROWS:,}.")
     inquiry = m.Inquiry(
-        scenario=scenario.for_ml(rows.filters).model_dump_json().encode(),
+        scenario=scenario.for_ml(rows.filters, rows.segments).model_dump_json().encode(),
         ids={kind: len(each) for kind, each in by_id.items() if len(each)},
         tests=rows.tests_follow,
     )

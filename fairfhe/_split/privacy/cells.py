@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..._errors import Refusal
 from ..._holder.rows import ColumnGate
+from ..._stats.parity_result import SMALL_GROUP
 from ..._tables.columns import Column, Levels, Numbers, fill_of
 from ..._types import Floats, Ints
 
@@ -36,6 +37,15 @@ class PrivacyGate(ColumnGate):
 
     def test_features(self, features: dict[str, Column]) -> dict[str, Column]:
         return self._pooling.applied(features) if self._pooling else features
+
+    def segments(self, segments: Levels) -> Levels:
+        """Segments that are too small to show any cell are joined, so that they are not even named."""
+        rows = np.bincount(segments.codes)
+        refuse_names({segments.name: rows})
+        kept = rows >= max(SMALL_GROUP, self._min_cell or 0)
+        levels = [level for level, is_kept in zip(segments.levels, kept, strict=True) if is_kept]
+        codes = np.where(kept, np.cumsum(kept) - 1, len(levels))[segments.codes]
+        return segments if kept.all() else Levels(segments.name, codes, (*levels, POOLED))
 
     def number(self, name: str, values: Floats) -> None:
         if self._min_cell:

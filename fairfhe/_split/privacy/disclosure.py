@@ -16,6 +16,7 @@ def named_columns(scenario: Scenario) -> list[str]:
     names = [split.key, data.target, scenario.review.score if scenario.review else "", *(data.features or [])]
     names += [*split.scores, *scenario.challengers, *scenario.parity.held_equal, data.weights or ""]
     names += [scenario.parity.cluster or "", *(scenario.pricing.columns if scenario.pricing else [])]
+    names += scenario.segment_columns
     names += [*data.only, *data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *data.merge]
     return [name for name in dict.fromkeys([*names, *scenario.audit.recode]) if name]
 

@@ -1,0 +1,55 @@
+"""A column that divides the rows into segments or periods, with its levels in their natural order."""
+
+import calendar
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError
+from .._limits import MAX_SEGMENTS
+from .._scenario.data import Data
+from .._tables.columns import MISSING, Levels
+from .._tables.table import Table
+from .._types import Floats, Ints
+from .encoding import Encoding
+
+_PART_THEN_YEAR = re.compile(r"([QH]\d|\d[QH])\W*(?:FY)?\W*(\d{2}|\d{4})", re.IGNORECASE)
+_MONTHS = {name.casefold(): n for names in (calendar.month_abbr, calendar.month_name) for n, name in enumerate(names)}
+
+
+def read_segments(table: Table, name: str, data: Data, rows: Ints) -> Levels:
+    """Each of these rows' segment. Rows with no value make a segment of their own, which comes last."""
+    column = replace(Encoding.of(data), dates=(), gaps_as_level=False).read(table, name, categorical=True).take(rows)
+    assert isinstance(column, Levels)
+    if len(column.levels) > MAX_SEGMENTS:
+        raise InputError(
+            f"[segments]: {name!r} has {len(column.levels):,} values, and the limit is {MAX_SEGMENTS}. "
+            "Cut a number with data.bins, join levels with data.merge, or give dates as months or quarters."
+        )
+    column = column.with_gaps_as_level()
+    days = table.days(name, data.missing) if table.holds_dates(name, data.missing) else None
+    order = _by_label(column.levels) if days is None else _by_date(column, days[rows])
+    return Levels(name, np.argsort(order)[column.codes], tuple(column.levels[code] for code in order))
+
+
+def _by_date(column: Levels, days: Floats) -> list[int]:
+    return list(pd.Series(days).groupby(column.codes).min().sort_values(kind="stable").index)
+
+
+def _by_label(labels: Sequence[str]) -> list[int]:
+    return sorted(range(len(labels)), key=lambda code: (labels[code] == MISSING, _sort_key(labels[code])))
+
+
+def _sort_key(label: str) -> list[tuple[float, str]]:
+    """Numbers go by size, also within a text. A quarter or a month goes by its year first."""
+    if not np.isnan(number := pd.to_numeric(label, errors="coerce")):
+        return [(float(number), "")]
+    if quarter := _PART_THEN_YEAR.fullmatch(label):
+        label = f"{quarter[2]} {quarter[1]}"
+    words = re.findall(r"\d+|[^\W\d]+", label.casefold())
+    if words and words[0] in _MONTHS and all(map(str.isdecimal, words[1:])):
+        words = [*words[1:], str(_MONTHS[words[0]])]
+    return [(float(word), "") if word.isdecimal() else (np.inf, word) for word in words]

@@ -1,0 +1,78 @@
+"""Findings within segments and periods. There are many, so one is raised only where chance is ruled out over all."""
+
+from collections.abc import Iterator, Sequence
+
+from .._report.evidence_record import Disparity, Evaluation, Group
+from .._report.record import Finding
+from .._report.segments import FAMILY_LEVEL, compared_cells
+from .._report.wording import beside, first_names
+from .._scenario.settings import Scenario
+from .._stats.figures import GroupStatus
+from .._stats.labels import is_non_answer
+from .._stats.parity_result import SMALL_GROUP
+from .findings import disparities
+
+
+def segment_findings(final: Evaluation, scenario: Scenario, overall: Sequence[Finding]) -> Iterator[Finding]:
+    """Where a group falls short over all rows already, only a segment that is clearly worse still is raised."""
+    short = {(finding.sensitive, finding.group) for finding in overall if finding.kind == "disparity"}
+    cells = list(compared_cells(final))
+    for cell in cells:
+        found = final.sensitive[cell.sensitive]
+        pair = found.model_copy(update={"groups": [cell.reference, cell.group], "against_best": []})
+        for finding in disparities(cell.sensitive, pair, scenario):
+            p = cell.group.parity_p
+            if (finding.sensitive, finding.group) in short:
+                is_lower = _standing(cell.group) < _standing(_named(found, cell.group.group))
+                p = cell.group.differs_p if is_lower == (finding.group == cell.group.group) else None
+            if p is not None and p * len(cells) < FAMILY_LEVEL:
+                text = f"Where {cell.column} is “{cell.level}”, {finding.text[0].lower()}{finding.text[1:]}"
+                yield finding.model_copy(update={"text": text, "segment": f"{cell.column}={cell.level}"})
+    for name, found in final.sensitive.items():
+        for group in (each for each in found.groups if each.is_judged and (name, each.group) not in short):
+            yield from _across_segments(name, group, scenario.policy.air)
+
+
+def _across_segments(name: str, group: Group, limit: float) -> Iterator[Finding]:
+    """A group can fall short in every segment and not over all rows, if it applies more where approval is easier."""
+    for column, within in group.within.items():
+        if (ratio := within.ratio) and ratio.value < limit and ratio.is_clearly_not(1):
+            text = (
+                f"With the same {column}, applicants with {name} “{group.group}” are approved "
+                f"{beside(ratio.value, limit)} times as often as the reference ({ratio.low:.2f} to {ratio.high:.2f}). "
+                f"The policy asks for {limit:g}."
+            )
+            yield Finding(
+                kind="disparity", sensitive=name, group=group.group, segment=column, value=ratio.value, text=text
+            )
+
+
+def segment_doubts(final: Evaluation) -> Iterator[str]:
+    for name, found in final.sensitive.items():
+        if found.segments and found.probabilistic:
+            yield f"Within segments, the figures by {name} are weighted by the shares, which understates a gap."
+        hidden = [
+            f"{column}={level}"
+            for column, levels in found.segments.items()
+            for level, segment in levels.items()
+            if any(map(_could_have_been_judged, segment.groups))
+        ]
+        if hidden:
+            yield (
+                f"In {first_names(hidden)}, a group of {name} that is large enough to judge is withheld, "
+                "since it would give a small one away."
+            )
+
+
+def _could_have_been_judged(group: Group) -> bool:
+    return group.status is GroupStatus.WITHHELD and group.rows >= SMALL_GROUP and not is_non_answer(group.group)
+
+
+def _named(found: Disparity, label: str) -> Group:
+    return next(group for group in found.groups if group.group == label)
+
+
+def _standing(group: Group) -> float:
+    """The ratio or, with no cut-off, the mean difference. A group with no approvals has neither, and stands at 0."""
+    figure = group.adverse_impact_ratio if group.approval_rate else group.smd
+    return figure.value if figure else 0.0
