@@ -75,7 +75,7 @@ class AuditResult:
         if report.final is None or report.findings is None:
             reason = report.reason or "The report is from a version that looked for no findings."
             warnings.warn(f"An empty table of findings clears nothing here. {reason}", stacklevel=2)
-        rows = [dict(finding) for finding in report.findings or []]
+        rows = [finding.model_dump(mode="json") for finding in report.findings or []]
         return pd.DataFrame(rows, columns=list(Finding.model_fields))
 
     @property

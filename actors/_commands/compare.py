@@ -35,7 +35,7 @@ def _lines(found: Comparison) -> Iterator[str]:
     yield f"\n{found.findings.headline}"
     for heading, findings in found.findings.by_heading.items():
         yield f"{heading}:"
-        yield from (f"  {finding.text}" for finding in findings)
+        yield from (f"  {finding.statement}" for finding in findings)
     ratios = [pair for pair in found.groups if pair.measure != "mean difference"]
     yield ""
     for pair in ratios or found.groups:

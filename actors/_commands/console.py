@@ -97,7 +97,7 @@ def summarise(report: "Report", folder: Path) -> None:
     data, cost = report.scenario.data, report.cost
     say(f"\n{summary.headline(report)}")
     for number, finding in enumerate(report.findings or [], 1):
-        say(f"  {number}. {finding.text}")
+        say(f"  {number}. {finding.statement}")
     for sentence in summary.evidence_caveats(report):
         say(sentence)
     if report.next_step:

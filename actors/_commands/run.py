@@ -48,8 +48,10 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
         say(f"  Pairs in {FILE_REVIEW}: {len(outcome.files.pairs):,}. It names people, so share it with care.")
     if outcome.failure:
         raise outcome.failure
-    if scenario.policy.enforce and outcome.report.findings:
-        raise FindingError(f"policy.enforce is set, and the report has findings: {len(outcome.report.findings)}.")
+    unaccepted = [finding for finding in outcome.report.findings or [] if not finding.accepted]
+    if scenario.policy.enforce and unaccepted:
+        which = " that are not accepted" if scenario.policy.accepted else ""
+        raise FindingError(f"policy.enforce is set, and the report has findings{which}: {len(unaccepted)}.")
 
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool) -> None:

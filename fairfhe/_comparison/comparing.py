@@ -65,7 +65,7 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
             yield f"The {name} run looked for no findings. Its disparities are read off its figures."
     if not (old.final and new.final):
         return
-    if old.scenario.policy.model_dump(exclude={"enforce"}) != new.scenario.policy.model_dump(exclude={"enforce"}):
+    if old.scenario.policy.limits != new.scenario.policy.limits:
         yield "The policies differ, so a finding can come or go with no change in the model."
     for name in (name for name in old.final.sensitive if name in new.final.sensitive):
         was, now = (reference_of(final.sensitive[name]) for final in (old.final, new.final))

@@ -11,6 +11,7 @@ from .._errors import AuditError
 from .._protocol.messages import Farewell
 from .._report.matched_files import MatchedFiles
 from .._report.record import CkksParameters, Cost, Encryption, Report
+from .._verdict.register import apply_register
 from .._verdict.verdict import judge
 from . import methods
 from .job import Job
@@ -34,15 +35,18 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
     last = results.rounds[-1] if results.model else None
     final = None if results.failure else last.evaluation if last else results.review
     judgement = judge(final, last, results.scores, rows.left_out, job.scenario)
+    now = datetime.now(timezone.utc)
+    scores = {None: final.sensitive if final else {}} | results.scores
+    judgement, register_notes = apply_register(judgement, scores, job.scenario.policy, now.date())
     return Report(
         format=1,
         status=results.failure.status if results.failure else job.success,
         reason=str(results.failure) if results.failure else None,
-        created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        created=now.isoformat(timespec="seconds"),
         rows=rows.counts,
         test_rows=rows.test_counts,
         left_out=rows.left_out,
-        notes=list(dict.fromkeys(results.notes)),
+        notes=list(dict.fromkeys([*results.notes, *register_notes])),
         perfect_proxies=results.perfect_proxies,
         rounds=results.rounds,
         review=results.review,

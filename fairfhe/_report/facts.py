@@ -35,6 +35,8 @@ def fact_rows(facts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[s
     for key, value in facts.items():
         if isinstance(value, Mapping):
             yield from fact_rows(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping):
+            yield from fact_rows({str(number): each for number, each in enumerate(value, 1)}, f"{prefix}{key}.")
         elif text := _text(value):
             yield prefix + key, text
 

@@ -3,6 +3,7 @@
 A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
 """
 
+from datetime import date
 from typing import Literal
 
 from pydantic import (
@@ -151,6 +152,15 @@ class Cost(Record):
     ml_cpu_seconds: float | None
 
 
+class Acceptance(Record):
+    """The register's entry for a finding."""
+
+    owner: str
+    reason: str
+    until: date
+    bound: float | None  # on the finding's value
+
+
 class Finding(Record):
     kind: FindingKind
     sensitive: str | None
@@ -163,6 +173,14 @@ class Finding(Record):
     measure: str | None = None  # what the value is, by the name of the policy's limit on it
     against: str | None = None  # the group that `group` is behind
     score: str | None = None  # one of ML's further scores
+    accepted: Acceptance | None = None
+
+    @property
+    def statement(self) -> str:
+        """The text as people are shown it, which says if the finding is accepted."""
+        if self.accepted is None:
+            return self.text
+        return f"Accepted until {self.accepted.until} ({self.accepted.owner}: {self.accepted.reason}). {self.text}"
 
 
 class Check(Record):

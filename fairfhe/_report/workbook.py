@@ -169,7 +169,7 @@ def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
     yield Headings(("Result", summary.headline(report)))
     sentences: dict[str, Sequence[str | None]] = {
         "Reason": [report.reason],
-        "Finding": [finding.text for finding in report.findings or []],
+        "Finding": [finding.statement for finding in report.findings or []],
         "Caveat": list(summary.evidence_caveats(report)),
         "Next step": [report.next_step],
         "Check that held": [check.text for check in report.checks if check.held],

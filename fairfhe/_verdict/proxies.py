@@ -19,13 +19,16 @@ def proxies(name: str, found: Disparity, last: RoundResult | None, policy: Polic
     flagged = last.tests[name].flagged if last else []
     kept = {action.column for action in last.actions if set(action.flagged) & set(flagged)} if last else set()
     for column, evidence in sorted(found.columns.items(), key=lambda item: -(item[1].auc or 0)):
+        measure, value = None, None
         if evidence.proxy:
+            by_auc = (evidence.auc_low or 0) >= policy.proxy_auc
+            measure, value = ("proxy_auc", evidence.auc) if by_auc else ("power_lost", evidence.power_lost)
             text = f"{column} is a proxy for {name}: {_proxy_reasons(name, evidence, policy)}."
         elif column in kept:
             text = f"{column} is kept, although its coefficient moves when {name} is added to the model."
         else:
             continue
-        yield Finding(kind="proxy", sensitive=name, column=column, text=text)
+        yield Finding(kind="proxy", sensitive=name, column=column, text=text, value=value, measure=measure)
 
 
 def _proxy_reasons(name: str, evidence: ColumnEvidence, policy: PolicySettings) -> str:
