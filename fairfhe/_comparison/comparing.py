@@ -1,6 +1,5 @@
 """Sets two reports side by side. What one run did not examine is never shown as a change for the better."""
 
-import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -11,6 +10,7 @@ from .._report.base import Interval
 from .._report.evidence_record import Disparity, Group
 from .._report.facts import fact_rows
 from .._report.record import Report
+from .chance import change_between
 from .findings import finding_changes
 from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, load_report
 from .references import reference_of, restated
@@ -130,11 +130,10 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
 
 
 def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
-    """The pair with an interval for its change, from the two runs' own intervals by Zou and Donner's method."""
-    change = new.value - old.value
-    low = change - math.hypot(new.value - new.low, old.high - old.value)
-    high = change + math.hypot(new.high - new.value, old.value - old.low)
-    remark = "rose" if low > 0 else "fell" if high < 0 else "may be chance" if change else "unchanged"
+    """The pair with an interval for its change."""
+    change = change_between(old, new)
+    low, high = change.low, change.high
+    remark = "rose" if low > 0 else "fell" if high < 0 else "may be chance" if change.value else "unchanged"
     return pair.model_copy(update={"low": round(low, 4), "high": round(high, 4), "remark": remark})
 
 

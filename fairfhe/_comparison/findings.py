@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .._report.evidence_record import Disparity, Group
 from .._report.record import Finding, Report
 from .._verdict.findings import disparities
+from .chance import moved_within_chance
 from .record import FindingChanges
 from .references import reference_of, restated
 
@@ -27,6 +28,7 @@ class _Identity(NamedTuple):
     group: str | None
     score: str | None  # one of ML's own scores, or None for the model or the reviewed score
     check: str | None
+    segment: str | None
 
 
 def finding_changes(old: Report, new: Report) -> FindingChanges:
@@ -36,20 +38,47 @@ def finding_changes(old: Report, new: Report) -> FindingChanges:
     for finding in after:
         if _identity(finding, new) in in_old or _shown_by(old, finding, new):
             changes.remaining.append(finding)
-        elif _looked_for(old, finding, new):
-            changes.new.append(finding)
-        else:
+        elif not _looked_for(old, finding, new):
             changes.unknown_before.append(finding)
+        elif _may_be_chance(old, finding, new):
+            changes.came_within_chance.append(finding)
+        else:
+            changes.new.append(finding)
     for finding in before:
         if _identity(finding, old) in in_new:
             continue
         if _shown_by(new, finding, old):
             changes.remaining.extend(_shown_by(new, finding, old))
-        elif _looked_for(new, finding, old):
-            changes.gone.append(finding)
-        else:
+        elif not _looked_for(new, finding, old):
             changes.unexamined.append(finding)
+        elif _may_be_chance(new, finding, old):
+            changes.went_within_chance.append(finding)
+        else:
+            changes.gone.append(finding)
     return changes
+
+
+def _may_be_chance(other: Report, finding: Finding, source: Report) -> bool:
+    """Whether drawing other applicants could explain that only `source` raises a finding."""
+    ours, theirs = _figures(source, finding, source), _figures(other, finding, source)
+    if ours is None or theirs is None or finding.group is None or not _differ_by_sample(other, source):
+        return False
+    if finding.kind == "adjusted" and other.scenario.parity.given != source.scenario.parity.given:
+        return False
+    measure, against = finding.measure, finding.against
+    if measure is None and finding.kind == "adjusted":  # an earlier release stored neither
+        measure, against = "adjusted_gap", reference_of(ours)
+    elif measure is None and (again := _disparities_like(finding, ours, source)):
+        measure, against = again[0].measure, again[0].against
+    if measure is None or against is None:
+        return False
+    return moved_within_chance(ours, theirs, finding.group, against, measure)
+
+
+def _differ_by_sample(first: Report, second: Report) -> bool:
+    """Whether two runs hold different files to the same limits. On the same rows, no change is chance."""
+    shares_a_file = set(first.data.values()) & set(second.data.values())
+    return not shares_a_file and first.scenario.policy.limits == second.scenario.policy.limits
 
 
 def _raised(report: Report) -> list[Finding]:
@@ -61,7 +90,9 @@ def _raised(report: Report) -> list[Finding]:
 
 def _identity(finding: Finding, report: Report) -> _Identity:
     score = _score_of(finding, report)
-    return _Identity(finding.kind, finding.sensitive, finding.column, finding.group, score, _check_of(finding))
+    return _Identity(
+        finding.kind, finding.sensitive, finding.column, finding.group, score, _check_of(finding), finding.segment
+    )
 
 
 def _check_of(finding: Finding) -> str | None:
@@ -71,12 +102,16 @@ def _check_of(finding: Finding) -> str | None:
 
 
 def _score_of(finding: Finding, report: Report) -> str | None:
-    """Which of ML's own scores a finding is about. Only its opening words say so."""
+    """Which of ML's own scores a finding is about. In an earlier release, only its opening words say so."""
+    if finding.score:
+        return finding.score
     return next((score for score in report.scores if finding.text.startswith(f"Under {score}, applicants")), None)
 
 
 def _figures(report: Report, finding: Finding, source: Report) -> Disparity | None:
     """The figures in `report` for the score and the sensitive feature of a finding that `source` raised."""
+    if finding.segment:  # the whole table's figures say nothing of one segment
+        return None
     if score := _score_of(finding, source):
         features = report.scores.get(score, {})
     else:

@@ -51,14 +51,18 @@ class FindingChanges(Record):
     remaining: list[Finding]
     unexamined: list[Finding]  # old ones that the new run could not have raised
     unknown_before: list[Finding]  # new ones that the old run could not have raised
+    came_within_chance: list[Finding] = []  # raised only now, though their figure moved no more than chance allows
+    went_within_chance: list[Finding] = []  # raised only before, and likewise
 
     @property
     def by_heading(self) -> dict[str, list[Finding]]:
         headings = {
             "New": self.new,
             "Raised now, and not looked for before": self.unknown_before,
+            "Raised now, but the figure moved within chance": self.came_within_chance,
             "Still there": self.remaining,
             "Raised before, and not looked for now": self.unexamined,
+            "No longer raised, but the figure moved within chance": self.went_within_chance,
             "Gone": self.gone,
         }
         return {heading: findings for heading, findings in headings.items() if findings}
@@ -66,6 +70,8 @@ class FindingChanges(Record):
     @property
     def headline(self) -> str:
         counts = [f"{len(self.new)} new", f"{len(self.gone)} gone", f"{len(self.remaining)} still there"]
+        if uncertain := len(self.came_within_chance) + len(self.went_within_chance):
+            counts.append(f"{uncertain} that came or went within chance")
         if unpaired := len(self.unexamined) + len(self.unknown_before):
             counts.append(f"{unpaired} that only one run looked for")
         return f"Findings: {', '.join(counts)}."
