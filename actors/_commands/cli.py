@@ -79,15 +79,15 @@ def run(
 @app.command()
 def compare(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="The output folder of a run, or its report.json.")],
-    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    newer: Annotated[list[Path], typer.Argument(metavar="NEW...", help="One or more later results, in order.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the page goes. Default: audits/compare-N.")
     ] = None,
 ) -> None:
-    """Show what changed between two results."""
+    """Show what changed between two results, and the trend over three or more."""
     from .compare import compare_results
 
-    compare_results(old, new, out)
+    compare_results([old, *newer], out)
 
 
 @app.command()

@@ -1,12 +1,13 @@
-"""`fairfhe compare`: two results side by side."""
+"""`fairfhe compare`: two results side by side, and the trend over more."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 from fairfhe._comparison.comparing import compare_reports
-from fairfhe._comparison.record import Comparison, FigurePair
+from fairfhe._comparison.record import Comparison, FigurePair, Trend
 from fairfhe._files import as_json, write_files
+from fairfhe._report import trend
 from fairfhe._report.page import fill
 
 from .._claim import claim_default
@@ -15,10 +16,12 @@ from .console import say
 _MOST_SHOWN = 5  # coefficients, or drivers; the page has the rest
 
 
-def compare_results(old: Path, new: Path, out: Path | None) -> None:
-    found = compare_reports(old, new)
+def compare_results(paths: Sequence[Path], out: Path | None) -> None:
+    found = compare_reports(*paths)
+    values = dict(found)
+    values["history"] = values.pop("trend")  # in a template, `trend` is the module that lays out the chart
     files = {
-        "compare.html": fill("compare.html", {}, dict(found)),
+        "compare.html": fill("compare.html", {"trend": trend}, values),
         "compare.json": as_json(found.model_dump(mode="json")),
     }
     with nullcontext(out) if out else claim_default("compare", resume=False) as folder:
@@ -27,7 +30,22 @@ def compare_results(old: Path, new: Path, out: Path | None) -> None:
     say(f"\nWritten to {folder}")
 
 
+def _trend_lines(found: Trend) -> Iterator[str]:
+    yield found.headline
+    yield from (f"Note: {caution}" for caution in found.cautions)
+    width = max(map(len, found.results))
+    for series in found.series:
+        yield series.title
+        for point in series.points:
+            figure = point.figure
+            shown = f"{figure.value:.3f} ({figure.low:.3f} to {figure.high:.3f})" if figure else "not measured"
+            yield f"  {point.label:{width}}  {shown}{': outside what chance allows' if point.flagged else ''}"
+
+
 def _lines(found: Comparison) -> Iterator[str]:
+    if found.trend:
+        yield from _trend_lines(found.trend)
+        yield "\nThe last two results:"
     for label, side in (("Old", found.old), ("New", found.new)):
         yield f"{label}: {side.path}, {side.created[:10]}. {side.subject}, on {side.rows:,} rows."
         yield f"     {side.headline}"

@@ -1,7 +1,7 @@
 """Sets two reports side by side. What one run did not examine is never shown as a change for the better."""
 
-from collections.abc import Iterator, Mapping
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +12,9 @@ from .._report.facts import fact_rows
 from .._report.record import Report
 from .chance import change_between
 from .findings import finding_changes
-from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, load_report
+from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, Trend, load_report
 from .references import reference_of, restated
+from .trend import group_trends
 
 _MOST_DRIVERS = 6  # for each group
 _QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
@@ -24,8 +25,10 @@ _MEASURES: dict[Literal["ratio", "ratio by regression", "mean difference"], str]
 }
 
 
-def compare_reports(old_path: Path, new_path: Path) -> Comparison:
-    old, new = load_report(old_path), load_report(new_path)
+def compare_reports(*paths: Path) -> Comparison:
+    """Compares the last two of the results, and follows the trend over all of them if there are more."""
+    reports = [load_report(path) for path in paths]
+    (old, new), (old_path, new_path) = reports[-2:], paths[-2:]
     before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
     return Comparison(
         format=1,
@@ -40,7 +43,29 @@ def compare_reports(old_path: Path, new_path: Path) -> Comparison:
         settings={
             key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
         },
+        trend=_trend(reports, paths) if len(paths) > 2 else None,
     )
+
+
+def _trend(reports: Sequence[Report], paths: Sequence[Path]) -> Trend:
+    labels = _labels(reports, paths)
+    cautions = [
+        f"From {before} to {after}: {caution}"
+        for (before, old), (after, new) in pairwise(zip(labels, reports, strict=True))
+        for caution in _cautions(old, new)
+    ]
+    results = dict(zip(labels, map(_run_summary, reports, paths), strict=True))
+    return Trend(results=results, cautions=cautions, series=group_trends(reports, labels))
+
+
+def _labels(reports: Sequence[Report], paths: Sequence[Path]) -> list[str]:
+    """The results' periods, if those tell them apart, or else their folders' names, or else their places."""
+    periods = [report.scenario.report.period or "" for report in reports]
+    folders = [(path if path.is_dir() else path.parent).resolve().name for path in paths]
+    for labels in (periods, folders):
+        if all(labels) and len(set(labels)) == len(labels):
+            return labels
+    return [str(place) for place in range(1, len(paths) + 1)]
 
 
 def _run_summary(report: Report, path: Path) -> RunSummary:

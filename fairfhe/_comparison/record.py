@@ -8,6 +8,8 @@ from pydantic import ValidationError
 from .._errors import InputError
 from .._report.base import Record
 from .._report.record import Finding, Report, Verdict
+from .._report.trend import Series
+from .._report.wording import counted
 
 
 class FigurePair(Record):
@@ -77,7 +79,25 @@ class FindingChanges(Record):
         return f"Findings: {', '.join(counts)}."
 
 
+class Trend(Record):
+    """Each group's figure over three or more results."""
+
+    results: dict[str, RunSummary]  # by the label of their points, in order
+    cautions: list[str]
+    series: list[Series]
+
+    @property
+    def headline(self) -> str:
+        start = f"Trend over {len(self.results)} results"
+        if not any(sum(point.figure is not None for point in each.points) > 1 for each in self.series):
+            return f"{start}: no figure was measured twice, so nothing could be tested."
+        flags = sum(point.flagged for each in self.series for point in each.points)
+        return f"{start}: {counted(flags, 'figure') if flags else 'no figure'} outside what chance allows."
+
+
 class Comparison(Record):
+    """Two results side by side. Of three or more, they are the last two."""
+
     format: Literal[1]
     old: RunSummary
     new: RunSummary
@@ -88,6 +108,7 @@ class Comparison(Record):
     coefficients: list[FigurePair]
     quality: list[FigurePair]
     settings: dict[str, tuple[str | None, str | None]]
+    trend: Trend | None = None
 
 
 def load_report(path: Path) -> Report:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .._stats.labels import is_non_answer
 from .._types import Favourable
 from .evidence_record import Disparity, Group
+from .plots import round_ticks
 from .record import Finding
 
 _MOST_BARS = 8
@@ -117,7 +118,8 @@ def scatter(found: Disparity, group: str, proxy_auc: float) -> Scatter | None:
     }
     if not points:
         return None
-    ticks = _ticks([gap for _, gap in points.values()])
+    gaps = [gap for _, gap in points.values()]
+    ticks = round_ticks(min(0, *gaps), max(0, *gaps))
     largest = max(abs(gap) for _, gap in points.values()) or 1
 
     def across(auc: float) -> float:
@@ -152,13 +154,3 @@ def _free_label(name: str, x: float, y: float, taken: Sequence[Label]) -> Label 
             if label.x > LEFT and label.end < RIGHT + 12 and not any(map(label.meets, taken)):
                 return label
     return None
-
-
-def _ticks(values: Sequence[float]) -> list[float]:
-    """Round numbers that enclose the values and zero."""
-    low, high = min(0, *values), max(0, *values)
-    if low == high:
-        return [-1, 0, 1]
-    power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= (high - low) / 5)
-    return [step * i for i in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, frontier, plots, policy_table, price_table, summary
+from . import drivers, frontier, plots, policy_table, price_table, summary, trend
 from .facts import fact_rows, settings_in_play
 from .record import Report
 from .wording import beside, money
@@ -19,6 +19,7 @@ def render(report: Report) -> str:
         "policy_table": policy_table,
         "price_table": price_table,
         "summary": summary,
+        "trend": trend,
     }
     figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
     helpers |= {"noun": summary.noun(report), "settings": settings_in_play(report)}

@@ -58,3 +58,12 @@ def trade_off(rounds: Sequence[RoundResult], name: str) -> TradeOff | None:
     low, high = lowest - margin, highest + margin
     points = [RoundMark(number, gap / widest, (qualities[number] - low) / (high - low)) for number, gap in gaps.items()]
     return TradeOff(points, measure, widest, low, high)
+
+
+def round_ticks(low: float, high: float) -> list[float]:
+    """Round numbers that enclose a range."""
+    if low == high:
+        return [low - 1, low, low + 1]
+    power = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= (high - low) / 5)
+    return [step * i for i in range(math.floor(low / step), math.ceil(high / step) + 1)]
