@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .._stats.labels import is_non_answer
 from .._types import Favourable
-from .evidence_record import Disparity, Group
+from .evidence_record import ColumnEvidence, Disparity, Group
 from .plots import round_ticks
 from .record import Finding
 
@@ -19,19 +19,23 @@ _LETTER, _LINE = 6.6, 12  # the room that a label takes
 
 
 def charted_groups(name: str, found: Disparity, favourable: Favourable, findings: Sequence[Finding]) -> list[str]:
-    """The group that the score favours least, then any others with a finding."""
+    """The groups with a finding or, with none, one group. Those whose gap touches most people come first."""
     sign = 1 if favourable == "high" else -1
-    named = {finding.group for finding in findings if finding.kind == "disparity" and finding.sensitive == name}
+    own = [finding for finding in findings if finding.sensitive == name and not (finding.segment or finding.score)]
+    references = {group.group for group in found.groups if group.reference}
+    gaps = [finding for finding in own if finding.kind in ("disparity", "adjusted")]
+    named = {finding.against if finding.group in references else finding.group for finding in gaps}
 
     def measured(group: Group) -> bool:
         if group.reference or is_non_answer(group.group) or not group.has_enough_rows:
             return False
         return group.group in found.gap
 
-    def rank(group: str) -> tuple[bool, float]:
-        return group not in named, sign * found.gap[group]
+    def rank(group: Group) -> tuple[bool, bool, float]:
+        gap = sign * found.gap[group.group]
+        return group.group not in named, gap >= 0, -abs(gap) * group.rows
 
-    ranked = sorted((group.group for group in found.groups if measured(group)), key=rank)
+    ranked = [group.group for group in sorted(filter(measured, found.groups), key=rank)]
     return ranked[:1] + [group for group in ranked[1:_MOST_GROUPS] if group in named]
 
 
@@ -110,11 +114,16 @@ class Scatter:
     limit: float
 
 
+def _auc_for(column: ColumnEvidence, group: str) -> float | None:
+    """A column's strength for one group. An earlier release stored only that for the group that it tells best."""
+    return column.auc_by_group.get(group, column.auc if column.group == group else None)
+
+
 def scatter(found: Disparity, group: str, proxy_auc: float) -> Scatter | None:
     points = {
-        name: (column.auc, column.gap[group])
+        name: (auc, column.gap[group])
         for name, column in found.columns.items()
-        if column.auc is not None and group in column.gap
+        if (auc := _auc_for(column, group)) is not None and group in column.gap
     }
     if not points:
         return None

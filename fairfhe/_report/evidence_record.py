@@ -106,6 +106,7 @@ class ColumnEvidence(Record):
     power_lost: float | None  # None where it would mean nothing
     proxy: bool
     gap: dict[str, float]  # its part of each group's difference in mean score from the reference
+    auc_by_group: dict[str, float] = {}  # how well it tells each known group from the rest
 
 
 class Disparity(Record):

@@ -54,5 +54,11 @@ def column_evidence(
     lost = lost if strength.related else None
     proxy = strength.auc_low >= policy.proxy_auc or (lost is not None and lost >= policy.power_lost)
     return ColumnEvidence(
-        auc=strength.auc, auc_low=strength.auc_low, group=strength.group, power_lost=lost, proxy=proxy, gap=gap
+        auc=strength.auc,
+        auc_low=strength.auc_low,
+        group=strength.group,
+        power_lost=lost,
+        proxy=proxy,
+        gap=gap,
+        auc_by_group=strength.auc_by_group,
     )

@@ -27,6 +27,7 @@ class ProxyStrength:
     auc_low: float
     group: str
     related: bool  # whether column and groups are significantly related at all
+    auc_by_group: dict[str, float]
 
 
 def proxy_strength(counts: Floats, names: Sequence[str], seed: int) -> ProxyStrength | None:
@@ -47,7 +48,9 @@ def proxy_strength(counts: Floats, names: Sequence[str], seed: int) -> ProxyStre
     expected = np.outer(everyone, sizes) / sizes.sum()
     degrees = (len(table) - 1) * (len(counted) - 1)
     related = bool(degrees and chdtrc(degrees, np.sum((table - expected) ** 2 / expected)) < _SIGNIFICANT)
-    return ProxyStrength(round(aucs[best], 4), round(low, 4), names[counted[best]], related)
+    # Of two groups, each is told from the other equally well.
+    by_group = {names[column]: round(aucs.get(g, aucs[best]), 4) for g, column in enumerate(counted)}
+    return ProxyStrength(round(aucs[best], 4), round(low, 4), names[counted[best]], related, by_group)
 
 
 def _cross_fitted_auc(members: Ints, rest: Ints, rng: np.random.Generator) -> float:
