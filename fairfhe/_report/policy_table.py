@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from .._scenario.policy import PolicySettings
@@ -16,7 +16,9 @@ from .record import Finding
 _LINES = 25
 _LINE_LENGTH = 88
 _LINES_A_ROW = 1.15
-_LEAST_FINDINGS = 2
+_LEAST_FINDINGS = 1
+_TABLE_LINES = 16  # at most, so that some findings stand above it
+_LABEL_LENGTH = 20  # of a group, or of its assessment, on one line of the table
 
 
 class Assessment(Enum):
@@ -63,6 +65,12 @@ class PolicyRow:
         caveat = self.group.caveat
         return self.assessment.words.format(caveat=caveat, caveat_as_sentence=caveat[:1].upper() + caveat[1:])
 
+    @property
+    def lines(self) -> float:
+        """The room that the row takes in print."""
+        label = f"{self.group.group} {self.estimator}".strip()
+        return _LINES_A_ROW - 1 + math.ceil(max(len(label), len(self.words)) / _LABEL_LENGTH)
+
 
 @dataclass(frozen=True)
 class PolicyTable:
@@ -76,9 +84,12 @@ class PolicyTable:
     right: float
 
     @property
+    def rows(self) -> list[PolicyRow]:
+        return [row for each in self.by_feature.values() for row in each]
+
+    @property
     def adjusted_gaps(self) -> list[float]:
-        rows = (row for each in self.by_feature.values() for row in each)
-        return [row.group.adjusted_gap.value for row in rows if row.group.adjusted_gap]
+        return [row.group.adjusted_gap.value for row in self.rows if row.group.adjusted_gap]
 
     def percent(self, value: float) -> float:
         """A value's place across the chart, or the chart's edge if it lies beyond."""
@@ -101,12 +112,37 @@ def assess_groups(sensitive: Mapping[str, Disparity], policy: PolicySettings) ->
     return PolicyTable(by_feature, False, 0, -policy.smd, left, right)
 
 
+def first_page(table: PolicyTable) -> PolicyTable:
+    """The table with the rows that fit on the first page: breaches, then doubts, and the larger groups before the rest.
+
+    A group brings its feature's reference with it, since its figure means nothing alone.
+    """
+
+    def rank(entry: tuple[str, PolicyRow]) -> tuple[bool, bool, bool, float]:
+        _, row = entry
+        return not row.assessment.is_breach, not row.group.is_judged, row.assessment.tone != "doubt", -row.group.rows
+
+    chosen = {name: set[str]() for name in table.by_feature}
+    shown = replace(table, by_feature={})
+    for name, row in sorted(((name, row) for name, rows in table.by_feature.items() for row in rows), key=rank):
+        chosen[name].add(row.group.group)
+        by_feature = {
+            feature: [each for each in table.by_feature[feature] if each.group.reference or each.group.group in groups]
+            for feature, groups in chosen.items()
+            if groups
+        }
+        larger = replace(table, by_feature=by_feature)
+        if shown.rows and sum(each.lines for each in larger.rows) > _TABLE_LINES:
+            break
+        shown = larger
+    return shown
+
+
 def findings_above_table(findings: Sequence[Finding], table: PolicyTable | None) -> int:
     """How many findings may stand above the table without pushing it off the first page."""
-    rows = sum(map(len, table.by_feature.values())) if table else 0
-    lines = _LINES - _LINES_A_ROW * rows
+    lines = _LINES - (sum(row.lines for row in table.rows) if table else 0)
     for count, finding in enumerate(findings):
-        lines -= math.ceil(len(finding.text) / _LINE_LENGTH) + 0.2
+        lines -= math.ceil(len(finding.statement) / _LINE_LENGTH) + 0.2
         if lines < 0 and count >= _LEAST_FINDINGS:
             return count
     return len(findings)

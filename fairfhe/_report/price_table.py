@@ -24,7 +24,7 @@ def assess_prices(
 ) -> PolicyTable:
     by_feature = {}
     for name, found in sensitive.items():
-        own = [finding for finding in findings if finding.sensitive == name]
+        own = [finding for finding in findings if finding.sensitive == name and not (finding.segment or finding.score)]
         raised = _Raised(
             beyond_limit={each.group for each in own if each.kind == "adjusted" and not each.check},
             unexplained={each.group for each in own if each.kind == "adjusted" and each.check},
