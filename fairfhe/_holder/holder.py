@@ -67,5 +67,8 @@ class Holder:
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
             examined, rotates = self.rows.score(question), self._gate.rotates_levels
-            self._last = question, ScoreVectors(examined, self.rows.scenario, rotates_levels=rotates)
+            vectors = ScoreVectors(
+                examined, self.rows.scenario, rotates_levels=rotates, smallest_bin=self._gate.smallest_bin
+            )
+            self._last = question, vectors
         return self._last[1]

@@ -50,6 +50,7 @@ class ColumnGate:
     """Every column passes here on its way into the holder's work. On a pooled table all pass as they are."""
 
     rotates_levels = False  # whether an absorbed factor's indicators are summed under a secret rotation
+    smallest_bin: int | None = None  # the fewest rows in a bin of a score, or None if each score may have its own
 
     def features(self, features: dict[str, Column]) -> dict[str, Column]:
         """Takes the features of the training rows, or of a review."""

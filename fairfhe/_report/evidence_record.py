@@ -21,6 +21,14 @@ class Within(Record):
     differs_p: float | None  # of the test that the segments' ratios, or their mean gaps, differ
 
 
+class CalibrationPoint(Record):
+    """One group's rows in one bin of the score: their mean score, and their rate of the outcome."""
+
+    rows: int
+    expected: float
+    observed: float
+
+
 class Group(Record):
     """One group's figures, which docs/parity.md defines. None stands for one that is undefined."""
 
@@ -48,6 +56,12 @@ class Group(Record):
     within: dict[str, Within] = {}  # by column of [segments]
     parity_p: Number | None = None  # in a segment: of the test that it fares there as the reference does
     differs_p: Number | None = None  # in a segment: of the test that its figure is that of the other segments
+    known_outcomes: Number | None = None  # the rows behind the next five figures
+    auc: Number | None = None
+    observed: Number | None = None  # the rate of the outcome that the score rises with
+    expected: Number | None = None  # the mean score, if it is a probability
+    calibration: Interval | None = None  # observed less expected
+    calibration_curve: list[CalibrationPoint] = []
     status_text: str = Field(alias="status")  # which may name the reference
 
     @field_validator("status_text")

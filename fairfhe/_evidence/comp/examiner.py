@@ -20,6 +20,7 @@ from .comparing import GroupComparer
 from .drivers import with_drivers
 from .groups import SummedGroups
 from .membership import Membership
+from .outcomes import add_outcomes
 from .parity_test import FeatureUnderTest
 from .proxies import ProxyStrength
 from .segments import group_records, withheld_group
@@ -77,6 +78,7 @@ class FeatureExaminer:
             figures = comparer.against(membership.reference)
             against_best = comparer.against_best(figures) if membership.reference is None else None
             unjudged = comparer.unjudged(figures)
+            add_outcomes(figures, reply)
         if facts.controls and len(figures) > 1:
             self._adjust(figures, facts, reply, score)
         if "costs" in reply.sums and "adjusted_gap" in figures:

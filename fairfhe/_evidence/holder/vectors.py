@@ -9,6 +9,7 @@
 | weights, controlled weights | pairs of shares | comp/groups.py |
 | outcomes | influence of shares | comp/comparing.py |
 | costs | groups | comp/examiner.py |
+| known outcomes, positives and negatives by rank, curve | groups | comp/outcomes.py |
 | moments | number | comp/examiner.py |
 """
 
@@ -28,6 +29,7 @@ from ..._stats.shares import outcome_terms
 from ..._sums.vectors import Answer, Vectors
 from ..._types import Floats
 from .controls import Controls, controls_of
+from .outcomes import outcome_vectors
 from .score import ExaminedScore
 from .traits import traits_of
 
@@ -40,7 +42,9 @@ _NOT_ABSORBED = "This test holds only parity.given equal. It does not hold {} eq
 class ScoreVectors:
     """One score's facts and vectors, which serve every sensitive feature."""
 
-    def __init__(self, examined: ExaminedScore, scenario: Scenario, *, rotates_levels: bool) -> None:
+    def __init__(
+        self, examined: ExaminedScore, scenario: Scenario, *, rotates_levels: bool, smallest_bin: int | None
+    ) -> None:
         self._examined, self._rotates_levels = examined, rotates_levels
         self._settings = settings = scenario.parity
         self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
@@ -59,6 +63,7 @@ class ScoreVectors:
         approved = examined.approved(settings.favourable)
         outcome = terms["merit"] / self._weights if approved is None else approved
         self._vectors.append(Vectors.labelled("outcomes", "influence", outcome_terms(outcome, self._weights)))
+        self._vectors += outcome_vectors(examined, settings.favourable, smallest_bin)
         controls = self._add_controls()
         parity, warnings = None, given_cautions(given if settings.given else None)
         try:

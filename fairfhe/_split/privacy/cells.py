@@ -24,6 +24,7 @@ class PrivacyGate(ColumnGate):
 
     def __init__(self, min_cell: int | None) -> None:
         self._min_cell = min_cell
+        self.smallest_bin = max(SMALL_GROUP, min_cell or 0)
         self._pooling: Pooling | None = None
 
     @property
