@@ -53,6 +53,13 @@ def groups(report: Report) -> Iterator[Json]:
                 yield place | {"compared_with": against} | _single_values(group.model_dump())
 
 
+def calibration_curves(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for group in found.groups:
+            for point in group.calibration_curve:
+                yield place | {"group": group.group} | point.model_dump()
+
+
 def adjusted(report: Report) -> Iterator[Json]:
     for place, found in _disparities(report):
         fit = {"errors": found.errors, "clusters": found.clusters, "held_equal": report.scenario.parity.held_equal}
