@@ -6,6 +6,7 @@ from .._report.evidence_record import Disparity, Group
 from .._report.record import Finding, Report
 from .._verdict.findings import disparities
 from .chance import moved_within_chance
+from .._verdict.outcomes import was_judged
 from .record import FindingChanges
 from .references import reference_of, restated
 
@@ -144,6 +145,10 @@ def _looked_for(other: Report, finding: Finding, source: Report) -> bool:
         return _measured_disparity(other, finding, source)
     if other.final is None or other.findings is None:
         return False
+    if finding.kind in ("false_denials", "calibration"):
+        return was_judged(
+            finding, _figures(source, finding, source), _figures(other, finding, source), other.scenario.policy
+        )
     if finding.kind == "proxy":
         return _measured_proxy(other, finding, source)
     made = [check.name for check in other.checks] or ["coverage"]

@@ -18,8 +18,8 @@ from .evidence_record import Disparity, Evaluation
 from .search_record import Search
 
 Verdict = Literal["fails", "inconclusive", "meets"]
-CheckName = Literal["coverage", "groups", "cut_off", "values", "direction", "contributions", "adjusted"]
-FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check"]
+CheckName = Literal["coverage", "groups", "cut_off", "values", "direction", "contributions", "adjusted", "outcomes"]
+FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check", "false_denials", "calibration"]
 
 
 class Estimates(Record):

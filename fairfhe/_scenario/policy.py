@@ -51,6 +51,8 @@ class PolicySettings(SettingsTable):
     adjusted_gap: Annotated[float, Field(ge=0)] | None = None  # in the score's units
     adjusted_odds_ratio: Fraction | None = None
     against_reference: bool = True  # whether the reference's being behind is a finding
+    false_denials: Fraction | None = None  # the largest excess over the reference's rate
+    calibration: Fraction | None = None  # the same for observed less expected outcomes
     enforce: bool = False
     accepted: list[RegisterEntry] = []
 

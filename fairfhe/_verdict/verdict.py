@@ -11,6 +11,7 @@ from . import checks
 from .adjusted import adjusted, unsure_adjusted
 from .coverage import coverage
 from .findings import disparities, unsure_groups
+from .outcomes import outcome_doubts, outcome_findings, outcome_limits, unmeasured
 from .problem import Problem
 from .proxies import direct_use, proxies, unsure_columns
 from .segments import segment_doubts, segment_findings
@@ -24,10 +25,13 @@ _CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
     "direction": ("check", "It is known which scores are good for the applicant."),
     "contributions": ("check", "The contributions add up to the score, or to a rising function of it."),
     "adjusted": ("adjusted", "With the controls held equal, no group is shown to be worse off than the policy allows."),
+    "outcomes": ("check", "Every judged group has the true outcomes that the policy's limits need."),
 }
 _KINDS: dict[FindingKind, tuple[str, str]] = {
     "disparity": ("disparity", "disparities"),
     "adjusted": ("adjusted gap", "adjusted gaps"),
+    "false_denials": ("gap in false denials", "gaps in false denials"),
+    "calibration": ("gap in calibration", "gaps in calibration"),
     "proxy": ("proxy", "proxies"),
 }
 
@@ -58,6 +62,7 @@ def judge(
     beyond = _findings(problems, beyond_limit=True)
     findings = beyond + findings if scenario.pricing else findings + beyond
     findings += list(segment_findings(final, scenario, findings)) if final else []
+    findings += outcome_findings(final, policy) if final else []
     findings += [each for name, found in features.items() for each in proxies(name, found, last, policy)]
     findings += direct_use(final, scenario) if final else []
     for score, by_feature in further.items():
@@ -94,6 +99,8 @@ def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -
             problems["contributions"] = checks.contributions(final)
         if scenario.adjusts:
             problems["adjusted"] = adjusted(final, scenario.policy, scenario.pricing)
+        if outcome_limits(scenario.policy):
+            problems["outcomes"] = unmeasured(final, scenario.policy)
     return {name: list(each) for name, each in problems.items()}
 
 
@@ -129,7 +136,7 @@ def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], s
     for name, found in final.sensitive.items():
         if columns := unsure_columns(found, policy):
             doubts.append(f"Too uncertain to rule out that {first_names(columns)} is a proxy for {name}.")
-    return [*doubts, *segment_doubts(final)]
+    return [*doubts, *outcome_doubts(final, policy), *segment_doubts(final)]
 
 
 def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str]) -> tuple[Verdict, str, str]:
