@@ -86,7 +86,7 @@ class AuditResult:
             for name, disparity in self._disparities.items()
             for group in disparity.groups
         ]
-        keys = Group.stored_keys()
+        keys = [key for key in Group.stored_keys() if key != "calibration_curve"]  # a list fits in no cell
         figures = [name for name in keys if name not in ("group", "reference", "status")]
         return pd.DataFrame(rows, columns=["sensitive", *keys]).astype(dict.fromkeys(figures, float))
 

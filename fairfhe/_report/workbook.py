@@ -56,7 +56,7 @@ SHEETS = (
         sheets.calibration_curves,
         "Each group's calibration curve, lowest scores first. A point of under 30 rows is left out.",
         "Cut the rows whose outcome is known into up to ten bins, at quantiles of the score over all groups. In a "
-        "group's rows of a bin, expected is the mean score, and observed is the rate of the outcome that it rises with.",
+        "group's rows of a bin, expected is the mean score, and observed the rate of the outcome that it rises with.",
     ),
     Sheet(
         "Adjusted",
