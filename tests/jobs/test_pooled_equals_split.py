@@ -96,7 +96,7 @@ def test_a_split_review_equals_the_pooled_one(tmp_path_factory, seed, troubles):
     for part in ("missing", "by_group", "by_outcome", "warnings"):
         assert split["left_out"][part] == pooled["left_out"][part]
     for found in pooled["review"]["sensitive"].values():
-        if sum(group.get("known_outcomes", 0) for group in found["groups"]) < 500:  # too few for bins on split data
+        if sum(group.get("known_outcomes", 0) for group in found["groups"]) < 1000:  # too few for bins if split
             for group in found["groups"]:
                 group.pop("auc", None)
     assert_same(split["review"], pooled["review"])

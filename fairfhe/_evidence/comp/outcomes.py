@@ -52,7 +52,8 @@ def _put_calibration(figures: pd.DataFrame, sums: dict[str, Floats], weight: Flo
     scatter = sums["squared residual"] - 2 * gap * sums["residual"] + gap**2 * sums["squared weight"]
     # Where a rare outcome happens not to occur, the residuals hardly vary, and alone would give a false precision.
     reach = _Z * np.sqrt(np.maximum(scatter, sums["binomial variance"]).clip(0)) / weight
-    put_interval(figures, "calibration", *(each.round(_PLACES) for each in (gap, gap - reach, gap + reach)))
+    value, low, high = np.round([gap, gap - reach, gap + reach], _PLACES)
+    put_interval(figures, "calibration", value, low, high)
 
 
 def _curve(reply: Reply, group: int) -> Iterator[CalibrationPoint]:

@@ -16,7 +16,7 @@ from ..._types import Favourable, Floats, Ints
 from .score import ExaminedScore
 
 _RANK_BINS = 64
-_LEAST_RANK_BINS = 5  # fewer would understate an AUC by several points
+_LEAST_RANK_BINS = 10  # fewer would understate an AUC by several points
 _ROWS_PER_RANK_BIN = 100
 _CURVE_BINS = 10
 _ROWS_PER_CURVE_BIN = 200
