@@ -195,6 +195,13 @@ def _pricing(section: dict) -> Iterator[str]:
     yield _table("Made-up prices of 20,000 loans", "Prices | Runs with an adjusted finding", rates)
 
 
+def _segments(section: dict) -> Iterator[str]:
+    times = [[case, f"{seconds:.1f}"] for case, seconds in section["seconds"].items()]
+    yield _table("adult-review with ten segments, four periods and nine cut-offs", "Run | Seconds", times)
+    rates = [[case, f"{rate:.0%}"] for case, rate in section["findings"].items()]
+    yield _table("Made-up decisions in 50 branches and 8 quarters", "Tables | Runs with a finding", rates)
+
+
 SECTIONS = {
     "proxies": _proxies,
     "calibration": _calibration,
@@ -204,6 +211,7 @@ SECTIONS = {
     "bootstrap": _bootstrap,
     "split": _split,
     "pricing": _pricing,
+    "segments": _segments,
     "growth": _growth,
     "scale": _scale,
     "search": _search,

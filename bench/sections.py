@@ -27,6 +27,7 @@ from . import pricing as lending
 from . import proxies as planting
 from . import reading as timing_reads
 from . import secretflow as peer
+from . import segments as dividing
 from .adult import Adult
 from .measure import measure_g, run_audit, watch
 
@@ -210,6 +211,10 @@ def pricing(full: bool) -> dict:
     return {"split": lending.split_review(), "findings": lending.error_rates()}
 
 
+def segments(full: bool) -> dict:
+    return {"seconds": dividing.added_time(), "findings": dividing.finding_rates()}
+
+
 QUICK = {
     "parity": parity,
     "kernel": kernel,
@@ -230,4 +235,5 @@ FULL = QUICK | {
     "calibration": calibration,
     "proxies": proxies,
     "pricing": pricing,
+    "segments": segments,
 }

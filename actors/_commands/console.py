@@ -98,7 +98,7 @@ def summarise(report: "Report", folder: Path) -> None:
     say(f"\n{summary.headline(report)}")
     for number, finding in enumerate(report.findings or [], 1):
         say(f"  {number}. {finding.statement}")
-    for sentence in summary.evidence_caveats(report):
+    for sentence in (*summary.evidence_caveats(report), *summary.period_changes(report)):
         say(sentence)
     if report.next_step:
         say(f"Next: {report.next_step}")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from .._report.evidence_record import Disparity, Group
 from .._report.record import Finding, Report
 from .._verdict.findings import disparities
-from .chance import moved_within_chance
 from .._verdict.outcomes import was_judged
+from .chance import moved_within_chance
 from .record import FindingChanges
 from .references import reference_of, restated
 

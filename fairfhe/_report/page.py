@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, frontier, plots, policy_table, price_table, summary, trend
+from . import drivers, frontier, plots, policy_table, price_table, segment_charts, summary, trend
 from .facts import fact_rows, settings_in_play
 from .record import Report
 from .wording import beside, money
@@ -18,6 +18,7 @@ def render(report: Report) -> str:
         "frontier": frontier,
         "policy_table": policy_table,
         "price_table": price_table,
+        "segment_charts": segment_charts,
         "summary": summary,
         "trend": trend,
     }

@@ -17,6 +17,7 @@ _LINES = 25
 _LINE_LENGTH = 88
 _LINES_A_ROW = 1.15
 _LEAST_FINDINGS = 1
+_REMARK_LINES = 1  # of caveats, for which the page has room anyway
 _TABLE_LINES = 16  # at most, so that some findings stand above it
 _LABEL_LENGTH = 20  # of a group, or of its assessment, on one line of the table
 
@@ -138,9 +139,10 @@ def first_page(table: PolicyTable) -> PolicyTable:
     return shown
 
 
-def findings_above_table(findings: Sequence[Finding], table: PolicyTable | None) -> int:
-    """How many findings may stand above the table without pushing it off the first page."""
+def findings_above_table(findings: Sequence[Finding], table: PolicyTable | None, remarks: str) -> int:
+    """How many findings may stand above the remarks and the table, without pushing it off the first page."""
     lines = _LINES - (sum(row.lines for row in table.rows) if table else 0)
+    lines -= max(0, len(remarks) / _LINE_LENGTH - _REMARK_LINES)
     for count, finding in enumerate(findings):
         lines -= math.ceil(len(finding.statement) / _LINE_LENGTH) + 0.2
         if lines < 0 and count >= _LEAST_FINDINGS:

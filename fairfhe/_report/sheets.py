@@ -60,6 +60,28 @@ def calibration_curves(report: Report) -> Iterator[Json]:
                 yield place | {"group": group.group} | point.model_dump()
 
 
+def segments(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for column, levels in found.segments.items():
+            for level, segment in levels.items():
+                for group in segment.groups:
+                    yield place | {"column": column, "segment": level} | _single_values(group.model_dump())
+
+
+def across_segments(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for group in found.groups:
+            for column, within in group.within.items():
+                yield place | {"column": column, "group": group.group} | within.model_dump()
+
+
+def cut_offs(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for each in found.cut_offs:
+            for group in each.groups:
+                yield place | {"cut_off": each.cut_off} | _single_values(group.model_dump())
+
+
 def adjusted(report: Report) -> Iterator[Json]:
     for place, found in _disparities(report):
         fit = {"errors": found.errors, "clusters": found.clusters, "held_equal": report.scenario.parity.held_equal}

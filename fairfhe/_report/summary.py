@@ -7,6 +7,7 @@ from .._errors import RunStatus
 from .._scenario.settings import Parity
 from .evidence_record import Evaluation
 from .record import Action, Report, RoundResult
+from .segments import unusual_periods
 from .wording import counted as counted
 from .wording import first_names
 
@@ -76,6 +77,17 @@ def evidence_caveats(report: Report) -> Iterator[str]:
             yield f"No column's strength as a proxy for {name} could be measured."
         elif found.probabilistic:
             yield f"With only probabilities of {name}, a column's strength as a proxy is likely to be understated."
+
+
+def period_changes(report: Report) -> Iterator[str]:
+    """A sentence on which periods stand out, if the run has periods."""
+    figures, period = shown_evaluation(report), report.scenario.segments and report.scenario.segments.period
+    if figures is None or not isinstance(period, str):
+        return
+    if cells := [f"{c.level} for {c.sensitive} “{c.group.group}”" for c in unusual_periods(figures, period)]:
+        yield f"By {period}, these differ from the rest by more than chance allows: {first_names(cells)}."
+    else:
+        yield f"No {period} differs from the rest by more than chance allows."
 
 
 def errors_in_words(figures: Evaluation, settings: Parity) -> str:

@@ -59,6 +59,26 @@ SHEETS = (
         "group's rows of a bin, expected is the mean score, and observed the rate of the outcome that it rises with.",
     ),
     Sheet(
+        "Segments",
+        sheets.segments,
+        "The same figures within each segment and period.",
+        "The parity p-value is twice the smaller tail of Fisher's exact test against the reference or, with no "
+        "cut-off, that of a t-test. The differs p-value tests the segment's figure against the other segments'.",
+    ),
+    Sheet(
+        "Across segments",
+        sheets.across_segments,
+        "Each group's ratio among rows of the same segment, and the test that the segments differ.",
+        "Ratio = Σ (the group's approved × the reference's rows / both rows) / Σ (the reference's approved × the "
+        "group's rows / both rows), with Greenland and Robins's interval.",
+    ),
+    Sheet(
+        "Cut-offs",
+        sheets.cut_offs,
+        "The groups' figures at other cut-offs.",
+        "Shortfall = rows × the reference's approval rate − approved, or 0 if that is negative.",
+    ),
+    Sheet(
         "Adjusted",
         sheets.adjusted,
         "Each group's coefficient against the reference, with the controls held equal.",

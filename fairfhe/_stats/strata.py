@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
-from .._types import Floats
+from .._types import Bools, Floats
 
 _LEAST_VARIANCE = 1e-12
+_UNUSUAL = 0.01  # over all segments
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ class Approvals:
         top, bottom, _ = self._terms().sum(axis=1)
         return float(chdtrc(len(self.rows) - 1, np.sum(self._scores(top / bottom, np.zeros(1)) ** 2)))
 
-    def unlike_the_rest_p(self) -> Floats:
-        """For each segment, the score test that its ratio is that of all the others."""
-        terms = self._terms()
+    def unlike_p(self, usual: Bools) -> Floats:
+        """For each segment, the score test that its ratio is that of the other `usual` ones."""
+        terms = self._terms() * usual
         top, bottom, scatter = terms.sum(axis=1, keepdims=True) - terms
         return np.asarray(2 * ndtr(-np.abs(self._scores(top / bottom, scatter * top / bottom**3))))
 
@@ -87,9 +88,9 @@ class MeanGaps:
         common = np.average(self.gaps, weights=self._precisions)
         return float(chdtrc(len(self.gaps) - 1, self._precisions @ (self.gaps - common) ** 2))
 
-    def unlike_the_rest_p(self) -> Floats:
-        weighted = self._precisions * self.gaps
-        others = self._precisions.sum() - self._precisions
+    def unlike_p(self, usual: Bools) -> Floats:
+        precisions = self._precisions * usual
+        weighted, others = precisions * self.gaps, precisions.sum() - precisions
         return self._two_sided(self.gaps - (weighted.sum() - weighted) / others, self.variances + 1 / others)
 
     @property
@@ -99,3 +100,14 @@ class MeanGaps:
     def _two_sided(self, distances: Floats, variances: Floats) -> Floats:
         errors = np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
         return np.asarray(2 * stdtr(self.rows - 1, -np.abs(distances) / errors))
+
+
+def unlike_the_rest_p(strata: Approvals | MeanGaps) -> Floats:
+    """Each segment against the others. An extreme one is set aside, or it would make the others look unusual too."""
+    usual = np.ones(len(strata.rows), bool)
+    while True:
+        p = strata.unlike_p(usual)
+        furthest = np.where(usual, np.nan_to_num(p, nan=1), np.inf).argmin()
+        if not p[furthest] * len(p) < _UNUSUAL or usual.sum() - 1 <= len(usual) / 2:
+            return p
+        usual[furthest] = False

@@ -1,16 +1,19 @@
 """Findings within segments and periods. There are many, so one is raised only where chance is ruled out over all."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from .._report.evidence_record import Disparity, Evaluation, Group
 from .._report.record import Finding
 from .._report.segments import FAMILY_LEVEL, compared_cells
-from .._report.wording import beside, first_names
+from .._report.wording import beside, counted, first_names
 from .._scenario.settings import Scenario
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .findings import disparities
+
+_MATERIAL = 0.1  # a change in the logarithm of a ratio, or in a mean difference
 
 
 def segment_findings(final: Evaluation, scenario: Scenario, overall: Sequence[Finding]) -> Iterator[Finding]:
@@ -23,8 +26,9 @@ def segment_findings(final: Evaluation, scenario: Scenario, overall: Sequence[Fi
         for finding in disparities(cell.sensitive, pair, scenario):
             p = cell.group.parity_p
             if (finding.sensitive, finding.group) in short:
-                is_lower = _standing(cell.group) < _standing(_named(found, cell.group.group))
-                p = cell.group.differs_p if is_lower == (finding.group == cell.group.group) else None
+                change = _standing(cell.group) - _standing(_named(found, cell.group.group))
+                worsening = -change if finding.group == cell.group.group else change
+                p = cell.group.differs_p if worsening > _MATERIAL else None
             if p is not None and p * len(cells) < FAMILY_LEVEL:
                 text = f"Where {cell.column} is “{cell.level}”, {finding.text[0].lower()}{finding.text[1:]}"
                 yield finding.model_copy(update={"text": text, "segment": f"{cell.column}={cell.level}"})
@@ -43,25 +47,24 @@ def _across_segments(name: str, group: Group, limit: float) -> Iterator[Finding]
                 f"The policy asks for {limit:g}."
             )
             yield Finding(
-                kind="disparity", sensitive=name, group=group.group, segment=column, value=ratio.value, text=text
+                kind="disparity",
+                sensitive=name,
+                group=group.group,
+                segment=column,
+                measure="air",
+                value=ratio.value,
+                text=text,
             )
 
 
 def segment_doubts(final: Evaluation) -> Iterator[str]:
-    for name, found in final.sensitive.items():
-        if found.segments and found.probabilistic:
-            yield f"Within segments, the figures by {name} are weighted by the shares, which understates a gap."
-        hidden = [
-            f"{column}={level}"
-            for column, levels in found.segments.items()
-            for level, segment in levels.items()
-            if any(map(_could_have_been_judged, segment.groups))
-        ]
-        if hidden:
-            yield (
-                f"In {first_names(hidden)}, a group of {name} that is large enough to judge is withheld, "
-                "since it would give a small one away."
-            )
+    if weighted := [name for name, found in final.sensitive.items() if found.segments and found.probabilistic]:
+        yield f"Within segments, the figures by {first_names(weighted)} are weighted by shares, which understates a gap."
+    segments = [
+        each for found in final.sensitive.values() for levels in found.segments.values() for each in levels.values()
+    ]
+    if hidden := sum(_could_have_been_judged(group) for segment in segments for group in segment.groups):
+        yield f"Within segments, {counted(hidden, 'cell')} could have been judged, but would give a small one away."
 
 
 def _could_have_been_judged(group: Group) -> bool:
@@ -73,6 +76,9 @@ def _named(found: Disparity, label: str) -> Group:
 
 
 def _standing(group: Group) -> float:
-    """The ratio or, with no cut-off, the mean difference. A group with no approvals has neither, and stands at 0."""
-    figure = group.adverse_impact_ratio if group.approval_rate else group.smd
-    return figure.value if figure else 0.0
+    """The logarithm of the ratio or, with no cut-off, the mean difference."""
+    if group.approval_rate is None:
+        return group.smd.value if group.smd else 0.0
+    if group.adverse_impact_ratio is None:  # the group or its reference has no approvals
+        return math.inf if group.approved else -math.inf
+    return math.log(group.adverse_impact_ratio.value)

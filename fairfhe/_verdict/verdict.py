@@ -76,6 +76,8 @@ def judge(
         return Judgement(None, None, None, outcomes, findings, [])
     doubts = _doubts(final, further, scenario)
     verdict, reason, next_step = _conclude(findings, outcomes, doubts)
+    if scenario.segment_columns and verdict == "meets":
+        reason += " No segment is shown to fall short, though a small one could."
     if last and verdict == "meets":
         target = scenario.data.target
         reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."

@@ -15,6 +15,9 @@ from bench.segments import applications
 from fairfhe import InputError
 from fairfhe._design.segments import read_segments
 from fairfhe._evidence.comp.suppression import withheld_cells
+from fairfhe._report.page import render
+from fairfhe._report.record import Report
+from fairfhe._report.segments import unusual_periods
 from fairfhe._scenario.data import Data
 from fairfhe._tables.readers.files import from_frame
 from tests.support.parties import audit, group_of, reviewed, split_audit
@@ -78,6 +81,21 @@ def test_only_the_planted_segment_is_raised(report):
     (finding,) = (each for each in report["findings"] if (each.get("segment") or "").startswith("branch="))
     assert (finding["segment"], finding["group"]) == ("branch=0", "Black")
     assert finding["text"].startswith("Where branch is “0”, applicants with race “Black” are approved 0.")
+
+
+def test_the_page_shades_the_finding_and_draws_periods_and_cut_offs(report):
+    page = render(Report.model_validate(report))
+    assert page.count('<td class="raised">') == len([each for each in report["findings"] if each.get("segment")])
+    assert page.count('<figure class="trend">') == 4
+    assert "No quarter differs from the rest" in page
+
+
+def test_a_period_is_flagged_when_it_moves(review):
+    worse = (TABLE.quarter == "Q3 2026") & (TABLE.race == "Hispanic")
+    report = review(TABLE.assign(score=TABLE.score - 3 * worse), "score", **SETTINGS)
+    flagged = unusual_periods(Report.model_validate(report).review, "quarter")
+    assert [(cell.level, cell.group.group) for cell in flagged] == [("Q3 2026", "Hispanic")]
+    assert "quarter=Q3 2026" in [each.get("segment") for each in report["findings"]]
 
 
 def test_the_default_cut_offs_are_the_deciles(report):

@@ -20,7 +20,7 @@ from ..._stats.figures import (
     rounded_sums,
 )
 from ..._stats.parity_result import SMALL_GROUP
-from ..._stats.strata import Approvals, MeanGaps
+from ..._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
 from ..._sums.comp import CompColumns, SumSource
 from ..._tables.columns import Levels
 from ..._tables.names import match_key
@@ -75,7 +75,7 @@ class Segmenter:
             with np.errstate(divide="ignore", invalid="ignore"):
                 parity_p[large, group] = tested.parity_p()
                 if large.sum() > 1:
-                    differs_p[large, group], overall_p = tested.unlike_the_rest_p(), tested.differs_p()
+                    differs_p[large, group], overall_p = unlike_the_rest_p(tested), tested.differs_p()
             ratio = _strata([sums[code] for code in np.flatnonzero(both)], group, base).common_ratio()
             within[names[group]] = Within(
                 ratio=ratio and Interval(*(float(f"{each:.4g}") for each in ratio)),
