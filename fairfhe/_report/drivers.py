@@ -19,7 +19,7 @@ _LETTER, _LINE = 6.6, 12  # the room that a label takes
 
 
 def charted_groups(name: str, found: Disparity, favourable: Favourable, findings: Sequence[Finding]) -> list[str]:
-    """The groups with a finding or, with none, one group. Those whose gap touches most people come first."""
+    """The groups with a finding, and one that is behind in any case. A gap counts by the people it affects."""
     sign = 1 if favourable == "high" else -1
     own = [finding for finding in findings if finding.sensitive == name and not (finding.segment or finding.score)]
     references = {group.group for group in found.groups if group.reference}
@@ -33,10 +33,10 @@ def charted_groups(name: str, found: Disparity, favourable: Favourable, findings
 
     def rank(group: Group) -> tuple[bool, bool, float]:
         gap = sign * found.gap[group.group]
-        return group.group not in named, gap >= 0, -abs(gap) * group.rows
+        return gap >= 0, group.group not in named, -abs(gap) * group.rows
 
     ranked = [group.group for group in sorted(filter(measured, found.groups), key=rank)]
-    return ranked[:1] + [group for group in ranked[1:_MOST_GROUPS] if group in named]
+    return ranked[:1] + [group for group in ranked[1:] if group in named][: _MOST_GROUPS - 1]
 
 
 @dataclass(frozen=True)
