@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from statsmodels.stats.proportion import confint_proportions_2indep
 
@@ -13,6 +12,7 @@ from fairfhe._comparison.comparing import compare_reports
 from fairfhe._comparison.record import load_report
 from fairfhe._comparison.references import restated
 from tests.support.commands import compared, fairfhe
+from tests.support.decisions import decided
 from tests.support.paths import STORED_53C1BBE
 
 
@@ -53,17 +53,6 @@ def test_compare_refuses_what_is_no_result(tmp_path):
         assert done.returncode == 2
         assert message in done.stderr
         assert not (tmp_path / "audits").exists()
-
-
-def decided(folder, *groups, zone=None, **options):
-    """A saved review of decisions. Each group is its label, its rows and how many of them are approved."""
-    rows = [(label, int(row < approved)) for label, count, approved in groups for row in range(count)]
-    frame = pd.DataFrame(rows, columns=["race", "approved"])
-    noise = np.random.default_rng(0).normal(size=(2, len(frame)))
-    frame = frame.assign(income=noise[0], zone=noise[1] + (zone or 0) * (frame.race == "Black"))
-    options = {"cut_off": 0.5, "settings": {"crypto": {"backend": "clear"}}} | options
-    actors.review("approved", frame, sensitive="race", favourable="high", **options).save(folder)
-    return folder
 
 
 def edited(folder, edit):
