@@ -38,23 +38,24 @@ def outcome_limits(policy: PolicySettings) -> dict[Kind, float]:
 def outcome_findings(final: Evaluation, policy: PolicySettings) -> Iterator[Finding]:
     for kind, limit in outcome_limits(policy).items():
         for name, found in final.sensitive.items():
-            for excess in _judged(found, kind, final.favourable, policy):
+            for excess in _judged_excesses(found, kind, final.favourable, policy):
                 if excess.amount.value > limit:
                     text = f"Applicants with {name} “{excess.worse.group}” {_in_words(excess, kind, limit, found)}"
                     yield Finding(
                         kind=kind,
                         sensitive=name,
                         group=excess.worse.group,
-                        against=excess.better.group,
-                        value=excess.amount.value,
                         text=text,
+                        value=excess.amount.value,
+                        measure=kind,
+                        against=excess.better.group,
                     )
 
 
 def outcome_doubts(final: Evaluation, policy: PolicySettings) -> Iterator[str]:
     for kind, limit in outcome_limits(policy).items():
         for name, found in final.sensitive.items():
-            excesses = _judged(found, kind, final.favourable, policy)
+            excesses = _judged_excesses(found, kind, final.favourable, policy)
             spanning = [each for each in excesses if each.amount.value <= limit < each.amount.high]
             unsure = [(each.better if each.worse.reference else each.worse).group for each in spanning]
             if found.probabilistic and excesses:
@@ -113,7 +114,7 @@ def _figure(group: Group, kind: Kind) -> Interval | None:
     return group.false_denial_rate if kind == "false_denials" else group.calibration
 
 
-def _judged(found: Disparity, kind: Kind, favourable: Favourable, policy: PolicySettings) -> list[_Excess]:
+def _judged_excesses(found: Disparity, kind: Kind, favourable: Favourable, policy: PolicySettings) -> list[_Excess]:
     excesses = _excesses(found, kind, favourable)
     return [each for each in excesses if policy.against_reference or not each.worse.reference]
 

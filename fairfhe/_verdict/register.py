@@ -13,7 +13,8 @@ from .verdict import Judgement
 Scores = Mapping[str | None, Mapping[str, Disparity]]  # by feature, under None for the main score
 
 _RATIOS = ("air", "adjusted_odds_ratio")  # which worsen as they fall. Every other measure worsens as it rises
-_USUAL_MEASURES = (*_RATIOS, "smd", "adjusted_gap", "proxy_auc")  # which an entry need not name
+# The measures that an entry need not name.
+_USUAL_MEASURES = (*_RATIOS, "smd", "adjusted_gap", "proxy_auc", "false_denials", "calibration")
 _NAMING = ("kind", "sensitive", "group", "column", "segment", "score", "check")
 
 
