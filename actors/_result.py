@@ -86,7 +86,7 @@ class AuditResult:
             for name, disparity in self._disparities.items()
             for group in disparity.groups
         ]
-        keys = [key for key in Group.stored_keys() if key != "calibration_curve"]  # a list fits in no cell
+        keys = [key for key in Group.stored_keys() if key not in ("within", "calibration_curve")]  # tables, not figures
         figures = [name for name in keys if name not in ("group", "reference", "status")]
         return pd.DataFrame(rows, columns=["sensitive", *keys]).astype(dict.fromkeys(figures, float))
 

@@ -146,9 +146,7 @@ def _looked_for(other: Report, finding: Finding, source: Report) -> bool:
     if other.final is None or other.findings is None:
         return False
     if finding.kind in ("false_denials", "calibration"):
-        return was_judged(
-            finding, _figures(source, finding, source), _figures(other, finding, source), other.scenario.policy
-        )
+        return was_judged(finding, _figures(other, finding, source), other.scenario.policy)
     if finding.kind == "proxy":
         return _measured_proxy(other, finding, source)
     made = [check.name for check in other.checks] or ["coverage"]

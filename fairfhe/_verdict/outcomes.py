@@ -80,16 +80,13 @@ def unmeasured(final: Evaluation, policy: PolicySettings) -> Iterator[Problem]:
                 yield Problem(text, "Examine more rows, or join small groups with data.merge.", name)
 
 
-def was_judged(finding: Finding, ours: Disparity | None, theirs: Disparity | None, policy: PolicySettings) -> bool:
-    """Whether another run, with these figures and this policy, judged what a finding in `ours` rests on."""
+def was_judged(finding: Finding, theirs: Disparity | None, policy: PolicySettings) -> bool:
+    """Whether another run, with these figures and this policy, judged the two groups of a finding."""
     kind = next((kind for kind in outcome_limits(policy) if kind == finding.kind), None)
-    if kind is None or ours is None or theirs is None:
+    if kind is None or theirs is None:
         return False
-
-    def pairs(found: Disparity) -> set[str]:
-        return {each.better.group for each in _excesses(found, kind, "high") if each.worse.group == finding.group}
-
-    return pairs(ours) <= pairs(theirs)
+    excesses = _judged_excesses(theirs, kind, "high", policy)  # the direction alters no pair
+    return any((each.worse.group, each.better.group) == (finding.group, finding.against) for each in excesses)
 
 
 def _why_no_group_has(kind: Kind, final: Evaluation) -> tuple[str, str] | None:

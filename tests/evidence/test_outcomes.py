@@ -93,6 +93,20 @@ def test_a_risk_gives_the_same_findings(report):
     assert group_of(risk, "b")["calibration"] == pytest.approx(-group_of(report, "b")["calibration"])
 
 
+def test_the_reference_can_be_behind_unless_the_policy_ignores_that():
+    parity = {"cut_off": 0.5, "reference": {"race": "b"}}
+    assert breaches(judged(LOANS, "p", parity=parity)) == {("false_denials", "b"), ("calibration", "b")}
+    assert not breaches(judged(LOANS, "p", parity=parity, policy=LIMITS | {"against_reference": False}))
+
+
+@pytest.mark.parametrize(("up_to", "is_accepted"), [(0.3, True), (0.05, False)])
+def test_a_gap_is_accepted_only_up_to_its_bound(up_to, is_accepted):
+    entry = {"kind": "calibration", "sensitive": "race", "group": "b", "up_to": up_to}
+    entry |= {"owner": "Model risk", "reason": "Minute 12", "until": "2999-01-01"}
+    (finding,) = judged(LOANS, "p", policy={"calibration": 0.03, "accepted": [entry]})["findings"]
+    assert bool(finding.get("accepted")) == is_accepted
+
+
 def test_an_interval_that_spans_the_limit_is_a_doubt(report):
     gap = group_of(report, "b")["calibration"] - group_of(report, "a")["calibration"]
     assert judged(LOANS, "p", policy={"calibration": gap + 0.005})["verdict"] == "inconclusive"
