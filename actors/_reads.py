@@ -37,13 +37,13 @@ def sensitive_inputs(
 
 
 def _suspects(inputs: pd.DataFrame, data: Data, comp_frame: pd.DataFrame, pooled: bool) -> Iterator[tuple[str, str]]:
-    stated = {match_key(name): name for name in [*data.sensitive, *data.share_columns]}
+    stated = {match_key(name): name for name in data.protected_columns}
     held = {match_key(name): column for name, column in from_frame(comp_frame).cells().items()}
     for name in inputs.columns:
         if match_key(name) in stated:
             yield name, stated[match_key(name)]
         elif inputs[name].nunique() == 2:
-            for sensitive in data.sensitive:
+            for sensitive in dict.fromkeys([*data.sensitive, *data.parts]):
                 values = held.get(match_key(sensitive))
                 labels = data.share_columns if values is None else values.dropna().unique().tolist()
                 settled = pooled and values is not None and _is_settled_by(inputs[name], values)

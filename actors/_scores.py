@@ -194,7 +194,5 @@ def _warn_of_sensitive(read: Mapping[str, str]) -> None:
 
 
 def _features(inputs: Sequence[object], data: Data, key: str | None) -> list[str]:
-    other_roles = set(
-        map(match_key, [data.target, data.weights or "", key or "", *data.sensitive, *data.share_columns])
-    )
+    other_roles = set(map(match_key, [data.target, data.weights or "", key or "", *data.protected_columns]))
     return [str(name) for name in inputs if match_key(name) not in other_roles]

@@ -42,7 +42,7 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     """The rows that have the score, and those that `required` names. They may lack a feature, control or target."""
     assert scenario.review is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)
-    check_merges(selection.source, data.merge, encoding)
+    check_merges(selection.source, data.without(data.derived).merge, encoding)
     selection.keep_only(data.only)
     check_target_labels(selection.source, data)
     if scenario.review.approved:

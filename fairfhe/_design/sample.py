@@ -65,10 +65,11 @@ class Sample:
 def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence[str] = ()) -> Sample:
     """Every usable row. `required` names the scores that a row must have too."""
     data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
-    for name in (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *scenario.audit.recode):
+    stored = data.without(data.derived)
+    for name in (*stored.categorical, *data.dates, *data.codes, *data.bins, *stored.baseline, *scenario.audit.recode):
         if setting_for(name, data.shares) is None:
             table.require(name)
-    check_merges(table, data.merge, encoding)
+    check_merges(table, stored.merge, encoding)
     selection.keep_only(data.only)
     check_target_labels(table, data)
     keep_labelled(selection, data)
@@ -81,7 +82,7 @@ def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence
 def feature_names(table: Table, scenario: Scenario, other_roles: Iterable[str] = ()) -> list[str]:
     """The scenario's features or, by default, every column with no other role. An index only labels the rows."""
     data, encoding = scenario.data, Encoding.of(scenario.data)
-    roles = {data.target, *data.sensitive, data.weights or "", *data.share_columns, *table.index_names}
+    roles = {data.target, data.weights or "", *data.protected_columns, *data.place_columns, *table.index_names}
     roles |= {scenario.split.key, *scenario.split.scores} if scenario.split else set()
     role_keys = set(map(match_key, [*roles, *scenario.challengers, *scenario.never_features, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]

@@ -102,6 +102,17 @@ class Loss(Record):
         return self.lost / self.eligible if self.eligible else 0.0
 
 
+class MatchRates(Record):
+    """The shares of the examined rows whose names and places are in the tables from which race is estimated."""
+
+    year: int  # of the Census
+    rows: int
+    surname: float
+    place: float
+    first_name: float | None  # None if no first names were given
+    neither: float  # neither surname nor place
+
+
 class LeftOut(Record):
     """The rows that were left out, by reason, group and outcome."""
 
@@ -111,6 +122,7 @@ class LeftOut(Record):
     by_outcome: list[Loss]
     by_decision: list[Loss] = []  # of a reviewed score, if some rows were lost
     only_at_ml: int = 0  # rows that pass ML's filters, and that Comp does not have
+    bisg: dict[str, MatchRates] = {}  # by feature. A row that does not match is kept, with vaguer shares
     warnings: list[str]  # of large or uneven losses
 
 

@@ -5,21 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._design.encoding import Encoding
-from .._design.sample import check_merges, is_constant, without_new_gaps
+from .._design.sample import is_constant
 from .._design.segments import read_segments
 from .._design.selection import RowSelection
 from .._errors import InputError, PeerError
 from .._evidence.comp.membership import Membership, membership_of
 from .._report.record import LeftOut, RowCounts
-from .._scenario.data import Data
 from .._scenario.settings import Scenario
 from .._sums.comp import RowOffer, RowReply, SumSource
-from .._tables.columns import MISSING, Column, Levels
-from .._tables.names import match_key
+from .._tables.columns import Column, Levels
 from .._tables.table import Table
 from .._types import Bools, Ints
+from .bisg import describe
 from .losses import left_out_of, row_counts
+from .sensitive import SensitiveColumns, read_sensitive
 
 
 @dataclass(frozen=True)
@@ -44,38 +43,42 @@ def choose_rows(
     source: SumSource, scenario: Scenario, table: Table, test_table: Table | None = None, *, fewest_missing: int = 0
 ) -> ChosenRows:
     """A sensitive value that fewer than `fewest_missing` rows lack drops them, even where that is a level."""
-    data = scenario.data
-    own_merges = [name for name in data.merge if name not in data.without(data.sensitive).merge]
-    check_merges(table, own_merges, Encoding.of(data))
-    everyone = _sensitive_columns(table, data, fewest_missing, None)
-    chosen, _ = _choose(source, scenario, table, everyone, tests_follow=test_table is not None)
+    sensitive = read_sensitive(table, scenario, fewest_missing)
+    chosen, _ = _choose(source, scenario, table, sensitive, tests_follow=test_table is not None)
     if test_table is None:
-        return chosen
-    everyone = _sensitive_columns(test_table, data, fewest_missing, chosen.training)
-    test, reply = _choose(source, scenario, test_table, everyone, trained=chosen.training)
+        return _with_match_notes(chosen)
+    sensitive = read_sensitive(test_table, scenario, fewest_missing, replace(sensitive, features=chosen.training))
+    test, reply = _choose(source, scenario, test_table, sensitive, trained=chosen.training)
     warnings = [*chosen.left_out.warnings, *(f"Among the test rows: {each}" for each in reply.warnings)]
-    return replace(
+    both = replace(
         chosen,
         examined=test.training,
         controlled=test.controlled,
         segments=test.segments,
         test_counts=test.counts,
-        left_out=chosen.left_out.model_copy(update={"warnings": warnings}),
+        left_out=chosen.left_out.model_copy(update={"warnings": warnings, "bisg": test.left_out.bisg}),
         digests=chosen.digests | {key.replace("sha256", "test_sha256"): each for key, each in test.digests.items()},
     )
+    return _with_match_notes(both)
+
+
+def _with_match_notes(chosen: ChosenRows) -> ChosenRows:
+    notes = [describe(name, rates) for name, rates in chosen.left_out.bisg.items()]
+    return replace(chosen, notes=[*chosen.notes, *notes])
 
 
 def _choose(
     source: SumSource,
     scenario: Scenario,
     table: Table,
-    everyone: dict[str, Column],
+    sensitive: SensitiveColumns,
     *,
     tests_follow: bool = False,
     trained: dict[str, Column] | None = None,
 ) -> tuple[ChosenRows, RowReply]:
     """The rows of one file. For a test file, `trained` has the sensitive columns of the training rows."""
     testing = trained is not None
+    everyone = sensitive.features
 
     def take(rows: Ints, *, must_vary: bool) -> dict[str, Column]:
         taken = {name: column.take(rows) for name, column in everyone.items()}
@@ -102,6 +105,9 @@ def _choose(
     training = take(reply.positions[used & ~held_out], must_vary=not testing)
     aside = int(held_out.sum())
     examined = reply.positions[held_out if aside else used]
+    left_out = left_out_of(selection, reply, everyone, trained or training, scenario.parity)
+    if rates := sensitive.match_rates(examined):
+        left_out = left_out.model_copy(update={"bisg": rates})
     chosen = ChosenRows(
         scenario=scenario,
         training=training,
@@ -110,25 +116,11 @@ def _choose(
         segments={name: read_segments(table, name, scenario.data, examined) for name in own_segments},
         counts=row_counts(selection, aside).model_copy(update=reply.counts),
         test_counts=RowCounts(read=aside, used=aside, dropped=0) if aside else None,
-        left_out=left_out_of(selection, reply, everyone, trained or training, scenario.parity),
+        left_out=left_out,
         notes=[*table.notes, *reply.notes],
         digests={"sha256": table.digest} | ({"ml_sha256": reply.digest} if reply.digest else {}),
     )
     return chosen, reply
-
-
-def _sensitive_columns(
-    table: Table, data: Data, fewest_missing: int, trained: dict[str, Column] | None
-) -> dict[str, Column]:
-    encoding = Encoding.of(data)
-    columns = {}
-    for name in data.sensitive:
-        column = encoding.read(table, name, categorical=isinstance(trained[name], Levels) if trained else None)
-        levels = column if isinstance(column, Levels) else column.states
-        if encoding.gaps_as_level and levels and 0 < levels.among([MISSING]).sum() < fewest_missing:
-            column = without_new_gaps(column, [level for level in levels.levels if match_key(level) != MISSING])
-        columns[name] = column
-    return columns
 
 
 def _add_holders_losses(selection: RowSelection, reply: RowReply, everyone: Mapping[str, Column]) -> None:

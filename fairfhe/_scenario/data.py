@@ -5,9 +5,26 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .._errors import listing
-from .._tables.names import match_key
+from .._errors import listing, suggestion
+from .._tables.names import match_key, setting_for
 from .base import SettingsTable, Text, Texts, as_list
+
+
+class Bisg(SettingsTable):
+    """The columns from which race is estimated."""
+
+    surname: Text
+    first_name: Text | None = None
+    zip: Text | None = None
+    state: Text | None = None
+    county: Text | None = None
+    tract: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> "Bisg":
+        if bool(self.zip) == bool(self.tract) or (self.zip and (self.state or self.county)):
+            raise ValueError("give the place either as `zip`, or as `state`, `county` and `tract`.")
+        return self
 
 
 class Data(SettingsTable):
@@ -30,6 +47,8 @@ class Data(SettingsTable):
     codes: dict[str, Texts] = {}
     bins: dict[str, Annotated[list[float], BeforeValidator(as_list), Field(min_length=1)]] = {}
     shares: dict[str, Annotated[Texts, Field(min_length=1)]] = {}  # probabilities of membership
+    crossed: dict[str, Annotated[Texts, Field(min_length=2)]] = {}
+    bisg: dict[str, Bisg] = {}
     baseline: dict[str, Text] = {}
     merge: dict[str, dict[str, Texts]] = {}
 
@@ -50,6 +69,51 @@ class Data(SettingsTable):
         if match_key(self.target) in {*numeric, *map(match_key, self.codes)}:
             raise ValueError("the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
         return self
+
+    @model_validator(mode="after")
+    def _derived_features_are_sound(self) -> "Data":
+        for name in self.derived:
+            if match_key(name) not in map(match_key, [*self.sensitive, *self.parts]):
+                hint = suggestion(name, self.sensitive)
+                raise ValueError(f"{name!r} is derived and never examined. Name it in `sensitive`.{hint}")
+            if list(map(match_key, [*self.derived, *self.shares])).count(match_key(name)) > 1:
+                raise ValueError(f"{name!r} is defined twice among `crossed`, `bisg` and `shares`.")
+            if match_key(name) in map(match_key, [*self.only, *self.bins, *self.codes, *self.dates]):
+                raise ValueError(f"{name!r} is derived, so it takes no `only`, `bins`, `codes` or `dates`.")
+        for name, parts in self.crossed.items():
+            if len(set(map(match_key, parts))) < len(parts):
+                raise ValueError(f"crossed.{name} names a part twice.")
+            if any(setting_for(part, self.crossed) for part in parts):
+                raise ValueError(f"a part of crossed.{name} is itself crossed. List all the parts instead.")
+        return self
+
+    @property
+    def derived(self) -> list[str]:
+        """The sensitive features that Comp makes from other columns."""
+        return [*self.crossed, *self.bisg]
+
+    @property
+    def parts(self) -> list[str]:
+        """The features that are crossed. They need not be in `sensitive`."""
+        return list(dict.fromkeys(part for parts in self.crossed.values() for part in parts))
+
+    @property
+    def name_columns(self) -> list[str]:
+        return [name for each in self.bisg.values() for name in (each.surname, each.first_name) if name]
+
+    @property
+    def place_columns(self) -> list[str]:
+        return [name for each in self.bisg.values() for name in (each.zip, each.state, each.county, each.tract) if name]
+
+    @property
+    def protected_columns(self) -> list[str]:
+        """The sensitive features, and the columns that state them. A place does not: a model may fairly read one."""
+        return [*self.sensitive, *self.parts, *self.share_columns, *self.name_columns]
+
+    def columns_stating(self, feature: str) -> list[str]:
+        """The parts and the share columns of a sensitive feature."""
+        parts = setting_for(feature, self.crossed) or []
+        return [*parts, *(column for name in (feature, *parts) for column in setting_for(name, self.shares) or [])]
 
     @property
     def positives(self) -> list[str]:
@@ -76,6 +140,6 @@ class Data(SettingsTable):
         update: dict[str, object] = {}
         for key in ("sensitive", "categorical", "dates"):
             update[key] = list(filter(kept, getattr(self, key)))
-        for key in ("only", "shares", "codes", "bins", "baseline", "merge"):
+        for key in ("only", "shares", "crossed", "bisg", "codes", "bins", "baseline", "merge"):
             update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
         return self.model_copy(update=update)

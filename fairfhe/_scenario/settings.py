@@ -222,7 +222,7 @@ class Scenario(SettingsTable):
 
     @model_validator(mode="after")
     def _controls_are_not_compared(self) -> "Scenario":
-        compared = [*self.data.sensitive, *self.data.share_columns, self.review.score if self.review else ""]
+        compared = [*self.data.protected_columns, self.review.score if self.review else ""]
         for name in filter(None, (*self.parity.absorb, self.parity.cluster)):
             if match_key(name) in map(match_key, compared):
                 raise ValueError(f"Column {name!r} is sensitive or reviewed, so it cannot be absorbed or a cluster.")
@@ -251,10 +251,27 @@ class Scenario(SettingsTable):
             if count > 1:
                 roles = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
                 raise ValueError(f"Column {name!r} is named twice among {roles} and `features`.")
-        for name in (*self.parity.cuts, *self.parity.reference, *data.shares):
+        parts = set(map(match_key, data.parts))
+        grouped = [name for name in (*self.parity.cuts, *data.shares) if match_key(name) not in parts]
+        for name in (*grouped, *self.parity.reference):
             if match_key(name) not in map(match_key, data.sensitive):
                 hint = suggestion(name, data.sensitive)
                 raise ValueError(f"The settings name {name!r}, which is not a sensitive feature.{hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _parts_and_names_have_no_other_role(self) -> "Scenario":
+        data = self.data
+        roles = [data.target, data.weights or "", *(data.features or []), *self.challengers, *self.further_scores]
+        roles += [self.review.score if self.review else "", self.split.key if self.split else ""]
+        for name in data.parts:
+            if match_key(name) in map(match_key, roles):
+                raise ValueError(f"Column {name!r} is in data.crossed, so it is sensitive and can have no other role.")
+        roles += [*data.sensitive, *data.parts, *data.share_columns, *data.place_columns, *data.only, *data.merge]
+        roles += [*self.parity.held_equal, *self.segment_columns]
+        for name in data.name_columns:
+            if match_key(name) in map(match_key, roles):
+                raise ValueError(f"Column {name!r} holds people's names, so it can have no role but in data.bisg.")
         return self
 
     @model_validator(mode="after")
@@ -271,7 +288,7 @@ class Scenario(SettingsTable):
         if not self.parity.held_equal:
             raise ValueError("[files] matches files on their controls, so it needs parity.given or parity.absorb.")
         data = self.data
-        compared = [self.review.score, *data.sensitive, *data.share_columns]
+        compared = [self.review.score, *data.protected_columns]
         if both := [name for name in self.files.exact if match_key(name) in map(match_key, compared)]:
             raise ValueError(f"Column {both[0]!r} is sensitive or reviewed, so a pair cannot be equal on it.")
         roles = [*compared, data.target, *(data.features or []), *data.only, *data.merge, *self.parity.held_equal]
@@ -321,7 +338,9 @@ class Scenario(SettingsTable):
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None
         only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
-        data = self.data.without([*self.data.sensitive, *segments_at_comp]).model_copy(
+        read_by_ml = [*(self.data.features or []), *self.parity.held_equal, *self.never_features, *self.segment_columns]
+        places = [name for name in self.data.place_columns if match_key(name) not in map(match_key, read_by_ml)]
+        data = self.data.without([*self.data.protected_columns, *places, *segments_at_comp]).model_copy(
             update={
                 "path": "",
                 "test_path": None,

@@ -2,6 +2,8 @@
 
 import re
 
+CROSSING = " & "  # between the parts of a crossed group's name
+
 # A non-answer gets no finding, so whatever may be a real group stays off this list: "Other", "Joint", "None", "-1".
 _NON_ANSWER = re.compile(
     r"[?.\-]|#?n/?a|xna|nan|null|missing( \(.*\))?|unknown|exempt|free form.*"
@@ -14,5 +16,5 @@ _NON_ANSWER = re.compile(
 
 def is_non_answer(label: str) -> bool:
     """Whether a label says only that the group is not known. In a crossing such as "Female & Unknown", any part may."""
-    parts = label.casefold().replace("_", " ").split(" & ")
+    parts = label.casefold().replace("_", " ").split(CROSSING)
     return any(_NON_ANSWER.fullmatch(part.strip()) for part in parts)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._report.evidence_record import Disparity, Evaluation, Group
-from .._report.record import LeftOut
+from .._report.record import LeftOut, MatchRates
 from .._scenario.policy import PolicySettings
 from .problem import Problem
 
 _CLEAR = 3.0  # standard errors
 _MOST_UNJUDGED = 0.25  # of the rows. HMDA files commonly lack race for a fifth
+_LEAST_MATCHED = 0.8  # of the rows. The Census lists the surnames of nine people in ten
 _ADVICE = "Fill in what is missing or, if such rows are outside the review, leave them out with data.only."
 
 
@@ -18,12 +19,25 @@ def coverage(final: Evaluation | None, left_out: LeftOut, policy: PolicySettings
     for warning in left_out.warnings:
         sensitive = next((name for name in left_out.by_group if f" by {name}:" in warning), None)
         yield Problem(warning, _ADVICE, sensitive)
+    for name, rates in left_out.bisg.items():
+        yield from _unmatched(name, rates)
     for name, found in final.sensitive.items() if final else ():
         if not left_out.warnings and (group := _could_hide(found, *_excess_lost(left_out), policy)):
             text = f"The lost rows differ in their decisions, by enough to hide a disparity for {name} “{group}”."
             yield Problem(text, _ADVICE, name)
         if found.unjudged and final:
             yield from _unjudged(name, found, found.unjudged, final.rows, policy)
+
+
+def _unmatched(name: str, rates: MatchRates) -> Iterator[Problem]:
+    """Rows with an unknown name or place get much the same shares whatever their race, so their gaps do not show."""
+    for what, rate in (("surname", rates.surname), ("place", rates.place)):
+        if rate < _LEAST_MATCHED:
+            text = (
+                f"The tables of the {rates.year} Census have the {what} in only {rate:.0%} of the rows, "
+                f"so the estimate of {name} could hide a disparity."
+            )
+            yield Problem(text, f"Check the columns that data.bisg.{name} names, and fill in their gaps.", name)
 
 
 def _excess_lost(left_out: LeftOut) -> tuple[float, float]:

@@ -8,8 +8,8 @@ from .._report.evidence_record import ColumnEvidence, Disparity, Evaluation
 from .._report.record import Finding, RoundResult
 from .._scenario.policy import PolicySettings
 from .._scenario.settings import Scenario
-from .._stats.labels import is_non_answer
-from .._tables.names import match_key, setting_for
+from .._stats.labels import CROSSING, is_non_answer
+from .._tables.names import match_key
 
 _DERIVED = {"", "bin", "binned", "band", "bucket", "group", "flag", "ind", "code", "sq", "squared", "log", "woe"}
 _COMMON_LABELS = {"", "yes", "no", "true", "false", "other", "joint", "none", "under", "and over", "everyone else"}
@@ -50,9 +50,9 @@ def direct_use(final: Evaluation, scenario: Scenario) -> Iterator[Finding]:
     sources = dict.fromkeys(final.traits.contributions if final.traits else [], "its contributions include")
     sources |= dict.fromkeys(scenario.review.reads if scenario.review else [], "it reads")
     for name, found in final.sensitive.items():
-        shares = setting_for(name, scenario.data.shares) or []
+        stating = scenario.data.columns_stating(name)
         for column, how in sources.items():
-            if match_key(column) in map(match_key, shares) or _encodes(column, name, found):
+            if match_key(column) in map(match_key, stating) or _encodes(column, name, found):
                 text = f"The score uses {name} itself: {how} {column}."
                 yield Finding(kind="proxy", sensitive=name, column=column, text=text)
 
@@ -62,7 +62,7 @@ def _encodes(column: str, feature: str, found: Disparity) -> bool:
     if match_key(column) == match_key(feature):
         return True
     words, own = words_of(column.rpartition("__")[2]), words_of(feature)
-    labels = {words_of(group.group) for group in found.groups}
+    labels = {words_of(part) for group in found.groups for part in (group.group, *group.group.split(CROSSING))}
     if own and (rest := re.fullmatch(rf"{re.escape(own)}\b ?(.*)", words)):
         return rest[1] in labels | _DERIVED
     named = {label for label in labels - _COMMON_LABELS if len(label) > 2 and not is_non_answer(label)}
