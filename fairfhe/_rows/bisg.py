@@ -110,7 +110,7 @@ def _by_tract(states: list[str], counties: list[str], tracts: list[str]) -> Floa
 def _national_shares() -> Floats:
     """P(race), which is proportional to P(race | place) / P(place | race) in any place that has every race."""
     likelihood = _census("zcta_given_race_2010")
-    place = likelihood.min(axis=1).idxmax()
+    place = str(likelihood.min(axis=1).idxmax())
     ratios = _census("race_given_zcta_2010").loc[place].to_numpy(float) / likelihood.loc[place].to_numpy(float)
     return np.asarray(ratios / ratios.sum())
 

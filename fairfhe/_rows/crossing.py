@@ -39,7 +39,7 @@ def _require_sound_cut(column: Numbers, scenario: Scenario) -> None:
             f"Column {column.name!r} is a number, and needs groups before it can be crossed. "
             "Give the cut in parity.cuts, or list the column in data.bins or data.categorical."
         )
-    if setting_for(column.name, scenario.data.codes) is None and (codes := codes_in(column.quantities)):
+    if setting_for(column.name, scenario.data.codes) != [] and (codes := codes_in(column.quantities)):
         raise InputError(
             f"Column {column.name!r} is crossed, and seems to hold the code {codes[0]:g}. "
             "List the codes in data.codes, or give an empty list there if every value is a quantity."
