@@ -24,6 +24,12 @@ class GroupPairing:
     by_regression: bool  # on probabilities of membership
     against_best: bool = False
 
+    @property
+    def is_only_noise(self) -> bool:
+        """Whether it is an estimate by regression that cannot be told from parity. A rare share's is anywhere."""
+        reaches_parity = self.ratio.high >= 1 if self.ratio else self.smd is not None and self.smd.high >= 0
+        return self.by_regression and reaches_parity
+
 
 @dataclass(frozen=True)
 class _Shortfall:
@@ -69,6 +75,8 @@ def disparities(name: str, found: Disparity, scenario: Scenario, score: str = ""
     policy, is_price = scenario.policy, scenario.pricing is not None and not score
     for pair in pairings(found, policy):
         worse, better = pair.worse.group, pair.better.group
+        if pair.is_only_noise:
+            continue
         if (worse, better) in raised or (pair.against_best and worse in {group for group, _ in raised}):
             continue
         if short := _approval_shortfall(pair, found.probabilistic, policy) or _score_shortfall(pair, policy, is_price):
@@ -93,7 +101,7 @@ def unsure_groups(found: Disparity, policy: PolicySettings) -> list[str]:
         group = pair.better.group if pair.worse.reference and not pair.against_best else pair.worse.group
         for figure, limit in ((pair.ratio, policy.air), (pair.smd, -policy.smd)):
             if figure and figure.low < limit:
-                (beyond if figure.value < limit else unsure).append(group)
+                (beyond if figure.value < limit and not pair.is_only_noise else unsure).append(group)
     return [group for group in dict.fromkeys(unsure) if group not in beyond]
 
 

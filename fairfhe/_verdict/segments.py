@@ -59,7 +59,7 @@ def _across_segments(name: str, group: Group, limit: float) -> Iterator[Finding]
 
 def segment_doubts(final: Evaluation) -> Iterator[str]:
     if weighted := [name for name, found in final.sensitive.items() if found.segments and found.probabilistic]:
-        yield f"Within segments, the figures by {first_names(weighted)} are weighted by shares, which understates a gap."
+        yield f"Within segments, the figures by {first_names(weighted)} are weighted, which understates a gap."
     segments = [
         each for found in final.sensitive.values() for levels in found.segments.values() for each in levels.values()
     ]

@@ -171,7 +171,7 @@ def test_a_small_cell_is_withheld_with_those_that_would_give_it_away(tmp_path):
     assert {("0", "Hispanic"), ("0", "Black")} < withheld
     assert len(withheld) == 4
     assert by_label(cells["0"])["Hispanic"].get("approval_rate") is None
-    assert any("branch=0" in doubt for doubt in report["doubts"])
+    assert any("3 cells could have been judged" in doubt for doubt in report["doubts"])
 
 
 @settings(max_examples=60)

@@ -273,3 +273,15 @@ def test_an_audit_s_pass_says_that_it_is_not_of_the_target():
     report = audit(frame, data={"target": "premium", "sensitive": ["race"]}, parity={"favourable": "low"})
     assert report["verdict"] == "meets"
     assert "says nothing of premium itself" in report["verdict_reason"]
+
+
+def test_a_rare_share_s_wild_estimate_is_a_doubt_and_no_finding():
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame({"rare": rng.beta(2, 100, 3000), "income": rng.normal(size=3000), "p": rng.normal(size=3000)})
+    data = {"shares": {"race": ["common", "rare"]}}
+    reports = [
+        reviewed(frame.assign(common=1 - frame.rare, p=sign * frame.p), "p", data=data, parity={"cut_off": 0})
+        for sign in (1, -1)
+    ]
+    assert min(group_of(report, "rare")["adverse_impact_ratio_linear"] for report in reports) < 0.8
+    assert [report["verdict"] for report in reports] == ["inconclusive"] * 2
