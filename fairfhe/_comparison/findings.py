@@ -111,13 +111,20 @@ def _score_of(finding: Finding, report: Report) -> str | None:
 
 def _figures(report: Report, finding: Finding, source: Report) -> Disparity | None:
     """The figures in `report` for the score and the sensitive feature of a finding that `source` raised."""
-    if finding.segment:  # the whole table's figures say nothing of one segment
-        return None
     if score := _score_of(finding, source):
         features = report.scores.get(score, {})
     else:
         features = report.final.sensitive if report.final else {}
-    return features.get(finding.sensitive or "")
+    found = features.get(finding.sensitive or "")
+    return _in_segment(found, finding.segment) if found and finding.segment else found
+
+
+def _in_segment(found: Disparity, name: str) -> Disparity | None:
+    for column, levels in found.segments.items():
+        for level, segment in levels.items():
+            if name == f"{column}={level}":
+                return found.model_copy(update={"groups": segment.groups, "against_best": []})
+    return None
 
 
 def _on_same_reference(other: Report, finding: Finding, source: Report) -> Disparity | None:
@@ -136,6 +143,8 @@ def _shown_by(other: Report, finding: Finding, source: Report) -> list[Finding]:
     shown = _disparities_like(finding, theirs, other) if theirs else []
     if score := _score_of(finding, source):
         return [each.model_copy(update={"text": f"Under {score}: {each.text}"}) for each in shown]
+    if segment := finding.segment:
+        return [each.model_copy(update={"text": f"In {segment}: {each.text}", "segment": segment}) for each in shown]
     return shown
 
 

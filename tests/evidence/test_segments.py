@@ -12,7 +12,8 @@ from scipy.stats import fisher_exact
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from bench.segments import applications
-from fairfhe import InputError
+from fairfhe import InputError, actors
+from fairfhe._comparison.comparing import compare_reports
 from fairfhe._design.segments import read_segments
 from fairfhe._evidence.comp.suppression import withheld_cells
 from fairfhe._report.page import render
@@ -96,6 +97,16 @@ def test_a_period_is_flagged_when_it_moves(review):
     flagged = unusual_periods(Report.model_validate(report).review, "quarter")
     assert [(cell.level, cell.group.group) for cell in flagged] == [("Q3 2026", "Hispanic")]
     assert "quarter=Q3 2026" in [each.get("segment") for each in report["findings"]]
+
+
+def test_a_segment_s_finding_is_gone_only_if_that_segment_was_examined_again(tmp_path):
+    fair = applications(1, rows=9000, branches=4).rename(columns={"approved": "score"})
+    runs = {"old": (TABLE, SETTINGS), "fair": (fair, {"segments": SETTINGS["segments"]}), "whole": (fair, {})}
+    for name, (frame, tables) in runs.items():
+        actors.review("score", frame, sensitive="race", favourable="high", settings=tables).save(tmp_path / name)
+    mended, blind = (compare_reports(tmp_path / "old", tmp_path / name).findings for name in ("fair", "whole"))
+    assert "branch=0" in [finding.segment for finding in mended.gone]
+    assert "branch=0" in [finding.segment for finding in blind.unexamined]
 
 
 def test_the_default_cut_offs_are_the_deciles(report):

@@ -100,4 +100,4 @@ def test_a_split_review_equals_the_pooled_one(tmp_path_factory, seed, troubles):
             for group in found["groups"]:
                 group.pop("auc", None)
     assert_same(split["review"], pooled["review"])
-    assert split["findings"] == pooled["findings"]
+    assert_same(split["findings"], pooled["findings"])
