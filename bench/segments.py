@@ -45,7 +45,7 @@ def finding_rates(runs: int = 100) -> dict[str, float]:
     return {"Fair tables, any finding": float(np.mean(fair)), "A ratio of 0.6 in one branch": float(np.mean(found))}
 
 
-def added_time(repeats: int = 3) -> dict[str, float]:
+def added_time(repeats: int = 1) -> dict[str, float]:
     """The median seconds of adult-review, as it is and with ten segments and four periods in ML's file."""
     scenario, rng = bundled()["adult-review"], np.random.default_rng(0)
     table = pd.read_csv(scenario.with_name("adult-review-ml.csv.gz"))
