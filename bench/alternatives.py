@@ -49,11 +49,11 @@ def _search_in_plain(task: Task):
     return record, time.perf_counter() - started, job.fitter, trials
 
 
-def searched(table: pd.DataFrame, methods: list[str] | None = None) -> Search:
+def searched(table: pd.DataFrame, methods: list[str] | None = None, seed: int = 0) -> Search:
     settings = {
         "data": {"path": "table", "target": "repaid", "sensitive": ["group"], "features": COLUMNS},
         "model": {"kind": "logistic"},
-        "parity": {"approval_rate": 0.5},
+        "parity": {"approval_rate": 0.5, "seed": seed},
         "search": {"methods": methods},
     }
     return _search_in_plain(Task("audit", validate(settings, "bench"), Table(table, "table", "")))[0]
@@ -86,7 +86,7 @@ def _fairlearn(fitter, trials) -> dict:
     columns = fitter.features.permitted[1:]
     x, test_x = (matrix_of(design, columns, each).toarray() / design.typical[columns] for each in (design.sample, test))
     y, test_y = ((each.target == 1) == (scenario.parity.favourable == "high") for each in (design.sample, test))
-    fitted, groups = trials.groups["choosing"].columns.matrix, trials.groups["test"]
+    fitted, groups = trials.training.columns.matrix, trials.measured
     known = fitted.sum(axis=1) > 0
     labels = fitted.toarray().argmax(axis=1)[known]
 
@@ -118,7 +118,7 @@ def _beside_fairlearn(path: Path, *overrides: str) -> dict:
         record, seconds, fitter, trials = _search_in_plain(
             read_task(load(path, [*NO_PROXIES, *overrides]), path.parent)
         )
-    models = [[each.auc, each.air, each.accuracy] for each in (record.current, *record.candidates) if each.on == "test"]
+    models = [[each.auc, each.air, each.accuracy] for each in (record.current, *record.candidates)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return {"fairfhe": {"seconds": seconds, "models": models}} | _fairlearn(fitter, trials)

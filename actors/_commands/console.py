@@ -150,6 +150,7 @@ def _describe_search(search: "Search") -> Iterator[str]:
             yield "  It reads no sensitive feature, but its training did."
         if chosen.model:
             yield f"  It is saved as {chosen.model}."
+    yield from search.stops
     yield from search.notes
 
 

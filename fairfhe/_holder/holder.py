@@ -12,7 +12,6 @@ from .._protocol.questions import (
     Question,
     ScoreQuestion,
     SegmentsQuestion,
-    Stage,
     TrialsQuestion,
 )
 from .._scenario.settings import Scenario
@@ -32,7 +31,7 @@ class Holder:
         self.rows = _ROWS[job](offered, scenario, gate)
         self._gate = gate
         self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
-        self._fitters: dict[Stage, CandidateFitter] = {}
+        self._fitter: CandidateFitter | None = None
 
     @property
     def audit_rows(self) -> AuditRows:
@@ -57,9 +56,8 @@ class Holder:
             ]
             return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
         if isinstance(question, TrialsQuestion):
-            if question.stage not in self._fitters:
-                self._fitters[question.stage] = CandidateFitter(self.rows.search_data(question.model), question.stage)
-            return self._fitters[question.stage].answer(question, visible.get("training groups"))
+            self._fitter = self._fitter or CandidateFitter(self.rows.search_data(question.model))
+            return self._fitter.answer(question, visible.get("training groups"))
         raise PeerError("Comp asked a question that is no part of this job.")
 
     def vectors_of(self, question: ScoreQuestion) -> ScoreVectors:

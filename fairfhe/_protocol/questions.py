@@ -15,7 +15,6 @@ LONGEST_NAME = 2000
 ColumnNumber = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 Values = tuple[float, ...]
-Stage = Literal["choosing", "test"]
 
 
 class Fields(BaseModel):
@@ -192,7 +191,7 @@ class TrialsQuestion(Fields):
 
     about: Literal["trials"] = "trials"
     model: tuple[ColumnNumber, ...]  # an audit's accepted columns
-    stage: Stage
+    deploys: bool  # whether to fit each on all training rows too, and save it
     references: tuple[ColumnNumber, ...] = ()  # for a reweighted refit, the place of each group's reference
     candidates: Annotated[tuple[Candidate, ...], Field(min_length=1, max_length=MAX_TERMS)]
 
@@ -201,13 +200,14 @@ class CandidateFacts(Fields):
     """What is known of one candidate without the groups."""
 
     auc: float
-    auc_error: float  # of its difference from the current model's
+    baseline_auc: float  # of the model that it is compared with, which is mostly the current one
+    auc_error: float  # of the difference of the two
     accuracy: float
     approval_rate: float
     rows: int
     columns: tuple[str, ...]  # that a refit reads
     moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
-    saved: bytes | None  # a refit's model.json, at the test
+    saved: bytes | None  # its file, if it was to be deployed
     notes: tuple[str, ...]
 
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from .base import Interval, Record
 
+SearchVerdict = Literal["found", "none", "inconclusive"]
+
 
 class GroupChange(Record):
     """A group's adverse impact ratio under the current model and under a candidate, with a paired interval."""
@@ -22,19 +24,21 @@ class Alternative(Record):
     name: str
     method: Literal["current", "drop", "reweight", "score"]
     dropped: list[str]
-    on: Literal["test", "choosing"]  # the rows of the next four figures. Only the frontier goes to the test
+    on: Literal["test", "choosing"]  # the next four figures are out of sample. Only older reports have "choosing"
     auc: float
     air: float | None  # the lowest ratio over the groups
     accuracy: float
     approval_rate: float
-    choosing_auc: float
+    choosing_auc: float  # this and the next differ from `auc` and `air` only in older reports
     choosing_air: float | None
+    auc_loss: float | None = None
+    gain: Interval | None = None  # in the ratio of the group that is furthest behind, with a simultaneous interval
     frontier: bool
     model: str | None  # its file, under the output folder
 
 
 class Confirmation(Record):
-    """The chosen candidate against the current model, on the test rows."""
+    """The chosen candidate against the current model, out of sample."""
 
     auc_change: Interval
     furthest: GroupChange | None  # the group whose ratio was the lowest
@@ -43,13 +47,16 @@ class Confirmation(Record):
 
 
 class Search(Record):
+    verdict: SearchVerdict | None = None  # None in older reports
     conclusion: str
     recommended: str | None
-    chosen: str | None = None  # for the test, which it may have failed
+    chosen: str | None = None  # the recommended candidate, or else the most promising
     confirmation: Confirmation | None = None
     current: Alternative | None = None
     candidates: list[Alternative]
+    detectable_gain: float | None = None  # that these rows could have shown, if the verdict is inconclusive
+    stops: list[str] = []  # a sentence for each method, on why it stopped
     choosing_rows: int = 0
     test_rows: int = 0
-    own_test_rows: bool = False  # whether the search set those aside itself
+    own_test_rows: bool = False  # whether they are the training rows, each scored by a fit without it
     notes: list[str] = []

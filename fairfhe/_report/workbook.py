@@ -137,7 +137,7 @@ SHEETS = (
     Sheet(
         "Search confirmation",
         sheets.confirmation,
-        "The chosen candidate against the current model, on the test rows.",
+        "The chosen candidate against the current model, out of sample.",
         "Before and after are adverse impact ratios. Change = after − before, with a paired interval.",
     ),
     Sheet(
@@ -200,7 +200,7 @@ def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
         "Caveat": list(summary.evidence_caveats(report)),
         "Next step": [report.next_step],
         "Check that held": [check.text for check in report.checks if check.held],
-        "Search": [report.search.conclusion, *report.search.notes] if report.search else [],
+        "Search": [report.search.conclusion, *report.search.stops, *report.search.notes] if report.search else [],
         "Warning": report.left_out.warnings if report.left_out else [],
         "Note": [*report.notes, summary.DISCLAIMER],
         "Created": [report.created],

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from .._errors import listing, suggestion
 from .._tables.names import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
-from .base import SettingsTable, Text, Texts, as_list, as_text
+from .base import Fraction, SettingsTable, Text, Texts, as_list, as_text
 from .data import Data
 from .policy import PolicySettings
 
@@ -162,6 +162,7 @@ class SearchSettings(SettingsTable):
     methods: Annotated[list[Literal["drop", "reweight"]], BeforeValidator(as_list)] = ["drop"]
     scores: Texts = []  # challengers
     max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
+    min_gain: Fraction = 0.03  # the rise in the ratio that would matter
 
     @model_validator(mode="after")
     def _has_work(self) -> "SearchSettings":

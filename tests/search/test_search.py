@@ -12,8 +12,6 @@ from sklearn.metrics import roc_auc_score
 
 from bench.alternatives import COLUMNS, planted, searched
 from fairfhe import InputError, actors
-from fairfhe._protocol import frames
-from fairfhe._protocol import messages as m
 from fairfhe._scenario.loading import bundled
 from fairfhe._search.comp.paired import group_changes
 from fairfhe._search.comp.trials import Groups
@@ -68,7 +66,29 @@ def test_a_planted_useless_proxy_is_dropped():
 def test_with_nothing_better_none_is_recommended():
     results = [searched(planted(3000, seed, proxy=False), methods=["drop", "reweight"]) for seed in range(20)]
     assert sum(each.recommended is not None for each in results) <= 1
-    assert all(each.recommended or each.conclusion.startswith("No alternative was found among") for each in results)
+    assert all((each.verdict == "found") == (each.recommended is not None) for each in results)
+
+
+@pytest.mark.parametrize(("proxy", "verdict"), [(False, "none"), (True, "found")])
+def test_the_seed_does_not_decide_the_verdict(proxy, verdict):
+    table = planted(25_000, 0, proxy=proxy)
+    assert {searched(table, seed=seed).verdict for seed in range(4)} == {verdict}
+
+
+def test_few_rows_rule_nothing_out():
+    found = searched(planted(500, 0, proxy=True))
+    assert (found.verdict, found.recommended) == ("inconclusive", None)
+    assert found.detectable_gain > 0.03
+    assert "could have shown a gain of about" in found.conclusion
+
+
+def test_scorecards_that_cannot_match_the_score_rule_nothing_out():
+    frame = planted(4000, 0, proxy=False)
+    frame["repaid"] = (frame.income * frame.debt + 0.3 * frame.noise > 0) * 1
+    tables = {"review": {"score": "gbm"}, "search": {}, "parity": {"approval_rate": 0.5}}
+    found = audit(frame.assign(gbm=frame.income * frame.debt), data=DATA, **tables)["search"]
+    assert found["verdict"] == "inconclusive"
+    assert "no scorecard came within" in found["conclusion"]
 
 
 def test_a_reweighted_model_reads_no_proxy():
@@ -96,10 +116,7 @@ def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
     assert found["recommended"] == pooled["recommended"] is not None
     pd.testing.assert_frame_equal(pd.DataFrame(found["candidates"]), pd.DataFrame(pooled["candidates"]), atol=2e-4)
     assert found["notes"] == ["A low risk is taken to be favourable."]
-    asked = [frames.decode(frame, number) for number, frame in enumerate(split["sent_to_ml"])]
-    assert (
-        len([each for each in asked if isinstance(each, m.Ask) and getattr(each.question, "stage", "") == "test"]) == 1
-    )
+    assert found["verdict"] == pooled["verdict"] == "found"
 
 
 def test_a_risk_score_and_a_target_of_defaults_give_the_same_choice():
@@ -159,7 +176,7 @@ def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
         ({"search": {"scores": ["debt"]}}, "no other role"),
         ({"search": {"scores": ["gappy"]}}, "has no score in 1 rows"),
         ({"search": {"methods": []}}, "nothing to try"),
-        ({"search": {"methods": ["prune"]}}, "'drop' or 'reweight'"),
+        ({"search": {"methods": ["prune"]}}, "'drop'.* 'reweight'"),
         ({"search": {"methods": ["reweight"]}, "split": {"key": "id"}}, "needs a pooled table"),
         ({"review": {"score": "gappy"}}, "needs parity.cut_off"),
     ],

@@ -1,38 +1,46 @@
-"""Which candidate to put to the test, and whether it passes."""
+"""Which candidate to recommend, and what can be said if there is none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scipy.special import ndtri
+
 from ..._report.search_record import GroupChange
-from ..._scenario.settings import Scenario
-from .paired import Measured, Z
+from ..._scenario.settings import Scenario, SearchSettings
+from .paired import Measured
 
 _RATE_GAP = 0.02  # between two approval rates that still count as one. Ties in a score can force a wider one
+_POWER = 0.8  # the chance with which a gain must be found, to count as one that the rows could have shown
+_READ_THE_GROUPS = ("reweight", "correct")  # in training, so another method is preferred in a near tie
 
 
 @dataclass(frozen=True)
 class Standard:
-    """What the current model sets, on the rows of one stage."""
+    """What the current model sets."""
 
     current: Measured
-    furthest: GroupChange  # the group with the lowest ratio in the choosing rows
+    furthest: GroupChange  # the group with the lowest ratio
     scenario: Scenario
 
     @property
-    def most_loss(self) -> float:
+    def settings(self) -> SearchSettings:
         assert self.scenario.search is not None
-        return self.scenario.search.max_auc_loss
+        return self.scenario.search
+
+    @property
+    def most_loss(self) -> float:
+        return self.settings.max_auc_loss
 
     def loss(self, found: Measured) -> float:
-        return self.current.facts.auc - found.facts.auc
+        return found.facts.baseline_auc - found.facts.auc
 
     def gain(self, found: Measured) -> GroupChange | None:
         return found.change_of(self.furthest.sensitive, self.furthest.group)
 
-    def objection(self, found: Measured, *, must_be_sure: bool) -> str | None:
+    def objection(self, found: Measured) -> str | None:
         """Why it is no better alternative, if it is none."""
         gain, name = self.gain(found), f"{self.furthest.sensitive} “{self.furthest.group}”"
-        if abs(found.facts.approval_rate - self.current.facts.approval_rate) > _RATE_GAP:
+        if self._ties(found):
             return "its scores tie too often to approve the same share of applicants"
         if self.loss(found) > self.most_loss:
             return f"it loses {self.loss(found):.4f} of AUC, and search.max_auc_loss is {self.most_loss:g}"
@@ -40,8 +48,10 @@ class Standard:
             return f"there are too few rows of {name}"
         if found.merit <= self.current.merit or gain.change.value <= 0:
             return "it does not raise the lowest ratio"
-        if must_be_sure and gain.change.low <= 0:
+        if gain.change.low <= 0:
             return f"its gain for {name} may be chance"
+        if not self.may_matter(found):
+            return f"its gain for {name} is under search.min_gain"
         for group in found.compared:
             if group.change.high < 0 and group.after < 1:
                 return f"it leaves {group.sensitive} “{group.group}” worse off"
@@ -49,27 +59,37 @@ class Standard:
                 return f"it lifts {group.sensitive} “{group.group}” so far that the reference falls short"
         return None
 
+    def _ties(self, found: Measured) -> bool:
+        return abs(found.facts.approval_rate - self.current.facts.approval_rate) > _RATE_GAP
+
+    def may_be_accurate(self, found: Measured) -> bool:
+        """Whether its interval leaves room for a loss of AUC within the limit."""
+        return self.loss(found) - found.z * found.facts.auc_error <= self.most_loss
+
+    def may_matter(self, found: Measured) -> bool:
+        """Whether its interval leaves room for a gain of search.min_gain. Nothing is gained beyond parity."""
+        gain = self.gain(found)
+        return gain is None or self._ties(found) or min(gain.change.high, 1 - gain.before) >= self.settings.min_gain
+
+    def detectable_gain(self, found: Measured) -> float:
+        """The least true gain that would have been found four times in five."""
+        gain = self.gain(found)
+        return 1.0 if gain is None else (gain.change.high - gain.change.value) * (1 + float(ndtri(_POWER)) / found.z)
+
     def choose(self, tried: Sequence[Measured]) -> Measured | None:
-        """The highest ratio. Those that are likely to pass the test come first, and a near tie goes to the simplest."""
-        fit = [each for each in tried if not self.objection(each, must_be_sure=False)]
-        fit = [each for each in fit if not self.objection(each, must_be_sure=True)] or fit
-        fit = [each for each in fit if self.loss(each) + Z * each.facts.auc_error <= self.most_loss] or sorted(
-            fit, key=self.loss
-        )[:1]
-        if not fit:
+        """The highest ratio among those with no objection. A near tie goes to the simplest."""
+        if not (fit := [each for each in tried if not self.objection(each)]):
             return None
         best = max(fit, key=lambda each: each.merit)
         gain = self.gain(best)
         assert gain is not None
-        near = [each for each in fit if each.merit >= best.merit - (gain.change.value - gain.change.low) / (2 * Z)]
-        return min(
-            near,
-            key=lambda each: (
-                each.entry.candidate.method == "reweight",
-                len(each.entry.candidate.dropped),
-                -each.merit,
-            ),
-        )
+        half_an_error = (gain.change.value - gain.change.low) / (2 * best.z)
+        return min((each for each in fit if each.merit >= best.merit - half_an_error), key=_complexity)
+
+
+def _complexity(found: Measured) -> tuple[bool, int, float]:
+    candidate = found.entry.candidate
+    return candidate.method in _READ_THE_GROUPS, len(candidate.dropped), -found.merit
 
 
 def frontier(tried: Sequence[Measured], current: Measured) -> list[Measured]:

@@ -1,7 +1,7 @@
 """A candidate's ratios beside the current model's, with intervals that know that both judge the same people."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -25,6 +25,7 @@ class Measured:
     entry: Entry
     facts: CandidateFacts
     groups: list[GroupChange]  # references too
+    z: float = Z  # the half width of its intervals, in standard errors
 
     @property
     def compared(self) -> list[GroupChange]:
@@ -47,11 +48,25 @@ def measure(entries: Sequence[Entry], reply: Reply, groups: Groups) -> list[Meas
     def counts(name: str) -> Counts:
         return {str(label): np.abs(sums.to_numpy().round(_COUNT_PLACES)) for label, sums in reply.sums[name].iterrows()}
 
+    def baseline(number: int) -> Counts:
+        return counts(f"baseline {number}" if f"baseline {number}" in reply.sums else "current")
+
     candidates = zip(entries, reply.facts_of(TrialsFacts).candidates, strict=True)
     return [
-        Measured(entry, facts, group_changes(counts("current"), counts(f"candidate {number}"), groups))
+        Measured(entry, facts, group_changes(baseline(number), counts(f"candidate {number}"), groups))
         for number, (entry, facts) in enumerate(candidates)
     ]
+
+
+def simultaneous(tried: Sequence[Measured]) -> list[Measured]:
+    """The candidates with intervals that hold all at once, by Bonferroni's rule, so that any may be picked."""
+    z = float(ndtri(1 - 0.025 / max(1, len(tried))))
+
+    def widened(group: GroupChange) -> GroupChange:
+        value, reach = group.change.value, (group.change.high - group.change.low) / 2 * z / Z
+        return group.model_copy(update={"change": Interval(value, round(value - reach, 4), round(value + reach, 4))})
+
+    return [replace(each, groups=list(map(widened, each.groups)), z=z) for each in tried]
 
 
 def group_changes(current: Counts, candidate: Counts, groups: Groups) -> list[GroupChange]:

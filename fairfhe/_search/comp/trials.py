@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..._errors import PeerError
 from ..._evidence.comp.membership import Membership
-from ..._protocol.questions import Candidate, Stage, TrialsFacts, TrialsQuestion
+from ..._protocol.questions import Candidate, CandidateFacts, TrialsFacts, TrialsQuestion
 from ..._report.evidence_record import Evaluation
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
@@ -54,7 +54,8 @@ class Trials:
 
     source: SumSource
     model: tuple[int, ...]  # the columns of an audit's accepted model
-    groups: Mapping[Stage, Groups]
+    training: Groups
+    measured: Groups  # of the test rows, if there are any
     has_test_rows: bool
 
     @classmethod
@@ -71,15 +72,23 @@ class Trials:
         in_test = _groups_of(test, final) if test else in_training
         if in_training is None or in_test is None:
             return None
-        return cls(source, tuple(model), {"choosing": in_training, "test": in_test}, test is not None)
+        return cls(source, tuple(model), in_training, in_test, test is not None)
 
-    def run(self, stage: Stage, entries: Sequence[Entry]) -> Reply:
+    def run(self, entries: Sequence[Entry]) -> Reply:
+        return self._ask(entries, {"groups": self.measured.columns}, deploys=False)
+
+    def deployed(self, entries: Sequence[Entry]) -> dict[Entry, CandidateFacts]:
+        """Has these candidates fitted on all training rows, and saved."""
+        if not entries:
+            return {}
+        return dict(zip(entries, self._ask(entries, {}, deploys=True).facts_of(TrialsFacts).candidates, strict=True))
+
+    def _ask(self, entries: Sequence[Entry], columns: Mapping[str, CompColumns], *, deploys: bool) -> Reply:
         candidates, references = tuple(entry.candidate for entry in entries), tuple[int, ...]()
-        columns = {"groups": self.groups[stage].columns}
         if any(candidate.method == "reweight" for candidate in candidates):
-            training = self.groups["choosing"]
-            columns["training groups"], references = training.columns, tuple(training.reference.tolist())
-        question = TrialsQuestion(model=self.model, stage=stage, references=references, candidates=candidates)
+            columns = {**columns, "training groups": self.training.columns}
+            references = tuple(self.training.reference.tolist())
+        question = TrialsQuestion(model=self.model, deploys=deploys, references=references, candidates=candidates)
         reply = self.source.ask(question, columns)
         if len(reply.facts_of(TrialsFacts).candidates) != len(entries):
             raise PeerError("ML tried the wrong number of candidates.")

@@ -7,20 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._protocol.questions import CandidateFacts
 from ..._stats.auc import auc_of_counts
 from ..._types import Bools, Floats
 
 
 @dataclass(frozen=True)
-class Trial:
-    facts: CandidateFacts
-    approved: Bools
-
-
-@dataclass(frozen=True)
 class Outcomes:
-    """The true outcomes of one stage's rows. A row whose outcome is not known is neither deserving nor undeserving."""
+    """The true outcomes of the measured rows. A row whose outcome is not known is neither deserving nor undeserving."""
 
     weights: Floats
     deserving: Bools
