@@ -3,6 +3,7 @@
 import tempfile
 import time
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +23,16 @@ from fairfhe._tables.table import Table
 
 COLUMNS = ["income", "debt", "zone", "noise"]
 HMDA = Path(__file__).parents[2] / "shared/data/hmda_sample.csv.gz"
+_SHIFT = 0.8  # of `zone`, whose removal then raises the ratio by about 0.05
 NO_PROXIES = ["policy.proxy_auc=1", "policy.power_lost=1"]  # Fairlearn leaves none out either
 
 
-def planted(rows: int, seed: int, *, proxy: bool) -> pd.DataFrame:
-    """With `proxy`, `zone` tells the group and nothing else. Without, no column is tied to the group at all."""
+def planted(rows: int, seed: int, *, proxy: float) -> pd.DataFrame:
+    """`zone` tells the group by a shift of `proxy`, and nothing else. With none, no column is tied to the group at all."""
     rng = np.random.default_rng(seed)
     group = rng.random(rows) < 0.3
     table = pd.DataFrame(rng.standard_normal((rows, len(COLUMNS))), columns=COLUMNS)
-    table["zone"] += proxy * 1.0 * group
+    table["zone"] += proxy * group
     log_odds = 1.5 * table.income - 0.75 * table.debt - 0.9 * group
     return table.assign(group=np.where(group, "b", "a"), repaid=(log_odds + rng.logistic(size=rows) > 0) * 1)
 
@@ -73,6 +75,16 @@ def error_rates(runs: int) -> list[dict]:
                 "dropped": dropped,
             }
         )
+    return cells
+
+
+def stability(seeds: int = 20) -> list[dict]:
+    """The verdicts on one table of 25,000 rows under many seeds. The true gain is measured on 400,000 rows."""
+    cells = []
+    for shift in (0.0, _SHIFT):
+        table, large = planted(25_000, 0, proxy=shift), searched(planted(400_000, 1, proxy=shift))
+        gain = next(each.gain.value for each in large.candidates if each.name == "without zone")
+        cells.append({"gain": gain, "verdicts": Counter(searched(table, seed=seed).verdict for seed in range(seeds))})
     return cells
 
 

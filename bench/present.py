@@ -11,6 +11,9 @@ from . import alternatives, calibration, proxies
 PAPER_SECONDS = 45 * 60
 
 
+_VERDICTS = ("found", "none", "inconclusive")
+
+
 def _table(title: str, header: str, rows: list[list[object]]) -> str:
     lines = [header.split("|"), ["---"] * (header.count("|") + 1), *rows]
     return f"### {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
@@ -164,6 +167,8 @@ def _search(section: dict) -> Iterator[str]:
         yield _table(title, "|".join(["AUC at least", *methods]), alternatives.rows_of(methods))
     rows = [[f"{r['rows']:,}", r["runs"], r["false"], r["dropped"]] for r in section["errors"]]
     yield _table("Made-up tables", "Rows|Runs|Recommended, with nothing better|Planted proxy dropped", rows)
+    rows = [[f"{r['gain']:.3f}", *(r["verdicts"].get(each, 0) for each in _VERDICTS)] for r in section["stability"]]
+    yield _table("One table of 25,000 rows, under 20 seeds", "|".join(["True gain", *_VERDICTS]), rows)
     r = section["split"]
     row = [r["candidates"], f"{r['seconds']:.1f}", f"{r['seconds'] / r['g']:.2f}"]
     yield _table("The search of adult-split-logistic, under encryption", "Candidates|Seconds|G", [row])

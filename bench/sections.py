@@ -196,7 +196,12 @@ def search(full: bool) -> dict:
         "seconds": split["cost"]["phase_seconds"]["search"],
         "candidates": len(split["search"]["candidates"]),
     }
-    return {"frontiers": searching.frontiers(), "errors": searching.error_rates(200), "split": drops}
+    return {
+        "frontiers": searching.frontiers(),
+        "errors": searching.error_rates(40),
+        "stability": searching.stability(),
+        "split": drops,
+    }
 
 
 def calibration(full: bool) -> dict:
