@@ -28,7 +28,7 @@ NO_PROXIES = ["policy.proxy_auc=1", "policy.power_lost=1"]  # Fairlearn leaves n
 
 
 def planted(rows: int, seed: int, *, proxy: float) -> pd.DataFrame:
-    """`zone` tells the group by a shift of `proxy`, and nothing else. With none, no column is tied to the group at all."""
+    """`zone` tells the group by a shift of `proxy`, and nothing else. With none, no column is tied to it."""
     rng = np.random.default_rng(seed)
     group = rng.random(rows) < 0.3
     table = pd.DataFrame(rng.standard_normal((rows, len(COLUMNS))), columns=COLUMNS)
