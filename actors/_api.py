@@ -16,11 +16,13 @@ from fairfhe._jobs.task import Task, job_of
 from fairfhe._protocol.link import Wire
 from fairfhe._scenario.loading import validate
 from fairfhe._scenario.settings import Scenario
+from fairfhe._search.trainer import Trainer, require_trainer, retrains
 from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import from_frame
 from fairfhe.model import Model
 
 from ._processes.launcher import local_ml
+from ._processes.trainer import is_trainable
 from ._processes.workers import all_cores
 from ._result import AuditResult
 from ._scores import Estimator, with_score
@@ -59,6 +61,7 @@ def audit(
         "split": {"key": key},
     }
     scenario = _scenario("audit", ml_data, arguments, settings or {})
+    require_trainer(scenario, given=False)
     if test_data is not None and scenario.review:
         raise InputError("`test_data` is for an audit: a review trains nothing.")
     if (ml_test_data is not None) != (test_data is not None and ml_data is not None):
@@ -104,6 +107,8 @@ def review(
         "split": {"key": key},
     }
     draft = _scenario("review", ml_data, arguments, settings or {}, {"review": {"score": "(not yet a column)"}})
+    require_trainer(draft, given=is_trainable(model_or_scores))
+    estimator = _unfitted(model_or_scores) if retrains(draft) else None
     if "favourable" not in draft.parity.model_fields_set:
         warnings.warn(_ASSUMED_HIGH, stacklevel=2)
     scored = with_score(model_or_scores, data, ml_data, draft.data, draft.split.key if draft.split else None)
@@ -117,8 +122,15 @@ def review(
     }
     scenario = _scenario("review", ml_data, arguments, settings or {}, settled)
     if ml_data is None:
-        return _run(Task("review", scenario, from_frame(scored.frame)), None, workers)
-    return _run(Task("review", scenario, from_frame(data)), scored.frame, workers)
+        trainer = None if estimator is None else Trainer(lambda: [estimator])
+        return _run(Task("review", scenario, from_frame(scored.frame), trainer=trainer), None, workers)
+    return _run(Task("review", scenario, from_frame(data)), scored.frame, workers, estimator=estimator)
+
+
+def _unfitted(model: object) -> object:
+    from sklearn.base import clone
+
+    return clone(model)
 
 
 def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> Scenario:
@@ -135,7 +147,11 @@ def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> S
 
 
 def _run(
-    task: Task, ml_data: pd.DataFrame | None, workers: int | None, ml_test_data: pd.DataFrame | None = None
+    task: Task,
+    ml_data: pd.DataFrame | None,
+    workers: int | None,
+    ml_test_data: pd.DataFrame | None = None,
+    estimator: object = None,
 ) -> AuditResult:
     if workers is not None and workers < 1:
         raise InputError("`workers` must be at least 1.")
@@ -144,7 +160,9 @@ def _run(
         test_file = None if ml_test_data is None else stack.enter_context(_private_file(ml_test_data))
 
         def connect() -> Wire:
-            return stack.enter_context(local_ml(workers or all_cores(), data=ml_file, test_data=test_file))
+            return stack.enter_context(
+                local_ml(workers or all_cores(), data=ml_file, test_data=test_file, estimator=estimator)
+            )
 
         outcome = conduct(task, connect, Progress())
     candidates = outcome.report.search.candidates if outcome.report.search else []

@@ -26,6 +26,10 @@ Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker p
 LearnerName = Annotated[
     str | None, typer.Option(metavar="FILE.py:CLASS", help="ML's own subclass of fairfhe.learn.Learner.")
 ]
+TrainerName = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.py:NAME", help="An unfitted estimator, or a list of variants, for a search to retrain."),
+]
 Memory = Annotated[
     float,
     typer.Option(min=0, metavar="GB", help="Rows that ML's workers keep in memory; the rest go to disk."),
@@ -61,6 +65,7 @@ def run(
     workers: Workers = None,
     memory: Memory = 4.0,
     learner: LearnerName = None,
+    trainer: TrainerName = None,
     resume: Resume = False,
     dry_run: DryRun = False,
 ) -> None:
@@ -69,11 +74,11 @@ def run(
     from .._processes.workers import all_cores
     from . import run as _run
 
-    start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9))
+    start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9), trainer=trainer)
     if dry_run:
-        _run.dry_run(scenario, overrides or [], start_ml, local=True)
+        _run.dry_run(scenario, overrides or [], start_ml, local=True, trainer=trainer)
     else:
-        _run.run(scenario, out, overrides or [], resume, start_ml, local=True)
+        _run.run(scenario, out, overrides or [], resume, start_ml, local=True, trainer=trainer)
 
 
 @app.command()
@@ -127,6 +132,7 @@ def ml(
         ),
     ] = False,
     learner: LearnerName = None,
+    trainer: TrainerName = None,
     backend: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A back end to serve. Default: all but openfhe.")
     ] = None,
@@ -135,13 +141,17 @@ def ml(
     """Be the modelling team: serve one audit after another."""
     from fairfhe._ml.half import Policy
     from fairfhe._ml.limits import load_limits
+    from fairfhe._search.trainer import Trainer
 
     from .._processes import server as _server
     from .._processes.learner import learner_from
+    from .._processes.trainer import named_loader
     from .._transport import keys as _keys
 
     backends = backend or ["pyfhel", "tenseal", "clear"]
-    decided = Policy(learner_from(learner), backends, data, test_data, load_limits(policy) if policy else None)
+    limits = load_limits(policy) if policy else None
+    own_trainer = Trainer(named_loader(trainer), _server.log, shares_recipe=False) if trainer else None
+    decided = Policy(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer)
     make_crew = _server.crew_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
     _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, make_crew, decided)
 

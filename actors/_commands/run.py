@@ -12,18 +12,30 @@ from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT, FILE_REVIEW
 from fairfhe._scenario import loading as scenarios
 from fairfhe._scenario.settings import Scenario
+from fairfhe._search.trainer import Trainer, require_trainer
 from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
+from .._processes.trainer import named_loader
 from .console import Display, describe_left_out, describe_rows, describe_target, say, summarise
 
 ReachML = Callable[[Path | None, Path | None], AbstractContextManager[Wire]]  # takes ML's two files
 
 
-def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, reach_ml: ReachML, *, local: bool) -> None:
+def run(
+    name: str,
+    out: Path | None,
+    overrides: Sequence[str],
+    resume: bool,
+    reach_ml: ReachML,
+    *,
+    local: bool,
+    trainer: str | None = None,
+) -> None:
     started = time.perf_counter()
     path = scenarios.locate(name)
     scenario = _load(path, overrides, local)
+    own_trainer = _own_trainer(scenario, trainer, local)
     with claim(out, resume) if out else claim_default(path.stem, resume) as folder:
         if resume and not (folder / CHECKPOINT).exists():
             say("No round was saved; starting anew.", error=True)
@@ -37,7 +49,9 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
             from fairfhe._report.results import save_results
 
             with Display() as display:
-                outcome = conduct(read_task(scenario, path.parent), connect, display, folder=folder, started=started)
+                outcome = conduct(
+                    read_task(scenario, path.parent, own_trainer), connect, display, folder=folder, started=started
+                )
         alternatives = {path: model.model_dump() for path, model in outcome.alternatives.items()}
         accepted = outcome.model.model_dump() if outcome.model else None
         written = save_results(folder, outcome.report.as_dict(), accepted, alternatives, outcome.files)
@@ -54,19 +68,20 @@ def run(name: str, out: Path | None, overrides: Sequence[str], resume: bool, rea
         raise FindingError(f"policy.enforce is set, and the report has findings{which}: {len(unaccepted)}.")
 
 
-def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool) -> None:
+def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool, trainer: str | None = None) -> None:
     from fairfhe._jobs.comp import prepared
     from fairfhe._jobs.task import read_task
 
     path = scenarios.locate(name)
     scenario = _load(path, overrides, local)
+    own_trainer = _own_trainer(scenario, trainer, local)
     describe_target(scenario.data.target, scenario.data.positives)
     with ExitStack() as stack:
 
         def connect() -> Wire:
             return stack.enter_context(reach_ml(*_ml_files(scenario, path)))
 
-        with prepared(read_task(scenario, path.parent), connect, Progress()) as job:
+        with prepared(read_task(scenario, path.parent, own_trainer), connect, Progress()) as job:
             preview = job.preview()
             describe_rows(job.rows.counts, list(preview.notes))
             describe_left_out(job.rows.left_out)
@@ -86,6 +101,14 @@ def _load(path: Path, overrides: Sequence[str], local: bool) -> Scenario:
         return scenario
     say("split.ml_path is not used: ML names its file with `fairfhe ml --data`.", error=True)
     return scenarios.load(path, [*overrides, "split.ml_path=", "split.ml_test_path="])
+
+
+def _own_trainer(scenario: Scenario, name: str | None, local: bool) -> Trainer | None:
+    """The trainer of a pooled table. On split data it is ML's, and a remote ML says itself if it has none."""
+    if local or not scenario.split:
+        require_trainer(scenario, given=name is not None)
+    load = named_loader(name) if name else None
+    return Trainer(load) if load and not scenario.split else None
 
 
 def _ml_files(scenario: Scenario, path: Path) -> tuple[Path | None, Path | None]:

@@ -18,6 +18,7 @@ from fairfhe._errors import PeerError
 from .._stopped import StopWatcher
 from .._transport.wire import CompWire
 from .learner import located
+from .trainer import located_trainer
 from .workers import TUNING
 
 _MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Linux, and "/ml" takes 3
@@ -30,8 +31,14 @@ def local_ml(
     memory: int = DEFAULT_MEMORY,
     data: Path | IO[bytes] | None = None,
     test_data: Path | IO[bytes] | None = None,
+    *,
+    trainer: str | None = None,
+    estimator: object = None,
 ) -> Iterator[CompWire]:
-    """A link to a new ML process. Each of its tables is a path, or an open Parquet file that it inherits."""
+    """A link to a new ML process. Each of its tables is a path, or an open Parquet file that it inherits.
+
+    It retrains the `trainer` that a file names, or an unfitted `estimator`.
+    """
     with ExitStack() as folders:  # their mode is 0700, which closes the socket to other users
         scratch = folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-"))
         if not _can_hold_socket(folder):
@@ -40,6 +47,8 @@ def local_ml(
             "workers": workers,
             "memory": memory,
             "learner": learner and located(learner),
+            "trainer": trainer and located_trainer(trainer),
+            "estimator": None if estimator is None else _pickled(estimator, Path(scratch, "estimator.pickle")),
             "data": _path_at_ml(data, Path(scratch, "ml_data.parquet")),
             "test_data": _path_at_ml(test_data, Path(scratch, "ml_test_data.parquet")),
         }
@@ -73,6 +82,13 @@ def _path_at_ml(table: Path | IO[bytes] | None, link: Path) -> str | None:
         return str(table)
     link.symlink_to(f"/dev/fd/{table.fileno()}")
     return str(link)
+
+
+def _pickled(estimator: object, path: Path) -> str:
+    import cloudpickle  # unlike pickle, it carries the functions and classes of a notebook
+
+    path.write_bytes(cloudpickle.dumps(estimator))
+    return str(path)
 
 
 def _can_hold_socket(folder: str) -> bool:

@@ -8,10 +8,10 @@ from fairfhe._errors import InputError, PeerError
 from fairfhe.learn import EncryptedTable, Learner
 
 
-def located(name: str) -> str:
+def located(name: str, usage: str = "--learner takes FILE.py:CLASS") -> str:
     file, _, kind = name.rpartition(":")
     if not (Path(file).is_file() and kind.isidentifier()):
-        raise InputError(f"--learner takes FILE.py:CLASS, with a file that exists, not {name!r}.")
+        raise InputError(f"{usage}, with a file that exists, not {name!r}.")
     return f"{Path(file).absolute()}:{kind}"
 
 

@@ -11,10 +11,12 @@ from pathlib import Path
 
 from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.half import Policy
+from fairfhe._search.trainer import Trainer
 
 from .._transport.wire import MlWire
 from .learner import learner_from
 from .server import log, serve_one
+from .trainer import named_loader, pickled_loader
 from .workers import ProcessCrew
 
 
@@ -30,8 +32,17 @@ def _path(name: str | None) -> Path | None:
 
 
 def main(
-    folder: str, scratch: str, workers: int, memory: int, learner: str | None, data: str | None, test_data: str | None
+    folder: str,
+    scratch: str,
+    workers: int,
+    memory: int,
+    learner: str | None,
+    data: str | None,
+    test_data: str | None,
+    trainer: str | None,
+    estimator: str | None,
 ) -> int:
+    load = named_loader(trainer) if trainer else pickled_loader(estimator) if estimator else None
     threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
     with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
         if data:  # while Comp reads its own file
@@ -40,7 +51,13 @@ def main(
             serve_one(
                 wire,
                 crew,
-                Policy(learner_from(learner), data=_path(data), test_data=_path(test_data), tell=log),
+                Policy(
+                    learner_from(learner),
+                    data=_path(data),
+                    test_data=_path(test_data),
+                    tell=log,
+                    trainer=Trainer(load, log) if load else None,
+                ),
             )
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code

@@ -16,6 +16,7 @@ from .._protocol.questions import (
 )
 from .._scenario.settings import Scenario
 from .._search.holder.candidates import CandidateFitter
+from .._search.trainer import Trainer
 from .._sums.vectors import Answer, Matrix, Vectors, indicators
 from .._types import JobKind
 from .audit_rows import AuditRows
@@ -27,9 +28,11 @@ _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows
 
 
 class Holder:
-    def __init__(self, job: JobKind, offered: OfferedTable, scenario: Scenario, gate: ColumnGate) -> None:
+    def __init__(
+        self, job: JobKind, offered: OfferedTable, scenario: Scenario, gate: ColumnGate, trainer: Trainer | None = None
+    ) -> None:
         self.rows = _ROWS[job](offered, scenario, gate)
-        self._gate = gate
+        self._gate, self._trainer = gate, trainer
         self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
         self._fitter: CandidateFitter | None = None
 

@@ -36,7 +36,7 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
         kind=task.kind, method=method, backend=backend, library=library_version(backend), refresh=refresh
     )
     session = Session(proposal, connect, progress)
-    source = EncryptedSums(scenario, session) if scenario.split else PlainSums(task.kind, scenario)
+    source = EncryptedSums(scenario, session) if scenario.split else PlainSums(task.kind, scenario, task.trainer)
     try:
         yield _JOBS[task.kind](task, session, source)
         session.close()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._scenario.settings import Scenario
+from .._search.trainer import Trainer
 from .._tables.readers.files import read_table
 from .._tables.table import Table
 from .._types import JobKind
@@ -15,6 +16,7 @@ class Task:
     scenario: Scenario
     table: Table
     test_table: Table | None = None
+    trainer: Trainer | None = None  # of a pooled table
 
 
 def job_of(scenario: Scenario) -> JobKind:
@@ -22,11 +24,11 @@ def job_of(scenario: Scenario) -> JobKind:
     return "review" if scenario.review else "audit"
 
 
-def read_task(scenario: Scenario, folder: Path) -> Task:
+def read_task(scenario: Scenario, folder: Path, trainer: Trainer | None = None) -> Task:
     """Reads Comp's tables. The scenario's paths start at `folder`."""
     data = scenario.data
 
     def read(path: str) -> Table:
         return read_table(folder / Path(path).expanduser(), data.sheet, data.header_row)
 
-    return Task(job_of(scenario), scenario, read(data.path), read(data.test_path) if data.test_path else None)
+    return Task(job_of(scenario), scenario, read(data.path), read(data.test_path) if data.test_path else None, trainer)

@@ -15,6 +15,7 @@ from .._learning.learner import Learner
 from .._needs import Needs
 from .._protocol import messages as m
 from .._protocol.link import Link, OutOfTurn
+from .._search.trainer import Trainer
 from .._types import BackendName
 from .limits import Limits
 
@@ -39,6 +40,7 @@ class Policy:
     client: str = "a local client"  # the public key of the Comp that is being served
     log: Callable[[str], None] = _keep_quiet  # for a record of who asked what
     tell: Callable[[str], None] = _keep_quiet  # for what may quote ML's file, and so is not for Comp
+    trainer: Trainer | None = None  # for a search that retrains
 
 
 class MlHalf(ABC):

@@ -10,6 +10,7 @@ from .._holder.holder import Holder
 from .._holder.rows import ColumnGate, OfferedTable
 from .._protocol.questions import Question, ScoreQuestion
 from .._scenario.settings import Scenario
+from .._search.trainer import Trainer
 from .._stats.logistic import Likelihood, fit_logistic
 from .._stats.logistic_levels import LevelLikelihood, fit_with_levels
 from .._sums.comp import CompColumns, GroupFit, Reply, RowOffer, RowReply, SumSource
@@ -23,8 +24,8 @@ class PlainSums(SumSource):
     reliable_digits = 17
     holder: Holder
 
-    def __init__(self, job: JobKind, scenario: Scenario) -> None:
-        self._job = job
+    def __init__(self, job: JobKind, scenario: Scenario, trainer: Trainer | None = None) -> None:
+        self._job, self._trainer = job, trainer
         # Comp applies every filter and holds every segment, which leaves the holder none.
         data = scenario.data.model_copy(update={"only": {}})
         segments = scenario.segments and scenario.segments.without(scenario.segment_columns)
@@ -36,7 +37,7 @@ class PlainSums(SumSource):
         if testing:
             self.holder.audit_rows.add_test_file(offered)
         else:
-            self.holder = Holder(self._job, offered, self._scenario, ColumnGate())
+            self.holder = Holder(self._job, offered, self._scenario, ColumnGate(), self._trainer)
         return RowReply(positions, self.holder.rows.facts())
 
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:

@@ -15,6 +15,7 @@ from .._protocol import messages as m
 from .._protocol.frames import MOST_ITEMS
 from .._protocol.questions import TermsQuestion
 from .._scenario.settings import Scenario
+from .._search.trainer import require_trainer
 from .._tables.readers.files import read_table
 from .fits.ml import PlainModels
 from .matching.ml import MatchedTable, match_table
@@ -67,10 +68,11 @@ class SplitMl(MlHalf):
                 "this audit has a test_path, and ML has no test file. Set split.ml_test_path, or start `fairfhe ml` "
                 "with --test-data."
             )
+        require_trainer(self._scenario, given=policy.trainer is not None)
         gate = PrivacyGate(policy.limits.min_cell if policy.limits else None)
         matched = self._match(policy.data, inquiry, self._named)
         guard.require_rows(int(matched.offered.usable.sum()))
-        self._holder = Holder(self.job.kind, matched.offered, self._scenario, gate)
+        self._holder = Holder(self.job.kind, matched.offered, self._scenario, gate, policy.trainer)
         if self.job.kind == "audit":
             rows = self._holder.audit_rows
             rows.models = self._models = PlainModels(rows.training, self._scenario)
