@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from fairfhe import InputError
 from fairfhe._jobs.comp import conduct
 from fairfhe._jobs.task import Task, job_of
+from fairfhe._ml.trainer import Trainer, require_trainer, retrains
 from fairfhe._protocol.link import Wire
 from fairfhe._scenario.loading import validate
 from fairfhe._scenario.settings import Scenario
-from fairfhe._search.trainer import Trainer, require_trainer, retrains
 from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import from_frame
 from fairfhe.model import Model
@@ -166,9 +166,12 @@ def _run(
 
         outcome = conduct(task, connect, Progress())
     candidates = outcome.report.search.candidates if outcome.report.search else []
-    alternatives = {each.name: Model(outcome.alternatives[each.model]) for each in candidates if each.model}
+    alternatives = {
+        each.name: Model(outcome.alternatives[each.model]) for each in candidates if each.model in outcome.alternatives
+    }
+    recipes = {each.name: outcome.recipes[each.model] for each in candidates if each.model in outcome.recipes}
     model = Model(outcome.model) if outcome.model else None
-    return AuditResult(outcome.report.as_dict(), model, alternatives, outcome.files)
+    return AuditResult(outcome.report.as_dict(), model, alternatives, outcome.files, recipes)
 
 
 @contextmanager

@@ -40,6 +40,7 @@ class AuditResult:
     `report` is report.json's content. `model` is None unless `status` is "accepted".
     `verdict` is "fails", "inconclusive" or "meets", or None if no model was accepted.
     `alternatives` has the models on a search's frontier, by name.
+    `recipes` has the recipe of a retrained challenger, by name, if one is recommended.
     """
 
     def __init__(
@@ -48,8 +49,10 @@ class AuditResult:
         model: Model | None,
         alternatives: Mapping[str, Model] | None = None,
         matched: MatchedFiles | None = None,
+        recipes: Mapping[str, Json] | None = None,
     ) -> None:
         self.report, self.model, self.alternatives = report, model, dict(alternatives or {})
+        self.recipes = dict(recipes or {})
         self._matched = matched
         self.status: str = report["status"]
         self.verdict: str | None = report.get("verdict")
@@ -150,6 +153,7 @@ class AuditResult:
         """Writes report.json, report.html, report.xlsx and any model.json or files.xlsx, as `fairfhe run` does."""
         paths = self.candidates.dropna(subset="model").set_index("name")["model"]
         alternatives = {paths[name]: model.as_dict() for name, model in self.alternatives.items()}
+        alternatives |= {paths[name]: recipe for name, recipe in self.recipes.items()}
         accepted = self.model.as_dict() if self.model else None
         with claim(Path(folder)):
             save_results(Path(folder), self.report, accepted, alternatives, self._matched)

@@ -141,7 +141,7 @@ def ml(
     """Be the modelling team: serve one audit after another."""
     from fairfhe._ml.half import Policy
     from fairfhe._ml.limits import load_limits
-    from fairfhe._search.trainer import Trainer
+    from fairfhe._ml.trainer import Trainer
 
     from .._processes import server as _server
     from .._processes.learner import learner_from

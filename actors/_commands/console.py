@@ -148,7 +148,9 @@ def _describe_search(search: "Search") -> Iterator[str]:
             yield f"  {group.sensitive} {group.group}: {ratio}, {group.more_approved:+,} approved of {group.rows:,}"
         if chosen.method == "reweight":
             yield "  It reads no sensitive feature, but its training did."
-        if chosen.model:
+        if chosen.method == "retrain":
+            yield f"  Its recipe is {chosen.model}." if chosen.model else "  Its recipe is on ML's console."
+        elif chosen.model:
             yield f"  It is saved as {chosen.model}."
     yield from search.stops
     yield from search.notes

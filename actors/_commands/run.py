@@ -8,11 +8,11 @@ from pathlib import Path
 
 from fairfhe._errors import FindingError
 from fairfhe._jobs import methods
+from fairfhe._ml.trainer import Trainer, require_trainer
 from fairfhe._protocol.link import Wire
 from fairfhe._report.folder import CHECKPOINT, FILE_REVIEW
 from fairfhe._scenario import loading as scenarios
 from fairfhe._scenario.settings import Scenario
-from fairfhe._search.trainer import Trainer, require_trainer
 from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
@@ -52,7 +52,7 @@ def run(
                 outcome = conduct(
                     read_task(scenario, path.parent, own_trainer), connect, display, folder=folder, started=started
                 )
-        alternatives = {path: model.model_dump() for path, model in outcome.alternatives.items()}
+        alternatives = {path: model.model_dump() for path, model in outcome.alternatives.items()} | outcome.recipes
         accepted = outcome.model.model_dump() if outcome.model else None
         written = save_results(folder, outcome.report.as_dict(), accepted, alternatives, outcome.files)
         (folder / CHECKPOINT).unlink(missing_ok=True)

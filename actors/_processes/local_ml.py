@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fairfhe._errors import FairfheError, PeerError
 from fairfhe._ml.half import Policy
-from fairfhe._search.trainer import Trainer
+from fairfhe._ml.trainer import Trainer
 
 from .._transport.wire import MlWire
 from .learner import learner_from

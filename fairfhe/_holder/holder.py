@@ -6,6 +6,7 @@ from .._errors import PeerError
 from .._evidence.holder.bins import bins_of
 from .._evidence.holder.segments import segment_sizes, terms_by_cut_off, terms_by_segment
 from .._evidence.holder.vectors import ScoreVectors
+from .._ml.trainer import Trainer
 from .._protocol.questions import (
     BinsQuestion,
     CutOffsQuestion,
@@ -16,7 +17,6 @@ from .._protocol.questions import (
 )
 from .._scenario.settings import Scenario
 from .._search.holder.candidates import CandidateFitter
-from .._search.trainer import Trainer
 from .._sums.vectors import Answer, Matrix, Vectors, indicators
 from .._types import JobKind
 from .audit_rows import AuditRows
@@ -59,7 +59,7 @@ class Holder:
             ]
             return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
         if isinstance(question, TrialsQuestion):
-            self._fitter = self._fitter or CandidateFitter(self.rows.search_data(question.model))
+            self._fitter = self._fitter or CandidateFitter(self.rows.search_data(question.model), self._trainer)
             return self._fitter.answer(question, visible.get("training groups"))
         raise PeerError("Comp asked a question that is no part of this job.")
 

@@ -67,4 +67,5 @@ def conduct(
         farewell = job.session.close()
     report = build_report(job, farewell, time.perf_counter() - started, time.process_time() - cpu_started)
     alternatives = results.searched.models if results.searched else {}
-    return Outcome(report, results.model, results.failure, alternatives, results.files)
+    recipes = results.searched.recipes if results.searched else {}
+    return Outcome(report, results.model, results.failure, alternatives, results.files, recipes)

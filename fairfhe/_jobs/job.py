@@ -88,4 +88,4 @@ class Job(ABC):
         with self.session.timing("search"):
             test = rows.memberships(rows.examined) if rows.test_counts else None
             trials = Trials.of(self.source, columns, final, rows.memberships(rows.training), test)
-            self.results.searched = search(trials, final, self.scenario)
+            self.results.searched = search(trials, final, self.scenario, self.session.progress)

@@ -2,7 +2,7 @@
 
 import platform
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
 
@@ -11,6 +11,7 @@ from .._errors import AuditError
 from .._protocol.messages import Farewell
 from .._report.matched_files import MatchedFiles
 from .._report.record import CkksParameters, Cost, Encryption, Report
+from .._search.comp.conducting import Recipe
 from .._verdict.register import apply_register
 from .._verdict.verdict import judge
 from . import methods
@@ -28,6 +29,7 @@ class Outcome:
     failure: AuditError | None
     alternatives: dict[str, SavedModel]  # by path
     files: MatchedFiles | None = None
+    recipes: dict[str, Recipe] = field(default_factory=dict)  # by path
 
 
 def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Report:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._ml.trainer import Trainer
 from .._scenario.settings import Scenario
-from .._search.trainer import Trainer
 from .._tables.readers.files import read_table
 from .._tables.table import Table
 from .._types import JobKind

@@ -15,9 +15,9 @@ from .._learning.learner import Learner
 from .._needs import Needs
 from .._protocol import messages as m
 from .._protocol.link import Link, OutOfTurn
-from .._search.trainer import Trainer
 from .._types import BackendName
 from .limits import Limits
+from .trainer import Trainer
 
 KEY_NAMES = ("relinearisation", "rotation")
 _MOST_KEY_PIECES = 6  # 100 MB; SEAL's largest key takes 95

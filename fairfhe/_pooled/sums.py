@@ -8,9 +8,9 @@ from scipy.special import expit
 from .._evidence.holder.absorbed import Absorbed
 from .._holder.holder import Holder
 from .._holder.rows import ColumnGate, OfferedTable
+from .._ml.trainer import Trainer
 from .._protocol.questions import Question, ScoreQuestion
 from .._scenario.settings import Scenario
-from .._search.trainer import Trainer
 from .._stats.logistic import Likelihood, fit_logistic
 from .._stats.logistic_levels import LevelLikelihood, fit_with_levels
 from .._sums.comp import CompColumns, GroupFit, Reply, RowOffer, RowReply, SumSource

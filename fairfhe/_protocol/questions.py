@@ -180,10 +180,12 @@ class TermsQuestion(Fields):
 class Candidate(Fields):
     """The model in use, a refit without some columns, or a score that the holder has already."""
 
-    method: Literal["current", "drop", "reweight", "score"]
+    method: Literal["current", "drop", "reweight", "retrain", "score"]
     dropped: tuple[Name, ...] = ()
     score: Name = ""
     lift: float = 0.0  # how much of the way to parity a reweighted refit aims to go
+    variant: Annotated[int, Field(ge=0)] = 0  # its place among the trainer's estimators
+    seed: Annotated[int, Field(ge=0)] = 0  # is added to that estimator's own
 
 
 class TrialsQuestion(Fields):
@@ -209,6 +211,8 @@ class CandidateFacts(Fields):
     moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
     saved: bytes | None  # its file, if it was to be deployed
     notes: tuple[str, ...]
+    variants: Annotated[int, Field(le=MAX_TERMS)] = 1  # how many the trainer has
+    failure: str | None = None  # why it could not be trained, in which case the figures mean nothing
 
 
 class TrialsFacts(Fields):

@@ -159,10 +159,11 @@ class Review(SettingsTable):
 
 
 class SearchSettings(SettingsTable):
-    methods: Annotated[list[Literal["drop", "reweight"]], BeforeValidator(as_list)] = ["drop"]
+    methods: Annotated[list[Literal["drop", "reweight", "retrain"]], BeforeValidator(as_list)] = ["drop"]
     scores: Texts = []  # challengers
     max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
     min_gain: Fraction = 0.03  # the rise in the ratio that would matter
+    seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 600  # after which no further challenger is retrained
 
     @model_validator(mode="after")
     def _has_work(self) -> "SearchSettings":

@@ -11,11 +11,11 @@ from .._errors import Refusal, described
 from .._holder.holder import Holder
 from .._learning.interface import EncryptedTable
 from .._ml.half import KEY_NAMES, MlHalf
+from .._ml.trainer import require_trainer
 from .._protocol import messages as m
 from .._protocol.frames import MOST_ITEMS
 from .._protocol.questions import TermsQuestion
 from .._scenario.settings import Scenario
-from .._search.trainer import require_trainer
 from .._tables.readers.files import read_table
 from .fits.ml import PlainModels
 from .matching.ml import MatchedTable, match_table

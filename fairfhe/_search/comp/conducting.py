@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
-from pydantic import ValidationError
+from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from ..._design.model import SavedModel
 from ..._errors import PeerError
@@ -15,25 +15,30 @@ from ..._report.evidence_record import Evaluation
 from ..._report.folder import ALTERNATIVES
 from ..._report.search_record import Alternative, Confirmation, Search
 from ..._scenario.settings import Scenario
+from ..._session.progress import Progress
 from ..._stats.parity_result import SMALL_GROUP
 from . import exploring
 from .concluding import conclude
 from .exploring import Explored
 from .judging import Standard, frontier
 from .paired import Measured, measure, simultaneous
+from .retraining import retrained
 from .trials import Entry, Trials
 
 _CURRENT = Entry("current", Candidate(method="current"))
 _LONGEST_FILE_NAME = 50
+
+Recipe = dict[str, JsonValue]
 
 
 @dataclass(frozen=True)
 class Searched:
     record: Search
     models: dict[str, SavedModel]  # by path
+    recipes: dict[str, Recipe] = field(default_factory=dict)  # by path
 
 
-def search(trials: Trials | None, final: Evaluation, scenario: Scenario) -> Searched:
+def search(trials: Trials | None, final: Evaluation, scenario: Scenario, progress: Progress | None = None) -> Searched:
     """`trials` is None where no groups can be compared."""
     if trials is None:
         return _nothing(f"No search was made: no two groups have {SMALL_GROUP} rows.")
@@ -41,19 +46,22 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario) -> Sear
     if not current.compared:
         return _nothing(f"No search was made: no two groups have {SMALL_GROUP} rows and an approval.")
     standard = Standard(current, min(current.compared, key=lambda group: group.before), scenario)
-    explored = _explore(trials, standard, final)
+    explored = _explore(trials, standard, final, progress or Progress())
     tried = simultaneous([each for method in explored for each in method.tried])
     conclusion = conclude(standard, tried, complete=all(method.complete for method in explored))
     shown, front = conclusion.shown, [each.entry for each in frontier(tried, current)]
-    deployed = trials.deployed([each.entry for each in tried if each is shown or each.entry in front])
+    wanted = [each.entry for each in tried if each is shown or each.entry in front]
+    recommended = shown.entry if shown and conclusion.verdict == "found" else None
+    # A remote ML prints every recipe that it is asked for as the recommended one.
+    deployed = trials.deployed([entry for entry in wanted if entry is recommended or not _is_retrained(entry)])
     saved = [entry for entry, facts in deployed.items() if facts.saved]
     paths = {entry: _path(number, entry) for number, entry in enumerate(saved, 1)}
     record = Search(
         verdict=conclusion.verdict,
         conclusion=conclusion.text,
-        recommended=shown.entry.name if shown and conclusion.verdict == "found" else None,
+        recommended=recommended.name if recommended else None,
         chosen=shown.entry.name if shown else None,
-        confirmation=_confirmation(standard, shown, deployed[shown.entry]) if shown else None,
+        confirmation=_confirmation(standard, shown, deployed.get(shown.entry)) if shown else None,
         detectable_gain=conclusion.detectable_gain,
         current=_alternative(standard, current, None, False),
         candidates=[_alternative(standard, each, paths.get(each.entry), each.entry in front) for each in tried],
@@ -61,9 +69,19 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario) -> Sear
         choosing_rows=0,
         test_rows=current.facts.rows,
         own_test_rows=not trials.has_test_rows,
-        notes=[*dict.fromkeys(note for each in tried for note in each.facts.notes), *_unjudged(trials, current)],
+        notes=[
+            *dict.fromkeys(note for each in tried for note in each.facts.notes),
+            *(note for method in explored for note in method.notes),
+            *_unjudged(trials, current),
+        ],
     )
-    return Searched(record, {path: _model(deployed[entry]) for entry, path in paths.items()})
+    models = {path: _model(deployed[entry]) for entry, path in paths.items() if not _is_retrained(entry)}
+    recipes = {path: _recipe(deployed[entry]) for entry, path in paths.items() if _is_retrained(entry)}
+    return Searched(record, models, recipes)
+
+
+def _is_retrained(entry: Entry) -> bool:
+    return entry.candidate.method == "retrain"
 
 
 def _nothing(why: str) -> Searched:
@@ -74,7 +92,7 @@ def _run(trials: Trials, entries: Sequence[Entry]) -> list[Measured]:
     return measure(entries, trials.run(entries), trials.measured) if entries else []
 
 
-def _explore(trials: Trials, standard: Standard, final: Evaluation) -> list[Explored]:
+def _explore(trials: Trials, standard: Standard, final: Evaluation, progress: Progress) -> list[Explored]:
     scenario, run, explored = standard.scenario, partial(_run, trials), []
     methods = standard.settings.methods
     if scenario.challengers:
@@ -83,6 +101,8 @@ def _explore(trials: Trials, standard: Standard, final: Evaluation) -> list[Expl
         explored.append(exploring.dropping(run, standard))
     if "reweight" in methods:
         explored.append(exploring.reweighted(run, standard, final.proxies))
+    if "retrain" in methods:
+        explored.append(retrained(run, standard, final, progress))
     return explored
 
 
@@ -92,13 +112,13 @@ def _unjudged(trials: Trials, current: Measured) -> list[str]:
     return [f"There are too few rows to compare {', '.join(left)}."] if left else []
 
 
-def _confirmation(standard: Standard, found: Measured, deployed: CandidateFacts) -> Confirmation:
+def _confirmation(standard: Standard, found: Measured, deployed: CandidateFacts | None) -> Confirmation:
     change, reach = -standard.loss(found), found.z * found.facts.auc_error
     return Confirmation(
         auc_change=Interval(round(change, 4) + 0.0, round(change - reach, 4), round(change + reach, 4)),
         furthest=standard.gain(found),
         groups=found.groups,
-        moved=deployed.moved,
+        moved=deployed.moved if deployed else {},
     )
 
 
@@ -125,6 +145,13 @@ def _alternative(standard: Standard, found: Measured, path: str | None, on_front
 def _path(number: int, entry: Entry) -> str:
     words = "-".join(re.findall(r"[a-z0-9]+", entry.name.lower()))[:_LONGEST_FILE_NAME].rstrip("-")
     return f"{ALTERNATIVES}/{number:02}-{words}.json"
+
+
+def _recipe(deployed: CandidateFacts) -> Recipe:
+    try:
+        return TypeAdapter(Recipe).validate_json(deployed.saved or b"")
+    except ValidationError as error:
+        raise PeerError("ML sent a malformed recipe.") from error
 
 
 def _model(deployed: CandidateFacts) -> SavedModel:

@@ -23,6 +23,7 @@ class Explored:
     tried: list[Measured]
     stop: str  # a sentence on why it stopped
     complete: bool = True  # else it was cut short, and rules nothing out
+    notes: tuple[str, ...] = ()
 
 
 def challengers(run: Try, names: Sequence[str]) -> Explored:
@@ -49,11 +50,11 @@ def dropping(run: Try, standard: Standard) -> Explored:
         onward = [each for each in step if each.merit > last.merit and standard.loss(each) <= standard.most_loss]
         if not onward or last.merit >= 1:
             return Explored(tried, "Dropping columns stopped when no further drop gained within search.max_auc_loss.")
-        last = _best_bargain(onward, last, standard.most_loss)
+        last = best_bargain(onward, last, standard.most_loss)
     return Explored(tried, "Dropping columns stopped when one was left.")
 
 
-def _best_bargain(onward: Sequence[Measured], last: Measured, most_loss: float) -> Measured:
+def best_bargain(onward: Sequence[Measured], last: Measured, most_loss: float) -> Measured:
     def cost(each: Measured) -> float:
         return max(0.0, last.facts.auc - each.facts.auc) + most_loss / 10 + 1e-6
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._errors import PeerError
+from ..._ml.trainer import Trainer
 from ..._protocol.questions import Candidate, CandidateFacts, TrialsFacts, TrialsQuestion
 from ..._sums.vectors import Answer, Matrix, Vectors
 from ..._types import Bools, Floats
@@ -14,6 +15,7 @@ from .data import SearchData
 from .folds import Folds
 from .method import Challengers, Deployable, Method, Scored
 from .refitting import Refits
+from .retraining import Retraining
 from .trial import candidate_terms, current_terms
 
 
@@ -27,12 +29,20 @@ class _Decided:
 
 
 class CandidateFitter:
-    def __init__(self, data: SearchData) -> None:
-        self._data, self._folds = data, Folds(data)
+    def __init__(self, data: SearchData, trainer: Trainer | None = None) -> None:
+        self._data, self._folds, self._trainer = data, Folds(data), trainer
 
     @cached_property
     def _refits(self) -> Refits:
         return Refits(self._folds)
+
+    @cached_property
+    def _retraining(self) -> Retraining:
+        if self._trainer is None:
+            raise PeerError("Comp asked for a retrained challenger, and there is no trainer.")
+        is_review = self._data.reviewed is not None
+        columns = list(self._data.training.features) if is_review else self._refits.read_by()
+        return Retraining(self._folds, self._trainer, columns)
 
     def _method(self, candidate: Candidate) -> Method:
         search = self._data.scenario.search
@@ -40,6 +50,8 @@ class CandidateFitter:
             return Challengers(self._folds)
         if search is None or candidate.method not in search.methods:
             raise PeerError("Comp asked for a method that it had not announced.")
+        if candidate.method == "retrain":
+            return self._retraining
         return self._refits
 
     def answer(self, question: TrialsQuestion, training_groups: Matrix | None) -> Answer:
@@ -99,4 +111,6 @@ class CandidateFitter:
             moved=deployable.moved,
             saved=deployable.saved,
             notes=scored.notes,
+            variants=scored.variants,
+            failure=scored.failure,
         )

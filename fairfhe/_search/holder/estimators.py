@@ -35,9 +35,9 @@ class Challenger:
         for part in _parts(self._estimator):
             if _is_a(part, "XGBModel"):
                 part.set_params(enable_categorical=True)
-        self.columns = [name for name in features if name not in dropped]
+        self.columns = [name for name in features.columns if name not in dropped]
         # To remove a column would break a setting that names it, and shift those that go by position.
-        self._constant = [name for name in features if name in dropped] if _refers_to_columns(estimator) else []
+        self._constant = [name for name in features.columns if name in dropped] if _refers_to_columns(estimator) else []
         self._reads_categories = any(_is_a(part, *_READ_CATEGORIES) for part in _parts(estimator))
         self._features = features
 

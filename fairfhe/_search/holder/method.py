@@ -15,6 +15,8 @@ class Scored:
     columns: tuple[str, ...] = ()  # that the candidate reads
     notes: tuple[str, ...] = ()
     baseline: Floats | None = None  # the merit to compare it with, if that is not the current model's
+    variants: int = 1  # how many the trainer has
+    failure: str | None = None  # why it could not be trained, in which case the merit means nothing
 
 
 @dataclass(frozen=True)
