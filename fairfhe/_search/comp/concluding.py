@@ -52,9 +52,14 @@ def _is_scorecard(found: Measured) -> bool:
 
 
 def _recommendation(standard: Standard, found: Measured) -> str:
-    before = standard.current
+    before, gain, baseline = standard.current, standard.gain(found), ""
+    if found.entry.candidate.method == "retrain" and gain:
+        baseline = (
+            f" It was judged against the same learner on all columns, trained on the same rows, which has a ratio of "
+            f"{gain.before:.2f} and an AUC of {found.facts.baseline_auc:.3f}."
+        )
     return (
         f"A less discriminatory alternative was found: “{found.entry.name}”. Out of sample it raises the lowest "
         f"ratio from {before.air:.2f} to {found.air:.2f}, "
-        f"with an AUC of {found.facts.auc:.3f} against {before.facts.auc:.3f}."
+        f"with an AUC of {found.facts.auc:.3f} against {before.facts.auc:.3f}.{baseline}"
     )

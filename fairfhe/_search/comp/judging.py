@@ -69,7 +69,9 @@ class Standard:
     def may_matter(self, found: Measured) -> bool:
         """Whether its interval leaves room for a gain of search.min_gain. Nothing is gained beyond parity."""
         gain = self.gain(found)
-        return gain is None or self._ties(found) or min(gain.change.high, 1 - gain.before) >= self.settings.min_gain
+        if 1 - self.furthest.before < self.settings.min_gain:
+            return False
+        return gain is None or self._ties(found) or gain.change.high >= self.settings.min_gain
 
     def detectable_gain(self, found: Measured) -> float:
         """The least true gain that would have been found four times in five."""
