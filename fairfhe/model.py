@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ._design.correction import Correction, load_saved
 from ._design.model import SavedModel
 from ._design.scoring import score_table
 from ._errors import InputError
@@ -23,14 +24,21 @@ class Model:
     """Get one from an audit's result, or with `load`. A row with a missing value gets NaN.
 
     It is also a fitted scikit-learn estimator, whose classes are 1 for the positive label and 0 for the other.
+    A search's correction has only `score` and `as_dict`.
     """
 
-    def __init__(self, record: SavedModel) -> None:
-        self._record = record
+    def __init__(self, record: SavedModel | Correction) -> None:
+        self._saved = record
+
+    @property
+    def _record(self) -> SavedModel:
+        if isinstance(self._saved, Correction):
+            raise InputError("A correction is no estimator. Call `score` on rows that have the production score.")
+        return self._saved
 
     @classmethod
     def load(cls, path: str | Path) -> "Model":
-        return cls(SavedModel.load(Path(path)))
+        return cls(load_saved(Path(path)))
 
     @property
     def coef(self) -> "pd.Series[float]":
@@ -51,6 +59,8 @@ class Model:
         scikit-learn calls `score(X, y)`, with outcomes in place of a count, and gets the accuracy or R².
         """
         if isinstance(reasons, int | np.integer):
+            if isinstance(self._saved, Correction):
+                return self._saved.apply(from_frame(data)).set_axis(data.index)
             return score_table(self._record, from_frame(data), int(reasons)).set_axis(data.index)
         return self._quality(data, reasons, sample_weight)
 
@@ -68,7 +78,7 @@ class Model:
 
     def as_dict(self) -> dict[str, Any]:
         """model.json's content."""
-        return self._record.model_dump(mode="json")
+        return self._saved.model_dump(mode="json")
 
     # The rest is scikit-learn's protocol. It is not inherited, so that scikit-learn stays optional.
 
