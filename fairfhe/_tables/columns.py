@@ -11,6 +11,7 @@ from .._types import Bools, Floats, Ints
 from .names import match_key
 
 MISSING = "missing"  # the level that gaps become
+POOLED = "(rare levels)"  # the level into which ML's policy joins the rare ones
 
 
 @dataclass(frozen=True)

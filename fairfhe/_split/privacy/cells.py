@@ -8,10 +8,9 @@ import pandas as pd
 from ..._errors import Refusal
 from ..._holder.rows import ColumnGate
 from ..._stats.parity_result import SMALL_GROUP
-from ..._tables.columns import Column, Levels, Numbers, fill_of
+from ..._tables.columns import POOLED, Column, Levels, Numbers, fill_of
 from ..._types import Floats, Ints
 
-POOLED = "(rare levels)"
 _STRAY_LEVELS = 4  # of one row each: so few are typing slips, not names
 _LEAST_CLUSTERS = 5  # their totals add up to 0, so with two, the sum of squares tells each
 _MOST_LEVELS = 4000  # absorbed, or clusters. Half as many slots of every ciphertext of rows stay empty
