@@ -148,11 +148,15 @@ def _describe_search(search: "Search") -> Iterator[str]:
             yield f"  {group.sensitive} {group.group}: {ratio}, {group.more_approved:+,} approved of {group.rows:,}"
         if chosen.method == "reweight":
             yield "  It reads no sensitive feature, but its training did."
+        if chosen.method == "correct":
+            yield "  It reads no sensitive feature, but its training did. Ask counsel before you use it."
         if chosen.method == "retrain":
             yield f"  Its recipe is {chosen.model}." if chosen.model else "  Its recipe is on ML's console."
         elif chosen.model:
             yield f"  It is saved as {chosen.model}."
     yield from search.stops
+    if any(each.method == "correct" for each in search.candidates):
+        yield "A correction's points show how the groups differ in each bin, to ML and to whoever has its file."
     yield from search.notes
 
 

@@ -10,6 +10,7 @@ from .._ml.trainer import Trainer
 from .._protocol.questions import (
     BinsQuestion,
     CutOffsQuestion,
+    GradientQuestion,
     Question,
     ScoreQuestion,
     SegmentsQuestion,
@@ -59,8 +60,12 @@ class Holder:
             ]
             return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
         if isinstance(question, TrialsQuestion):
-            self._fitter = self._fitter or CandidateFitter(self.rows.search_data(question.model), self._trainer)
+            self._fitter = self._fitter or CandidateFitter(
+                self.rows.search_data(question.model), self._trainer, self._gate.smallest_bin
+            )
             return self._fitter.answer(question, visible.get("training groups"))
+        if isinstance(question, GradientQuestion) and self._fitter:
+            return self._fitter.gradient(question)
         raise PeerError("Comp asked a question that is no part of this job.")
 
     def vectors_of(self, question: ScoreQuestion) -> ScoreVectors:

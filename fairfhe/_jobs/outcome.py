@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
 
+from .._design.correction import Correction
 from .._design.model import SavedModel
 from .._errors import AuditError
 from .._protocol.messages import Farewell
@@ -27,7 +28,7 @@ class Outcome:
     report: Report
     model: SavedModel | None
     failure: AuditError | None
-    alternatives: dict[str, SavedModel]  # by path
+    alternatives: dict[str, SavedModel | Correction]  # by path
     files: MatchedFiles | None = None
     recipes: dict[str, Recipe] = field(default_factory=dict)  # by path
 

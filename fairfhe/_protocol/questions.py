@@ -180,12 +180,13 @@ class TermsQuestion(Fields):
 class Candidate(Fields):
     """The model in use, a refit without some columns, or a score that the holder has already."""
 
-    method: Literal["current", "drop", "reweight", "retrain", "score"]
+    method: Literal["current", "drop", "reweight", "retrain", "correct", "score"]
     dropped: tuple[Name, ...] = ()
     score: Name = ""
     lift: float = 0.0  # how much of the way to parity a reweighted refit aims to go
     variant: Annotated[int, Field(ge=0)] = 0  # its place among the trainer's estimators
     seed: Annotated[int, Field(ge=0)] = 0  # is added to that estimator's own
+    points: tuple[Values, ...] = ()  # of a correction: each fold's, and last those of all rows
 
 
 class TrialsQuestion(Fields):
@@ -220,8 +221,29 @@ class TrialsFacts(Fields):
     candidates: tuple[CandidateFacts, ...]
 
 
+class GradientQuestion(Fields):
+    """Asks for a correction's smoothed approvals and their gradient at these points, or with none, for its shape."""
+
+    about: Literal["gradient"] = "gradient"
+    dropped: tuple[Name, ...]
+    fit: Annotated[int, Field(ge=0)] = 0  # a fold, or after those, all rows
+    points: Values = ()
+
+
+class GradientFacts(Fields):
+    about: Literal["gradient"] = "gradient"
+    bins: Annotated[int, Field(ge=0)]
+    fits: Annotated[int, Field(ge=0, le=MAX_TERMS)]
+
+
 Question = Annotated[
-    ScoreQuestion | SegmentsQuestion | CutOffsQuestion | BinsQuestion | TermsQuestion | TrialsQuestion,
+    ScoreQuestion
+    | SegmentsQuestion
+    | CutOffsQuestion
+    | BinsQuestion
+    | TermsQuestion
+    | TrialsQuestion
+    | GradientQuestion,
     Field(discriminator="about"),
 ]
-Facts = Annotated[ScoreFacts | SegmentFacts | CutOffFacts | TrialsFacts, Field(discriminator="about")]
+Facts = Annotated[ScoreFacts | SegmentFacts | CutOffFacts | TrialsFacts | GradientFacts, Field(discriminator="about")]

@@ -22,7 +22,7 @@ class GroupChange(Record):
 
 class Alternative(Record):
     name: str
-    method: Literal["current", "drop", "reweight", "retrain", "score"]
+    method: Literal["current", "drop", "reweight", "retrain", "correct", "score"]
     dropped: list[str]
     on: Literal["test", "choosing"]  # the next four figures are out of sample. Only older reports have "choosing"
     auc: float

@@ -159,7 +159,7 @@ class Review(SettingsTable):
 
 
 class SearchSettings(SettingsTable):
-    methods: Annotated[list[Literal["drop", "reweight", "retrain"]], BeforeValidator(as_list)] = ["drop"]
+    methods: Annotated[list[Literal["drop", "reweight", "retrain", "correct"]], BeforeValidator(as_list)] = ["drop"]
     scores: Texts = []  # challengers
     max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
     min_gain: Fraction = 0.03  # the rise in the ratio that would matter
@@ -307,6 +307,8 @@ class Scenario(SettingsTable):
             raise ValueError("[search] compares models by their AUC, so it needs data.target.")
         if self.split and "reweight" in self.search.methods:
             raise ValueError('search.methods: "reweight" trains on the groups, so it needs a pooled table.')
+        if "correct" in self.search.methods and (self.review is None or self.review.approved):
+            raise ValueError('search.methods: "correct" adds points to a score, so it needs a review of one.')
         roles = [data.target, *data.sensitive, *(data.features or []), self.review.score if self.review else ""]
         if both := [name for name in self.search.scores if match_key(name) in map(match_key, roles)]:
             raise ValueError(f"Column {both[0]!r} is in search.scores, and so can have no other role.")

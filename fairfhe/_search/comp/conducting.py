@@ -7,6 +7,7 @@ from functools import partial
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
+from ..._design.correction import Correction
 from ..._design.model import SavedModel
 from ..._errors import PeerError
 from ..._protocol.questions import Candidate, CandidateFacts
@@ -19,6 +20,7 @@ from ..._session.progress import Progress
 from ..._stats.parity_result import SMALL_GROUP
 from . import exploring
 from .concluding import conclude
+from .correcting import corrected
 from .exploring import Explored
 from .judging import Standard, frontier
 from .paired import Measured, measure, simultaneous
@@ -34,7 +36,7 @@ Recipe = dict[str, JsonValue]
 @dataclass(frozen=True)
 class Searched:
     record: Search
-    models: dict[str, SavedModel]  # by path
+    models: dict[str, SavedModel | Correction]  # by path
     recipes: dict[str, Recipe] = field(default_factory=dict)  # by path
 
 
@@ -75,7 +77,7 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario, progres
             *_unjudged(trials, current),
         ],
     )
-    models = {path: _model(deployed[entry]) for entry, path in paths.items() if not _is_retrained(entry)}
+    models = {path: _model(entry, deployed[entry]) for entry, path in paths.items() if not _is_retrained(entry)}
     recipes = {path: _recipe(deployed[entry]) for entry, path in paths.items() if _is_retrained(entry)}
     return Searched(record, models, recipes)
 
@@ -103,6 +105,8 @@ def _explore(trials: Trials, standard: Standard, final: Evaluation, progress: Pr
         explored.append(exploring.reweighted(run, standard, final.proxies))
     if "retrain" in methods:
         explored.append(retrained(run, standard, final, progress))
+    if "correct" in methods:
+        explored.append(corrected(run, standard, trials, final.proxies))
     return explored
 
 
@@ -154,8 +158,9 @@ def _recipe(deployed: CandidateFacts) -> Recipe:
         raise PeerError("ML sent a malformed recipe.") from error
 
 
-def _model(deployed: CandidateFacts) -> SavedModel:
+def _model(entry: Entry, deployed: CandidateFacts) -> SavedModel | Correction:
+    kind = Correction if entry.candidate.method == "correct" else SavedModel
     try:
-        return SavedModel.model_validate_json(deployed.saved or b"")
+        return kind.model_validate_json(deployed.saved or b"")
     except ValidationError as error:
         raise PeerError("ML sent a malformed model.") from error

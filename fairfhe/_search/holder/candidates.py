@@ -8,9 +8,11 @@ from scipy import sparse
 
 from ..._errors import PeerError
 from ..._ml.trainer import Trainer
-from ..._protocol.questions import Candidate, CandidateFacts, TrialsFacts, TrialsQuestion
+from ..._protocol.questions import Candidate, CandidateFacts, GradientQuestion, TrialsFacts, TrialsQuestion
+from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.vectors import Answer, Matrix, Vectors
 from ..._types import Bools, Floats
+from .correcting import Corrections
 from .data import SearchData
 from .folds import Folds
 from .method import Challengers, Deployable, Method, Scored
@@ -29,8 +31,19 @@ class _Decided:
 
 
 class CandidateFitter:
-    def __init__(self, data: SearchData, trainer: Trainer | None = None) -> None:
+    def __init__(self, data: SearchData, trainer: Trainer | None = None, smallest_bin: int | None = None) -> None:
         self._data, self._folds, self._trainer = data, Folds(data), trainer
+        self._smallest_bin = smallest_bin or SMALL_GROUP
+
+    @cached_property
+    def _corrections(self) -> Corrections:
+        search = self._data.scenario.search
+        if search is None or "correct" not in search.methods:
+            raise PeerError("Comp asked for a method that it had not announced.")
+        return Corrections(self._folds, self._smallest_bin)
+
+    def gradient(self, question: GradientQuestion) -> Answer:
+        return self._corrections.gradient(question, self._rate)
 
     @cached_property
     def _refits(self) -> Refits:
@@ -48,6 +61,8 @@ class CandidateFitter:
         search = self._data.scenario.search
         if candidate.method == "score":
             return Challengers(self._folds)
+        if candidate.method == "correct":
+            return self._corrections
         if search is None or candidate.method not in search.methods:
             raise PeerError("Comp asked for a method that it had not announced.")
         if candidate.method == "retrain":

@@ -28,6 +28,11 @@ class Folds:
             self._fold = lots(data.training, [data.scenario.parity.seed, 1]) % _FOLDS
             self.fitted = [self.whole & (self._fold != fold) for fold in range(_FOLDS)]
 
+    @property
+    def outside(self) -> list[Bools]:
+        """The measured rows outside each fold, whether or not they have an outcome."""
+        return [self._fold != fold for fold in range(len(self.fitted))]
+
     def out_of_sample(self, scores_by_fold: Sequence[Floats]) -> Floats:
         """Each measured row's score from the fold that did not fit it."""
         return np.asarray(np.choose(self._fold, scores_by_fold))
