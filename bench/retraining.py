@@ -17,6 +17,7 @@ def planted(rows: int, seed: int) -> pd.DataFrame:
     group = rng.random(rows) < 0.3
     table = pd.DataFrame(rng.standard_normal((rows, len(COLUMNS))), columns=COLUMNS)
     table["zone"] += 1.5 * group
+    table["income"] -= 0.3 * group  # so that the group is behind, with the proxy or without
     log_odds = 1.5 * table.income - 0.5 * table.debt**2 + 0.75 * table.income * table.debt + 0.5 - 0.7 * group
     return table.assign(group=np.where(group, "b", "a"), repaid=(log_odds + rng.logistic(size=rows) > 0) * 1)
 
