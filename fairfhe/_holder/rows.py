@@ -18,6 +18,7 @@ from .._protocol.questions import LabelCount, RowFacts, ScoreQuestion
 from .._scenario.settings import Scenario
 from .._search.holder.data import SearchData
 from .._stats.arrays import vector
+from .._stats.noise import Noise
 from .._tables.columns import Column, Levels, as_series
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
@@ -59,6 +60,10 @@ class ColumnGate:
     def test_features(self, features: dict[str, Column]) -> dict[str, Column]:
         """Takes the same features in the test rows."""
         return features
+
+    def noise_of(self, name: str) -> Noise | None:
+        """The noise in a column, if it is served from a randomised copy."""
+        return None
 
     def segments(self, segments: Levels) -> Levels:
         """Takes a column of [segments]."""
