@@ -10,6 +10,7 @@ from .._design.reviewed import read_review, read_score
 from .._design.selection import label_counts
 from .._design.target import outcome_labels
 from .._errors import InputError
+from .._evidence.holder.randomised import randomised_score, require_unbiased
 from .._evidence.holder.score import ExaminedScore, bare_score, dividing, review_cut_off, reviewed_score
 from .._protocol.questions import LabelCount, ScoreQuestion
 from .._search.holder.data import SearchData, review_search_data
@@ -22,7 +23,11 @@ class ReviewRows(HeldRows):
     def _read(self) -> None:
         scenario = self.scenario
         assert scenario.review is not None
+        self._noise = self._gate.noise_of(scenario.review.score)
+        if self._noise:
+            require_unbiased(self._noise, scenario)
         reviewed = read_review(self.selection, scenario, scenario.further_scores)
+        self.noise = self._noise.variance(reviewed.score) if self._noise else 0.0
         require_dividing(scenario.parity.cut_off, reviewed.score)
         self._gate.number(scenario.review.score, reviewed.score)
         self.features, self.given = self._gate.features(reviewed.features), reviewed.given
@@ -35,6 +40,8 @@ class ReviewRows(HeldRows):
             return bare_score(
                 self._score_column(question.column), self.given, self._reviewed.weights, self.scenario.parity
             )
+        if self._noise:
+            return randomised_score(self._reviewed, self._noise, self.scenario)
         return reviewed_score(self._reviewed, self.scenario.parity)
 
     def search_data(self, columns: Sequence[int]) -> SearchData:

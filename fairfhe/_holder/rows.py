@@ -92,6 +92,7 @@ class HeldRows(ABC):
 
     features: dict[str, Column]  # in which proxies are looked for
     given: pd.DataFrame  # in the examined rows
+    noise = 0.0  # the variance that a randomised copy adds to each row's reviewed score
 
     def __init__(self, offered: OfferedTable, scenario: Scenario, gate: ColumnGate) -> None:
         self.scenario, self._gate = scenario, gate
@@ -173,5 +174,6 @@ class HeldRows(ABC):
             missing=selection.missing,
             outcomes=tuple(label_counts(labels, selection.passing, selection.used)) if labels else (),
             decisions=self.decision_counts(),
+            noise=self.noise,
             unoffered=int((selection.passing & ~self._offered.is_offered).sum()),
         )

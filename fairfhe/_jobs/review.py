@@ -5,6 +5,7 @@ from pathlib import Path
 from .._errors import RunStatus
 from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
+from .._evidence.comp.widths import noise_widths
 from .._pooled.file_review import FileReviewer
 from .._pooled.sums import PlainSums
 from .._protocol.questions import ScoreQuestion
@@ -28,8 +29,14 @@ class ReviewJob(Job):
             assert isinstance(source, PlainSums)  # the settings refuse [files] on split data
             self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, self.scenario.files)
         self._memberships = rows.memberships(rows.examined)
+        if rows.noise:
+            self.results.notes += noise_widths(rows.noise, self._memberships)
+            self.scenario = self.scenario.model_copy(
+                update={"parity": self.scenario.parity.model_copy(update={"errors": "robust"})}
+            )
+        wanted = Examination(odds_ratios=not rows.noise)
         self._evaluator = ScoreEvaluator(
-            source, self.scenario, Examination(), self._memberships, rows.controlled, segments=rows.segments
+            source, self.scenario, wanted, self._memberships, rows.controlled, segments=rows.segments
         )
         self._further = self._further_scores()
         source.require_room([*self._evaluator.columns, *self._further.columns])

@@ -44,6 +44,7 @@ class RowFacts(Fields):
     outcomes: tuple[LabelCount, ...]
     decisions: tuple[LabelCount, ...] = ()  # of a reviewed score, if some rows were lost
     unoffered: Annotated[int, Field(ge=0)]  # rows that pass the holder's filters, and that Comp does not have
+    noise: Annotated[float, Field(ge=0)] = 0.0  # as in ScoreFacts, for the reviewed score
 
 
 class VectorShape(Fields):
@@ -117,6 +118,7 @@ class ScoreFacts(Fields):
     cut_off: float | None
     totals: dict[str, float]  # of the vectors behind the group figures, over all rows
     merit_scale: tuple[float, float]  # the score at a merit of 0, and its change for one more
+    noise: Annotated[float, Field(ge=0)] = 0.0  # the variance that a randomised copy adds to each row's score
     scale: Literal["score", "log-odds", "contributions"]  # of the columns' parts of the score
     spread: Annotated[float, Field(gt=0)]  # a power of ten above the range of those parts' whole
     surrogate_r2: float | None

@@ -140,6 +140,7 @@ class Disparity(Record):
     parity_test: ParityResult
     predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms
     probabilistic: bool = False  # whether the groups are probabilities of membership
+    randomised: bool = False  # whether the score comes from ML's randomised copy
     columns: dict[str, ColumnEvidence] = {}
     gap: dict[str, float] = {}  # each group's whole difference: the columns' parts, and `unexplained_gap`
     unexplained_gap: dict[str, float] = {}  # what a review's surrogate leaves

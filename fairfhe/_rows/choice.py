@@ -28,6 +28,7 @@ class ChosenRows:
     examined: dict[str, Column]  # the same in the test rows, if there are any
     controlled: Bools  # the examined rows that have every control
     segments: dict[str, Levels]  # of the examined rows, for the columns that Comp holds
+    noise: float  # the variance that ML's randomised copy adds to each row's score
     counts: RowCounts
     test_counts: RowCounts | None
     left_out: LeftOut
@@ -114,6 +115,7 @@ def _choose(
         examined=take(examined, must_vary=False) if aside else training,
         controlled=reply.marked(reply.facts.controlled)[held_out if aside else used],
         segments={name: read_segments(table, name, scenario.data, examined) for name in own_segments},
+        noise=reply.facts.noise,
         counts=row_counts(selection, aside).model_copy(update=reply.counts),
         test_counts=RowCounts(read=aside, used=aside, dropped=0) if aside else None,
         left_out=left_out,

@@ -1,6 +1,7 @@
 """The figures of each group against a reference group, computed from the groups' sums."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -58,12 +59,21 @@ def approvals(score: Floats, cut_off: float, favourable: Favourable) -> Floats:
     return np.asarray((score >= cut_off) == (favourable == "high"), np.float64)
 
 
+@dataclass(frozen=True)
+class NoisyRows:
+    """The noise in a randomised score, whose values are unbiased already."""
+
+    variance: float  # in each row
+    approvals: Floats | None  # the unbiased ones, if it is a decision
+
+
 def row_terms(
     score: Floats,
     favourable: Favourable,
     cut_off: float | None,
     deserving: Floats | None,
     weights: Floats | None = None,
+    noisy: NoisyRows | None = None,
 ) -> dict[str, Floats]:
     """The values of each row, by name, from whose sums over a group every figure is computed.
 
@@ -78,6 +88,11 @@ def row_terms(
         if deserving is not None:
             for name, rows in (("deserving", deserving == 1), ("undeserving", deserving == 0)):
                 terms |= {name: rows.astype(float), f"{name}_approved": rows * approved}
+    if noisy:
+        terms["merit_noise"] = np.full(len(score), noisy.variance / score.var())
+        if noisy.approvals is not None:
+            terms["approved"] = noisy.approvals
+            terms["approval_noise"] = noisy.approvals * (noisy.approvals - 1)  # which is the same in every row
     if weights is not None:
         terms["weight"] = np.ones(len(score))
         by_square = {name + _BY_SQUARE: weights**2 * term for name, term in terms.items()}
@@ -108,6 +123,11 @@ def _rate_and_size(sums: Mapping[str, Floats], hits: str, trials: str) -> tuple[
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = (sums[hits] / sums[trials]).clip(0, 1)
         scatter = hits_by_square * (1 - 2 * rate) + trials_by_square * rate**2  # the sandwich's
+        if "approval_noise" in sums:
+            noise = sums.get("approval_noise" + _BY_SQUARE, sums["approval_noise"])
+            edge = (np.sqrt(noise) / sums[trials] / 4).clip(0, 0.25)  # noise cannot show a rate to be 0 or 1
+            rate = rate.clip(edge, 1 - edge)
+            scatter = scatter.clip(0) + noise
         variance = np.where((rate > 0) & (rate < 1), scatter / (rate * (1 - rate)), trials_by_square)
         return rate, sums[trials] ** 2 / variance
 
@@ -145,7 +165,9 @@ def add_shortfalls(table: pd.DataFrame, sums: Mapping[str, Floats]) -> None:
 def rounded_sums(sums: pd.DataFrame) -> dict[str, Floats]:
     """The sums of `row_terms`, with each count rounded far above the noise of an encrypted sum."""
     by_term = {str(name): values.to_numpy() for name, values in sums.iterrows()}
-    return {k: each if k.startswith("merit") else np.abs(each.round(_COUNT_PLACES)) for k, each in by_term.items()}
+    return {
+        k: each if k.startswith("merit") else each.round(_COUNT_PLACES).clip(0) + 0.0 for k, each in by_term.items()
+    }
 
 
 def position_of(reference: str, names: list[str]) -> int:
@@ -196,10 +218,14 @@ def figures_from_sums(
         if "weight" in sums:
             errors = (scatter + scatter[base]) / variance
         reach = z * np.sqrt(errors + smd**2 / (2 * both))
+        if "merit_noise" in sums:
+            smd, reach = _without_noise(sums, base, variance, both, z)
         put_interval(table, "smd", smd, smd - reach, smd + reach, enough & ~is_base)
         if "approved" in sums:
             table["approved"] = approved = sums["approved"]
             rate, size = put_rate("approval_rate", "approved", everyone)
+            if "approval_noise" in sums:
+                table["approved"] = approved = np.nan_to_num(rate * weight)
             interval = ratio_interval(rate * size, size, rate[base] * size[base], size[base], z)
             put_interval(
                 table, "adverse_impact_ratio", rate / rate[base], *interval, enough & (approved > 0) & ~is_base
@@ -212,6 +238,17 @@ def figures_from_sums(
             put_rate("false_denial_rate", "deserving_approved", "deserving", opposite=True)
             put_rate("false_approval_rate", "undeserving_approved", "undeserving")
     return table.assign(status=status)
+
+
+def _without_noise(
+    sums: Mapping[str, Floats], base: int, variance: Floats, size: Floats, z: float
+) -> tuple[Floats, Floats]:
+    """Each standardised mean difference with its reach, in deviations of the true score and not of the noisy one."""
+    mean, scatter = mean_merits(sums)
+    error = variance * np.sqrt(5 / size)  # of that variance, at the kurtosis of Laplace's noise
+    true_variance = np.maximum(variance - sums["merit_noise"] / sums.get("weight", sums["rows"]), error)
+    smd = (mean - mean[base]) / np.sqrt(true_variance)
+    return smd, z * np.sqrt((scatter + scatter[base]) / true_variance + (smd * error / true_variance / 2) ** 2)
 
 
 def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, object]]:

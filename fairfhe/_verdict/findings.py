@@ -24,11 +24,10 @@ class GroupPairing:
     by_regression: bool  # on probabilities of membership
     against_best: bool = False
 
-    @property
-    def is_only_noise(self) -> bool:
-        """Whether it is an estimate by regression that cannot be told from parity. A rare share's is anywhere."""
+    def is_only_noise(self, found: Disparity) -> bool:
+        """Whether it cannot be told from parity, and may land anywhere, as a rare share's or a randomised one can."""
         reaches_parity = self.ratio.high >= 1 if self.ratio else self.smd is not None and self.smd.high >= 0
-        return self.by_regression and reaches_parity
+        return (self.by_regression or found.randomised) and reaches_parity
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def disparities(name: str, found: Disparity, scenario: Scenario, score: str = ""
     policy, is_price = scenario.policy, scenario.pricing is not None and not score
     for pair in pairings(found, policy):
         worse, better = pair.worse.group, pair.better.group
-        if pair.is_only_noise:
+        if pair.is_only_noise(found):
             continue
         if (worse, better) in raised or (pair.against_best and worse in {group for group, _ in raised}):
             continue
@@ -101,7 +100,7 @@ def unsure_groups(found: Disparity, policy: PolicySettings) -> list[str]:
         group = pair.better.group if pair.worse.reference and not pair.against_best else pair.worse.group
         for figure, limit in ((pair.ratio, policy.air), (pair.smd, -policy.smd)):
             if figure and figure.low < limit:
-                (beyond if figure.value < limit and not pair.is_only_noise else unsure).append(group)
+                (beyond if figure.value < limit and not pair.is_only_noise(found) else unsure).append(group)
     return [group for group in dict.fromkeys(unsure) if group not in beyond]
 
 

@@ -92,6 +92,7 @@ class FeatureExaminer:
             holds_codes=self._holds_codes,
             parity_test=self._tested.result(facts, reply, self._scenario.parity.seed, self._wanted.test_digits),
             probabilistic=membership.probabilistic,
+            randomised=facts.noise > 0,
         )
         if facts.controls:
             found = found.model_copy(update=self._errors(facts.controls))

@@ -14,7 +14,7 @@ from ..._design.reviewed import Reviewed
 from ..._design.sample import Sample
 from ..._design.terms import values_of
 from ..._scenario.settings import Parity, Scenario
-from ..._stats.figures import approvals, require_dividing
+from ..._stats.figures import NoisyRows, approvals, require_dividing, row_terms
 from ..._stats.quality import quality
 from ..._stats.ranks import ranks
 from ..._types import Bools, Favourable, Floats
@@ -44,10 +44,19 @@ class ExaminedScore:
     contributed: tuple[str, ...] = ()  # the columns that supplied contributions credit
     contributions_fit: bool | None = None
     unit_costs: Floats | None = None  # what one more unit of a price adds to each loan's payments
+    noise: float = 0.0  # the variance that a randomised copy adds to each row's score
+    unbiased_approvals: Floats | None = None  # of a randomised decision
 
     def approved(self, favourable: Favourable) -> Floats | None:
         """1 in each approved row, if there is a cut-off."""
+        if self.unbiased_approvals is not None:
+            return self.unbiased_approvals
         return None if self.cut_off is None else approvals(self.score, self.cut_off, favourable)
+
+    def terms(self, favourable: Favourable) -> dict[str, Floats]:
+        """The values of each row from whose sums the group figures come."""
+        noisy = NoisyRows(self.noise, self.unbiased_approvals) if self.noise else None
+        return row_terms(self.score, favourable, self.cut_off, self.deserving, self.weights, noisy)
 
 
 def bare_score(score: Floats, given: pd.DataFrame, weights: Floats | None, settings: Parity) -> ExaminedScore:

@@ -54,12 +54,12 @@ def terms_by_cut_off(examined: ExaminedScore, scenario: Scenario) -> Answer:
 
 
 def _cut_offs(examined: ExaminedScore, scenario: Scenario) -> list[float]:
-    """The stated cut-offs, or the deciles. A price or a decision has none by default."""
+    """The stated cut-offs, or the deciles. A price, a decision or a randomised score has none by default."""
     assert scenario.segments is not None
     if (stated := scenario.segments.cut_offs) is not None:
         for cut_off in stated:
             require_dividing(cut_off, examined.score)
         return sorted(set(stated))
-    if scenario.pricing or len(pd.unique(examined.score)) <= 2:
+    if scenario.pricing or examined.noise or len(pd.unique(examined.score)) <= 2:
         return []
     return sorted({dividing(examined.score, examined.weights, float(share)) for share in _DECILES})

@@ -27,16 +27,20 @@ def traits_of(examined: ExaminedScore, scenario: Scenario, controlled_rows: int)
     approved = examined.approved(scenario.parity.favourable)
     return ScoreTraits(
         is_decision=len(pd.unique(examined.score)) == 2,
-        approval_rate=None if approved is None else round(float(np.average(approved, weights=examined.weights)), 6),
+        approval_rate=None if approved is None else _rate(approved, examined.weights),
         possible_rates=_possible_rates(examined, scenario),
         falls_with_target=examined.falls,
-        outlying_rows=_outlying_rows(examined.score),
+        outlying_rows=0 if examined.noise else _outlying_rows(examined.score),
         coded_columns=_coded(numbers, scenario),
         labels_as_numbers=[name for name in labels if setting_for(name, scenario.data.codes) != []],
         controlled_rows=controlled_rows,
         contributions=list(examined.contributed),
         contributions_fit=examined.contributions_fit,
     )
+
+
+def _rate(approved: Floats, weights: Floats | None) -> float:
+    return round(float(np.clip(np.average(approved, weights=weights), 0, 1)), 6)  # noise can take it beyond
 
 
 def _coded(numbers: Mapping[str, Floats], scenario: Scenario) -> list[str]:

@@ -21,7 +21,7 @@ from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError, listing
 from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
 from ..._scenario.settings import Scenario
-from ..._stats.figures import merit_scale, row_terms
+from ..._stats.figures import merit_scale
 from ..._stats.logistic import Likelihood
 from ..._stats.parity_result import given_cautions
 from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
@@ -53,8 +53,7 @@ class ScoreVectors:
         given, self._controls = columns.given, None
         if scenario.adjusts:
             self._controls = controls_of(columns, self._weights[self._controlled])
-        terms = row_terms(examined.score, settings.favourable, examined.cut_off, examined.deserving, examined.weights)
-        self.terms = terms
+        self.terms = terms = examined.terms(settings.favourable)
         self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
         self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))
         self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
@@ -79,6 +78,7 @@ class ScoreVectors:
             cut_off=examined.cut_off,
             totals={name: float(term.sum()) for name, term in terms.items()},
             merit_scale=merit_scale(examined.score, settings.favourable),
+            noise=examined.noise,
             scale=examined.scale,
             spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
             surrogate_r2=examined.surrogate_r2,
