@@ -101,6 +101,8 @@ def assert_close(found, expected, where=""):
     elif isinstance(expected, list):
         for one, other in zip(found, expected, strict=True):
             assert_close(one, other, where)
+    elif where.endswith(".groups.auc") and expected is not None:  # on split data it comes from bins of the score
+        assert found == pytest.approx(expected, abs=0.01), where
     else:
         assert found == (pytest.approx(expected, rel=2e-3, abs=1e-5) if isinstance(expected, float) else expected), (
             where
