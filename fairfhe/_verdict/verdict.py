@@ -162,6 +162,9 @@ def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str])
             f"No figure is beyond a limit, but {checks_failed}.",
             "Do what each finding says, and run again.",
         )
+    if not all(doubt.startswith("Too uncertain") for doubt in doubts):
+        reason = "No figure is beyond a limit, but some could not be measured well enough to tell."
+        return "inconclusive", reason, "Examine known groups in place of shares, or join small groups and segments."
     if doubts:
         reason = "No figure is beyond a limit, but an interval spans one."
         return (
