@@ -132,7 +132,9 @@ def summarise(report: "Report", folder: Path) -> None:
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
         say(f"Cost: {cost.seconds:.1f} s.")
     else:
-        if report.scenario.split:
+        if report.spot_check:
+            say(f"Split data: Comp checked the sums. {summary.spot_check(report)}")
+        elif report.scenario.split:
             say("Split data: Comp checked the sums, but cannot know that ML used its true file.")
         say(f"Encryption: {_encryption(report.crypto)}")
         traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"

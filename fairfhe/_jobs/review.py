@@ -12,6 +12,9 @@ from .._protocol.questions import ScoreQuestion
 from .._report.folder import FILE_REVIEW
 from .._rows.choice import choose_rows
 from .._session.session import Session
+from .._split.comp import EncryptedSums
+from .._split.spot_check.comp import SpotChecker, SpotCheckFailed
+from .._split.spot_check.known import read_known
 from .._sums.comp import SumSource
 from .job import Job
 from .task import Task
@@ -22,8 +25,13 @@ class ReviewJob(Job):
 
     def __init__(self, task: Task, session: Session, source: SumSource) -> None:
         super().__init__(task, session, source)
+        split = self.scenario.split
+        known = read_known(task.table, self.scenario) if split and split.known else None
         self.rows = rows = choose_rows(source, self.scenario, task.table)
         self.results.notes += rows.notes
+        if known:
+            assert isinstance(source, EncryptedSums)
+            source.spot_checker = SpotChecker(known, rows.offered, rows.positions, self.scenario.parity.favourable)
         self._file_reviewer = None
         if self.scenario.files:
             assert isinstance(source, PlainSums)  # the settings refuse [files] on split data
@@ -46,7 +54,11 @@ class ReviewJob(Job):
         self._test_further_scores(self._further)
         self.session.progress.step("Examining the score")
         with self.session.timing("evaluation"):
-            self.results.review = review = self._evaluator.evaluate(ScoreQuestion(), "all")
+            try:
+                self.results.review = review = self._evaluator.evaluate(ScoreQuestion(), "all")
+            except SpotCheckFailed:
+                self.results.scores.clear()  # they came from the same file
+                raise
         self.results.notes += self._evaluator.notes
         self._search((), review)
         if self._file_reviewer:

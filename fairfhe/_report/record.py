@@ -212,6 +212,17 @@ class MlPolicy(Record):
     used: int
 
 
+class SpotCheck(Record):
+    """The blind check of ML's file against the results in split.known."""
+
+    passed: bool
+    rows: int
+    dropped: int  # known rows that Comp offered, and ML lacks or left out
+    caught_share: float | None  # of altered rows, which is caught 95 % of the time; None if no share is
+    smallest_change: float | None  # in each of those rows, in the score's units; None for decisions
+    within_noise: bool  # whether ML answered from a randomised copy
+
+
 class Protections(Record):
     """What protected ML's rows in a run on split data."""
 
@@ -219,6 +230,7 @@ class Protections(Record):
     rerandomised: bool
     flooding_bits: int | None  # of the noise in each coefficient of a sum
     policy: MlPolicy | None
+    spot_check: SpotCheck | None = None
 
 
 class Report(Record):
@@ -249,6 +261,10 @@ class Report(Record):
     data: dict[str, str]  # the files' hashes
     seeds: dict[str, int]
     versions: dict[str, str]
+
+    @property
+    def spot_check(self) -> SpotCheck | None:
+        return self.protections.spot_check if self.protections else None
 
     @property
     def accepted(self) -> bool:

@@ -145,3 +145,24 @@ def why_removed(record: RoundResult, action: Action) -> str:
     if strong:
         sentences.append(f"By its strength, {action.column} was then a proxy for {', '.join(strong)}.")
     return " ".join(sentences)
+
+
+def spot_check(report: Report) -> str:
+    """What the spot check showed of ML's file, and what it could not."""
+    check = report.spot_check
+    assert check is not None
+    said = f"The reviewed column {'matched' if check.passed else 'did not match'} {check.rows:,} known results"
+    said += ", within the noise of a randomised copy." if check.within_noise else "."
+    if check.dropped:
+        said += f" The modelling team lacks or left out {check.dropped:,} more, which could hide altered rows."
+    if not check.passed:
+        return said
+    if check.caught_share is None:
+        return f"{said} They are too few to catch a false file reliably."
+    change = "reversed" if check.smallest_change is None else f"changed by {check.smallest_change:.3g} or more"
+    if check.within_noise and check.smallest_change is not None:
+        change += " in one direction"
+    return (
+        f"{said} A file with {check.caught_share:.1%} of its results {change} would be caught 95% of the time, if the "
+        "modelling team cannot guess which rows are known. No other column was checked."
+    )

@@ -34,6 +34,8 @@ class ChosenRows:
     left_out: LeftOut
     notes: list[str]
     digests: dict[str, str]
+    offered: Bools  # the rows of Comp's main table that pass its filters and have every sensitive value
+    positions: Ints  # of the training rows in that table
 
     def memberships(self, columns: Mapping[str, Column]) -> dict[str, Membership]:
         settings = self.scenario.parity
@@ -121,6 +123,8 @@ def _choose(
         left_out=left_out,
         notes=[*table.notes, *reply.notes],
         digests={"sha256": table.digest} | ({"ml_sha256": reply.digest} if reply.digest else {}),
+        offered=offer.eligible & complete,
+        positions=reply.positions[used & ~held_out],
     )
     return chosen, reply
 

@@ -21,6 +21,7 @@ class Split(SettingsTable):
     ml_test_path: Text | None = None
     match: Literal["plain", "private"] = "plain"
     scores: Texts = []
+    known: Text | None = None  # Comp's column of the reviewed results that it knows already
 
 
 class ModelSettings(SettingsTable):
@@ -277,6 +278,20 @@ class Scenario(SettingsTable):
         return self
 
     @model_validator(mode="after")
+    def _can_spot_check(self) -> "Scenario":
+        if self.split is None or self.split.known is None:
+            return self
+        if self.review is None:
+            raise ValueError("split.known checks results that exist already, so it needs [review].")
+        data, known = self.data, self.split.known
+        roles = [*data.protected_columns, *data.place_columns, *data.only, *self.segment_columns, self.split.key]
+        if match_key(known) in map(match_key, roles):
+            raise ValueError(
+                f"Column {known!r} is split.known, so it cannot be sensitive, a filter, a segment or the key."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _can_review_files(self) -> "Scenario":
         if self.files is None:
             return self
@@ -357,7 +372,7 @@ class Scenario(SettingsTable):
         return self.model_copy(
             update={
                 "data": data,
-                "split": self.split.model_copy(update={"ml_path": None, "ml_test_path": None}),
+                "split": self.split.model_copy(update={"ml_path": None, "ml_test_path": None, "known": None}),
                 "audit": Audit(recode=self.audit.recode),
                 "policy": PolicySettings(),
                 "review": self.review and self.review.model_copy(update={"reads": []}),

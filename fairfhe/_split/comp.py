@@ -24,6 +24,7 @@ from .regression.comp import Regressions
 from .regression.derivatives import OutOfReach
 from .regression.newton import Objective
 from .sandwich.comp import EncryptedSandwich
+from .spot_check.comp import SpotChecker
 from .sums.comp import Exchange
 from .sums.packing import for_sums
 
@@ -39,6 +40,7 @@ class EncryptedSums(SumSource):
         self._scenario, self._session = scenario, session
         self.exchange, self.regressions = Exchange(session), Regressions(session)
         self._base_fit: tuple[ScoreQuestion, BaseFit] | None = None
+        self.spot_checker: SpotChecker | None = None
 
     def offer(self, rows: RowOffer, *, testing: bool) -> RowReply:
         matched, reply = match_rows(self._session, self._scenario, rows)
@@ -65,6 +67,8 @@ class EncryptedSums(SumSource):
             session.send_key("public", session.keys.public_key())
 
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
+        if self.spot_checker and question == ScoreQuestion() and "groups" in columns:
+            return self.spot_checker.ask(self.exchange, columns)
         return self.exchange.ask(question, columns)
 
     def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
@@ -102,4 +106,5 @@ class EncryptedSums(SumSource):
             rerandomised=encrypted,
             flooding_bits=flood_bits(self._session.parameters) if encrypted else None,
             policy=MlPolicy(**dict(policy)) if policy else None,
+            spot_check=self.spot_checker.record if self.spot_checker else None,
         )

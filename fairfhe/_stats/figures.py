@@ -16,7 +16,7 @@ from .intervals import put_interval, ratio_interval, wilson_interval
 from .labels import is_non_answer
 from .parity_result import SMALL_GROUP
 
-_BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
+BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
 _COUNT_PLACES = 4
 _MERIT_PLACES = 8  # further places are noise
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
@@ -95,7 +95,7 @@ def row_terms(
             terms["approval_noise"] = noisy.approvals * (noisy.approvals - 1)  # which is the same in every row
     if weights is not None:
         terms["weight"] = np.ones(len(score))
-        by_square = {name + _BY_SQUARE: weights**2 * term for name, term in terms.items()}
+        by_square = {name + BY_SQUARE: weights**2 * term for name, term in terms.items()}
         terms = {name: weights * term for name, term in terms.items()}
         terms.update(by_square)
     return {"rows": np.ones(len(score)), **terms}
@@ -111,7 +111,7 @@ def merit_scale(score: Floats, favourable: Favourable) -> tuple[float, float]:
 def mean_merits(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
     """Each group's mean merit, and the sandwich variance of that mean."""
     everyone = "weight" if "weight" in sums else "rows"
-    squares, merits, ones = (sums.get(term + _BY_SQUARE, sums[term]) for term in ("merit_squared", "merit", everyone))
+    squares, merits, ones = (sums.get(term + BY_SQUARE, sums[term]) for term in ("merit_squared", "merit", everyone))
     mean = sums["merit"] / sums[everyone]
     scatter = (squares - 2 * mean * merits + mean**2 * ones).clip(0)  # noise can take a constant group's below 0
     return mean, scatter / sums[everyone] ** 2
@@ -119,12 +119,12 @@ def mean_merits(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
 
 def _rate_and_size(sums: Mapping[str, Floats], hits: str, trials: str) -> tuple[Floats, Floats]:
     """The rate of one term among another, and the number of unweighted rows that would tell it as well."""
-    hits_by_square, trials_by_square = (sums.get(term + _BY_SQUARE, sums[term]) for term in (hits, trials))
+    hits_by_square, trials_by_square = (sums.get(term + BY_SQUARE, sums[term]) for term in (hits, trials))
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = (sums[hits] / sums[trials]).clip(0, 1)
         scatter = hits_by_square * (1 - 2 * rate) + trials_by_square * rate**2  # the sandwich's
         if "approval_noise" in sums:
-            noise = sums.get("approval_noise" + _BY_SQUARE, sums["approval_noise"])
+            noise = sums.get("approval_noise" + BY_SQUARE, sums["approval_noise"])
             edge = (np.sqrt(noise) / sums[trials] / 4).clip(0, 0.25)  # noise cannot show a rate to be 0 or 1
             rate = rate.clip(edge, 1 - edge)
             scatter = scatter.clip(0) + noise
@@ -198,7 +198,7 @@ def figures_from_sums(
     status = np.where(enough, GroupStatus.OK.value, GroupStatus.TOO_FEW_ROWS.value).astype(object)
 
     def by_square(term: str) -> Floats:
-        return sums.get(term + _BY_SQUARE, sums[term])
+        return sums.get(term + BY_SQUARE, sums[term])
 
     def put_rate(name: str, hits: str, trials: str, *, opposite: bool = False) -> tuple[Floats, Floats]:
         """Writes the rate of one term among another, or of its opposite. Returns it with its effective size."""

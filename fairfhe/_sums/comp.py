@@ -67,10 +67,12 @@ class Reply:
 
     facts: Facts | None
     sums: Mapping[str, pd.DataFrame]
+    against: Mapping[str, str] = field(default_factory=dict)  # the set of columns behind each table
 
     @classmethod
     def of(cls, facts: Facts | None, sums: Sequence[tuple[VectorShape, Floats]]) -> "Reply":
-        return cls(facts, {shape.name: pd.DataFrame(values, list(shape.labels) or None) for shape, values in sums})
+        tables = {shape.name: pd.DataFrame(values, list(shape.labels) or None) for shape, values in sums}
+        return cls(facts, tables, {shape.name: shape.against for shape, _ in sums})
 
     def facts_of(self, kind: type[F]) -> F:
         if not isinstance(self.facts, kind):

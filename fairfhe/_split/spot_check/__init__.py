@@ -1,0 +1,1 @@
+"""The blind check of ML's file against the results that Comp knows already."""

@@ -1,0 +1,109 @@
+"""Secret weights on the known rows, and how far their sums over a true file can lie from what is known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..._stats.figures import BY_SQUARE, approvals
+from ..._types import Favourable, Floats
+from .known import Known
+
+POWER = 0.95
+_PROBES = 4  # of a score without noise
+_LARGEST = 2.0  # of a secret weight's size there. The smallest is 1
+_MARGIN = 4  # each probe misses a change of this many tolerances at most one time in as many
+_PRECISION = 1e-8  # of a sum, over the lengths of its two vectors: ten times what the secret mix allows
+_STORAGE = 1e-7  # of a number's size, which covers a file that stores float32
+_TAIL = float(np.log(2 / 1e-9))  # a true file passes a probe's tolerance with a chance of at most 1e-9
+_Z = float(ndtri(POWER))
+
+
+@dataclass(frozen=True)
+class Finding:
+    passed: bool
+    caught_share: float | None  # None where no share of altered rows would be caught
+    smallest_change: float | None  # None for decisions
+
+
+class Probes:
+    """Columns of secret weights, whose sums with the vectors of `row_terms` compare those with the known results.
+
+    A weight r comes with r times the known value, since only ML has the rows' own weights to multiply that by.
+    """
+
+    def __init__(
+        self, known: Known, cut_off: float | None, favourable: Favourable, noise: float, rng: np.random.Generator
+    ) -> None:
+        self._known, self._noise = known, noise
+        present = known.present
+        self._count = int(present.sum())
+        self._centre = float(np.nanmean(known.values))
+        values = np.where(present, known.values, self._centre)
+        rounding = present * (known.rounding + _STORAGE * np.abs(values))
+        self._is_two_valued = len(np.unique(values[present])) <= 2
+        self._span = max(float(np.ptp(values)), 1.0)
+
+        def sizes() -> Floats:  # against noise, equal sizes have the most power
+            return np.ones(len(values)) if noise else rng.uniform(1, _LARGEST, len(values))
+
+        if noise:  # random signs would cancel the changes as they do the noise
+            signs = [np.ones(len(values)), np.where(values > self._centre, -1.0, 1.0)]
+        else:
+            signs = [rng.choice([-1.0, 1.0], len(values)) for _ in range(_PROBES)]
+        weights = [present * sign * sizes() for sign in signs]
+        expected = [values - self._centre] * len(weights)
+        self._of_score = len(weights)
+        if cut_off is not None and (known.are_decisions or not noise):
+            approved = approvals(values, cut_off, favourable)
+            is_clear = present & (np.abs(values - cut_off) > rounding)
+            weights.append(is_clear * (1 - 2 * approved) * sizes())  # so that no reversal cancels another
+            expected.append(approved)
+        self._weights = np.column_stack(weights)
+        products = self._weights * np.column_stack(expected)
+        self.columns = np.column_stack([self._weights, products, present, rounding**2])
+
+    def judge(self, sums: Mapping[str, Floats], merit_scale: tuple[float, float], weight_squares: float) -> Finding:
+        """`sums` has each term's sums by these columns. `weight_squares` is that of the weights of all rows."""
+        is_weighted = "weight" in sums
+        weight = sums["weight" if is_weighted else "rows"]
+        squares, rounding_squares = sums["weight" + BY_SQUARE if is_weighted else "rows"][-2:].clip(0)
+        probes, of_score = self._weights.shape[1], self._of_score
+        origin, deviation = merit_scale
+        found = (deviation * sums["merit"] + (origin - self._centre) * weight)[:of_score]
+        if probes > of_score:
+            found = np.append(found, sums.get("approved", np.full(probes, np.nan))[of_score])
+        differences = found - weight[probes : 2 * probes]
+
+        lengths = np.linalg.norm(self.columns, axis=0)
+        units = np.where(np.arange(probes) < of_score, abs(deviation) + abs(origin - self._centre), 1)
+        tolerances = _PRECISION * np.sqrt(weight_squares) * (units * lengths[:probes] + lengths[probes : 2 * probes])
+        if self._noise:
+            tolerances += self._noise_bound(squares, np.sqrt(squares) if is_weighted else 1.0)
+            tolerances[:of_score] += np.sqrt(self._count * rounding_squares)  # Cauchy and Schwarz
+        else:  # Hoeffding's bound over the random signs, which holds however the values were rounded
+            tolerances[:of_score] += _LARGEST * np.sqrt(min(2 * _TAIL, self._count) * rounding_squares)
+        passed = bool((np.abs(differences) <= tolerances).all())
+        return Finding(passed, *self._power(float(tolerances.max()), squares, float(weight[-2])))
+
+    def _noise_bound(self, squares: float, heaviest: float) -> float:
+        """Bernstein's bound, since a normal one is too narrow for rare reversals and for Laplace's tails."""
+        scale = np.sqrt(self._noise / 2)
+        if self._is_two_valued:
+            scale = max(scale, np.sqrt(self._span**2 + 4 * self._noise) / 3)
+        return float(np.sqrt(2 * _TAIL * self._noise * squares) + _TAIL * scale * heaviest)
+
+    def _power(self, tolerance: float, squares: float, weight: float) -> tuple[float | None, float | None]:
+        """The share of altered rows that is caught with a chance of `POWER`, and by how much each must change."""
+        if not self._noise:
+            if self._known.are_decisions:
+                return (1 - (1 - POWER) ** (1 / self._count) if tolerance < 1e-2 else None), None
+            unseen = (1 - POWER) - _MARGIN**-_PROBES  # the chance that is left for no known row being altered
+            return 1 - unseen ** (1 / self._count), _MARGIN * tolerance
+        if weight <= 0:
+            return None, None
+        if not self._known.are_decisions:
+            return 1.0, float((tolerance + _Z * np.sqrt(self._noise * squares)) / weight)
+        share = float((tolerance + _Z * np.sqrt((self._noise + 0.25) * squares)) / weight)  # a reversal's variance
+        return (share if share <= 1 else None), None
