@@ -34,7 +34,6 @@ def test_one_percent_of_reversed_decisions_is_caught_and_a_true_file_passes():
     truth = some(rng, 0.6) * 1.0
     assert all(finding(rng, truth, truth, 0.5).passed for _ in range(300))
     caught = np.mean([not finding(rng, truth, abs(truth - some(rng, 0.01)), 0.5).passed for _ in range(600)])
-    print("decisions", caught)
     assert caught >= 0.93
     assert finding(rng, truth, truth, 0.5).caught_share == pytest.approx(0.01, abs=1e-4)
 
@@ -47,7 +46,13 @@ def test_rounded_prices_pass_and_the_stated_change_is_caught():
     assert all(each.passed for each in true)
     share, change = true[0].caught_share, true[0].smallest_change
     altered = [finding(rng, written, truth + change * some(rng, share), rounding=0.005) for _ in range(400)]
-    print("prices", share, change, np.mean([not each.passed for each in altered]))
+    assert np.mean([not each.passed for each in altered]) >= 0.93
+
+
+def test_a_small_change_to_rounded_prices_is_caught_by_the_squares():
+    rng = np.random.default_rng(4)
+    truth = rng.normal(6, 1, ROWS)
+    altered = [finding(rng, truth.round(2), truth + 0.15 * some(rng, 0.01), rounding=0.005) for _ in range(600)]
     assert np.mean([not each.passed for each in altered]) >= 0.93
 
 
@@ -62,7 +67,6 @@ def test_a_randomised_copy_passes_and_the_stated_share_is_caught():
     true = [served(0) for _ in range(300)]
     assert all(each.passed for each in true)
     caught = np.mean([not served(true[0].caught_share).passed for _ in range(300)])
-    print("noise", true[0].caught_share, caught)
     assert caught >= 0.93
 
 

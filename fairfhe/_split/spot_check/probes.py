@@ -62,7 +62,8 @@ class Probes:
             expected.append(approved)
         self._weights = np.column_stack(weights)
         products = self._weights * np.column_stack(expected)
-        self.columns = np.column_stack([self._weights, products, present, rounding**2])
+        centred = values - self._centre
+        self.columns = np.column_stack([self._weights, products, centred**2, centred, present, rounding**2])
 
     def judge(self, sums: Mapping[str, Floats], merit_scale: tuple[float, float], weight_squares: float) -> Finding:
         """`sums` has each term's sums by these columns. `weight_squares` is that of the weights of all rows."""
@@ -85,7 +86,29 @@ class Probes:
         else:  # Hoeffding's bound over the random signs, which holds however the values were rounded
             tolerances[:of_score] += _LARGEST * np.sqrt(min(2 * _TAIL, self._count) * rounding_squares)
         passed = bool((np.abs(differences) <= tolerances).all())
+        if not self._noise:
+            passed = passed and self._squares_agree(sums, weight, merit_scale, weight_squares)
         return Finding(passed, *self._power(float(tolerances.max()), squares, float(weight[-2])))
+
+    def _squares_agree(
+        self, sums: Mapping[str, Floats], weight: Floats, merit_scale: tuple[float, float], weight_squares: float
+    ) -> bool:
+        """Whether the sum of squared differences is within rounding.
+
+        That finds far smaller changes to a file than the probes do. An ML that edits its program can forge the
+        squares, so the stated power does not count on it.
+        """
+        of_squares, of_values, of_ones, of_rounding = range(-4, 0)
+        offset, deviation = merit_scale[0] - self._centre, merit_scale[1]
+        merit = sums["merit"]
+        served = deviation**2 * sums["merit_squared"][of_ones] + 2 * deviation * offset * merit[of_ones]
+        served += offset**2 * weight[of_ones]
+        crossed = deviation * merit[of_values] + offset * weight[of_values]
+        scatter = served - 2 * crossed + weight[of_squares]
+        size = abs(deviation) + abs(offset) + np.abs(self.columns[:, of_values]).max()
+        longest = np.sqrt(len(self.columns) * weight_squares)  # of the vector of squares, were it all in one row
+        slack = _PRECISION * size**2 * longest * np.sqrt(self._count)
+        return bool(scatter <= weight[of_rounding] + slack)
 
     def _noise_bound(self, squares: float, heaviest: float) -> float:
         """Bernstein's bound, since a normal one is too narrow for rare reversals and for Laplace's tails."""
