@@ -53,7 +53,7 @@ class Probes:
         else:
             signs = [rng.choice([-1.0, 1.0], len(values)) for _ in range(_PROBES)]
         weights = [present * sign * sizes() for sign in signs]
-        expected = [values - self._centre] * len(weights)
+        expected: list[Floats] = [values - self._centre] * len(weights)
         self._of_score = len(weights)
         if cut_off is not None and (known.are_decisions or not noise):
             approved = approvals(values, cut_off, favourable)
