@@ -35,12 +35,17 @@ def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame
     """
     settings, encoding = scenario.parity, Encoding.of(scenario.data)
     controls = as_frame([encoding.read_control(table, name).take(used) for name in settings.given], int(used.sum()))
+    for role, name in control_sources(settings).items():
+        controls[role] = as_series(encoding.read(table, name, categorical=True).take(used)).astype("category")
+    return controls
+
+
+def control_sources(settings: Parity) -> dict[str, str]:
+    """The table's name for each absorbed column, and for the clusters, by its name in the frame of controls."""
     sources = {_absorbed(name): name for name in settings.absorb}
     if settings.cluster:
         sources[_CLUSTER] = settings.cluster
-    for role, name in sources.items():
-        controls[role] = as_series(encoding.read(table, name, categorical=True).take(used)).astype("category")
-    return controls
+    return sources
 
 
 def _absorbed(name: str) -> str:

@@ -104,11 +104,12 @@ def lots(sample: Sample, seed: int | Sequence[int]) -> Ints:
     return places
 
 
-def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | None]:
+def hold_out(sample: Sample, share: float, seed: int, *, by_content: bool = True) -> tuple[Sample, Sample | None]:
     """The training rows, and a seeded share for testing. A level that only those would have stays in training."""
     if not share:
         return sample, None
-    aside = lots(sample, seed) < round(share * sample.rows)
+    places = lots(sample, seed) if by_content else np.random.default_rng(seed).permutation(sample.rows)
+    aside = places < round(share * sample.rows)
     for column in (sample.outcome, *sample.features.values(), *sample.sensitive.values()):
         if levels := column if isinstance(column, Levels) else column.states:
             aside &= np.isin(levels.codes, levels.codes[~aside])

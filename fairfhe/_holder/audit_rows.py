@@ -33,8 +33,10 @@ class AuditRows(HeldRows):
         data, offered = self.scenario.data, self._offered
         whole = whole_sample(self.selection, self.scenario, self.scenario.further_scores)
         whole = replace(whole, sensitive={name: each.take(whole.positions) for name, each in offered.sensitive.items()})
-        self._as_read, held_out = hold_out(whole, data.holdout, self.scenario.parity.seed)
-        self._gate.number(data.target, self._as_read.target)
+        self._as_read, held_out = hold_out(
+            whole, data.holdout, self.scenario.parity.seed, by_content=self._gate.draws_by_content
+        )
+        self._pass_sample(self._as_read)
         self.features = self._gate.features(self._as_read.features)
         self.training = replace(self._as_read, features=self.features)
         self.held_out = held_out.positions if held_out else self.held_out
@@ -44,9 +46,16 @@ class AuditRows(HeldRows):
         """From here on, `selection` and the facts are those of the test file."""
         self._offered, self.selection = offered, offered.selection()
         self._examine(separate_sample(self.selection, self.scenario, self._as_read, self.scenario.further_scores))
-        self._pass_controls()
+        self._pass_columns()
+
+    def _pass_sample(self, sample: Sample) -> None:
+        self._pass_weights(sample.weights)
+        for name, values in [(self.scenario.data.target, sample.target), *sample.challengers.items()]:
+            self._gate.number(name, values)
 
     def _examine(self, test: Sample | None) -> None:
+        if test:
+            self._pass_sample(test)
         self.test = test and replace(test, features=self._gate.test_features(test.features))
         self.given = (self.test or self.training).given
         if self.scenario.search:  # refuses now what could not be searched later

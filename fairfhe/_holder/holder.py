@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 from .._errors import PeerError
 from .._evidence.holder.bins import bins_of
+from .._evidence.holder.score import ExaminedScore
 from .._evidence.holder.segments import segment_sizes, terms_by_cut_off, terms_by_segment
 from .._evidence.holder.vectors import ScoreVectors
 from .._ml.trainer import Trainer
 from .._protocol.questions import (
     BinsQuestion,
+    CutOffFacts,
     CutOffsQuestion,
     GradientQuestion,
     Question,
@@ -53,10 +55,11 @@ class Holder:
         if isinstance(question, SegmentsQuestion):
             return segment_sizes(self.rows.segments_of(question.column))
         if isinstance(question, CutOffsQuestion) and self.rows.scenario.segments:
-            return terms_by_cut_off(self.vectors_of(question.score).examined, self.rows.scenario)
+            return self._by_cut_off(self.vectors_of(question.score).examined)
         if isinstance(question, BinsQuestion):
             vectors = [
-                Vectors(name, "groups", indicators(bins_of(column))) for name, column in self.rows.features.items()
+                Vectors(name, "groups", indicators(self._gate.bins(bins_of(column))))
+                for name, column in self.rows.features.items()
             ]
             return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
         if isinstance(question, TrialsQuestion):
@@ -68,11 +71,24 @@ class Holder:
             return self._fitter.gradient(question)
         raise PeerError("Comp asked a question that is no part of this job.")
 
+    def _by_cut_off(self, examined: ExaminedScore) -> Answer:
+        """The gate refuses stated cut-offs that are too close, and thins the deciles."""
+        scenario = self.rows.scenario
+        answer = terms_by_cut_off(examined, scenario)
+        assert scenario.segments is not None and isinstance(answer.facts, CutOffFacts)
+        in_use = [] if examined.cut_off is None else [examined.cut_off]
+        wanted, stated = answer.facts.cut_offs, scenario.segments.cut_offs is not None
+        allowed = self._gate.cut_offs(examined.score, [*in_use, *wanted], required=stated)[len(in_use) :]
+        if len(allowed) == len(wanted):
+            return answer
+        segments = scenario.segments.model_copy(update={"cut_offs": allowed})
+        return terms_by_cut_off(examined, scenario.model_copy(update={"segments": segments}))
+
     def vectors_of(self, question: ScoreQuestion) -> ScoreVectors:
         """The last score's are kept, since each sensitive feature asks for them in turn."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
-            examined, rotates = self.rows.score(question), self._gate.rotates_levels
+            examined, rotates = self.rows.passed_score(question), self._gate.rotates_levels
             vectors = ScoreVectors(
                 examined, self.rows.scenario, rotates_levels=rotates, smallest_bin=self._gate.smallest_bin
             )

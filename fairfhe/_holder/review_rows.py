@@ -32,8 +32,21 @@ class ReviewRows(HeldRows):
         self._gate.number(scenario.review.score, reviewed.score)
         self.features, self.given = self._gate.features(reviewed.features), reviewed.given
         self._reviewed = replace(reviewed, features=self.features)
+        self._pass_review()
         if scenario.search:  # refuses now what could not be searched later
             self._search_data = review_search_data(self._reviewed, scenario)
+
+    def _pass_review(self) -> None:
+        rows, scenario = self._reviewed, self.scenario
+        self._pass_weights(rows.weights)
+        for name, values in [*rows.contributions.items(), *rows.challengers.items()]:
+            self._gate.number(name, values)
+        if rows.target is not None:
+            self._gate.number(scenario.data.target, rows.target)
+        if rows.unit_costs is not None:
+            self._gate.number("the loans' cost", rows.unit_costs)
+        if (cut_off := review_cut_off(rows, scenario.parity)) is not None:
+            self._gate.cut_offs(rows.score, [cut_off], required=True)
 
     def score(self, question: ScoreQuestion) -> ExaminedScore:
         if question.column:

@@ -2,20 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from .._design.controls import ControlColumns
+from .._design.controls import ControlColumns, control_sources
 from .._design.encoding import Encoding
 from .._design.segments import read_segments
 from .._design.selection import RowSelection, label_counts
 from .._errors import InputError, PeerError
 from .._evidence.holder.score import ExaminedScore
 from .._protocol.questions import LabelCount, RowFacts, ScoreQuestion
-from .._scenario.settings import Scenario
+from .._scenario.settings import Parity, Scenario
 from .._search.holder.data import SearchData
 from .._stats.arrays import vector
 from .._stats.noise import Noise
@@ -51,6 +51,8 @@ class ColumnGate:
     """Every column passes here on its way into the holder's work. On a pooled table all pass as they are."""
 
     rotates_levels = False  # whether an absorbed factor's indicators are summed under a secret rotation
+    checks_scores = False  # whether further scores must pass before any is asked for
+    draws_by_content = True  # whether the choice of held-out rows may follow what they hold
     smallest_bin: int | None = None  # the fewest rows in a bin of a score, or None if each score may have its own
 
     def features(self, features: dict[str, Column]) -> dict[str, Column]:
@@ -70,10 +72,22 @@ class ColumnGate:
         return segments
 
     def number(self, name: str, values: Floats) -> None:
-        """Takes a target or a reviewed score."""
+        """Takes a target, a score, a contribution or a column of [pricing]. NaN stands for a value that is not known."""
 
-    def controls(self, given: pd.DataFrame) -> None:
-        """Takes the controls."""
+    def weights(self, name: str, values: Floats) -> None:
+        """Takes the rows' weights."""
+
+    def cut_offs(self, score: Floats, wanted: Sequence[float], *, required: bool) -> list[float]:
+        """Returns those of the cut-offs that may divide the score. The earlier ones have priority."""
+        return list(wanted)
+
+    def bins(self, codes: Ints) -> Ints:
+        """Takes each row's bin of a feature."""
+        return codes
+
+    def controls(self, controls: pd.DataFrame, settings: Parity) -> pd.DataFrame:
+        """Takes the controls, with the absorbed columns and the clusters."""
+        return controls
 
     def absorbed(self, levels: int) -> None:
         """Takes the number of levels in a column of parity.absorb."""
@@ -99,16 +113,42 @@ class HeldRows(ABC):
         self._offered, self.selection = offered, offered.selection()
         self.held_out: Ints = np.zeros(0, np.int64)  # positions in the table
         self._read()
-        self._pass_controls()
+        self._pass_columns()
 
-    def _pass_controls(self) -> None:
+    def _pass_columns(self) -> None:
+        """Passes the columns that every job has through the gate."""
+        for name in self.scenario.further_scores if self._gate.checks_scores else ():
+            self._pass_number(name, self._score_column(name))
         settings = self.scenario.parity
-        self._gate.controls(ControlColumns.of(self.given, settings).given)
+        self.given = self._gate.controls(self.given, settings)
         complete = ControlColumns.of(self.given.dropna(), settings)
         for levels in complete.absorbed.nunique():
             self._gate.absorbed(levels)
         for count in complete.clusters.nunique():
             self._gate.clusters(settings.cluster or "", count)
+
+    def _pass_number(self, name: str, values: Floats) -> None:
+        """Passes a number of the examined rows. The adjusted figures see it only in those that have every control."""
+        self._gate.number(name, values)
+        self._gate.number(name, values[self.given.notna().all(axis=1).to_numpy()])
+
+    def _pass_weights(self, weights: Floats | None) -> None:
+        if weights is not None:
+            self._gate.weights(self.scenario.data.weights or "", weights)
+
+    def passed_score(self, question: ScoreQuestion) -> ExaminedScore:
+        """A score as it leaves the gate, with the controls that have passed it."""
+        examined = replace(self.score(question), given=self.given)
+        self._pass_number(question.column or examined.name or "the score", examined.score)
+        if examined.cut_off is not None:
+            self._gate.cut_offs(examined.score, [examined.cut_off], required=True)
+        return examined
+
+    def columns_with_gaps(self) -> list[str]:
+        """The columns for want of which a row is not used, or is not in the adjusted figures."""
+        controls = control_sources(self.scenario.parity)
+        lacking = [controls.get(str(role), str(role)) for role in self.given.columns[self.given.isna().any()]]
+        return [*self.selection.missing, *lacking]
 
     @abstractmethod
     def _read(self) -> None:

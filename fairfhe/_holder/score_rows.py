@@ -24,12 +24,13 @@ class ScoreRows(HeldRows):
         self.features, self.given = {}, picked.frame(given).reset_index(drop=True)
         self.values = vector(picked.frame([name]), "The score")
         self._score = bare_score(self.values, self.given, picked.weights, self.scenario.parity)
+        self._pass_weights(picked.weights)
         if data.target:
             table = self.selection.source.take(self.selection.positions)
             check_labels(table, data.target, data.positives, "--outcome")
-            self._score = replace(
-                self._score, deserving=(table.which(data.target, data.positives) >= 0).astype(np.float64)
-            )
+            deserving = (table.which(data.target, data.positives) >= 0).astype(np.float64)
+            self._gate.number(data.target, deserving)
+            self._score = replace(self._score, deserving=deserving)
 
     def score(self, question: ScoreQuestion) -> ExaminedScore:
         return self._score

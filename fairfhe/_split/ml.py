@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from .._ckks.backend import open_backend
@@ -17,10 +18,12 @@ from .._protocol.frames import MOST_ITEMS
 from .._protocol.questions import TermsQuestion
 from .._scenario.settings import Scenario
 from .._tables.readers.files import read_table
+from .._tables.table import Table
 from .fits.ml import PlainModels
 from .matching.ml import MatchedTable, match_table
 from .privacy.cells import PrivacyGate
-from .privacy.disclosure import named_columns, notes_for_comp, reason_for_comp, within_policy
+from .privacy.disclosure import columns_read, named_columns, notes_for_comp, reason_for_comp, within_policy
+from .privacy.filters import refuse_choice_by_value, refuse_gaps, require_listed_filters
 from .privacy.guard import Guard
 from .regression.ml import RegressionServer
 from .sandwich.ml import answer_sandwich
@@ -29,6 +32,10 @@ from .sums.ml import SumServer
 
 _MOST_HELD = 300 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
 _MOST_NOTES = 1000
+_UNCOUNTED = (
+    "ML's policy withheld the counts by outcome and by decision of the rows that were left out, "
+    "since those rows are few, or nearly an earlier audit's."
+)
 
 
 class SplitMl(MlHalf):
@@ -41,7 +48,7 @@ class SplitMl(MlHalf):
         inquiry = self.link.receive(m.Inquiry)
         self._scenario = Scenario.model_validate_json(inquiry.scenario)
         self._named = named_columns(self._scenario)
-        self._guard = guard = Guard(self.policy, self.job.method, self._named, inquiry.scenario)
+        self._guard = guard = Guard(self.policy, self.job, self._named, inquiry.scenario)
         self.crew = self.crew.for_plain_rows()
         self._hold_rows(inquiry, guard)
         pa.default_memory_pool().release_unused()  # the file as it was read
@@ -70,7 +77,14 @@ class SplitMl(MlHalf):
             )
         require_trainer(self._scenario, given=policy.trainer is not None)
         gate = PrivacyGate(policy.limits.min_cell if policy.limits else None)
-        matched = self._match(policy.data, inquiry, self._named)
+        guard.require_encryption()
+        table = self._allowed(policy.data, self._named)
+        if policy.limits:
+            require_listed_filters(self._scenario, policy.limits)
+        guard.begin()  # no refusal above depends on a row
+        self._read = columns_read(table, self._scenario, self.job.kind)
+        guard.reads(self._read)
+        matched = self._match(table, inquiry, guard, testing=False)
         guard.require_rows(int(matched.offered.usable.sum()))
         self._holder = Holder(self.job.kind, matched.offered, self._scenario, gate, policy.trainer)
         if self.job.kind == "audit":
@@ -80,21 +94,38 @@ class SplitMl(MlHalf):
             matched, guard, [*(self._models.design.notes if self._models else ()), *gate.notes], testing=False
         )
         if inquiry.tests and policy.test_data and self._scenario.split:
-            matched = self._match(policy.test_data, self.link.receive(m.Inquiry), [self._scenario.split.key])
+            test_inquiry = self.link.receive(m.Inquiry)
+            table = self._allowed(policy.test_data, [self._scenario.split.key])
+            matched = self._match(table, test_inquiry, guard, testing=True)
+            noted = len(gate.notes)
             guard.require_rows(int(matched.offered.usable.sum()), testing=True)
             self._holder.audit_rows.add_test_file(matched.offered)
-            self._describe(matched, guard, [], testing=True)
+            self._describe(matched, guard, gate.notes[noted:], testing=True)
 
-    def _match(self, path: Path, inquiry: m.Inquiry, named: Sequence[str]) -> MatchedTable:
-        table = within_policy(read_table(path), named, self.policy.limits)
+    def _allowed(self, path: Path, named: Sequence[str]) -> Table:
+        return within_policy(read_table(path), named, self.policy.limits)
+
+    def _match(self, table: Table, inquiry: m.Inquiry, guard: Guard, *, testing: bool) -> MatchedTable:
         matched = match_table(self.link, inquiry, table, self._scenario)
+        offered = matched.offered
+        guard.identify(
+            repr((table.digest, matched.ids)).encode() + offered.usable.tobytes() + offered.filtered.tobytes()
+        )
+        if limits := self.policy.limits:
+            refuse_choice_by_value(table, self._scenario, self.job.kind, self._read, limits, testing=testing)
         matched.offered.table.notes += table.notes
         return matched
 
     def _describe(self, matched: MatchedTable, guard: Guard, notes: Sequence[str], *, testing: bool) -> None:
         rows, table = self._holder.rows, matched.offered.table
         guard.require_rows(int(rows.selection.used.sum()), testing=testing)
-        guard.admit([matched.ids_at(each) for each in rows.row_sets()], more_rows=testing)
+        if self.policy.limits:
+            refuse_gaps(rows.columns_with_gaps(), self.policy.limits)
+        id_sets = [matched.ids_at(each) for each in rows.row_sets()]
+        countable = guard.admit(id_sets, self._left_out(table), testing=testing)
+        facts = rows.facts()
+        if not countable and (facts.outcomes or facts.decisions):
+            notes = [*notes, _UNCOUNTED]
         shared, kept = notes_for_comp([*table.notes, *notes], table)
         for note in kept:
             self.policy.tell(f"ML's own note: {note}")
@@ -104,13 +135,22 @@ class SplitMl(MlHalf):
         description = m.Matched(
             rows=table.rows,
             matched=int(matched.offered.usable.sum()),
-            facts=guard.shareable(rows.facts()),
+            facts=guard.shareable(facts, countable=countable),
             digest=table.digest,
             notes=tuple(shared[:_MOST_NOTES]),
             own=self._models.described() if self._models and not testing else None,
             policy=guard.terms,
         )
         self.link.send(description)
+
+    def _left_out(self, table: Table) -> list[list[str]]:
+        """The ids of the filtered rows, and of the lost ones. Only a policy has a use for them."""
+        if self.policy.limits is None or self._scenario.split is None:
+            return []
+        by_id = table.positions_by_key(self._scenario.split.key, self._scenario.data.missing)
+        selection = self._holder.rows.selection
+        kinds = (~selection.passing, selection.passing & ~selection.used)
+        return [by_id.index[rows[np.asarray(by_id)]].tolist() for rows in kinds]
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         if isinstance(request, m.SensitiveColumn):

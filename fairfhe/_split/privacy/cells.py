@@ -1,14 +1,16 @@
 """A level that few rows have describes those rows. ML refuses or pools such levels before it describes any."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from ..._design.controls import ControlColumns, control_sources
 from ..._errors import Refusal
 from ..._holder.rows import ColumnGate
+from ..._scenario.settings import Parity
 from ..._stats.parity_result import SMALL_GROUP
-from ..._tables.columns import POOLED, Column, Levels, Numbers, fill_of
+from ..._tables.columns import POOLED, Column, Levels, Numbers, as_series, fill_of
 from ..._types import Floats, Ints
 
 _STRAY_LEVELS = 4  # of one row each: so few are typing slips, not names
@@ -24,11 +26,14 @@ class PrivacyGate(ColumnGate):
     def __init__(self, min_cell: int | None) -> None:
         self._min_cell = min_cell
         self.smallest_bin = max(SMALL_GROUP, min_cell or 0)
+        self.checks_scores = min_cell is not None
+        self.draws_by_content = min_cell is None  # Comp sees which rows are held out, and knows the seed
         self._pooling: Pooling | None = None
+        self._control_notes: list[str] = []
 
     @property
     def notes(self) -> list[str]:
-        return self._pooling.notes if self._pooling else []
+        return [*(self._pooling.notes if self._pooling else []), *self._control_notes]
 
     def features(self, features: dict[str, Column]) -> dict[str, Column]:
         refuse_names({name: np.bincount(each.codes) for name, each in features.items() if isinstance(each, Levels)})
@@ -45,16 +50,71 @@ class PrivacyGate(ColumnGate):
         kept = rows >= max(SMALL_GROUP, self._min_cell or 0)
         levels = [level for level, is_kept in zip(segments.levels, kept, strict=True) if is_kept]
         codes = np.where(kept, np.cumsum(kept) - 1, len(levels))[segments.codes]
+        if self._min_cell and levels and 0 < rows[~kept].sum() < self._min_cell:
+            largest = int(rows[kept].argmax())
+            levels[largest] += f" and {POOLED}"
+            return Levels(segments.name, np.where(codes == len(levels), largest, codes), tuple(levels))
         return segments if kept.all() else Levels(segments.name, codes, (*levels, POOLED))
 
     def number(self, name: str, values: Floats) -> None:
-        if self._min_cell:
-            refuse_lopsided(name, values, self._min_cell)
+        if not self._min_cell:
+            return
+        refuse_lopsided(name, values, self._min_cell)
+        known = ~np.isnan(values)
+        if 0 < min(known.sum(), (~known).sum()) < self._min_cell:
+            raise Refusal(
+                f"column {name!r} is known, or unknown, in fewer than {self._min_cell} rows, "
+                "and sums would give those away."
+            )
 
-    def controls(self, given: pd.DataFrame) -> None:
-        refuse_names(
-            {str(name): np.asarray(each.value_counts()) for name, each in given.select_dtypes("category").items()}
-        )
+    def weights(self, name: str, values: Floats) -> None:
+        self.number(name, values)
+        if self._min_cell and values.sum() ** 2 < self._min_cell * np.sum(values**2):  # Kish's effective rows
+            raise Refusal(f"the weights in {name!r} rest on fewer than {self._min_cell} rows.")
+
+    def cut_offs(self, score: Floats, wanted: Sequence[float], *, required: bool) -> list[float]:
+        """Between any two cut-offs, and beyond each, there are no rows or `min_cell`."""
+        if not (least := self._min_cell):
+            return list(wanted)
+        allowed, ends = [], [0, len(score)]
+        for cut_off in wanted:
+            below = int(np.sum(score < cut_off))
+            if not any(0 < abs(below - end) < least for end in ends):
+                allowed.append(cut_off)
+                ends.append(below)
+            elif required:
+                raise Refusal(f"a cut-off sets fewer than {least} rows apart, and sums would give those away.")
+        return allowed
+
+    def bins(self, codes: Ints) -> Ints:
+        """A small bin joins the next, and a small last one the one before."""
+        if not self._min_cell:
+            return codes
+        joined, number, rows = [], 0, 0
+        for count in np.bincount(codes):
+            joined.append(number)
+            rows += count
+            if rows >= self._min_cell:
+                number, rows = number + 1, 0
+        return np.asarray(np.minimum(joined, max(0, number - 1))[codes])
+
+    def controls(self, controls: pd.DataFrame, settings: Parity) -> pd.DataFrame:
+        """Levels are counted in the rows that have every control, since only those are summed."""
+        given = ControlColumns.of(controls, settings).given.select_dtypes("category")
+        refuse_names({str(name): np.asarray(each.value_counts()) for name, each in given.items()})
+        if not self._min_cell:
+            return controls
+        complete, passed = controls.notna().all(axis=1).to_numpy(), controls.copy()
+        for role, cells in controls.items():
+            name = control_sources(settings).get(str(role), str(role))
+            if not isinstance(cells.dtype, pd.CategoricalDtype):
+                refuse_lopsided(name, cells.to_numpy(float)[complete], self._min_cell)
+                continue
+            levels = Levels.of(name, cells.cat.codes.to_numpy(np.int64), list(map(str, cells.cat.categories)))
+            pooling = Pooling({name: levels.take(complete)}, self._min_cell)
+            passed[role] = as_series(pooling.applied({name: levels})[name]).set_axis(controls.index)
+            self._control_notes += pooling.notes
+        return passed
 
     def absorbed(self, levels: int) -> None:
         if levels > _MOST_LEVELS:
@@ -97,6 +157,8 @@ class Pooling:
         for name, column in self.applied(features).items():
             if isinstance(column, Numbers):
                 refuse_lopsided(name, column.quantities, least)
+                if 0 < len(column.quantities) < least:
+                    raise Refusal(f"column {name!r} has a quantity in fewer than {least} rows.")
 
     def applied(self, features: Mapping[str, Column]) -> dict[str, Column]:
         return {name: self._pooled(column) if name in self._rare else column for name, column in features.items()}

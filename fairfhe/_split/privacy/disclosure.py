@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
+from ..._design.reviewed import contribution_names
+from ..._design.sample import feature_names
 from ..._errors import InputError, PeerError, Refusal, listing
+from ..._ml.ledger import LedgerError
 from ..._ml.limits import Limits
 from ..._scenario.settings import Scenario
 from ..._tables.names import match_key
 from ..._tables.table import Table
+from ..._types import JobKind
 
 
 def named_columns(scenario: Scenario) -> list[str]:
@@ -19,6 +23,16 @@ def named_columns(scenario: Scenario) -> list[str]:
     names += scenario.segment_columns
     names += [*data.only, *data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *data.merge]
     return [name for name in dict.fromkeys([*names, *scenario.audit.recode]) if name]
+
+
+def columns_read(table: Table, scenario: Scenario, job: JobKind) -> list[str]:
+    """The named columns, and those that the job reads by prefix or by default."""
+    names = named_columns(scenario)
+    if job == "review":
+        names += contribution_names(table, scenario)
+    if job != "score test":
+        names += feature_names(table, scenario)
+    return list(dict.fromkeys(names))
 
 
 def within_policy(table: Table, named: Sequence[str], limits: Limits | None) -> Table:
@@ -36,6 +50,10 @@ def within_policy(table: Table, named: Sequence[str], limits: Limits | None) -> 
 def reason_for_comp(error: Exception, named: Sequence[str]) -> str:
     if isinstance(error, Refusal):
         return error.shared
+    if isinstance(error, LedgerError):
+        return (
+            "its ledger is damaged or cannot be written, and it answers nothing unrecorded. Its own console says why."
+        )
     if isinstance(error, PeerError):  # about the protocol
         return str(error)
     if not isinstance(error, InputError):

@@ -1,7 +1,8 @@
 """ML's policy at work during one audit. Every check comes before the answer that it concerns."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from ..._errors import Refusal
 from ..._ml.half import Policy
-from ..._ml.ledger import Event, Ledger, RowSet, name_of
+from ..._ml.ledger import Event, Ledger, LedgerError, RowSet
 from ..._ml.limits import LEAST_ROWS
 from ..._protocol import messages as m
 from ..._protocol.questions import LabelCount, RowFacts
@@ -18,11 +19,61 @@ _CLOSE = 0.75  # of the number of rows. With as many sums as rows, Comp could so
 
 
 class Guard:
-    def __init__(self, policy: Policy, method: str, columns: list[str], settings: bytes) -> None:
-        self._limits, self._log, self._settings = policy.limits, policy.log, settings
+    """A request is charged before ML looks at any row, so a refusal that tells of the rows costs what an answer does."""
+
+    def __init__(self, policy: Policy, job: m.Proposal, columns: list[str], settings: bytes) -> None:
+        self._limits, self._log = policy.limits, policy.log
         self._ledger = Ledger(Path(policy.limits.ledger)) if policy.limits else None
-        self._event = Event(event="answered", client=policy.client, method=method, columns=columns, request="")
+        self._event = Event(
+            event="begun",
+            client=policy.client,
+            method=job.method,
+            backend=job.backend,
+            columns=columns,
+            settings=_hash(job.method.encode() + settings),
+            request="",
+        )
+        self._dry_run: str | None = None  # the request that has been paid for, while this one may be the same
+        self._admitted = False
         self._sums = self._questions = self._used = 0
+
+    def require_encryption(self) -> None:
+        if self._limits and self._event.backend == "clear" and not self._limits.unencrypted:
+            raise Refusal("its policy allows no unencrypted back end.", "`unencrypted = true` would allow it.")
+
+    def reads(self, columns: Iterable[str]) -> None:
+        """Names further columns in the ledger."""
+        self._event.columns = list(dict.fromkeys([*self._event.columns, *columns]))
+
+    def begin(self) -> None:
+        """Charges the request, unless it may be the run that follows its own dry run."""
+        if self._ledger is None:
+            return
+        with self._ledger.locked() as events:
+            self._ledger.check(events)
+            own = [each for each in events if each.client == self._event.client]
+            same = [each for each in own if each.settings == self._event.settings]
+            if same and same[-1].event == "ended" and not same[-1].sums and not same[-1].reason:
+                self._used = sum(each.charged for each in own)
+                self._ledger.append(self._event)
+                self._dry_run = same[-1].request
+            else:
+                self._charge(events)
+
+    def identify(self, subject: bytes) -> None:
+        """Takes a file's hash and Comp's ids, before any value is read. A dry run paid only for the same ones."""
+        self._event.request += _hash(self._event.settings.encode() + subject)
+        if self._ledger and self._dry_run is not None and not self._dry_run.startswith(self._event.request):
+            self._dry_run = None
+            with self._ledger.locked() as events:
+                self._charge(events)
+
+    def _charge(self, events: Sequence[Event]) -> None:
+        assert self._limits is not None and self._ledger is not None
+        self._used = sum(each.charged for each in events if each.client == self._event.client) + 1
+        if self._limits.audits is not None and self._used > self._limits.audits:
+            raise Refusal(f"this key has used its budget of audits, which is {self._limits.audits}.")
+        self._ledger.append(self._event.model_copy(update={"charged": True}))
 
     @property
     def terms(self) -> m.PolicyTerms | None:
@@ -39,56 +90,64 @@ class Guard:
             which = "test rows" if testing else "rows"
             raise Refusal(f"it answers for no fewer than {least:,} {which}.", f"This request has {rows:,}.")
 
-    def admit(self, id_sets: Sequence[Sequence[str]], *, more_rows: bool = False) -> None:
-        """Records an audit of these sets of rows, unless the policy forbids it. `more_rows` are its test file's."""
+    def admit(self, id_sets: Sequence[Sequence[str]], left_out: Sequence[Sequence[str]], *, testing: bool) -> bool:
+        """Records an audit of these sets of rows, unless the policy forbids it.
+
+        Returns whether the sets that are `left_out` may be counted by label.
+        """
         for ids in id_sets:
             self.require_rows(len(ids), testing=True)
-        rows = max(map(len, id_sets))
-        event = self._event.model_copy(update={"rows": rows, "charged": False})
-        if self._ledger:
-            row_sets = [np.sort(pd.util.hash_array(np.array(ids, object), categorize=False)) for ids in id_sets]
-            names = [name_of(each) for each in row_sets]
-            request = hashlib.sha256(self._settings + "".join(names).encode()).hexdigest()[:24]
+        rows, countable = max(map(len, id_sets)), True
+        if self._ledger and self._limits:
+            row_sets, counted = list(map(_row_set, id_sets)), [_row_set(ids) for ids in left_out if len(ids)]
+            least = self._limits.min_cell
+            if any(_near(one, other, least) for one, other in combinations(row_sets, 2)):
+                raise Refusal(
+                    f"fewer than {least} rows lack a control, and the adjusted figures would give those away. "
+                    'Leave that control out, or set data.on_missing = "level".'
+                )
             with self._ledger.locked() as events:
-                charged = not more_rows and self._charge(events, request)
                 self._refuse_near(row_sets, events)
-                details = {"request": self._event.request or request, "charged": charged}
-                event = event.model_copy(update=details | {"row_sets": list(map(self._ledger.keep, row_sets))})
-                self._ledger.append(event)
-        if not more_rows:
-            self._event = event
-        self._log(f"Answering {event.client} about {rows:,} rows, with the columns {', '.join(event.columns)}.")
+                countable = self._countable(counted, events)
+                details = {
+                    "event": "answered",
+                    "rows": rows,
+                    "row_sets": list(map(self._ledger.keep, row_sets)),
+                    "counted_sets": list(map(self._ledger.keep, counted)) if countable else [],
+                }
+                self._ledger.append(self._stamped(details))
+        if not testing:
+            self._event.rows, self._admitted = rows, True
+        self._log(
+            f"Answering {self._event.client} about {rows:,} rows, with the columns {', '.join(self._event.columns)}."
+        )
+        return countable
 
-    def _charge(self, events: Sequence[Event], request: str) -> bool:
-        """The run that follows its own dry run has been paid for."""
-        assert self._limits is not None
-        own = [each for each in events if each.client == self._event.client]
-        same = [each for each in own if each.request == request and each.event != "refused"]
-        paid = bool(same) and same[-1].event == "ended" and not same[-1].sums
-        self._used = sum(each.charged for each in own) + (not paid)
-        if not paid and self._limits.audits is not None and self._used > self._limits.audits:
-            raise Refusal(f"this key has used its budget of audits, which is {self._limits.audits}.")
-        return not paid
+    def _stamped(self, details: Mapping[str, object]) -> Event:
+        return Event.model_validate(self._event.model_dump(exclude={"time"}) | dict(details))
 
     def _refuse_near(self, row_sets: Sequence[RowSet], events: Sequence[Event]) -> None:
         """The difference of two sums is a sum over the rows that they do not share, whoever asked for them."""
         assert self._limits is not None and self._ledger is not None
         least = self._limits.min_cell
-        for name in {name for each in events for name in each.row_sets}:
-            earlier = self._ledger.row_set(name)
-            for rows in (each for each in row_sets if abs(len(each) - len(earlier)) < least):
-                if 0 < (apart := len(np.setxor1d(rows, earlier, assume_unique=True))) < least:
-                    shared = f"these rows are nearly an earlier audit's. They must differ by none, or by {least}."
-                    raise Refusal(shared, f"They differ by {apart}.")
+        for earlier in self._ledger.row_sets(name for each in events for name in each.row_sets):
+            if any(_near(rows, earlier, least) for rows in row_sets):
+                raise Refusal(f"these rows are nearly an earlier audit's. They must differ by none, or by {least}.")
 
-    def shareable(self, facts: RowFacts) -> RowFacts:
+    def _countable(self, counted: Sequence[RowSet], events: Sequence[Event]) -> bool:
+        """A count by label is a sum too, and Comp chooses which rows are left out."""
+        assert self._limits is not None and self._ledger is not None
+        least = self._limits.min_cell
+        earlier = self._ledger.row_sets(name for each in events for name in (*each.row_sets, *each.counted_sets))
+        is_near = any(_near(rows, other, least) for other in earlier for rows in counted)
+        return not is_near and all(len(rows) >= least for rows in counted)
+
+    def shareable(self, facts: RowFacts, *, countable: bool) -> RowFacts:
         """The facts without counts of labels over few rows, since one row's label is its cell."""
         least = self._limits.min_cell if self._limits else 2
 
         def without_few(counts: tuple[LabelCount, ...]) -> tuple[LabelCount, ...]:
-            few = [name for name in ("filtered", "lost") if sum(getattr(each, name) for each in counts) < least]
-            hidden = dict.fromkeys(few if self._limits else [], 0)
-            return tuple(each.model_copy(update=hidden) for each in counts if each.rows >= least)
+            return tuple(each for each in counts if countable and each.rows >= least)
 
         return facts.model_copy(
             update={"outcomes": without_few(facts.outcomes), "decisions": without_few(facts.decisions)}
@@ -110,13 +169,31 @@ class Guard:
             raise Refusal(f"{self._questions:,} encrypted columns come too close to the number of rows.")
 
     def end(self, refusal: str | None) -> None:
-        self._log(f"{self._sums:,} encrypted sums left for {self._event.client}.")
-        if self._ledger:
-            ending = {
-                "event": "ended" if self._event.request else "refused",
-                "sums": self._sums,
-                "reason": refusal or "",
-            }
-            kept = self._event.model_dump(include={"client", "method", "columns", "request", "rows"})
+        kind = "unencrypted" if self._event.backend == "clear" else "encrypted"
+        self._log(f"{self._sums:,} {kind} sums left for {self._event.client}.")
+        if self._ledger is None:
+            return
+        ending = {
+            "event": "ended" if self._admitted else "refused",
+            "sums": self._sums,
+            "reason": refusal or "",
+            # Its ids were refused before they could be compared with the dry run's.
+            "charged": self._dry_run is not None and refusal is not None and self._dry_run != self._event.request,
+        }
+        try:
             with self._ledger.locked():
-                self._ledger.append(Event.model_validate(kept | ending))
+                self._ledger.append(self._stamped(ending))
+        except LedgerError as error:  # the charge and the rows were recorded before any answer
+            self._log(str(error))
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _row_set(ids: Sequence[str]) -> RowSet:
+    return np.sort(pd.util.hash_array(np.array(ids, object), categorize=False))
+
+
+def _near(one: RowSet, other: RowSet, least: int) -> bool:
+    return abs(len(one) - len(other)) < least and 0 < len(np.setxor1d(one, other, assume_unique=True)) < least

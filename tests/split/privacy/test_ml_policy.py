@@ -26,7 +26,7 @@ from tests.support.tables import APPROVED, divide, loans
 FRAME = loans(1500).rename(index="applicant-{}".format)
 FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]
 FRAME["job"] = FRAME.job.mask(FRAME.index == "applicant-7", "astronaut")
-POLICY = 'columns = ["id", "y", "income", "year", "job", "tenure"]\nmin_rows = 1000\nmin_cell = 30\naudits = 2\n'
+POLICY = 'columns = ["id", "y", "income", "year", "job", "tenure"]\nmin_rows = 1000\nmin_cell = 30\naudits = 3\nunencrypted = true\n'
 
 
 class Visit:
@@ -162,9 +162,9 @@ def test_the_policy_holds_across_restarts(home, tmp_path):
         assert refused(visit.ask(slice(999)), "no fewer than 1,000 rows")
         assert visit.ask(slice(1200), options=["--dry-run"]).returncode == 0
         first = visit.ask(slice(1200)).report
-        assert first["protections"]["policy"] == {"min_rows": 1000, "min_cell": 30, "audits": 2, "used": 1}
+        assert first["protections"]["policy"] == {"min_rows": 1000, "min_cell": 30, "audits": 3, "used": 2}
         assert "astronaut" not in json.dumps(first)
-        assert "audit 1 of 2" in (tmp_path / "out-0/report.html").read_text()
+        assert "audit 2 of 3" in (tmp_path / "out-0/report.html").read_text()
     with serving(home, tmp_path, POLICY) as visit:
         assert refused(visit.ask(slice(1201), own="stranger"), "nearly an earlier audit's")
         assert refused(
@@ -175,7 +175,7 @@ def test_the_policy_holds_across_restarts(home, tmp_path):
         assert visit.ask(slice(1200), "data.features=", own="stranger").returncode == 0
         visit.ml.wait_for("has ended")
     events = pd.read_json(tmp_path / "ledger.jsonl", lines=True)
-    assert events.groupby("client").charged.sum().sort_values().tolist() == [1, 2]
+    assert events.groupby("client").charged.sum().sort_values().tolist() == [2, 3]
     assert events.sums.iloc[-1] > 0
     assert events.rows.iloc[-1] == 1200
     assert (events.event == "refused").sum() == 4
@@ -210,7 +210,7 @@ def test_rare_levels_are_pooled_in_training_and_test_rows(tmp_path):
     )
     frame["tenure"] = frame.tenure.mask(frame.index > 2995, 999)
     divide(tmp_path, frame)
-    (tmp_path / "policy.toml").write_text("min_cell = 30")
+    (tmp_path / "policy.toml").write_text("min_cell = 30\nunencrypted = true")
     data = APPROVED | {"holdout": 0.2, "codes": {"tenure": [999]}}
     report = split_audit(
         tmp_path, data=data, model={"kind": "logistic"}, search={}, limits=load_limits(tmp_path / "policy.toml")
@@ -222,7 +222,11 @@ def test_rare_levels_are_pooled_in_training_and_test_rows(tmp_path):
 
 @pytest.mark.parametrize(
     ("policy", "ledger", "message"),
-    [("min_row = 5", "", "Did you mean 'min_rows'"), ('audits = "4"', "", "audits: Input"), ("", "{", "damaged line")],
+    [
+        ("min_row = 5", "", "Did you mean 'min_rows'"),
+        ('audits = "4"', "", "audits: Input"),
+        ("", "{\n", "damaged line"),
+    ],
 )
 def test_a_bad_policy_or_ledger_stops_ml(tmp_path, policy, ledger, message):
     (tmp_path / "policy.toml").write_text(policy)
