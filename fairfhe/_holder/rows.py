@@ -72,7 +72,7 @@ class ColumnGate:
         return segments
 
     def number(self, name: str, values: Floats) -> None:
-        """Takes a target, a score, a contribution or a column of [pricing]. NaN stands for a value that is not known."""
+        """Takes a target, a score, a contribution or the loans' cost. NaN stands for a value that is not known."""
 
     def weights(self, name: str, values: Floats) -> None:
         """Takes the rows' weights."""

@@ -19,7 +19,7 @@ _CLOSE = 0.75  # of the number of rows. With as many sums as rows, Comp could so
 
 
 class Guard:
-    """A request is charged before ML looks at any row, so a refusal that tells of the rows costs what an answer does."""
+    """A request is charged before ML looks at any row, so a refusal that tells of the rows costs an audit."""
 
     def __init__(self, policy: Policy, job: m.Proposal, columns: list[str], settings: bytes) -> None:
         self._limits, self._log = policy.limits, policy.log

@@ -26,7 +26,13 @@ from tests.support.tables import APPROVED, divide, loans
 FRAME = loans(1500).rename(index="applicant-{}".format)
 FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]
 FRAME["job"] = FRAME.job.mask(FRAME.index == "applicant-7", "astronaut")
-POLICY = 'columns = ["id", "y", "income", "year", "job", "tenure"]\nmin_rows = 1000\nmin_cell = 30\naudits = 3\nunencrypted = true\n'
+POLICY = """
+columns = ["id", "y", "income", "year", "job", "tenure"]
+min_rows = 1000
+min_cell = 30
+audits = 3
+unencrypted = true
+"""
 
 
 class Visit:

@@ -1,0 +1,128 @@
+"""Requests that got round ML's policy in release fe399d6, made with real processes on loopback."""
+
+import json
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from tests.support.commands import fairfhe, listening
+from tests.support.tables import loans
+
+FRAME = loans(1000).rename(index="p{}".format)[["race", "income", "tenure", "y", "approved"]]
+FRAME["default"] = np.random.default_rng(1).integers(2, size=len(FRAME))
+FRAME["one_row"] = (FRAME.index == "p7").astype(int)
+FRAME["part_income"] = FRAME.y
+DEFAULTER, REPAYER = (FRAME[500:].query(f"default == {label}").index[0] for label in (1, 0))
+SCENARIO = """
+split.key = "id"
+data.path = "comp.csv"
+data.sensitive = ["race"]
+"""
+REVIEW = 'review.score = "y"\ndata.features = ["income"]\n'
+
+
+class Lender:
+    def __init__(self, home, folder, ml):
+        self.home, self.folder, self.ml, self.ledger = home, folder, ml, folder / "ledger.jsonl"
+
+    def ask(self, settings, *options, rows=FRAME.index, backend="clear"):
+        FRAME.loc[rows, ["race"]].to_csv(self.folder / "comp.csv", index_label="id")
+        (self.folder / "ask.toml").write_text(f'{SCENARIO}crypto.backend = "{backend}"\n{settings}')
+        out = self.folder / f"out-{len(list(self.folder.glob('out-*')))}"
+        keys = ["--key", self.home / "comp.key_secret", "--server-key", self.home / "ml.key"]
+        done = fairfhe("comp", self.folder / "ask.toml", "--connect", self.ml.endpoint, *keys, "--out", out, *options)
+        done.report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else None
+        self.ml.wait_for("Waiting", seconds=20)  # the ledger is then complete
+        return done
+
+    def refusal(self, *request, **options):
+        done = self.ask(*request, **options)
+        assert done.returncode == 2, done.stderr
+        return done.stderr.splitlines()[-1]
+
+    def events(self):
+        return [json.loads(line) for line in self.ledger.read_text().splitlines()]
+
+
+@contextmanager
+def serving(home, folder, policy):
+    FRAME.drop(columns="race").to_csv(folder / "ml.csv", index_label="id")
+    (folder / "policy.toml").write_text(f"min_rows = 100\nmin_cell = 30\n{policy}")
+    with listening(home, "--data", folder / "ml.csv", "--workers", 1, "--policy", folder / "policy.toml") as ml:
+        yield Lender(home, folder, ml)
+
+
+@pytest.fixture(scope="module")
+def shared_lender(home, tmp_path_factory):
+    with serving(home, tmp_path_factory.mktemp("lender"), "unencrypted = true") as lender:
+        yield lender
+
+
+@pytest.fixture
+def lender(shared_lender):
+    shared_lender.ledger.write_text("")
+    return shared_lender
+
+
+@pytest.fixture(scope="module")
+def shared_strict(home, tmp_path_factory):
+    with serving(home, tmp_path_factory.mktemp("strict"), 'audits = 1\nfilters = ["default"]') as lender:
+        yield lender
+
+
+@pytest.fixture
+def strict(shared_strict):
+    shared_strict.ledger.write_text("")
+    return shared_strict
+
+
+def test_a_refusal_about_the_rows_is_charged_and_then_tells_nothing(strict):
+    short = list(FRAME.query("default == 0").index[:99])
+
+    def probe(person):
+        settings = REVIEW + 'data.only.default = ["0"]'
+        return strict.refusal(settings, "--dry-run", rows=[*short, person], backend="tenseal")
+
+    assert "no fewer than 100 rows" in probe(DEFAULTER)
+    assert "budget of audits" in probe(DEFAULTER)
+    assert "budget of audits" in probe(REPAYER)
+
+
+def test_the_clear_back_end_is_not_served(strict):
+    assert "no unencrypted back end" in strict.refusal(REVIEW)
+    assert [(each["backend"], each["charged"]) for each in strict.events()] == [("clear", False)]
+
+
+def test_a_filter_needs_a_listed_column(lender):
+    assert "does not let data.only" in lender.refusal(REVIEW + 'data.only.default = ["0"]', "--dry-run")
+
+
+def test_a_control_cannot_single_out_a_row(lender):
+    others = json.dumps([key for key in FRAME.index if key != DEFAULTER])
+    settings = 'review.score = "default"\ndata.features = ["income"]\nparity.given = ["id"]\n'
+    done = lender.ask(f"{settings}data.merge.id.others = {others}")
+    assert done.returncode == 0, done.stderr
+    assert "pooled the levels or codes of 'id'" in json.dumps(done.report)
+
+
+@pytest.mark.parametrize("setting", ['review.contributions = "one_"', 'split.scores = ["one_row"]'])
+def test_a_column_that_is_one_in_one_row_is_refused(lender, setting):
+    assert "'one_row' varies in fewer than 30 rows" in lender.refusal(REVIEW + setting)
+
+
+def test_the_ledger_names_what_was_read_and_checks_its_files(lender):
+    settings = 'review.score = "y"\nreview.contributions = "part_"\ndata.categorical = ["one_row"]'
+    assert lender.ask(settings, "--dry-run").returncode == 0
+    (answered,) = (each for each in lender.events() if each["event"] == "answered")
+    (lender.folder / "ledger.jsonl.rows" / answered["row_sets"][0]).write_bytes(b"")
+    assert "its ledger is damaged" in lender.refusal(REVIEW, rows=FRAME.index[1:])
+    assert set(answered["columns"]) == {"id", *FRAME.columns.drop("race")}
+    assert sum(each["charged"] for each in lender.events()) == 1
+
+
+def test_a_write_cut_short_is_survived(lender):
+    whole = {"event": "answered", "client": "x", "method": "", "columns": [], "request": "r", "charged": True}
+    lender.ledger.write_text(json.dumps(whole) + '\n{"time":"2026-')
+    assert lender.ask(REVIEW, "--dry-run").returncode == 0
+    assert [each["event"] for each in lender.events()] == ["answered", "begun", "answered", "ended"]
