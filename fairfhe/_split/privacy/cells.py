@@ -110,7 +110,7 @@ class PrivacyGate(ColumnGate):
             if not isinstance(cells.dtype, pd.CategoricalDtype):
                 refuse_lopsided(name, cells.to_numpy(float)[complete], self._min_cell)
                 continue
-            levels = Levels.of(name, cells.cat.codes.to_numpy(np.int64), list(map(str, cells.cat.categories)))
+            levels = Levels.of(name, np.asarray(cells.cat.codes, np.int64), list(map(str, cells.cat.categories)))
             pooling = Pooling({name: levels.take(complete)}, self._min_cell)
             passed[role] = as_series(pooling.applied({name: levels})[name]).set_axis(controls.index)
             self._control_notes += pooling.notes

@@ -5,6 +5,8 @@ import pytest
 
 from fairfhe import InputError
 from fairfhe._ml.limits import Limits
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
 from fairfhe._split.privacy.cells import PrivacyGate
 from fairfhe._tables.columns import Levels
 from tests.support.parties import split_audit
@@ -85,3 +87,13 @@ def test_small_bins_and_segments_are_joined():
     segments = gate.segments(Levels("state", codes, ("a", "b", "c", "d")))
     assert segments.levels == ("b and (rare levels)", "c")
     assert np.bincount(segments.codes).tolist() == [53, 40]
+
+
+def test_which_rows_are_held_out_does_not_follow_their_values(ask):
+    def held_out(target):
+        sent = ask({"data": {"target": target, "features": ["income"], "holdout": 0.3}})["sent_to_comp"]
+        messages = (frames.decode(frame, number) for number, frame in enumerate(sent))
+        return next(each.facts.held_out for each in messages if isinstance(each, m.Matched))
+
+    assert any(bits := held_out("y"))
+    assert held_out("tenure") == bits
