@@ -29,8 +29,10 @@ def as_csv(table: "pd.DataFrame") -> str:
     return table.map(inert).rename(columns=inert).to_csv(index=False)
 
 
-def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool = False) -> None:
-    """Writes them all aside first, so that a full disk leaves none of them."""
+def write_files(
+    folder: Path, files: Mapping[str, str | bytes], *, replace: bool = False, private: bool = False
+) -> None:
+    """Writes them all aside first, so that a full disk leaves none of them. Only their owner can read `private` ones."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
@@ -39,6 +41,8 @@ def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool
                     raise InputError(f"{folder / name} exists already, and is left as it is.")
                 Path(aside, name).parent.mkdir(exist_ok=True)
                 with open(Path(aside, name), "wb") as file:
+                    if private:
+                        os.fchmod(file.fileno(), 0o600)
                     file.write(content.encode() if isinstance(content, str) else content)
                     file.flush()
                     os.fsync(file.fileno())

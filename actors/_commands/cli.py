@@ -141,6 +141,7 @@ def ml(
     """Be the modelling team: serve one audit after another."""
     from fairfhe._ml.half import Policy
     from fairfhe._ml.limits import load_limits
+    from fairfhe._ml.randomising.served import serve_copy
     from fairfhe._ml.trainer import Trainer
 
     from .._processes import server as _server
@@ -151,7 +152,12 @@ def ml(
     backends = backend or ["pyfhel", "tenseal", "clear"]
     limits = load_limits(policy) if policy else None
     own_trainer = Trainer(named_loader(trainer), _server.log, shares_recipe=False) if trainer else None
-    decided = Policy(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer)
+    served = None
+    if limits and limits.randomise and data:
+        if test_data:
+            raise InputError("A policy with [randomise] serves a copy of one file, so it takes no --test-data.")
+        served = serve_copy(data, limits.randomise, Path(limits.ledger), _server.log)
+    decided = Policy(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
     make_crew = _server.crew_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
     _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, make_crew, decided)
 

@@ -17,6 +17,7 @@ from .._protocol import messages as m
 from .._protocol.link import Link, OutOfTurn
 from .._types import BackendName
 from .limits import Limits
+from .randomising.served import ServedCopy
 from .trainer import Trainer
 
 KEY_NAMES = ("relinearisation", "rotation")
@@ -41,6 +42,7 @@ class Policy:
     log: Callable[[str], None] = _keep_quiet  # for a record of who asked what
     tell: Callable[[str], None] = _keep_quiet  # for what may quote ML's file, and so is not for Comp
     trainer: Trainer | None = None  # for a search that retrains
+    served: ServedCopy | None = None  # which stands in for `data`, if the limits have [randomise]
 
 
 class MlHalf(ABC):

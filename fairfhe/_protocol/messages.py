@@ -253,6 +253,8 @@ class Matched(Message):
     notes: tuple[str, ...]
     own: OwnTerms | None  # for an audit
     policy: PolicyTerms | None = None
+    epsilon: float | None = None  # of its randomised copy
+    protected_columns: tuple[str, ...] = ()
 
 
 class SensitiveColumn(Batch):

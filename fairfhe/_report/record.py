@@ -231,6 +231,8 @@ class Protections(Record):
     flooding_bits: int | None  # of the noise in each coefficient of a sum
     policy: MlPolicy | None
     spot_check: SpotCheck | None = None
+    epsilon: float | None = None  # for each person, if ML served a randomised copy
+    protected_columns: list[str] = []  # that the copy randomises
 
 
 class Report(Record):

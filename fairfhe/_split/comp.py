@@ -107,4 +107,6 @@ class EncryptedSums(SumSource):
             flooding_bits=flood_bits(self._session.parameters) if encrypted else None,
             policy=MlPolicy(**dict(policy)) if policy else None,
             spot_check=self.spot_checker.record if self.spot_checker else None,
+            epsilon=self.matched.epsilon,
+            protected_columns=list(self.matched.protected_columns),
         )

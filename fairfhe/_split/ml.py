@@ -25,6 +25,7 @@ from .privacy.cells import PrivacyGate
 from .privacy.disclosure import columns_read, named_columns, notes_for_comp, reason_for_comp, within_policy
 from .privacy.filters import refuse_choice_by_value, refuse_gaps, require_listed_filters
 from .privacy.guard import Guard
+from .privacy.protected import table_for
 from .regression.ml import RegressionServer
 from .sandwich.ml import answer_sandwich
 from .sandwich.share import SandwichShare
@@ -70,13 +71,17 @@ class SplitMl(MlHalf):
             raise Refusal(
                 "this audit has split data, and ML has no file. Set split.ml_path, or start `fairfhe ml` with --data."
             )
+        if inquiry.tests and policy.served:
+            raise Refusal("it serves a randomised copy of one file, and so no test file. Remove data.test_path.")
         if inquiry.tests and policy.test_data is None:
             raise Refusal(
                 "this audit has a test_path, and ML has no test file. Set split.ml_test_path, or start `fairfhe ml` "
                 "with --test-data."
             )
         require_trainer(self._scenario, given=policy.trainer is not None)
-        gate = PrivacyGate(policy.limits.min_cell if policy.limits else None)
+        gate = PrivacyGate(
+            policy.limits.min_cell if policy.limits else None, policy.served.noise if policy.served else None
+        )
         guard.require_encryption()
         table = self._allowed(policy.data, self._named)
         if policy.limits:
@@ -103,7 +108,9 @@ class SplitMl(MlHalf):
             self._describe(matched, guard, gate.notes[noted:], testing=True)
 
     def _allowed(self, path: Path, named: Sequence[str]) -> Table:
-        return within_policy(read_table(path), named, self.policy.limits)
+        served = self.policy.served
+        whole = table_for(served, self._scenario, self.job.kind) if served else read_table(path)
+        return within_policy(whole, named, self.policy.limits)
 
     def _match(self, table: Table, inquiry: m.Inquiry, guard: Guard, *, testing: bool) -> MatchedTable:
         matched = match_table(self.link, inquiry, table, self._scenario)
@@ -132,6 +139,7 @@ class SplitMl(MlHalf):
         if self._scenario.split and self._scenario.split.match == "private":
             for start in range(0, len(matched.ids), MOST_ITEMS):
                 self.link.send(m.SharedIds(keys=tuple(matched.ids[start : start + MOST_ITEMS])))
+        served = self.policy.served
         description = m.Matched(
             rows=table.rows,
             matched=int(matched.offered.usable.sum()),
@@ -140,6 +148,8 @@ class SplitMl(MlHalf):
             notes=tuple(shared[:_MOST_NOTES]),
             own=self._models.described() if self._models and not testing else None,
             policy=guard.terms,
+            epsilon=served.epsilon if served else None,
+            protected_columns=tuple(served.noise) if served else (),
         )
         self.link.send(description)
 

@@ -84,6 +84,12 @@ class Table:
         kept.notes, kept.index_names = self.notes, self.index_names
         return kept
 
+    def with_cells(self, cells: pd.DataFrame, digest: str) -> "Table":
+        """Other cells, which are read by this table's conventions."""
+        table = Table(cells, self.origin, digest, self._delimiter)
+        table.index_names = self.index_names
+        return table
+
     def take(self, rows: Ints) -> "Table":
         taken = Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
         taken.index_names = self.index_names

@@ -9,8 +9,10 @@ from ..._design.controls import ControlColumns, control_sources
 from ..._errors import Refusal
 from ..._holder.rows import ColumnGate
 from ..._scenario.settings import Parity
+from ..._stats.noise import Noise
 from ..._stats.parity_result import SMALL_GROUP
 from ..._tables.columns import POOLED, Column, Levels, Numbers, as_series, fill_of
+from ..._tables.names import setting_for
 from ..._types import Floats, Ints
 
 _STRAY_LEVELS = 4  # of one row each: so few are typing slips, not names
@@ -23,8 +25,9 @@ class PrivacyGate(ColumnGate):
 
     rotates_levels = True
 
-    def __init__(self, min_cell: int | None) -> None:
+    def __init__(self, min_cell: int | None, noise: Mapping[str, Noise] | None = None) -> None:
         self._min_cell = min_cell
+        self._noise = noise or {}
         self.smallest_bin = max(SMALL_GROUP, min_cell or 0)
         self.checks_scores = min_cell is not None
         self.draws_by_content = min_cell is None  # Comp sees which rows are held out, and knows the seed
@@ -42,6 +45,9 @@ class PrivacyGate(ColumnGate):
 
     def test_features(self, features: dict[str, Column]) -> dict[str, Column]:
         return self._pooling.applied(features) if self._pooling else features
+
+    def noise_of(self, name: str) -> Noise | None:
+        return setting_for(name, self._noise)
 
     def segments(self, segments: Levels) -> Levels:
         """Segments that are too small to show any cell are joined, so that they are not even named."""
