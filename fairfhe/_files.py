@@ -32,7 +32,7 @@ def as_csv(table: "pd.DataFrame") -> str:
 def write_files(
     folder: Path, files: Mapping[str, str | bytes], *, replace: bool = False, private: bool = False
 ) -> None:
-    """Writes them all aside first, so that a full disk leaves none of them. Only their owner can read `private` ones."""
+    """Writes them all aside first, so that a full disk leaves none of them. A `private` one is for its owner alone."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:

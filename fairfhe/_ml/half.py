@@ -44,6 +44,10 @@ class Policy:
     trainer: Trainer | None = None  # for a search that retrains
     served: ServedCopy | None = None  # which stands in for `data`, if the limits have [randomise]
 
+    def __post_init__(self) -> None:
+        if self.data and self.limits and self.limits.randomise and self.served is None:
+            raise ValueError("A policy with [randomise] needs its copy, or the true file would be served.")
+
 
 class MlHalf(ABC):
     """ML's half of a job takes Comp's table, and then answers Comp's requests. _jobs/ml.py runs it."""
