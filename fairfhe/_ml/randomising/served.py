@@ -69,7 +69,7 @@ def _rows_by_id(table: Table, settings: Randomise, tell: Callable[[str], None]) 
         raise InputError(f"{table.origin}: no row has an id in {settings.key!r}, the first of randomise.public.")
     if without_id := table.rows - len(positions):
         tell(f"{without_id:,} rows have no id in {settings.key!r}, and are not served.")
-    return table.take(positions.to_numpy(np.int64)), positions.index
+    return table.take(np.asarray(positions, np.int64)), positions.index
 
 
 def _true_values(table: Table, name: str, mechanism: Mechanism, tell: Callable[[str], None]) -> Floats:
