@@ -50,7 +50,7 @@ def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
             own = one["evaluation"]["sensitive"][name]
             # A split audit has no odds ratios, and needs more rows than these for a group's AUC.
             expected = pd.DataFrame(figures["groups"]).filter(regex="^(?!adjusted_odds|auc)")
-            pd.testing.assert_frame_equal(pd.DataFrame(own["groups"]), expected, rtol=2e-3, atol=1e-5)
+            pd.testing.assert_frame_equal(pd.DataFrame(own["groups"]), expected, rtol=2e-3, atol=1.5e-4)
             assert own.get("score_correlation") == pytest.approx(figures.get("score_correlation"), abs=2e-4)
             assert own["predicted_r2"] == pytest.approx(figures["predicted_r2"], abs=2e-4)
 

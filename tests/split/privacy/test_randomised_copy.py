@@ -34,6 +34,7 @@ FRAME = pd.DataFrame(
 )
 RACE = RANDOM.choice(["a", "b"], ROWS)
 POLICY = """
+unencrypted = true
 [randomise]
 epsilon = 2
 copy = "loans.randomised"
