@@ -140,7 +140,8 @@ def test_split_data_takes_the_same_settings(tmp_path, backend, weights):
     assert one["auc"] == pytest.approx(other["auc"], abs=2e-4)
     for name, figures in other["sensitive"].items():
         own = one["sensitive"][name]
-        pd.testing.assert_frame_equal(pd.DataFrame(own["groups"]), pd.DataFrame(figures["groups"]), rtol=2e-3)
+        expected = pd.DataFrame(figures["groups"]).drop(columns="auc")  # which needs more rows on split data
+        pd.testing.assert_frame_equal(pd.DataFrame(own["groups"]), expected, rtol=2e-3)
         assert own["predicted_r2"] == pytest.approx(figures["predicted_r2"], abs=2e-4)
 
 

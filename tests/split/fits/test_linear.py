@@ -30,6 +30,12 @@ def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
     assert "used its true file" in (tmp_path / "out/report.html").read_text()
 
 
+def flat(groups):
+    """The groups' figures with a column for each number of a calibration curve, so that a tolerance reaches them."""
+    curves = [[value for point in curve for value in point.values()] for curve in groups.get("calibration_curve", [])]
+    return groups.drop(columns="calibration_curve", errors="ignore").join(pd.DataFrame(curves))
+
+
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.sampled_from([0, 2]), st.booleans())
 def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
@@ -50,7 +56,7 @@ def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
             own = one["evaluation"]["sensitive"][name]
             # A split audit has no odds ratios, and needs more rows than these for a group's AUC.
             expected = pd.DataFrame(figures["groups"]).filter(regex="^(?!adjusted_odds|auc)")
-            pd.testing.assert_frame_equal(pd.DataFrame(own["groups"]), expected, rtol=2e-3, atol=1.5e-4)
+            pd.testing.assert_frame_equal(flat(pd.DataFrame(own["groups"])), flat(expected), rtol=2e-3, atol=1.5e-4)
             assert own.get("score_correlation") == pytest.approx(figures.get("score_correlation"), abs=2e-4)
             assert own["predicted_r2"] == pytest.approx(figures["predicted_r2"], abs=2e-4)
 
