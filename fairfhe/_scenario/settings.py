@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from .._errors import listing, suggestion
 from .._tables.names import match_key
@@ -109,6 +109,11 @@ class Pricing(SettingsTable):
     amount: Text | None = None
     months: Annotated[int, Field(gt=0, strict=True)] | Text | None = None  # a column, or the term of every loan
     rate: Text | None = None  # in percent; by default the score
+
+    @field_validator("months", mode="before")
+    @classmethod
+    def _digits_are_a_term(cls, given: object) -> object:
+        return int(given) if isinstance(given, str) and given.isdecimal() and int(given) else given
 
     @model_validator(mode="after")
     def _whole_loans(self) -> "Pricing":

@@ -11,6 +11,7 @@ from bench.pricing import made_up_loans
 from fairfhe import InputError, actors
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
+from fairfhe._scenario.loading import bundled, load
 from tests.support.parties import group_of
 
 LOANS = made_up_loans(3000, 20, mark_up=0.4, seed=0).drop(columns=["sex", "loan_id"])
@@ -94,3 +95,7 @@ def test_the_report_speaks_of_prices_and_lists_no_idle_setting():
     assert re.search(r"“Black” pay 0\.\d+ percentage points more .* costs them about \d", result.findings.text[0])
     text = re.sub(r"<style>.*</style>|<[^>]*>", " ", render(Report.model_validate(result.report)), flags=re.DOTALL)
     assert not re.findall(r"\w*(?:approv|pplicant|policy\.air|model\.|crypto\.|audit\.remove)\w*", text)
+
+
+def test_one_term_for_every_loan_can_be_set_on_the_command_line():
+    assert load(bundled()["made-up-pricing"], ["pricing.months=360"]).pricing.months == 360
