@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -19,6 +20,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+pd.set_option("io.excel.xlsx.writer", "openpyxl")  # whose sheets the tests edit. pandas would prefer XlsxWriter
 
 
 @pytest.fixture(scope="module")
