@@ -28,7 +28,7 @@ def check_ciphertext(data: bytes, ring: int, primes: int, scale: float) -> None:
 
 
 def key_entries(data: bytes, name: str, parameters: Parameters) -> dict[int, list[int]]:
-    """Where each digit of a switching key starts, in each entry that the key has."""
+    """The offset at which each digit of a switching key starts, for each entry that the key has."""
     require(name in ("relinearisation", "rotation"))
     _check_header(data, 0, len(data))
     (entries,) = _COUNT.unpack_from(data, _BODY)

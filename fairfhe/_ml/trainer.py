@@ -10,7 +10,7 @@ from .._scenario.settings import Scenario
 
 @dataclass(frozen=True)
 class Trainer:
-    """Where the holder gets its unfitted estimators, and what of them Comp may read."""
+    """The source of the holder's unfitted estimators, which also says what of them Comp may read."""
 
     load: Callable[[], Sequence[Any]]  # the learner in use, and then its variants
     console: Callable[[str], None] | None = None  # ML's, on split data, where an error may quote ML's file

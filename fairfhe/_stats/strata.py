@@ -52,7 +52,7 @@ class Approvals:
         return float(chdtrc(len(self.rows) - 1, np.sum(self._scores(top / bottom, np.zeros(1)) ** 2)))
 
     def unlike_p(self, usual: Bools) -> Floats:
-        """For each segment, the score test that its ratio is that of the other `usual` ones."""
+        """Each segment's p-value in the score test that its ratio is that of the other `usual` segments."""
         terms = self._terms() * usual
         top, bottom, scatter = terms.sum(axis=1, keepdims=True) - terms
         return np.asarray(2 * ndtr(-np.abs(self._scores(top / bottom, scatter * top / bottom**3))))

@@ -107,7 +107,7 @@ class GroupFit:
 
 
 class SumSource(ABC):
-    """Where a job gets the holder's rows and its sums by group."""
+    """The source from which a job gets the holder's rows and its sums by group."""
 
     smallest_group: int  # that may be summed; the sums of a smaller one would be close to the holder's rows
     reliable_digits: int  # of a statistic that is computed from the sums

@@ -22,7 +22,7 @@ _PLACES = 8  # further places of a difference are round-off
 
 @dataclass(frozen=True)
 class _Excess:
-    """By how much one group's figure is more adverse than another's."""
+    """The amount by which one group's figure is more adverse than another's."""
 
     worse: Group
     better: Group

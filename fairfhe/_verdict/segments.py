@@ -17,7 +17,10 @@ _MATERIAL = 0.1  # a change in the logarithm of a ratio, or in a mean difference
 
 
 def segment_findings(final: Evaluation, scenario: Scenario, overall: Sequence[Finding]) -> Iterator[Finding]:
-    """Where a group falls short over all rows already, only a segment that is clearly worse still is raised."""
+    """The findings that a group falls short within a segment, or across the segments of a column.
+
+    Where a group falls short over all rows already, only a segment that is clearly worse still is raised.
+    """
     short = {(finding.sensitive, finding.group) for finding in overall if finding.kind == "disparity"}
     cells = list(compared_cells(final))
     for cell in cells:

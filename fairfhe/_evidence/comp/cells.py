@@ -40,7 +40,7 @@ class Cells(ABC):
         return np.asarray(~withheld_cells(self.rows, smallest, costs)[:, :-1])
 
     def sums(self, score: ScoreQuestion) -> list[pd.DataFrame]:
-        """For each segment, the sums of `row_terms` by group. They are 0 in a cell that is not shown."""
+        """A table for each segment, with the sums of `row_terms` by group. They are 0 in a cell that is not shown."""
         sums = self._shown_sums(score) if self.shown.any() else pd.DataFrame()
         every_cell = sums.set_axis(np.flatnonzero(self.shown), axis=1).reindex(columns=range(self.shown.size))
         width = self.shown.shape[1]

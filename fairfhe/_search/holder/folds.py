@@ -15,7 +15,10 @@ _FOLDS = 3
 
 
 class Folds:
-    """With test rows there is one fold. Otherwise each training row is scored by a fit on the other folds."""
+    """The division of a search's rows into those that each fit learns from and those that it scores.
+
+    With test rows there is one fold. Otherwise each training row is scored by a fit on the other folds.
+    """
 
     def __init__(self, data: SearchData) -> None:
         self.data = data
