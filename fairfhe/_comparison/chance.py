@@ -1,7 +1,5 @@
 """Whether a figure moved between two runs by more than chance."""
 
-import math
-
 from .._report.base import Interval
 from .._report.evidence_record import Disparity
 from .references import reference_of, restated
@@ -14,21 +12,13 @@ _FIELDS = {  # a group's estimates of each measure
 }
 
 
-def change_between(old: Interval, new: Interval) -> Interval:
-    """The change with its interval, from the two runs' own intervals by Zou and Donner's method."""
-    change = new.value - old.value
-    low = change - math.hypot(new.value - new.low, old.high - old.value)
-    high = change + math.hypot(new.high - new.value, old.value - old.low)
-    return Interval(change, low, high)
-
-
 def moved_within_chance(first: Disparity, second: Disparity, group: str, against: str, measure: str) -> bool:
     """Whether both runs have the measure between the two groups, and no estimate of it changed beyond chance."""
     changes = []
     for field in _FIELDS.get(measure, ()):
         old, new = (_figure(found, group, against, field) for found in (first, second))
         if old and new:
-            changes.append(change_between(old, new))
+            changes.append(new.minus(old))
     return bool(changes) and all(change.low <= 0 <= change.high for change in changes)
 
 

@@ -10,7 +10,6 @@ from .._report.base import Interval
 from .._report.evidence_record import Disparity, Group
 from .._report.facts import fact_rows
 from .._report.record import Report
-from .chance import change_between
 from .findings import finding_changes
 from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, Trend, load_report
 from .references import reference_of, restated
@@ -156,7 +155,7 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
 
 def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
     """The pair with an interval for its change."""
-    change = change_between(old, new)
+    change = new.minus(old)
     low, high = change.low, change.high
     remark = "rose" if low > 0 else "fell" if high < 0 else "may be chance" if change.value else "unchanged"
     return pair.model_copy(update={"low": round(low, 4), "high": round(high, 4), "remark": remark})

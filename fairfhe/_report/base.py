@@ -1,5 +1,6 @@
 """What every part of a JSON record has in common."""
 
+import math
 import sys
 from functools import cache
 from typing import Any, get_args
@@ -32,6 +33,13 @@ class Interval:
         """Whether the estimate is three standard errors from the value, going by its 95 % interval."""
         reach = self.high - self.value if self.value < value else self.value - self.low
         return abs(self.value - value) > 3 * reach / 1.96
+
+    def minus(self, other: "Interval") -> "Interval":
+        """The difference of two independent estimates, with an interval from theirs by Zou and Donner's method."""
+        value = self.value - other.value
+        below = math.hypot(self.value - self.low, other.high - other.value)
+        above = math.hypot(self.high - self.value, other.value - other.low)
+        return Interval(value, value - below, value + above)
 
     @property
     def negative(self) -> "Interval":

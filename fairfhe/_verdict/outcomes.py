@@ -1,6 +1,5 @@
 """The limits that need true outcomes: on a group's excess of false denials, and on its calibration."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -129,11 +128,9 @@ def _excesses(found: Disparity, kind: Kind, favourable: Favourable) -> Iterator[
 
 
 def _difference(one: Interval, other: Interval) -> Interval:
-    """The difference of two independent estimates, with Newcombe's interval."""
-    value = round(one.value - other.value, _PLACES)
-    below = math.hypot(one.value - one.low, other.high - other.value)
-    above = math.hypot(one.high - one.value, other.value - other.low)
-    return Interval(value, value - below, value + above)
+    """The difference without round-off, so that one exactly at a limit does not pass it."""
+    difference = one.minus(other)
+    return Interval(round(difference.value, _PLACES), difference.low, difference.high)
 
 
 def _in_words(excess: _Excess, kind: Kind, limit: float, found: Disparity) -> str:
