@@ -12,6 +12,7 @@ import numpy as np
 from .._errors import InputError
 from .._types import Bools, Floats
 from .arrays import Data, testable
+from .blocks import LazyMatrix
 from .given import given_basis
 from .parity_result import InsufficientEvidence, ParityTest, given_cautions, group_cautions
 from .ranks import Features, features_of
@@ -46,15 +47,15 @@ class ScoreSide:
 
 
 @dataclass(frozen=True)
-class VarianceVectors:
-    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances. It is large, so it is never formed whole."""
+class VarianceVectors(LazyMatrix):
+    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances."""
 
     variance: Floats
     basis: Floats
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.basis.shape
+    def shape(self) -> tuple[int, int]:
+        return len(self.basis), self.basis.shape[1]
 
     @cached_property
     def _half_products(self) -> Floats:

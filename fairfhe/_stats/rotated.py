@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import ortho_group
 
 from .._types import Floats, Ints
+from .blocks import LazyMatrix
 
 _MOST_IN_BLOCK = 1000  # levels. Drawing a rotation takes time in proportion to the cube
 
 
 @dataclass(frozen=True)
-class RotatedIndicators:
-    """DR, where D has a scaled indicator for each level and R is a secret orthogonal matrix. It is never formed whole.
+class RotatedIndicators(LazyMatrix):
+    """DR, where D has a scaled indicator for each level and R is a secret orthogonal matrix.
 
     R is block-diagonal. The sums of any columns by these vectors tell the inner products of the columns' totals by
     level, over each block of levels, and nothing else.
@@ -25,6 +25,8 @@ class RotatedIndicators:
     @classmethod
     def drawn(cls, codes: Ints, scales: Floats) -> "RotatedIndicators":
         """Never seeded. Levels fall into the blocks at random, and the blocks are of nearly one size."""
+        from scipy.stats import ortho_group  # slow to load, and most jobs absorb nothing
+
         rng, count = np.random.default_rng(), len(scales)
         order = rng.permutation(count)
         members = np.array_split(order, -(-count // _MOST_IN_BLOCK))

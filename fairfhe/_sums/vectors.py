@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._protocol.questions import Facts, VectorShape
-from .._stats.rcot import VarianceVectors
-from .._stats.rotated import RotatedIndicators
+from .._stats.blocks import LazyMatrix
 from .._types import Floats, Ints
 
 Matrix = Floats | sparse.csr_array
@@ -21,7 +20,7 @@ class Vectors:
 
     name: str
     against: str  # the set of Comp's columns that they are multiplied by
-    matrix: Matrix | VarianceVectors | RotatedIndicators
+    matrix: Matrix | LazyMatrix
     labels: tuple[str, ...] = ()
 
     @classmethod
@@ -34,10 +33,9 @@ class Vectors:
 
     def sums(self, columns: Matrix) -> Floats:
         """The plain sums, with a row for each vector and a column for each of Comp's."""
-        if isinstance(self.matrix, VarianceVectors):
+        if isinstance(self.matrix, LazyMatrix):
             return self.matrix.sums(dense(columns))
-        matrix = self.matrix[:, :] if isinstance(self.matrix, RotatedIndicators) else self.matrix
-        return dense(cast(Matrix, columns.T @ matrix)).T
+        return dense(cast(Matrix, columns.T @ self.matrix)).T
 
 
 @dataclass(frozen=True)
