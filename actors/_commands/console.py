@@ -50,6 +50,9 @@ class Display(Progress):
         if self._bars.disable:
             say(f"{label} ...", error=True)
 
+    def expect(self, total: int) -> None:
+        self._bars.update(self._task, total=total, completed=0)
+
     def advance(self) -> None:
         self._bars.advance(self._task)
 

@@ -265,10 +265,13 @@ class SensitiveColumn(Batch):
 
 
 class Ask(Message):
-    """Comp asks a question, and names the sets of its encrypted columns that the answer's vectors are to meet."""
+    """Comp asks a question, and names the sets of its encrypted columns that the answer's vectors are to meet.
+
+    There is one choice of sets for each sensitive feature that the question is asked for.
+    """
 
     question: Question
-    columns: dict[Name, Columns]
+    columns: Annotated[tuple[dict[Name, Columns], ...], Field(min_length=1, max_length=MAX_TERMS)]
 
 
 class Answered(Message):

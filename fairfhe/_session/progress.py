@@ -7,6 +7,9 @@ class Progress:
     def step(self, label: str, total: int | None = None) -> None:
         """A long step begins."""
 
+    def expect(self, total: int) -> None:
+        """The current step goes on with so many units of work."""
+
     def advance(self) -> None:
         """One more unit of the current step is done."""
 

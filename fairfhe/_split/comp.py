@@ -26,7 +26,7 @@ from .regression.newton import Objective
 from .sandwich.comp import EncryptedSandwich
 from .spot_check.comp import SpotChecker
 from .sums.comp import Exchange
-from .sums.packing import for_sums
+from .sums.packing import rotation_steps
 
 _DAMPING = 1e-5  # of the shift from ML's fit. It holds still what has no optimum, and moves an error by 0.005 %
 
@@ -63,13 +63,18 @@ class EncryptedSums(SumSource):
     def start(self) -> None:
         session = self._session
         with session.timing("upload"):
-            session.send_keys(for_sums(session.parameters).rotation_steps)
+            session.send_keys(rotation_steps(session.parameters))
             session.send_key("public", session.keys.public_key())
 
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
         if self.spot_checker and question == ScoreQuestion() and "groups" in columns:
             return self.spot_checker.ask(self.exchange, columns)
         return self.exchange.ask(question, columns)
+
+    def ask_each(self, question: Question, features: Sequence[Mapping[str, CompColumns]]) -> list[Reply]:
+        if not features or (self.spot_checker and question == ScoreQuestion()):
+            return super().ask_each(question, features)
+        return self.exchange.ask_each(question, features)
 
     def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
         self._session.progress.step("Adjusting the odds of approval")

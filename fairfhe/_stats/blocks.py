@@ -25,6 +25,10 @@ class LazyMatrix(ABC):
     @abstractmethod
     def __getitem__(self, part: tuple[slice, slice]) -> Floats: ...
 
+    def piece(self, rows: slice, columns: slice) -> "Floats | LazyMatrix":
+        """A block in the form that is shortest to send to another process."""
+        return self[rows, columns]
+
     def sums(self, columns: Floats) -> Floats:
         """The transposed matrix times `columns`."""
         sums = np.zeros((self.shape[1], columns.shape[1]))

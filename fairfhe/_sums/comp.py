@@ -120,6 +120,10 @@ class SumSource(ABC):
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
         """The sums of those of the answer's vectors whose set of columns is given."""
 
+    def ask_each(self, question: Question, features: Sequence[Mapping[str, CompColumns]]) -> list[Reply]:
+        """The reply for each sensitive feature's sets of columns. A source may go through the vectors once for all."""
+        return [self.ask(question, columns) for columns in features]
+
     @abstractmethod
     def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
         """The logistic regression of approval in the `kept` rows, whose groups' coefficients are log odds ratios.

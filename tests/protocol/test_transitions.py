@@ -35,7 +35,7 @@ FIELDS = {
     m.BlindedTwice: {"data": b""},
     m.Matched: {"rows": 1, "matched": 1, "facts": ROW_FACTS, "digest": "", "notes": (), "own": None},
     m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},
-    m.Ask: {"question": ScoreQuestion(), "columns": {"groups": (0,)}},
+    m.Ask: {"question": ScoreQuestion(), "columns": ({"groups": (0,)},)},
     m.Answered: {"facts": None, "shapes": ()},
     m.Lengths: {"values": ()},
     m.FittedBase: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from ..._protocol.questions import BinsQuestion, ScoreQuestion
+from ..._protocol.questions import BinsQuestion, ScoreFacts, ScoreQuestion
 from ..._report.evidence_record import Disparity, Evaluation, Quality
 from ..._scenario.settings import Scenario
-from ..._sums.comp import CompColumns, SumSource
+from ..._sums.comp import CompColumns, Reply, SumSource
 from ..._tables.columns import Levels
 from ..._types import Bools, Floats
 from .examiner import ColumnFacts, Examination, FeatureExaminer
@@ -65,15 +65,19 @@ class ScoreEvaluator:
 
     def disparities(self, score: ScoreQuestion) -> dict[str, Disparity]:
         """The groups' figures and the parity test alone, for a score whose columns are not known."""
-        return {name: examiner.examine(score, ColumnFacts())[0] for name, examiner in self.examiners.items()}
+        replies = self._replies(score)
+        return {name: each.examine(score, replies[name], ColumnFacts()) for name, each in self.examiners.items()}
+
+    def _replies(self, score: ScoreQuestion) -> dict[str, Reply]:
+        replies = self._source.ask_each(score, [examiner.columns for examiner in self.examiners.values()])
+        return dict(zip(self.examiners, replies, strict=True))
 
     @cached_property
     def _bin_counts(self) -> dict[str, BinCounts]:
         counts: dict[str, BinCounts] = {name: {} for name in self._training}
-        for name, groups in self._training.items():
-            if groups.columns.count:
-                reply = self._source.ask(BinsQuestion(), {"groups": groups.columns})
-                counts[name] = {column: reply[column] for column in reply.sums}
+        summed = {name: {"groups": groups.columns} for name, groups in self._training.items() if groups.columns.count}
+        for name, reply in zip(summed, self._source.ask_each(BinsQuestion(), list(summed.values())), strict=True):
+            counts[name] = {column: reply[column] for column in reply.sums}
         return counts
 
     def evaluate(
@@ -85,10 +89,12 @@ class ScoreEvaluator:
     ) -> Evaluation:
         """All the evidence. `as_read` turns the features' bins into those that a model reads."""
         settings, sensitive = self._scenario.parity, {}
+        bin_counts, replies = self._bin_counts, self._replies(score)
         for name, examiner in self.examiners.items():
-            counts, groups = as_read(self._bin_counts[name]), self._training[name].names
+            counts, groups = as_read(bin_counts[name]), self._training[name].names
             strengths = {column: proxy_strength(each, groups, settings.seed) for column, each in counts.items()}
-            sensitive[name], facts = examiner.examine(score, ColumnFacts(strengths, (power_lost or {}).get(name, {})))
+            known, facts = ColumnFacts(strengths, (power_lost or {}).get(name, {})), replies[name].facts_of(ScoreFacts)
+            sensitive[name] = examiner.examine(score, replies[name], known)
             if name in self._segmenters:
                 sensitive[name] = self._segmenters[name].extended(sensitive[name], score, facts)
         self._score_notes += facts.notes

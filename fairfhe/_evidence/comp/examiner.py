@@ -69,8 +69,8 @@ class FeatureExaminer:
             columns["number"] = CompColumns(np.hstack([number, number**2]))
         self.columns = {name: each for name, each in columns.items() if each.count}
 
-    def examine(self, score: ScoreQuestion, known: ColumnFacts) -> tuple[Disparity, ScoreFacts]:
-        reply = self._source.ask(score, self.columns)
+    def examine(self, score: ScoreQuestion, reply: Reply, known: ColumnFacts) -> Disparity:
+        """The evidence from the reply to `score` for this feature's columns."""
         facts, membership = reply.facts_of(ScoreFacts), self.groups.membership
         figures, against_best, unjudged = pd.DataFrame(), None, None
         if "groups" in self.columns:
@@ -100,7 +100,7 @@ class FeatureExaminer:
             found = found.model_copy(update={"score_correlation": self._correlation(facts, reply.sums["moments"])})
         if "whole" in reply.sums:
             found = with_drivers(found, figures, reply, known.strengths, known.power_lost, self._scenario.policy)
-        return found, facts
+        return found
 
     def _errors(self, controls: ControlFacts) -> dict[str, str | int]:
         """The fields that say which errors the adjusted figures have."""

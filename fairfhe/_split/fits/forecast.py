@@ -6,7 +6,7 @@ from ..._ckks.parameters import Parameters
 from ..._design.design import Design
 from ..._fitting.forecast import ROUNDS, Forecast, evaluation_seconds
 from ..._scenario.settings import Scenario
-from ..sums.packing import for_sums
+from ..sums.packing import LONGEST_PERIOD
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
 SLOWNESS = {"pyfhel": 1.0, "tenseal": 1.5, "clear": 0.1}
@@ -43,4 +43,4 @@ def estimate_cost(design: Design, groups: Sequence[int], scenario: Scenario, par
     seconds += cells * _ML_READING_SECONDS + evaluation_seconds(design.rows, scenario)
     size = 16 * parameters.ring * (parameters.levels + 1)
     memory = _START_BYTES + _PLAIN_BYTES_PER_CELL * cells + 2 * sent * size
-    return Forecast(seconds, memory, sent * size + totals / for_sums(parameters).longest_period * size)
+    return Forecast(seconds, memory, sent * size + totals / LONGEST_PERIOD * size)

@@ -1,6 +1,6 @@
 """Rows in blocks, each of which belongs to one worker."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Concatenate, ParamSpec, TypeVar
@@ -8,13 +8,12 @@ from typing import Concatenate, ParamSpec, TypeVar
 from ..._algebra.crew import Crew
 from ..._algebra.worker import WorkerShare
 from ..._ckks.cipher import Cipher, Engine
-from ..._errors import PeerError
 
 S = TypeVar("S", bound=WorkerShare)
 P = ParamSpec("P")
 Finishing = Sequence["Future[list[bytes]]"]  # each worker's part of some sums
 
-_CALLS_AHEAD = 8  # for each worker; it bounds the rows in transit
+_CALLS_AHEAD = 4  # for each worker; it bounds the rows in transit
 
 
 class Blocks:
@@ -23,18 +22,9 @@ class Blocks:
         self.numbers = range(-(-rows // size))
         self._workers = range(min(crew.size, len(self.numbers)))
         self._open: deque[Future[None]] = deque()
-        self._arrived: Counter[int] = Counter()
 
     def rows_of(self, block: int) -> slice:
         return slice(block * self._size, (block + 1) * self._size)
-
-    def next_of(self, column: int) -> int:
-        """The block that a column's next ciphertext belongs to."""
-        block = self._arrived[column]
-        if block not in self.numbers:
-            raise PeerError("Comp sent more rows than were matched.")
-        self._arrived[column] += 1
-        return block
 
     def call(
         self, method: Callable[Concatenate[S, int, P], None], block: int, /, *arguments: P.args, **named: P.kwargs

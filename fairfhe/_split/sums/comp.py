@@ -1,6 +1,6 @@
 """Comp's encrypted columns in ML's hands, and the sums that come back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..._protocol.link import pieces
 from ..._protocol.questions import Question, VectorShape
 from ..._session.session import Session
 from ..._sums.comp import CompColumns, Reply
-from ..._sums.vectors import dense
+from ..._sums.vectors import Matrix
 from ..._types import Floats
 from .mix import mismatch, secret_mix
 from .packing import by_columns, for_sums, in_blocks
@@ -22,9 +22,15 @@ _MOST_MISMATCH = 1e-9  # of a total, which is at most 1
 class _Uploaded:
     """One set of Comp's columns, as ML holds them. The last is a secret mix of the others, which checks every sum."""
 
-    def __init__(self, first: int, matrix: Floats) -> None:
-        self.lengths, self.mix = np.linalg.norm(matrix, axis=0), secret_mix(matrix.shape[1])
-        self.numbers = tuple(range(first, first + len(self.mix) + 1))
+    def __init__(self, first: int, matrix: Matrix) -> None:
+        self.rows, count = matrix.shape
+        self.lengths, self.mix = np.sqrt((matrix**2).sum(axis=0)), secret_mix(count)
+        self.numbers = tuple(range(first, first + count + 1))
+
+    def combinations(self) -> Floats:
+        """For each column that is encrypted, the multiple of each of Comp's in it. Those come to length 1."""
+        units = np.diag(1 / np.where(self.lengths > 0, self.lengths, 1))
+        return np.vstack([units, units @ self.mix])
 
 
 class Exchange:
@@ -44,46 +50,76 @@ class Exchange:
             )
 
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
+        return self.ask_each(question, [columns])[0]
+
+    def ask_each(self, question: Question, features: Sequence[Mapping[str, CompColumns]]) -> list[Reply]:
         link = self._session.link
-        uploaded = {name: self._upload(each) for name, each in columns.items()}
-        numbers = {name: each.numbers for name, each in uploaded.items()}
+        self._upload([each for columns in features for each in columns.values()])
+        numbers = tuple({name: self._uploaded[each].numbers for name, each in columns.items()} for columns in features)
         link.send(m.Ask(question=question, columns=numbers))
         answered = link.receive(m.Answered)
-        if any(shape.against not in columns for shape in answered.shapes):
+        if not all(any(shape.against in columns for columns in features) for shape in answered.shapes):
             raise PeerError("ML answered with columns that it was not given.")
-        sums: dict[VectorShape, Floats] = {}
-        for shapes in by_columns(answered.shapes, numbers):
-            counts = [shape.count for shape in shapes]
-            totals = self._receive_totals(uploaded[shapes[0].against], sum(counts))
-            sums |= dict(zip(shapes, np.split(totals, np.cumsum(counts)[:-1]), strict=True))
-        return Reply.of(answered.facts, [(shape, sums[shape]) for shape in answered.shapes])
+        sums = self._receive_sums(answered.shapes, numbers)
+        replies = []
+        for columns in numbers:
+            shapes = [shape for shape in answered.shapes if shape.against in columns]
+            replies.append(Reply.of(answered.facts, [(shape, sums[shape, columns[shape.against]]) for shape in shapes]))
+        return replies
 
-    def _upload(self, columns: CompColumns) -> _Uploaded:
-        """Encrypts each column, at unit length, and leaves it with ML."""
-        if columns in self._uploaded:
-            return self._uploaded[columns]
-        self.require_room([*self._uploaded, columns])
-        session, matrix, slots = self._session, dense(columns.matrix), self._session.parameters.slots
-        uploaded = _Uploaded(sum(len(each.numbers) for each in self._uploaded.values()), matrix)
-        unit = matrix / np.where(uploaded.lengths > 0, uploaded.lengths, 1)
+    def _upload(self, sets: Sequence[CompColumns]) -> None:
+        """Encrypts each column of the sets that ML lacks, at unit length, and leaves it with ML."""
+        new = [columns for columns in dict.fromkeys(sets) if columns not in self._uploaded]
+        if not new:
+            return
+        self.require_room([*self._uploaded, *new])
+        session = self._session
+        session.progress.expect(sum(columns.count + 1 for columns in new))
         with session.timing("upload"):
-            for number, column in zip(uploaded.numbers, (*unit.T, unit @ uploaded.mix), strict=True):
-                for piece in pieces(map(session.keys.encrypt, in_blocks(column, slots, slots))):
-                    session.link.send(m.SensitiveColumn(column=number, rows=len(column), parts=piece))
-                    session.await_room()
+            for columns in new:
+                uploaded = _Uploaded(sum(len(each.numbers) for each in self._uploaded.values()), columns.matrix)
+                for number, combination in zip(uploaded.numbers, uploaded.combinations(), strict=True):
+                    self._send_column(number, columns.matrix @ combination)
+                    session.progress.advance()
+                self._uploaded[columns] = uploaded
             session.finish_upload()
-        self._uploaded[columns] = uploaded
-        return uploaded
 
-    def _receive_totals(self, columns: _Uploaded, count: int) -> Floats:
-        """WᵀC, for the next `count` vectors W that ML multiplies these columns C by."""
-        session, packing, width = self._session, for_sums(self._session.parameters), len(columns.numbers)
+    def _send_column(self, number: int, column: Floats) -> None:
+        session, slots = self._session, self._session.parameters.slots
+        for piece in pieces(map(session.keys.encrypt, in_blocks(column, slots, slots))):
+            session.link.send(m.SensitiveColumn(column=number, rows=len(column), parts=piece))
+            session.await_room()
+
+    def _receive_sums(
+        self, shapes: Sequence[VectorShape], features: Sequence[Mapping[str, tuple[int, ...]]]
+    ) -> dict[tuple[VectorShape, tuple[int, ...]], Floats]:
+        """The sums of each set of vectors with each set of columns that it meets."""
+        by_numbers = {each.numbers: each for each in self._uploaded.values()}
+        self._session.progress.expect(sum(shape.count for shape in shapes))
+        sums = {}
+        for met, together in by_columns(shapes, features).items():
+            ends = np.cumsum([shape.count for shape in together])
+            totals = self._receive_totals([by_numbers[numbers] for numbers in met], int(ends[-1]))
+            for numbers, of_set in zip(met, totals, strict=True):
+                for shape, values in zip(together, np.split(of_set, ends[:-1]), strict=True):
+                    sums[shape, numbers] = values
+        return sums
+
+    def _receive_totals(self, sets: Sequence[_Uploaded], count: int) -> list[Floats]:
+        """WᵀC for each set of columns C, and the next `count` vectors W that ML multiplies them by."""
+        session, ends = self._session, np.cumsum([len(each.numbers) for each in sets])
+        packing = for_sums(session.parameters, sets[0].rows, count)
         lengths = session.link.receive(m.Lengths).values
         if len(lengths) != count:
             raise PeerError("ML sent the wrong number of sums.")
-        unit = np.zeros((count, width))
+        unit = np.zeros((count, ends[-1]))
         for bundle in packing.bundles(count):
-            for column, part in enumerate(session.link.receive_parts(m.Sums, width)):
+            for column, part in enumerate(session.link.receive_parts(m.Sums, int(ends[-1]))):
                 unit[bundle, column] = packing.unpack(session.keys.decrypt_complex(part), len(bundle))
-        self.noise = max(self.noise, mismatch(unit[:, :-1] @ columns.mix, unit[:, -1], _MOST_MISMATCH))
-        return np.asarray(unit[:, :-1] * np.outer(lengths, columns.lengths))
+            for _ in bundle:
+                session.progress.advance()
+        totals = []
+        for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
+            self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
+            totals.append(own[:, :-1] * np.outer(lengths, columns.lengths))
+        return totals

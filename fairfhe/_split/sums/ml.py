@@ -1,24 +1,29 @@
 """ML's plain vectors times Comp's encrypted columns, summed over the crew and sent to Comp."""
 
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._algebra.crew import Crew
 from ..._ckks.cipher import Engine
+from ..._errors import PeerError
+from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
 from ..._protocol.link import Link
-from ..._sums.vectors import Answer, Vectors, dense
+from ..._stats.blocks import LazyMatrix, column_lengths, row_blocks
+from ..._sums.vectors import Answer, Matrix, Vectors, dense
 from ..._types import Floats
 from ..privacy.concealing import concealed
 from ..privacy.guard import Guard
 from .blocks import Blocks, Finishing
-from .packing import by_columns, for_sums
-from .share import ColumnShare
+from .packing import Packing, blocks_in_run, by_columns, for_sums
+from .share import ColumnShare, Piece
 
 _VECTORS_AT_ONCE = 128
+_RUNNING_SUMS = 320  # ciphertexts that a worker adds to in one pass over its rows
 
 
 class _SideBySide:
@@ -29,77 +34,106 @@ class _SideBySide:
         self._starts = np.cumsum([0, *(matrix.shape[1] for matrix in self._matrices)]).tolist()
         self.rows, self.count = self._matrices[0].shape[0], self._starts[-1]
 
-    def piece(self, rows: slice, vectors: range) -> Floats:
-        pieces = []
+    def pieces(self, rows: slice, vectors: range) -> Iterator[Piece]:
         for matrix, (start, end) in zip(self._matrices, pairwise(self._starts), strict=True):
             if start < vectors.stop and vectors.start < end:
-                pieces.append(dense(matrix[rows, max(0, vectors.start - start) : min(end, vectors.stop) - start]))
-        return np.hstack(pieces)
+                own = slice(max(0, vectors.start - start), min(end, vectors.stop) - start)
+                yield matrix.piece(rows, own) if isinstance(matrix, LazyMatrix) else dense(matrix[rows, own])
+
+    def lengths(self) -> Floats:
+        return np.concatenate([_lengths(matrix) for matrix in self._matrices])
+
+
+class _Pass(NamedTuple):
+    """One pass over the rows, whose totals the workers are still adding up."""
+
+    blocks: Blocks
+    finishing: Finishing
+    columns: int  # each bundle has a total for each
 
 
 class SumServer:
     def __init__(self, link: Link, crew: Crew, engine: Engine, guard: Guard) -> None:
         self._link, self._crew, self._engine, self._guard = link, crew, engine, guard
-        self._columns: set[int] = set()
-        self._packing = for_sums(engine.parameters)
+        self._parameters = engine.parameters
+        self._arrived: Counter[int] = Counter()  # the blocks of each column
         self._by_rows: dict[int, Blocks] = {}  # training rows and test rows differ in number
 
-    def _blocks(self, rows: int) -> Blocks:
+    def _runs(self, rows: int) -> Blocks:
+        """The rows in runs of blocks, each of which belongs to one worker."""
         if rows not in self._by_rows:
-            self._by_rows[rows] = Blocks(self._crew, self._engine, rows, self._packing.slots)
+            size = blocks_in_run(self._parameters, rows) * self._parameters.slots
+            self._by_rows[rows] = Blocks(self._crew, self._engine, rows, size)
         return self._by_rows[rows]
 
     def keep(self, request: m.SensitiveColumn) -> None:
-        if request.column not in self._columns:
-            self._columns.add(request.column)
+        column, first = request.column, self._arrived[request.column]
+        if not first:
             self._guard.take_columns(1)
-        blocks = self._blocks(request.rows)
-        for part in request.parts:
-            blocks.call(ColumnShare.keep_column, blocks.next_of(request.column), request.column, part)
+        self._arrived[column] += len(request.parts)
+        if (self._arrived[column] - 1) * self._parameters.slots >= request.rows:
+            raise PeerError("Comp sent more rows than were matched.")
+        runs, length = self._runs(request.rows), blocks_in_run(self._parameters, request.rows)
+        for block, part in enumerate(request.parts, first):
+            run, place = divmod(block, length)
+            runs.call(ColumnShare.keep_column, run, place, column, part)
         self._link.send(m.Ready())
 
-    def send(self, answer: Answer, columns: Mapping[str, tuple[int, ...]]) -> None:
+    def send(self, answer: Answer, features: Sequence[Mapping[str, tuple[int, ...]]]) -> None:
         """The one way out for every answer: its facts, and then the sums of the vectors that Comp has columns for."""
-        wanted = {each.shape: each for each in answer.vectors if each.against in columns}
-        # The last column of a set is its check, which tells nothing new.
-        self._guard.release(sum(shape.count * max(1, len(columns[shape.against]) - 1) for shape in wanted), answer.rows)
+        wanted = {each.shape: each for each in answer.vectors if any(each.against in columns for columns in features)}
+        for columns in features:
+            # The last column of a set is its check, which tells nothing new.
+            counts = (each.count * max(1, len(columns[each.against]) - 1) for each in wanted if each.against in columns)
+            self._guard.release(sum(counts), answer.rows)
+        groups = by_columns(list(wanted), features)
+        if any(sum(map(len, sets)) > MAX_TERMS + 1 for sets in groups):
+            raise PeerError("Comp named more columns than it may send.")
         self._link.send(m.Answered(facts=answer.facts, shapes=tuple(wanted)))
-        groups = by_columns(list(wanted), columns)
-        self._send_sums((_SideBySide([wanted[shape] for shape in each]), columns[each[0].against]) for each in groups)
+        self._send_sums(
+            (_SideBySide([wanted[shape] for shape in shapes]), list(chain(*sets))) for sets, shapes in groups.items()
+        )
 
     def _send_sums(self, products: Iterable[tuple[_SideBySide, Sequence[int]]]) -> None:
         """Sends the vectors' lengths, and their sums at length 1, which keeps a total within the modulus."""
-        due: deque[m.Lengths | tuple[Blocks, Finishing]] = deque()  # the workers stay a little ahead of the link
+        due: deque[m.Lengths | _Pass] = deque()  # the workers stay a little ahead of the link
         for vectors, columns in products:
-            blocks = self._blocks(vectors.rows)
-            lengths = _lengths(vectors, blocks)
+            runs, lengths = self._runs(vectors.rows), vectors.lengths()
+            packing = for_sums(self._parameters, vectors.rows, vectors.count)
             due.append(m.Lengths(values=tuple(lengths.tolist())))
             divisors = np.where(lengths > 0, lengths, 1)
-            for bundle in self._packing.bundles(len(lengths)):
-                blocks.begin(ColumnShare.begin_totals, len(bundle), columns)
-                for block in blocks.numbers:
-                    unit = vectors.piece(blocks.rows_of(block), bundle) / divisors[bundle]
-                    blocks.call(ColumnShare.add_to_totals, block, unit)
-                due.append((blocks, blocks.finish(ColumnShare.finish_totals)))
-                while len(due) > 2:
+            for some in _passes(packing, vectors.count, len(columns)):
+                runs.begin(ColumnShare.begin_totals, packing, divisors[some], columns)
+                for run in runs.numbers:
+                    runs.call(ColumnShare.add_to_totals, run, list(vectors.pieces(runs.rows_of(run), some)))
+                due.append(_Pass(runs, runs.finish(ColumnShare.finish_totals), len(columns)))
+                while len(due) > 1:
                     self._send_one(due.popleft())
         for each in due:
             self._send_one(each)
 
-    def _send_one(self, due: m.Lengths | tuple[Blocks, Finishing]) -> None:
+    def _send_one(self, due: m.Lengths | _Pass) -> None:
         if isinstance(due, m.Lengths):
             self._link.send(due)
-        else:
-            blocks, finishing = due
-            self._link.send_parts(m.Sums, concealed(blocks.added(finishing)))
+            return
+        totals = due.blocks.added(due.finishing)
+        for start in range(0, len(totals), due.columns):
+            self._link.send_parts(m.Sums, concealed(totals[start : start + due.columns]))
 
 
-def _lengths(vectors: _SideBySide, blocks: Blocks) -> Floats:
-    lengths = np.zeros(vectors.count)
-    for start in range(0, vectors.count, _VECTORS_AT_ONCE):
-        some = range(start, min(vectors.count, start + _VECTORS_AT_ONCE))
-        for block in blocks.numbers:
-            rows = vectors.piece(blocks.rows_of(block), some)
-            largest = np.abs(rows).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
-            lengths[some] = np.hypot(lengths[some], largest * np.linalg.norm(rows / largest, axis=0))
+def _passes(packing: Packing, vectors: int, columns: int) -> list[range]:
+    """The vectors of each pass, which are whole bundles. They share the reading and rotating of Comp's columns."""
+    sums_per_bundle = columns * packing.longest_period // packing.baby_steps
+    size = 2 * packing.longest_period * max(1, _RUNNING_SUMS // sums_per_bundle)
+    return [range(start, min(vectors, start + size)) for start in range(0, vectors, size)]
+
+
+def _lengths(matrix: Matrix | LazyMatrix) -> Floats:
+    if isinstance(matrix, LazyMatrix):
+        return matrix.lengths()
+    lengths = np.zeros(matrix.shape[1])
+    for start in range(0, len(lengths), _VECTORS_AT_ONCE):
+        some = slice(start, start + _VECTORS_AT_ONCE)
+        for rows in row_blocks(matrix.shape[0]):
+            lengths[some] = np.hypot(lengths[some], column_lengths(dense(matrix[rows, some])))
     return lengths

@@ -13,6 +13,13 @@ from ..._ckks.parameters import Parameters
 from ..._protocol.questions import VectorShape
 from ..._types import Complexes, Floats
 
+LONGEST_PERIOD = 16  # on the small ring. Comp averages a total's copies, so a longer one would leave more noise
+TERMS_AT_ONCE = 8  # products that the kernel adds up before it writes their sum
+_FEW_BLOCKS = 32
+_VECTORS_PER_BABY_STEPPED_BLOCK = 10  # with fewer, rotating the blocks costs more than it spares
+
+ColumnSets = tuple[tuple[int, ...], ...]  # the numbers of the columns in each of several sets
+
 
 @dataclass(frozen=True)
 class Packing:
@@ -33,10 +40,21 @@ class Packing:
         return np.asarray(totals.view(np.float64)[:count])
 
 
-def for_sums(parameters: Parameters) -> Packing:
-    """The packing on the small ring, where keys are cheap and there are many blocks to each sum."""
-    steps = tuple(1 << bits for bits in range(parameters.slots.bit_length() - 1))
-    return Packing(parameters.slots, baby_steps=1, longest_period=16, rotation_steps=steps)
+def rotation_steps(parameters: Parameters) -> tuple[int, ...]:
+    """The rotations that have a key on the small ring, where keys are cheap."""
+    return tuple(1 << bits for bits in range(parameters.slots.bit_length() - 1))
+
+
+def for_sums(parameters: Parameters, rows: int, vectors: int) -> Packing:
+    """The packing on the small ring. Baby steps pay only where many vectors meet few blocks."""
+    blocks = -(-rows // parameters.slots)
+    pays = blocks <= _FEW_BLOCKS and vectors > _VECTORS_PER_BABY_STEPPED_BLOCK * blocks
+    return Packing(parameters.slots, TERMS_AT_ONCE if pays else 1, LONGEST_PERIOD, rotation_steps(parameters))
+
+
+def blocks_in_run(parameters: Parameters, rows: int) -> int:
+    """How many blocks in a row go to one worker, which multiplies them in one call of the kernel."""
+    return 1 if rows <= _FEW_BLOCKS * parameters.slots else TERMS_AT_ONCE
 
 
 def in_blocks(values: Floats, rows: int, slots: int) -> Floats:
@@ -45,9 +63,12 @@ def in_blocks(values: Floats, rows: int, slots: int) -> Floats:
     return np.pad(blocks, [(0, 0), (0, slots - rows)])
 
 
-def by_columns(shapes: Sequence[VectorShape], columns: Mapping[str, tuple[int, ...]]) -> list[list[VectorShape]]:
-    """The sets of vectors, grouped by the columns that they meet. Each group's totals share ciphertexts."""
-    groups: dict[tuple[int, ...], list[VectorShape]] = {}
+def by_columns(
+    shapes: Sequence[VectorShape], features: Sequence[Mapping[str, tuple[int, ...]]]
+) -> dict[ColumnSets, list[VectorShape]]:
+    """The sets of vectors, grouped by the sets of columns that they meet. Each group's totals share ciphertexts."""
+    groups: dict[ColumnSets, list[VectorShape]] = {}
     for shape in shapes:
-        groups.setdefault(columns[shape.against], []).append(shape)
-    return list(groups.values())
+        met = dict.fromkeys(columns[shape.against] for columns in features if shape.against in columns)
+        groups.setdefault(tuple(met), []).append(shape)
+    return groups

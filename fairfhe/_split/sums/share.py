@@ -2,35 +2,59 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..._algebra.store import Budget, Store
 from ..._algebra.worker import Effect, WorkerShare, effect
+from ..._ckks.backend import Prepared
 from ..._ckks.cipher import stack
 from ..._ckks.parameters import Parameters
+from ..._stats.blocks import LazyMatrix
 from ..._types import Floats
-from .packing import for_sums
-from .totals import Totals, diagonals
+from .packing import Packing
+from .totals import Totals, add_together, baby_steps, diagonals
+
+Piece = Floats | LazyMatrix  # some vectors in one run of blocks
+
+_COLUMNS_AT_ONCE = 12  # whose blocks stay in the processor's cache while the vectors pass
 
 
 class ColumnShare(WorkerShare):
     def __init__(self, parameters: Parameters, memory: int) -> None:
         super().__init__(parameters)
-        self._packing, self._budget = for_sums(parameters), Budget(memory)
-        self._columns = Store(self._engine.load, self._budget)
+        self._columns = Store(self._engine.load, Budget(memory))
 
     @effect(Effect.KEEPS)
-    def keep_column(self, block: int, column: int, part: bytes) -> None:
-        self._columns.put((block, column), [part])
+    def keep_column(self, run: int, place: int, column: int, part: bytes) -> None:
+        self._columns.put((run, place, column), [part])
 
     @effect(Effect.RESTARTS_SUMS)
-    def begin_totals(self, count: int, columns: Sequence[int]) -> None:
-        """Begins the totals of a bundle of so many plain vectors, times each of these columns."""
-        self._chosen, self._totals = columns, Totals(count, self._engine, self._packing)
+    def begin_totals(self, packing: Packing, divisors: Floats, columns: Sequence[int]) -> None:
+        """Begins the totals of some plain vectors, each over its divisor, times each of these columns."""
+        self._packing, self._divisors = packing, divisors
+        self._bundles = packing.bundles(len(divisors))
+        self._chosen = [columns[start : start + _COLUMNS_AT_ONCE] for start in range(0, len(columns), _COLUMNS_AT_ONCE)]
+        self._totals = [[Totals(len(bundle), self._engine, packing) for bundle in self._bundles] for _ in self._chosen]
 
     @effect(Effect.CHANGES_SUMS)
-    def add_to_totals(self, block: int, vectors: Floats) -> None:
-        encrypted = stack([self._columns[block, j] for j in self._chosen])
-        self._totals.add([encrypted], diagonals(vectors, self._engine, self._packing))
+    def add_to_totals(self, run: int, pieces: Sequence[Piece]) -> None:
+        """The pieces lie side by side."""
+        packing = self._packing
+        by_bundle: list[list[list[Prepared]]] = [[] for _ in self._bundles]
+        starts = range(0, pieces[0].shape[0], packing.slots)
+        for start in starts:
+            block = np.hstack([piece[start : start + packing.slots, :] for piece in pieces])
+            block /= self._divisors
+            for bundle, blocks in zip(self._bundles, by_bundle, strict=True):
+                blocks.append(diagonals(block[:, bundle.start : bundle.stop], self._engine, packing))
+        for columns, totals in zip(self._chosen, self._totals, strict=True):
+            encrypted = (stack([self._columns[run, place, j] for j in columns]) for place in range(len(starts)))
+            add_together(totals, [baby_steps(block, packing) for block in encrypted], by_bundle)
 
     @effect(Effect.CHANGES_SUMS)
     def finish_totals(self) -> list[bytes]:
-        return self._totals.finish().dump()
+        """Bundle by bundle, the totals with each column."""
+        by_bundle = zip(*self._totals, strict=True)
+        finished = stack([totals.finish() for of_bundle in by_bundle for totals in of_bundle])
+        self._totals = []
+        return finished.dump()

@@ -17,21 +17,32 @@ class RunningSum:
     """Products that stay unfinished until all are in. Like a Cipher, it has parts."""
 
     def __init__(self, engine: Engine, level: int) -> None:
-        self._engine, self._level = engine, level
-        self._parts: list[Raw] = []
+        self._engine, self.level = engine, level
+        self.parts: list[Raw] = []
 
     def add_prepared(self, ciphers: Sequence[Cipher], factors: Sequence[Prepared]) -> None:
         """Each Cipher times its own factor."""
-        by_part = zip(*(each.parts_at(self._level) for each in ciphers), strict=True)
-        terms = [list(zip(parts, factors, strict=True)) for parts in by_part]
-        self._parts = self._engine.backend.add_products(self._parts, terms, prepared=True)
+        RunningSum.add_to_each([self], ciphers, [factors])
+
+    @staticmethod
+    def add_to_each(
+        sums: Sequence["RunningSum"], ciphers: Sequence[Cipher], factors: Sequence[Sequence[Prepared]]
+    ) -> None:
+        """The same for several sums of one level, each with its own factors. One call reads the Ciphers for all."""
+        first = sums[0]
+        by_part = list(zip(*(each.parts_at(first.level) for each in ciphers), strict=True))
+        terms = [list(zip(parts, own, strict=True)) for own in factors for parts in by_part]
+        so_far = [part for each in sums for part in each.parts]
+        added = iter(ciphers[0].engine.backend.add_products(so_far, terms, prepared=True))
+        for each in sums:
+            each.parts = [next(added) for _ in by_part]
 
     def add_products(self, left: Cipher, right: Cipher) -> None:
-        pairs = zip(left.parts_at(self._level), right.parts_at(self._level), strict=True)
-        self._parts = self._engine.backend.add_products(self._parts, [[pair] for pair in pairs])
+        pairs = zip(left.parts_at(self.level), right.parts_at(self.level), strict=True)
+        self.parts = self._engine.backend.add_products(self.parts, [[pair] for pair in pairs])
 
     def finish(self) -> Cipher:
-        return Cipher(self._engine, list(map(self._engine.backend.finish, self._parts)), self._level - 1)
+        return Cipher(self._engine, list(map(self._engine.backend.finish, self.parts)), self.level - 1)
 
 
 def baby_steps(x: Cipher, packing: Packing) -> list[Cipher]:
@@ -81,16 +92,27 @@ class Totals:
 
     def __init__(self, count: int, engine: Engine, packing: Packing) -> None:
         self._packing, self._period = packing, packing.period(count)
-        self._sums = [RunningSum(engine, 1) for _ in range(0, self._period, packing.baby_steps)]
+        self.sums = [RunningSum(engine, 1) for _ in range(0, self._period, packing.baby_steps)]
 
     def add(self, steps: Sequence[Cipher], block_diagonals: Sequence[Prepared]) -> None:
         """Adds one more block, given as its baby steps."""
-        for giant, total in enumerate(self._sums):
-            total.add_prepared(steps, block_diagonals[giant * len(steps) : (giant + 1) * len(steps)])
+        add_together([self], [steps], [[block_diagonals]])
 
     def unfolded(self) -> Cipher:
         """Each slot has part of a total, so it must not leave ML yet."""
-        return giant_steps([each.finish() for each in self._sums], self._packing.baby_steps, self._packing)
+        return giant_steps([each.finish() for each in self.sums], self._packing.baby_steps, self._packing)
 
     def finish(self) -> Cipher:
         return over_periods(self.unfolded(), self._period, self._packing)
+
+
+def add_together(
+    bundles: Sequence[Totals], blocks: Sequence[Sequence[Cipher]], by_bundle: Sequence[Sequence[Sequence[Prepared]]]
+) -> None:
+    """Adds several blocks, each given as its baby steps, to several bundles. `by_bundle` has each block's diagonals."""
+    sums, factors, steps = [], [], len(blocks[0])
+    for totals, by_block in zip(bundles, by_bundle, strict=True):
+        for giant, total in enumerate(totals.sums):
+            sums.append(total)
+            factors.append([factor for block in by_block for factor in block[giant * steps : (giant + 1) * steps]])
+    RunningSum.add_to_each(sums, [step for block in blocks for step in block], factors)

@@ -83,7 +83,7 @@ def tampering(position, damage):
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 5), st.sampled_from(["altered", "swapped", "overflowed"]))
+@given(st.integers(0, 4), st.sampled_from(["altered", "swapped", "overflowed"]))
 def test_a_damaged_sum_fails_the_check(tmp_path_factory, position, damage):
     folder = tmp_path_factory.mktemp("check")
     divide(folder, loans())
