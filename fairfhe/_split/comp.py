@@ -29,6 +29,7 @@ from .sums.comp import Exchange
 from .sums.packing import rotation_steps
 
 _DAMPING = 1e-5  # of the shift from ML's fit. It holds still what has no optimum, and moves an error by 0.005 %
+_GROUP_DAMPING = 1e-6  # a group that is seldom approved has little curvature, and more would bias its ratio
 
 
 class EncryptedSums(SumSource):
@@ -90,7 +91,8 @@ class EncryptedSums(SumSource):
             )
         pairs = combinations_with_replacement(range(len(lengths)), 2)
         meeting = [(j, k) for j, k in pairs if j == k or groups[:, j] @ groups[:, k]]
-        objective = Objective(np.zeros(size), np.full(size, _DAMPING), np.pad(1 / lengths, (terms, 0)))
+        damping = np.repeat([_DAMPING, _GROUP_DAMPING], [terms, len(lengths)])
+        objective = Objective(np.zeros(size), damping, np.pad(1 / lengths, (terms, 0)))
         try:
             fit = self.regressions.add_groups(base, groups / lengths, meeting, objective, kept)
         except OutOfReach as error:  # its advice is for an audit's model

@@ -50,7 +50,7 @@ class WhitenedSolver:
         coef = self._point + self._guess @ self._gradient
         coef[self._terms :] = self._point[self._terms :] + inverse.T @ self._gradient
         variances = np.diag(inverse[self._terms :])
-        determined = variances * self._penalty[self._terms :] < _UNDETERMINED
+        determined = variances * self._penalty.max() < _UNDETERMINED
         reach = (np.linalg.norm(inverse, axis=0) / np.sqrt(variances))[determined].max(initial=0)
         noise = self._derivatives.score_noise
         product_noise = noise * np.sqrt(self._first_hessian[0, 0]) / _SHORT_STEP
