@@ -12,6 +12,7 @@ from .._protocol.questions import (
     BinsQuestion,
     CutOffFacts,
     CutOffsQuestion,
+    ExpansionQuestion,
     GradientQuestion,
     Question,
     ScoreQuestion,
@@ -49,6 +50,8 @@ class Holder:
         """`visible` has Comp's columns on a pooled table, where a reweighted refit may read them."""
         if isinstance(question, ScoreQuestion):
             return self.vectors_of(question).answer
+        if isinstance(question, ExpansionQuestion):
+            return self.vectors_of(question.score).expansion(question)
         if isinstance(question, SegmentsQuestion) and question.score:
             segments = self.rows.segments_of(question.column) if question.column else None
             return terms_by_segment(self.vectors_of(question.score).terms, segments)
@@ -88,9 +91,13 @@ class Holder:
         """The last score's are kept, since each sensitive feature asks for them in turn."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
-            examined, rotates = self.rows.passed_score(question), self._gate.rotates_levels
+            examined, gate = self.rows.passed_score(question), self._gate
             vectors = ScoreVectors(
-                examined, self.rows.scenario, rotates_levels=rotates, smallest_bin=self._gate.smallest_bin
+                examined,
+                self.rows.scenario,
+                rotates_levels=gate.rotates_levels,
+                expands=gate.expands,
+                smallest_bin=gate.smallest_bin,
             )
             self._last = question, vectors
         return self._last[1]

@@ -82,6 +82,7 @@ class ControlFacts(Fields):
     unit: float  # a power of ten, by which the score was divided
     residual_squares: float
     clusters: ClusterFacts | None = None
+    most_expanded: Annotated[int, Field(ge=0)] = 0  # the vectors that an ExpansionQuestion may ask for
 
 
 class ParityFacts(Fields):
@@ -127,6 +128,15 @@ class ScoreFacts(Fields):
     parity: ParityFacts | None  # None where the score cannot be tested
     parity_warnings: tuple[str, ...]
     notes: tuple[str, ...]
+
+
+class ExpansionQuestion(Fields):
+    """Asks for an expansion of the likelihood of a score's approvals, as _stats/expansion.py describes it."""
+
+    about: Literal["expansion"] = "expansion"
+    score: ScoreQuestion
+    reach: Annotated[float, Field(gt=0, le=20)]
+    nodes: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1, max_length=20)]
 
 
 # Segments and cut-offs
@@ -240,6 +250,7 @@ class GradientFacts(Fields):
 
 Question = Annotated[
     ScoreQuestion
+    | ExpansionQuestion
     | SegmentsQuestion
     | CutOffsQuestion
     | BinsQuestion

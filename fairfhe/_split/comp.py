@@ -41,6 +41,7 @@ class EncryptedSums(SumSource):
         self._scenario, self._session = scenario, session
         self.exchange, self.regressions = Exchange(session), Regressions(session)
         self._base_fit: tuple[ScoreQuestion, BaseFit] | None = None
+        self._announced: Sequence[CompColumns] = ()
         self.spot_checker: SpotChecker | None = None
 
     def offer(self, rows: RowOffer, *, testing: bool) -> RowReply:
@@ -60,6 +61,10 @@ class EncryptedSums(SumSource):
 
     def require_room(self, columns: Sequence[CompColumns]) -> None:
         self.exchange.require_room(columns)
+        self._announced = columns
+
+    def has_room_for(self, columns: CompColumns) -> bool:
+        return self.exchange.has_room([*self._announced, columns])
 
     def start(self) -> None:
         session = self._session

@@ -149,5 +149,9 @@ class SumSource(ABC):
     def require_room(self, columns: Sequence[CompColumns]) -> None:  # noqa: B027 - plain columns have no limit
         """Refuses, before any is encrypted, more columns than a job may send."""
 
+    def has_room_for(self, columns: CompColumns) -> bool:
+        """Whether these columns can be asked for, beside those that `require_room` was given."""
+        return True
+
     def start(self) -> None:  # noqa: B027 - a pooled table needs no keys
         """Does what must come before the first question."""

@@ -14,6 +14,8 @@ from ..._stats.figures import GroupStatus
 from ..._stats.intervals import put_interval
 from ..._sums.comp import GroupFit, Reply, SumSource
 from ..._types import Bools, Floats
+from .expanded_likelihood import LogOddsRatios
+from .expanding import ExpansionFitter
 from .groups import SummedGroups
 from .membership import Membership
 
@@ -99,34 +101,49 @@ class Adjustment:
         every_row = np.ones(len(groups), bool)
         return GroupFit(False, groups, every_row, with_controls @ coef, with_controls @ self._inverse, variances)
 
-    def add_odds_ratios(self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion) -> None:
-        """Adds the same for a logistic regression of approval. Withheld groups join the reference.
-
-        Sandwich errors have the weights squared in the meat, and a small-sample factor only if they are clustered.
-        """
+    def add_odds_ratios(
+        self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion, expanding: ExpansionFitter
+    ) -> None:
+        """Adds the same for a logistic regression of approval. Withheld groups join the reference."""
         count = len(self._names)
-        columns = self._groups.regressors[:, self._others][:, :count]
         # A group with one decision throughout has no optimum. In the limit, its rows do not weigh in the fit.
         one_sided = _has_one_decision(figures["approval_rate"].reindex(self._names).to_numpy(float))
-        kept, fitted = np.asarray(~columns[:, one_sided].any(axis=1)), np.flatnonzero(~one_sided)
         log_ratio, error = np.full(count, np.nan), np.full(count, np.nan)
         reference_rate = figures["approval_rate"][figures["reference"]].to_numpy(float)
-        if len(fitted) and not _has_one_decision(reference_rate).any():
-            groups = columns[:, fitted] * kept[:, None]
-            fit = source.regress_approvals(score, groups, np.diag(self._products)[fitted], kept)
-            variances = fit.classical_variances
-            chosen = np.flatnonzero((variances < _LARGEST_LOG_ERROR**2) & self._estimable[fitted])
-            if self._sandwich and len(chosen):
-                factor = self._cluster_factor(int(kept.sum()), self._controls.terms + len(fitted))
-                chosen_variances = factor * source.sandwich_variances(score, fit, chosen, self._clusters)
-            else:
-                chosen_variances = variances[chosen]
-            log_ratio[fitted[chosen]] = fit.coef[fit.terms + chosen]
-            error[fitted[chosen]] = np.sqrt(chosen_variances)
+        if not one_sided.all() and not _has_one_decision(reference_rate).any():
+            found = self._expanded(expanding, one_sided) or self._regressed(source, score, one_sided)
+            is_shown = np.isfinite(found.variances)
+            shown = np.flatnonzero(~one_sided)[is_shown]
+            log_ratio[shown], error[shown] = found.values[is_shown], np.sqrt(found.variances[is_shown])
         degrees = self._clusters - 1 if self._clusters else np.inf
         reach = stdtrit(degrees, 0.975) * error
         self._put(figures, "adjusted_odds_ratio", np.exp([log_ratio, log_ratio - reach, log_ratio + reach]).tolist())
         self._put_beside(figures, "adjusted_odds_ratio", "p", 2 * stdtr(degrees, -np.abs(log_ratio / error)))
+
+    def _expanded(self, expanding: ExpansionFitter, one_sided: Bools) -> LogOddsRatios | None:
+        fitted = np.flatnonzero(~one_sided)
+        if self._sandwich or not self._controls.most_expanded or not self._estimable[fitted].all():
+            return None
+        reference, others = int(self._others.argmin()), np.flatnonzero(self._others)[fitted]
+        found = expanding.fit(self._controls, self._groups.with_the_rest_in(reference), reference, others)
+        return found if found and found.variances.max() < _LARGEST_LOG_ERROR**2 else None
+
+    def _regressed(self, source: SumSource, score: ScoreQuestion, one_sided: Bools) -> LogOddsRatios:
+        """The ratios from a fit on the rows. A ratio that the rows do not determine has no finite variance.
+
+        Sandwich errors have the weights squared in the meat, and a small-sample factor only if they are clustered.
+        """
+        columns = self._groups.regressors[:, self._others][:, : len(self._names)]
+        kept, fitted = np.asarray(~columns[:, one_sided].any(axis=1)), np.flatnonzero(~one_sided)
+        groups = columns[:, fitted] * kept[:, None]
+        fit = source.regress_approvals(score, groups, np.diag(self._products)[fitted], kept)
+        chosen = np.flatnonzero((fit.classical_variances < _LARGEST_LOG_ERROR**2) & self._estimable[fitted])
+        variances = np.full(len(fitted), np.inf)
+        variances[chosen] = fit.classical_variances[chosen]
+        if self._sandwich and len(chosen):
+            factor = self._cluster_factor(int(kept.sum()), self._controls.terms + len(fitted))
+            variances[chosen] = factor * source.sandwich_variances(score, fit, chosen, self._clusters)
+        return LogOddsRatios(fit.coef[fit.terms :], variances)
 
     def _put(self, figures: pd.DataFrame, name: str, estimate_and_bounds: Sequence[Floats]) -> None:
         value, low, high = (self._by_group(figures, values) for values in estimate_and_bounds)

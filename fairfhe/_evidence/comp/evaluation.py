@@ -11,6 +11,7 @@ from ..._sums.comp import CompColumns, Reply, SumSource
 from ..._tables.columns import Levels
 from ..._types import Bools, Floats
 from .examiner import ColumnFacts, Examination, FeatureExaminer
+from .expanding import ExpansionFitter
 from .groups import SummedGroups
 from .membership import Membership
 from .proxies import proxy_strength
@@ -65,8 +66,15 @@ class ScoreEvaluator:
 
     def disparities(self, score: ScoreQuestion) -> dict[str, Disparity]:
         """The groups' figures and the parity test alone, for a score whose columns are not known."""
-        replies = self._replies(score)
-        return {name: each.examine(score, replies[name], ColumnFacts()) for name, each in self.examiners.items()}
+        replies, expanding = self._replies(score), self._expansion_fitter(score)
+        return {
+            name: examiner.examine(score, replies[name], ColumnFacts(), expanding)
+            for name, examiner in self.examiners.items()
+        }
+
+    def _expansion_fitter(self, score: ScoreQuestion) -> ExpansionFitter:
+        awaited = [columns for examiner in self.examiners.values() if (columns := examiner.expanded_columns)]
+        return ExpansionFitter(self._source, score, awaited)
 
     def _replies(self, score: ScoreQuestion) -> dict[str, Reply]:
         replies = self._source.ask_each(score, [examiner.columns for examiner in self.examiners.values()])
@@ -89,12 +97,12 @@ class ScoreEvaluator:
     ) -> Evaluation:
         """All the evidence. `as_read` turns the features' bins into those that a model reads."""
         settings, sensitive = self._scenario.parity, {}
-        bin_counts, replies = self._bin_counts, self._replies(score)
+        bin_counts, replies, expanding = self._bin_counts, self._replies(score), self._expansion_fitter(score)
         for name, examiner in self.examiners.items():
             counts, groups = as_read(bin_counts[name]), self._training[name].names
             strengths = {column: proxy_strength(each, groups, settings.seed) for column, each in counts.items()}
             known, facts = ColumnFacts(strengths, (power_lost or {}).get(name, {})), replies[name].facts_of(ScoreFacts)
-            sensitive[name] = examiner.examine(score, replies[name], known)
+            sensitive[name] = examiner.examine(score, replies[name], known, expanding)
             if name in self._segmenters:
                 sensitive[name] = self._segmenters[name].extended(sensitive[name], score, facts)
         self._score_notes += facts.notes

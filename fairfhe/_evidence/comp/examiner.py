@@ -18,6 +18,7 @@ from ..._types import Bools
 from .adjustment import Adjustment, kind_of_errors
 from .comparing import GroupComparer
 from .drivers import with_drivers
+from .expanding import ExpansionFitter
 from .groups import SummedGroups
 from .membership import Membership
 from .outcomes import add_outcomes
@@ -69,7 +70,14 @@ class FeatureExaminer:
             columns["number"] = CompColumns(np.hstack([number, number**2]))
         self.columns = {name: each for name, each in columns.items() if each.count}
 
-    def examine(self, score: ScoreQuestion, reply: Reply, known: ColumnFacts) -> Disparity:
+    @property
+    def expanded_columns(self) -> CompColumns | None:
+        """The columns from whose sums its odds ratios can come, if those are known before any figure is."""
+        groups = self._controlled
+        is_classical = kind_of_errors(self._scenario, groups.membership) == "classical"
+        return groups.columns if is_classical and len(groups.names) > 1 and not len(groups.withheld) else None
+
+    def examine(self, score: ScoreQuestion, reply: Reply, known: ColumnFacts, expanding: ExpansionFitter) -> Disparity:
         """The evidence from the reply to `score` for this feature's columns."""
         facts, membership = reply.facts_of(ScoreFacts), self.groups.membership
         figures, against_best, unjudged = pd.DataFrame(), None, None
@@ -80,7 +88,7 @@ class FeatureExaminer:
             unjudged = comparer.unjudged(figures)
             add_outcomes(figures, reply)
         if facts.controls and len(figures) > 1:
-            self._adjust(figures, facts, reply, score)
+            self._adjust(figures, reply, score, expanding)
         if "costs" in reply.sums and "adjusted_gap" in figures:
             for bound in ("", "_low", "_high"):
                 figures[f"harm{bound}"] = figures[f"adjusted_gap{bound}"] * reply["costs"][0]
@@ -113,8 +121,8 @@ class FeatureExaminer:
         names, sizes = self.groups.membership.names, self.groups.membership.sizes
         return [withheld_group(names[group], sizes[group]) for group in self.groups.withheld.tolist()]
 
-    def _adjust(self, figures: pd.DataFrame, facts: ScoreFacts, reply: Reply, score: ScoreQuestion) -> None:
-        groups, reference = self._controlled, str(figures["reference"].idxmax())
+    def _adjust(self, figures: pd.DataFrame, reply: Reply, score: ScoreQuestion, expanding: ExpansionFitter) -> None:
+        facts, groups, reference = reply.facts_of(ScoreFacts), self._controlled, str(figures["reference"].idxmax())
         if facts.controls is None or reference not in groups.names or len(groups.names) < 2:
             return
         adjustment = Adjustment(groups, reference, facts.controls, reply, self._scenario)
@@ -123,7 +131,7 @@ class FeatureExaminer:
             return
         name = groups.membership.feature
         try:
-            adjustment.add_odds_ratios(figures, self._source, score)
+            adjustment.add_odds_ratios(figures, self._source, score, expanding)
         except AuditError as error:
             if error.status == RunStatus.CHECK_FAILED:
                 raise

@@ -44,6 +44,14 @@ class SummedGroups:
             return self.columns
         return self._subsets.setdefault(chosen.tobytes(), CompColumns(self.columns.matrix[:, np.flatnonzero(chosen)]))
 
+    def with_the_rest_in(self, group: int) -> CompColumns:
+        """The shown groups' columns, with the rows of the withheld groups added to the one at that place."""
+        if not len(self.withheld):
+            return self.columns
+        joining = np.eye(len(self.membership.names))[:, self.shown]
+        joining[self.withheld, group] = 1
+        return CompColumns(self.membership.matrix @ sparse.csr_array(joining))
+
     def require_reference(self) -> None:
         if (reference := self.membership.reference) is not None:
             rows = self.membership.sizes[position_of(reference, self.membership.names)]

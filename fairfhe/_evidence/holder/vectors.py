@@ -5,6 +5,7 @@
 | figures | groups | _stats/figures.py |
 | parts, whole | groups | comp/drivers.py |
 | residual, weight, controls, levels | controlled groups | comp/adjustment.py |
+| expansion | controlled groups | comp/expanding.py |
 | score features, given, variances, variance N | tested, tested squares | comp/parity_test.py |
 | weights, controlled weights | pairs of shares | comp/groups.py |
 | outcomes | influence of shares | comp/comparing.py |
@@ -14,15 +15,17 @@
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError, listing
-from ..._protocol.questions import ControlFacts, ParityFacts, ScoreFacts
+from ..._protocol.questions import ControlFacts, ExpansionQuestion, ParityFacts, ScoreFacts
 from ..._scenario.settings import Scenario
+from ..._stats.expansion import Expansion, ExpansionVectors
 from ..._stats.figures import merit_scale
-from ..._stats.logistic import Likelihood
+from ..._stats.logistic import Likelihood, fit_logistic
 from ..._stats.parity_result import given_cautions
 from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
 from ..._stats.shares import outcome_terms
@@ -36,6 +39,8 @@ from .traits import traits_of
 # A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible
 # where a few outliers are nearly all of a column's length, which gives it a coefficient in the millions.
 _NEXT_TO_NO_PENALTY = 1e-14
+_MOST_EXPANDED = 2000  # vectors. With more, an encrypted fit is quicker
+_ROWS_PER_EXPANDED = 20  # so that the sums stay far fewer than the rows
 _NOT_ABSORBED = "This test holds only parity.given equal. It does not hold {} equal, as the adjusted figures do."
 
 
@@ -43,9 +48,15 @@ class ScoreVectors:
     """One score's facts and vectors, which serve every sensitive feature."""
 
     def __init__(
-        self, examined: ExaminedScore, scenario: Scenario, *, rotates_levels: bool, smallest_bin: int | None
+        self,
+        examined: ExaminedScore,
+        scenario: Scenario,
+        *,
+        rotates_levels: bool,
+        expands: bool,
+        smallest_bin: int | None,
     ) -> None:
-        self._examined, self._rotates_levels = examined, rotates_levels
+        self._examined, self._rotates_levels, self._expands = examined, rotates_levels, expands
         self._settings = settings = scenario.parity
         self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
         self._controlled = examined.given.notna().all(axis=1).to_numpy()
@@ -108,6 +119,28 @@ class ScoreVectors:
         target = approved[self._controlled].astype(float)
         return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
+    def expansion(self, question: ExpansionQuestion) -> Answer:
+        basis, expansion = self.controls.basis, Expansion(self.controls.terms - 1, question.reach, question.nodes)
+        if expansion.count > self._most_expanded():
+            raise PeerError("Comp asked for a larger expansion than it was offered.")
+        approved, log_odds = self._approvals_fitted
+        vectors = ExpansionVectors(
+            expansion, basis[:, 1:] * len(basis) ** 0.5, log_odds, approved, range(expansion.count)
+        )
+        return Answer(None, [Vectors("expansion", "controlled groups", vectors)], len(basis))
+
+    @cached_property
+    def _approvals_fitted(self) -> tuple[Floats, Floats]:
+        """The approvals, and their log-odds in a regression on the controls alone."""
+        likelihood = self.approval_likelihood()
+        return likelihood.target, self.controls.basis @ fit_logistic(likelihood).coef
+
+    def _most_expanded(self) -> int:
+        controls = self.controls
+        if not self._expands or self._examined.weights is not None or controls.absorbed or controls.terms < 2:
+            return 0
+        return min(_MOST_EXPANDED, len(controls.basis) // _ROWS_PER_EXPANDED)
+
     @property
     def controls(self) -> Controls:
         if self._controls is None:
@@ -150,6 +183,7 @@ class ScoreVectors:
             unit=unit,
             residual_squares=float(weights @ residual**2),
             clusters=controls.clusters.facts if controls.clusters else None,
+            most_expanded=self._most_expanded(),
         )
 
     def _add_parity(self, side: ScoreSide) -> ParityFacts:

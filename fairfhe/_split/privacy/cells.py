@@ -29,6 +29,7 @@ class PrivacyGate(ColumnGate):
         self._min_cell = min_cell
         self._noise = noise or {}
         self.smallest_bin = max(SMALL_GROUP, min_cell or 0)
+        self.expands = min_cell is None  # a high power's sum rests on a group's few most extreme rows
         self.checks_scores = min_cell is not None
         self.draws_by_content = min_cell is None  # Comp sees which rows are held out, and knows the seed
         self._pooling: Pooling | None = None

@@ -43,11 +43,14 @@ class Exchange:
 
     @staticmethod
     def require_room(sets: Iterable[CompColumns]) -> None:
-        if (needed := sum(columns.count + 1 for columns in set(sets))) > MAX_TERMS:
+        if (needed := _encrypted_columns(sets)) > MAX_TERMS:
             raise InputError(
                 f"The sensitive levels need {needed} encrypted columns, and the limit is {MAX_TERMS}. "
                 "Join levels with data.merge."
             )
+
+    def has_room(self, sets: Iterable[CompColumns]) -> bool:
+        return _encrypted_columns([*self._uploaded, *sets]) <= MAX_TERMS
 
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
         return self.ask_each(question, [columns])[0]
@@ -74,7 +77,7 @@ class Exchange:
             return
         self.require_room([*self._uploaded, *new])
         session = self._session
-        session.progress.expect(sum(columns.count + 1 for columns in new))
+        session.progress.expect(_encrypted_columns(new))
         with session.timing("upload"):
             for columns in new:
                 uploaded = _Uploaded(sum(len(each.numbers) for each in self._uploaded.values()), columns.matrix)
@@ -123,3 +126,8 @@ class Exchange:
             self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
             totals.append(own[:, :-1] * np.outer(lengths, columns.lengths))
         return totals
+
+
+def _encrypted_columns(sets: Iterable[CompColumns]) -> int:
+    """The columns of the distinct sets, with a check for each."""
+    return sum(columns.count + 1 for columns in set(sets))

@@ -1,0 +1,126 @@
+"""A logistic likelihood as a polynomial in its coefficients, whose own coefficients are sums by group.
+
+The holder fits approval on its controls x alone, which gives each row its log-odds η. With the groups added they are
+η + c + x·δ, where c is the same throughout a group. The likelihood needs A(t) = log(1 + eᵗ) there. It is a Taylor
+series in x·δ, whose terms are interpolated in c. docs/split.md has more.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+from numpy.polynomial import Polynomial, chebyshev
+
+from .._types import Floats, Ints
+from .blocks import LazyMatrix
+
+_SURELY_SATURATED = 200.0  # in log-odds; its exponential is still a number
+
+
+@dataclass(frozen=True)
+class Expansion:
+    controls: int  # beside the constant
+    reach: float  # the largest c
+    nodes: tuple[int, ...]  # for each order of the Taylor series, from 0: at how many values of c it is summed
+
+    @property
+    def order(self) -> int:
+        """The last order of the series. It is odd, so that the next one's moments bound the error."""
+        return len(self.nodes) - 1
+
+    @property
+    def count(self) -> int:
+        """The number of vectors."""
+        by_order = [comb(order + self.controls - 1, order) * each for order, each in enumerate((*self.nodes, 1))]
+        return 1 + self.controls + sum(by_order)
+
+    def powers(self, order: int) -> Ints:
+        """The exponents of the controls in each monomial of that order, in rows."""
+        factors = combinations_with_replacement(range(self.controls), order)
+        return np.array([np.bincount(np.array(each, int), minlength=self.controls) for each in factors])
+
+    def shifts(self, order: int) -> Floats:
+        """The values of c at which an order is summed."""
+        return np.asarray(self.reach * chebyshev.chebpts1(self.nodes[order]))
+
+    def parted(self, sums: Floats) -> tuple[Floats, list[Floats], Floats]:
+        """The vectors' sums in their three parts, each with a last axis for the groups.
+
+        First come the approvals times 1 and each control. Each order then has its monomials by its nodes.
+        Last come the bare monomials of the next order.
+        """
+        sizes = [len(self.powers(order)) * each for order, each in enumerate(self.nodes)]
+        approvals, *orders, last = np.split(sums, np.cumsum([1 + self.controls, *sizes]))
+        shaped = [each.reshape(-1, nodes, sums.shape[1]) for each, nodes in zip(orders, self.nodes, strict=True)]
+        return approvals, shaped, last
+
+
+def derivative(order: int, log_odds: Floats, shifts: Floats) -> Floats:
+    """That derivative of A, with a row for each shift and a column for each of the log-odds.
+
+    A itself is given less what no shift changes, which keeps it small.
+    """
+    if order == 0:
+        return np.asarray(np.logaddexp(-log_odds.clip(min=0), log_odds.clip(max=0) + shifts[:, None]))
+    against = np.exp(-log_odds.clip(-_SURELY_SATURATED, _SURELY_SATURATED))
+    chance = 1 / (1 + np.outer(np.exp(-shifts), against))
+    values = np.zeros_like(chance)
+    for coefficient in _in_chances(order).coef[:0:-1]:
+        values += coefficient
+        values *= chance
+    return np.asarray(values)
+
+
+@cache
+def _in_chances(order: int) -> Polynomial:
+    """A derivative of A as a polynomial in the first, which is the chance of approval. It has no constant."""
+    return Polynomial([0, 1]) if order == 1 else _in_chances(order - 1).deriv() * Polynomial([0, 1, -1])
+
+
+@dataclass(frozen=True)
+class ExpansionVectors(LazyMatrix):
+    """The vectors of an expansion, in the order of `Expansion.parted`. Each is a monomial times a function."""
+
+    expansion: Expansion
+    controls: Floats  # with mean 0 and variance 1
+    log_odds: Floats
+    approved: Floats
+    chosen: range  # of the expansion's vectors
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.log_odds), len(self.chosen)
+
+    def piece(self, rows: slice, columns: slice) -> "ExpansionVectors":
+        own = {name: getattr(self, name)[rows] for name in ("controls", "log_odds", "approved")}
+        return replace(self, chosen=self.chosen[columns], **own)
+
+    @cached_property
+    def _runs(self) -> list[tuple[Ints, int | str]]:
+        """Each monomial, with the function that it multiplies: a derivative of that order, "approved" or "one"."""
+        expansion = self.expansion
+        runs: list[tuple[Ints, int | str]] = [(powers, "approved") for k in (0, 1) for powers in expansion.powers(k)]
+        runs += [(powers, order) for order in range(len(expansion.nodes)) for powers in expansion.powers(order)]
+        return runs + [(powers, "one") for powers in expansion.powers(expansion.order + 1)]
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        rows, wanted = part[0], self.chosen[part[1]]
+        log_odds, expansion = self.log_odds[rows], self.expansion
+        raised = [np.ones((expansion.controls, len(log_odds)))]
+        for _ in range(expansion.order + 1):
+            raised.append(raised[-1] * self.controls[rows].T)
+        functions: dict[int | str, Floats] = {"approved": self.approved[None, rows], "one": raised[0][:1]}
+        block, start = np.empty((len(wanted), len(log_odds))), 0
+        for powers, function in self._runs:
+            end = start + (expansion.nodes[function] if isinstance(function, int) else 1)
+            first, last = max(start, wanted.start), min(end, wanted.stop)
+            if first < last:
+                if isinstance(function, int) and function not in functions:
+                    functions[function] = derivative(function, log_odds, expansion.shifts(function))
+                monomial = np.prod([raised[power][control] for control, power in enumerate(powers)], axis=0)
+                place = block[first - wanted.start : last - wanted.start]
+                np.multiply(functions[function][first - start : last - start], monomial, out=place)
+            start = end
+        return block.T

@@ -1,0 +1,144 @@
+"""Odds ratios from an expansion of the likelihood, against statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairfhe._evidence.comp.expanded_likelihood import ExpandedLikelihood, NoOptimum
+from fairfhe._ml.limits import Limits
+from fairfhe._protocol import frames
+from fairfhe._protocol import messages as m
+from fairfhe._stats.expansion import Expansion, ExpansionVectors
+from tests.support.backends import BACKENDS
+from tests.support.parties import split_audit
+from tests.support.tables import divide
+
+CONTROLS = ["income", "ltv"]
+SMALLEST = Expansion(2, 2.0, (13, 13, 13, 12, 11, 9))
+
+
+def applicants(rows=6000, effect=-0.5, apart=0.4, seed=0):
+    rng = np.random.default_rng(seed)
+    race = rng.choice(["white", "black", "asian"], rows, p=[0.6, 0.3, 0.1])
+    black = race == "black"
+    frame = pd.DataFrame({"race": race, "income": rng.normal(-apart * black), "ltv": rng.normal(80 + 4 * black, 10)})
+    merit = 0.8 * frame.income - 0.06 * (frame.ltv - 80) + effect * black
+    return frame.assign(score=merit + rng.logistic(size=rows))
+
+
+def reference_fit(frame, names):
+    x = sm.add_constant(pd.get_dummies(frame.race, dtype=float)[names].join(frame[CONTROLS]))
+    return sm.Logit((frame.score >= 0) * 1, x).fit(disp=False)
+
+
+def review(folder, frame, **options):
+    divide(folder, frame, ["race"])
+    data = {"sensitive": ["race"], "target": None, "features": ["income"]}
+    parity = {"favourable": "high", "cut_off": 0.0, "given": CONTROLS, "reference": {"race": "white"}}
+    return split_audit(folder, data=data, review={"score": "score"}, parity=parity, **options)
+
+
+def sent(report):
+    return [frames.decode(frame, number) for number, frame in enumerate(report["sent_to_ml"])]
+
+
+def used_the_deep_ring(report):
+    return any(isinstance(message, m.DeepKeys) for message in sent(report))
+
+
+def assert_odds(report, frame, names):
+    groups = {group["group"]: group for group in report["review"]["sensitive"]["race"]["groups"]}
+    fit = reference_fit(frame, names)
+    for name in names:
+        value, low, high = np.log([groups[name]["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")])
+        assert value == pytest.approx(fit.params[name], abs=0.01 * fit.bse[name])
+        assert (high - low) / 2 / 1.959964 == pytest.approx(fit.bse[name], rel=1e-3)
+
+
+def expanded(frame, expansion):
+    controls = frame[CONTROLS].to_numpy()
+    controls = (controls - controls.mean(axis=0)) / controls.std(axis=0)
+    approved = (frame.score >= 0).to_numpy(float)
+    log_odds = sm.Logit(approved, sm.add_constant(controls)).fit(disp=False).fittedvalues
+    groups = pd.get_dummies(frame.race, dtype=float)[["white", "black", "asian"]].to_numpy()
+    sums = ExpansionVectors(expansion, controls, log_odds, approved, range(expansion.count)).sums(groups)
+    return ExpandedLikelihood(expansion, sums, groups.sum(axis=0), [0, 1, 2]).solve()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_two_controls_need_no_second_ring(tmp_path, backend):
+    frame = applicants()
+    report = review(tmp_path, frame, backend=backend)
+    assert not used_the_deep_ring(report)
+    assert_odds(report, frame, ["black", "asian"])
+
+
+def test_a_large_effect_takes_a_larger_expansion(tmp_path):
+    frame = applicants(14_000, effect=-3.5)
+    report = review(tmp_path, frame)
+    asked = [each.question for each in sent(report) if isinstance(each, m.Ask) and each.question.about == "expansion"]
+    assert len(asked) == 2
+    assert not used_the_deep_ring(report)
+    assert_odds(report, frame, ["black", "asian"])
+
+
+def test_what_no_expansion_reaches_is_fitted_under_encryption(tmp_path):
+    frame = applicants(effect=-3.5)
+    report = review(tmp_path, frame)
+    assert used_the_deep_ring(report)
+    assert_odds(report, frame, ["black", "asian"])
+
+
+def test_a_withheld_group_is_summed_only_with_the_reference(tmp_path):
+    frame = applicants()
+    frame.loc[:11, "race"] = "other"
+    report = review(tmp_path, frame)
+    asks = [each for each in sent(report) if isinstance(each, m.Ask)]
+    (of_expansion,) = (each.columns for each in asks if each.question.about == "expansion")
+    assert len(of_expansion) == 1
+    assert of_expansion[0]["controlled groups"] != asks[0].columns[0]["groups"]
+    assert not used_the_deep_ring(report)
+    assert_odds(report, frame, ["black", "asian"])
+
+
+def test_a_group_with_one_decision_is_left_out(tmp_path):
+    frame = applicants(8000)
+    frame.loc[:59, ["race", "score"]] = ["other", -1.0]
+    report = review(tmp_path, frame)
+    assert not used_the_deep_ring(report)
+    assert_odds(report, frame[60:], ["black", "asian"])
+
+
+def test_an_ml_with_a_policy_offers_no_expansion(tmp_path):
+    frame = applicants()
+    report = review(tmp_path, frame, limits=Limits(ledger=str(tmp_path / "ledger"), unencrypted=True))
+    assert used_the_deep_ring(report)
+    assert_odds(report, frame, ["black", "asian"])
+
+
+@settings(max_examples=25)
+@given(st.floats(-3, 3), st.floats(0, 2.5), st.sampled_from([1, 8, 300]), st.integers(0, 9))
+def test_an_expansion_is_right_or_says_that_it_is_not(effect, apart, outlier, seed):
+    frame = applicants(2000, effect, apart, seed)
+    frame.loc[:2, "income"] *= outlier
+    try:
+        found = expanded(frame, SMALLEST)
+    except NoOptimum:
+        found = None
+    if abs(effect) < 0.5 and apart < 0.5 and outlier == 1:
+        assert found is not None
+    if found is not None:
+        fit = reference_fit(frame, ["black", "asian"])
+        errors = fit.bse[["black", "asian"]].to_numpy()
+        assert np.abs((found.values - fit.params[["black", "asian"]]) / errors).max() < 0.01
+        assert np.sqrt(found.variances) == pytest.approx(errors, rel=1e-3)
+
+
+@pytest.mark.parametrize("nodes", [(5,) * 6, (13,) * 4])
+def test_too_few_nodes_or_orders_are_noticed(nodes):
+    frame = applicants(effect=-1.0)
+    assert expanded(frame, SMALLEST) is not None
+    assert expanded(frame, Expansion(2, 2.0, nodes)) is None
