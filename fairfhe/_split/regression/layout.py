@@ -43,6 +43,10 @@ def first_hessian(*, masked: bool, whitened: bool) -> Hessians:
     return "whole" if masked and not whitened else "sensitive"
 
 
+def deep_packing(parameters: Parameters) -> Packing:
+    return Packing(parameters.slots, baby_steps=8, longest_period=256, rotation_steps=ROTATION_STEPS)
+
+
 @dataclass(frozen=True)
 class DeepLayout:
     parameters: Parameters
@@ -51,7 +55,7 @@ class DeepLayout:
 
     @property
     def packing(self) -> Packing:
-        return Packing(self.parameters.slots, baby_steps=8, longest_period=256, rotation_steps=ROTATION_STEPS)
+        return deep_packing(self.parameters)
 
     @property
     def width(self) -> int:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._ckks.backend import open_backend
-from ..._ckks.cipher import Engine, stack
+from ..._ckks.cipher import Engine
 from ..._ckks.parameters import deep
 from ..._errors import PeerError
 from ..._evidence.holder.absorbed import Absorbed
@@ -125,15 +125,10 @@ class RegressionServer:
         self._send_totals(blocks, request.hessian)
 
     def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
-        """The workers' sums are added before they are folded, so that each total is folded once."""
         plan = self._plan
         self.guard.release(plan.totals(hessian), plan.layout.rows)
-        unfolded = blocks.added(blocks.finish(RegressionShare.finish_point)).dump()
-        parts = zip(unfolded, self._plan.periods(hessian), strict=True)
-        folding = [
-            blocks.anywhere(turn, RegressionShare.fold, part, period) for turn, (part, period) in enumerate(parts)
-        ]
-        self.link.send_parts(m.Sums, concealed(stack([blocks.added([call]) for call in folding])))
+        totals = blocks.folded(blocks.finish(RegressionShare.finish_point), RegressionShare.fold_deep, plan.periods(hessian))
+        self.link.send_parts(m.Sums, concealed(totals))
 
     def receive_blocks(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:
         for block in blocks.numbers:

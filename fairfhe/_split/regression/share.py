@@ -13,7 +13,7 @@ from ..._protocol.messages import Hessians
 from ..sums.share import ColumnShare
 from ..sums.totals import over_periods
 from .gathering import Gathering
-from .layout import Series
+from .layout import Series, deep_packing
 from .plan import RegressionPlan, RowsAtMl
 from .predictor import Coefficients
 
@@ -84,5 +84,5 @@ class RegressionShare(ColumnShare):
         return self._gathering.unfolded().dump()
 
     @effect(Effect.NONE)
-    def fold(self, part: bytes, period: int) -> list[bytes]:
-        return over_periods(self._deep.load([part]), period, self._plan.layout.packing).dump()
+    def fold_deep(self, part: bytes, period: int) -> list[bytes]:
+        return over_periods(self._deep.load([part]), period, deep_packing(self._deep.parameters)).dump()

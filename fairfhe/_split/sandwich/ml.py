@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..._ckks.cipher import stack
 from ..._errors import PeerError
 from ..._evidence.holder.vectors import ScoreVectors
 from ..._protocol import messages as m
@@ -37,9 +36,6 @@ def answer_sandwich(server: RegressionServer, request: m.Sandwich, vectors: Scor
     totals = clusters.shape[1] if clusters else 1  # for each variance
     server.guard.release(count * totals, layout.rows)
     periods = [layout.packing.period(len(each)) for each in layout.packing.bundles(totals)] if clusters else [1]
-    unfolded = blocks.added(blocks.finish(SandwichShare.finish_sandwich)).dump()
-    folding = [
-        blocks.anywhere(turn, SandwichShare.fold_squares, part, periods[turn // (count + 1)])
-        for turn, part in enumerate(unfolded)
-    ]
-    server.link.send_parts(m.Sums, concealed(stack([blocks.added([call]) for call in folding])))
+    finishing = blocks.finish(SandwichShare.finish_sandwich)
+    folded = blocks.folded(finishing, SandwichShare.fold_deep, np.repeat(periods, count + 1).tolist())
+    server.link.send_parts(m.Sums, concealed(folded))

@@ -15,7 +15,6 @@ from ..regression.plan import RowsAtMl
 from ..regression.predictor import Coefficients
 from ..regression.series import Shifted
 from ..regression.share import RegressionShare
-from ..sums.totals import over_periods
 from .levels import FACTOR_LEVEL, WIDEST_SERIES
 from .squares import RotatedTotals, RowSquares
 
@@ -67,7 +66,3 @@ class SandwichShare(RegressionShare):
     def finish_sandwich(self) -> list[bytes]:
         """Each slot has part of a total, so these must not leave ML yet."""
         return self._squares.unfolded().dump()
-
-    @effect(Effect.NONE)
-    def fold_squares(self, part: bytes, period: int) -> list[bytes]:
-        return over_periods(self._deep.load([part]), period, self._layout.packing).dump()

@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from ..._algebra.crew import Crew
 from ..._algebra.worker import WorkerShare
-from ..._ckks.cipher import Cipher, Engine
+from ..._ckks.cipher import Cipher, Engine, stack
 
 S = TypeVar("S", bound=WorkerShare)
 P = ParamSpec("P")
@@ -37,12 +37,6 @@ class Blocks:
         for worker in self._workers:
             self._track(self._crew.submit(worker, method, *arguments, **named))
 
-    def anywhere(
-        self, turn: int, method: Callable[Concatenate[S, P], list[bytes]], /, *arguments: P.args, **named: P.kwargs
-    ) -> "Future[list[bytes]]":
-        """Calls the method on one of the workers that have a block, taking them in turn."""
-        return self._crew.submit(turn % len(self._workers), method, *arguments, **named)
-
     def finish(self, method: Callable[[S], list[bytes]]) -> Finishing:
         return [self._crew.submit(worker, method) for worker in self._workers]
 
@@ -54,6 +48,12 @@ class Blocks:
                 call.result()
         first, *rest = map(self._engine.load, dumps)
         return sum(rest, first)
+
+    def folded(self, finishing: Finishing, fold: Callable[[S, bytes, int], list[bytes]], periods: Sequence[int]) -> Cipher:
+        """The same for sums that are still in parts. They are added first, so that each is folded only once."""
+        parts = zip(self.added(finishing).dump(), periods, strict=True)
+        folding = [self._crew.submit(turn % len(self._workers), fold, *each) for turn, each in enumerate(parts)]
+        return stack([self.added([call]) for call in folding])
 
     def _track(self, call: "Future[None]") -> None:
         self._open.append(call)

@@ -49,6 +49,7 @@ class _Pass(NamedTuple):
 
     blocks: Blocks
     finishing: Finishing
+    periods: Sequence[int]  # of its bundles
     columns: int  # each bundle has a total for each
 
 
@@ -106,7 +107,8 @@ class SumServer:
                 runs.begin(ColumnShare.begin_totals, packing, divisors[some], columns)
                 for run in runs.numbers:
                     runs.call(ColumnShare.add_to_totals, run, list(vectors.pieces(runs.rows_of(run), some)))
-                due.append(_Pass(runs, runs.finish(ColumnShare.finish_totals), len(columns)))
+                periods = [packing.period(len(bundle)) for bundle in packing.bundles(len(some))]
+                due.append(_Pass(runs, runs.finish(ColumnShare.finish_totals), periods, len(columns)))
                 while len(due) > 1:
                     self._send_one(due.popleft())
         for each in due:
@@ -116,7 +118,7 @@ class SumServer:
         if isinstance(due, m.Lengths):
             self._link.send(due)
             return
-        totals = due.blocks.added(due.finishing)
+        totals = due.blocks.folded(due.finishing, ColumnShare.fold, np.repeat(due.periods, due.columns).tolist())
         for start in range(0, len(totals), due.columns):
             self._link.send_parts(m.Sums, concealed(totals[start : start + due.columns]))
 

@@ -12,7 +12,7 @@ from ..._ckks.parameters import Parameters
 from ..._stats.blocks import LazyMatrix
 from ..._types import Floats
 from .packing import Packing
-from .totals import Totals, add_together, baby_steps, diagonals
+from .totals import Totals, add_together, baby_steps, diagonals, over_periods
 
 Piece = Floats | LazyMatrix  # some vectors in one run of blocks
 
@@ -53,8 +53,12 @@ class ColumnShare(WorkerShare):
 
     @effect(Effect.CHANGES_SUMS)
     def finish_totals(self) -> list[bytes]:
-        """Bundle by bundle, the totals with each column."""
+        """Bundle by bundle, the totals with each column. Each slot has part of one, so they must not leave ML yet."""
         by_bundle = zip(*self._totals, strict=True)
-        finished = stack([totals.finish() for of_bundle in by_bundle for totals in of_bundle])
+        unfolded = stack([totals.unfolded() for of_bundle in by_bundle for totals in of_bundle])
         self._totals = []
-        return finished.dump()
+        return unfolded.dump()
+
+    @effect(Effect.NONE)
+    def fold(self, part: bytes, period: int) -> list[bytes]:
+        return over_periods(self._engine.load([part]), period, self._packing).dump()

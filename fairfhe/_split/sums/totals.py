@@ -102,9 +102,6 @@ class Totals:
         """Each slot has part of a total, so it must not leave ML yet."""
         return giant_steps([each.finish() for each in self.sums], self._packing.baby_steps, self._packing)
 
-    def finish(self) -> Cipher:
-        return over_periods(self.unfolded(), self._period, self._packing)
-
 
 def add_together(
     bundles: Sequence[Totals], blocks: Sequence[Sequence[Cipher]], by_bundle: Sequence[Sequence[Sequence[Prepared]]]
