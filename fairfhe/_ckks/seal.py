@@ -49,7 +49,7 @@ class Seal(Backend):
 
     def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
         # SEAL refuses a product with what rounds to zero. One unit in the last place is as good.
-        if np.linalg.norm(values) * self.scales[level] < self.parameters.slots:
+        if np.sqrt(np.vdot(values, values).real) * self.scales[level] < self.parameters.slots:
             values = np.full(len(values), 1 / self.scales[level])
         return self.encode(values, level, self.scales[level])
 

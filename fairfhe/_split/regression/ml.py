@@ -127,7 +127,9 @@ class RegressionServer:
     def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
         plan = self._plan
         self.guard.release(plan.totals(hessian), plan.layout.rows)
-        totals = blocks.folded(blocks.finish(RegressionShare.finish_point), RegressionShare.fold_deep, plan.periods(hessian))
+        totals = blocks.folded(
+            blocks.finish(RegressionShare.finish_point), RegressionShare.fold_deep, plan.periods(hessian)
+        )
         self.link.send_parts(m.Sums, concealed(totals))
 
     def receive_blocks(self, blocks: Blocks, count: int) -> Iterator[tuple[int, list[bytes]]]:

@@ -49,7 +49,9 @@ class Blocks:
         first, *rest = map(self._engine.load, dumps)
         return sum(rest, first)
 
-    def folded(self, finishing: Finishing, fold: Callable[[S, bytes, int], list[bytes]], periods: Sequence[int]) -> Cipher:
+    def folded(
+        self, finishing: Finishing, fold: Callable[[S, bytes, int], list[bytes]], periods: Sequence[int]
+    ) -> Cipher:
         """The same for sums that are still in parts. They are added first, so that each is folded only once."""
         parts = zip(self.added(finishing).dump(), periods, strict=True)
         folding = [self._crew.submit(turn % len(self._workers), fold, *each) for turn, each in enumerate(parts)]

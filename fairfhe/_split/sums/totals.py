@@ -4,8 +4,10 @@ The vectors are read along the diagonals of their matrix, which lets their total
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._ckks.backend import Prepared, Raw
 from ..._ckks.cipher import Cipher, Engine
@@ -75,16 +77,20 @@ def over_periods(x: Cipher, period: int, packing: Packing) -> Cipher:
 def diagonals(vectors: Floats, engine: Engine, packing: Packing) -> list[Prepared]:
     """The diagonals of one block of one bundle. `vectors` has a row for each slot that is in use."""
     rows, count = vectors.shape
-    period, slots = packing.period(count), np.arange(packing.slots)
-    padded = np.zeros((packing.slots + packing.baby_steps, 2 * period))
+    period = packing.period(count)
+    padded = np.empty((packing.slots, 2 * period))
     padded[:rows, :count] = vectors
-    padded[packing.slots :] = padded[: packing.baby_steps]  # a rotation wraps around
+    padded[rows:] = padded[:, count:] = 0
     paired = padded.view(np.complex128).ravel()
-    prepared = []
-    for giant in range(0, period, packing.baby_steps):
-        places = slots * period + (slots - giant) % period
-        prepared += [engine.backend.prepare(paired[places + baby * period], 1) for baby in range(packing.baby_steps)]
-    return prepared
+    return [engine.backend.prepare(paired.take(places), 1) for places in _diagonal_places(packing, period)]
+
+
+@cache
+def _diagonal_places(packing: Packing, period: int) -> NDArray[np.int32]:
+    """Where each slot of each diagonal lies, in a block that has a row for each slot and two vectors to an entry."""
+    slots, (giants, babies) = np.arange(packing.slots), np.divmod(np.arange(period)[:, None], packing.baby_steps)
+    rows = (slots + babies) % packing.slots  # a rotation wraps around
+    return np.asarray(rows * period + (slots - giants * packing.baby_steps) % period, np.int32)
 
 
 class Totals:
