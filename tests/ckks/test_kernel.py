@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from llvmlite import binding
 
 from fairfhe import PeerError
 from fairfhe import _keys as keys
 from fairfhe._ckks import seal_format
 from fairfhe._ckks.kernel.evaluator import Evaluator
 from fairfhe._ckks.kernel.ring import Residues
+from fairfhe._ckks.kernel.vectors import Compiled
 from fairfhe._ckks.parameters import deep, derive
 from tests.support.backends import BACKENDS
 
@@ -123,3 +125,9 @@ def test_what_does_not_fit_is_refused_before_the_machine_code_runs():
             kernel.add_products([], terms)
     with pytest.raises(PeerError, match="malformed"):
         kernel.load(kernel.dump(low)[:-8] + b"\xff" * 8)
+
+
+@pytest.mark.skipif(not binding.get_host_cpu_features().get("avx2"), reason="the processor has no AVX2")
+def test_the_kernel_can_be_kept_to_avx2(monkeypatch):
+    monkeypatch.setenv("FAIRFHE_VECTORS", "avx2")
+    assert Compiled({}).lanes == 4

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from inspect import signature
@@ -138,13 +139,20 @@ def _lanes(features: Sequence[str]) -> int:
     return 4 if "+avx2" in features and "+avx512f" not in features else MOST_LANES
 
 
+def _target() -> tuple[str, str]:
+    """The processor to compile for, and its features. FAIRFHE_VECTORS=avx2 leaves its wider vectors unused."""
+    features = binding.get_host_cpu_features()
+    if os.environ.get("FAIRFHE_VECTORS") == "avx2" and features.get("avx2"):
+        return "", "+avx2"
+    return binding.get_host_cpu_name(), features.flatten()
+
+
 class Compiled:
     """Each writer takes a Code and then words. What it writes becomes a function of those words."""
 
     def __init__(self, writers: Mapping[str, Callable[..., None]], features: str | None = None) -> None:
         """`features` stands in for the processor's own, so that tests can try narrower vectors."""
-        processor = binding.get_host_cpu_name() if features is None else ""
-        features = binding.get_host_cpu_features().flatten() if features is None else features
+        processor, features = _target() if features is None else ("", features)
         self.lanes = _lanes(features.split(","))
         module = ir.Module()
         counts = {name: len(signature(writer).parameters) - 1 for name, writer in writers.items()}
