@@ -16,6 +16,15 @@ import numpy as np
 import psutil
 
 G_PRODUCTS = 32_040  # Adult's cross-product matrix: 89 · 90 / 2 pairs of columns, 8 ciphertexts each
+# What keeps the kernel, NumPy, OpenBLAS and Arrow to AVX2 on a processor that has AVX-512.
+AVX2 = {
+    "FAIRFHE_VECTORS": "avx2",
+    "NPY_DISABLE_CPU_FEATURES": " ".join(
+        name for name in np.show_config("dicts")["SIMD Extensions"].get("found", []) if re.search("512|V4", name)
+    ),
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ARROW_USER_SIMD_LEVEL": "AVX2",
+}
 
 
 def measure_g() -> float:
@@ -33,10 +42,14 @@ def measure_g() -> float:
     return time.perf_counter() - started
 
 
-def watch(command: list[str]) -> tuple[float, int, str]:
+def watch(command: list[str], environment: dict[str, str] | None = None) -> tuple[float, int, str]:
     """Wall seconds, the peak of the resident bytes summed over all of the command's processes, and its output."""
     started, peak = time.perf_counter(), 0
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+    variables = os.environ | (environment or {})
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, env=variables) as process,
+    ):
         while process.poll() is None:
             with suppress(psutil.Error):
                 root = psutil.Process(process.pid)
@@ -56,16 +69,31 @@ def _forecast_seconds(output: str) -> int | None:
     return int(found[1]) * {"seconds": 1, "minutes": 60, "hours": 3600}[found[2]] if found else None
 
 
+def _forecast_bytes(output: str) -> float | None:
+    found = re.search(r"([\d.]+) GB of memory", output)
+    return float(found[1]) * 1e9 if found else None
+
+
 def run_audit(
-    scenario: str, *overrides: str, options: tuple[str, ...] = (), python: str = sys.executable
+    scenario: str,
+    *overrides: str,
+    options: tuple[str, ...] = (),
+    python: str = sys.executable,
+    environment: dict[str, str] | None = None,
 ) -> dict[str, Any]:
     """The report of `fairfhe run`, with the whole command's time and memory added."""
     with tempfile.TemporaryDirectory() as out:
         settings = [word for override in overrides for word in ("--set", override)]
         command = [python, "-m", "fairfhe.actors", "run", scenario, "--out", out, *settings, *options]
-        seconds, peak, output = watch(command)
-        measured = {"seconds": seconds, "peak_bytes": peak, "forecast_seconds": _forecast_seconds(output)}
+        seconds, peak, output = watch(command, environment)
+        measured = {"seconds": seconds, "peak_bytes": peak}
+        measured |= {"forecast_seconds": _forecast_seconds(output), "forecast_bytes": _forecast_bytes(output)}
         return json.loads(Path(out, "report.json").read_text()) | measured
+
+
+def median_run(scenario: str, *overrides: str, **options: Any) -> dict[str, Any]:
+    """The middle one of three runs, by their time."""
+    return sorted((run_audit(scenario, *overrides, **options) for _ in range(3)), key=lambda run: run["seconds"])[1]
 
 
 def machine() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Split data at 100,000 and a million rows, with 30 terms: a review, a linear audit and a logistic one."""
+"""Split data at 100,000 and a million rows, with 30 terms: a linear audit and a logistic one."""
 
 import tempfile
 from pathlib import Path
@@ -24,7 +24,6 @@ ml_path = "ml.csv"
 alpha = 1e-300  # so that both sizes take one round
 """
 JOBS = {
-    "review": ("review.score=score", "parity.approval_rate=0.5"),
     "linear audit": (),
     "logistic audit": ("model.kind=logistic",),
 }
@@ -40,7 +39,7 @@ def write_tables(folder: Path, rows: int) -> Path:
         table[name] = rng.choice([f"{name} {level}" for level in range(LEVELS)], rows)
     (folder / "split.toml").write_text(SCENARIO.format(features=list(table)))
     table["approved"] = (score - 0.3 * group + rng.logistic(size=rows) > 0).astype(int)
-    table.assign(score=score.round(4)).to_csv(folder / "ml.csv", index_label="id")
+    table.to_csv(folder / "ml.csv", index_label="id")
     pd.DataFrame({"group": np.where(group, "b", "a")}).to_csv(folder / "comp.csv", index_label="id")
     return folder / "split.toml"
 

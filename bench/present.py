@@ -72,6 +72,45 @@ def _audits(section: dict) -> Iterator[str]:
     )
 
 
+_COST = "Seconds|G|With AVX2, G|Peak GB|Traffic, MB|Forecast, seconds"
+
+
+def _cost(run: dict, g: float) -> list[object]:
+    return [
+        f"{run['seconds']:.1f}",
+        f"{run['seconds'] / g:.2f}",
+        f"{run['avx2_seconds'] / g:.2f}" if "avx2_seconds" in run else "",
+        f"{run['peak_bytes'] / 1e9:.2f}",
+        _mb(run["traffic_bytes"]) if run.get("traffic_bytes") else "",
+        run.get("forecast_seconds") or "",
+    ]
+
+
+def _short(section: dict) -> Iterator[str]:
+    rows = [[name, *_cost(run, section["g"])] for name, run in section["runs"].items()]
+    yield _table(f"Short jobs, as the median of three runs (G = {section['g']:.1f} s)", f"Job|{_COST}", rows)
+
+
+def _reviews(section: dict) -> Iterator[str]:
+    g, tables = section["g"], section["tables"].items()
+    rows = [[count, name, *_cost(run, g)] for count, runs in tables for name, run in runs.items()]
+    yield _table(f"A review of a CSV with 30 features (G = {g:.1f} s)", f"Rows|Tool|{_COST}", rows)
+
+
+def _large_reviews(section: dict) -> Iterator[str]:
+    first = {run["job"]: run["seconds"] for run in reversed(section["runs"])}
+    rows = [
+        [
+            *(run["job"], f"{run['rows']:,}", run["numbers"], f"{run['seconds']:.0f}"),
+            *(f"{run['seconds'] / first[run['job']]:.1f}", f"{run['peak_bytes'] / 1e9:.1f}"),
+            *(run["forecast_seconds"], f"{run['forecast_bytes'] / 1e9:.1f}"),
+        ]
+        for run in section["runs"]
+    ]
+    header = "Review|Rows|Features|Seconds|Times the first|Peak GB|Forecast, seconds|Forecast, GB"
+    yield _table("Larger reviews, from Parquet", header, rows)
+
+
 def _helr(section: dict) -> Iterator[str]:
     yield _table(
         "One refresh of HELR's weights",
@@ -208,6 +247,9 @@ def _segments(section: dict) -> Iterator[str]:
 
 
 SECTIONS = {
+    "short": _short,
+    "reviews": _reviews,
+    "large-reviews": _large_reviews,
     "proxies": _proxies,
     "calibration": _calibration,
     "audits": _audits,

@@ -26,6 +26,7 @@ from . import one_model
 from . import pricing as lending
 from . import proxies as planting
 from . import reading as timing_reads
+from . import reviews as reviewing
 from . import secretflow as peer
 from . import segments as dividing
 from .adult import Adult
@@ -47,11 +48,9 @@ def _openfhe_python() -> str:
 
 
 def audits(full: bool) -> dict:
-    """G is measured before and after, and the short audit three times."""
+    """G is measured before and after."""
     before = measure_g()
-    quick = sorted((run_audit("adult-linear", *NO_REFRESH) for _ in range(3)), key=lambda r: r["seconds"])[1]
     runs = {
-        "linear, no refresh": quick,
         "linear, solved at ML": run_audit("adult-linear"),
         "logistic, six models": run_audit("adult-logistic"),
     }
@@ -136,7 +135,7 @@ def split(full: bool) -> dict:
         options = ["--score", "score", "--sensitive", "group", "--given", "z", "--ml-data", ml, "--key", "id"]
         seconds, peak, _ = watch([sys.executable, "-m", "fairfhe.actors", "parity", comp, *options])
     test = {"seconds": seconds, "peak_bytes": peak}
-    runs = {name: _figures(run_audit(name)) for name in ("adult-split-linear", "adult-split-logistic", "adult-review")}
+    runs = {"adult-split-logistic": _figures(run_audit("adult-split-logistic"))}
     runs["Parity test, 100,000 rows, two groups"] = test
     runs["Private matching, 100,000 ids a side"] = growing.private_matching()
     return {"g": g, "runs": runs}
@@ -184,6 +183,18 @@ def reading(full: bool) -> dict:
     return timing_reads.measure()
 
 
+def short(full: bool) -> dict:
+    return reviewing.short_jobs()
+
+
+def reviews(full: bool) -> dict:
+    return reviewing.beside_peers()
+
+
+def large_reviews(full: bool) -> dict:
+    return reviewing.growth()
+
+
 def million(full: bool) -> dict:
     return {"runs": growing.measure()}
 
@@ -221,6 +232,7 @@ def segments(full: bool) -> dict:
 
 
 QUICK = {
+    "short": short,
     "parity": parity,
     "kernel": kernel,
     "audits": audits,
@@ -232,6 +244,8 @@ QUICK = {
     "reading": reading,
 }
 FULL = QUICK | {
+    "reviews": reviews,
+    "large-reviews": large_reviews,
     "bootstrap": bootstrap,
     "secretflow": secretflow,
     "scale": scale,
