@@ -241,6 +241,7 @@ def suspected_codes(columns: Iterable[Column]) -> list[str]:
 def is_constant(column: Column) -> bool:
     if isinstance(column, Levels):
         return len(column.levels) < 2
-    quantities = column.quantities
-    distinct = 0 if not len(quantities) else 1 + bool(np.ptp(quantities))
+    least = np.fmin.reduce(column.values, initial=np.nan)  # these two pass over NaN, and copy nothing
+    greatest = np.fmax.reduce(column.values, initial=np.nan)
+    distinct = 0 if np.isnan(least) else 1 + bool(least < greatest)
     return distinct + len(levels_of(column)) < 2

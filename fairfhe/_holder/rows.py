@@ -196,7 +196,8 @@ class HeldRows(ABC):
     def row_sets(self) -> list[Ints]:
         """Each set of rows that sums are taken over."""
         used = self.selection.positions
-        sets = [used, np.setdiff1d(used, self.held_out), self.held_out, self.controlled]
+        training = used[np.isin(used, self.held_out, invert=True, kind="table")]
+        sets = [used, training, self.held_out, self.controlled]
         return list({rows.tobytes(): rows for rows in sets if len(rows)}.values())
 
     def facts(self) -> RowFacts:

@@ -14,10 +14,19 @@ MISSING = "missing"  # the level that gaps become
 POOLED = "(rare levels)"  # the level into which ML's policy joins the rare ones
 
 
+def is_every_row(rows: Bools | Ints, count: int) -> bool:
+    """Whether taking these of so many rows would leave them as they are."""
+    if len(rows) != count or not count:
+        return False
+    if rows.dtype == bool:
+        return bool(rows.all())
+    return bool(rows[0] == 0 and rows[-1] == count - 1 and (rows[1:] > rows[:-1]).all())
+
+
 @dataclass(frozen=True)
 class Numbers:
     name: str
-    values: Floats  # NaN where there is no quantity
+    values: Floats  # NaN where there is no quantity; read-only where it is shared with the table
     states: "Levels | None" = None  # what such rows hold instead: a code, or a gap that counts as a level
 
     @property
@@ -31,7 +40,9 @@ class Numbers:
 
     def take(self, rows: Bools | Ints) -> "Numbers":
         states = self.states.take(rows) if self.states else None
-        return Numbers(self.name, self.values[rows], states if states and states.levels else None)
+        is_shared = not self.values.flags.writeable and is_every_row(rows, len(self.values))
+        values = self.values if is_shared else self.values[rows]
+        return Numbers(self.name, values, states if states and states.levels else None)
 
     def with_gaps_as_level(self) -> "Numbers":
         gaps = ~self.present

@@ -1,6 +1,6 @@
 """What cells mean: missing values, numbers and levels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,18 @@ from .._decimals import widened
 from .._errors import InputError, listing, suggestion
 from .._types import Floats, Ints
 from .cells.dates import Dates, read_dates
+from .cells.grid import Grid
+from .cells.id_lists import IdList
 from .cells.ids import refuse_shortened, rounding_hint
 from .cells.levels import as_levels
 from .cells.numerals import NOT_A_NUMBER as NOT_A_NUMBER
 from .cells.quantities import NumberReader
 from .cells.stored import StoredColumn
-from .cells.texts import matching
+from .cells.texts import among, are_digits, folded, matching
 from .columns import Column, Levels, Numbers
 from .names import match_key, tidy
+
+_FEWEST_ROWS_RELEASED = 100_000  # a smaller table's cells are not worth the chance of reading it twice
 
 
 def holds_collections(cells: "pd.Series[Any]") -> bool:
@@ -44,12 +48,13 @@ def _exact(cells: "pd.Series[Any]") -> "pd.Series[Any]":
 class Table:
     """Cells as they were saved. A column is interpreted when it is asked for."""
 
-    def __init__(self, cells: pd.DataFrame, origin: str, digest: str, delimiter: str = ",") -> None:
-        self.origin, self.digest, self.rows = origin, digest, len(cells)
-        self.names = [tidy(name) for name in cells.columns]
+    def __init__(self, cells: pd.DataFrame | Grid, origin: str, digest: str, delimiter: str = ",") -> None:
+        cells = cells if isinstance(cells, Grid) else Grid.of(cells)
+        self.origin, self.digest, self.rows = origin, digest, len(cells.index)
+        self.names = [tidy(name) for name in cells.names]
         self.notes: list[str] = []
         self.index_names: list[str] = []  # columns that were a DataFrame's index
-        self._cells, self._delimiter = cells, delimiter
+        self.grid, self._delimiter = cells, delimiter
         self._numbers = NumberReader(cells, origin, delimiter)
         self._columns: dict[int, StoredColumn] = {}
         self._levels: dict[tuple[str, frozenset[str]], tuple[Levels, list[str]]] = {}
@@ -65,7 +70,7 @@ class Table:
         return match_key(name) in self._positions
 
     def cells(self) -> pd.DataFrame:
-        columns = (_exact(column).reset_index(drop=True) for _, column in self._cells.items())
+        columns = (_exact(self.grid.column(i)).reset_index(drop=True) for i in range(len(self.names)))
         return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
 
     def require(self, name: str) -> None:
@@ -76,13 +81,29 @@ class Table:
     def keeping(self, names: Iterable[str]) -> "Table":
         """The table with only those of these columns that it has."""
         kept = Table(
-            self._cells.iloc[:, sorted({self._position(name) for name in names if name in self})],
+            self.grid.keeping(sorted({self._position(name) for name in names if name in self})),
             self.origin,
             self.digest,
             self._delimiter,
         )
         kept.notes, kept.index_names = self.notes, self.index_names
         return kept
+
+    def can_be_read_again(self, read: Callable[[], "Table"]) -> None:
+        """Takes a way to get the same table anew, which lets `release_all_but` free its cells."""
+        self.grid.read_again = lambda: read().grid
+
+    def release_all_but(self, names: Iterable[str]) -> None:
+        """Frees the memory of a large file's other columns. To ask for one of them later is to read the file again."""
+        if self.grid.read_again is None or self.rows < _FEWEST_ROWS_RELEASED:
+            return
+        kept = {self._position(name) for name in names if name in self}
+        self.grid.hold_only(kept)
+        self._numbers = NumberReader(self.grid, self.origin, self._delimiter)
+        self._columns = {position: column for position, column in self._columns.items() if position in kept}
+        self._levels.clear()
+        self._dates.clear()
+        pa.default_memory_pool().release_unused()
 
     def with_cells(self, cells: pd.DataFrame, digest: str) -> "Table":
         """Other cells, which are read by this table's conventions."""
@@ -91,26 +112,33 @@ class Table:
         return table
 
     def take(self, rows: Ints) -> "Table":
-        taken = Table(self._cells.iloc[rows], self.origin, self.digest, self._delimiter)
+        taken = Table(self.grid.take(rows), self.origin, self.digest, self._delimiter)
         taken.index_names = self.index_names
         return taken
 
     def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
         """Row numbers under their ids. A row with no id is left out."""
+        ids, rows = self.ids(key, missing)
+        return pd.Series(rows, pd.Index(ids.texts.to_pandas()))
+
+    def ids(self, key: str, missing: Sequence[str]) -> tuple[IdList, Ints]:
+        """The ids, and the number of each one's row. A row with no id is left out."""
         stored = self._column(key)
         self._refuse_inexact_floats(key, self._stored(key))
-        spellings = stored.spellings
-        rows = np.flatnonzero(~spellings.among(_absent(missing) | NOT_A_NUMBER)[spellings.codes])
-        ids = spellings.texts.take(spellings.codes[rows])
-        refuse_shortened(ids.filter(matching(ids, r"^-?[1-9][.,0-9]*[eE]")).to_pylist(), self.origin)
-        positions: pd.Series[int] = pd.Series(rows, pd.Index(ids.to_pandas()))
-        if not positions.index.is_unique:
-            repeated = positions.index[positions.index.duplicated()].unique()
+        texts = stored.texts()
+        only_digits = are_digits(texts)
+        has_id = ~among(texts if only_digits else folded(texts), _absent(missing) | NOT_A_NUMBER)
+        ids = IdList(texts if has_id.all() else texts.filter(has_id))
+        if not only_digits:
+            refuse_shortened(ids.filter(matching(ids.texts, r"^-?[1-9][.,0-9]*[eE]")).to_pylist(), self.origin)
+        if ids.has_repeats():
+            index = pd.Index(ids.texts.to_pandas())
+            repeated = index[index.duplicated()].unique()
             raise InputError(
                 f"{self.origin}: key {key!r} has duplicates: {listing(repeated, 3)}. Each row needs its own."
                 + rounding_hint(repeated)
             )
-        return positions
+        return ids, np.flatnonzero(has_id)
 
     def _refuse_inexact_floats(self, key: str, ids: "pd.Series[Any]") -> None:
         if not pd.api.types.is_float_dtype(ids):
@@ -135,7 +163,7 @@ class Table:
         return _exact(self._stored(name))
 
     def _stored(self, name: str) -> "pd.Series[Any]":
-        return self._cells.iloc[:, self._position(name)]
+        return self.grid.column(self._position(name))
 
     def _position(self, name: str) -> int:
         self.require(name)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from ..._errors import InputError
+from ..._types import Bools
+from .texts import Texts, matching_whole
 
 _KEPT_DIGITS = 15  # a spreadsheet's precision
 _LEAST_SHORTENED_EXPONENT = 11  # a spreadsheet shortens numbers of 12 digits or more
@@ -30,6 +32,11 @@ def rounding_hint(repeated: Iterable[str]) -> str:
     if all(_LONG.fullmatch(key) and key in _roundings(key) for key in repeated):
         return f" A spreadsheet may have rounded them to {_KEPT_DIGITS} digits. {_EXPORT_AGAIN}"
     return ""
+
+
+def could_be_rewritten(ids: Texts) -> Bools:
+    """Which ids are long or round. Of the ids that both files have, `refuse_respelt` needs only these."""
+    return matching_whole(ids, rf"{_LONG.pattern}|-?[1-9]0*")
 
 
 def refuse_respelt(own: set[str], theirs: set[str], origin: str) -> None:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ..._types import Bools, Floats
 from ..names import AMBIGUOUS
+from ..threads import in_threads, row_blocks
 from .texts import Texts, as_bools, as_texts, matching, matching_whole
 
 NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
@@ -27,7 +28,6 @@ _THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($
 _DOLLARS_OR_POUNDS = r"^[-−+( ]*[$£][-−( ]*\d+,"  # not euros, which are mostly written with a decimal comma
 _UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
 _FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
-_CELLS_AT_ONCE = 65_536  # a word costs only the numbers around it a second reading
 
 
 def bare(text: str) -> str:
@@ -46,8 +46,11 @@ def plain(texts: Iterable[str] | Texts) -> Floats:
     """The texts as numbers, with NaN for whatever is not a programmer's number."""
     cells = texts if isinstance(texts, pa.ChunkedArray) else as_texts(texts)
     values = np.empty(len(cells))
-    for start in range(0, len(cells), _CELLS_AT_ONCE):
-        values[start : start + _CELLS_AT_ONCE] = _plain(cells.slice(start, _CELLS_AT_ONCE))
+
+    def convert(rows: slice) -> None:
+        values[rows] = _plain(cells[rows])
+
+    in_threads(convert, row_blocks(len(cells)))  # a word costs only the numbers of its block a second reading
     return values
 
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
 from ..._errors import InputError, listing
 from ..._types import Floats, Ints
 from ..names import AMBIGUOUS
 from . import numerals
+from .grid import Grid
 from .numerals import NOT_A_NUMBER, Numerals
 from .stored import Spellings, StoredColumn
 from .texts import Texts, as_bools, as_texts, matching, matching_whole
@@ -25,7 +25,7 @@ _LARGEST_EXACT = 2**53  # above it, two different ids can be one float
 class NumberReader:
     """A reader of numbers by the conventions of one table."""
 
-    def __init__(self, cells: pd.DataFrame, origin: str, delimiter: str) -> None:
+    def __init__(self, cells: Grid, origin: str, delimiter: str) -> None:
         self._cells, self._origin, self._delimiter = cells, origin, delimiter
         self._known: dict[tuple[StoredColumn, frozenset[str]], Floats] = {}
 
@@ -37,12 +37,13 @@ class NumberReader:
             values = self._from_spellings(name, column, absent, required)
         if values is None:
             return None
-        values = values.copy()  # the caller may change it
+        missing = np.zeros(len(values), dtype=bool)
         for number in _as_numbers(absent - {""}):
-            values[values == number] = np.nan
+            if not np.isnan(number):
+                missing |= values == number
         if by_text := _doubtful_numbers(absent):
-            values[column.spellings.among(by_text)[column.spellings.codes]] = np.nan
-        return values
+            missing |= column.spellings.among(by_text)[column.spellings.codes]
+        return np.where(missing, np.nan, values) if missing.any() else values
 
     def which(self, name: str, column: StoredColumn, keys: Sequence[str]) -> Ints:
         """The position of the key that each row holds, as that text or as that number written otherwise."""

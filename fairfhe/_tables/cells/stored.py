@@ -73,6 +73,14 @@ class StoredColumn:
     def spellings(self) -> Spellings:
         return spellings_of(self.cells)
 
+    def texts(self) -> Texts:
+        """Each row's tidy text. Where few rows share one, this is quicker than `spellings`."""
+        if _is_text(self.cells):
+            return tidied(as_texts(_as_arrow(self.cells)))
+        if pd.api.types.is_integer_dtype(self.cells) and not self.cells.hasnans:
+            return as_texts(pa.array(self.cells.to_numpy()))
+        return self.spellings.texts.take(self.spellings.codes)
+
     @cached_property
     def sample(self) -> Spellings:
         """Rows from all over the column."""
@@ -84,13 +92,15 @@ class StoredColumn:
     def plain(self) -> Floats | None:
         """Each row's finite, undecorated number, or else NaN. The result is None if the column seems to have none."""
         if self.is_numeric:
-            values = self.cells.to_numpy(float, na_value=np.nan, copy=True)
+            values = self.cells.to_numpy(float, na_value=np.nan)
         elif _is_text(self.cells) and self._seems_numbers():
             values = self.as_plain(_as_arrow(self.cells))
         else:
             return None
-        values[np.isinf(values)] = np.nan
-        return values
+        infinite = np.isinf(values)
+        shared = np.where(infinite, np.nan, values) if infinite.any() else np.ascontiguousarray(values).view()
+        shared.flags.writeable = False  # it may be the cells themselves, and is handed to whoever reads the column
+        return shared
 
     def as_plain(self, texts: Texts) -> Floats:
         return numerals.plain(pc.replace_substring(texts, ",", ".") if self.has_decimal_commas else texts)
@@ -116,5 +126,7 @@ class StoredColumn:
         return self.spellings_at(np.isnan(self.plain))
 
     def spellings_at(self, rows: Bools) -> Spellings:
+        if not rows.any():
+            return spellings_of(self.cells.iloc[:0])
         # Arrow filters text in place, where picking rows by number would first join all of its chunks.
         return spellings_of(pd.Series(self.cells.array[rows], dtype=self.cells.dtype))

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from ..._types import Bools, Floats, Ints
 from ..names import AMBIGUOUS, WHOLE_NUMBER, tidy
+from ..threads import ROWS_AT_ONCE, in_threads, row_blocks
 
 Texts: TypeAlias = pa.Array
 
@@ -33,11 +34,18 @@ def as_bools(mask: pa.Array) -> Bools:
 
 def matching(texts: Texts, pattern: str) -> Bools:
     """Which texts have the pattern somewhere."""
+    if len(texts) > ROWS_AT_ONCE:
+        return np.concatenate(in_threads(lambda rows: matching(texts[rows], pattern), row_blocks(len(texts))))
     return as_bools(pc.match_substring_regex(texts, pattern))
 
 
 def matching_whole(texts: Texts, pattern: str) -> Bools:
     return matching(texts, f"^(?:{pattern})$")
+
+
+def are_digits(texts: Texts) -> bool:
+    """Whether there are texts, and each is nothing but digits."""
+    return bool(pc.all(pc.ascii_is_decimal(texts)).as_py())
 
 
 def among(texts: Texts, wanted: Iterable[str]) -> Bools:
@@ -52,6 +60,8 @@ def encoded(texts: Texts) -> tuple[Ints, Texts]:
 
 def tidied(texts: Texts) -> Texts:
     """Each text as `tidy` gives it."""
+    if are_digits(texts):
+        return texts
     trimmed = pc.ascii_trim(texts, " ")
     whole = as_bools(pc.ends_with(trimmed, "0"))
     candidates = trimmed.filter(whole)

@@ -16,6 +16,7 @@ import pyarrow.csv
 from ..._errors import InputError
 from ..cells.numerals import is_number, styled
 from ..table import Table
+from ..threads import BYTES_FOR_THREADS
 from .header import MOST_FOOTER_ROWS, ROWS_TO_SNIFF, Header, find_header, header_row, is_blank, shown, under_header
 from .pattern import Row
 from .quotes import QuoteCheck, records
@@ -52,12 +53,15 @@ def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_ro
     sample = list(records(first_lines, delimiter, origin, first_line=title_lines + 1, skip_spaces=True))
     rows = [record.cells for record in sample]
     limit.check_columns(max(map(len, rows), default=0))
+    spans_lines = False
     if b'"' in utf8 and rows:
         top = 0 if stated_row else header_row(rows)
-        QuoteCheck(rows[top], rows[top + 1 :], delimiter, origin).refuse_stray_quotes(utf8)
+        spans_lines = QuoteCheck(rows[top], rows[top + 1 :], delimiter, origin).refuse_stray_quotes(utf8)
     header = find_header(rows, [record.first_line for record in sample], stated_row, origin)
     body, footer = _without_footer(utf8, delimiter, header)
-    cells = _cells(body, delimiter, sample[header.first_data].first_line - 1, len(header.names), origin)
+    cells = _cells(
+        body, delimiter, sample[header.first_data].first_line - 1, len(header.names), origin, spans_lines=spans_lines
+    )
     if header.rows_trail:
         _refuse_filled_end(cells, origin)
     return under_header(cells, header, origin, digest, delimiter, footer)
@@ -125,7 +129,10 @@ def _commonest_width(passages: Iterable[Sequence[str]], delimiter: str) -> tuple
     return max(((count, width) for width, count in lines_by_width.items() if width > 1), default=(0, 0))
 
 
-def _cells(utf8: memoryview, delimiter: str, title_lines: int, width: int, origin: str) -> pd.DataFrame:
+def _cells(
+    utf8: memoryview, delimiter: str, title_lines: int, width: int, origin: str, *, spans_lines: bool
+) -> pd.DataFrame:
+    """`spans_lines` says whether a cell may have several lines. If none has, the text is quicker to share out."""
     names = [str(i) for i in range(width)]
     uneven: list[pyarrow.csv.InvalidRow] = []
 
@@ -134,13 +141,22 @@ def _cells(utf8: memoryview, delimiter: str, title_lines: int, width: int, origi
             uneven.append(row)
         return "error" if uneven else "skip"
 
-    try:
-        cells = pyarrow.csv.read_csv(
+    def parse(*, in_threads: bool) -> pa.Table:
+        on_uneven = None if in_threads else skip_if_blank
+        return pyarrow.csv.read_csv(
             pa.BufferReader(utf8),
-            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=title_lines, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
+            pyarrow.csv.ReadOptions(use_threads=in_threads, skip_rows=title_lines, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=spans_lines, invalid_row_handler=on_uneven
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
+
+    if len(utf8) > BYTES_FOR_THREADS:
+        with suppress(pa.ArrowInvalid):  # only one thread can tell the number of an uneven row
+            return _as_frame(parse(in_threads=True))
+    try:
+        return _as_frame(parse(in_threads=False))
     except pa.ArrowInvalid as error:
         if not uneven:
             raise
@@ -149,6 +165,9 @@ def _cells(utf8: memoryview, delimiter: str, title_lines: int, width: int, origi
             f"It begins {uneven[0].text[:60]!r}. Complete or remove it, and quote any text that holds {delimiter!r}. "
             "If the wrong row was taken for the header, set `data.header_row`."
         ) from error
+
+
+def _as_frame(cells: pa.Table) -> pd.DataFrame:
     frame: pd.DataFrame = cells.to_pandas(
         types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get, use_threads=False
     )

@@ -4,6 +4,7 @@ import hashlib
 import lzma
 import tarfile
 import zlib
+from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -40,6 +41,21 @@ def read_table(path: Path, sheet: str | None = None, header_row: int | None = No
 
     `sheet` applies to workbooks, and `header_row`, counted from 1, to workbooks and text.
     """
+    table = _read_or_refuse(path, sheet, header_row)
+    pa.default_memory_pool().release_unused()  # what the readers worked with
+    if path.is_file():  # a pipe can be read only once
+        table.can_be_read_again(partial(_read_again, path.absolute(), sheet, header_row, table.digest))
+    return table
+
+
+def _read_again(path: Path, sheet: str | None, header_row: int | None, digest: str) -> Table:
+    table = _read_or_refuse(path, sheet, header_row)
+    if table.digest != digest:
+        raise InputError(f"{path} was changed while it was in use. Run the job again.")
+    return table
+
+
+def _read_or_refuse(path: Path, sheet: str | None, header_row: int | None) -> Table:
     try:
         return _read(path, sheet, header_row)
     except InputError:

@@ -4,6 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from ..threads import BYTES_FOR_THREADS
 from .size import SizeLimit
 
 _ROWS_PER_BATCH = 1024  # few enough that a batch of megabyte cells still fits in memory
@@ -12,9 +13,12 @@ _ROWS_PER_BATCH = 1024  # few enough that a batch of megabyte cells still fits i
 def read_parquet(content: bytes, limit: SizeLimit) -> pd.DataFrame:
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
     _check_size(file, limit)
-    table = file.read(use_threads=False)
+    table = file.read(use_threads=len(content) > BYTES_FOR_THREADS)
     table.validate(full=True)  # damaged text would otherwise fail only when its column is used
-    frame: pd.DataFrame = table.to_pandas(types_mapper=_exact_type, use_threads=False)
+    # Numbers with no gap stay where they are, and any other column is freed once it is converted.
+    frame: pd.DataFrame = table.to_pandas(
+        types_mapper=_exact_type, use_threads=False, split_blocks=True, self_destruct=True
+    )
     return frame
 
 
@@ -25,6 +29,8 @@ def _check_size(file: pyarrow.parquet.ParquetFile, limit: SizeLimit) -> None:
     limit.check(rows=stated.num_rows, cells=stated.num_rows * stated.num_columns, unpacked_bytes=stored_bytes)
     # A long text that is stored once unpacks anew in every row. Only reading shows how large that gets.
     growing = [field.name for field in file.schema_arrow if not _has_fixed_size(field.type)]
+    if not growing:
+        return
     unpacked_bytes = 0
     for batch in file.iter_batches(_ROWS_PER_BATCH, columns=growing, use_threads=False):
         unpacked_bytes += batch.nbytes

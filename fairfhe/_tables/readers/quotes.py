@@ -13,6 +13,7 @@ from ..._errors import InputError
 from ..cells.numerals import NOT_A_NUMBER, is_number
 from ..cells.texts import Texts, as_bools, matching_whole
 
+_BYTES_AT_ONCE = 1 << 18
 _REMEDY = 'Close or remove the quote; inside a quoted cell, write it twice ("").'
 
 
@@ -56,10 +57,13 @@ class QuoteCheck:
         columns = zip(*(row for row in sample if len(row) == self._width), strict=True)
         self._number_columns = [i for i, cells in enumerate(columns) if _mostly_numbers(cells)]
 
-    def refuse_stray_quotes(self, utf8: bytes) -> None:
+    def refuse_stray_quotes(self, utf8: bytes) -> bool:
+        """Returns whether some cell rightly has several lines."""
+        spans_lines = False
         for record in self._doubtful_records(_as_lines(utf8)):
             if len(record.lines) == 1:
                 continue
+            spans_lines = True
             where = f"{self._origin}: row {record.first_line}"
             beginning = f"It begins {record.lines[0].strip()[:60]!r}."
             if not self._is_well_quoted(record):
@@ -70,6 +74,7 @@ class QuoteCheck:
                     f"{where} opens a quote that is not closed until row {last_line}, and so hides the rows between. "
                     f"{beginning} {_REMEDY} If they really are one cell, save the table as xlsx or Parquet."
                 )
+        return spans_lines
 
     def _doubtful_records(self, lines: Texts) -> Iterator[CsvRecord]:
         """The records whose first line leaves a quote open, or is long enough to hold too long a cell."""
@@ -116,9 +121,11 @@ class QuoteCheck:
 def _as_lines(utf8: bytes) -> Texts:
     if b"\r" in utf8:
         utf8 = utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    ends = np.flatnonzero(np.frombuffer(utf8, np.uint8) == ord("\n")) + 1
+    content = np.frombuffer(utf8, np.uint8)
+    starts = range(0, len(content), _BYTES_AT_ONCE)
+    ends = [np.flatnonzero(content[start : start + _BYTES_AT_ONCE] == ord("\n")) + start + 1 for start in starts]
     # A quote left open in the last row takes the empty line at the end.
-    offsets = np.concatenate([[0], ends, [len(utf8), len(utf8)]]).astype(np.int64)
+    offsets = np.concatenate([[0], *ends, [len(utf8), len(utf8)]]).astype(np.int64)
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(utf8))
 
 
