@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._design.releasing import release_cells
 from .._design.sample import is_constant
 from .._design.segments import read_segments
 from .._design.selection import RowSelection
@@ -126,6 +127,7 @@ def _choose(
         offered=offer.eligible & complete,
         positions=reply.positions[used & ~held_out],
     )
+    release_cells(table, scenario)
     return chosen, reply
 
 
