@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from .._algebra.crew import Crew
 from .._ckks.backend import Backend
@@ -17,8 +17,11 @@ from .._protocol import messages as m
 from .._protocol.link import Link, OutOfTurn
 from .._types import BackendName
 from .limits import Limits
-from .randomising.served import ServedCopy
 from .trainer import Trainer
+
+if TYPE_CHECKING:  # these load pandas, which ML needs only for a file of its own
+    from .._tables.table import Table
+    from .randomising.served import ServedCopy
 
 KEY_NAMES = ("relinearisation", "rotation")
 _MOST_KEY_PIECES = 6  # 100 MB; SEAL's largest key takes 95
@@ -42,7 +45,8 @@ class Policy:
     log: Callable[[str], None] = _keep_quiet  # for a record of who asked what
     tell: Callable[[str], None] = _keep_quiet  # for what may quote ML's file, and so is not for Comp
     trainer: Trainer | None = None  # for a search that retrains
-    served: ServedCopy | None = None  # which stands in for `data`, if the limits have [randomise]
+    served: "ServedCopy | None" = None  # which stands in for `data`, if the limits have [randomise]
+    read_ahead: "dict[Path, Table]" = field(default_factory=dict)  # files that are read already; a job takes them out
 
     def __post_init__(self) -> None:
         if self.data and self.limits and self.limits.randomise and self.served is None:

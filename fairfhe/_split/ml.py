@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from .._ckks.backend import open_backend
 from .._ckks.cipher import Engine
+from .._design.releasing import release_cells
 from .._errors import Refusal, described
 from .._holder.holder import Holder
 from .._learning.interface import EncryptedTable
 from .._ml.half import KEY_NAMES, MlHalf
 from .._ml.trainer import require_trainer
 from .._protocol import messages as m
-from .._protocol.frames import MOST_ITEMS
 from .._protocol.questions import TermsQuestion
 from .._scenario.settings import Scenario
+from .._tables.cells.texts import Texts
 from .._tables.readers.files import read_table
 from .._tables.table import Table
 from .fits.ml import PlainModels
 from .matching.ml import MatchedTable, match_table
+from .matching.pieces import in_pieces
 from .privacy.cells import PrivacyGate
 from .privacy.disclosure import columns_read, named_columns, notes_for_comp, reason_for_comp, within_policy
 from .privacy.filters import refuse_choice_by_value, refuse_gaps, require_listed_filters
@@ -90,6 +91,8 @@ class SplitMl(MlHalf):
         self._read = columns_read(table, self._scenario, self.job.kind)
         guard.reads(self._read)
         matched = self._match(table, inquiry, guard, testing=False)
+        del table  # or its cells would stay in memory beside those of the matched one
+        pa.default_memory_pool().release_unused()
         guard.require_rows(int(matched.offered.usable.sum()))
         self._holder = Holder(self.job.kind, matched.offered, self._scenario, gate, policy.trainer)
         if self.job.kind == "audit":
@@ -109,16 +112,20 @@ class SplitMl(MlHalf):
 
     def _allowed(self, path: Path, named: Sequence[str]) -> Table:
         served = self.policy.served
-        whole = table_for(served, self._scenario, self.job.kind) if served else read_table(path)
+        if served:
+            whole = table_for(served, self._scenario, self.job.kind)
+        elif path in self.policy.read_ahead:
+            whole = self.policy.read_ahead.pop(path)
+        else:
+            whole = read_table(path)
         return within_policy(whole, named, self.policy.limits)
 
     def _match(self, table: Table, inquiry: m.Inquiry, guard: Guard, *, testing: bool) -> MatchedTable:
         matched = match_table(self.link, inquiry, table, self._scenario)
         offered = matched.offered
-        guard.identify(
-            repr((table.digest, matched.ids)).encode() + offered.usable.tobytes() + offered.filtered.tobytes()
-        )
         if limits := self.policy.limits:
+            file_and_ids = repr((table.digest, matched.ids.to_pylist())).encode()
+            guard.identify(file_and_ids + offered.usable.tobytes() + offered.filtered.tobytes())
             refuse_choice_by_value(table, self._scenario, self.job.kind, self._read, limits, testing=testing)
         matched.offered.table.notes += table.notes
         return matched
@@ -137,8 +144,8 @@ class SplitMl(MlHalf):
         for note in kept:
             self.policy.tell(f"ML's own note: {note}")
         if self._scenario.split and self._scenario.split.match == "private":
-            for start in range(0, len(matched.ids), MOST_ITEMS):
-                self.link.send(m.SharedIds(keys=tuple(matched.ids[start : start + MOST_ITEMS])))
+            for piece in in_pieces(matched.ids):
+                self.link.send(m.SharedIds(keys=piece))
         served = self.policy.served
         description = m.Matched(
             rows=table.rows,
@@ -152,15 +159,16 @@ class SplitMl(MlHalf):
             protected_columns=tuple(served.noise) if served else (),
         )
         self.link.send(description)
+        release_cells(table, self._scenario)
 
-    def _left_out(self, table: Table) -> list[list[str]]:
+    def _left_out(self, table: Table) -> list[Texts]:
         """The ids of the filtered rows, and of the lost ones. Only a policy has a use for them."""
         if self.policy.limits is None or self._scenario.split is None:
             return []
-        by_id = table.positions_by_key(self._scenario.split.key, self._scenario.data.missing)
+        ids, positions = table.ids(self._scenario.split.key, self._scenario.data.missing)
         selection = self._holder.rows.selection
         kinds = (~selection.passing, selection.passing & ~selection.used)
-        return [by_id.index[rows[np.asarray(by_id)]].tolist() for rows in kinds]
+        return [ids.filter(rows[positions]) for rows in kinds]
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         if isinstance(request, m.SensitiveColumn):

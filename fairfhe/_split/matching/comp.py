@@ -1,31 +1,43 @@
 """Comp's side of matching rows by their ids."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ..._errors import InputError, PeerError
 from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
-from ..._protocol.frames import MOST_ITEMS
 from ..._protocol.link import expect
 from ..._scenario.settings import Scenario
 from ..._session.session import Session
 from ..._sums.comp import RowOffer, RowReply
+from ..._tables.cells.id_lists import IdList
+from ..._tables.cells.texts import Texts, as_texts
 from ..._types import Ints
 from .intersection import library, offer_ids
+from .pieces import in_pieces, joined
 
 _LOW_SHARE = 0.9  # of the shorter list of ids
 
-RowsById = Mapping[m.IdKind, "pd.Series[int]"]  # for each kind, row numbers under their ids
+
+@dataclass(frozen=True)
+class _RowsOfKind:
+    ids: Texts
+    positions: Ints  # in Comp's table
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+RowsById = Mapping[m.IdKind, _RowsOfKind]
 
 
 def match_rows(session: Session, scenario: Scenario, rows: RowOffer) -> tuple[m.Matched, RowReply]:
     """Offers Comp's ids. ML needs the kind of each, to tell the rows that were lost from those that were filtered."""
     assert scenario.split is not None
     table, private = rows.table, scenario.split.match == "private"
-    by_id = _by_kind(rows, table.positions_by_key(scenario.split.key, scenario.data.missing))
+    by_id = _by_kind(rows, *table.ids(scenario.split.key, scenario.data.missing))
     if not 0 < (offered := len(by_id["usable"])) <= MAX_ROWS:
         raise InputError(f"{table.origin} has {offered:,} complete rows with a key; there must be 1 to {MAX_ROWS:,}.")
     inquiry = m.Inquiry(
@@ -61,16 +73,16 @@ def match_rows(session: Session, scenario: Scenario, rows: RowOffer) -> tuple[m.
     )
 
 
-def _by_kind(rows: RowOffer, by_id: "pd.Series[int]") -> RowsById:
+def _by_kind(rows: RowOffer, ids: IdList, positions: Ints) -> RowsById:
     """Each kind is sorted by id, since the order of Comp's file could follow a sensitive value."""
-    by_id = by_id.sort_index()
-    by_id = by_id.iloc[np.argsort(by_id.index.str.len(), kind="stable")]  # 9 before 10
-    eligible, complete = rows.eligible[by_id.to_numpy()], rows.complete[by_id.to_numpy()]
-    return {
-        "usable": by_id[eligible & complete],
-        "incomplete": by_id[eligible & ~complete],
-        "filtered": by_id[~eligible],
+    order = ids.order()
+    eligible, complete = rows.eligible[positions[order]], rows.complete[positions[order]]
+    places: dict[m.IdKind, Ints] = {
+        "usable": order[eligible & complete],
+        "incomplete": order[eligible & ~complete],
+        "filtered": order[~eligible],
     }
+    return {kind: _RowsOfKind(ids.texts.take(each), positions[each]) for kind, each in places.items()}
 
 
 def _ask(session: Session, inquiry: m.Inquiry, by_id: RowsById) -> tuple[m.Matched, Ints]:
@@ -78,28 +90,31 @@ def _ask(session: Session, inquiry: m.Inquiry, by_id: RowsById) -> tuple[m.Match
     session.offer_job()
     session.link.send(inquiry)
     for kind in inquiry.ids:
-        ids = tuple(by_id[kind].index)
-        for start in range(0, len(ids), MOST_ITEMS):
-            session.link.send(m.Ids(keys=ids[start : start + MOST_ITEMS]))
-    return session.link.receive(m.Matched), np.concatenate([by_id["usable"], by_id["incomplete"]])
+        for piece in in_pieces(by_id[kind].ids):
+            session.link.send(m.Ids(keys=piece))
+    return session.link.receive(m.Matched), _offered_positions(by_id)
+
+
+def _offered_positions(by_id: RowsById) -> Ints:
+    return np.concatenate([by_id["usable"].positions, by_id["incomplete"].positions])
 
 
 def _ask_privately(session: Session, inquiry: m.Inquiry, by_id: RowsById) -> tuple[m.Matched, Ints]:
     """The same by private set intersection, where ML speaks only of the rows that both have."""
     library()
     session.offer_job()
-    link, shared = session.link, list[str]()
+    link, shared = session.link, list[Texts]()
     link.send(inquiry)
     with session.timing("matching"):
-        ids = {kind: by_id[kind].index.tolist() for kind in inquiry.ids}
+        ids = {kind: by_id[kind].ids.to_pylist() for kind in inquiry.ids}
         offer_ids(link, ids, session.progress.step, session.progress.advance)
         while isinstance(answer := link.next_message(), m.SharedIds):
-            shared += answer.keys
-    offered = pd.concat([by_id["usable"], by_id["incomplete"]])
-    places = offered.index.get_indexer(pd.Index(shared))
-    if (places < 0).any() or len(set(shared)) < len(shared):
+            shared.append(as_texts(answer.keys))
+    named = IdList(joined(shared))
+    places = IdList(joined([by_id["usable"].ids, by_id["incomplete"].ids])).positions_of(named)
+    if (places < 0).any() or named.has_repeats():
         raise PeerError("ML named ids that Comp did not offer.")
-    return expect(answer, m.Matched), np.asarray(offered.iloc[places], np.int64)
+    return expect(answer, m.Matched), _offered_positions(by_id)[places]
 
 
 def _few_matched(offered: int, matched: m.Matched) -> list[str]:

@@ -14,6 +14,7 @@ from ..._ml.ledger import Event, Ledger, LedgerError, RowSet
 from ..._ml.limits import LEAST_ROWS
 from ..._protocol import messages as m
 from ..._protocol.questions import LabelCount, RowFacts
+from ..._tables.cells.texts import Texts
 
 _CLOSE = 0.75  # of the number of rows. With as many sums as rows, Comp could solve for them
 
@@ -90,7 +91,7 @@ class Guard:
             which = "test rows" if testing else "rows"
             raise Refusal(f"it answers for no fewer than {least:,} {which}.", f"This request has {rows:,}.")
 
-    def admit(self, id_sets: Sequence[Sequence[str]], left_out: Sequence[Sequence[str]], *, testing: bool) -> bool:
+    def admit(self, id_sets: Sequence[Texts], left_out: Sequence[Texts], *, testing: bool) -> bool:
         """Records an audit of these sets of rows, unless the policy forbids it.
 
         Returns whether the sets that are `left_out` may be counted by label.
@@ -191,8 +192,8 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _row_set(ids: Sequence[str]) -> RowSet:
-    return np.sort(pd.util.hash_array(np.array(ids, object), categorize=False))
+def _row_set(ids: Texts) -> RowSet:
+    return np.sort(pd.util.hash_array(ids.to_numpy(zero_copy_only=False), categorize=False))
 
 
 def _near(one: RowSet, other: RowSet, least: int) -> bool:
