@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when called, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -11,6 +13,8 @@ from typing import Annotated, Literal
 import typer
 
 from fairfhe._errors import FairfheError, InputError
+
+from .._imports import lasting_imports
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -70,9 +74,10 @@ def run(
     dry_run: DryRun = False,
 ) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
-    from .._processes.launcher import local_ml
-    from .._processes.workers import all_cores
-    from . import run as _run
+    with lasting_imports():
+        from .._processes.launcher import local_ml
+        from .._processes.workers import all_cores
+        from . import run as _run
 
     start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9), trainer=trainer)
     if dry_run:
@@ -374,6 +379,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ML needs
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    atexit.register(gc.freeze)  # spares the search of every object as Python ends
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="fairfhe")

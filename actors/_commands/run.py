@@ -16,6 +16,7 @@ from fairfhe._scenario.settings import Scenario
 from fairfhe._session.progress import Progress
 
 from .._claim import claim, claim_default
+from .._imports import lasting_imports
 from .._processes.trainer import named_loader
 from .console import Display, describe_left_out, describe_rows, describe_target, say, summarise
 
@@ -43,10 +44,10 @@ def run(
             connect = cache(lambda: stack.enter_context(reach_ml(*_ml_files(scenario, path))))
             if methods.choose(scenario):
                 connect()
-            # Imported here, so that ML starts while pandas and SciPy load.
-            from fairfhe._jobs.comp import conduct
-            from fairfhe._jobs.task import read_task
-            from fairfhe._report.results import save_results
+            with lasting_imports():  # here, so that ML starts while pandas and SciPy load
+                from fairfhe._jobs.comp import conduct
+                from fairfhe._jobs.task import read_task
+                from fairfhe._report.results import save_results
 
             with Display() as display:
                 outcome = conduct(
@@ -69,17 +70,17 @@ def run(
 
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool, trainer: str | None = None) -> None:
-    from fairfhe._jobs.comp import prepared
-    from fairfhe._jobs.task import read_task
-
     path = scenarios.locate(name)
     scenario = _load(path, overrides, local)
     own_trainer = _own_trainer(scenario, trainer, local)
     describe_target(scenario.data.target, scenario.data.positives)
     with ExitStack() as stack:
-
-        def connect() -> Wire:
-            return stack.enter_context(reach_ml(*_ml_files(scenario, path)))
+        connect = cache(lambda: stack.enter_context(reach_ml(*_ml_files(scenario, path))))
+        if local and scenario.split:
+            connect()
+        with lasting_imports():
+            from fairfhe._jobs.comp import prepared
+            from fairfhe._jobs.task import read_task
 
         with prepared(read_task(scenario, path.parent, own_trainer), connect, Progress()) as job:
             preview = job.preview()

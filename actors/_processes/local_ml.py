@@ -6,18 +6,20 @@ import os
 import shutil
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairfhe._errors import FairfheError, PeerError
-from fairfhe._ml.half import Policy
-from fairfhe._ml.trainer import Trainer
 
-from .._transport.wire import MlWire
-from .learner import learner_from
-from .server import log, serve_one
-from .trainer import named_loader, pickled_loader
+from .._imports import lasting_imports
 from .workers import ProcessCrew
+
+if TYPE_CHECKING:
+    from fairfhe._tables.table import Table
+
+_SPLIT_HALF = "fairfhe._split.ml"
+_SPLIT_SHARE = "fairfhe._split.sandwich.share"
 
 
 def _die_with_launcher(folder: str, scratch: str) -> None:
@@ -31,6 +33,18 @@ def _path(name: str | None) -> Path | None:
     return Path(name) if name else None
 
 
+def _read_ahead(path: Path) -> "dict[Path, Table]":
+    """Reads ML's file while Comp reads its own."""
+    with lasting_imports():
+        importlib.import_module(_SPLIT_HALF)
+        from fairfhe._tables.readers.files import read_table
+
+    with suppress(Exception):  # the job meets the same fault when it reads the file, and can then tell Comp
+        if path.is_file():
+            return {path: read_table(path)}
+    return {}
+
+
 def main(
     folder: str,
     scratch: str,
@@ -42,11 +56,20 @@ def main(
     trainer: str | None,
     estimator: str | None,
 ) -> int:
-    load = named_loader(trainer) if trainer else pickled_loader(estimator) if estimator else None
     threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
-    with closing(ProcessCrew(workers, memory)) as crew, MlWire(f"ipc://{folder}/ml") as wire:
-        if data:  # while Comp reads its own file
-            importlib.import_module("fairfhe._split.ml")
+    with lasting_imports():  # not at the top, since each worker imports this module too
+        from fairfhe._ml.half import Policy
+        from fairfhe._ml.trainer import Trainer
+
+        from .._transport.wire import MlWire
+        from .learner import learner_from
+        from .server import log, serve_one
+        from .trainer import named_loader, pickled_loader
+
+    load = named_loader(trainer) if trainer else pickled_loader(estimator) if estimator else None
+    crew = ProcessCrew(workers, memory, [_SPLIT_SHARE] if data else [])
+    with closing(crew), MlWire(f"ipc://{folder}/ml") as wire:
+        read_ahead = _read_ahead(Path(data)) if data else {}
         try:
             serve_one(
                 wire,
@@ -57,6 +80,7 @@ def main(
                     test_data=_path(test_data),
                     tell=log,
                     trainer=Trainer(load, log) if load else None,
+                    read_ahead=read_ahead,
                 ),
             )
         except FairfheError as error:  # Comp has been told, and tells the user

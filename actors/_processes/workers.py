@@ -1,8 +1,10 @@
 """ML's crew as processes on this machine. SEAL holds the GIL, so threads would not do."""
 
+import importlib
 import multiprocessing
 import os
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -14,6 +16,7 @@ from fairfhe._algebra.crew import Crew
 from fairfhe._algebra.worker import Call, CallRunner
 from fairfhe._errors import FairfheError, PeerError
 
+from .._imports import lasting_imports
 from .._stopped import StopWatcher
 
 TUNING = {
@@ -29,11 +32,12 @@ def all_cores() -> int:
 
 
 class ProcessCrew(Crew):
-    def __init__(self, size: int, memory: int) -> None:
+    def __init__(self, size: int, memory: int, modules: Sequence[str] = ()) -> None:
+        """Each worker imports the `modules` while it waits for its first call."""
         super().__init__(memory)
         os.environ.update(TUNING)  # for the workers
         self.size = size
-        self._workers = [_Worker() for _ in range(size)]
+        self._workers = [_Worker(modules) for _ in range(size)]
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
         return self._workers[worker].submit(call)
@@ -55,10 +59,10 @@ class ProcessCrew(Crew):
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, modules: Sequence[str]) -> None:
         spawn = multiprocessing.get_context("spawn")
         self._pipe, far_end = spawn.Pipe()
-        self.process = spawn.Process(target=_work, args=(far_end,), daemon=True)
+        self.process = spawn.Process(target=_work, args=(far_end, modules), daemon=True)
         self.process.start()
         far_end.close()
         assert self.process.pid is not None
@@ -85,8 +89,11 @@ class _Worker:
         self._pipe.close()
 
 
-def _work(pipe: Connection) -> None:
+def _work(pipe: Connection, modules: Sequence[str]) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    with lasting_imports():
+        for module in modules:
+            importlib.import_module(module)
     runner = CallRunner()
     with suppress(EOFError, OSError, KeyboardInterrupt):
         while True:

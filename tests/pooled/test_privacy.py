@@ -40,7 +40,8 @@ def leaks(sent, study):
 
 def test_ml_imports_nothing_that_decrypts():
     halves = ", ".join(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in ROOT.glob("fairfhe/**/ml.py"))
-    code = f"import sys, fairfhe.actors._processes.local_ml, fairfhe._ckks.pyfhel, {halves}; print(*sys.modules)"
+    processes = "fairfhe.actors._processes.local_ml, fairfhe.actors._processes.server"
+    code = f"import sys, {processes}, fairfhe._ckks.pyfhel, {halves}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "fairfhe._jobs.ml" in loaded
     assert [name for name in loaded if name.startswith(("fairfhe._session", "fairfhe._keys"))] == []
