@@ -1,6 +1,6 @@
 """The holder's answer to a question: plain facts, and named vectors that have an entry for each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from .._protocol.questions import Facts, VectorShape
-from .._stats.blocks import LazyMatrix
+from .._stats.blocks import LazyColumns, LazyMatrix, LazyRows, side_by_side
+from .._stats.blocks import Matrix as Matrix
+from .._stats.blocks import dense as dense
 from .._types import Floats, Ints
-
-Matrix = Floats | sparse.csr_array
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,14 @@ class Vectors:
 
     @classmethod
     def labelled(cls, name: str, against: str, vectors: Mapping[str, Floats]) -> "Vectors":
-        return cls(name, against, np.column_stack(list(vectors.values())), tuple(vectors))
+        rows = len(next(iter(vectors.values())))
+        return cls(name, against, LazyColumns(rows, [each.__getitem__ for each in vectors.values()]), tuple(vectors))
+
+    @classmethod
+    def computed(cls, name: str, against: str, rows: int, terms: Callable[[slice], Mapping[str, Floats]]) -> "Vectors":
+        """Labelled vectors that take no memory. `terms` computes some rows of each, whenever they are read."""
+        matrix = LazyRows(rows, lambda some: side_by_side(list(terms(some).values())))
+        return cls(name, against, matrix, tuple(terms(slice(0, 1))))
 
     @property
     def shape(self) -> VectorShape:
@@ -34,7 +41,7 @@ class Vectors:
     def sums(self, columns: Matrix) -> Floats:
         """The plain sums, with a row for each vector and a column for each of Comp's."""
         if isinstance(self.matrix, LazyMatrix):
-            return self.matrix.sums(dense(columns))
+            return self.matrix.sums(columns)
         return dense(cast(Matrix, columns.T @ self.matrix)).T
 
 
@@ -43,10 +50,6 @@ class Answer:
     facts: Facts | None
     vectors: Sequence[Vectors]
     rows: int  # that the sums are taken over
-
-
-def dense(matrix: Matrix) -> Floats:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
 
 
 def indicators(codes: Ints) -> sparse.csr_array:
