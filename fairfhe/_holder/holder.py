@@ -1,6 +1,9 @@
 """The holder's answers to Comp's questions. They are the same whether the sums are then plain or encrypted."""
 
 from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
 
 from .._errors import PeerError
 from .._evidence.holder.bins import bins_of
@@ -21,7 +24,8 @@ from .._protocol.questions import (
 )
 from .._scenario.settings import Scenario
 from .._search.holder.candidates import CandidateFitter
-from .._sums.vectors import Answer, Matrix, Vectors, indicators
+from .._stats.binned import BinnedValues, narrowed
+from .._sums.vectors import Answer, Matrix, Vectors
 from .._types import JobKind
 from .audit_rows import AuditRows
 from .review_rows import ReviewRows
@@ -60,11 +64,7 @@ class Holder:
         if isinstance(question, CutOffsQuestion) and self.rows.scenario.segments:
             return self._by_cut_off(self.vectors_of(question.score).examined)
         if isinstance(question, BinsQuestion):
-            vectors = [
-                Vectors(name, "groups", indicators(self._gate.bins(bins_of(column))))
-                for name, column in self.rows.features.items()
-            ]
-            return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
+            return self._bins
         if isinstance(question, TrialsQuestion):
             self._fitter = self._fitter or CandidateFitter(
                 self.rows.search_data(question.model), self._trainer, self._gate.smallest_bin
@@ -73,6 +73,15 @@ class Holder:
         if isinstance(question, GradientQuestion) and self._fitter:
             return self._fitter.gradient(question)
         raise PeerError("Comp asked a question that is no part of this job.")
+
+    @cached_property
+    def _bins(self) -> Answer:
+        """The indicators of each feature's bins, which each sensitive feature asks for in turn."""
+        vectors = []
+        for name, column in self.rows.features.items():
+            bins = self._gate.bins(bins_of(column).astype(np.int64))
+            vectors.append(Vectors(name, "groups", BinnedValues(narrowed(bins))))
+        return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
 
     def _by_cut_off(self, examined: ExaminedScore) -> Answer:
         """The gate refuses stated cut-offs that are too close, and thins the deciles."""

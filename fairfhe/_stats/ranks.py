@@ -8,6 +8,8 @@ import pandas as pd
 
 from .._types import Floats, Ints
 from .arrays import Data, frame, labels
+from .binned import Bins
+from .blocks import ENTRIES_AT_ONCE, formed, row_blocks
 
 _TAIL_POWER = 8  # a rank to this power has most of its variance in the top fifth of the rows
 # The share of the significance level that each feature gets: level, spread, upper tail, lower tail.
@@ -25,23 +27,64 @@ class Features:
 
 def ranks(values: Floats) -> Floats:
     """Each value's rank, between 0 and 1. Ties share their middle rank."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    middles = (np.cumsum(counts) - counts / 2) / len(values)
-    return np.asarray(middles[position])
+    order = np.argsort(values)
+    _, counts = runs_of(values[order])
+    return by_row(middle_ranks(counts), counts, order)
 
 
-def quantile_bins(values: Floats, count: int) -> Ints:
-    """Each value's bin, from 0 to `count` − 1, cut at quantiles. Ties share a bin, so some may be empty."""
-    return np.floor(count * ranks(values)).astype(np.int64)
+def runs_of(ordered: Floats) -> tuple[Floats, Ints]:
+    """The distinct values among sorted ones, and how many there are of each."""
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    return ordered[starts], np.diff(starts, append=len(ordered))
+
+
+def middle_ranks(counts: Ints) -> Floats:
+    return np.asarray((np.cumsum(counts) - counts / 2) / counts.sum())
+
+
+def by_row(of_runs: Floats, counts: Ints, order: Ints) -> Floats:
+    """Gives each row the entry for its run of equal values. `order` sorts the rows."""
+    values = np.empty(len(order))
+    values[order] = np.repeat(of_runs, counts)
+    return values
+
+
+def quantile_bins(values: Floats, count: int) -> Bins:
+    """Each value's bin, from 0 to `count` − 1: its rank times `count`. Ties share a bin, so some may be empty."""
+    return bins_from(values, quantile_thresholds(np.sort(values), count))
+
+
+def quantile_thresholds(ordered: Floats, count: int) -> Floats:
+    """For each quantile bin but the first, the least of the sorted values that is in it or above, if there is one."""
+    rows, bins = len(ordered), np.arange(1, count)
+    if not rows:
+        return ordered
+    at_quantiles = ordered[bins * rows // count]
+    starts, ends = np.searchsorted(ordered, at_quantiles, "left"), np.searchsorted(ordered, at_quantiles, "right")
+    middles = (ends - (ends - starts) / 2) / rows
+    firsts = np.where(count * middles >= bins, starts, ends)
+    return ordered[firsts[firsts < rows]]
+
+
+def bins_from(values: Floats, thresholds: Floats) -> Bins:
+    """How many of the thresholds each value reaches. NaN reaches none."""
+    bins = np.zeros(len(values), np.min_scalar_type(len(thresholds)))
+    for rows in row_blocks(len(values), ENTRIES_AT_ONCE):
+        for threshold in thresholds:  # for some tens of them, this is quicker than a binary search
+            bins[rows] += values[rows] >= threshold
+    return bins
 
 
 def number_features(values: Floats, name: str) -> Features:
     rank = ranks(values)
     rank = (rank - rank.min()) / (np.ptp(rank) or 1.0)
-    if np.isin(rank, (0, 1)).all():  # two values differ in only one way
+    if ((rank == 0) | (rank == 1)).all():  # two values differ in only one way
         return Features(rank[:, None], np.ones(1), [name])
-    shapes = [rank, (2 * rank - 1) ** 2, rank**_TAIL_POWER, (1 - rank) ** _TAIL_POWER]
-    return Features(np.column_stack(shapes), _SHARES, [name] * len(shapes))
+    return Features(formed(len(rank), lambda rows: _shapes(rank[rows])), _SHARES, [name] * len(_SHARES))
+
+
+def _shapes(rank: Floats) -> Floats:
+    return np.column_stack([rank, (2 * rank - 1) ** 2, rank**_TAIL_POWER, (1 - rank) ** _TAIL_POWER])
 
 
 def group_features(indicators: Floats, names: Sequence[str]) -> Features:
@@ -59,6 +102,6 @@ def features_of(data: Data, name: str) -> Features:
         else:
             codes, names = labels(column, name)
             parts.append(group_features(np.eye(len(names))[codes], names))
-    values = np.hstack([part.values for part in parts])
+    values = parts[0].values if len(parts) == 1 else np.hstack([part.values for part in parts])
     shares = np.concatenate([part.shares for part in parts])
     return Features(values, shares / shares.sum(), [each for part in parts for each in part.names])

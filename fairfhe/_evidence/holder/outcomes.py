@@ -3,16 +3,17 @@
 The outcome is the label that the score rises with. A row whose outcome is not known is 0 in every vector.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from ..._stats.auc import counts_by_rank
+from ..._stats.binned import BinnedValues, Bins, narrowed
+from ..._stats.blocks import ByRows
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.ranks import quantile_bins
 from ..._sums.vectors import Vectors
-from ..._types import Favourable, Floats, Ints
+from ..._types import Bools, Favourable, Floats
 from .score import ExaminedScore
 
 _RANK_BINS = 64
@@ -26,37 +27,72 @@ def outcome_vectors(examined: ExaminedScore, favourable: Favourable, smallest_bi
     """`smallest_bin` is the fewest rows that a vector may describe, or None if every score may be told apart."""
     if examined.deserving is None:
         return
-    known = np.flatnonzero(~np.isnan(examined.deserving))
-    least = smallest_bin or SMALL_GROUP
-    if len(known) < least:
+    known = ~np.isnan(examined.deserving)
+    rows, least = int(known.sum()), smallest_bin or SMALL_GROUP
+    if rows < least:
         return
-    score = examined.score[known]
-    outcome = examined.deserving[known] if favourable == "high" else 1 - examined.deserving[known]
-    weights = np.ones(len(known)) if examined.weights is None else examined.weights[known]
     is_probability = _is_probability(examined.score)
+    held = _KnownOutcomes(examined.score, examined.deserving == (favourable == "high"), known, examined.weights)
+    yield Vectors.computed("known outcomes", "groups", len(known), held.calibration if is_probability else held.counts)
 
-    def by_bin(name: str, values: Floats, bins: Ints) -> Vectors:
-        shape = len(examined.score), int(bins.max()) + 1
-        return Vectors(name, "groups", sparse.csr_array((values, (known, bins)), shape))
-
-    terms = {"rows": np.ones(len(known)), "weight": weights, "observed": weights * outcome}
-    if is_probability:
-        terms |= _calibration_terms(score, outcome, weights)
-    matrix = np.zeros((len(examined.score), len(terms)))
-    matrix[known] = np.column_stack(list(terms.values()))
-    yield Vectors("known outcomes", "groups", matrix, tuple(terms))
-
-    count = min(_RANK_BINS, len(known) // _ROWS_PER_RANK_BIN)
+    score = examined.score[known]
+    count = min(_RANK_BINS, rows // _ROWS_PER_RANK_BIN)
     if smallest_bin is None or count >= _LEAST_RANK_BINS:
-        bins = _runs(score, outcome) if smallest_bin is None else _large_bins(score, count, least)
-        yield by_bin("positives by rank", weights * outcome, bins)
-        yield by_bin("negatives by rank", weights * (1 - outcome), bins)
+        bins = _runs(score, held.positive[known]) if smallest_bin is None else _large_bins(score, count, least)
+        yield from held.by_bin(bins, {"positives by rank": held.positives, "negatives by rank": held.negatives})
 
-    count = min(_CURVE_BINS, len(known) // _ROWS_PER_CURVE_BIN)
+    count = min(_CURVE_BINS, rows // _ROWS_PER_CURVE_BIN)
     if is_probability and count > 1:
-        bins = _large_bins(score, count, least)
-        for name in ("rows", "expected", "observed", *([] if examined.weights is None else ["weight"])):
-            yield by_bin(f"curve {name}", terms[name], bins)
+        terms: dict[str, ByRows] = {"curve rows": held.rows, "curve expected": held.expected}
+        terms["curve observed"] = held.positives
+        if examined.weights is not None:
+            terms["curve weight"] = held.weight
+        yield from held.by_bin(_large_bins(score, count, least), terms)
+
+
+@dataclass(frozen=True)
+class _KnownOutcomes:
+    """The terms of some rows, which are computed whenever they are read."""
+
+    score: Floats
+    positive: Bools
+    known: Bools
+    weights: Floats | None
+
+    def rows(self, rows: slice) -> Floats:
+        return self.known[rows].astype(float)
+
+    def weight(self, rows: slice) -> Floats:
+        return self.rows(rows) if self.weights is None else self.known[rows] * self.weights[rows]
+
+    def positives(self, rows: slice) -> Floats:
+        return self.weight(rows) * self.positive[rows]
+
+    def negatives(self, rows: slice) -> Floats:
+        return self.weight(rows) * ~self.positive[rows]
+
+    def expected(self, rows: slice) -> Floats:
+        return self.weight(rows) * self.score[rows]
+
+    def counts(self, rows: slice) -> dict[str, Floats]:
+        return {"rows": self.rows(rows), "weight": self.weight(rows), "observed": self.positives(rows)}
+
+    def calibration(self, rows: slice) -> dict[str, Floats]:
+        score, weights = self.score[rows], self.weight(rows)
+        residual = self.positive[rows] - score
+        return self.counts(rows) | {
+            "expected": self.expected(rows),
+            "squared weight": weights**2,
+            "residual": weights**2 * residual,
+            "squared residual": (weights * residual) ** 2,
+            "binomial variance": weights**2 * score * (1 - score),
+        }
+
+    def by_bin(self, bins_of_known: Bins, terms: Mapping[str, ByRows]) -> Iterator[Vectors]:
+        bins = np.zeros(len(self.known), bins_of_known.dtype)
+        bins[self.known] = bins_of_known
+        for name, values in terms.items():
+            yield Vectors(name, "groups", BinnedValues(bins, values))
 
 
 def _is_probability(score: Floats) -> bool:
@@ -64,26 +100,16 @@ def _is_probability(score: Floats) -> bool:
     return bool(score.min() >= 0 and score.max() <= 1 and not np.isin(score, (0, 1)).all())
 
 
-def _calibration_terms(score: Floats, outcome: Floats, weights: Floats) -> dict[str, Floats]:
-    residual = outcome - score
-    return {
-        "expected": weights * score,
-        "squared weight": weights**2,
-        "residual": weights**2 * residual,
-        "squared residual": (weights * residual) ** 2,
-        "binomial variance": weights**2 * score * (1 - score),
-    }
-
-
-def _runs(score: Floats, outcome: Floats) -> Ints:
+def _runs(score: Floats, positive: Bools) -> Bins:
     """A bin for each score, except that neighbours with one and the same outcome share one. That alters no AUC."""
-    positives, negatives = counts_by_rank(score, outcome)
-    kind = np.sign(positives) - np.sign(negatives)  # 0 where a score has both outcomes
+    _, rank = np.unique(score, return_inverse=True)
+    positives = np.bincount(rank, positive)
+    kind = np.sign(positives) - np.sign(np.bincount(rank) - positives)  # 0 where a score has both outcomes
     starts = (kind[1:] != kind[:-1]) | (kind[1:] == 0)
-    return np.asarray(np.append(0, np.cumsum(starts))[np.unique(score, return_inverse=True)[1]])
+    return narrowed(np.append(0, np.cumsum(starts)))[rank]
 
 
-def _large_bins(score: Floats, count: int, least: int) -> Ints:
+def _large_bins(score: Floats, count: int, least: int) -> Bins:
     """Quantile bins. Ties can leave one with under `least` rows, which then joins a neighbour."""
     bins = quantile_bins(score, count)
     joined, full, rows = [], 0, 0
@@ -92,4 +118,4 @@ def _large_bins(score: Floats, count: int, least: int) -> Ints:
         rows += size
         if rows >= least:
             full, rows = full + 1, 0
-    return np.asarray(np.minimum(joined, full - 1)[bins])
+    return narrowed(np.minimum(joined, full - 1))[bins]
