@@ -1,5 +1,6 @@
 """A basis of functions of what is given. A test of parity is only as valid as this basis is rich."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,8 +10,11 @@ from scipy.special import ndtri
 
 from .._types import Floats
 from .arrays import Data, frame, labels
+from .binned import Bins, narrowed
+from .blocks import ByRows, formed, gram, row_blocks, side_by_side, summed
 from .parity_result import InsufficientEvidence
-from .ranks import ranks
+from .ranks import by_row, middle_ranks, ranks, runs_of
+from .splines import fitted_index, knots_of, least_squares, pieces_for, spline_basis
 
 MOST_FUNCTIONS = 1000
 _ROWS_PER_FUNCTION = 3  # with fewer, too little is left over to estimate a variance
@@ -18,7 +22,7 @@ _ROWS_PER_EXTRA = 20  # products and random features are added only as far as th
 _MOST_STRATA = 200
 _MOST_LEVELS = 12  # a number with no more values than this is taken level by level
 _MOST_PAIRED = 10  # columns whose products in pairs are used
-_INDEX_STEPS = 4
+_WIDE_ROWS_AT_ONCE = 1024  # a block of all the functions then stays in the processor's cache
 _MOST_JUMPS = 3  # in one column
 _LEAST_JUMP = 25  # a χ² that the best of many thresholds rarely reaches by chance
 
@@ -27,168 +31,207 @@ _LEAST_JUMP = 25  # a χ² that the best of many thresholds rarely reaches by ch
 class Given:
     basis: Floats  # orthonormal columns, whose span holds the constant
     exact: bool  # whether it spans every function of what is given
-    columns: Floats  # centred ranks and indicators
+    columns: ByRows  # centred ranks and indicators
     lead: Floats  # centred ranks of the one column, or of the combination that predicts the score; or no column
 
 
 def given_basis(given: Data | None, score: Floats, random_features: int, seed: int) -> Given:
     """The basis for what is given: strata, where there are few.
 
-    Otherwise it is curves of each column and of the score's index, and their interplay.
+    Otherwise it is curves of each column and of the score's index, and their interplay. Those are more than the basis
+    keeps, so they are computed a block at a time: once for their products, and once more for the basis.
     """
-    rows = len(score)
-    constant, nothing = np.ones((rows, 1)), np.zeros((rows, 0))
+    rows, nothing = len(score), np.zeros((len(score), 0))
     table = pd.DataFrame() if given is None else frame(given, "What is given")
-    varying = [column for _, column in table.items() if column.nunique() > 1]
+    varying = [column for column in (_Column(cells) for _, cells in table.items()) if column.distinct > 1]
     if not varying:
-        return Given(constant / np.sqrt(rows), exact=True, columns=nothing, lead=nothing)
-    columns = np.hstack([_placed(column) for column in varying])
+        return Given(np.ones((rows, 1)) / np.sqrt(rows), exact=True, columns=nothing.__getitem__, lead=nothing)
+    columns = _joined([column.placed() for column in varying])
     strata = _strata(varying)
-    functions = np.hstack([constant, *_additive(varying, score)]) if strata is None else strata
-    if functions.shape[1] > min(MOST_FUNCTIONS / 2, rows / _ROWS_PER_FUNCTION):
-        raise InsufficientEvidence(f"{rows:,} rows are too few for what is given, or its levels are too many.")
-    additive = _orthonormal(functions)
-    if columns.shape[1] == 1:
-        return Given(additive, exact=strata is not None or _has_levels(varying[0]), columns=columns, lead=columns)
-    index = _index(additive, ndtri(ranks(score)))
-    lead = ranks(index)[:, None] - 0.5
+    functions, at_hand = (strata, strata) if strata else _additive(varying, score)
+    _require_rows(rows, functions)
+    mixture = _orthonormalising(gram(rows, at_hand))
+    additive = formed(rows, _mixed(at_hand, mixture))
+    del at_hand
+    if _count(columns) == 1:
+        return Given(additive, strata is not None or varying[0].has_levels, columns, lead=formed(rows, columns))
+    lead = ranks(fitted_index(additive, ndtri(ranks(score))))
     if strata is not None or len(varying) == 1:
-        return Given(additive, exact=True, columns=columns, lead=lead)
-    extras = _interplay(columns, random_features, seed)[:, : min(MOST_FUNCTIONS // 3, rows // _ROWS_PER_EXTRA)]
-    basis = _orthonormal(np.hstack([additive, _spline(index, 2 * _pieces(rows)), extras]))
-    return Given(basis, exact=False, columns=columns, lead=lead)
+        return Given(additive, exact=True, columns=columns, lead=lead[:, None] - 0.5)
+    extras = [_spline(lead, 2 * pieces_for(rows)), *_interplay(rows, columns, random_features, seed)]
+    to_basis = _orthonormalising(gram(rows, _joined([additive.__getitem__, *extras]), _WIDE_ROWS_AT_ONCE))
+    del additive  # to make room for the basis
+    basis = formed(rows, _mixed(_joined([_mixed(functions, mixture), *extras]), to_basis), _WIDE_ROWS_AT_ONCE)
+    return Given(basis, exact=False, columns=columns, lead=lead[:, None] - 0.5)
 
 
-def _has_levels(column: "pd.Series[float]") -> bool:
-    return not pd.api.types.is_numeric_dtype(column) or column.nunique() <= _MOST_LEVELS
+def _require_rows(rows: int, functions: ByRows) -> None:
+    if _count(functions) > min(MOST_FUNCTIONS / 2, rows / _ROWS_PER_FUNCTION):
+        raise InsufficientEvidence(f"{rows:,} rows are too few for what is given, or its levels are too many.")
 
 
-def _indicators(data: Data) -> Floats:
-    codes, names = labels(data, "What is given")
-    return np.asarray(np.eye(len(names))[codes])
+class _Column:
+    """One column of what is given. A number is sorted once, for all that is taken from its order."""
+
+    def __init__(self, cells: "pd.Series[float]") -> None:
+        self.cells, self.is_number = cells, pd.api.types.is_numeric_dtype(cells)
+        if not self.is_number:
+            self.distinct, self.has_levels = cells.nunique(), True
+            return
+        self.values = cells.to_numpy(float)
+        order = np.argsort(self.values)
+        ordered = self.values[order]
+        distinct, counts = runs_of(ordered)
+        self.distinct, self.has_levels = len(distinct), len(distinct) <= _MOST_LEVELS
+        self.order, self._ranks = narrowed(order), by_row(middle_ranks(counts), counts, order)
+        self._heaps = distinct[counts / len(order) > 0.1]  # a heap, such as of zeros, may stand apart
+        self._bounds = np.quantile(ordered, [0.0005, 0.9995], method="nearest")
+
+    def placed(self) -> ByRows:
+        """Centred ranks, or centred indicators."""
+        if self.is_number:
+            ranked = self._ranks
+            return lambda rows: ranked[rows, None] - 0.5
+        codes, _ = labels(self.cells, "What is given")
+        centred = np.eye(self.distinct) - np.bincount(codes) / len(codes)
+        return _looked_up(centred[:, 1:] if self.distinct == 2 else centred, codes)
+
+    def curves(self) -> ByRows:
+        if self.has_levels:
+            codes, names = labels(self.cells, "What is given")
+            return _looked_up(np.eye(len(names)), codes)
+        values, bounds, heaps = self.values, self._bounds, self._heaps
+        # Scores are often linear in a column as it stands, and a spline of ranks only comes close to that.
+        largest = np.abs(bounds).max() or 1.0
+        mean = np.mean(values.clip(*bounds) / largest)
+        spline = _spline(self._ranks, pieces_for(len(values)))
+        return lambda rows: np.column_stack(
+            [spline(rows), values[rows].clip(*bounds) / largest - mean, values[rows, None] == heaps]
+        )
 
 
-def _placed(column: "pd.Series[float]") -> Floats:
-    if pd.api.types.is_numeric_dtype(column):
-        return ranks(column.to_numpy(float))[:, None] - 0.5
-    indicators = _indicators(column)
-    centred: Floats = indicators - indicators.mean(axis=0)
-    return centred[:, 1:] if indicators.shape[1] == 2 else centred
+def _joined(functions: Sequence[ByRows]) -> ByRows:
+    return lambda rows: side_by_side([function(rows) for function in functions])
 
 
-def _strata(columns: "list[pd.Series[float]]") -> Floats | None:
+def _mixed(functions: ByRows, mixture: Floats) -> ByRows:
+    return lambda rows: functions(rows) @ mixture
+
+
+def _count(functions: ByRows) -> int:
+    return int(functions(slice(0, 1)).shape[1])
+
+
+def _looked_up(table: Floats, codes: Bins) -> ByRows:
+    narrow = narrowed(codes)
+    return lambda rows: table.take(narrow[rows], axis=0)
+
+
+def _strata(columns: Sequence[_Column]) -> ByRows | None:
     """An indicator for each combination of values, if there are few."""
-    most = min(_MOST_STRATA, len(columns[0]) // _ROWS_PER_EXTRA)
-    if any(column.nunique() > most for column in columns):
+    cells = [column.cells for column in columns]
+    most = min(_MOST_STRATA, len(cells[0]) // _ROWS_PER_EXTRA)
+    if any(column.distinct > most for column in columns):
         return None
-    codes = columns[0].groupby(columns, observed=True).ngroup().to_numpy()
-    return np.asarray(np.eye(codes.max() + 1)[codes]) if codes.max() < most else None
+    codes = cells[0].groupby(cells, observed=True).ngroup().to_numpy()
+    return _looked_up(np.eye(codes.max() + 1), codes) if codes.max() < most else None
 
 
-def _additive(columns: "list[pd.Series[float]]", score: Floats) -> list[Floats]:
-    curves = [_curves(column) for column in columns]
-    together = np.column_stack([np.ones(len(score)), *curves])
-    residual = score - together @ _least_squares(together, score)
+def _additive(columns: Sequence[_Column], score: Floats) -> tuple[ByRows, ByRows]:
+    """The constant, each column's curves, and the jumps in what those leave of the score.
+
+    They come in two forms. The first computes the curves anew, and the second holds them in memory.
+    """
+    curves = [lambda rows: np.ones((len(score[rows]), 1)), *(column.curves() for column in columns)]
+    _require_rows(len(score), _joined(curves))  # before they take any memory
+    together = formed(len(score), lambda rows: np.hstack([own(rows) for own in curves]))
+    residual = score - together @ least_squares(len(score), together.__getitem__, score)
+    own_curves = np.split(together, np.cumsum([_count(own) for own in curves[:-1]]), axis=1)[1:]
     jumps = [
-        _jumps(column.to_numpy(float), own, residual)
-        for column, own in zip(columns, curves, strict=True)
-        if not _has_levels(column)
+        _at_most(column.values, _jumps(column, own, residual))
+        for column, own in zip(columns, own_curves, strict=True)
+        if not column.has_levels
     ]
-    return [*curves, *jumps]
+    return _joined([*curves, *jumps]), lambda rows: np.hstack([together[rows], *(jump(rows) for jump in jumps)])
 
 
-def _jumps(values: Floats, curves: Floats, residual: Floats) -> Floats:
-    """Indicators of the thresholds at which the score jumps, as a lender's rules make it do. No spline fits those."""
-    order, found = np.argsort(values), np.zeros((len(values), 0))
-    ordered, residual = values[order], residual[order]
+def _at_most(values: Floats, thresholds: Sequence[float]) -> ByRows:
+    return lambda rows: (values[rows, None] <= np.array(thresholds)).astype(float)
+
+
+def _jumps(column: _Column, curves: Floats, residual: Floats) -> list[float]:
+    """The thresholds at which the score jumps, as a lender's rules make it do. No spline fits those."""
+    order, found = column.order, list[float]()
+    ordered, residual = column.values[order], residual[order]
     for _ in range(_MOST_JUMPS):
-        basis = _orthonormal(np.hstack([curves, found]))[order]
-        residual = residual - basis @ (basis.T @ residual)
-        unexplained = np.arange(1, len(values) + 1) - np.sum(np.cumsum(basis, axis=0) ** 2, axis=1)
-        gain = np.cumsum(residual) ** 2 / np.maximum(unexplained, 1)
+        in_order = _joined([lambda rows: curves[order[rows]], _at_most(ordered, found)])
+        gain = _gains(in_order, residual)
         gain[:-1][ordered[:-1] == ordered[1:]] = 0  # a threshold cannot part equal values
         if gain.max() <= _LEAST_JUMP * np.mean(residual**2) + 1e-9:
             break
-        found = np.column_stack([found, values <= ordered[gain.argmax()]])
+        found = [*found, ordered[gain.argmax()]]
     return found
 
 
-def _curves(column: "pd.Series[float]") -> Floats:
-    if _has_levels(column):
-        return _indicators(column)
-    values = column.to_numpy(float)
-    # Scores are often linear in a column as it stands, and a spline of ranks only comes close to that.
-    straight = values.clip(*np.quantile(values, [0.0005, 0.9995], method="nearest"))
-    straight = straight / (np.abs(straight).max() or 1.0)
-    curves = [_spline(values, _pieces(len(values))), straight - straight.mean()]
-    shares = column.value_counts(normalize=True)
-    curves += [values == heap for heap in shares.index[shares > 0.1]]  # a heap, such as of zeros, may stand apart
-    return np.column_stack(curves)
+def _gains(functions: ByRows, residual: Floats) -> Floats:
+    """Takes the functions out of `residual`, and gives the fall in its squares from a jump after each row."""
+    count = len(residual)
+    products = gram(count, _joined([functions, residual.__getitem__]))
+    to_basis = _orthonormalising(products[:-1, :-1])
+    coef = to_basis.T @ products[:-1, -1]
+    explained, so_far = np.empty(count), np.zeros(len(coef))
+    for rows in row_blocks(count):
+        basis = to_basis.T @ functions(rows).T  # a row for each function
+        residual[rows] -= coef @ basis
+        basis[:, 0] += so_far
+        totals = np.cumsum(basis, axis=1)
+        explained[rows], so_far = np.einsum("ij,ij->j", totals, totals), totals[:, -1]
+    return np.asarray(np.cumsum(residual) ** 2 / np.maximum(np.arange(1, count + 1) - explained, 1))
 
 
-def _pieces(rows: int) -> int:
-    """The error of a spline must fall faster than the test's own error does."""
-    return int(np.clip(rows**0.3 / 2, 1, 10))
-
-
-def _spline(values: Floats, pieces: int) -> Floats:
-    """A cubic spline basis in the normal scores of the values, with knots at quantiles."""
-    scores = ndtri(ranks(values))
+def _spline(ranked: Floats, pieces: int) -> ByRows:
+    """A cubic spline basis in the normal scores of some ranks, with knots at quantiles."""
+    scores = ndtri(ranked)
     if not np.ptp(scores):
-        return np.ones((len(values), 1))
-    from scipy.interpolate import BSpline  # it takes a third of a second, and most runs have nothing given
-
-    return np.asarray(BSpline.design_matrix(scores, _knots(scores, pieces), 3).toarray())
-
-
-def _knots(values: Floats, pieces: int) -> Floats:
-    return np.pad(np.unique(np.quantile(values, np.linspace(0, 1, pieces + 1))), 3, mode="edge")
+        return lambda rows: np.ones((len(scores[rows]), 1))
+    basis = spline_basis(knots_of(scores, pieces))
+    return lambda rows: basis(scores[rows])
 
 
-def _index(additive: Floats, target: Floats) -> Floats:
-    """The sum of curves, one for each column, of which the target is most nearly a smooth function.
-
-    This is projection pursuit with one term, by Gauss and Newton's method.
-    """
-    from scipy.interpolate import BSpline
-
-    index = additive @ (additive.T @ target)
-    if np.ptp(index) < 1e-9:
-        return np.zeros(len(target))
-    best, least_error = index, np.inf
-    for _ in range(_INDEX_STEPS + 1):
-        knots = _knots(index, _pieces(len(target)))
-        curves = BSpline.design_matrix(index, knots, 3).toarray()
-        link = BSpline(knots, _least_squares(curves, target), 3)
-        residual = target - link(index)
-        if (error := float(residual @ residual)) > least_error:
-            break
-        best, least_error = index, error
-        index = index + additive @ _least_squares(additive * link(index, 1)[:, None], residual)
-    # Equal rows must get equal ranks, whatever the order of the sums above.
-    return np.asarray((best / np.ptp(best)).round(9))
-
-
-def _least_squares(design: Floats, target: Floats) -> Floats:
-    return np.asarray(np.linalg.lstsq(design.T @ design, design.T @ target, rcond=1e-8)[0])
-
-
-def _interplay(columns: Floats, random_features: int, seed: int) -> Floats:
+def _interplay(rows: int, columns: ByRows, random_features: int, seed: int) -> list[ByRows]:
     """The columns' products in pairs, then random Fourier features of all columns together."""
-    count = columns.shape[1]
-    pairs = combinations(range(count), 2) if count <= _MOST_PAIRED else ()
+    count, most = _count(columns), min(MOST_FUNCTIONS // 3, rows // _ROWS_PER_EXTRA)
+    pairs = list(combinations(range(count), 2))[:most] if count <= _MOST_PAIRED else []
+    firsts, seconds = [i for i, _ in pairs], [j for _, j in pairs]
     rng = np.random.default_rng(seed)
-    typical_distance = np.sqrt(2 * columns.var(axis=0).sum())
-    angles = columns @ (rng.standard_normal((count, random_features)) / typical_distance)
-    angles += rng.uniform(0, 2 * np.pi, random_features)
-    return np.column_stack([*(columns[:, i] * columns[:, j] for i, j in pairs), np.cos(angles, out=angles)])
+    typical_distance = np.sqrt(2 * summed(rows, lambda some: np.sum(columns(some) ** 2)) / rows)
+    frequencies = rng.standard_normal((count, random_features)) / typical_distance
+    phases = rng.uniform(0, 2 * np.pi, random_features)
+    kept = slice(most - len(pairs))
+
+    def products(some: slice) -> Floats:
+        block = columns(some)
+        return block[:, firsts] * block[:, seconds]
+
+    return [products, lambda some: _cosines(columns(some), frequencies[:, kept], phases[kept])]
 
 
-def _orthonormal(functions: Floats) -> Floats:
-    """The same span, less the directions that are all but repeated."""
-    products = functions.T @ functions
+def _cosines(columns: Floats, frequencies: Floats, phases: Floats) -> Floats:
+    """The cosines come from cos(x) = 2 / (1 + tan²(x/2)) − 1, as NumPy's tan is vectorised and its cos is not."""
+    values = (frequencies.T / 2) @ columns.T
+    values += phases[:, None] / 2
+    np.tan(values, out=values)
+    values *= values
+    values += 1
+    np.divide(2, values, out=values)
+    values -= 1
+    return values.T
+
+
+def _orthonormalising(products: Floats) -> Floats:
+    """The matrix that makes functions with these products orthonormal, less directions that are all but repeated."""
     lengths = np.sqrt(np.diag(products))
     lengths[lengths == 0] = 1
     squares, axes = np.linalg.eigh(products / np.outer(lengths, lengths))
     kept = squares > 1e-8
-    return np.asarray(functions @ (axes[:, kept] / np.sqrt(squares[kept]) / lengths[:, None]))
+    return np.asarray(axes[:, kept] / np.sqrt(squares[kept]) / lengths[:, None])
