@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairfhe._stats.parity_result import InsufficientEvidence
 from fairfhe._stats.ranks import features_of
-from fairfhe._stats.rcot import conclude, plain_sums, score_side
+from fairfhe._stats.rcot import SensitiveShape, conclude, plain_sums, score_side
 
 GROUPS = (30, 300, 3000)
 RATES = (0.01, 0.1, 0.5, None)  # None leaves the score a number
@@ -72,7 +72,8 @@ def p_values(design: Design, runs: int) -> np.ndarray:
             for place in np.ndindex(found.shape[1:]):
                 members = _members(tendency + place[1] * EFFECT * noise, design.groups[place[0]], rng)
                 features = features_of(members, "group")
-                found[run][place] = conclude(plain_sums(side, features.values), side.shape, features)[1]
+                sums = plain_sums(side, features.values)
+                found[run][place] = conclude(sums, side.shape, SensitiveShape.of(features))[1]
         except InsufficientEvidence:
             continue
     return found

@@ -4,15 +4,15 @@ It follows RCoT (Strobl et al., 2019), with features of ranks and a null law tha
 docs/parity.md has the method. The two sides are built apart, so that two parties can hold them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from .._errors import InputError
 from .._types import Bools, Floats
 from .arrays import Data, testable
-from .blocks import LazyMatrix
+from .blocks import ByRows, formed, row_blocks, summed
 from .given import given_basis
 from .parity_result import InsufficientEvidence, ParityTest, given_cautions, group_cautions
 from .ranks import Features, features_of
@@ -47,29 +47,27 @@ class ScoreSide:
 
 
 @dataclass(frozen=True)
-class VarianceVectors(LazyMatrix):
-    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances."""
+class SensitiveShape:
+    """All that the test needs to know of the sensitive features, beyond their sums with the score's side."""
 
-    variance: Floats
-    basis: Floats
+    rows: int
+    squares: Floats  # the squared length of each
+    moments: Floats  # the second, third and fourth about the mean, in rows
+    shares: Floats
+    names: Sequence[str]
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.basis), self.basis.shape[1]
+    @classmethod
+    def of(cls, features: Features) -> "SensitiveShape":
+        values, means = features.values, features.values.mean(axis=0)
+        moments = _moments(len(values), lambda rows: values[rows] - means)
+        return cls(len(values), np.einsum("ij,ij->j", values, values), moments, features.shares, features.names)
 
-    @cached_property
-    def _half_products(self) -> Floats:
-        return np.asarray(self.basis.T @ (self.variance[:, None] * self.basis) / 2)
-
-    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
-        rows, columns = part
-        weighted = self.variance[rows, None] * self.basis[rows, columns]
-        return np.asarray(weighted - self.basis[rows] @ self._half_products[:, columns])
-
-    def sums(self, sensitive: Floats) -> Floats:
-        """EᵀG."""
-        fitted = self.basis @ (self.basis.T @ sensitive)
-        return np.asarray(self.basis.T @ (self.variance[:, None] * (sensitive - fitted / 2)))
+    @classmethod
+    def of_groups(cls, sizes: Floats, rows: int, names: Sequence[str]) -> "SensitiveShape":
+        """The same for the indicators of groups, which their sizes determine."""
+        inside, outside = sizes / rows, 1 - sizes / rows
+        moments = np.array([inside * outside**power + outside * (-inside) ** power for power in (2, 3, 4)])
+        return cls(rows, sizes, moments, np.full(len(sizes), 1 / len(sizes)), names)
 
 
 @dataclass(frozen=True)
@@ -99,9 +97,9 @@ def rcot(
     score, sensitive, given = testable(score, sensitive, given)
     side = score_side(score, given, features=features, joint=joint, seed=seed)
     described = features_of(sensitive, "The sensitive feature")
-    sums = plain_sums(side, described.values)
-    statistic, p = conclude(sums, side.shape, described)
-    warnings = (*given_cautions(given), *group_cautions(sensitive), *overlap_cautions(sums, described))
+    sums, shape = plain_sums(side, described.values), SensitiveShape.of(described)
+    statistic, p = conclude(sums, side.shape, shape)
+    warnings = (*given_cautions(given), *group_cautions(sensitive), *overlap_cautions(sums, shape))
     return ParityTest("rcit" if joint else "rcot", statistic, p, len(side.basis), NULL, seed, warnings)
 
 
@@ -109,55 +107,80 @@ def score_side(
     score: Data, given: Data | None, *, features: int = GIVEN_FEATURES, joint: bool = False, seed: int = 0
 ) -> ScoreSide:
     described = features_of(score, "The score")
-    spread = described.values.std(axis=0)
+    values, shares = described.values, described.shares
+    spread = np.array([column.std() for column in values.T])
     if not spread.any():
         raise InputError("The score is constant, so there is nothing to test.")
-    values = described.values[:, spread > 0] / spread[spread > 0]
+    if not spread.all():
+        values, shares, spread = values[:, spread > 0], shares[spread > 0], spread[spread > 0]
+    values /= spread
     context = given_basis(given, values[:, 0], features, seed)
-    basis = context.basis
-    residuals, shares = _unexplained(values, basis), described.shares[spread > 0]
-    directions = context.columns if joint else context.lead
-    if count := directions.shape[1]:
-        residuals = np.hstack([residuals, _unexplained(2 * directions * residuals[:, :1], basis)])
+    basis, rows = context.basis, len(values)
+    _take_out(basis, values)
+    interplay = formed(rows, context.columns) if joint else context.lead
+    margin = 0.0 if context.exact else _MARGIN
+    residuals = values
+    if count := interplay.shape[1]:
+        interplay = 2 * interplay * values[:, :1]
+        _take_out(basis, interplay)
+        residuals = np.hstack([values, interplay])
         shares = np.concatenate([shares * (1 - _INTERPLAY_SHARE), np.full(count, _INTERPLAY_SHARE / count)])
-    squares = residuals * residuals
-    moments = np.array([squares, squares * residuals, squares * squares]).mean(axis=1)
-    shape = ScoreShape(moments, shares, margin=0.0 if context.exact else _MARGIN)
-    return ScoreSide(residuals, _variances(squares, basis), basis, shape)
+    del described, values, interplay, context  # to make room for the variances
+    shape = ScoreShape(_moments(rows, residuals.__getitem__), shares, margin)
+    return ScoreSide(residuals, _variances(residuals, basis), basis, shape)
 
 
-def _unexplained(values: Floats, basis: Floats) -> Floats:
-    return np.asarray(values - basis @ (basis.T @ values))
+def _take_out(basis: Floats, values: Floats) -> None:
+    """Leaves in `values` only what the basis does not explain."""
+    coef = summed(len(values), lambda rows: basis[rows].T @ values[rows])
+    for rows in row_blocks(len(values)):
+        values[rows] -= basis[rows] @ coef
 
 
-def _variances(squares: Floats, basis: Floats) -> Floats:
+def _moments(rows: int, block_of: ByRows) -> Floats:
+    """The mean of each column's second, third and fourth power."""
+
+    def powers(some: slice) -> Floats:
+        values = np.asfortranarray(block_of(some))
+        squares = values * values
+        return np.array([power.sum(axis=0) for power in (squares, squares * values, squares * squares)])
+
+    return summed(rows, powers) / rows
+
+
+def _variances(residuals: Floats, basis: Floats) -> Floats:
     """Fitted over all groups, as the null allows. A group's own rows would give zero when it has no events."""
-    leverage = np.einsum("ij,ij->i", basis, basis)
-    unbiased = squares / np.maximum(1 - leverage, 0.1)[:, None]
-    return np.asarray(np.maximum(basis @ (basis.T @ unbiased), _LEAST_VARIANCE * unbiased.mean(axis=0)))
+    coef, totals = np.zeros((basis.shape[1], residuals.shape[1])), np.zeros(residuals.shape[1])
+    for rows in row_blocks(len(basis)):
+        leverage = np.einsum("ij,ij->i", basis[rows], basis[rows])
+        unbiased = np.asfortranarray(residuals[rows]) ** 2 / np.maximum(1 - leverage, 0.1)[:, None]
+        coef += basis[rows].T @ unbiased
+        totals += unbiased.sum(axis=0)
+    least = _LEAST_VARIANCE * totals / len(basis)
+    return formed(len(basis), lambda rows: np.maximum(basis[rows] @ coef, least))
 
 
 def plain_sums(side: ScoreSide, sensitive: Floats) -> ParitySums:
-    squares = _unexplained(sensitive, side.basis) ** 2
+    squares = sensitive.copy()
+    _take_out(side.basis, squares)
+    squares *= squares
     return ParitySums(side.residuals.T @ sensitive, side.variances.T @ squares, squares.sum(axis=0))
 
 
-def _determined(sums: ParitySums, sensitive: Features) -> Bools:
-    return np.asarray(sums.overlap < _LEAST_OVERLAP * len(sensitive.values) * sensitive.values.var(axis=0))
+def _determined(sums: ParitySums, sensitive: SensitiveShape) -> Bools:
+    return np.asarray(sums.overlap < _LEAST_OVERLAP * sensitive.rows * sensitive.moments[0])
 
 
-def overlap_cautions(sums: ParitySums, sensitive: Features) -> list[str]:
+def overlap_cautions(sums: ParitySums, sensitive: SensitiveShape) -> list[str]:
     names = dict.fromkeys(
         name for name, lost in zip(sensitive.names, _determined(sums, sensitive), strict=True) if lost
     )
     return [f"Insufficient evidence about {name!r}: what is given determines it, so it is untested." for name in names]
 
 
-def conclude(sums: ParitySums, shape: ScoreShape, sensitive: Features) -> tuple[float, float]:
+def conclude(sums: ParitySums, shape: ScoreShape, sensitive: SensitiveShape) -> tuple[float, float]:
     """The largest squared z-score of any pair of features, and the p-value of all pairs together."""
-    centred = sensitive.values - sensitive.values.mean(axis=0)
-    squares = centred * centred
-    moments = np.array([squares, squares * centred, squares * squares]).mean(axis=1)
+    moments = sensitive.moments
     comparable = np.flatnonzero((moments[0] > 0) & ~_determined(sums, sensitive))
     if not len(comparable):
         raise InsufficientEvidence("what is given determines the sensitive feature, so no rows can be compared.")

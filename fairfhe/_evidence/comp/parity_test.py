@@ -10,10 +10,11 @@ from ..._protocol.questions import ScoreFacts
 from ..._report.evidence_record import ParityResult
 from ..._stats.arrays import is_discrete
 from ..._stats.parity_result import InsufficientEvidence, ParityTest, group_cautions
-from ..._stats.ranks import Features, features_of, group_features
-from ..._stats.rcot import NULL, ParitySums, ScoreShape, conclude, overlap_cautions
+from ..._stats.ranks import features_of
+from ..._stats.rcot import NULL, ParitySums, ScoreShape, SensitiveShape, conclude, overlap_cautions
 from ..._sums.comp import CompColumns, Reply
 from ..._sums.vectors import dense
+from ..._types import Floats
 from .groups import SummedGroups
 
 UNWEIGHTED = "The parity test takes the rows as they were sampled, without their weights."
@@ -27,7 +28,8 @@ class FeatureUnderTest:
     """Comp's side of the test, in the rows that have every control. `by_groups` tests a number by its groups."""
 
     def __init__(self, groups: SummedGroups, *, by_groups: bool) -> None:
-        self._features: Features | None = None  # None where too few groups are large enough
+        self._features: SensitiveShape | None = None  # None where too few groups are large enough
+        self._chosen = slice(None)  # those of the columns that are tested
         self._warnings: list[str] = []
         self.columns: dict[str, CompColumns] = {}
         membership = groups.membership
@@ -41,9 +43,9 @@ class FeatureUnderTest:
             self._test_numbers(membership.tested)
 
     def _test_numbers(self, values: "pd.DataFrame | pd.Series[float]") -> None:
-        self._features = features_of(values, "The sensitive feature")
+        described = features_of(values, "The sensitive feature")
+        self._features, features = SensitiveShape.of(described), described.values
         self._warnings = group_cautions(values)
-        features = self._features.values
         self.columns = {"tested": CompColumns(features), "tested squares": CompColumns(features**2)}
 
     def _test_groups(self, groups: SummedGroups) -> None:
@@ -54,27 +56,34 @@ class FeatureUnderTest:
             self._warnings = [f"Insufficient evidence about groups under {groups.smallest} rows: they are untested."]
         else:
             self._warnings = group_cautions(groups.membership.labels)
-        columns, names = groups.columns, groups.names
         if len(groups.membership.names) == 2:  # one of two says it all
-            columns, names = CompColumns(columns.matrix[:, [1]]), names[1:]
-        self._features = group_features(dense(columns.matrix), names)
-        self.columns = {"tested": columns, "tested squares": columns}  # an indicator is its own square
+            self._chosen = slice(1, 2)
+        sizes, names = groups.membership.sizes[groups.shown], groups.names
+        self._features = SensitiveShape.of_groups(sizes[self._chosen], groups.membership.rows, names[self._chosen])
+        # They are the groups' own columns, which are then encrypted only once. An indicator is its own square.
+        self.columns = {"tested": groups.columns, "tested squares": groups.columns}
+
+    def _sums(self, reply: Reply, features: SensitiveShape, count: int) -> ParitySums:
+        """The sums of the test, for so many features of the score."""
+
+        def tested(name: str) -> Floats:
+            return reply[name][:, self._chosen]
+
+        given = tested("given")
+        cross_terms = np.array([np.sum(given * tested(f"variance {number}"), axis=0) for number in range(count)])
+        overlap = features.squares - np.sum(given**2, axis=0)
+        return ParitySums(tested("score features"), tested("variances") - 2 * cross_terms, overlap)
 
     def result(self, facts: ScoreFacts, reply: Reply, seed: int, digits: int) -> ParityResult:
         warnings, features = (*facts.parity_warnings, *self._warnings), self._features
         if facts.parity is None or features is None:
             return no_test(*warnings)
-        given = reply["given"]
-        cross_terms = [
-            np.sum(given * reply[f"variance {number}"], axis=0) for number in range(len(facts.parity.shares))
-        ]
-        overlap = np.sum(features.values**2, axis=0) - np.sum(given**2, axis=0)
-        sums = ParitySums(reply["score features"], reply["variances"] - 2 * np.array(cross_terms), overlap)
+        sums = self._sums(reply, features, len(facts.parity.shares))
         shape = ScoreShape(np.array(facts.parity.moments).T, np.array(facts.parity.shares), facts.parity.margin)
         try:
             statistic, p_value = (significant(each, digits) for each in conclude(sums, shape, features))
         except InsufficientEvidence as error:
             return no_test(str(error), *warnings)
         warnings += (*overlap_cautions(sums, features), *([UNWEIGHTED] if "weight" in facts.totals else []))
-        test = ParityTest("rcot", statistic, p_value, len(features.values), NULL, seed, warnings)
+        test = ParityTest("rcot", statistic, p_value, features.rows, NULL, seed, warnings)
         return ParityResult(**asdict(test), by_groups=self._by_groups)

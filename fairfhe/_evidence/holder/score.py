@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -14,11 +15,12 @@ from ..._design.reviewed import Reviewed
 from ..._design.sample import Sample
 from ..._design.terms import values_of
 from ..._scenario.settings import Parity, Scenario
+from ..._stats.blocks import ENTRIES_AT_ONCE, ByRows, formed
 from ..._stats.figures import NoisyRows, approvals, require_dividing, row_terms
 from ..._stats.quality import quality
 from ..._stats.ranks import ranks
 from ..._types import Bools, Favourable, Floats
-from .surrogate import additive_parts
+from .surrogate import additive_parts, total_of
 
 _MOST_MISFIT = 0.005  # of the variance of a score's ranks
 
@@ -34,7 +36,7 @@ class ExaminedScore:
     deserving: Floats | None = None  # 1 where the true outcome was the favourable one, and NaN where it is not known
     quality: Figures = field(default_factory=dict)
     training_quality: Figures | None = None
-    parts: Mapping[str, Floats] = field(default_factory=dict)  # each column's part of `whole`
+    parts: Mapping[str, ByRows] = field(default_factory=dict)  # each column's part of `whole`
     whole: Floats | None = None  # the score, on the scale of its parts
     scale: Literal["score", "log-odds", "contributions"] = "score"
     surrogate_r2: float | None = None
@@ -93,7 +95,7 @@ def model_score(
         deserving=deserving_of(examined.target, scenario.parity) if design.binary else None,
         quality=quality(score, examined.target, cut_off, examined.weights, binary=design.binary),
         training_quality=training_quality,
-        parts=parts,
+        parts=_by_rows(parts),
         whole=linear,
         scale="log-odds" if logistic else "score",
         falls=False,
@@ -129,13 +131,13 @@ def _with_parts(examined: ExaminedScore, rows: Reviewed) -> ExaminedScore:
     """Parts the score among its columns: by the supplied contributions, or else by an additive stand-in."""
     score = examined.score
     weights = np.ones(len(score)) if rows.weights is None else rows.weights
-    parts = rows.contributions or additive_parts(score, rows.features, weights)
-    total = sum(parts.values(), np.zeros(len(score)))
+    parts = _by_rows(rows.contributions) or additive_parts(score, rows.features, weights)
+    if not parts:
+        return replace(examined, whole=score)
+    total = formed(len(score), partial(total_of, list(parts.values())), ENTRIES_AT_ONCE)
     if not rows.contributions:
-        return replace(
-            examined, parts=parts, whole=score, surrogate_r2=_explained(total, score, weights) if parts else None
-        )
-    examined = replace(examined, contributed=tuple(name for name, part in parts.items() if np.ptp(part)))
+        return replace(examined, parts=parts, whole=score, surrogate_r2=_explained(total, score, weights))
+    examined = replace(examined, contributed=tuple(name for name, part in rows.contributions.items() if np.ptp(part)))
     if not _rises_with(total, score):
         return replace(examined, whole=score, contributions_fit=False)
     is_probability = 0 < score.min() <= score.max() < 1  # whose contributions are often log-odds
@@ -143,6 +145,10 @@ def _with_parts(examined: ExaminedScore, rows: Reviewed) -> ExaminedScore:
     return replace(
         examined, parts=parts, whole=total, scale="contributions", surrogate_r2=explained, contributions_fit=True
     )
+
+
+def _by_rows(parts: Mapping[str, Floats]) -> dict[str, ByRows]:
+    return {name: part.__getitem__ for name, part in parts.items()}
 
 
 def _rises_with(total: Floats, score: Floats) -> bool:

@@ -23,12 +23,14 @@ from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError, listing
 from ..._protocol.questions import ControlFacts, ExpansionQuestion, ParityFacts, ScoreFacts
 from ..._scenario.settings import Scenario
+from ..._stats.blocks import ENTRIES_AT_ONCE, ByRows, LazyColumns, LazyRows, summed
 from ..._stats.expansion import Expansion, ExpansionVectors
 from ..._stats.figures import merit_scale
 from ..._stats.logistic import Likelihood, fit_logistic
 from ..._stats.parity_result import given_cautions
-from ..._stats.rcot import ScoreSide, VarianceVectors, score_side
+from ..._stats.rcot import ScoreSide, score_side
 from ..._stats.shares import outcome_terms
+from ..._stats.variance_vectors import variance_vectors
 from ..._sums.vectors import Answer, Vectors
 from ..._types import Floats
 from .controls import Controls, controls_of
@@ -70,9 +72,7 @@ class ScoreVectors:
         self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
         if examined.unit_costs is not None:
             self._vectors.append(Vectors("costs", "groups", examined.unit_costs[:, None]))
-        approved = examined.approved(settings.favourable)
-        outcome = terms["merit"] / self._weights if approved is None else approved
-        self._vectors.append(Vectors.labelled("outcomes", "influence", outcome_terms(outcome, self._weights)))
+        self._vectors.append(self._outcomes())
         self._vectors += outcome_vectors(examined, settings.favourable, smallest_bin)
         controls = self._add_controls()
         parity, warnings = None, given_cautions(given if settings.given else None)
@@ -152,14 +152,25 @@ class ScoreVectors:
         return self.controls.residual_likelihood(self._examined.score[self._controlled])
 
     def _parts(self) -> Iterator[Vectors]:
-        examined = self._examined
+        examined, rows = self._examined, len(self._weights)
         if examined.parts:
-            yield Vectors.labelled("parts", "groups", {k: self._centred(part) for k, part in examined.parts.items()})
+            parts = [self._centred(part) for part in examined.parts.values()]
+            yield Vectors("parts", "groups", LazyColumns(rows, parts), tuple(examined.parts))
         if examined.whole is not None:
-            yield Vectors("whole", "groups", self._centred(examined.whole)[:, None])
+            yield Vectors("whole", "groups", LazyColumns(rows, [self._centred(examined.whole.__getitem__)]))
 
-    def _centred(self, values: Floats) -> Floats:
-        return np.asarray(self._weights * (values - values.mean()))
+    def _centred(self, values: ByRows) -> ByRows:
+        weights = self._weights  # a function that held `self` would keep it alive until the next garbage collection
+        mean = summed(len(weights), lambda rows: values(rows).sum(), ENTRIES_AT_ONCE) / len(weights)
+        return lambda rows: weights[rows] * (values(rows) - mean)
+
+    def _outcomes(self) -> Vectors:
+        weights, merit = self._weights, self.terms["merit"]
+        approved = self._examined.approved(self._settings.favourable)
+        outcome = merit / weights if approved is None else approved
+        return Vectors.computed(
+            "outcomes", "influence", len(weights), lambda rows: outcome_terms(outcome[rows], weights[rows])
+        )
 
     def _add_controls(self) -> ControlFacts | None:
         if (controls := self._controls) is None:
@@ -173,7 +184,8 @@ class ScoreVectors:
             Vectors("controlled weights", "controlled pairs", weights[:, None]),
         ]
         if controls.basis.size:
-            self._vectors.append(Vectors("controls", "controlled groups", weights[:, None] * controls.basis))
+            weighted = LazyRows(len(weights), lambda rows: weights[rows, None] * controls.basis[rows])
+            self._vectors.append(Vectors("controls", "controlled groups", weighted))
         if absorbed := controls.absorbed:
             levels = absorbed.rotated.weighted(weights) if self._rotates_levels else absorbed.weighted_indicators
             self._vectors.append(Vectors("levels", "controlled groups", levels))
@@ -193,8 +205,8 @@ class ScoreVectors:
             Vectors("given", "tested", side.basis),
             Vectors("variances", "tested squares", side.variances),
         ]
-        for number, variance in enumerate(side.variances.T):
-            self._vectors.append(Vectors(f"variance {number}", "tested", VarianceVectors(variance, side.basis)))
+        for number, vectors in enumerate(variance_vectors(side.variances, side.basis)):
+            self._vectors.append(Vectors(f"variance {number}", "tested", vectors))
         shape = side.shape
         moments = tuple(map(tuple, shape.moments.T.tolist()))
         return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin)
