@@ -11,7 +11,8 @@ from .._holder.rows import ColumnGate, OfferedTable
 from .._ml.trainer import Trainer
 from .._protocol.questions import Question, ScoreQuestion
 from .._scenario.settings import Scenario
-from .._stats.logistic import Likelihood, fit_logistic
+from .._stats.blocks import side_by_side
+from .._stats.logistic import Likelihood, fit_logistic, start_from_sample
 from .._stats.logistic_levels import LevelLikelihood, fit_with_levels
 from .._sums.comp import CompColumns, GroupFit, Reply, RowOffer, RowReply, SumSource
 from .._types import Bools, Floats, Ints, JobKind
@@ -53,11 +54,11 @@ class PlainSums(SumSource):
         penalty = np.append(base.penalty, np.full(count, _NEXT_TO_NO_PENALTY))
         typical = np.append(base.typical, np.ones(count))
         likelihood = Likelihood(
-            lambda rows: np.hstack([base.x(rows), groups[rows]]), base.target, base.weights * kept, penalty, typical
+            lambda rows: side_by_side([base.x(rows), groups[rows]]), base.target, base.weights * kept, penalty, typical
         )
         if absorbed := vectors.controls.absorbed:
             return _fit_with_fixed_effects(likelihood, absorbed, groups)
-        fit = fit_logistic(likelihood)
+        fit = fit_logistic(likelihood, start_from_sample(likelihood))
         inverse = np.linalg.inv(fit.hessian + np.diag(penalty))
         variances = np.abs(np.diag(inverse))
         variances[fit.drifting] = np.inf

@@ -1,14 +1,14 @@
 """Logistic regression in plain arithmetic, for the side that holds all the columns in it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from .._types import Floats
 
 _ROWS_AT_ONCE = 8192
+_ROWS_FOR_A_START = 20_000
 MOST_STEPS = 60
 CONVERGED = 1e-7  # in log-odds
 LONGEST_STEP = 4.0
@@ -57,6 +57,19 @@ def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFi
     return PlainFit(coef, score, hessian, drifting_columns(lengths))
 
 
+def start_from_sample(likelihood: Likelihood) -> Floats | None:
+    """The optimum for evenly spaced rows, where there are so many that it saves steps over them all."""
+    every = len(likelihood.target) // _ROWS_FOR_A_START
+    if every < 5:
+        return None
+    rows = slice(None, None, every)
+    x, weights = likelihood.x(rows), every * likelihood.weights[rows]
+    fit = fit_logistic(replace(likelihood, x=x.__getitem__, target=likelihood.target[rows], weights=weights))
+    # A column that the sample hardly determines, such as a small group's, could start very far from its optimum.
+    least_curvature = np.linalg.eigvalsh(fit.hessian / every / np.outer(likelihood.typical, likelihood.typical))[0]
+    return fit.coef if not fit.drifting and least_curvature > 1 else None
+
+
 def next_allowance(step: Floats) -> float:
     """The longest step that may follow this one. It grows, since outliers can put a column's optimum very far away."""
     return max(LONGEST_STEP, 2 * float(np.abs(step).max(initial=0)))
@@ -73,9 +86,11 @@ def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, F
     for rows, x in likelihood.blocks():
         weights, sign = likelihood.weights[rows], 2 * likelihood.target[rows] - 1
         margin = sign * (x @ coef)
-        miss = expit(-margin)
-        loss += weights @ np.logaddexp(0, -margin)
+        odds = np.exp(-np.abs(margin))  # of the less likely outcome, so it cannot overflow
+        likelier = 1 / (1 + odds)
+        miss = np.where(margin > 0, odds, 1.0) * likelier
+        loss += weights @ (np.log1p(odds) - np.minimum(margin, 0))
         score += x.T @ (weights * sign * miss)
-        rooted = x * np.sqrt(weights * miss * expit(margin))[:, None]
+        rooted = x * (np.sqrt(weights * odds) * likelier)[:, None]
         hessian += rooted.T @ rooted
     return float(loss), score, hessian
