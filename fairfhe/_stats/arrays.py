@@ -75,15 +75,26 @@ def vector(data: Data, name: str) -> Floats:
 def labels(data: Data, name: str, most: float = MOST_GROUPS) -> tuple[Ints, list[str]]:
     """Each row's code, and the names of the codes. Several columns give their combinations."""
     table = frame(data, name)
-    groups = table.groupby([table.iloc[:, i] for i in range(table.shape[1])], observed=True, sort=True)
-    if groups.ngroups > most:
-        raise InputError(f"{name} has {groups.ngroups:,} distinct values, and the limit is {most}. Cut it into groups.")
-    keys = groups.size().index.to_frame().itertuples(index=False)
+    codes, distinct = _combinations(table)
+    if len(distinct) > most:
+        raise InputError(f"{name} has {len(distinct):,} distinct values, and the limit is {most}. Cut it into groups.")
+    keys = distinct.to_frame().itertuples(index=False)
     names = [" & ".join(str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in key) for key in keys]
     for label, count in Counter(names).items():
         if count > 1:
             raise InputError(f"Two different groups would both be called {label!r}. Rename one of their levels.")
-    return np.asarray(groups.ngroup(), dtype=np.int64), names
+    return codes, names
+
+
+def _combinations(table: pd.DataFrame) -> "tuple[Ints, pd.Index[Any]]":
+    """Each row's code, and the sorted combinations of values that the codes stand for."""
+    first = table.iloc[:, 0]
+    if table.shape[1] == 1 and isinstance(first.dtype, pd.CategoricalDtype):  # which has codes already
+        codes = first.cat.codes.to_numpy(np.int64)
+        used = np.bincount(codes, minlength=len(first.cat.categories)) > 0
+        return (np.cumsum(used) - 1)[codes], first.cat.categories[used]
+    groups = table.groupby([table.iloc[:, i] for i in range(table.shape[1])], observed=True, sort=True)
+    return np.asarray(groups.ngroup(), dtype=np.int64), groups.size().index
 
 
 def is_discrete(data: Data) -> bool:

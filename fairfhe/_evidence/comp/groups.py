@@ -10,6 +10,7 @@ from scipy import sparse
 from ..._errors import InputError
 from ..._stats.figures import position_of
 from ..._sums.comp import CompColumns
+from ..._sums.vectors import dense
 from ..._types import Bools, Floats, Ints
 from .membership import Membership
 
@@ -36,7 +37,8 @@ class SummedGroups:
 
     @cached_property
     def columns(self) -> CompColumns:
-        return CompColumns(self.membership.matrix[:, self.shown])
+        matrix = self.membership.matrix
+        return CompColumns(matrix[:, self.shown] if len(self.withheld) else matrix)
 
     def some(self, chosen: Bools) -> CompColumns:
         """The columns of some of the shown groups. One choice is always the same set, so it is encrypted once."""
@@ -58,12 +60,13 @@ class SummedGroups:
             if rows < self.smallest:
                 raise InputError(f"The reference group {reference!r} has {rows:.0f} rows, and needs {self.smallest}.")
 
-    @cached_property
+    @property
     def regressors(self) -> Floats:
-        """The shown groups, and then the withheld ones as one."""
-        matrix = self.membership.matrix
-        rest = [matrix[:, self.withheld].sum(axis=1)] if len(self.withheld) else []
-        return np.column_stack([sparse.csr_array(matrix[:, self.shown]).toarray(), *rest])
+        """The shown groups, and then the withheld ones as one. They are dense, and so are not kept."""
+        shown = dense(self.columns.matrix)
+        if not len(self.withheld):
+            return shown
+        return np.column_stack([shown, self.membership.matrix[:, self.withheld].sum(axis=1)])
 
     def with_the_rest(self, sums: Floats, totals: Floats) -> Floats:
         """The sums of the regressors, from those of the shown groups and the totals over all rows."""
@@ -80,7 +83,8 @@ class SummedGroups:
         if not self.membership.probabilistic:
             return np.diag(weights)
         if pair_sums is None:
-            return np.asarray(self.regressors.T @ self.regressors)
+            regressors = self.regressors
+            return np.asarray(regressors.T @ regressors)
         products = np.zeros((len(weights),) * 2)
         products[np.triu_indices(len(weights))] = pair_sums.ravel()
         return np.asarray(products + np.triu(products, 1).T)

@@ -12,6 +12,7 @@ from ..._design.shares import as_shares
 from ..._scenario.settings import Parity
 from ..._stats.arrays import labels
 from ..._stats.figures import position_of
+from ..._sums.vectors import indicators
 from ..._tables.columns import Column, Numbers, Shares, as_series
 from ..._tables.names import setting_for
 from ..._types import Bools, Floats
@@ -31,8 +32,7 @@ class Membership:
     @classmethod
     def of_labels(cls, feature: str, groups: RowLabels, reference: str | None) -> "Membership":
         codes, names = labels(groups, feature)
-        matrix = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-        return cls(feature, names, matrix, False, reference, groups)
+        return cls(feature, names, indicators(codes).astype(float), False, reference, groups)
 
     def __post_init__(self) -> None:
         if self.reference is not None:
