@@ -1,7 +1,7 @@
 """What a search works on: an audit's rows and terms, or a review's, in one shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,8 @@ def review_search_data(rows: Reviewed, scenario: Scenario) -> SearchData:
     """A review's data. Its refits are logistic scorecards, since the reviewed model is not at hand."""
     assert rows.target is not None and scenario.search is not None
     require_searchable(rows.binary, rows.target)
-    examined, known = reviewed_score(rows, scenario.parity), ~np.isnan(rows.target)
+    without_parts = replace(rows, features={}, contributions={})  # which take long, and are not read here
+    examined, known = reviewed_score(without_parts, scenario.parity), ~np.isnan(rows.target)
     if examined.cut_off is None:
         raise InputError("[search] compares approvals, so it needs parity.cut_off or parity.approval_rate.")
     target = np.nan_to_num(rows.target)
