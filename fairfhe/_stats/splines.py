@@ -65,7 +65,7 @@ def _link(index: Floats, target: Floats) -> Callable[..., Floats]:
     knots = knots_of(index, pieces_for(len(target)))
     basis = spline_basis(knots)
     coef = least_squares(len(target), lambda rows: basis(index[rows]), target)
-    spline = knots.astype(np.float64), np.pad(coef, (0, 4)), 3
+    spline = knots.astype(np.float64), np.pad(coef, (0, 4)).astype(np.float64), 3
     link: Callable[..., Floats] = PPoly.from_spline(spline)  # the quickest form to evaluate
     return link
 
