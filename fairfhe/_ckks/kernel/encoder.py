@@ -23,4 +23,7 @@ class Encoder:
         ordered.imag *= self._signs
         paired = np.fft.fft(ordered, out=ordered)
         paired *= self._twist
-        return np.rint(np.concatenate([paired.real, paired.imag]) * scale)
+        coefficients = np.empty((2, len(paired)))
+        np.multiply(paired.real, scale, out=coefficients[0])
+        np.multiply(paired.imag, scale, out=coefficients[1])
+        return np.rint(coefficients, out=coefficients).ravel()
