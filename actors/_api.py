@@ -19,11 +19,11 @@ from fairfhe._scenario.loading import validate
 from fairfhe._scenario.settings import Scenario
 from fairfhe._session.progress import Progress
 from fairfhe._tables.readers.files import from_frame
+from fairfhe._threads import all_cores
 from fairfhe.model import Model
 
 from ._processes.launcher import local_ml
 from ._processes.trainer import is_trainable
-from ._processes.workers import all_cores
 from ._result import AuditResult
 from ._scores import Estimator, with_score
 

@@ -5,12 +5,12 @@ import time
 import numpy as np
 import statsmodels.api as sm
 from fairfhe.actors._processes.launcher import local_ml
-from fairfhe.actors._processes.workers import all_cores
 
 from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.task import read_task
 from fairfhe._scenario.loading import bundled, load
 from fairfhe._session.progress import Progress
+from fairfhe._threads import all_cores
 
 from .adult import Adult
 

@@ -75,8 +75,9 @@ def run(
 ) -> None:
     """Run an audit, with Comp and ML as two processes on this machine."""
     with lasting_imports():
+        from fairfhe._threads import all_cores
+
         from .._processes.launcher import local_ml
-        from .._processes.workers import all_cores
         from . import run as _run
 
     start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9), trainer=trainer)

@@ -30,9 +30,9 @@ from fairfhe._stats.figures import as_records
 from fairfhe._stats.parity_result import InsufficientEvidence
 from fairfhe._tables.columns import as_series
 from fairfhe._tables.names import match_key
+from fairfhe._threads import all_cores
 
 from .._processes.launcher import local_ml
-from .._processes.workers import all_cores
 from .console import describe_parity, describe_rows, say
 from .reading import Reading
 

@@ -12,10 +12,11 @@ from fairfhe._errors import FairfheError, InputError, harmless
 from fairfhe._jobs.ml import serve
 from fairfhe._ml.half import Policy
 from fairfhe._ml.ledger import Ledger
+from fairfhe._threads import all_cores
 
 from .._transport.keys import KeyPair
 from .._transport.wire import MlWire
-from .workers import ProcessCrew, all_cores
+from .workers import ProcessCrew
 
 
 def crew_factory(

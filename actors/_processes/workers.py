@@ -27,10 +27,6 @@ TUNING = {
 }
 
 
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class ProcessCrew(Crew):
     def __init__(self, size: int, memory: int, modules: Sequence[str] = ()) -> None:
         """Each worker imports the `modules` while it waits for its first call."""

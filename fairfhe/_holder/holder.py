@@ -1,9 +1,8 @@
 """The holder's answers to Comp's questions. They are the same whether the sums are then plain or encrypted."""
 
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property
-
-import numpy as np
 
 from .._errors import PeerError
 from .._evidence.holder.bins import bins_of
@@ -26,6 +25,8 @@ from .._scenario.settings import Scenario
 from .._search.holder.candidates import CandidateFitter
 from .._stats.binned import BinnedValues, narrowed
 from .._sums.vectors import Answer, Matrix, Vectors
+from .._tables.columns import Column
+from .._threads import in_threads
 from .._types import JobKind
 from .audit_rows import AuditRows
 from .review_rows import ReviewRows
@@ -43,6 +44,7 @@ class Holder:
         self._gate, self._trainer = gate, trainer
         self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
         self._fitter: CandidateFitter | None = None
+        self._ahead: list[Future[ScoreVectors]] = []
 
     @property
     def audit_rows(self) -> AuditRows:
@@ -77,10 +79,13 @@ class Holder:
     @cached_property
     def _bins(self) -> Answer:
         """The indicators of each feature's bins, which each sensitive feature asks for in turn."""
-        vectors = []
-        for name, column in self.rows.features.items():
-            bins = self._gate.bins(bins_of(column).astype(np.int64))
-            vectors.append(Vectors(name, "groups", BinnedValues(narrowed(bins))))
+
+        def indicators(column: Column) -> BinnedValues:
+            return BinnedValues(narrowed(self._gate.bins(bins_of(column))))
+
+        features = self.rows.features
+        by_feature = zip(features, in_threads(indicators, list(features.values())), strict=True)
+        vectors = [Vectors(name, "groups", matrix) for name, matrix in by_feature]
         return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
 
     def _by_cut_off(self, examined: ExaminedScore) -> Answer:
@@ -96,7 +101,18 @@ class Holder:
         segments = scenario.segments.model_copy(update={"cut_offs": allowed})
         return terms_by_cut_off(examined, scenario.model_copy(update={"segments": segments}))
 
+    def work_ahead(self, question: ScoreQuestion) -> None:
+        """Begins on a score's vectors in another thread. A fault is met again, and raised, when Comp asks for them."""
+        thread = ThreadPoolExecutor(1)
+        self._ahead = [thread.submit(self._kept_or_new, question)]
+        thread.shutdown(wait=False)
+
     def vectors_of(self, question: ScoreQuestion) -> ScoreVectors:
+        wait(self._ahead)
+        self._ahead = []
+        return self._kept_or_new(question)
+
+    def _kept_or_new(self, question: ScoreQuestion) -> ScoreVectors:
         """The last score's are kept, since each sensitive feature asks for them in turn."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory

@@ -18,6 +18,7 @@ from .._protocol.questions import LabelCount, RowFacts, ScoreQuestion
 from .._scenario.settings import Parity, Scenario
 from .._search.holder.data import SearchData
 from .._stats.arrays import vector
+from .._stats.binned import Bins
 from .._stats.noise import Noise
 from .._tables.columns import Column, Levels, as_series
 from .._tables.table import Table
@@ -82,7 +83,7 @@ class ColumnGate:
         """Returns those of the cut-offs that may divide the score. The earlier ones have priority."""
         return list(wanted)
 
-    def bins(self, codes: Ints) -> Ints:
+    def bins(self, codes: Bins) -> Bins:
         """Takes each row's bin of a feature."""
         return codes
 

@@ -14,7 +14,7 @@ from .._learning.interface import EncryptedTable
 from .._ml.half import KEY_NAMES, MlHalf
 from .._ml.trainer import require_trainer
 from .._protocol import messages as m
-from .._protocol.questions import TermsQuestion
+from .._protocol.questions import ScoreQuestion, TermsQuestion
 from .._scenario.settings import Scenario
 from .._tables.cells.texts import Texts
 from .._tables.readers.files import read_table
@@ -63,6 +63,8 @@ class SplitMl(MlHalf):
         for name in KEY_NAMES:
             self.crew.everyone(SandwichShare.load_key, name, list(self.key_pieces(name)))
         engine.backend.load_key("public", self.key_pieces("public"))
+        if self.job.kind == "review" and not self._scenario.further_scores:
+            self._holder.work_ahead(ScoreQuestion())  # while Comp encrypts its columns
         return EncryptedTable(terms.names, terms.rows, self._scenario.model.kind, None) if terms else None
 
     def _hold_rows(self, inquiry: m.Inquiry, guard: Guard) -> None:

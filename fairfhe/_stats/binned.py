@@ -39,6 +39,11 @@ class BinnedValues(LazyMatrix):
         inside = self.bins[rows, None] == np.arange(*columns.indices(self._count), dtype=self.bins.dtype)
         return np.asarray(inside if self.values is None else inside * self.values(rows)[:, None], float)
 
+    def piece(self, rows: slice, columns: slice) -> Floats | LazyMatrix:
+        if self.values is not None:
+            return self[rows, columns]
+        return _SomeIndicators(self.bins[rows], range(self._count)[columns])
+
     def sums(self, columns: Matrix) -> Floats:
         members, width = sparse.csr_array(columns), columns.shape[1]
         sums = np.zeros(self._count * width)
@@ -57,3 +62,19 @@ class BinnedValues(LazyMatrix):
         for rows in row_blocks(len(self.bins), ENTRIES_AT_ONCE):
             np.add.at(squares, self.bins[rows].astype(np.intp), 1.0 if self.values is None else self.values(rows) ** 2)
         return np.sqrt(squares)
+
+
+@dataclass(frozen=True)
+class _SomeIndicators(LazyMatrix):
+    """The indicators of some bins, which take one byte a row until they are read."""
+
+    bins: Bins
+    chosen: range
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.bins), len(self.chosen)
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        chosen = np.array(self.chosen[part[1]], self.bins.dtype)
+        return np.asarray((self.bins[part[0]] == chosen[:, None]).T, float)

@@ -1,17 +1,19 @@
 """Matrices with a row for each person, which are read a block of rows at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from .._threads import in_threads
 from .._types import Floats
 
 ROWS_AT_ONCE = 4096  # a block of some tens of columns then stays in the processor's cache
 ENTRIES_AT_ONCE = 32_768  # the same for work on one column at a time
+_ROWS_PER_TASK = 65_536  # of one thread. It is fixed, so that no sum depends on the number of cores
 
 Matrix = Floats | sparse.csr_array
 ByRows = Callable[[slice], Floats]  # computes some rows of a vector or a matrix
@@ -21,28 +23,54 @@ def dense(matrix: Matrix) -> Floats:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
 
 
-def row_blocks(rows: int, at_once: int = ROWS_AT_ONCE) -> Iterator[slice]:
-    for start in range(0, rows, at_once):
-        yield slice(start, start + at_once)
+def row_blocks(rows: int, at_once: int = ROWS_AT_ONCE) -> list[slice]:
+    return [slice(start, start + at_once) for start in range(0, rows, at_once)]
+
+
+def _tasks(rows: int, at_once: int) -> list[list[slice]]:
+    """The blocks, in runs that are each worth a thread's turn."""
+    blocks = row_blocks(rows, at_once)
+    return [blocks[run] for run in row_blocks(len(blocks), max(1, _ROWS_PER_TASK // at_once))]
+
+
+def for_each_block(rows: int, work: Callable[[slice], None], at_once: int = ROWS_AT_ONCE) -> None:
+    """Does the work on every block, in no set order."""
+
+    def in_turn(blocks: list[slice]) -> None:
+        for some in blocks:
+            work(some)
+
+    in_threads(in_turn, _tasks(rows, at_once))
 
 
 def formed(rows: int, block_of: ByRows, at_once: int = ROWS_AT_ONCE) -> Floats:
     """The whole array, made with no temporary that is larger than a block."""
     whole = np.empty((rows, *block_of(slice(0, 1)).shape[1:]))
-    for some in row_blocks(rows, at_once):
+
+    def fill(some: slice) -> None:
         whole[some] = block_of(some)
+
+    for_each_block(rows, fill, at_once)
     return whole
 
 
 def summed(rows: int, sum_of: Callable[[slice], ArrayLike], at_once: int = ROWS_AT_ONCE) -> Floats:
     """The total of what `sum_of` gives for each block."""
-    return np.asarray(sum(np.asarray(sum_of(some)) for some in row_blocks(rows, at_once)))
+
+    def subtotal(blocks: list[slice]) -> Floats:
+        return np.asarray(sum(np.asarray(sum_of(some)) for some in blocks))
+
+    return np.asarray(sum(in_threads(subtotal, _tasks(rows, at_once))))
 
 
 def gram(rows: int, block_of: ByRows, at_once: int = ROWS_AT_ONCE) -> Floats:
     """The products of a matrix's columns in pairs."""
-    blocks = (block_of(some) for some in row_blocks(rows, at_once))
-    return np.asarray(sum(block.T @ block for block in blocks))
+
+    def products(some: slice) -> Floats:
+        block = block_of(some)
+        return np.asarray(block.T @ block)
+
+    return summed(rows, products, at_once)
 
 
 def side_by_side(pieces: Sequence[Floats]) -> Floats:
@@ -68,22 +96,17 @@ class LazyMatrix(ABC):
 
     def sums(self, columns: Matrix) -> Floats:
         """The transposed matrix times `columns`."""
-        sums = np.zeros((self.shape[1], columns.shape[1]))
-        for rows in self._row_blocks():
-            sums += self[rows, :].T @ dense(columns[rows])
-        return sums
+        return summed(self.shape[0], lambda rows: self[rows, :].T @ dense(columns[rows]), self._rows_at_once)
 
     def lengths(self) -> Floats:
         """The length of each column."""
-        lengths = np.zeros(self.shape[1])
-        for rows in self._row_blocks():
-            lengths = np.hypot(lengths, column_lengths(self[rows, :]))
-        return lengths
+        by_block = in_threads(lambda rows: column_lengths(self[rows, :]), row_blocks(self.shape[0], self._rows_at_once))
+        return np.asarray(np.hypot.reduce(by_block, axis=0))
 
-    def _row_blocks(self) -> Iterator[slice]:
+    @property
+    def _rows_at_once(self) -> int:
         """A matrix of few columns can take more rows at once."""
-        rows, count = self.shape
-        return row_blocks(rows, ENTRIES_AT_ONCE if count * ENTRIES_AT_ONCE <= 100 * ROWS_AT_ONCE else ROWS_AT_ONCE)
+        return ENTRIES_AT_ONCE if self.shape[1] * ENTRIES_AT_ONCE <= 100 * ROWS_AT_ONCE else ROWS_AT_ONCE
 
 
 @dataclass(frozen=True)

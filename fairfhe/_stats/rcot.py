@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import InputError
 from .._types import Bools, Floats
 from .arrays import Data, testable
-from .blocks import ByRows, formed, row_blocks, summed
+from .blocks import ByRows, for_each_block, formed, summed
 from .given import given_basis
 from .parity_result import InsufficientEvidence, ParityTest, given_cautions, group_cautions
 from .ranks import Features, features_of
@@ -133,8 +133,11 @@ def score_side(
 def _take_out(basis: Floats, values: Floats) -> None:
     """Leaves in `values` only what the basis does not explain."""
     coef = summed(len(values), lambda rows: basis[rows].T @ values[rows])
-    for rows in row_blocks(len(values)):
+
+    def subtract(rows: slice) -> None:
         values[rows] -= basis[rows] @ coef
+
+    for_each_block(len(values), subtract)
 
 
 def _moments(rows: int, block_of: ByRows) -> Floats:
@@ -150,14 +153,20 @@ def _moments(rows: int, block_of: ByRows) -> Floats:
 
 def _variances(residuals: Floats, basis: Floats) -> Floats:
     """Fitted over all groups, as the null allows. A group's own rows would give zero when it has no events."""
-    coef, totals = np.zeros((basis.shape[1], residuals.shape[1])), np.zeros(residuals.shape[1])
-    for rows in row_blocks(len(basis)):
+
+    def unbiased(rows: slice) -> Floats:
         leverage = np.einsum("ij,ij->i", basis[rows], basis[rows])
-        unbiased = np.asfortranarray(residuals[rows]) ** 2 / np.maximum(1 - leverage, 0.1)[:, None]
-        coef += basis[rows].T @ unbiased
-        totals += unbiased.sum(axis=0)
-    least = _LEAST_VARIANCE * totals / len(basis)
-    return formed(len(basis), lambda rows: np.maximum(basis[rows] @ coef, least))
+        return np.asarray(residuals[rows] ** 2 / np.maximum(1 - leverage, 0.1)[:, None])
+
+    variances = formed(len(basis), unbiased)
+    coef = summed(len(basis), lambda rows: basis[rows].T @ variances[rows])
+    least = _LEAST_VARIANCE * variances.mean(axis=0)
+
+    def fit(rows: slice) -> None:
+        variances[rows] = np.maximum(basis[rows] @ coef, least)
+
+    for_each_block(len(basis), fit)
+    return variances
 
 
 def plain_sums(side: ScoreSide, sensitive: Floats) -> ParitySums:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._types import Floats
-from .blocks import ByRows, row_blocks
+from .blocks import ByRows, summed
 
 _INDEX_STEPS = 4
 
@@ -30,11 +30,12 @@ def spline_basis(knots: Floats) -> Callable[[Floats], Floats]:
 
 
 def least_squares(rows: int, design: ByRows, target: Floats) -> Floats:
-    products, with_target = np.zeros(()), np.zeros(())
-    for some in row_blocks(rows):
+    def in_block(some: slice) -> Floats:
         block = design(some)
-        products, with_target = products + block.T @ block, with_target + block.T @ target[some]
-    return np.asarray(np.linalg.lstsq(products, with_target, rcond=1e-8)[0])
+        return np.column_stack([block.T @ block, block.T @ target[some]])
+
+    products = summed(rows, in_block)
+    return np.asarray(np.linalg.lstsq(products[:, :-1], products[:, -1], rcond=1e-8)[0])
 
 
 def fitted_index(additive: Floats, target: Floats) -> Floats:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..._stats.blocks import ENTRIES_AT_ONCE, ROWS_AT_ONCE, ByRows, formed, row_blocks, summed
 from ..._tables.columns import Column, Numbers, fill_of
+from ..._threads import in_threads
 from ..._types import Floats, Ints
 from .bins import bins_of
 
@@ -23,7 +24,7 @@ def additive_parts(score: Floats, features: Mapping[str, Column], weights: Float
     """Least squares on each column's bins, and on a number itself. Columns that repeat each other share the credit."""
     if not features:
         return {}
-    design = _Design([_Terms(column, weights) for column in features.values()], weights)
+    design = _Design(in_threads(lambda column: _Terms(column, weights), list(features.values())), weights)
     centred = score - np.average(score, weights=weights)
     scale = np.abs(centred).max() or 1.0
     coef = scale * _shortest_solution(design, design.sums(lambda rows: centred[rows] / scale))

@@ -9,6 +9,7 @@ from ..._design.controls import ControlColumns, control_sources
 from ..._errors import Refusal
 from ..._holder.rows import ColumnGate
 from ..._scenario.settings import Parity
+from ..._stats.binned import Bins
 from ..._stats.noise import Noise
 from ..._stats.parity_result import SMALL_GROUP
 from ..._tables.columns import POOLED, Column, Levels, Numbers, as_series, fill_of
@@ -93,7 +94,7 @@ class PrivacyGate(ColumnGate):
                 raise Refusal(f"a cut-off sets fewer than {least} rows apart, and sums would give those away.")
         return allowed
 
-    def bins(self, codes: Ints) -> Ints:
+    def bins(self, codes: Bins) -> Bins:
         """A small bin joins the next, and a small last one the one before."""
         if not self._min_cell:
             return codes

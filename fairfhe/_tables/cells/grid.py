@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from ..._threads import in_threads
 from ..._types import Ints
 from ..columns import is_every_row
-from ..threads import ROWS_AT_ONCE, in_threads
+from ..threads import ROWS_AT_ONCE
 
 
 @dataclass

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._stats.blocks import row_blocks
+from ..._threads import in_threads
 from ..._types import Bools, Floats
 from ..names import AMBIGUOUS
-from ..threads import in_threads, row_blocks
+from ..threads import ROWS_AT_ONCE
 from .texts import Texts, as_bools, as_texts, matching, matching_whole
 
 NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
@@ -50,7 +52,8 @@ def plain(texts: Iterable[str] | Texts) -> Floats:
     def convert(rows: slice) -> None:
         values[rows] = _plain(cells[rows])
 
-    in_threads(convert, row_blocks(len(cells)))  # a word costs only the numbers of its block a second reading
+    # A word costs only the numbers of its block a second reading.
+    in_threads(convert, row_blocks(len(cells), ROWS_AT_ONCE))
     return values
 
 

@@ -8,9 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._stats.blocks import row_blocks
+from ..._threads import in_threads
 from ..._types import Bools, Floats, Ints
 from ..names import AMBIGUOUS, WHOLE_NUMBER, tidy
-from ..threads import ROWS_AT_ONCE, in_threads, row_blocks
+from ..threads import ROWS_AT_ONCE
 
 Texts: TypeAlias = pa.Array
 
@@ -35,7 +37,8 @@ def as_bools(mask: pa.Array) -> Bools:
 def matching(texts: Texts, pattern: str) -> Bools:
     """Which texts have the pattern somewhere."""
     if len(texts) > ROWS_AT_ONCE:
-        return np.concatenate(in_threads(lambda rows: matching(texts[rows], pattern), row_blocks(len(texts))))
+        blocks = row_blocks(len(texts), ROWS_AT_ONCE)
+        return np.concatenate(in_threads(lambda rows: matching(texts[rows], pattern), blocks))
     return as_bools(pc.match_substring_regex(texts, pattern))
 
 
