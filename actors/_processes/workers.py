@@ -3,11 +3,12 @@
 import importlib
 import multiprocessing
 import os
+import pickle
+import socket
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
@@ -25,6 +26,7 @@ TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+_BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
 
 
 class ProcessCrew(Crew):
@@ -54,10 +56,30 @@ class ProcessCrew(Crew):
             worker.close()
 
 
+class _Pipe:
+    """One end of the link between ML and its own worker. Unlike multiprocessing's, it copies no large array."""
+
+    def __init__(self, end: socket.socket) -> None:
+        with end:  # which stays open until its file is closed
+            self._file = end.makefile("rwb")
+
+    def send(self, value: object) -> None:
+        pickle.dump(value, self._file, protocol=5)
+        self._file.flush()
+
+    def receive(self) -> Any:
+        return pickle.load(self._file)
+
+    def close(self) -> None:
+        with suppress(OSError):  # what a dead worker never took cannot be flushed
+            self._file.close()
+
+
 class _Worker:
     def __init__(self, modules: Sequence[str]) -> None:
         spawn = multiprocessing.get_context("spawn")
-        self._pipe, far_end = spawn.Pipe()
+        near_end, far_end = socket.socketpair()
+        self._pipe = _Pipe(near_end)
         self.process = spawn.Process(target=_work, args=(far_end, modules), daemon=True)
         self.process.start()
         far_end.close()
@@ -71,8 +93,8 @@ class _Worker:
     def _call(self, call: Call[object]) -> Any:
         try:
             self._pipe.send(call)
-            result = self._pipe.recv()
-        except (EOFError, OSError) as error:
+            result = self._pipe.receive()
+        except _BROKEN_PIPE as error:
             raise PeerError("A worker process died.") from error
         if isinstance(result, FairfheError):
             raise result
@@ -85,15 +107,15 @@ class _Worker:
         self._pipe.close()
 
 
-def _work(pipe: Connection, modules: Sequence[str]) -> None:
+def _work(end: socket.socket, modules: Sequence[str]) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with lasting_imports():
         for module in modules:
             importlib.import_module(module)
-    runner = CallRunner()
-    with suppress(EOFError, OSError, KeyboardInterrupt):
+    runner, pipe = CallRunner(), _Pipe(end)
+    with suppress(*_BROKEN_PIPE, KeyboardInterrupt):
         while True:
-            call = pipe.recv()
+            call = pipe.receive()
             try:
                 answer = runner.run(call)
             except FairfheError as error:

@@ -35,14 +35,11 @@ class BinnedValues(LazyMatrix):
         return len(self.bins), self._count
 
     def __getitem__(self, part: tuple[slice, slice]) -> Floats:
-        rows, columns = part
-        inside = self.bins[rows, None] == np.arange(*columns.indices(self._count), dtype=self.bins.dtype)
-        return np.asarray(inside if self.values is None else inside * self.values(rows)[:, None], float)
+        return self.piece(*part)[:, :]
 
-    def piece(self, rows: slice, columns: slice) -> Floats | LazyMatrix:
-        if self.values is not None:
-            return self[rows, columns]
-        return _SomeIndicators(self.bins[rows], range(self._count)[columns])
+    def piece(self, rows: slice, columns: slice) -> LazyMatrix:
+        values = None if self.values is None else self.values(rows)
+        return _SomeBins(self.bins[rows], range(self._count)[columns], values)
 
     def sums(self, columns: Matrix) -> Floats:
         members, width = sparse.csr_array(columns), columns.shape[1]
@@ -65,16 +62,18 @@ class BinnedValues(LazyMatrix):
 
 
 @dataclass(frozen=True)
-class _SomeIndicators(LazyMatrix):
-    """The indicators of some bins, which take one byte a row until they are read."""
+class _SomeBins(LazyMatrix):
+    """The columns of some bins, which take the room of one until they are read."""
 
     bins: Bins
     chosen: range
+    values: Floats | None
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.bins), len(self.chosen)
 
     def __getitem__(self, part: tuple[slice, slice]) -> Floats:
-        chosen = np.array(self.chosen[part[1]], self.bins.dtype)
-        return np.asarray((self.bins[part[0]] == chosen[:, None]).T, float)
+        rows, columns = part
+        inside = self.bins[rows] == np.array(self.chosen[columns], self.bins.dtype)[:, None]
+        return np.asarray(inside if self.values is None else inside * self.values[rows], float).T

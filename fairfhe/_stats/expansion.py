@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import Polynomial, chebyshev
 
 from .._types import Floats, Ints
-from .blocks import LazyMatrix
+from .blocks import LazyMatrix, summed
 
 _SURELY_SATURATED = 200.0  # in log-odds; its exponential is still a number
 
@@ -96,6 +96,15 @@ class ExpansionVectors(LazyMatrix):
     def piece(self, rows: slice, columns: slice) -> "ExpansionVectors":
         own = {name: getattr(self, name)[rows] for name in ("controls", "log_odds", "approved")}
         return replace(self, chosen=self.chosen[columns], **own)
+
+    def lengths(self) -> Floats:
+        """Standardised controls keep every square finite."""
+
+        def squares(rows: slice) -> Floats:
+            block = self[rows, :]
+            return np.asarray(np.einsum("ij,ij->j", block, block))
+
+        return np.sqrt(summed(len(self.log_odds), squares))
 
     @cached_property
     def _runs(self) -> list[tuple[Ints, int | str]]:

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from .._types import Floats
-from .blocks import LazyMatrix, Matrix, dense, gram, summed
+from .blocks import LazyMatrix, Matrix, dense, formed, gram, summed
+
+_IN_CACHE = 512  # rows of the basis
 
 
 class _SharedSums:
@@ -53,9 +55,8 @@ class VarianceVectors(LazyMatrix):
 
     def __getitem__(self, part: tuple[slice, slice]) -> Floats:
         rows, columns = part
-        block = self.variance[rows, None] * self.basis[rows, columns]
-        block -= self.basis[rows] @ self._half_products[:, columns]
-        return block
+        variance, basis, half = self.variance[rows, None], self.basis[rows], self._half_products[:, columns]
+        return formed(len(basis), lambda some: variance[some] * basis[some, columns] - basis[some] @ half, _IN_CACHE)
 
     def sums(self, columns: Matrix) -> Floats:
         return self.shared.of(columns)[:, self.number]
