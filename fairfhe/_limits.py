@@ -1,6 +1,7 @@
 """The sizes that every method keeps to. docs/scenarios.md lists them."""
 
-MAX_ROWS = 100_000_000
+MAX_ROWS = 100_000_000  # that a message may describe
+MOST_ROWS_RUN = 10_000_000  # in docs/benchmarks.md
 MAX_TERMS = 500
 MAX_TERMS_AT_ML = 255  # with the target, a row of the matrix then fits one of 16 lanes
 MAX_TERMS_BOOTSTRAPPED = 31  # more would take days

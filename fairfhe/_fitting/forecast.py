@@ -1,7 +1,7 @@
-"""What an audit of two rounds is likely to cost, in words. Each method estimates its own encrypted work."""
+"""What a job is likely to cost, in words. Each method of an audit estimates its own encrypted work."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from .._design.design import Design
 from .._scenario.settings import Scenario
@@ -19,6 +19,9 @@ class Forecast:
     memory_bytes: float
     traffic_bytes: float
 
+    def __add__(self, other: "Forecast") -> "Forecast":
+        return Forecast(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
 
 def evaluation_seconds(rows: int, scenario: Scenario) -> float:
     per_row = _FIGURES_SECONDS + _SPLINE_SECONDS * len(scenario.parity.given)
@@ -27,14 +30,16 @@ def evaluation_seconds(rows: int, scenario: Scenario) -> float:
 
 def describe(cost: Forecast, design: Design, terms: int, backend: str) -> str:
     """Reading is done by now, so it counts with the processor time that it took."""
-    reading = time.process_time()
-    seconds = reading + _START_SECONDS + cost.seconds
+    cost += Forecast(time.process_time() + _START_SECONDS, 0, 0)
     how = "WITHOUT ENCRYPTION" if backend == "clear" else f"on {backend}"
-    return (
-        f"Auditing {design.rows:,} rows and {terms} terms {how}. For two rounds, expect roughly "
-        f"{_duration(seconds)}, {cost.memory_bytes / 1e9:.1f} GB of memory and "
-        f"{cost.traffic_bytes / 1e6:,.0f} MB of traffic."
-    )
+    return f"Auditing {design.rows:,} rows and {terms} terms {how}. For two rounds, expect roughly {in_words(cost)}."
+
+
+def in_words(cost: Forecast) -> str:
+    time_taken, memory = _duration(cost.seconds), f"{cost.memory_bytes / 1e9:.1f} GB of memory"
+    if not cost.traffic_bytes:
+        return f"{time_taken} and {memory}"
+    return f"{time_taken}, {memory} and {cost.traffic_bytes / 1e6:,.0f} MB of traffic"
 
 
 def _duration(seconds: float) -> str:

@@ -16,7 +16,11 @@ from .._protocol.questions import LabelCount, ScoreQuestion
 from .._search.holder.data import SearchData, review_search_data
 from .._stats.figures import approvals, require_dividing
 from .._tables.columns import Levels
+from .memory import require_memory
 from .rows import HeldRows
+
+_SAMPLE_ROWS = 10_000
+_MANY_VALUES = 200  # a control that has more in the sample is surely taken as continuous
 
 
 class ReviewRows(HeldRows):
@@ -27,6 +31,8 @@ class ReviewRows(HeldRows):
         if self._noise:
             require_unbiased(self._noise, scenario)
         reviewed = read_review(self.selection, scenario, scenario.further_scores)
+        numbers = reviewed.given.head(_SAMPLE_ROWS).select_dtypes("number")
+        require_memory(len(reviewed.score), len(reviewed.features), int((numbers.nunique() > _MANY_VALUES).sum()))
         self.noise = self._noise.variance(reviewed.score) if self._noise else 0.0
         require_dividing(scenario.parity.cut_off, reviewed.score)
         self._gate.number(scenario.review.score, reviewed.score)

@@ -218,5 +218,6 @@ class HeldRows(ABC):
             outcomes=tuple(label_counts(labels, selection.passing, selection.used)) if labels else (),
             decisions=self.decision_counts(),
             noise=self.noise,
+            features=len(self.features),
             unoffered=int((selection.passing & ~self._offered.is_offered).sum()),
         )

@@ -15,8 +15,10 @@ from .._session.session import Session
 from .._split.comp import EncryptedSums
 from .._split.spot_check.comp import SpotChecker, SpotCheckFailed
 from .._split.spot_check.known import read_known
+from .._split.sums.comp import encrypted_columns
 from .._sums.comp import SumSource
-from .job import Job
+from .job import Job, JobPreview
+from .review_forecast import ReviewShape, forecast_review
 from .task import Task
 
 
@@ -49,19 +51,27 @@ class ReviewJob(Job):
         self._further = self._further_scores()
         source.require_room([*self._evaluator.columns, *self._further.columns])
 
+    def preview(self) -> JobPreview:
+        return JobPreview(self.results.notes, forecast=self._forecast())
+
+    def _forecast(self) -> str:
+        shape = ReviewShape(len(self.rows.controlled), self.rows.features, encrypted_columns(self._evaluator.columns))
+        return forecast_review(shape, self.scenario, self.session.parameters)
+
     def run(self, folder: Path | None) -> None:
+        progress = self.session.progress
+        progress.note(self._forecast())
         self.source.start()
         self._test_further_scores(self._further)
-        self.session.progress.step("Examining the score")
         with self.session.timing("evaluation"):
             try:
-                self.results.review = review = self._evaluator.evaluate(ScoreQuestion(), "all")
+                self.results.review = review = self._evaluator.evaluate(ScoreQuestion(), "all", step=progress.step)
             except SpotCheckFailed:
                 self.results.scores.clear()  # they came from the same file
                 raise
         self.results.notes += self._evaluator.notes
         self._search((), review)
         if self._file_reviewer:
-            self.session.progress.step("Matching files")
+            progress.step("Matching files")
             self.results.files = self._file_reviewer.match(review, self._memberships)
             self.results.notes.append(f"The file review is in {FILE_REVIEW}. It names people, so it is kept apart.")

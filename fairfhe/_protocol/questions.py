@@ -45,6 +45,7 @@ class RowFacts(Fields):
     decisions: tuple[LabelCount, ...] = ()  # of a reviewed score, if some rows were lost
     unoffered: Annotated[int, Field(ge=0)]  # rows that pass the holder's filters, and that Comp does not have
     noise: Annotated[float, Field(ge=0)] = 0.0  # as in ScoreFacts, for the reviewed score
+    features: Annotated[int, Field(ge=0)] = 0  # their number, for a forecast
 
 
 class VectorShape(Fields):

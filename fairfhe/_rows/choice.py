@@ -30,6 +30,7 @@ class ChosenRows:
     controlled: Bools  # the examined rows that have every control
     segments: dict[str, Levels]  # of the examined rows, for the columns that Comp holds
     noise: float  # the variance that ML's randomised copy adds to each row's score
+    features: int  # how many the holder has
     counts: RowCounts
     test_counts: RowCounts | None
     left_out: LeftOut
@@ -119,6 +120,7 @@ def _choose(
         controlled=reply.marked(reply.facts.controlled)[held_out if aside else used],
         segments={name: read_segments(table, name, scenario.data, examined) for name in own_segments},
         noise=reply.facts.noise,
+        features=reply.facts.features,
         counts=row_counts(selection, aside).model_copy(update=reply.counts),
         test_counts=RowCounts(read=aside, used=aside, dropped=0) if aside else None,
         left_out=left_out,

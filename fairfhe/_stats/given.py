@@ -65,6 +65,11 @@ def given_basis(given: Data | None, score: Floats, random_features: int, seed: i
     return Given(basis, exact=False, columns=columns, lead=lead[:, None] - 0.5)
 
 
+def usual_functions(columns: int) -> int:
+    """About the size of the basis for many rows of so many continuous columns."""
+    return (1, 15)[columns] if columns < 2 else min(37 * columns, 120 + 15 * columns)
+
+
 def _require_rows(rows: int, functions: ByRows) -> None:
     if _count(functions) > min(MOST_FUNCTIONS / 2, rows / _ROWS_PER_FUNCTION):
         raise InsufficientEvidence(f"{rows:,} rows are too few for what is given, or its levels are too many.")

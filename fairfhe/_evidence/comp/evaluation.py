@@ -94,11 +94,16 @@ class ScoreEvaluator:
         on: Literal["training", "test", "all"],
         power_lost: PowerLost | None = None,
         as_read: Callable[[BinCounts], BinCounts] = dict,
+        step: Callable[[str], None] = lambda _: None,
     ) -> Evaluation:
-        """All the evidence. `as_read` turns the features' bins into those that a model reads."""
+        """All the evidence. `as_read` turns the features' bins into a model's own, and `step` names each stage."""
         settings, sensitive = self._scenario.parity, {}
-        bin_counts, replies, expanding = self._bin_counts, self._replies(score), self._expansion_fitter(score)
+        step("Counting the groups in each feature's bins")
+        bin_counts = self._bin_counts
+        step("Examining the score")
+        replies, expanding = self._replies(score), self._expansion_fitter(score)
         for name, examiner in self.examiners.items():
+            step(f"Comparing the groups of {name}")
             counts, groups = as_read(bin_counts[name]), self._training[name].names
             strengths = {column: proxy_strength(each, groups, settings.seed) for column, each in counts.items()}
             known, facts = ColumnFacts(strengths, (power_lost or {}).get(name, {})), replies[name].facts_of(ScoreFacts)

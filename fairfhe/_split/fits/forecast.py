@@ -6,6 +6,7 @@ from ..._ckks.parameters import Parameters
 from ..._design.design import Design
 from ..._fitting.forecast import ROUNDS, Forecast, evaluation_seconds
 from ..._scenario.settings import Scenario
+from ..._stats.given import usual_functions
 from ..sums.packing import LONGEST_PERIOD
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
@@ -20,20 +21,18 @@ _PLAIN_BYTES_PER_CELL = 40
 _FIGURES = 6  # sums for each group
 _BINS_PER_NUMBER = 10
 _FEATURES = 5  # of a score
-_BASIS_PER_COLUMN = 40  # about, with the interplay of the given columns
 
 
 def estimate_cost(design: Design, groups: Sequence[int], scenario: Scenario, parameters: Parameters) -> Forecast:
     parts = -(-design.rows // parameters.slots)
     own = len(design.sensitive_columns) + 1
-    given = len(scenario.parity.given)
-    basis = 1 + (12 if given == 1 else _BASIS_PER_COLUMN * given)
+    basis = usual_functions(len(scenario.parity.given))
     per_score = _FIGURES + len(design.levels) + 2 * _FEATURES + (1 + _FEATURES) * basis
     scores = ROUNDS + len(scenario.split.scores if scenario.split else ())
-    vectors = len(design.terms) + scores * per_score * len(groups)
+    vectors = len(design.terms) + scores * per_score
     totals = len(design.terms) * own + scores * per_score * sum(count + 1 for count in groups)
     bins = len(design.terms) + _BINS_PER_NUMBER * sum(levels is None for levels in design.levels.values())
-    vectors += bins * len(groups)
+    vectors += bins
     totals += bins * sum(count + 1 for count in groups)
     sent = parts * (own + sum(count + 3 for count in groups))
     seconds = sent * _ENCRYPTION_SECONDS + vectors * parts * _ENCODING_SECONDS

@@ -43,14 +43,14 @@ class Exchange:
 
     @staticmethod
     def require_room(sets: Iterable[CompColumns]) -> None:
-        if (needed := _encrypted_columns(sets)) > MAX_TERMS:
+        if (needed := encrypted_columns(sets)) > MAX_TERMS:
             raise InputError(
                 f"The sensitive levels need {needed} encrypted columns, and the limit is {MAX_TERMS}. "
                 "Join levels with data.merge."
             )
 
     def has_room(self, sets: Iterable[CompColumns]) -> bool:
-        return _encrypted_columns([*self._uploaded, *sets]) <= MAX_TERMS
+        return encrypted_columns([*self._uploaded, *sets]) <= MAX_TERMS
 
     def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
         return self.ask_each(question, [columns])[0]
@@ -77,7 +77,7 @@ class Exchange:
             return
         self.require_room([*self._uploaded, *new])
         session = self._session
-        session.progress.expect(_encrypted_columns(new))
+        session.progress.expect(encrypted_columns(new))
         with session.timing("upload"):
             for columns in new:
                 uploaded = _Uploaded(sum(len(each.numbers) for each in self._uploaded.values()), columns.matrix)
@@ -128,6 +128,6 @@ class Exchange:
         return totals
 
 
-def _encrypted_columns(sets: Iterable[CompColumns]) -> int:
+def encrypted_columns(sets: Iterable[CompColumns]) -> int:
     """The columns of the distinct sets, with a check for each."""
     return sum(columns.count + 1 for columns in set(sets))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..._errors import InputError
+from ..._memory import shortage
 
 # A file of up to _SMALL_FILE bytes may hold this much, and a larger one more in proportion. That admits a million
 # rows of 100 columns however well they compress, and any file that is not compressed.
@@ -47,3 +48,8 @@ class SizeLimit:
                 f"{self.origin} unpacks to more than {most:,} {unit}, the limit for a file of {self.file_bytes:,} "
                 "bytes. If the table is really that large, save it as uncompressed CSV."
             )
+
+
+def require_memory(origin: str, needed: float) -> None:
+    if reason := shortage(needed):
+        raise InputError(f"Reading {origin} {reason}. Remove unused rows or columns, or use a larger machine.")
