@@ -17,6 +17,7 @@ from .mix import mismatch, secret_mix
 from .packing import by_columns, for_sums, in_blocks
 
 _MOST_MISMATCH = 1e-9  # of a total, which is at most 1
+_MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
 
 
 class _Uploaded:
@@ -124,8 +125,15 @@ class Exchange:
         totals = []
         for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
             self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
-            totals.append(own[:, :-1] * np.outer(lengths, columns.lengths))
+            totals.append(_in_own_units(own[:, :-1], np.outer(lengths, columns.lengths)))
         return totals
+
+
+def _in_own_units(totals: Floats, units: Floats) -> Floats:
+    """A sum that is within its noise of a whole number is that number, so that counts stay exact in any table."""
+    sums = totals * units
+    whole = np.rint(sums)
+    return np.asarray(np.where(np.abs(sums - whole) <= _MOST_NOISE * units, whole + 0.0, sums))
 
 
 def encrypted_columns(sets: Iterable[CompColumns]) -> int:
