@@ -22,8 +22,7 @@ _ENCRYPTION_SECONDS = 2e-3  # of one block of one column
 _ENCODING_SECONDS = 9e-5  # of one block of one vector
 _PRODUCT_SECONDS = 7e-6
 _TOTAL_SECONDS = 3e-4  # to fold, conceal and decrypt one sum
-_ML_START_BYTES = 9e8
-_COMP_BYTES_PER_ROW = 400
+_OTHER_PROCESSES_BYTES = 1.2e9  # Comp and ML's workers, while ML's own process is at its largest
 _KEY_BYTES = 1.2e7
 _ID_BYTES = 8
 _SCORE_VECTORS = 180  # for the groups' figures and outcomes
@@ -67,7 +66,7 @@ def _encrypted_cost(shape: ReviewShape, given: int, parameters: Parameters) -> F
     size = 16 * parameters.ring * (parameters.levels + 1)
     returned = vectors * columns / (2 * LONGEST_PERIOD) * size / 2
     traffic = _KEY_BYTES + _ID_BYTES * shape.rows + blocks * columns * size + returned
-    return Forecast(_ML_START_SECONDS + seconds, _ML_START_BYTES + _COMP_BYTES_PER_ROW * shape.rows, traffic)
+    return Forecast(_ML_START_SECONDS + seconds, _OTHER_PROCESSES_BYTES, traffic)
 
 
 def _unforeseen(scenario: Scenario) -> list[str]:
