@@ -69,11 +69,6 @@ def _forecast_seconds(output: str) -> int | None:
     return int(found[1]) * {"seconds": 1, "minutes": 60, "hours": 3600}[found[2]] if found else None
 
 
-def _forecast_bytes(output: str) -> float | None:
-    found = re.search(r"([\d.]+) GB of memory", output)
-    return float(found[1]) * 1e9 if found else None
-
-
 def run_audit(
     scenario: str,
     *overrides: str,
@@ -86,8 +81,7 @@ def run_audit(
         settings = [word for override in overrides for word in ("--set", override)]
         command = [python, "-m", "fairfhe.actors", "run", scenario, "--out", out, *settings, *options]
         seconds, peak, output = watch(command, environment)
-        measured = {"seconds": seconds, "peak_bytes": peak}
-        measured |= {"forecast_seconds": _forecast_seconds(output), "forecast_bytes": _forecast_bytes(output)}
+        measured = {"seconds": seconds, "peak_bytes": peak, "forecast_seconds": _forecast_seconds(output)}
         return json.loads(Path(out, "report.json").read_text()) | measured
 
 

@@ -103,11 +103,11 @@ def _large_reviews(section: dict) -> Iterator[str]:
         [
             *(run["job"], f"{run['rows']:,}", run["numbers"], f"{run['seconds']:.0f}"),
             *(f"{run['seconds'] / first[run['job']]:.1f}", f"{run['peak_bytes'] / 1e9:.1f}"),
-            *(run["forecast_seconds"], f"{run['forecast_bytes'] / 1e9:.1f}"),
+            run["forecast_seconds"],
         ]
         for run in section["runs"]
     ]
-    header = "Review|Rows|Features|Seconds|Times the first|Peak GB|Forecast, seconds|Forecast, GB"
+    header = "Review|Rows|Features|Seconds|Times the first|Peak GB|Forecast, seconds"
     yield _table("Larger reviews, from Parquet", header, rows)
 
 

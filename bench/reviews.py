@@ -27,7 +27,7 @@ def _tables(rows: int, numbers: int = 30, suffix: str = "csv") -> Iterator[Path]
 
 def _figures(report: dict) -> dict:
     traffic = report["cost"]["bytes_to_ml"] + report["cost"]["bytes_to_comp"]
-    measured = {key: report[key] for key in ("seconds", "peak_bytes", "forecast_seconds", "forecast_bytes")}
+    measured = {key: report[key] for key in ("seconds", "peak_bytes", "forecast_seconds")}
     return measured | {"traffic_bytes": traffic}
 
 
