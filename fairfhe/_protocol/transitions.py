@@ -77,6 +77,8 @@ _FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: 
 _SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.Ask: State.ANSWERING}
 # How Comp adds its columns to ML's plain fit.
 _REGRESS: Turns = {m.DeepKeys: State.SENDING_DEEP_KEYS, m.Regression: State.REGRESSING}
+# All that Comp can ask once it has a score's sums. One sensitive feature's turns may follow another's at once.
+_ADJUST: Turns = {m.FitBase: State.FITTING_BASE, m.Sandwich: State.SQUARING, **_SPLIT, **_REGRESS}
 _REFRESH = (m.Exhausted, m.ExhaustedPairs, m.Refreshed)
 _ROUND: Turns = {m.Round: State.SELECTING}
 
@@ -113,17 +115,9 @@ _OPEN: dict[State, Turns] = {
     State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
     State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
     State.ANSWERING: {m.Answered: State.ANSWERED},
-    State.ANSWERED: {
-        m.Lengths: State.ANSWERED,
-        m.Sums: State.ANSWERED,
-        m.FitBase: State.FITTING_BASE,
-        m.Sandwich: State.SQUARING,
-        **_SPLIT,
-        **_REGRESS,
-        **_ROUND,
-    },
+    State.ANSWERED: {m.Lengths: State.ANSWERED, m.Sums: State.ANSWERED, **_ADJUST, **_ROUND},
     State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE, m.WhitenedBase: State.FITTED_BASE},
-    State.FITTED_BASE: {m.Fitted: State.FITTED, **_SPLIT, **_REGRESS},
+    State.FITTED_BASE: {m.Fitted: State.FITTED, **_ADJUST},
     State.SENDING_DEEP_KEYS: {
         m.KeyPiece: State.SENDING_DEEP_KEYS,
         m.Ready: State.SENDING_DEEP_KEYS,
@@ -132,13 +126,7 @@ _OPEN: dict[State, Turns] = {
     },
     State.REGRESSING: {m.RowBlock: State.REGRESSING, m.Ready: State.REGRESSING, m.Sums: State.SHIFTED},
     State.SHIFTING: {m.RowBlock: State.SHIFTING, m.Ready: State.SHIFTING, m.Sums: State.SHIFTED},
-    State.SHIFTED: {
-        m.Sums: State.SHIFTED,
-        m.Shift: State.SHIFTING,
-        m.Sandwich: State.SQUARING,
-        m.Fitted: State.FITTED,
-        **_SPLIT,
-    },
+    State.SHIFTED: {m.Sums: State.SHIFTED, m.Shift: State.SHIFTING, m.Fitted: State.FITTED, **_ADJUST},
     State.SQUARING: {m.RowBlock: State.SQUARING, m.Ready: State.SQUARING, m.Sums: State.ANSWERED},
 }
 
