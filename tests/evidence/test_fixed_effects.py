@@ -145,19 +145,19 @@ def test_a_pooled_table_absorbs_20000_dealers():
 def test_what_comp_decrypts_holds_no_dealers_own_total(tmp_path, monkeypatch):
     """Two runs give Comp unrelated numbers of the same length. A dealer's own total would be the same in both."""
     level_sums, cluster_sums = [], []
-    ask, checked = Exchange.ask, sandwich._checked
+    ask, checked = Exchange.ask_each, sandwich._checked
 
     def watched_ask(*arguments):
-        reply = ask(*arguments)
+        (reply,) = ask(*arguments)
         if "levels" in reply.sums:
             level_sums.append(reply["levels"][:, 0])
-        return reply
+        return [reply]
 
     def watched_check(totals, mix):
         cluster_sums.append(totals[:, 0])
         return checked(totals, mix)
 
-    monkeypatch.setattr(Exchange, "ask", watched_ask)
+    monkeypatch.setattr(Exchange, "ask_each", watched_ask)
     monkeypatch.setattr(sandwich, "_checked", watched_check)
     divide(tmp_path, prices(), AT_COMP)
     for _ in range(2):

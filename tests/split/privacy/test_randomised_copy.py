@@ -210,16 +210,16 @@ def read_by_edited_client(monkeypatch, run, rows_per_column, keep=KEEP):
     rows = np.arange(50 * rows_per_column)
     matrix = np.zeros((ROWS, 50))
     matrix[rows, rows // rows_per_column] = 2.0 ** (rows % rows_per_column)
-    honest_ask, sums = Exchange.ask, []
+    honest_ask, sums = Exchange.ask_each, []
 
-    def edited_ask(exchange, question, columns):
+    def edited_ask(exchange, question, features):
         if isinstance(question, ScoreQuestion) and not sums:
-            reply = honest_ask(exchange, question, {**columns, "groups": CompColumns(matrix)})
+            (reply,) = honest_ask(exchange, question, [{**features[0], "groups": CompColumns(matrix)}])
             sums.extend(reply.sums["figures"].loc["approved"])
-        return honest_ask(exchange, question, columns)
+        return honest_ask(exchange, question, features)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Exchange, "ask", edited_ask)
+        patch.setattr(Exchange, "ask_each", edited_ask)
         run()
     middle = matrix.sum(axis=0) / 2
     totals = middle + (np.array(sums) - middle) * (2 * keep - 1)  # ML sums unbiased values, and this undoes that
