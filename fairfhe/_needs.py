@@ -17,15 +17,19 @@ class Needs:
     most_terms: Mapping[Refresh, int]  # under each setting of `refresh` that it works with
     kind: Kind | None = None  # None where no model is fitted
     refreshes: bool = True  # false if one level serves it, whatever `refresh` says
+    bootstraps_in_clear: bool = False  # whether it can be tried on the back end that encrypts nothing
 
     def refusal(self, backend: BackendName, refresh: Refresh, terms: int = 0) -> str | None:
         """Why it cannot work with these settings, if it cannot."""
-        if refresh == "bootstrap" and backend != "openfhe":
+        can_bootstrap = backend == "openfhe" or (backend == "clear" and self.bootstraps_in_clear)
+        if refresh == "bootstrap" and not can_bootstrap:
             return f'The {backend} back end cannot bootstrap. Use "openfhe", or leave `backend` out.'
         if self.split and backend == "openfhe":
             return "[split] never refreshes, so it has no use for OpenFHE. Leave `backend` out."
         if refresh == "bootstrap" and refresh not in self.most_terms:
-            return 'refresh = "bootstrap" is for training with no refreshes from Comp, so it needs solve = "ml".'
+            return (
+                'Only a logistic fit on a pooled table can bootstrap with solve = "comp". This one needs solve = "ml".'
+            )
         if refresh not in self.most_terms:
             return (
                 f'A {self.kind} fit with solve = "{self.solve}" takes more multiplications in a row than '

@@ -1,11 +1,8 @@
-"""The two functions that training needs beyond + and ×, built from polynomials.
+"""The functions that training needs beyond + and ×, built from polynomials.
 
-Both rest on the cubic x(a − x²). Tuned to an interval [low, 1], it lifts `low` as far as a cubic can, by
-folding the interval over, and costs two levels.
+Those with a long range rest on the cubic x(a − x²). Tuned to an interval [low, 1], it lifts `low` as far as a
+cubic can, by folding the interval over, and costs two levels.
 """
-
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -17,6 +14,8 @@ from .._types import Floats
 REACH, WIDE_REACH = 128.0, 5000.0
 _SATURATED = 19.0  # beyond it, the sigmoid is within 1e-8 of 0 or 1
 _DEGREE = 31
+_SERIES_LEVELS = 6  # one more than that degree needs, which spares two products
+_LONGEST_LEAF = 8  # terms
 
 
 def _folds(low: float, goal: float) -> tuple[float, list[float]]:
@@ -67,22 +66,34 @@ class Sigmoid:
         """Evaluates the approximation at `x`, which is η times `input_scale`."""
         for a in self._constants:
             x = x * (a - x * x)
-
-        @cache
-        def basis(n: int) -> Cipher:
-            if n == 1:
-                return x
-            power = 1 << (n - 1).bit_length() - 1
-            product = basis(power) * basis(n - power)
-            return product + product - (basis(2 * power - n) if n < 2 * power else 1.0)
-
-        return _odd_series(self._series, basis)
+        return _odd_series(self._series, _ChebyshevBasis(x), _SERIES_LEVELS)
 
 
-def _odd_series(series: Floats, basis: Callable[[int], Cipher]) -> Cipher:
-    """A Chebyshev series by baby steps and giant steps: ten products for degree 31."""
-    if len(series) <= 8:
+def tanh_of_half(x: Cipher, reach: float, levels: int, factor: float) -> Cipher:
+    """The factor times tanh(η/2), where x = η / reach lies within ±1, by the longest series that the levels allow."""
+    nodes = chebyshev.chebpts1(2**levels)
+    series = chebyshev.chebfit(nodes, factor * np.tanh(reach * nodes / 2), len(nodes) - 1)
+    return _odd_series(np.asarray(series), _ChebyshevBasis(x), levels)
+
+
+class _ChebyshevBasis:
+    """The Chebyshev polynomials of x, by their degree. Each is made once."""
+
+    def __init__(self, x: Cipher) -> None:
+        self._made = {1: x}
+
+    def __call__(self, degree: int) -> Cipher:
+        if degree not in self._made:
+            power = 1 << (degree - 1).bit_length() - 1
+            product = self(power) * self(degree - power)
+            self._made[degree] = product + product - (self(2 * power - degree) if degree < 2 * power else 1.0)
+        return self._made[degree]
+
+
+def _odd_series(series: Floats, basis: _ChebyshevBasis, levels: int) -> Cipher:
+    """A Chebyshev series by baby steps and giant steps. It is split further only where the levels demand it."""
+    if len(series) <= _LONGEST_LEAF and (len(series) - 2).bit_length() < levels:
         return dot([(basis(n), series[n]) for n in range(1, len(series), 2)])
     half = len(series) // 2
-    quotient, remainder = chebyshev.chebdiv(series, np.eye(half + 1)[half])
-    return _odd_series(np.asarray(quotient), basis) * basis(half) + _odd_series(np.asarray(remainder), basis)
+    quotient, remainder = (np.asarray(part) for part in chebyshev.chebdiv(series, np.eye(half + 1)[half]))
+    return _odd_series(quotient, basis, levels - 1) * basis(half) + _odd_series(remainder, basis, levels)

@@ -110,6 +110,12 @@ class Cipher:
         level = min(level, self.level)
         return Cipher(self.engine, self.parts_at(level), level)
 
+    def bootstrapped(self) -> Cipher:
+        """The same values at the top level. They must repeat every `bootstrap_slots`."""
+        engine = self.engine
+        engine.bootstraps += len(self)
+        return Cipher(engine, [engine.backend.bootstrap(a) for a in self.parts], engine.parameters.levels)
+
     def times_i(self) -> Cipher:
         return self._like([self.engine.backend.times_i(a, self.level) for a in self.parts])
 

@@ -88,6 +88,14 @@ class ClearBackend(Backend):
             raise PeerError(f"The key for a rotation by {step} never arrived.")
         return Slots(np.roll(a.values, -step), _level(a))
 
+    def bootstrap(self, a: Slots) -> Slots:
+        """Nothing is encrypted, so this only keeps a bootstrap's rules on the level and the period."""
+        parameters = self.parameters
+        if _level(a) + parameters.reserved_levels < 1:
+            raise ValueError("no level left")
+        period = a.values.reshape(-1, parameters.bootstrap_slots).mean(axis=0)
+        return Slots(np.resize(period, parameters.slots), parameters.levels)
+
     def conjugate(self, a: Slots) -> Slots:
         return Slots(self.rotate(a, 0).values.conj(), _level(a))
 

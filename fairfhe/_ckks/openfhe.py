@@ -11,7 +11,6 @@ from .._types import Complexes, Floats
 from .backend import Backend, Plain, Prepared, Raw, refusing
 from .parameters import Parameters
 
-_LEVEL_BUDGET = [2, 2]
 _FIRST_PASS_BITS = 10  # the precision that a second pass may count on
 
 openfhe.DisablePrecomputeCRTTablesAfterDeserializaton()  # every object shares the context built here
@@ -35,7 +34,8 @@ class OpenFheBackend(Backend):
         self.context = openfhe.GenCryptoContext(settings)
         for feature in ("PKE", "KEYSWITCH", "LEVELEDSHE", "ADVANCEDSHE", "FHE"):
             self.context.Enable(getattr(openfhe.PKESchemeFeature, feature))
-        self._floor = parameters.depth - (1 if parameters.bootstrap_passes else 0)  # OpenFHE counts levels down
+        reserved = parameters.reserved_levels if parameters.bootstrap_passes else 0
+        self._floor = parameters.depth - reserved  # OpenFHE counts levels down
         self._can_bootstrap = False
 
     def close(self) -> None:
@@ -43,7 +43,8 @@ class OpenFheBackend(Backend):
         openfhe.ClearEvalMultKeys()
 
     def set_up_bootstrap(self, *, tables: bool) -> None:
-        self.context.EvalBootstrapSetup(_LEVEL_BUDGET, [0, 0], self.parameters.bootstrap_slots, 0, tables)
+        budget = [self.parameters.transform_levels] * 2
+        self.context.EvalBootstrapSetup(budget, [0, 0], self.parameters.bootstrap_slots, 0, tables)
         self._can_bootstrap = tables
 
     def encode(self, values: Plain, level: int) -> Any:

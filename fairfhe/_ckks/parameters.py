@@ -3,10 +3,10 @@
 import os
 from dataclasses import dataclass, replace
 
-from .._types import BackendName, Refresh
+from .._types import BackendName, Refresh, Solve
 
 _TOY_RING = 1024  # insecure, and quick enough for tests
-_BOOTSTRAP_DEPTH = 14  # each pass takes one more level, which a ciphertext must still have when it starts
+_REDUCTION_DEPTH = 10  # of a bootstrap, between its two linear transforms
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Parameters:
     bootstrap_passes: int = 0  # a second pass removes the first one's error
     bootstrap_slots: int = 128  # a bootstrapped ciphertext repeats with this period
     digits: int = 3  # OpenFHE splits a key switch into this many
+    transform_levels: int = 2  # of each of a bootstrap's transforms. With fewer, it needs more keys and rotations
+    reserved_levels: int = 1  # a bootstrap needs one to start with. If it is not reserved, the caller must leave it
 
     @property
     def depth(self) -> int:
@@ -29,7 +31,10 @@ class Parameters:
     @property
     def levels(self) -> int:
         """How many multiplications in a row a fresh or refreshed ciphertext allows."""
-        return self.depth - (_BOOTSTRAP_DEPTH + self.bootstrap_passes if self.bootstrap_passes else 0)
+        if not self.bootstrap_passes:
+            return self.depth
+        bootstrap = _REDUCTION_DEPTH + 2 * self.transform_levels + self.bootstrap_passes - 1
+        return self.depth - bootstrap - self.reserved_levels
 
     @property
     def complex_slots(self) -> bool:
@@ -47,8 +52,9 @@ def deep(backend: BackendName) -> Parameters:
     return Parameters(backend, 16384, slots=8192, prime_bits=(53, *[40] * 8, 57), gain=1024.0, security_bits=bits)
 
 
-def derive(backend: BackendName, refresh: Refresh) -> Parameters:
+def derive(backend: BackendName, refresh: Refresh, solve: Solve = "ml") -> Parameters:
     """Every set keeps to the limits for 128-bit security in docs/trust.md. The libraries' own checks allow more."""
+    bits = 0 if backend == "clear" else 128
     if refresh == "bootstrap":
         # 1,532 bits of the 1,553 that a sparse secret may have. Six digits need four key-switching primes.
         secure = Parameters(
@@ -57,14 +63,16 @@ def derive(backend: BackendName, refresh: Refresh) -> Parameters:
             slots=128,
             prime_bits=(59, *[56] * 22, 60),
             gain=1.0,
-            security_bits=128,
+            security_bits=bits,
             pivot_floor=2.0**-12,
             bootstrap_passes=2,
             digits=6,
         )
-        toy = os.environ.get("FAIRFHE_TESTS_ONLY") == "insecure-toy-ring"
-        return replace(secure, ring=_TOY_RING, security_bits=0) if toy else secure
-    bits = 0 if backend == "clear" else 128
+        if solve == "comp":  # each step corrects the last one's error, so one pass will do, and a step gets ten levels
+            secure = replace(secure, slots=32768, bootstrap_passes=1, transform_levels=1, reserved_levels=0)
+        if os.environ.get("FAIRFHE_TESTS_ONLY") == "insecure-toy-ring":
+            return replace(secure, ring=_TOY_RING, slots=min(secure.slots, _TOY_RING // 2), security_bits=0)
+        return secure
     ring = 16384 if backend == "openfhe" else 8192
     if refresh == "none":
         return Parameters(backend, ring, slots=4096, prime_bits=(60, 58, 60), gain=1.0, security_bits=bits, digits=2)

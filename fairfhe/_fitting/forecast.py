@@ -7,6 +7,7 @@ from .._design.design import Design
 from .._scenario.settings import Scenario
 
 ROUNDS = 2
+_TOO_LONG_SECONDS = 6 * 3600
 # Measured on the machine of docs/benchmarks.md. Other machines differ by a factor of two or so.
 _START_SECONDS = 1.0  # of ML, and of the keys
 _FIGURES_SECONDS = 8e-7  # for one row and one sensitive feature
@@ -31,8 +32,26 @@ def evaluation_seconds(rows: int, scenario: Scenario) -> float:
 def describe(cost: Forecast, design: Design, terms: int, backend: str) -> str:
     """Reading is done by now, so it counts with the processor time that it took."""
     cost += Forecast(time.process_time() + _START_SECONDS, 0, 0)
+    return f"{_subject(design, terms, backend)}. For two rounds, expect roughly {in_words(cost)}."
+
+
+def describe_bootstrapped(first: Forecast, two: Forecast, design: Design, terms: int, scenario: Scenario) -> str:
+    """A round can take hours here, and no one knows how many there will be. So each has its own figure."""
+    text = (
+        f"{_subject(design, terms, scenario.crypto.backend)}. For the first round, expect roughly {in_words(first)}. "
+        f"If it removes a proxy, another round follows, and takes up to {_duration(two.seconds - first.seconds)}."
+    )
+    if first.seconds <= _TOO_LONG_SECONDS:
+        return text
+    text += ' With refresh = "interactive" and solve = "comp", the same audit is far quicker.'
+    if scenario.model.kind == "logistic" and scenario.crypto.solve == "ml":
+        text += ' If ML must bootstrap, solve = "comp" alone is much quicker too.'
+    return text
+
+
+def _subject(design: Design, terms: int, backend: str) -> str:
     how = "WITHOUT ENCRYPTION" if backend == "clear" else f"on {backend}"
-    return f"Auditing {design.rows:,} rows and {terms} terms {how}. For two rounds, expect roughly {in_words(cost)}."
+    return f"Auditing {design.rows:,} rows and {terms} terms {how}"
 
 
 def in_words(cost: Forecast) -> str:

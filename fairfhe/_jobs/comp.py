@@ -31,11 +31,14 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
     scenario, backend = task.scenario, task.scenario.crypto.backend
     needs = methods.choose(scenario)
     refresh = scenario.crypto.refresh if needs and needs.refreshes else "none"
-    method = needs.name if needs else ""
     proposal = m.Proposal(
-        kind=task.kind, method=method, backend=backend, library=library_version(backend), refresh=refresh
+        kind=task.kind,
+        method=needs.name if needs else "",
+        backend=backend,
+        library=library_version(backend),
+        refresh=refresh,
     )
-    session = Session(proposal, connect, progress)
+    session = Session(proposal, connect, progress, scenario.crypto.solve)
     source = EncryptedSums(scenario, session) if scenario.split else PlainSums(task.kind, scenario, task.trainer)
     try:
         yield _JOBS[task.kind](task, session, source)

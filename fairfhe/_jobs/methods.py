@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import InputError, PeerError
 from .._needs import Needs
-from .._pooled import linear_at_comp, linear_at_ml, logistic_at_comp, logistic_at_ml
+from .._pooled import linear_at_comp, linear_at_ml, logistic_at_comp, logistic_at_ml, logistic_bootstrapped
 from .._split import SUMS_ONLY
 from .._split.fits import linear, logistic
 
@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from .._scenario.settings import Scenario
 
 METHODS = tuple(
-    each.NEEDS for each in (linear_at_comp, logistic_at_comp, linear_at_ml, logistic_at_ml, linear, logistic)
+    each.NEEDS
+    for each in (
+        linear_at_comp,
+        logistic_at_comp,
+        linear_at_ml,
+        logistic_at_ml,
+        logistic_bootstrapped,
+        linear,
+        logistic,
+    )
 )
 
 
@@ -25,6 +34,7 @@ def choose(scenario: "Scenario") -> Needs | None:
     fitting = [needs for needs in METHODS if (needs.kind, needs.solve, needs.split) == (kind, crypto.solve, split)]
     if not (fitting or scenario.review):
         raise InputError('[split] needs solve = "comp": only totals leave ML, so nothing can be refreshed.')
+    fitting.sort(key=lambda needs: crypto.refresh not in needs.most_terms)
     needs = SUMS_ONLY if scenario.review else fitting[0]
     if reason := needs.refusal(crypto.backend, crypto.refresh):
         raise InputError(reason)

@@ -58,7 +58,7 @@ class MlHalf(ABC):
 
     def __init__(self, needs: Needs, job: m.Proposal, link: Link, crew: Crew, policy: Policy) -> None:
         self.needs, self.job, self.link, self.crew, self.policy = needs, job, link, crew, policy
-        self.parameters = derive(job.backend, job.refresh)
+        self.parameters = derive(job.backend, job.refresh, needs.solve)
         self.backend: Backend | None = None  # once this process has opened one
         self.learner: Learner | None = None  # once there is a table to train on
 

@@ -51,7 +51,4 @@ class Bootstrapping(Engine):
     """ML renews them alone."""
 
     def _renew(self, parts: list[Cipher]) -> Cipher:
-        self.bootstraps += len(parts)
-        return Cipher(
-            self, [self.backend.bootstrap(raw) for part in parts for raw in part.parts], self.parameters.levels
-        )
+        return stack([part.bootstrapped() for part in parts])

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from .._fitting import check
 from .._fitting.check import Estimate
 from .._fitting.features import FeatureSet
 from .._fitting.fitter import Fitter
-from .._fitting.forecast import ROUNDS, describe, evaluation_seconds
+from .._fitting.forecast import ROUNDS, Forecast, describe, describe_bootstrapped, evaluation_seconds
+from .._memory import shortage
 from .._needs import Needs
 from .._protocol import messages as m
 from .._scenario.settings import Scenario
@@ -21,10 +21,11 @@ from .._session.session import Session
 from .._tables.columns import Column
 from .._types import Floats
 from ..wald import Fit
-from .forecast import Work, estimate_cost
 from .separation import refuse_separating_column, refuse_separation
 from .shape import shape_of
 from .sums import PlainSums
+
+_LEAST_SHARE = 0.8  # of the memory that is forecast, which is surely needed
 
 
 class PooledFitter(Fitter):
@@ -51,24 +52,33 @@ class PooledFitter(Fitter):
         self.notes = design.notes
 
     @abstractmethod
-    def expected_work(self, fits: int) -> Work: ...
+    def expected_cost(self, rounds: int) -> Forecast:
+        """What the encrypted work of so many rounds is likely to cost."""
 
     @abstractmethod
     def receive_estimate(self, columns: list[int]) -> Estimate:
         """The method's own turns. `estimate` checks what comes of them."""
 
     @property
-    def _can_separate(self) -> bool:
+    def can_separate(self) -> bool:
         return self.needs.kind == "logistic" and not self.scenario.model.ridge
+
+    @property
+    def fits_per_round(self) -> int:
+        return 1 + len(self.design.sensitive)
 
     def forecast(self, group_columns: Sequence[int]) -> str:
         self.features.require_some()
-        if self._can_separate:
+        if self.can_separate:
             refuse_separating_column(self.design, self.features.permitted)
-        terms = len(self.features.permitted)
-        cost = estimate_cost(self.shape, self.expected_work(fits=ROUNDS * (1 + len(self.design.sensitive))), terms)
-        evaluating = evaluation_seconds((self.rows.test or self.rows.training).rows, self.scenario)
-        return describe(replace(cost, seconds=cost.seconds + evaluating), self.design, terms, self.session.job.backend)
+        terms, crypto = len(self.features.permitted), self.scenario.crypto
+        if crypto.refresh == "bootstrap":
+            first = self.expected_cost(rounds=1)
+            if reason := shortage(_LEAST_SHARE * first.memory_bytes):
+                raise InputError(f'Bootstrapping this table {reason}. Use fewer rows, or refresh = "interactive".')
+            return describe_bootstrapped(first, self.expected_cost(rounds=2), self.design, terms, self.scenario)
+        evaluating = Forecast(evaluation_seconds((self.rows.test or self.rows.training).rows, self.scenario), 0, 0)
+        return describe(self.expected_cost(ROUNDS) + evaluating, self.design, terms, crypto.backend)
 
     def send_table(self) -> None:
         session, layout = self.session, self.layout
@@ -106,7 +116,7 @@ class PooledFitter(Fitter):
                 else:
                     check.check_logistic(self.design, columns, estimate, check.LOGISTIC)
         except AuditError:
-            if self._can_separate:  # the likeliest cause, and one that the user can act on
+            if self.can_separate:  # the likeliest cause, and one that the user can act on
                 refuse_separation(self.design, columns)
             raise
         return estimate

@@ -26,12 +26,12 @@ class Work:
     renewals: float  # ciphertexts that run out of levels
 
 
-def estimate_cost(shape: TableShape, work: Work, terms: int) -> Forecast:
+def estimate_cost(shape: TableShape, work: Work) -> Forecast:
     layout, parameters = shape.layout, shape.parameters
     size = 16 * parameters.ring * (parameters.levels + 1)  # two polynomials of 8-byte words
     table = layout.chunks * shape.chunk_parts * size
     products = work.matrices * layout.work(shape.reweighted, shape.inverted)
-    memory = _START_BYTES + _PLAIN_BYTES_PER_CELL * shape.rows * terms + 2 * layout.sums * size
+    memory = _START_BYTES + _PLAIN_BYTES_PER_CELL * shape.rows * layout.columns + 2 * layout.sums * size
     if shape.reweighted:
         memory += 2 * layout.chunks * layout.groups * size
     if parameters.bootstrap_passes:

@@ -13,7 +13,7 @@ from .._learning.interface import EncryptedTable, Result, ciphertexts_of
 from .._ml.half import KEY_NAMES, MlHalf
 from .._ml.refresh import Bootstrapping, Interactive
 from .._protocol import messages as m
-from .shape import shape_of
+from .shape import receive_shape
 
 
 class PooledMl(MlHalf):
@@ -21,10 +21,7 @@ class PooledMl(MlHalf):
     _engine: Bootstrapping | Interactive | None = None
 
     def receive_table(self) -> EncryptedTable:
-        terms = self.link.receive(m.Terms)
-        if reason := self.needs.refusal(self.job.backend, self.job.refresh, len(terms.names) - 1):
-            raise PeerError(reason)
-        shape = shape_of(self.needs, self.parameters, terms.rows, terms.sources)
+        terms, shape = receive_shape(self)
         self.backend = backend = open_backend(self.parameters)
         self._engine = Bootstrapping(backend) if self.job.refresh == "bootstrap" else Interactive(backend, self.link)
         self._receive_keys(shape, backend)

@@ -152,8 +152,16 @@ class Curvature(Message):
     """Comp wants the Hessian at the last point."""
 
 
+class Preconditioner(Batch):
+    """The matrix by which the next fit's bootstrapped steps multiply each gradient."""
+
+
 class Train(Message):
-    """Comp wants the next model from ML's learner."""
+    """Comp wants ML to train the next model."""
+
+
+class Stepped(Message):
+    """ML has taken one more bootstrapped step."""
 
 
 class Trained(Batch):

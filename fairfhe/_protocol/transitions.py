@@ -35,6 +35,7 @@ class State(Enum):
     SELECTED = auto()
     SUMMING = auto()
     SUMMED = auto()
+    PRECONDITIONING = auto()
     TRAINING = auto()
     TRAINED = auto()
     FITTED = auto()
@@ -60,6 +61,7 @@ _FROM_ML = {
     m.Matched,
     m.Selection,
     m.Sums,
+    m.Stepped,
     m.Trained,
     m.Exhausted,
     m.ExhaustedPairs,
@@ -72,7 +74,13 @@ _FROM_ML = {
 }
 
 # How a fit can begin. One that needs nothing new from ML ends at once.
-_FIT: Turns = {m.CrossProducts: State.SUMMING, m.Point: State.SUMMING, m.Train: State.TRAINING, m.Fitted: State.FITTED}
+_FIT: Turns = {
+    m.CrossProducts: State.SUMMING,
+    m.Point: State.SUMMING,
+    m.Preconditioner: State.PRECONDITIONING,
+    m.Train: State.TRAINING,
+    m.Fitted: State.FITTED,
+}
 # What Comp can do with split data whenever no fit is under way.
 _SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.Ask: State.ANSWERING}
 # How Comp adds its columns to ML's plain fit.
@@ -111,8 +119,14 @@ _OPEN: dict[State, Turns] = {
     State.SELECTED: {**_FIT, m.FitBase: State.FITTING_BASE},
     State.SUMMING: {**dict.fromkeys(_REFRESH, State.SUMMING), m.Sums: State.SUMMED},
     State.SUMMED: {m.Sums: State.SUMMED, m.Point: State.SUMMING, m.Curvature: State.SUMMING, m.Fitted: State.FITTED},
-    State.TRAINING: {**dict.fromkeys(_REFRESH, State.TRAINING), m.Trained: State.TRAINED},
-    State.TRAINED: {m.Trained: State.TRAINED, m.Continue: State.TRAINING, m.Fitted: State.FITTED},
+    State.PRECONDITIONING: {m.Preconditioner: State.PRECONDITIONING, m.Train: State.TRAINING},
+    State.TRAINING: {**dict.fromkeys((*_REFRESH, m.Stepped), State.TRAINING), m.Trained: State.TRAINED},
+    State.TRAINED: {
+        m.Trained: State.TRAINED,
+        m.Continue: State.TRAINING,
+        m.Curvature: State.SUMMING,
+        m.Fitted: State.FITTED,
+    },
     State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
     State.ANSWERING: {m.Answered: State.ANSWERED},
     State.ANSWERED: {m.Lengths: State.ANSWERED, m.Sums: State.ANSWERED, **_ADJUST, **_ROUND},

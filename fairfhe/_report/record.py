@@ -137,6 +137,8 @@ class CkksParameters(Record):
     bootstrap_passes: int
     bootstrap_slots: int
     digits: int
+    transform_levels: int = 2
+    reserved_levels: int = 1
     lanes: int  # columns in one ciphertext
 
 

@@ -15,16 +15,16 @@ from .._protocol import messages as m
 from .._protocol.link import PIECE_BYTES, Link, Wire, expect, gather
 from .._protocol.questions import LONGEST_NAME
 from .._protocol.transitions import Party
-from .._types import Floats
+from .._types import Floats, Solve
 from .progress import Progress
 
 _WINDOW = 3  # uploads that may await ML's acknowledgement, which bounds the memory in transit
 
 
 class Session:
-    def __init__(self, job: m.Proposal, connect: Callable[[], Wire], progress: Progress) -> None:
+    def __init__(self, job: m.Proposal, connect: Callable[[], Wire], progress: Progress, solve: Solve) -> None:
         self.job, self.progress = job, progress
-        self.parameters = derive(job.backend, job.refresh)
+        self.parameters = derive(job.backend, job.refresh, solve)
         self.refreshes = self.refresh_budget = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._connect = connect

@@ -43,6 +43,17 @@ def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
 
 
 @needs_openfhe
+def test_openfhe_bootstraps_each_step_of_a_fit_that_comp_solves(monkeypatch):
+    monkeypatch.setenv("FAIRFHE_TESTS_ONLY", "insecure-toy-ring")
+    frame = loans(600)
+    crypto = {"backend": "openfhe", "refresh": "bootstrap", "solve": "comp"}
+    report = audit(frame, data={"features": ["income", "job"]} | APPROVED, model={"kind": "logistic"}, crypto=crypto)
+    assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
+    assert report["crypto"]["bootstraps"] >= 15
+    assert report["crypto"]["refreshes"] == 0
+
+
+@needs_openfhe
 @pytest.mark.parametrize(("kind", "solve"), [("linear", "ml"), ("logistic", "comp")])
 def test_openfhe_with_interactive_refresh(tmp_path, kind, solve):
     frame = loans(300)

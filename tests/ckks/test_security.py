@@ -37,11 +37,12 @@ def test_tenseal(parameters):
 
 
 @pytest.mark.skipif("openfhe" not in BACKENDS, reason="./test runs it in .venv-bootstrap")
-@pytest.mark.parametrize("name", ["none", "interactive", "bootstrap", "helr"])
+@pytest.mark.parametrize("name", ["none", "interactive", "bootstrap", "steps", "helr"])
 def test_openfhe(name):
     import openfhe
 
-    parameters = HELR["openfhe"] if name == "helr" else derive("openfhe", name)
+    special = {"helr": HELR["openfhe"], "steps": derive("openfhe", "bootstrap", "comp")}
+    parameters = special.get(name) or derive("openfhe", name)
     context = open_library(parameters).context
     assert context.GetRingDimension() == parameters.ring
     # No getter has P, the key-switching primes. A ciphertext in the middle of a key switch lists all of Q and P.

@@ -3,17 +3,19 @@
 from functools import cached_property
 
 from ..._fitting.check import Estimate, solve_linear
+from ..._fitting.forecast import Forecast
 from ..._protocol import messages as m
 from ..._types import Floats
 from ..comp import PooledFitter
-from ..forecast import Work
+from ..forecast import Work, estimate_cost
 
 
 class LinearAtComp(PooledFitter):
     digits = 6
 
-    def expected_work(self, fits: int) -> Work:
-        return Work(matrices=1, renewals=0)
+    def expected_cost(self, rounds: int) -> Forecast:
+        work = Work(matrices=1, renewals=0)
+        return estimate_cost(self.shape, work)
 
     @cached_property
     def _products(self) -> Floats:

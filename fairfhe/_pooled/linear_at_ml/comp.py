@@ -1,10 +1,11 @@
 """Comp reads the fit from the swept cross-products."""
 
 from ..._fitting.check import Estimate
+from ..._fitting.forecast import Forecast
 from ..._protocol import messages as m
 from .. import budget
 from ..comp import PooledFitter
-from ..forecast import Work
+from ..forecast import Work, estimate_cost
 
 
 class LinearAtMl(PooledFitter):
@@ -12,8 +13,9 @@ class LinearAtMl(PooledFitter):
     def digits(self) -> int:
         return 3 if self.session.parameters.bootstrap_passes else 5
 
-    def expected_work(self, fits: int) -> Work:
-        return Work(matrices=1, renewals=budget.inversion(self.layout) / 3)  # later fits are a few sweeps each
+    def expected_cost(self, rounds: int) -> Forecast:
+        work = Work(matrices=1, renewals=budget.inversion(self.layout) / 3)  # later fits are a few sweeps each
+        return estimate_cost(self.shape, work)
 
     def receive_estimate(self, columns: list[int]) -> Estimate:
         parameters = self.session.parameters

@@ -7,11 +7,12 @@ import numpy as np
 from ..._algebra.functions import REACH, WIDE_REACH
 from ..._fitting.check import Estimate
 from ..._fitting.convergence import not_converged
+from ..._fitting.forecast import Forecast
 from ..._protocol import messages as m
 from ..._types import Floats
 from .. import budget
 from ..comp import PooledFitter
-from ..forecast import Work
+from ..forecast import Work, estimate_cost
 from .newton import Newton
 
 # As counted on Adult.
@@ -22,9 +23,10 @@ _REFRESHES_PER_SIGMOID = 8  # in pairs
 class LogisticAtComp(PooledFitter):
     digits = 4
 
-    def expected_work(self, fits: int) -> Work:
-        hessians = fits + 2  # one at each optimum, and two on the way to the first
-        return Work(hessians, hessians * _GRADIENTS_PER_HESSIAN * _REFRESHES_PER_SIGMOID * self.layout.row_parts)
+    def expected_cost(self, rounds: int) -> Forecast:
+        hessians = rounds * self.fits_per_round + 2  # one at each optimum, and two on the way to the first
+        work = Work(hessians, hessians * _GRADIENTS_PER_HESSIAN * _REFRESHES_PER_SIGMOID * self.layout.row_parts)
+        return estimate_cost(self.shape, work)
 
     @cached_property
     def _newton(self) -> Newton:

@@ -4,11 +4,12 @@ import numpy as np
 
 from ..._fitting.check import Estimate, invert
 from ..._fitting.convergence import not_converged
+from ..._fitting.forecast import Forecast
 from ..._protocol import messages as m
 from .. import budget
 from ..comp import PooledFitter
 from ..convergence import CONVERGED, distance
-from ..forecast import Work
+from ..forecast import Work, estimate_cost
 
 _MOST_CYCLES = 12
 _USUAL_CYCLES = 2  # one or two, and the Hessian at zero that all fits share
@@ -20,9 +21,11 @@ class LogisticAtMl(PooledFitter):
     def digits(self) -> int:
         return 3 if self.session.parameters.bootstrap_passes else 4
 
-    def expected_work(self, fits: int) -> Work:
+    def expected_cost(self, rounds: int) -> Forecast:
         per_cycle = budget.inversion(self.layout) / 3 + _GRADIENTS_PER_CYCLE * budget.gradient(self.layout) / 2
-        return Work(matrices=_USUAL_CYCLES * fits, renewals=_USUAL_CYCLES * fits * per_cycle)
+        cycles = _USUAL_CYCLES * rounds * self.fits_per_round
+        work = Work(matrices=cycles, renewals=cycles * per_cycle)
+        return estimate_cost(self.shape, work)
 
     def send_table(self) -> None:
         super().send_table()
