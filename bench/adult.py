@@ -1,6 +1,7 @@
 """Adult as plain matrices, and the yardsticks for any logistic model trained on it."""
 
 import numpy as np
+import statsmodels.api as sm
 from scipy.special import expit
 from scipy.stats import rankdata
 
@@ -45,6 +46,15 @@ class Adult:
             gradient = self.x.T @ (self.y - expit(self.x @ coef)) - self.penalty(ridge) * coef
             coef = coef + np.linalg.solve(self.hessian(coef, ridge), gradient)
         return coef
+
+    def errors(self, coef: np.ndarray, se: np.ndarray, ridge: float) -> dict[str, float]:
+        """The largest errors of a fit, against Newton's method on statsmodels' likelihood with that ridge."""
+        model, penalty, optimum = sm.Logit(self.y, self.x), np.diag(self.penalty(ridge)), np.zeros(len(coef))
+        for _ in range(12):
+            inverse = np.linalg.inv(penalty - model.hessian(optimum))
+            optimum = optimum + inverse @ (model.score(optimum) - penalty @ optimum)
+        true_se = np.sqrt(np.diag(inverse))
+        return {"coef_error": np.abs((coef - optimum) / true_se).max(), "se_error": np.abs(se / true_se - 1).max()}
 
     def quality(self, coef: np.ndarray, ridge: float) -> dict[str, float]:
         """Each method is held to the optimum of its own objective."""

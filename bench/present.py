@@ -27,11 +27,14 @@ def _logistic_models(results: dict) -> Iterator[tuple[str, float, str, dict]]:
     """Each way to one logistic model on Adult: its name, seconds, where the time comes from, its other figures."""
     for name, run in results.get("models", {}).items():
         yield name, run["seconds"], "measured", run
+    if run := results.get("bootstrapped-model"):
+        yield "fairfhe, bootstrapped", run["seconds"], "measured", run
     if run := results.get("secretflow"):
         yield f"SecretFlow's engine, split data, with age, {len(run['steps'])} steps", run["seconds"], "measured", run
     for name, run in results.get("helr", {}).items():
         laps, count = run["iteration_seconds"], run["iterations"]
-        yield f"HELR, {name}, {count} iterations", sum(laps), "measured", run
+        renewals = {"bootstraps" if "bootstrap" in name else "refreshes": len(run["renewal_seconds"])}
+        yield f"HELR, {name}, {count} iterations", sum(laps), "measured", run | renewals
         if count < 32 and "levelled" not in name:  # the first iteration needs no refresh
             yield f"HELR, {name}, 32 iterations", laps[0] + 31 * np.mean(laps[1:]), "extrapolated", {}
     yield "HELR in the CryptoCredit paper", PAPER_SECONDS, "quoted", {}
@@ -130,16 +133,24 @@ def _helr(section: dict) -> Iterator[str]:
     )
 
 
-def _bootstrap(r: dict) -> Iterator[str]:
-    row = [
-        r["rows"],
-        r["security_bits"],
-        f"{r['seconds']:.0f}",
-        r["bootstraps"],
-        _mb(r["peak_bytes"]),
-        _mb(r["bytes_to_ml"]),
+def _bootstrapped_model(run: dict) -> Iterator[str]:
+    row = [f"{run['seconds'] / run['g']:.0f}", f"{run['peak_bytes'] / 1e9:.1f}"]
+    row += [f"{run['coef_error']:.4f}", f"{run['se_error']:.3%}"]
+    header = "G|Peak GB|Largest error of a coefficient, in standard errors|Largest error of a standard error"
+    yield _table(f"The bootstrapped model (G = {run['g']:.1f} s)", header, [row])
+
+
+def _bootstrap(section: dict) -> Iterator[str]:
+    rows = [
+        [
+            *(name, f"{run['seconds']:.0f}", run["forecast_seconds"], run["bootstraps"]),
+            *(f"{run['peak_bytes'] / 1e9:.1f}", f"{run['bytes_to_ml'] / 1e9:.1f}"),
+            *(f"{run['interactive_seconds']:.1f}", "yes" if run["same_flags"] else "no"),
+        ]
+        for name, run in section["runs"].items()
     ]
-    yield _table("adult-bootstrap", "Rows|Security bits|Seconds|Bootstraps|Peak MB|MB to ML", [row])
+    header = "Audit|Seconds|Forecast, seconds|Bootstraps|Peak GB|GB to ML|Interactive, seconds|The same flags"
+    yield _table("Whole audits with bootstrapping", header, rows)
 
 
 def _growth(section: dict) -> Iterator[str]:
@@ -255,6 +266,7 @@ SECTIONS = {
     "audits": _audits,
     "kernel": _kernel,
     "helr": _helr,
+    "bootstrapped-model": _bootstrapped_model,
     "bootstrap": _bootstrap,
     "split": _split,
     "pricing": _pricing,
@@ -271,7 +283,14 @@ SECTIONS = {
 
 def tables(results: dict) -> str:
     machine = "{processor}, {cores} cores, {memory_gb} GB, {system}, Python {python}.\n".format(**results["machine"])
-    forms = {"processor_seconds": ",.1f", "accuracy": ".1%", "auc": ".3f", "excess": ".0e"}
+    forms = {
+        "processor_seconds": ",.1f",
+        "bootstraps": ",",
+        "refreshes": ",",
+        "accuracy": ".1%",
+        "auc": ".3f",
+        "excess": ".0e",
+    }
     models = [
         [
             name,
@@ -281,7 +300,8 @@ def tables(results: dict) -> str:
         ]
         for name, seconds, source, run in _logistic_models(results)
     ]
-    header = "Method|Seconds|Time is|Processor-seconds|Test accuracy|AUC|Loss above its own optimum, for each row"
+    header = "Method|Seconds|Time is|Processor-seconds|Bootstraps|Refreshes|Test accuracy|AUC|"
+    header += "Loss above its own optimum, for each row"
     parts = [part for name, render in SECTIONS.items() if name in results for part in render(results[name])]
     return "\n".join([machine, _table("One logistic model on Adult", header, models), *parts])
 

@@ -85,8 +85,21 @@ def helr(full: bool) -> dict:
     return on_openfhe | _helr(sys.executable, "pyfhel", "32", "interactive")
 
 
+def bootstrapped_model(full: bool) -> dict:
+    before = measure_g()
+    _, peak, output = watch([_openfhe_python(), "-m", "bench.one_model", "adult-logistic", "crypto.refresh=bootstrap"])
+    return json.loads(output.splitlines()[-1]) | {"peak_bytes": peak, "g": (before + measure_g()) / 2}
+
+
 def bootstrap(full: bool) -> dict:
-    return _figures(run_audit("adult-bootstrap", python=_openfhe_python()))
+    """Whole audits, each with whether it flags what the interactive mode does."""
+    runs = {}
+    for name in ("german-logistic", "adult-bootstrap"):
+        report = run_audit(name, "crypto.refresh=bootstrap", python=_openfhe_python())
+        interactive = run_audit(name, "crypto.refresh=interactive")
+        found, expected = ([record["flagged"] for record in each["rounds"]] for each in (report, interactive))
+        runs[name] = _figures(report) | {"same_flags": found == expected, "interactive_seconds": interactive["seconds"]}
+    return {"runs": runs}
 
 
 def _adult_times(factor: float, folder: str) -> str:
@@ -246,6 +259,7 @@ QUICK = {
 FULL = QUICK | {
     "reviews": reviews,
     "large-reviews": large_reviews,
+    "bootstrapped-model": bootstrapped_model,
     "bootstrap": bootstrap,
     "secretflow": secretflow,
     "scale": scale,
