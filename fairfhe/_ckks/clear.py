@@ -93,7 +93,7 @@ class ClearBackend(Backend):
         parameters = self.parameters
         if _level(a) + parameters.reserved_levels < 1:
             raise ValueError("no level left")
-        period = a.values.reshape(-1, parameters.bootstrap_slots).mean(axis=0)
+        period = a.values.real.reshape(-1, parameters.bootstrap_slots).mean(axis=0)
         return Slots(np.resize(period, parameters.slots), parameters.levels)
 
     def conjugate(self, a: Slots) -> Slots:

@@ -39,7 +39,7 @@ def describe_bootstrapped(first: Forecast, two: Forecast, design: Design, terms:
     """A round can take hours here, and no one knows how many there will be. So each has its own figure."""
     text = (
         f"{_subject(design, terms, scenario.crypto.backend)}. For the first round, expect roughly {in_words(first)}. "
-        f"If it removes a proxy, another round follows, and takes up to {_duration(two.seconds - first.seconds)}."
+        f"If it removes a proxy, another round follows, of roughly {_duration(two.seconds - first.seconds)}."
     )
     if first.seconds <= _TOO_LONG_SECONDS:
         return text

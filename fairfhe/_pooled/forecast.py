@@ -17,7 +17,7 @@ _BOOTSTRAP_PRODUCT_SECONDS = 0.005
 _BOOTSTRAP_START_SECONDS = 120
 _BOOTSTRAP_MEMORY_BYTES = 10.6e9
 _BOOTSTRAP_KEY_BYTES = 8.6e9
-_REFRESHES_PER_BOOTSTRAP = 4  # a bootstrap leaves six levels, and a refresh two
+_REFRESHES_PER_BOOTSTRAP = 3  # a bootstrap leaves six levels, and a refresh two
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from .. import budget
 from ..comp import PooledFitter
 from ..forecast import Work, estimate_cost
 
+_LATER_ROUND = 0.1  # of the first one's work, since its fits are a few sweeps each
+
 
 class LinearAtMl(PooledFitter):
     @property
@@ -14,7 +16,8 @@ class LinearAtMl(PooledFitter):
         return 3 if self.session.parameters.bootstrap_passes else 5
 
     def expected_cost(self, rounds: int) -> Forecast:
-        work = Work(matrices=1, renewals=budget.inversion(self.layout) / 3)  # later fits are a few sweeps each
+        inversions = 1 + _LATER_ROUND * (rounds - 1)
+        work = Work(matrices=1, renewals=inversions * budget.inversion(self.layout) / 3)
         return estimate_cost(self.shape, work)
 
     def receive_estimate(self, columns: list[int]) -> Estimate:
