@@ -21,8 +21,10 @@ from fairfhe._search.holder.refit import fitting_of, matrix_of
 from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
 
+from .tables import PUBLIC_TABLES
+
 COLUMNS = ["income", "debt", "zone", "noise"]
-HMDA = Path(__file__).parents[2] / "shared/data/hmda_sample.csv.gz"
+HMDA = PUBLIC_TABLES / "hmda_sample.csv.gz"
 _SHIFT = 0.8  # of `zone`, whose removal then raises the ratio by about 0.05
 NO_PROXIES = ["policy.proxy_auc=1", "policy.power_lost=1"]  # Fairlearn leaves none out either
 

@@ -1,7 +1,6 @@
 """The files of SAS, SPSS and Stata."""
 
 import struct
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,11 @@ import pytest
 from fairfhe import InputError
 from fairfhe._tables.readers import size
 from fairfhe._tables.readers.files import read_table
+from tests.support.paths import SHARED
 from tests.support.reading import read
 
 FRAME = pd.DataFrame({"income": [0, 1.5, np.nan, -2] * 25, "town": ["Zürich", "Lyon", "Lyon", ""] * 25})
-HMEQ = Path(__file__).parents[3] / "shared/data/hmeq.sas7bdat"
+HMEQ = SHARED / "hmeq.sas7bdat"
 WRITERS = {
     "5.xpt": lambda frame, path: pyreadstat.write_xport(frame, path, file_format_version=5),
     "8.xpt": pyreadstat.write_xport,
