@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the frame decoder: pip install atheris, then run this with -max_total_time=60."""
+"""Coverage-guided fuzzing of the frame decoder. A test runs it briefly; for longer, give it -max_total_time=600."""
 
 import contextlib
 import sys
