@@ -1,4 +1,4 @@
-"""Find proxies for sensitive features in models trained on encrypted data.
+"""Fair-lending reviews and audits, in which the sensitive features can stay encrypted.
 
 Modules and names that start with an underscore are private and may change in any release.
 """

@@ -19,12 +19,12 @@ from .._imports import lasting_imports
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 ScenarioName = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled name such as adult-linear.")
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled name such as adult-review.")
 ]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go. Default: audits/SCENARIO-N.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Overrides a setting. Repeatable."),
+    typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Changes a setting for this run. Repeatable."),
 ]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker processes. Default: one a core.")]
 LearnerName = Annotated[
@@ -36,10 +36,12 @@ TrainerName = Annotated[
 ]
 Memory = Annotated[
     float,
-    typer.Option(min=0, metavar="GB", help="Rows that ML's workers keep in memory; the rest go to disk."),
+    typer.Option(min=0, metavar="GB", help="The memory that ML's workers may fill with rows. The rest go to disk."),
 ]
-Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the terms, dropped rows and expected cost.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue an audit from its last finished round.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Only show the rows that would be used, and the expected time.")
+]
 OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
 _LOOPBACK = "tcp://127.0.0.1:5720"
 
@@ -58,7 +60,16 @@ def _about(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Find proxies for sensitive features in a credit model that is trained on encrypted data."""
+    """Review a lender's score, decision or price for disparities by race, sex or age, and find the columns behind them.
+
+    The compliance team (Comp) holds the sensitive columns, and the modelling team (ML) holds the rest. If each keeps
+    its own file, the two meet only under encryption. fairfhe can also train a model and remove its proxies.
+
+    \b
+    A first review takes two commands:
+      fairfhe init loans.csv --score COLUMN --out review.toml
+      fairfhe run review.toml
+    """
 
 
 @app.command()
@@ -73,7 +84,7 @@ def run(
     resume: Resume = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Run an audit, with Comp and ML as two processes on this machine."""
+    """Run a scenario on this machine, and write its report."""
     with lasting_imports():
         from fairfhe._threads import all_cores
 
@@ -95,7 +106,7 @@ def compare(
         Path | None, typer.Option(metavar="DIR", help="Where the page goes. Default: audits/compare-N.")
     ] = None,
 ) -> None:
-    """Show what changed between two results, and the trend over three or more."""
+    """Show what changed between two or more results."""
     from .compare import compare_results
 
     compare_results([old, *newer], out)
@@ -113,7 +124,7 @@ def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, 
 
 @app.command()
 def ml(
-    listen: Annotated[str, typer.Option(metavar="ENDPOINT")] = _LOOPBACK,
+    listen: Annotated[str, typer.Option(metavar="ENDPOINT", help="The address to listen at.")] = _LOOPBACK,
     key: OwnKey = None,
     allow: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A client's .key file, or a folder of them. Repeatable.")
@@ -144,7 +155,7 @@ def ml(
     ] = None,
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that a client may keep silent.")] = 600,
 ) -> None:
-    """Be the modelling team: serve one audit after another."""
+    """Act as ML on its own host, and answer Comp's jobs."""
     from fairfhe._ml.half import Policy
     from fairfhe._ml.limits import load_limits
     from fairfhe._ml.randomising.served import serve_copy
@@ -171,7 +182,7 @@ def ml(
 @app.command()
 def comp(
     scenario: ScenarioName,
-    connect: Annotated[str, typer.Option(metavar="ENDPOINT")] = _LOOPBACK,
+    connect: Annotated[str, typer.Option(metavar="ENDPOINT", help="The address at which ML listens.")] = _LOOPBACK,
     key: OwnKey = None,
     server_key: Annotated[Path | None, typer.Option(metavar="FILE", help="ML's .key file.")] = None,
     out: Out = None,
@@ -180,7 +191,7 @@ def comp(
     dry_run: DryRun = False,
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that ML may compute without a word.")] = 21_600,
 ) -> None:
-    """Be the compliance team: run an audit against a listening ML."""
+    """Act as Comp: run a scenario against ML's host."""
     from .._transport import keys as _keys
     from .._transport.wire import CompWire
     from . import run as _run
@@ -197,14 +208,18 @@ def comp(
         _run.run(scenario, out, overrides or [], resume, reach_ml, local=False)
 
 
-DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, compressed CSV, Parquet or xlsx.")]
-Score = Annotated[str, typer.Option(metavar="COL", help="The column being audited.")]
-Sensitive = Annotated[list[str], typer.Option(metavar="COL", help="Repeat it for intersections, or for shares.")]
-Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to condition on. Repeatable.")]
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, xlsx, SAS, Stata or SPSS.")]
+Score = Annotated[str, typer.Option(metavar="COL", help="The column of scores.")]
+Sensitive = Annotated[
+    list[str], typer.Option(metavar="COL", help="The column of groups. Repeat it to cross several, or to give shares.")
+]
+Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to hold equal. Repeatable.")]
 Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
 HeaderRow = Annotated[int | None, typer.Option(min=1, help="The row that holds the names, counted from 1.")]
-OnMissing = Annotated[Literal["drop", "level"], typer.Option(help="Whether a gap loses its row, or is a level.")]
+OnMissing = Annotated[
+    Literal["drop", "level"], typer.Option(help="Whether a missing value drops its row, or is a level.")
+]
 Only = Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="The rows to keep. Repeatable.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
@@ -221,7 +236,9 @@ def init(
     target: Annotated[
         str | None, typer.Option(metavar="COL", help="The outcome, which a review can do without. Default: a guess.")
     ] = None,
-    sensitive: Annotated[list[str] | None, typer.Option(metavar="COL", help="Repeatable. Default: a guess.")] = None,
+    sensitive: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column such as race. Repeatable. Default: a guess.")
+    ] = None,
     positive: Annotated[
         list[str] | None,
         typer.Option(
@@ -242,7 +259,10 @@ def init(
         str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables. Default: a guess.")
     ] = None,
 ) -> None:
-    """Draft a commented scenario for a table: an audit or, with --score, a review."""
+    """Draft a scenario from your table.
+
+    With --score, the draft reviews that column as it stands. Without, it trains a model and audits that.
+    """
     from fairfhe._drafting.plan import DraftOptions
 
     from . import init as _init
@@ -264,7 +284,10 @@ def score(
     sheet: Sheet = None,
     header_row: HeaderRow = None,
 ) -> None:
-    """Apply an accepted model to new rows, as CSV with each row's main adverse reasons."""
+    """Score new rows with a saved model or correction.
+
+    The result is CSV. For a model, it has the columns that count most against each row.
+    """
     from . import score as _score
     from .reading import Reading
 
@@ -278,16 +301,16 @@ def parity(
     sensitive: Sensitive,
     given: Given = None,
     test: Annotated[
-        Literal["kci", "rcot"] | None, typer.Option(help="Default: rcot, the one that is calibrated.")
+        Literal["kci", "rcot"] | None, typer.Option(help="Default: rcot, whose p-values are the more reliable.")
     ] = None,
-    null: Annotated[Literal["gamma", "simulated"], typer.Option(help="The null law of kci.")] = "gamma",
+    null: Annotated[Literal["gamma", "simulated"], typer.Option(help="How kci finds its p-value.")] = "gamma",
     favourable: Annotated[
         Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Adds group figures.")
     ] = None,
     cut_off: Annotated[float | None, typer.Option(help="The score that divides approvals from denials.")] = None,
     outcome: Annotated[str | None, typer.Option(metavar="COL=LABEL", help="The favourable true outcome.")] = None,
     reference: Annotated[str | None, typer.Option(metavar="GROUP", help="Default: the largest group.")] = None,
-    at: Annotated[float | None, typer.Option(help="Cuts the first sensitive column: this value and over.")] = None,
+    at: Annotated[float | None, typer.Option(help="Cuts the first sensitive column in two at this value.")] = None,
     shares: Annotated[
         bool, typer.Option("--shares", help="Sensitive columns are probabilities of membership.")
     ] = False,
@@ -301,7 +324,9 @@ def parity(
     weights: Annotated[str | None, typer.Option(metavar="COL", help="Sample weights, for the group figures.")] = None,
     sheet: Sheet = None,
     header_row: HeaderRow = None,
-    categorical: Annotated[list[str] | None, typer.Option(metavar="COL", help="A column of codes. Repeatable.")] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column of numbers that are labels. Repeatable.")
+    ] = None,
     seed: Seed = 0,
     ml_data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="ML's table, with the score. The test is then encrypted.")
@@ -311,14 +336,14 @@ def parity(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Test any score for conditional parity, and compare groups."""
+    """Test whether a score depends on a group."""
     options = dict(locals())
     from .parity import ParityOptions, answer
 
     answer(ParityOptions(**options))
 
 
-repair = typer.Typer(no_args_is_help=True, help="Fit or apply a repair. Repairs read the sensitive feature.")
+repair = typer.Typer(no_args_is_help=True, help="Adjust scores by group, which lending law may forbid.")
 app.add_typer(repair, name="repair")
 
 

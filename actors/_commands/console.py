@@ -71,7 +71,7 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
     held_out = f", {rows.held_out:,} held out" if rows.held_out else ""
     say(f"Rows: {rows.used:,} used, {rows.dropped:,} dropped{held_out}.")
     if rows.read_by_ml is not None:
-        say(f"Unmatched keys: {rows.unmatched_at_comp:,} at Comp, {rows.unmatched_at_ml:,} at ML.")
+        say(f"Ids in one file only: {rows.unmatched_at_comp:,} in Comp's, {rows.unmatched_at_ml:,} in ML's.")
     if rows.matched_share is not None:
         say(f"Private matching found {rows.matched_share:.1%} of Comp's ids.")
 
@@ -116,7 +116,9 @@ def summarise(report: "Report", folder: Path) -> None:
             if report.scenario.pricing:
                 say("\n".join(_describe_prices(name, found, report.scenario.pricing.unit)))
             else:
-                say("\n".join(_describe_feature(name, found, report.scenario.parity.given)))
+                say(
+                    "\n".join(_describe_feature(name, found, report.scenario.parity.given, report.scenario.audit.alpha))
+                )
     for score, by_feature in report.scores.items():
         for name, found in by_feature.items():
             say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
@@ -191,10 +193,12 @@ def _flags(record: "RoundResult") -> list[str]:
     return lines or ["nothing flagged"]
 
 
-def _describe_feature(name: str, found: "Disparity", given: list[str]) -> Iterator[str]:
+def _describe_feature(name: str, found: "Disparity", given: list[str], alpha: float) -> Iterator[str]:
     """Lines on one feature's parity test and its group furthest from the reference. report.html has every group."""
-    test = next(describe_parity("the score", name, found, given))
-    yield test[0].upper() + test[1:]
+    p = found.parity_test.p_value
+    answer = "cannot tell" if p is None else "yes" if p < alpha else "not shown"
+    held_equal = f", with {', '.join(given)} held equal" if given else ""
+    yield f"Does the score depend on {name}{held_equal}? By the parity test: {answer} ({_p_text(p)})"
     for warning in found.parity_test.warnings:
         yield f"  {warning}"
     compared = [group for group in found.groups if group.smd is not None]
@@ -214,7 +218,7 @@ def _describe_prices(name: str, found: "Disparity", unit: str) -> Iterator[str]:
     from fairfhe._report.wording import money
 
     reference = next((group.group for group in found.groups if group.reference), "")
-    yield f"Gaps by {name}, against {reference}, in {'bp' if unit == 'bp' else 'percentage points'}:"
+    yield f"Gaps by {name}, against {reference}, in {'bp' if unit == 'bp' else 'percentage points'} (+ is dearer):"
     for group in (group for group in found.groups if not group.reference):
         facts = [f"{group.rows:,.0f} loans"]
         if group.raw_gap:

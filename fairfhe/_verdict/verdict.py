@@ -27,6 +27,7 @@ _CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
     "adjusted": ("adjusted", "With the controls held equal, no group is shown to be worse off than the policy allows."),
     "outcomes": ("check", "Every judged group has the true outcomes that the policy's limits need."),
 }
+_ANSWER_FINDINGS = "See in report.html which columns drive each finding. Then justify them, or look for an alternative."
 _KINDS: dict[FindingKind, tuple[str, str]] = {
     "disparity": ("disparity", "disparities"),
     "adjusted": ("adjusted gap", "adjusted gaps"),
@@ -150,17 +151,13 @@ def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str])
         parts = [counted(breaches.count(kind), *words) for kind, words in _KINDS.items() if kind in breaches]
         reason = f"Found: {', '.join(parts)}." + (f" Also, {checks_failed}." if unheld else "")
         if unheld:
-            return "fails", reason, "Mend what the checks name, and run again, since that may change the figures."
-        return (
-            "fails",
-            reason,
-            "See in the report what drives each finding, then justify it or look for an alternative.",
-        )
+            return "fails", reason, f"{_ANSWER_FINDINGS} Follow the advice on each check too, and run again."
+        return "fails", reason, _ANSWER_FINDINGS
     if unheld:
         return (
             "inconclusive",
             f"No figure is beyond a limit, but {checks_failed}.",
-            "Do what each finding says, and run again.",
+            "Follow the advice that ends each numbered finding, and run again.",
         )
     if not all(doubt.startswith("Too uncertain") for doubt in doubts):
         reason = "No figure is beyond a limit, but some could not be measured well enough to tell."
