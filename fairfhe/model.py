@@ -124,7 +124,7 @@ class Model:
         from sklearn.metrics import accuracy_score, r2_score
 
         predicted = self.predict(data)
-        if gaps := int(np.isnan(predicted).sum()):
-            raise InputError(f"A missing value leaves {gaps:,} of the rows with no prediction. Remove them first.")
+        if unscored := int(np.isnan(predicted).sum()):
+            raise InputError(f"A missing value leaves {unscored:,} of the rows with no prediction. Remove them first.")
         measure = r2_score if self._record.target_coding is None else accuracy_score
         return float(measure(self._outcomes(y), predicted, sample_weight=weights))

@@ -23,7 +23,7 @@ def _deliver(text: str, out: Path | None) -> None:
         say(f"Written to {out}", error=True)
 
 
-def _count_gaps(scores: pd.DataFrame, correction: Correction) -> None:
+def _count_unscored(scores: pd.DataFrame, correction: Correction) -> None:
     rows = len(scores)
     if outside := (scores["no_points"] != "").sum():
         say(f"{outside:,} of {rows:,} rows have a missing, rare or unknown value, which gets no points.", error=True)
@@ -41,7 +41,7 @@ def score(
     if isinstance(loaded, Correction):
         scores = loaded.apply(table)
         _deliver(as_csv(rows.join(scores)), out)
-        _count_gaps(scores, loaded)
+        _count_unscored(scores, loaded)
         return
     scores = score_table(loaded, table, reasons, skip_unknown=skip_unknown)
     _deliver(as_csv(rows.join(scores)), out)

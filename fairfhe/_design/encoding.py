@@ -23,7 +23,7 @@ _MOST_DATE_GROUPS = 200
 @dataclass(frozen=True)
 class Encoding:
     missing: Sequence[str] = ()
-    gaps_as_level: bool = False
+    missing_as_level: bool = False
     codes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
     dates: Sequence[str] = ()
@@ -34,10 +34,10 @@ class Encoding:
 
     @classmethod
     def of(cls, data: Data) -> "Encoding":
-        gaps_as_level = data.on_missing == "level"
+        missing_as_level = data.on_missing == "level"
         return cls(
             data.missing,
-            gaps_as_level,
+            missing_as_level,
             data.codes,
             data.bins,
             data.dates,
@@ -81,9 +81,9 @@ class Encoding:
         return {name: form for name, form in forms.items() if form}
 
     def read_strictly(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
-        """Reads a target, a weight or a score, where a gap or a code leaves nothing to use."""
+        """Reads a target, a weight or a score, where a missing value or a code leaves nothing to use."""
         missing = [*self.missing, *_by_key(self.codes).get(match_key(name), ())]
-        strict = replace(self, missing=missing, gaps_as_level=False, codes={}, bins={})
+        strict = replace(self, missing=missing, missing_as_level=False, codes={}, bins={})
         return strict.read(table, name, categorical=categorical)
 
     def read_levels(self, table: Table, name: str) -> Levels:
@@ -97,7 +97,7 @@ class Encoding:
         if parts := _by_key(self.shares).get(key):
             values = [as_series(table.column(part, self.missing, categorical=False)) for part in parts]
             shares = as_shares(name, np.column_stack(values), parts)
-            return shares.with_gaps_as_level() if self.gaps_as_level else shares
+            return shares.with_missing_as_level() if self.missing_as_level else shares
         bounds = _by_key(self.bins).get(key)
         is_date = key in map(match_key, self.dates)
         if bounds or is_date:
@@ -107,7 +107,7 @@ class Encoding:
         column = self._with_codes(table, name, categorical, is_date)
         if bounds and isinstance(column, Numbers):
             column = _binned(column, bounds)
-        return column.with_gaps_as_level() if self.gaps_as_level else column
+        return column.with_missing_as_level() if self.missing_as_level else column
 
     def _with_codes(self, table: Table, name: str, categorical: bool | None, is_date: bool) -> Column:
         codes = _by_key(self.codes).get(match_key(name), ())

@@ -133,7 +133,7 @@ def contribution_names(table: Table, scenario: Scenario) -> list[str]:
 
 def _features(table: Table, scenario: Scenario, contributions: list[str], rows: Ints) -> dict[str, Column]:
     assert scenario.review is not None
-    encoding = replace(Encoding.of(scenario.data), gaps_as_level=True)
+    encoding = replace(Encoding.of(scenario.data), missing_as_level=True)
     features = {}
     for name in feature_names(table, scenario, [scenario.review.score, *contributions]):
         column = encoding.read(table, name).take(rows)

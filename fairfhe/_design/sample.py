@@ -152,7 +152,7 @@ def _read(
         name: encoding.read(table, name, categorical=kind) for name, kind in kinds.items() if name != data.target
     }
     for name, known in training.features.items() if training else ():
-        columns[name] = without_new_gaps(columns[name], levels_of(known))
+        columns[name] = without_new_levels(columns[name], levels_of(known))
     weights = read_weights(table, data.weights, encoding)
     scores = [encoding.read_strictly(table, name) for name in required]
     used = selection.keep_complete([outcome, *columns.values(), *scores], weights)
@@ -175,9 +175,9 @@ def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str,
     for name in scenario.challengers:
         column = Encoding.of(scenario.data).read_strictly(table, name, categorical=False)
         scores[name] = as_series(column).to_numpy(float)[used]
-        if gaps := int(np.isnan(scores[name]).sum()):
+        if unscored := int(np.isnan(scores[name]).sum()):
             raise InputError(
-                f"{table.origin}: the challenger {name!r} has no score in {gaps:,} rows. "
+                f"{table.origin}: the challenger {name!r} has no score in {unscored:,} rows. "
                 "Models are compared on the same rows, so score them all."
             )
     return scores
@@ -190,8 +190,8 @@ def levels_of(column: Column) -> tuple[str, ...]:
     return column.states.levels if column.states else ()
 
 
-def without_new_gaps(column: Column, known: Iterable[str]) -> Column:
-    """A model knows nothing of a code or a gap that no training row had, so such a row counts as incomplete."""
+def without_new_levels(column: Column, known: Iterable[str]) -> Column:
+    """A row counts as incomplete if it has a code or a missing value that no training row had."""
     keys = set(map(match_key, known))
     if isinstance(column, Shares):
         return column

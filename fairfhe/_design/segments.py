@@ -22,14 +22,14 @@ _MONTHS = {name.casefold(): n for names in (calendar.month_abbr, calendar.month_
 
 def read_segments(table: Table, name: str, data: Data, rows: Ints) -> Levels:
     """Each of these rows' segment. Rows with no value make a segment of their own, which comes last."""
-    column = replace(Encoding.of(data), dates=(), gaps_as_level=False).read(table, name, categorical=True).take(rows)
+    column = replace(Encoding.of(data), dates=(), missing_as_level=False).read(table, name, categorical=True).take(rows)
     assert isinstance(column, Levels)
     if len(column.levels) > MAX_SEGMENTS:
         raise InputError(
             f"[segments]: {name!r} has {len(column.levels):,} values, and the limit is {MAX_SEGMENTS}. "
             "Cut a number with data.bins, join levels with data.merge, or give dates as months or quarters."
         )
-    column = column.with_gaps_as_level()
+    column = column.with_missing_as_level()
     days = table.days(name, data.missing) if table.holds_dates(name, data.missing) else None
     order = _by_label(column.levels) if days is None else _by_date(column, days[rows])
     return Levels(name, np.argsort(order)[column.codes], tuple(column.levels[code] for code in order))

@@ -16,7 +16,7 @@ from .encoding import Encoding
 
 @dataclass
 class RowSelection:
-    """Rows are first filtered, on purpose. Of the eligible ones, some are then lost to gaps."""
+    """Rows are first filtered, on purpose. Of the eligible ones, some are then lost to missing values."""
 
     source: Table
     passing: Bools = field(init=False)  # the rows that no filter excludes
@@ -129,7 +129,7 @@ def mean_one(weights: Floats) -> Floats:
 
 def label_counts(labels: Levels, passing: Bools, used: Bools) -> list[LabelCount]:
     """What became of each label's rows."""
-    labels = labels.with_gaps_as_level()
+    labels = labels.with_missing_as_level()
 
     def count(rows: Bools | slice) -> list[int]:
         return list(np.bincount(labels.codes[rows], minlength=len(labels.levels)).tolist())

@@ -14,7 +14,7 @@ _LEAST_PERCENT = 1.5  # a row's total that fractions cannot reach
 
 
 def as_shares(name: str, values: Floats, labels: Sequence[str]) -> Shares:
-    """What the shares leave is one more group. A row with a gap, or of zeros where they are whole, has no shares."""
+    """What the shares leave is one more group. A row that lacks one, or has only zeros of a whole, has none."""
     totals = values.sum(axis=1)
     known = ~np.isnan(totals)
     if not known.any():

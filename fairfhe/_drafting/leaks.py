@@ -36,7 +36,7 @@ def _slices(candidate: CandidateColumn, rows: Ints) -> Ints:
     values = quantity[rows]
     slices = int(np.clip(len(rows) // _FEWEST_ROWS, 2, _SLICES))
     present = ~np.isnan(values)
-    bins = groups + slices  # gaps and codes come after the quantities
+    bins = groups + slices  # missing values and codes come after the quantities
     bins[present] = quantile_bins(values[present], slices)
     return bins
 
@@ -65,7 +65,7 @@ def leak_reason(candidate: CandidateColumn, outcome: DraftTarget) -> str | None:
     if rarer.sum() < _FEWEST_ROWS:
         return None
     if _singles_out(present.astype(int), rarer) or _spares(present.astype(int), rarer):
-        return "its gaps give the outcome away"
+        return "its missing values give the outcome away"
     slices = _slices(candidate, rows)
     # A low score may well mean certain denial, so of a quantity only the zeros are judged in that way.
     kinds = candidate.groups()[rows] if values is None else 2 * candidate.groups()[rows] + (values == 0)

@@ -31,7 +31,7 @@ class CandidateColumn:
     left_out: str | None = None  # why it is no feature
     cautioned: bool = False  # whether a caution already says that it is left out
     basis: str | None = None  # what it tells about a person that the law protects
-    distinct: int = 0  # values in the whole table, gaps aside
+    distinct: int = 0  # values in the whole table, missing ones aside
     is_date: bool = False
     categorical: bool = False  # whether the scenario must say so
     codes: list[str] = field(default_factory=list)
@@ -50,22 +50,22 @@ class CandidateColumn:
             self.code_of_row = self.code_of_row[rows]
 
     def level_counts(self) -> dict[str, int]:
-        """The count of rows by level, after merging and without gaps. The largest comes first."""
+        """The count of rows by level, after merging and without missing values. The largest comes first."""
         assert isinstance(self.column, Levels)
         merged = self.column.merged(self.merge)
         counts = np.bincount(merged.codes[merged.present], minlength=len(merged.levels))
         return {merged.levels[i]: int(counts[i]) for i in np.argsort(-counts, kind="stable") if counts[i]}
 
     def groups(self) -> Ints:
-        """A number from 0 for each level, bin, code and gap. Plain quantities all have 0."""
+        """A number from 0 for each level, bin, code and "missing". Plain quantities all have 0."""
         assert self.column is not None
         if isinstance(self.column, Levels):
             return self.column.merged(self.merge).codes + 1
-        gap = len(self.bins) + 1
+        absent = len(self.bins) + 1
         groups = np.zeros(len(self.column.values), np.int64)
         for bound in self.bins:  # quicker than a search, for so few
             groups += self.column.values >= bound
-        groups[~self.column.present] = gap
+        groups[~self.column.present] = absent
         if self.code_of_row is not None:
             groups += self.code_of_row + 1
         return groups

@@ -65,8 +65,8 @@ def limit_sensitive(plan: DraftPlan) -> None:
 def _is_one_group(candidate: CandidateColumn) -> bool:
     if not candidate.merge:
         return False
-    gaps_merged = any(MISSING in levels for levels in candidate.merge.values())
-    return is_constant(candidate) or (gaps_merged and len(candidate.level_counts()) < 2)
+    missing_is_merged = any(MISSING in levels for levels in candidate.merge.values())
+    return is_constant(candidate) or (missing_is_merged and len(candidate.level_counts()) < 2)
 
 
 def pool_rare_codes(plan: DraftPlan) -> None:

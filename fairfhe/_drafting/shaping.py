@@ -97,8 +97,8 @@ def shape_sensitive(candidate: CandidateColumn, split: bool) -> None:
     # A small group keeps its name where it can: the report then says that the evidence is insufficient.
     small = list(counts)[_MOST_SENSITIVE_LEVELS:] if len(counts) > _MOST_SENSITIVE_LEVELS + 1 else []
     if split:
-        if gaps := int((~candidate.column.present).sum()):
-            counts[MISSING] = counts.get(MISSING, 0) + gaps
+        if absent := int((~candidate.column.present).sum()):
+            counts[MISSING] = counts.get(MISSING, 0) + absent
         small = [level for level in counts if level in small or counts[level] < FEWEST_SPLIT_ROWS]
     rest = [level for level in counts if level not in small]
     name = _name_for_the_rest(rest)

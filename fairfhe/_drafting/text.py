@@ -148,7 +148,7 @@ def _data(
         yield f"missing = {_list(missing)}  # in any column"
     if plan.weights:
         yield f"weights = {_quoted(plan.weights)}"
-    yield 'on_missing = "level"  # a gap gets a term of its own, so no row is lost to it'
+    yield 'on_missing = "level"  # "missing" counts as one more level, so no row is lost for an empty cell'
 
 
 def _target(outcome: DraftTarget) -> Iterator[str]:
@@ -186,16 +186,16 @@ def _summary(candidate: CandidateColumn) -> str:
     column = candidate.column
     if column is None:
         return "dates"
-    gaps = ~column.present
+    absent = ~column.present
     if candidate.code_of_row is not None:
-        gaps &= candidate.code_of_row < 0
+        absent &= candidate.code_of_row < 0
     if isinstance(column, Levels):
         levels = candidate.level_counts()
         summary = f"{len(levels):,} levels: {listing(levels, 4)}"
     else:
         assert isinstance(column, Numbers)
         summary = f"numbers from {np.nanmin(column.values):,.7g} to {np.nanmax(column.values):,.7g}"
-    return f"{summary}; {gaps.sum():,} empty" if gaps.any() else summary
+    return f"{summary}; {absent.sum():,} empty" if absent.any() else summary
 
 
 def _baselines(candidates: Iterable[CandidateColumn]) -> dict[str, str]:

@@ -146,7 +146,7 @@ class HeldRows(ABC):
             self._gate.cut_offs(examined.score, [examined.cut_off], required=True)
         return examined
 
-    def columns_with_gaps(self) -> list[str]:
+    def incomplete_columns(self) -> list[str]:
         """The columns for want of which a row is not used, or is not in the adjusted figures."""
         controls = control_sources(self.scenario.parity)
         lacking = [controls.get(str(role), str(role)) for role in self.given.columns[self.given.isna().any()]]

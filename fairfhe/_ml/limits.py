@@ -47,7 +47,7 @@ class Limits(BaseModel):
     columns: Annotated[list[str], Field(min_length=1)] | None = None  # None for all
     filters: list[str] = []  # columns by whose values Comp's settings may leave rows out
     missing: list[str] = []  # words that data.missing may name in any column
-    gaps: list[str] | None = None  # columns whose missing values may leave rows out; None for all
+    may_be_empty: list[str] | None = None  # columns whose empty cells may leave rows out; None for all
     unencrypted: bool = False  # whether the clear back end is served
     min_rows: Annotated[int, Field(ge=0)] = LEAST_ROWS
     min_cell: Annotated[int, Field(ge=1)] = LEAST_ROWS

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .._design.encoding import Encoding
-from .._design.sample import check_merges, without_new_gaps
+from .._design.sample import check_merges, without_new_levels
 from .._design.terms import check_merge
 from .._report.record import MatchRates
 from .._scenario.data import Data
@@ -50,7 +50,7 @@ def read_sensitive(
         if estimate := setting_for(name, estimates):
             return merged(replace(estimate.shares, name=name))
         column = encoding.read(table, name, categorical=isinstance(earlier[name], Levels) if earlier else None)
-        return _without_rare_gaps(column, data, fewest_missing)
+        return _without_rare_missing(column, data, fewest_missing)
 
     parts = {name: read(name, trained.parts if trained else None) for name in data.parts}
     training = trained.parts if trained else parts
@@ -64,8 +64,8 @@ def read_sensitive(
     return SensitiveColumns(features, parts, estimates)
 
 
-def _without_rare_gaps(column: Column, data: Data, fewest_missing: int) -> Column:
+def _without_rare_missing(column: Column, data: Data, fewest_missing: int) -> Column:
     levels = column if isinstance(column, Levels) else column.states
     if data.on_missing == "level" and levels and 0 < levels.among([MISSING]).sum() < fewest_missing:
-        return without_new_gaps(column, [level for level in levels.levels if match_key(level) != MISSING])
+        return without_new_levels(column, [level for level in levels.levels if match_key(level) != MISSING])
     return column

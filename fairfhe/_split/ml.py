@@ -24,7 +24,7 @@ from .matching.ml import MatchedTable, match_table
 from .matching.pieces import in_pieces
 from .privacy.cells import PrivacyGate
 from .privacy.disclosure import columns_read, named_columns, notes_for_comp, reason_for_comp, within_policy
-from .privacy.filters import refuse_choice_by_value, refuse_gaps, require_listed_filters
+from .privacy.filters import refuse_choice_by_value, refuse_missing, require_listed_filters
 from .privacy.guard import Guard
 from .privacy.protected import table_for
 from .regression.ml import RegressionServer
@@ -136,7 +136,7 @@ class SplitMl(MlHalf):
         rows, table = self._holder.rows, matched.offered.table
         guard.require_rows(int(rows.selection.used.sum()), testing=testing)
         if self.policy.limits:
-            refuse_gaps(rows.columns_with_gaps(), self.policy.limits)
+            refuse_missing(rows.incomplete_columns(), self.policy.limits)
         id_sets = [matched.ids_at(each) for each in rows.row_sets()]
         countable = guard.admit(id_sets, self._left_out(table), testing=testing)
         facts = rows.facts()

@@ -10,7 +10,7 @@ import pandas as pd
 from .._types import Bools, Floats, Ints
 from .names import match_key
 
-MISSING = "missing"  # the level that gaps become
+MISSING = "missing"  # the level that missing values become
 POOLED = "(rare levels)"  # the level into which ML's policy joins the rare ones
 
 
@@ -27,7 +27,7 @@ def is_every_row(rows: Bools | Ints, count: int) -> bool:
 class Numbers:
     name: str
     values: Floats  # NaN where there is no quantity; read-only where it is shared with the table
-    states: "Levels | None" = None  # what such rows hold instead: a code, or a gap that counts as a level
+    states: "Levels | None" = None  # what such rows hold instead: a code, or the level "missing"
 
     @property
     def present(self) -> Bools:
@@ -44,12 +44,12 @@ class Numbers:
         values = self.values if is_shared else self.values[rows]
         return Numbers(self.name, values, states if states and states.levels else None)
 
-    def with_gaps_as_level(self) -> "Numbers":
-        gaps = ~self.present
-        if not gaps.any():
+    def with_missing_as_level(self) -> "Numbers":
+        absent = ~self.present
+        if not absent.any():
             return self
-        states = self.states or Levels(self.name, np.full(len(gaps), -1), ())
-        return Numbers(self.name, self.values, states.with_level(MISSING, gaps))
+        states = self.states or Levels(self.name, np.full(len(absent), -1), ())
+        return Numbers(self.name, self.values, states.with_level(MISSING, absent))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Levels:
         spelling = next((level for level in self.levels if match_key(level) == match_key(label)), label)
         return Levels.of(self.name, np.where(rows, len(self.levels), self.codes), [*self.levels, spelling])
 
-    def with_gaps_as_level(self) -> "Levels":
+    def with_missing_as_level(self) -> "Levels":
         return self if self.present.all() else self.with_level(MISSING, ~self.present)
 
     def merged(self, groups: Mapping[str, Sequence[str]]) -> "Levels":
@@ -119,7 +119,7 @@ class Shares(Levels):
         held = np.nan_to_num(values).any(axis=0) | np.isnan(values).all()
         return Shares.from_values(self.name, values[:, held], [self.levels[i] for i in np.flatnonzero(held).tolist()])
 
-    def with_gaps_as_level(self) -> "Shares":
+    def with_missing_as_level(self) -> "Shares":
         if self.present.all():
             return self
         values = np.column_stack([np.nan_to_num(self.values), ~self.present])

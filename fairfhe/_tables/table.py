@@ -36,7 +36,7 @@ def holds_collections(cells: "pd.Series[Any]") -> bool:
 def _exact(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     """The cells in a type that pandas will not change.
 
-    It makes floats of whole numbers beside a gap, which rounds a long id, and widens float32 categories bit for bit.
+    It makes floats of whole numbers beside a null, which rounds a long id, and widens float32 categories bit for bit.
     """
     values = cells.dtype.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
     if pd.api.types.infer_dtype(values) == "integer" and cells.hasnans:

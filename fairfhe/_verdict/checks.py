@@ -12,7 +12,7 @@ from .._stats.parity_result import SMALL_GROUP
 from .._types import Favourable
 from .problem import Problem
 
-_RATE_GAP = 0.02  # between an approval rate and the wanted one
+_RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
 _OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
 _CODE_ADVICE = "List the codes in data.codes, or give an empty list there if every value is a quantity."
 
@@ -43,7 +43,7 @@ def cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
     assert final.traits is not None and final.traits.approval_rate is not None
     rate, wanted, limit = final.traits.approval_rate, scenario.parity.approval_rate, scenario.policy.air
     advice = "Set parity.cut_off or parity.approval_rate to what the lender really uses."
-    if wanted is not None and final.traits.possible_rates and abs(rate - wanted) > _RATE_GAP + 1 / final.rows:
+    if wanted is not None and final.traits.possible_rates and abs(rate - wanted) > _RATE_TOLERANCE + 1 / final.rows:
         below, above = final.traits.possible_rates
         text = f"Ties in the score allow an approval rate of {below:.0%} or {above:.0%}, not {wanted:.0%}."
         yield Problem(f"{text} The figures are at {rate:.0%}.", advice)

@@ -37,7 +37,7 @@ def _unmatched(name: str, rates: MatchRates) -> Iterator[Problem]:
                 f"The tables of the {rates.year} Census have the {what} in only {rate:.0%} of the rows, "
                 f"so the estimate of {name} could hide a disparity."
             )
-            yield Problem(text, f"Check the columns that data.bisg.{name} names, and fill in their gaps.", name)
+            yield Problem(text, f"Check the columns that data.bisg.{name} names, and fill in their empty cells.", name)
 
 
 def _excess_lost(left_out: LeftOut) -> tuple[float, float]:

@@ -112,7 +112,7 @@ def test_what_is_never_a_feature():
     data = tomli.loads(text)["data"]
     assert (data["features"], data["weights"]) == (["income", "year", "job", "tenure"], "sample_weight")
     assert "`data.dates`" in text
-    assert '# "rate",  # left out: its gaps give the outcome away' in text
+    assert '# "rate",  # left out: its missing values give the outcome away' in text
     assert '# "tags",  # left out: it holds lists or records' in text
 
 

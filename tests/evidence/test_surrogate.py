@@ -28,7 +28,7 @@ def test_the_parts_are_those_of_the_shortest_solution(monkeypatch, least_sample)
         Numbers("x", x),
         Numbers("x again", 3 * x + 1),
         Numbers("nearly x", np.where(np.arange(ROWS) < 3, 0, x)),
-        Numbers("skewed", np.where(x > 1, np.nan, skewed)).with_gaps_as_level(),
+        Numbers("skewed", np.where(x > 1, np.nan, skewed)).with_missing_as_level(),
         Levels.of("level", levels, [f"{level:02}" for level in range(40)]),
     ]
     score = np.sin(x) + np.log1p(skewed) + levels % 3 + rng.normal(size=ROWS)

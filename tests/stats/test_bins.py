@@ -31,7 +31,7 @@ def test_a_number_has_deciles_or_a_bin_for_each_value_and_then_one_for_gaps():
     for values in tied_samples():
         deciles = np.floor(10 * ((rankdata(values) - 0.5) / len(values)))
         _, expected = np.unique(deciles if len(set(values)) > 30 else values, return_inverse=True)
-        column = Numbers("x", np.append(values, np.nan)).with_gaps_as_level()
+        column = Numbers("x", np.append(values, np.nan)).with_missing_as_level()
         assert bins_of(column).tolist() == [*expected, expected.max() + 1]
 
 

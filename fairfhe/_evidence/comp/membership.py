@@ -92,4 +92,4 @@ def as_compared(column: Column, training: Column, settings: Parity) -> Column:
     if len(pd.unique(values)) <= 2 or values.min() < 0 or values.max() > 1:
         return column
     shares = as_shares(column.name, as_series(column).to_numpy(float)[:, None], [column.name])
-    return shares.with_gaps_as_level()
+    return shares.with_missing_as_level()

@@ -68,12 +68,12 @@ class _Terms:
 def _unit_length(column: Numbers, weights: Floats) -> Callable[[slice | Ints, float], Floats]:
     """Gives some rows of the number, centred and of length 1, times a factor. A row with no quantity has 0."""
     values, fill = column.values, fill_of(column)
-    has_gaps = bool(np.isnan(values).any())
+    has_missing = bool(np.isnan(values).any())
 
     def centred(rows: slice | Ints, factor: float) -> Floats:
         some = values[rows] - fill
         some *= factor
-        return np.where(np.isnan(some), 0.0, some) if has_gaps else some
+        return np.where(np.isnan(some), 0.0, some) if has_missing else some
 
     largest = max(np.fmax.reduce(values, initial=fill) - fill, fill - np.fmin.reduce(values, initial=fill))
     shrunk = 1 / float(largest) if largest > np.finfo(float).tiny else 1.0  # or the squares could overflow, or vanish

@@ -33,15 +33,15 @@ def refuse_choice_by_value(
             raise _refusal(setting, name)
 
 
-def refuse_gaps(columns: Iterable[str], limits: Limits) -> None:
+def refuse_missing(columns: Iterable[str], limits: Limits) -> None:
     """Takes the columns that some of Comp's rows lack."""
-    if limits.gaps is None:
+    if limits.may_be_empty is None:
         return
-    for name in _unlisted(columns, [*limits.gaps, *limits.filters]):
+    for name in _unlisted(columns, [*limits.may_be_empty, *limits.filters]):
         raise Refusal(
             f"its policy does not let Comp learn which rows lack {name!r}. "
             'Leave that column out, or set data.on_missing = "level".',
-            "The policy's `gaps` would allow it.",
+            "The policy's `may_be_empty` would allow it.",
         )
 
 

@@ -20,8 +20,8 @@ _DATE = (
 )
 _DATE_AND_TIME = rf"(?P<date>{_DATE})(?:(?:,? |[T:])(?P<time>\d{{1,2}}:\d\d.*))?"
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[^AaPp]*)?"
-_NAMED_MONTHS = [gap.join(("%d", month, "%Y")) for gap in ("-", " ", "/", "") for month in ("%b", "%B")]
-_NUMBERED_MONTHS = [gap.join(order) for gap in "-/." for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))]
+_NAMED_MONTHS = [mark.join(("%d", month, "%Y")) for mark in ("-", " ", "/", "") for month in ("%b", "%B")]
+_NUMBERED_MONTHS = [mark.join(order) for mark in "-/." for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))]
 _DATE_FORMATS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b-%Y"),
     *_NAMED_MONTHS,

@@ -1,4 +1,4 @@
-"""Formulas that no spreadsheet has calculated, as in a workbook that a program wrote. They would read as gaps or 0."""
+"""Formulas that no spreadsheet has calculated, as in a workbook that a program wrote. They would read as empty or 0."""
 
 import io
 import re

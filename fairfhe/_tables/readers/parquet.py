@@ -15,7 +15,7 @@ def read_parquet(content: bytes, limit: SizeLimit) -> pd.DataFrame:
     _check_size(file, limit)
     table = file.read(use_threads=len(content) > BYTES_FOR_THREADS)
     table.validate(full=True)  # damaged text would otherwise fail only when its column is used
-    # Numbers with no gap stay where they are, and any other column is freed once it is converted.
+    # Complete numbers stay where they are, and any other column is freed once it is converted.
     frame: pd.DataFrame = table.to_pandas(
         types_mapper=_exact_type, use_threads=False, split_blocks=True, self_destruct=True
     )

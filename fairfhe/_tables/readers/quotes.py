@@ -78,10 +78,10 @@ class QuoteCheck:
 
     def _doubtful_records(self, lines: Texts) -> Iterator[CsvRecord]:
         """The records whose first line leaves a quote open, or is long enough to hold too long a cell."""
-        gap = f"[{self._delimiter}]"
+        divider = f"[{self._delimiter}]"
         quoted = '"(?:[^"]|"")*'
         unquoted = f'(?:[^"{self._delimiter}][^{self._delimiter}]*)?'
-        left_open = matching_whole(lines, f'(?:(?:{quoted}")?{unquoted}{gap})*{quoted}')
+        left_open = matching_whole(lines, f'(?:(?:{quoted}")?{unquoted}{divider})*{quoted}')
         too_long = as_bools(pc.greater(pc.binary_length(lines), csv.field_size_limit()))
         lines_read = 0
         for start in np.flatnonzero(left_open | too_long).tolist():

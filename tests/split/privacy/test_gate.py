@@ -60,7 +60,7 @@ def ask(tmp_path):
 )
 def test_what_would_give_rows_away_is_refused(ask, tables, reason):
     with pytest.raises(InputError, match=reason):
-        ask(tables, gaps=["one_gap"])
+        ask(tables, may_be_empty=["one_gap"])
 
 
 @pytest.mark.parametrize(
