@@ -1,4 +1,4 @@
-"""How often a planted proxy is found, by the evidence of docs/findings.md and by the paper's test.
+"""How often a planted proxy is found, by the evidence of docs/reference/figures.md and by the paper's test.
 
 Each run draws a group, a column that tells it with a known AUC, and an outcome. The outcome depends on an income, on
 the group, and a little on the column itself. At an AUC of 0.5 the column is unrelated to the group.

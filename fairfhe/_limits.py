@@ -1,4 +1,4 @@
-"""The sizes that every method keeps to. docs/scenarios.md lists them."""
+"""The sizes that every method keeps to. docs/reference/scenarios.md lists them."""
 
 MAX_ROWS = 100_000_000  # that a message may describe
 MOST_ROWS_RUN = 10_000_000  # in docs/benchmarks.md

@@ -1,4 +1,4 @@
-"""What a learner is written against. docs/learners.md has an example."""
+"""What a learner is written against. docs/reference/learners.md has an example."""
 
 from ._learning.interface import EncryptedTable, Matrix, Predictions, Result, Vector
 from ._learning.learner import Learner

@@ -53,7 +53,7 @@ def deep(backend: BackendName) -> Parameters:
 
 
 def derive(backend: BackendName, refresh: Refresh, solve: Solve = "ml") -> Parameters:
-    """Every set keeps to the limits for 128-bit security in docs/trust.md. The libraries' own checks allow more."""
+    """Every set keeps to the limits for 128-bit security in docs/method/trust.md, not the libraries' looser ones."""
     bits = 0 if backend == "clear" else 128
     if refresh == "bootstrap":
         # 1,532 bits of the 1,553 that a sparse secret may have. Six digits need four key-switching primes.

@@ -9,7 +9,7 @@ from .._tables.names import match_key
 from . import vocabulary
 from .plan import CandidateColumn
 
-FEWEST_SPLIT_ROWS = 30  # for a sensitive level of split data: see docs/split.md
+FEWEST_SPLIT_ROWS = 30  # for a sensitive level of split data: see docs/reference/split.md
 _MOST_FEATURE_LEVELS = 25
 _MOST_SENSITIVE_LEVELS = 10
 _RARE_SHARE = 0.005

@@ -30,7 +30,7 @@ class CalibrationPoint(Record):
 
 
 class Group(Record):
-    """One group's figures, which docs/parity.md defines. None stands for one that is undefined."""
+    """One group's figures, which docs/reference/parity.md defines. None stands for one that is undefined."""
 
     group: str
     rows: Number
@@ -112,7 +112,7 @@ class ParityResult(Record):
 
 
 class ColumnEvidence(Record):
-    """One column against one sensitive feature. docs/findings.md defines the figures."""
+    """One column against one sensitive feature. docs/reference/figures.md defines the figures."""
 
     auc: float | None  # None where no two groups are large enough
     auc_low: float | None

@@ -1,1 +1,1 @@
-"""The search for a less discriminatory alternative. docs/search.md has the method."""
+"""The search for a less discriminatory alternative. docs/reference/search.md has the method."""

@@ -2,7 +2,7 @@
 
 The holder fits approval on its controls x alone, which gives each row its log-odds η. With the groups added they are
 η + c + x·δ, where c is the same throughout a group. The likelihood needs A(t) = log(1 + eᵗ) there. It is a Taylor
-series in x·δ, whose terms are interpolated in c. docs/split.md has more.
+series in x·δ, whose terms are interpolated in c. docs/method/split.md has more.
 """
 
 from dataclasses import dataclass, replace

@@ -9,7 +9,7 @@ from .._errors import InputError
 from .arrays import Data, is_discrete, labels
 
 SMALL_GROUP = 30
-_MOST_CALIBRATED_COLUMNS = 6  # as far as the table in docs/parity.md goes
+_MOST_CALIBRATED_COLUMNS = 6  # as far as the table in docs/reference/parity.md goes
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The default test: whether features of the score and of the sensitive feature correlate beyond what is given.
 
 It follows RCoT (Strobl et al., 2019), with features of ranks and a null law that holds for rare events.
-docs/parity.md has the method. The two sides are built apart, so that two parties can hold them.
+docs/reference/parity.md has the method. The two sides are built apart, so that two parties can hold them.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The vectors whose sums give the variances of the parity test. docs/split.md has the algebra."""
+"""The vectors whose sums give the variances of the parity test. docs/method/split.md has the algebra."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The verdict. A score meets the policy only when every check has been shown to hold. docs/verdict.md has the rules."""
+"""The verdict, by the rules of docs/reference/verdict.md. A score meets the policy only when every check holds."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -84,7 +84,7 @@ def test_select_and_the_cross_products_with_split_data(tmp_path):
 
 
 def test_the_learner_in_the_docs(tmp_path):
-    page = (ROOT / "docs/learners.md").read_text()
+    page = (ROOT / "docs/reference/learners.md").read_text()
     (tmp_path / "lean.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     options = ["--learner", f"{tmp_path}/lean.py:Lean", *sets("crypto.refresh=interactive", "crypto.solve=ml")]
     report = run_audit("german-linear", tmp_path / "out", *options)

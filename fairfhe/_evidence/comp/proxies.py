@@ -1,4 +1,4 @@
-"""How far a column stands in for a sensitive feature. docs/findings.md has the methods."""
+"""How far a column stands in for a sensitive feature. docs/reference/figures.md has the methods."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -199,7 +199,7 @@ class ScoreVectors:
         )
 
     def _add_parity(self, side: ScoreSide) -> ParityFacts:
-        """Adds the vectors of the parity test. docs/split.md has the algebra."""
+        """Adds the vectors of the parity test. docs/method/split.md has the algebra."""
         self._vectors += [
             Vectors("score features", "tested", side.residuals),
             Vectors("given", "tested", side.basis),
