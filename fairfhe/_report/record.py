@@ -91,7 +91,7 @@ class Loss(Record):
     label: str
     rows: int
     filtered: int  # on purpose, by data.only or by their label
-    lost: int  # to gaps, or to a key that has no match
+    lost: int  # to missing values, or to a key that has no match
 
     @property
     def eligible(self) -> int:
@@ -124,6 +124,11 @@ class LeftOut(Record):
     only_at_ml: int = 0  # rows that pass ML's filters, and that Comp does not have
     bisg: dict[str, MatchRates] = {}  # by feature. A row that does not match is kept, with vaguer shares
     warnings: list[str]  # of large or uneven losses
+
+    @property
+    def filtered(self) -> int:
+        """The rows that were left out on purpose. Each feature's groups count every row."""
+        return sum(loss.filtered for loss in next(iter(self.by_group.values()), []))
 
 
 class CkksParameters(Record):

@@ -27,7 +27,7 @@ _CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
     "adjusted": ("adjusted", "With the controls held equal, no group is shown to be worse off than the policy allows."),
     "outcomes": ("check", "Every judged group has the true outcomes that the policy's limits need."),
 }
-_ANSWER_FINDINGS = "See in report.html which columns drive each finding. Then justify them, or look for an alternative."
+_ANSWER_FINDINGS = "Justify the columns that drive each finding, which the report names, or look for an alternative."
 _KINDS: dict[FindingKind, tuple[str, str]] = {
     "disparity": ("disparity", "disparities"),
     "adjusted": ("adjusted gap", "adjusted gaps"),
@@ -69,14 +69,20 @@ def judge(
     for score, by_feature in further.items():
         findings += [each for name, found in by_feature.items() for each in disparities(name, found, scenario, score)]
     findings += _findings(problems, beyond_limit=False)
+    held = {name: text for name, (_, text) in _CHECKS.items()}
+    uncovered = f" The verdict does not cover what data.only left out: {counted(left_out.filtered, 'row')}."
+    if left_out.filtered:
+        held["coverage"] += uncovered
     outcomes = [
-        Check(name=name, held=not each, text=" ".join(problem.text for problem in each) or _CHECKS[name][1])
+        Check(name=name, held=not each, text=" ".join(problem.text for problem in each) or held[name])
         for name, each in problems.items()
     ]
     if final is None:
         return Judgement(None, None, None, outcomes, findings, [])
     doubts = _doubts(final, further, scenario)
     verdict, reason, next_step = _conclude(findings, outcomes, doubts)
+    if left_out.filtered and verdict == "meets":
+        reason += uncovered
     if scenario.segment_columns and verdict == "meets":
         reason += " No segment is shown to fall short, though a small one could."
     if last and verdict == "meets":
@@ -156,14 +162,14 @@ def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str])
     if unheld:
         return (
             "inconclusive",
-            f"No figure is beyond a limit, but {checks_failed}.",
-            "Follow the advice that ends each numbered finding, and run again.",
+            f"No figure is shown to be beyond a limit, but {checks_failed}.",
+            "Follow the advice that ends each numbered finding, where you can, and run again.",
         )
     if not all(doubt.startswith("Too uncertain") for doubt in doubts):
-        reason = "No figure is beyond a limit, but some could not be measured well enough to tell."
+        reason = "No figure is shown to be beyond a limit, but some could not be measured well enough to tell."
         return "inconclusive", reason, "Examine known groups in place of shares, or join small groups and segments."
     if doubts:
-        reason = "No figure is beyond a limit, but an interval spans one."
+        reason = "No figure is shown to be beyond a limit, but an interval spans one."
         return (
             "inconclusive",
             reason,
