@@ -41,7 +41,7 @@ class Assessment(Enum):
     PAYS_BEYOND_LIMIT = "Pays more than the limit", "hit"
     PAYS_MORE = "Pays more", "hit"
     RAW_GAP_TOO_WIDE = "Raw gap too wide", "hit"
-    MAY_PAY_BEYOND_LIMIT = "May pay more than the limit", "doubt"
+    MAY_PAY_BEYOND_LIMIT = "Uncertain: may be beyond the limit", "doubt"
     REFERENCE_MAY_PAY_MORE = "Reference may pay more", "doubt"
     NOT_SHOWN_TO_PAY_MORE = "Not shown to pay more", "mark"
     MEETS = "Meets it", "mark"
@@ -116,12 +116,17 @@ def assess_groups(sensitive: Mapping[str, Disparity], policy: PolicySettings) ->
 def first_page(table: PolicyTable) -> PolicyTable:
     """The table with the rows that fit on the first page: breaches, then doubts, and the larger groups before the rest.
 
+    Each feature's most pressing doubt comes before any feature's second, so that none is missing from the page.
     A group brings its feature's reference with it, since its figure means nothing alone.
     """
 
-    def rank(entry: tuple[str, PolicyRow]) -> tuple[bool, bool, bool, float]:
-        _, row = entry
-        return not row.assessment.is_breach, not row.group.is_judged, row.assessment.tone != "doubt", -row.group.rows
+    def urgency(row: PolicyRow) -> tuple[bool, bool, bool]:
+        return not row.assessment.is_breach, not row.group.is_judged, row.assessment.tone != "doubt"
+
+    def rank(entry: tuple[str, PolicyRow]) -> tuple[tuple[bool, bool, bool], bool, float]:
+        name, row = entry
+        first = min(table.by_feature[name], key=lambda each: (urgency(each), -each.group.rows))
+        return urgency(row), not row.assessment.is_breach and row is not first, -row.group.rows
 
     chosen = {name: set[str]() for name in table.by_feature}
     shown = replace(table, by_feature={})
