@@ -77,15 +77,14 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
 
 
 def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
+    from fairfhe._tables.columns import MISSING  # not at the top, where it would slow every command's start
+
     for reason, count in left_out.reasons.items():
         say(f"  {count:,} because {reason}")
     for column, count in left_out.missing.items():
         say(f"  {column} is missing in {count:,} rows")
-    for name, each in (
-        *left_out.by_group.items(),
-        ("outcome", left_out.by_outcome),
-        ("decision", left_out.by_decision),
-    ):
+    decided = [loss for loss in left_out.by_decision if loss.label != MISSING]  # rows with no score are counted above
+    for name, each in (*left_out.by_group.items(), ("outcome", left_out.by_outcome), ("decision", decided)):
         if any(loss.filtered or loss.lost for loss in each):
             shares = [f"{loss.label} {loss.filtered + loss.lost:,} of {loss.rows:,}" for loss in each]
             say(f"  Dropped by {name}: {'; '.join(shares)}")
@@ -135,7 +134,7 @@ def summarise(report: "Report", folder: Path) -> None:
         describe_left_out(report.left_out, said=[finding.text for finding in report.findings or []])
     if summary.without_ml(report):
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
-        say(f"Cost: {cost.seconds:.1f} s.")
+        say(f"Time: {cost.seconds:.1f} s.")
     else:
         if report.spot_check:
             say(f"Split data: Comp checked the sums. {summary.spot_check(report)}")
@@ -143,7 +142,7 @@ def summarise(report: "Report", folder: Path) -> None:
             say("Split data: Comp checked the sums, but cannot know that ML used its true file.")
         say(f"Encryption: {_encryption(report.crypto)}")
         traffic = f"{cost.bytes_to_ml / 1e6:,.0f} MB to ML, {cost.bytes_to_comp / 1e6:,.0f} MB to Comp"
-        say(f"Cost: {cost.seconds:.1f} s, {traffic}.")
+        say(f"Time: {cost.seconds:.1f} s, {traffic}.")
     say(f"Written to {folder}")
 
 

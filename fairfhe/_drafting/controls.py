@@ -125,7 +125,7 @@ def choose_features(plan: DraftPlan, review: DraftReview) -> None:
         if column.basis and (not plan.split or column.basis in tested):
             column.left_out = f"{column.basis} is protected under US lending law"
         elif is_constant(column):
-            column.left_out = "it is constant"
+            column.left_out = "it is constant in the rows that are used"
         elif reason := known_afterwards(column):
             column.left_out = reason
         elif column.distinct == 2 and vocabulary.target_rank(column.name) >= 2:

@@ -118,7 +118,7 @@ def choose_features(plan: DraftPlan) -> None:
         if candidate.basis:
             candidate.left_out = f"{candidate.basis} is protected under US lending law"
         elif is_constant(candidate):
-            candidate.left_out = "it is constant"
+            candidate.left_out = "it is constant in the rows that are used"
         elif reason := _revealing_reason(candidate, plan.outcome, parts):
             candidate.left_out, candidate.cautioned = reason, True
             revealing.append(candidate.name)

@@ -34,7 +34,7 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
         ),
         *_table("data.codes", "not quantities", {name: _list(values) for name, values in codes.items()}),
         *_table("data.bins", "extreme values would sway the fit", {c.name: _bounds(c) for c in used if c.bins}),
-        *_table("data.baseline", "the largest known level", _baselines(used)),
+        *_table("data.baseline", "the usual reference, or else the largest level", _baselines(used)),
     ]
     for candidate in used:
         groups = {name: _list(levels) for name, levels in candidate.merge.items()}

@@ -73,7 +73,10 @@ def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: Polic
     """Rows whose group is a non-answer, or too small, are lost to this feature's figures."""
     share = rest.rows / rows
     opening = f"{share:.0%} of the rows are in no known group of {name} that is large enough to judge"
-    advice = "Fill in the missing answers, or join small groups with data.merge."
+    advice = (
+        "Join small groups with data.merge, and fill in the answers that you can. "
+        "If neither helps, these rows cannot show a pass."
+    )
     ratio, rate = rest.adverse_impact_ratio, rest.approval_rate
     if share > _MOST_UNJUDGED:
         yield Problem(f"{opening}, so the others may not stand for them.", advice, name)
