@@ -15,6 +15,7 @@ import numpy as np
 from .._errors import InputError
 from .._limits import MAX_ROWS, MAX_TERMS
 from .._scenario.settings import Scenario
+from .._stats.blocks import row_blocks
 from .._tables.columns import Levels
 from .._tables.names import setting_for
 from .._types import Floats
@@ -64,8 +65,7 @@ class DesignMatrix(Design):
     def _measure_overlap(self, weights: Floats) -> None:
         """Measures plain cosines, which find collinear columns before encryption. No encrypted fit uses them."""
         products = np.zeros((len(self.terms),) * 2)
-        for start in range(0, self.rows, _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        for rows in row_blocks(self.rows, _ROWS_AT_ONCE):
             block = self.matrix[rows].toarray() * np.sqrt(weights[rows, None])
             products += block.T @ block
         lengths = np.sqrt(np.diag(products))

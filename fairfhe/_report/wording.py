@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+_MOST_NAMES = 6
 _MOST_PLACES = 6
 
 
@@ -10,9 +11,9 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def first_names(names: Sequence[str], most: int = 6) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def first_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def beside(value: float, limit: float) -> str:

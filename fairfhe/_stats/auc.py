@@ -6,11 +6,6 @@ from numpy.typing import ArrayLike
 from .._types import Floats
 
 
-def auc(score: ArrayLike, positive: ArrayLike, weights: Floats | None = None) -> float:
-    """The AUC of a score. Both labels must occur."""
-    return auc_of_counts(*counts_by_rank(score, positive, weights))
-
-
 def auc_of_counts(positives: ArrayLike, negatives: ArrayLike) -> float:
     """The AUC, from the weight of each label at each rank, lowest rank first. Both labels must occur."""
     positives, negatives = np.asarray(positives, dtype=float), np.asarray(negatives, dtype=float)

@@ -19,6 +19,17 @@ def narrowed(bins: Bins) -> Bins:
     return bins.astype(np.min_scalar_type(int(bins.max(initial=0))), copy=False)
 
 
+def without_small_bins(bins: Bins, least: int) -> Bins:
+    """A bin of under `least` rows joins the next, and a small last one joins the one before."""
+    joined, full, rows = [], 0, 0
+    for size in np.bincount(bins):
+        joined.append(full)
+        rows += size
+        if rows >= least:
+            full, rows = full + 1, 0
+    return narrowed(np.minimum(joined, max(0, full - 1)))[bins]
+
+
 @dataclass(frozen=True)
 class BinnedValues(LazyMatrix):
     """A column for each bin. Without `values` they are the bins' indicators."""

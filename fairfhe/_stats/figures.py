@@ -17,6 +17,7 @@ from .labels import is_non_answer
 from .parity_result import SMALL_GROUP
 
 BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
+_DIGITS = 4  # significant ones, in a report
 _COUNT_PLACES = 4
 _MERIT_PLACES = 8  # further places are noise
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
@@ -251,7 +252,7 @@ def _without_noise(
     return smd, z * np.sqrt((scatter + scatter[base]) / true_variance + (smd * error / true_variance / 2) ** 2)
 
 
-def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, object]]:
+def as_records(table: pd.DataFrame) -> list[dict[str, object]]:
     """The table's rows as JSON values: rounded, with None for what is undefined."""
 
     def plain(value: Any) -> Any:
@@ -259,6 +260,6 @@ def as_records(table: pd.DataFrame, digits: int = 4) -> list[dict[str, object]]:
             return value
         if np.isnan(value):
             return None
-        return int(value) if value.is_integer() else float(f"{value:.{digits}g}")
+        return int(value) if value.is_integer() else float(f"{value:.{_DIGITS}g}")
 
     return [{str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records")]

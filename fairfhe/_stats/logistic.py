@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._types import Floats
+from .blocks import row_blocks
 
 _ROWS_AT_ONCE = 8192
 _ROWS_FOR_A_START = 20_000
@@ -25,8 +26,7 @@ class Likelihood:
     typical: Floats  # a usual change in each column, which turns a coefficient into log-odds
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        for start in range(0, len(self.target), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        for rows in row_blocks(len(self.target), _ROWS_AT_ONCE):
             yield rows, self.x(rows)
 
 

@@ -7,6 +7,7 @@ from scipy.special import gammaincc, ndtr
 
 from .._types import Floats
 
+_DRAWS = 5000
 _LEAST_SHARE = 0.02  # of the jumps, in either direction: no value is ever impossible
 
 
@@ -14,9 +15,9 @@ def gamma_tail(statistic: float, mean: float, variance: float) -> float:
     return float(gammaincc(mean**2 / variance, statistic * mean / variance))
 
 
-def simulated_tail(statistic: float, weights: Floats, rng: np.random.Generator, draws: int = 5000) -> float:
+def simulated_tail(statistic: float, weights: Floats, rng: np.random.Generator) -> float:
     weights = weights[weights > 1e-5 * weights.max()]
-    return float(1 + np.sum(rng.chisquare(1, (draws, len(weights))) @ weights > statistic)) / (1 + draws)
+    return float(1 + np.sum(rng.chisquare(1, (_DRAWS, len(weights))) @ weights > statistic)) / (1 + _DRAWS)
 
 
 def jump_tail(total: float, variance: float, second: float, third: float, fourth: float) -> float:

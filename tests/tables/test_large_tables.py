@@ -19,7 +19,7 @@ def every_table_is_large(monkeypatch):
     for module in (delimited, parquet):
         monkeypatch.setattr(module, "BYTES_FOR_THREADS", 0)
     for module in (threads, texts, grid):
-        monkeypatch.setattr(module, "ROWS_AT_ONCE", 64)
+        monkeypatch.setattr(module, "ROWS_PER_THREAD", 64)
 
 
 @pytest.fixture(params=["csv", "parquet"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._stats.binned import BinnedValues, Bins, narrowed
+from ..._stats.binned import BinnedValues, Bins, narrowed, without_small_bins
 from ..._stats.blocks import ByRows
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.ranks import quantile_bins
@@ -111,11 +111,4 @@ def _runs(score: Floats, positive: Bools) -> Bins:
 
 def _large_bins(score: Floats, count: int, least: int) -> Bins:
     """Quantile bins. Ties can leave one with under `least` rows, which then joins a neighbour."""
-    bins = quantile_bins(score, count)
-    joined, full, rows = [], 0, 0
-    for size in np.bincount(bins):
-        joined.append(full)
-        rows += size
-        if rows >= least:
-            full, rows = full + 1, 0
-    return narrowed(np.minimum(joined, full - 1))[bins]
+    return without_small_bins(quantile_bins(score, count), least)

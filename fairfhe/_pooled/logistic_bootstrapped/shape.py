@@ -9,6 +9,7 @@ from functools import cached_property
 
 from ..._algebra.diagonals import Diagonals
 from ..._algebra.shape import TableShape
+from ..._stats.blocks import row_blocks
 from .steps import SERIES_LEVELS
 
 
@@ -23,8 +24,7 @@ class SteppedShape:
     @property
     def parts(self) -> list[slice]:
         """The rows of each tall vector."""
-        slots = self.table.parameters.slots
-        return [slice(start, start + slots) for start in range(0, self.table.rows, slots)]
+        return row_blocks(self.table.rows, self.table.parameters.slots)
 
     @property
     def rotation_steps(self) -> list[int]:

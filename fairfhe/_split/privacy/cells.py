@@ -9,7 +9,7 @@ from ..._design.controls import ControlColumns, control_sources
 from ..._errors import Refusal
 from ..._holder.rows import ColumnGate
 from ..._scenario.settings import Parity
-from ..._stats.binned import Bins
+from ..._stats.binned import Bins, without_small_bins
 from ..._stats.noise import Noise
 from ..._stats.parity_result import SMALL_GROUP
 from ..._tables.columns import POOLED, Column, Levels, Numbers, as_series, fill_of
@@ -95,16 +95,7 @@ class PrivacyGate(ColumnGate):
         return allowed
 
     def bins(self, codes: Bins) -> Bins:
-        """A small bin joins the next, and a small last one the one before."""
-        if not self._min_cell:
-            return codes
-        joined, number, rows = [], 0, 0
-        for count in np.bincount(codes):
-            joined.append(number)
-            rows += count
-            if rows >= self._min_cell:
-                number, rows = number + 1, 0
-        return np.asarray(np.minimum(joined, max(0, number - 1))[codes])
+        return without_small_bins(codes, self._min_cell) if self._min_cell else codes
 
     def controls(self, controls: pd.DataFrame, settings: Parity) -> pd.DataFrame:
         """Levels are counted in the rows that have every control, since only those are summed."""

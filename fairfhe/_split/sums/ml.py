@@ -134,8 +134,7 @@ def _lengths(matrix: Matrix | LazyMatrix) -> Floats:
     if isinstance(matrix, LazyMatrix):
         return matrix.lengths()
     lengths = np.zeros(matrix.shape[1])
-    for start in range(0, len(lengths), _VECTORS_AT_ONCE):
-        some = slice(start, start + _VECTORS_AT_ONCE)
+    for some in row_blocks(len(lengths), _VECTORS_AT_ONCE):
         for rows in row_blocks(matrix.shape[0]):
             lengths[some] = np.hypot(lengths[some], column_lengths(dense(matrix[rows, some])))
     return lengths

@@ -9,7 +9,7 @@ import pandas as pd
 from ..._threads import in_threads
 from ..._types import Ints
 from ..columns import is_every_row
-from ..threads import ROWS_AT_ONCE
+from ..threads import ROWS_PER_THREAD
 
 
 @dataclass
@@ -54,6 +54,6 @@ class Grid:
             return pd.Series(column.array.take(rows), index, column.dtype, column.name, copy=False)
 
         columns = list(self.held.values())
-        parts = in_threads(taken, columns) if len(rows) > ROWS_AT_ONCE else map(taken, columns)
+        parts = in_threads(taken, columns) if len(rows) > ROWS_PER_THREAD else map(taken, columns)
         held = dict(zip(self.held, parts, strict=True))
         return Grid(self.names, index, held, (lambda: again().take(rows)) if again else None)

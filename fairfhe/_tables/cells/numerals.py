@@ -11,7 +11,7 @@ from ..._stats.blocks import row_blocks
 from ..._threads import in_threads
 from ..._types import Bools, Floats
 from ..names import AMBIGUOUS
-from ..threads import ROWS_AT_ONCE
+from ..threads import ROWS_PER_THREAD
 from .texts import Texts, as_bools, as_texts, matching, matching_whole
 
 NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
@@ -53,7 +53,7 @@ def plain(texts: Iterable[str] | Texts) -> Floats:
         values[rows] = _plain(cells[rows])
 
     # A word costs only the numbers of its block a second reading.
-    in_threads(convert, row_blocks(len(cells), ROWS_AT_ONCE))
+    in_threads(convert, row_blocks(len(cells), ROWS_PER_THREAD))
     return values
 
 

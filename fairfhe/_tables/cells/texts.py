@@ -12,7 +12,7 @@ from ..._stats.blocks import row_blocks
 from ..._threads import in_threads
 from ..._types import Bools, Floats, Ints
 from ..names import AMBIGUOUS, WHOLE_NUMBER, tidy
-from ..threads import ROWS_AT_ONCE
+from ..threads import ROWS_PER_THREAD
 
 Texts: TypeAlias = pa.Array
 
@@ -36,8 +36,8 @@ def as_bools(mask: pa.Array) -> Bools:
 
 def matching(texts: Texts, pattern: str) -> Bools:
     """Which texts have the pattern somewhere."""
-    if len(texts) > ROWS_AT_ONCE:
-        blocks = row_blocks(len(texts), ROWS_AT_ONCE)
+    if len(texts) > ROWS_PER_THREAD:
+        blocks = row_blocks(len(texts), ROWS_PER_THREAD)
         return np.concatenate(in_threads(lambda rows: matching(texts[rows], pattern), blocks))
     return as_bools(pc.match_substring_regex(texts, pattern))
 

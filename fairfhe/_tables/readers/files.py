@@ -19,7 +19,7 @@ from . import statistical
 from .archives import is_packed, unpacked
 from .delimited import as_utf8, from_text
 from .parquet import read_parquet
-from .size import SizeLimit, require_memory
+from .size import SizeLimit, require_room_to_read
 from .workbook import from_workbook
 
 _DAMAGED = (
@@ -69,7 +69,7 @@ def _read_or_refuse(path: Path, sheet: str | None, header_row: int | None) -> Ta
 
 
 def _read(path: Path, sheet: str | None, header_row: int | None) -> Table:
-    require_memory(path.name, 2 * path.stat().st_size)  # for its bytes and its cells
+    require_room_to_read(path.name, 2 * path.stat().st_size)  # for its bytes and its cells
     content = path.read_bytes()
     digest = hashlib.sha256(content).hexdigest()
     limit = SizeLimit(path.name, len(content))

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from ..threads import BYTES_FOR_THREADS
-from .size import SizeLimit, require_memory
+from .size import SizeLimit, require_room_to_read
 
 _ROWS_PER_BATCH = 1024  # few enough that a batch of megabyte cells still fits in memory
 
@@ -28,7 +28,7 @@ def _check_size(file: pyarrow.parquet.ParquetFile, limit: SizeLimit) -> None:
     limit.check_columns(stated.num_columns)
     limit.check(rows=stated.num_rows, cells=stated.num_rows * stated.num_columns, unpacked_bytes=stored_bytes)
     row_bits = sum(field.type.bit_width for field in file.schema_arrow if _has_fixed_size(field.type))
-    require_memory(limit.origin, limit.file_bytes + stated.num_rows * row_bits / 8)
+    require_room_to_read(limit.origin, limit.file_bytes + stated.num_rows * row_bits / 8)
     # A long text that is stored once unpacks anew in every row. Only reading shows how large that gets.
     growing = [field.name for field in file.schema_arrow if not _has_fixed_size(field.type)]
     if not growing:

@@ -50,6 +50,6 @@ class SizeLimit:
             )
 
 
-def require_memory(origin: str, needed: float) -> None:
+def require_room_to_read(origin: str, needed: float) -> None:
     if reason := shortage(needed):
         raise InputError(f"Reading {origin} {reason}. Remove unused rows or columns, or use a larger machine.")
