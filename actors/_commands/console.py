@@ -195,7 +195,7 @@ def _flags(record: "RoundResult") -> list[str]:
 def _describe_feature(name: str, found: "Disparity", given: list[str], alpha: float) -> Iterator[str]:
     """Lines on one feature's parity test and its group furthest from the reference. report.html has every group."""
     p = found.parity_test.p_value
-    answer = "cannot tell" if p is None else "yes" if p < alpha else "not shown"
+    answer = "cannot tell" if p is None else "yes" if p < alpha else "no evidence of it"
     held_equal = f", with {', '.join(given)} held equal" if given else ""
     yield f"Does the score depend on {name}{held_equal}? By the parity test: {answer} ({_p_text(p)})"
     for warning in found.parity_test.warnings:

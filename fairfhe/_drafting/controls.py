@@ -166,6 +166,11 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
     )
     if review.kind != "score" and not any(_is_credit_record(column.name) for column in review.given):
         plan.cautions.append("No control is a credit score or a measure of risk, so an adjusted gap may be due to one.")
+    if merged := [column.name for column in review.given if column.merge]:
+        plan.cautions.append(
+            f"The draft joins some levels of the controls {listing(merged)}. Under `data.merge`, part any that "
+            "differ in risk."
+        )
 
 
 def _is_credit_record(name: str) -> bool:

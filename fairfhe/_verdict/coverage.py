@@ -7,6 +7,7 @@ import numpy as np
 from .._report.evidence_record import Disparity, Evaluation, Group
 from .._report.record import LeftOut, MatchRates
 from .._scenario.policy import PolicySettings
+from .._stats.labels import is_non_answer
 from .problem import Problem
 
 _CLEAR = 3.0  # standard errors
@@ -73,10 +74,9 @@ def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: Polic
     """Rows whose group is a non-answer, or too small, are lost to this feature's figures."""
     share = rest.rows / rows
     opening = f"{share:.0%} of the rows are in no known group of {name} that is large enough to judge"
-    advice = (
-        "Join small groups with data.merge, and fill in the answers that you can. "
-        "If neither helps, these rows cannot show a pass."
-    )
+    advice = "Join small groups with data.merge."
+    if 2 * sum(group.rows for group in found.groups if is_non_answer(group.group)) > rest.rows:
+        advice = "Most of them gave no answer. Unless your records have their groups, this file cannot pass."
     ratio, rate = rest.adverse_impact_ratio, rest.approval_rate
     if share > _MOST_UNJUDGED:
         yield Problem(f"{opening}, so the others may not stand for them.", advice, name)

@@ -137,9 +137,8 @@ def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], s
     for score, features in {"": final.sensitive, **further}.items():
         by_feature = {name: unsure_groups(found, policy) for name, found in features.items()}
         if unsure := [f"{name} ({first_names(groups)})" for name, groups in by_feature.items() if groups]:
-            doubts.append(
-                f"Too uncertain to rule out a disparity{score and ' under ' + score} by {' or '.join(unsure)}."
-            )
+            where = f" under {score}" if score else " in the raw price" if scenario.pricing else ""
+            doubts.append(f"Too uncertain to rule out a disparity{where} by {' or '.join(unsure)}.")
     if gaps := [f"{name} “{group}”" for name, group in dict.fromkeys(unsure_adjusted(final, policy))]:
         doubts.append(f"Too uncertain to rule out an adjusted gap beyond the limit for {first_names(gaps)}.")
     for name, found in final.sensitive.items():
