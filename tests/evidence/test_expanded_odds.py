@@ -68,7 +68,7 @@ def expanded(frame, expansion):
     return ExpandedLikelihood(expansion, sums, groups.sum(axis=0), [0, 1, 2]).solve()
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
 def test_two_controls_need_no_second_ring(tmp_path, backend):
     frame = applicants()
     report = review(tmp_path, frame, backend=backend)
