@@ -51,7 +51,7 @@ def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | No
     for note in notes:
         say(note, error=True)
     for caution in plan.cautions:
-        say(f"Check: {caution}", error=True)
+        say(f"Confirm: {caution}", error=True)
 
 
 def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:

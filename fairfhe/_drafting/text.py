@@ -25,7 +25,7 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
         only, codes = review.only, codes | _reviewed_codes(plan, review)
     lines = [
         f"# A draft for {plan.rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
-        *(_comment(f"Check: {caution}") for caution in plan.cautions),
+        *(_comment(f"Confirm: {caution}") for caution in plan.cautions),
         "",
         *_data(plan, review, used, has_shares=bool(shares)),
         *_table("data.only", "the other labels have no outcome", {name: _list(kept) for name, kept in only.items()}),

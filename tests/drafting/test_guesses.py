@@ -21,7 +21,7 @@ UNDECIDED = LOANS.drop(columns="approved")
 
 
 def drafted(frame, **options):
-    """The draft's settings, and its `Check:` lines as one text."""
+    """The draft's settings, and its `Confirm:` lines as one text."""
     plan = plan_pooled(from_frame(frame), "t.csv", DraftOptions(**options))
     return tomli.loads(as_toml(plan)), "\n".join(plan.cautions)
 

@@ -149,7 +149,7 @@ def test_nothing_that_comes_from_a_score_is_a_feature_or_sensitive(prefix):
     assert (data["features"], data["sensitive"]) == ([*CONTROLS, "hobby"], ["race"])
     assert (data["target"], data["weights"]) == ("default", "weight")
     assert not {"cut_off", "approval_rate"} & set(settings["parity"])
-    assert "Check: The draft does not know who is approved" in text
+    assert "Confirm: The draft does not know who is approved" in text
 
 
 def test_what_would_hide_a_gap_is_not_held_equal():
@@ -175,7 +175,7 @@ def test_an_areas_share_is_cut_at_half_and_the_area_is_the_cluster(whole, cut):
     settings, text = drafted(frame.assign(white_pct=whole * np.sqrt(area / 100)), "premium")
     assert (settings["parity"]["absorb"], settings["parity"]["cluster"]) == (["company"], "zipcode")
     assert settings["parity"]["cuts"] == {"white_pct": cut}
-    assert "Check: 'white_pct' is taken for a share" in text
+    assert "Confirm: 'white_pct' is taken for a share" in text
 
 
 @pytest.mark.parametrize(("name", "suggested"), [("approved", True), ("default", False)])

@@ -44,7 +44,7 @@ def test_a_draft_runs_whatever_else_the_table_holds(tmp_path, seed):
 def test_only_birth_dates_that_a_run_can_read_are_sensitive(tmp_path, capsys):
     frame = LOANS.assign(BIRTH=AWKWARD["BIRTH"], born=AWKWARD["born"])
     assert write_draft(tmp_path, frame).data.dates == ["born"]
-    assert "Check: The draft leaves out 'BIRTH': it cannot be read" in capsys.readouterr().err
+    assert "Confirm: The draft leaves out 'BIRTH': it cannot be read" in capsys.readouterr().err
     with pytest.raises(InputError, match="either century"):
         write_draft(tmp_path, frame, sensitive=("BIRTH",))
 
