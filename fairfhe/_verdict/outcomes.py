@@ -12,7 +12,7 @@ from .._report.wording import beside, first_names
 from .._scenario.policy import PolicySettings
 from .._stats.parity_result import SMALL_GROUP
 from .._types import Favourable
-from .problem import Problem
+from .problem import Doubt, Problem
 
 Kind = Literal["false_denials", "calibration"]
 _WORDS: dict[Kind, str] = {"false_denials": "false denials", "calibration": "calibration"}
@@ -51,20 +51,21 @@ def outcome_findings(final: Evaluation, policy: PolicySettings) -> Iterator[Find
                     )
 
 
-def outcome_doubts(final: Evaluation, policy: PolicySettings) -> Iterator[str]:
+def outcome_doubts(final: Evaluation, policy: PolicySettings) -> Iterator[Doubt]:
     for kind, limit in outcome_limits(policy).items():
         for name, found in final.sensitive.items():
             excesses = _judged_excesses(found, kind, final.favourable, policy)
             spanning = [each for each in excesses if each.amount.value <= limit < each.amount.high]
             unsure = [(each.better if each.worse.reference else each.worse).group for each in spanning]
             if found.probabilistic and excesses:
-                yield (
+                text = (
                     f"With only probabilities of {name}, the gaps in {_WORDS[kind]} are weighted by them. "
                     "That understates a gap, so one beyond the limit cannot be ruled out."
                 )
+                yield Doubt(text, needs_more_rows=False)
             elif unsure:
                 groups = first_names(list(dict.fromkeys(unsure)))
-                yield f"Too uncertain to rule out a gap in {_WORDS[kind]} beyond the limit by {name} ({groups})."
+                yield Doubt(f"Too uncertain to rule out a gap in {_WORDS[kind]} beyond the limit by {name} ({groups}).")
 
 
 def unmeasured(final: Evaluation, policy: PolicySettings) -> Iterator[Problem]:

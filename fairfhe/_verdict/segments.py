@@ -12,6 +12,7 @@ from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .findings import disparities
+from .problem import Doubt
 
 _MATERIAL = 0.1  # a change in the logarithm of a ratio, or in a mean difference
 
@@ -60,14 +61,16 @@ def _across_segments(name: str, group: Group, limit: float) -> Iterator[Finding]
             )
 
 
-def segment_doubts(final: Evaluation) -> Iterator[str]:
+def segment_doubts(final: Evaluation) -> Iterator[Doubt]:
     if weighted := [name for name, found in final.sensitive.items() if found.segments and found.probabilistic]:
-        yield f"Within segments, the figures by {first_names(weighted)} are weighted, which understates a gap."
+        text = f"Within segments, the figures by {first_names(weighted)} are weighted, which understates a gap."
+        yield Doubt(text, needs_more_rows=False)
     segments = [
         each for found in final.sensitive.values() for levels in found.segments.values() for each in levels.values()
     ]
     if hidden := sum(_could_have_been_judged(group) for segment in segments for group in segment.groups):
-        yield f"Within segments, {counted(hidden, 'cell')} could have been judged, but would give a small one away."
+        text = f"Within segments, {counted(hidden, 'cell')} could have been judged, but would give a small one away."
+        yield Doubt(text, needs_more_rows=False)
 
 
 def _could_have_been_judged(group: Group) -> bool:

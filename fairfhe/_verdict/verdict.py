@@ -12,7 +12,7 @@ from .adjusted import adjusted, unsure_adjusted
 from .coverage import coverage
 from .findings import disparities, unsure_groups
 from .outcomes import outcome_doubts, outcome_findings, outcome_limits, unmeasured
-from .problem import Problem
+from .problem import Doubt, Problem
 from .proxies import direct_use, proxies, unsure_columns
 from .segments import segment_doubts, segment_findings
 
@@ -89,7 +89,7 @@ def judge(
         target = scenario.data.target
         reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
         next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
-    return Judgement(verdict, reason, next_step, outcomes, findings, doubts)
+    return Judgement(verdict, reason, next_step, outcomes, findings, [doubt.text for doubt in doubts])
 
 
 def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -> dict[CheckName, list[Problem]]:
@@ -132,22 +132,22 @@ def _findings(problems: Mapping[CheckName, list[Problem]], *, beyond_limit: bool
     ]
 
 
-def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], scenario: Scenario) -> list[str]:
-    policy, doubts = scenario.policy, []
+def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], scenario: Scenario) -> list[Doubt]:
+    policy, texts = scenario.policy, []
     for score, features in {"": final.sensitive, **further}.items():
         by_feature = {name: unsure_groups(found, policy) for name, found in features.items()}
         if unsure := [f"{name} ({first_names(groups)})" for name, groups in by_feature.items() if groups]:
             where = f" under {score}" if score else " in the raw price" if scenario.pricing else ""
-            doubts.append(f"Too uncertain to rule out a disparity{where} by {' or '.join(unsure)}.")
+            texts.append(f"Too uncertain to rule out a disparity{where} by {' or '.join(unsure)}.")
     if gaps := [f"{name} “{group}”" for name, group in dict.fromkeys(unsure_adjusted(final, policy))]:
-        doubts.append(f"Too uncertain to rule out an adjusted gap beyond the limit for {first_names(gaps)}.")
+        texts.append(f"Too uncertain to rule out an adjusted gap beyond the limit for {first_names(gaps)}.")
     for name, found in final.sensitive.items():
         if columns := unsure_columns(found, policy):
-            doubts.append(f"Too uncertain to rule out that {first_names(columns)} is a proxy for {name}.")
-    return [*doubts, *outcome_doubts(final, policy), *segment_doubts(final)]
+            texts.append(f"Too uncertain to rule out that {first_names(columns)} is a proxy for {name}.")
+    return [*map(Doubt, texts), *outcome_doubts(final, policy), *segment_doubts(final)]
 
 
-def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str]) -> tuple[Verdict, str, str]:
+def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[Doubt]) -> tuple[Verdict, str, str]:
     """The verdict, its reason, and what to do next."""
     breaches = [finding.kind for finding in findings if finding.check is None]
     unheld = [check.name for check in outcomes if any(finding.check == check.name for finding in findings)]
@@ -164,7 +164,7 @@ def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[str])
             f"No figure is shown to be beyond a limit, but {checks_failed}.",
             "Follow the advice that ends each numbered finding, where you can, and run again.",
         )
-    if not all(doubt.startswith("Too uncertain") for doubt in doubts):
+    if not all(doubt.needs_more_rows for doubt in doubts):
         reason = "No figure is shown to be beyond a limit, but some could not be measured well enough to tell."
         return "inconclusive", reason, "Examine known groups in place of shares, or join small groups and segments."
     if doubts:
