@@ -68,13 +68,15 @@ def _uneven(name: str, each: Sequence[Loss]) -> list[str]:
     if len(comparable) < 2:
         return []
     largest = max(comparable, key=lambda loss: loss.eligible)
-    warnings = []
-    for loss in comparable:
-        pooled = (loss.lost + largest.lost) / (loss.eligible + largest.eligible)
-        error = np.sqrt(pooled * (1 - pooled) * (1 / loss.eligible + 1 / largest.eligible))
-        if abs(loss.lost_share - largest.lost_share) > max(_UNEVEN_LOSS, _CLEAR * error):
-            warnings.append(
-                f"Rows were lost unevenly by {name}: {loss.lost_share:.0%} of {loss.label}, "
-                f"against {largest.lost_share:.0%} of {largest.label}."
-            )
-    return warnings
+    uneven = [f"{loss.lost_share:.0%} of {loss.label}" for loss in comparable if _differs(loss, largest)]
+    if not uneven:
+        return []
+    return [
+        f"Rows were lost unevenly by {name}: {', '.join(uneven)}, against {largest.lost_share:.0%} of {largest.label}."
+    ]
+
+
+def _differs(loss: Loss, other: Loss) -> bool:
+    pooled = (loss.lost + other.lost) / (loss.eligible + other.eligible)
+    error = np.sqrt(pooled * (1 - pooled) * (1 / loss.eligible + 1 / other.eligible))
+    return bool(abs(loss.lost_share - other.lost_share) > max(_UNEVEN_LOSS, _CLEAR * error))

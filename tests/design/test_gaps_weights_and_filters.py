@@ -244,3 +244,11 @@ def test_a_dry_run_from_comps_host(home, tmp_path):
     assert "900 used" in done.stdout
     assert "expect roughly" in done.stdout
     assert not (tmp_path / "out").exists()
+
+
+def test_one_warning_names_every_group_that_lost_more_rows():
+    race = np.resize(["a", "a", "b", "c"], len(CLEAN))
+    frame = CLEAN.assign(race=race, tenure=CLEAN.tenure.mask((race != "a") & (ROW % 3 == 0)))
+    report = audit(frame, data={"features": ["income", "tenure"], "sensitive": ["race"]})
+    uneven = [warning for warning in report["left_out"]["warnings"] if "by race" in warning]
+    assert uneven == ["Rows were lost unevenly by race: 33% of b, 33% of c, against 0% of a."]
