@@ -68,6 +68,7 @@ class Reply:
     facts: Facts | None
     sums: Mapping[str, pd.DataFrame]
     against: Mapping[str, str] = field(default_factory=dict)  # the set of columns behind each table
+    noise: Mapping[str, Floats] = field(default_factory=dict)  # how far each sum may be off, if it was encrypted
 
     @classmethod
     def of(cls, facts: Facts | None, sums: Sequence[tuple[VectorShape, Floats]]) -> "Reply":

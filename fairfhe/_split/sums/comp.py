@@ -1,6 +1,8 @@
 """Comp's encrypted columns in ML's hands, and the sums that come back."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,16 @@ from .packing import by_columns, for_sums, in_blocks
 
 _MOST_MISMATCH = 1e-9  # of a total, which is at most 1
 _MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
+
+
+class _Totals(NamedTuple):
+    """Sums of vectors with columns, both at unit length, and the products of their real lengths."""
+
+    values: Floats
+    units: Floats
+
+    def of(self, vectors: slice) -> "_Totals":
+        return _Totals(self.values[vectors], self.units[vectors])
 
 
 class _Uploaded:
@@ -64,11 +76,12 @@ class Exchange:
         answered = link.receive(m.Answered)
         if not all(any(shape.against in columns for columns in features) for shape in answered.shapes):
             raise PeerError("ML answered with columns that it was not given.")
-        sums = self._receive_sums(answered.shapes, numbers)
+        totals = self._receive_sums(answered.shapes, numbers)
         replies = []
         for columns in numbers:
-            shapes = [shape for shape in answered.shapes if shape.against in columns]
-            replies.append(Reply.of(answered.facts, [(shape, sums[shape, columns[shape.against]]) for shape in shapes]))
+            own = {each: totals[each, columns[each.against]] for each in answered.shapes if each.against in columns}
+            reply = Reply.of(answered.facts, [(shape, _in_own_units(*each)) for shape, each in own.items()])
+            replies.append(replace(reply, noise={shape.name: _MOST_NOISE * each.units for shape, each in own.items()}))
         return replies
 
     def _upload(self, sets: Sequence[CompColumns]) -> None:
@@ -96,7 +109,7 @@ class Exchange:
 
     def _receive_sums(
         self, shapes: Sequence[VectorShape], features: Sequence[Mapping[str, tuple[int, ...]]]
-    ) -> dict[tuple[VectorShape, tuple[int, ...]], Floats]:
+    ) -> dict[tuple[VectorShape, tuple[int, ...]], _Totals]:
         """The sums of each set of vectors with each set of columns that it meets."""
         by_numbers = {each.numbers: each for each in self._uploaded.values()}
         self._session.progress.expect(sum(shape.count for shape in shapes))
@@ -105,11 +118,11 @@ class Exchange:
             ends = np.cumsum([shape.count for shape in together])
             totals = self._receive_totals([by_numbers[numbers] for numbers in met], int(ends[-1]))
             for numbers, of_set in zip(met, totals, strict=True):
-                for shape, values in zip(together, np.split(of_set, ends[:-1]), strict=True):
-                    sums[shape, numbers] = values
+                for shape, end in zip(together, ends, strict=True):
+                    sums[shape, numbers] = of_set.of(slice(end - shape.count, end))
         return sums
 
-    def _receive_totals(self, sets: Sequence[_Uploaded], count: int) -> list[Floats]:
+    def _receive_totals(self, sets: Sequence[_Uploaded], count: int) -> list[_Totals]:
         """WᵀC for each set of columns C, and the next `count` vectors W that ML multiplies them by."""
         session, ends = self._session, np.cumsum([len(each.numbers) for each in sets])
         packing = for_sums(session.parameters, sets[0].rows, count)
@@ -125,7 +138,7 @@ class Exchange:
         totals = []
         for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
             self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
-            totals.append(_in_own_units(own[:, :-1], np.outer(lengths, columns.lengths)))
+            totals.append(_Totals(own[:, :-1], np.outer(lengths, columns.lengths)))
         return totals
 
 
