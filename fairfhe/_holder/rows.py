@@ -52,7 +52,7 @@ class ColumnGate:
     """Every column passes here on its way into the holder's work. On a pooled table all pass as they are."""
 
     rotates_levels = False  # whether an absorbed factor's indicators are summed under a secret rotation
-    expands = False  # whether odds ratios may come from sums of the controls' powers by group
+    expands = False  # whether odds ratios and sandwich errors may come from sums of the controls' powers by group
     checks_scores = False  # whether further scores must pass before any is asked for
     draws_by_content = True  # whether the choice of held-out rows may follow what they hold
     smallest_bin: int | None = None  # the fewest rows in a bin of a score, or None if each score may have its own

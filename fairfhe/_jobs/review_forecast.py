@@ -7,7 +7,7 @@ from .._ckks.parameters import Parameters
 from .._fitting.forecast import Forecast, in_words
 from .._holder.memory import usual_bytes
 from .._limits import MOST_ROWS_RUN
-from .._scenario.settings import Scenario
+from .._scenario.settings import Parity, Scenario
 from .._split.fits.forecast import SLOWNESS
 from .._split.sums.packing import LONGEST_PERIOD
 from .._stats.given import usual_functions
@@ -29,6 +29,7 @@ _SCORE_VECTORS = 180  # for the groups' figures and outcomes
 _VECTORS_PER_FEATURE = 11  # its deciles, and its part of the score
 _VECTORS_PER_FUNCTION = 6
 _EXPANSION_VECTORS_PER_CONTROL = 120
+_MOST_EXPANDED_CONTROLS = 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def forecast_review(shape: ReviewShape, scenario: Scenario, parameters: Paramete
     """Reading is done by now, so it counts with the processor time that it took."""
     cost = _plain_cost(shape, len(scenario.parity.given))
     if scenario.split:
-        cost += _encrypted_cost(shape, len(scenario.parity.given), parameters)
+        cost += _encrypted_cost(shape, scenario.parity, parameters)
     cost += Forecast(time.process_time(), 0, 0)
     text = f"Reviewing {shape.rows:,} rows and {shape.features:,} features: expect roughly {in_words(cost)}."
     if extras := _unforeseen(scenario):
@@ -57,10 +58,11 @@ def _plain_cost(shape: ReviewShape, given: int) -> Forecast:
     return Forecast(_START_SECONDS + shape.rows * per_row, usual_bytes(shape.rows, shape.features, given), 0)
 
 
-def _encrypted_cost(shape: ReviewShape, given: int, parameters: Parameters) -> Forecast:
-    blocks, columns = -(-shape.rows // parameters.slots), shape.encrypted_columns
+def _encrypted_cost(shape: ReviewShape, parity: Parity, parameters: Parameters) -> Forecast:
+    blocks, columns, given = -(-shape.rows // parameters.slots), shape.encrypted_columns, len(parity.given)
+    expansions = 2 if parity.errors == "robust" else 1
     vectors = _SCORE_VECTORS + _VECTORS_PER_FEATURE * shape.features
-    vectors += _VECTORS_PER_FUNCTION * usual_functions(given) + _EXPANSION_VECTORS_PER_CONTROL * given
+    vectors += _VECTORS_PER_FUNCTION * usual_functions(given) + expansions * _EXPANSION_VECTORS_PER_CONTROL * given
     per_block = columns * _ENCRYPTION_SECONDS + vectors * (_ENCODING_SECONDS + columns * _PRODUCT_SECONDS)
     seconds = SLOWNESS[parameters.backend] * (blocks * per_block + vectors * columns * _TOTAL_SECONDS)
     size = 16 * parameters.ring * (parameters.levels + 1)
@@ -72,7 +74,9 @@ def _encrypted_cost(shape: ReviewShape, given: int, parameters: Parameters) -> F
 def _unforeseen(scenario: Scenario) -> list[str]:
     """The parts of this review whose cost depends on more than its shape."""
     parity = scenario.parity
-    has_deeper_fits = parity.absorb or parity.cluster or parity.errors == "robust" or scenario.data.weights
+    has_cut_off = parity.cut_off is not None or parity.approval_rate is not None
+    is_beyond_expansion = len(parity.given) > _MOST_EXPANDED_CONTROLS and (has_cut_off or parity.errors == "robust")
+    has_deeper_fits = parity.absorb or parity.cluster or scenario.data.weights or is_beyond_expansion
     parts = {
         "the search": scenario.search,
         "the further scores": scenario.further_scores,

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from .._limits import MAX_TERMS
+from .._types import Summand
 
 MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
@@ -132,10 +133,11 @@ class ScoreFacts(Fields):
 
 
 class ExpansionQuestion(Fields):
-    """Asks for an expansion of the likelihood of a score's approvals, as _stats/expansion.py describes it."""
+    """Asks for an expansion of a sum over a score's rows, as _stats/expansion.py describes it."""
 
     about: Literal["expansion"] = "expansion"
     score: ScoreQuestion
+    summand: Summand
     reach: Annotated[float, Field(gt=0, le=20)]
     nodes: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1, max_length=20)]
 

@@ -1,4 +1,6 @@
-"""Odds ratios from an expansion of the likelihood, against statsmodels."""
+"""Odds ratios and sandwich errors from expansions, against statsmodels."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,8 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfhe._evidence.comp.expanded_likelihood import ExpandedLikelihood, NoOptimum
+from fairfhe._evidence.comp.expanded_likelihood import NoOptimum, maximise
+from fairfhe._evidence.comp.expanded_sum import ExpandedSum
 from fairfhe._ml.limits import Limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
@@ -17,7 +20,9 @@ from tests.support.parties import split_audit
 from tests.support.tables import divide
 
 CONTROLS = ["income", "ltv"]
+ROUNDING = 5e-4  # relative, of a report's four digits
 SMALLEST = Expansion(2, 2.0, (13, 13, 13, 12, 11, 9))
+MISSES = Expansion(2, 2.0, (11, 11, 11, 11, 10, 9), "squared misses")
 
 
 def applicants(rows=6000, effect=-0.5, apart=0.4, seed=0):
@@ -29,15 +34,25 @@ def applicants(rows=6000, effect=-0.5, apart=0.4, seed=0):
     return frame.assign(score=merit + rng.logistic(size=rows))
 
 
-def reference_fit(frame, names):
-    x = sm.add_constant(pd.get_dummies(frame.race, dtype=float)[names].join(frame[CONTROLS]))
-    return sm.Logit((frame.score >= 0) * 1, x).fit(disp=False)
+def design(frame, names):
+    return sm.add_constant(pd.get_dummies(frame.race, dtype=float)[names].join(frame[CONTROLS]))
 
 
-def review(folder, frame, **options):
+def reference_fit(frame, names, cov_type="nonrobust"):
+    return sm.Logit((frame.score >= 0) * 1, design(frame, names)).fit(disp=False, cov_type=cov_type)
+
+
+def uneven(frame):
+    """With a score that scatters more in one group and bends in a control, so that classical errors are wrong."""
+    noise = np.random.default_rng(1).normal(size=len(frame))
+    return frame.assign(score=frame.score + 3 * noise * (frame.race == "asian") + 0.8 * frame.income**2 - 0.8)
+
+
+def review(folder, frame, errors="classical", cut_off=0.0, **options):
     divide(folder, frame, ["race"])
     data = {"sensitive": ["race"], "target": None, "features": ["income"]}
-    parity = {"favourable": "high", "cut_off": 0.0, "given": CONTROLS, "reference": {"race": "white"}}
+    parity = {"favourable": "high", "cut_off": cut_off, "given": CONTROLS, "reference": {"race": "white"}}
+    parity["errors"] = errors
     return split_audit(folder, data=data, review={"score": "score"}, parity=parity, **options)
 
 
@@ -49,23 +64,41 @@ def used_the_deep_ring(report):
     return any(isinstance(message, m.DeepKeys) for message in sent(report))
 
 
-def assert_odds(report, frame, names):
-    groups = {group["group"]: group for group in report["review"]["sensitive"]["race"]["groups"]}
-    fit = reference_fit(frame, names)
+def groups_of(report):
+    return {group["group"]: group for group in report["review"]["sensitive"]["race"]["groups"]}
+
+
+def assert_robust_gaps(report, frame, names, withheld=()):
+    groups, fit = groups_of(report), sm.OLS(frame.score, design(frame, [*names, *withheld])).fit(cov_type="HC1")
+    for name in names:
+        assert groups[name]["adjusted_gap"] == pytest.approx(fit.params[name], rel=ROUNDING, abs=1e-3 * fit.bse[name])
+        assert groups[name]["adjusted_gap_se"] == pytest.approx(fit.bse[name], rel=1e-3)
+
+
+def assert_odds(report, frame, names, cov_type="nonrobust"):
+    groups, fit = groups_of(report), reference_fit(frame, names, cov_type)
     for name in names:
         value, low, high = np.log([groups[name]["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")])
         assert value == pytest.approx(fit.params[name], abs=0.01 * fit.bse[name])
-        assert (high - low) / 2 / 1.959964 == pytest.approx(fit.bse[name], rel=1e-3)
+        assert (high - low) / 2 == pytest.approx(1.959964 * fit.bse[name], rel=1e-3, abs=ROUNDING)
 
 
-def expanded(frame, expansion):
+def summed(frame, expansion):
     controls = frame[CONTROLS].to_numpy()
     controls = (controls - controls.mean(axis=0)) / controls.std(axis=0)
     approved = (frame.score >= 0).to_numpy(float)
     log_odds = sm.Logit(approved, sm.add_constant(controls)).fit(disp=False).fittedvalues
     groups = pd.get_dummies(frame.race, dtype=float)[["white", "black", "asian"]].to_numpy()
     sums = ExpansionVectors(expansion, controls, log_odds, approved, range(expansion.count)).sums(groups)
-    return ExpandedLikelihood(expansion, sums, groups.sum(axis=0), [0, 1, 2]).solve()
+    return ExpandedSum(expansion, sums, np.zeros_like(sums))
+
+
+def sizes(frame):
+    return frame.race.value_counts()[["white", "black", "asian"]].to_numpy(float)
+
+
+def expanded(frame, expansion):
+    return maximise(summed(frame, expansion), sizes(frame))
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
@@ -74,6 +107,34 @@ def test_two_controls_need_no_second_ring(tmp_path, backend):
     report = review(tmp_path, frame, backend=backend)
     assert not used_the_deep_ring(report)
     assert_odds(report, frame, ["black", "asian"])
+
+
+@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
+def test_robust_errors_need_no_second_ring(tmp_path, backend):
+    frame, names = uneven(applicants(10_000)), ["black", "asian"]
+    assert reference_fit(frame, names, "HC0").bse.asian > 1.01 * reference_fit(frame, names).bse.asian
+    report = review(tmp_path, frame, "robust", backend=backend)
+    assert not used_the_deep_ring(report)
+    assert_odds(report, frame, names, "HC0")
+    assert_robust_gaps(report, frame, names)
+
+
+def test_a_withheld_group_leaves_the_gaps_errors_to_the_encrypted_sandwich(tmp_path):
+    frame = uneven(applicants(10_000))
+    frame.loc[:11, "race"] = "other"
+    report = review(tmp_path, frame, "robust")
+    asked = [each.question for each in sent(report) if isinstance(each, m.Ask) and each.question.about == "expansion"]
+    assert {each.summand for each in asked} == {"likelihood", "squared misses"}
+    assert_odds(report, frame, ["black", "asian"], "HC0")
+    assert_robust_gaps(report, frame, ["black", "asian"], ["other"])
+
+
+def test_a_gap_that_leaves_almost_no_residual_is_left_to_the_encrypted_sandwich(tmp_path):
+    frame = applicants()
+    frame["score"] = frame.income + (frame.race == "black") + 1e-4 * frame.score
+    report = review(tmp_path, frame, "robust", cut_off=None)
+    assert used_the_deep_ring(report)
+    assert_robust_gaps(report, frame, ["black", "asian"])
 
 
 def test_a_large_effect_takes_a_larger_expansion(tmp_path):
@@ -125,16 +186,18 @@ def test_an_expansion_is_right_or_says_that_it_is_not(effect, apart, outlier, se
     frame = applicants(2000, effect, apart, seed)
     frame.loc[:2, "income"] *= outlier
     try:
-        found = expanded(frame, SMALLEST)
+        optimum = expanded(frame, SMALLEST)
     except NoOptimum:
-        found = None
-    if abs(effect) < 0.5 and apart < 0.5 and outlier == 1:
-        assert found is not None
-    if found is not None:
-        fit = reference_fit(frame, ["black", "asian"])
-        errors = fit.bse[["black", "asian"]].to_numpy()
-        assert np.abs((found.values - fit.params[["black", "asian"]]) / errors).max() < 0.01
-        assert np.sqrt(found.variances) == pytest.approx(errors, rel=1e-3)
+        optimum = None
+    results = {"nonrobust": optimum and optimum.classical, "HC0": optimum and optimum.robust(summed(frame, MISSES))}
+    for cov_type, found in results.items():
+        if abs(effect) < 0.5 and apart < 0.5 and outlier == 1:
+            assert found is not None
+        if found is not None:
+            fit = reference_fit(frame, ["black", "asian"], cov_type)
+            errors = fit.bse[["black", "asian"]].to_numpy()
+            assert np.abs((found.values - fit.params[["black", "asian"]]) / errors).max() < 0.01
+            assert np.sqrt(found.variances) == pytest.approx(errors, rel=1e-3)
 
 
 @pytest.mark.parametrize("nodes", [(5,) * 6, (13,) * 4])
@@ -142,3 +205,17 @@ def test_too_few_nodes_or_orders_are_noticed(nodes):
     frame = applicants(effect=-1.0)
     assert expanded(frame, SMALLEST) is not None
     assert expanded(frame, Expansion(2, 2.0, nodes)) is None
+
+
+def test_too_few_nodes_for_the_sandwich_are_noticed():
+    frame = applicants(effect=-1.0)
+    optimum = expanded(frame, SMALLEST)
+    assert optimum.robust(summed(frame, MISSES)) is not None
+    assert optimum.robust(summed(frame, replace(MISSES, nodes=(5,) * 6))) is None
+
+
+def test_noisy_sums_are_noticed():
+    frame = applicants()
+    likelihood, misses = summed(frame, SMALLEST), summed(frame, MISSES)
+    assert maximise(replace(likelihood, noise=likelihood.noise + 0.1), sizes(frame)) is None
+    assert maximise(likelihood, sizes(frame)).robust(replace(misses, noise=misses.noise + 0.5)) is None

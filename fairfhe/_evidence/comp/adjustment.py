@@ -13,13 +13,12 @@ from ..._scenario.settings import Scenario
 from ..._stats.figures import GroupStatus
 from ..._stats.intervals import put_interval
 from ..._sums.comp import GroupFit, Reply, SumSource
-from ..._types import Bools, Floats
-from .expanded_likelihood import LogOddsRatios
+from ..._types import Bools, Floats, Ints
+from .expanded_likelihood import LARGEST_LOG_ERROR, LogOddsRatios
 from .expanding import ExpansionFitter
 from .groups import SummedGroups
 from .membership import Membership
 
-_LARGEST_LOG_ERROR = 5.0  # of an odds ratio; beyond it the fit has separated
 _GAP_PLACES = 9  # of a gap over the score's magnitude; further places are noise
 _EXACT_FIT = 1e-9  # the share of the residual squares below which the groups leave only noise
 
@@ -40,6 +39,7 @@ class Adjustment:
         self._sandwich = kind_of_errors(scenario, groups.membership) != "classical"
         self._groups, self._controls = groups, controls
         self._clusters = controls.clusters.count if controls.clusters else None
+        self._expands = controls.most_expanded > 0 and not self._clusters and not groups.membership.probabilistic
         offered = [name for name in ("controls", "levels") if name in reply.sums]  # either may be absent, but not both
         with_controls = np.vstack([reply[name] for name in offered or ["controls"]])
         if len(with_controls) != controls.terms or bool(scenario.parity.cluster) != bool(self._clusters):
@@ -60,7 +60,9 @@ class Adjustment:
         self._inverse, self._rank = axes[:, kept] / squares[kept] @ axes[:, kept].T, int(kept.sum())
         self._estimable = np.sum(axes[:, kept] ** 2, axis=1) >= 1 - 1e-6  # the controls determine the other groups
 
-    def add_gaps(self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion) -> None:
+    def add_gaps(
+        self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion, expanding: ExpansionFitter
+    ) -> None:
         """Adds each group's coefficient in a linear regression of the score. Robust errors are HC1."""
         controls, rows = self._controls, self._groups.membership.rows
         coef = self._inverse @ self._with_residual
@@ -73,9 +75,13 @@ class Adjustment:
         chosen = np.flatnonzero(self._estimable[: len(self._names)])
         if self._sandwich and squares > noise and len(chosen):
             mean_square = controls.residual_squares / controls.weight
-            fit = self._linear_fit(coef / np.sqrt(mean_square), variances / mean_square)
+            scaled = coef / np.sqrt(mean_square)
+            sandwich = self._expanded_sandwich(expanding, scaled, chosen)
+            if sandwich is None:
+                fit = self._linear_fit(scaled, variances / mean_square)
+                sandwich = source.sandwich_variances(score, fit, chosen, self._clusters)
             factor = self._cluster_factor(rows, rows - degrees) if self._clusters else rows / degrees
-            variances[chosen] = source.sandwich_variances(score, fit, chosen, self._clusters) * mean_square * factor
+            variances[chosen] = sandwich * mean_square * factor
         if self._clusters:
             degrees = self._clusters - 1
         error = np.sqrt(variances)
@@ -94,12 +100,26 @@ class Adjustment:
             return 1.0
         return self._clusters / (self._clusters - 1) * (rows - 1) / max(1, rows - coefficients)
 
+    def _completed(self, of_groups: Floats) -> Floats:
+        """A linear fit's coefficients, from the groups'. The controls are orthonormal, and the target free of them."""
+        return np.concatenate([-self._with_controls @ of_groups, of_groups])
+
     def _linear_fit(self, coef: Floats, variances: Floats) -> GroupFit:
-        """The whole regression, from the groups' part. The controls are orthonormal, and the target free of them."""
         groups = self._groups.regressors[:, : len(self._from_shown)] @ self._from_shown
-        with_controls = np.vstack([-self._with_controls, np.eye(len(coef))])
         every_row = np.ones(len(groups), bool)
-        return GroupFit(False, groups, every_row, with_controls @ coef, with_controls @ self._inverse, variances)
+        return GroupFit(False, groups, every_row, self._completed(coef), self._completed(self._inverse), variances)
+
+    def _expanded_sandwich(self, expanding: ExpansionFitter, coef: Floats, chosen: Ints) -> Floats | None:
+        """Withheld groups have a coefficient of their own here, and the meat would need their own sums."""
+        if not self._expands or len(self._groups.withheld):
+            return None
+        point, directions = self._as_point(coef), np.array([self._as_point(row) for row in self._inverse[chosen]])
+        return expanding.linear_sandwich(self._controls, self._groups.columns, point, directions)
+
+    def _as_point(self, of_groups: Floats) -> Floats:
+        """A linear fit as an expansion has it: each group's own constant, and slopes of standardised controls."""
+        of_controls = self._completed(of_groups)[: self._controls.terms] / np.sqrt(self._controls.weight)
+        return np.append(of_controls[0] + self._from_shown @ of_groups, of_controls[1:])
 
     def add_odds_ratios(
         self, figures: pd.DataFrame, source: SumSource, score: ScoreQuestion, expanding: ExpansionFitter
@@ -122,11 +142,11 @@ class Adjustment:
 
     def _expanded(self, expanding: ExpansionFitter, one_sided: Bools) -> LogOddsRatios | None:
         fitted = np.flatnonzero(~one_sided)
-        if self._sandwich or not self._controls.most_expanded or not self._estimable[fitted].all():
+        if not self._expands or not self._estimable[fitted].all():
             return None
         reference, others = int(self._others.argmin()), np.flatnonzero(self._others)[fitted]
-        found = expanding.fit(self._controls, self._groups.with_the_rest_in(reference), reference, others)
-        return found if found and found.variances.max() < _LARGEST_LOG_ERROR**2 else None
+        groups = self._groups.with_the_rest_in(reference)
+        return expanding.fit(self._controls, groups, [reference, *others], robust=self._sandwich)
 
     def _regressed(self, source: SumSource, score: ScoreQuestion, one_sided: Bools) -> LogOddsRatios:
         """The ratios from a fit on the rows. A ratio that the rows do not determine has no finite variance.
@@ -137,7 +157,7 @@ class Adjustment:
         kept, fitted = np.asarray(~columns[:, one_sided].any(axis=1)), np.flatnonzero(~one_sided)
         groups = columns[:, fitted] * kept[:, None]
         fit = source.regress_approvals(score, groups, np.diag(self._products)[fitted], kept)
-        chosen = np.flatnonzero((fit.classical_variances < _LARGEST_LOG_ERROR**2) & self._estimable[fitted])
+        chosen = np.flatnonzero((fit.classical_variances < LARGEST_LOG_ERROR**2) & self._estimable[fitted])
         variances = np.full(len(fitted), np.inf)
         variances[chosen] = fit.classical_variances[chosen]
         if self._sandwich and len(chosen):

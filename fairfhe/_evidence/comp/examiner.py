@@ -72,10 +72,10 @@ class FeatureExaminer:
 
     @property
     def expanded_columns(self) -> CompColumns | None:
-        """The columns from whose sums its odds ratios can come, if those are known before any figure is."""
+        """The columns by which its expansions are summed, if those are known before any figure is."""
         groups = self._controlled
-        is_classical = kind_of_errors(self._scenario, groups.membership) == "classical"
-        return groups.columns if is_classical and len(groups.names) > 1 and not len(groups.withheld) else None
+        is_known = not groups.membership.probabilistic and not len(groups.withheld)
+        return groups.columns if is_known and len(groups.names) > 1 else None
 
     def examine(self, score: ScoreQuestion, reply: Reply, known: ColumnFacts, expanding: ExpansionFitter) -> Disparity:
         """The evidence from the reply to `score` for this feature's columns."""
@@ -126,7 +126,7 @@ class FeatureExaminer:
         if facts.controls is None or reference not in groups.names or len(groups.names) < 2:
             return
         adjustment = Adjustment(groups, reference, facts.controls, reply, self._scenario)
-        adjustment.add_gaps(figures, self._source, score)
+        adjustment.add_gaps(figures, self._source, score, expanding)
         if facts.cut_off is None or not self._wanted.odds_ratios:
             return
         name = groups.membership.feature

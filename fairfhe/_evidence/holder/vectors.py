@@ -120,14 +120,20 @@ class ScoreVectors:
         return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
     def expansion(self, question: ExpansionQuestion) -> Answer:
-        basis, expansion = self.controls.basis, Expansion(self.controls.terms - 1, question.reach, question.nodes)
+        basis = self.controls.basis
+        expansion = Expansion(self.controls.terms - 1, question.reach, question.nodes, question.summand)
         if expansion.count > self._most_expanded():
             raise PeerError("Comp asked for a larger expansion than it was offered.")
-        approved, log_odds = self._approvals_fitted
-        vectors = ExpansionVectors(
-            expansion, basis[:, 1:] * len(basis) ** 0.5, log_odds, approved, range(expansion.count)
-        )
+        is_linear = question.summand == "squared residuals"
+        target, predictor = self._residuals_fitted() if is_linear else self._approvals_fitted
+        standardised = basis[:, 1:] * len(basis) ** 0.5
+        vectors = ExpansionVectors(expansion, standardised, predictor, target, range(expansion.count))
         return Answer(None, [Vectors("expansion", "controlled groups", vectors)], len(basis))
+
+    def _residuals_fitted(self) -> tuple[Floats, Floats]:
+        """What the controls leave of the score, and what they predict of that."""
+        target = self.residual_likelihood().target
+        return target, np.zeros_like(target)
 
     @cached_property
     def _approvals_fitted(self) -> tuple[Floats, Floats]:
