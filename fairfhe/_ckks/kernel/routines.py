@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import NamedTuple
 
-from .vectors import Code, Compiled, Value
+from .vectors import MOST_LANES, Code, Compiled, Value
 
 _LIMB = 30  # two of them multiply in one instruction, with room to add up sixteen such products
 _TERMS_AT_ONCE = 8
@@ -73,8 +73,10 @@ def _high_product(x: Value, y: Value) -> Value:
 
 
 def _less(x: Value, bound: Value) -> Value:
-    """Takes the bound off where x reaches it."""
-    return x.least(x - bound)
+    """Takes the bound off where x reaches it. Both are under 2⁶³."""
+    if x.code.lanes == MOST_LANES:
+        return x.least(x - bound)
+    return (x - bound).unless_negative(x)  # AVX2 has no minimum of words, but can choose by a sign
 
 
 class _Row(NamedTuple):

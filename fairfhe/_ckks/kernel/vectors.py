@@ -51,6 +51,12 @@ class Value:
             self.code, builder.select(builder.icmp_unsigned("<", self.value, other.value), self.value, other.value)
         )
 
+    def unless_negative(self, other: Value) -> Value:
+        """This value, or the other where this one's top bit is set."""
+        builder = self.code.builder
+        is_negative = builder.icmp_signed("<", self.value, ir.Constant(self.value.type, None))
+        return Value(self.code, builder.select(is_negative, other.value, self.value))
+
     def spread(self) -> Value:
         """A word, in every lane."""
         first = self.code.builder.insert_element(self.code.zeros.value, self.value, _WORD(0))
