@@ -90,6 +90,9 @@ class Backend(ABC):
     def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
         """Encodes the values once, for any number of products at that level."""
 
+    def prepare_each(self, rows: Complexes, level: int) -> list[Prepared]:
+        return [self.prepare(values, level) for values in rows]
+
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
         raise NotImplementedError
 

@@ -15,15 +15,15 @@ class Encoder:
         exponents = np.array([pow(3, slot, 2 * ring) for slot in range(ring // 2)])
         exponents[1::2] = 2 * ring - exponents[1::2]  # the conjugate points, so that all are 1 modulo 4
         self._slots = np.argsort(exponents)
-        self._signs = np.where(self._slots % 2, -1.0, 1.0)
+        self._signs = np.column_stack([np.ones(ring // 2), np.where(self._slots % 2, -1.0, 1.0)]).ravel()
         self._twist = np.exp(-1j * np.pi * np.arange(ring // 2) / ring) / (ring // 2)
 
     def coefficients(self, values: Floats | Complexes, scale: float) -> Floats:
-        ordered = np.asarray(values, np.complex128).take(self._slots)
-        ordered.imag *= self._signs
-        paired = np.fft.fft(ordered, out=ordered)
-        paired *= self._twist
-        coefficients = np.empty((2, len(paired)))
-        np.multiply(paired.real, scale, out=coefficients[0])
-        np.multiply(paired.imag, scale, out=coefficients[1])
-        return np.rint(coefficients, out=coefficients).ravel()
+        """For each row of values, the lower and the upper half of its coefficients."""
+        paired = np.asarray(values, np.complex128).take(self._slots, axis=1, mode="clip")  # skips a check
+        parts = paired.view(np.float64)
+        parts *= self._signs
+        np.fft.fft(paired, out=paired)
+        paired *= self._twist * scale
+        np.rint(parts, out=parts)
+        return parts.reshape(len(parts), -1, 2).transpose(0, 2, 1)

@@ -73,17 +73,21 @@ class Evaluator(Seal):
     # Plain numbers
 
     def encode(self, values: Floats | Complexes, level: int, scale: float) -> Residues:
-        return self._transformed(self._encoder.coefficients(values, scale), level + 1)
+        return self._transformed(self._encoder.coefficients(values[None], scale)[0], level + 1)
+
+    def prepare_each(self, rows: Complexes, level: int) -> list[Residues]:
+        """NumPy's FFT is twice as quick on several rows."""
+        return [self._transformed(each, level + 1) for each in self._encoder.coefficients(rows, self.scales[level])]
 
     def _transformed(self, coefficients: Floats, primes: int) -> Residues:
         ring, plans = self._ring, self._plans
-        if not (largest := np.abs(coefficients).max()) < _LARGEST_COEFFICIENT:
+        if not (largest := np.maximum(coefficients.max(), -coefficients.min())) < _LARGEST_COEFFICIENT:
             if not np.isfinite(largest):
                 raise ValueError("only finite numbers can meet a ciphertext")
             upper = np.rint(coefficients / 2**32)
             scaled = self._times(self._transformed(upper, primes), 1 << 32)
             return self.accumulate(scaled, self._transformed(coefficients - upper * 2**32, primes))
-        signed = Residues(self._size)
+        signed = Residues(*coefficients.shape)
         signed.words.view(np.int64)[:] = coefficients
         return ring.run("forward", Residues(1, primes, self._size), signed, plans.lifting(primes))
 

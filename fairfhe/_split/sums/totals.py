@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._ckks.backend import Prepared, Raw
 from ..._ckks.cipher import Cipher, Engine
-from ..._types import Floats
+from ..._stats.blocks import row_blocks
+from ..._types import Floats, Ints
 from .packing import Packing
+
+_DIAGONALS_AT_ONCE = 8  # which stay in the processor's cache while they are encoded
 
 
 class RunningSum:
@@ -82,15 +84,18 @@ def diagonals(vectors: Floats, engine: Engine, packing: Packing) -> list[Prepare
     padded[:rows, :count] = vectors
     padded[rows:] = padded[:, count:] = 0
     paired = padded.view(np.complex128).ravel()
-    return [engine.backend.prepare(paired.take(places), 1) for places in _diagonal_places(packing, period)]
+    places, prepared = _diagonal_places(packing, period), []
+    for some in row_blocks(period, _DIAGONALS_AT_ONCE):
+        prepared += engine.backend.prepare_each(paired.take(places[some], mode="clip"), 1)  # skips a check
+    return prepared
 
 
 @cache
-def _diagonal_places(packing: Packing, period: int) -> NDArray[np.int32]:
+def _diagonal_places(packing: Packing, period: int) -> Ints:
     """Where each slot of each diagonal lies, in a block that has a row for each slot and two vectors to an entry."""
     slots, (giants, babies) = np.arange(packing.slots), np.divmod(np.arange(period)[:, None], packing.baby_steps)
     rows = (slots + babies) % packing.slots  # a rotation wraps around
-    return np.asarray(rows * period + (slots - giants * packing.baby_steps) % period, np.int32)
+    return np.asarray(rows * period + (slots - giants * packing.baby_steps) % period)
 
 
 class Totals:
