@@ -32,7 +32,7 @@ from .sandwich.ml import answer_sandwich
 from .sandwich.share import SandwichShare
 from .sums.ml import SumServer
 
-_MOST_HELD = 300 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
+_MOST_HELD = 640 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
 _MOST_NOTES = 1000
 _UNCOUNTED = (
     "ML's policy withheld the counts by outcome and by decision of the rows that were left out, "
