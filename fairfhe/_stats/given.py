@@ -1,13 +1,16 @@
 """A basis of functions of what is given. A test of parity is only as valid as this basis is rich."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import ndtri
 
+from .._threads import in_threads
 from .._types import Floats
 from .arrays import Data, frame, labels
 from .binned import Bins, narrowed
@@ -25,6 +28,8 @@ _MOST_PAIRED = 10  # columns whose products in pairs are used
 _WIDE_ROWS_AT_ONCE = 1024  # a block of all the functions then stays in the processor's cache
 _MOST_JUMPS = 3  # in one column
 _LEAST_JUMP = 25  # a χ² that the best of many thresholds rarely reaches by chance
+# The coefficients of cos(2πt) in t², for t up to half a turn. The error is under 1e-13.
+_COSINE = Chebyshev.interpolate(lambda u: np.cos(math.tau * np.sqrt(u)), 9, [0, 0.25]).convert(kind=Polynomial).coef
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ def given_basis(given: Data | None, score: Floats, random_features: int, seed: i
     """
     rows, nothing = len(score), np.zeros((len(score), 0))
     table = pd.DataFrame() if given is None else frame(given, "What is given")
-    varying = [column for column in (_Column(cells) for _, cells in table.items()) if column.distinct > 1]
+    varying = [column for column in in_threads(_Column, [cells for _, cells in table.items()]) if column.distinct > 1]
     if not varying:
         return Given(np.ones((rows, 1)) / np.sqrt(rows), exact=True, columns=nothing.__getitem__, lead=nothing)
     columns = _joined([column.placed() for column in varying])
@@ -147,16 +152,13 @@ def _additive(columns: Sequence[_Column], score: Floats) -> tuple[ByRows, ByRows
 
     They come in two forms. The first computes the curves anew, and the second holds them in memory.
     """
-    curves = [lambda rows: np.ones((len(score[rows]), 1)), *(column.curves() for column in columns)]
+    curves = [lambda rows: np.ones((len(score[rows]), 1)), *in_threads(_Column.curves, columns)]
     _require_rows(len(score), _joined(curves))  # before they take any memory
     together = formed(len(score), lambda rows: np.hstack([own(rows) for own in curves]))
     residual = score - together @ least_squares(len(score), together.__getitem__, score)
     own_curves = np.split(together, np.cumsum([_count(own) for own in curves[:-1]]), axis=1)[1:]
-    jumps = [
-        _at_most(column.values, _jumps(column, own, residual))
-        for column, own in zip(columns, own_curves, strict=True)
-        if not column.has_levels
-    ]
+    numbers = [(column, own) for column, own in zip(columns, own_curves, strict=True) if not column.has_levels]
+    jumps = in_threads(lambda each: _at_most(each[0].values, _jumps(*each, residual)), numbers)
     return _joined([*curves, *jumps]), lambda rows: np.hstack([together[rows], *(jump(rows) for jump in jumps)])
 
 
@@ -222,15 +224,18 @@ def _interplay(rows: int, columns: ByRows, random_features: int, seed: int) -> l
 
 
 def _cosines(columns: Floats, frequencies: Floats, phases: Floats) -> Floats:
-    """The cosines come from cos(x) = 2 / (1 + tan²(x/2)) − 1, as NumPy's tan is vectorised and its cos is not."""
-    values = (frequencies.T / 2) @ columns.T
-    values += phases[:, None] / 2
-    np.tan(values, out=values)
-    values *= values
-    values += 1
-    np.divide(2, values, out=values)
-    values -= 1
-    return values.T
+    """They come from a polynomial, which takes a third of the time of NumPy's cos, as that is not vectorised."""
+    turns = (frequencies.T / math.tau) @ columns.T
+    turns += phases[:, None] / math.tau
+    values = np.rint(turns)
+    turns -= values
+    squares = np.square(turns, out=turns)
+    np.multiply(squares, _COSINE[-1], out=values)
+    for coefficient in _COSINE[-2:0:-1]:
+        values += coefficient
+        values *= squares
+    values += _COSINE[0]
+    return np.asarray(values.T)
 
 
 def _orthonormalising(products: Floats) -> Floats:
