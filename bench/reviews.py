@@ -63,7 +63,8 @@ def beside_peers() -> dict:
     with _tables(_ADULTS_ROWS) as folder:
         few = _both(folder) | _peers(folder, "floor", "intervals")
     with _tables(MILLION) as folder:
-        many = _both(folder) | _peers(folder, "floor", "rates")
+        robust = _figures(run_audit(f"{folder}/split.toml", "parity.errors=robust"))
+        many = _both(folder) | {"fairfhe, split, robust errors": robust} | _peers(folder, "floor", "rates")
         for name, run in _both(folder, environment=AVX2).items():
             many[name]["avx2_seconds"] = run["seconds"]
     return {"g": (before + measure_g()) / 2, "tables": {f"{_ADULTS_ROWS:,}": few, f"{MILLION:,}": many}}
