@@ -158,9 +158,12 @@ class CompWire(_Socket):
             raise
 
     def _send_message(self, message: bytes | memoryview) -> None:
-        while not self._socket.poll(_POLL_MS, zmq.POLLOUT):
+        while True:
+            with suppress(zmq.Again):  # the connection can end just after a poll has found it open
+                self._socket.send(message, zmq.DONTWAIT, copy=False)
+                return
             self._check()
-        self._socket.send(message, copy=False)
+            self._socket.poll(_POLL_MS, zmq.POLLOUT)
 
     def has_frame(self, wait_ms: int = 0) -> bool:
         while not self._next and self._socket.poll(wait_ms):

@@ -8,13 +8,17 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import ExitStack
+from unittest import mock
 
 import psutil
 import pytest
+import zmq
 from fairfhe.actors._transport import keys as _keys
 from fairfhe.actors._transport.wire import CompWire
 
+from fairfhe._errors import PeerError
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from tests.support.commands import COMMAND, Running, comp, fairfhe, finish, listening, run_audit, sets
@@ -39,6 +43,16 @@ def unbroken(home):
     return report
 
 
+def assert_a_late_send_says_why(refused):
+    """The refusal arrives just after a poll has found the connection open."""
+    while refused._socket.poll(0, zmq.POLLOUT):
+        time.sleep(0.05)
+    with mock.patch.object(refused, "_socket", wraps=refused._socket) as closed:
+        closed.poll.return_value = zmq.POLLOUT
+        with pytest.raises(PeerError, match="ML refused this key"):
+            refused.send(b"hello")
+
+
 def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
     assert (home / "ml.key_secret").stat().st_mode & 0o777 == 0o600
     with listening(home, "--timeout", 8) as ml:
@@ -46,8 +60,10 @@ def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
             done = fairfhe(*comp(home, ml.endpoint, tmp_path, **keys))
             assert done.returncode == 4
             assert message in done.stderr
-        assert ml.lines.empty()
         keys = {"keys": _keys.own_pair(home / "comp.key_secret"), "server_key": _keys.public_keys([home / "ml.key"])[0]}
+        with CompWire(ml.endpoint, **keys | {"keys": _keys.own_pair(home / "stranger.key_secret")}) as refused:
+            assert_a_late_send_says_why(refused)
+        assert ml.lines.empty()
         job = {"method": "linear_at_comp", "refresh": "none"}
         for frame, message in (
             (b"nonsense", "damaged"),
