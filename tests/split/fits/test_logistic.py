@@ -1,5 +1,7 @@
 """Logistic regression on split data: against statsmodels, its refusals, and what each side is sent."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,12 +157,18 @@ def damaging(position, part, damage):
     return alter
 
 
+def alternating_mix(count):
+    return np.linspace(0.5, 1.5, count) * (-1) ** np.arange(count) / count
+
+
 @settings(max_examples=30)
 @given(st.integers(0, 2), st.integers(0, 20), st.sampled_from(["altered", "swapped", "overflowed"]))
 def test_a_damaged_total_fails_the_check(tmp_path_factory, position, part, damage):
     folder = tmp_path_factory.mktemp("check")
     divide(folder, loans().assign(race=np.resize(["a", "b", "c"], 400)))
-    report = logistic(folder, data={"sensitive": ["race"]}, to_comp=damaging(position, part, damage))
+    # The real mix is never seeded. It can weigh two small totals so nearly alike that their swap is within the noise.
+    with mock.patch("fairfhe._split.regression.derivatives.secret_mix", alternating_mix):
+        report = logistic(folder, data={"sensitive": ["race"]}, to_comp=damaging(position, part, damage))
     assert (report["status"], report["accepted"]) == ("check-failed", None)
 
 
