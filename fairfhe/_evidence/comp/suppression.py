@@ -7,7 +7,6 @@ every cut through it holds enough rows, which a maximum flow tests.
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from ..._types import Bools, Floats, Ints
 
@@ -26,6 +25,8 @@ def withheld_cells(rows: Floats, smallest: int, costs: Floats) -> Bools:
 
 def _thin_cut(capacities: Ints, cell: Ints, smallest: int) -> Bools | None:
     """The cells across a cut through this one whose withheld rows are too few, if there is such a cut."""
+    from scipy.sparse.csgraph import breadth_first_order, maximum_flow  # slow to load, and seldom needed
+
     segments = len(capacities)
     edges = np.pad(capacities.astype(np.int32), [(0, capacities.shape[1]), (segments, 0)])
     graph = sparse.csr_array(edges + edges.T)
