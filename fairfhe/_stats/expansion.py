@@ -21,6 +21,7 @@ from numpy.polynomial import Polynomial, chebyshev
 
 from .._types import Floats, Ints, Summand
 from .blocks import LazyMatrix, summed
+from .polynomials import polynomial_at
 
 _SURELY_SATURATED = 200.0  # in log-odds; its exponential is still a number
 
@@ -96,11 +97,7 @@ class Expansion:
 
 def _of_likelihood(order: int, chance: Floats) -> Floats:
     """That derivative of A, where the first is `chance`."""
-    values = np.zeros_like(chance)
-    for coefficient in _in_chances(order).coef[:0:-1]:
-        values += coefficient
-        values *= chance
-    return values
+    return polynomial_at(_in_chances(order), chance)
 
 
 @cache

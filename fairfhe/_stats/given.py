@@ -16,6 +16,7 @@ from .arrays import Data, frame, labels
 from .binned import Bins, narrowed
 from .blocks import ByRows, formed, gram, row_blocks, side_by_side, summed
 from .parity_result import InsufficientEvidence
+from .polynomials import polynomial_at
 from .ranks import by_row, middle_ranks, ranks, runs_of
 from .splines import fitted_index, knots_of, least_squares, pieces_for, spline_basis
 
@@ -28,8 +29,8 @@ _MOST_PAIRED = 10  # columns whose products in pairs are used
 _WIDE_ROWS_AT_ONCE = 1024  # a block of all the functions then stays in the processor's cache
 _MOST_JUMPS = 3  # in one column
 _LEAST_JUMP = 25  # a χ² that the best of many thresholds rarely reaches by chance
-# The coefficients of cos(2πt) in t², for t up to half a turn. The error is under 1e-13.
-_COSINE = Chebyshev.interpolate(lambda u: np.cos(math.tau * np.sqrt(u)), 9, [0, 0.25]).convert(kind=Polynomial).coef
+# cos(2πt) as a polynomial in t², for t up to half a turn. The error is under 1e-13.
+_COSINE = Chebyshev.interpolate(lambda u: np.cos(math.tau * np.sqrt(u)), 9, [0, 0.25]).convert(kind=Polynomial)
 
 
 @dataclass(frozen=True)
@@ -224,18 +225,12 @@ def _interplay(rows: int, columns: ByRows, random_features: int, seed: int) -> l
 
 
 def _cosines(columns: Floats, frequencies: Floats, phases: Floats) -> Floats:
-    """They come from a polynomial, which takes a third of the time of NumPy's cos, as that is not vectorised."""
+    """The random Fourier features of some rows."""
     turns = (frequencies.T / math.tau) @ columns.T
     turns += phases[:, None] / math.tau
-    values = np.rint(turns)
-    turns -= values
+    turns -= np.rint(turns)
     squares = np.square(turns, out=turns)
-    np.multiply(squares, _COSINE[-1], out=values)
-    for coefficient in _COSINE[-2:0:-1]:
-        values += coefficient
-        values *= squares
-    values += _COSINE[0]
-    return np.asarray(values.T)
+    return polynomial_at(_COSINE, squares).T  # NumPy's cos is not vectorised, and takes three times as long
 
 
 def _orthonormalising(products: Floats) -> Floats:
