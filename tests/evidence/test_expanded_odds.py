@@ -75,12 +75,12 @@ def assert_robust_gaps(report, frame, names, withheld=()):
         assert groups[name]["adjusted_gap_se"] == pytest.approx(fit.bse[name], rel=1e-3)
 
 
-def assert_odds(report, frame, names, cov_type="nonrobust"):
+def assert_odds(report, frame, names, cov_type="nonrobust", rounding=0):
     groups, fit = groups_of(report), reference_fit(frame, names, cov_type)
     for name in names:
         value, low, high = np.log([groups[name]["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")])
         assert value == pytest.approx(fit.params[name], abs=0.01 * fit.bse[name])
-        assert (high - low) / 2 == pytest.approx(1.959964 * fit.bse[name], rel=1e-3, abs=ROUNDING)
+        assert (high - low) / 2 / 1.959964 == pytest.approx(fit.bse[name], rel=1e-3, abs=rounding)
 
 
 def summed(frame, expansion):
@@ -125,7 +125,8 @@ def test_a_withheld_group_leaves_the_gaps_errors_to_the_encrypted_sandwich(tmp_p
     report = review(tmp_path, frame, "robust")
     asked = [each.question for each in sent(report) if isinstance(each, m.Ask) and each.question.about == "expansion"]
     assert {each.summand for each in asked} == {"likelihood", "squared misses"}
-    assert_odds(report, frame, ["black", "asian"], "HC0")
+    # One upper bound is 1.318 here, and its last digit is more than a thousandth of the interval.
+    assert_odds(report, frame, ["black", "asian"], "HC0", rounding=ROUNDING / 1.959964)
     assert_robust_gaps(report, frame, ["black", "asian"], ["other"])
 
 
