@@ -91,6 +91,7 @@ class Backend(ABC):
         """Encodes the values once, for any number of products at that level."""
 
     def prepare_each(self, rows: Complexes, level: int) -> list[Prepared]:
+        """Prepares each row as a factor of its own."""
         return [self.prepare(values, level) for values in rows]
 
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:

@@ -38,7 +38,7 @@ class Expansion:
         return self.summand == "likelihood"
 
     @property
-    def first_derivative(self) -> int:
+    def lowest_derivative(self) -> int:
         """The lowest derivative of F that is of any use."""
         return 0 if self.is_likelihood else 2
 
@@ -75,7 +75,7 @@ class Expansion:
 
     def at_nodes(self, order: int, predictor: Floats, target: Floats) -> Floats:
         """What multiplies the monomials of an order, with a row for each node."""
-        return self.derivative(max(order, self.first_derivative), predictor, target, self.shifts(order))
+        return self.derivative(max(order, self.lowest_derivative), predictor, target, self.shifts(order))
 
     def derivative(self, order: int, predictor: Floats, target: Floats, shifts: Floats) -> Floats:
         """That derivative of F, with a row for each shift and a column for each row of the table.

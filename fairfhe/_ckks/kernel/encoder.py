@@ -19,7 +19,10 @@ class Encoder:
         self._twist = np.exp(-1j * np.pi * np.arange(ring // 2) / ring) / (ring // 2)
 
     def coefficients(self, values: Floats | Complexes, scale: float) -> Floats:
-        """For each row of values, the lower and the upper half of its coefficients."""
+        """The rounded coefficients of the polynomial that encodes each row of `values`.
+
+        A polynomial's coefficients come in two rows: those of the lower powers, and then those of the upper.
+        """
         paired = np.asarray(values, np.complex128).take(self._slots, axis=1, mode="clip")  # skips a check
         parts = paired.view(np.float64)
         parts *= self._signs

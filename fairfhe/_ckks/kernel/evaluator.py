@@ -76,7 +76,7 @@ class Evaluator(Seal):
         return self._transformed(self._encoder.coefficients(values[None], scale)[0], level + 1)
 
     def prepare_each(self, rows: Complexes, level: int) -> list[Residues]:
-        """NumPy's FFT is twice as quick on several rows."""
+        """Encodes the rows together, since NumPy's FFT is then twice as quick."""
         return [self._transformed(each, level + 1) for each in self._encoder.coefficients(rows, self.scales[level])]
 
     def _transformed(self, coefficients: Floats, primes: int) -> Residues:

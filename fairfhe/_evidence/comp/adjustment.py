@@ -110,7 +110,8 @@ class Adjustment:
         return GroupFit(False, groups, every_row, self._completed(coef), self._completed(self._inverse), variances)
 
     def _expanded_sandwich(self, expanding: ExpansionFitter, coef: Floats, chosen: Ints) -> Floats | None:
-        """Withheld groups have a coefficient of their own here, and the meat would need their own sums."""
+        """The chosen gaps' sandwich variances from an expansion, or None if none can give them."""
+        # Withheld groups have a coefficient of their own here, and the meat would need their own sums.
         if not self._expands or len(self._groups.withheld):
             return None
         point, directions = self._as_point(coef), np.array([self._as_point(row) for row in self._inverse[chosen]])

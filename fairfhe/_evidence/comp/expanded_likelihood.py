@@ -26,7 +26,7 @@ class NoOptimum(Exception):
 
 
 class Optimum:
-    """Each later group against the first. A standard error is off by half as much as its variance."""
+    """The maximum of an expanded likelihood, which gives each later group's odds ratio against the first."""
 
     def __init__(self, likelihood: ExpandedSum, rows: Floats, point: Floats, inverse: Floats) -> None:
         self._likelihood, self._rows, self._point, self._inverse = likelihood, rows, point, inverse
@@ -43,7 +43,10 @@ class Optimum:
         return reported and all(self._is_within(contrast, _MOST_UNREPORTED_ERROR) for contrast in self._unreported)
 
     def _is_within(self, contrast: Floats, in_variance: float) -> bool:
-        """The errors of an estimate and of its variance are bounded to the first order."""
+        """Whether an estimate and its variance are within the tolerance, to the first order.
+
+        A standard error is off by half as much as its variance.
+        """
         direction = self._inverse @ contrast
         direction /= np.sqrt(contrast @ direction)
         estimate_holds = self._bounds.of_gradient(direction) <= LOGISTIC.coef / 2

@@ -38,7 +38,7 @@ class ExpandedSum:
         return self._assembled(self.noise, point, np.abs)
 
     def _assembled(self, sums: Floats, point: Floats, weigh: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-        """Both are weighted totals of the sums. `weigh` is applied to the factors of every weight."""
+        """The gradient and the Hessian, as weighted totals of `sums`. `weigh` is applied to each weight's factors."""
         expansion, (_, orders, _) = self.expansion, self.expansion.parted(sums)
         shifts, delta = np.split(point, [sums.shape[1]])
 
@@ -57,9 +57,12 @@ class ExpandedSum:
         return gradient, np.block([[np.diag(plain @ bend), crossed.T], [crossed, twice @ level.sum(axis=1)]])
 
     def _interpolation(self, order: int, shifts: Floats, times: int) -> Floats:
-        """For each shift, what the values at an order's nodes weigh in that derivative by c of the order's term."""
+        """The weights that turn an order's values at its nodes into its term, differentiated `times` times by c.
+
+        They have a row for each shift, and a column for each node.
+        """
         reach, nodes = self.expansion.reach, self.expansion.shifts(order)
-        times -= max(0, self.expansion.first_derivative - order)  # the values are differentiated so often already
+        times -= max(0, self.expansion.lowest_derivative - order)  # the values are differentiated so often already
         if times < 0:
             return np.zeros((len(shifts), len(nodes)))
         series = np.linalg.inv(chebyshev.chebvander(nodes / reach, len(nodes) - 1))
@@ -73,7 +76,7 @@ class ExpandedSum:
         expansion = self.expansion
         errors = np.zeros((expansion.order + 2, 3, len(shifts)))
         for order, times in product(range(len(errors)), range(3)):
-            if order + times < expansion.first_derivative:
+            if order + times < expansion.lowest_derivative:
                 continue
             miss = expansion.derivative(order + times, _LOG_ODDS, _DECISIONS, shifts)
             if order <= expansion.order:
