@@ -48,8 +48,9 @@ class EncryptedSandwich:
     def _ask(self, guess: Floats) -> Floats:
         """Each variance over its guess."""
         fit = self._fit
-        # A mix of one alone would be ±1, under which a total and its check wrap around alike.
-        mix = secret_mix(len(guess) + 1)[1:]
+        # A mix of one alone would be ±1, under which a total and its check wrap around alike. Every weight is at
+        # least a third, so that no draw of the mix can shrink an alteration to within the check's tolerance.
+        mix = (len(guess) + 1) * secret_mix(len(guess) + 1)[1:]
         self._send(fit.inverse[:, self._chosen] / np.sqrt(guess), mix)
         return self._receive_rotated(mix, self._clusters) if self._clusters else self._receive_squares(mix)
 
