@@ -255,6 +255,7 @@ class Report(Record):
     rows: RowCounts
     test_rows: RowCounts | None
     left_out: LeftOut | None = None
+    min_cell: int = 1  # the fewest people that any figure describes: report.min_cell, unless ML's policy asks for more
     notes: list[str]
     perfect_proxies: dict[str, list[str]]
     rounds: list[RoundResult]

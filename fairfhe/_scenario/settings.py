@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from .._errors import listing, suggestion
+from .._limits import MIN_CELL
 from .._tables.names import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
 from .base import Fraction, SettingsTable, Text, Texts, as_list, as_text
@@ -182,6 +183,7 @@ class Cover(SettingsTable):
     model: Text | None = None
     owner: Text | None = None
     period: Text | None = None
+    min_cell: Annotated[int, Field(ge=1)] = MIN_CELL
 
 
 class Scenario(SettingsTable):
@@ -280,6 +282,12 @@ class Scenario(SettingsTable):
         for name in data.name_columns:
             if match_key(name) in map(match_key, roles):
                 raise ValueError(f"Column {name!r} holds people's names, so it can have no role but in data.bisg.")
+        return self
+
+    @model_validator(mode="after")
+    def _keeps_the_floor(self) -> "Scenario":
+        if self.split and self.report.min_cell < MIN_CELL:
+            raise ValueError(f"report.min_cell can be under {MIN_CELL} only on a pooled table.")
         return self
 
     @model_validator(mode="after")
