@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairfhe._errors import InputError
+from fairfhe._files import make_folder, remove_leftovers
 from fairfhe._report.folder import CHECKPOINT, check_folder
 
 _AUDITS = Path("audits")
@@ -17,6 +18,7 @@ _AUDITS = Path("audits")
 @contextmanager
 def claim(folder: Path, resume: bool = False) -> Iterator[Path]:
     """The folder that the user named."""
+    remove_leftovers(folder)
     check_folder(folder, resume)
     with _held(folder, _create(folder)):
         check_folder(folder, resume)  # another run may have finished just now
@@ -54,7 +56,7 @@ def _create(folder: Path) -> list[Path]:
         if os.path.lexists(path):
             continue
         try:
-            path.mkdir(parents=True)  # a refused run may have just removed the parent
+            make_folder(path)  # with parents, since a refused run may have just removed the parent
         except OSError as error:
             if os.path.lexists(path):  # another run was quicker
                 continue

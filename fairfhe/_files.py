@@ -1,10 +1,14 @@
-"""Writing files. Each appears whole or not at all, and none replaces an earlier one."""
+"""Writing files. Each appears whole or not at all, only its owner can read it, and none replaces an earlier one."""
 
+import fcntl
 import json
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA = re.compile(r"(?![+-][\d.,]+([eE][+-]?\d+)?$)\s*[=+@-]")  # a signed number is no formula
+_ASIDE = ".writing-"
+_LONGEST_WRITE = 3600  # seconds
 
 
 def as_json(content: Any) -> str:
@@ -29,25 +35,97 @@ def as_csv(table: "pd.DataFrame") -> str:
     return table.map(inert).rename(columns=inert).to_csv(index=False)
 
 
-def write_files(
-    folder: Path, files: Mapping[str, str | bytes], *, replace: bool = False, private: bool = False
-) -> None:
-    """Writes them all aside first, so that a full disk leaves none of them. A `private` one is for its owner alone."""
+def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool = False) -> None:
+    """Writes them all aside first, so that a full disk leaves none of them."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
+        _ensure_folder(folder)
+        remove_leftovers(folder)
+        with _folder_aside(folder) as aside:
             for name, content in files.items():
                 if not replace and (folder / name).exists():
                     raise InputError(f"{folder / name} exists already, and is left as it is.")
-                Path(aside, name).parent.mkdir(exist_ok=True)
-                with open(Path(aside, name), "wb") as file:
-                    if private:
-                        os.fchmod(file.fileno(), 0o600)
+                _ensure_folder((aside / name).parent)
+                with open(aside / name, "wb") as file:
+                    os.fchmod(file.fileno(), 0o600)
                     file.write(content.encode() if isinstance(content, str) else content)
                     file.flush()
                     os.fsync(file.fileno())
             for name in files:
-                (folder / name).parent.mkdir(exist_ok=True)
-                os.replace(Path(aside, name), folder / name)
+                _ensure_folder((folder / name).parent)
+                os.replace(aside / name, folder / name)
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Writes or replaces one file, so that not even a power cut undoes it."""
+    write_files(path.parent, {path.name: content}, replace=True)
+    with _opened(path.parent) as handle:
+        os.fsync(handle)
+
+
+def make_folder(path: Path) -> None:
+    """Makes a new folder, and any parent that it lacks, for its owner alone."""
+    _ensure_folder(path.parent)
+    path.mkdir(0o700)
+    path.chmod(0o700)  # a umask may have taken the owner's own rights
+
+
+def _ensure_folder(path: Path) -> None:
+    """A folder that exists keeps its mode, since it may be the user's own."""
+    if not path.is_dir():
+        try:
+            make_folder(path)
+        except FileExistsError:
+            if not path.is_dir():  # or else another run was quicker
+                raise
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Removes what a killed process left half-written in the folder."""
+    with suppress(OSError):  # a folder that cannot be listed may still be written to
+        for aside in list(folder.glob(f"{_ASIDE}*")):
+            with suppress(OSError), _opened(aside) as handle:
+                if _is_abandoned(handle):
+                    shutil.rmtree(aside)  # which refuses a symbolic link
+
+
+def _is_abandoned(handle: int) -> bool:
+    """Whether no writer holds the folder's lock. If so, the caller now does."""
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems cannot lock a folder
+        return time.time() - os.fstat(handle).st_mtime > _LONGEST_WRITE
+    return True
+
+
+@contextmanager
+def _folder_aside(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder, under a lock that ends with the process however that ends."""
+    while True:  # another writer may take the new folder for a leftover, in the moment before it is locked
+        aside = Path(tempfile.mkdtemp(dir=folder, prefix=_ASIDE))
+        try:
+            aside.chmod(0o700)
+            handle = os.open(aside, os.O_RDONLY)
+        except FileNotFoundError:
+            continue
+        try:
+            with suppress(OSError):
+                fcntl.flock(handle, fcntl.LOCK_EX)
+            if aside.exists():
+                yield aside
+                return
+        finally:
+            shutil.rmtree(aside, ignore_errors=True)
+            os.close(handle)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)

@@ -6,7 +6,6 @@ The copy has two lines: the SHA-256 of the second, and a JSON object. People are
 import fcntl
 import hashlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from ..._errors import InputError
-from ..._files import write_files
+from ..._files import write_durably
 
 _RESTORE = "Restore it from a backup: a second draw would spend each person's ε again."
 
@@ -82,20 +81,11 @@ class CopyStore:
 
     def write(self, copy: StoredCopy) -> None:
         content = copy.model_dump_json().encode()
-        _write(self._path, _hash(content).encode() + b"\n" + content)
+        write_durably(self._path, _hash(content).encode() + b"\n" + content)
 
     def write_receipt(self, copy: StoredCopy) -> None:
-        _write(self._receipt, copy.receipt(len(copy.ids)).model_dump_json().encode())
+        write_durably(self._receipt, copy.receipt(len(copy.ids)).model_dump_json().encode())
 
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _write(path: Path, content: bytes) -> None:
-    write_files(path.parent, {path.name: content}, replace=True, private=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)  # or a power cut could undo the renaming of a draw that was served
-    finally:
-        os.close(folder)
