@@ -155,7 +155,10 @@ def ml(
     ] = None,
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that a client may keep silent.")] = 600,
 ) -> None:
-    """Act as ML on its own host, and answer Comp's jobs."""
+    """Act as ML on its own host, and answer Comp's jobs.
+
+    Every job is recorded in a ledger: the policy's, or else ledger.jsonl in the working folder.
+    """
     from fairfhe._ml.half import Policy
     from fairfhe._ml.limits import load_limits
     from fairfhe._ml.randomising.served import serve_copy
@@ -176,7 +179,7 @@ def ml(
         served = serve_copy(data, limits.randomise, Path(limits.ledger), _server.log)
     decided = Policy(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
     make_crew = _server.crew_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
-    _server.listen(listen, _keys.own_pair(key), _keys.public_keys(allow or []), timeout, make_crew, decided)
+    _server.listen(listen, _keys.own_pair(key), _keys.named_keys(allow or []), timeout, make_crew, decided)
 
 
 @app.command()

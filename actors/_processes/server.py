@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from fairfhe._errors import FairfheError, InputError, harmless
 from fairfhe._jobs.ml import serve
 from fairfhe._ml.half import Policy
 from fairfhe._ml.ledger import Ledger
+from fairfhe._ml.limits import DEFAULT_LEDGER
 from fairfhe._threads import all_cores
 
 from .._transport.keys import KeyPair
@@ -45,15 +46,20 @@ def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
 def listen(
     endpoint: str,
     keys: KeyPair | None,
-    allowed: Collection[bytes],
+    allowed: Mapping[bytes, str],
     patience: float,
     make_crew: Callable[[], Crew],
     policy: Policy,
 ) -> None:
-    """Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker."""
+    """Serves the `allowed` keys, which come with their names, until the process is ended.
+
+    Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker.
+    """
     os.umask(0o077)  # for an ipc socket, and the ledger
+    names = {key.decode(): name for key, name in allowed.items()}
+    policy = replace(policy, ledger=Path(DEFAULT_LEDGER).absolute(), key_names=names, log=log, tell=log)
     _check_policy(policy)
-    policy = replace(policy, log=log, tell=log)
+    _check_ledger(policy)
     with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
         while True:
             with closing(make_crew()) as crew:
@@ -68,11 +74,20 @@ def listen(
 def _check_policy(policy: Policy) -> None:
     if policy.limits and not policy.data:
         raise InputError("--policy limits what is learned of --data, so it needs that file.")
-    if policy.limits:
-        with Ledger(Path(policy.limits.ledger)).locked() as events:
-            log(f"The ledger {policy.limits.ledger} has {sum(event.charged for event in events)} audits.")
-    elif policy.data:
+    if policy.data and not policy.limits:
         log("Warning: --data is served with no --policy. A client may ask about any column, any number of times.")
+
+
+def _check_ledger(policy: Policy) -> None:
+    """Refuses to start on a damaged ledger, and says what a sound one holds."""
+    path = policy.ledger_path
+    assert path is not None
+    ledger = Ledger(path)
+    with ledger.locked() as events:
+        ledger.check(events)
+    log(f"The ledger {path} has {sum(event.charged for event in events)} audits.")
+    if (comps_rows := path.with_name(path.name + ".rows")).exists():
+        log(f"Warning: delete the folder {comps_rows}. It is not used, and can tell who is in a client's groups.")
 
 
 def log(text: str) -> None:

@@ -54,5 +54,13 @@ def own_pair(path: Path | None) -> KeyPair | None:
 
 
 def public_keys(paths: Sequence[Path]) -> list[bytes]:
-    """A folder stands for its .key files."""
-    return [_read(file)[0] for path in paths for file in (sorted(path.glob("*.key")) if path.is_dir() else [path])]
+    """Reads public keys. A folder stands for its .key files."""
+    return list(named_keys(paths))
+
+
+def named_keys(paths: Sequence[Path]) -> dict[bytes, str]:
+    """Reads public keys, each with the name of its file. Files that share a name are told apart by their paths."""
+    files = [file for path in paths for file in (sorted(path.glob("*.key")) if path.is_dir() else [path])]
+    by_key = {_read(file)[0]: file for file in files}
+    stems = [file.stem for file in by_key.values()]
+    return {key: file.stem if stems.count(file.stem) == 1 else str(file) for key, file in by_key.items()}

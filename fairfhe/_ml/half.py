@@ -41,7 +41,9 @@ class Policy:
     data: Path | None = None  # ML's own file, for split data
     test_data: Path | None = None
     limits: Limits | None = None  # on what Comp may learn of those files
+    ledger: Path | None = None  # for an ML that keeps one without limits
     client: str = "a local client"  # the public key of the Comp that is being served
+    key_names: dict[str, str] = field(default_factory=dict)  # the name of each allowed key's file
     log: Callable[[str], None] = _keep_quiet  # for a record of who asked what
     tell: Callable[[str], None] = _keep_quiet  # for what may quote ML's file, and so is not for Comp
     trainer: Trainer | None = None  # for a search that retrains
@@ -51,6 +53,14 @@ class Policy:
     def __post_init__(self) -> None:
         if self.data and self.limits and self.limits.randomise and self.served is None:
             raise ValueError("A policy with [randomise] needs its copy, or the true file would be served.")
+
+    @property
+    def ledger_path(self) -> Path | None:
+        return Path(self.limits.ledger) if self.limits else self.ledger
+
+    @property
+    def client_name(self) -> str:
+        return self.key_names.get(self.client, self.client)
 
 
 class MlHalf(ABC):

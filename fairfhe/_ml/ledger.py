@@ -1,6 +1,7 @@
-"""Who asked ML what, over which rows. It outlasts restarts, and ML answers nothing that it could not record.
+"""Who asked ML what. It outlasts restarts, and ML answers nothing that it could not record.
 
-Each line is one event. The sets of rows, as hashes of their ids, are in a folder beside it.
+Each line is one event. The rows of ML's file that a request's filters passed are in a folder beside it, as packed bits.
+A ledger is born with its first line, so one that holds no whole line has lost what it held.
 """
 
 import fcntl
@@ -10,103 +11,137 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from .._errors import InputError
+from .._files import write_durably
+from .._notes import Code, Refusal
+from .._types import Bools
 
-RowSet = NDArray[np.uint64]  # sorted
+RowSet = Bools  # a bit for each row of one of ML's files
 
 
-class LedgerError(InputError):
-    """The ledger cannot be read, trusted or written."""
+class LedgerError(Refusal):
+    """The ledger cannot be read, trusted or written. Comp learns only that, and the message is for ML's console."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.BAD_LEDGER)
+        self.args = (message,)
 
 
 class Event(BaseModel):
+    """One line of the ledger."""
+
     time: str = Field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
     event: Literal["begun", "answered", "refused", "ended"]
-    client: str
+    client: str  # the public key, to which the budget belongs
+    name: str = ""  # of that key's file
+    kind: str = ""
     method: str
     backend: str = ""
     columns: list[str]  # that the request reads: by name, by prefix or by default
     settings: str = ""  # a hash of them
-    request: str  # for each file, a hash of the settings, the file and Comp's ids
-    rows: int = 0
-    row_sets: list[str] = []
-    counted_sets: list[str] = []  # rows that were left out, and counted by label
+    request: str = ""  # a hash of the settings and ML's file
+    file: str = ""  # a hash of the file, or the test file, whose rows are answered for
+    rows: int = 0  # that ML can use in that file
+    row_set: str = ""  # the name of the rows that the filters pass; empty if they pass all
     charged: bool = False  # to the client's budget
+    dry_run: bool = False  # whether a charged job ended without figures, and so has paid for the next like it
+    covered: bool = False  # whether a dry run has paid for this job
     sums: int = 0  # that left, when it ended
     reason: str = ""
 
 
 class Ledger:
+    """The file of events and the folder of row sets. Every other method is called inside `locked`."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._folder = path, path.with_name(path.name + ".rows")
+        self._path = Path(os.path.realpath(path))  # so that two names of one ledger share a lock
+        self._folder = self._path.with_name(self._path.name + ".filters")
 
     @contextmanager
     def locked(self) -> Iterator[list[Event]]:
-        """Its events. Two servers that share a ledger cannot both spend a client's last audit."""
+        """Yields the events. Two servers that share a ledger cannot both spend a client's last audit."""
         try:
-            with open(self._path, "a+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                _mend_last_line(file)
-                file.seek(0)
-                yield [Event.model_validate_json(line) for line in file if line.strip()]
+            with open(self._path.with_name(self._path.name + ".lock"), "a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                yield self._read() if self._path.exists() else []
         except OSError as error:
             where = error.filename or self._path
             raise LedgerError(f"The ledger cannot be used: {where}: {error.strerror}.") from error
-        except ValidationError as error:
-            raise LedgerError(f"The ledger {self._path} has a damaged line. Mend it, or restore a copy.") from error
+
+    def _read(self) -> list[Event]:
+        """Returns the events, and mends a last line that a full disk cut short. A damaged ledger is left as it is."""
+        with open(self._path, "r+b") as file:
+            content = file.read()
+            if not content.strip():
+                raise LedgerError(
+                    f"The ledger {self._path} is empty, so it counts as damaged. Restore a copy. "
+                    "If fairfhe 0.2.0 made it and no request ever came, delete it."
+                )
+            *lines, unfinished = content.split(b"\n")
+            events = [_parsed(line) for line in lines if line.strip()]
+            last = _parsed(unfinished)
+            # Zeros are what a crash leaves in place of lines that were written, and perhaps answered on.
+            is_cut_short = bool(events) and unfinished.startswith(b"{") and b"\0" not in unfinished
+            if None in events or (unfinished.strip() and last is None and not is_cut_short):
+                raise LedgerError(f"The ledger {self._path} has a damaged line. Mend it, or restore a copy.")
+            if last:
+                file.write(b"\n")
+            elif unfinished:  # ML answers only after a whole write, so no answer is forgotten
+                file.truncate(len(content) - len(unfinished))
+        return [event for event in (*events, last) if event]
 
     def append(self, event: Event) -> None:
-        """While it is locked."""
-        _write(self._path, "ab", event.model_dump_json().encode() + b"\n")
+        line = event.model_dump_json().encode() + b"\n"
+        if not self._path.exists():
+            _create(self._path, line)
+            return
+        with open(self._path, "ab") as file:
+            file.write(line)
+            file.flush()
+            os.fsync(file.fileno())
 
     def keep(self, rows: RowSet) -> str:
-        self._folder.mkdir(exist_ok=True)
-        name = name_of(rows)
-        _write(self._folder / "new", "wb", rows.tobytes())
-        os.replace(self._folder / "new", self._folder / name)
+        """Stores a set of rows, and returns its name."""
+        packed = np.packbits(rows).tobytes()
+        name = short_hash(packed)
+        _create(self._folder / name, packed)
         return name
 
-    def row_sets(self, names: Iterable[str]) -> Iterator[RowSet]:
-        """While it is locked. Each file must have the hash that is its name."""
-        for name in set(names):
-            rows = np.fromfile(self._folder / name, np.uint64)
-            if name_of(rows) != name:
-                raise LedgerError(f"The ledger's file {self._folder / name} is damaged. Restore a copy.")
-            yield rows
+    def row_sets(self, events: Iterable[Event], file: str, rows: int) -> Iterator[RowSet]:
+        """Yields the sets that these events name in one file of so many rows."""
+        for name in {event.row_set for event in events if event.row_set and event.file == file}:
+            yield np.unpackbits(np.frombuffer(self._packed(name), np.uint8), count=rows).astype(bool)
 
     def check(self, events: Iterable[Event]) -> None:
-        """While it is locked, reads every set of rows that these events name."""
-        for _ in self.row_sets(name for each in events for name in (*each.row_sets, *each.counted_sets)):
-            pass
+        """Refuses a ledger that has lost a set of rows."""
+        for name in {event.row_set for event in events if event.row_set}:
+            self._packed(name)
+
+    def _packed(self, name: str) -> bytes:
+        packed = (self._folder / name).read_bytes()
+        if short_hash(packed) != name:
+            raise LedgerError(f"The ledger's file {self._folder / name} is damaged. Restore a copy.")
+        return packed
 
 
-def _mend_last_line(file: BinaryIO) -> None:
-    """Removes what a write cut short has left. ML answers only after a whole write, so no answer is forgotten."""
-    file.seek(0)
-    content = file.read()
-    if not (unfinished := content.rpartition(b"\n")[2]):
-        return
+def short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _parsed(line: bytes) -> Event | None:
     try:
-        Event.model_validate_json(unfinished)
+        return Event.model_validate_json(line)
     except ValidationError:
-        file.truncate(len(content) - len(unfinished))
-    else:
-        file.write(b"\n")
-    file.flush()
+        return None
 
 
-def name_of(rows: RowSet) -> str:
-    return hashlib.sha256(rows.tobytes()).hexdigest()[:24]
-
-
-def _write(path: Path, mode: str, content: bytes) -> None:
-    with open(path, mode) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+def _create(path: Path, content: bytes) -> None:
+    try:
+        write_durably(path, content)
+    except InputError as error:
+        raise LedgerError(f"The ledger cannot be used: {error}") from error

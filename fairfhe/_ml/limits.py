@@ -10,6 +10,8 @@ from .._errors import InputError, suggestion
 from .._tables.names import match_key
 
 LEAST_ROWS = 30  # with or without a policy
+DEFAULT_LEDGER = "ledger.jsonl"
+_IGNORED_KEYS = ("filters", "missing", "may_be_empty")  # needless, as Comp cannot see which rows ML leaves out
 
 
 class Randomise(BaseModel):
@@ -42,18 +44,24 @@ class Randomise(BaseModel):
 
 
 class Limits(BaseModel):
+    """The keys of a policy file."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
     columns: Annotated[list[str], Field(min_length=1)] | None = None  # None for all
-    filters: list[str] = []  # columns by whose values Comp's settings may leave rows out
-    missing: list[str] = []  # words that data.missing may name in any column
-    may_be_empty: list[str] | None = None  # columns whose empty cells may leave rows out; None for all
     unencrypted: bool = False  # whether the clear back end is served
     min_rows: Annotated[int, Field(ge=0)] = LEAST_ROWS
-    min_cell: Annotated[int, Field(ge=1)] = LEAST_ROWS
+    min_cell: Annotated[int, Field(ge=1)] = LEAST_ROWS  # a number under MIN_CELL counts as that
     audits: Annotated[int, Field(ge=0)] | None = None  # for each client key; None for no limit
-    ledger: Annotated[str, Field(min_length=1)] = "ledger.jsonl"
+    ledger: Annotated[str, Field(min_length=1)] = DEFAULT_LEDGER
     randomise: Randomise | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_ignored_keys(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if key not in _IGNORED_KEYS}
 
 
 def load_limits(path: Path) -> Limits:

@@ -4,8 +4,10 @@ import json
 import queue
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -63,7 +65,10 @@ class Running:
 @contextmanager
 def listening(home, *options, **process_options):
     keys = ["--key", home / "ml.key_secret", "--allow", home / "comp.key"]
-    with Running(*COMMAND, "ml", "--listen", "tcp://127.0.0.1:*", *keys, *options, **process_options) as ml:
+    command = [*COMMAND, "ml", "--listen", "tcp://127.0.0.1:*", *keys, *options]
+    # Without a policy, ML keeps its ledger in its working folder.
+    with tempfile.TemporaryDirectory() as folder, Running(*command, **{"cwd": folder} | process_options) as ml:
+        ml.folder = Path(process_options.get("cwd", folder))
         ml.endpoint = ml.wait_for("Waiting").split()[-1]
         yield ml
 
