@@ -6,8 +6,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fairfhe.actors._claim import claim
 
-from actors._claim import claim
 from fairfhe._files import write_files
 from tests.support.commands import fairfhe
 from tests.support.tables import loans
@@ -49,7 +49,7 @@ def test_the_commands_write_private_results(tmp_path):
         "run out/drafts/audit.toml --set crypto.backend=clear --workers 1 --out out/runs/first",
         "compare out/runs/first out/runs/first --out out/compared",
         "score out/runs/first/model.json loans.csv --out out/scores/scores.csv",
-        "repair fit loans.csv --method gaussian --score income --sensitive race --given debt --out out/fit/r.json",
+        "repair fit loans.csv --method gaussian --score income --sensitive race --given tenure --out out/fit/r.json",
         "repair apply out/fit/r.json loans.csv --out out/repaired/loans.csv",
     ):
         done = fairfhe(*command.split(), cwd=tmp_path)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from fairfhe.actors._transport.keys import create, named_keys
 
-from actors._transport.keys import create, named_keys
 from fairfhe._ml.guard import Guard
 from fairfhe._ml.half import Policy
 from fairfhe._ml.limits import Limits, load_limits
