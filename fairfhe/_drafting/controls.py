@@ -1,7 +1,11 @@
-"""A review's features, and those of its columns that are held equal, absorbed or clustered by."""
+"""A review's features, and those of its columns that are held equal, absorbed or clustered by.
+
+On split data ML is sent these settings, so what the groups show of a column is only a caution, for Comp to act on.
+"""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,29 +51,38 @@ def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints)
     sellers = _units(plan, _SELLER, table, rows)
     absorbed: list[Levels] = []
     for seller in sellers:
-        if copied := _copied_feature(CandidateColumn(seller.name, seller), plan):
+        copied = _copied_feature(CandidateColumn(seller.name, seller), plan)
+        if copied and not plan.split:
             plan.cautions.append(f"{seller.name!r} is not absorbed, since it all but gives {copied!r}.")
         elif not any(_is_constant_within(finer, seller.codes) for finer in absorbed):
             absorbed.append(seller)
+            if copied:
+                plan.cautions.append(_hides_a_gap(seller.name, copied, "parity.absorb"))
     review.absorb = [seller.name for seller in absorbed]
     if absorbed:
         plan.cautions.append(
             f"The draft absorbs {listing(review.absorb)}, so the adjusted figures compare rows that share it. "
             "They do not show whether a group is sent to the dearer or stricter ones."
         )
+    # The coarsest that has levels enough, since officers of one branch are not independent either.
+    enough = [seller.name for seller in sellers if len(seller.levels) >= _FEWEST_CLUSTERS]
+    review.cluster = enough[-1] if enough else None
     for unit in [*_units(plan, _REPEATED_UNIT, table, rows), *sellers]:
-        if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(unit, _values(c))]:
-            review.cluster = unit.name
-            few = " So few clusters make intervals too narrow." if len(unit.levels) < _FEWEST_CLUSTERS else ""
-            plan.cautions.append(
-                f"Rows with the same {unit.name!r} have the same {listing(shared)}, "
-                f"so errors are clustered by its {len(unit.levels):,} levels.{few}"
-            )
+        with_groups = unit.take(plan.rows_with_groups)
+        if not _repeats(with_groups):
+            continue
+        if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(with_groups, _values(c))]:
+            found = f"Rows with the same {unit.name!r} have the same {listing(shared)}"
+            if plan.split and review.cluster != unit.name:
+                plan.cautions.append(
+                    f"{found}, so intervals are too narrow unless errors are clustered by it. Set `parity.cluster`, "
+                    "unless ML, which sees that setting, must not guess why."
+                )
+            else:
+                review.cluster = unit.name
+                few = " So few clusters make intervals too narrow." if len(unit.levels) < _FEWEST_CLUSTERS else ""
+                plan.cautions.append(f"{found}, so errors are clustered by its {len(unit.levels):,} levels.{few}")
             break
-    else:
-        # The coarsest that has levels enough, since officers of one branch are not independent either.
-        enough = [seller.name for seller in sellers if len(seller.levels) >= _FEWEST_CLUSTERS]
-        review.cluster = enough[-1] if enough else None
     for column in plan.others:
         if column.name in (*review.absorb, review.cluster):
             column.left_out = "it is absorbed" if column.name in review.absorb else "errors are clustered by it"
@@ -84,9 +97,13 @@ def _units(plan: DraftPlan, names: re.Pattern[str], table: Table, rows: Ints) ->
             unit = table.column(column.name, categorical=True)
             assert isinstance(unit, Levels)
             unit = unit.take(rows)
-            if 2 <= len(unit.levels) <= 0.75 * unit.present.sum():
+            if _repeats(unit):
                 units.append(unit)
     return sorted(units, key=lambda unit: -len(unit.levels))
+
+
+def _repeats(unit: Levels) -> bool:
+    return bool(2 <= len(unit.levels) <= 0.75 * unit.present.sum())
 
 
 def _values(column: CandidateColumn) -> Floats | Ints:
@@ -100,11 +117,20 @@ def _is_constant_within(unit: Levels, values: Floats | Ints) -> bool:
 
 def _copied_feature(column: CandidateColumn, plan: DraftPlan) -> str | None:
     """The sensitive feature that the column all but gives. Holding it equal would hide that feature's gap."""
+    column = replace(column)
+    column.keep_rows(plan.rows_with_groups)
     for sensitive in plan.sensitive:
         for values in _memberships(sensitive):
             if np.ptp(values) > 0 and strength(column, DraftTarget(sensitive.name, values)) >= _NEAR_COPY:
                 return sensitive.name
     return None
+
+
+def _hides_a_gap(name: str, copied: str, setting: str) -> str:
+    return (
+        f"{name!r} all but gives {copied!r}, so holding it equal can hide a gap. Take it out of `{setting}`, "
+        "unless ML, which sees that setting, must not guess why."
+    )
 
 
 def _memberships(sensitive: CandidateColumn) -> Iterator[Floats]:
@@ -153,10 +179,12 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
             continue
         if vocabulary.mentions(column.name, _AREA):
             plan.cautions.append(f"{column.name!r} is no control, since it describes the area, not the applicant.")
-        elif copied := _copied_feature(column, plan):
+        elif (copied := _copied_feature(column, plan)) and not plan.split:
             plan.cautions.append(f"{column.name!r} is no control, since it all but gives {copied!r}.")
         else:
             review.given.append(column)
+            if copied:
+                plan.cautions.append(_hides_a_gap(column.name, copied, "parity.given"))
     if not review.given:
         plan.cautions.append("No column is named like a credit factor. List any in `parity.given`, to hold it equal.")
         return

@@ -11,7 +11,7 @@ from .._types import Favourable
 from . import fitting, hmda, roles, vocabulary
 from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, without
 from .outcome import guess_target, read_outcome, require_direction
-from .pairing import guess_key, matched_rows
+from .pairing import among_used, guess_key, matched_rows
 from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
 from .text import as_toml
 
@@ -42,18 +42,19 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     comp_rows, ml_rows = matched_rows(comp, ml, key)
     is_hmda = hmda.is_export([*comp.names, *ml.names])
     at_comp = without(read_columns(comp, [comp, ml], is_hmda), key)
-    at_ml = without(read_columns(ml, [comp, ml], is_hmda), key)
+    at_ml = without(read_columns(ml, [ml], is_hmda), key)
     named = named_sensitive(comp, at_comp, options)
     outcome = _outcome(ml, at_ml, options, is_hmda)
     at_ml = without(at_ml, outcome.name)
-    decided = ~np.isnan(outcome.values[ml_rows])
-    keep_rows(at_comp, comp_rows[decided])
-    keep_rows(at_ml, ml_rows[decided])
-    outcome.values = outcome.values[ml_rows[decided]]
+    decided = ~np.isnan(outcome.values)
+    comp_rows, shared = among_used(comp_rows, ml_rows, decided)
+    keep_rows(at_comp, comp_rows)
+    keep_rows(at_ml, np.flatnonzero(decided))
+    outcome.values = outcome.values[decided]
     sensitive = choose_sensitive(comp, at_comp, named, is_hmda, split=True)
     for candidate in sensitive:
         at_ml = without(at_ml, candidate.name)
-    plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path))
+    plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
     plan.cautions += roles.left_out_cautions([candidate for candidate in at_comp if candidate.basis])
     return _completed(plan, ml)
 

@@ -61,7 +61,8 @@ class _Trial:
 
 def secure_convergence(plan: DraftPlan) -> None:
     """Decides on the ridge and on further bins from a plain fit, of which the draft keeps nothing else."""
-    if any(_has_a_level_of_one_outcome(candidate, plan.outcome.values) for candidate in _read_columns(plan)):
+    # ML is sent the ridge. If only some split drafts had one, it would tell ML that a group has one outcome.
+    if plan.split or any(_has_a_level_of_one_outcome(each, plan.outcome.values) for each in _read_columns(plan)):
         plan.ridge = _RIDGE
     trial = _try(plan, plan.ridge or _NEXT_TO_NO_RIDGE)
     if not trial.steady and not plan.ridge:
@@ -80,7 +81,9 @@ def secure_convergence(plan: DraftPlan) -> None:
 
 
 def _read_columns(plan: DraftPlan) -> list[CandidateColumn]:
-    return [candidate for candidate in (*plan.features, *plan.sensitive) if candidate.column is not None]
+    """The columns of a trial fit. On split data its findings go to ML, so it has none of Comp's."""
+    candidates = plan.features if plan.split else [*plan.features, *plan.sensitive]
+    return [candidate for candidate in candidates if candidate.column is not None]
 
 
 def _has_a_level_of_one_outcome(candidate: CandidateColumn, target: Floats) -> bool:

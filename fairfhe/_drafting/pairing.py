@@ -6,7 +6,7 @@ import numpy as np
 
 from .._errors import InputError, listing
 from .._tables.table import Table
-from .._types import Ints
+from .._types import Bools, Ints
 from . import vocabulary
 
 
@@ -32,3 +32,11 @@ def matched_rows(comp: Table, ml: Table, key: str) -> tuple[Ints, Ints]:
     if both.empty:
         raise InputError(f"{comp.origin} and {ml.origin} share no value of {key!r}. Check --key.")
     return np.asarray(at_comp[both], np.int64), np.asarray(at_ml[both], np.int64)
+
+
+def among_used(comp_rows: Ints, ml_rows: Ints, used: Bools) -> tuple[Ints, Ints]:
+    """Comp's rows whose match ML can use, and the position of each match among the rows that ML can use."""
+    kept = used[ml_rows]
+    if not kept.any():
+        raise InputError("None of the rows that both files have can be used. Check --key, --target and --score.")
+    return comp_rows[kept], (np.cumsum(used) - 1)[ml_rows[kept]]

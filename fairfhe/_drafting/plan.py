@@ -98,8 +98,14 @@ class DraftTarget:
 
 @dataclass(frozen=True)
 class SplitFiles:
+    """Split data. ML is sent the settings for its columns, so they are drafted from its whole file and from no other.
+
+    The plan's outcome and other columns have all of ML's rows, and its sensitive columns only the `shared` ones.
+    """
+
     key: str
     ml_path: str
+    shared: Ints  # for each row of the sensitive columns, its position among the plan's rows
 
 
 @dataclass(frozen=True)
@@ -132,7 +138,6 @@ class DraftPlan:
     outcome: DraftTarget
     sensitive: list[CandidateColumn]
     others: list[CandidateColumn]  # the features, and the columns that are left out
-    missing: list[str] = field(default_factory=list)  # besides the outcome's
     weights: str | None = None
     split: SplitFiles | None = None
     ridge: float = 0.0
@@ -150,3 +155,8 @@ class DraftPlan:
     @property
     def rows(self) -> int:
         return len(self.outcome.values)
+
+    @property
+    def rows_with_groups(self) -> Ints:
+        """The positions of the rows that the sensitive columns have."""
+        return self.split.shared if self.split else np.arange(self.rows)

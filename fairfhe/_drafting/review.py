@@ -10,7 +10,7 @@ from .._tables.table import Table
 from .._types import Bools, Ints
 from . import controls, hmda, reviewed, roles, vocabulary
 from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, without
-from .pairing import guess_key, matched_rows
+from .pairing import among_used, guess_key, matched_rows
 from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftReview, DraftTarget, SplitFiles
 from .pricing import choose_pricing
 from .reading import ID_REASON
@@ -43,17 +43,19 @@ def plan_split_review(
     is_hmda = hmda.is_export([*comp.names, *ml.names])
     at_comp = without(read_columns(comp, [comp, ml], is_hmda), key)
     named = named_sensitive(comp, at_comp, options)
-    score, review, at_ml = _reviewed(ml, without(read_columns(ml, [comp, ml], is_hmda), key), options)
-    examined = _examined(ml, score, review)[ml_rows]
-    keep_rows(at_comp, comp_rows[examined])
-    keep_rows(at_ml, ml_rows[examined])
-    score.values = score.values[ml_rows[examined]]
+    score, review, at_ml = _reviewed(ml, without(read_columns(ml, [ml], is_hmda), key), options)
+    examined = _examined(ml, score, review)
+    comp_rows, shared = among_used(comp_rows, ml_rows, examined)
+    rows = np.flatnonzero(examined)
+    keep_rows(at_comp, comp_rows)
+    keep_rows(at_ml, rows)
+    score.values = score.values[rows]
     sensitive = choose_sensitive(comp, at_comp, named, is_hmda, split=True)
     for column in sensitive:
         at_ml = without(at_ml, column.name)
-    plan = DraftPlan(path, options, score, sensitive, at_ml, split=SplitFiles(key, ml_path))
+    plan = DraftPlan(path, options, score, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
     plan.cautions += roles.left_out_cautions([column for column in at_comp if column.basis])
-    _complete(plan, review, ml, ml_rows[examined])
+    _complete(plan, review, ml, rows)
     return plan, review
 
 

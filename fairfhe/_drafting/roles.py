@@ -70,21 +70,20 @@ def _is_one_group(candidate: CandidateColumn) -> bool:
 
 
 def pool_rare_codes(plan: DraftPlan) -> None:
-    """Treats a sensitive number's codes as missing if one of them is rare.
+    """Joins a sensitive number's codes to its missing values if one of them is rare.
 
-    Split data gives no sensitive term to a few rows, and a number's codes cannot be merged.
+    They are words from Comp's cells, so they stay out of `data.missing`, which ML is sent.
     """
     for candidate in plan.sensitive:
         if candidate.code_of_row is None:
             continue
         counts = np.bincount(candidate.code_of_row + 1, minlength=len(candidate.codes) + 1)[1:]
         if counts.min() < FEWEST_SPLIT_ROWS:
-            plan.missing += candidate.codes
+            candidate.merge = {MISSING: candidate.codes}
             plan.cautions.append(
                 f"{listing(candidate.codes)} in {candidate.name!r} is too rare for a term of its own, "
-                "so it counts as missing, in every column."
+                "so it counts as missing."
             )
-            candidate.codes, candidate.code_of_row = [], None
 
 
 def note_unnamed_codes(plan: DraftPlan) -> None:

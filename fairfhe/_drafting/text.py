@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import CONTROLS, harmless, listing
+from .._limits import MIN_CELL
 from .._tables.columns import Levels, Numbers
 from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget
 from .reference import conventional_reference
@@ -23,8 +24,9 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
     codes = {c.name: c.codes for c in used if c.codes}
     if review:
         only, codes = review.only, codes | _reviewed_codes(plan, review)
+    rows = len(plan.rows_with_groups)
     lines = [
-        f"# A draft for {plan.rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
+        f"# A draft for {rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
         *(_comment(f"Confirm: {caution}") for caution in plan.cautions),
         "",
         *_data(plan, review, used, has_shares=bool(shares)),
@@ -144,8 +146,8 @@ def _data(
         yield f"categorical = {_list(categorical)}  # numbers that are labels"
     if dates := [candidate.name for candidate in used if candidate.is_date]:
         yield f"dates = {_list(dates)}  # read as days"
-    if missing := [*(target.missing if target else []), *plan.missing]:
-        yield f"missing = {_list(missing)}  # in any column"
+    if target and target.missing:
+        yield f"missing = {_list(target.missing)}  # in any column"
     if plan.weights:
         yield f"weights = {_quoted(plan.weights)}"
     yield 'on_missing = "level"  # "missing" counts as one more level, so no row is lost for an empty cell'
@@ -168,7 +170,8 @@ def _model(plan: DraftPlan) -> Iterator[str]:
     else:
         yield 'kind = "linear"'
     if plan.ridge:
-        yield f"ridge = {plan.ridge}  # a mild penalty: some level has one outcome, or terms overlap"
+        why = "a group may have one outcome" if plan.split else "some level has one outcome, or terms overlap"
+        yield f"ridge = {plan.ridge}  # a mild penalty: {why}"
 
 
 def _approval_rate(plan: DraftPlan) -> Iterator[str]:
@@ -195,7 +198,11 @@ def _summary(candidate: CandidateColumn) -> str:
     else:
         assert isinstance(column, Numbers)
         summary = f"numbers from {np.nanmin(column.values):,.7g} to {np.nanmax(column.values):,.7g}"
-    return f"{summary}; {absent.sum():,} empty" if absent.any() else summary
+    if not absent.any():
+        return summary
+    # Those who gave no answer are a group too, and so are the others, whose number the total would give.
+    is_small = min(absent.sum(), (~absent).sum()) < MIN_CELL
+    return f"{summary}; {'some' if is_small else f'{absent.sum():,}'} empty"
 
 
 def _baselines(candidates: Iterable[CandidateColumn]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from .._errors import listing, suggestion
-from .._tables.names import match_key, setting_for
+from .._tables.names import MISSING, match_key, setting_for
 from .base import SettingsTable, Text, Texts, as_list
 
 
@@ -128,7 +128,13 @@ class Data(SettingsTable):
     @property
     def declared_categorical(self) -> list[str]:
         labelled = [] if self.positive is None else [self.target]
-        return [*self.categorical, *self.baseline, *self.merge, *labelled]
+        merged = [name for name in self.merge if not self._only_blanks_codes(name)]
+        return [*self.categorical, *self.baseline, *merged, *labelled]
+
+    def _only_blanks_codes(self, name: str) -> bool:
+        """Whether a column's merge only joins its codes to its missing values, which leaves a number a number."""
+        groups, codes = self.merge[name], set(map(match_key, setting_for(name, self.codes) or ()))
+        return list(groups) == [MISSING] and set(map(match_key, groups[MISSING])) <= codes
 
     def without(self, names: Sequence[str]) -> "Data":
         """These settings with no mention of these columns."""

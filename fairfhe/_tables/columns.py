@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._types import Bools, Floats, Ints
+from .names import MISSING as MISSING
 from .names import match_key
 
-MISSING = "missing"  # the level that missing values become
 POOLED = "(rare levels)"  # the level into which ML's policy joins the rare ones
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal fraction, or thousands?
 WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
+MISSING = "missing"  # the level that missing values become
 
 T = TypeVar("T")
 

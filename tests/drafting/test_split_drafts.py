@@ -1,0 +1,85 @@
+"""A draft for split data tells ML nothing of Comp's file, and its reader no count of a small group."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli
+
+from fairfhe._drafting.draft import plan_pooled, plan_split
+from fairfhe._drafting.plan import DraftOptions
+from fairfhe._drafting.review import plan_split_review
+from fairfhe._drafting.text import as_toml
+from fairfhe._scenario.loading import validate
+from fairfhe._tables.readers.files import from_frame
+from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.tables import loans
+
+ROWS = 900
+ROW = np.arange(ROWS)
+LOANS = loans(ROWS).assign(loan_id=ROW + 7000)
+ML = LOANS.drop(columns=["age", "race"]).assign(
+    branch=[f"B{each}" for each in ROW % 6], product=np.where(ROW % 5 < 2, "fixed", "floating")
+)
+COMP = LOANS[["loan_id", "age", "race"]]
+FILES_OF_COMP = {
+    "a rare word": COMP.assign(age=COMP.age.astype(object).mask(ROW < 3, "Refused")),
+    "a rare code": COMP.assign(age=COMP.age.mask(ROW < 12, 9999)),
+    "other ids": COMP[(ML.job != "nurse") & (ROW > 99)],
+    "branches of one race": COMP.assign(race=np.where(ROW % 6 < 2, "a", "b")),
+    "a control that gives race": COMP.assign(race=np.where(ML["product"] == "fixed", "a", "b")),
+    "a group with one decision": COMP.assign(race=COMP.race.mask((ML.approved == "no") & (ROW < 200), "d")),
+}
+
+
+def drafted(comp, job):
+    files = from_frame(comp), "comp.csv", from_frame(ML), "ml.csv", None
+    if job == "review":
+        return as_toml(*plan_split_review(*files, DraftOptions(score="y", favourable="high")))
+    return as_toml(plan_split(*files, DraftOptions(target="approved")))
+
+
+def figures(part):
+    if isinstance(part, dict):
+        return figures([value for key, value in part.items() if "seconds" not in key])
+    return [figure for each in part for figure in figures(each)] if isinstance(part, list) else [part]
+
+
+def sent_to_ml(draft):
+    return validate(tomli.loads(draft), "the draft").for_ml().model_dump()
+
+
+@pytest.mark.parametrize("job", ["review", "audit"])
+@pytest.mark.parametrize("file", FILES_OF_COMP)
+def test_what_ml_is_sent_does_not_depend_on_comps_file(file, job):
+    assert sent_to_ml(drafted(FILES_OF_COMP[file], job)) == sent_to_ml(drafted(COMP, job))
+
+
+@pytest.mark.parametrize(
+    ("file", "setting"),
+    [("branches of one race", "absorb"), ("branches of one race", "cluster"), ("a control that gives race", "given")],
+)
+def test_what_the_groups_show_of_a_column_is_a_caution(file, setting):
+    assert f"`parity.{setting}`, unless ML" in drafted(FILES_OF_COMP[file], "review")
+
+
+@pytest.mark.parametrize(("word", "cell"), [("Refused", "Refused"), ("9999", 9999)])
+def test_a_rare_code_of_comps_gives_the_figures_of_an_empty_cell(tmp_path, word, cell):
+    ML.to_csv(tmp_path / "ml.csv", index=False)
+    reports = []
+    for name, rare in (("coded", cell), ("empty", np.nan)):
+        ages = pd.Series([*[rare] * 12, *[np.nan] * 40, *COMP.age[52:]])
+        COMP.assign(age=ages).to_csv(tmp_path / f"{name}.csv", index=False)
+        done = fairfhe(*f"init {name}.csv --ml-data ml.csv --target approved --out {name}.toml".split(), cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        reports.append(run_audit(tmp_path / f"{name}.toml", tmp_path / name, *sets("crypto.backend=clear")))
+    assert tomli.loads((tmp_path / "coded.toml").read_text())["data"]["merge"]["age"] == {"missing": [word]}
+    coded, empty = reports
+    assert coded["rows"]["used"] == empty["rows"]["used"] == ROWS
+    assert figures(coded["rounds"]) == pytest.approx(figures(empty["rounds"]), abs=1e-6)
+
+
+@pytest.mark.parametrize(("empty", "shown"), [(1, "some"), (10, "some"), (11, "11")])
+def test_a_draft_does_not_count_a_few_who_gave_no_answer(empty, shown):
+    table = from_frame(LOANS.assign(race=LOANS.race.mask(empty > ROW)))
+    draft = as_toml(plan_pooled(table, "t.csv", DraftOptions(target="approved")))
+    assert next(line for line in draft.splitlines() if '"race",' in line).endswith(f"; {shown} empty")
