@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 
 # Not the joiners U+200C and U+200D, which Persian, Indic scripts and emoji need.
@@ -38,14 +39,17 @@ class InputError(FairfheError, ValueError):
     """A file, setting or argument cannot be used."""
 
     exit_code = 2
+    column = ""  # that it concerns, if that is known
 
 
-class Refusal(InputError):
-    """ML will not answer. Comp may read `shared`, which holds nothing from ML's file. The rest is for ML's console."""
-
-    def __init__(self, shared: str, detail: str = "") -> None:
-        super().__init__(f"{shared} {detail}".strip())
-        self.shared = shared
+@contextmanager
+def concerning(column: str) -> Iterator[None]:
+    """Marks an InputError as one about this column."""
+    try:
+        yield
+    except InputError as error:
+        error.column = error.column or column
+        raise
 
 
 class AuditError(FairfheError):

@@ -23,6 +23,7 @@ class Code(Enum):
 
     # How the columns were read
     CONSTANT = "{column!r} is left out: it is constant."
+    NEARLY_CONSTANT = "{column!r} is left out: it varies in fewer than {count} rows."
     NAMES_ROWS = "{column!r} is left out: most of its levels name single rows, as an id's do."
     HOLDS_DATES = "{column!r} is left out: it holds dates. To use it as days, list it in `dates`."
     RARE_LEVELS = "The levels or codes of {column!r} that have under {count} rows get no term of their own."
@@ -48,7 +49,7 @@ class Code(Enum):
         "This test holds only parity.given equal. It does not hold {words} equal, as the adjusted figures do."
     )
     CONSTANT_SCORE = "The score is constant, so there is nothing to test."
-    UNTESTABLE = "Insufficient evidence: what is given has too many levels or columns for so few rows."
+    UNTESTABLE = "Insufficient evidence: {count:,} rows are too few for what is given, or its levels are too many."
 
     # Refusals of a request
     NO_FILE = "this audit has split data, and ML has no file. Set split.ml_path, or start `fairfhe ml` with --data."
@@ -71,7 +72,6 @@ class Code(Enum):
     FEW_ROWS = "it answers for no fewer than {count:,} rows."
     FEW_TEST_ROWS = "it answers for no fewer than {count:,} test rows."
     NEAR_ROWS = "data.only picks nearly the rows of an earlier audit. They must differ by none, or by {count}."
-    NAMING_COLUMN = "most levels of column {column!r} name single rows, so it will not describe them. Leave it out."
     MANY_LEVELS = "it absorbs at most {count:,} levels of a column. A pooled table has no such limit."
     FEW_CLUSTERS = "column {column!r} has under {count} clusters, and their errors would give a total away."
     MANY_CLUSTERS = "it sums by at most {count:,} clusters. A pooled table has no such limit."
@@ -108,7 +108,7 @@ class Note(BaseModel):
     code: Code
     column: str = ""
     count: int = 0
-    words: str = ""  # that Comp's settings hold already
+    words: str = ""  # which never come from a cell
 
     @field_validator("code", mode="before")
     @classmethod

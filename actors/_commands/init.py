@@ -29,7 +29,7 @@ def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | No
     if key and not ml_data:
         raise InputError("--key needs --ml-data.")
     table = read_table(data, options.sheet, options.header_row)
-    notes = list(table.notes)
+    notes = list(map(str, table.notes))
     path, review = _as_seen_from(out, data), None
     if ml_data:
         ml, ml_path = read_table(ml_data), _as_seen_from(out, ml_data)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, cast
 
+import numpy as np
 import pandas as pd
 
 from fairfhe import InputError, parity
@@ -27,6 +29,7 @@ from fairfhe._scenario.settings import Scenario
 from fairfhe._session.progress import Progress
 from fairfhe._stats.arrays import testable
 from fairfhe._stats.figures import as_records
+from fairfhe._stats.labels import CROSSING
 from fairfhe._stats.parity_result import InsufficientEvidence
 from fairfhe._tables.columns import as_series
 from fairfhe._tables.names import match_key
@@ -178,8 +181,10 @@ def _run(asked: ParityOptions) -> ParityOutput:
     if job.results.notes or wire:
         result["notes"] = job.results.notes
     if asked.at is not None:
-        first = pd.DataFrame(job.membership.tested).iloc[:, 0]
-        result["cut"] = first.value_counts(sort=False).to_dict()
+        sides = Counter[str]()
+        for name, size in zip(job.groups.names, job.groups.sizes, strict=True):
+            sides[name.partition(CROSSING)[0]] += round(size)
+        result["cut"] = dict(sides)
     if asked.favourable:
         order = {name: place for place, name in enumerate(asked.sensitive if asked.shares else ())}
         result["groups"] = sorted(found.groups, key=lambda group: order.get(group.group, len(order)))
@@ -190,19 +195,23 @@ def _run(asked: ParityOptions) -> ParityOutput:
 
 def _tests_on_rows(asked: ParityOptions, job: ScoreTestJob, rows: ScoreRows) -> Json:
     """The kernel test and the sweep, which need the rows themselves and so only a pooled table has."""
-    score, given = pd.Series(rows.values), rows.given if asked.given else None
-    testable(score, job.membership.tested, given)
+    membership, layout = job.groups.membership, job.groups.layout
+    grouped, positions = layout.grouped[rows.examined], np.flatnonzero(layout.grouped & rows.examined)
+    score = pd.Series(rows.values[grouped])
+    given = rows.given[grouped].reset_index(drop=True) if asked.given else None
+    tested = membership.tested.iloc[np.searchsorted(membership.positions, positions)].reset_index(drop=True)
+    testable(score, tested, given)
     test: Callable[..., parity.ParityTest] = parity.rcot
     result: Json = {}
     if asked.test == "kci" or asked.null == "simulated":
         test = partial(parity.kci, null=asked.null)
         try:
-            result = asdict(test(score, job.membership.tested, given, seed=asked.seed))
+            result = asdict(test(score, tested, given, seed=asked.seed))
         except InsufficientEvidence as error:
             result = no_test(str(error)).as_dict() | {"null": None}
         result["warnings"] = [*result["warnings"], *([UNWEIGHTED] if asked.weights else [])]
     if asked.sweep:
-        values = pd.DataFrame({name: as_series(column) for name, column in job.rows.examined.items()})
+        values = pd.DataFrame({name: as_series(column.take(positions)) for name, column in job.rows.sensitive.items()})
         known = values.notna().all(axis=1)  # a code or a missing value is on neither side of a threshold
         given = None if given is None else given[known]
         swept = parity.threshold_sweep(

@@ -92,7 +92,10 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
                 say(f"\nSensitive {feature} ({len(terms)}): {', '.join(terms)}")
             if preview.forecast:
                 say(f"\n{preview.forecast}")
-    say("This was a dry run: nothing was encrypted or written.")
+    if scenario.split:
+        say("This was a dry run: the rows were counted under encryption, and nothing was examined or written.")
+    else:
+        say("This was a dry run: nothing was encrypted or written.")
 
 
 def _load(path: Path, overrides: Sequence[str], local: bool) -> Scenario:

@@ -1,6 +1,6 @@
 """The columns that the adjusted figures hold equal, and the one that their errors are clustered by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -29,18 +29,18 @@ class ControlColumns:
 
 
 def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame:
-    """The columns of parity.given, absorb and cluster in the used rows, with their missing values.
+    """The columns of parity.given, absorb and cluster in the used rows.
 
-    They share a frame because a row enters the adjusted figures only if it has them all.
+    A missing value is a level, or has an indicator, so that the adjusted figures have the same rows as the raw ones.
     """
-    settings, encoding = scenario.parity, Encoding.of(scenario.data)
+    settings, encoding = scenario.parity, replace(Encoding.of(scenario.data), missing_as_level=True)
     controls = as_frame([encoding.read_control(table, name).take(used) for name in settings.given], int(used.sum()))
-    for role, name in control_sources(settings).items():
+    for role, name in _sources(settings).items():
         controls[role] = as_series(encoding.read(table, name, categorical=True).take(used)).astype("category")
     return controls
 
 
-def control_sources(settings: Parity) -> dict[str, str]:
+def _sources(settings: Parity) -> dict[str, str]:
     """The table's name for each absorbed column, and for the clusters, by its name in the frame of controls."""
     sources = {_absorbed(name): name for name in settings.absorb}
     if settings.cluster:

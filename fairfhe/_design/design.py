@@ -10,6 +10,8 @@ from .._types import Floats
 from ..wald import Fit
 from .terms import Term
 
+REST = "(the rest)"  # the name under which a design is given the indicator of the rows that have no group
+
 
 @dataclass
 class Design:
@@ -20,6 +22,7 @@ class Design:
     sources: list[int]  # equal for levels of one feature
     features: list[int]
     sensitive: dict[str, list[int]]
+    rest: list[int]  # the indicator of the rows that have no group, if it has a column
     recoded: dict[str, list[int]]
     target: int | None  # the last column of a linear model
     centre: Floats
@@ -27,6 +30,7 @@ class Design:
     means: Floats  # of the terms themselves
     levels: dict[str, tuple[str, ...] | None]  # of each feature; None for numbers
     codes: dict[str, tuple[str, ...]]  # that each number has in the training rows
+    rare: dict[str, str | float]  # as in a Sample
     date_formats: dict[str, str]
     binary: bool  # whether the target has two labels
     overlap: Floats  # cosines between columns
@@ -38,7 +42,12 @@ class Design:
 
     @property
     def sensitive_columns(self) -> list[int]:
-        return [j for columns in self.sensitive.values() for j in columns]
+        return [j for columns in (*self.sensitive.values(), self.rest) for j in columns]
+
+    @property
+    def added(self) -> dict[str, list[int]]:
+        """The columns that each sensitive feature adds to a model."""
+        return {name: [*columns, *self.rest] for name, columns in self.sensitive.items()}
 
     def names(self, columns: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms[j].name for j in columns)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, concerning
 from .._scenario.data import Data
 from .._tables.columns import Column, Levels, Numbers, as_series
 from .._tables.names import match_key, tidy
@@ -63,8 +63,12 @@ class Encoding:
 
         `categorical` overrules the settings and the cells, as rows that follow the training rows need.
         """
-        column = self.unmerged(table, name, categorical=categorical)
-        return column.merged(self._merges.get(match_key(name), {})) if isinstance(column, Levels) else column
+        with concerning(name):
+            column = self.unmerged(table, name, categorical=categorical)
+        groups = self._merges.get(match_key(name), {})
+        if isinstance(column, Levels):
+            return column.merged(groups)
+        return replace(column, states=column.states.merged(groups)) if column.states else column
 
     def read_control(self, table: Table, name: str) -> Column:
         """Reads a control. Dates that are too many to be groups are days there, with no need to say so."""

@@ -14,12 +14,13 @@ import numpy as np
 
 from .._errors import InputError
 from .._limits import MAX_ROWS, MAX_TERMS
+from .._notes import Code, Note
 from .._scenario.settings import Scenario
 from .._stats.blocks import row_blocks
 from .._tables.columns import Levels
 from .._tables.names import setting_for
 from .._types import Floats
-from .design import Design
+from .design import REST, Design
 from .sample import Sample, is_constant, levels_of
 from .terms import INTERCEPT, Term, check_merge, sources_of, sparse_matrix, terms_of, values_of
 
@@ -31,11 +32,11 @@ class DesignMatrix(Design):
 
     def __init__(self, sample: Sample, scenario: Scenario) -> None:
         self.sample, self.rows, self._settings = sample, sample.rows, scenario.model
-        self.notes: list[str] = []
+        self.notes: list[Note | str] = []
         self.terms = []
         self.levels = {name: c.levels if isinstance(c, Levels) else None for name, c in sample.features.items()}
         self.codes = {name: levels_of(c) for name, c in sample.features.items() if self.levels[name] is None}
-        self.date_formats = sample.date_formats
+        self.date_formats, self.rare = sample.date_formats, sample.rare
         self.binary = sample.is_binary
         self.sources = []
         self.features = self._append([INTERCEPT] if scenario.model.intercept else [])
@@ -43,13 +44,14 @@ class DesignMatrix(Design):
         baselines = scenario.data.baseline
         for column in sample.features.values():
             if is_constant(column):
-                self.notes.append(f"{column.name!r} is left out: it is constant.")
+                self.notes.append(Note(code=Code.CONSTANT, column=column.name))
             else:
                 self.features += self._append(terms_of(column, setting_for(column.name, baselines)))
         self.sensitive = {
             name: self._append(terms_of(column, setting_for(column.name, baselines)))
             for name, column in sample.sensitive.items()
         }
+        self.rest = self.sensitive.pop(REST, [])
         self.recoded = dict(self._recodes(scenario))
         self._refuse_unfit()
         linear = scenario.model.kind == "linear"
@@ -84,7 +86,8 @@ class DesignMatrix(Design):
             if (column := setting_for(name, self.sample.features)) is None:
                 self.notes.append(f"audit.recode.{name} is unused: the column is not a feature.")
             else:
-                self.notes += check_merge(column, merged, f"audit.recode.{name}")
+                if column.name not in self.rare:  # or a level that was joined would look misspelt
+                    self.notes += check_merge(column, merged, f"audit.recode.{name}")
                 yield column.name, self._append(terms_of(column, setting_for(name, scenario.data.baseline), merged))
 
     def _refuse_huge(self) -> None:
@@ -103,7 +106,7 @@ class DesignMatrix(Design):
     def _refuse_unfit(self) -> None:
         if len(self.terms) > MAX_TERMS:
             raise InputError(f"With its recodes the table gives {len(self.terms)} terms; the limit is {MAX_TERMS}.")
-        widest = len(self.features) + max(map(len, self.sensitive.values()), default=0)
+        widest = len(self.features) + max(map(len, self.added.values()), default=0)
         if self.rows <= widest:
             raise InputError(f"There are {self.rows} complete rows for {widest} terms. A fit needs more rows.")
         self.refuse_ambiguous_terms()

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from scipy.special import expit
 
 from .._errors import InputError
+from .._notes import Code, Note
 from .._scenario.settings import Scenario
 from .._tables.columns import Column
 from .._tables.names import match_key, setting_for
@@ -50,7 +51,7 @@ def check_cut_off(scenario: Scenario, design: DesignMatrix) -> None:
             f"between its labels, coded {scenario.model.target_coding}" if design.binary else "in the target's range"
         )
         raise InputError(f"parity.cut_off is {chosen:g}, and the model's scores lie {scale}.")
-    design.notes.append(f"parity.cut_off, {chosen:g}, divides split.scores only: it is outside the model's range.")
+    design.notes.append(Note(code=Code.CUT_OFF_OF_SCORES))
 
 
 class _Record(BaseModel):
@@ -81,6 +82,7 @@ class SavedModel(_Record):
     dates: list[str] = []
     date_formats: dict[str, str] = {}
     seen_codes: dict[str, tuple[str, ...]] = {}  # of each number, in the training rows
+    rare: dict[str, str | float] = {}  # what any other level or code counts as, in a column that had rare ones
     columns: dict[str, tuple[str, ...] | None]  # every level seen in training; None for numbers
     terms: dict[str, ModelTerm]
     coef: dict[str, float]
@@ -126,6 +128,7 @@ class SavedModel(_Record):
             dates=[name for name in used if match_key(name) in map(match_key, data.dates)],
             date_formats={name: form for name, form in design.date_formats.items() if name in used},
             seen_codes={name: design.codes[name] for name in used if design.codes.get(name)},
+            rare={name: stand_in for name, stand_in in design.rare.items() if name in used},
             columns=used,
             terms=terms,
             coef=dict(zip(fit.terms, fit.coef.tolist(), strict=True)),

@@ -8,6 +8,4 @@ def release_cells(table: Table, scenario: Scenario) -> None:
     """Keeps only the columns that a job still reads after its rows are chosen."""
     if scenario.files:  # the file review quotes cells
         return
-    later = [scenario.data.target, *scenario.further_scores, *scenario.segment_columns]
-    later += [scenario.review.score] if scenario.review else []
-    table.release_all_but(later)
+    table.release_all_but([*scenario.further_scores, *scenario.segment_columns])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, listing
+from .._notes import Code, Note
 from .._scenario.settings import ModelSettings, Review, Scenario
 from .._tables.columns import Column, Levels, Numbers, as_series
 from .._tables.names import match_key, setting_for
@@ -15,6 +16,7 @@ from .._types import Floats, Ints
 from .controls import read_controls
 from .encoding import Encoding
 from .loans import read_unit_costs
+from .rare import varies_in_few
 from .sample import check_merges, feature_names, is_constant, read_challengers
 from .selection import RowSelection, check_labels, mean_one, read_weights
 from .target import check_target_labels, coded_target, is_labelled
@@ -25,6 +27,7 @@ _MOST_LABELS = 20  # of a decision
 @dataclass(frozen=True)
 class Reviewed:
     name: str  # of the score's column
+    ranks: Ints  # as in a Sample
     score: Floats
     features: dict[str, Column]
     contributions: dict[str, Floats]  # by feature, if the table has them
@@ -43,7 +46,6 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     assert scenario.review is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)
     check_merges(selection.source, data.without(data.derived).merge, encoding)
-    selection.keep_only(data.only)
     check_target_labels(selection.source, data)
     if scenario.review.approved:
         _keep_decided(selection, scenario.review, encoding)
@@ -68,6 +70,7 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
         unit_costs = unit_costs * weights.values[used]
     return Reviewed(
         name=scenario.review.score,
+        ranks=selection.used_ranks,
         score=values,
         features=features,
         contributions=contributions,
@@ -113,7 +116,7 @@ def _keep_decided(selection: RowSelection, review: Review, encoding: Encoding) -
     labels = encoding.read_levels(table, review.score)
     if review.denied:
         decided = labels.among([*review.approved, *review.denied]) | ~labels.present
-        selection.lose(~decided, f"{review.score} is neither approved nor denied")
+        selection.lose(~decided, Note(code=Code.UNDECIDED, column=review.score))
     elif len(others := labels.take(selection.eligible & ~labels.among(review.approved)).levels) > 1:
         raise InputError(
             f"{review.score!r} also holds {listing(others)}. List those that count against in review.denied."
@@ -138,9 +141,11 @@ def _features(table: Table, scenario: Scenario, contributions: list[str], rows: 
     for name in feature_names(table, scenario, [scenario.review.score, *contributions]):
         column = encoding.read(table, name).take(rows)
         if is_constant(column):
-            table.notes.append(f"{name!r} is left out: it is constant.")
+            table.notes.append(Note(code=Code.CONSTANT, column=name))
+        elif varies_in_few(column, scenario.report.min_cell):  # its part of a gap would tell those rows' groups
+            table.notes.append(Note(code=Code.NEARLY_CONSTANT, column=name, count=scenario.report.min_cell))
         elif isinstance(column, Levels) and 2 * len(column.levels) > len(rows):
-            table.notes.append(f"{name!r} is left out: most of its levels name single rows, as an id's do.")
+            table.notes.append(Note(code=Code.NAMES_ROWS, column=name))
         else:
             features[name] = column
     return features

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError, listing
+from .._notes import Code, Note
 from .._scenario.data import Data
 from .._scenario.settings import Scenario
 from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_frame, as_series
@@ -16,6 +17,7 @@ from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .controls import read_controls
 from .encoding import Encoding
+from .rare import common_levels, stand_in_for_rare, varies_in_few, with_stand_in
 from .selection import RowSelection, mean_one, read_weights
 from .target import check_target_labels, coded_target, keep_labelled
 from .terms import check_merge
@@ -28,14 +30,16 @@ _MOST_DATE_LEVELS = 12  # so few dates are vintages
 @dataclass(frozen=True)
 class Sample:
     positions: Ints  # which of the table's rows these are
+    ranks: Ints  # which order rows that hold the same
     target: Floats  # in the scenario's coding
     features: dict[str, Column]
     sensitive: dict[str, Column]  # empty unless the table is pooled
     outcome: Column  # the target as it was read
     weights: Floats | None  # with a mean of 1
-    given: pd.DataFrame  # what the parity test conditions on; a missing value here drops no row from a fit
+    given: pd.DataFrame  # what the parity test conditions on
     date_formats: dict[str, str]
     challengers: dict[str, Floats]  # other models' scores
+    rare: dict[str, str | float] = field(default_factory=dict)  # what each feature's rare levels or codes count as
 
     @property
     def rows(self) -> int:
@@ -51,6 +55,7 @@ class Sample:
             return self
         return Sample(
             self.positions[rows],
+            self.ranks[rows],
             self.target[rows],
             {name: column.take(rows) for name, column in self.features.items()},
             {name: column.take(rows) for name, column in self.sensitive.items()},
@@ -70,7 +75,6 @@ def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence
         if setting_for(name, data.shares) is None:
             table.require(name)
     check_merges(table, stored.merge, encoding)
-    selection.keep_only(data.only)
     check_target_labels(table, data)
     keep_labelled(selection, data)
     sample = _read(selection, scenario, dict.fromkeys([data.target, *feature_names(table, scenario)]), required)
@@ -87,7 +91,7 @@ def feature_names(table: Table, scenario: Scenario, other_roles: Iterable[str] =
     role_keys = set(map(match_key, [*roles, *scenario.challengers, *scenario.never_features, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]
     dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
-    table.notes += [f"{name!r} is left out: it holds dates. To use it as days, list it in `dates`." for name in dates]
+    table.notes += [Note(code=Code.HOLDS_DATES, column=name) for name in dates]
     return [name for name in names if name not in dates]
 
 
@@ -98,19 +102,18 @@ def _has_many_dates(table: Table, name: str, data: Data) -> bool:
 def lots(sample: Sample, seed: int | Sequence[int]) -> Ints:
     """A seeded place for each row. It follows what the row holds, so pooled and split data draw alike in any order."""
     held = as_frame([sample.outcome, *sample.features.values()], sample.rows)
-    in_order = np.argsort(pd.util.hash_pandas_object(held, index=False).to_numpy(), kind="stable")
+    in_order = np.lexsort([sample.ranks, pd.util.hash_pandas_object(held, index=False).to_numpy()])
     places = np.empty(sample.rows, np.int64)
     places[in_order] = np.random.default_rng(seed).permutation(sample.rows)
     return places
 
 
-def hold_out(sample: Sample, share: float, seed: int, *, by_content: bool = True) -> tuple[Sample, Sample | None]:
+def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | None]:
     """The training rows, and a seeded share for testing. A level that only those would have stays in training."""
     if not share:
         return sample, None
-    places = lots(sample, seed) if by_content else np.random.default_rng(seed).permutation(sample.rows)
-    aside = places < round(share * sample.rows)
-    for column in (sample.outcome, *sample.features.values(), *sample.sensitive.values()):
+    aside = lots(sample, seed) < round(share * sample.rows)
+    for column in (sample.outcome, *sample.features.values()):
         if levels := column if isinstance(column, Levels) else column.states:
             aside &= np.isin(levels.codes, levels.codes[~aside])
     if aside.sum() < 2 or not np.ptp(sample.target[~aside]):
@@ -123,7 +126,6 @@ def separate_sample(
 ) -> Sample:
     """Another file's rows, read as the training rows were."""
     data = scenario.data
-    selection.keep_only(data.only, check=False)
     keep_labelled(selection, data)
     columns = [training.outcome, *training.features.values()]
     kinds = {column.name: isinstance(column, Levels) for column in columns}
@@ -159,6 +161,7 @@ def _read(
     outcome = outcome.take(used)
     return Sample(
         positions=selection.positions,
+        ranks=selection.used_ranks,
         target=coded_target(outcome, scenario),
         sensitive={},
         features={name: column.take(used) for name, column in columns.items()},
@@ -181,6 +184,28 @@ def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str,
                 "Models are compared on the same rows, so score them all."
             )
     return scores
+
+
+def with_rare_joined(sample: Sample, least: int) -> tuple[Sample, list[Note]]:
+    """The sample in which no term of a model would rest on fewer than `least` rows, and a note on each change."""
+    features, rare, notes = {}, {}, []
+    for name, column in sample.features.items():
+        if (stand_in := stand_in_for_rare(column, least)) is not None:
+            rare[name], column = stand_in, with_stand_in(column, common_levels(column, least), stand_in)
+        if varies_in_few(column, least) or (name in rare and is_constant(column)):
+            notes.append(Note(code=Code.NEARLY_CONSTANT, column=name, count=least))
+            continue
+        features[name] = column
+        notes += [Note(code=Code.RARE_LEVELS, column=name, count=least)] if name in rare else []
+    return replace(sample, features=features, rare={name: rare[name] for name in rare if name in features}), notes
+
+
+def joined_like(sample: Sample, training: Sample) -> Sample:
+    """Test rows with the features and the levels that the training rows were left with."""
+    features = {name: sample.features[name] for name in training.features}
+    for name, stand_in in training.rare.items():
+        features[name] = with_stand_in(features[name], levels_of(training.features[name]), stand_in)
+    return replace(sample, features=features, rare=training.rare)
 
 
 def levels_of(column: Column) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import pandas as pd
 from .._tables.columns import Column, Levels
 from .._tables.table import Table
 from .model import SavedModel
+from .rare import with_stand_in
 from .sample import require_known_levels, without_new_levels
 
 
@@ -36,7 +37,10 @@ def _columns(model: SavedModel, table: Table, skip_unknown: bool) -> dict[str, C
     columns, encoding = {}, model.encoding
     for name, known in model.columns.items():
         column = encoding.read(table, name, categorical=known is not None)
-        column = without_new_levels(column, known or model.seen_codes.get(name, ()))
+        seen = known or model.seen_codes.get(name, ())
+        if name in model.rare:
+            column = with_stand_in(column, seen, model.rare[name])
+        column = without_new_levels(column, seen)
         if isinstance(column, Levels):
             if skip_unknown:
                 column = Levels.of(name, np.where(column.among(known or ()), column.codes, -1), column.levels)

@@ -4,12 +4,13 @@ import calendar
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
 from .._limits import MAX_SEGMENTS
+from .._notes import Code, Refusal
 from .._scenario.data import Data
 from .._tables.columns import MISSING, Levels
 from .._tables.table import Table
@@ -25,14 +26,19 @@ def read_segments(table: Table, name: str, data: Data, rows: Ints) -> Levels:
     column = replace(Encoding.of(data), dates=(), missing_as_level=False).read(table, name, categorical=True).take(rows)
     assert isinstance(column, Levels)
     if len(column.levels) > MAX_SEGMENTS:
-        raise InputError(
-            f"[segments]: {name!r} has {len(column.levels):,} values, and the limit is {MAX_SEGMENTS}. "
-            "Cut a number with data.bins, join levels with data.merge, or give dates as months or quarters."
-        )
+        raise Refusal(Code.MANY_SEGMENTS, column=name, count=MAX_SEGMENTS, detail=f"It has {len(column.levels):,}.")
     column = column.with_missing_as_level()
     days = table.days(name, data.missing) if table.holds_dates(name, data.missing) else None
     order = _by_label(column.levels) if days is None else _by_date(column, days[rows])
     return Levels(name, np.argsort(order)[column.codes], tuple(column.levels[code] for code in order))
+
+
+def without_rare_labels(segments: Levels, least: int) -> Levels:
+    """The same segments, of which those with fewer rows are only numbered. Their labels could name people."""
+    numbers = count(1)
+    sizes = zip(segments.levels, np.bincount(segments.codes), strict=True)
+    labels = tuple(label if rows >= least else f"(small segment {next(numbers)})" for label, rows in sizes)
+    return replace(segments, levels=labels)
 
 
 def _by_date(column: Levels, days: Floats) -> list[int]:

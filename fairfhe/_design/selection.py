@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._errors import InputError, listing, suggestion
-from .._protocol.questions import LabelCount
+from .._errors import InputError, concerning, listing, suggestion
+from .._notes import Code, Note
 from .._tables.columns import Column, Levels, Numbers
 from .._tables.names import match_key
 from .._tables.table import Table
@@ -19,14 +19,19 @@ class RowSelection:
     """Rows are first filtered, on purpose. Of the eligible ones, some are then lost to missing values."""
 
     source: Table
+    ranks: Ints | None = None  # which order rows that hold the same, if the table's own order is not to
     passing: Bools = field(init=False)  # the rows that no filter excludes
     eligible: Bools = field(init=False)  # those of them that are read
     used: Bools = field(init=False)
-    reasons: dict[str, int] = field(default_factory=dict)  # each row that is left out counts once
-    missing: dict[str, int] = field(default_factory=dict)  # eligible rows, by the column that they lack
+    reasons: dict[Note, Bools] = field(default_factory=dict)  # each row that is left out has one
+    lacking: dict[str, Bools] = field(default_factory=dict)  # the eligible rows that lack each column
 
     def __post_init__(self) -> None:
         self.passing = self.eligible = self.used = np.ones(self.source.rows, dtype=bool)
+
+    @property
+    def used_ranks(self) -> Ints:
+        return self.positions if self.ranks is None else self.ranks[self.used]
 
     @property
     def positions(self) -> Ints:
@@ -37,23 +42,17 @@ class RowSelection:
         for name, labels in only.items():
             if check:
                 self.source.notes += check_labels(self.source, name, labels, f"data.only.{name}")
-            self.filter(self.source.which(name, labels) >= 0, f"{name} is not {' or '.join(labels)}")
+            passes = self.source.which(name, labels) >= 0
+            self.passing = self.passing & passes
+            self.lose(~passes, Note(code=Code.FILTERED, column=name, words=" or ".join(labels)))
 
-    def filter(self, passes: Bools, reason: str) -> None:
-        if count := int((self.eligible & ~passes).sum()):
-            self.reasons[reason] = self.reasons.get(reason, 0) + count
-        self.used = self.used & passes
-        self.passing = self.passing & passes
-        self.eligible = self.eligible & passes
-        if not self.used.any():
-            raise InputError(f"{self.source.origin} has no row left: in the last {self.reasons[reason]:,}, {reason}.")
-
-    def lose(self, rows: Bools, reason: str) -> None:
-        """Leaves these rows unread. Unlike filtered ones, they count as lost."""
+    def lose(self, rows: Bools, reason: Note) -> None:
+        """Leaves these rows unread."""
         self._leave_out(rows, reason)
         self.eligible = self.eligible & ~rows
         if not self.used.any():
-            raise InputError(f"{self.source.origin} has no row left: in the last {self.reasons[reason]:,}, {reason}.")
+            last = self.reasons[reason].sum()
+            raise InputError(f"{self.source.origin} has no row left: in the last {last:,}, {reason}.")
 
     def eligible_table(self) -> Table:
         """The eligible rows. Cells of the others are never read, so they may hold anything. Notes go to the source."""
@@ -71,16 +70,16 @@ class RowSelection:
             present = column.present
             complete &= present
             if not present.all():
-                self.missing[column.name] = int((~present).sum())
+                self.lacking[column.name] = self._among_all(~present)
         if not (complete & self.used[self.eligible]).any():
-            emptiest = max(self.missing, key=self.missing.__getitem__)
+            emptiest = max(self.lacking, key=lambda name: self.lacking[name].sum())
             raise InputError(
                 f"{self.source.origin} has no complete row; column {emptiest!r} has the most missing values. "
                 'Leave it out, or set on_missing = "level".'
             )
-        self._leave_out(self._among_all(~complete), "a value is missing")
+        self._leave_out(self._among_all(~complete), Note(code=Code.INCOMPLETE))
         if weights:
-            self._leave_out(self._among_all(weights.values == 0), "the weight is 0")
+            self._leave_out(self._among_all(weights.values == 0), Note(code=Code.WEIGHTLESS))
             if not self.used.any():
                 raise InputError(f"{self.source.origin}: every complete row has a weight of 0.")
         return self.used[self.eligible]
@@ -90,9 +89,9 @@ class RowSelection:
         rows[self.eligible] = among_eligible
         return rows
 
-    def _leave_out(self, rows: Bools, reason: str) -> None:
-        if count := int((rows & self.used).sum()):
-            self.reasons[reason] = self.reasons.get(reason, 0) + count
+    def _leave_out(self, rows: Bools, reason: Note) -> None:
+        if (newly := rows & self.used).any():
+            self.reasons[reason] = newly | self.reasons.get(reason, False)
             self.used = self.used & ~rows
 
 
@@ -109,7 +108,8 @@ def check_labels(table: Table, name: str, labels: Sequence[str], where: str) -> 
     for label in absent:
         hint = "" if label.isdigit() else suggestion(label, others)  # similar codes are no sign of a typo
         if hint or len(absent) == len(labels):
-            raise InputError(f"{where}: column {name!r} has no {label!r}; it holds {listing(column.levels)}.{hint}")
+            with concerning(name):
+                raise InputError(f"{where}: column {name!r} has no {label!r}; it holds {listing(column.levels)}.{hint}")
     return [f"{where} lists {listing(absent)}, which no row has."]
 
 
@@ -125,14 +125,3 @@ def read_weights(table: Table, name: str | None, encoding: Encoding) -> Numbers 
 
 def mean_one(weights: Floats) -> Floats:
     return np.asarray(weights / weights.mean())
-
-
-def label_counts(labels: Levels, passing: Bools, used: Bools) -> list[LabelCount]:
-    """What became of each label's rows."""
-    labels = labels.with_missing_as_level()
-
-    def count(rows: Bools | slice) -> list[int]:
-        return list(np.bincount(labels.codes[rows], minlength=len(labels.levels)).tolist())
-
-    counts = zip(labels.levels, count(slice(None)), count(~passing), count(passing & ~used), strict=True)
-    return [LabelCount(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]

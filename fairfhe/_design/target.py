@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._errors import InputError, listing, suggestion
+from .._notes import Code, Note
 from .._scenario.data import Data
 from .._scenario.settings import Scenario
 from .._tables.columns import Column, Levels, Numbers
@@ -31,7 +32,7 @@ def is_labelled(table: Table, data: Data) -> Bools:
 
 def keep_labelled(selection: RowSelection, data: Data) -> None:
     """Loses the rows that a fit cannot use for their label."""
-    selection.lose(~is_labelled(selection.source, data), f"{data.target} is neither positive nor negative")
+    selection.lose(~is_labelled(selection.source, data), Note(code=Code.UNLABELLED, column=data.target))
 
 
 def outcome_labels(table: Table, data: Data, encoding: Encoding, *, binary: bool) -> Levels | None:

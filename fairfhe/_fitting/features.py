@@ -27,6 +27,8 @@ class FeatureSet:
         for name in self._keep:
             if match_key(name) not in map(match_key, known):
                 raise InputError(f"audit.keep: there is no term or column {name!r}.{suggestion(name, known)}")
+        independent, _ = _independent(design.overlap, [*self.permitted, *design.rest])
+        design.rest = [j for j in design.rest if j in independent]  # features may say already who is in the rest
         self._screen()
 
     def _justification(self, j: int) -> str | None:
@@ -39,7 +41,7 @@ class FeatureSet:
 
     def require_invertible(self, floor: float) -> None:
         """ML inverts in fixed point, so it needs more distance from collinearity than Comp does."""
-        for group in self._design.sensitive.values():
+        for group in self._design.added.values():
             columns = [*self.permitted, *group]
             inflation = np.diag(np.linalg.inv(self._design.overlap[np.ix_(columns, columns)]))
             if worst := [j for j, factor in zip(columns, inflation, strict=True) if factor * floor > 0.1]:
@@ -90,7 +92,7 @@ class FeatureSet:
             self.notes.append(f"{name!r} is left out: it is collinear with {listing(design.names(basis))}.")
         for name, group in design.sensitive.items():
             target = [] if design.target is None else [design.target]
-            _, dependent = _independent(design.overlap, [*self.permitted, *group, *target])
+            _, dependent = _independent(design.overlap, [*self.permitted, *design.rest, *group, *target])
             if design.target in dependent:
                 raise InputError(
                     f"The target is an exact combination of {listing(design.names(dependent[design.target]))}, "

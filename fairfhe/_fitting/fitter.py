@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._design.design import Design
 from .._needs import Needs
 from .._scenario.settings import Scenario
@@ -24,7 +26,7 @@ class Fitter(ABC):
     def __init__(self, needs: Needs, scenario: Scenario, session: Session) -> None:
         self.needs, self.scenario, self.session = needs, scenario, session
         self.notes: list[str] = []
-        self.columns: dict[str, CompColumns] = {}  # that it has summed, on split data
+        self.columns: list[CompColumns] = []  # that it has summed, on split data
 
     @property
     @abstractmethod
@@ -32,8 +34,12 @@ class Fitter(ABC):
         """Decimal places of a standard error that lie well above this method's noise."""
 
     @abstractmethod
-    def forecast(self, group_columns: Sequence[int]) -> str:
-        """What the audit is likely to cost, given each set of groups' size. Raises AuditError if it cannot succeed."""
+    def forecast(self, group_columns: int) -> str:
+        """What the audit is likely to cost, with so many columns of groups. Raises AuditError if it cannot succeed."""
+
+    def columns_at_ml(self, added: Sequence[int]) -> tuple[int, ...]:
+        """Those of a sensitive feature's columns that ML trains on itself."""
+        return tuple(added)
 
     @abstractmethod
     def send_table(self) -> None:
@@ -44,7 +50,9 @@ class Fitter(ABC):
         """Asks ML for all that this fit needs. Raises AuditError for one that cannot be trusted."""
 
     def fit(self, columns: Sequence[int]) -> Fit:
-        """The fit in the table's units, rounded above the noise."""
+        """The fit in the table's units, rounded above the noise. The rest is never reported."""
         estimate = self.estimate(columns)
         fit = self.design.in_table_units(columns, estimate.coef, estimate.variance * estimate.inverse)
+        shown = [place for place, j in enumerate(columns) if j not in self.design.rest]
+        fit = Fit(tuple(fit.terms[place] for place in shown), fit.coef[shown], fit.covariance[np.ix_(shown, shown)])
         return rounded(fit, self.digits)

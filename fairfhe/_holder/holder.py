@@ -1,47 +1,64 @@
 """The holder's answers to Comp's questions. They are the same whether the sums are then plain or encrypted."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cached_property
 
+import numpy as np
+
+from .._design.selection import RowSelection
 from .._errors import PeerError
 from .._evidence.holder.bins import bins_of
-from .._evidence.holder.score import ExaminedScore
-from .._evidence.holder.segments import segment_sizes, terms_by_cut_off, terms_by_segment
+from .._evidence.holder.segments import terms_by_cut_off, terms_by_segment
 from .._evidence.holder.vectors import ScoreVectors
 from .._ml.trainer import Trainer
 from .._protocol.questions import (
     BinsQuestion,
-    CutOffFacts,
+    CountsQuestion,
     CutOffsQuestion,
     ExpansionQuestion,
     GradientQuestion,
     Question,
     ScoreQuestion,
     SegmentsQuestion,
+    TermsQuestion,
     TrialsQuestion,
 )
+from .._protocol.vectors import VectorName
 from .._scenario.settings import Scenario
 from .._search.holder.candidates import CandidateFitter
-from .._stats.binned import BinnedValues, narrowed
-from .._sums.vectors import Answer, Matrix, Vectors
-from .._tables.columns import Column
+from .._stats.binned import BinnedValues
+from .._stats.blocks import Matrix
+from .._sums.vectors import Answer, Vectors
+from .._tables.table import Table
 from .._threads import in_threads
-from .._types import JobKind
+from .._types import Bools, Ints, JobKind
 from .audit_rows import AuditRows
 from .review_rows import ReviewRows
-from .rows import ColumnGate, HeldRows, OfferedTable
+from .rows import HeldRows, Holding
 from .score_rows import ScoreRows
 
 _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows, "score test": ScoreRows}
 
 
+def filtered(table: Table, scenario: Scenario, ranks: Ints | None = None, *, testing: bool) -> RowSelection:
+    """The rows of one of the holder's files that pass its own filters."""
+    selection = RowSelection(table, ranks)
+    selection.keep_only(scenario.data.only, check=not testing)
+    return selection
+
+
 class Holder:
     def __init__(
-        self, job: JobKind, offered: OfferedTable, scenario: Scenario, gate: ColumnGate, trainer: Trainer | None = None
+        self,
+        job: JobKind,
+        files: Sequence[RowSelection],
+        scenario: Scenario,
+        holding: Holding,
+        trainer: Trainer | None = None,
     ) -> None:
-        self.rows = _ROWS[job](offered, scenario, gate)
-        self._gate, self._trainer = gate, trainer
+        self.rows = _ROWS[job](files, scenario, holding)
+        self._segments = self.rows.read_segments()
+        self._holding, self._trainer = holding, trainer
         self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
         self._fitter: CandidateFitter | None = None
         self._ahead: list[Future[ScoreVectors]] = []
@@ -49,57 +66,45 @@ class Holder:
     @property
     def audit_rows(self) -> AuditRows:
         if not isinstance(self.rows, AuditRows):
-            raise PeerError("Comp asked for a model or for test rows, having announced no audit.")
+            raise PeerError("Comp asked for a model, having announced no audit.")
         return self.rows
 
-    def answer(self, question: Question, visible: Mapping[str, Matrix]) -> Answer:
-        """`visible` has Comp's columns on a pooled table, where a reweighted refit may read them."""
+    def rows_for(self, question: Question) -> Bools:
+        """The rows for which the vectors of the answer have an entry. They count as 0 in the file's other rows."""
+        if isinstance(question, CountsQuestion):
+            return np.ones(self.rows.files[-question.testing].source.rows, bool)
+        return self.rows.training if isinstance(question, BinsQuestion | TermsQuestion) else self.rows.examined
+
+    def answer(self, question: Question, training_groups: Matrix | None = None) -> Answer:
+        """Only a pooled table has `training_groups`, which a reweighted refit reads."""
+        if isinstance(question, CountsQuestion):
+            return self.rows.counts[-question.testing]
         if isinstance(question, ScoreQuestion):
             return self.vectors_of(question).answer
         if isinstance(question, ExpansionQuestion):
             return self.vectors_of(question.score).expansion(question)
-        if isinstance(question, SegmentsQuestion) and question.score:
-            segments = self.rows.segments_of(question.column) if question.column else None
-            return terms_by_segment(self.vectors_of(question.score).terms, segments)
-        if isinstance(question, SegmentsQuestion):
-            return segment_sizes(self.rows.segments_of(question.column))
+        if isinstance(question, SegmentsQuestion) and question.column in ("", *self._segments):
+            return terms_by_segment(self.vectors_of(question.score).terms, self._segments.get(question.column))
         if isinstance(question, CutOffsQuestion) and self.rows.scenario.segments:
-            return self._by_cut_off(self.vectors_of(question.score).examined)
+            return terms_by_cut_off(self.vectors_of(question.score).examined, self.rows.scenario)
         if isinstance(question, BinsQuestion):
-            return self._bins
+            return self._bins()
         if isinstance(question, TrialsQuestion):
             self._fitter = self._fitter or CandidateFitter(
-                self.rows.search_data(question.model), self._trainer, self._gate.smallest_bin
+                self.rows.search_data(question.model), self._trainer, self._holding.floor
             )
-            return self._fitter.answer(question, visible.get("training groups"))
+            return self._fitter.answer(question, training_groups)
         if isinstance(question, GradientQuestion) and self._fitter:
             return self._fitter.gradient(question)
         raise PeerError("Comp asked a question that is no part of this job.")
 
-    @cached_property
     def _bins(self) -> Answer:
-        """The indicators of each feature's bins, which each sensitive feature asks for in turn."""
-
-        def indicators(column: Column) -> BinnedValues:
-            return BinnedValues(narrowed(self._gate.bins(bins_of(column))))
-
+        """The indicators of each feature's bins."""
         features = self.rows.features
-        by_feature = zip(features, in_threads(indicators, list(features.values())), strict=True)
-        vectors = [Vectors(name, "groups", matrix) for name, matrix in by_feature]
-        return Answer(None, vectors, vectors[0].matrix.shape[0] if vectors else 0)
-
-    def _by_cut_off(self, examined: ExaminedScore) -> Answer:
-        """The gate refuses stated cut-offs that are too close, and thins the deciles."""
-        scenario = self.rows.scenario
-        answer = terms_by_cut_off(examined, scenario)
-        assert scenario.segments is not None and isinstance(answer.facts, CutOffFacts)
-        in_use = [] if examined.cut_off is None else [examined.cut_off]
-        wanted, stated = answer.facts.cut_offs, scenario.segments.cut_offs is not None
-        allowed = self._gate.cut_offs(examined.score, [*in_use, *wanted], required=stated)[len(in_use) :]
-        if len(allowed) == len(wanted):
-            return answer
-        segments = scenario.segments.model_copy(update={"cut_offs": allowed})
-        return terms_by_cut_off(examined, scenario.model_copy(update={"segments": segments}))
+        binned = in_threads(lambda column: BinnedValues(bins_of(column)), list(features.values()))
+        return Answer(
+            None, [Vectors(VectorName.BINS, each, part=name) for name, each in zip(features, binned, strict=True)]
+        )
 
     def work_ahead(self, question: ScoreQuestion) -> None:
         """Begins on a score's vectors in another thread. A fault is met again, and raised, when Comp asks for them."""
@@ -113,16 +118,9 @@ class Holder:
         return self._kept_or_new(question)
 
     def _kept_or_new(self, question: ScoreQuestion) -> ScoreVectors:
-        """The last score's are kept, since each sensitive feature asks for them in turn."""
+        """The last score's are kept, since several questions need them."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
-            examined, gate = self.rows.passed_score(question), self._gate
-            vectors = ScoreVectors(
-                examined,
-                self.rows.scenario,
-                rotates_levels=gate.rotates_levels,
-                expands=gate.expands,
-                smallest_bin=gate.smallest_bin,
-            )
+            vectors = ScoreVectors(self.rows.score(question), self.rows.scenario, encrypted=self._holding.encrypted)
             self._last = question, vectors
         return self._last[1]

@@ -1,7 +1,7 @@
 """The memory that the holder needs for a review."""
 
-from .._errors import Refusal
 from .._memory import shortage
+from .._notes import Code, Refusal
 from .._stats.given import usual_functions
 
 # Fitted to the reviews in docs/benchmarks.md.
@@ -19,7 +19,4 @@ def usual_bytes(rows: int, features: int, given: int) -> float:
 def require_memory(rows: int, features: int, continuous_controls: int) -> None:
     """Refuses only what surely cannot fit. A control with few values may need next to no memory, so it is left out."""
     if reason := shortage(2 / 3 * usual_bytes(rows, features, continuous_controls)):
-        raise Refusal(
-            f"A review of {rows:,} rows and {features:,} features {reason}. Review fewer rows with data.only, "
-            "name fewer features in data.features, or use a larger machine."
-        )
+        raise Refusal(Code.NO_MEMORY, count=rows, words=f"and {features:,} features {reason}")

@@ -17,19 +17,17 @@ class ScoreRows(HeldRows):
     def _read(self) -> None:
         data, given = self.scenario.data, self.scenario.parity.given
         assert self.scenario.review is not None
-        self.selection.keep_only(data.only)
-        name = self.scenario.review.score
+        name, (file,) = self.scenario.review.score, self.files
         strict = [name, data.target] if data.target else [name]
-        picked = pick(self.selection, Encoding.of(data), strict=strict, others=given, weights=data.weights)
+        picked = pick(file, Encoding.of(data), strict=strict, others=given, weights=data.weights)
         self.features, self.given = {}, picked.frame(given).reset_index(drop=True)
         self.values = vector(picked.frame([name]), "The score")
         self._score = bare_score(self.values, self.given, picked.weights, self.scenario.parity)
-        self._pass_weights(picked.weights)
+        self.training = self.examined = file.used
         if data.target:
-            table = self.selection.source.take(self.selection.positions)
+            table = file.source.take(file.positions)
             check_labels(table, data.target, data.positives, "--outcome")
             deserving = (table.which(data.target, data.positives) >= 0).astype(np.float64)
-            self._gate.number(data.target, deserving)
             self._score = replace(self._score, deserving=deserving)
 
     def score(self, question: ScoreQuestion) -> ExaminedScore:

@@ -8,7 +8,6 @@ from pathlib import Path
 from .._design.model import SavedModel
 from .._design.sample import suspected_codes
 from .._errors import PeerError, RunStatus
-from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
 from .._evidence.comp.proxies import as_the_model_bins, power_lost, predicted_r2
 from .._fitting.coefficient_test import compare, estimates
@@ -19,8 +18,9 @@ from .._protocol.questions import ScoreQuestion
 from .._report.checkpoint import Checkpoint
 from .._report.evidence_record import Evaluation
 from .._report.record import RoundResult
-from .._rows.choice import choose_rows
+from .._rows.audited import audited_columns
 from .._session.session import Session
+from .._split.sums.comp import encrypted_columns
 from .._sums.comp import SumSource
 from .._verdict.removals import worse_off
 from ..wald import Fit
@@ -40,20 +40,11 @@ class AuditJob(Job):
     def __init__(self, task: Task, session: Session, source: SumSource) -> None:
         super().__init__(task, session, source)
         scenario, needs = self.scenario, methods.named(session.job.method)
-        self.rows = rows = choose_rows(
-            source, scenario, task.table, task.test_table, fewest_missing=source.smallest_group
-        )
-        self.fitter: Fitter = methods.class_of(needs.comp)(needs, scenario, session, source, rows.training)
-        self.results.notes += [*rows.notes, *suspected_codes(rows.training.values()), *self.fitter.notes]
+        sensitive = audited_columns(self.rows, scenario)
+        self.fitter: Fitter = methods.class_of(needs.comp)(needs, scenario, session, source, sensitive)
+        self.results.notes += [*suspected_codes(self.rows.sensitive.values()), *self.fitter.notes]
         self.results.lanes = self.fitter.lanes
-        # Under encryption, odds ratios and the test of a number would cost each round more than its fits do.
-        wanted = Examination(odds_ratios=not needs.split, numbers_by_groups=needs.split)
-        training = rows.memberships(rows.training) if rows.test_counts else None
-        self._evaluator = ScoreEvaluator(
-            source, scenario, wanted, rows.memberships(rows.examined), rows.controlled, training, rows.segments
-        )
-        self._further = self._further_scores()
-        source.require_room([*self.fitter.columns.values(), *self._evaluator.columns, *self._further.columns])
+        source.require_room([*self.fitter.columns, *self._evaluator.columns])
         self._checkpoint: Checkpoint | None = None
 
     def preview(self) -> JobPreview:
@@ -66,7 +57,7 @@ class AuditJob(Job):
         )
 
     def _forecast(self) -> str:
-        return self.fitter.forecast([each.groups.columns.count for each in self._evaluator.examiners.values()])
+        return self.fitter.forecast(encrypted_columns(self._evaluator.columns))
 
     def run(self, folder: Path | None) -> None:
         self._checkpoint = Checkpoint(folder, self.scenario, self.rows.digests) if folder else None
@@ -80,7 +71,7 @@ class AuditJob(Job):
 
     @property
     def sensitive(self) -> Mapping[str, Sequence[int]]:
-        return self.fitter.design.sensitive
+        return self.fitter.design.added
 
     @property
     def _features(self) -> FeatureSet:
@@ -95,14 +86,18 @@ class AuditJob(Job):
             results.resumed_rounds = len(finished)
         progress.note(self._forecast())
         self.fitter.send_table()
-        self._test_further_scores(self._further)
+        self._test_further_scores()
         for record in results.rounds:
             self._features.remove(record.flagged)
 
     def receive_selection(self) -> Sequence[int]:
         self._features.require_some()
         link, permitted = self.session.link, self._features.permitted
-        link.send(m.Round(permitted=tuple(permitted), sensitive=tuple(map(tuple, self.sensitive.values()))))
+        link.send(
+            m.Round(
+                permitted=tuple(permitted), sensitive=tuple(map(self.fitter.columns_at_ml, self.sensitive.values()))
+            )
+        )
         selection = link.receive(m.Selection)
         if selection.fit_ignored and _FIT_IGNORED not in self.results.notes:
             self.results.notes.append(_FIT_IGNORED)
@@ -158,7 +153,9 @@ class AuditJob(Job):
         as_read = partial(as_the_model_bins, design=design, columns=columns)
         on_test_rows = self.rows.test_counts is not None
         question = ScoreQuestion(model=tuple(columns))
-        evaluation = self._evaluator.evaluate(question, "test" if on_test_rows else "training", lost, as_read)
+        evaluation = self._evaluator.evaluate(
+            question, "test" if on_test_rows else "training", Examination(), lost, as_read
+        )
         sensitive = {
             name: found.model_copy(update={"predicted_r2": predicted_r2(design, columns, name)})
             for name, found in evaluation.sensitive.items()

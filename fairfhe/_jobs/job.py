@@ -9,11 +9,12 @@ from .._design.model import SavedModel
 from .._errors import AuditError, RunStatus
 from .._evidence.comp.evaluation import ScoreEvaluator
 from .._evidence.comp.examiner import Examination
+from .._evidence.comp.membership import memberships_of
 from .._protocol.questions import ScoreQuestion
 from .._report.evidence_record import Disparity, Evaluation
 from .._report.matched_files import MatchedFiles
 from .._report.record import RoundResult
-from .._rows.choice import ChosenRows
+from .._rows.choice import Grouper, choose_rows
 from .._search.comp.conducting import Searched, search
 from .._search.comp.trials import Trials
 from .._session.session import Session
@@ -50,14 +51,21 @@ class JobPreview:
 
 
 class Job(ABC):
-    """Making one settles the rows and refuses bad input. Nothing is encrypted before `run`."""
+    """Making one settles and counts the rows, and refuses bad input. No figure is asked for before `run`."""
 
     success: RunStatus
-    rows: ChosenRows
 
-    def __init__(self, task: Task, session: Session, source: SumSource) -> None:
-        self.task, self.scenario, self.session, self.source = task, task.scenario, session, source
-        self.results = Results()
+    def __init__(self, task: Task, session: Session, source: SumSource, grouper: Grouper = memberships_of) -> None:
+        self.task, self.session, self.source = task, session, source
+        tables = [task.table, task.test_table] if task.test_table else [task.table]
+        self.rows = rows = choose_rows(source, task.scenario, tables, grouper)
+        self.scenario = scenario = task.scenario
+        if rows.holdings.noise:
+            parity = scenario.parity.model_copy(update={"errors": "robust"})
+            self.scenario = scenario.model_copy(update={"parity": parity})
+        self.results = Results(list(rows.notes))
+        self._evaluator = ScoreEvaluator(source, self.scenario, rows.examined, rows.training, rows.segments)
+        source.require_room(self._evaluator.columns)
 
     @abstractmethod
     def run(self, folder: Path | None) -> None:
@@ -66,18 +74,12 @@ class Job(ABC):
     def preview(self) -> JobPreview:
         return JobPreview(self.results.notes)
 
-    def _further_scores(self) -> ScoreEvaluator:
-        """The evaluator of split.scores, which has no groups where there are none."""
-        memberships = self.rows.memberships(self.rows.examined) if self.scenario.further_scores else {}
-        return ScoreEvaluator(
-            self.source, self.scenario, Examination(odds_ratios=False), memberships, self.rows.controlled
-        )
-
-    def _test_further_scores(self, evaluator: ScoreEvaluator) -> None:
+    def _test_further_scores(self) -> None:
         with self.session.timing("evaluation"):
             for name in self.scenario.further_scores:
                 self.session.progress.step(f"Testing {name}")
-                self.results.scores[name] = evaluator.disparities(ScoreQuestion(column=name))
+                question = ScoreQuestion(column=name)
+                self.results.scores[name] = self._evaluator.disparities(question, Examination(odds_ratios=False))
 
     def _search(self, columns: Sequence[int], final: Evaluation) -> None:
         """Searches around the accepted model's columns or the reviewed score, if the scenario asks for it."""
@@ -86,6 +88,5 @@ class Job(ABC):
         rows = self.rows
         self.session.progress.step("Searching for a less discriminatory alternative")
         with self.session.timing("search"):
-            test = rows.memberships(rows.examined) if rows.test_counts else None
-            trials = Trials.of(self.source, columns, final, rows.memberships(rows.training), test)
+            trials = Trials.of(self.source, columns, final, rows.training, rows.examined)
             self.results.searched = search(trials, final, self.scenario, self.session.progress)

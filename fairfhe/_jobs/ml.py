@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 
 from .._algebra.crew import Crew
 from .._ckks.backend import library_version
 from .._errors import InputError, PeerError, described, listing
 from .._learning.learner import Learner
+from .._ml.guard import Guard
 from .._ml.half import MlHalf, Policy
+from .._notes import Note
 from .._protocol import messages as m
 from .._protocol.link import Link, Terminated, Wire
 from .._protocol.questions import LONGEST_NAME
@@ -19,26 +22,31 @@ from .algorithms import audit_at_ml
 def serve(wire: Wire, crew: Crew, policy: Policy) -> None:
     link = Link(wire, Party.ML)
     started = crew.cpu_seconds()
-    half = None
+    guard = half = None
     try:
-        half = _accept(link.receive(m.Proposal), link, crew, policy)
-        link.send(m.Ready())
-        audit_at_ml(_AuditSteps(half))
-    except Terminated:
-        seconds = max(0.0, crew.cpu_seconds() - started)
-        if half:
-            half.close()
-        link.send(m.Farewell(cpu_seconds=seconds, bootstraps=half.bootstraps if half else 0))
+        with suppress(Terminated):  # Comp may end a job at any point, and an audit ends in no other way
+            job = link.receive(m.Proposal)
+            guard = Guard(policy, job)
+            half = _accept(job, link, crew, policy, guard)
+            if not half.needs.split:  # a job on split data begins once ML knows the settings
+                guard.begin(b"", [])
+            link.send(m.Ready())
+            if job.kind == "audit":
+                audit_at_ml(_AuditSteps(half))
+            _review(half)
     except Exception as error:  # a user's learner can raise anything
         reason = half.reason_for_comp(error) if half else described(error)
+        note = reason if isinstance(reason, Note) else None
         with suppress(PeerError):
-            link.send(m.Failure(reason=reason[:LONGEST_NAME], bad_input=isinstance(error, InputError)))
-        if half:
-            half.close()
-        raise PeerError(reason) from error
+            link.send(m.Failure(reason=note or str(reason)[:LONGEST_NAME], bad_input=isinstance(error, InputError)))
+        _close(half, guard, note)
+        raise PeerError(str(reason)) from error
+    seconds = max(0.0, crew.cpu_seconds() - started)
+    _close(half, guard, None)
+    link.send(m.Farewell(cpu_seconds=seconds, bootstraps=half.bootstraps if half else 0))
 
 
-def _accept(job: m.Proposal, link: Link, crew: Crew, policy: Policy) -> MlHalf:
+def _accept(job: m.Proposal, link: Link, crew: Crew, policy: Policy, guard: Guard) -> MlHalf:
     if job.backend not in policy.backends:
         raise PeerError(f"it does not serve the {job.backend} back end, only {listing(policy.backends)}.")
     if (own := library_version(job.backend)) != job.library:
@@ -46,8 +54,22 @@ def _accept(job: m.Proposal, link: Link, crew: Crew, policy: Policy) -> MlHalf:
     needs = methods.named(job.method)
     if reason := needs.refusal(job.backend, job.refresh):
         raise PeerError(reason)
-    half: MlHalf = methods.class_of(needs.ml)(needs, job, link, crew, policy)
+    half: MlHalf = methods.class_of(needs.ml)(needs, job, link, crew, policy, guard)
     return half
+
+
+def _review(half: MlHalf) -> None:
+    """Serves a review or a score test: ML names its rows, and answers Comp's questions until there are no more."""
+    half.receive_table()
+    for request in half.link.requests():
+        half.answer(request, ())
+
+
+def _close(half: MlHalf | None, guard: Guard | None, refusal: Note | None) -> None:
+    if half:
+        half.close()
+    if guard:
+        guard.end(refusal)
 
 
 class _AuditSteps:
@@ -63,7 +85,7 @@ class _AuditSteps:
     def receive_round(self) -> m.Round:
         while not isinstance(request := self._link.next_message(), m.Round):
             self._half.answer(request, ())
-        named = max(max(columns) for columns in (request.permitted, *request.sensitive))
+        named = max(chain(request.permitted, *request.sensitive))
         if named >= len(self._half.require_learner().table.names):
             raise PeerError("Comp named a column that the table lacks.")
         return request

@@ -49,7 +49,7 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
         rows=rows.counts,
         test_rows=rows.test_counts,
         left_out=rows.left_out,
-        min_cell=job.scenario.report.min_cell,
+        min_cell=rows.floor,
         notes=list(dict.fromkeys([*results.notes, *register_notes])),
         perfect_proxies=results.perfect_proxies,
         rounds=results.rounds,

@@ -183,8 +183,8 @@ class Guard:
     def _too_near(self, passing: Bools, file: str, events: Sequence[Event]) -> Refusal | None:
         """The difference of two sums is a sum over the rows that they do not share, whoever asked for them."""
         earlier = self._ledger.row_sets(events, file, len(passing)) if self._ledger else ()
-        for other in chain((np.ones_like(passing), np.zeros_like(passing)), earlier):
+        was_whole = any(each.event == "answered" and each.file == file and not each.row_set for each in events)
+        for other in chain([np.ones_like(passing)] * was_whole, earlier):
             if 0 < (difference := np.count_nonzero(passing != other)) < self.floor:
-                which = "the whole file" if other.all() else "an earlier request" if other.any() else "no rows"
-                return Refusal(Code.NEAR_ROWS, count=self.floor, detail=f"They differ from {which} by {difference}.")
+                return Refusal(Code.NEAR_ROWS, count=self.floor, detail=f"They differ by {difference}.")
         return None

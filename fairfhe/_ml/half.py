@@ -13,6 +13,7 @@ from .._errors import PeerError, described
 from .._learning.interface import EncryptedTable
 from .._learning.learner import Learner
 from .._needs import Needs
+from .._notes import Note, Refusal
 from .._protocol import messages as m
 from .._protocol.link import Link, OutOfTurn
 from .._types import BackendName
@@ -21,6 +22,7 @@ from .trainer import Trainer
 
 if TYPE_CHECKING:  # these load pandas, which ML needs only for a file of its own
     from .._tables.table import Table
+    from .guard import Guard
     from .randomising.served import ServedCopy
 
 KEY_NAMES = ("relinearisation", "rotation")
@@ -66,8 +68,9 @@ class Policy:
 class MlHalf(ABC):
     """ML's half of a job takes Comp's table, and then answers Comp's requests. _jobs/ml.py runs it."""
 
-    def __init__(self, needs: Needs, job: m.Proposal, link: Link, crew: Crew, policy: Policy) -> None:
-        self.needs, self.job, self.link, self.crew, self.policy = needs, job, link, crew, policy
+    def __init__(self, needs: Needs, job: m.Proposal, link: Link, crew: Crew, policy: Policy, guard: "Guard") -> None:
+        self.needs, self.job, self.link, self.crew = needs, job, link, crew
+        self.policy, self.guard = policy, guard
         self.parameters = derive(job.backend, job.refresh, needs.solve)
         self.backend: Backend | None = None  # once this process has opened one
         self.learner: Learner | None = None  # once there is a table to train on
@@ -80,9 +83,9 @@ class MlHalf(ABC):
         """`columns` are those of the fit under way, if there is one. A method passes on what is not its own."""
         raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.needs.name}.")
 
-    def reason_for_comp(self, error: Exception) -> str:
+    def reason_for_comp(self, error: Exception) -> Note | str:
         """What Comp is told of an error. With a pooled table, ML holds nothing that Comp may not know."""
-        return described(error)
+        return error.note if isinstance(error, Refusal) else described(error)
 
     def require_learner(self) -> Learner:
         if self.learner is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._errors import Refusal
+from .._notes import Code, Refusal
 from .._scenario.settings import Scenario
 
 
@@ -24,7 +24,4 @@ def retrains(scenario: Scenario) -> bool:
 def require_trainer(scenario: Scenario, *, given: bool) -> None:
     if retrains(scenario) and not given:
         command = "`fairfhe run` or `fairfhe ml`" if scenario.split else "`fairfhe run`"
-        raise Refusal(
-            f'search.methods has "retrain", which needs the learner to train. Give {command} the option '
-            "--trainer FILE.py:NAME, or give Python's `review` an estimator with scikit-learn's interface."
-        )
+        raise Refusal(Code.NO_TRAINER, words=command)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +40,8 @@ class PooledFitter(Fitter):
         self.rows = source.holder.audit_rows
         self.rows.models = self
         self._coefficients: dict[tuple[int, ...], list[float]] = {}
-        self.design = design = DesignMatrix(self.rows.training, scenario)
+        trained = {name: column.take(self.rows.training) for name, column in sensitive.items()}
+        self.design = design = DesignMatrix(replace(self.rows.sample, sensitive=trained), scenario)
         if reason := needs.refusal(scenario.crypto.backend, scenario.crypto.refresh, len(design.terms) - 1):
             raise InputError(reason)
         self.features = FeatureSet(design, scenario)
@@ -49,7 +51,7 @@ class PooledFitter(Fitter):
         if self.shape.inverted:
             self.features.require_invertible(session.parameters.pivot_floor)
         check_cut_off(scenario, design)
-        self.notes = design.notes
+        self.notes = list(map(str, design.notes))
 
     @abstractmethod
     def expected_cost(self, rounds: int) -> Forecast:
@@ -67,7 +69,7 @@ class PooledFitter(Fitter):
     def fits_per_round(self) -> int:
         return 1 + len(self.design.sensitive)
 
-    def forecast(self, group_columns: Sequence[int]) -> str:
+    def forecast(self, group_columns: int) -> str:
         self.features.require_some()
         if self.can_separate:
             refuse_separating_column(self.design, self.features.permitted)
@@ -77,7 +79,7 @@ class PooledFitter(Fitter):
             if reason := shortage(_LEAST_SHARE * first.memory_bytes):
                 raise InputError(f'Bootstrapping this table {reason}. Use fewer rows, or refresh = "interactive".')
             return describe_bootstrapped(first, self.expected_cost(rounds=2), self.design, terms, self.scenario)
-        evaluating = Forecast(evaluation_seconds((self.rows.test or self.rows.training).rows, self.scenario), 0, 0)
+        evaluating = Forecast(evaluation_seconds((self.rows.test or self.rows.sample).rows, self.scenario), 0, 0)
         return describe(self.expected_cost(ROUNDS) + evaluating, self.design, terms, crypto.backend)
 
     def send_table(self) -> None:

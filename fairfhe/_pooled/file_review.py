@@ -1,6 +1,6 @@
 """Comparative file review: each group's files that were treated worst, matched to files of the reference."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -12,7 +12,7 @@ from .._design.encoding import Encoding
 from .._design.reviewed import read_score
 from .._design.selection import read_weights
 from .._errors import InputError
-from .._evidence.comp.membership import Membership
+from .._evidence.comp.groups import Grouping, Groups
 from .._holder.rows import HeldRows
 from .._report.evidence_record import Evaluation
 from .._report.matched_files import MatchedFiles
@@ -46,18 +46,19 @@ class FileReviewer:
 
     def __init__(self, held: HeldRows, scenario: Scenario, settings: FileReview) -> None:
         self._scenario, self._settings = scenario, settings
-        selection, encoding = held.selection, Encoding.of(scenario.data)
+        selection, encoding = held.files[0], Encoding.of(scenario.data)
         table, used = selection.eligible_table(), np.flatnonzero(selection.used[selection.eligible])
         ids = _read_ids(table.take(used), settings.id, scenario)
         exact = [encoding.read(table, name, categorical=True).take(used) for name in settings.exact]
         read = ControlColumns.of(held.given, scenario.parity)
         controls = pd.concat([read.given, read.absorbed], axis=1)
-        controlled = controls.notna().all(axis=1).to_numpy()
-        complete = np.logical_and.reduce([controlled, *(column.present for column in exact)])
+        needed = [encoding.read_control(table, name).take(used) for name in scenario.parity.held_equal]
+        complete = np.logical_and.reduce([column.present for column in (*needed, *exact)])
         if not complete.any():
             raise InputError(f"[files]: no row of {table.origin} has every control and every column of files.exact.")
         by_id = np.argsort(ids, kind="stable")  # so that ties fall alike however the table is sorted
         self._rows = rows = by_id[complete[by_id]]  # among the review's rows
+        self._positions = selection.positions[rows]
         self._incomplete = len(used) - len(rows)
         self._ids, self._profiles = ids[rows], Profiles.of(controls.iloc[rows])
         codes = [pd.factorize(as_series(column))[0][rows] for column in exact]
@@ -67,7 +68,7 @@ class FileReviewer:
         self._weights = weights.values[used[rows]] if weights else np.ones(len(rows))
         self._shown = {name: cells.iloc[used[rows]] for name, cells in _shown_columns(table, scenario, settings)}
 
-    def match(self, review: Evaluation, memberships: Mapping[str, Membership]) -> MatchedFiles:
+    def match(self, review: Evaluation, grouping: Grouping) -> MatchedFiles:
         cut_off = None if self._scenario.pricing else review.cut_off
         fitted, ranking = self._rank(cut_off)
         pairs: list[tuple[str, str, str, int, int, float]] = []
@@ -75,11 +76,11 @@ class FileReviewer:
         for name, found in review.sensitive.items():
             reference = next((group.group for group in found.groups if group.reference), "")
             matcher = Matcher(
-                self._profiles, fitted, ranking, self._strata, self._members(memberships[name], reference)
+                self._profiles, fitted, ranking, self._strata, self._members(grouping.features[name], reference)
             )
             judged = [group for group in found.groups if group.is_judged and not group.reference]
             for group in sorted(judged, key=lambda group: group.rows):
-                members = self._members(memberships[name], group.group)
+                members = self._members(grouping.features[name], group.group)
                 matched = list(islice(matcher.pairs(members), self._settings.pairs))
                 pairs += [(name, group.group, reference, *pair) for pair in matched]
                 counts.append(
@@ -93,7 +94,7 @@ class FileReviewer:
                         "Pairs found": len(matched),
                     }
                 )
-        shares = [name for name, membership in memberships.items() if membership.probabilistic]
+        shares = [name for name, groups in grouping.features.items() if groups.membership.probabilistic]
         table = self._side_by_side(pd.DataFrame(pairs, columns=_PAIR_COLUMNS), fitted)
         return MatchedFiles(table, counts, dict(self._method(cut_off, shares)))
 
@@ -107,9 +108,9 @@ class FileReviewer:
         sign = 1 if favourable == "low" else -1
         return fitted, Ranking.of_prices(sign * self._score, sign * fitted)
 
-    def _members(self, membership: Membership, group: str) -> Bools:
-        shares = membership.matrix @ np.array([name == group for name in membership.names], float)
-        return np.asarray(shares[self._rows].round(9) >= _LEAST_SHARE)
+    def _members(self, groups: Groups, group: str) -> Bools:
+        shares = groups.matrix(groups.mixing[:, groups.names.index(group)])
+        return np.asarray(shares[self._positions].round(9) >= _LEAST_SHARE)
 
     def _side_by_side(self, pairs: pd.DataFrame, fitted: Floats) -> pd.DataFrame:
         """A row for each pair, with each value of the questioned file beside its match's."""

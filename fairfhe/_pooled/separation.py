@@ -13,7 +13,7 @@ def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> 
     """Finds the common cases, one level or one number, before anything is encrypted."""
     sample = design.sample
     columns, positive = {**sample.features, **sample.sensitive}, sample.target == 1
-    terms = [design.terms[j] for group in (permitted, *design.sensitive.values()) for j in group]
+    terms = [design.terms[j] for group in (permitted, *design.sensitive.values(), design.rest) for j in group]
     intercept = terms[0].column is None
     tested = [term for term in terms if term.column is not None]
     levels: dict[str, list[str]] = {}

@@ -60,7 +60,17 @@ class Link:
         self._wire.send(frame)
 
     def next_message(self) -> Message:
-        """Whatever the table allows. One that ends the audit is raised."""
+        """Whatever the table allows. One that ends the job is raised."""
+        if isinstance(message := self._incoming(), Terminate):
+            raise Terminated("The other party ended the audit.")
+        return message
+
+    def requests(self) -> Iterator[Message]:
+        """Comp's messages, until it ends the job."""
+        while not isinstance(message := self._incoming(), Terminate):
+            yield message
+
+    def _incoming(self) -> Message:
         if self._spoke_last:
             self.round_trips += 1
         self._spoke_last = False
@@ -75,8 +85,6 @@ class Link:
         self.state = TRANSITIONS[self.state][type(message)]
         if isinstance(message, Failure):
             raise (InputError if message.bad_input else PeerError)(f"ML stopped: {message.reason}")
-        if isinstance(message, Terminate):
-            raise Terminated("The other party ended the audit.")
         return message
 
     def receive(self, kind: type[M]) -> M:

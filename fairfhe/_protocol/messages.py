@@ -1,20 +1,21 @@
 """Every message of the protocol. transitions.py says who may send which, and when.
 
-Comp's messages hold names, settings, counts, public keys and ciphertexts, never a number from its table.
+Comp's messages hold settings, public keys and ciphertexts. Of its table they tell only what docs/method/trust.md lists.
 """
 
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from .._limits import MAX_ROWS, MAX_TERMS, MAX_TERMS_WHITENED
+from .._limits import MAX_ROWS, MAX_TERMS, MAX_TERMS_WHITENED, MIN_CELL
+from .._notes import Note
 from .._types import BackendName, Floats, JobKind, Refresh
-from .questions import ColumnNumber, Facts, Fields, Name, Question, RowFacts, ScoreQuestion, Values, VectorShape
+from .questions import ColumnNumber, Facts, Fields, Name, Question, ScoreQuestion, Values, VectorShape
+from .vectors import ColumnSet
 
 Columns = Annotated[tuple[ColumnNumber, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
 RowCount = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Hessians = Literal["none", "sensitive", "whole"]  # which part is wanted
-IdKind = Literal["usable", "incomplete", "filtered"]  # a row of Comp's is incomplete if it lacks a sensitive value
 
 
 def as_values(values: Floats) -> Values:
@@ -72,10 +73,10 @@ class KeyPiece(Message):
 
 
 class Round(Message):
-    """The columns that ML may train on, and those of each sensitive feature."""
+    """The columns that ML may train on, and those of each sensitive feature. On split data those are empty."""
 
     permitted: Columns
-    sensitive: Annotated[tuple[Columns, ...], Field(min_length=1, max_length=MAX_TERMS)]
+    sensitive: Annotated[tuple[tuple[ColumnNumber, ...], ...], Field(min_length=1, max_length=MAX_TERMS)]
 
 
 class Selection(Message):
@@ -117,9 +118,9 @@ class Farewell(Message):
 
 
 class Failure(Message):
-    """ML cannot go on."""
+    """ML cannot go on. Whatever concerns its own file is a note."""
 
-    reason: Name
+    reason: Note | Name
     bad_input: bool = False  # the fault is in ML's file or learner
 
 
@@ -179,41 +180,42 @@ class Inquiry(Message):
     """What Comp wants of ML's own file."""
 
     scenario: bytes  # the part that concerns that file, as the JSON of a Scenario
-    ids: dict[IdKind, RowCount]  # how many of each kind follow, in this order
-    tests: bool = False  # whether a second inquiry follows, for the test rows
+    tests: bool = False  # whether ML's test file is wanted too
 
 
-class Ids(Message):
-    """More of Comp's ids, sorted within their kind."""
+class Roster(Message):
+    """ML names the rows of one file. Their ids follow in its order, hashed or else blinded for private matching."""
 
-    keys: Annotated[tuple[str, ...], Field(min_length=1)]
+    rows: RowCount
+    salt: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+    respelt: Annotated[int, Field(ge=0, le=MAX_ROWS)] = 0  # other spellings that follow the hashes, like the next
+    rounded: Annotated[int, Field(ge=0, le=MAX_ROWS)] = 0
+    long_ids: Literal["usual", "consecutive", "round"] = "usual"
 
 
-class BlindedByComp(Message):
-    """More of Comp's ids for private matching, under a key of its own."""
+class HashedIds(Message):
+    """More of ML's hashes."""
 
-    data: bytes
-    kind: IdKind
-    last: bool
+    data: Annotated[bytes, Field(min_length=1)]
 
 
 class BlindedByMl(Message):
     """More of ML's ids for private matching, under a key of its own."""
 
     data: bytes
-    pieces: Annotated[int, Field(ge=1)]  # in all
+
+
+class BlindedByComp(Message):
+    """More of Comp's ids for private matching, under a key of its own. Made-up ones hide their number."""
+
+    data: bytes
+    last: bool
 
 
 class BlindedTwice(Message):
-    """One piece of ML's blinded ids, under Comp's key too."""
+    """One piece of Comp's blinded ids, under ML's key too."""
 
     data: bytes
-
-
-class SharedIds(Message):
-    """More of the ids that both have."""
-
-    keys: Annotated[tuple[str, ...], Field(min_length=1)]
 
 
 class PolicyTerms(Fields):
@@ -228,12 +230,14 @@ class PolicyTerms(Fields):
 class OwnTerms(Fields):
     """ML's terms, with the target last, and their plain sums. The fields are those of a Design."""
 
+    rows: RowCount
     terms: tuple[tuple[str, str | None, tuple[str, ...] | None, float | None], ...]
     sources: Columns
     features: Columns
     recoded: dict[str, tuple[ColumnNumber, ...]]
     levels: dict[str, tuple[str, ...] | None]
     codes: dict[str, tuple[str, ...]]
+    rare: dict[str, str | float]
     date_formats: dict[str, str]
     binary: bool
     centre: Values
@@ -252,13 +256,14 @@ class OwnTerms(Fields):
 
 
 class Matched(Message):
-    """What ML says of its own file."""
+    """What ML says of its own files."""
 
-    rows: int  # in that file
-    matched: int  # of them, those that have the id of one of Comp's usable rows
-    facts: RowFacts
-    digest: str
-    notes: tuple[str, ...]
+    rows: tuple[int, ...]  # in each, with those that have no id
+    digests: tuple[str, ...]
+    floor: Annotated[int, Field(ge=MIN_CELL)]  # the fewest rows that a figure may describe
+    features: Annotated[int, Field(ge=0)]  # their number, for a forecast
+    noise: Annotated[float, Field(ge=0)]  # as in ScoreFacts, for the reviewed score
+    notes: tuple[Note, ...]
     own: OwnTerms | None  # for an audit
     policy: PolicyTerms | None = None
     epsilon: float | None = None  # of its randomised copy
@@ -273,13 +278,10 @@ class SensitiveColumn(Batch):
 
 
 class Ask(Message):
-    """Comp asks a question, and names the sets of its encrypted columns that the answer's vectors are to meet.
-
-    There is one choice of sets for each sensitive feature that the question is asked for.
-    """
+    """Comp asks a question, and names the sets of its encrypted columns that the answer's vectors are to meet."""
 
     question: Question
-    columns: Annotated[tuple[dict[Name, Columns], ...], Field(min_length=1, max_length=MAX_TERMS)]
+    columns: dict[Annotated[ColumnSet, Field(strict=False)], Columns]
 
 
 class Answered(Message):
@@ -307,6 +309,7 @@ class FitBase(Message):
 class FittedBase(Message):
     """That fit, in the design's units. The score and the Hessian are without the penalty."""
 
+    rows: RowCount
     coef: Values
     score: Values
     hessian: tuple[Values, ...]
@@ -317,6 +320,7 @@ class FittedBase(Message):
 class WhitenedBase(Message):
     """That fit of approvals, if it has fixed effects or many terms. Its columns are whitened and its levels rotated."""
 
+    rows: RowCount
     terms: Annotated[int, Field(ge=0, le=MAX_TERMS_WHITENED)]  # 0 if ML has no fit to offer
     curvature: Annotated[float, Field(ge=0, le=1)]  # times the identity, it stands for the Hessian
 
@@ -329,7 +333,7 @@ class Regression(Message):
     """Comp adds columns to that fit. A RowBlock for each block follows."""
 
     columns: Annotated[int, Field(ge=2, le=MAX_TERMS + 1)]  # with their check
-    pairs: tuple[tuple[ColumnNumber, ColumnNumber], ...]  # whose products the Hessian needs
+    disjoint: bool  # whether no two of them meet in a row, the check aside
     probe: bytes  # the part of Comp's secret mix that is for ML's columns, encrypted
     masked: bool = False  # whether each block ends with a mask, which is 0 in the rows that the fit leaves out
 
@@ -347,7 +351,6 @@ class Sandwich(Message):
 
     score: ScoreQuestion
     logistic: bool  # of approval, shifted from the last FittedBase; or else linear, of the score itself
-    masked: bool  # as in a Regression
     coef: tuple[bytes, ...]  # of the controls, encrypted: in the fit, and then in each variance's row of the inverse
     mix: Annotated[tuple[bytes, ...], Field(min_length=1, max_length=MAX_TERMS)]  # Comp's secret mix, encrypted
 

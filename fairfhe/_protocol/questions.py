@@ -3,12 +3,15 @@
 A pooled job and a split one ask the same questions. On split data they travel inside the messages of messages.py.
 """
 
+from enum import IntEnum
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from .._limits import MAX_TERMS
+from .._notes import Note
 from .._types import Summand
+from .vectors import VectorName
 
 MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
@@ -24,38 +27,42 @@ class Fields(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-class LabelCount(Fields):
-    """What became of the rows that have one label."""
-
-    label: str
-    rows: int
-    filtered: int  # on purpose
-    lost: int
-
-
-class RowFacts(Fields):
-    """What the holder made of the rows that Comp offered. Each set of bits has one for each of those rows."""
-
-    used: bytes
-    filtered: bytes
-    held_out: bytes
-    controlled: bytes  # the examined rows that have every control
-    reasons: dict[str, int]  # why the holder left rows out
-    missing: dict[str, int]  # rows, by the column that they lack
-    outcomes: tuple[LabelCount, ...]
-    decisions: tuple[LabelCount, ...] = ()  # of a reviewed score, if some rows were lost
-    unoffered: Annotated[int, Field(ge=0)]  # rows that pass the holder's filters, and that Comp does not have
-    noise: Annotated[float, Field(ge=0)] = 0.0  # as in ScoreFacts, for the reviewed score
-    features: Annotated[int, Field(ge=0)] = 0  # their number, for a forecast
-
-
 class VectorShape(Fields):
-    """One named set of the holder's vectors, and the set of Comp's columns that it is multiplied by."""
+    """One named set of the holder's vectors."""
 
-    name: str
-    against: Name
+    name: Annotated[VectorName, Field(strict=False)]
+    part: Name = ""  # which tells several sets of one name apart
     count: Annotated[int, Field(ge=1)]
     labels: tuple[str, ...] = ()  # of the vectors, where each has a name of its own
+
+
+# The rows
+
+
+class Fate(IntEnum):
+    """What the holder makes of a row."""
+
+    FILTERED = 0  # on purpose
+    LOST = 1
+    TRAINING = 2  # or, in a job that trains nothing, used
+    TEST = 3
+
+
+class CountsQuestion(Fields):
+    """Asks what became of each group's rows, in the holder's main file or its test file."""
+
+    about: Literal["counts"] = "counts"
+    testing: bool = False
+
+
+class CountFacts(Fields):
+    """The names of the vectors that count the rows. Each label has a vector for every fate."""
+
+    about: Literal["counts"] = "counts"
+    reasons: tuple[Note, ...]  # why the holder leaves rows out
+    lacking: tuple[Name, ...]  # the columns that some rows lack
+    outcomes: tuple[Name, ...]
+    decisions: tuple[Name, ...]  # of a reviewed score
 
 
 # A score
@@ -70,7 +77,7 @@ class ScoreQuestion(Fields):
 
 
 class ClusterFacts(Fields):
-    """The clusters of the rows that have every control."""
+    """The clusters of the holder's rows."""
 
     count: Annotated[int, Field(ge=2)]
     effective: Annotated[int, Field(ge=1)]  # Kish's number, by rows, rounded down
@@ -80,7 +87,7 @@ class ControlFacts(Fields):
     """The regression of a score on the controls alone."""
 
     terms: Annotated[int, Field(ge=1)]  # with the constant, or else with every absorbed level
-    weight: float  # of the rows that have every control
+    weight: float  # of all rows
     unit: float  # a power of ten, by which the score was divided
     residual_squares: float
     clusters: ClusterFacts | None = None
@@ -101,7 +108,7 @@ class ScoreTraits(Fields):
     model_config = ConfigDict(strict=False)
 
     is_decision: bool  # whether it has two values
-    approval_rate: float | None  # over all rows
+    approval_rate: float | None  # over all rows. In a report, over those that have a group
     possible_rates: tuple[float, float] | None  # the nearest that ties allow, on either side of a wanted one
     falls_with_target: bool | None  # None where the target does not tell
     outlying_rows: int
@@ -119,7 +126,8 @@ class ScoreFacts(Fields):
     quality: dict[str, float | None]
     training_quality: dict[str, float | None] | None
     cut_off: float | None
-    totals: dict[str, float]  # of the vectors behind the group figures, over all rows
+    rows: Annotated[int, Field(ge=1)]
+    weight_squares: float  # over those rows
     merit_scale: tuple[float, float]  # the score at a merit of 0, and its change for one more
     noise: Annotated[float, Field(ge=0)] = 0.0  # the variance that a randomised copy adds to each row's score
     scale: Literal["score", "log-odds", "contributions"]  # of the columns' parts of the score
@@ -128,8 +136,8 @@ class ScoreFacts(Fields):
     traits: ScoreTraits
     controls: ControlFacts | None
     parity: ParityFacts | None  # None where the score cannot be tested
-    parity_warnings: tuple[str, ...]
-    notes: tuple[str, ...]
+    parity_warnings: tuple[Note, ...]
+    notes: tuple[Note, ...]
 
 
 class ExpansionQuestion(Fields):
@@ -146,20 +154,16 @@ class ExpansionQuestion(Fields):
 
 
 class SegmentsQuestion(Fields):
-    """Asks for a score's terms by the segments of the holder's column, or of Comp's if none is named.
-
-    With no score, it asks for the segments' sizes.
-    """
+    """Asks for a score's terms by the segments of the holder's column, or of Comp's if none is named."""
 
     about: Literal["segments"] = "segments"
-    score: ScoreQuestion | None = None
+    score: ScoreQuestion
     column: Name = ""
 
 
 class SegmentFacts(Fields):
     about: Literal["segments"] = "segments"
     levels: tuple[Name, ...]  # in their natural order
-    rows: tuple[int, ...]
 
 
 class CutOffsQuestion(Fields):
@@ -226,7 +230,7 @@ class CandidateFacts(Fields):
     columns: tuple[str, ...]  # that a refit reads
     moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
     saved: bytes | None  # its file, if it was to be deployed
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     variants: Annotated[int, Field(le=MAX_TERMS)] = 1  # how many the trainer has
     failure: str | None = None  # why it could not be trained, in which case the figures mean nothing
 
@@ -252,7 +256,8 @@ class GradientFacts(Fields):
 
 
 Question = Annotated[
-    ScoreQuestion
+    CountsQuestion
+    | ScoreQuestion
     | ExpansionQuestion
     | SegmentsQuestion
     | CutOffsQuestion
@@ -262,4 +267,6 @@ Question = Annotated[
     | GradientQuestion,
     Field(discriminator="about"),
 ]
-Facts = Annotated[ScoreFacts | SegmentFacts | CutOffFacts | TrialsFacts | GradientFacts, Field(discriminator="about")]
+Facts = Annotated[
+    CountFacts | ScoreFacts | SegmentFacts | CutOffFacts | TrialsFacts | GradientFacts, Field(discriminator="about")
+]

@@ -56,8 +56,10 @@ Turns = dict[type[m.Message], State]
 
 _FROM_ML = {
     m.Ready,
+    m.Roster,
+    m.HashedIds,
     m.BlindedByMl,
-    m.SharedIds,
+    m.BlindedTwice,
     m.Matched,
     m.Selection,
     m.Sums,
@@ -95,10 +97,10 @@ _OPEN: dict[State, Turns] = {
     State.OFFERED: {m.Ready: State.AGREED},
     State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING},
     State.MATCHING: {
-        **dict.fromkeys((m.Ids, m.BlindedByComp, m.BlindedByMl, m.BlindedTwice, m.SharedIds), State.MATCHING),
+        **dict.fromkeys((m.Roster, m.HashedIds, m.BlindedByComp, m.BlindedByMl, m.BlindedTwice), State.MATCHING),
         m.Matched: State.MATCHED,
     },
-    State.MATCHED: {m.Inquiry: State.MATCHING, m.Terms: State.SENDING_KEYS, m.KeyPiece: State.SENDING_KEYS},
+    State.MATCHED: {m.KeyPiece: State.SENDING_KEYS},
     State.SENDING_KEYS: {
         m.KeyPiece: State.SENDING_KEYS,
         m.Ready: State.SENDING_KEYS,
@@ -131,7 +133,7 @@ _OPEN: dict[State, Turns] = {
     State.ANSWERING: {m.Answered: State.ANSWERED},
     State.ANSWERED: {m.Lengths: State.ANSWERED, m.Sums: State.ANSWERED, **_ADJUST, **_ROUND},
     State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE, m.WhitenedBase: State.FITTED_BASE},
-    State.FITTED_BASE: {m.Fitted: State.FITTED, **_ADJUST},
+    State.FITTED_BASE: {m.Fitted: State.FITTED, **_ADJUST, **_ROUND},
     State.SENDING_DEEP_KEYS: {
         m.KeyPiece: State.SENDING_DEEP_KEYS,
         m.Ready: State.SENDING_DEEP_KEYS,
@@ -140,7 +142,7 @@ _OPEN: dict[State, Turns] = {
     },
     State.REGRESSING: {m.RowBlock: State.REGRESSING, m.Ready: State.REGRESSING, m.Sums: State.SHIFTED},
     State.SHIFTING: {m.RowBlock: State.SHIFTING, m.Ready: State.SHIFTING, m.Sums: State.SHIFTED},
-    State.SHIFTED: {m.Sums: State.SHIFTED, m.Shift: State.SHIFTING, m.Fitted: State.FITTED, **_ADJUST},
+    State.SHIFTED: {m.Sums: State.SHIFTED, m.Shift: State.SHIFTING, m.Fitted: State.FITTED, **_ADJUST, **_ROUND},
     State.SQUARING: {m.RowBlock: State.SQUARING, m.Ready: State.SQUARING, m.Sums: State.ANSWERED},
 }
 

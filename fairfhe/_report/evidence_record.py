@@ -127,7 +127,9 @@ class Disparity(Record):
     """One score against one sensitive feature."""
 
     groups: list[Group]
-    joined: dict[str, str] = Field({}, exclude=True)  # each label that too few have, and the group that it is part of
+    joined: dict[str, str] = Field(
+        default={}, exclude=True
+    )  # each label that too few have, and the group that it is part of
     against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
     unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
     segments: dict[str, dict[str, Segment]] = {}  # by column, then by level in its natural order

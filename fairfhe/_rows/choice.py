@@ -1,7 +1,7 @@
-"""The rows of a job. Comp offers those that pass its filters, and the holder says which of them it can use."""
+"""The rows of a job. The holder names its own, Comp lays its groups out on them, and sums say what became of each."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,136 +10,130 @@ from .._design.sample import is_constant
 from .._design.segments import read_segments
 from .._design.selection import RowSelection
 from .._errors import InputError, PeerError
-from .._evidence.comp.membership import Membership, membership_of
+from .._evidence.comp.groups import GroupColumns, Grouping
+from .._evidence.comp.membership import Memberships, memberships_of
+from .._protocol.questions import Fate
 from .._report.record import LeftOut, RowCounts
-from .._scenario.settings import Scenario
-from .._sums.comp import RowOffer, RowReply, SumSource
+from .._scenario.settings import Parity, Scenario
+from .._sums.comp import Holdings, SumSource
 from .._tables.columns import Column, Levels
+from .._tables.names import setting_for
 from .._tables.table import Table
-from .._types import Bools, Ints
 from .bisg import describe
-from .losses import left_out_of, row_counts
+from .losses import Account, CompRows
 from .sensitive import SensitiveColumns, read_sensitive
+
+Grouper = Callable[[Mapping[str, Column], Mapping[str, Column], Parity], Memberships]
 
 
 @dataclass(frozen=True)
 class ChosenRows:
-    scenario: Scenario
-    training: dict[str, Column]  # the sensitive columns, in the holder's order
-    examined: dict[str, Column]  # the same in the test rows, if there are any
-    controlled: Bools  # the examined rows that have every control
-    segments: dict[str, Levels]  # of the examined rows, for the columns that Comp holds
-    noise: float  # the variance that ML's randomised copy adds to each row's score
-    features: int  # how many the holder has
+    sensitive: dict[str, Column]  # in all of Comp's main file
+    training: Grouping
+    examined: Grouping  # the same, unless there are test rows
+    segments: dict[str, Levels]  # that Comp holds, in its grouped rows of the examined file
+    holdings: Holdings
     counts: RowCounts
     test_counts: RowCounts | None
     left_out: LeftOut
+    rest_has_both_outcomes: bool
     notes: list[str]
     digests: dict[str, str]
-    offered: Bools  # the rows of Comp's main table that pass its filters and have every sensitive value
-    positions: Ints  # of the training rows in that table
 
-    def memberships(self, columns: Mapping[str, Column]) -> dict[str, Membership]:
-        settings = self.scenario.parity
-        return {name: membership_of(column, self.training[name], settings) for name, column in columns.items()}
+    @property
+    def floor(self) -> int:
+        return self.holdings.floor
 
 
 def choose_rows(
-    source: SumSource, scenario: Scenario, table: Table, test_table: Table | None = None, *, fewest_missing: int = 0
+    source: SumSource, scenario: Scenario, tables: Sequence[Table], grouper: Grouper = memberships_of
 ) -> ChosenRows:
-    """A sensitive value that fewer than `fewest_missing` rows lack drops them, even where that is a level."""
-    sensitive = read_sensitive(table, scenario, fewest_missing)
-    chosen, _ = _choose(source, scenario, table, sensitive, tests_follow=test_table is not None)
-    if test_table is None:
-        return _with_match_notes(chosen)
-    sensitive = read_sensitive(test_table, scenario, fewest_missing, replace(sensitive, features=chosen.training))
-    test, reply = _choose(source, scenario, test_table, sensitive, trained=chosen.training)
-    warnings = [*chosen.left_out.warnings, *(f"Among the test rows: {each}" for each in reply.warnings)]
-    both = replace(
-        chosen,
-        examined=test.training,
-        controlled=test.controlled,
-        segments=test.segments,
-        test_counts=test.counts,
-        left_out=chosen.left_out.model_copy(update={"warnings": warnings, "bisg": test.left_out.bisg}),
-        digests=chosen.digests | {key.replace("sha256", "test_sha256"): each for key, each in test.digests.items()},
-    )
-    return _with_match_notes(both)
-
-
-def _with_match_notes(chosen: ChosenRows) -> ChosenRows:
-    notes = [describe(name, rates) for name, rates in chosen.left_out.bisg.items()]
-    return replace(chosen, notes=[*chosen.notes, *notes])
-
-
-def _choose(
-    source: SumSource,
-    scenario: Scenario,
-    table: Table,
-    sensitive: SensitiveColumns,
-    *,
-    tests_follow: bool = False,
-    trained: dict[str, Column] | None = None,
-) -> tuple[ChosenRows, RowReply]:
-    """The rows of one file. For a test file, `trained` has the sensitive columns of the training rows."""
-    testing = trained is not None
-    everyone = sensitive.features
-
-    def take(rows: Ints, *, must_vary: bool) -> dict[str, Column]:
-        taken = {name: column.take(rows) for name, column in everyone.items()}
-        source.require_private(taken)
-        for name, column in taken.items():
-            if must_vary and is_constant(column):
-                raise InputError(f"Column {name!r} has one value in all {len(rows):,} complete rows.")
-        return taken
-
-    selection = RowSelection(table)
-    filters = {name: labels for name, labels in scenario.data.only.items() if name in table or not scenario.split}
-    selection.keep_only(filters, check=not testing)
-    complete = np.logical_and.reduce([column.present for column in everyone.values()])
-    if not (complete & selection.eligible).any():
-        selection.keep_complete([column.take(selection.eligible) for column in everyone.values()])  # says why
-    take(np.flatnonzero(complete & selection.eligible), must_vary=not testing)  # refuses before any id goes out
-    own_segments = [name for name in scenario.segment_columns if name in table or not scenario.split]
-    offer = RowOffer(table, everyone, list(filters), selection.eligible, complete, tests_follow, own_segments)
-    reply = source.offer(offer, testing=testing)
-    used, held_out = reply.marked(reply.facts.used), reply.marked(reply.facts.held_out)
-    if not (used & ~held_out).any() or (held_out & ~used).any() or not complete[reply.positions[used]].all():
+    """`tables` has Comp's main table, and any test file. A fault of theirs alone is refused before ML is asked."""
+    sensitive = [read_sensitive(tables[0], scenario)]
+    sensitive += [read_sensitive(table, scenario, sensitive[0]) for table in tables[1:]]
+    filters = {name: scenario.data.only[name] for name in source.comps_own(list(scenario.data.only), tables[0])}
+    own = [
+        _own_rows(table, each, filters, testing=table is not tables[0])
+        for table, each in zip(tables, sensitive, strict=True)
+    ]
+    memberships = [grouper(each.features, sensitive[0].features, scenario.parity) for each in sensitive]
+    holdings = source.open(tables)
+    if len(holdings.files) != len(tables):
         raise PeerError("ML's description of its rows does not fit the job.")
-    _add_holders_losses(selection, reply, everyone)
-    training = take(reply.positions[used & ~held_out], must_vary=not testing)
-    aside = int(held_out.sum())
-    examined = reply.positions[held_out if aside else used]
-    left_out = left_out_of(selection, reply, everyone, trained or training, scenario.parity)
-    if rates := sensitive.match_rates(examined):
+    accounts: list[Account] = []
+    for rows, groups, named in zip(own, memberships, holdings.files, strict=True):
+        layout = GroupColumns(groups, named.positions, rows.passing, rows.complete)
+        accounts.append(Account(source, scenario, rows, named, layout, holdings.floor, testing=bool(accounts)))
+    main, last = accounts[0], accounts[-1]
+
+    def grouping(account: Account, fate: Fate) -> Grouping:
+        crossed = [name for name in account.layout.memberships if setting_for(name, scenario.data.crossed)]
+        return Grouping.of(account.layout, account.fates[fate], holdings.floor, crossed)
+
+    training = grouping(main, Fate.TRAINING)
+    _require_varying(training)
+    has_tests = last is not main or bool(scenario.data.holdout)
+    examined = grouping(last, Fate.TEST) if has_tests else training
+    grouped = last.layout.positions[last.layout.grouped]
+    names = source.comps_own(scenario.segment_columns, tables[0])
+    segments = {name: read_segments(tables[-1], name, scenario.data, grouped) for name in names}
+    left_out, digests = main.left_out(), {}
+    if last is not main:
+        warnings = [*left_out.warnings, *(f"Among the test rows: {each}" for each in last.match_warnings())]
+        left_out = left_out.model_copy(update={"warnings": warnings})
+    if rates := sensitive[-1].match_rates(np.arange(tables[-1].rows)):
         left_out = left_out.model_copy(update={"bisg": rates})
-    chosen = ChosenRows(
-        scenario=scenario,
+    for prefix, table, named in zip(("", "test_"), tables, holdings.files, strict=False):
+        digests[f"{prefix}sha256"] = table.digest
+        digests |= {f"ml_{prefix}sha256": named.digest} if named.digest else {}
+        release_cells(table, scenario)
+    notes = [*map(str, tables[0].notes), *holdings.notes, *main.notes(), *_joined(training, examined)]
+    notes += [describe(name, each) for name, each in rates.items()]
+    test_counts = last.counts() if last is not main else RowCounts(read=examined.rows, used=examined.rows, dropped=0)
+    return ChosenRows(
+        sensitive=sensitive[0].features,
         training=training,
-        examined=take(examined, must_vary=False) if aside else training,
-        controlled=reply.marked(reply.facts.controlled)[held_out if aside else used],
-        segments={name: read_segments(table, name, scenario.data, examined) for name in own_segments},
-        noise=reply.facts.noise,
-        features=reply.facts.features,
-        counts=row_counts(selection, aside).model_copy(update=reply.counts),
-        test_counts=RowCounts(read=aside, used=aside, dropped=0) if aside else None,
+        examined=examined,
+        segments=segments,
+        holdings=holdings,
+        counts=main.counts(),
+        test_counts=test_counts if has_tests else None,
         left_out=left_out,
-        notes=[*table.notes, *reply.notes],
-        digests={"sha256": table.digest} | ({"ml_sha256": reply.digest} if reply.digest else {}),
-        offered=offer.eligible & complete,
-        positions=reply.positions[used & ~held_out],
+        rest_has_both_outcomes=main.rest_has_both_outcomes(),
+        notes=notes,
+        digests=digests,
     )
-    release_cells(table, scenario)
-    return chosen, reply
 
 
-def _add_holders_losses(selection: RowSelection, reply: RowReply, everyone: Mapping[str, Column]) -> None:
-    def among_all(bits: bytes) -> Bools:
-        return np.isin(np.arange(len(selection.used)), reply.positions[reply.marked(bits)], kind="table")
+def _own_rows(
+    table: Table, sensitive: SensitiveColumns, filters: Mapping[str, Sequence[str]], *, testing: bool
+) -> CompRows:
+    selection = RowSelection(table)
+    selection.keep_only(filters, check=not testing)
+    reasons = {str(reason): int(rows.sum()) for reason, rows in selection.reasons.items()}
+    selection.keep_complete([column.take(selection.eligible) for column in sensitive.features.values()])
+    for name, column in sensitive.features.items():
+        if not testing and is_constant(column.take(selection.used)):
+            raise InputError(f"Column {name!r} has one value in all {selection.used.sum():,} complete rows.")
+    complete = np.logical_and.reduce([column.present for column in sensitive.features.values()])
+    return CompRows(selection.passing, complete, list(filters), reasons)
 
-    selection.passing = selection.eligible = selection.used = selection.eligible & ~among_all(reply.facts.filtered)
-    selection.keep_complete([column.take(selection.eligible) for column in everyone.values()])
-    selection.used = among_all(reply.facts.used)
-    for reason, count in reply.facts.reasons.items():
-        selection.reasons[reason] = selection.reasons.get(reason, 0) + count
-    selection.missing |= reply.facts.missing
+
+def _require_varying(training: Grouping) -> None:
+    """Refuses a feature that the holder's filters or losses have left with one group. A number may still vary."""
+    for name, groups in training.features.items():
+        if (
+            len(groups.names) + len(groups.hosts) < 2 <= len(groups.membership.names)
+            and groups.membership.number is None
+        ):
+            raise InputError(f"Column {name!r} has one value in all {training.rows:,} complete rows.")
+
+
+def _joined(*groupings: Grouping) -> list[str]:
+    """A note on each group that others have joined. It names neither them nor their number."""
+    return [
+        f"Groups of {name} with under {groups.floor} people count as “{host}”, so that no figure describes them."
+        for grouping in groupings
+        for name, groups in grouping.features.items()
+        for host in set(groups.hosts.values())
+    ]

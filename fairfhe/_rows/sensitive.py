@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .._design.encoding import Encoding
-from .._design.sample import check_merges, without_new_levels
+from .._design.sample import check_merges
 from .._design.terms import check_merge
 from .._report.record import MatchRates
-from .._scenario.data import Data
 from .._scenario.settings import Scenario
-from .._tables.columns import MISSING, Column, Levels
-from .._tables.names import match_key, setting_for
+from .._tables.columns import Column, Levels
+from .._tables.names import setting_for
 from .._tables.table import Table
 from .._types import Ints
 from .bisg import EstimatedRace, estimate_race
@@ -29,9 +28,7 @@ class SensitiveColumns:
         return {name: estimate.match_rates(rows) for name, estimate in self.estimates.items()}
 
 
-def read_sensitive(
-    table: Table, scenario: Scenario, fewest_missing: int, trained: SensitiveColumns | None = None
-) -> SensitiveColumns:
+def read_sensitive(table: Table, scenario: Scenario, trained: SensitiveColumns | None = None) -> SensitiveColumns:
     """Reads the training file or, given what was `trained` on, a test file in the same way."""
     data, encoding = scenario.data, Encoding.of(scenario.data)
     if trained is None:
@@ -49,8 +46,7 @@ def read_sensitive(
     def read(name: str, earlier: Mapping[str, Column] | None) -> Column:
         if estimate := setting_for(name, estimates):
             return merged(replace(estimate.shares, name=name))
-        column = encoding.read(table, name, categorical=isinstance(earlier[name], Levels) if earlier else None)
-        return _without_rare_missing(column, data, fewest_missing)
+        return encoding.read(table, name, categorical=isinstance(earlier[name], Levels) if earlier else None)
 
     parts = {name: read(name, trained.parts if trained else None) for name in data.parts}
     training = trained.parts if trained else parts
@@ -62,10 +58,3 @@ def read_sensitive(
         else:
             features[name] = read(name, trained.features if trained else None)
     return SensitiveColumns(features, parts, estimates)
-
-
-def _without_rare_missing(column: Column, data: Data, fewest_missing: int) -> Column:
-    levels = column if isinstance(column, Levels) else column.states
-    if data.on_missing == "level" and levels and 0 < levels.among([MISSING]).sum() < fewest_missing:
-        return without_new_levels(column, [level for level in levels.levels if match_key(level) != MISSING])
-    return column

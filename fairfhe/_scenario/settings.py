@@ -390,7 +390,7 @@ class Scenario(SettingsTable):
                 "policy": PolicySettings(),
                 "review": self.review and self.review.model_copy(update={"reads": []}),
                 "segments": self.segments and self.segments.without(segments_at_comp),
-                "report": Cover(),
+                "report": Cover(min_cell=self.report.min_cell),
                 "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
             }
         )

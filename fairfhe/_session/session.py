@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from .. import _keys
 from .._ckks.parameters import deep, derive
-from .._design.design import Design
+from .._design.design import REST, Design
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import PIECE_BYTES, Link, Wire, expect, gather
@@ -61,8 +61,12 @@ class Session:
             self.link.receive(m.Ready)
 
     def send_terms(self, design: Design, *, weighted: bool = False) -> None:
-        names = tuple(term.name[:LONGEST_NAME] for term in design.terms)
-        self.link.send(m.Terms(rows=design.rows, names=names, sources=tuple(design.sources), weighted=weighted))
+        """Sends the features' terms by name, and the sensitive ones by number."""
+        names = [term.name[:LONGEST_NAME] for term in design.terms]
+        sensitive = [j for j, term in enumerate(design.terms) if term.column in (*design.sensitive, REST)]
+        for number, j in enumerate(sensitive, 1):
+            names[j] = f"sensitive {number}"
+        self.link.send(m.Terms(rows=design.rows, names=tuple(names), sources=tuple(design.sources), weighted=weighted))
 
     def send_keys(self, rotation_steps: Sequence[int]) -> None:
         self.progress.step("Making and sending keys")

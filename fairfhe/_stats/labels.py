@@ -2,6 +2,7 @@
 
 import re
 
+SMALL_GROUPS = "(small groups)"  # the groups that are each too small to show, as one
 CROSSING = " & "  # between the parts of a crossed group's name
 
 # A non-answer gets no finding, so whatever may be a real group stays off this list: "Other", "Joint", "None", "-1".
@@ -17,4 +18,4 @@ _NON_ANSWER = re.compile(
 def is_non_answer(label: str) -> bool:
     """Whether a label says only that the group is not known. In a crossing such as "Female & Unknown", any part may."""
     parts = label.casefold().replace("_", " ").split(CROSSING)
-    return any(_NON_ANSWER.fullmatch(part.strip()) for part in parts)
+    return label == SMALL_GROUPS or any(_NON_ANSWER.fullmatch(part.strip()) for part in parts)

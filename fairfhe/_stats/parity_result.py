@@ -1,11 +1,14 @@
 """A test's result, and the cautions that go with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError
+from .._notes import Code, Note
+from .._types import Floats
 from .arrays import Data, is_discrete, labels
 
 SMALL_GROUP = 30
@@ -36,18 +39,21 @@ class InsufficientEvidence(InputError):
         return f"Insufficient evidence: {self.cause}"
 
 
-def given_cautions(given: Data | None) -> list[str]:
+def given_cautions(given: Data | None) -> list[Note]:
     columns = 0 if given is None else pd.DataFrame(given).shape[1]
     if columns <= _MOST_CALIBRATED_COLUMNS:
         return []
-    return [f"With {columns} columns given, the test can mistake their interplay for a gap. Try it with fewer too."]
+    return [Note(code=Code.MANY_GIVEN, count=columns)]
 
 
 def group_cautions(sensitive: Data) -> list[str]:
     if not is_discrete(sensitive):
         return []
     codes, names = labels(sensitive, "The sensitive feature", np.inf)
-    counts = np.bincount(codes)
-    if counts.min() >= SMALL_GROUP:
+    return size_cautions(names, np.bincount(codes).astype(float))
+
+
+def size_cautions(names: Sequence[str], sizes: Floats) -> list[str]:
+    if sizes.min(initial=SMALL_GROUP) >= SMALL_GROUP:
         return []
-    return [f"Insufficient evidence about group {names[counts.argmin()]!r}: it has {counts.min()} rows."]
+    return [f"Insufficient evidence about group {names[int(sizes.argmin())]!r}: it has {sizes.min():.0f} rows."]

@@ -99,7 +99,7 @@ def rcot(
     described = features_of(sensitive, "The sensitive feature")
     sums, shape = plain_sums(side, described.values), SensitiveShape.of(described)
     statistic, p = conclude(sums, side.shape, shape)
-    warnings = (*given_cautions(given), *group_cautions(sensitive), *overlap_cautions(sums, shape))
+    warnings = (*map(str, given_cautions(given)), *group_cautions(sensitive), *overlap_cautions(sums, shape))
     return ParityTest("rcit" if joint else "rcot", statistic, p, len(side.basis), NULL, seed, warnings)
 
 

@@ -1,4 +1,8 @@
-"""Comp's view of the holder. A pooled table and split data each have a source, and no job knows which it has."""
+"""Comp's view of the holder. A pooled table and split data each have a source, and no job knows which it has.
+
+The holder names the rows, and Comp lays its columns out in their order. Each side puts zeros where it has no use for a
+row, so neither learns which rows the other uses. Even a group's size is a sum.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,94 +13,131 @@ import numpy as np
 import pandas as pd
 
 from .._errors import PeerError
-from .._protocol.questions import Facts, Question, RowFacts, ScoreQuestion, VectorShape
+from .._protocol.questions import Facts, Question, ScoreQuestion, VectorShape
+from .._protocol.vectors import ColumnSet, VectorName
 from .._report.record import Protections
-from .._tables.columns import Column
+from .._stats.blocks import Matrix
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
-from .vectors import Matrix
 
 F = TypeVar("F")
 
 
 @dataclass(frozen=True)
-class RowOffer:
-    """Comp's rows, as it offers them to the holder."""
+class NamedRows:
+    """The rows of one of the holder's files."""
 
-    table: Table
-    sensitive: Mapping[str, Column]
-    filters: Sequence[str]  # the columns of data.only that Comp has applied
-    eligible: Bools  # the rows that pass them
-    complete: Bools  # the rows that have every sensitive value
-    tests_follow: bool  # whether a test file is offered next
-    segments: Sequence[str]  # the columns of [segments] that Comp holds
+    positions: Ints  # of each in Comp's table, or −1 where Comp lacks it
+    read: int | None = None  # the rows in ML's file, with those that have no id
+    digest: str | None = None  # of ML's file
+    keyed: Bools | None = None  # the rows of Comp's table that have an id
 
 
 @dataclass(frozen=True)
-class RowReply:
-    """The holder's facts on an offer. The fields after them are for split data."""
+class Holdings:
+    """What the holder says of its files, before any sum."""
 
-    positions: Ints  # in Comp's table, of the rows that the facts' bits stand for
-    facts: RowFacts
+    files: Sequence[NamedRows]  # the main one, and any test file
+    floor: int  # the fewest people that a figure may describe
+    features: int  # how many it has
+    noise: float = 0.0  # the variance that ML's randomised copy adds to each row's score
     notes: Sequence[str] = ()
-    digest: str | None = None  # of ML's file
-    counts: Mapping[str, int | float] = field(default_factory=dict)  # more fields of RowCounts
-    warnings: Sequence[str] = ()
-
-    def marked(self, bits: bytes) -> Bools:
-        return np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self.positions)).astype(bool)
 
 
 @dataclass(frozen=True, eq=False)
 class CompColumns:
-    """Columns that only Comp may see, with a row for each person. A source encrypts one such set at most once."""
+    """Columns that only Comp may see, with a row for each that the holder named. A source encrypts a set only once."""
 
     matrix: Matrix
+    spare: int = 0  # further columns that it could have had, had Comp's file held other values
 
     @property
     def count(self) -> int:
         return int(self.matrix.shape[1])
 
+    @property
+    def width(self) -> int:
+        return self.count + self.spare
+
+
+@dataclass(frozen=True)
+class Summed:
+    """The sums of one set of vectors, with a row for each vector and a column for each of Comp's columns."""
+
+    shape: VectorShape
+    values: Floats
+    noise: Floats  # how far each may be off
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values, list(self.shape.labels) or None)
+
+
+class Sums:
+    """The sums of an answer's vectors by one set of columns."""
+
+    def __init__(self, summed: Sequence[Summed]) -> None:
+        self._by_name: dict[VectorName, dict[str, Summed]] = {}
+        for each in summed:
+            self._by_name.setdefault(each.shape.name, {})[each.shape.part] = each
+
+    def __contains__(self, name: VectorName) -> bool:
+        return name in self._by_name
+
+    def parts(self, name: VectorName) -> Mapping[str, Summed]:
+        return self._by_name.get(name, {})
+
+    def of(self, name: VectorName, part: str | int = "") -> Summed:
+        if str(part) not in self.parts(name):
+            raise PeerError(f"ML's answer lacks the sums of {name.value!r}.")
+        return self._by_name[name][str(part)]
+
+    def __getitem__(self, name: VectorName) -> Floats:
+        return self.of(name).values
+
+    def times(self, mixing: Floats) -> "Sums":
+        """The sums by other columns, which are these times `mixing`."""
+        summed = (each for parts in self._by_name.values() for each in parts.values())
+        return Sums([Summed(each.shape, each.values @ mixing, each.noise @ np.abs(mixing)) for each in summed])
+
 
 @dataclass(frozen=True)
 class Reply:
-    """The facts of an answer, and the sums of each named set of vectors.
-
-    A table of sums has a row for each vector, and a column for each of Comp's columns.
-    """
+    """The facts of an answer, and its sums by each set of columns."""
 
     facts: Facts | None
-    sums: Mapping[str, pd.DataFrame]
-    against: Mapping[str, str] = field(default_factory=dict)  # the set of columns behind each table
-    noise: Mapping[str, Floats] = field(default_factory=dict)  # how far each sum may be off, if it was encrypted
+    sums: Mapping[ColumnSet, Sums] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, facts: Facts | None, sums: Sequence[tuple[VectorShape, Floats]]) -> "Reply":
-        tables = {shape.name: pd.DataFrame(values, list(shape.labels) or None) for shape, values in sums}
-        return cls(facts, tables, {shape.name: shape.against for shape, _ in sums})
+    @property
+    def by_groups(self) -> Sums:
+        return self.sums[ColumnSet.GROUPS]
 
     def facts_of(self, kind: type[F]) -> F:
         if not isinstance(self.facts, kind):
             raise PeerError("ML answered another question than the one that was asked.")
         return self.facts
 
-    def __getitem__(self, name: str) -> Floats:
-        if name not in self.sums:
-            raise PeerError(f"ML's answer lacks the sums of {name!r}.")
-        return self.sums[name].to_numpy()
+
+@dataclass(frozen=True)
+class Regressors:
+    """Comp's columns in a regression, with a row for each that the holder named."""
+
+    columns: Floats
+    most: int  # that there could have been, which is all that the holder may learn of their number
+    disjoint: bool  # whether no two can meet in a row
 
 
 @dataclass(frozen=True)
 class GroupFit:
-    """A regression on the holder's controls and Comp's groups, over the rows that have every control.
+    """A regression on the holder's controls and Comp's groups.
 
     A linear one is of what the controls leave of the score, over its weighted root mean square. A logistic one is of
     approval, and its controls' coefficients have a meaning only to the source that fitted it.
     """
 
     logistic: bool
-    groups: Floats  # a row for each person
-    kept: Bools  # the rows that weigh in the fit
+    groups: Regressors
+    kept: Bools  # the rows that weigh in the fit, if the holder uses them
     coef: Floats  # of the controls, and then of the groups
     inverse: Floats  # the groups' columns of the inverse Hessian, with rows in the order of `coef`
     classical_variances: Floats  # of the groups' coefficients; infinite where there is no optimum
@@ -104,32 +145,31 @@ class GroupFit:
     @property
     def terms(self) -> int:
         """The number of controls."""
-        return len(self.coef) - int(self.groups.shape[1])
+        return len(self.coef) - int(self.groups.columns.shape[1])
 
 
 class SumSource(ABC):
     """The source from which a job gets the holder's rows and its sums by group."""
 
-    smallest_group: int  # that may be summed; the sums of a smaller one would be close to the holder's rows
     reliable_digits: int  # of a statistic that is computed from the sums
 
     @abstractmethod
-    def offer(self, rows: RowOffer, *, testing: bool) -> RowReply:
-        """Has the holder choose among these rows. An audit's test file is offered second, with `testing`."""
+    def comps_own(self, names: Sequence[str], table: Table) -> list[str]:
+        """Those of these filters or segments that Comp sees to itself. The holder has the others."""
 
     @abstractmethod
-    def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
-        """The sums of those of the answer's vectors whose set of columns is given."""
-
-    def ask_each(self, question: Question, features: Sequence[Mapping[str, CompColumns]]) -> list[Reply]:
-        """The reply for each sensitive feature's sets of columns. A source may go through the vectors once for all."""
-        return [self.ask(question, columns) for columns in features]
+    def open(self, tables: Sequence[Table]) -> Holdings:
+        """Has the holder read its files, and finds their rows in Comp's: the main table, and any test file."""
 
     @abstractmethod
-    def regress_approvals(self, score: ScoreQuestion, groups: Floats, weights: Floats, kept: Bools) -> GroupFit:
+    def ask(self, question: Question, columns: Mapping[ColumnSet, CompColumns]) -> Reply:
+        """The sums of the answer's vectors by each of these sets of columns that they meet."""
+
+    @abstractmethod
+    def regress_approvals(self, score: ScoreQuestion, groups: Regressors, weights: Floats, kept: Bools) -> GroupFit:
         """The logistic regression of approval in the `kept` rows, whose groups' coefficients are log odds ratios.
 
-        `groups` has the rows that have every control, and `weights` is each column's weighted sum of squares.
+        `weights` is each column's weighted sum of squares.
         """
 
     @abstractmethod
@@ -144,15 +184,5 @@ class SumSource(ABC):
         """What protected the holder's rows, if the holder is another party."""
         return None
 
-    def require_private(self, sensitive: Mapping[str, Column]) -> None:  # noqa: B027 - a pooled table has no secrets
-        """Refuses rows that would give either party's values to the other."""
-
     def require_room(self, columns: Sequence[CompColumns]) -> None:  # noqa: B027 - plain columns have no limit
-        """Refuses, before any is encrypted, more columns than a job may send."""
-
-    def has_room_for(self, columns: CompColumns) -> bool:
-        """Whether these columns can be asked for, beside those that `require_room` was given."""
-        return True
-
-    def start(self) -> None:  # noqa: B027 - a pooled table needs no keys
-        """Does what must come before the first question."""
+        """Refuses more columns than a job may send."""

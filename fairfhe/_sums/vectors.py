@@ -1,4 +1,4 @@
-"""The holder's answer to a question: plain facts, and named vectors that have an entry for each row."""
+"""The holder's answer to a question: plain facts, and named vectors that have an entry for each row that it uses."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .._protocol.questions import Facts, VectorShape
-from .._stats.blocks import LazyColumns, LazyMatrix, LazyRows, side_by_side
-from .._stats.blocks import Matrix as Matrix
-from .._stats.blocks import dense as dense
+from .._protocol.vectors import VectorName
+from .._stats.blocks import LazyColumns, LazyMatrix, LazyRows, Matrix, dense, side_by_side
 from .._types import Floats, Ints
 
 
@@ -18,25 +17,25 @@ from .._types import Floats, Ints
 class Vectors:
     """A named set of vectors, which are the columns of `matrix`."""
 
-    name: str
-    against: str  # the set of Comp's columns that they are multiplied by
+    name: VectorName
     matrix: Matrix | LazyMatrix
     labels: tuple[str, ...] = ()
+    part: str | int = ""
 
     @classmethod
-    def labelled(cls, name: str, against: str, vectors: Mapping[str, Floats]) -> "Vectors":
+    def labelled(cls, name: VectorName, vectors: Mapping[str, Floats], part: str | int = "") -> "Vectors":
         rows = len(next(iter(vectors.values())))
-        return cls(name, against, LazyColumns(rows, [each.__getitem__ for each in vectors.values()]), tuple(vectors))
+        return cls(name, LazyColumns(rows, [each.__getitem__ for each in vectors.values()]), tuple(vectors), part)
 
     @classmethod
-    def computed(cls, name: str, against: str, rows: int, terms: Callable[[slice], Mapping[str, Floats]]) -> "Vectors":
+    def computed(cls, name: VectorName, rows: int, terms: Callable[[slice], Mapping[str, Floats]]) -> "Vectors":
         """Labelled vectors that take no memory. `terms` computes some rows of each, whenever they are read."""
         matrix = LazyRows(rows, lambda some: side_by_side(list(terms(some).values())))
-        return cls(name, against, matrix, tuple(terms(slice(0, 1))))
+        return cls(name, matrix, tuple(terms(slice(0, 1))))
 
     @property
     def shape(self) -> VectorShape:
-        return VectorShape(name=self.name, against=self.against, count=self.matrix.shape[1], labels=self.labels)
+        return VectorShape(name=self.name, part=str(self.part), count=self.matrix.shape[1], labels=self.labels)
 
     def sums(self, columns: Matrix) -> Floats:
         """The plain sums, with a row for each vector and a column for each of Comp's."""
@@ -49,11 +48,12 @@ class Vectors:
 class Answer:
     facts: Facts | None
     vectors: Sequence[Vectors]
-    rows: int  # that the sums are taken over
 
 
-def indicators(codes: Ints) -> sparse.csr_array:
-    """A column for each code, in types so narrow that a row takes nine bytes."""
-    starts = np.arange(len(codes) + 1, dtype=np.int32)
-    ones = np.ones(len(codes), np.int8)
-    return sparse.csr_array((ones, codes.astype(np.int32), starts), (len(codes), int(codes.max()) + 1))
+def indicators(codes: Ints, count: int | None = None) -> sparse.csr_array:
+    """A column for each code, in types so narrow that a row takes nine bytes. A negative code has no column."""
+    coded = codes >= 0
+    starts = np.append(0, np.cumsum(coded)).astype(np.int32)
+    ones = np.ones(starts[-1], np.int8)
+    shape = len(codes), int(codes.max()) + 1 if count is None else count
+    return sparse.csr_array((ones, codes[coded].astype(np.int32), starts), shape)

@@ -11,7 +11,8 @@ from .._types import Bools, Floats, Ints
 from .names import MISSING as MISSING
 from .names import match_key
 
-POOLED = "(rare levels)"  # the level into which ML's policy joins the rare ones
+POOLED = "(rare levels)"  # the level into which a model's rare ones are joined
+_CODE, _QUANTITY = " (code)", "a number"  # end the name of a number's column of codes, and stand there for no code
 
 
 def is_every_row(rows: Bools | Ints, count: int) -> bool:
@@ -151,8 +152,17 @@ def as_frame(columns: Sequence[Column], rows: int) -> pd.DataFrame:
         if isinstance(column, Numbers) and column.states:
             coded = column.states.present
             series[column.name] = series[column.name].mask(coded, fill_of(column))
-            series[f"{column.name} (code)"] = as_series(column.states.with_level("a number", ~coded))
+            series[column.name + _CODE] = as_series(column.states.with_level(_QUANTITY, ~coded))
     return pd.DataFrame(series, pd.RangeIndex(rows))
+
+
+def quantities_in(frame: pd.DataFrame) -> dict[str, Floats]:
+    """The numbers of `as_frame`, each without the rows in which its mean stands in for a code."""
+    quantities = {}
+    for name, values in frame.select_dtypes("number").items():
+        states = frame.get(f"{name}{_CODE}")
+        quantities[str(name)] = (values if states is None else values[states == _QUANTITY]).to_numpy(float)
+    return quantities
 
 
 def fill_of(column: Numbers) -> float:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from .._decimals import widened
 from .._errors import InputError, listing, suggestion
+from .._notes import Note
 from .._types import Floats, Ints
 from .cells.dates import Dates, read_dates
 from .cells.grid import Grid
@@ -52,7 +53,7 @@ class Table:
         cells = cells if isinstance(cells, Grid) else Grid.of(cells)
         self.origin, self.digest, self.rows = origin, digest, len(cells.index)
         self.names = [tidy(name) for name in cells.names]
-        self.notes: list[str] = []
+        self.notes: list[Note | str] = []
         self.index_names: list[str] = []  # columns that were a DataFrame's index
         self.grid, self._delimiter = cells, delimiter
         self._numbers = NumberReader(cells, origin, delimiter)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from fairfhe._split.privacy.cells import PrivacyGate
 from scipy.special import expit
 
 from bench.randomised import ratio_errors
 from fairfhe import InputError
 from fairfhe._holder.rows import ColumnGate
-from fairfhe._split.privacy.cells import PrivacyGate
 from fairfhe._stats.noise import LaplaceNoise, RandomisedResponse
 from tests.support.parties import group_of
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fairfhe._evidence.comp.suppression import withheld_cells
 from fairlearn.metrics import MetricFrame, selection_rate
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from bench.segments import applications
 from fairfhe import InputError, actors
 from fairfhe._comparison.comparing import compare_reports
 from fairfhe._design.segments import read_segments
-from fairfhe._evidence.comp.suppression import withheld_cells
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
 from fairfhe._report.segments import unusual_periods

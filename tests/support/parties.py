@@ -139,13 +139,13 @@ def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, 
     )
 
 
-def both_reviews(folder, frame, at_comp, **tables):
+def both_reviews(folder, frame, at_comp, limits=None, **tables):
     """The reports of one review on the pooled table, and on the same table split between the two parties."""
     frame.to_csv(folder / "pooled.csv", index=False)
     divide(folder, frame, at_comp)
     data = {"target": None, "features": None} | tables.pop("data")
     pooled = validate(tables | {"data": data | {"path": "pooled.csv"}}, "test")
-    return join(task_from_files(pooled, folder)), split_audit(folder, data=data, **tables)
+    return join(task_from_files(pooled, folder)), split_audit(folder, data=data, limits=limits, **tables)
 
 
 def reviewed(frame, score, sensitive="race", folder=None, **tables):

@@ -1,27 +1,36 @@
 """The figures of one feature's groups: against the reference, against the best-treated group, and for the rest."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ..._protocol.questions import ScoreFacts, ScoreQuestion
+from ..._protocol.questions import ScoreFacts
+from ..._protocol.vectors import VectorName
 from ..._stats.figures import GroupStatus, add_means, add_shortfalls, figures_from_sums, put_raw_gaps, rounded_sums
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.shares import ShareRegression
-from ..._sums.comp import CompColumns, Reply, SumSource
-from .groups import SummedGroups
+from ..._sums.comp import CompColumns, Sums
+from ..._types import Floats
+from .groups import Groups
 
 _CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
 _Z = float(ndtri(0.975))
+_LEAST_SPREAD = 1e-4  # of two standardised columns together. Any less is noise
 UNJUDGED = "no known group"
 
 
 class GroupComparer:
-    def __init__(self, groups: SummedGroups, source: SumSource, score: ScoreQuestion, reply: Reply) -> None:
-        self._groups, self._source, self._score, self._reply = groups, source, score, reply
-        self._totals = reply.facts_of(ScoreFacts).totals
-        self._sums = rounded_sums(reply.sums["figures"])
+    """`by_group` has the sums by these groups, and `products` their columns' weighted cross-products."""
+
+    def __init__(
+        self, groups: Groups, by_group: Sums, products: Floats, facts: ScoreFacts, ask: Callable[[CompColumns], Sums]
+    ) -> None:
+        self._groups, self._products, self._facts, self._ask = groups, products, facts, ask
+        self._sums = rounded_sums(by_group.of(VectorName.FIGURES).table)
+        self._totals = {name: float(sums.sum()) for name, sums in self._sums.items()}
 
     def against(self, reference: str | None) -> pd.DataFrame:
         """Each group's figures against this one, or against the default reference."""
@@ -39,47 +48,50 @@ class GroupComparer:
         value, low = figures[name], figures[f"{name}_low"]
         is_known = ~figures.index.map(is_non_answer).to_numpy(bool)
         better = low[is_known & (value - parity > _CLEAR * (value - low) / _Z)]
-        return None if better.empty else self.against(str(better.idxmax()))
+        # They are computed in any case, or the holder could tell from the questions whether some group fares better.
+        against = self.against(None if better.empty else str(better.idxmax()))
+        return None if better.empty else against
 
     def unjudged(self, figures: pd.DataFrame) -> pd.DataFrame | None:
         """The rows of all non-answers and small groups as one, against the other rows, if there are enough."""
-        is_judged = (figures["status"] != GroupStatus.TOO_FEW_ROWS).to_numpy() & ~figures.index.map(
-            is_non_answer
-        ).to_numpy(bool)
-        judged = pd.Series({name: sums[is_judged].sum() for name, sums in self._sums.items()})
-        both = rounded_sums(pd.DataFrame([judged, pd.Series(self._totals) - judged]).T)
+        is_known = ~figures.index.map(is_non_answer).to_numpy(bool)
+        is_judged = (figures["status"] != GroupStatus.TOO_FEW_ROWS).to_numpy() & is_known
+        both = {name: np.array([sums[is_judged].sum(), sums[~is_judged].sum()]) for name, sums in self._sums.items()}
         if both["rows"].min() < SMALL_GROUP:
             return None
         return figures_from_sums(both, ["the rest", UNJUDGED], "the rest").iloc[1:]
 
+    def correlation(self, moments: pd.DataFrame) -> float | None:
+        """The weighted correlation of merit with a number. `moments` has the sums by that and by its square."""
+        number, number_squared = moments.loc["weight"].to_numpy() / self._weight
+        covariance = (moments.loc["merit"].to_numpy()[0] - self._totals["merit"] * number) / self._weight
+        spread = self._deviation * np.sqrt(max(0.0, number_squared - number**2))
+        return round(float(covariance / spread), 4) if spread > _LEAST_SPREAD else None
+
     def _add_means(self, figures: pd.DataFrame) -> None:
         """Adds each group's mean and raw gap, in the score's units. With shares, the gap is the one by regression."""
-        scale = self._reply.facts_of(ScoreFacts).merit_scale
+        scale = self._facts.merit_scale
         add_means(figures, self._sums, scale)
         if self._groups.membership.probabilistic:
             gap, high = self._deviation * figures.reindex(columns=["smd_linear", "smd_linear_high"]).to_numpy(float).T
             put_raw_gaps(figures, gap, high - gap, scale[1])
 
     @property
+    def _weight(self) -> float:
+        return self._totals.get("weight", self._totals["rows"])
+
+    @property
     def _deviation(self) -> float:
-        """The weighted standard deviation of merit."""
-        weight = self._totals.get("weight", self._totals["rows"])
-        return float(np.sqrt(self._totals["merit_squared"] / weight - (self._totals["merit"] / weight) ** 2))
+        """The weighted standard deviation of merit, in the rows that have a group."""
+        variance = self._totals["merit_squared"] / self._weight - (self._totals["merit"] / self._weight) ** 2
+        return float(np.sqrt(max(0.0, variance)))
 
     def _add_regression(self, figures: pd.DataFrame) -> None:
         """Adds the ratio by regression on the shares or, where nobody is approved or denied, the mean difference."""
-        groups, sums, totals, reply = self._groups, self._sums, self._totals, self._reply
-        has_approvals = "approved" in sums
-        names = ["weight" if "weight" in sums else "rows", "approved" if has_approvals else "merit"]
-        weights, outcome = groups.with_the_rest(
-            np.array([sums[k] for k in names]), np.array([totals[k] for k in names])
-        )
-        products = groups.cross_products(weights, reply["weights"] if "weights" in reply.sums else None)
-        regression = ShareRegression(figures, products, outcome, ratio=has_approvals)
-        columns = CompColumns(regression.error_columns(groups.regressors))
+        groups, has_approvals = self._groups, "approved" in self._sums
+        outcome = self._sums["approved" if has_approvals else "merit"]
+        regression = ShareRegression(figures, self._products, outcome, ratio=has_approvals)
+        columns, most = regression.error_columns(groups.matrix()), 3 * (len(groups.membership.names) - 1)
+        error_sums = self._ask(CompColumns(columns, most - columns.shape[1])).of(VectorName.OUTCOME_TERMS).table
         name = "adverse_impact_ratio_linear" if has_approvals else "smd_linear"
-        if not columns.count:
-            figures[[name, f"{name}_low", f"{name}_high"]] = np.nan
-            return
-        error_sums = self._source.ask(self._score, {"influence": columns}).sums["outcomes"]
-        regression.put(name, error_sums, 1.0 if has_approvals else self._deviation)
+        regression.put(name, error_sums, 1.0 if has_approvals else self._deviation or 1.0)

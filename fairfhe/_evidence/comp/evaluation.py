@@ -4,94 +4,68 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from ..._protocol.questions import BinsQuestion, ScoreFacts, ScoreQuestion
+from ..._protocol.questions import BinsQuestion, ScoreQuestion
+from ..._protocol.vectors import ColumnSet, VectorName
 from ..._report.evidence_record import Disparity, Evaluation, Quality
 from ..._scenario.settings import Scenario
-from ..._sums.comp import CompColumns, Reply, SumSource
+from ..._sums.comp import CompColumns, Summed, SumSource
 from ..._tables.columns import Levels
-from ..._types import Bools, Floats
-from .examiner import ColumnFacts, Examination, FeatureExaminer
-from .expanding import ExpansionFitter
-from .groups import SummedGroups
-from .membership import Membership
+from ..._types import Floats
+from .examiner import ColumnFacts, Examination, ScoreExaminer
+from .groups import Grouping
 from .proxies import proxy_strength
-from .segments import Segmenter
+from .quantities import Quantities
+from .segments import Segmenter, with_segments
 
 BinCounts = Mapping[str, Floats]  # for each column, each group's rows in each of its bins
 PowerLost = Mapping[str, Mapping[str, float]]  # by sensitive feature, then by column
 
 
 class ScoreEvaluator:
-    """Examines scores on one set of rows. Proxies are judged on the `training` rows, if those are others.
+    """Examines scores on one set of rows. Proxies are judged on the `training` rows, which may be others.
 
-    `segments` has the segments that Comp holds. Without it, [segments] plays no part.
+    `segments` has the segments that Comp holds.
     """
 
     def __init__(
         self,
         source: SumSource,
         scenario: Scenario,
-        wanted: Examination,
-        examined: Mapping[str, Membership],
-        controlled: Bools,
-        training: Mapping[str, Membership] | None = None,
-        segments: Mapping[str, Levels] | None = None,
+        examined: Grouping,
+        training: Grouping,
+        segments: Mapping[str, Levels],
     ) -> None:
-        self._source, self._scenario, self._rows = source, scenario, len(controlled)
-        self.examiners = {
-            name: FeatureExaminer(membership, controlled, source, scenario, wanted)
-            for name, membership in examined.items()
-        }
-        self._training = {
-            name: SummedGroups(training[name], source.smallest_group) if training else examiner.groups
-            for name, examiner in self.examiners.items()
-        }
-        self._segmenters = {
-            name: Segmenter(examiner.groups, source, scenario.segments, segments)
-            for name, examiner in self.examiners.items()
-            if scenario.segments and segments is not None and len(examiner.groups.names) > 1
-        }
-        self._score_notes: list[str] = []
+        self._source, self._scenario, self._examined, self._training = source, scenario, examined, training
+        self._quantities = Quantities(examined.layout)
+        self._segmenter = Segmenter(source, examined.layout, scenario.segment_columns, segments)
+        self.notes: list[str] = []
 
     @property
     def columns(self) -> list[CompColumns]:
-        """All of Comp's columns that it may send."""
-        examined = [columns for examiner in self.examiners.values() for columns in examiner.columns.values()]
-        examined += [columns for segmenter in self._segmenters.values() for columns in segmenter.columns]
-        return [*examined, *(groups.columns for groups in self._training.values())]
+        """The sets of Comp's columns that every score needs."""
+        groups = [self._examined.layout.columns, self._training.layout.columns]
+        return [*groups, *self._quantities.columns.values(), *self._segmenter.columns.values()]
 
-    @property
-    def notes(self) -> list[str]:
-        return [*self._score_notes, *(note for examiner in self.examiners.values() for note in examiner.notes)]
+    def _examiner(self, score: ScoreQuestion, wanted: Examination) -> ScoreExaminer:
+        return ScoreExaminer(self._source, score, self._examined.layout, self._quantities, self._scenario, wanted)
 
-    def disparities(self, score: ScoreQuestion) -> dict[str, Disparity]:
+    def disparities(self, score: ScoreQuestion, wanted: Examination) -> dict[str, Disparity]:
         """The groups' figures and the parity test alone, for a score whose columns are not known."""
-        replies, expanding = self._replies(score), self._expansion_fitter(score)
-        return {
-            name: examiner.examine(score, replies[name], ColumnFacts(), expanding)
-            for name, examiner in self.examiners.items()
-        }
-
-    def _expansion_fitter(self, score: ScoreQuestion) -> ExpansionFitter:
-        awaited = [columns for examiner in self.examiners.values() if (columns := examiner.expanded_columns)]
-        return ExpansionFitter(self._source, score, awaited)
-
-    def _replies(self, score: ScoreQuestion) -> dict[str, Reply]:
-        replies = self._source.ask_each(score, [examiner.columns for examiner in self.examiners.values()])
-        return dict(zip(self.examiners, replies, strict=True))
+        examiner = self._examiner(score, wanted)
+        found = {name: examiner.examine(groups, ColumnFacts()) for name, groups in self._examined.features.items()}
+        self.notes += examiner.notes
+        return found
 
     @cached_property
-    def _bin_counts(self) -> dict[str, BinCounts]:
-        counts: dict[str, BinCounts] = {name: {} for name in self._training}
-        summed = {name: {"groups": groups.columns} for name, groups in self._training.items() if groups.columns.count}
-        for name, reply in zip(summed, self._source.ask_each(BinsQuestion(), list(summed.values())), strict=True):
-            counts[name] = {column: reply[column] for column in reply.sums}
-        return counts
+    def _bins(self) -> Mapping[str, Summed]:
+        reply = self._source.ask(BinsQuestion(), {ColumnSet.GROUPS: self._training.layout.columns})
+        return reply.by_groups.parts(VectorName.BINS)
 
     def evaluate(
         self,
         score: ScoreQuestion,
         on: Literal["training", "test", "all"],
+        wanted: Examination,
         power_lost: PowerLost | None = None,
         as_read: Callable[[BinCounts], BinCounts] = dict,
         step: Callable[[str], None] = lambda _: None,
@@ -99,24 +73,26 @@ class ScoreEvaluator:
         """All the evidence. `as_read` turns the features' bins into a model's own, and `step` names each stage."""
         settings, sensitive = self._scenario.parity, {}
         step("Counting the groups in each feature's bins")
-        bin_counts = self._bin_counts
+        bins = self._bins
         step("Examining the score")
-        replies, expanding = self._replies(score), self._expansion_fitter(score)
-        for name, examiner in self.examiners.items():
+        examiner = self._examiner(score, wanted)
+        facts = examiner.facts
+        segmented = self._segmenter.sums(score) if self._scenario.segments else None
+        for name, groups in self._examined.features.items():
             step(f"Comparing the groups of {name}")
-            counts, groups = as_read(bin_counts[name]), self._training[name].names
-            strengths = {column: proxy_strength(each, groups, settings.seed) for column, each in counts.items()}
-            known, facts = ColumnFacts(strengths, (power_lost or {}).get(name, {})), replies[name].facts_of(ScoreFacts)
-            sensitive[name] = examiner.examine(score, replies[name], known, expanding)
-            if name in self._segmenters:
-                sensitive[name] = self._segmenters[name].extended(sensitive[name], score, facts)
-        self._score_notes += facts.notes
+            trained = self._training.features[name]
+            counts = as_read({column: each.values @ trained.mixing for column, each in bins.items()})
+            strengths = {column: proxy_strength(each, trained.names, settings.seed) for column, each in counts.items()}
+            sensitive[name] = examiner.examine(groups, ColumnFacts(strengths, (power_lost or {}).get(name, {})))
+            if segmented and len(groups.names) > 1:
+                sensitive[name] = with_segments(sensitive[name], groups, segmented, facts)
+        self.notes += examiner.notes
         return Evaluation(
             on=on,
-            rows=self._rows,
+            rows=self._examined.rows,
             training=None if facts.training_quality is None else Quality(**facts.training_quality),
             outlying_rows=facts.traits.outlying_rows,
-            traits=facts.traits,
+            traits=examiner.traits,
             gap_scale=facts.scale,
             surrogate_r2=facts.surrogate_r2,
             cut_off=facts.cut_off,

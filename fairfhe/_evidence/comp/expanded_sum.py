@@ -3,7 +3,7 @@
 A point has each group's c, and then δ. So has a direction.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from math import factorial
@@ -25,9 +25,6 @@ class ExpandedSum:
     expansion: Expansion
     sums: Floats  # with a row for each vector and a column for each group
     noise: Floats  # how far each of those may be off
-
-    def of_groups(self, chosen: Sequence[int]) -> "ExpandedSum":
-        return ExpandedSum(self.expansion, self.sums[:, chosen], self.noise[:, chosen])
 
     def derivatives(self, point: Floats) -> tuple[Floats, Floats]:
         """The gradient and the Hessian. A sum of squares has only the Hessian right."""

@@ -3,16 +3,18 @@
 On split data that spares the encrypted fit and the encrypted sandwich, with their deeper ring and their steps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from math import factorial
 
 import numpy as np
 
 from ..._errors import PeerError
 from ..._fitting.check import LINEAR
-from ..._protocol.questions import ControlFacts, ExpansionQuestion, ScoreQuestion
+from ..._protocol.questions import ControlFacts, ExpansionQuestion, ScoreFacts, ScoreQuestion
+from ..._protocol.vectors import ColumnSet, VectorName
 from ..._stats.expansion import Expansion
-from ..._sums.comp import CompColumns, SumSource
+from ..._sums.comp import CompColumns, Summed, SumSource
 from ..._types import Floats
 from .expanded_likelihood import LogOddsRatios, NoOptimum, maximise
 from .expanded_sum import ExpandedSum
@@ -27,60 +29,58 @@ _RESIDUAL_NODES = (3, 3, 3, 2, 1)  # which are exact, since the summand is a pol
 
 
 class ExpansionFitter:
-    """Serves one score. The sets of columns in `awaited` are summed together, as their turns will come.
+    """Serves one score, and every feature whose groups are certain. A mixing here gives each row at most one group."""
 
-    In any set of groups here, every row has one group.
-    """
+    def __init__(self, source: SumSource, score: ScoreQuestion, facts: ScoreFacts, columns: CompColumns) -> None:
+        assert facts.controls is not None
+        self._source, self._score, self._controls, self._columns = source, score, facts.controls, columns
+        self._sums: dict[Expansion, Summed] = {}
+        self._logistic = [] if facts.controls.clusters else list(_expansions(facts.controls, facts.rows))
+        self._linear = Expansion(facts.controls.terms - 1, 1.0, _RESIDUAL_NODES, "squared residuals")
+        self.has_odds = bool(self._logistic)
+        self.has_linear_sandwich = not facts.controls.clusters and self._linear.count <= facts.controls.most_expanded
 
-    def __init__(self, source: SumSource, score: ScoreQuestion, awaited: Sequence[CompColumns]) -> None:
-        self._source, self._score, self._awaited = source, score, list(awaited)
-        self._sums: dict[tuple[Expansion, CompColumns], ExpandedSum] = {}
+    def ask_for_first(self, *, odds: bool, robust: bool) -> None:
+        """Asks for what any groups could need first, so that the holder cannot tell whether these do."""
+        wanted = [self._linear] if robust and self.has_linear_sandwich else []
+        if odds and self.has_odds:
+            wanted += self._logistic[0][: 1 + robust]
+        for expansion in wanted:
+            self._ask(expansion)
 
-    def fit(
-        self, controls: ControlFacts, groups: CompColumns, fitted: Sequence[int], *, robust: bool
-    ) -> LogOddsRatios | None:
-        """Each later group in `fitted` against the first, or None if no expansion is accurate enough."""
-        if not self._source.has_room_for(groups):
-            return None
-        rows = np.asarray(groups.matrix.sum(axis=0))
-        try:
-            for likelihood, misses in _expansions(controls, int(rows.sum())):
-                optimum = maximise(self._summed(likelihood, groups).of_groups(fitted), rows[fitted])
+    def fit(self, mixing: Floats, rows: Floats, *, robust: bool) -> LogOddsRatios | None:
+        """Each later group against the first, or None if no expansion is accurate enough. `rows` has their sizes."""
+        with suppress(NoOptimum):
+            for likelihood, misses in self._logistic:
+                optimum = maximise(self._summed(likelihood, mixing), rows)
                 if optimum and not robust:
                     return optimum.classical
-                if optimum and (found := optimum.robust(self._summed(misses, groups).of_groups(fitted))):
+                if optimum and (found := optimum.robust(self._summed(misses, mixing))):
                     return found
-        except NoOptimum:
-            return None
-        finally:
-            self._awaited = [each for each in self._awaited if each is not groups]
         return None
 
-    def linear_sandwich(
-        self, controls: ControlFacts, groups: CompColumns, point: Floats, directions: Floats
-    ) -> Floats | None:
+    def linear_sandwich(self, mixing: Floats, point: Floats, directions: Floats) -> Floats | None:
         """The sandwich variance for each of these rows of the inverse Hessian, or None if noise could spoil one."""
-        expansion = Expansion(controls.terms - 1, 1.0, _RESIDUAL_NODES, "squared residuals")
-        if expansion.count > controls.most_expanded:
-            return None
-        residuals = self._summed(expansion, groups)
+        residuals = self._summed(self._linear, mixing)
         (_, meat), (_, noise) = residuals.derivatives(point), residuals.noise_in_derivatives(point)
         variances = np.diag(directions @ meat @ directions.T)
         errors = np.diag(np.abs(directions) @ noise @ np.abs(directions).T)
         return variances if (errors < LINEAR.se * variances).all() else None
 
-    def _summed(self, expansion: Expansion, groups: CompColumns) -> ExpandedSum:
-        if (expansion, groups) not in self._sums:
-            sets = [each for each in dict.fromkeys([groups, *self._awaited]) if (expansion, each) not in self._sums]
+    def _ask(self, expansion: Expansion) -> Summed:
+        if expansion not in self._sums:
             question = ExpansionQuestion(
                 score=self._score, summand=expansion.summand, reach=expansion.reach, nodes=expansion.nodes
             )
-            replies = self._source.ask_each(question, [{"controlled groups": each} for each in sets])
-            for each, reply in zip(sets, replies, strict=True):
-                if len(reply["expansion"]) != expansion.count:
-                    raise PeerError("ML's expansion does not fit its controls.")
-                self._sums[expansion, each] = ExpandedSum(expansion, reply["expansion"], reply.noise["expansion"])
-        return self._sums[expansion, groups]
+            reply = self._source.ask(question, {ColumnSet.GROUPS: self._columns})
+            self._sums[expansion] = reply.by_groups.of(VectorName.EXPANSION)
+            if len(self._sums[expansion].values) != expansion.count:
+                raise PeerError("ML's expansion does not fit its controls.")
+        return self._sums[expansion]
+
+    def _summed(self, expansion: Expansion, mixing: Floats) -> ExpandedSum:
+        summed = self._ask(expansion)
+        return ExpandedSum(expansion, summed.values @ mixing, summed.noise @ np.abs(mixing))
 
 
 def _expansions(controls: ControlFacts, rows: int) -> Iterator[tuple[Expansion, Expansion]]:

@@ -49,9 +49,14 @@ def groups_of(column: Column, training: Column, settings: Parity) -> RowLabels:
     groups = _cut(column, training.quantities, at)
     if not column.states:
         return groups
-    labels = [MISSING if code == MISSING else f"{MISSING} ({code})" for code in column.states.levels]
+    labels = list(map(label_of_code, column.states.levels))
     codes = np.where(column.states.present, len(groups.cat.categories) + column.states.codes, groups.cat.codes)
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index([*groups.cat.categories, *labels])))
+
+
+def label_of_code(code: str) -> str:
+    """The group of the rows in which a number has this code."""
+    return MISSING if code == MISSING else f"{MISSING} ({code})"
 
 
 def _cut(column: Numbers, training: Floats, at: float | None) -> RowLabels:

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ..._protocol.vectors import VectorName
 from ..._report.evidence_record import CalibrationPoint
 from ..._stats.auc import auc_of_counts
 from ..._stats.intervals import put_interval
 from ..._stats.parity_result import SMALL_GROUP
-from ..._sums.comp import Reply
+from ..._sums.comp import Sums
 from ..._types import Bools, Floats
 
 _Z = float(ndtri(0.975))
@@ -18,22 +19,24 @@ _PLACES = 4  # far above the noise of an encrypted sum
 _NEGLIGIBLE = 1e-7  # of a group's weight
 
 
-def add_outcomes(figures: pd.DataFrame, reply: Reply) -> None:
+def add_outcomes(figures: pd.DataFrame, by_group: Sums) -> None:
     """Adds the figures that need a target, for each group with enough known outcomes."""
-    if "known outcomes" not in reply.sums:
+    if VectorName.KNOWN_OUTCOMES not in by_group:
         return
-    sums = {str(name): values.to_numpy() for name, values in reply.sums["known outcomes"].iterrows()}
+    sums = {str(name): values.to_numpy() for name, values in by_group.of(VectorName.KNOWN_OUTCOMES).table.iterrows()}
     figures["known_outcomes"] = rows = np.abs(sums["rows"].round(_PLACES))
     shown = (rows >= SMALL_GROUP) & (sums["weight"] > 0)
     weight = np.where(shown, sums["weight"], np.nan)
     figures["observed"] = _rate(sums["observed"] / weight)
-    if "positives by rank" in reply.sums:
-        figures["auc"] = list(_aucs(reply["positives by rank"], reply["negatives by rank"], shown))
+    if VectorName.POSITIVES_BY_RANK in by_group:
+        figures["auc"] = list(
+            _aucs(by_group[VectorName.POSITIVES_BY_RANK], by_group[VectorName.NEGATIVES_BY_RANK], shown)
+        )
     if "expected" in sums:
         figures["expected"] = _rate(sums["expected"] / weight)
         _put_calibration(figures, sums, weight)
-    if "curve rows" in reply.sums:
-        curves = [list(_curve(reply, group)) for group in range(len(figures))]
+    if VectorName.CURVE_ROWS in by_group:
+        curves = [list(_curve(by_group, group)) for group in range(len(figures))]
         figures["calibration_curve"] = pd.Series(curves, figures.index, dtype=object)
 
 
@@ -56,9 +59,10 @@ def _put_calibration(figures: pd.DataFrame, sums: dict[str, Floats], weight: Flo
     put_interval(figures, "calibration", value, low, high)
 
 
-def _curve(reply: Reply, group: int) -> Iterator[CalibrationPoint]:
-    names = "rows", "weight" if "curve weight" in reply.sums else "rows", "expected", "observed"
-    for rows, weight, *sums in zip(*(reply[f"curve {name}"][:, group] for name in names), strict=True):
+def _curve(by_group: Sums, group: int) -> Iterator[CalibrationPoint]:
+    weighing = VectorName.CURVE_WEIGHT if VectorName.CURVE_WEIGHT in by_group else VectorName.CURVE_ROWS
+    names = VectorName.CURVE_ROWS, weighing, VectorName.CURVE_EXPECTED, VectorName.CURVE_OBSERVED
+    for rows, weight, *sums in zip(*(by_group[name][:, group] for name in names), strict=True):
         if round(rows, _PLACES) >= SMALL_GROUP and weight > 0:
             expected, observed = _rate(np.array(sums) / weight).tolist()
             yield CalibrationPoint(rows=round(rows), expected=expected, observed=observed)

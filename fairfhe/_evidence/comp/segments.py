@@ -1,16 +1,24 @@
 """One feature's group figures within each segment, across segments, and at other cut-offs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ..._protocol.questions import CutOffFacts, CutOffsQuestion, ScoreFacts, ScoreQuestion
+from ..._protocol.questions import (
+    CutOffFacts,
+    CutOffsQuestion,
+    ScoreFacts,
+    ScoreQuestion,
+    SegmentFacts,
+    SegmentsQuestion,
+)
+from ..._protocol.vectors import ColumnSet, VectorName
 from ..._report.base import Interval
 from ..._report.evidence_record import AtCutOff, Disparity, Group, Segment, Within
-from ..._scenario.settings import Segments
 from ..._stats.figures import (
-    GroupStatus,
     add_means,
     add_shortfalls,
     approval_counts,
@@ -25,84 +33,123 @@ from ..._sums.comp import CompColumns, SumSource
 from ..._tables.columns import Levels
 from ..._tables.names import match_key
 from ..._types import Floats
-from .cells import Cells, CompCells, HolderCells
-from .groups import SummedGroups
+from .groups import GroupColumns, Groups
 
-Sums = Mapping[str, Floats]  # of `row_terms`, by group
+_ANY_ROW = 1e-3  # of a share. Less is noise
+
+TermSums = Mapping[str, Floats]  # of `row_terms`, by group
+
+
+@dataclass(frozen=True)
+class SegmentSums:
+    """A score's terms by the groups' columns, within each segment and at each cut-off."""
+
+    segments: dict[str, dict[str, pd.DataFrame]]  # by column, and then by level
+    cut_offs: dict[float, pd.DataFrame]
 
 
 class Segmenter:
-    """Adds segments and cut-offs to the evidence on one feature. `at_comp` has the segments that Comp holds."""
+    """Asks for the sums in every segment. Comp's own segments multiply its columns, and the holder's its vectors."""
 
     def __init__(
-        self, groups: SummedGroups, source: SumSource, settings: Segments, at_comp: Mapping[str, Levels]
+        self, source: SumSource, layout: GroupColumns, names: Sequence[str], at_comp: Mapping[str, Levels]
     ) -> None:
-        self._groups, self._source = groups, source
-        self._names = [name for name in settings.columns if match_key(name) != match_key(groups.membership.feature)]
-        own = {name: CompCells(groups, source, at_comp[name]) for name in self._names if name in at_comp}
-        self.columns: list[CompColumns] = [cells.columns for cells in own.values()]
-        self._cells: dict[str, Cells] = dict(own)
+        self._source, self._layout, self._names, self._at_comp = source, layout, names, at_comp
+        self._summed = np.flatnonzero(layout.of_rest == 0)
+        self.columns = {name: self._cells(segments) for name, segments in at_comp.items()}
 
-    def extended(self, found: Disparity, score: ScoreQuestion, facts: ScoreFacts) -> Disparity:
-        reference = next(group.group for group in found.groups if group.reference)
-        segments, within = {}, {}
-        for name in self._names:
-            if name not in self._cells:
-                self._cells[name] = HolderCells(self._groups, self._source, name)
-            if self._cells[name].shown.any():
-                segments[name], within[name] = self._by_segment(self._cells[name], score, facts, reference)
-            else:
-                segments[name] = {level: Segment(groups=[]) for level in self._cells[name].levels}
-        groups = []
-        for group in found.groups:
-            own = {name: by_group[group.group] for name, by_group in within.items() if group.group in by_group}
-            groups.append(group.model_copy(update={"within": own}))
-        cut_offs = list(self._at_cut_offs(score, reference))
-        return found.model_copy(update={"groups": groups, "segments": segments, "cut_offs": cut_offs})
+    def _cells(self, segments: Levels) -> CompColumns:
+        """The groups' columns, one segment after another. `segments` has the rows that have a group."""
+        members, width = sparse.coo_array(self._layout.columns.matrix[:, self._summed]), len(self._summed)
+        codes = np.zeros(members.shape[0], np.int64)
+        codes[self._layout.grouped] = segments.codes
+        places = members.row, codes[members.row] * width + members.col
+        return CompColumns(sparse.csr_array((members.data, places), (len(codes), len(segments.levels) * width)))
 
-    def _by_segment(
-        self, cells: Cells, score: ScoreQuestion, facts: ScoreFacts, reference: str
-    ) -> tuple[dict[str, Segment], dict[str, Within]]:
-        names, sums = self._groups.names, [rounded_sums(each) for each in cells.sums(score)]
-        base, within = names.index(reference), {}
-        parity_p, differs_p = np.full((2, *cells.shown.shape), np.nan)
-        for group in (group for group in range(len(names)) if group != base):
-            both = cells.shown[:, group] & cells.shown[:, base]
-            large = both & (cells.rows[:, [group, base]] >= SMALL_GROUP).all(axis=1)
-            if not large.any():
-                continue
-            tested, overall_p = _strata([sums[code] for code in np.flatnonzero(large)], group, base), None
-            with np.errstate(divide="ignore", invalid="ignore"):
-                parity_p[large, group] = tested.parity_p()
-                if large.sum() > 1:
-                    differs_p[large, group], overall_p = unlike_the_rest_p(tested), tested.differs_p()
-            ratio = _strata([sums[code] for code in np.flatnonzero(both)], group, base).common_ratio()
-            within[names[group]] = Within(
-                ratio=ratio and Interval(*(float(f"{each:.4g}") for each in ratio)),
-                differs_p=None if overall_p is None or np.isnan(overall_p) else float(f"{overall_p:.4g}"),
+    def sums(self, score: ScoreQuestion) -> SegmentSums:
+        segments = {name: self._by_segment(name, score) for name in self._names}
+        reply = self._source.ask(CutOffsQuestion(score=score), {ColumnSet.GROUPS: self._layout.columns})
+        cut_offs = enumerate(reply.facts_of(CutOffFacts).cut_offs)
+        return SegmentSums(segments, {at: reply.by_groups.of(VectorName.BY_CUT_OFF, n).table for n, at in cut_offs})
+
+    def _by_segment(self, name: str, score: ScoreQuestion) -> dict[str, pd.DataFrame]:
+        if name not in self._at_comp:
+            question = SegmentsQuestion(score=score, column=name)
+            reply = self._source.ask(question, {ColumnSet.GROUPS: self._layout.columns})
+            levels = enumerate(reply.facts_of(SegmentFacts).levels)
+            return {level: reply.by_groups.of(VectorName.BY_SEGMENT, code).table for code, level in levels}
+        reply = self._source.ask(SegmentsQuestion(score=score), {ColumnSet.CELLS: self.columns[name]})
+        cells, width = reply.sums[ColumnSet.CELLS].of(VectorName.CELL_TERMS).table, len(self._summed)
+        return {
+            level: _mixed(
+                cells.iloc[:, code * width : (code + 1) * width], np.eye(self._layout.columns.count)[self._summed]
             )
-        segments = {}
-        for code, level in enumerate(cells.levels):
-            figures = self._figures(sums[code], reference).assign(parity_p=parity_p[code], differs_p=differs_p[code])
-            add_means(figures, sums[code], facts.merit_scale)
-            groups = group_records(figures[cells.shown[code]])
-            for group in np.flatnonzero(~cells.shown[code] & (cells.rows[code, :-1] > 0)).tolist():
-                groups.append(withheld_group(names[group], cells.rows[code, group], reference=group == base))
-            segments[level] = Segment(groups=groups)
-        return segments, within
-
-    def _at_cut_offs(self, score: ScoreQuestion, reference: str) -> Iterator[AtCutOff]:
-        reply = self._source.ask(CutOffsQuestion(score=score), {"groups": self._groups.columns})
-        for cut_off, sums in zip(reply.facts_of(CutOffFacts).cut_offs, reply.sums.values(), strict=False):
-            yield AtCutOff(cut_off=cut_off, groups=group_records(self._figures(rounded_sums(sums), reference)))
-
-    def _figures(self, sums: Sums, reference: str) -> pd.DataFrame:
-        figures = figures_from_sums(sums, self._groups.names, reference)
-        add_shortfalls(figures, sums)
-        return figures
+            for code, level in enumerate(self._at_comp[name].levels)
+        }
 
 
-def _strata(segments: Sequence[Sums], group: int, base: int) -> Approvals | MeanGaps:
+def _mixed(table: pd.DataFrame, mixing: Floats) -> pd.DataFrame:
+    return pd.DataFrame(table.to_numpy() @ mixing, table.index)
+
+
+def with_segments(found: Disparity, groups: Groups, sums: SegmentSums, facts: ScoreFacts) -> Disparity:
+    """Adds the segments and the cut-offs to the evidence on one feature."""
+    reference = next(group.group for group in found.groups if group.reference)
+    segments, within = {}, {}
+    for name, tables in sums.segments.items():
+        if match_key(name) != match_key(groups.membership.feature):
+            by_level = {level: rounded_sums(_mixed(table, groups.mixing)) for level, table in tables.items()}
+            by_level = {level: each for level, each in by_level.items() if each["rows"].any()}
+            segments[name], within[name] = _by_segment(by_level, groups.names, reference, facts)
+    records = []
+    for group in found.groups:
+        own = {name: by_group[group.group] for name, by_group in within.items() if group.group in by_group}
+        records.append(group.model_copy(update={"within": own}))
+    cut_offs = [
+        AtCutOff(
+            cut_off=at,
+            groups=group_records(_figures(rounded_sums(_mixed(table, groups.mixing)), groups.names, reference)),
+        )
+        for at, table in sums.cut_offs.items()
+    ]
+    return found.model_copy(update={"groups": records, "segments": segments, "cut_offs": cut_offs})
+
+
+def _by_segment(
+    by_level: Mapping[str, TermSums], names: list[str], reference: str, facts: ScoreFacts
+) -> tuple[dict[str, Segment], dict[str, Within]]:
+    sums, base, within = list(by_level.values()), names.index(reference), {}
+    rows = np.array([each["rows"] for each in sums])
+    parity_p, differs_p = np.full((2, *rows.shape), np.nan)
+    for group in (group for group in range(len(names)) if group != base):
+        both, large = ((rows[:, [group, base]] >= least).all(axis=1) for least in (_ANY_ROW, SMALL_GROUP))
+        if not large.any():
+            continue
+        tested, overall_p = _strata([sums[code] for code in np.flatnonzero(large)], group, base), None
+        with np.errstate(divide="ignore", invalid="ignore"):
+            parity_p[large, group] = tested.parity_p()
+            if large.sum() > 1:
+                differs_p[large, group], overall_p = unlike_the_rest_p(tested), tested.differs_p()
+        ratio = _strata([sums[code] for code in np.flatnonzero(both)], group, base).common_ratio()
+        within[names[group]] = Within(
+            ratio=ratio and Interval(*(float(f"{each:.4g}") for each in ratio)),
+            differs_p=None if overall_p is None or np.isnan(overall_p) else float(f"{overall_p:.4g}"),
+        )
+    segments = {}
+    for code, level in enumerate(by_level):
+        figures = _figures(sums[code], names, reference).assign(parity_p=parity_p[code], differs_p=differs_p[code])
+        add_means(figures, sums[code], facts.merit_scale)
+        segments[level] = Segment(groups=group_records(figures[rows[code] >= _ANY_ROW]))
+    return segments, within
+
+
+def _figures(sums: TermSums, names: list[str], reference: str) -> pd.DataFrame:
+    figures = figures_from_sums(sums, names, reference)
+    add_shortfalls(figures, sums)
+    return figures
+
+
+def _strata(segments: Sequence[TermSums], group: int, base: int) -> Approvals | MeanGaps:
     own, others = (
         {term: np.array([sums[term][j] for sums in segments]) for term in segments[0]} for j in (group, base)
     )
@@ -114,7 +161,3 @@ def _strata(segments: Sequence[Sums], group: int, base: int) -> Approvals | Mean
 
 def group_records(figures: pd.DataFrame | None) -> list[Group]:
     return [] if figures is None else [Group.model_validate(row) for row in as_records(figures.reset_index())]
-
-
-def withheld_group(name: str, rows: float, *, reference: bool = False) -> Group:
-    return Group(group=name, rows=round(rows), reference=bool(reference), smd=None, status=GroupStatus.WITHHELD)

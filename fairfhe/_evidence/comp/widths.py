@@ -1,6 +1,6 @@
-"""How much a randomised copy widens the intervals, which is known before any sum is taken."""
+"""How much a randomised copy widens the intervals, which follows from the groups' sizes alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import ndtri
@@ -8,13 +8,13 @@ from scipy.special import ndtri
 from ..._report.wording import first_names
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
-from .membership import Membership
+from .groups import Grouping
 
 
-def noise_widths(noise: float, memberships: Mapping[str, Membership]) -> Iterator[str]:
+def noise_widths(noise: float, grouping: Grouping) -> Iterator[str]:
     """A sentence for each feature. `noise` is the variance in each row, in the score's units."""
-    for name, membership in memberships.items():
-        pairs = zip(membership.names, membership.sizes, strict=True)
+    for name, groups in grouping.features.items():
+        pairs = zip(groups.names, groups.sizes, strict=True)
         sizes = {group: size for group, size in pairs if size >= SMALL_GROUP and not is_non_answer(group)}
         if len(sizes) < 2:
             continue

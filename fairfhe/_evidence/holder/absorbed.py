@@ -12,7 +12,7 @@ from ..._types import Floats, Ints
 
 @dataclass(frozen=True)
 class Absorbed:
-    """The factor in the rows that have every control. Each level has a row, and each row a positive weight."""
+    """The factor of the fixed effects. Each level has a row, and each row a positive weight."""
 
     codes: Ints  # each row's level, from 0
     weights: Floats  # of the rows

@@ -12,7 +12,7 @@ from ..._types import Floats, Ints
 
 @dataclass(frozen=True)
 class Clusters:
-    """The clusters of the rows that have every control. Each has a row."""
+    """The clusters of the holder's rows. Each has a row."""
 
     codes: Ints  # each row's cluster, from 0
 

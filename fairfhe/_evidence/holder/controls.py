@@ -18,7 +18,7 @@ _DEPENDENT = 1e-10  # the share of a control's variance below which it only repe
 
 @dataclass(frozen=True)
 class Controls:
-    """The controls in the rows that have them all."""
+    """The controls in the holder's rows."""
 
     # Orthonormal under the weights, with the constant first. Beside an absorbed factor there is no constant, every
     # column has a mean of 0 in each level, and there may be no column.
@@ -48,7 +48,7 @@ class Controls:
 
 
 def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
-    """The controls of complete rows, or None if there are too many for the rows.
+    """The controls, or None if there are too many for the rows.
 
     Of the fixed effects, the factor with most levels is absorbed. The others become indicators, like what is given.
     """

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._protocol.vectors import VectorName
 from ..._stats.binned import BinnedValues, Bins, narrowed, without_small_bins
 from ..._stats.blocks import ByRows
 from ..._stats.parity_result import SMALL_GROUP
@@ -23,31 +24,32 @@ _CURVE_BINS = 10
 _ROWS_PER_CURVE_BIN = 200
 
 
-def outcome_vectors(examined: ExaminedScore, favourable: Favourable, smallest_bin: int | None) -> Iterator[Vectors]:
-    """`smallest_bin` is the fewest rows that a vector may describe, or None if every score may be told apart."""
+def outcome_vectors(examined: ExaminedScore, favourable: Favourable, *, binned: bool) -> Iterator[Vectors]:
+    """The ranks are `binned` where a vector for each would be too many to sum."""
     if examined.deserving is None:
         return
     known = ~np.isnan(examined.deserving)
-    rows, least = int(known.sum()), smallest_bin or SMALL_GROUP
-    if rows < least:
+    if (rows := int(known.sum())) < SMALL_GROUP:
         return
     is_probability = _is_probability(examined.score)
     held = _KnownOutcomes(examined.score, examined.deserving == (favourable == "high"), known, examined.weights)
-    yield Vectors.computed("known outcomes", "groups", len(known), held.calibration if is_probability else held.counts)
+    yield Vectors.computed(VectorName.KNOWN_OUTCOMES, len(known), held.calibration if is_probability else held.counts)
 
     score = examined.score[known]
     count = min(_RANK_BINS, rows // _ROWS_PER_RANK_BIN)
-    if smallest_bin is None or count >= _LEAST_RANK_BINS:
-        bins = _runs(score, held.positive[known]) if smallest_bin is None else _large_bins(score, count, least)
-        yield from held.by_bin(bins, {"positives by rank": held.positives, "negatives by rank": held.negatives})
+    if not binned or count >= _LEAST_RANK_BINS:
+        bins = _large_bins(score, count) if binned else _runs(score, held.positive[known])
+        yield from held.by_bin(
+            bins, {VectorName.POSITIVES_BY_RANK: held.positives, VectorName.NEGATIVES_BY_RANK: held.negatives}
+        )
 
     count = min(_CURVE_BINS, rows // _ROWS_PER_CURVE_BIN)
     if is_probability and count > 1:
-        terms: dict[str, ByRows] = {"curve rows": held.rows, "curve expected": held.expected}
-        terms["curve observed"] = held.positives
+        terms: dict[VectorName, ByRows] = {VectorName.CURVE_ROWS: held.rows, VectorName.CURVE_EXPECTED: held.expected}
+        terms[VectorName.CURVE_OBSERVED] = held.positives
         if examined.weights is not None:
-            terms["curve weight"] = held.weight
-        yield from held.by_bin(_large_bins(score, count, least), terms)
+            terms[VectorName.CURVE_WEIGHT] = held.weight
+        yield from held.by_bin(_large_bins(score, count), terms)
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,11 @@ class _KnownOutcomes:
             "binomial variance": weights**2 * score * (1 - score),
         }
 
-    def by_bin(self, bins_of_known: Bins, terms: Mapping[str, ByRows]) -> Iterator[Vectors]:
+    def by_bin(self, bins_of_known: Bins, terms: Mapping[VectorName, ByRows]) -> Iterator[Vectors]:
         bins = np.zeros(len(self.known), bins_of_known.dtype)
         bins[self.known] = bins_of_known
         for name, values in terms.items():
-            yield Vectors(name, "groups", BinnedValues(bins, values))
+            yield Vectors(name, BinnedValues(bins, values))
 
 
 def _is_probability(score: Floats) -> bool:
@@ -109,6 +111,6 @@ def _runs(score: Floats, positive: Bools) -> Bins:
     return narrowed(np.append(0, np.cumsum(starts)))[rank]
 
 
-def _large_bins(score: Floats, count: int, least: int) -> Bins:
-    """Quantile bins. Ties can leave one with under `least` rows, which then joins a neighbour."""
-    return without_small_bins(quantile_bins(score, count), least)
+def _large_bins(score: Floats, count: int) -> Bins:
+    """Quantile bins. Ties can leave one with few rows, which then joins a neighbour."""
+    return without_small_bins(quantile_bins(score, count), SMALL_GROUP)

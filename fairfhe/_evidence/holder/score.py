@@ -14,6 +14,7 @@ from ..._design.model import model_cut_off
 from ..._design.reviewed import Reviewed
 from ..._design.sample import Sample
 from ..._design.terms import values_of
+from ..._notes import Code, Note
 from ..._scenario.settings import Parity, Scenario
 from ..._stats.blocks import ENTRIES_AT_ONCE, ByRows, formed
 from ..._stats.figures import NoisyRows, approvals, require_dividing, row_terms
@@ -40,7 +41,7 @@ class ExaminedScore:
     whole: Floats | None = None  # the score, on the scale of its parts
     scale: Literal["score", "log-odds", "contributions"] = "score"
     surrogate_r2: float | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     falls: bool | None = None  # whether the score falls with the positive label; None where the target does not tell
     name: str = ""  # of its column, if it has one
     contributed: tuple[str, ...] = ()  # the columns that supplied contributions credit
@@ -115,15 +116,13 @@ def reviewed_score(rows: Reviewed, settings: Parity) -> ExaminedScore:
     if rows.unit_costs is not None:
         examined = _with_costs(examined, rows.unit_costs)
     if cut_off is None and not rows.is_price:
-        note = "There are no approval rates or ratios, since neither parity.cut_off nor approval_rate is set."
-        examined = replace(examined, notes=(note,))
+        examined = replace(examined, notes=(Note(code=Code.NO_CUT_OFF),))
     return _with_target(_with_parts(examined, rows), rows, settings)
 
 
 def _with_costs(examined: ExaminedScore, unit_costs: Floats) -> ExaminedScore:
     if lacking := int(np.isnan(unit_costs).sum()):
-        note = f"The harm leaves out {lacking:,} of the loans, which lack an amount, a term or a rate."
-        examined = replace(examined, notes=(note,))
+        examined = replace(examined, notes=(Note(code=Code.UNCOSTED, count=lacking),))
     return replace(examined, unit_costs=np.nan_to_num(unit_costs))
 
 
@@ -169,7 +168,7 @@ def _with_target(examined: ExaminedScore, rows: Reviewed, settings: Parity) -> E
     figures = quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
     falls = None if figures.get("auc") is None else (figures["auc"] or 0.0) < 0.5
     if falls:
-        notes.append("The score falls with the positive label, so it is taken to predict the other one.")
+        notes.append(Note(code=Code.FALLS))
         target = 1 - target
         figures = quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
     deserving, approved = (
@@ -177,9 +176,9 @@ def _with_target(examined: ExaminedScore, rows: Reviewed, settings: Parity) -> E
         examined.approved(settings.favourable),
     )
     if not known.all():
-        notes.append(f"The target is known in {known.sum():,} rows, and only they show the score's quality.")
+        notes.append(Note(code=Code.PARTLY_KNOWN, count=int(known.sum())))
     if deserving is not None and approved is not None and _follows(known, approved == 1):
-        notes.append("There are no error rates, since the target is known far more often on one side of the cut-off.")
+        notes.append(Note(code=Code.NO_ERROR_RATES))
         deserving = None
     return replace(examined, quality=figures, deserving=deserving, falls=falls, notes=tuple(notes))
 

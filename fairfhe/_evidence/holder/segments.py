@@ -7,9 +7,10 @@ import pandas as pd
 from scipy import sparse
 
 from ..._protocol.questions import CutOffFacts, SegmentFacts
+from ..._protocol.vectors import VectorName
 from ..._scenario.settings import Scenario
 from ..._stats.figures import require_dividing, row_terms
-from ..._sums.vectors import Answer, Vectors, indicators
+from ..._sums.vectors import Answer, Vectors
 from ..._tables.columns import Levels
 from ..._types import Floats
 from .score import ExaminedScore, dividing
@@ -17,40 +18,29 @@ from .score import ExaminedScore, dividing
 _DECILES = np.arange(1, 10) / 10
 
 
-def segment_sizes(segments: Levels) -> Answer:
-    """The segments' names and sizes, and the indicators that count each group's rows in them."""
-    facts = SegmentFacts(levels=segments.levels, rows=tuple(np.bincount(segments.codes).tolist()))
-    return Answer(facts, [Vectors("rows", "groups", indicators(segments.codes))], len(segments.codes))
-
-
 def terms_by_segment(terms: Mapping[str, Floats], segments: Levels | None) -> Answer:
-    """Each segment's terms meet columns of their own, so that Comp can leave out its small cells.
-
-    Where the segments are Comp's, its columns are the cells already, and the terms are whole.
-    """
-    whole = np.column_stack(list(terms.values()))
+    """Each segment's terms. Where the segments are Comp's, its columns are the cells, and the terms stay whole."""
     if segments is None:
-        return Answer(None, [Vectors("cells", "cells", whole, tuple(terms))], len(whole))
-    vectors, every_row = [], sparse.csr_array(whole)
+        return Answer(None, [Vectors.labelled(VectorName.CELL_TERMS, terms)])
+    vectors, every_row = [], sparse.csr_array(np.column_stack(list(terms.values())))
     for code in range(len(segments.levels)):
         own_rows = sparse.diags_array((segments.codes == code).astype(float)).tocsr()
         own_rows.eliminate_zeros()
-        name = f"segment {code}"
-        vectors.append(Vectors(name, name, own_rows @ every_row, tuple(terms)))
-    return Answer(None, vectors, len(segments.codes))
+        vectors.append(Vectors(VectorName.BY_SEGMENT, own_rows @ every_row, tuple(terms), code))
+    return Answer(SegmentFacts(levels=segments.levels), vectors)
 
 
 def terms_by_cut_off(examined: ExaminedScore, scenario: Scenario) -> Answer:
     cut_offs, favourable = _cut_offs(examined, scenario), scenario.parity.favourable
     vectors = [
         Vectors.labelled(
-            f"cut-off {number}",
-            "groups",
+            VectorName.BY_CUT_OFF,
             row_terms(examined.score, favourable, cut_off, examined.deserving, examined.weights),
+            number,
         )
         for number, cut_off in enumerate(cut_offs)
     ]
-    return Answer(CutOffFacts(cut_offs=tuple(cut_offs)), vectors, len(examined.score))
+    return Answer(CutOffFacts(cut_offs=tuple(cut_offs)), vectors)
 
 
 def _cut_offs(examined: ExaminedScore, scenario: Scenario) -> list[float]:

@@ -9,6 +9,7 @@ from ..._drafting.vocabulary import LABELLING, mentions, words_of
 from ..._protocol.questions import ScoreTraits
 from ..._scenario.settings import Scenario
 from ..._stats.codes import codes_in
+from ..._tables.columns import quantities_in
 from ..._tables.names import setting_for
 from ..._types import Floats
 from .score import ExaminedScore
@@ -17,10 +18,8 @@ _FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores
 _LABELS = f"{LABELLING}|ids|officer|dealer|broker|agent|lender"  # a number of that name is no quantity
 
 
-def traits_of(examined: ExaminedScore, scenario: Scenario, controlled_rows: int) -> ScoreTraits:
-    numbers = {
-        str(name): column.dropna().to_numpy(float) for name, column in examined.given.select_dtypes("number").items()
-    }
+def traits_of(examined: ExaminedScore, scenario: Scenario) -> ScoreTraits:
+    numbers = quantities_in(examined.given)
     labels = [name for name, values in numbers.items() if _is_label(name, values)]
     if examined.name:
         numbers[examined.name] = examined.score
@@ -33,7 +32,7 @@ def traits_of(examined: ExaminedScore, scenario: Scenario, controlled_rows: int)
         outlying_rows=0 if examined.noise else _outlying_rows(examined.score),
         coded_columns=_coded(numbers, scenario),
         labels_as_numbers=[name for name in labels if setting_for(name, scenario.data.codes) != []],
-        controlled_rows=controlled_rows,
+        controlled_rows=len(examined.score),
         contributions=list(examined.contributed),
         contributions_fit=examined.contributions_fit,
     )

@@ -1,34 +1,23 @@
-"""A score as named vectors. Their sums by group, with the score's facts, give every figure of the evidence.
-
-| Vectors | Comp's columns | Read by |
-|---|---|---|
-| figures | groups | _stats/figures.py |
-| parts, whole | groups | comp/drivers.py |
-| residual, weight, controls, levels | controlled groups | comp/adjustment.py |
-| expansion | controlled groups | comp/expanding.py |
-| score features, given, variances, variance N | tested, tested squares | comp/parity_test.py |
-| weights, controlled weights | pairs of shares | comp/groups.py |
-| outcomes | influence of shares | comp/comparing.py |
-| costs | groups | comp/examiner.py |
-| known outcomes, positives and negatives by rank, curve | groups | comp/outcomes.py |
-| moments | number | comp/examiner.py |
-"""
+"""A score as named vectors. Their sums by group, with the score's facts, give every figure of the evidence."""
 
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError, listing
+from ..._notes import Code, Note
 from ..._protocol.questions import ControlFacts, ExpansionQuestion, ParityFacts, ScoreFacts
+from ..._protocol.vectors import VectorName
 from ..._scenario.settings import Scenario
 from ..._stats.blocks import ENTRIES_AT_ONCE, ByRows, LazyColumns, LazyRows, summed
 from ..._stats.expansion import Expansion, ExpansionVectors
 from ..._stats.figures import merit_scale
 from ..._stats.logistic import Likelihood, fit_logistic
 from ..._stats.parity_result import given_cautions
-from ..._stats.rcot import ScoreSide, score_side
+from ..._stats.rcot import score_side
 from ..._stats.shares import outcome_terms
 from ..._stats.variance_vectors import variance_vectors
 from ..._sums.vectors import Answer, Vectors
@@ -43,57 +32,38 @@ from .traits import traits_of
 _NEXT_TO_NO_PENALTY = 1e-14
 _MOST_EXPANDED = 2000  # vectors. With more, an encrypted fit is quicker
 _ROWS_PER_EXPANDED = 20  # so that the sums stay far fewer than the rows
-_NOT_ABSORBED = "This test holds only parity.given equal. It does not hold {} equal, as the adjusted figures do."
 
 
 class ScoreVectors:
     """One score's facts and vectors, which serve every sensitive feature."""
 
-    def __init__(
-        self,
-        examined: ExaminedScore,
-        scenario: Scenario,
-        *,
-        rotates_levels: bool,
-        expands: bool,
-        smallest_bin: int | None,
-    ) -> None:
-        self._examined, self._rotates_levels, self._expands = examined, rotates_levels, expands
+    def __init__(self, examined: ExaminedScore, scenario: Scenario, *, encrypted: bool) -> None:
+        self._examined, self._encrypted = examined, encrypted
         self._settings = settings = scenario.parity
-        self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
-        self._controlled = examined.given.notna().all(axis=1).to_numpy()
-        columns = ControlColumns.of(examined.given[self._controlled].reset_index(drop=True), settings)
-        given, self._controls = columns.given, None
-        if scenario.adjusts:
-            self._controls = controls_of(columns, self._weights[self._controlled])
+        self._weights = weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
+        columns = ControlColumns.of(examined.given, settings)
+        self._controls = controls_of(columns, weights) if scenario.adjusts else None
         self.terms = terms = examined.terms(settings.favourable)
-        self._vectors = [Vectors.labelled("figures", "groups", terms), *self._parts()]
-        self._vectors.append(Vectors.labelled("moments", "number", {"weight": self._weights, "merit": terms["merit"]}))
-        self._vectors.append(Vectors("weights", "pairs", self._weights[:, None]))
+        moments = {"rows": terms["rows"], "weight": weights, "merit": terms["merit"]}
+        self._vectors = [Vectors.labelled(VectorName.FIGURES, terms), Vectors.labelled(VectorName.MOMENTS, moments)]
         if examined.unit_costs is not None:
-            self._vectors.append(Vectors("costs", "groups", examined.unit_costs[:, None]))
-        self._vectors.append(self._outcomes())
-        self._vectors += outcome_vectors(examined, settings.favourable, smallest_bin)
+            self._vectors.append(Vectors(VectorName.COSTS, examined.unit_costs[:, None]))
+        self._vectors += [*self._parts(), self._outcomes()]
+        self._vectors += outcome_vectors(examined, settings.favourable, binned=encrypted)
         controls = self._add_controls()
-        parity, warnings = None, given_cautions(given if settings.given else None)
-        try:
-            side = score_side(examined.score[self._controlled], given if settings.given else None, seed=settings.seed)
-            parity = self._add_parity(side)
-            if settings.absorb:
-                warnings = [*warnings, _NOT_ABSORBED.format(listing(settings.absorb))]
-        except InputError as error:  # the group figures still stand
-            warnings = [str(error)]
+        parity, warnings = self._add_parity(columns.given if settings.given else None)
         self._facts = ScoreFacts(
             quality=examined.quality,
             training_quality=examined.training_quality,
             cut_off=examined.cut_off,
-            totals={name: float(term.sum()) for name, term in terms.items()},
+            rows=len(weights),
+            weight_squares=float(weights @ weights),
             merit_scale=merit_scale(examined.score, settings.favourable),
             noise=examined.noise,
             scale=examined.scale,
             spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
             surrogate_r2=examined.surrogate_r2,
-            traits=traits_of(examined, scenario, int(self._controlled.sum())),
+            traits=traits_of(examined, scenario),
             controls=controls,
             parity=parity,
             parity_warnings=tuple(warnings),
@@ -106,7 +76,7 @@ class ScoreVectors:
 
     @property
     def answer(self) -> Answer:
-        return Answer(self._facts, self._vectors, len(self._weights))
+        return Answer(self._facts, self._vectors)
 
     def approval_likelihood(self) -> Likelihood:
         """The logistic regression of approval on the controls' basis. A fit must add any absorbed factor to it."""
@@ -116,7 +86,7 @@ class ScoreVectors:
         approved = (examined.score >= examined.cut_off) == (self._settings.favourable == "high")
         rows, terms = controls.basis.shape
         penalty, typical = np.full(terms, _NEXT_TO_NO_PENALTY), np.full(terms, rows**-0.5)
-        target = approved[self._controlled].astype(float)
+        target = approved.astype(float)
         return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
     def expansion(self, question: ExpansionQuestion) -> Answer:
@@ -128,7 +98,7 @@ class ScoreVectors:
         target, predictor = self._residuals_fitted() if is_linear else self._approvals_fitted
         standardised = basis[:, 1:] * len(basis) ** 0.5
         vectors = ExpansionVectors(expansion, standardised, predictor, target, range(expansion.count))
-        return Answer(None, [Vectors("expansion", "controlled groups", vectors)], len(basis))
+        return Answer(None, [Vectors(VectorName.EXPANSION, vectors)])
 
     def _residuals_fitted(self) -> tuple[Floats, Floats]:
         """What the controls leave of the score, and what they predict of that."""
@@ -143,7 +113,7 @@ class ScoreVectors:
 
     def _most_expanded(self) -> int:
         controls = self.controls
-        if not self._expands or self._examined.weights is not None or controls.absorbed or controls.terms < 2:
+        if not self._encrypted or self._examined.weights is not None or controls.absorbed or controls.terms < 2:
             return 0
         return min(_MOST_EXPANDED, len(controls.basis) // _ROWS_PER_EXPANDED)
 
@@ -155,15 +125,15 @@ class ScoreVectors:
 
     def residual_likelihood(self) -> Likelihood:
         """The linear regression of what the controls leave of the score."""
-        return self.controls.residual_likelihood(self._examined.score[self._controlled])
+        return self.controls.residual_likelihood(self._examined.score)
 
     def _parts(self) -> Iterator[Vectors]:
         examined, rows = self._examined, len(self._weights)
         if examined.parts:
             parts = [self._centred(part) for part in examined.parts.values()]
-            yield Vectors("parts", "groups", LazyColumns(rows, parts), tuple(examined.parts))
+            yield Vectors(VectorName.PARTS, LazyColumns(rows, parts), tuple(examined.parts))
         if examined.whole is not None:
-            yield Vectors("whole", "groups", LazyColumns(rows, [self._centred(examined.whole.__getitem__)]))
+            yield Vectors(VectorName.WHOLE, LazyColumns(rows, [self._centred(examined.whole.__getitem__)]))
 
     def _centred(self, values: ByRows) -> ByRows:
         weights = self._weights  # a function that held `self` would keep it alive until the next garbage collection
@@ -175,26 +145,22 @@ class ScoreVectors:
         approved = self._examined.approved(self._settings.favourable)
         outcome = merit / weights if approved is None else approved
         return Vectors.computed(
-            "outcomes", "influence", len(weights), lambda rows: outcome_terms(outcome[rows], weights[rows])
+            VectorName.OUTCOME_TERMS, len(weights), lambda rows: outcome_terms(outcome[rows], weights[rows])
         )
 
     def _add_controls(self) -> ControlFacts | None:
         if (controls := self._controls) is None:
             return None
-        weights, score = controls.weights, self._examined.score[self._controlled]
+        weights, score = controls.weights, self._examined.score
         unit = _magnitude(np.abs(score).max())
         residual = controls.residual(score / unit)
-        self._vectors += [
-            Vectors("residual", "controlled groups", (weights * residual)[:, None]),
-            Vectors("weight", "controlled groups", weights[:, None]),
-            Vectors("controlled weights", "controlled pairs", weights[:, None]),
-        ]
+        self._vectors.append(Vectors(VectorName.RESIDUAL, (weights * residual)[:, None]))
         if controls.basis.size:
             weighted = LazyRows(len(weights), lambda rows: weights[rows, None] * controls.basis[rows])
-            self._vectors.append(Vectors("controls", "controlled groups", weighted))
+            self._vectors.append(Vectors(VectorName.CONTROLS, weighted))
         if absorbed := controls.absorbed:
-            levels = absorbed.rotated.weighted(weights) if self._rotates_levels else absorbed.weighted_indicators
-            self._vectors.append(Vectors("levels", "controlled groups", levels))
+            levels = absorbed.rotated.weighted(weights) if self._encrypted else absorbed.weighted_indicators
+            self._vectors.append(Vectors(VectorName.LEVELS, levels))
         return ControlFacts(
             terms=controls.terms,
             weight=float(weights.sum()),
@@ -204,18 +170,28 @@ class ScoreVectors:
             most_expanded=self._most_expanded(),
         )
 
-    def _add_parity(self, side: ScoreSide) -> ParityFacts:
-        """Adds the vectors of the parity test. docs/method/split.md has the algebra."""
+    def _add_parity(self, given: pd.DataFrame | None) -> tuple[ParityFacts | None, list[Note]]:
+        """Adds the vectors of the parity test, if it can be made. docs/method/split.md has the algebra."""
+        score, settings = self._examined.score, self._settings
+        if not np.ptp(score):
+            return None, [Note(code=Code.CONSTANT_SCORE)]
+        try:
+            side = score_side(score, given, seed=settings.seed)
+        except InputError:  # the group figures still stand
+            return None, [Note(code=Code.UNTESTABLE, count=len(score))]
         self._vectors += [
-            Vectors("score features", "tested", side.residuals),
-            Vectors("given", "tested", side.basis),
-            Vectors("variances", "tested squares", side.variances),
+            Vectors(VectorName.SCORE_FEATURES, side.residuals),
+            Vectors(VectorName.GIVEN, side.basis),
+            Vectors(VectorName.VARIANCES, side.variances),
         ]
         for number, vectors in enumerate(variance_vectors(side.variances, side.basis)):
-            self._vectors.append(Vectors(f"variance {number}", "tested", vectors))
+            self._vectors.append(Vectors(VectorName.VARIANCE_TERMS, vectors, part=number))
+        warnings = given_cautions(given)
+        if settings.absorb:
+            warnings.append(Note(code=Code.NOT_ABSORBED, words=listing(settings.absorb)))
         shape = side.shape
         moments = tuple(map(tuple, shape.moments.T.tolist()))
-        return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin)
+        return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin), warnings
 
 
 def _magnitude(value: float) -> float:

@@ -46,7 +46,7 @@ class LogisticBootstrapped(PooledFitter):
     def _first_round_steps(self) -> list[int]:
         permitted = self.features.permitted
         steps, coef = self._rehearse(permitted, None)
-        return [steps, *(self._rehearse([*permitted, *added], coef)[0] for added in self.design.sensitive.values())]
+        return [steps, *(self._rehearse([*permitted, *added], coef)[0] for added in self.design.added.values())]
 
     def _rehearse(self, columns: Sequence[int], start: Floats | None) -> tuple[int, Floats]:
         try:

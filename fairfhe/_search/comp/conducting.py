@@ -72,7 +72,7 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario, progres
         test_rows=current.facts.rows,
         own_test_rows=not trials.has_test_rows,
         notes=[
-            *dict.fromkeys(note for each in tried for note in each.facts.notes),
+            *dict.fromkeys(str(note) for each in tried for note in each.facts.notes),
             *(note for method in explored for note in method.notes),
             *_unjudged(trials, current),
         ],

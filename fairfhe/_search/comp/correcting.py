@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._errors import PeerError
 from ..._protocol.questions import Candidate, GradientFacts, GradientQuestion
+from ..._protocol.vectors import VectorName
 from .exploring import Explored, Try
 from .judging import Standard
 from .paired import Measured
@@ -70,10 +71,10 @@ def corrected(run: Try, standard: Standard, trials: Trials, proxies: Collection[
 
 def _gaps(trials: Trials, dropped: tuple[str, ...], fit: int, points: tuple[float, ...]) -> Gaps:
     question = GradientQuestion(dropped=dropped, fit=fit, points=points)
-    reply = trials.source.ask(question, {"groups": trials.measured.columns})
-    if len(reply["gradient"]) != len(points):
+    reply = trials.ask(question)
+    if len(reply.by_groups[VectorName.GRADIENT]) != len(points):
         raise PeerError("ML sent a gradient of the wrong length.")
-    return Gaps.of(reply, trials.measured.reference, np.array(points))
+    return Gaps.of(reply.by_groups, trials.measured.reference, np.array(points))
 
 
 def _approach_limit(run: Try, standard: Standard, step: _Step, tried: dict[float, Measured]) -> None:

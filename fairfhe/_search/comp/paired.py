@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._protocol.questions import CandidateFacts, TrialsFacts
+from ..._protocol.vectors import VectorName
 from ..._report.base import Interval
 from ..._report.search_record import GroupChange
 from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.comp import Reply
 from ..._types import Floats, Ints
-from .trials import Entry, Groups
+from .trials import Compared, Entry
 
 Z = float(ndtri(0.975))
 _COUNT_PLACES = 4  # far above CKKS's noise
@@ -44,16 +45,20 @@ class Measured:
         return next((each for each in self.compared if (each.sensitive, each.group) == (sensitive, group)), None)
 
 
-def measure(entries: Sequence[Entry], reply: Reply, groups: Groups) -> list[Measured]:
-    def counts(name: str) -> Counts:
-        return {str(label): np.abs(sums.to_numpy().round(_COUNT_PLACES)) for label, sums in reply.sums[name].iterrows()}
+def measure(entries: Sequence[Entry], reply: Reply, groups: Compared) -> list[Measured]:
+    sums = reply.by_groups
+
+    def counts(name: VectorName, part: int | str = "") -> Counts:
+        table = sums.of(name, part).table
+        return {str(label): np.abs(each.to_numpy().round(_COUNT_PLACES)) for label, each in table.iterrows()}
 
     def baseline(number: int) -> Counts:
-        return counts(f"baseline {number}" if f"baseline {number}" in reply.sums else "current")
+        has_own = str(number) in sums.parts(VectorName.BASELINE)
+        return counts(VectorName.BASELINE, number) if has_own else counts(VectorName.CURRENT)
 
     candidates = zip(entries, reply.facts_of(TrialsFacts).candidates, strict=True)
     return [
-        Measured(entry, facts, group_changes(baseline(number), counts(f"candidate {number}"), groups))
+        Measured(entry, facts, group_changes(baseline(number), counts(VectorName.CANDIDATE, number), groups))
         for number, (entry, facts) in enumerate(candidates)
     ]
 
@@ -69,7 +74,7 @@ def simultaneous(tried: Sequence[Measured]) -> list[Measured]:
     return [replace(each, groups=list(map(widened, each.groups)), z=z) for each in tried]
 
 
-def group_changes(current: Counts, candidate: Counts, groups: Groups) -> list[GroupChange]:
+def group_changes(current: Counts, candidate: Counts, groups: Compared) -> list[GroupChange]:
     """Each group's ratio before and after, from the sums of the terms in holder/trial.py."""
     rows, weight, base = current["rows"], current["weight"], groups.reference
     everyone = np.arange(len(base))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._sums.comp import Reply
+from ..._protocol.vectors import VectorName
+from ..._sums.comp import Sums
 from ..._types import Floats, Ints
 
 _LOG_PENALTIES = (-12.0, 8.0)  # the range of log λ
@@ -19,9 +20,10 @@ class Gaps:
     slopes: Floats
 
     @classmethod
-    def of(cls, reply: Reply, reference: Ints, points: Floats) -> "Gaps":
+    def of(cls, sums: Sums, reference: Ints, points: Floats) -> "Gaps":
         """The gaps near the points at which the sums were taken."""
-        (weight,), (approved,), gradient = reply["weight"], reply["approved"], reply["gradient"].T
+        (weight,), (approved,) = sums[VectorName.FITTED_WEIGHT], sums[VectorName.SMOOTH_APPROVALS]
+        gradient = sums[VectorName.GRADIENT].T
         compared = (reference != np.arange(len(reference))) & (weight > _LEAST_SHARE)
         own = np.flatnonzero(compared & (approved[reference] > _LEAST_SHARE))
         base = reference[own]

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from ..._errors import PeerError
-from ..._evidence.comp.membership import Membership
-from ..._protocol.questions import Candidate, CandidateFacts, TrialsFacts, TrialsQuestion
+from ..._evidence.comp.groups import Grouping
+from ..._protocol.questions import Candidate, CandidateFacts, Question, TrialsFacts, TrialsQuestion
+from ..._protocol.vectors import ColumnSet
 from ..._report.evidence_record import Evaluation
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.comp import CompColumns, Reply, SumSource
-from ..._types import Ints
+from ..._types import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -25,27 +26,28 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Groups:
+class Compared:
     """The groups of all sensitive features side by side, over one sample's rows."""
 
     names: list[tuple[str, str]]  # the feature, and its group
     reference: Ints  # the place of each one's reference group
     columns: CompColumns
+    mixing: Floats  # which turns those columns into these groups
 
 
-def _groups_of(memberships: Mapping[str, Membership], final: Evaluation) -> Groups | None:
+def _compared(grouping: Grouping, final: Evaluation) -> Compared | None:
     """The groups that are known and large enough to be compared, with the references of the report."""
     names: list[tuple[str, str]] = []
-    reference, columns = [], []
-    for feature, membership in memberships.items():
+    reference, mixings = [], []
+    for feature, groups in grouping.features.items():
         base = next((group.group for group in final.sensitive[feature].groups if group.reference), "")
-        sizes = zip(membership.names, membership.sizes, strict=True)
+        sizes = zip(groups.names, groups.sizes, strict=True)
         large = [name for name, size in sizes if size >= SMALL_GROUP and (name == base or not is_non_answer(name))]
         if base in large and len(large) > 1:
             reference += [len(names) + large.index(base)] * len(large)
             names += [(feature, name) for name in large]
-            columns.append(membership.matrix[:, [membership.names.index(name) for name in large]])
-    return Groups(names, np.array(reference), CompColumns(sparse.csr_array(sparse.hstack(columns)))) if names else None
+            mixings.append(groups.mixing[:, [groups.names.index(name) for name in large]])
+    return Compared(names, np.array(reference), grouping.layout.columns, np.hstack(mixings)) if names else None
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Trials:
 
     source: SumSource
     model: tuple[int, ...]  # the columns of an audit's accepted model
-    training: Groups
-    measured: Groups  # of the test rows, if there are any
+    training: Compared
+    measured: Compared  # of the test rows, if there are any
     has_test_rows: bool
 
     @classmethod
@@ -64,32 +66,34 @@ class Trials:
         source: SumSource,
         model: Sequence[int],
         final: Evaluation,
-        training: Mapping[str, Membership],
-        test: Mapping[str, Membership] | None = None,
+        training: Grouping,
+        examined: Grouping,
     ) -> "Trials | None":
         """None where no two groups can be compared."""
-        in_training = _groups_of(training, final)
-        in_test = _groups_of(test, final) if test else in_training
-        if in_training is None or in_test is None:
+        in_training, in_examined = _compared(training, final), _compared(examined, final)
+        if in_training is None or in_examined is None:
             return None
-        return cls(source, tuple(model), in_training, in_test, test is not None)
+        return cls(source, tuple(model), in_training, in_examined, examined is not training)
 
-    def run(self, entries: Sequence[Entry]) -> Reply:
-        return self._ask(entries, {"groups": self.measured.columns}, deploys=False)
+    def ask(self, question: Question, columns: Mapping[ColumnSet, CompColumns] | None = None) -> Reply:
+        """The reply, with its sums by the measured groups."""
+        reply = self.source.ask(question, {ColumnSet.GROUPS: self.measured.columns, **(columns or {})})
+        return Reply(reply.facts, {ColumnSet.GROUPS: reply.by_groups.times(self.measured.mixing)})
+
+    def run(self, entries: Sequence[Entry], *, deploys: bool = False) -> Reply:
+        candidates, references, columns = tuple(entry.candidate for entry in entries), tuple[int, ...](), {}
+        if any(candidate.method == "reweight" for candidate in candidates):
+            groups = self.training.columns.matrix @ sparse.csr_array(self.training.mixing)
+            columns[ColumnSet.TRAINING_GROUPS] = CompColumns(groups)
+            references = tuple(self.training.reference.tolist())
+        question = TrialsQuestion(model=self.model, deploys=deploys, references=references, candidates=candidates)
+        reply = self.source.ask(question, columns) if deploys else self.ask(question, columns)
+        if len(reply.facts_of(TrialsFacts).candidates) != len(entries):
+            raise PeerError("ML tried the wrong number of candidates.")
+        return reply
 
     def deployed(self, entries: Sequence[Entry]) -> dict[Entry, CandidateFacts]:
         """Has these candidates fitted on all training rows, and saved."""
         if not entries:
             return {}
-        return dict(zip(entries, self._ask(entries, {}, deploys=True).facts_of(TrialsFacts).candidates, strict=True))
-
-    def _ask(self, entries: Sequence[Entry], columns: Mapping[str, CompColumns], *, deploys: bool) -> Reply:
-        candidates, references = tuple(entry.candidate for entry in entries), tuple[int, ...]()
-        if any(candidate.method == "reweight" for candidate in candidates):
-            columns = {**columns, "training groups": self.training.columns}
-            references = tuple(self.training.reference.tolist())
-        question = TrialsQuestion(model=self.model, deploys=deploys, references=references, candidates=candidates)
-        reply = self.source.ask(question, columns)
-        if len(reply.facts_of(TrialsFacts).candidates) != len(entries):
-            raise PeerError("ML tried the wrong number of candidates.")
-        return reply
+        return dict(zip(entries, self.run(entries, deploys=True).facts_of(TrialsFacts).candidates, strict=True))

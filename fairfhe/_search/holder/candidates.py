@@ -9,8 +9,10 @@ from scipy import sparse
 from ..._errors import PeerError
 from ..._ml.trainer import Trainer
 from ..._protocol.questions import Candidate, CandidateFacts, GradientQuestion, TrialsFacts, TrialsQuestion
+from ..._protocol.vectors import VectorName
+from ..._stats.blocks import Matrix
 from ..._stats.parity_result import SMALL_GROUP
-from ..._sums.vectors import Answer, Matrix, Vectors
+from ..._sums.vectors import Answer, Vectors
 from ..._types import Bools, Floats
 from .correcting import Corrections
 from .data import SearchData
@@ -31,9 +33,9 @@ class _Decided:
 
 
 class CandidateFitter:
-    def __init__(self, data: SearchData, trainer: Trainer | None = None, smallest_bin: int | None = None) -> None:
+    def __init__(self, data: SearchData, trainer: Trainer | None, floor: int) -> None:
         self._data, self._folds, self._trainer = data, Folds(data), trainer
-        self._smallest_bin = smallest_bin or SMALL_GROUP
+        self._smallest_bin = max(floor, SMALL_GROUP)
 
     @cached_property
     def _corrections(self) -> Corrections:
@@ -74,18 +76,18 @@ class CandidateFitter:
         if training_groups is not None:
             self._refits.show_groups(sparse.csr_array(training_groups), np.array(question.references))
         weights, facts = self._folds.outcomes.weights, []
-        vectors = [Vectors.labelled("current", "groups", current_terms(weights, self._current.approved))]
+        vectors = [Vectors.labelled(VectorName.CURRENT, current_terms(weights, self._current.approved))]
         for number, candidate in enumerate(question.candidates):
             scored, decided = self._decide(candidate)
             baseline = self._current if scored.baseline is None else self._at_the_rate(scored.baseline)
             deployable = self._method(candidate).deployable(candidate, self._rate) if question.deploys else Deployable()
             facts.append(self._facts(scored, decided, baseline, deployable))
             terms = candidate_terms(weights, baseline.approved, decided.approved)
-            vectors.append(Vectors.labelled(f"candidate {number}", "groups", terms))
+            vectors.append(Vectors.labelled(VectorName.CANDIDATE, terms, number))
             if scored.baseline is not None:
                 terms = current_terms(weights, baseline.approved)
-                vectors.append(Vectors.labelled(f"baseline {number}", "groups", terms))
-        return Answer(TrialsFacts(candidates=tuple(facts)), vectors, len(weights))
+                vectors.append(Vectors.labelled(VectorName.BASELINE, terms, number))
+        return Answer(TrialsFacts(candidates=tuple(facts)), vectors)
 
     def _decide(self, candidate: Candidate) -> tuple[Scored, _Decided]:
         if candidate.method == "current":

@@ -7,6 +7,7 @@ import numpy as np
 from ..._design.correction import Bins, Correction, Points, additive, corrected, is_probability
 from ..._errors import PeerError
 from ..._protocol.questions import Candidate, GradientFacts, GradientQuestion
+from ..._protocol.vectors import VectorName
 from ..._sums.vectors import Answer, Vectors
 from ..._tables.names import match_key, setting_for
 from ..._types import Floats
@@ -49,15 +50,19 @@ class Corrections(Method):
         return self._last[1]
 
     def gradient(self, question: GradientQuestion, rate: float) -> Answer:
-        fits, rows = self._without(question.dropped, rate).fits, len(self._merit)
+        fits = self._without(question.dropped, rate).fits
         facts = GradientFacts(bins=fits[0].count if fits else 0, fits=len(fits))
         if not question.points:
-            return Answer(facts, [], rows)
+            return Answer(facts, [])
         if question.fit >= len(fits) or len(question.points) != facts.bins:
             raise PeerError("Comp sent points that do not match the bins.")
         weight, approved, gradient = fits[question.fit].terms(np.array(question.points))
-        named = {"weight": weight[:, None], "approved": approved[:, None], "gradient": gradient}
-        return Answer(facts, [Vectors(name, "groups", matrix) for name, matrix in named.items()], rows)
+        named = {
+            VectorName.FITTED_WEIGHT: weight[:, None],
+            VectorName.SMOOTH_APPROVALS: approved[:, None],
+            VectorName.GRADIENT: gradient,
+        }
+        return Answer(facts, [Vectors(name, matrix) for name, matrix in named.items()])
 
     def _fits_of(self, candidate: Candidate, rate: float) -> _Fits:
         found = self._without(candidate.dropped, rate)

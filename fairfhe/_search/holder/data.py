@@ -10,7 +10,7 @@ from ..._design.design import Design
 from ..._design.matrix import DesignMatrix
 from ..._design.model import model_cut_off
 from ..._design.reviewed import Reviewed
-from ..._design.sample import Sample
+from ..._design.sample import Sample, with_rare_joined
 from ..._errors import InputError
 from ..._evidence.holder.score import reviewed_score
 from ..._scenario.settings import ModelSettings, Scenario
@@ -51,7 +51,7 @@ def require_searchable(binary: bool, *targets: Floats) -> None:
             )
 
 
-def review_search_data(rows: Reviewed, scenario: Scenario) -> SearchData:
+def review_search_data(rows: Reviewed, scenario: Scenario, floor: int) -> SearchData:
     """A review's data. Its refits are logistic scorecards, since the reviewed model is not at hand."""
     assert rows.target is not None and scenario.search is not None
     require_searchable(rows.binary, rows.target)
@@ -74,9 +74,19 @@ def review_search_data(rows: Reviewed, scenario: Scenario) -> SearchData:
     positions, outcome = np.arange(len(target)), Numbers(scenario.data.target, target)
     given = pd.DataFrame(index=positions)
     sample = Sample(
-        positions, target, rows.features, {}, outcome, rows.weights, given, rows.date_formats, rows.challengers
+        positions,
+        rows.ranks,
+        target,
+        rows.features,
+        {},
+        outcome,
+        rows.weights,
+        given,
+        rows.date_formats,
+        rows.challengers,
     )
-    if scenario.search.methods and not rows.features:
+    sample, _ = with_rare_joined(sample, floor)
+    if scenario.search.methods and not sample.features:
         raise InputError("search.methods needs columns to refit. Name data.features, or set `methods = []`.")
     design = DesignMatrix(sample, saved) if scenario.search.methods else None
     return SearchData(

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from ..._errors import PeerError
+from ..._notes import Code, Note
 from ..._protocol.questions import Candidate
 from ..._types import Floats
 from .folds import Folds
@@ -13,7 +14,7 @@ from .folds import Folds
 class Scored:
     merit: Floats  # of each measured row, out of sample
     columns: tuple[str, ...] = ()  # that the candidate reads
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     baseline: Floats | None = None  # the merit to compare it with, if that is not the current model's
     variants: int = 1  # how many the trainer has
     failure: str | None = None  # why it could not be trained, in which case the merit means nothing
@@ -47,7 +48,6 @@ class Challengers(Method):
             raise PeerError("Comp asked for a score that it had not announced.")
         score = folds.sample.challengers[name]
         high = folds.outcomes.auc(score)[0] >= 0.5
-        notes = (
-            () if high == (folds.sign > 0) else (f"A {'high' if high else 'low'} {name} is taken to be favourable.",)
-        )
+        note = Note(code=Code.HIGH_IS_FAVOURABLE if high else Code.LOW_IS_FAVOURABLE, column=name)
+        notes = () if high == (folds.sign > 0) else (note,)
         return Scored(score if high else -score, notes=notes)

@@ -10,13 +10,14 @@ from ..._fitting.fitter import Fitter
 from ..._fitting.forecast import Forecast, describe
 from ..._needs import Needs
 from ..._protocol.questions import TermsQuestion
+from ..._protocol.vectors import ColumnSet, VectorName
 from ..._scenario.settings import Scenario
 from ..._session.session import Session
 from ..._sums.comp import CompColumns
 from ..._tables.columns import Column
 from ..comp import EncryptedSums
 from .forecast import estimate_cost
-from .joining import complete_overlap, join, meeting_pairs, reweigh
+from .joining import complete, join, meeting_pairs
 
 
 class SplitFitter(Fitter):
@@ -28,29 +29,28 @@ class SplitFitter(Fitter):
             raise PeerError("ML's description of its rows does not fit the job.")
         self.source = source
         self.design, self.unit = join(source.matched.own, sensitive, scenario)
-        self.columns = {"terms": CompColumns(self.unit)}
-        if scenario.data.weights:
-            first = self.design.sensitive_columns[0]
-            products = [self.unit[:, j - first] * self.unit[:, k - first] for j, k in meeting_pairs(self.design)]
-            self.columns["terms and pairs"] = CompColumns(np.column_stack([self.unit, *products]))
+        design, first = self.design, self.design.sensitive_columns[0]
+        products = [self.unit[:, j - first] * self.unit[:, k - first] for j, k in meeting_pairs(design)]
+        # Room is kept for the rest's column and its products, or ML could tell whether there is a rest.
+        numbers = sum(design.terms[j].levels is None for j in design.sensitive_columns)
+        self.columns = [CompColumns(np.column_stack([self.unit, *products]), 0 if design.rest else 1 + numbers)]
 
-    def forecast(self, group_columns: Sequence[int]) -> str:
+    def forecast(self, group_columns: int) -> str:
         cost = self.expected_cost(group_columns)
         return describe(cost, self.design, len(self.design.features), self.session.job.backend)
 
-    def expected_cost(self, group_columns: Sequence[int]) -> Forecast:
+    def expected_cost(self, group_columns: int) -> Forecast:
         return estimate_cost(self.design, group_columns, self.scenario, self.session.parameters)
+
+    def columns_at_ml(self, added: Sequence[int]) -> tuple[int, ...]:
+        return ()
 
     def send_table(self) -> None:
         """Measures the cosines between ML's columns and Comp's, which are the one encrypted step of every fit."""
-        self.session.send_terms(self.design)
-        self.source.start()
         self.session.progress.step("Forming cross-products")
         with self.session.timing("training"):
-            reply = self.source.ask(TermsQuestion(), self.columns)
-        self.noise = self.source.exchange.noise
-        complete_overlap(self.design, reply["terms"])
-        if self.scenario.data.weights:
-            totals, products = np.split(reply["weights"][0], [self.unit.shape[1]])
-            self.unit = self.unit / reweigh(self.design, totals, products)
+            sums = self.source.ask(TermsQuestion(), {ColumnSet.TERMS: self.columns[0]}).sums[ColumnSet.TERMS]
+        self.noise, count = self.source.exchange.noise, self.unit.shape[1]
+        totals, products = np.split(sums[VectorName.WEIGHTS][0], [count])
+        self.unit = self.unit / complete(self.design, sums[VectorName.TERMS][:, :count], totals, products)
         self.features = FeatureSet(self.design, self.scenario)

@@ -1,12 +1,11 @@
 """What a split audit is likely to cost, from its shape alone."""
 
-from collections.abc import Sequence
-
 from ..._ckks.parameters import Parameters
 from ..._design.design import Design
 from ..._fitting.forecast import ROUNDS, Forecast, evaluation_seconds
 from ..._scenario.settings import Scenario
 from ..._stats.given import usual_functions
+from ..padding import bucket
 from ..sums.packing import LONGEST_PERIOD
 
 # Measured on the machine of docs/benchmarks.md, with Pyfhel and two workers.
@@ -23,18 +22,18 @@ _BINS_PER_NUMBER = 10
 _FEATURES = 5  # of a score
 
 
-def estimate_cost(design: Design, groups: Sequence[int], scenario: Scenario, parameters: Parameters) -> Forecast:
+def estimate_cost(design: Design, groups: int, scenario: Scenario, parameters: Parameters) -> Forecast:
     parts = -(-design.rows // parameters.slots)
-    own = len(design.sensitive_columns) + 1
+    own = bucket(len(design.sensitive_columns) + 2)
     basis = usual_functions(len(scenario.parity.given))
     per_score = _FIGURES + len(design.levels) + 2 * _FEATURES + (1 + _FEATURES) * basis
     scores = ROUNDS + len(scenario.split.scores if scenario.split else ())
     vectors = len(design.terms) + scores * per_score
-    totals = len(design.terms) * own + scores * per_score * sum(count + 1 for count in groups)
+    totals = len(design.terms) * own + scores * per_score * groups
     bins = len(design.terms) + _BINS_PER_NUMBER * sum(levels is None for levels in design.levels.values())
     vectors += bins
-    totals += bins * sum(count + 1 for count in groups)
-    sent = parts * (own + sum(count + 3 for count in groups))
+    totals += bins * groups
+    sent = parts * (own + groups)
     seconds = sent * _ENCRYPTION_SECONDS + vectors * parts * _ENCODING_SECONDS
     seconds += totals * (parts * _PRODUCT_SECONDS + _TOTAL_SECONDS)
     seconds *= SLOWNESS[parameters.backend]

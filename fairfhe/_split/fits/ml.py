@@ -9,6 +9,7 @@ from ..._design.matrix import DesignMatrix
 from ..._design.model import check_cut_off
 from ..._design.sample import Sample
 from ..._protocol import messages as m
+from ..._protocol.vectors import VectorName
 from ..._scenario.settings import Scenario
 from ..._stats.logistic import Likelihood, PlainFit, fit_logistic
 from ..._sums.vectors import Answer, Vectors
@@ -53,18 +54,19 @@ class PlainModels:
         """The design's columns. Their rows hold one root of their weights, and Comp's hold none."""
         design = self.design
         weighted = sparse.csr_array(sparse.diags_array(np.sqrt(design.weights)) @ design.matrix)
-        vectors = [Vectors("terms", "terms", weighted), Vectors("weights", "terms and pairs", design.weights[:, None])]
-        return Answer(None, vectors, design.rows)
+        return Answer(None, [Vectors(VectorName.TERMS, weighted), Vectors(VectorName.WEIGHTS, design.weights[:, None])])
 
     def described(self) -> m.OwnTerms:
         design = self.design
         return m.OwnTerms(
+            rows=design.rows,
             terms=tuple((term.name, term.column, term.levels, term.fill) for term in design.terms),
             sources=tuple(design.sources),
             features=tuple(design.features),
             recoded={name: tuple(columns) for name, columns in design.recoded.items()},
             levels=design.levels,
             codes=design.codes,
+            rare=design.rare,
             date_formats=design.date_formats,
             binary=design.binary,
             centre=m.as_values(design.centre),

@@ -1,127 +1,96 @@
-"""Comp's side of matching rows by their ids."""
+"""Comp's side of matching rows. It finds ML's ids in its own file, and says nothing of what it finds."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ..._errors import InputError, PeerError
-from ..._limits import MAX_ROWS
 from ..._protocol import messages as m
-from ..._protocol.link import expect
-from ..._scenario.settings import Scenario
+from ..._protocol.link import Link
 from ..._session.session import Session
-from ..._sums.comp import RowOffer, RowReply
-from ..._tables.cells.id_lists import IdList
-from ..._tables.cells.texts import Texts, as_texts
-from ..._types import Ints
-from .intersection import library, offer_ids
-from .pieces import in_pieces, joined
-
-_LOW_SHARE = 0.9  # of the shorter list of ids
+from ..._tables.cells.ids import (
+    is_long,
+    long_ids_of,
+    refuse_respelt,
+    refuse_rounded,
+    respellings,
+    roundings_of,
+)
+from ..._tables.cells.texts import Texts
+from ..._types import Bools, Ints
+from .hashes import Hashes, hashed
+from .intersection import blind_as_comp
 
 
 @dataclass(frozen=True)
-class _RowsOfKind:
-    ids: Texts
-    positions: Ints  # in Comp's table
+class _Spellings:
+    """One file's hashed ids, and the other ways in which some of them could be written."""
 
-    def __len__(self) -> int:
-        return len(self.positions)
+    hashes: Hashes
+    respelt: Ints  # the places of the ids behind the next hashes
+    respellings: Hashes
+    rounded: Ints
+    roundings: Hashes
 
 
-RowsById = Mapping[m.IdKind, _RowsOfKind]
-
-
-def match_rows(session: Session, scenario: Scenario, rows: RowOffer) -> tuple[m.Matched, RowReply]:
-    """Offers Comp's ids. ML needs the kind of each, to tell the rows that were lost from those that were filtered."""
-    assert scenario.split is not None
-    table, private = rows.table, scenario.split.match == "private"
-    by_id = _by_kind(rows, *table.ids(scenario.split.key, scenario.data.missing))
-    if not 0 < (offered := len(by_id["usable"])) <= MAX_ROWS:
-        raise InputError(f"{table.origin} has {offered:,} complete rows with a key; there must be 1 to {MAX_ROWS:,}.")
-    inquiry = m.Inquiry(
-        scenario=scenario.for_ml(rows.filters, rows.segments).model_dump_json().encode(),
-        ids={kind: len(each) for kind, each in by_id.items() if len(each)},
-        tests=rows.tests_follow,
-    )
-    session.progress.step("Matching rows")
-    matched, positions = (_ask_privately if private else _ask)(session, inquiry, by_id)
-    keyless = int((rows.eligible & rows.complete).sum()) - offered
-    reasons = {"a value is missing": keyless, "ML has no row with the key": offered - matched.matched}
-    reasons |= {f"at ML, {reason}": count for reason, count in matched.facts.reasons.items()}
-    at_comp = {
-        "reasons": {reason: count for reason, count in reasons.items() if count},
-        "missing": matched.facts.missing | ({scenario.split.key: keyless} if keyless else {}),
-        "unoffered": max(0, matched.facts.unoffered - keyless),  # those are among Comp's lost rows already
-    }
-    notes = list(matched.notes)
-    if unusable := int(rows.eligible.sum()) - offered:
-        notes.append(
-            f"{unusable:,} of Comp's rows lack a key or a sensitive value. ML's rows for them count as unmatched."
-        )
-    counts: dict[str, int | float] = {
-        "read_by_ml": matched.rows,
-        "unmatched_at_comp": offered - matched.matched,
-        "unmatched_at_ml": matched.rows - matched.matched,
-    }
+def find_rows(session: Session, ids: Texts, *, private: bool) -> Ints:
+    """The place among these ids of each row that ML names next, or −1."""
+    link = session.link
+    roster = link.receive(m.Roster)
     if private:
-        counts["matched_share"] = round(matched.matched / offered, 4)
-    warnings = _few_matched(offered, matched) if private else []
-    return matched, RowReply(
-        positions, matched.facts.model_copy(update=at_comp), notes, matched.digest, counts, warnings
-    )
+        with session.timing("matching"):
+            own, named = blind_as_comp(link, ids, roster.rows, session.progress.step, session.progress.advance)
+        return _places(own, named)
+    theirs, own_hashes = _receive_hashes(link, roster), hashed(ids, roster.salt)
+    places = _places(own_hashes, theirs.hashes)
+    is_found = np.isin(np.arange(len(ids)), places, kind="table")
+    if not is_found.all():
+        _refuse_rewritten(ids, own_hashes, is_found, theirs, places >= 0, roster)
+    return places
 
 
-def _by_kind(rows: RowOffer, ids: IdList, positions: Ints) -> RowsById:
-    """Each kind is sorted by id, since the order of Comp's file could follow a sensitive value."""
-    order = ids.order()
-    eligible, complete = rows.eligible[positions[order]], rows.complete[positions[order]]
-    places: dict[m.IdKind, Ints] = {
-        "usable": order[eligible & complete],
-        "incomplete": order[eligible & ~complete],
-        "filtered": order[~eligible],
-    }
-    return {kind: _RowsOfKind(ids.texts.take(each), positions[each]) for kind, each in places.items()}
+def _places(own: Hashes | list[bytes], named: Hashes | list[bytes]) -> Ints:
+    index = pd.Index(own)
+    if not index.is_unique:
+        raise InputError("Two ids have the same hash, which happens only by a rare chance. Run this again.")
+    places = np.asarray(index.get_indexer(pd.Index(named)), np.int64)
+    if np.bincount(places + 1)[1:].max(initial=0) > 1:
+        raise PeerError("ML named a row twice.")
+    return places
 
 
-def _ask(session: Session, inquiry: m.Inquiry, by_id: RowsById) -> tuple[m.Matched, Ints]:
-    """ML's answer, and the rows of Comp's table that it speaks of."""
-    session.offer_job()
-    session.link.send(inquiry)
-    for kind in inquiry.ids:
-        for piece in in_pieces(by_id[kind].ids):
-            session.link.send(m.Ids(keys=piece))
-    return session.link.receive(m.Matched), _offered_positions(by_id)
+def _receive_hashes(link: Link, roster: m.Roster) -> _Spellings:
+    ends = np.cumsum([roster.rows, roster.respelt, roster.respelt, roster.rounded, roster.rounded])
+    data = bytearray()
+    while len(data) < 8 * ends[-1]:
+        data += link.receive(m.HashedIds).data
+    if len(data) != 8 * ends[-1]:
+        raise PeerError("ML sent more ids than it had announced.")
+    hashes, respelt, others, rounded, roundings = np.split(np.frombuffer(data, "<u8"), ends[:-1])
+    if max(respelt.max(initial=0), rounded.max(initial=0)) >= roster.rows:
+        raise PeerError("ML named a row that it does not have.")
+    return _Spellings(hashes, respelt.astype(np.int64), others, rounded.astype(np.int64), roundings)
 
 
-def _offered_positions(by_id: RowsById) -> Ints:
-    return np.concatenate([by_id["usable"].positions, by_id["incomplete"].positions])
-
-
-def _ask_privately(session: Session, inquiry: m.Inquiry, by_id: RowsById) -> tuple[m.Matched, Ints]:
-    """The same by private set intersection, where ML speaks only of the rows that both have."""
-    library()
-    session.offer_job()
-    link, shared = session.link, list[Texts]()
-    link.send(inquiry)
-    with session.timing("matching"):
-        ids = {kind: by_id[kind].ids.to_pylist() for kind in inquiry.ids}
-        offer_ids(link, ids, session.progress.step, session.progress.advance)
-        while isinstance(answer := link.next_message(), m.SharedIds):
-            shared.append(as_texts(answer.keys))
-    named = IdList(joined(shared))
-    places = IdList(joined([by_id["usable"].ids, by_id["incomplete"].ids])).positions_of(named)
-    if (places < 0).any() or named.has_repeats():
-        raise PeerError("ML named ids that Comp did not offer.")
-    return expect(answer, m.Matched), _offered_positions(by_id)[places]
-
-
-def _few_matched(offered: int, matched: m.Matched) -> list[str]:
-    if matched.matched >= _LOW_SHARE * min(offered, matched.rows):
-        return []
-    return [
-        f"Private matching found only {matched.matched / offered:.0%} of Comp's ids and "
-        f"{matched.matched / matched.rows:.0%} of ML's. "
-        "It cannot tell ids that the two files write differently from people that one file lacks."
-    ]
+def _refuse_rewritten(
+    ids: Texts, hashes: Hashes, is_found: Bools, theirs: _Spellings, is_matched: Bools, roster: m.Roster
+) -> None:
+    """Refuses ids that the two files write differently. The rows that still match would be no fair sample."""
+    unfound, unmatched = ids.filter(~is_found), theirs.hashes[~is_matched]
+    # A rounded id can be another person's in the other file. Only where all are round does that outweigh a match.
+    if roster.long_ids != "consecutive":
+        places, roundings = roundings_of(unfound)
+        suspects = theirs.hashes if roster.long_ids == "round" else unmatched
+        for place in places[np.isin(hashed(roundings, roster.salt), suspects)]:
+            refuse_rounded(unfound[place].as_py(), "ML's file")
+    if (own_long_ids := long_ids_of(ids)) != "consecutive":
+        is_suspect = is_long(ids) & (~is_found | (own_long_ids == "round"))
+        for place in np.flatnonzero(is_suspect & np.isin(hashes, theirs.roundings[~is_matched[theirs.rounded]])):
+            refuse_rounded(ids[place].as_py(), "Comp's file")
+    places, others = respellings(unfound)
+    bare = hashes[~is_found]
+    bare[places] = hashed(others, roster.salt)
+    their_bare = np.append(unmatched, theirs.respellings[~is_matched[theirs.respelt]])
+    for place in np.flatnonzero(np.isin(bare, their_bare)):
+        refuse_respelt(unfound[place].as_py())

@@ -1,37 +1,31 @@
 """Private set intersection, by the library openmined-psi: elliptic-curve Diffie-Hellman on each id.
 
-ML is its client, so that it can hold the shared rows to its policy before Comp learns which they are. Both sides
-blind their own ids at once. Then Comp blinds ML's again, piece by piece, while ML unblinds them.
+Each side blinds its own ids under a key of its own, and then the other's. Only Comp sees both lists blinded twice, and
+both keep their order, so it learns which of ML's rows it has. ML learns nothing.
 """
 
-import random
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+import secrets
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..._errors import PeerError, Refusal
+from ..._errors import PeerError
+from ..._notes import Code, Refusal
 from ..._protocol import messages as m
 from ..._protocol.link import Link
+from ..._tables.cells.texts import Texts
 
-_LEAST_PIECE, _PIECES, _LONGEST_PIECE = 2000, 40, 500_000  # ML searches all of Comp's ids once for each piece
+_PIECE = 5000  # ids
+_ROOM = 1.25  # times ML's rows. Comp's ids are filled up to a multiple of that
 
 
 def library() -> Any:
     try:
         import private_set_intersection.python as psi
     except ImportError as error:
-        advice = "needs the extra `psi` on both sides: pip install '.[psi]' in the checkout."
-        raise Refusal(f'split.match = "private" {advice}') from error
+        raise Refusal(Code.NO_PSI) from error
     return psi
-
-
-def _pieces(ids: Sequence[str]) -> list[list[str]]:
-    """The ids in pieces. They are shuffled, since the piece that an id came in would tell its rank."""
-    shuffled = list(ids)
-    random.SystemRandom().shuffle(shuffled)
-    size = min(_LONGEST_PIECE, max(_LEAST_PIECE, len(ids) // _PIECES))
-    return [shuffled[start : start + size] for start in range(0, len(ids), size)]
 
 
 @contextmanager
@@ -44,48 +38,52 @@ def _parsing() -> Iterator[None]:
         raise PeerError("The other party sent malformed blinded ids.") from error
 
 
-def offer_ids(
-    link: Link, ids: Mapping[m.IdKind, Sequence[str]], step: Callable[[str, int], None], advance: Callable[[], None]
-) -> None:
-    """Does Comp's part, for its ids of each kind."""
-    psi, pieces = library(), [(kind, piece) for kind, each in ids.items() for piece in _pieces(each)]
-    server = psi.server.CreateWithNewKey(True)
-    step("Blinding ids", len(pieces))
-    for number, (kind, piece) in enumerate(pieces, 1):
-        setup = server.CreateSetupMessage(0.0, 1, piece, psi.DataStructure.RAW)  # the default has false matches
-        link.send(m.BlindedByComp(data=setup.SerializeToString(), kind=kind, last=number == len(pieces)))
-        advance()
-    asked = link.receive(m.BlindedByMl)
-    step("Matching ids privately", asked.pieces)
-    for number in range(asked.pieces):
-        data = link.receive(m.BlindedByMl).data if number else asked.data
+class _Blinder:
+    """One party's key."""
+
+    def __init__(self) -> None:
+        self._psi = psi = library()
+        self._client = psi.client.CreateWithNewKey(True)
+        self._server = psi.server.CreateFromKey(self._client.GetPrivateKeyBytes(), True)
+
+    def once(self, ids: Sequence[str]) -> bytes:
+        return bytes(self._client.CreateRequest(list(ids)).SerializeToString())
+
+    def again(self, blinded: bytes) -> bytes:
         with _parsing():
-            response = server.ProcessRequest(psi.Request.FromString(data))
-        link.send(m.BlindedTwice(data=response.SerializeToString()))
+            return bytes(self._server.ProcessRequest(self._psi.Request.FromString(blinded)).SerializeToString())
+
+    def elements(self, blinded_twice: bytes) -> list[bytes]:
+        with _parsing():
+            return list(self._psi.Response.FromString(blinded_twice).encrypted_elements)
+
+
+def blind_as_ml(link: Link, ids: Texts) -> None:
+    blinder, theirs = _Blinder(), list[m.BlindedByComp]()
+    for start in range(0, len(ids), _PIECE):
+        link.send(m.BlindedByMl(data=blinder.once(ids[start : start + _PIECE].to_pylist())))
+    while not (theirs and theirs[-1].last):
+        theirs.append(link.receive(m.BlindedByComp))
+    for piece in theirs:
+        link.send(m.BlindedTwice(data=blinder.again(piece.data)))
+
+
+def blind_as_comp(
+    link: Link, ids: Texts, named: int, step: Callable[[str, int], None], advance: Callable[[], None]
+) -> tuple[list[bytes], list[bytes]]:
+    """Comp's ids and the `named` ones of ML's, each blinded twice."""
+    blinder, room = _Blinder(), math.ceil(_ROOM * named)
+    padded = [*ids.to_pylist(), *(secrets.token_hex() for _ in range(-len(ids) % room))]
+    starts, their_starts = range(0, len(padded), _PIECE), range(0, named, _PIECE)
+    step("Matching ids privately", len(starts) + len(their_starts))
+    for start in starts:
+        link.send(m.BlindedByComp(data=blinder.once(padded[start : start + _PIECE]), last=start == starts[-1]))
         advance()
-
-
-def shared_ids(link: Link, ids: Sequence[str]) -> dict[m.IdKind, list[str]]:
-    """Does ML's part, and returns the shared ids of each kind, in the order that plain matching would give."""
-    psi, pieces = library(), _pieces(ids)
-    client = psi.client.CreateWithNewKey(True)
-    for piece in pieces:
-        link.send(m.BlindedByMl(data=client.CreateRequest(piece).SerializeToString(), pieces=len(pieces)))
-    theirs: defaultdict[m.IdKind, Any] = defaultdict(psi.ServerSetup)
-    shared: defaultdict[m.IdKind, list[str]] = defaultdict(list)
-    last = False
-    with _parsing():
-        while not last:
-            offered = link.receive(m.BlindedByComp)
-            blinded = psi.ServerSetup.FromString(offered.data).raw.encrypted_elements
-            theirs[offered.kind].raw.encrypted_elements.extend(blinded)
-            last = offered.last
-        for setup in theirs.values():
-            setup.raw.encrypted_elements.sort()
-        for piece in pieces:
-            response = psi.Response.FromString(link.receive(m.BlindedTwice).data)
-            if len(response.encrypted_elements) != len(piece):
-                raise PeerError("Comp blinded the wrong number of ids.")
-            for kind, setup in theirs.items():
-                shared[kind] += [piece[place] for place in client.GetIntersection(setup, response)]
-    return {kind: sorted(each, key=lambda key: (len(key), key)) for kind, each in shared.items()}
+    theirs = []
+    for _ in their_starts:
+        theirs += blinder.elements(blinder.again(link.receive(m.BlindedByMl).data))
+        advance()
+    own = [each for _ in starts for each in blinder.elements(link.receive(m.BlindedTwice).data)]
+    if (len(own), len(theirs)) != (len(padded), named):
+        raise PeerError("ML blinded the wrong number of ids.")
+    return own[: len(ids)], theirs

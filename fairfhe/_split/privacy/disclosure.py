@@ -1,14 +1,14 @@
-"""What ML may say to Comp of its own file. A message about a cell tends to quote it, so few pass."""
+"""What Comp may read of ML's file, and may hear of it."""
 
 from collections.abc import Iterable, Sequence
 
 from ..._design.reviewed import contribution_names
 from ..._design.sample import feature_names
-from ..._errors import InputError, PeerError, Refusal, listing
-from ..._ml.ledger import LedgerError
+from ..._errors import InputError, PeerError
 from ..._ml.limits import Limits
+from ..._notes import Code, Note, Refusal
 from ..._scenario.settings import Scenario
-from ..._tables.names import match_key
+from ..._tables.names import setting_for
 from ..._tables.table import Table
 from ..._types import JobKind
 
@@ -43,34 +43,24 @@ def within_policy(table: Table, named: Sequence[str], limits: Limits | None) -> 
             allowed.require(name)
         except InputError as error:
             detail = "The policy leaves it out." if name in table else str(error)
-            raise Refusal(f"its file has no column {name!r}, or its policy does not allow it.", detail) from error
+            raise Refusal(Code.NO_COLUMN, column=name, detail=detail) from error
     return allowed
 
 
-def reason_for_comp(error: Exception, named: Sequence[str]) -> str:
+def reason_for_comp(error: Exception, named: Sequence[str]) -> Note | str:
+    """What Comp hears of an error. Only a fault in the protocol is put in words, since it concerns no file."""
     if isinstance(error, Refusal):
-        return error.shared
-    if isinstance(error, LedgerError):
-        return (
-            "its ledger is damaged or cannot be written, and it answers nothing unrecorded. Its own console says why."
-        )
-    if isinstance(error, PeerError):  # about the protocol
+        return error.note
+    if isinstance(error, PeerError):
         return str(error)
     if not isinstance(error, InputError):
-        return "it failed. Its own console says why."
-    concerned = [name for name in named if match_key(repr(name)) in match_key(str(error))]
-    about = f", in what concerns {listing(concerned)}" if concerned else ""
-    return f"its file does not suit these settings{about}. Its own console says why."
+        return Note(code=Code.FAILED)
+    column = setting_for(error.column, {name: name for name in named})
+    return Note(code=Code.UNSUITED_COLUMN, column=column) if column else Note(code=Code.UNSUITED)
 
 
-def notes_for_comp(notes: Iterable[str], table: Table) -> tuple[list[str], list[str]]:
-    """The notes that Comp gets, and those that stay at ML."""
-    openings = tuple(f"{name!r} is left out:" for name in table.names)
+def notes_for_comp(notes: Iterable[Note | str]) -> tuple[list[Note], list[str]]:
+    """The notes that Comp gets, and the plain text that stays at ML."""
     notes = list(dict.fromkeys(notes))
-    shared = [note for note in notes if note.startswith((*openings, "parity.cut_off", "ML's policy"))]
-    kept = [note for note in notes if note not in shared]
-    if kept:
-        shared.append(
-            f"Notes on how ML's file was read, {len(kept)} in all, stay on its console: they may quote cells."
-        )
-    return shared, kept
+    shared, kept = [each for each in notes if isinstance(each, Note)], [each for each in notes if isinstance(each, str)]
+    return [*shared, *([Note(code=Code.KEPT_AT_ML, count=len(kept))] if kept else [])], kept

@@ -1,7 +1,7 @@
 """What a randomised column may be used for. Its noise is allowed for in one role only, and would bias any other."""
 
-from ..._errors import Refusal
 from ..._ml.randomising.served import ServedCopy
+from ..._notes import Code, Refusal
 from ..._scenario.settings import Scenario
 from ..._stats.noise import LaplaceNoise
 from ..._tables.names import match_key, setting_for
@@ -19,15 +19,12 @@ def table_for(served: ServedCopy, scenario: Scenario, kind: str) -> Table:
         other_roles += [name for name in starting if match_key(name) != match_key(review.score)]
     for name in other_roles:
         if setting_for(name, served.noise):
-            raise Refusal(
-                f"its policy randomises column {name!r}, which can therefore only be review.score in a review. "
-                "The noise would bias any other use, so name it in no other setting."
-            )
+            raise Refusal(Code.RANDOMISED_ROLE, column=name)
     if review and (noise := setting_for(review.score, served.noise)):
         if scenario.search:
-            raise Refusal(f"its policy randomises column {review.score!r}, and the noise would mislead a [search].")
+            raise Refusal(Code.RANDOMISED_SEARCH, column=review.score)
         if review.approved and isinstance(noise, LaplaceNoise):
-            raise Refusal(f"its policy randomises column {review.score!r} as a number, so it takes no review.approved.")
+            raise Refusal(Code.RANDOMISED_NUMBER, column=review.score)
     unused = {match_key(name) for name in served.noise} - {match_key(review.score) if review else ""}
     table = served.table.keeping(name for name in served.table.names if match_key(name) not in unused)
     table.notes = []  # the served table outlives this request

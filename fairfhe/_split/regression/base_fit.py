@@ -13,6 +13,7 @@ from ..._types import Floats, Ints
 
 @dataclass(frozen=True)
 class BaseFit:
+    rows: int  # that ML uses
     coef: Floats
     score: Floats
     hessian: Floats
@@ -27,7 +28,7 @@ def receive_base_fit(link: Link, *, approvals_of: ScoreQuestion | None = None) -
     answer = link.next_message()
     if approvals_of and isinstance(answer, m.WhitenedBase):
         zeros, no_pairs = np.zeros(answer.terms), np.zeros((0, 2), int)
-        return BaseFit(zeros, zeros, answer.curvature * np.eye(answer.terms), no_pairs, (), whitened=True)
+        return BaseFit(answer.rows, zeros, zeros, answer.curvature * np.eye(answer.terms), no_pairs, (), whitened=True)
     fitted = expect(answer, m.FittedBase)
     terms = len(fitted.coef)
     sizes = {len(each) for each in (fitted.coef, fitted.score, fitted.hessian, *fitted.hessian)}
@@ -35,4 +36,6 @@ def receive_base_fit(link: Link, *, approvals_of: ScoreQuestion | None = None) -
         raise PeerError("ML fitted other terms than those that were due.")
     meeting = np.unpackbits(np.frombuffer(fitted.meeting, np.uint8), count=terms * terms).reshape(terms, terms)
     pairs = np.argwhere(np.triu(meeting))
-    return BaseFit(np.array(fitted.coef), np.array(fitted.score), np.array(fitted.hessian), pairs, fitted.drifting)
+    return BaseFit(
+        fitted.rows, np.array(fitted.coef), np.array(fitted.score), np.array(fitted.hessian), pairs, fitted.drifting
+    )

@@ -1,13 +1,12 @@
 """What Comp does for any regression with its own columns added."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..._fitting.check import Estimate
 from ..._protocol import messages as m
 from ..._session.session import Session
-from ..._types import Bools, Floats
+from ..._sums.comp import Regressors
+from ..._types import Bools
 from .base_fit import BaseFit
 from .derivatives import Derivatives
 from .layout import DEEP, ROTATION_STEPS
@@ -33,23 +32,18 @@ class Regressions:
         session.finish_upload()
         self._has_sent_deep_keys = True
 
-    def add_columns(
-        self,
-        base: BaseFit,
-        columns: Floats,
-        pairs: Sequence[tuple[int, int]],
-        objective: Objective,
-    ) -> Estimate:
+    def add_columns(self, base: BaseFit, added: Regressors, objective: Objective) -> Estimate:
         self.send_keys()
-        return ShiftSolver(Derivatives(self._session, base, columns, pairs, None), objective).solve()
+        return ShiftSolver(Derivatives(self._session, base, added, None), objective).solve()
 
-    def add_groups(
-        self, base: BaseFit, groups: Floats, pairs: Sequence[tuple[int, int]], objective: Objective, kept: Bools
-    ) -> GroupEstimate:
-        """The same over the `kept` rows, where ML's coefficients are of no interest."""
+    def add_groups(self, base: BaseFit, groups: Regressors, objective: Objective, kept: Bools) -> GroupEstimate:
+        """The same over the `kept` rows, where ML's coefficients are of no interest.
+
+        The mask is always sent, since its absence would tell that no group has one decision throughout.
+        """
         self.send_keys()
         terms = len(base.coef)
-        derivatives = Derivatives(self._session, base, groups, pairs, None if kept.all() else kept)
+        derivatives = Derivatives(self._session, base, groups, kept)
         if base.whitened:
             return WhitenedSolver(derivatives, objective, terms).solve()
         fit = ShiftSolver(derivatives, objective).solve()

@@ -1,6 +1,5 @@
 """Comp asks for the gradient and the Hessian at a point, and checks the totals that come back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +7,12 @@ import numpy as np
 from ..._errors import AuditError, RunStatus
 from ..._protocol import messages as m
 from ..._session.session import Session
+from ..._sums.comp import Regressors
 from ..._types import Bools, Complexes, Floats
+from ..padding import bucket
 from ..sums.mix import mismatch, secret_mix
 from .base_fit import BaseFit
-from .layout import COLUMN_LEVEL, SERIES, DeepLayout, first_hessian
+from .layout import COLUMN_LEVEL, SERIES, DeepLayout, encrypted_pairs, first_hessian
 from .upload import upload_rows
 
 # In standard errors. A series' error can add up over the rows, to 2√rows times itself.
@@ -45,20 +46,19 @@ class Slopes:
 
 
 class Derivatives:
-    """The derivatives of one fit. `columns` have length 1 under the weights, and only `pairs` of them meet.
+    """The derivatives of one fit. The `added` columns have length 1 under the weights.
 
-    With `kept`, the fit has those rows alone, and `columns` are 0 in the others.
+    With `kept`, the fit has those rows alone, and the columns are 0 in the others.
     """
 
-    def __init__(
-        self, session: Session, base: BaseFit, columns: Floats, pairs: Sequence[tuple[int, int]], kept: Bools | None
-    ) -> None:
-        self._kept = kept
-        self._session, self._base, self._columns = session, base, columns
-        self.rows, own = columns.shape
-        self._layout = DeepLayout(session.deep_keys.backend.parameters, self.rows, len(base.coef))
-        self._pairs = (*pairs, *((j, own) for j in range(own)))
-        self._mix = secret_mix(len(base.coef) + own)  # the check is ML's columns and Comp's, mixed by it
+    def __init__(self, session: Session, base: BaseFit, added: Regressors, kept: Bools | None) -> None:
+        self._session, self._base, self._kept, self._disjoint = session, base, kept, added.disjoint
+        self.rows, (named, own) = base.rows, added.columns.shape
+        self._size, self._zeros = len(base.coef) + own, bucket(added.most + 1) - 1 - own
+        self._columns = np.pad(added.columns, [(0, 0), (0, self._zeros)])
+        self._layout = DeepLayout(session.deep_keys.backend.parameters, named, len(base.coef))
+        self._pairs = encrypted_pairs(own + self._zeros + 1, disjoint=added.disjoint)
+        self._mix = secret_mix(self._size + self._zeros)  # the check is ML's columns and Comp's, mixed by it
         self._series = [n for n, each in enumerate(SERIES) if 2 * each.error * self.rows**0.5 <= _MOST_SERIES_ERROR]
         self.score_noise = self.hessian_noise = 0.0
 
@@ -69,8 +69,8 @@ class Derivatives:
         masked = self._kept is not None
         probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1 + masked)
         columns = [*self._columns.T, self._columns @ for_comp]
-        self._session.link.send(m.Regression(columns=len(columns), pairs=self._pairs, probe=probe, masked=masked))
-        uploaded = [(column * self.rows**0.5, COLUMN_LEVEL) for column in columns]
+        self._session.link.send(m.Regression(columns=len(columns), disjoint=self._disjoint, probe=probe, masked=masked))
+        uploaded = [(column * layout.rows**0.5, COLUMN_LEVEL) for column in columns]
         if self._kept is not None:
             uploaded.append((self._kept.astype(float), COLUMN_LEVEL + 1))
         upload_rows(self._session, layout, uploaded)
@@ -91,9 +91,9 @@ class Derivatives:
 
     def _ask(self, point: Floats, hessian: m.Hessians) -> list[Complexes]:
         session, layout, series = self._session, self._layout, SERIES[self._series[0]]
-        delta, gamma = np.split(point / series.reach, [layout.terms])
+        delta, gamma = np.split(np.pad(point, (0, self._zeros)) / series.reach, [layout.terms])
         level = series.level(hessian if self._kept is None else "whole")  # a mask takes the level that a Hessian would
-        coef = session.deep_keys.encrypt(layout.repeated(delta / self.rows**0.5), level + 1)
+        coef = session.deep_keys.encrypt(layout.repeated(delta / layout.rows**0.5), level + 1)
         session.link.send(m.Shift(series=self._series[0], hessian=hessian, coef=coef))
         upload_rows(session, layout, [(self._columns @ gamma, level)])
         return self._receive(hessian)
@@ -110,10 +110,10 @@ class Derivatives:
         with_residual = [next(due).real.mean() for _ in range(columns)]
         among_encrypted = [next(due).real.mean() / gain for _ in self._pairs] if hessian != "none" else []
         score = np.concatenate([packing.unpack(next(due), terms), with_residual]) / layout.damping
-        most = _SCORE_MISMATCH + _SCORE_MISMATCH_PER_ROW * self.rows
+        most = _SCORE_MISMATCH + _SCORE_MISMATCH_PER_ROW * layout.rows
         self.score_noise = mismatch(score[:-1] @ self._mix, score[-1], most)
         if hessian == "none":
-            return Slopes(score[:-1], None)
+            return Slopes(score[: self._size], None)
         upper = np.zeros((terms + columns,) * 2)
         for j in range(columns):
             upper[:terms, terms + j] = packing.unpack(next(due), terms) / gain
@@ -128,4 +128,4 @@ class Derivatives:
         # A guess at ML's block cannot pass the check. Comp's rows hold every total that was summed.
         exact = slice(terms if self._base.whitened else 0, None)
         self.hessian_noise = mismatch(square[exact] @ self._mix, upper[:-1, -1][exact], _HESSIAN_MISMATCH)
-        return Slopes(score[:-1], square)
+        return Slopes(score[: self._size], square[: self._size, : self._size])

@@ -43,6 +43,12 @@ def first_hessian(*, masked: bool, whitened: bool) -> Hessians:
     return "whole" if masked and not whitened else "sensitive"
 
 
+def encrypted_pairs(columns: int, *, disjoint: bool) -> list[tuple[int, int]]:
+    """The pairs of Comp's columns whose products the Hessian needs. The last is the check, which meets them all."""
+    check = columns - 1
+    return [(j, k) for j in range(check) for k in range(j, columns) if k in (j, check) or not disjoint]
+
+
 def deep_packing(parameters: Parameters) -> Packing:
     return Packing(parameters.slots, baby_steps=8, longest_period=256, rotation_steps=ROTATION_STEPS)
 

@@ -17,8 +17,8 @@ from ..._protocol import messages as m
 from ..._stats.logistic import Likelihood, PlainFit, fit_logistic
 from ..._stats.logistic_levels import LevelLikelihood
 from ..._types import Floats, Ints
+from ..padding import Placement
 from ..privacy.concealing import concealed
-from ..privacy.guard import Guard
 from ..sums.blocks import Blocks
 from .layout import DEEP, SERIES, DeepLayout
 from .plan import RegressionPlan, RowsAtMl
@@ -35,11 +35,12 @@ class _Base:
     coef: Floats
     pairs: Ints  # of the columns whose products a whole Hessian has
     whitened: bool
+    placement: Placement
 
 
 class RegressionServer:
-    def __init__(self, half: MlHalf, guard: Guard) -> None:
-        self._half, self.link, self.crew, self.guard = half, half.link, half.crew, guard
+    def __init__(self, half: MlHalf) -> None:
+        self._half, self.link, self.crew, self.guard = half, half.link, half.crew, half.guard
         self._base: _Base | None = None
         self._blocks: Blocks | None = None
 
@@ -64,33 +65,33 @@ class RegressionServer:
             raise PeerError("Comp asked about a fit that there is not.")
         return self._base.likelihood, self._base.coef
 
-    def fit_approvals(self, likelihood: Likelihood, absorbed: Absorbed | None) -> None:
+    def fit_approvals(self, likelihood: Likelihood, absorbed: Absorbed | None, placement: Placement) -> None:
         """Sends the fit of a score's approvals on the controls."""
         if absorbed:
-            self._fit_whitened(LevelLikelihood(likelihood, absorbed.codes))
+            self._fit_whitened(LevelLikelihood(likelihood, absorbed.codes), placement)
         elif len(likelihood.penalty) > MAX_TERMS_SPLIT_LOGISTIC:
-            self._fit_whitened(LevelLikelihood(likelihood, np.zeros(len(likelihood.target), int)))
+            self._fit_whitened(LevelLikelihood(likelihood, np.zeros(len(likelihood.target), int)), placement)
         else:
-            self.fit_base(*with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood)))
+            self.fit_base(*with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood)), placement)
 
-    def _fit_whitened(self, likelihood: LevelLikelihood) -> None:
+    def _fit_whitened(self, likelihood: LevelLikelihood, placement: Placement) -> None:
         if (fit := whitened_fit(likelihood, MAX_TERMS_WHITENED)) is None:
             self._base = None
-            self.link.send(m.WhitenedBase(terms=0, curvature=0.0))
+            self.link.send(m.WhitenedBase(rows=len(likelihood.levels), terms=0, curvature=0.0))
             return
-        self._base = _Base(fit.likelihood, fit.coef, np.zeros((0, 2), int), whitened=True)
-        self.link.send(m.WhitenedBase(terms=len(fit.coef), curvature=fit.curvature))
+        self._base = _Base(fit.likelihood, fit.coef, np.zeros((0, 2), int), whitened=True, placement=placement)
+        self.link.send(m.WhitenedBase(rows=len(likelihood.levels), terms=len(fit.coef), curvature=fit.curvature))
 
-    def fit_base(self, likelihood: Likelihood, fit: PlainFit | None = None) -> None:
+    def fit_base(self, likelihood: Likelihood, fit: PlainFit, placement: Placement) -> None:
         """Sends the fit without Comp's columns. ML's have length 1 under the weights, whose mean is 1."""
-        fit = fit or fit_logistic(likelihood)
         shared_rows = np.zeros(fit.hessian.shape)
         for _, x in likelihood.blocks():
             present = (x != 0).astype(np.float32)
             shared_rows += present.T @ present
         meeting = np.triu(shared_rows > 0)
-        self._base = _Base(likelihood, fit.coef, np.argwhere(meeting), whitened=False)
+        self._base = _Base(likelihood, fit.coef, np.argwhere(meeting), whitened=False, placement=placement)
         fitted = m.FittedBase(
+            rows=len(likelihood.target),
             coef=m.as_values(fit.coef),
             score=m.as_values(fit.score),
             hessian=tuple(map(m.as_values, fit.hessian)),
@@ -102,13 +103,14 @@ class RegressionServer:
     def _begin(self, request: m.Regression) -> None:
         if (base := self._base) is None:
             raise PeerError("Comp asked to add its columns to no fit.")
-        layout = DeepLayout(self.deep.parameters, len(base.likelihood.target), len(base.coef))
-        self.guard.take_columns(request.columns + request.masked)
+        layout = DeepLayout(self.deep.parameters, base.placement.rows, len(base.coef))
         self._blocks = blocks = Blocks(self.crew, self.deep, layout.rows, layout.block_rows)
-        self._plan = RegressionPlan(layout, base.pairs, request.columns, request.pairs, request.masked, base.whitened)
+        self._plan = RegressionPlan(
+            layout, base.pairs, request.columns, request.disjoint, request.masked, base.whitened
+        )
         blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
         for block, parts in self.receive_blocks(blocks, request.columns + request.masked):
-            own = RowsAtMl.of(base.likelihood, base.coef, blocks.rows_of(block))
+            own = RowsAtMl.of(base.likelihood, base.coef, base.placement, blocks.rows_of(block))
             blocks.call(RegressionShare.keep_block, block, own, parts)
         blocks.begin(RegressionShare.begin_unshifted)
         for block in blocks.numbers:
@@ -118,7 +120,6 @@ class RegressionServer:
     def _shift(self, request: m.Shift) -> None:
         if (blocks := self._blocks) is None or request.series >= len(SERIES):
             raise PeerError("Comp asked for a series or a fit that there is not.")
-        self.guard.take_columns(1)
         blocks.begin(RegressionShare.begin_point, SERIES[request.series], request.hessian, request.coef)
         for block, (part,) in self.receive_blocks(blocks, 1):
             blocks.call(RegressionShare.add_block, block, part)
@@ -126,7 +127,7 @@ class RegressionServer:
 
     def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
         plan = self._plan
-        self.guard.release(plan.totals(hessian), plan.layout.rows)
+        self.guard.count(plan.totals(hessian), figures=True)
         totals = blocks.folded(
             blocks.finish(RegressionShare.finish_point), RegressionShare.fold_deep, plan.periods(hessian)
         )

@@ -69,7 +69,7 @@ class ShiftSolver:
 
     def _require_precise(self, inverse: Floats) -> None:
         noise, shown = self._derivatives, self._objective.typical > 0
-        reach = (np.linalg.norm(inverse, axis=0) / np.sqrt(np.diag(inverse)))[shown].max()
+        reach = (np.linalg.norm(inverse, axis=0) / np.sqrt(np.diag(inverse)))[shown].max(initial=0)
         se_error = max(noise.hessian_noise, _LEAST_HESSIAN_NOISE) * reach**2 / 2
         require_precise(noise.score_noise * reach, se_error, most_se_error=LOGISTIC.se / 2)
 

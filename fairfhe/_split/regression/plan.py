@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ..._protocol.messages import Hessians
 from ..._stats.logistic import Likelihood
 from ..._types import Floats, Ints
-from .layout import DeepLayout, first_hessian
+from ..padding import Placement
+from .layout import DeepLayout, encrypted_pairs, first_hessian
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,13 @@ class RegressionPlan:
     layout: DeepLayout
     own_pairs: Ints  # of ML's columns that meet in some row
     columns: int  # of Comp's, whose last is the check
-    encrypted_pairs: tuple[tuple[int, int], ...]
+    disjoint: bool  # whether no two of the others meet in a row
     masked: bool  # whether Comp leaves some rows out, by an encrypted mask
     whitened: bool  # whether ML's columns are, so that their own pairs are never summed
+
+    @property
+    def encrypted_pairs(self) -> list[tuple[int, int]]:
+        return encrypted_pairs(self.columns, disjoint=self.disjoint)
 
     @property
     def first_hessian(self) -> Hessians:
@@ -40,6 +45,8 @@ class RowsAtMl:
     weights: Floats
 
     @classmethod
-    def of(cls, likelihood: Likelihood, coef: Floats, rows: slice) -> "RowsAtMl":
-        x = likelihood.x(rows)
-        return cls(x, x @ coef, likelihood.target[rows], likelihood.weights[rows])
+    def of(cls, likelihood: Likelihood, coef: Floats, placement: Placement, rows: slice) -> "RowsAtMl":
+        """A named row that ML does not use has a weight of 0."""
+        own = placement.own(rows)
+        x, target, weights = likelihood.x(own), likelihood.target[own], likelihood.weights[own]
+        return cls(*(placement.spread(each, rows) for each in (x, x @ coef, target, weights)))

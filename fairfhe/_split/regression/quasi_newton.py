@@ -80,13 +80,13 @@ class WhitenedSolver:
         wanted = np.vstack([np.zeros((terms, count)), np.eye(count)])
         root = np.linalg.cholesky(invert(with_groups[terms:]))
         directions, images = wanted @ root, with_groups @ root
-        for _ in range(_MOST_PRODUCTS * count):
+        for _ in range(1 + _MOST_PRODUCTS * count):
             columns = directions @ directions[terms:].T
             residuals = wanted - images @ directions[terms:].T
             corrections = self._guess @ residuals
             corrections -= directions @ (images.T @ corrections)
             errors = np.sum(residuals * corrections, axis=0) / np.diag(columns[terms:])
-            if errors.max() <= _COLUMN_ERROR**2:
+            if errors.max(initial=0) <= _COLUMN_ERROR**2:
                 return np.asarray(columns + corrections)
             direction, image = self._product(corrections[:, errors.argmax()], directions)
             directions, images = np.column_stack([directions, direction]), np.column_stack([images, image])

@@ -7,6 +7,7 @@ from ..._protocol.questions import ScoreQuestion
 from ..._session.session import Session
 from ..._sums.comp import GroupFit
 from ..._types import Floats, Ints
+from ..padding import bucket
 from ..regression.layout import DeepLayout
 from ..regression.upload import upload_rows
 from ..sums.mix import Mismatch, mismatch, secret_mix
@@ -28,7 +29,8 @@ class EncryptedSandwich:
     ) -> None:
         self._session, self._score, self._fit, self._chosen = session, score, fit, chosen
         self._clusters = clusters
-        self._layout = DeepLayout(session.deep_keys.backend.parameters, len(fit.groups), fit.terms)
+        self._layout = DeepLayout(session.deep_keys.backend.parameters, len(fit.groups.columns), fit.terms)
+        self._zeros = bucket(fit.groups.most) - 1 - len(chosen)  # no variance is the reference's, and one is the check
 
     def variances(self) -> Floats:
         """The classical variances are the first guess, so the score's units do not matter."""
@@ -39,7 +41,7 @@ class EncryptedSandwich:
             guess = guess * _RAISED_GUESS
             totals = self._ask(guess)
         for _ in range(_MOST_REFINEMENTS):
-            if totals.min() >= _LEAST_TOTAL:
+            if totals.min(initial=1) >= _LEAST_TOTAL:
                 break
             guess = guess * np.maximum(totals, _NOISY_TOTAL)
             totals = self._ask(guess)
@@ -50,9 +52,11 @@ class EncryptedSandwich:
         fit = self._fit
         # A mix of one alone would be ±1, under which a total and its check wrap around alike. Every weight is at
         # least a third, so that no draw of the mix can shrink an alteration to within the check's tolerance.
-        mix = (len(guess) + 1) * secret_mix(len(guess) + 1)[1:]
-        self._send(fit.inverse[:, self._chosen] / np.sqrt(guess), mix)
-        return self._receive_rotated(mix, self._clusters) if self._clusters else self._receive_squares(mix)
+        count = len(guess) + self._zeros
+        mix = (count + 1) * secret_mix(count + 1)[1:]
+        self._send(np.pad(fit.inverse[:, self._chosen] / np.sqrt(guess), [(0, 0), (0, self._zeros)]), mix)
+        totals = self._receive_rotated(mix, self._clusters) if self._clusters else self._receive_squares(mix)
+        return totals[: len(guess)]
 
     def _receive_squares(self, mix: Floats) -> Floats:
         session = self._session
@@ -70,7 +74,7 @@ class EncryptedSandwich:
 
     def _send(self, inverse: Floats, mix: Floats) -> None:
         session, fit, layout = self._session, self._fit, self._layout
-        keys, masked = session.deep_keys, not fit.kept.all()
+        keys, masked = session.deep_keys, fit.logistic
         coef = fit.coef / WIDEST_SERIES.reach if fit.logistic else fit.coef
         vectors = [(coef, shift_level(logistic=fit.logistic))]
         vectors += [(column, influence_level(masked=masked)) for column in inverse.T]
@@ -81,12 +85,11 @@ class EncryptedSandwich:
         request = m.Sandwich(
             score=self._score,
             logistic=fit.logistic,
-            masked=masked,
             coef=tuple(for_controls),
             mix=tuple(keys.encrypt(np.full(layout.parameters.slots, each), FACTOR_LEVEL + 1) for each in mix),
         )
         session.link.send(request)
-        columns = [(fit.groups @ vector[fit.terms :], level) for vector, level in vectors]
+        columns = [(fit.groups.columns @ vector[fit.terms :], level) for vector, level in vectors]
         if masked:
             columns.append((fit.kept.astype(float), influence_level(masked=True)))
         upload_rows(session, layout, columns)

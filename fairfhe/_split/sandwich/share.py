@@ -30,7 +30,7 @@ class SandwichShare(RegressionShare):
     ) -> None:
         """`levels` has an absorbed factor's columns, which follow those of each block."""
         self._levels = levels
-        self._layout, self._logistic, self._masked = layout, request.logistic, request.masked
+        self._layout, self._logistic = layout, request.logistic
         # Vectors at one level share the encoding of the controls' diagonals.
         by_level = [request.coef[:1], request.coef[1:]] if request.logistic else [request.coef]
         self._vectors = [Coefficients(self._deep.load(parts), layout) for parts in by_level]
@@ -39,11 +39,11 @@ class SandwichShare(RegressionShare):
 
     @effect(Effect.CHANGES_SUMS)
     def add_squares(self, block: int, rows: RowsAtMl, from_comp: Sequence[bytes]) -> None:
-        """`from_comp` has the groups' part of the shift, then their part of each h, and then any mask."""
+        """`from_comp` has the groups' part of the shift, then their part of each h, and a logistic fit's mask."""
         span = slice(block * self._layout.block_rows, (block + 1) * self._layout.block_rows)
         from_ml = self._controls_parts(rows.x, span)
         shift, *each_h = (own + self._deep.load([part]) for own, part in zip(from_ml, from_comp, strict=False))
-        h = stack(each_h) * self._deep.load(from_comp[-1:]) if self._masked else stack(each_h)
+        h = stack(each_h) * self._deep.load(from_comp[-1:]) if self._logistic else stack(each_h)
         self._squares.add(span, h, h * self._mix, self._weighted_residual(rows, shift))
 
     def _controls_parts(self, formed: Floats, span: slice) -> list[Cipher]:

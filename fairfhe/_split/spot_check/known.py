@@ -25,14 +25,14 @@ class Known:
     def present(self) -> Bools:
         return ~np.isnan(self.values)
 
-    def take(self, rows: Ints) -> "Known":
-        return Known(self.values[rows], self.rounding[rows], self.are_decisions)
+    def at(self, places: Ints) -> "Known":
+        """The results at these places. At −1 there is none."""
+        return Known(np.append(self.values, np.nan)[places], np.append(self.rounding, 0)[places], self.are_decisions)
 
-    def require_enough(self, where: str) -> None:
-        if (count := int(self.present.sum())) < SMALL_GROUP:
-            raise InputError(
-                f"split.known gives the result of {count} rows {where}, and a spot check needs {SMALL_GROUP}."
-            )
+
+def require_enough(count: int, where: str) -> None:
+    if count < SMALL_GROUP:
+        raise InputError(f"split.known gives the result of {count} rows {where}, and a spot check needs {SMALL_GROUP}.")
 
 
 def read_known(table: Table, scenario: Scenario) -> Known:
@@ -58,9 +58,8 @@ def read_known(table: Table, scenario: Scenario) -> Known:
     if not are_decisions:
         cells = table.raw(name).iloc[rows]
         rounding[rows] = [half_unit(str(cell), value) for cell, value in zip(cells, values[rows].tolist(), strict=True)]
-    known = Known(values, rounding, are_decisions)
-    known.require_enough(f"in {table.origin}")
-    return known
+    require_enough(len(rows), f"in {table.origin}")
+    return Known(values, rounding, are_decisions)
 
 
 def half_unit(cell: str, value: float) -> float:

@@ -65,6 +65,10 @@ class Probes:
         centred = values - self._centre
         self.columns = np.column_stack([self._weights, products, centred**2, centred, present, rounding**2])
 
+    def rows_used(self, sums: Mapping[str, Floats]) -> int:
+        """The known rows that ML uses."""
+        return round(float(sums["rows"][-2]))
+
     def judge(self, sums: Mapping[str, Floats], merit_scale: tuple[float, float], weight_squares: float) -> Finding:
         """`sums` has each term's sums by these columns. `weight_squares` is that of the weights of all rows."""
         is_weighted = "weight" in sums
@@ -88,7 +92,7 @@ class Probes:
         passed = bool((np.abs(differences) <= tolerances).all())
         if not self._noise:
             passed = passed and self._squares_agree(sums, weight, merit_scale, weight_squares)
-        return Finding(passed, *self._power(float(tolerances.max()), squares, float(weight[-2])))
+        return Finding(passed, *self._power(self.rows_used(sums), float(tolerances.max()), squares, float(weight[-2])))
 
     def _squares_agree(
         self, sums: Mapping[str, Floats], weight: Floats, merit_scale: tuple[float, float], weight_squares: float
@@ -117,13 +121,13 @@ class Probes:
             scale = max(scale, np.sqrt(self._span**2 + 4 * self._noise) / 3)
         return float(np.sqrt(2 * _TAIL * self._noise * squares) + _TAIL * scale * heaviest)
 
-    def _power(self, tolerance: float, squares: float, weight: float) -> tuple[float | None, float | None]:
+    def _power(self, count: int, tolerance: float, squares: float, weight: float) -> tuple[float | None, float | None]:
         """The share of altered rows that is caught with a chance of `POWER`, and by how much each must change."""
         if not self._noise:
             if self._known.are_decisions:
-                return (1 - (1 - POWER) ** (1 / self._count) if tolerance < 1e-2 else None), None
+                return (1 - (1 - POWER) ** (1 / count) if tolerance < 1e-2 else None), None
             unseen = (1 - POWER) - _MARGIN**-_PROBES  # the chance that is left for no known row being altered
-            return 1 - unseen ** (1 / self._count), _MARGIN * tolerance
+            return 1 - unseen ** (1 / count), _MARGIN * tolerance
         if weight <= 0:
             return None, None
         if not self._known.are_decisions:

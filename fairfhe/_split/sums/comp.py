@@ -1,8 +1,6 @@
 """Comp's encrypted columns in ML's hands, and the sums that come back."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,90 +9,77 @@ from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
 from ..._protocol.link import pieces
 from ..._protocol.questions import Question, VectorShape
+from ..._protocol.vectors import ColumnSet
 from ..._session.session import Session
-from ..._sums.comp import CompColumns, Reply
-from ..._sums.vectors import Matrix
+from ..._sums.comp import CompColumns, Reply, Summed, Sums
 from ..._types import Floats
+from ..padding import bucket
 from .mix import mismatch, secret_mix
-from .packing import by_columns, for_sums, in_blocks
+from .packing import by_sets, for_sums, in_blocks, rotation_steps
 
 _MOST_MISMATCH = 1e-9  # of a total, which is at most 1
 _MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
 
 
-class _Totals(NamedTuple):
-    """Sums of vectors with columns, both at unit length, and the products of their real lengths."""
-
-    values: Floats
-    units: Floats
-
-    def of(self, vectors: slice) -> "_Totals":
-        return _Totals(self.values[vectors], self.units[vectors])
-
-
 class _Uploaded:
-    """One set of Comp's columns, as ML holds them. The last is a secret mix of the others, which checks every sum."""
+    """One set of Comp's columns, as ML holds them.
 
-    def __init__(self, first: int, matrix: Matrix) -> None:
-        self.rows, count = matrix.shape
-        self.lengths, self.mix = np.sqrt((matrix**2).sum(axis=0)), secret_mix(count)
-        self.numbers = tuple(range(first, first + count + 1))
+    Zeros fill them up to their bucket. The last is a secret mix of the others, which checks every sum.
+    """
+
+    def __init__(self, first: int, columns: CompColumns) -> None:
+        self.rows, self.count = columns.matrix.shape
+        self.numbers = tuple(range(first, first + encrypted_columns([columns])))
+        self.lengths, self.mix = np.sqrt((columns.matrix**2).sum(axis=0)), secret_mix(len(self.numbers) - 1)
 
     def combinations(self) -> Floats:
         """For each column that is encrypted, the multiple of each of Comp's in it. Those come to length 1."""
-        units = np.diag(1 / np.where(self.lengths > 0, self.lengths, 1))
-        return np.vstack([units, units @ self.mix])
+        units = np.eye(len(self.mix), self.count) / np.where(self.lengths > 0, self.lengths, 1)
+        return np.vstack([units, self.mix @ units])
 
 
 class Exchange:
-    """Puts questions to ML, and encrypts each set of columns when a question first needs it."""
+    """Puts questions to ML. It sends the keys before the first, and each set of columns when one first needs it."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._uploaded: dict[CompColumns, _Uploaded] = {}
+        self._has_sent_keys = False
         self.noise = 0.0  # the check's largest mismatch so far
 
-    @staticmethod
-    def require_room(sets: Iterable[CompColumns]) -> None:
-        if (needed := encrypted_columns(sets)) > MAX_TERMS:
+    def require_room(self, sets: Iterable[CompColumns]) -> None:
+        if (needed := encrypted_columns([*self._uploaded, *sets])) > MAX_TERMS:
             raise InputError(
                 f"The sensitive levels need {needed} encrypted columns, and the limit is {MAX_TERMS}. "
                 "Join levels with data.merge."
             )
 
-    def has_room(self, sets: Iterable[CompColumns]) -> bool:
-        return encrypted_columns([*self._uploaded, *sets]) <= MAX_TERMS
-
-    def ask(self, question: Question, columns: Mapping[str, CompColumns]) -> Reply:
-        return self.ask_each(question, [columns])[0]
-
-    def ask_each(self, question: Question, features: Sequence[Mapping[str, CompColumns]]) -> list[Reply]:
-        link = self._session.link
-        self._upload([each for columns in features for each in columns.values()])
-        numbers = tuple({name: self._uploaded[each].numbers for name, each in columns.items()} for columns in features)
-        link.send(m.Ask(question=question, columns=numbers))
-        answered = link.receive(m.Answered)
-        if not all(any(shape.against in columns for columns in features) for shape in answered.shapes):
-            raise PeerError("ML answered with columns that it was not given.")
-        totals = self._receive_sums(answered.shapes, numbers)
-        replies = []
-        for columns in numbers:
-            own = {each: totals[each, columns[each.against]] for each in answered.shapes if each.against in columns}
-            reply = Reply.of(answered.facts, [(shape, _in_own_units(*each)) for shape, each in own.items()])
-            replies.append(replace(reply, noise={shape.name: _MOST_NOISE * each.units for shape, each in own.items()}))
-        return replies
+    def ask(self, question: Question, columns: Mapping[ColumnSet, CompColumns]) -> Reply:
+        session = self._session
+        self._upload(list(columns.values()))
+        uploaded = {name: self._uploaded[each] for name, each in columns.items()}
+        session.link.send(m.Ask(question=question, columns={name: each.numbers for name, each in uploaded.items()}))
+        answered = session.link.receive(m.Answered)
+        session.progress.expect(sum(shape.count for shape in answered.shapes))
+        summed: dict[ColumnSet, list[Summed]] = {name: [] for name in columns}
+        for met, shapes in by_sets(answered.shapes, columns).items():
+            for name, each in zip(met, self._receive_sums(shapes, [uploaded[name] for name in met]), strict=True):
+                summed[name] += each
+        return Reply(answered.facts, {name: Sums(each) for name, each in summed.items()})
 
     def _upload(self, sets: Sequence[CompColumns]) -> None:
         """Encrypts each column of the sets that ML lacks, at unit length, and leaves it with ML."""
-        new = [columns for columns in dict.fromkeys(sets) if columns not in self._uploaded]
-        if not new:
-            return
-        self.require_room([*self._uploaded, *new])
-        session = self._session
-        session.progress.expect(encrypted_columns(new))
+        session, new = self._session, [columns for columns in dict.fromkeys(sets) if columns not in self._uploaded]
+        self.require_room(new)
         with session.timing("upload"):
+            if not self._has_sent_keys:
+                session.send_keys(rotation_steps(session.parameters))
+                session.send_key("public", session.keys.public_key())
+                self._has_sent_keys = True
+                session.progress.step("Encrypting the groups")
+            session.progress.expect(encrypted_columns(new))
             for columns in new:
-                uploaded = _Uploaded(sum(len(each.numbers) for each in self._uploaded.values()), columns.matrix)
+                uploaded = _Uploaded(encrypted_columns(self._uploaded), columns)
                 for number, combination in zip(uploaded.numbers, uploaded.combinations(), strict=True):
                     self._send_column(number, columns.matrix @ combination)
                     session.progress.advance()
@@ -107,24 +92,10 @@ class Exchange:
             session.link.send(m.SensitiveColumn(column=number, rows=len(column), parts=piece))
             session.await_room()
 
-    def _receive_sums(
-        self, shapes: Sequence[VectorShape], features: Sequence[Mapping[str, tuple[int, ...]]]
-    ) -> dict[tuple[VectorShape, tuple[int, ...]], _Totals]:
-        """The sums of each set of vectors with each set of columns that it meets."""
-        by_numbers = {each.numbers: each for each in self._uploaded.values()}
-        self._session.progress.expect(sum(shape.count for shape in shapes))
-        sums = {}
-        for met, together in by_columns(shapes, features).items():
-            ends = np.cumsum([shape.count for shape in together])
-            totals = self._receive_totals([by_numbers[numbers] for numbers in met], int(ends[-1]))
-            for numbers, of_set in zip(met, totals, strict=True):
-                for shape, end in zip(together, ends, strict=True):
-                    sums[shape, numbers] = of_set.of(slice(end - shape.count, end))
-        return sums
-
-    def _receive_totals(self, sets: Sequence[_Uploaded], count: int) -> list[_Totals]:
-        """WᵀC for each set of columns C, and the next `count` vectors W that ML multiplies them by."""
+    def _receive_sums(self, shapes: Sequence[VectorShape], sets: Sequence[_Uploaded]) -> Iterator[list[Summed]]:
+        """WᵀC for each set of columns C, and the vectors W of these shapes."""
         session, ends = self._session, np.cumsum([len(each.numbers) for each in sets])
+        *starts, count = np.cumsum([shape.count for shape in shapes]).tolist()
         packing = for_sums(session.parameters, sets[0].rows, count)
         lengths = session.link.receive(m.Lengths).values
         if len(lengths) != count:
@@ -135,11 +106,11 @@ class Exchange:
                 unit[bundle, column] = packing.unpack(session.keys.decrypt_complex(part), len(bundle))
             for _ in bundle:
                 session.progress.advance()
-        totals = []
         for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
             self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
-            totals.append(_Totals(own[:, :-1], np.outer(lengths, columns.lengths)))
-        return totals
+            units = np.outer(lengths, columns.lengths)
+            sums, noise = _in_own_units(own[:, : columns.count], units), _MOST_NOISE * units
+            yield list(map(Summed, shapes, np.split(sums, starts), np.split(noise, starts)))
 
 
 def _in_own_units(totals: Floats, units: Floats) -> Floats:
@@ -150,5 +121,5 @@ def _in_own_units(totals: Floats, units: Floats) -> Floats:
 
 
 def encrypted_columns(sets: Iterable[CompColumns]) -> int:
-    """The columns of the distinct sets, with a check for each."""
-    return sum(columns.count + 1 for columns in set(sets))
+    """The columns of the distinct sets, each with its check and filled up to its bucket."""
+    return sum(bucket(columns.width + 1) for columns in set(sets))

@@ -13,13 +13,14 @@ from ..._errors import PeerError
 from ..._limits import MAX_TERMS
 from ..._protocol import messages as m
 from ..._protocol.link import Link
-from ..._stats.blocks import LazyMatrix, column_lengths, row_blocks
-from ..._sums.vectors import Answer, Matrix, Vectors, dense
+from ..._protocol.vectors import ColumnSet
+from ..._stats.blocks import LazyMatrix, Matrix, column_lengths, dense, row_blocks
+from ..._sums.vectors import Answer, Vectors
 from ..._types import Floats
+from ..padding import Placement
 from ..privacy.concealing import concealed
-from ..privacy.guard import Guard
 from .blocks import Blocks, Finishing
-from .packing import Packing, blocks_in_run, by_columns, for_sums
+from .packing import Packing, blocks_in_run, by_sets, for_sums
 from .share import ColumnShare, Piece
 
 _VECTORS_AT_ONCE = 128
@@ -32,7 +33,7 @@ class _SideBySide:
     def __init__(self, sets: Sequence[Vectors]) -> None:
         self._matrices = [each.matrix for each in sets]
         self._starts = np.cumsum([0, *(matrix.shape[1] for matrix in self._matrices)]).tolist()
-        self.rows, self.count = self._matrices[0].shape[0], self._starts[-1]
+        self.count = self._starts[-1]
 
     def pieces(self, rows: slice, vectors: range) -> Iterator[Piece]:
         for matrix, (start, end) in zip(self._matrices, pairwise(self._starts), strict=True):
@@ -54,11 +55,12 @@ class _Pass(NamedTuple):
 
 
 class SumServer:
-    def __init__(self, link: Link, crew: Crew, engine: Engine, guard: Guard) -> None:
-        self._link, self._crew, self._engine, self._guard = link, crew, engine, guard
+    def __init__(self, link: Link, crew: Crew, engine: Engine) -> None:
+        self._link, self._crew, self._engine = link, crew, engine
         self._parameters = engine.parameters
         self._arrived: Counter[int] = Counter()  # the blocks of each column
-        self._by_rows: dict[int, Blocks] = {}  # training rows and test rows differ in number
+        self._rows: dict[int, int] = {}  # of each column
+        self._by_rows: dict[int, Blocks] = {}  # a test file has rows of its own
 
     def _runs(self, rows: int) -> Blocks:
         """The rows in runs of blocks, each of which belongs to one worker."""
@@ -69,8 +71,8 @@ class SumServer:
 
     def keep(self, request: m.SensitiveColumn) -> None:
         column, first = request.column, self._arrived[request.column]
-        if not first:
-            self._guard.take_columns(1)
+        if self._rows.setdefault(column, request.rows) != request.rows:
+            raise PeerError("Comp changed the length of a column.")
         self._arrived[column] += len(request.parts)
         if (self._arrived[column] - 1) * self._parameters.slots >= request.rows:
             raise PeerError("Comp sent more rows than were matched.")
@@ -80,33 +82,34 @@ class SumServer:
             runs.call(ColumnShare.keep_column, run, place, column, part)
         self._link.send(m.Ready())
 
-    def send(self, answer: Answer, features: Sequence[Mapping[str, tuple[int, ...]]]) -> None:
+    def send(self, answer: Answer, placement: Placement, columns: Mapping[ColumnSet, Sequence[int]]) -> None:
         """The one way out for every answer: its facts, and then the sums of the vectors that Comp has columns for."""
-        wanted = {each.shape: each for each in answer.vectors if any(each.against in columns for columns in features)}
-        for columns in features:
-            # The last column of a set is its check, which tells nothing new.
-            counts = (each.count * max(1, len(columns[each.against]) - 1) for each in wanted if each.against in columns)
-            self._guard.release(sum(counts), answer.rows)
-        groups = by_columns(list(wanted), features)
-        if any(sum(map(len, sets)) > MAX_TERMS + 1 for sets in groups):
-            raise PeerError("Comp named more columns than it may send.")
-        self._link.send(m.Answered(facts=answer.facts, shapes=tuple(wanted)))
-        self._send_sums(
-            (_SideBySide([wanted[shape] for shape in shapes]), list(chain(*sets))) for sets, shapes in groups.items()
+        numbers = list(chain(*columns.values()))
+        if len(numbers) > MAX_TERMS + 1 or any(self._rows.get(number) != placement.rows for number in numbers):
+            raise PeerError("Comp named columns that it has not sent for these rows.")
+        by_shape = {each.shape: each for each in answer.vectors}
+        groups = by_sets(list(by_shape), columns)
+        self._link.send(m.Answered(facts=answer.facts, shapes=tuple(chain(*groups.values()))))
+        products = (
+            (_SideBySide([by_shape[shape] for shape in shapes]), [number for each in met for number in columns[each]])
+            for met, shapes in groups.items()
         )
+        self._send_sums(products, placement)
 
-    def _send_sums(self, products: Iterable[tuple[_SideBySide, Sequence[int]]]) -> None:
+    def _send_sums(self, products: Iterable[tuple[_SideBySide, Sequence[int]]], placement: Placement) -> None:
         """Sends the vectors' lengths, and their sums at length 1, which keeps a total within the modulus."""
         due: deque[m.Lengths | _Pass] = deque()  # the workers stay a little ahead of the link
         for vectors, columns in products:
-            runs, lengths = self._runs(vectors.rows), vectors.lengths()
-            packing = for_sums(self._parameters, vectors.rows, vectors.count)
+            runs, lengths = self._runs(placement.rows), vectors.lengths()
+            packing = for_sums(self._parameters, placement.rows, vectors.count)
             due.append(m.Lengths(values=tuple(lengths.tolist())))
             divisors = np.where(lengths > 0, lengths, 1)
             for some in _passes(packing, vectors.count, len(columns)):
                 runs.begin(ColumnShare.begin_totals, packing, divisors[some], columns)
                 for run in runs.numbers:
-                    runs.call(ColumnShare.add_to_totals, run, list(vectors.pieces(runs.rows_of(run), some)))
+                    named = runs.rows_of(run)
+                    pieces = list(vectors.pieces(placement.own(named), some))
+                    runs.call(ColumnShare.add_to_totals, run, pieces, placement.used[named])
                 periods = [packing.period(len(bundle)) for bundle in packing.bundles(len(some))]
                 due.append(_Pass(runs, runs.finish(ColumnShare.finish_totals), periods, len(columns)))
                 while len(due) > 1:
@@ -121,6 +124,16 @@ class SumServer:
         totals = due.blocks.folded(due.finishing, ColumnShare.fold, np.repeat(due.periods, due.columns).tolist())
         for start in range(0, len(totals), due.columns):
             self._link.send_parts(m.Sums, concealed(totals[start : start + due.columns]))
+
+
+def count_sums(answer: Answer, columns: Mapping[ColumnSet, Sequence[int]]) -> int:
+    """How many sums the answer gives Comp. The last column of a set is its check, which tells nothing new."""
+    return sum(
+        each.shape.count * (len(columns[met]) - 1)
+        for each in answer.vectors
+        for met in each.name.meets
+        if met in columns
+    )
 
 
 def _passes(packing: Packing, vectors: int, columns: int) -> list[range]:

@@ -4,21 +4,20 @@ A block of rows fills a ciphertext. The totals of a *bundle* of vectors repeat a
 and its imaginary part.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._ckks.parameters import Parameters
 from ..._protocol.questions import VectorShape
+from ..._protocol.vectors import ColumnSet
 from ..._types import Complexes, Floats
 
 LONGEST_PERIOD = 16  # on the small ring. Comp averages a total's copies, so a longer one would leave more noise
 TERMS_AT_ONCE = 8  # products that the kernel adds up before it writes their sum
 _FEW_BLOCKS = 32
 _VECTORS_PER_BABY_STEPPED_BLOCK = 10  # with fewer, rotating the blocks costs more than it spares
-
-ColumnSets = tuple[tuple[int, ...], ...]  # the numbers of the columns in each of several sets
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,12 @@ def in_blocks(values: Floats, rows: int, slots: int) -> Floats:
     return np.pad(blocks, [(0, 0), (0, slots - rows)])
 
 
-def by_columns(
-    shapes: Sequence[VectorShape], features: Sequence[Mapping[str, tuple[int, ...]]]
-) -> dict[ColumnSets, list[VectorShape]]:
-    """The sets of vectors, grouped by the sets of columns that they meet. Each group's totals share ciphertexts."""
-    groups: dict[ColumnSets, list[VectorShape]] = {}
+def by_sets(
+    shapes: Sequence[VectorShape], named: Collection[ColumnSet]
+) -> dict[tuple[ColumnSet, ...], list[VectorShape]]:
+    """The sets of vectors, by the named sets of columns that they meet. Each group's totals share ciphertexts."""
+    groups: dict[tuple[ColumnSet, ...], list[VectorShape]] = {}
     for shape in shapes:
-        met = dict.fromkeys(columns[shape.against] for columns in features if shape.against in columns)
-        groups.setdefault(tuple(met), []).append(shape)
+        if met := tuple(each for each in shape.name.meets if each in named):
+            groups.setdefault(met, []).append(shape)
     return groups

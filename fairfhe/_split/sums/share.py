@@ -10,7 +10,8 @@ from ..._ckks.backend import Prepared
 from ..._ckks.cipher import stack
 from ..._ckks.parameters import Parameters
 from ..._stats.blocks import LazyMatrix
-from ..._types import Floats
+from ..._types import Bools, Floats
+from ..padding import Placement
 from .packing import Packing
 from .totals import Totals, add_together, baby_steps, diagonals, over_periods
 
@@ -37,13 +38,14 @@ class ColumnShare(WorkerShare):
         self._totals = [[Totals(len(bundle), self._engine, packing) for bundle in self._bundles] for _ in self._chosen]
 
     @effect(Effect.CHANGES_SUMS)
-    def add_to_totals(self, run: int, pieces: Sequence[Piece]) -> None:
-        """The pieces lie side by side."""
-        packing = self._packing
+    def add_to_totals(self, run: int, pieces: Sequence[Piece], used: Bools) -> None:
+        """The pieces lie side by side, and have an entry for each of the run's rows that is `used`."""
+        packing, placement = self._packing, Placement(used)
         by_bundle: list[list[list[Prepared]]] = [[] for _ in self._bundles]
-        starts = range(0, pieces[0].shape[0], packing.slots)
+        starts = range(0, placement.rows, packing.slots)
         for start in starts:
-            block = np.hstack([piece[start : start + packing.slots, :] for piece in pieces])
+            rows = slice(start, start + packing.slots)
+            block = placement.spread(np.hstack([piece[placement.own(rows), :] for piece in pieces]), rows)
             block /= self._divisors
             for bundle, blocks in zip(self._bundles, by_bundle, strict=True):
                 blocks.append(diagonals(block[:, bundle.start : bundle.stop], self._engine, packing))

@@ -3,16 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import NoReturn
+from decimal import Decimal
+from typing import Literal, NoReturn
+
+import numpy as np
+import pyarrow.compute as pc
 
 from ..._errors import InputError
-from ..._types import Bools
-from .texts import Texts, matching_whole
+from ..._types import Bools, Ints
+from .texts import Texts, as_bools, as_texts, folded, matching_whole
 
 _KEPT_DIGITS = 15  # a spreadsheet's precision
 _LEAST_SHORTENED_EXPONENT = 11  # a spreadsheet shortens numbers of 12 digits or more
 _LARGEST_EXACT_FLOAT = 2**53
 _TOO_MANY_FOR_CHANCE = 10  # ids that all end in 0: one chance in ten billion
+_MOST_ROUNDED = 50_000  # long ids that are examined. A spreadsheet rounds them all, so these will show it
 _LONG = re.compile(rf"[1-9][0-9]{{{_KEPT_DIGITS},99}}")
 # A decimal mark or a plus tells these from a hexadecimal id such as 1e53.
 _SCIENTIFIC = re.compile(r"-?[1-9](?:(?P<fraction>[.,][0-9]+)[eE]\+?|[eE]\+)(?P<exponent>[0-9]{1,3})")
@@ -34,40 +39,58 @@ def rounding_hint(repeated: Iterable[str]) -> str:
     return ""
 
 
-def could_be_rewritten(ids: Texts) -> Bools:
-    """Which ids are long or round. Of the ids that both files have, `refuse_respelt` needs only these."""
-    return matching_whole(ids, rf"{_LONG.pattern}|-?[1-9]0*")
+def is_long(ids: Texts) -> Bools:
+    """Which ids have more digits than a spreadsheet keeps."""
+    return matching_whole(ids, _LONG.pattern)
 
 
-def refuse_respelt(own: set[str], theirs: set[str], origin: str) -> None:
-    """Refuses ids that the two files spell differently.
+def long_ids_of(ids: Texts) -> Literal["usual", "consecutive", "round"]:
+    """Whether a file's long ids run in sequence, or all end in 0."""
+    long_ids = set(ids.filter(is_long(ids))[:_MOST_ROUNDED].to_pylist())
+    if _are_consecutive(long_ids):
+        return "consecutive"
+    return "round" if len(long_ids) >= _TOO_MANY_FOR_CHANCE and all(key.endswith("0") for key in long_ids) else "usual"
 
-    `own` is the ids in ML's file, which `origin` names, and `theirs` is Comp's.
+
+def roundings_of(ids: Texts) -> tuple[Ints, Texts]:
+    """What a spreadsheet could make of the long ids, with the place of the id behind each."""
+    places = np.flatnonzero(is_long(ids))[:_MOST_ROUNDED]
+    long_ids = zip(places.tolist(), ids.take(places).to_pylist(), strict=True)
+    pairs = [(place, rounded) for place, key in long_ids for rounded in sorted(_roundings(key) - {key})]
+    return np.array([place for place, _ in pairs], np.int64), as_texts([rounded for _, rounded in pairs])
+
+
+def respellings(ids: Texts) -> tuple[Ints, Texts]:
+    """The places of the ids that have a barer spelling, and that spelling.
+
+    It has no leading zeros, capitals or separators. R writes 100000 as 1e+05, which is written out too.
     """
-    for ids, others, name, other_name in ((own, theirs, origin, "Comp's file"), (theirs, own, "Comp's file", origin)):
-        if others - ids:
-            _refuse_unmatched_scientific(ids, others, name)
-            _refuse_rounded(ids, others, name, other_name)
-    unmatched = {_bare(key): key for key in sorted(theirs - own)}
-    for key in sorted(own - theirs):
-        if _bare(key) in unmatched:
-            raise InputError(
-                f"key {key!r} in {origin} differs from Comp's {unmatched[_bare(key)]!r} only in leading zeros, "
-                "letter case or separators. Write the keys alike in both files."
-            )
+    bare = pc.utf8_ltrim(pc.replace_substring_regex(folded(ids), r"[,.' ]", ""), "0")
+    places = np.flatnonzero(as_bools(pc.not_equal(bare, ids)) | matching_whole(ids, _SCIENTIFIC.pattern))
+    spellings = zip(ids.take(places).to_pylist(), bare.take(places).to_pylist(), strict=True)
+    return places, as_texts([_written_out(key) if _SCIENTIFIC.fullmatch(key) else each for key, each in spellings])
 
 
-def _bare(key: str) -> str:
-    return re.sub(r"[,.' ]", "", key.casefold()).lstrip("0")
+def _written_out(key: str) -> str:
+    return str(int(Decimal(key.replace(",", "."))))
 
 
-def _refuse_unmatched_scientific(ids: set[str], others: set[str], origin: str) -> None:
-    for key in sorted(ids - others):
-        if found := _SCIENTIFIC.fullmatch(key):
-            # R writes 100000 as 1e+05, losing nothing. That matters only if the other file has it in full.
-            exact = not found["fraction"] and int(found["exponent"]) < _LEAST_SHORTENED_EXPONENT
-            if not exact or str(int(float(key))) in others:
-                _refuse_scientific(key, origin)
+def refuse_respelt(key: str) -> NoReturn:
+    """Refuses one of Comp's ids that ML's file has in another spelling."""
+    if _SCIENTIFIC.fullmatch(key):
+        _refuse_scientific(key, "Comp's file")
+    raise InputError(
+        f"key {key!r} in Comp's file differs from one in ML's only in leading zeros, letter case or separators, or by "
+        "scientific notation. Write the keys alike in both files."
+    )
+
+
+def refuse_rounded(key: str, where: str) -> NoReturn:
+    """Refuses one of Comp's ids that the file `where` has rounded."""
+    raise InputError(
+        f"key {key!r} in Comp's file and one in ML's are the same but for their last digits. {where} has it rounded as "
+        f"by a spreadsheet, which keeps {_KEPT_DIGITS} digits. {_EXPORT_AGAIN}"
+    )
 
 
 def _refuse_scientific(key: str, origin: str) -> NoReturn:
@@ -75,23 +98,6 @@ def _refuse_scientific(key: str, origin: str) -> NoReturn:
         f"key {key!r} in {origin} is in scientific notation, as a spreadsheet writes a long number, "
         f"so its row cannot be matched. {_EXPORT_AGAIN}"
     )
-
-
-def _refuse_rounded(ids: set[str], others: set[str], origin: str, other_origin: str) -> None:
-    long_ids = set(filter(_LONG.fullmatch, ids))
-    if not long_ids or _are_consecutive(long_ids):
-        return
-    sources = {rounded: key for key in sorted(filter(_LONG.fullmatch, others - ids)) for rounded in _roundings(key)}
-    suspects = sources.keys() & long_ids
-    # A rounded id can be another person's in the other file. It takes many round ids to tell that from a true match.
-    if len(long_ids) < _TOO_MANY_FOR_CHANCE or not all(key.endswith("0") for key in long_ids):
-        suspects -= others
-    if suspects:
-        key = min(suspects)
-        raise InputError(
-            f"key {key!r} in {origin} is {sources[key]!r} in {other_origin}, rounded as by a spreadsheet, "
-            f"which keeps {_KEPT_DIGITS} digits. {_EXPORT_AGAIN}"
-        )
 
 
 def _roundings(key: str) -> set[str]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from fairfhe._split.privacy.cells import PrivacyGate
 
 from fairfhe import InputError
 from fairfhe._ml.limits import Limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._split.privacy.cells import PrivacyGate
 from fairfhe._tables.columns import Levels
 from tests.support.parties import split_audit
 from tests.support.tables import divide, loans

@@ -15,5 +15,5 @@ class SplitLinear(SplitFitter):
     def estimate(self, columns: Sequence[int]) -> Estimate:
         estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)
         encrypted = np.isin(columns, self.design.sensitive_columns)
-        require_precise(estimate, encrypted, self.design.rows, self.noise, weighted=bool(self.scenario.data.weights))
+        require_precise(estimate, encrypted, self.design.rows, self.noise)
         return estimate

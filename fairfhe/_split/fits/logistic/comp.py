@@ -1,7 +1,6 @@
 """Comp takes the model from ML, and finds the optimum with each sensitive feature added."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from ...._fitting.check import LOGISTIC, Estimate, invert
 from ...._fitting.convergence import not_converged, separated
 from ...._fitting.forecast import Forecast
 from ...._limits import MAX_TERMS_SPLIT_LOGISTIC
+from ...._sums.comp import Regressors
 from ...regression.base_fit import receive_base_fit
 from ...regression.newton import Objective
 from ..comp import SplitFitter
@@ -21,7 +21,7 @@ from .separation import refuse_separating_level
 class SplitLogistic(SplitFitter):
     digits = 4
 
-    def expected_cost(self, group_columns: Sequence[int]) -> Forecast:
+    def expected_cost(self, group_columns: int) -> Forecast:
         if (terms := len(self.design.features)) > MAX_TERMS_SPLIT_LOGISTIC:
             raise InputError(
                 f"A logistic fit on split data takes at most {MAX_TERMS_SPLIT_LOGISTIC} terms, not {terms}. "
@@ -37,12 +37,11 @@ class SplitLogistic(SplitFitter):
             return self._fit_base(chosen)
         if not self.scenario.model.ridge:
             refuse_separating_level(design, own)
-        pairs = combinations_with_replacement(range(len(own)), 2)
-        meeting = [(j, k) for j, k in pairs if j == k or design.sources[own[j]] != design.sources[own[k]]]
+        terms = [design.terms[j] for j in own if j not in design.rest]
+        disjoint = all(term.levels and not term.is_share for term in terms)
+        added = Regressors(self.unit[:, np.subtract(own, design.sensitive_columns[0])], len(terms) + 1, disjoint)
         objective = Objective(np.pad(self._base.coef, (0, len(own))), penalty, typical_changes(design)[chosen])
-        return self.source.regressions.add_columns(
-            self._base, self.unit[:, np.subtract(own, design.sensitive_columns[0])], meeting, objective
-        )
+        return self.source.regressions.add_columns(self._base, added, objective)
 
     def _fit_base(self, columns: list[int]) -> Estimate:
         """ML's plain fit. The next fit checks it, by its first totals."""

@@ -6,6 +6,7 @@ from ...._ckks.parameters import deep
 from ...._design.design import Design
 from ...._fitting.forecast import ROUNDS, Forecast
 from ...._types import BackendName
+from ...padding import bucket
 from ...regression.layout import DeepLayout
 from ..forecast import SLOWNESS
 
@@ -26,7 +27,7 @@ def with_regressions(cost: Forecast, design: Design, backend: BackendName) -> Fo
     levels = Counter(design.sources[j] for j in design.features).values()
     pairs = (terms**2 - sum(count**2 for count in levels)) / 2 + terms
     seconds, traffic = _KEY_SECONDS, _KEY_BYTES
-    for columns in ROUNDS * [len(own) + 1 for own in design.sensitive.values()]:
+    for columns in ROUNDS * [bucket(len(own) + 2) for own in design.sensitive.values()]:
         per_point = _BLOCK_SECONDS + terms * _TERM_SECONDS + columns * _COLUMN_SECONDS
         seconds += _POINTS * _POINT_SECONDS + max(2, blocks) * (_POINTS * per_point + pairs * _PAIR_SECONDS)
         traffic += _POINTS * (blocks + 1) * _SHIFT_BYTES + (blocks + _POINTS) * columns * _COLUMN_BYTES
