@@ -83,14 +83,14 @@ class AuditResult:
 
     @property
     def groups(self) -> pd.DataFrame:
-        """A row for each sensitive feature and group. An undefined figure is NaN."""
+        """A row for each sensitive feature and group. An undefined or withheld figure is NaN."""
         rows = [
             {"sensitive": name, **group.model_dump()}
             for name, disparity in self._disparities.items()
             for group in disparity.groups
         ]
         keys = [key for key in Group.stored_keys() if key not in ("within", "calibration_curve")]  # tables, not figures
-        figures = [name for name in keys if name not in ("group", "reference", "status")]
+        figures = [name for name in keys if name not in ("group", "reference", "withheld", "status")]
         return pd.DataFrame(rows, columns=["sensitive", *keys]).astype(dict.fromkeys(figures, float))
 
     @property

@@ -85,8 +85,11 @@ def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
         say(f"  {column} is missing in {count:,} rows")
     decided = [loss for loss in left_out.by_decision if loss.label != MISSING]  # rows with no score are counted above
     for name, each in (*left_out.by_group.items(), ("outcome", left_out.by_outcome), ("decision", decided)):
-        if any(loss.filtered or loss.lost for loss in each):
-            shares = [f"{loss.label} {loss.filtered + loss.lost:,} of {loss.rows:,}" for loss in each]
+        shares = [f"{loss.label} {loss.rows - loss.used:,} of {loss.rows:,}" for loss in each if loss.rows is not None]
+        is_withheld = len(shares) < len(each) and bool(left_out.reasons)
+        if is_withheld:
+            shares.append("the other counts are withheld" if shares else "the counts are withheld")
+        if is_withheld or any(loss.filtered or loss.lost for loss in each):
             say(f"  Dropped by {name}: {'; '.join(shares)}")
     for warning in left_out.warnings:
         if not any(warning in text for text in said):
@@ -219,7 +222,7 @@ def _describe_prices(name: str, found: "Disparity", unit: str) -> Iterator[str]:
     reference = next((group.group for group in found.groups if group.reference), "")
     yield f"Gaps by {name}, against {reference}, in {'bp' if unit == 'bp' else 'percentage points'} (+ is dearer):"
     for group in (group for group in found.groups if not group.reference):
-        facts = [f"{group.rows:,.0f} loans"]
+        facts = [] if group.rows is None else [f"{group.rows:,.0f} loans"]
         if group.raw_gap:
             facts.append(f"raw {group.raw_gap.value:+.3g}")
         if gap := group.adjusted_gap:
@@ -253,7 +256,7 @@ def _describe_group(group: "Group") -> str:
         "false denials": group.false_denial_rate,
         "false approvals": group.false_approval_rate,
     }
-    facts = [f"{group.rows:,.0f} rows"]
+    facts = [] if group.rows is None else [f"{group.rows:,.0f} rows"]
     facts += [f"{label} {figure.value:.2f}" for label, figure in figures.items() if figure]
     if group.reference:
         facts.append("the reference")

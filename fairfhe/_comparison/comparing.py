@@ -111,8 +111,9 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
 
 
 def _approval_rate(report: Report) -> float | None:
-    groups = [group for found in list(_features(report).values())[:1] for group in found.groups]
-    rated = [(group.rows, group.approval_rate.value) for group in groups if group.approval_rate]
+    whole = (found.groups for found in _features(report).values() if all(group.rows for group in found.groups))
+    groups = next(whole, [])
+    rated = [(group.size, group.approval_rate.value) for group in groups if group.approval_rate]
     return sum(rows * rate for rows, rate in rated) / sum(rows for rows, _ in rated) if rated else None
 
 
@@ -146,11 +147,17 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
             pair = GroupPair(
                 sensitive=name, name=label, measure=measure, old=first and first.value, new=second and second.value
             )
-            if first and second and old_base != new_base:
+            if not (first and second) and any(_is_withheld(side.get(label)) for side in (before, after)):
+                pair = pair.model_copy(update={"remark": "withheld in one run"})
+            elif first and second and old_base != new_base:
                 pair = pair.model_copy(update={"remark": f"the reference was {old_base}, and is {new_base}"})
             elif first and second:
                 pair = _with_interval(pair, first, second)
             yield pair
+
+
+def _is_withheld(group: Group | None) -> bool:
+    return group is not None and (group.is_withheld or "comparison" in group.withheld)
 
 
 def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:

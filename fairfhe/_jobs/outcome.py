@@ -10,6 +10,7 @@ from .._design.correction import Correction
 from .._design.model import SavedModel
 from .._errors import AuditError
 from .._protocol.messages import Farewell
+from .._report.disclosure import screened_report
 from .._report.matched_files import MatchedFiles
 from .._report.record import CkksParameters, Cost, Encryption, Report
 from .._search.comp.conducting import Recipe
@@ -41,7 +42,7 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
     now = datetime.now(timezone.utc)
     scores = {None: final.sensitive if final else {}} | results.scores
     judgement, register_notes = apply_register(judgement, scores, job.scenario.policy, now.date())
-    return Report(
+    whole = Report(
         format=1,
         status=results.failure.status if results.failure else job.success,
         reason=str(results.failure) if results.failure else None,
@@ -66,6 +67,7 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
         seeds={"parity": job.scenario.parity.seed},
         versions=_versions(job.scenario.crypto.backend),
     )
+    return screened_report(whole)
 
 
 def _encryption(job: Job, farewell: Farewell | None) -> Encryption:

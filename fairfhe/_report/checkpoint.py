@@ -10,8 +10,9 @@ from .._errors import InputError, listing
 from .._files import as_json, write_files
 from .._scenario.settings import Scenario
 from .base import Json, Record
+from .disclosure import screened_rounds
 from .folder import CHECKPOINT
-from .record import RoundResult
+from .record import LeftOut, RoundResult
 
 _FILES = {
     "sha256": "the data",
@@ -30,12 +31,23 @@ class _Saved(Record):
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, scenario: Scenario, digests: Mapping[str, str]) -> None:
-        self._folder = folder
+    def __init__(
+        self,
+        folder: Path,
+        scenario: Scenario,
+        digests: Mapping[str, str],
+        floor: int = 1,
+        left_out: LeftOut | None = None,
+    ) -> None:
+        """`floor` counts where ML's policy has raised it above the scenario's own."""
+        self._folder, self._data, self._left_out = folder, scenario.data, left_out
+        self._floor = max(floor, scenario.report.min_cell)
         self._identity = _settings(scenario) | {_FILES[key]: digest for key, digest in digests.items()}
 
     def save(self, rounds: list[RoundResult]) -> None:
-        saved = _Saved(format=1, identity=self._identity, rounds=rounds)
+        saved = _Saved(
+            format=1, identity=self._identity, rounds=screened_rounds(rounds, self._left_out, self._data, self._floor)
+        )
         write_files(self._folder, {CHECKPOINT: as_json(saved.as_dict())}, replace=True)
 
     def load(self) -> list[RoundResult]:

@@ -33,7 +33,7 @@ def charted_groups(name: str, found: Disparity, favourable: Favourable, findings
 
     def rank(group: Group) -> tuple[bool, bool, float]:
         gap = sign * found.gap[group.group]
-        return gap >= 0, group.group not in named, -abs(gap) * group.rows
+        return gap >= 0, group.group not in named, -abs(gap) * group.size
 
     ranked = [group.group for group in sorted(filter(measured, found.groups), key=rank)]
     return ranked[:1] + [group for group in ranked[1:] if group in named][: _MOST_GROUPS - 1]

@@ -13,6 +13,8 @@ from .._stats.labels import is_non_answer
 from .._types import Favourable
 from .base import Interval, Number, Record
 
+WithheldPart = Literal["comparison", "error rates", "calibration"]
+
 
 class Within(Record):
     """A group against the reference, across the segments of one column."""
@@ -33,7 +35,7 @@ class Group(Record):
     """One group's figures, which docs/reference/parity.md defines. None stands for one that is undefined."""
 
     group: str
-    rows: Number
+    rows: Number | None  # None if the group is withheld
     reference: bool
     mean: Number | None = None  # of the score
     raw_gap: Interval | None = None  # that mean less the reference's
@@ -62,6 +64,7 @@ class Group(Record):
     expected: Number | None = None  # the mean score, if it is a probability
     calibration: Interval | None = None  # observed less expected
     calibration_curve: list[CalibrationPoint] = []
+    withheld: list[WithheldPart] = []  # the figures that a shown group lacks, since they would give a few people away
     status_text: str = Field(alias="status")  # which may name the reference
 
     @field_validator("status_text")
@@ -75,6 +78,15 @@ class Group(Record):
         return GroupStatus(self.status_text)
 
     @property
+    def size(self) -> Number:
+        """The group's rows, or 0 if it is withheld."""
+        return self.rows or 0
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.status is GroupStatus.WITHHELD
+
+    @property
     def has_enough_rows(self) -> bool:
         return self.status not in (GroupStatus.TOO_FEW_ROWS, GroupStatus.WITHHELD)
 
@@ -86,7 +98,10 @@ class Group(Record):
     @property
     def caveat(self) -> str:
         """Why the group lacks some figures, in words, or nothing if it has them all."""
-        return "" if self.status is GroupStatus.OK else self.status_text
+        if self.is_withheld:
+            return "withheld"
+        reasons = [] if self.status is GroupStatus.OK else [self.status_text]
+        return "; ".join([*reasons, f"{' and '.join(self.withheld)} withheld"] if self.withheld else reasons)
 
 
 class Segment(Record):
@@ -127,7 +142,9 @@ class Disparity(Record):
     """One score against one sensitive feature."""
 
     groups: list[Group]
-    joined: dict[str, str] = Field({}, exclude=True)  # each label that too few have, and the group that it is part of
+    joined: dict[str, str] = Field(
+        default={}, exclude=True
+    )  # each label that too few have, and the group that it is part of
     against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
     unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
     segments: dict[str, dict[str, Segment]] = {}  # by column, then by level in its natural order

@@ -125,8 +125,8 @@ def first_page(table: PolicyTable) -> PolicyTable:
 
     def rank(entry: tuple[str, PolicyRow]) -> tuple[tuple[bool, bool, bool], bool, float]:
         name, row = entry
-        first = min(table.by_feature[name], key=lambda each: (urgency(each), -each.group.rows))
-        return urgency(row), not row.assessment.is_breach and row is not first, -row.group.rows
+        first = min(table.by_feature[name], key=lambda each: (urgency(each), -each.group.size))
+        return urgency(row), not row.assessment.is_breach and row is not first, -row.group.size
 
     chosen = {name: set[str]() for name in table.by_feature}
     shown = replace(table, by_feature={})
@@ -191,7 +191,7 @@ def _assess(group: Group, figure: Interval | None, limit: float, upper_limit: fl
         return Assessment.UNKNOWN_GROUP
     if group.status is GroupStatus.NO_APPROVALS:
         return Assessment.REFERENCE_WITH_NO_APPROVALS if group.reference else Assessment.NO_APPROVALS
-    if group.status is not GroupStatus.OK:
+    if group.status is not GroupStatus.OK or "comparison" in group.withheld:
         return Assessment.REFERENCE_NOT_COMPARED if group.reference else Assessment.NOT_COMPARED
     if group.reference:
         return Assessment.REFERENCE

@@ -49,7 +49,7 @@ def _assess(group: Group, raised: _Raised, policy: PolicySettings) -> Assessment
         return Assessment.REFERENCE
     if is_non_answer(group.group):
         return Assessment.UNKNOWN_GROUP
-    if not group.has_enough_rows:
+    if not group.has_enough_rows or "comparison" in group.withheld:
         return Assessment.NOT_COMPARED
     if (gap := group.adjusted_gap) is None:
         return Assessment.UNDEFINED

@@ -7,6 +7,7 @@ from datetime import date
 from typing import Literal
 
 from pydantic import (
+    Field,
     field_serializer,
 )
 
@@ -86,20 +87,24 @@ class RowCounts(Record):
 
 
 class Loss(Record):
-    """What became of one group's rows, or one outcome's."""
+    """What became of one group's rows, or one outcome's. The counts are None if they are withheld."""
 
     label: str
-    rows: int
-    filtered: int  # on purpose, by data.only or by their label
-    lost: int  # to missing values, or to a key that has no match
+    rows: int | None
+    filtered: int | None  # on purpose, by data.only or by their label
+    lost: int | None  # to missing values, or to a key that has no match
 
     @property
     def eligible(self) -> int:
-        return self.rows - self.filtered
+        return (self.rows or 0) - (self.filtered or 0)
+
+    @property
+    def used(self) -> int:
+        return self.eligible - (self.lost or 0)
 
     @property
     def lost_share(self) -> float:
-        return self.lost / self.eligible if self.eligible else 0.0
+        return (self.lost or 0) / self.eligible if self.eligible else 0.0
 
 
 class MatchRates(Record):
@@ -128,7 +133,7 @@ class LeftOut(Record):
     @property
     def filtered(self) -> int:
         """The rows that were left out on purpose. Each feature's groups count every row."""
-        return sum(loss.filtered for loss in next(iter(self.by_group.values()), []))
+        return sum(loss.filtered or 0 for loss in next(iter(self.by_group.values()), []))
 
 
 class CkksParameters(Record):
@@ -193,6 +198,7 @@ class Finding(Record):
     against: str | None = None  # the group that `group` is behind
     score: str | None = None  # one of ML's further scores
     accepted: Acceptance | None = None
+    lapsed: bool = Field(default=False, exclude=True)  # whether the register has an entry that no longer accepts it
 
     @property
     def statement(self) -> str:

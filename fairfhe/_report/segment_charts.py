@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .._scenario.settings import Scenario
-from .._stats.figures import GroupStatus
 from .base import Interval
 from .evidence_record import Disparity, Evaluation, Group, Within
 from .record import Finding
@@ -44,8 +43,10 @@ def heat_map(figures: Evaluation, column: str, scenario: Scenario, findings: Seq
 
 
 def _shade(group: Group | None, scenario: Scenario, *, is_raised: bool) -> Shade:
+    if group and (group.is_withheld or "comparison" in group.withheld):
+        return Shade("withheld", "raised" if is_raised else "")
     if group is None or not group.has_enough_rows:
-        return Shade("withheld" if group and group.status is GroupStatus.WITHHELD else "–", "")
+        return Shade("–", "")
     figure, limit = (
         (group.adverse_impact_ratio, scenario.policy.air) if group.approval_rate else (group.smd, -scenario.policy.smd)
     )
@@ -107,4 +108,4 @@ def _compared(found: Disparity) -> list[Group]:
 
 def _by_concern(found: Disparity) -> list[Group]:
     """The compared groups, by how many people are how far behind."""
-    return sorted(_compared(found), key=lambda group: group.rows * (group.smd.value if group.smd else 0))
+    return sorted(_compared(found), key=lambda group: group.size * (group.smd.value if group.smd else 0))

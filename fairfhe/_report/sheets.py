@@ -6,7 +6,7 @@ from statistics import NormalDist
 from typing import Any
 
 from .base import Interval, Json
-from .evidence_record import Disparity, Evaluation
+from .evidence_record import Disparity, Evaluation, Group
 from .facts import idle_settings
 from .record import Report
 
@@ -31,7 +31,8 @@ def rows_left_out(report: Report) -> Iterator[Json]:
         divisions = [*left_out.by_group.items(), ("outcome", left_out.by_outcome), ("decision", left_out.by_decision)]
         for name, losses in divisions:
             for loss in losses:
-                yield {"by": name, **loss.model_dump(), "lost_share": loss.lost_share}
+                share = {"status": "withheld"} if loss.rows is None else {"lost_share": loss.lost_share}
+                yield {"by": name, **loss.model_dump(), **share}
 
 
 def scores(report: Report) -> Iterator[Json]:
@@ -50,7 +51,7 @@ def groups(report: Report) -> Iterator[Json]:
         }
         for against, compared in comparisons.items():
             for group in compared:
-                yield place | {"compared_with": against} | _single_values(group.model_dump())
+                yield place | {"compared_with": against} | _group(group)
 
 
 def calibration_curves(report: Report) -> Iterator[Json]:
@@ -65,7 +66,7 @@ def segments(report: Report) -> Iterator[Json]:
         for column, levels in found.segments.items():
             for level, segment in levels.items():
                 for group in segment.groups:
-                    yield place | {"column": column, "segment": level} | _single_values(group.model_dump())
+                    yield place | {"column": column, "segment": level} | _group(group)
 
 
 def across_segments(report: Report) -> Iterator[Json]:
@@ -79,7 +80,7 @@ def cut_offs(report: Report) -> Iterator[Json]:
     for place, found in _disparities(report):
         for each in found.cut_offs:
             for group in each.groups:
-                yield place | {"cut_off": each.cut_off} | _single_values(group.model_dump())
+                yield place | {"cut_off": each.cut_off} | _group(group)
 
 
 def adjusted(report: Report) -> Iterator[Json]:
@@ -211,6 +212,10 @@ def _disparities(report: Report) -> Iterator[tuple[Json, Disparity]]:
 def _coefficient(estimate: Interval, se: float | None, p: float | None) -> Json:
     ratio = estimate.value / se if se else None
     return {"coef": estimate.value, "se": se, "t": ratio, "p": p, "coef_low": estimate.low, "coef_high": estimate.high}
+
+
+def _group(group: Group) -> Json:
+    return _single_values(group.model_dump()) | {"withheld": group.withheld}
 
 
 def _single_values(fields: Json) -> Json:

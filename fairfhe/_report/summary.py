@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from .._errors import RunStatus
 from .._scenario.settings import Parity
+from .._stats.figures import GroupStatus
 from .._stats.parity_result import SMALL_GROUP
 from .evidence_record import Evaluation
 from .record import Action, Report, RoundResult
@@ -70,8 +71,10 @@ def evidence_caveats(report: Report) -> Iterator[str]:
     yield from report.doubts
     yield from (note for note in report.notes if note.startswith("The harm leaves out"))
     for name, found in figures.sensitive.items():
-        if small := [group.group for group in found.groups if not group.has_enough_rows]:
+        if small := [group.group for group in found.groups if group.status is GroupStatus.TOO_FEW_ROWS]:
             yield f"Insufficient evidence by {name}: {first_names(small)}. A group needs {SMALL_GROUP} rows."
+        if withheld := [group.group for group in found.groups if group.is_withheld]:
+            yield f"Withheld by {name}, to protect a small group: {first_names(withheld)}."
         if report.findings is None:
             continue
         if all(column.auc is None for column in found.columns.values()):

@@ -21,7 +21,7 @@ def groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
     for name, found in final.sensitive.items():
         known = [group for group in found.groups if not is_non_answer(group.group)]
         compared = [group for group in known if group.is_judged and not group.reference]
-        trained = {loss.label for loss in left_out.by_group.get(name, []) if loss.eligible - loss.lost >= SMALL_GROUP}
+        trained = {loss.label for loss in left_out.by_group.get(name, []) if loss.used >= SMALL_GROUP}
         untested = sorted(trained & {group.group for group in known if not group.is_judged})
         if not compared:
             text = (
@@ -53,7 +53,7 @@ def cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
         )
         return
     for name, found in final.sensitive.items():
-        sizes = [group.rows for group in found.groups if group.is_judged and not group.reference]
+        sizes = [group.size for group in found.groups if group.is_judged and not group.reference]
         if sizes and (1 - rate) * final.rows <= (1 - limit) * min(sizes):
             text = (
                 f"The cut-off approves {rate:.1%}, so no ratio by {name} could have been under {limit:g}, "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._report.evidence_record import Disparity, Evaluation, Group
+from .._report.losses import uneven_losses
 from .._report.record import LeftOut, MatchRates
 from .._scenario.policy import PolicySettings
 from .._stats.labels import is_non_answer
@@ -17,9 +18,9 @@ _ADVICE = "Fill in what is missing or, if such rows are outside the review, leav
 
 
 def coverage(final: Evaluation | None, left_out: LeftOut, policy: PolicySettings) -> Iterator[Problem]:
+    features = {str(uneven): uneven.by for uneven in uneven_losses(left_out) if uneven.by in left_out.by_group}
     for warning in left_out.warnings:
-        sensitive = next((name for name in left_out.by_group if f" by {name}:" in warning), None)
-        yield Problem(warning, _ADVICE, sensitive)
+        yield Problem(warning, _ADVICE, features.get(warning))
     for name, rates in left_out.bisg.items():
         yield from _unmatched(name, rates)
     for name, found in final.sensitive.items() if final else ():
@@ -47,7 +48,7 @@ def _excess_lost(left_out: LeftOut) -> tuple[float, float]:
     if not {"approved", "denied"} <= by_label.keys():
         return 0.0, 0.0
     approved, denied = by_label["approved"], by_label["denied"]
-    pooled = (approved.lost + denied.lost) / (approved.eligible + denied.eligible)
+    pooled = 1 - (approved.used + denied.used) / (approved.eligible + denied.eligible)
     error = np.sqrt(pooled * (1 - pooled) * (1 / approved.eligible + 1 / denied.eligible))
     excess = denied.lost_share - approved.lost_share
     if abs(excess) < _CLEAR * error:
@@ -60,11 +61,11 @@ def _could_hide(found: Disparity, approvals: float, denials: float, policy: Poli
     reference = next((group for group in found.groups if group.reference), None)
     if reference is None or reference.approval_rate is None or not (approvals or denials):
         return None
-    best = (reference.approval_rate.value * reference.rows + approvals) / (reference.rows + approvals)
+    best = (reference.approval_rate.value * reference.size + approvals) / (reference.size + approvals)
     for group in found.groups:
         ratio = group.adverse_impact_ratio
         if group.is_judged and group.approval_rate and ratio and ratio.value >= policy.air:
-            worst = group.approval_rate.value * group.rows / (group.rows + denials)
+            worst = group.approval_rate.value * group.size / (group.size + denials)
             if worst < policy.air * best:
                 return group.group
     return None
@@ -72,10 +73,10 @@ def _could_hide(found: Disparity, approvals: float, denials: float, policy: Poli
 
 def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: PolicySettings) -> Iterator[Problem]:
     """Rows whose group is a non-answer, or too small, are lost to this feature's figures."""
-    share = rest.rows / rows
+    share = rest.size / rows
     opening = f"{share:.0%} of the rows are in no known group of {name} that is large enough to judge"
     advice = "Join small groups with data.merge."
-    if 2 * sum(group.rows for group in found.groups if is_non_answer(group.group)) > rest.rows:
+    if 2 * sum(group.size for group in found.groups if is_non_answer(group.group)) > rest.size:
         advice = "Most of them gave no answer. Unless your records have their groups, this file cannot pass."
     ratio, rate = rest.adverse_impact_ratio, rest.approval_rate
     if share > _MOST_UNJUDGED:
@@ -90,8 +91,8 @@ def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: Polic
             (group.approval_rate.value for group in found.groups if group.reference and group.approval_rate), 0
         )
         usual = rate.value / ratio.value if ratio else usual
-        approvals = rest.rows * max(0.0, rate.value - usual) / max(1 - usual, 1e-9)
-        denials = rest.rows * max(0.0, usual - rate.value) / max(usual, 1e-9)
+        approvals = rest.size * max(0.0, rate.value - usual) / max(1 - usual, 1e-9)
+        denials = rest.size * max(0.0, usual - rate.value) / max(usual, 1e-9)
         if group := _could_hide(found, approvals, denials, policy):
             rates = f"{rate.value:.0%} of them are approved, against {usual:.0%} of the others"
             yield Problem(f"{opening}. {rates}, which could hide a disparity for “{group}”.", advice, name)

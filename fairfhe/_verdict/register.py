@@ -69,7 +69,7 @@ def _under(entries: list[RegisterEntry], finding: Finding, today: date) -> Findi
     entry = max(entries, key=lambda each: (not _objections(each, finding, today), each.until))
     if objections := _objections(entry, finding, today):
         text = f"{finding.text} It is in the register, but {' and '.join(objections)}."
-        return finding.model_copy(update={"text": text})
+        return finding.model_copy(update={"text": text, "lapsed": True})
     accepted = Acceptance(owner=entry.owner, reason=entry.reason, until=entry.until, bound=_bound(entry, finding))
     return finding.model_copy(update={"accepted": accepted})
 

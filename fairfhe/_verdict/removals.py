@@ -10,8 +10,9 @@ def worse_off(before: Evaluation, after: Evaluation) -> list[str]:
     """A sentence for each group that a round's removals harmed."""
     sentences = []
     for name, found in after.sensitive.items():
-        for old, new in zip(before.sensitive[name].groups, found.groups, strict=False):
-            if old.group != new.group or is_non_answer(new.group):
+        earlier = {group.group: group for group in before.sensitive[name].groups}
+        for new in found.groups:
+            if (old := earlier.get(new.group)) is None or is_non_answer(new.group):
                 continue
             if old.adverse_impact_ratio and new.adverse_impact_ratio:
                 figure, parity = "adverse impact ratio", 1

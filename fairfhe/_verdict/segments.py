@@ -6,11 +6,8 @@ from collections.abc import Iterator, Sequence
 from .._report.evidence_record import Disparity, Evaluation, Group
 from .._report.record import Finding
 from .._report.segments import FAMILY_LEVEL, compared_cells
-from .._report.wording import beside, counted, first_names
+from .._report.wording import beside, first_names
 from .._scenario.settings import Scenario
-from .._stats.figures import GroupStatus
-from .._stats.labels import is_non_answer
-from .._stats.parity_result import SMALL_GROUP
 from .findings import disparities
 from .problem import Doubt
 
@@ -65,16 +62,6 @@ def segment_doubts(final: Evaluation) -> Iterator[Doubt]:
     if weighted := [name for name, found in final.sensitive.items() if found.segments and found.probabilistic]:
         text = f"Within segments, the figures by {first_names(weighted)} are weighted, which understates a gap."
         yield Doubt(text, needs_more_rows=False)
-    segments = [
-        each for found in final.sensitive.values() for levels in found.segments.values() for each in levels.values()
-    ]
-    if hidden := sum(_could_have_been_judged(group) for segment in segments for group in segment.groups):
-        text = f"Within segments, {counted(hidden, 'cell')} could have been judged, but would give a small one away."
-        yield Doubt(text, needs_more_rows=False)
-
-
-def _could_have_been_judged(group: Group) -> bool:
-    return group.status is GroupStatus.WITHHELD and group.rows >= SMALL_GROUP and not is_non_answer(group.group)
 
 
 def _named(found: Disparity, label: str) -> Group:

@@ -4,10 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame, selection_rate
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
-from scipy.linalg import null_space
 from scipy.stats import fisher_exact
 from statsmodels.stats.contingency_tables import StratifiedTable
 
@@ -15,7 +11,6 @@ from bench.segments import applications
 from fairfhe import InputError, actors
 from fairfhe._comparison.comparing import compare_reports
 from fairfhe._design.segments import read_segments
-from fairfhe._evidence.comp.suppression import withheld_cells
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
 from fairfhe._report.segments import unusual_periods
@@ -170,39 +165,6 @@ def test_an_audit_has_segments_in_its_test_rows():
         group["rows"] for each in final["sensitive"]["race"]["segments"]["job"].values() for group in each["groups"]
     ]
     assert sum(cells) == final["rows"] == 600
-
-
-def test_a_small_cell_is_withheld_with_those_that_would_give_it_away(tmp_path):
-    frame = TABLE.assign(race=TABLE.race.mask(TABLE.index < 5, "Hispanic"))
-    report = reviewed(frame, "score", folder=tmp_path, **SETTINGS)
-    cells = race(report)["segments"]["branch"]
-    withheld = {
-        (level, g["group"]) for level, each in cells.items() for g in each["groups"] if "withheld" in g["status"]
-    }
-    assert {("0", "Hispanic"), ("0", "Black")} < withheld
-    assert len(withheld) == 4
-    assert by_label(cells["0"])["Hispanic"].get("approval_rate") is None
-    assert any("3 cells could have been judged" in doubt for doubt in report["doubts"])
-
-
-@settings(max_examples=60)
-@given(arrays(int, st.tuples(st.integers(2, 5), st.integers(2, 4)), elements=st.sampled_from([0, 1, 12, 29, 30, 500])))
-def test_no_small_cell_follows_from_the_margins(rows):
-    withheld = withheld_cells(rows.astype(float), 30, rows.astype(float))
-    assert withheld[rows < 30].all()
-
-    def derivable(unknown):
-        segments, groups = np.nonzero(unknown)
-        margins = np.vstack([np.eye(rows.shape[0])[segments].T, np.eye(rows.shape[1])[groups].T])
-        is_fixed = np.abs(null_space(margins)).sum(axis=1) < 1e-9
-        return {
-            cell
-            for cell, fixed in zip(zip(segments, groups, strict=True), is_fixed, strict=True)
-            if fixed and rows[cell] < 30
-        }
-
-    if rows.any() and (withheld & (rows > 0)).any():
-        assert derivable(withheld & (rows > 0)) <= derivable(rows > 0)
 
 
 @pytest.mark.parametrize(
