@@ -22,6 +22,7 @@ from fairfhe._jobs.task import Task
 from fairfhe._pooled.sums import PlainSums
 from fairfhe._protocol.link import Wire
 from fairfhe._report.base import Json, Number, Record
+from fairfhe._report.disclosure import screened_disparity
 from fairfhe._report.evidence_record import Disparity, Group, ParityResult
 from fairfhe._report.record import RowCounts
 from fairfhe._scenario.loading import validate
@@ -30,7 +31,7 @@ from fairfhe._session.progress import Progress
 from fairfhe._stats.arrays import testable
 from fairfhe._stats.figures import as_records
 from fairfhe._stats.labels import CROSSING
-from fairfhe._stats.parity_result import InsufficientEvidence
+from fairfhe._stats.parity_result import InsufficientEvidence, group_cautions, size_cautions
 from fairfhe._tables.columns import as_series
 from fairfhe._tables.names import match_key
 from fairfhe._threads import all_cores
@@ -174,7 +175,8 @@ def _run(asked: ParityOptions) -> ParityOutput:
         job = stack.enter_context(prepared(task, lambda: cast(Wire, wire), Progress()))
         assert isinstance(job, ScoreTestJob)
         job.run(None)
-    (found,) = job.results.scores[asked.score].values()
+    (whole,) = job.results.scores[asked.score].values()
+    found = screened_disparity(whole, job.rows.floor)
     counts = job.rows.counts
     result = {"test": "rcot", "null": None, "seed": asked.seed} | found.parity_test.as_dict()
     result |= {"rows": counts.used, "dropped": counts.dropped}
@@ -209,7 +211,10 @@ def _tests_on_rows(asked: ParityOptions, job: ScoreTestJob, rows: ScoreRows) -> 
             result = asdict(test(score, tested, given, seed=asked.seed))
         except InsufficientEvidence as error:
             result = no_test(str(error)).as_dict() | {"null": None}
-        result["warnings"] = [*result["warnings"], *([UNWEIGHTED] if asked.weights else [])]
+        of_labels, groups = group_cautions(tested), job.groups  # a label may be one that few people have
+        warnings = [each for each in result["warnings"] if each not in of_labels]
+        warnings += size_cautions(groups.names, groups.sizes) if of_labels else []
+        result["warnings"] = [*warnings, *([UNWEIGHTED] if asked.weights else [])]
     if asked.sweep:
         values = pd.DataFrame({name: as_series(column.take(positions)) for name, column in job.rows.sensitive.items()})
         known = values.notna().all(axis=1)  # a code or a missing value is on neither side of a threshold
@@ -217,5 +222,6 @@ def _tests_on_rows(asked: ParityOptions, job: ScoreTestJob, rows: ScoreRows) -> 
         swept = parity.threshold_sweep(
             score[known], values[known], given, thresholds=asked.sweep, seed=asked.seed, test=test
         )
-        result["sweep"] = as_records(swept)
+        fewer = np.minimum(swept["at_or_above"], known.sum() - swept["at_or_above"])
+        result["sweep"] = as_records(swept[(fewer == 0) | (fewer >= job.rows.floor)])
     return result

@@ -81,11 +81,12 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
         with lasting_imports():
             from fairfhe._jobs.comp import prepared
             from fairfhe._jobs.task import read_task
+            from fairfhe._report.disclosure import screened_left_out
 
         with prepared(read_task(scenario, path.parent, own_trainer), connect, Progress()) as job:
             preview = job.preview()
             describe_rows(job.rows.counts, list(preview.notes))
-            describe_left_out(job.rows.left_out)
+            describe_left_out(screened_left_out(job.rows.left_out, scenario.data, job.rows.floor))
             if preview.terms:
                 say(f"\nTerms ({len(preview.terms)}): {', '.join(preview.terms)}")
             for feature, terms in preview.sensitive_terms.items():

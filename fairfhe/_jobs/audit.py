@@ -60,7 +60,10 @@ class AuditJob(Job):
         return self.fitter.forecast(encrypted_columns(self._evaluator.columns))
 
     def run(self, folder: Path | None) -> None:
-        self._checkpoint = Checkpoint(folder, self.scenario, self.rows.digests) if folder else None
+        rows = self.rows
+        self._checkpoint = (
+            Checkpoint(folder, self.scenario, rows.digests, rows.floor, rows.left_out) if folder else None
+        )
         try:
             audit_at_comp(self)
         finally:

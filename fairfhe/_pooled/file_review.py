@@ -79,7 +79,7 @@ class FileReviewer:
                 self._profiles, fitted, ranking, self._strata, self._members(grouping.features[name], reference)
             )
             judged = [group for group in found.groups if group.is_judged and not group.reference]
-            for group in sorted(judged, key=lambda group: group.rows):
+            for group in sorted(judged, key=lambda group: group.size):
                 members = self._members(grouping.features[name], group.group)
                 matched = list(islice(matcher.pairs(members), self._settings.pairs))
                 pairs += [(name, group.group, reference, *pair) for pair in matched]

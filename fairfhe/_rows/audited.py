@@ -43,10 +43,11 @@ def _joined(column: Column, groups: Groups) -> Column:
     if isinstance(column, Numbers):
         codes = [code for code in (column.states.levels if column.states else ()) if label_of_code(code) in shown]
         return with_stand_in(column, codes, fill_of(column))
-    hosts |= groups.hosts
+    hosts |= groups.joined
     merged: dict[str, list[str]] = {}
-    for level in column.levels:  # one that no used row has may go anywhere
-        merged.setdefault(level if level in shown else hosts.get(level, shown[0]), []).append(level)
+    for level in column.levels:
+        group = hosts.get(level, level)
+        merged.setdefault(group if group in shown else shown[0], []).append(level)  # no used row has any other
     return column.merged(merged)
 
 

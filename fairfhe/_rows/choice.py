@@ -60,14 +60,17 @@ def choose_rows(
     holdings = source.open(tables)
     if len(holdings.files) != len(tables):
         raise PeerError("ML's description of its rows does not fit the job.")
+    crossed = [name for name in memberships[0] if setting_for(name, scenario.data.crossed)]
     accounts: list[Account] = []
     for rows, groups, named in zip(own, memberships, holdings.files, strict=True):
+        groups = {
+            name: each if name in crossed else each.with_rare_joined(holdings.floor) for name, each in groups.items()
+        }
         layout = GroupColumns(groups, named.positions, rows.passing, rows.complete)
         accounts.append(Account(source, scenario, rows, named, layout, holdings.floor, testing=bool(accounts)))
     main, last = accounts[0], accounts[-1]
 
     def grouping(account: Account, fate: Fate) -> Grouping:
-        crossed = [name for name in account.layout.memberships if setting_for(name, scenario.data.crossed)]
         return Grouping.of(account.layout, account.fates[fate], holdings.floor, crossed)
 
     training = grouping(main, Fate.TRAINING)
@@ -135,5 +138,5 @@ def _joined(*groupings: Grouping) -> list[str]:
         f"Groups of {name} with under {groups.floor} people count as “{host}”, so that no figure describes them."
         for grouping in groupings
         for name, groups in grouping.features.items()
-        for host in set(groups.hosts.values())
+        for host in set(groups.joined.values()) & set(groups.names)
     ]

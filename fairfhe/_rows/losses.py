@@ -13,9 +13,9 @@ from .._evidence.comp.membership import Membership
 from .._notes import Code, Note
 from .._protocol.questions import CountFacts, CountsQuestion, Fate
 from .._protocol.vectors import ColumnSet, VectorName
+from .._report.losses import uneven_losses
 from .._report.record import LeftOut, Loss, RowCounts
 from .._scenario.settings import Scenario
-from .._stats.parity_result import SMALL_GROUP
 from .._sums.comp import CompColumns, NamedRows, SumSource
 from .._sums.vectors import indicators
 from .._tables.columns import MISSING
@@ -23,8 +23,6 @@ from .._tables.names import setting_for
 from .._types import Bools, Floats
 
 _LARGE_LOSS = 0.1  # of the eligible rows
-_UNEVEN_LOSS = 0.05  # between the shares of two groups
-_CLEAR = 3.0  # standard errors, which that difference must reach too
 _LOW_SHARE = 0.9  # of the shorter list of ids, that private matching should find
 _USED = [Fate.TRAINING, Fate.TEST]
 
@@ -134,17 +132,16 @@ class Account:
             )
             if only_at_ml:
                 warnings[-1] += f" {only_at_ml:,} of them are only in ML's file, and so have no group."
-        for name, each in (*by_group.items(), ("the outcome", by_outcome), ("the decision", by_decision)):
-            warnings += _uneven(name, each)
-        return LeftOut(
+        left_out = LeftOut(
             reasons=self._reasons(),
             missing=self._missing(),
             by_group=by_group,
             by_outcome=by_outcome,
             by_decision=by_decision,
             only_at_ml=only_at_ml,
-            warnings=warnings,
+            warnings=[],
         )
+        return left_out.model_copy(update={"warnings": [*warnings, *map(str, uneven_losses(left_out))]})
 
     def match_warnings(self) -> list[str]:
         split, read = self._scenario.split, self._named.read or 0
@@ -219,22 +216,3 @@ def _total(by_feature: Mapping[str, Floats]) -> int:
 def _losses(labels: Sequence[str], rows: Floats, filtered: Floats, lost: Floats) -> list[Loss]:
     counts = zip(labels, *np.rint([rows, filtered, lost]).clip(0).astype(int).tolist(), strict=True)
     return [Loss(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]
-
-
-def _uneven(name: str, each: Sequence[Loss]) -> list[str]:
-    comparable = [loss for loss in each if loss.eligible >= SMALL_GROUP and loss.label != MISSING]
-    if len(comparable) < 2:
-        return []
-    largest = max(comparable, key=lambda loss: loss.eligible)
-    uneven = [f"{loss.lost_share:.0%} of {loss.label}" for loss in comparable if _differs(loss, largest)]
-    if not uneven:
-        return []
-    return [
-        f"Rows were lost unevenly by {name}: {', '.join(uneven)}, against {largest.lost_share:.0%} of {largest.label}."
-    ]
-
-
-def _differs(loss: Loss, other: Loss) -> bool:
-    pooled = (loss.lost + other.lost) / (loss.eligible + other.eligible)
-    error = np.sqrt(pooled * (1 - pooled) * (1 / loss.eligible + 1 / other.eligible))
-    return bool(abs(loss.lost_share - other.lost_share) > max(_UNEVEN_LOSS, _CLEAR * error))

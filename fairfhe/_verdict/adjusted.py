@@ -12,7 +12,6 @@ from .._scenario.settings import Pricing
 from .problem import Problem
 
 _LEVEL = 0.05  # the chance that any group of a fair table is called worse off
-_MOST_UNCONTROLLED = 0.25  # of the rows
 _LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
 
 
@@ -34,9 +33,6 @@ class _Figure:
 
 def adjusted(final: Evaluation, policy: PolicySettings, pricing: Pricing | None) -> Iterator[Problem]:
     controls = ", ".join(final.given) or "nothing"
-    if final.traits and (lacking := 1 - final.traits.controlled_rows / final.rows) > _MOST_UNCONTROLLED:
-        text = f"{lacking:.0%} of the rows lack a control, so the adjusted figures may not stand for them."
-        yield Problem(text, 'Leave that control out, or set data.on_missing = "level".')
     clustered = next((found for found in final.sensitive.values() if found.effective_clusters), None)
     if clustered and (effective := clustered.effective_clusters or 0) < _LEAST_CLUSTERS:
         text = (

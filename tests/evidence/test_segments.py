@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fairfhe._evidence.comp.suppression import withheld_cells
 from fairlearn.metrics import MetricFrame, selection_rate
 from scipy.stats import fisher_exact
 from statsmodels.stats.contingency_tables import StratifiedTable

@@ -12,6 +12,7 @@ from ..._report.evidence_record import Disparity
 from ..._scenario.settings import Scenario
 from ..._stats.codes import codes_in
 from ..._stats.figures import rounded_sums
+from ..._stats.labels import SMALL_GROUPS
 from ..._sums.comp import CompColumns, Sums, SumSource
 from ..._tables.names import setting_for
 from .adjustment import Adjustment, Regressing, kind_of_errors
@@ -98,7 +99,7 @@ class ScoreExaminer:
         may_hold_codes = setting_for(membership.feature, scenario.data.codes) != []
         found = Disparity(
             groups=group_records(figures),
-            joined=groups.hosts,
+            joined={label: host for label, host in groups.joined.items() if label != SMALL_GROUPS},
             against_best=group_records(against_best),
             unjudged=next(iter(group_records(comparer.unjudged(figures))), None),
             cut_at_median=membership.cut_at_median,

@@ -103,6 +103,11 @@ class Groups:
         return self.layout.mixings[self.membership.feature] @ self.joining
 
     @property
+    def joined(self) -> dict[str, str]:
+        """The group that each label of too few people is part of."""
+        return self.hosts | dict.fromkeys(self.membership.rare, self.hosts.get(SMALL_GROUPS, SMALL_GROUPS))
+
+    @property
     def rows(self) -> int:
         return round(float(self.sizes.sum()))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 from scipy import sparse
 
 from ..._design.shares import as_shares
+from ..._errors import InputError
 from ..._scenario.settings import Parity
 from ..._stats.arrays import labels
 from ..._stats.figures import position_of
+from ..._stats.labels import SMALL_GROUPS
 from ..._sums.vectors import indicators
 from ..._tables.columns import Column, Numbers, Shares, as_series
 from ..._tables.names import setting_for
@@ -33,6 +36,7 @@ class Membership:
     tested: "pd.Series[Any] | pd.DataFrame"  # what the parity test takes, which may be a number as it is
     is_number: bool = False  # even if it is tested by its groups
     cut_at_median: bool = False  # whether a number that is no age was cut so, for want of a stated cut
+    rare: tuple[str, ...] = ()  # the labels behind its group SMALL_GROUPS
 
     @classmethod
     def of_labels(cls, feature: str, positions: Ints, groups: RowLabels, reference: str | None) -> "Membership":
@@ -46,6 +50,18 @@ class Membership:
     @cached_property
     def sizes(self) -> Floats:
         return np.asarray(self.matrix.sum(axis=0))
+
+    def with_rare_joined(self, floor: int) -> "Membership":
+        """The same with one group for all labels that under `floor` rows have. However many, they take one column."""
+        is_rare = self.sizes < floor
+        if self.probabilistic or not is_rare.any():
+            return self
+        rare = tuple(compress(self.names, is_rare))
+        names = [*compress(self.names, ~is_rare), SMALL_GROUPS]
+        joining = indicators(np.where(is_rare, len(names) - 1, np.cumsum(~is_rare) - 1))
+        if self.reference is not None and is_rare[position_of(self.reference, self.names)]:
+            raise InputError(f"The reference group {self.reference!r} has under {floor} rows.")
+        return replace(self, names=names, matrix=self.matrix @ joining, rare=rare)
 
     @property
     def number(self) -> Floats | None:

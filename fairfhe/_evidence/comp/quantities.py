@@ -69,7 +69,7 @@ class Quantities:
         if (places := self._places.get(groups.membership.feature)) is None:
             return Tested.of_groups(groups, reply.by_groups)
         shown = {name for name, size in zip(groups.names, groups.sizes, strict=True) if size >= groups.floor}
-        shape, hidden = places.shape, set(groups.membership.names) - shown
+        shape, hidden = places.shape, {*groups.membership.names, *groups.membership.rare} - shown
         if not len(kept := np.flatnonzero([name not in hidden for name in shape.names])):
             return None
         shape = replace(

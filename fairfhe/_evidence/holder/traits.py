@@ -32,7 +32,7 @@ def traits_of(examined: ExaminedScore, scenario: Scenario) -> ScoreTraits:
         outlying_rows=0 if examined.noise else _outlying_rows(examined.score),
         coded_columns=_coded(numbers, scenario),
         labels_as_numbers=[name for name in labels if setting_for(name, scenario.data.codes) != []],
-        controlled_rows=len(examined.score),
+        controlled_rows=None,
         contributions=list(examined.contributed),
         contributions_fit=examined.contributions_fit,
     )

@@ -20,6 +20,7 @@ from tests.support.parties import join, task_of
 
 ROWS = 6000
 SECRET = "Sentinelese"
+RACES = ["White", "Black", "Asian", "Hispanic", "Native", "Not provided"]  # which leave room in every bucket
 CHANGES = [
     "shuffled",
     "other values",
@@ -68,7 +69,7 @@ def comps_file(table, changes, seed):
     """Comp's table after these changes, and its own filters."""
     rng = np.random.default_rng(1 + seed * ("other values" in changes))
     people = pd.DataFrame(index=table.index)
-    people["race"] = rng.choice(["White", "Black", "Asian", "Not provided"], ROWS, p=[0.5, 0.25, 0.15, 0.1])
+    people["race"] = rng.choice(RACES, ROWS, p=[0.4, 0.2, 0.1, 0.1, 0.1, 0.1])
     people["age"], people["sex"] = rng.integers(20, 85, ROWS) * 1.0, rng.choice(["Female", "Male"], ROWS)
     rng = np.random.default_rng(seed)
 
@@ -167,6 +168,7 @@ def test_ml_gets_the_same_whatever_comps_file(lender, usual, tmp_path_factory, j
     folder, table = lender
     if job.endswith("audit"):  # a level with one outcome has no fit, and a code is one more column
         changes = changes - {"a group that is always denied", "coded age"}
+    changes = changes - ({"coded age"} if job == "filtered review" else set())  # beside a rare group, it fills a bucket
     found = what_ml_gets(tmp_path_factory.mktemp("job"), job, *comps_file(table, changes, seed), ml_folder=folder)
     assert_alike(found, usual(job))
 
