@@ -171,6 +171,15 @@ def rounded_sums(sums: pd.DataFrame) -> dict[str, Floats]:
     }
 
 
+def with_mean_weight_one(sums: pd.DataFrame, over: pd.DataFrame) -> pd.DataFrame:
+    """The sums of `row_terms`, had the weights a mean of 1 in the rows behind the sums `over`."""
+    if "weight" not in sums.index:
+        return sums
+    factor = over.loc["rows"].to_numpy().sum() / over.loc["weight"].to_numpy().sum()
+    powers = [0 if term == "rows" else 2 if term.endswith(BY_SQUARE) else 1 for term in sums.index]
+    return sums.mul(factor ** np.array(powers), axis=0)
+
+
 def position_of(reference: str, names: list[str]) -> int:
     if str(reference) in names:
         return names.index(str(reference))

@@ -8,7 +8,15 @@ from scipy.special import ndtri
 
 from ..._protocol.questions import ScoreFacts
 from ..._protocol.vectors import VectorName
-from ..._stats.figures import GroupStatus, add_means, add_shortfalls, figures_from_sums, put_raw_gaps, rounded_sums
+from ..._stats.figures import (
+    GroupStatus,
+    add_means,
+    add_shortfalls,
+    figures_from_sums,
+    put_raw_gaps,
+    rounded_sums,
+    with_mean_weight_one,
+)
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.shares import ShareRegression
@@ -29,16 +37,17 @@ class GroupComparer:
         self, groups: Groups, by_group: Sums, products: Floats, facts: ScoreFacts, ask: Callable[[CompColumns], Sums]
     ) -> None:
         self._groups, self._products, self._facts, self._ask = groups, products, facts, ask
-        self._sums = rounded_sums(by_group.of(VectorName.FIGURES).table)
+        table = by_group.of(VectorName.FIGURES).table
+        self._sums, self._counted = rounded_sums(table), rounded_sums(with_mean_weight_one(table, table))
         self._totals = {name: float(sums.sum()) for name, sums in self._sums.items()}
 
     def against(self, reference: str | None) -> pd.DataFrame:
         """Each group's figures against this one, or against the default reference."""
-        figures = figures_from_sums(self._sums, self._groups.names, reference)
+        figures = figures_from_sums(self._counted, self._groups.names, reference)
         if self._groups.membership.probabilistic:
             self._add_regression(figures)
         self._add_means(figures)
-        add_shortfalls(figures, self._sums)
+        add_shortfalls(figures, self._counted)
         return figures
 
     def against_best(self, figures: pd.DataFrame) -> pd.DataFrame | None:
@@ -56,7 +65,7 @@ class GroupComparer:
         """The rows of all non-answers and small groups as one, against the other rows, if there are enough."""
         is_known = ~figures.index.map(is_non_answer).to_numpy(bool)
         is_judged = (figures["status"] != GroupStatus.TOO_FEW_ROWS).to_numpy() & is_known
-        both = {name: np.array([sums[is_judged].sum(), sums[~is_judged].sum()]) for name, sums in self._sums.items()}
+        both = {name: np.array([sums[is_judged].sum(), sums[~is_judged].sum()]) for name, sums in self._counted.items()}
         if both["rows"].min() < SMALL_GROUP:
             return None
         return figures_from_sums(both, ["the rest", UNJUDGED], "the rest").iloc[1:]

@@ -85,7 +85,7 @@ class ScoreEvaluator:
             strengths = {column: proxy_strength(each, trained.names, settings.seed) for column, each in counts.items()}
             sensitive[name] = examiner.examine(groups, ColumnFacts(strengths, (power_lost or {}).get(name, {})))
             if segmented and len(groups.names) > 1:
-                sensitive[name] = with_segments(sensitive[name], groups, segmented, facts)
+                sensitive[name] = with_segments(sensitive[name], groups, segmented, facts, examiner.totals)
         self.notes += examiner.notes
         return Evaluation(
             on=on,

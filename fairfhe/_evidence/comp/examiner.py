@@ -63,6 +63,7 @@ class ScoreExaminer:
         self.facts = facts = self._reply.facts_of(ScoreFacts)
         self.notes = list(map(str, facts.notes))
         self._grouped = self._reply.by_groups.times(groups.of_grouped[:, None])
+        self.totals = self._grouped.of(VectorName.FIGURES).table
         self._wants_odds = wanted.odds_ratios and facts.cut_off is not None
         self._ways = None
         if facts.controls:
@@ -74,7 +75,7 @@ class ScoreExaminer:
     @property
     def traits(self) -> ScoreTraits:
         """The holder's, but with the approval rate of the rows that have a group."""
-        sums = rounded_sums(self._grouped.of(VectorName.FIGURES).table)
+        sums = rounded_sums(self.totals)
         if "approved" not in sums:
             return self.facts.traits
         rate = min(1.0, (sums["approved"] / sums.get("weight", sums["rows"])).item())  # noise can take it beyond

@@ -26,6 +26,7 @@ from ..._stats.figures import (
     figures_from_sums,
     mean_merits,
     rounded_sums,
+    with_mean_weight_one,
 )
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
@@ -92,13 +93,19 @@ def _mixed(table: pd.DataFrame, mixing: Floats) -> pd.DataFrame:
     return pd.DataFrame(table.to_numpy() @ mixing, table.index)
 
 
-def with_segments(found: Disparity, groups: Groups, sums: SegmentSums, facts: ScoreFacts) -> Disparity:
-    """Adds the segments and the cut-offs to the evidence on one feature."""
+def with_segments(
+    found: Disparity, groups: Groups, sums: SegmentSums, facts: ScoreFacts, whole: pd.DataFrame
+) -> Disparity:
+    """Adds the segments and the cut-offs to one feature's evidence. `whole` has the terms' sums over all groups."""
+
+    def by_group(table: pd.DataFrame) -> TermSums:
+        return rounded_sums(with_mean_weight_one(_mixed(table, groups.mixing), whole))
+
     reference = next(group.group for group in found.groups if group.reference)
     segments, within = {}, {}
     for name, tables in sums.segments.items():
         if match_key(name) != match_key(groups.membership.feature):
-            by_level = {level: rounded_sums(_mixed(table, groups.mixing)) for level, table in tables.items()}
+            by_level = {level: by_group(table) for level, table in tables.items()}
             by_level = {level: each for level, each in by_level.items() if each["rows"].any()}
             segments[name], within[name] = _by_segment(by_level, groups.names, reference, facts)
     records = []
@@ -108,7 +115,7 @@ def with_segments(found: Disparity, groups: Groups, sums: SegmentSums, facts: Sc
     cut_offs = [
         AtCutOff(
             cut_off=at,
-            groups=group_records(_figures(rounded_sums(_mixed(table, groups.mixing)), groups.names, reference)),
+            groups=group_records(_figures(by_group(table), groups.names, reference)),
         )
         for at, table in sums.cut_offs.items()
     ]
