@@ -60,7 +60,8 @@ def parity_result(facts: ScoreFacts, tested: Tested | None, grouped: Sums, seed:
         return no_test(str(error), *warnings)
     is_weighted = "weight" in grouped.of(VectorName.FIGURES).shape.labels
     warnings += (*overlap_cautions(sums, features), *([UNWEIGHTED] if is_weighted else []))
-    return ParityResult(**asdict(ParityTest("rcot", statistic, p_value, features.rows, NULL, seed, warnings)))
+    test = ParityTest("rcot", statistic, p_value, features.rows, NULL, seed, warnings)
+    return ParityResult(**asdict(test), by_groups=False)  # report.json holds only the fields that are set
 
 
 def _centred(tested: Tested, grouped: Sums, count: int) -> tuple[ParitySums, SensitiveShape]:
