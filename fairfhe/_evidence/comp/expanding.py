@@ -35,10 +35,11 @@ class ExpansionFitter:
         assert facts.controls is not None
         self._source, self._score, self._controls, self._columns = source, score, facts.controls, columns
         self._sums: dict[Expansion, Summed] = {}
-        self._logistic = [] if facts.controls.clusters else list(_expansions(facts.controls, facts.rows))
+        is_offered = facts.controls.most_expanded > 0 and not facts.controls.clusters
+        self._logistic = list(_expansions(facts.controls, facts.rows)) if is_offered else []
         self._linear = Expansion(facts.controls.terms - 1, 1.0, _RESIDUAL_NODES, "squared residuals")
         self.has_odds = bool(self._logistic)
-        self.has_linear_sandwich = not facts.controls.clusters and self._linear.count <= facts.controls.most_expanded
+        self.has_linear_sandwich = is_offered and self._linear.count <= facts.controls.most_expanded
 
     def ask_for_first(self, *, odds: bool, robust: bool) -> None:
         """Asks for what any groups could need first, so that the holder cannot tell whether these do."""
