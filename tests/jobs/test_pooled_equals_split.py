@@ -129,8 +129,8 @@ def test_a_split_review_equals_the_pooled_one(tmp_path_factory, seed, troubles):
                 assert_same(*({key: each.get(key) for key in RAW} for each in (one, other)))
         assert any("come from all its rows" in note for note in split["notes"])
         return
-    for found in pooled["review"]["sensitive"].values():
-        if sum(group.get("known_outcomes", 0) for group in found["groups"]) < 1000:  # too few for bins if split
+    if not any("auc" in group for found in split["review"]["sensitive"].values() for group in found["groups"]):
+        for found in pooled["review"]["sensitive"].values():  # too few outcomes are known for bins
             for group in found["groups"]:
                 group.pop("auc", None)
     assert_same(split["review"], pooled["review"])
