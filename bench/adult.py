@@ -1,5 +1,7 @@
 """Adult as plain matrices, and the yardsticks for any logistic model trained on it."""
 
+from dataclasses import replace
+
 import numpy as np
 import statsmodels.api as sm
 from scipy.special import expit
@@ -10,6 +12,7 @@ from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.task import read_task
 from fairfhe._scenario.loading import bundled, load
 from fairfhe._session.progress import Progress
+from fairfhe._tables.columns import Numbers
 
 
 class Adult:
@@ -18,13 +21,16 @@ class Adult:
     def __init__(self, *, with_age: bool = False) -> None:
         path = bundled()["adult-logistic"]
         task = read_task(load(path, ["crypto.backend=clear"]), path.parent)
+        ages = task.test_table.column("age")  # now, since a job releases its tables' cells
         with prepared(task, None, Progress()) as job:
             fitter = job.fitter
             columns = [*fitter.features.permitted, *(fitter.design.sensitive["age"] if with_age else [])]
             self.terms = [fitter.design.terms[j] for j in columns]
+        test = fitter.rows.test  # which the holder reads without any sensitive column
+        test = replace(test, sensitive={"age": Numbers("age", ages.values[test.positions])})
         (self.x, self.y), (self.test_x, self.test_y) = (
             (np.column_stack([values_of(term, s.features | s.sensitive, s.rows) for term in self.terms]), s.target)
-            for s in (fitter.design.sample, fitter.rows.test)
+            for s in (fitter.design.sample, test)
         )
 
     def penalty(self, ridge: float) -> np.ndarray:

@@ -47,8 +47,7 @@ def _search_in_plain(task: Task):
     job.fitter._coefficients[tuple(columns)] = design.in_table_units(columns, coef, np.eye(len(columns))).coef
     final = job.evaluate(columns, {})
     started = time.perf_counter()
-    test = rows.memberships(rows.examined) if rows.test_counts else None
-    trials = Trials.of(job.source, columns, final, rows.memberships(rows.training), test)
+    trials = Trials.of(job.source, columns, final, rows.training, rows.examined)
     record = search(trials, final, task.scenario).record
     return record, time.perf_counter() - started, job.fitter, trials
 
@@ -100,15 +99,16 @@ def _fairlearn(fitter, trials) -> dict:
     columns = fitter.features.permitted[1:]
     x, test_x = (matrix_of(design, columns, each).toarray() / design.typical[columns] for each in (design.sample, test))
     y, test_y = ((each.target == 1) == (scenario.parity.favourable == "high") for each in (design.sample, test))
-    fitted, groups = trials.training.columns.matrix, trials.measured
+    fitted, measured = (each.columns.matrix @ each.mixing for each in (trials.training, trials.measured))
+    fitted, measured, reference = fitted[design.sample.positions], measured[test.positions], trials.measured.reference
     known = fitted.sum(axis=1) > 0
-    labels = fitted.toarray().argmax(axis=1)[known]
+    labels = fitted.argmax(axis=1)[known]
 
     def figures(score):
         order = np.lexsort([np.random.default_rng(0).random(len(score)), -score])
         approved = np.argsort(order) < scenario.parity.approval_rate * len(score)
-        rates = groups.columns.matrix.T @ approved / groups.columns.matrix.sum(axis=0)
-        ratios = np.delete(rates / rates[groups.reference], groups.reference[0])
+        rates = approved @ measured / measured.sum(axis=0)
+        ratios = np.delete(rates / rates[reference], reference[0])
         return [roc_auc_score(test_y, score), ratios.min(), np.mean(approved == test_y)]
 
     model, results = LogisticRegression(solver="newton-cholesky"), {}
