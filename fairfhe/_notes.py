@@ -25,6 +25,7 @@ class Code(Enum):
     CONSTANT = "{column!r} is left out: it is constant."
     NEARLY_CONSTANT = "{column!r} is left out: it varies in fewer than {count} rows."
     NAMES_ROWS = "{column!r} is left out: most of its levels name single rows, as an id's do."
+    ALL_LEVELS_RARE = "{column!r} is left out: each of its levels has under {count} rows, as an id's do."
     HOLDS_DATES = "{column!r} is left out: it holds dates. To use it as days, list it in `dates`."
     RARE_LEVELS = "The levels or codes of {column!r} that have under {count} rows get no term of their own."
     CUT_OFF_OF_SCORES = "parity.cut_off divides split.scores only: it is outside the model's range."

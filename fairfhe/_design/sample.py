@@ -190,8 +190,12 @@ def with_rare_joined(sample: Sample, least: int) -> tuple[Sample, list[Note]]:
     """The sample in which no term of a model would rest on fewer than `least` rows, and a note on each change."""
     features, rare, notes = {}, {}, []
     for name, column in sample.features.items():
+        common = common_levels(column, least)
+        if isinstance(column, Levels) and not common:
+            notes.append(Note(code=Code.ALL_LEVELS_RARE, column=name, count=least))
+            continue
         if (stand_in := stand_in_for_rare(column, least)) is not None:
-            rare[name], column = stand_in, with_stand_in(column, common_levels(column, least), stand_in)
+            rare[name], column = stand_in, with_stand_in(column, common, stand_in)
         if varies_in_few(column, least) or (name in rare and is_constant(column)):
             notes.append(Note(code=Code.NEARLY_CONSTANT, column=name, count=least))
             continue

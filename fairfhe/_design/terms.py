@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._errors import InputError, suggestion
-from .._tables.columns import Column, Levels, Numbers, Shares, fill_of
+from .._tables.columns import POOLED, Column, Levels, Numbers, Shares, fill_of
 from .._tables.names import match_key
 from .._types import Floats
 
@@ -40,7 +40,7 @@ def terms_of(column: Column, baseline: str | None, merged: Mapping[str, Sequence
         raise InputError(
             f"data.baseline: {column.name!r} has no level {baseline!r}.{suggestion(str(baseline), groups)}"
         )
-    base = min(holding)
+    base = min(holding, key=lambda name: (name == POOLED, name))  # so few rows would blur every other term
     is_share = isinstance(column, Shares)
     names = [name for name in sorted(groups) if name != base]
     return [Term(f"{column.name}={name}", column.name, tuple(groups[name]), is_share=is_share) for name in names]
