@@ -14,6 +14,7 @@ from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import FEATURES, loans
 
 LOANS = loans()
+WITH_IDS = LOANS.assign(job=[f"id{i}" for i in range(400)])
 
 
 def terms(frame, **data):
@@ -32,11 +33,10 @@ def with_cell(column, value, frame=LOANS):
         (LOANS, {"features": ["age"]}, "'age' is named twice"),
         (with_cell("income", "Exempt"), {}, "'income'.*'Exempt'.*`missing`"),
         (with_cell("income", np.inf), {}, "'income' holds the infinite value"),
-        (LOANS.assign(job=[f"id{i}" for i in range(400)]), {}, "Column 'job' gives 399; if it is an id"),
         (LOANS.assign(y=1), {}, "'y' has one value"),
         (LOANS.assign(age=30), {}, "'age' has one value"),
         (LOANS.assign(y=LOANS.income * 2), {}, "target is an exact combination of 'income'"),
-        (LOANS.head(7), {}, "7 complete rows"),
+        (LOANS.head(7), {}, "Under 11 rows can be used"),
         (LOANS.assign(age=np.nan), {}, "no complete row; column 'age'"),
         (LOANS, {"target": "approved"}, "Set `positive`"),
         (LOANS, {"target": "approved", "positive": "ys"}, "Did you mean 'yes'"),
@@ -49,12 +49,27 @@ def test_refusals_name_the_cause(frame, data, message):
         terms(frame, **data)
 
 
+def test_an_id_is_left_out_with_a_note():
+    names, notes = terms(WITH_IDS)
+    assert names == ("intercept", "income", "year", "tenure")
+    assert "'job' is left out: each of its levels has under 11 rows, as an id's do." in notes
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"), [(WITH_IDS, "Column 'job' gives 399; if it is an id"), (LOANS.head(7), "7 complete rows")]
+)
+def test_with_no_floor_too_many_terms_are_refused(frame, message):
+    with pytest.raises(InputError, match=message):
+        audit(frame, data={"features": FEATURES}, report={"min_cell": 1})
+
+
 def test_missing_values_are_dropped_and_counted():
     frame = with_cell("race", None, LOANS.assign(income=[*LOANS.income[:-2], "N/A", "?"]))
     report = audit(frame, data={"features": FEATURES, "sensitive": ["race"], "missing": ["?"]})
     assert report["rows"] == {"read": 400, "used": 397, "dropped": 3}
     assert list(report["rounds"][0]["tests"]["race"]["coef"])[-2:] == ["race=b", "race=c"]
-    assert_equals_statsmodels(report, LOANS[1:-2], LOANS.y[1:-2])
+    # The row with no race is still trained on. It is too few for an indicator, so it is in the baseline.
+    assert_equals_statsmodels(report, with_cell("race", "a")[:-2], LOANS.y[:-2])
 
 
 @pytest.mark.parametrize(

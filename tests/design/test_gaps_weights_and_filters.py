@@ -179,7 +179,9 @@ def test_a_held_out_share_is_tested_and_not_trained_on(tmp_path, split):
     aside = frame.index.isin(shuffled.index[fitter_of(task_of(shuffled, data)).rows.test.positions])
     assert 447 <= aside.sum() <= 450
     assert not aside[:3].any()
-    assert_equals_statsmodels(report, frame[~aside], frame.y[~aside])
+    trained = frame[~aside]
+    joined = trained.assign(job=trained.job.replace(["x", "y", "z"], trained.job.mode()[0]))  # too few for a term
+    assert_equals_statsmodels(report, joined, trained.y)
     figures, errors = report["rounds"][0]["evaluation"], Model(report["accepted"]).predict(frame) - frame.y
     assert figures["on"] == "test"
     assert figures["rows"] == report["rows"]["held_out"] == aside.sum()

@@ -36,7 +36,7 @@ def run(settings, table):
 
 def test_the_command_drafts_a_scenario_that_runs(tmp_path):
     frame = LOANS.assign(loan_id=ROW + 7000, zip=["06520", "10001"] * 300, MaritalStatus=["m", "s", "s"] * 200)
-    frame["income"] = ["Exempt", None, *frame.income[2:]]
+    frame["income"] = [*["Exempt", None] * 11, *frame.income[22:]]  # fewer would get no term
     with pd.ExcelWriter(tmp_path / "loans.xlsx") as book:
         LOANS.head().to_excel(book, sheet_name="Old", index=False)
         frame.to_excel(book, sheet_name="Loans", index=False, startrow=1)

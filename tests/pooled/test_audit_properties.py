@@ -23,7 +23,8 @@ policies = st.fixed_dictionaries(
 
 @given(loan_tables, policies, st.booleans())
 def test_an_audit_ends_and_only_ever_shrinks_or_merges(frame, policy, intercept):
-    report = audit(frame, data=AGE_AND_RACE, audit=policy, model={"intercept": intercept})
+    every_level = {"min_cell": 1}  # as in the reference; 60 rows may have a rare job
+    report = audit(frame, data=AGE_AND_RACE, audit=policy, model={"intercept": intercept}, report=every_level)
     rounds = report["rounds"]
     for before, after in itertools.pairwise(rounds):
         old, new = set(before["model"]["coef"]), set(after["model"]["coef"])

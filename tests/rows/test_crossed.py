@@ -132,8 +132,8 @@ def test_a_test_file_is_cut_as_the_training_file_is():
     frame = people()
     data = {"path": "", "target": "score", "sensitive": "both", "crossed": {"both": ["age", "sex"]}}
     scenario = validate({"data": data}, "test")
-    trained = read_sensitive(Table(frame, "training", ""), scenario, 0)
-    young = read_sensitive(Table(frame[frame.age < 62], "test", ""), scenario, 0, trained)
+    trained = read_sensitive(Table(frame, "training", ""), scenario)
+    young = read_sensitive(Table(frame[frame.age < 62], "test", ""), scenario, trained)
     assert young.features["both"].levels == ("under 62 & Female", "under 62 & Male")
 
 

@@ -14,7 +14,7 @@ from bench.alternatives import COLUMNS, planted, searched
 from fairfhe import InputError, actors
 from fairfhe._scenario.loading import bundled
 from fairfhe._search.comp.paired import group_changes
-from fairfhe._search.comp.trials import Groups
+from fairfhe._search.comp.trials import Compared
 from fairfhe._search.holder import reweight
 from fairfhe._search.holder.trial import Outcomes, candidate_terms, current_terms
 from tests.support.commands import compared, fairfhe, run_audit, sets
@@ -141,7 +141,7 @@ def test_the_paired_intervals_match_the_spread_of_samples():
             {name: term @ np.column_stack([~group, group]) for name, term in terms.items()}
             for terms in (current_terms(weights, a > 0), candidate_terms(weights, a > 0, b > 0))
         )
-        _, found = group_changes(current, candidate, Groups([("g", "a"), ("g", "b")], np.array([0, 0]), None))
+        _, found = group_changes(current, candidate, Compared([("g", "a"), ("g", "b")], np.array([0, 0]), None, None))
         changes.append(found.change.value)
         reaches.append((found.change.high - found.change.value) / 1.96)
         (first, one), (second, other) = (Outcomes(weights, good, ~good).auc(score) for score in (a, b))

@@ -151,10 +151,10 @@ def test_shares_with_no_cut_off_are_judged_by_regression(review):
 
 def test_a_few_rows_with_no_shares_are_unknown(review):
     rng, shares, _ = shares_and_members(2000)
-    shares[:7] = np.nan
+    shares[:12] = np.nan
     data = {"shares": {"race": list(shares)}, "on_missing": "level"}
     report = review(shares.assign(approved=rng.integers(0, 2, 2000)), "approved", data=data)
-    assert (report["rows"]["used"], group_of(report, "missing")["rows"]) == (2000, 7)
+    assert (report["rows"]["used"], group_of(report, "missing")["rows"]) == (2000, 12)
     assert group_of(report, "black")["adverse_impact_ratio_linear"] == pytest.approx(1, abs=0.2)
 
 
