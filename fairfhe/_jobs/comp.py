@@ -13,6 +13,8 @@ from .._protocol.link import Wire
 from .._session.progress import Progress
 from .._session.session import Session
 from .._split.comp import EncryptedSums
+from .._split.sums.mix import Mismatch
+from .._sums.comp import SumSource
 from .._types import JobKind
 from . import methods
 from .audit import AuditJob
@@ -41,10 +43,18 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
     session = Session(proposal, connect, progress, scenario.crypto.solve)
     source = EncryptedSums(scenario, session) if scenario.split else PlainSums(task.kind, scenario, task.trainer)
     try:
-        yield _JOBS[task.kind](task, session, source)
+        yield _counted(task, session, source)
         session.close()
     finally:
         session.abandon()
+
+
+def _counted(task: Task, session: Session, source: SumSource) -> Job:
+    try:
+        return _JOBS[task.kind](task, session, source)
+    except Mismatch as error:  # every report rests on the counts of rows
+        reason = f"{error} This happened while the rows were counted, so there is no report."
+        raise AuditError(reason, error.status) from error
 
 
 def conduct(
