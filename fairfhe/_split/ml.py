@@ -82,6 +82,7 @@ class SplitMl(MlHalf):
         for selection in selections:  # or the next refusals could tell of a few chosen rows
             guard.require_rows(int(selection.passing.sum()), testing=selection is not selections[0])
         floor = max(guard.floor, scenario.report.min_cell)
+        scenario = scenario.model_copy(update={"report": scenario.report.model_copy(update={"min_cell": floor})})
         holding = Holding(floor, encrypted=True, noise=policy.served.noise if policy.served else {})
         self._holder = Holder(self.job.kind, selections, scenario, holding, policy.trainer)
         if self.job.kind == "audit":
