@@ -68,15 +68,15 @@ def groups_of(report):
     return {group["group"]: group for group in report["review"]["sensitive"]["race"]["groups"]}
 
 
-def assert_robust_gaps(report, frame, names, withheld=()):
-    groups, fit = groups_of(report), sm.OLS(frame.score, design(frame, [*names, *withheld])).fit(cov_type="HC1")
+def assert_robust_gaps(report, frame, names, unjudged=()):
+    groups, fit = groups_of(report), sm.OLS(frame.score, design(frame, [*names, *unjudged])).fit(cov_type="HC1")
     for name in names:
         assert groups[name]["adjusted_gap"] == pytest.approx(fit.params[name], rel=ROUNDING, abs=1e-3 * fit.bse[name])
         assert groups[name]["adjusted_gap_se"] == pytest.approx(fit.bse[name], rel=1e-3)
 
 
-def assert_odds(report, frame, names, cov_type="nonrobust", rounding=0):
-    groups, fit = groups_of(report), reference_fit(frame, names, cov_type)
+def assert_odds(report, frame, names, cov_type="nonrobust", rounding=0, unjudged=()):
+    groups, fit = groups_of(report), reference_fit(frame, [*names, *unjudged], cov_type)
     for name in names:
         value, low, high = np.log([groups[name]["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")])
         assert value == pytest.approx(fit.params[name], abs=0.01 * fit.bse[name])
@@ -119,14 +119,14 @@ def test_robust_errors_need_no_second_ring(tmp_path, backend):
     assert_robust_gaps(report, frame, names)
 
 
-def test_a_withheld_group_leaves_the_gaps_errors_to_the_encrypted_sandwich(tmp_path):
+def test_a_group_too_small_to_judge_is_in_every_expansion(tmp_path):
     frame = uneven(applicants(10_000))
     frame.loc[:11, "race"] = "other"
     report = review(tmp_path, frame, "robust")
     asked = [each.question for each in sent(report) if isinstance(each, m.Ask) and each.question.about == "expansion"]
-    assert {each.summand for each in asked} == {"likelihood", "squared misses"}
+    assert {each.summand for each in asked} == {"likelihood", "squared misses", "squared residuals"}
     # One upper bound is 1.318 here, and its last digit is more than a thousandth of the interval.
-    assert_odds(report, frame, ["black", "asian"], "HC0", rounding=ROUNDING / 1.959964)
+    assert_odds(report, frame, ["black", "asian"], "HC0", rounding=ROUNDING / 1.959964, unjudged=["other"])
     assert_robust_gaps(report, frame, ["black", "asian"], ["other"])
 
 
@@ -154,16 +154,13 @@ def test_what_no_expansion_reaches_is_fitted_under_encryption(tmp_path):
     assert_odds(report, frame, ["black", "asian"])
 
 
-def test_a_withheld_group_is_summed_only_with_the_reference(tmp_path):
+def test_a_group_under_the_floor_counts_as_the_smallest(tmp_path):
     frame = applicants()
-    frame.loc[:11, "race"] = "other"
+    frame.loc[:9, "race"] = "other"
     report = review(tmp_path, frame)
-    asks = [each for each in sent(report) if isinstance(each, m.Ask)]
-    (of_expansion,) = (each.columns for each in asks if each.question.about == "expansion")
-    assert len(of_expansion) == 1
-    assert of_expansion[0]["controlled groups"] != asks[0].columns[0]["groups"]
+    assert set(groups_of(report)) == {"white", "black", "asian"}
     assert not used_the_deep_ring(report)
-    assert_odds(report, frame, ["black", "asian"])
+    assert_odds(report, frame.replace({"race": {"other": "asian"}}), ["black", "asian"])
 
 
 def test_a_group_with_one_decision_is_left_out(tmp_path):
@@ -174,10 +171,10 @@ def test_a_group_with_one_decision_is_left_out(tmp_path):
     assert_odds(report, frame[60:], ["black", "asian"])
 
 
-def test_an_ml_with_a_policy_offers_no_expansion(tmp_path):
+def test_an_ml_with_a_policy_offers_expansions_too(tmp_path):
     frame = applicants()
     report = review(tmp_path, frame, limits=Limits(ledger=str(tmp_path / "ledger"), unencrypted=True))
-    assert used_the_deep_ring(report)
+    assert not used_the_deep_ring(report)
     assert_odds(report, frame, ["black", "asian"])
 
 

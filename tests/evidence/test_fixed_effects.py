@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from fairfhe import InputError
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
+from fairfhe._protocol.vectors import VectorName
 from fairfhe._split.sandwich import comp as sandwich
 from fairfhe._split.sums.comp import Exchange
 from tests.support.backends import BACKENDS
@@ -90,12 +91,13 @@ def test_gaps_equal_statsmodels_pooled_and_split(tmp_path, errors, options):
         assert warned == bool(tables["parity"]["absorb"])
 
 
-def test_withheld_groups_missing_dealers_and_zero_weights_leave_the_gaps_right(tmp_path):
+def test_a_rare_group_missing_dealers_and_zero_weights_leave_the_gaps_right(tmp_path):
     frame, tables = prices(), settings(weights=True, cluster="dealer")
     frame.loc[:4, "race"] = "native"
     frame.loc[frame.dealer == 3, "w"] = 0
     frame["dealer"] = frame.dealer.astype("Int64").mask(frame.dealer == 5)
-    fit = expected_fit(frame.dropna().query("w > 0").astype({"dealer": int}), tables)
+    used = frame.query("w > 0").fillna({"dealer": 999}).astype({"dealer": int})
+    fit = expected_fit(used.replace({"race": {"native": used.race.value_counts()[SHARES].idxmin()}}), tables)
     for report in both_reviews(tmp_path, frame, AT_COMP, **tables):
         assert_gaps(report, fit)
 
@@ -145,19 +147,19 @@ def test_a_pooled_table_absorbs_20000_dealers():
 def test_what_comp_decrypts_holds_no_dealers_own_total(tmp_path, monkeypatch):
     """Two runs give Comp unrelated numbers of the same length. A dealer's own total would be the same in both."""
     level_sums, cluster_sums = [], []
-    ask, checked = Exchange.ask_each, sandwich._checked
+    ask, checked = Exchange.ask, sandwich._checked
 
     def watched_ask(*arguments):
-        (reply,) = ask(*arguments)
-        if "levels" in reply.sums:
-            level_sums.append(reply["levels"][:, 0])
-        return [reply]
+        reply = ask(*arguments)
+        if VectorName.LEVELS in reply.by_groups:
+            level_sums.append(reply.by_groups[VectorName.LEVELS][:, -1])
+        return reply
 
     def watched_check(totals, mix):
         cluster_sums.append(totals[:, 0])
         return checked(totals, mix)
 
-    monkeypatch.setattr(Exchange, "ask_each", watched_ask)
+    monkeypatch.setattr(Exchange, "ask", watched_ask)
     monkeypatch.setattr(sandwich, "_checked", watched_check)
     divide(tmp_path, prices(), AT_COMP)
     for _ in range(2):

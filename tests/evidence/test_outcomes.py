@@ -77,7 +77,7 @@ def test_the_curve_equals_scikit_learn_s_and_leaves_out_small_points(review):
 
 
 def test_a_bin_between_ties_never_holds_few_rows():
-    assert np.bincount(_large_bins(np.repeat([0.1, 0.2, 0.3, 0.4], [500, 1, 500, 2]), 10, 30)).tolist() == [500, 503]
+    assert np.bincount(_large_bins(np.repeat([0.1, 0.2, 0.3, 0.4], [500, 1, 500, 2]), 10)).tolist() == [500, 503]
 
 
 def test_the_underrated_group_is_found_with_newcombe_s_interval(report):

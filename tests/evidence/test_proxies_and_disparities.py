@@ -170,7 +170,8 @@ def test_shares_get_both_estimators(tmp_path, split):
         black["adverse_impact_ratio_linear_low"], 1e-3
     )
     fitted = run(tmp_path, split, frame, sensitive=columns, data=data)
-    assert_equals_statsmodels(fitted, known.join(shares.add_prefix("race=")), known.y)
+    # Ten rows are too few for an indicator, so they are in the baseline.
+    assert_equals_statsmodels(fitted, frame.join(shares.add_prefix("race=")).fillna(0), frame.y)
 
 
 @pytest.mark.parametrize("split", [False, True])
@@ -257,7 +258,7 @@ POINTS = 700 + 40 * FRAME.tenure - 30 * BLACK
     ("change", "settings", "kind", "words"),
     [
         (
-            {"race": FRAME.race.mask(ROW < 10, "Other")},
+            {"race": FRAME.race.mask(ROW < 20, "Other")},
             {"parity": {"reference": {"race": "Other"}}},
             "rows",
             "No groups",

@@ -1,17 +1,19 @@
 """The figures of a randomised score, against those of the true one."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from fairfhe._split.privacy.cells import PrivacyGate
 from scipy.special import expit
 
 from bench.randomised import ratio_errors
 from fairfhe import InputError
-from fairfhe._holder.rows import ColumnGate
+from fairfhe._holder.rows import HeldRows
 from fairfhe._stats.noise import LaplaceNoise, RandomisedResponse
-from tests.support.parties import group_of
+from tests.support.parties import group_of, reviewed
 
 RNG = np.random.default_rng(0)
 BLACK = RNG.random(20_000) < 0.3
@@ -25,8 +27,18 @@ PRICED = TRUE.drop(columns="approved").assign(spread=RNG.laplace(TRUE.spread, LA
 
 @pytest.fixture(autouse=True)
 def randomised(monkeypatch):
-    for gate in (ColumnGate, PrivacyGate):
-        monkeypatch.setattr(gate, "noise_of", lambda _, name: {"approved": RESPONSE, "spread": LAPLACE}.get(name))
+    hold, noise = HeldRows.__init__, {"approved": RESPONSE, "spread": LAPLACE}
+
+    def with_noise(rows, files, scenario, holding):
+        hold(rows, files, scenario, replace(holding, noise=noise))
+
+    monkeypatch.setattr(HeldRows, "__init__", with_noise)
+
+
+@pytest.fixture
+def review(tmp_path):
+    """Only split data has a randomised copy."""
+    return partial(reviewed, folder=tmp_path)
 
 
 def holds(group, name, truth):

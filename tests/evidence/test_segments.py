@@ -171,7 +171,7 @@ def test_an_audit_has_segments_in_its_test_rows():
     ("segments", "message"),
     [
         ({"by": "score"}, "reviewed score"),
-        ({"by": "income"}, "limit is 200"),
+        ({"by": "income"}, "more than 200 values"),
         ({"cut_offs": [620]}, "outside the range"),
     ],
 )

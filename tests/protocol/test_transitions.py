@@ -11,13 +11,11 @@ from fairfhe import PeerError
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
-from fairfhe._protocol.questions import RowFacts, ScoreQuestion
+from fairfhe._protocol.questions import ScoreQuestion
 from fairfhe._protocol.transitions import TRANSITIONS, Party, State, legal, sender_of
+from fairfhe._protocol.vectors import ColumnSet
 
 PARTS = {"parts": (b"ciphertext",)}
-ROW_FACTS = RowFacts(
-    used=b"", filtered=b"", held_out=b"", controlled=b"", reasons={}, missing={}, outcomes=(), unoffered=0
-)
 FIELDS = {
     m.Proposal: {"kind": "audit", "method": "linear_at_comp", "backend": "clear", "library": "", "refresh": "none"},
     m.Terms: {"rows": 9, "names": ("a",), "sources": (0,)},
@@ -27,21 +25,21 @@ FIELDS = {
     m.Point: PARTS | {"wide": False},
     m.Farewell: {"cpu_seconds": 0.0},
     m.Failure: {"reason": "it is tired"},
-    m.Inquiry: {"scenario": b"{}", "ids": {"usable": 1}},
-    m.Ids: {"keys": ("7",)},
-    m.SharedIds: {"keys": ("7",)},
-    m.BlindedByComp: {"data": b"", "kind": "usable", "last": True},
-    m.BlindedByMl: {"data": b"", "pieces": 1},
+    m.Inquiry: {"scenario": b"{}"},
+    m.Roster: {"rows": 1, "salt": "0" * 16},
+    m.HashedIds: {"data": bytes(8)},
+    m.BlindedByComp: {"data": b"", "last": True},
+    m.BlindedByMl: {"data": b""},
     m.BlindedTwice: {"data": b""},
-    m.Matched: {"rows": 1, "matched": 1, "facts": ROW_FACTS, "digest": "", "notes": (), "own": None},
+    m.Matched: {"rows": (1,), "digests": ("",), "floor": 11, "features": 1, "noise": 0.0, "notes": (), "own": None},
     m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},
-    m.Ask: {"question": ScoreQuestion(), "columns": ({"groups": (0,)},)},
+    m.Ask: {"question": ScoreQuestion(), "columns": {ColumnSet.GROUPS: (0,)}},
     m.Answered: {"facts": None, "shapes": ()},
     m.Lengths: {"values": ()},
-    m.FittedBase: {"coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
-    m.Regression: {"columns": 2, "pairs": (), "probe": b""},
-    m.Sandwich: {"score": ScoreQuestion(), "logistic": False, "masked": False, "coef": (b"x", b"x"), "mix": (b"x",)},
-    m.WhitenedBase: {"terms": 1, "curvature": 0.2},
+    m.FittedBase: {"rows": 1, "coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
+    m.Regression: {"columns": 2, "disjoint": True, "probe": b""},
+    m.Sandwich: {"score": ScoreQuestion(), "logistic": False, "coef": (b"x", b"x"), "mix": (b"x",)},
+    m.WhitenedBase: {"rows": 1, "terms": 1, "curvature": 0.2},
     m.Shift: {"series": 0, "hessian": "none", "coef": b""},
 }
 KINDS = list(m.TYPES.values())
