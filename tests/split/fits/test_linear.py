@@ -1,14 +1,17 @@
 """Linear regression on split data: ML keeps its columns, and only the sensitive ones are encrypted."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfhe import InputError
+from fairfhe import AuditError, InputError
 from fairfhe import _keys as keys
 from fairfhe._fitting.check import solve_linear
+from fairfhe._jobs.audit import AuditJob
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._scenario.loading import bundled
@@ -16,15 +19,26 @@ from fairfhe._split.fits.linear import comp as split_comp
 from fairfhe._split.fits.linear import precision
 from tests.support.commands import comp, fairfhe, finish, listening, run_audit, sets
 from tests.support.parties import audit, split_audit
-from tests.support.reference import assert_equals_reference, assert_equals_statsmodels
+from tests.support.paths import REFERENCE
+from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import FEATURES, divide, loans, scored
 
 
-def test_adult_split_in_two_equals_the_pooled_audit(tmp_path):
-    options = divide(tmp_path, pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz")), ["age"])
-    report = run_audit("adult-linear", tmp_path / "out", *options, *sets("data.test_path=", "crypto.solve=comp"))
-    assert_equals_reference(report, "adult-linear")
-    assert report["cost"]["bytes_to_ml"] < 40e6
+def test_adult_split_in_two_equals_statsmodels_with_rare_levels_joined(tmp_path):
+    frame = pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz"))
+    options = divide(tmp_path, frame, ["age"])
+    report = run_audit(
+        "adult-linear", tmp_path / "out", *options, *sets("data.test_path=", "crypto.solve=comp", "report.min_cell=11")
+    )
+    used = frame.mask(frame == "?").dropna()
+    used = used.replace({"native-country": {"Holand-Netherlands": "United-States"}})
+    used = used.replace({"occupation": {"Armed-Forces": used.occupation.mode()[0]}})
+    married = used["marital-status"].str.startswith("Married")
+    used = used.assign(**{"marital-status=Married": married, "marital-status=Unmarried": ~married})
+    assert_equals_statsmodels(report, used, np.where(used.income == ">50K", 1, -1))
+    stored = json.loads((REFERENCE / "adult-linear.json").read_text())["rounds"]
+    assert [each["flagged"] for each in report["rounds"]] == [each["flagged"] for each in stored]
+    assert report["cost"]["bytes_to_ml"] < 11e6 + 4 * 8 * 2.1e6  # the keys, and four sets in buckets of eight
     assert report["rows"]["used"] == 30162
     assert report["checked"]
     assert "used its true file" in (tmp_path / "out/report.html").read_text()
@@ -54,8 +68,8 @@ def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
         assert one["evaluation"]["auc"] == pytest.approx(other["evaluation"]["auc"], abs=2e-4)
         for name, figures in other["evaluation"]["sensitive"].items():
             own = one["evaluation"]["sensitive"][name]
-            # A split audit has no odds ratios, and needs more rows than these for a group's AUC.
-            expected = pd.DataFrame(figures["groups"]).filter(regex="^(?!adjusted_odds|auc)")
+            # A split audit needs more rows than these for a group's AUC.
+            expected = pd.DataFrame(figures["groups"]).filter(regex="^(?!auc)")
             pd.testing.assert_frame_equal(flat(pd.DataFrame(own["groups"])), flat(expected), rtol=2e-3, atol=1.5e-4)
             assert own.get("score_correlation") == pytest.approx(figures.get("score_correlation"), abs=2e-4)
             assert own["predicted_r2"] == pytest.approx(figures["predicted_r2"], abs=2e-4)
@@ -83,7 +97,7 @@ def tampering(position, damage):
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 4), st.sampled_from(["altered", "swapped", "overflowed"]))
+@given(st.integers(1, 5), st.sampled_from(["altered", "swapped", "overflowed"]))
 def test_a_damaged_sum_fails_the_check(tmp_path_factory, position, damage):
     folder = tmp_path_factory.mktemp("check")
     divide(folder, loans())
@@ -93,17 +107,44 @@ def test_a_damaged_sum_fails_the_check(tmp_path_factory, position, damage):
     assert (report["status"], report["accepted"]) == ("check-failed", None)
 
 
+def test_a_damaged_count_of_rows_fails_the_check_and_leaves_no_report(tmp_path):
+    divide(tmp_path, loans())
+    with pytest.raises(AuditError, match="failed Comp's check.*rows were counted, so there is no report") as raised:
+        split_audit(tmp_path, to_comp=tampering(0, "altered")[0])
+    assert (raised.value.status, raised.value.exit_code) == ("check-failed", 3)
+
+
+def test_a_sensitive_level_of_one_row_gets_no_term(tmp_path):
+    frame = loans().assign(race=["a", "b"] * 199 + ["a", "c"])
+    divide(tmp_path, frame)
+    report = split_audit(tmp_path)
+    assert "race=c" not in report["rounds"][0]["tests"]["race"]["coef"]
+    assert_equals_statsmodels(report, frame.replace({"race": {"c": "b"}}), frame.y)
+
+
 def test_a_sensitive_column_called_intercept_is_refused(tmp_path):
     divide(tmp_path, loans().rename(columns={"age": "intercept"}), ["intercept"])
     with pytest.raises(InputError, match="'intercept' would have two meanings"):
         split_audit(tmp_path, data={"sensitive": ["intercept"]})
 
 
-def test_too_many_sensitive_levels_are_refused_before_encryption(tmp_path, monkeypatch):
+def many_levels(count):
+    rows = np.arange(30 * count)
+    return loans(len(rows)).assign(age=[f"a{i}" for i in rows % count], race=[f"r{i}" for i in rows // 30])
+
+
+def test_too_many_groups_are_refused_before_encryption(tmp_path, monkeypatch):
     monkeypatch.setattr(keys, "generate", None)
-    rows = np.arange(3900)
-    divide(tmp_path, loans(3900).assign(age=[f"a{i}" for i in rows % 130], race=[f"r{i}" for i in rows // 30]))
-    with pytest.raises(InputError, match="521 encrypted columns, and the limit is 500"):
+    frame, sensitive = many_levels(170), ["age", "race", "faith"]
+    divide(tmp_path, frame.assign(faith=frame.race.sample(frac=1, random_state=0).to_numpy()), sensitive)
+    with pytest.raises(InputError, match="511 encrypted columns, and the limit is 500"):
+        split_audit(tmp_path, data={"sensitive": sensitive})
+
+
+def test_too_many_sensitive_terms_are_refused_before_any_figure(tmp_path, monkeypatch):
+    monkeypatch.setattr(AuditJob, "run", None)
+    divide(tmp_path, many_levels(130))
+    with pytest.raises(InputError, match="768 encrypted columns, and the limit is 500"):
         split_audit(tmp_path)
 
 
@@ -128,12 +169,11 @@ def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        ({"race": ["a", "b"] * 199 + ["a", "c"]}, {}, "Level 'c' of 'race' has 1 matched rows"),
-        ({"race": [0] * 399 + [1]}, {}, "one value in all but 1 matched"),
+        ({"race": [0] * 399 + [1]}, {}, "one value in all but a few rows"),
         ({}, {"parity": {"cuts": {"agee": 40}}}, "'agee', which is not a sensitive"),
         ({}, {"parity": {"cuts": {"race": 2}}}, "cannot be cut"),
         ({}, {"parity": {"reference": {"race": "z"}}}, "'z' is not among"),
-        ({}, {"parity": {"cuts": {"age": 75}, "reference": {"age": "75 and over"}}}, "and needs 30"),
+        ({}, {"parity": {"cuts": {"age": 75}, "reference": {"age": "75 and over"}}}, "'75 and over' has under 11 rows"),
         ({}, {"data": {"merge": {"race": {"other": ["x", "z"]}}}}, "no level 'x'"),
         ({}, {"data": {"features": ["income", "age"]}}, "'age' is named twice"),
         ({}, {"data": {"sensitive": ["id"]}}, "'id' is named twice"),

@@ -1,5 +1,6 @@
 """Logistic regression on split data: against statsmodels, its refusals, and what each side is sent."""
 
+import json
 from unittest import mock
 
 import numpy as np
@@ -13,13 +14,19 @@ from scipy.special import expit
 from fairfhe import InputError
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
-from fairfhe._scenario.loading import validate
+from fairfhe._scenario.loading import bundled, load, validate
 from fairfhe._split.regression.layout import SERIES
 from fairfhe._split.regression.series import coefficients
 from fairfhe.model import Model
 from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.parties import audit, join, split_audit, task_from_files
-from tests.support.reference import assert_equals_reference, assert_equals_statsmodels, assert_fit
+from tests.support.paths import REFERENCE
+from tests.support.reference import (
+    assert_equals_penalised_statsmodels,
+    assert_equals_statsmodels,
+    assert_fit,
+    reference_fit,
+)
 from tests.support.tables import APPROVED, FEATURES, divide, loans, write_scenario
 
 
@@ -42,7 +49,10 @@ def test_each_series_keeps_to_its_error(series):
 
 def test_adult_flags_what_the_pooled_audit_does(tmp_path):
     report = run_audit("adult-split-logistic", tmp_path / "out", *sets("crypto.backend=clear"))
-    assert_equals_reference(report, "adult-logistic", "logistic")
+    path = bundled()["adult-logistic"]
+    assert_equals_penalised_statsmodels(report, task_from_files(load(path, ["report.min_cell=11"]), path.parent))
+    stored = json.loads((REFERENCE / "adult-logistic.json").read_text())["rounds"]
+    assert [each["flagged"] for each in report["rounds"]] == [each["flagged"] for each in stored]
     assert report["test_rows"]["used"] == 15060
     assert report["rounds"][0]["evaluation"]["auc"] == pytest.approx(0.879, 1e-3)
 
@@ -60,6 +70,27 @@ def test_it_equals_statsmodels_through_both_processes(tmp_path, backend):
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
     assert report["checked"]
     assert report["crypto"]["refreshes"] == 0
+
+
+def test_rows_with_no_group_are_trained_on_and_have_an_indicator(tmp_path):
+    frame = loans(3000)
+    blank, lacking = (frame.index % 10 == 0) & (frame.approved == "yes"), frame.index % 7 == 3
+    frame["race"] = frame.race.mask(blank)
+    divide(tmp_path, frame)
+    frame.loc[~lacking, ["age", "race"]].to_csv(tmp_path / "comp.csv", index_label="id")
+    rest, alpha = blank | lacking, {"alpha": 1e-300}
+    data = APPROVED | {"features": FEATURES, "sensitive": ["age", "race"]}
+    pooled = audit(frame.assign(race=frame.race.mask(rest)), data=data, model={"kind": "logistic"}, audit=alpha)
+    coded = frame.assign(age=frame.age.mask(rest, 0), race=frame.race.mask(rest), rest=rest)
+    for report in (logistic(tmp_path, audit=alpha), pooled):
+        (record,) = report["rounds"]
+        assert report["rows"]["used"] == (~rest).sum()
+        for fit, more in ((record["model"], []), *((test, ["rest"]) for test in record["tests"].values())):
+            terms = [*fit["coef"], *more]
+            expected = reference_fit(coded, frame.approved == "yes", terms, "logistic")
+            assert_fit(
+                fit, {key: {term: each[term] for term in fit["coef"]} for key, each in expected.items()}, "logistic"
+            )
 
 
 @settings(max_examples=8)

@@ -16,7 +16,7 @@ def test_unmatched_rows_are_counted_and_duplicates_refused(tmp_path):
     own, theirs = (pd.read_csv(tmp_path / name) for name in ("comp.csv", "ml.csv"))
     own[own.id >= 2].to_csv(tmp_path / "comp.csv", index=False)
     theirs[theirs.id < 397].to_csv(tmp_path / "ml.csv", index=False)
-    report, used = split_audit(tmp_path), frame[2:397].drop([8, 9])
+    report, trained = split_audit(tmp_path), frame[:397].drop(8)
     assert report["rows"] == {
         "read": 398,
         "used": 393,
@@ -25,7 +25,10 @@ def test_unmatched_rows_are_counted_and_duplicates_refused(tmp_path):
         "unmatched_at_comp": 3,
         "unmatched_at_ml": 3,
     }
-    assert_equals_statsmodels(report, used, used.y)
+    # The three rows with no group are too few for an indicator, so they have the mean age and the baseline's race.
+    rest = trained.index.isin([0, 1, 9])
+    trained = trained.assign(age=trained.age.mask(rest, frame.age[2:].drop(9).mean()), race=trained.race.mask(rest))
+    assert_equals_statsmodels(report, trained, trained.y)
     for name, table in (("ml.csv", theirs), ("comp.csv", own)):
         pd.concat([table, table[table.id == 7]]).to_csv(tmp_path / name, index=False)
         with pytest.raises(InputError, match=f"{name}: key 'id' has duplicates: '7'"):

@@ -1,4 +1,4 @@
-"""Requests that got round ML's policy in release fe399d6, made with real processes on loopback."""
+"""Requests that got round ML's policy or ledger in earlier releases, made with real processes on loopback."""
 
 import json
 from contextlib import contextmanager
@@ -13,7 +13,6 @@ FRAME = loans(1000).rename(index="p{}".format)[["race", "income", "tenure", "y",
 FRAME["default"] = np.random.default_rng(1).integers(2, size=len(FRAME))
 FRAME["one_row"] = (FRAME.index == "p7").astype(int)
 FRAME["part_income"] = FRAME.y
-DEFAULTER, REPAYER = (FRAME[500:].query(f"default == {label}").index[0] for label in (1, 0))
 SCENARIO = """
 split.key = "id"
 data.path = "comp.csv"
@@ -61,32 +60,39 @@ def shared_lender(home, tmp_path_factory):
 
 @pytest.fixture
 def lender(shared_lender):
-    shared_lender.ledger.write_text("")
+    shared_lender.ledger.unlink(missing_ok=True)
     return shared_lender
 
 
 @pytest.fixture(scope="module")
 def shared_strict(home, tmp_path_factory):
-    with serving(home, tmp_path_factory.mktemp("strict"), 'audits = 1\nfilters = ["default"]') as lender:
+    with serving(home, tmp_path_factory.mktemp("strict"), "audits = 1") as lender:
         yield lender
 
 
 @pytest.fixture
 def strict(shared_strict):
-    shared_strict.ledger.write_text("")
+    shared_strict.ledger.unlink(missing_ok=True)
     return shared_strict
 
 
 def test_a_refusal_about_the_rows_is_charged_and_then_tells_nothing(strict):
-    short = list(FRAME.query("default == 0").index[:99])
+    def probe(value):
+        return strict.refusal(f'{REVIEW}data.only.one_row = ["{value}"]', "--dry-run", backend="tenseal")
 
-    def probe(person):
-        settings = REVIEW + 'data.only.default = ["0"]'
-        return strict.refusal(settings, "--dry-run", rows=[*short, person], backend="tenseal")
+    assert "no fewer than 100 rows" in probe(1)
+    assert "budget of audits" in probe(1)
+    assert "budget of audits" in probe(0)
 
-    assert "no fewer than 100 rows" in probe(DEFAULTER)
-    assert "budget of audits" in probe(DEFAULTER)
-    assert "budget of audits" in probe(REPAYER)
+
+def test_mistakes_are_free_and_a_dry_run_pays_for_its_run(strict):
+    assert "no column 'incme'" in strict.refusal(REVIEW.replace("income", "incme"), backend="tenseal")
+    assert strict.refusal(REVIEW + "parity.cut_off = 700", backend="tenseal")
+    for options in (["--dry-run"], []):
+        assert strict.ask(REVIEW, *options, backend="tenseal").returncode == 0
+    assert sum(each["charged"] for each in strict.events()) == 1
+    assert any("comp asks for a review" in line for line in strict.ml.seen)
+    assert any("encrypted sums. comp has 0 of 1 audits left" in line for line in strict.ml.seen)
 
 
 def test_the_clear_back_end_is_not_served(strict):
@@ -94,31 +100,26 @@ def test_the_clear_back_end_is_not_served(strict):
     assert [(each["backend"], each["charged"]) for each in strict.events()] == [("clear", False)]
 
 
-def test_a_filter_needs_a_listed_column(lender):
-    assert "does not let data.only" in lender.refusal(REVIEW + 'data.only.default = ["0"]', "--dry-run")
-
-
-def test_a_control_cannot_single_out_a_row(lender):
-    others = json.dumps([key for key in FRAME.index if key != DEFAULTER])
-    settings = 'review.score = "default"\ndata.features = ["income"]\nparity.given = ["id"]\n'
-    done = lender.ask(f"{settings}data.merge.id.others = {others}")
-    assert done.returncode == 0, done.stderr
-    assert "pooled the levels or codes of 'id'" in json.dumps(done.report)
-
-
-@pytest.mark.parametrize("setting", ['review.contributions = "one_"', 'split.scores = ["one_row"]'])
-def test_a_column_that_is_one_in_one_row_is_refused(lender, setting):
-    assert "row' varies in fewer than 30 rows" in lender.refusal(REVIEW + setting)
+def test_a_filter_cannot_single_out_a_row(lender):
+    assert lender.ask(REVIEW).returncode == 0
+    assert "must differ by none, or by 30" in lender.refusal(REVIEW + 'data.only.one_row = ["0"]', "--dry-run")
 
 
 def test_the_ledger_names_what_was_read_and_checks_its_files(lender):
-    settings = 'review.score = "y"\nreview.contributions = "part_"\ndata.categorical = ["one_row"]'
+    settings = 'review.score = "y"\nreview.contributions = "part_"\ndata.only.default = ["0"]'
     assert lender.ask(settings, "--dry-run").returncode == 0
     (answered,) = (each for each in lender.events() if each["event"] == "answered")
-    (lender.folder / "ledger.jsonl.rows" / answered["row_sets"][0]).write_bytes(b"")
-    assert "its ledger is damaged" in lender.refusal(REVIEW, rows=FRAME.index[1:])
+    (lender.folder / "ledger.jsonl.filters" / answered["row_set"]).write_bytes(b"")
+    assert "its ledger is damaged" in lender.refusal(REVIEW)
     assert set(answered["columns"]) == {"id", *FRAME.columns.drop("race")}
     assert sum(each["charged"] for each in lender.events()) == 1
+
+
+@pytest.mark.parametrize("damaged", [b"", bytes(500), b'{"time":"2026-'], ids=["emptied", "zeros", "cut"])
+def test_a_damaged_ledger_resets_no_budget_and_is_left_alone(lender, damaged):
+    lender.ledger.write_bytes(damaged)
+    assert "its ledger is damaged" in lender.refusal(REVIEW, "--dry-run")
+    assert lender.ledger.read_bytes() == damaged
 
 
 def test_a_write_cut_short_is_survived(lender):

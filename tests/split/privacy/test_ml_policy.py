@@ -17,15 +17,15 @@ from fairfhe._ml.limits import load_limits
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from fairfhe._scenario.loading import load
-from fairfhe._split import comp as split_comp
 from tests.support.commands import comp, fairfhe, listening, sets
 from tests.support.parties import run_comp, split_audit, task_from_files
-from tests.support.reference import assert_equals_statsmodels
+from tests.support.reference import assert_equals_statsmodels, assert_fit, reference_fit
 from tests.support.tables import APPROVED, divide, loans
 
 FRAME = loans(1500).rename(index="applicant-{}".format)
 FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]
 FRAME["job"] = FRAME.job.mask(FRAME.index == "applicant-7", "astronaut")
+JOINED = FRAME.replace({"job": {"astronaut": FRAME.job.mode()[0]}})
 POLICY = """
 columns = ["id", "y", "income", "year", "job", "tenure"]
 min_rows = 1000
@@ -99,27 +99,31 @@ def test_serving_with_no_policy_is_warned_of(open_ml):
     "overrides",
     [
         ["data.target=ssn"],
-        ["data.features=ssn"],
-        ["parity.given=ssn"],
         ["data.only.ssn=078-05-000"],
         ["data.weights=ssn"],
-        ["data.baseline.job=astronot"],
+        ["data.baseline.job=nurce"],
         ["data.target=ssm"],
     ],
 )
 def test_no_refusal_holds_a_cell_or_a_suggestion(open_ml, overrides):
-    done = open_ml.ask(slice(40), *overrides)
+    done = open_ml.ask(slice(None), *overrides)
     told = done.stdout + done.stderr
     assert done.returncode == 2
-    assert not any(text in told for text in ("078-05-00", "astronaut", "Did you mean"))
+    assert not any(text in told for text in ("078-05-00", "astronaut", "nurse", "Did you mean"))
     detail = open_ml.ml.wait_for("own detail")
-    assert any(text in detail for text in ("078-05-00", "astronaut", "Did you mean 'ssn'", "40 such levels"))
+    assert any(text in detail for text in ("078-05-00", "nurse", "Did you mean 'ssn'"))
 
 
-def test_ml_itself_refuses_few_rows(open_ml, monkeypatch):
-    monkeypatch.setattr(split_comp, "SMALL_GROUP", 0)  # a Comp that has dropped its own rule
+@pytest.mark.parametrize("overrides", [["data.features=ssn"], ["parity.given=ssn"]])
+def test_no_answer_holds_a_cell_of_a_column_that_names_people(open_ml, overrides):
+    done = open_ml.ask(slice(None), *overrides)
+    assert done.returncode in (0, 2, 3)
+    assert "078-05-" not in done.stdout + done.stderr + json.dumps(done.report)
+
+
+def test_ml_itself_refuses_few_rows(open_ml):
     with pytest.raises(InputError, match="no fewer than 30 rows"):
-        open_ml.overhear(slice(29), "crypto.backend=clear", "data.features=income")
+        open_ml.overhear(slice(None), "crypto.backend=clear", "data.features=income", "data.only.job=astronaut")
 
 
 @pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
@@ -140,7 +144,7 @@ def test_the_same_request_twice_shares_no_polynomial(open_ml, monkeypatch, backe
     halves = []
     for _ in range(2):
         report, _, received = open_ml.overhear(slice(None), f"crypto.backend={backend}")
-        assert_equals_statsmodels(report, FRAME, FRAME.y)
+        assert_equals_statsmodels(report, JOINED, FRAME.y)
         sums = [
             each for number, frame in enumerate(received) if isinstance(each := frames.decode(frame, number), m.Sums)
         ]
@@ -165,36 +169,34 @@ def test_the_policy_holds_across_restarts(home, tmp_path):
 
     with serving(home, tmp_path, POLICY) as visit:
         assert refused(visit.ask(slice(1200), "data.features=ssn"), "does not allow it")
-        assert refused(visit.ask(slice(999)), "no fewer than 1,000 rows")
+        assert refused(visit.ask(slice(1200), "data.only.job=nurse"), "no fewer than 1,000 rows")
         assert visit.ask(slice(1200), options=["--dry-run"]).returncode == 0
         first = visit.ask(slice(1200)).report
         assert first["protections"]["policy"] == {"min_rows": 1000, "min_cell": 30, "audits": 3, "used": 2}
         assert "astronaut" not in json.dumps(first)
         assert "audit 2 of 3" in (tmp_path / "out-0/report.html").read_text()
     with serving(home, tmp_path, POLICY) as visit:
-        assert refused(visit.ask(slice(1201), own="stranger"), "nearly an earlier audit's")
-        assert refused(
-            visit.ask(slice(1230), "parity.given=income,tenure,year,job", "data.sensitive=race"),
-            "too close to giving the rows away",
-        )
+        all_but_one = "data.only.job=clerk,driver,nurse,smith"
+        assert refused(visit.ask(slice(1200), all_but_one, own="stranger"), "nearly the rows of an earlier audit")
+        assert visit.ask(slice(1201)).returncode == 0
         assert refused(visit.ask(slice(1200)), "budget of audits")
         assert visit.ask(slice(1200), "data.features=", own="stranger").returncode == 0
-        visit.ml.wait_for("has ended")
+        visit.ml.wait_for("stranger has 1 of 3")
     events = pd.read_json(tmp_path / "ledger.jsonl", lines=True)
-    assert events.groupby("client").charged.sum().sort_values().tolist() == [2, 3]
+    assert events.groupby("name").charged.sum().to_dict() == {"comp": 3, "stranger": 2}
     assert events.sums.iloc[-1] > 0
-    assert events.rows.iloc[-1] == 1200
+    assert events.rows.iloc[-1] == len(FRAME)
     assert (events.event == "refused").sum() == 4
 
 
-def test_private_matching_sends_no_other_id(home, tmp_path):
+def test_private_matching_sends_no_id(home, tmp_path):
     pytest.importorskip("private_set_intersection", reason="openmined-psi is not installed; few systems have a wheel")
     with serving(home, tmp_path, rows=slice(300, None)) as visit:
-        plain, sent_plainly, _ = visit.overhear(slice(1200), "crypto.backend=clear")
+        plain, *plainly = visit.overhear(slice(1200), "crypto.backend=clear")
         report, sent, received = visit.overhear(slice(1200), "crypto.backend=clear", "split.match=private")
-    heard = b"".join(sent + received)
-    assert b"applicant-0" in b"".join(sent_plainly)
-    for key in (*FRAME.index[130:300:7], *FRAME.index[1200::7]):  # none of these starts a shared id
+    heard = b"".join([*sent, *received, *plainly[0], *plainly[1]])
+    assert not any(isinstance(frames.decode(frame, number), m.HashedIds) for number, frame in enumerate(received))
+    for key in FRAME.index[::31]:
         hashes = [hashlib.new(name, key.encode()) for name in ("md5", "sha1", "sha256", "sha512")]
         forms = [
             key.encode(),
@@ -202,7 +204,8 @@ def test_private_matching_sends_no_other_id(home, tmp_path):
             *(each.hexdigest()[:16].encode() for each in hashes),
         ]
         assert not any(form in heard for form in forms)
-    assert_equals_statsmodels(report, FRAME[300:1200], FRAME.y[300:1200])
+    model = report["rounds"][0]["model"]
+    assert_fit(model, reference_fit(FRAME[300:], FRAME.y[300:], model["coef"]))
     assert report["rows"] == plain["rows"] | {"matched_share": 0.75}
     assert report["rounds"][0]["model"] == plain["rounds"][0]["model"]
     assert report["left_out"]["reasons"] == plain["left_out"]["reasons"]

@@ -15,7 +15,9 @@ from fairfhe import InputError
 from fairfhe._ml.limits import load_limits
 from fairfhe._ml.randomising.served import serve_copy
 from fairfhe._protocol.questions import ScoreQuestion
+from fairfhe._protocol.vectors import ColumnSet, VectorName
 from fairfhe._scenario.loading import validate
+from fairfhe._split import comp as split_comp
 from fairfhe._split.sums.comp import Exchange
 from fairfhe._sums.comp import CompColumns
 from tests.support.commands import fairfhe, listening
@@ -210,16 +212,22 @@ def read_by_edited_client(monkeypatch, run, rows_per_column, keep=KEEP):
     rows = np.arange(50 * rows_per_column)
     matrix = np.zeros((ROWS, 50))
     matrix[rows, rows // rows_per_column] = 2.0 ** (rows % rows_per_column)
-    honest_ask, sums = Exchange.ask_each, []
+    honest_ask, sums = Exchange.ask, []
+    honest_find, positions = split_comp.find_rows, []
 
-    def edited_ask(exchange, question, features):
+    def watched_find(*arguments, **options):
+        positions.append(honest_find(*arguments, **options))
+        return positions[-1]
+
+    def edited_ask(exchange, question, columns):
         if isinstance(question, ScoreQuestion) and not sums:
-            (reply,) = honest_ask(exchange, question, [{**features[0], "groups": CompColumns(matrix)}])
-            sums.extend(reply.sums["figures"].loc["approved"])
-        return honest_ask(exchange, question, features)
+            reply = honest_ask(exchange, question, {ColumnSet.GROUPS: CompColumns(matrix[positions[0]])})
+            sums.extend(reply.by_groups.of(VectorName.FIGURES).table.loc["approved"])
+        return honest_ask(exchange, question, columns)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Exchange, "ask_each", edited_ask)
+        patch.setattr(split_comp, "find_rows", watched_find)
+        patch.setattr(Exchange, "ask", edited_ask)
         run()
     middle = matrix.sum(axis=0) / 2
     totals = middle + (np.array(sums) - middle) * (2 * keep - 1)  # ML sums unbiased values, and this undoes that

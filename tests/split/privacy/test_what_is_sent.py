@@ -34,6 +34,9 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     assert sums
     assert all(np.ptp(made[0].decrypt_complex(part).view(float).reshape(-1, 32), axis=0).max() < 3e-9 for part in sums)
     facts = b"".join(frames.encode(message, 0) for message in to_comp if not isinstance(message, m.Sums))
-    assert len(facts) < 8 * len(frame)
+    hashes = sum(len(message.data) for message in to_comp if isinstance(message, m.HashedIds))
+    (roster,) = (message for message in to_comp if isinstance(message, m.Roster))
+    assert hashes == 8 * (len(frame) + 2 * roster.respelt)
+    assert len(facts) - hashes < 8 * len(frame)
     values = frame[["income", "tenure", "gbm", "y"]].to_numpy().ravel()
     assert not any(form in facts for x in values for form in (x.tobytes(), x.tobytes()[::-1], f"{x}".encode()))

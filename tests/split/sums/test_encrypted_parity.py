@@ -63,15 +63,10 @@ def test_the_encrypted_command_forms_the_plain_commands_groups(tmp_path, options
 
 
 @pytest.mark.parametrize("races", [["a"] * 200 + ["b"] * 197, ["a"] * 397])
-def test_small_groups_are_withheld(tmp_path, races):
+def test_a_group_under_the_floor_joins_the_smallest(tmp_path, races):
     divide(tmp_path, scored(400).assign(race=[*races, "c", "c", "c"]))
     found = encrypted_parity(tmp_path, "--sensitive race --favourable high")
-    assert found["groups"][-1] == {
-        "group": "c",
-        "rows": 3,
-        "reference": False,
-        "smd": None,
-        "status": "insufficient evidence: withheld",
-    }
+    expected = {"a": 200, "b": 200} if "b" in races else {"a": 400}
+    assert {group["group"]: group["rows"] for group in found["groups"]} == expected
     assert (found["p_value"] is None) == ("b" not in races)
-    assert found["warnings"]
+    assert any(f"under 11 people count as “{races[-1]}”" in note for note in found["notes"])
