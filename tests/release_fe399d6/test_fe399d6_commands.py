@@ -279,12 +279,15 @@ def test_a_stored_ledger_counts_against_the_budget():
     assert_holds(report["protections"]["policy"], {"min_rows": 300, "min_cell": 30, "audits": 2, "used": 2})
     events = [json.loads(line) for line in Path("ledger.jsonl").read_text().splitlines()]
     answered = [event for event in events if event.get("event") == "answered"]
-    assert answered[-1]["rows"] == 600 and answered[-1]["client"] == answered[0]["client"]
+    # The release recorded 600, since it showed ML which of its rows Comp holds. That was a leak.
+    assert answered[-1]["rows"] == 800 and answered[-1]["client"] == answered[0]["client"]
     assert answered[-1].keys() >= {"time", "columns", "sums"}
 
 
-def test_rows_near_those_of_a_stored_ledger_are_refused():
-    """The budget allows this request, but its rows differ from the ledger's by one."""
+def test_rows_near_those_of_a_stored_ledger_are_charged_to_the_budget():
+    """The release refused these rows, which took showing ML the rows that Comp holds. That was a leak."""
     pd.read_csv("comp.csv").head(799).to_csv("fewer.csv", index=False)
     with lender() as comp:
-        fairfhe(f"{comp} --set data.path=fewer.csv --out second", exit_code=2)
+        fairfhe(f"{comp} --set data.path=fewer.csv --out second")
+        fairfhe(f"{comp} --out third", exit_code=2)
+    assert read("second/report.json")["rows"]["used"] == 799
