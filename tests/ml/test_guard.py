@@ -76,9 +76,10 @@ def test_an_ml_without_a_ledger_writes_nothing_and_keeps_the_floor(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     guard = Guard(Policy(), proposal("clear"))
     guard.begin(b"s", [])
-    with pytest.raises(Refusal, match="whole file by 10"):
-        guard.admit("file", first(ROWS - 10), ROWS - 10, testing=False)
-    guard.admit("file", first(ROWS - 11), ROWS - 11, testing=False)
+    with pytest.raises(Refusal, match="no fewer than 30 rows"):
+        guard.admit("file", first(29), 29, testing=False)
+    guard.admit("file", first(ROWS - 10), ROWS - 10, testing=False)
+    assert guard.floor == 11
     guard.end(None)
     assert not list(tmp_path.iterdir())
 
@@ -123,9 +124,9 @@ def test_a_refusal_of_settings_and_a_pooled_audit_are_recorded_and_free(tmp_path
 
 @pytest.mark.parametrize(("rows", "code"), [(299, Code.FEW_ROWS), (ROWS - 29, Code.NEAR_ROWS)])
 def test_a_refusal_that_tells_of_the_rows_costs_an_audit(tmp_path, rows, code):
-    lender = Lender(tmp_path, audits=1, min_rows=300)
-    assert [lender.ask(rows), lender.ask(rows)] == [code, Code.NO_BUDGET]
-    assert lender.spent() == 1
+    lender = Lender(tmp_path, audits=2, min_rows=300)
+    assert [lender.ask(), lender.ask(rows), lender.ask(rows)] == [None, code, Code.NO_BUDGET]
+    assert lender.spent() == 2
 
 
 def test_an_early_refusal_is_charged_before_it_is_raised(tmp_path):
@@ -156,6 +157,11 @@ def test_rows_near_those_of_any_clients_earlier_request_are_refused(tmp_path):
     assert lender.ask(500) is None
     assert [lender.ask(rows, client="OTHER") for rows in (501, 490)] == [Code.NEAR_ROWS] * 2
     assert [lender.ask(500), lender.ask(511), lender.ask(501, digest="another")] == [None] * 3
+
+
+def test_the_whole_file_is_refused_after_nearly_all_of_it(tmp_path):
+    lender = Lender(tmp_path)
+    assert [lender.ask(ROWS - 10), lender.ask()] == [None, Code.NEAR_ROWS]
 
 
 def test_a_dry_run_covers_one_run_of_the_same_client_settings_and_file(tmp_path):
