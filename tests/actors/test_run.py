@@ -58,6 +58,7 @@ def test_awkward_units_equal_statsmodels(tmp_path, rows, workers, intercept):
     frame = loans(rows, proxy=1)
     frame["income"] *= 1e9
     options = sets("data.sensitive=age,race", f"model.intercept={intercept}", "audit.alpha=1e-300")
+    options += sets("report.min_cell=1")  # the reference has a term for each job, and 30 rows make them rare
     report = run_audit(write_scenario(tmp_path, frame), tmp_path / "out", "--workers", workers, *options, *QUICK)
     assert_equals_statsmodels(report, frame, frame.y)
 
