@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from fairfhe import InputError
-from fairfhe._tables.cells.ids import refuse_respelt
 from fairfhe._tables.readers.files import from_frame
+from tests.support.parties import split_audit
+from tests.support.tables import loans
 
 SHORT = {str(5000 + i) for i in range(400)}
 LONG = [10**17 + i * 10**13 + 4721 for i in range(200)]
@@ -14,6 +15,18 @@ LONG = [10**17 + i * 10**13 + 4721 for i in range(200)]
 
 def ids(numbers, write=str):
     return SHORT | set(map(write, numbers))
+
+
+@pytest.fixture
+def match(tmp_path):
+    """Audits two files that have these ids, and returns the number of rows used."""
+
+    def rows_used(at_comp, at_ml):
+        for name, keys, columns in (("comp", at_comp, ["age"]), ("ml", at_ml, ["y", "income"])):
+            loans(len(keys))[columns].assign(id=sorted(keys)).to_csv(tmp_path / f"{name}.csv", index=False)
+        return split_audit(tmp_path, data={"sensitive": ["age"], "features": ["income"]})["rows"]["used"]
+
+    return rows_used
 
 
 @pytest.mark.parametrize(
@@ -29,25 +42,25 @@ def ids(numbers, write=str):
     ],
 )
 @pytest.mark.parametrize("rewritten", [1, 200])
-def test_rewritten_ids_in_either_file(write, cause, rewritten):
+def test_rewritten_ids_in_either_file(match, write, cause, rewritten):
     spoilt = ids(LONG[:rewritten], write) | ids(LONG[rewritten:])
     for own, theirs in ((spoilt, ids(LONG)), (ids(LONG), spoilt)):
         with pytest.raises(InputError, match=cause):
-            refuse_respelt(own, theirs, "ml.csv")
+            match(own, theirs)
 
 
-def test_rounded_ids_that_are_other_peoples():
+def test_rounded_ids_that_are_other_peoples(match):
     with pytest.raises(InputError, match="15 digits"):
-        refuse_respelt(ids(range(10**15, 10**15 + 500, 20)), ids(range(10**15, 10**15 + 500)), "ml.csv")
+        match(ids(range(10**15, 10**15 + 500, 20)), ids(range(10**15, 10**15 + 500)))
 
 
-def test_ids_that_merely_differ():
+def test_ids_that_merely_differ(match):
     consecutive = np.random.default_rng(0).permutation(range(10**15, 10**15 + 500)).tolist()
-    refuse_respelt(ids(consecutive[:400]), ids(consecutive[100:]), "ml.csv")
-    refuse_respelt(ids(LONG[:150]), ids(LONG[50:]), "ml.csv")
-    refuse_respelt(SHORT | {"1e53", "1e+05"}, SHORT | {"7"}, "ml.csv")
+    assert match(ids(consecutive[:400]), ids(consecutive[100:])) == 700
+    assert match(ids(LONG[:150]), ids(LONG[50:])) == 500
+    assert match(SHORT | {"1e53", "1e+05"}, SHORT | {"7"}) == 400
     with pytest.raises(InputError, match="scientific notation"):
-        refuse_respelt(SHORT | {"1e+05"}, SHORT | {"100000"}, "ml.csv")
+        match(SHORT | {"1e+05"}, SHORT | {"100000"})
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def find_rows(session: Session, ids: Texts, *, private: bool) -> Ints:
     theirs, own_hashes = _receive_hashes(link, roster), hashed(ids, roster.salt)
     places = _places(own_hashes, theirs.hashes)
     is_found = np.isin(np.arange(len(ids)), places, kind="table")
-    if not is_found.all():
+    if not is_found.all() or len(theirs.roundings):  # ids that were rounded may all match other people's
         _refuse_rewritten(ids, own_hashes, is_found, theirs, places >= 0, roster)
     return places
 
