@@ -251,7 +251,8 @@ def test_a_warning_of_uneven_losses_quotes_no_small_count():
     assert report["left_out"]["warnings"] == ["Rows were lost unevenly by race. The counts are withheld."]
     assert subjects(report) == subjects(whole)
     typed = Report.model_validate(whole)
-    assert screened_left_out(typed.left_out, typed.scenario.data, FLOOR).as_dict() == report["left_out"]
+    screened = screened_left_out(typed.left_out, typed.scenario.data, FLOOR).as_dict()
+    assert report["left_out"] == screened | {"by_decision": []}  # under a floor, 7 rows' decision is not even summed
 
 
 def test_a_score_test_withholds_a_small_group_and_one_more():
