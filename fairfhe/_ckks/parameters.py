@@ -53,7 +53,7 @@ def deep(backend: BackendName) -> Parameters:
 
 
 def derive(backend: BackendName, refresh: Refresh, solve: Solve = "ml") -> Parameters:
-    """Every set keeps to the limits for 128-bit security in docs/method/trust.md, not the libraries' looser ones."""
+    """Every set keeps to docs/method/architecture.md's limits for 128-bit security. The libraries' are looser."""
     bits = 0 if backend == "clear" else 128
     if refresh == "bootstrap":
         # 1,532 bits of the 1,553 that a sparse secret may have. Six digits need four key-switching primes.

@@ -285,12 +285,6 @@ class Scenario(SettingsTable):
         return self
 
     @model_validator(mode="after")
-    def _keeps_the_floor(self) -> "Scenario":
-        if self.split and self.report.min_cell < MIN_CELL:
-            raise ValueError(f"report.min_cell can be under {MIN_CELL} only on a pooled table.")
-        return self
-
-    @model_validator(mode="after")
     def _can_spot_check(self) -> "Scenario":
         if self.split is None or self.split.known is None:
             return self

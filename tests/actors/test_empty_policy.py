@@ -56,11 +56,11 @@ def test_the_hmda_sample_split_in_two(home, tmp_path):
     draft = re.sub(r"(?m)^given = .*$", "", scenario.read_text()) + '[segments]\nby = ["loan_purpose"]\n'
     scenario.write_text(draft)
     (tmp_path / "pooled.toml").write_text(re.sub(r"\[split\][^[]*", "", draft))
-    as_pooled = sets("data.path=whole.csv", "report.min_cell=30")
+    as_pooled = sets(f"data.path={tmp_path}/whole.csv", "report.min_cell=30")
     split = over_tcp(home, tmp_path, scenario, tmp_path / "ml.csv")
     pooled = run_audit(tmp_path / "pooled.toml", tmp_path / "pooled", *as_pooled)
     assert split["verdict"] == pooled["verdict"]
     for one, other in zip(split["findings"], pooled["findings"], strict=True):
         assert (one["group"], one.get("segment")) == (other["group"], other.get("segment"))
-        assert one.get("value") == pytest.approx(other.get("value"), rel=2e-3)
+        assert one.get("value") == (other.get("value") and pytest.approx(other["value"], rel=2e-3))
     assert any(finding.get("segment") for finding in split["findings"])
