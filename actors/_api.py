@@ -1,7 +1,6 @@
 """Audits and reviews from Python."""
 
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Literal
@@ -29,8 +28,6 @@ from ._scores import Estimator, with_score
 
 Label = str | float | bool
 Settings = Mapping[str, Mapping[str, object]]
-
-_ASSUMED_HIGH = 'A high score is taken to be good for the applicant. Set `favourable` to "high", or "low" for a risk.'
 
 
 def audit(
@@ -109,8 +106,6 @@ def review(
     draft = _scenario("review", ml_data, arguments, settings or {}, {"review": {"score": "(not yet a column)"}})
     require_trainer(draft, given=is_trainable(model_or_scores))
     estimator = _unfitted(model_or_scores) if retrains(draft) else None
-    if "favourable" not in draft.parity.model_fields_set:
-        warnings.warn(_ASSUMED_HIGH, stacklevel=2)
     scored = with_score(model_or_scores, data, ml_data, draft.data, draft.split.key if draft.split else None)
     stated_reads = draft.review.reads if draft.review else []
     settled: Settings = {

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairfhe._report.base import Json
 from fairfhe._report.evidence_record import ColumnEvidence, Disparity, Group
+from fairfhe._report.figure_record import Figure
 from fairfhe._report.matched_files import MatchedFiles
 from fairfhe._report.page import render
 from fairfhe._report.record import Check, Finding, Report
@@ -70,6 +71,12 @@ class AuditResult:
     def checks(self) -> pd.DataFrame:
         """A row for each check behind the verdict."""
         return pd.DataFrame([dict(check) for check in self._typed.checks], columns=list(Check.model_fields))
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        """A row for each figure that was judged, with its limit and status, the worst first."""
+        rows = [figure.model_dump(mode="json") for figure in self._typed.figures]
+        return pd.DataFrame(rows, columns=list(Figure.model_fields))
 
     @property
     def findings(self) -> pd.DataFrame:

@@ -9,4 +9,5 @@ MAX_TERMS_STEPPED = 127  # where it only steps. With the intercept, they fill th
 MAX_TERMS_SPLIT_LOGISTIC = 255  # of ML's. The totals of a larger Hessian would fill a worker's memory
 MAX_TERMS_WHITENED = 2048  # of an odds ratio's controls and fixed effects on split data, which are dense once rotated
 MAX_SEGMENTS = 200  # of one column
+LEAST_JUDGED_SHARE = 0.02  # of the rows. A smaller group can fail, but need not be cleared
 MIN_CELL = 11  # the fewest people that a figure may describe, as in published health statistics

@@ -63,6 +63,10 @@ class Code(Enum):
         "--trainer FILE.py:NAME, or give Python's `review` an estimator with scikit-learn's interface."
     )
     NO_PSI = "split.match = \"private\" needs the extra `psi` on both sides: pip install '.[psi]' in the checkout."
+    NO_DIRECTION = (
+        'Nothing says whether a high {column} is good for the applicant. Set parity.favourable to "high" or "low", '
+        "or add [pricing] if it is a price."
+    )
     NO_COLUMN = "its file has no column {column!r}, or its policy does not allow it."
     NO_KEYS = "no row of its file has a key."
     UNENCRYPTED = "its policy allows no unencrypted back end."
@@ -99,6 +103,10 @@ class Code(Enum):
     RANDOMISED_CUT_OFF = "the reviewed column is randomised, which would bias any cut-off. Review the decision itself."
     RANDOMISED_PRICE = "the price is randomised, so harm needs a public column of rates in pricing.rate."
     RANDOMISED_PARTS = "the reviewed column is randomised, so its contributions cannot add up to it."
+
+
+# The reasons for which a row is left out, and yet is not lost. An undecided one counts among all applications.
+ON_PURPOSE = (Code.FILTERED, Code.UNDECIDED)
 
 
 class Note(BaseModel):

@@ -158,6 +158,8 @@ def _scenario(asked: ParityOptions) -> Scenario:
     }
     settings = {
         "given": asked.given,
+        "form": "linear",
+        "errors": "classical",
         "favourable": asked.favourable,
         "cut_off": asked.cut_off,
         "seed": asked.seed,

@@ -63,10 +63,12 @@ def run(
         say(f"  Pairs in {FILE_REVIEW}: {len(outcome.files.pairs):,}. It names people, so share it with care.")
     if outcome.failure:
         raise outcome.failure
-    unaccepted = [finding for finding in outcome.report.findings or [] if not finding.accepted]
-    if scenario.policy.enforce and unaccepted:
-        which = " that are not accepted" if scenario.policy.accepted else ""
-        raise FindingError(f"policy.enforce is set, and the report has findings{which}: {len(unaccepted)}.")
+    if scenario.policy.enforce and (count := outcome.report.unaccepted):
+        which = " and are not accepted" if scenario.policy.accepted else ""
+        raise FindingError(
+            f"policy.enforce is set, and the verdict is “{outcome.report.verdict}”. "
+            f"Figures and checks that stop a pass{which}: {count}."
+        )
 
 
 def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bool, trainer: str | None = None) -> None:

@@ -7,6 +7,7 @@ from .._report.base import Interval
 from .._report.evidence_record import Disparity
 from .._report.record import Report
 from .._report.trend import Point, Series, with_flags
+from .._scenario.policy import start_of
 from .references import reference_of, restated
 
 _TITLES = {
@@ -40,7 +41,11 @@ def _feature_trends(name: str, reports: Sequence[Report], labels: Sequence[str])
             yield Series(
                 title=f"{name} “{group}” against “{reference}”: {_TITLES[field]}",
                 points=[Point(label=label, figure=figure) for label, figure in zip(labels, figures, strict=True)],
-                limit=policy.air if is_ratio else policy.adjusted_gap if is_price else -policy.smd,
+                limit=start_of(policy.air)
+                if is_ratio
+                else policy.adjusted_gap
+                if is_price
+                else -start_of(policy.smd or 0.3),
                 adverse="high" if is_price else "low",
                 parity=1 if is_ratio else 0,
                 is_ratio_of_counts=field == "adverse_impact_ratio",

@@ -10,7 +10,7 @@ from .._tables.table import Table
 from .._types import Bools
 from .encoding import Encoding
 
-_CLUSTER = "(cluster)"
+_CLUSTER, _EXPLAINING = "(cluster)", " (explaining)"
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,25 @@ class ControlColumns:
     given: pd.DataFrame
     absorbed: pd.DataFrame  # of categories
     clusters: pd.DataFrame  # one column of categories, or none
+    explaining: pd.DataFrame
 
     @classmethod
     def of(cls, controls: pd.DataFrame, settings: Parity) -> "ControlColumns":
         absorbed = [_absorbed(name) for name in dict.fromkeys(settings.absorb)]
         clusters = [_CLUSTER] if settings.cluster else []
-        return cls(controls.drop(columns=absorbed + clusters), controls[absorbed], controls[clusters])
+        explaining = [name for name in controls.columns if name.endswith(_EXPLAINING)]
+        given = controls.drop(columns=absorbed + clusters + explaining)
+        return cls(given, controls[absorbed], controls[clusters], controls[explaining])
+
+    def with_explaining(self) -> "ControlColumns":
+        """The controls and the explaining columns together. Those with levels may have many, and so are absorbed."""
+        given = pd.concat([self.given, self.explaining.select_dtypes("number")], axis=1)
+        absorbed = pd.concat([self.absorbed, self.explaining.select_dtypes("category")], axis=1)
+        return ControlColumns(given, absorbed, self.clusters[[]], self.explaining[[]])
 
 
 def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame:
-    """The columns of parity.given, absorb and cluster in the used rows.
+    """The columns of parity.given, absorb, explain and cluster in the used rows.
 
     A missing value is a level, or has an indicator, so that the adjusted figures have the same rows as the raw ones.
     """
@@ -37,7 +46,8 @@ def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame
     controls = as_frame([encoding.read_control(table, name).take(used) for name in settings.given], int(used.sum()))
     for role, name in _sources(settings).items():
         controls[role] = as_series(encoding.read(table, name, categorical=True).take(used)).astype("category")
-    return controls
+    explaining = as_frame([encoding.read_control(table, name).take(used) for name in settings.explain], len(controls))
+    return pd.concat([controls, explaining.add_suffix(_EXPLAINING)], axis=1) if settings.explain else controls
 
 
 def _sources(settings: Parity) -> dict[str, str]:

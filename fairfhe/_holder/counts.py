@@ -7,6 +7,7 @@ import numpy as np
 
 from .._design.rare import common_levels
 from .._design.selection import RowSelection
+from .._notes import ON_PURPOSE
 from .._protocol.questions import CountFacts, Fate
 from .._protocol.vectors import VectorName
 from .._stats.blocks import LazyColumns
@@ -19,7 +20,10 @@ def counts_of(
     file: RowSelection, training: Bools, outcomes: Levels | None, decisions: Levels | None, floor: int
 ) -> Answer:
     """The vectors have an entry for every row of the file. A label that under `floor` rows have gets none."""
-    fates = np.select([~file.passing, ~file.used, training], [Fate.FILTERED, Fate.LOST, Fate.TRAINING], Fate.TEST)
+    on_purpose = np.logical_or.reduce(
+        [~file.passing, *(file.reasons[each] for each in file.reasons if each.code in ON_PURPOSE)]
+    )
+    fates = np.select([on_purpose, ~file.used, training], [Fate.FILTERED, Fate.LOST, Fate.TRAINING], Fate.TEST)
     outcome_labels, by_outcome = _by_label(VectorName.BY_OUTCOME, outcomes, fates, floor)
     decision_labels, by_decision = _by_label(VectorName.BY_DECISION, decisions, fates, floor)
     vectors = [

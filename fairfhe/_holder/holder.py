@@ -7,8 +7,8 @@ import numpy as np
 
 from .._design.selection import RowSelection
 from .._errors import PeerError
-from .._evidence.holder.bins import bins_of
-from .._evidence.holder.segments import terms_by_cut_off, terms_by_segment
+from .._evidence.holder.bins import bins_of, joint_terms
+from .._evidence.holder.segments import terms_by_cut_off, terms_by_level, terms_by_segment
 from .._evidence.holder.vectors import ScoreVectors
 from .._ml.trainer import Trainer
 from .._protocol.questions import (
@@ -16,10 +16,12 @@ from .._protocol.questions import (
     CountsQuestion,
     CutOffsQuestion,
     ExpansionQuestion,
+    ExplainQuestion,
     GradientQuestion,
     Question,
     ScoreQuestion,
     SegmentsQuestion,
+    SubgroupsQuestion,
     TermsQuestion,
     TrialsQuestion,
 )
@@ -84,7 +86,11 @@ class Holder:
         if isinstance(question, ExpansionQuestion):
             return self.vectors_of(question.score).expansion(question)
         if isinstance(question, SegmentsQuestion) and question.column in ("", *self._segments):
-            return terms_by_segment(self.vectors_of(question.score).terms, self._segments.get(question.column))
+            return terms_by_segment(self.vectors_of(question.score).segment_terms, self._segments.get(question.column))
+        if isinstance(question, SubgroupsQuestion):
+            return terms_by_level(self.vectors_of(ScoreQuestion()).segment_terms, self.rows.with_few_levels())
+        if isinstance(question, ExplainQuestion):
+            return self.vectors_of(question.score).explained()
         if isinstance(question, CutOffsQuestion) and self.rows.scenario.segments:
             return terms_by_cut_off(self.vectors_of(question.score).examined, self.rows.scenario)
         if isinstance(question, BinsQuestion):
@@ -101,10 +107,9 @@ class Holder:
     def _bins(self) -> Answer:
         """The indicators of each feature's bins."""
         features = self.rows.features
-        binned = in_threads(lambda column: BinnedValues(bins_of(column)), list(features.values()))
-        return Answer(
-            None, [Vectors(VectorName.BINS, each, part=name) for name, each in zip(features, binned, strict=True)]
-        )
+        bins = dict(zip(features, in_threads(bins_of, list(features.values())), strict=True))
+        vectors = [Vectors(VectorName.BINS, BinnedValues(each), part=name) for name, each in bins.items()]
+        return Answer(joint_terms(features, bins), vectors)
 
     def work_ahead(self, question: ScoreQuestion) -> None:
         """Begins on a score's vectors in another thread. A fault is met again, and raised, when Comp asks for them."""

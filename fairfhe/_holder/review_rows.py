@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
 from .._design.encoding import Encoding
 from .._design.reviewed import read_review, read_score
@@ -12,6 +13,7 @@ from .._design.target import outcome_labels
 from .._errors import InputError
 from .._evidence.holder.randomised import randomised_score, require_unbiased
 from .._evidence.holder.score import ExaminedScore, bare_score, dividing, review_cut_off, reviewed_score
+from .._notes import Code, Refusal
 from .._protocol.questions import ScoreQuestion
 from .._search.holder.data import SearchData, review_search_data
 from .._stats.figures import approvals, require_dividing
@@ -35,6 +37,8 @@ class ReviewRows(HeldRows):
         numbers = reviewed.given.head(_SAMPLE_ROWS).select_dtypes("number")
         require_memory(len(reviewed.score), len(reviewed.features), int((numbers.nunique() > _MANY_VALUES).sum()))
         self.noise = self._noise.variance(reviewed.score) if self._noise else 0.0
+        if "favourable" not in scenario.parity.model_fields_set and len(pd.unique(reviewed.score)) > 2:
+            raise Refusal(Code.NO_DIRECTION, column=scenario.review.score)
         require_dividing(scenario.parity.cut_off, reviewed.score)
         self._reviewed, self.features, self.given = reviewed, reviewed.features, reviewed.given
         self.training = self.examined = self.files[0].used

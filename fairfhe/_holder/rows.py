@@ -21,9 +21,11 @@ from .._stats.arrays import vector
 from .._stats.noise import Noise
 from .._sums.vectors import Answer
 from .._tables.columns import Column, Levels, as_series
+from .._tables.names import match_key
 from .._types import Bools, Floats
 from .counts import counts_of
 
+_FEW_LEVELS, _MOST_COLUMNS = 12, 40  # of the columns that are searched for a disparity within a level
 _LEAST_CLUSTERS = 5  # under encryption. Their totals add up to 0, so with two, the sum of squares tells each
 _MOST_LEVELS = 4000  # absorbed, or clusters, under encryption. Half as many slots of every ciphertext stay empty
 
@@ -110,3 +112,18 @@ class HeldRows(ABC):
             name: without_rare_labels(read_segments(table, name, self.scenario.data, rows), self.holding.floor)
             for name in self.scenario.segment_columns
         }
+
+    def with_few_levels(self) -> dict[str, Levels]:
+        """The controls and features within whose levels the groups are compared, though no setting asks for that."""
+        given, named = self.given.select_dtypes("category"), set(map(match_key, self.scenario.segment_columns))
+        columns: dict[str, Column] = {
+            name: Levels(name, np.asarray(given[name].cat.codes, np.int64), tuple(given[name].cat.categories))
+            for name in self.scenario.parity.given
+            if name in given
+        }
+        few = [
+            (name, without_rare_labels(column, self.holding.floor))
+            for name, column in (columns | self.features).items()
+            if isinstance(column, Levels) and 1 < len(column.levels) <= _FEW_LEVELS and match_key(name) not in named
+        ]
+        return dict(few[:_MOST_COLUMNS])

@@ -1,6 +1,7 @@
 """What a job comes to, and its report."""
 
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
@@ -11,11 +12,12 @@ from .._design.model import SavedModel
 from .._errors import AuditError
 from .._protocol.messages import Farewell
 from .._report.disclosure import screened_report
+from .._report.evidence_record import Evaluation, Group
+from .._report.figure_record import Figure
 from .._report.matched_files import MatchedFiles
 from .._report.record import CkksParameters, Cost, Encryption, Report
 from .._search.comp.conducting import Recipe
-from .._verdict.register import apply_register
-from .._verdict.verdict import judge
+from .._verdict.verdict import in_words, judge, uncovered_rows
 from . import methods
 from .job import Job
 
@@ -40,8 +42,6 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
     final = None if results.failure else last.evaluation if last else results.review
     judgement = judge(final, last, results.scores, rows.left_out, job.scenario)
     now = datetime.now(timezone.utc)
-    scores = {None: final.sensitive if final else {}} | results.scores
-    judgement, register_notes = apply_register(judgement, scores, job.scenario.policy, now.date())
     whole = Report(
         format=1,
         status=results.failure.status if results.failure else job.success,
@@ -51,10 +51,10 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
         test_rows=rows.test_counts,
         left_out=rows.left_out,
         min_cell=rows.floor,
-        notes=list(dict.fromkeys([*results.notes, *register_notes])),
+        notes=list(dict.fromkeys(results.notes)),
         perfect_proxies=results.perfect_proxies,
         rounds=results.rounds,
-        review=results.review,
+        review=results.review and _with_harm_only_if_found(results.review, judgement.figures),
         search=results.searched.record if results.searched else None,
         **vars(judgement),
         checked=True,
@@ -67,7 +67,21 @@ def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_second
         seeds={"parity": job.scenario.parity.seed},
         versions=_versions(job.scenario.crypto.backend),
     )
-    return screened_report(whole)
+    return in_words(screened_report(whole), now.date(), uncovered_rows(rows.left_out, job.scenario))
+
+
+def _with_harm_only_if_found(review: Evaluation, figures: Sequence[Figure]) -> Evaluation:
+    """A sum of money beside a gap that is no finding would read as one."""
+    found = {(each.sensitive, each.group) for each in figures if each.status == "beyond" and each.is_overall}
+
+    def costed(name: str, group: Group) -> Group:
+        return group.model_copy(update={"harm": None}) if group.harm and (name, group.group) not in found else group
+
+    sensitive = {
+        name: each.model_copy(update={"groups": [costed(name, group) for group in each.groups]})
+        for name, each in review.sensitive.items()
+    }
+    return review.model_copy(update={"sensitive": sensitive})
 
 
 def _encryption(job: Job, farewell: Farewell | None) -> Encryption:

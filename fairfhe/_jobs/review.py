@@ -34,6 +34,9 @@ class ReviewJob(Job):
             self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, self.scenario.files)
         if noise := self.rows.holdings.noise:
             self.results.notes += noise_widths(noise, self.rows.examined)
+        else:  # the noise would drown any gap in a small part of the rows
+            self._evaluator.look_at_subgroups()
+            source.require_room(self._evaluator.columns)
 
     def preview(self) -> JobPreview:
         return JobPreview(self.results.notes, forecast=self._forecast())

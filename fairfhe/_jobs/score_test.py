@@ -10,11 +10,12 @@ import pandas as pd
 from .. import parity
 from .._errors import RunStatus
 from .._evidence.comp.examiner import Examination
-from .._evidence.comp.grouping import PROTECTED_AGE, RowLabels, groups_of, is_age, is_plain_number
+from .._evidence.comp.grouping import RowLabels, groups_of, is_age, is_plain_number
 from .._evidence.comp.membership import Membership, Memberships, memberships_of
 from .._protocol.questions import ScoreQuestion
 from .._scenario.settings import Parity
 from .._session.session import Session
+from .._stats.ages import PROTECTED_AGE
 from .._stats.arrays import is_discrete
 from .._sums.comp import SumSource
 from .._tables.columns import Column, Numbers, Shares, as_series

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from .._errors import PeerError
 from .messages import TYPES, Message
 
-VERSION = 12
+VERSION = 13
 MAX_FRAME = 64 << 20
 MOST_ITEMS = 1 << 14  # in one list, for which msgpack makes room before it reads them
 _LIMITS = {"max_array_len": MOST_ITEMS, "max_map_len": MOST_ITEMS, "max_str_len": 1 << 20, "max_ext_len": 0}

@@ -15,6 +15,7 @@ from .vectors import VectorName
 
 MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
+BANDS, TAIL = 10, 0.05  # of what the controls predict; and the share of each band that fares worst beyond that
 
 ColumnNumber = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
@@ -90,6 +91,7 @@ class ControlFacts(Fields):
     weight: float  # of all rows
     unit: float  # a power of ten, by which the score was divided
     residual_squares: float
+    residual_unit: float  # the change in the score, for one more of the residual's merit
     clusters: ClusterFacts | None = None
     most_expanded: Annotated[int, Field(ge=0)] = 0  # the vectors that an ExpansionQuestion may ask for
 
@@ -150,7 +152,30 @@ class ExpansionQuestion(Fields):
     nodes: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1, max_length=20)]
 
 
+class ExplainQuestion(Fields):
+    """Asks for a score's regression on the controls and the columns of parity.explain together."""
+
+    about: Literal["explain"] = "explain"
+    score: ScoreQuestion
+
+
+class ExplainFacts(Fields):
+    about: Literal["explain"] = "explain"
+    controls: ControlFacts
+
+
 # Segments and cut-offs
+
+
+class SubgroupsQuestion(Fields):
+    """Asks for the reviewed score's terms, whole and by the levels of each column that has few."""
+
+    about: Literal["subgroups"] = "subgroups"
+
+
+class SubgroupFacts(Fields):
+    about: Literal["subgroups"] = "subgroups"
+    levels: dict[Name, tuple[Name, ...]]
 
 
 class SegmentsQuestion(Fields):
@@ -185,6 +210,14 @@ class BinsQuestion(Fields):
     """Asks for each group's training rows in each bin of each feature."""
 
     about: Literal["bins"] = "bins"
+
+
+class BinFacts(Fields):
+    """The terms by which the features are taken together. Each gives a value to every bin of one feature."""
+
+    about: Literal["bins"] = "bins"
+    terms: tuple[tuple[Name, Values], ...]
+    covariance: tuple[Values, ...]
 
 
 class TermsQuestion(Fields):
@@ -259,6 +292,8 @@ Question = Annotated[
     CountsQuestion
     | ScoreQuestion
     | ExpansionQuestion
+    | ExplainQuestion
+    | SubgroupsQuestion
     | SegmentsQuestion
     | CutOffsQuestion
     | BinsQuestion
@@ -268,5 +303,14 @@ Question = Annotated[
     Field(discriminator="about"),
 ]
 Facts = Annotated[
-    CountFacts | ScoreFacts | SegmentFacts | CutOffFacts | TrialsFacts | GradientFacts, Field(discriminator="about")
+    CountFacts
+    | ScoreFacts
+    | ExplainFacts
+    | SubgroupFacts
+    | BinFacts
+    | SegmentFacts
+    | CutOffFacts
+    | TrialsFacts
+    | GradientFacts,
+    Field(discriminator="about"),
 ]

@@ -12,6 +12,7 @@ class ColumnSet(str, Enum):
     PRODUCTS = "products"  # their squares, sensitive numbers with theirs, and shares in pairs
     INFLUENCE = "influence"  # of each row on the figures by regression on shares
     CELLS = "cells"  # the groups within each of Comp's own segments
+    SUBGROUPS = "subgroups"  # pairs of features crossed, and bands of age
     TERMS = "terms"  # an audit's sensitive terms, and their products
     TRAINING_GROUPS = "training groups"  # which a reweighted refit reads, and so only on a pooled table
 
@@ -51,6 +52,9 @@ class VectorName(str, Enum):
     BINS = "bins"  # a part for each feature
     BY_SEGMENT = "by segment"  # a part for each of the holder's segments
     CELL_TERMS = "cell terms"
+    SUBGROUP_TERMS = "subgroup terms"
+    BY_LEVEL = "by level"  # a part for each column and term
+    BY_BAND = "by band"  # a part for each term
     BY_CUT_OFF = "by cut-off"  # a part for each cut-off
 
     # An audit's terms. _split/fits/comp.py reads them.
@@ -81,6 +85,7 @@ _MEETS: dict[VectorName, tuple[ColumnSet, ...]] = {
     VectorName.VARIANCE_TERMS: (ColumnSet.GROUPS, ColumnSet.TESTED),
     VectorName.OUTCOME_TERMS: (ColumnSet.INFLUENCE,),
     VectorName.CELL_TERMS: (ColumnSet.CELLS,),
+    VectorName.SUBGROUP_TERMS: (ColumnSet.GROUPS, ColumnSet.SUBGROUPS),
     VectorName.TERMS: (ColumnSet.TERMS,),
     VectorName.WEIGHTS: (ColumnSet.TERMS,),
 }

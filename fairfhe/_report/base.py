@@ -71,7 +71,7 @@ class Record(BaseModel):
         keys = []
         for name, field in cls.model_fields.items():
             suffixes = _SUFFIXES.values() if name in cls.interval_fields() else [""]
-            keys += [(field.alias or name) + suffix for suffix in suffixes]
+            keys += [(field.alias or name) + suffix for suffix in suffixes if not field.exclude]
         return keys
 
     @model_validator(mode="wrap")

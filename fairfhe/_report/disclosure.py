@@ -14,7 +14,7 @@ from .._tables.columns import MISSING
 from .base import Interval, Record
 from .evidence_record import CalibrationPoint, Disparity, Evaluation, Group, ParityResult, Segment, WithheldPart, Within
 from .record import CoefficientTest, LeftOut, Loss, Report, RoundResult
-from .restating import Sentences, first_digit, names_any, places_for, restated_findings, vaguer_warnings
+from .restating import Sentences, first_digit, names_any, places_for, screened_figures, vaguer_warnings
 from .search_record import Alternative, GroupChange, Search
 from .suppression import Place
 from .withholding import Layout, Withheld, choose, rows_by_outcome, withheld_losses
@@ -22,7 +22,7 @@ from .withholding import Layout, Withheld, choose, rows_by_outcome, withheld_los
 _AGAINST_REFERENCE = (
     *("raw_gap", "smd", "smd_linear", "adverse_impact_ratio", "adverse_impact_ratio_linear", "shortfall", "harm"),
     *("adjusted_gap", "adjusted_gap_se", "adjusted_gap_p", "adjusted_odds_ratio", "adjusted_odds_ratio_p"),
-    *("parity_p", "differs_p", "within"),
+    *("parity_p", "differs_p", "within", "excess_denials", "explained_gap"),
 )
 _ERROR_RATES = ("false_denial_rate", "false_approval_rate", "auc")
 _CALIBRATION = ("expected", "calibration", "calibration_curve")
@@ -41,7 +41,9 @@ def screened_report(report: Report) -> Report:
     resumed, fresh = evaluations[: report.cost.resumed_rounds], evaluations[report.cost.resumed_rounds :]
     sources = [*(each.sensitive for each in resumed), *report.scores.values(), *(each.sensitive for each in fresh)]
     features = sources[-1] if sources else {}
-    withheld = choose(features, data, report.findings or [], floor)
+    withheld = choose(
+        features, data, [*(each for each in report.figures if each.stops_a_pass), *(report.findings or [])], floor
+    )
     screen = _Screen(features, data, withheld, report.left_out, report.test_rows.dropped if report.test_rows else 0)
     left_out = report.left_out and screen.left_out(report.left_out)
     shown = _changed(
@@ -53,11 +55,12 @@ def screened_report(report: Report) -> Report:
         search=report.search and screen.search(report.search),
     )
     reword = Sentences(screen.rare_labels, vaguer_warnings(report.left_out, left_out, floor))
-    shown = restated_findings(report, shown, withheld, reword)
     shown = _changed(
         shown,
         reason=report.reason and reword(report.reason),
-        doubts=list(map(reword, report.doubts)),
+        figures=list(screened_figures(report, shown, withheld)),
+        findings=[_changed(each, text=reword(each.text)) for each in report.findings or []],
+        checks=[_changed(each, text=reword(each.text)) for each in report.checks],
         notes=list(map(reword, report.notes)),
         search=shown.search and _reworded_search(shown.search, reword),
     )
@@ -177,6 +180,7 @@ class _Screen:
             parity_test=_vaguer_test(found.parity_test, gone) if gone else found.parity_test,
             predicted_r2=_without(found.predicted_r2, self._withheld_terms(name, found.predicted_r2)),
             columns=columns,
+            joint_proxy=None if found.joint_proxy and found.joint_proxy.group in gone else found.joint_proxy,
             gap=_without(found.gap, uncompared),
             unexplained_gap=_without(found.unexplained_gap, uncompared),
         )

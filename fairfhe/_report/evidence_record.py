@@ -1,5 +1,6 @@
 """The part of report.json that holds the evidence on one score."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import (
@@ -50,13 +51,18 @@ class Group(Record):
     adjusted_gap_p: Number | None = None  # two-sided, from Student's t
     adjusted_odds_ratio: Interval | None = None  # of approval
     adjusted_odds_ratio_p: Number | None = None  # two-sided
+    excess_denials: Number | None = None  # of a decision: beyond those that like applicants of the reference had
+    explained_gap: Number | None = None  # the adjusted gap, were the columns of parity.explain held equal too
+    undecided: float = Field(
+        default=0, exclude=True
+    )  # its further applications, which were neither approved nor denied
     harm: Interval | None = None  # what the adjusted gap costs the group over its loans' terms
     deserving: Number | None = None
     false_denial_rate: Interval | None = None
     false_approval_rate: Interval | None = None
     shortfall: Number | None = None  # the approvals that it lacks, at the reference's rate
     within: dict[str, Within] = {}  # by column of [segments]
-    parity_p: Number | None = None  # in a segment: of the test that it fares there as the reference does
+    parity_p: Number | None = None  # of the test that it fares as the reference does: Fisher's, or else of the mean
     differs_p: Number | None = None  # in a segment: of the test that its figure is that of the other segments
     known_outcomes: Number | None = None  # the rows behind the next five figures
     auc: Number | None = None
@@ -138,6 +144,37 @@ class ColumnEvidence(Record):
     auc_by_group: dict[str, float] = {}  # how well it tells each known group from the rest
 
 
+class JointProxy(Record):
+    """How well all the columns together tell a group from the others, for the group where that is highest."""
+
+    auc: float
+    auc_low: float
+    group: str
+    columns: list[str]  # those that carry most of it
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """A comparison that the scenario did not name. Only the table of figures shows it."""
+
+    sensitive: str
+    group: str
+    against: str
+    segment: str | None
+    measure: Literal["air", "smd", "adjusted_gap"]
+    figure: Interval
+    p: float  # the larger of two: that it is parity, and that it is the figure of the wider groups that it is part of
+    is_beside_few: bool  # whether a few people's results could be had from it by subtraction
+
+
+@dataclass(frozen=True)
+class Unevenness:
+    """The parity test among the judged groups, for whatever their adjusted gaps leave unexplained."""
+
+    p: float
+    where: str  # a sentence on the part of the range in which they differ most
+
+
 class Disparity(Record):
     """One score against one sensitive feature."""
 
@@ -154,8 +191,12 @@ class Disparity(Record):
     errors: Literal["classical", "robust", "clustered"] | None = None  # of the adjusted figures
     clusters: int | None = None
     effective_clusters: int | None = None  # as many of equal size would tell as much
+    deviation: float | None = None  # of the score, in the rows that have a group
+    is_decision: bool = Field(default=False, exclude=True)  # whether the score has two values
     score_correlation: float | None = None
     parity_test: ParityResult
+    unevenness: Unevenness | None = Field(default=None, exclude=True)
+    joint_proxy: JointProxy | None = None
     predicted_r2: dict[str, float] = {}  # of each sensitive term, from the model's terms
     probabilistic: bool = False  # whether the groups are probabilities of membership
     randomised: bool = False  # whether the score comes from ML's randomised copy
@@ -186,6 +227,7 @@ class Evaluation(Quality):
     favourable: Favourable
     given: list[str]
     sensitive: dict[str, Disparity]
+    subgroups: list[Subgroup] = Field(default=[], exclude=True)
 
     @property
     def proxies(self) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from .._scenario.policy import PolicySettings
+from .._scenario.policy import PolicySettings, start_of
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
 from .base import Interval
@@ -108,9 +108,9 @@ def assess_groups(sensitive: Mapping[str, Disparity], policy: PolicySettings) ->
     figures = [row.figure for rows in by_feature.values() for row in rows if row.figure]
     highs, lows = [figure.high for figure in figures], [figure.low for figure in figures]
     if ratios:
-        return PolicyTable(by_feature, True, 1, policy.air, 0, min(2.0, max([1.25, *highs])))
-    left, right = min([-1.5 * policy.smd, *lows]), max([policy.smd, *highs])
-    return PolicyTable(by_feature, False, 0, -policy.smd, left, right)
+        return PolicyTable(by_feature, True, 1, start_of(policy.air), 0, min(2.0, max([1.25, *highs])))
+    left, right = min([-1.5 * start_of(policy.smd or 0.3), *lows]), max([start_of(policy.smd or 0.3), *highs])
+    return PolicyTable(by_feature, False, 0, -start_of(policy.smd or 0.3), left, right)
 
 
 def first_page(table: PolicyTable) -> PolicyTable:
@@ -158,24 +158,25 @@ def findings_above_table(findings: Sequence[Finding], table: PolicyTable | None,
 def _falls_short(group: Group, policy: PolicySettings) -> bool:
     ratios = group.adverse_impact_ratio, group.adverse_impact_ratio_linear
     differences = group.smd, group.smd_linear
-    return any(each and each.value < policy.air for each in ratios) or any(
-        each and each.value < -policy.smd for each in differences
+    return any(each and each.value < start_of(policy.air) for each in ratios) or any(
+        each and each.value < -start_of(policy.smd or 0.3) for each in differences
     )
 
 
 def _rows(group: Group, ratios: bool, policy: PolicySettings, *, short_of_best: bool) -> Iterator[PolicyRow]:
     if ratios:
         plain = group.adverse_impact_ratio
-        limit, upper_limit = policy.air, 1 / policy.air
+        limit, upper_limit = start_of(policy.air), 1 / start_of(policy.air)
     else:
         plain = group.smd
-        limit, upper_limit = -policy.smd, policy.smd
+        limit, upper_limit = -start_of(policy.smd or 0.3), start_of(policy.smd or 0.3)
     if not policy.against_reference:
         upper_limit = math.inf
     linear = group.adverse_impact_ratio_linear if ratios else group.smd_linear
     estimates = {"weighted": plain, "by regression": linear} if linear and not group.reference else {"": plain}
     means_too_far_apart = group.smd is not None and (
-        group.smd.value < -policy.smd or (policy.against_reference and group.smd.value > policy.smd)
+        group.smd.value < -start_of(policy.smd or 0.3)
+        or (policy.against_reference and group.smd.value > start_of(policy.smd or 0.3))
     )
     for estimator, figure in estimates.items():
         assessment = _assess(group, figure, limit, upper_limit)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .._scenario.policy import PolicySettings
+from .._scenario.policy import PolicySettings, start_of
 from .._stats.labels import is_non_answer
 from .evidence_record import Disparity, Group
 from .policy_table import Assessment, PolicyRow, PolicyTable
@@ -33,7 +33,7 @@ def assess_prices(
         groups = sorted(found.groups, key=lambda group: not group.reference)
         by_feature[name] = [PolicyRow(each, "", each.adjusted_gap, _assess(each, raised, policy)) for each in groups]
     gaps = [row.figure for rows in by_feature.values() for row in rows if row.figure and row.group.is_judged]
-    limit = policy.adjusted_gap or 0.0
+    limit = start_of(policy.adjusted_gap or 0.0)
     left, right = min([-limit / 2, *(gap.low for gap in gaps)]), max([1.5 * limit, *(gap.high for gap in gaps)])
     return PolicyTable(by_feature, False, 0, limit, left, right if right > left else left + 1)
 
@@ -55,8 +55,8 @@ def _assess(group: Group, raised: _Raised, policy: PolicySettings) -> Assessment
         return Assessment.UNDEFINED
     if policy.adjusted_gap is None:
         return Assessment.NOT_SHOWN_TO_PAY_MORE
-    if gap.high > policy.adjusted_gap:
+    if gap.high > start_of(policy.adjusted_gap):
         return Assessment.MAY_PAY_BEYOND_LIMIT
-    if policy.against_reference and gap.low < -policy.adjusted_gap:
+    if policy.against_reference and gap.low < -start_of(policy.adjusted_gap):
         return Assessment.REFERENCE_MAY_PAY_MORE
     return Assessment.MEETS

@@ -3,11 +3,9 @@
 A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
 """
 
-from datetime import date
 from typing import Literal
 
 from pydantic import (
-    Field,
     field_serializer,
 )
 
@@ -16,6 +14,7 @@ from .._scenario.settings import Scenario
 from .._types import BackendName, Refresh, Solve
 from .base import Json, Record
 from .evidence_record import Disparity, Evaluation
+from .figure_record import Acceptance, Figure
 from .search_record import Search
 
 Verdict = Literal["fails", "inconclusive", "meets"]
@@ -176,15 +175,6 @@ class Cost(Record):
     ml_cpu_seconds: float | None
 
 
-class Acceptance(Record):
-    """The register's entry for a finding."""
-
-    owner: str
-    reason: str
-    until: date
-    bound: float | None  # on the finding's value
-
-
 class Finding(Record):
     kind: FindingKind
     sensitive: str | None
@@ -198,7 +188,6 @@ class Finding(Record):
     against: str | None = None  # the group that `group` is behind
     score: str | None = None  # one of ML's further scores
     accepted: Acceptance | None = None
-    lapsed: bool = Field(default=False, exclude=True)  # whether the register has an entry that no longer accepts it
 
     @property
     def statement(self) -> str:
@@ -253,8 +242,9 @@ class Report(Record):
     verdict: Verdict | None = None  # None if no score came out, or the report is older than verdicts
     verdict_reason: str | None = None
     next_step: str | None = None
+    figures: list[Figure] = []
     checks: list[Check] = []
-    doubts: list[str] = []  # a sentence for each interval that spans a limit
+    doubts: list[str] = []  # sentences on the figures that are open
     status: RunStatus
     reason: str | None
     created: str
@@ -277,6 +267,12 @@ class Report(Record):
     data: dict[str, str]  # the files' hashes
     seeds: dict[str, int]
     versions: dict[str, str]
+
+    @property
+    def unaccepted(self) -> int:
+        """How many of the figures and checks that stop a pass are not in the register."""
+        checks = sum(not finding.accepted for finding in self.findings or [] if finding.check)
+        return checks + sum(not figure.accepted for figure in self.figures if figure.stops_a_pass)
 
     @property
     def spot_check(self) -> SpotCheck | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from .._scenario.policy import start_of
 from .._scenario.settings import Scenario
 from .base import Interval
 from .evidence_record import Disparity, Evaluation, Group, Within
@@ -48,7 +49,9 @@ def _shade(group: Group | None, scenario: Scenario, *, is_raised: bool) -> Shade
     if group is None or not group.has_enough_rows:
         return Shade("–", "")
     figure, limit = (
-        (group.adverse_impact_ratio, scenario.policy.air) if group.approval_rate else (group.smd, -scenario.policy.smd)
+        (group.adverse_impact_ratio, start_of(scenario.policy.air))
+        if group.approval_rate
+        else (group.smd, -start_of(scenario.policy.smd or 0.3))
     )
     if figure is None:
         return Shade("0" if group.approved == 0 else "–", "raised" if is_raised else "")
@@ -88,8 +91,10 @@ def cut_off_series(name: str, found: Disparity, scenario: Scenario) -> Iterator[
 
 def _series(title: str, points: list[Point], scenario: Scenario, *, is_ratio: bool) -> Series:
     if is_ratio:
-        return Series(title=title, points=points, limit=scenario.policy.air)
-    return Series(title=title, points=points, limit=None if scenario.pricing else -scenario.policy.smd, parity=0)
+        return Series(title=title, points=points, limit=start_of(scenario.policy.air))
+    return Series(
+        title=title, points=points, limit=None if scenario.pricing else -start_of(scenario.policy.smd or 0.3), parity=0
+    )
 
 
 def _figure(group: Group, scenario: Scenario) -> Interval | None:

@@ -12,6 +12,7 @@ from .._stats.labels import CROSSING, is_non_answer
 from .._tables.names import match_key, setting_for
 from .base import Interval
 from .evidence_record import Disparity, Group
+from .figure_record import Figure
 from .record import Finding, Loss
 from .suppression import Place, TableCell, withheld_cells
 
@@ -101,7 +102,9 @@ class Layout:
         )
 
 
-def choose(features: Mapping[str, Disparity], data: Data | None, findings: Sequence[Finding], floor: int) -> Withheld:
+def choose(
+    features: Mapping[str, Disparity], data: Data | None, findings: Sequence[Figure | Finding], floor: int
+) -> Withheld:
     """Whole groups are chosen first, so that no table of segments can cost a group its figures over all rows."""
     tables = _Tables(features, data, findings, floor)
     subtotals = {
@@ -171,7 +174,7 @@ class _Tables:
     """A result's cells, each with what it would cost to withhold."""
 
     def __init__(
-        self, features: Mapping[str, Disparity], data: Data | None, findings: Sequence[Finding], floor: int
+        self, features: Mapping[str, Disparity], data: Data | None, findings: Sequence[Figure | Finding], floor: int
     ) -> None:
         self._features, self._floor = features, floor
         labels = {name: [group.group for group in found.groups] for name, found in features.items()}
@@ -179,7 +182,9 @@ class _Tables:
         self._raised = {
             (each.sensitive, each.segment, label) for each in findings for label in (each.group, each.against)
         }
-        self._uncovered = {each.sensitive for each in findings if each.check == "coverage"}
+        self._uncovered = {
+            each.sensitive for each in findings if isinstance(each, Finding) and each.check == "coverage"
+        }
 
     def groups(self) -> Iterator[TableCell]:
         for name, found in self._features.items():

@@ -5,6 +5,7 @@ from typing import Literal
 
 _MOST_NAMES = 6
 _MOST_PLACES = 6
+_UNITS = {"percent": " percentage points", "bp": " bp", "amount": ""}
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -31,5 +32,5 @@ def money(amount: float) -> str:
     return f"{float(f'{amount:.3g}'):,.0f}"
 
 
-def price_gap(gap: float, unit: Literal["percent", "bp"]) -> str:
-    return f"{gap:.3g} {'bp' if unit == 'bp' else 'percentage points'}"
+def price_gap(gap: float, unit: Literal["percent", "bp", "amount"]) -> str:
+    return money(gap) if unit == "amount" and gap >= 100 else f"{gap:.3g}{_UNITS[unit]}"

@@ -71,7 +71,7 @@ def choose_rows(
     main, last = accounts[0], accounts[-1]
 
     def grouping(account: Account, fate: Fate) -> Grouping:
-        return Grouping.of(account.layout, account.fates[fate], holdings.floor, crossed)
+        return Grouping.of(account.layout, account.fates[fate], account.undecided(), holdings.floor, crossed)
 
     training = grouping(main, Fate.TRAINING)
     _require_varying(training)

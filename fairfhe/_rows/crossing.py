@@ -6,9 +6,10 @@ from functools import reduce
 import numpy as np
 
 from .._errors import InputError, listing
-from .._evidence.comp.grouping import groups_of, names_an_age, values_are_groups
+from .._evidence.comp.grouping import groups_of, values_are_groups
 from .._evidence.comp.membership import as_compared
 from .._scenario.settings import Scenario
+from .._stats.ages import names_an_age
 from .._stats.codes import codes_in
 from .._stats.labels import CROSSING
 from .._tables.columns import Column, Levels, Numbers, Shares

@@ -10,7 +10,7 @@ from scipy import sparse
 from .._errors import PeerError
 from .._evidence.comp.groups import GroupColumns, hosts_of, joining_of
 from .._evidence.comp.membership import Membership
-from .._notes import Code, Note
+from .._notes import ON_PURPOSE, Code, Note
 from .._protocol.questions import CountFacts, CountsQuestion, Fate
 from .._protocol.vectors import ColumnSet, VectorName
 from .._report.losses import uneven_losses
@@ -56,7 +56,8 @@ class Account:
         incomplete = layout.marked(own.passing & ~own.complete)
         self._incomplete_at_holder = int(incomplete.sum())
         columns = {ColumnSet.GROUPS: layout.columns}
-        if len(own.filters) < len(scenario.data.only):  # a row that lacks a value is lost, unless the holder filters it
+        # A row that lacks a value is lost, unless the holder leaves it out on purpose.
+        if len(own.filters) < len(scenario.data.only) or (scenario.review and len(scenario.review.denied)):
             placing = layout.placing(np.arange(len(own.passing)), incomplete)
             columns[ColumnSet.INCOMPLETE] = CompColumns(placing @ sparse.hstack(list(self._labelled.values()), "csr"))
         source.require_room(list(columns.values()))
@@ -106,6 +107,13 @@ class Account:
                 "quality and the cut-off of an approval rate come from all its rows."
             )
         return notes
+
+    def undecided(self) -> Floats:
+        """The applications that were neither approved nor denied, by each of the groups' columns."""
+        reasons = self._facts.reasons
+        return np.asarray(
+            [each.code is Code.UNDECIDED for each in reasons] @ self._sums(VectorName.REASONS, len(reasons))
+        )
 
     def rest_has_both_outcomes(self) -> bool:
         by_fate = self._by_fate(VectorName.BY_OUTCOME, self._facts.outcomes)
@@ -163,7 +171,7 @@ class Account:
         lost[str(Note(code=Code.INCOMPLETE))] = incomplete + self._keyless
         lost["ML has no row with the key"] = self._offered - self._matched
         for note, grouped, others in zip(notes, of_grouped, of_incomplete, strict=True):
-            if note.code is Code.FILTERED:
+            if note.code in ON_PURPOSE:
                 filtered[f"{where}{note}"] += round(grouped) + others
             else:
                 lost[f"{where}{note}"] += round(grouped)

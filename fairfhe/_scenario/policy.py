@@ -41,20 +41,47 @@ class RegisterEntry(SettingsTable):
         return until.isoformat()
 
 
-class PolicySettings(SettingsTable):
-    """The defaults are conventions of the trade, not law."""
+# A limit is one number, or two: where a finding starts, and what a pass must rule out.
+Limit = float | tuple[float, float]
+Gap = Annotated[float, Field(ge=0)]
+Auc = Annotated[float, Field(gt=0.5, le=1)]
 
-    air: Fraction = 0.8
-    smd: Annotated[float, Field(gt=0)] = 0.3
-    proxy_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.8
+
+def start_of(limit: Limit) -> float:
+    return limit[0] if isinstance(limit, tuple) else limit
+
+
+def end_of(limit: Limit) -> float:
+    return limit[1] if isinstance(limit, tuple) else limit
+
+
+class PolicySettings(SettingsTable):
+    """The lender's limits. One that is None has the default for what is reviewed, which _verdict/limits.py gives."""
+
+    air: Fraction | tuple[Fraction, Fraction] = 0.8
+    smd: Gap | tuple[Gap, Gap] | None = None
+    proxy_auc: Auc = 0.8
     power_lost: Fraction = 0.5
-    adjusted_gap: Annotated[float, Field(ge=0)] | None = None  # in the score's units
-    adjusted_odds_ratio: Fraction | None = None
+    adjusted_gap: Gap | tuple[Gap, Gap] | None = None  # in the score's units
+    adjusted_odds_ratio: Fraction | tuple[Fraction, Fraction] | None = None
     against_reference: bool = True  # whether the reference's being behind is a finding
-    false_denials: Fraction | None = None  # the largest excess over the reference's rate
-    calibration: Fraction | None = None  # the same for observed less expected outcomes
+    false_denials: Fraction | tuple[Fraction, Fraction] | None = None  # beyond the reference's rate
+    calibration: Fraction | tuple[Fraction, Fraction] | None = None  # of observed less expected
     enforce: bool = False
     accepted: list[RegisterEntry] = []
+
+    @model_validator(mode="after")
+    def _second_numbers_are_looser(self) -> "PolicySettings":
+        for name, limit in self:
+            is_ratio = name in ("air", "adjusted_odds_ratio")
+            if isinstance(limit, tuple) and (limit[1] > limit[0] if is_ratio else limit[1] < limit[0]):
+                raise ValueError(f"the second number of {name} is what a pass must rule out, so it cannot be stricter.")
+        return self
+
+    @property
+    def least_air(self) -> float:
+        """The ratio of approvals under which a finding starts."""
+        return start_of(self.air)
 
     @property
     def limits(self) -> dict[str, object]:

@@ -83,7 +83,9 @@ class Crypto(SettingsTable):
 class Parity(SettingsTable):
     given: Texts = []
     absorb: Texts = []  # fixed effects
-    errors: Literal["classical", "robust"] = "classical"
+    explain: Texts = []  # the lender's own choices, which are not held equal. The report shows their part in a gap
+    form: Literal["flexible", "linear"] = "flexible"  # of the controls
+    errors: Literal["classical", "robust"] = "robust"  # of an adjusted gap
     cluster: Text | None = None
     favourable: Literal["high", "low"] = "high"
     cut_off: float | None = None
@@ -96,6 +98,8 @@ class Parity(SettingsTable):
     def _one_cut_off(self) -> "Parity":
         if self.cut_off is not None and self.approval_rate is not None:
             raise ValueError("`approval_rate` stands instead of `cut_off`. Set one of them.")
+        if both := set(map(match_key, self.explain)) & set(map(match_key, self.held_equal)):
+            raise ValueError(f"{listing(sorted(both))} cannot be both held equal and in `explain`.")
         return self
 
     @property
@@ -104,9 +108,9 @@ class Parity(SettingsTable):
 
 
 class Pricing(SettingsTable):
-    """Says that the reviewed score is an interest rate, or a mark-up on one."""
+    """Says that the reviewed score is a price: an interest rate, a mark-up on one, or an amount such as a fee."""
 
-    unit: Literal["percent", "bp"] = "percent"
+    unit: Literal["percent", "bp", "amount"] = "percent"
     amount: Text | None = None
     months: Annotated[int, Field(gt=0, strict=True)] | Text | None = None  # a column, or the term of every loan
     rate: Text | None = None  # in percent; by default the score
@@ -120,6 +124,8 @@ class Pricing(SettingsTable):
     def _whole_loans(self) -> "Pricing":
         if (self.amount is None) != (self.months is None):
             raise ValueError("harm needs both `amount` and `months`.")
+        if self.unit == "amount" and self.amount:
+            raise ValueError('harm comes from the terms of a loan only for a rate, so unit = "amount" takes none.')
         if self.rate and not self.amount:
             raise ValueError("`rate` is for harm, which needs `amount` and `months` too.")
         return self
@@ -183,6 +189,7 @@ class Cover(SettingsTable):
     model: Text | None = None
     owner: Text | None = None
     period: Text | None = None
+    caveats: Texts = []  # for the cover
     min_cell: Annotated[int, Field(ge=1)] = MIN_CELL
 
 
@@ -233,9 +240,11 @@ class Scenario(SettingsTable):
     @model_validator(mode="after")
     def _controls_are_not_compared(self) -> "Scenario":
         compared = [*self.data.protected_columns, self.review.score if self.review else ""]
-        for name in filter(None, (*self.parity.absorb, self.parity.cluster)):
+        for name in filter(None, (*self.parity.absorb, *self.parity.explain, self.parity.cluster)):
             if match_key(name) in map(match_key, compared):
-                raise ValueError(f"Column {name!r} is sensitive or reviewed, so it cannot be absorbed or a cluster.")
+                raise ValueError(
+                    f"Column {name!r} is sensitive or reviewed, so it cannot be absorbed or a cluster, nor explain."
+                )
         return self
 
     @model_validator(mode="after")
@@ -339,7 +348,7 @@ class Scenario(SettingsTable):
     @property
     def adjusts(self) -> bool:
         """Whether there are adjusted figures. With no controls, they are the raw ones under the chosen errors."""
-        return bool(self.parity.held_equal or self.parity.cluster or self.pricing)
+        return bool(self.parity.held_equal or self.parity.explain or self.parity.cluster or self.pricing)
 
     @property
     def segment_columns(self) -> list[str]:
@@ -364,7 +373,13 @@ class Scenario(SettingsTable):
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None
         only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
-        read_by_ml = [*(self.data.features or []), *self.parity.held_equal, *self.never_features, *self.segment_columns]
+        read_by_ml = [
+            *self.parity.explain,
+            *(self.data.features or []),
+            *self.parity.held_equal,
+            *self.never_features,
+            *self.segment_columns,
+        ]
         places = [name for name in self.data.place_columns if match_key(name) not in map(match_key, read_by_ml)]
         data = self.data.without([*self.data.protected_columns, *places, *segments_at_comp]).model_copy(
             update={

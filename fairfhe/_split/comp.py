@@ -56,7 +56,9 @@ class EncryptedSums(SumSource):
         own = (self.comps_own(names, tables[0]) for names in (list(scenario.data.only), scenario.segment_columns))
         session.progress.step("Matching rows")
         session.offer_job()
-        session.link.send(m.Inquiry(scenario=scenario.for_ml(*own).model_dump_json().encode(), tests=len(tables) > 1))
+        unstated = {"favourable"} - scenario.parity.model_fields_set  # which ML must know to be a default
+        settings = scenario.for_ml(*own).model_dump_json(exclude={"parity": unstated})
+        session.link.send(m.Inquiry(scenario=settings.encode(), tests=len(tables) > 1))
         places = [find_rows(session, ids.texts, private=private) for ids, _ in own_ids]
         self.matched = matched = session.link.receive(m.Matched)
         if not len(tables) == len(matched.rows) == len(matched.digests):

@@ -7,7 +7,6 @@ terms are interpolated in c. docs/method/split.md has more.
 | Summand | F | Its sum gives |
 |---|---|---|
 | likelihood | A(t) = log(1 + eᵗ) | the logistic fit, with its Hessian |
-| squared misses | has the second derivative (y − A'(t))² | as its Hessian, the meat of that fit's sandwich |
 | squared residuals | has the second derivative (y − t)² | the same for a linear fit |
 """
 
@@ -88,11 +87,7 @@ class Expansion:
             return np.asarray(np.logaddexp(-predictor.clip(min=0), predictor.clip(max=0) + shifts[:, None]))
         against = np.exp(-predictor.clip(-_SURELY_SATURATED, _SURELY_SATURATED))
         chance = 1 / (1 + np.outer(np.exp(-shifts), against))
-        if self.is_likelihood:
-            return _of_likelihood(order, chance)
-        # For a target of 0 or 1, (y − A')² = y + (1 − 2y) A' − A''.
-        varying = (1 - 2 * target) * _of_likelihood(order - 1, chance) - _of_likelihood(order, chance)
-        return np.asarray(varying + target if order == 2 else varying)
+        return _of_likelihood(order, chance)
 
 
 def _of_likelihood(order: int, chance: Floats) -> Floats:

@@ -13,7 +13,7 @@ from .._errors import InputError, listing
 from .._types import Favourable, Floats
 from .arrays import standardised
 from .intervals import put_interval, ratio_interval, wilson_interval
-from .labels import is_non_answer
+from .labels import is_comparator
 from .parity_result import SMALL_GROUP
 
 BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
@@ -100,6 +100,18 @@ def row_terms(
         terms = {name: weights * term for name, term in terms.items()}
         terms.update(by_square)
     return {"rows": np.ones(len(score)), **terms}
+
+
+def of_residual(term: str) -> str:
+    """The name of a term of merit, for what the controls leave of the score."""
+    return term.replace("merit", "merit_left")
+
+
+def residual_sums(sums: Mapping[str, Floats]) -> Mapping[str, Floats] | None:
+    """The sums with the residual's terms in the place of the score's, if they have those."""
+    if of_residual("merit") not in sums:
+        return None
+    return {name: sums.get(of_residual(name), each) for name, each in sums.items()}
 
 
 def merit_scale(score: Floats, favourable: Favourable) -> tuple[float, float]:
@@ -192,7 +204,7 @@ def position_of(reference: str, names: list[str]) -> int:
 def _reference(rows: Floats, names: list[str], reference: str | None) -> int:
     if reference is not None:
         return position_of(reference, names)
-    return max(range(len(names)), key=lambda group: (not is_non_answer(names[group]), rows[group]))
+    return max(range(len(names)), key=lambda group: (is_comparator(names[group]), rows[group]))
 
 
 def figures_from_sums(

@@ -25,7 +25,7 @@ def wilson_interval(hits: Floats, trials: Floats, z: float) -> tuple[Floats, Flo
 
 
 def ratio_interval(
-    hits: Floats, trials: Floats, base_hits: float, base_trials: float, z: float
+    hits: Floats, trials: Floats, base_hits: Floats | float, base_trials: Floats | float, z: float
 ) -> tuple[Floats, Floats]:
     """Koopman's interval for each rate over the base rate: the ratios that a score test would keep."""
     rate, base_rate = hits / trials, base_hits / base_trials

@@ -19,3 +19,12 @@ def is_non_answer(label: str) -> bool:
     """Whether a label says only that the group is not known. In a crossing such as "Female & Unknown", any part may."""
     parts = label.casefold().replace("_", " ").split(CROSSING)
     return label == SMALL_GROUPS or any(_NON_ANSWER.fullmatch(part.strip()) for part in parts)
+
+
+def is_joint(label: str) -> bool:
+    """Whether a label is HMDA's for co-applicants of different groups. With two incomes, they are no comparator."""
+    return "joint" in label.casefold().split(CROSSING)
+
+
+def is_comparator(label: str) -> bool:
+    return not (is_non_answer(label) or is_joint(label))

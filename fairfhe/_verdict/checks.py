@@ -1,18 +1,21 @@
-"""The checks on the groups, the cut-off, the values, the direction and the contributions. Each yields its problems."""
+"""The checks on the groups, the cut-off, the values, the direction, the contributions and the clusters."""
 
 from collections.abc import Iterator
 
 from .._drafting.vocabulary import favourability
 from .._errors import listing
+from .._limits import LEAST_JUDGED_SHARE
 from .._report.evidence_record import Evaluation
 from .._report.record import LeftOut
 from .._scenario.settings import Scenario
-from .._stats.labels import is_non_answer
+from .._stats.ages import is_elderly
+from .._stats.labels import is_comparator, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._types import Favourable
 from .problem import Problem
 
 _RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
+_LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
 _OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
 _CODE_ADVICE = "List the codes in data.codes, or give an empty list there if every value is a quantity."
 
@@ -41,16 +44,18 @@ def groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
 
 def cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
     assert final.traits is not None and final.traits.approval_rate is not None
-    rate, wanted, limit = final.traits.approval_rate, scenario.parity.approval_rate, scenario.policy.air
+    rate, wanted, limit = final.traits.approval_rate, scenario.parity.approval_rate, scenario.policy.least_air
     advice = "Set parity.cut_off or parity.approval_rate to what the lender really uses."
-    if wanted is not None and final.traits.possible_rates and abs(rate - wanted) > _RATE_TOLERANCE + 1 / final.rows:
-        below, above = final.traits.possible_rates
+    below, above = final.traits.possible_rates or (0.0, 0.0)
+    if wanted is not None and min(wanted - below, above - wanted) > _RATE_TOLERANCE + 1 / final.rows:
         text = f"Ties in the score allow an approval rate of {below:.0%} or {above:.0%}, not {wanted:.0%}."
         yield Problem(f"{text} The figures are at {rate:.0%}.", advice)
     if rate in (0, 1):
         yield Problem(
             f"The cut-off approves {'everyone' if rate else 'nobody'}, so no ratio can show a disparity.", advice
         )
+        return
+    if scenario.parity.held_equal:  # an adjusted figure is judged then, and shows a gap at any rate
         return
     for name, found in final.sensitive.items():
         sizes = [group.size for group in found.groups if group.is_judged and not group.reference]
@@ -65,9 +70,26 @@ def cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
 def no_cut_off(final: Evaluation) -> Iterator[Problem]:
     """A difference in mean score that is within its limit can still give a low ratio at some cut-off."""
     for name, found in final.sensitive.items():
-        if any(group.is_judged and group.smd and group.smd.is_clearly_not(0) for group in found.groups):
+        reference = next(group.group for group in found.groups if group.reference)
+        differing = [
+            (group.group if group.smd.value > 0 else reference)
+            for group in found.groups
+            if group.is_judged and group.size >= LEAST_JUDGED_SHARE * final.rows and group.smd
+            if group.smd.is_clearly_not(0)
+        ]
+        if any(is_comparator(ahead) and not is_elderly(name, ahead) for ahead in differing):
             text = f"The scores differ by {name}, and with no cut-off there is no ratio of approvals to judge."
-            yield Problem(text, "Set parity.cut_off or parity.approval_rate or, for a price, parity.given.", name)
+            yield Problem(text, "Set parity.cut_off or parity.approval_rate or, if it is a price, add [pricing].", name)
+
+
+def clusters(final: Evaluation) -> Iterator[Problem]:
+    clustered = next((found for found in final.sensitive.values() if found.effective_clusters), None)
+    if clustered and (effective := clustered.effective_clusters or 0) < _LEAST_CLUSTERS:
+        text = (
+            f"The {clustered.clusters:,} clusters count for only {effective} of equal size. With under "
+            f"{_LEAST_CLUSTERS}, clustered errors are too narrow, so the adjusted figures cannot be relied on."
+        )
+        yield Problem(text, "Cluster by a column with more levels, or remove parity.cluster.")
 
 
 def values(final: Evaluation) -> Iterator[Problem]:
@@ -127,7 +149,7 @@ def _differs_if_turned(final: Evaluation, scenario: Scenario) -> bool:
         rates = [group.approval_rate for group in found.groups if group.is_judged and group.approval_rate]
         if len(rates) > 1:
             least, most = max(rates, key=lambda rate: rate.low), min(rates, key=lambda rate: rate.high)
-            if least.low > most.high and 1 - least.value < scenario.policy.air * (1 - most.value):
+            if least.low > most.high and 1 - least.value < scenario.policy.least_air * (1 - most.value):
                 return True
     return False
 

@@ -1,23 +1,27 @@
 """Whether the examined rows stand for all decisions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from .._limits import LEAST_JUDGED_SHARE
 from .._report.evidence_record import Disparity, Evaluation, Group
+from .._report.figure_record import Figure
 from .._report.losses import uneven_losses
 from .._report.record import LeftOut, MatchRates
-from .._scenario.policy import PolicySettings
+from .._scenario.policy import PolicySettings, end_of
 from .._stats.labels import is_non_answer
 from .problem import Problem
 
 _CLEAR = 3.0  # standard errors
-_MOST_UNJUDGED = 0.25  # of the rows. HMDA files commonly lack race for a fifth
+_MOST_UNJUDGED = 0.5  # of the rows
 _LEAST_MATCHED = 0.8  # of the rows. The Census lists the surnames of nine people in ten
 _ADVICE = "Fill in what is missing or, if such rows are outside the review, leave them out with data.only."
 
 
-def coverage(final: Evaluation | None, left_out: LeftOut, policy: PolicySettings) -> Iterator[Problem]:
+def coverage(
+    final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], policy: PolicySettings
+) -> Iterator[Problem]:
     features = {str(uneven): uneven.by for uneven in uneven_losses(left_out) if uneven.by in left_out.by_group}
     for warning in left_out.warnings:
         yield Problem(warning, _ADVICE, features.get(warning))
@@ -28,7 +32,7 @@ def coverage(final: Evaluation | None, left_out: LeftOut, policy: PolicySettings
             text = f"The lost rows differ in their decisions, by enough to hide a disparity for {name} “{group}”."
             yield Problem(text, _ADVICE, name)
         if found.unjudged and final:
-            yield from _unjudged(name, found, found.unjudged, final.rows, policy)
+            yield from _unjudged(name, found, found.unjudged, final.rows, figures, policy)
 
 
 def _unmatched(name: str, rates: MatchRates) -> Iterator[Problem]:
@@ -62,16 +66,35 @@ def _could_hide(found: Disparity, approvals: float, denials: float, policy: Poli
     if reference is None or reference.approval_rate is None or not (approvals or denials):
         return None
     best = (reference.approval_rate.value * reference.size + approvals) / (reference.size + approvals)
-    for group in found.groups:
+    least = LEAST_JUDGED_SHARE * sum(group.size for group in found.groups)
+    for group in (each for each in found.groups if each.size >= least):
         ratio = group.adverse_impact_ratio
-        if group.is_judged and group.approval_rate and ratio and ratio.value >= policy.air:
+        if group.is_judged and group.approval_rate and ratio and ratio.value >= policy.least_air:
             worst = group.approval_rate.value * group.size / (group.size + denials)
-            if worst < policy.air * best:
+            if worst < policy.least_air * best:
                 return group.group
     return None
 
 
-def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: PolicySettings) -> Iterator[Problem]:
+def _could_shift(found: Disparity, figures: Sequence[Figure]) -> str | None:
+    """A group whose gap would pass its limit, if all that the non-answers fare worse were that group's own."""
+    sizes = {group.group: group.size for group in found.groups}
+    unknown = [group for group in found.groups if is_non_answer(group.group)]
+    known_share = 1 - sum(group.size for group in unknown) / sum(sizes.values())
+    for figure in (each for each in figures if each.status == "within" and each.measure in ("smd", "adjusted_gap")):
+        assert figure.value is not None and figure.limit is not None
+        gaps = [(group.size, group.smd if figure.measure == "smd" else group.adjusted_gap) for group in unknown]
+        excess = sum(rows * figure.shortfall(gap.value) for rows, gap in gaps if gap and gap.is_clearly_not(0))
+        if (rows := sizes[figure.group or ""]) < LEAST_JUDGED_SHARE * sum(sizes.values()):
+            continue
+        if figure.shortfall(figure.value) + excess * known_share / rows > end_of(figure.limit):
+            return figure.group
+    return None
+
+
+def _unjudged(
+    name: str, found: Disparity, rest: Group, rows: int, figures: Sequence[Figure], policy: PolicySettings
+) -> Iterator[Problem]:
     """Rows whose group is a non-answer, or too small, are lost to this feature's figures."""
     share = rest.size / rows
     opening = f"{share:.0%} of the rows are in no known group of {name} that is large enough to judge"
@@ -82,9 +105,9 @@ def _unjudged(name: str, found: Disparity, rest: Group, rows: int, policy: Polic
     if share > _MOST_UNJUDGED:
         yield Problem(f"{opening}, so the others may not stand for them.", advice, name)
     elif rate is None:
-        if rest.smd and rest.smd.is_clearly_not(0) and abs(rest.smd.value) * share > policy.smd / 30:
+        if group := _could_shift(found, [each for each in figures if each.sensitive == name and each.is_overall]):
             yield Problem(
-                f"{opening}, and their mean score differs by {rest.smd.value:+.2f} standard deviations.", advice, name
+                f"{opening}. They fare so much worse that they could hide a disparity for “{group}”.", advice, name
             )
     elif ratio is None or ratio.is_clearly_not(1):
         usual = next(

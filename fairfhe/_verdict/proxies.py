@@ -1,60 +1,69 @@
-"""Findings that a column stands in for a sensitive feature, or that the score reads that feature itself."""
+"""The figures on whether a column stands in for a sensitive feature, or the score reads that feature itself."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .._drafting.vocabulary import words_of
-from .._report.evidence_record import ColumnEvidence, Disparity, Evaluation
-from .._report.record import Finding, RoundResult
-from .._scenario.policy import PolicySettings
+from .._limits import LEAST_JUDGED_SHARE
+from .._report.base import Interval
+from .._report.evidence_record import Disparity, Evaluation
+from .._report.figure_record import Measure
+from .._report.record import RoundResult
+from .._report.wording import first_names
 from .._scenario.settings import Scenario
 from .._stats.labels import CROSSING, is_non_answer
 from .._tables.names import match_key
+from .groups import p_of_limit
+from .rule import Question
 
 _DERIVED = {"", "bin", "binned", "band", "bucket", "group", "flag", "ind", "code", "sq", "squared", "log", "woe"}
 _COMMON_LABELS = {"", "yes", "no", "true", "false", "other", "joint", "none", "under", "and over", "everyone else"}
 
 
-def proxies(name: str, found: Disparity, last: RoundResult | None, policy: PolicySettings) -> Iterator[Finding]:
+def proxy_questions(name: str, final: Evaluation, last: RoundResult | None, scenario: Scenario) -> Iterator[Question]:
+    """`last` is the round of an audit that accepted the model."""
+    found, policy = final.sensitive[name], scenario.policy
+    small = {group.group for group in found.groups if group.size < LEAST_JUDGED_SHARE * final.rows}
+
+    def strength(measure: Measure, column: str | None, auc: float, low: float, group: str | None) -> Question:
+        """Nearly every column differs by group a little, so its test is against the limit."""
+        figure, limit = Interval(auc, low, min(1.0, round(2 * auc - low, 4))), policy.proxy_auc
+        asked = Question(
+            sensitive=name, column=column, measure=measure, figure=figure, p=None, limit=limit, adverse="high"
+        )
+        return replace(asked, group=group, p=p_of_limit(asked), excused="small" if group in small else None)
+
+    def certain(measure: Measure, column: str, detail: str = "") -> Question:
+        return Question(
+            sensitive=name,
+            column=column,
+            measure=measure,
+            figure=None,
+            p=0.0,
+            limit=None,
+            adverse="high",
+            detail=detail,
+        )
+
     flagged = last.tests[name].flagged if last else []
     kept = {action.column for action in last.actions if set(action.flagged) & set(flagged)} if last else set()
-    for column, evidence in sorted(found.columns.items(), key=lambda item: -(item[1].auc or 0)):
-        measure, value = None, None
-        if evidence.proxy:
-            by_auc = (evidence.auc_low or 0) >= policy.proxy_auc
-            measure, value = ("proxy_auc", evidence.auc) if by_auc else ("power_lost", evidence.power_lost)
-            text = f"{column} is a proxy for {name}: {_proxy_reasons(name, evidence, policy)}."
-        elif column in kept:
-            text = f"{column} is kept, although its coefficient moves when {name} is added to the model."
-        else:
-            continue
-        yield Finding(kind="proxy", sensitive=name, column=column, text=text, value=value, measure=measure)
-
-
-def _proxy_reasons(name: str, evidence: ColumnEvidence, policy: PolicySettings) -> str:
-    reasons = []
-    if (evidence.auc_low or 0) >= policy.proxy_auc:
-        reasons.append(f"it alone tells “{evidence.group}” from the rest with an AUC of {evidence.auc:.2f}")
-    if (evidence.power_lost or 0) >= policy.power_lost:
-        reasons.append(f"it loses {evidence.power_lost:.0%} of its predictive power once {name} is known")
-    return ", and ".join(reasons)
-
-
-def unsure_columns(found: Disparity, policy: PolicySettings) -> list[str]:
-    """The columns whose strength as a proxy reaches the limit, while its lower bound does not."""
-    return [name for name, each in found.columns.items() if not each.proxy and (each.auc or 0) >= policy.proxy_auc]
-
-
-def direct_use(final: Evaluation, scenario: Scenario) -> Iterator[Finding]:
-    """Findings that a reviewed score reads a sensitive column, by its contributions or by review.reads."""
-    sources = dict.fromkeys(final.traits.contributions if final.traits else [], "its contributions include")
-    sources |= dict.fromkeys(scenario.review.reads if scenario.review else [], "it reads")
-    for name, found in final.sensitive.items():
-        stating = scenario.data.columns_stating(name)
-        for column, how in sources.items():
-            if match_key(column) in map(match_key, stating) or _encodes(column, name, found):
-                text = f"The score uses {name} itself: {how} {column}."
-                yield Finding(kind="proxy", sensitive=name, column=column, text=text)
+    for column, evidence in found.columns.items():
+        if evidence.auc is not None and evidence.auc_low is not None:
+            yield strength("proxy_auc", column, evidence.auc, evidence.auc_low, evidence.group)
+        if (lost := evidence.power_lost) is not None:  # which is given only where its tests are significant
+            yield replace(certain("power_lost", column), figure=Interval(lost, lost, lost), limit=policy.power_lost)
+        if column in kept and not evidence.proxy:
+            yield certain("kept_term", column)
+    if (joint := found.joint_proxy) and not any(evidence.proxy for evidence in found.columns.values()):
+        detail = f"Most of that comes from {first_names(joint.columns)}."
+        yield replace(strength("joint_proxy_auc", None, joint.auc, joint.auc_low, joint.group), detail=detail)
+    sources = dict.fromkeys(final.traits.contributions if final.traits else [], "Its contributions include")
+    sources |= dict.fromkeys(scenario.review.reads if scenario.review else [], "It reads")
+    stating = scenario.data.columns_stating(name)
+    for column, how in sources.items():
+        if match_key(column) in map(match_key, stating) or _encodes(column, name, found):
+            yield certain("direct_use", column, f"{how} {column}.")
 
 
 def _encodes(column: str, feature: str, found: Disparity) -> bool:

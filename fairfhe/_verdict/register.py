@@ -1,32 +1,30 @@
 """Applies the register of accepted findings, [[policy.accepted]]. docs/monitoring.md has the rules."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 from .._report.evidence_record import Disparity
-from .._report.record import Acceptance, Finding
-from .._report.wording import beside, counted
+from .._report.figure_record import RATIOS, Acceptance
+from .._report.record import Finding
+from .._report.wording import beside
 from .._scenario.policy import PolicySettings, RegisterEntry
-from .verdict import Judgement
 
 Scores = Mapping[str | None, Mapping[str, Disparity]]  # by feature, under None for the main score
 
-_RATIOS = ("air", "adjusted_odds_ratio")  # which worsen as they fall. Every other measure worsens as it rises
 # The measures that an entry need not name.
-_USUAL_MEASURES = (*_RATIOS, "smd", "adjusted_gap", "proxy_auc", "false_denials", "calibration")
+_USUAL_MEASURES = ("air", "adjusted_odds_ratio", "smd", "adjusted_gap", "proxy_auc", "false_denials", "calibration")
 _NAMING = ("kind", "sensitive", "group", "column", "segment", "score", "check")
 
 
 def apply_register(
-    judgement: Judgement, scores: Scores, policy: PolicySettings, today: date
-) -> tuple[Judgement, list[str]]:
-    """The judgement with its accepted findings marked and put last, and a note on each entry that matches nothing."""
-    findings, notes, used = [], [], list[RegisterEntry]()
-    for finding in judgement.findings:
-        entries = [entry for entry in policy.accepted if _names(entry, finding, scores)]
+    matters: Sequence[Finding], scores: Scores, policy: PolicySettings, today: date
+) -> tuple[list[Finding], list[str]]:
+    """The findings and the open figures as the register leaves them, and a note on each entry that matches none."""
+    registered, notes, used = [], [], list[RegisterEntry]()
+    for matter in matters:
+        entries = [entry for entry in policy.accepted if _names(entry, matter, scores)]
         used += entries
-        findings.append(_under(entries, finding, today))
+        registered.append(_under(entries, matter, today))
     for number, entry in enumerate(policy.accepted, 1):
         if entry not in used:
             named = ", ".join(f"{key} “{getattr(entry, key)}”" for key in _NAMING if getattr(entry, key))
@@ -34,16 +32,7 @@ def apply_register(
                 f"Entry {number} of policy.accepted ({named}) matches no finding. "
                 "The finding may be gone, or the entry may be misspelt or incomplete."
             )
-    findings.sort(key=lambda finding: finding.accepted is not None)
-    judgement = replace(judgement, findings=findings)
-    accepted = sum(finding.accepted is not None for finding in findings)
-    if accepted and judgement.verdict_reason:
-        count = f"Accepted: {accepted} of {counted(len(findings), 'finding')}."
-        judgement = replace(judgement, verdict_reason=f"{judgement.verdict_reason} {count}")
-        if accepted == len(findings):
-            first = min(finding.accepted.until for finding in findings if finding.accepted)
-            judgement = replace(judgement, next_step=f"Review the accepted findings by {first}.")
-    return judgement, notes
+    return registered, notes
 
 
 def _names(entry: RegisterEntry, finding: Finding, scores: Scores) -> bool:
@@ -52,7 +41,7 @@ def _names(entry: RegisterEntry, finding: Finding, scores: Scores) -> bool:
         return False
     if entry.measure != finding.measure and (entry.measure or finding.measure not in _USUAL_MEASURES):
         return False
-    if finding.value is None and (entry.down_to, entry.up_to) != (None, None):
+    if finding.check and (entry.down_to, entry.up_to) != (None, None):
         return False
     if entry.words and entry.words not in finding.text:
         return False
@@ -69,13 +58,13 @@ def _under(entries: list[RegisterEntry], finding: Finding, today: date) -> Findi
     entry = max(entries, key=lambda each: (not _objections(each, finding, today), each.until))
     if objections := _objections(entry, finding, today):
         text = f"{finding.text} It is in the register, but {' and '.join(objections)}."
-        return finding.model_copy(update={"text": text, "lapsed": True})
+        return finding.model_copy(update={"text": text})
     accepted = Acceptance(owner=entry.owner, reason=entry.reason, until=entry.until, bound=_bound(entry, finding))
     return finding.model_copy(update={"accepted": accepted})
 
 
 def _bound(entry: RegisterEntry, finding: Finding) -> float | None:
-    return entry.down_to if finding.measure in _RATIOS else entry.up_to
+    return entry.down_to if finding.measure in RATIOS else entry.up_to
 
 
 def _objections(entry: RegisterEntry, finding: Finding, today: date) -> list[str]:
@@ -83,7 +72,7 @@ def _objections(entry: RegisterEntry, finding: Finding, today: date) -> list[str
     objections = [f"its acceptance expired on {entry.until}"] if today > entry.until else []
     if finding.value is None:
         return objections
-    bound, is_ratio = _bound(entry, finding), finding.measure in _RATIOS
+    bound, is_ratio = _bound(entry, finding), finding.measure in RATIOS
     if bound is None:
         objections.append(f"its entry needs {'down_to' if is_ratio else 'up_to'}, to bound {finding.value:.3g}")
     elif finding.value < bound if is_ratio else finding.value > bound:

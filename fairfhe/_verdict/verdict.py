@@ -1,40 +1,64 @@
-"""The verdict, by the rules of docs/reference/verdict.md. A score meets the policy only when every check holds."""
+"""The verdict, by the rules of docs/reference/verdict.md. A score meets the policy only when every check holds.
 
-from collections.abc import Iterable, Mapping
+It is reached on the whole figures. Its findings are put in words afterwards, from the report as it may be shown.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
-from .._report.evidence_record import Disparity, Evaluation
-from .._report.record import Check, CheckName, Finding, FindingKind, LeftOut, RoundResult, Verdict
+from .._report.evidence_record import Evaluation
+from .._report.figure_record import OF_COLUMNS, RATIOS, Figure, Measure
+from .._report.record import Check, CheckName, Finding, FindingKind, LeftOut, Report, RoundResult, Verdict
 from .._report.wording import counted, first_names
 from .._scenario.settings import Scenario
 from . import checks
-from .adjusted import adjusted, unsure_adjusted
 from .coverage import coverage
-from .findings import disparities, unsure_groups
-from .outcomes import outcome_doubts, outcome_findings, outcome_limits, unmeasured
-from .problem import Doubt, Problem
-from .proxies import direct_use, proxies, unsure_columns
-from .segments import segment_doubts, segment_findings
+from .problem import Problem
+from .register import apply_register
+from .rule import verdict_of
+from .sentences import NOUNS, Sentence
+from .table import FurtherScores, table_of_figures
 
 # For each check: the kind of its findings, and what it says when it holds.
 _CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
     "coverage": ("rows", "No large or uneven part of the rows was lost."),
     "groups": ("rows", "Each sensitive feature has known groups that could be compared."),
-    "cut_off": ("check", "The cut-off divides the applicants, so a ratio under the limit was possible."),
+    "cut_off": ("check", "The cut-off divides the applicants, so a disparity could have shown."),
     "values": ("rows", "No value that was read as a quantity seems to be a code."),
     "direction": ("check", "It is known which scores are good for the applicant."),
     "contributions": ("check", "The contributions add up to the score, or to a rising function of it."),
-    "adjusted": ("adjusted", "With the controls held equal, no group is shown to be worse off than the policy allows."),
-    "outcomes": ("check", "Every judged group has the true outcomes that the policy's limits need."),
+    "adjusted": ("adjusted", "There are enough clusters for the errors of the adjusted figures."),
 }
-_ANSWER_FINDINGS = "Justify the columns that drive each finding, which the report names, or look for an alternative."
-_KINDS: dict[FindingKind, tuple[str, str]] = {
-    "disparity": ("disparity", "disparities"),
-    "adjusted": ("adjusted gap", "adjusted gaps"),
-    "false_denials": ("gap in false denials", "gaps in false denials"),
-    "calibration": ("gap in calibration", "gaps in calibration"),
-    "proxy": ("proxy", "proxies"),
+KINDS: dict[Measure, FindingKind] = {
+    "air": "disparity",
+    "air_of_applications": "disparity",
+    "smd": "disparity",
+    "adjusted_odds_ratio": "adjusted",
+    "adjusted_gap": "adjusted",
+    "parity_test": "adjusted",
+    "false_denials": "false_denials",
+    "calibration": "calibration",
+    **dict.fromkeys(OF_COLUMNS, "proxy"),
 }
+# For each kind of finding: its name, alone and in numbers, and what to do about it.
+_ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
+    "adjusted": (
+        "adjusted gap",
+        "adjusted gaps",
+        "The controls do not explain the gap, so compare the group's files with like ones, as [files] does.",
+    ),
+    "disparity": (
+        "disparity",
+        "disparities",
+        "Show that the columns behind each disparity are needed, or look for a less discriminatory alternative.",
+    ),
+    "false_denials": ("gap in false denials", "gaps in false denials", "Find why the score errs more for that group."),
+    "calibration": ("gap in calibration", "gaps in calibration", "Find why the score errs more for that group."),
+    "proxy": ("proxy", "proxies", "Remove each proxy from the model, or show that it is needed."),
+}
+_ON_CHECKS = "Follow the advice that ends each finding on a check, and run again."
+_ON_OPEN = "Look into each open figure. One that is only uncertain needs more rows, such as those of a longer period."
 
 
 @dataclass(frozen=True)
@@ -42,136 +66,183 @@ class Judgement:
     """The fields of a report that say what its figures come to. A job that ended with no score has no verdict."""
 
     verdict: Verdict | None
-    verdict_reason: str | None
-    next_step: str | None
+    figures: list[Figure]
     checks: list[Check]
-    findings: list[Finding]
-    doubts: list[str]  # a sentence for each interval that spans a limit
+    findings: list[Finding]  # on the checks alone, until `in_words` adds those on the figures
 
 
 def judge(
-    final: Evaluation | None,
-    last: RoundResult | None,
-    further: Mapping[str, Mapping[str, Disparity]],
-    left_out: LeftOut,
-    scenario: Scenario,
+    final: Evaluation | None, last: RoundResult | None, further: FurtherScores, left_out: LeftOut, scenario: Scenario
 ) -> Judgement:
     """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
-    policy, features = scenario.policy, final.sensitive if final else {}
-    findings = [each for name, found in features.items() for each in disparities(name, found, scenario)]
-    problems = _problems(final, left_out, scenario)
-    beyond = _findings(problems, beyond_limit=True)
-    findings = beyond + findings if scenario.pricing else findings + beyond
-    findings += list(segment_findings(final, scenario, findings)) if final else []
-    findings += outcome_findings(final, policy) if final else []
-    findings += [each for name, found in features.items() for each in proxies(name, found, last, policy)]
-    findings += direct_use(final, scenario) if final else []
-    for score, by_feature in further.items():
-        findings += [each for name, found in by_feature.items() for each in disparities(name, found, scenario, score)]
-    findings += _findings(problems, beyond_limit=False)
+    figures = table_of_figures(final, last, further, scenario) if final else []
+    problems = _problems(final, left_out, figures, scenario)
     held = {name: text for name, (_, text) in _CHECKS.items()}
-    uncovered = f" The verdict does not cover what data.only left out: {counted(left_out.filtered, 'row')}."
-    if left_out.filtered:
-        held["coverage"] += uncovered
+    held["coverage"] += uncovered_rows(left_out, scenario)
     outcomes = [
         Check(name=name, held=not each, text=" ".join(problem.text for problem in each) or held[name])
         for name, each in problems.items()
     ]
-    if final is None:
-        return Judgement(None, None, None, outcomes, findings, [])
-    doubts = _doubts(final, further, scenario)
-    verdict, reason, next_step = _conclude(findings, outcomes, doubts)
-    if left_out.filtered and verdict == "meets":
-        reason += uncovered
-    if scenario.segment_columns and verdict == "meets":
-        reason += " No segment is shown to fall short, though a small one could."
-    if last and verdict == "meets":
-        target = scenario.data.target
-        reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
-        next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
-    return Judgement(verdict, reason, next_step, outcomes, findings, [doubt.text for doubt in doubts])
+    findings = [
+        Finding(
+            kind=_CHECKS[name][0],
+            sensitive=each.sensitive,
+            column=each.column,
+            group=None,
+            text=f"{each.text} {each.advice}",
+            check=name,
+        )
+        for name, own in problems.items()
+        for each in own
+    ]
+    return Judgement(verdict_of(figures, outcomes) if final else None, figures, outcomes, findings)
 
 
-def _problems(final: Evaluation | None, left_out: LeftOut, scenario: Scenario) -> dict[CheckName, list[Problem]]:
+def _problems(
+    final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], scenario: Scenario
+) -> dict[CheckName, list[Problem]]:
     """The problems of each check that applies."""
-    problems: dict[CheckName, Iterable[Problem]] = {"coverage": coverage(final, left_out, scenario.policy)}
+    problems: dict[CheckName, Iterable[Problem]] = {"coverage": coverage(final, left_out, figures, scenario.policy)}
     if final:
         problems["groups"] = checks.groups(final, left_out)
         if final.cut_off is not None:
             problems["cut_off"] = checks.cut_off(final, scenario)
-        elif not scenario.adjusts and (unjudged := list(checks.no_cut_off(final))):
+        elif not scenario.pricing and (unjudged := list(checks.no_cut_off(final))):
             problems["cut_off"] = unjudged
         problems["values"] = checks.values(final)
         if not scenario.pricing:
             problems["direction"] = checks.direction(final, scenario)
         if scenario.review and scenario.review.contributions:
             problems["contributions"] = checks.contributions(final)
-        if scenario.adjusts:
-            problems["adjusted"] = adjusted(final, scenario.policy, scenario.pricing)
-        if outcome_limits(scenario.policy):
-            problems["outcomes"] = unmeasured(final, scenario.policy)
+        if scenario.parity.cluster:
+            problems["adjusted"] = checks.clusters(final)
     return {name: list(each) for name, each in problems.items()}
 
 
-def _findings(problems: Mapping[CheckName, list[Problem]], *, beyond_limit: bool) -> list[Finding]:
-    return [
-        Finding(
-            kind=_CHECKS[name][0],
-            sensitive=each.sensitive,
-            column=each.column,
-            group=each.group,
-            text=f"{each.text} {each.advice}".strip(),
-            check=None if beyond_limit else name,
-            value=each.value,
-            measure=each.measure,
-            against=each.against,
-        )
-        for name, own in problems.items()
-        for each in own
-        if each.beyond_limit == beyond_limit
+def uncovered_rows(left_out: LeftOut, scenario: Scenario) -> str:
+    """A sentence on the rows that data.only filters out, if there are any."""
+    if not scenario.data.only or not (rows := left_out.filtered):
+        return ""
+    return f" The verdict does not cover what was left out on purpose: {counted(rows, 'row')}."
+
+
+def in_words(report: Report, today: date, uncovered: str) -> Report:
+    """The report with a finding for each figure that is beyond its limit, the register applied, and its conclusion."""
+    if report.final is None:
+        return report
+    figures = [
+        each.model_copy(update={"text": str(Sentence(each, report))}) if each.stops_a_pass else each
+        for each in report.figures
     ]
+    # One matter stands for a group's figures of one kind and status, which are two views of one gap.
+    matters = {_matter_of(each): _as_finding(each) for each in reversed(_by_measure(figures)) if each.stops_a_pass}
+    keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
+    scores = {None: report.final.sensitive} | report.scores
+    on_checks = [each for each in report.findings or [] if each.check]
+    registered, notes = apply_register(
+        [*(matters[key] for key in keys), *on_checks], scores, report.scenario.policy, today
+    )
+    by_matter = dict(zip(keys, registered, strict=False))
+    figures = [
+        each.model_copy(update={"accepted": accepted})
+        if each.stops_a_pass and (accepted := by_matter[_matter_of(each)].accepted)
+        else each
+        for each in figures
+    ]
+    findings = [*(by_matter[key] for key in keys if key[0] == "beyond"), *registered[len(keys) :]]
+    findings.sort(key=lambda finding: finding.accepted is not None)
+    said = {"figures": figures, "findings": findings, "notes": [*report.notes, *notes]}
+    report = report.model_copy(update=said | {"doubts": _doubts(figures, by_matter)})
+    reason, next_step = _conclusion(report, uncovered)
+    return report.model_copy(update={"verdict_reason": reason, "next_step": next_step})
 
 
-def _doubts(final: Evaluation, further: Mapping[str, Mapping[str, Disparity]], scenario: Scenario) -> list[Doubt]:
-    policy, texts = scenario.policy, []
-    for score, features in {"": final.sensitive, **further}.items():
-        by_feature = {name: unsure_groups(found, policy) for name, found in features.items()}
-        if unsure := [f"{name} ({first_names(groups)})" for name, groups in by_feature.items() if groups]:
-            where = f" under {score}" if score else " in the raw price" if scenario.pricing else ""
-            texts.append(f"Too uncertain to rule out a disparity{where} by {' or '.join(unsure)}.")
-    if gaps := [f"{name} “{group}”" for name, group in dict.fromkeys(unsure_adjusted(final, policy))]:
-        texts.append(f"Too uncertain to rule out an adjusted gap beyond the limit for {first_names(gaps)}.")
-    for name, found in final.sensitive.items():
-        if columns := unsure_columns(found, policy):
-            texts.append(f"Too uncertain to rule out that {first_names(columns)} is a proxy for {name}.")
-    return [*map(Doubt, texts), *outcome_doubts(final, policy), *segment_doubts(final)]
+Matter = tuple[str | None, ...]
 
 
-def _conclude(findings: list[Finding], outcomes: list[Check], doubts: list[Doubt]) -> tuple[Verdict, str, str]:
-    """The verdict, its reason, and what to do next."""
+def _matter_of(figure: Figure) -> Matter:
+    own_kind = figure.measure if figure.measure in ("air_of_applications", "parity_test", "direct_use") else None
+    group = None if figure.measure in OF_COLUMNS else figure.group
+    place = figure.sensitive, group, figure.against, figure.segment, figure.column, figure.score
+    return figure.status, KINDS[figure.measure], own_kind, *place
+
+
+def _by_measure(figures: Sequence[Figure]) -> list[Figure]:
+    """The figures in a fixed order of measures, so that a register's entry means the same in every run."""
+    return sorted(figures, key=lambda each: list(KINDS).index(each.measure))
+
+
+def _as_finding(figure: Figure) -> Finding:
+    value = figure.value if figure.value is None or figure.measure in RATIOS else figure.shortfall(figure.value)
+    is_of_column = figure.measure in OF_COLUMNS
+    return Finding(
+        kind=KINDS[figure.measure],
+        sensitive=figure.sensitive,
+        column=figure.column,
+        group=None if is_of_column else figure.group,
+        text=figure.text,
+        check=None,
+        segment=figure.segment,
+        value=value,
+        measure=None if figure.measure in ("direct_use", "kept_term") else figure.measure,
+        against=figure.against,
+        score=figure.score,
+    )
+
+
+def _doubts(figures: Sequence[Figure], matters: Mapping[Matter, Finding]) -> list[str]:
+    """Sentences on the open figures. Those that only lack rows, or lack the same thing, share one."""
+    own, shared = list[str](), dict[tuple[str, str], list[str]]()
+    for figure in (each for each in figures if each.status == "open"):
+        matter, noun = matters[_matter_of(figure)], NOUNS[figure.measure]
+        who = figure.column or (f"{figure.sensitive} “{figure.group}”" if figure.against else figure.sensitive)
+        who += f" under {figure.score}" if figure.score else ""
+        if matter.text != figure.text or matter.accepted or figure.reason not in ("uncertain", "not computed"):
+            own.append(matter.statement)
+        elif figure.reason == "uncertain":
+            shared.setdefault((f"Too uncertain to rule out that {noun} is beyond its limit, for", ""), []).append(who)
+        else:
+            shared.setdefault((f"{noun.capitalize()} could not be computed for", figure.detail), []).append(who)
+    lists = [f"{start} {first_names(list(dict.fromkeys(who)))}. {end}".strip() for (start, end), who in shared.items()]
+    return list(dict.fromkeys([*own, *lists]))
+
+
+def _conclusion(report: Report, uncovered: str) -> tuple[str, str]:
+    """The verdict's reason, and what to do next."""
+    findings, scenario = report.findings or [], report.scenario
+    if report.verdict == "meets":
+        reason, next_step = (
+            "Every check held, and every judged figure is within its limit." + uncovered,
+            "File the report.",
+        )
+        if scenario.segment_columns:
+            reason += " No segment is shown to fall short, though a small one could."
+        if report.rounds:
+            target = scenario.data.target
+            reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
+            next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
+        return reason, next_step
     breaches = [finding.kind for finding in findings if finding.check is None]
-    unheld = [check.name for check in outcomes if any(finding.check == check.name for finding in findings)]
-    checks_failed = f"{counted(len(unheld), 'check')} did not hold ({', '.join(unheld)})"
+    unheld = [check.name for check in report.checks if not check.held]
+    besides = [f"{counted(len(unheld), 'check')} did not hold ({', '.join(unheld)})"] if unheld else []
+    steps = [step for kind, (*_, step) in _ANSWERS.items() if kind in breaches]
     if breaches:
-        parts = [counted(breaches.count(kind), *words) for kind, words in _KINDS.items() if kind in breaches]
-        reason = f"Found: {', '.join(parts)}." + (f" Also, {checks_failed}." if unheld else "")
-        if unheld:
-            return "fails", reason, f"{_ANSWER_FINDINGS} Follow the advice on each check too, and run again."
-        return "fails", reason, _ANSWER_FINDINGS
-    if unheld:
-        return (
-            "inconclusive",
-            f"No figure is shown to be beyond a limit, but {checks_failed}.",
-            "Follow the advice that ends each numbered finding, where you can, and run again.",
-        )
-    if not all(doubt.needs_more_rows for doubt in doubts):
-        reason = "No figure is shown to be beyond a limit, but some could not be measured well enough to tell."
-        return "inconclusive", reason, "Examine known groups in place of shares, or join small groups and segments."
-    if doubts:
-        reason = "No figure is shown to be beyond a limit, but an interval spans one."
-        return (
-            "inconclusive",
-            reason,
-            "Examine more rows, such as a longer period, or join small groups with data.merge.",
-        )
-    return "meets", "Every check held, and every judged figure is within its limit.", "File the report."
+        found = [
+            counted(breaches.count(kind), *_ANSWERS[kind][:2])
+            for kind in dict.fromkeys(KINDS.values())
+            if kind in breaches
+        ]
+        reason = f"Found: {', '.join(found)}." + "".join(f" Also, {each}." for each in besides)
+    else:
+        if count := sum(each.status == "open" for each in report.figures):
+            besides.insert(0, f"{counted(count, 'figure')} could not be cleared")
+            steps.append(_ON_OPEN)
+        reason = f"No figure is shown to be beyond a limit, but {' and '.join(besides)}."
+    next_step = " ".join(dict.fromkeys([*steps, *([_ON_CHECKS] if unheld else [])]))
+    if accepted := sum(finding.accepted is not None for finding in findings):
+        reason += f" Accepted: {accepted} of {counted(len(findings), 'finding')}."
+    if not report.unaccepted:
+        entries = [each.accepted for each in findings] + [each.accepted for each in report.figures]
+        first = min(entry.until for entry in entries if entry)
+        next_step = f"Review what the register accepts by {first}."
+    return reason, next_step

@@ -31,7 +31,7 @@ _MOSTLY = 0.5  # the share from which a row belongs to the groups that are left 
 
 
 def kind_of_errors(scenario: Scenario, membership: Membership) -> Literal["classical", "robust", "clustered"]:
-    """The errors that were chosen. Classical ones are wrong under sample weights, and for shares."""
+    """The errors of an adjusted gap. Classical ones are wrong under sample weights, and for shares."""
     if scenario.parity.cluster:
         return "clustered"
     return "robust" if scenario.data.weights or membership.probabilistic else scenario.parity.errors
@@ -59,6 +59,7 @@ class Adjustment:
         """`products` has the groups' weighted cross-products, and `sums` is by all of the groups' columns."""
         assert ways.facts.controls is not None
         self._sandwich = kind_of_errors(scenario, groups.membership) != "classical"
+        self._odds_sandwich = bool(scenario.parity.cluster or scenario.data.weights or groups.membership.probabilistic)
         self._groups, self._ways, self._controls = groups, ways, (controls := ways.facts.controls)
         self._clusters = controls.clusters.count if controls.clusters else None
         self._is_certain = not groups.membership.probabilistic
@@ -66,8 +67,8 @@ class Adjustment:
         self._sizes, sums = np.append(groups.sizes, groups.rest), sums.times(self._mixing)
         offered = [name for name in (VectorName.CONTROLS, VectorName.LEVELS) if name in sums]
         with_controls = np.vstack([sums[name] for name in offered or [VectorName.CONTROLS]])
-        if len(with_controls) != controls.terms or bool(scenario.parity.cluster) != bool(self._clusters):
-            raise PeerError("ML's facts on the controls do not agree with its sums or with the settings.")
+        if len(with_controls) != controls.terms:
+            raise PeerError("ML's facts on the controls do not agree with its sums.")
         self._figure_sums = rounded_sums(sums.of(VectorName.FIGURES).table)
         self._weights = self._figure_sums.get("weight", self._figure_sums["rows"])
         products = np.pad(products, (0, 1))
@@ -112,6 +113,12 @@ class Adjustment:
         t = coef.round(_GAP_PLACES) / np.maximum(error, 10.0**-_GAP_PLACES)
         self._put_beside(figures, "adjusted_gap", "se", controls.unit * error.round(_GAP_PLACES))
         self._put_beside(figures, "adjusted_gap", "p", 2 * stdtr(degrees, -np.abs(t)))
+
+    def add_explained_gaps(self, figures: pd.DataFrame) -> None:
+        """Adds the gaps alone, where the controls take in the columns of parity.explain."""
+        coef = np.where(self._estimable, self._inverse @ self._with_residual, np.nan)
+        gaps = self._by_group(figures, self._controls.unit * coef.round(_GAP_PLACES))
+        figures["explained_gap"] = np.where(figures["adjusted_gap"].notna(), gaps, np.nan)
 
     @property
     def _is_reported(self) -> Bools:
@@ -176,7 +183,7 @@ class Adjustment:
             return None
         joining = np.eye(len(self._sizes))[:, [self._reference, *self._others[fitted]]]
         joining[np.delete(self._others, fitted), 0] = np.delete(weighs, fitted)  # the controls stand for these
-        return self._ways.expanding.fit(self._mixing @ joining, self._sizes @ joining, robust=self._sandwich)
+        return self._ways.expanding.fit(self._mixing @ joining, self._sizes @ joining)
 
     def _regressed(self, fitted: Ints, weighs: Bools) -> LogOddsRatios:
         """The ratios from a fit on the rows. A ratio that the rows do not determine has no finite variance.
@@ -192,7 +199,7 @@ class Adjustment:
         chosen = np.flatnonzero((fit.classical_variances < LARGEST_LOG_ERROR**2) & is_wanted)
         variances = np.full(len(fitted), np.inf)
         variances[chosen] = fit.classical_variances[chosen]
-        if self._sandwich:
+        if self._odds_sandwich:
             rows = self._ways.facts.rows - round(self._sizes[left_out].sum())
             factor = self._cluster_factor(rows, self._controls.terms + len(fitted))
             variances[chosen] = factor * source.sandwich_variances(score, fit, chosen, self._clusters)

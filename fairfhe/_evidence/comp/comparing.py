@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from ..._protocol.questions import ScoreFacts
 from ..._protocol.vectors import VectorName
+from ..._stats.ages import is_elderly
 from ..._stats.figures import (
     GroupStatus,
     add_means,
@@ -17,12 +18,13 @@ from ..._stats.figures import (
     rounded_sums,
     with_mean_weight_one,
 )
-from ..._stats.labels import is_non_answer
+from ..._stats.labels import is_comparator, is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.shares import ShareRegression
 from ..._sums.comp import CompColumns, Sums
 from ..._types import Floats
 from .groups import Groups
+from .segments import strata_of
 
 _CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
 _Z = float(ndtri(0.975))
@@ -48,6 +50,12 @@ class GroupComparer:
             self._add_regression(figures)
         self._add_means(figures)
         add_shortfalls(figures, self._counted)
+        base = int(figures["reference"].argmax())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            compared = strata_of(
+                self._sums, {name: np.full_like(sums, sums[base]) for name, sums in self._sums.items()}
+            )
+            figures["parity_p"] = np.where(figures["reference"], np.nan, compared.parity_p())
         return figures
 
     def against_best(self, figures: pd.DataFrame) -> pd.DataFrame | None:
@@ -55,7 +63,8 @@ class GroupComparer:
         name, parity = ("adverse_impact_ratio", 1) if "approved" in self._sums else ("smd", 0)
         name += "_linear" if self._groups.membership.probabilistic else ""
         value, low = figures[name], figures[f"{name}_low"]
-        is_known = ~figures.index.map(is_non_answer).to_numpy(bool)
+        feature = self._groups.membership.feature
+        is_known = np.array([is_comparator(each) and not is_elderly(feature, each) for each in figures.index])
         better = low[is_known & (value - parity > _CLEAR * (value - low) / _Z)]
         # They are computed in any case, or the holder could tell from the questions whether some group fares better.
         against = self.against(None if better.empty else str(better.idxmax()))
@@ -84,6 +93,10 @@ class GroupComparer:
         if self._groups.membership.probabilistic:
             gap, high = self._deviation * figures.reindex(columns=["smd_linear", "smd_linear_high"]).to_numpy(float).T
             put_raw_gaps(figures, gap, high - gap, scale[1])
+
+    @property
+    def score_deviation(self) -> float:
+        return float(f"{self._deviation * abs(self._facts.merit_scale[1]):.4g}")
 
     @property
     def _weight(self) -> float:

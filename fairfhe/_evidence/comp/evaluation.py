@@ -4,18 +4,19 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from ..._protocol.questions import BinsQuestion, ScoreQuestion
+from ..._protocol.questions import BinFacts, BinsQuestion, ScoreQuestion
 from ..._protocol.vectors import ColumnSet, VectorName
 from ..._report.evidence_record import Disparity, Evaluation, Quality
 from ..._scenario.settings import Scenario
-from ..._sums.comp import CompColumns, Summed, SumSource
+from ..._sums.comp import CompColumns, Reply, SumSource
 from ..._tables.columns import Levels
 from ..._types import Floats
 from .examiner import ColumnFacts, Examination, ScoreExaminer
 from .groups import Grouping
-from .proxies import proxy_strength
+from .proxies import joint_proxy, proxy_strength
 from .quantities import Quantities
 from .segments import Segmenter, with_segments
+from .subgroups import Subgroups
 
 BinCounts = Mapping[str, Floats]  # for each column, each group's rows in each of its bins
 PowerLost = Mapping[str, Mapping[str, float]]  # by sensitive feature, then by column
@@ -38,12 +39,18 @@ class ScoreEvaluator:
         self._source, self._scenario, self._examined, self._training = source, scenario, examined, training
         self._quantities = Quantities(examined.layout)
         self._segmenter = Segmenter(source, examined.layout, scenario.segment_columns, segments)
+        self._subgroups: Subgroups | None = None
         self.notes: list[str] = []
+
+    def look_at_subgroups(self) -> None:
+        """Adds the groups that nobody named to the evidence on the reviewed score."""
+        self._subgroups = Subgroups(self._source, self._scenario, self._examined)
 
     @property
     def columns(self) -> list[CompColumns]:
         """The sets of Comp's columns that every score needs."""
         groups = [self._examined.layout.columns, self._training.layout.columns]
+        groups += self._subgroups.columns.values() if self._subgroups else []
         return [*groups, *self._quantities.columns.values(), *self._segmenter.columns.values()]
 
     def _examiner(self, score: ScoreQuestion, wanted: Examination) -> ScoreExaminer:
@@ -57,9 +64,8 @@ class ScoreEvaluator:
         return found
 
     @cached_property
-    def _bins(self) -> Mapping[str, Summed]:
-        reply = self._source.ask(BinsQuestion(), {ColumnSet.GROUPS: self._training.layout.columns})
-        return reply.by_groups.parts(VectorName.BINS)
+    def _bins(self) -> Reply:
+        return self._source.ask(BinsQuestion(), {ColumnSet.GROUPS: self._training.layout.columns})
 
     def evaluate(
         self,
@@ -73,7 +79,7 @@ class ScoreEvaluator:
         """All the evidence. `as_read` turns the features' bins into a model's own, and `step` names each stage."""
         settings, sensitive = self._scenario.parity, {}
         step("Counting the groups in each feature's bins")
-        bins = self._bins
+        bins, joint = self._bins.by_groups.parts(VectorName.BINS), self._bins.facts_of(BinFacts)
         step("Examining the score")
         examiner = self._examiner(score, wanted)
         facts = examiner.facts
@@ -84,10 +90,15 @@ class ScoreEvaluator:
             counts = as_read({column: each.values @ trained.mixing for column, each in bins.items()})
             strengths = {column: proxy_strength(each, trained.names, settings.seed) for column, each in counts.items()}
             sensitive[name] = examiner.examine(groups, ColumnFacts(strengths, (power_lost or {}).get(name, {})))
+            if together := joint_proxy(counts, joint, trained.names, settings.seed):
+                sensitive[name] = sensitive[name].model_copy(update={"joint_proxy": together})
             if segmented and len(groups.names) > 1:
                 sensitive[name] = with_segments(sensitive[name], groups, segmented, facts, examiner.totals)
+        references = {name: each.group for name, found in sensitive.items() for each in found.groups if each.reference}
+        subgroups = self._subgroups.compare(references, facts) if self._subgroups else []
         self.notes += examiner.notes
         return Evaluation(
+            subgroups=subgroups,
             on=on,
             rows=self._examined.rows,
             training=None if facts.training_quality is None else Quality(**facts.training_quality),

@@ -29,8 +29,7 @@ class Optimum:
     """The maximum of an expanded likelihood, which gives each later group's odds ratio against the first."""
 
     def __init__(self, likelihood: ExpandedSum, rows: Floats, point: Floats, inverse: Floats) -> None:
-        self._likelihood, self._rows, self._point, self._inverse = likelihood, rows, point, inverse
-        self._bounds = ErrorBounds(likelihood, likelihood, rows, point)
+        self._inverse, self._bounds = inverse, ErrorBounds(likelihood, rows, point)
         count, identity = len(rows), np.eye(len(point))
         self._contrasts = identity[1:count] - identity[0]
         self._unreported = np.vstack([identity[0], identity[count:]])
@@ -51,18 +50,6 @@ class Optimum:
         direction /= np.sqrt(contrast @ direction)
         estimate_holds = self._bounds.of_gradient(direction) <= LOGISTIC.coef / 2
         return estimate_holds and self._bounds.of_hessian(direction, direction) <= in_variance
-
-    def robust(self, misses: ExpandedSum) -> LogOddsRatios | None:
-        """The ratios with sandwich variances, or None if those cannot be shown to be accurate."""
-        _, meat = misses.derivatives(self._point)
-        of_meat = ErrorBounds(misses, self._likelihood, self._rows, self._point)
-        directions = self._contrasts @ self._inverse
-        variances = np.diag(directions @ meat @ directions.T)
-        for direction, variance in zip(directions, variances, strict=True):
-            from_bread = 2 * self._bounds.of_hessian(direction, self._inverse @ meat @ direction)
-            if not of_meat.of_hessian(direction, direction) + from_bread <= LOGISTIC.se * variance:
-                return None
-        return LogOddsRatios(self.classical.values, variances)
 
 
 def maximise(likelihood: ExpandedSum, rows: Floats) -> Optimum | None:

@@ -85,15 +85,14 @@ class ExpandedSum:
 class ErrorBounds:
     """How far a logistic sum's gradient and Hessian can be off at one point, along any directions.
 
-    Hölder's inequality bounds each mean over a group's rows by the norms of x·δ and of x along the directions. The
-    norms come from the `likelihood`, which must end at the same order.
+    Hölder's inequality bounds each mean over a group's rows by the norms of x·δ and of x along the directions.
     """
 
-    def __init__(self, total: ExpandedSum, likelihood: ExpandedSum, rows: Floats, point: Floats) -> None:
+    def __init__(self, likelihood: ExpandedSum, rows: Floats, point: Floats) -> None:
         self._likelihood, self._rows = likelihood, rows
-        self._gradient_noise, self._hessian_noise = total.noise_in_derivatives(point)
+        self._gradient_noise, self._hessian_noise = likelihood.noise_in_derivatives(point)
         _, self._size = self._sizes(point)
-        self._errors = total.term_errors(point[: len(rows)])
+        self._errors = likelihood.term_errors(point[: len(rows)])
 
     def of_gradient(self, direction: Floats) -> float:
         shift, controls = self._sizes(direction)

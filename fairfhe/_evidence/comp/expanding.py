@@ -24,7 +24,6 @@ _SIZES = ((5, 2.0, 0.25), (7, 3.0, 0.5), (9, 5.0, 0.8))
 _FEWEST_NODES, _MOST_NODES = 4, 80
 _ERROR = 1.5e-7  # of an interpolation, in each row
 _MANY_ROWS = 1e6  # beyond which that must fall as the standard errors do
-_MEAT_ERROR = 2e-6  # the same for the squared misses, whatever the rows
 _RESIDUAL_NODES = (3, 3, 3, 2, 1)  # which are exact, since the summand is a polynomial
 
 
@@ -45,19 +44,16 @@ class ExpansionFitter:
         """Asks for what any groups could need first, so that the holder cannot tell whether these do."""
         wanted = [self._linear] if robust and self.has_linear_sandwich else []
         if odds and self.has_odds:
-            wanted += self._logistic[0][: 1 + robust]
+            wanted.append(self._logistic[0])
         for expansion in wanted:
             self._ask(expansion)
 
-    def fit(self, mixing: Floats, rows: Floats, *, robust: bool) -> LogOddsRatios | None:
+    def fit(self, mixing: Floats, rows: Floats) -> LogOddsRatios | None:
         """Each later group against the first, or None if no expansion is accurate enough. `rows` has their sizes."""
         with suppress(NoOptimum):
-            for likelihood, misses in self._logistic:
-                optimum = maximise(self._summed(likelihood, mixing), rows)
-                if optimum and not robust:
+            for likelihood in self._logistic:
+                if optimum := maximise(self._summed(likelihood, mixing), rows):
                     return optimum.classical
-                if optimum and (found := optimum.robust(self._summed(misses, mixing))):
-                    return found
         return None
 
     def linear_sandwich(self, mixing: Floats, point: Floats, directions: Floats) -> Floats | None:
@@ -84,19 +80,13 @@ class ExpansionFitter:
         return ExpandedSum(expansion, summed.values @ mixing, summed.noise @ np.abs(mixing))
 
 
-def _expansions(controls: ControlFacts, rows: int) -> Iterator[tuple[Expansion, Expansion]]:
-    """The likelihoods that the holder allows, smallest first, each with its squared misses, which are fewer vectors.
-
-    They follow from nothing that the holder does not know.
-    """
+def _expansions(controls: ControlFacts, rows: int) -> Iterator[Expansion]:
+    """The likelihoods that the holder allows, smallest first. They follow only from what the holder knows."""
     error = _ERROR * min(1.0, _MANY_ROWS / rows) ** 0.5
     for last, reach, size in _SIZES:
         nodes = tuple(_nodes(order - 1, reach, size, error) for order in range(last + 1))
-        meat_nodes = tuple(_nodes(order - 2, reach, size, _MEAT_ERROR) for order in range(last + 1))
-        likelihood = Expansion(controls.terms - 1, reach, nodes)
-        misses = Expansion(controls.terms - 1, reach, meat_nodes, "squared misses")
-        if likelihood.count <= controls.most_expanded:
-            yield likelihood, misses
+        if (likelihood := Expansion(controls.terms - 1, reach, nodes)).count <= controls.most_expanded:
+            yield likelihood
 
 
 def _nodes(power: int, reach: float, size: float, error: float) -> int:

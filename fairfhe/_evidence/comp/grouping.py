@@ -1,6 +1,5 @@
 """The groups that a sensitive column is compared by."""
 
-import re
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,21 +8,14 @@ import pandas as pd
 from ... import parity
 from ..._errors import InputError
 from ..._scenario.settings import Parity
+from ..._stats.ages import PROTECTED_AGE, names_an_age
 from ..._tables.columns import MISSING, Column, Levels, Numbers, as_series
 from ..._tables.names import setting_for
 from ..._types import Floats
 
 RowLabels: TypeAlias = "pd.Series[Any]"  # each row's label
 
-PROTECTED_AGE = 62.0  # Regulation B's "elderly"
 _MOST_CODES = 20  # HMDA has 18 for race
-_AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
-
-
-def names_an_age(name: str) -> bool:
-    """Whether a word of the name is "age", as none of "percentage" is."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return any(map(_AGE.fullmatch, words))
 
 
 def is_age(name: str, values: Floats) -> bool:

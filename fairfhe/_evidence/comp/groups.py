@@ -93,6 +93,7 @@ class Groups:
     membership: Membership
     names: list[str]
     sizes: Floats
+    undecided: Floats  # further applications, which were neither approved nor denied
     hosts: dict[str, str]  # of the groups that were too small
     joining: Floats  # a row for each of the membership's groups, and a column for each of these
     rest: int  # the holder's rows that are in no group
@@ -126,8 +127,10 @@ class Grouping:
     rest: int
 
     @classmethod
-    def of(cls, layout: GroupColumns, counts: Floats, floor: int, crossed: Collection[str]) -> "Grouping":
-        """`counts` has the number of these rows in each column.
+    def of(
+        cls, layout: GroupColumns, counts: Floats, undecided: Floats, floor: int, crossed: Collection[str]
+    ) -> "Grouping":
+        """`counts` has the number of these rows in each column, and `undecided` that of the further applications.
 
         The cells of a `crossed` feature stay apart. Its parts would give a joined one back, so the report withholds it.
         """
@@ -141,5 +144,6 @@ class Grouping:
             if reference is not None and sizes[position_of(reference, membership.names)] < floor:
                 raise InputError(f"The reference group {reference!r} has under {floor} rows that can be used.")
             names, joining = joining_of(membership.names, sizes, hosts)
-            features[name] = Groups(layout, membership, names, sizes @ joining, hosts, joining, rest, floor)
+            others = undecided @ layout.mixings[name] @ joining
+            features[name] = Groups(layout, membership, names, sizes @ joining, others, hosts, joining, rest, floor)
         return cls(layout, features, rows, rest)

@@ -13,6 +13,7 @@ from scipy import sparse
 from ..._design.shares import as_shares
 from ..._errors import InputError
 from ..._scenario.settings import Parity
+from ..._stats.ages import names_an_age
 from ..._stats.arrays import labels
 from ..._stats.figures import position_of
 from ..._stats.labels import SMALL_GROUPS
@@ -20,7 +21,7 @@ from ..._sums.vectors import indicators
 from ..._tables.columns import Column, Numbers, Shares, as_series
 from ..._tables.names import setting_for
 from ..._types import Floats, Ints
-from .grouping import RowLabels, groups_of, is_plain_number, names_an_age, values_are_groups
+from .grouping import RowLabels, groups_of, is_age, is_plain_number, values_are_groups
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Membership:
     tested: "pd.Series[Any] | pd.DataFrame"  # what the parity test takes, which may be a number as it is
     is_number: bool = False  # even if it is tested by its groups
     cut_at_median: bool = False  # whether a number that is no age was cut so, for want of a stated cut
+    ages: Floats | None = None  # if it is a number that is named as one. A code is NaN
     rare: tuple[str, ...] = ()  # the labels behind its group SMALL_GROUPS
 
     @classmethod
@@ -87,6 +89,8 @@ def _membership(column: Column, training: Column, settings: Parity) -> Membershi
     found = Membership.of_labels(column.name, positions, groups_of(column, training, settings), reference)
     if not isinstance(training, Numbers):
         return found
+    if isinstance(column, Numbers) and len(training.quantities) and is_age(column.name, training.quantities):
+        found = replace(found, ages=column.values)
     has_cut = setting_for(column.name, settings.cuts) is not None
     if not has_cut and values_are_groups(column.name, training.quantities) and len(found.names) > 2:
         return found

@@ -1,19 +1,21 @@
 """The parity test of a score, from the sums of its vectors with the features of a sensitive column."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from ..._fitting.coefficient_test import significant
-from ..._protocol.questions import ScoreFacts
+from ..._protocol.questions import TAIL, ScoreFacts
 from ..._protocol.vectors import VectorName
 from ..._report.evidence_record import ParityResult
-from ..._stats.parity_result import InsufficientEvidence, ParityTest, size_cautions
+from ..._stats.parity_result import SMALL_GROUP, InsufficientEvidence, ParityTest, size_cautions
 from ..._stats.rcot import NULL, ParitySums, ScoreShape, SensitiveShape, conclude, overlap_cautions
 from ..._sums.comp import Sums
 from ..._types import Floats
 from .groups import Groups
 
+_LEAST_DIFFERENCE = 0.01  # in deviations of a feature of the score
 _VARIANCE_PLACES = 9  # so that noise does not make a constant feature vary
 UNWEIGHTED = "The parity test takes the rows as they were sampled, without their weights."
 
@@ -32,16 +34,58 @@ class Tested:
     warnings: list[str]
 
     @classmethod
-    def of_groups(cls, groups: Groups, sums: Sums) -> "Tested | None":
+    def of_groups(cls, groups: Groups, sums: Sums, among: Sequence[int] | None = None) -> "Tested | None":
         """Each group's indicator, which is its own square. It is None where no two groups can be shown."""
-        chosen = np.flatnonzero(groups.sizes >= groups.floor)
-        if len(chosen) < 2:
+        everyone = np.arange(len(groups.names)) if among is None else np.array(among, int)
+        if len(chosen := everyone[groups.sizes[everyone] >= groups.floor]) < 2:
             return None
         warnings = size_cautions([groups.names[group] for group in chosen], groups.sizes[chosen])
-        chosen = chosen[1:] if len(groups.names) == 2 else chosen  # one of two says it all
-        shape = SensitiveShape.of_groups(groups.sizes[chosen], groups.rows, [groups.names[group] for group in chosen])
+        chosen = chosen[1:] if len(everyone) == 2 else chosen  # one of two says it all
+        rows = round(groups.sizes[everyone].sum())
+        shape = SensitiveShape.of_groups(groups.sizes[chosen], rows, [groups.names[group] for group in chosen])
         own = sums.times(groups.mixing[:, chosen])
         return cls(shape, own, own, warnings)
+
+
+def uneven_p(facts: ScoreFacts, tested: Tested, among: Sums, gap: float) -> float | None:
+    """The test's p-value among some groups, for a difference beyond a gap of so many of the score's deviations.
+
+    The adjusted gap is judged by its own limit, and in enough rows the test would find the least of gaps.
+    """
+    if facts.parity is None:
+        return None
+    sums, features = _centred(tested, among, len(facts.parity.shares))
+    margin = facts.parity.margin + _LEAST_DIFFERENCE + gap
+    shape = ScoreShape(np.array(facts.parity.moments).T, np.array(facts.parity.shares), margin)
+    try:
+        return significant(conclude(sums, shape, features)[1], 2)
+    except InsufficientEvidence:
+        return None
+
+
+def where_uneven(by_group: Sums, names: Sequence[str], judged: Sequence[int], base: int) -> str:
+    """A sentence on the band, or the tail, in which a judged group differs most clearly from the reference."""
+    rows, merit, squares, tail = (by_group.of(VectorName.BY_BAND, part).values for part in range(4))
+    found = [(0.0, "")]
+    for group in (each for each in judged if each != base):
+        pair, large = [group, base], np.flatnonzero(rows[:, [group, base]].min(axis=1) >= SMALL_GROUP)
+        own, other = (f"“{names[each]}”" for each in pair)
+        for band in large.tolist():
+            means = merit[band, pair] / rows[band, pair]
+            error = np.sqrt(np.sum((squares[band, pair] / rows[band, pair] - means**2).clip(1e-9) / rows[band, pair]))
+            way = "worse" if means[0] < means[1] else "better"
+            place = f"in tenth {band + 1} of what the controls predict, counted from the least favourable"
+            found.append(
+                (abs(means[0] - means[1]) / error, f"They differ most {place}: {own} fare {way} than {other}.")
+            )
+        shares = tail[:, pair].sum(axis=0) / rows[:, pair].sum(axis=0)
+        error = np.sqrt(TAIL * np.sum(1 / rows[:, pair].sum(axis=0)))
+        sentence = (
+            f"They differ most in the tail: {shares[0]:.0%} of {own} are among those who fare worst for their "
+            f"controls, against {shares[1]:.0%} of {other}."
+        )
+        found.append((abs(shares[0] - shares[1]) / error, sentence))
+    return max(found)[1]
 
 
 def parity_result(facts: ScoreFacts, tested: Tested | None, grouped: Sums, seed: int, digits: int) -> ParityResult:

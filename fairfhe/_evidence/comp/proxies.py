@@ -8,6 +8,8 @@ from scipy.special import chdtrc, ndtri
 
 from ..._design.design import Design
 from ..._design.terms import Term
+from ..._protocol.questions import BinFacts
+from ..._report.evidence_record import JointProxy
 from ..._stats.auc import auc_of_counts
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
@@ -15,6 +17,9 @@ from ..._types import Floats, Ints
 from ...wald import Fit, wald_test
 
 _HALVINGS = 10
+_DRAWS = 10_000  # of each side, which leave an AUC a standard error of about 0.003
+_MOST_NAMED = 5
+_COUNT_PLACES = 3
 _SIGNIFICANT = 0.01  # for each of the three links that a loss of power needs
 _Z = float(ndtri(0.975))
 
@@ -51,6 +56,55 @@ def proxy_strength(counts: Floats, names: Sequence[str], seed: int) -> ProxyStre
     # Of two groups, each is told from the other equally well.
     by_group = {names[column]: round(aucs.get(g, aucs[best]), 4) for g, column in enumerate(counted)}
     return ProxyStrength(round(aucs[best], 4), round(low, 4), names[counted[best]], related, by_group)
+
+
+def joint_proxy(counts: Mapping[str, Floats], facts: BinFacts, names: Sequence[str], seed: int) -> JointProxy | None:
+    """How well Fisher's discriminant of all the columns would tell each group from the others, in new rows."""
+    kept = [n for n, (name, values) in enumerate(facts.terms) if len(counts.get(name, ())) == len(values)]
+    terms = [(facts.terms[n][0], np.array(facts.terms[n][1])) for n in kept]
+    tables = {name: counts[name].round(_COUNT_PLACES).clip(0) for name, _ in terms}
+    if len(tables) < 2:
+        return None
+    sizes = next(iter(tables.values())).sum(axis=0)
+    counted = [g for g, name in enumerate(names) if sizes[g] >= SMALL_GROUP - 0.5 and not is_non_answer(name)]
+    covariance, found = np.array(facts.covariance)[np.ix_(kept, kept)], []
+    for group in counted if len(counted) > 1 else []:
+        others = [g for g in counted if g != group]
+        pair = {name: np.array([table[:, group], table[:, others].sum(axis=1)]) for name, table in tables.items()}
+        auc, parts = _discriminant(terms, covariance, pair, np.random.default_rng(seed))
+        low = auc - _Z * _standard_error(auc, sizes[group], sizes[others].sum())
+        ranked = sorted(parts, key=lambda name: -parts[name])
+        carrying = [name for name in ranked[:_MOST_NAMED] if parts[name] >= parts[ranked[0]] / 4]
+        found.append(JointProxy(auc=round(auc, 3), auc_low=round(low, 3), group=names[group], columns=carrying))
+    return max(found, key=lambda each: each.auc_low, default=None)
+
+
+def _discriminant(
+    terms: Sequence[tuple[str, Floats]], covariance: Floats, pair: Mapping[str, Floats], rng: np.random.Generator
+) -> tuple[float, dict[str, float]]:
+    """The AUC of weights that are fitted on half the rows, in the other half, and each column's part of the distance.
+
+    `pair` has each bin's rows in the group and in the others. No row's discriminant is known, since the weights would
+    tell the holder of the groups. So rows are drawn from the bins, and spread as the covariance says.
+    """
+    sizes = next(iter(pair.values())).sum(axis=1)
+    shares = {name: rows / rows.sum(axis=1, keepdims=True) for name, rows in pair.items()}
+    difference = np.array([(shares[name][0] - shares[name][1]) @ values for name, values in terms])
+    inverse, rank = np.linalg.pinv(covariance, 1e-8, hermitian=True), np.linalg.matrix_rank(covariance, 1e-8)
+    weights, by_bin, parts = inverse @ difference, dict.fromkeys(pair, np.zeros(1)), dict.fromkeys(pair, 0.0)
+    for (name, values), weight, apart in zip(terms, weights, difference, strict=True):
+        by_bin[name], parts[name] = by_bin[name] + weight * values, parts[name] + float(weight * apart)
+    distance, chance, mix = weights @ difference, rank * np.sum(1 / sizes), sizes / sizes.sum()
+    if distance <= chance:
+        return 0.5, parts
+    drawn = np.sum([[rng.choice(by_bin[name], _DRAWS, p=p) for p in shares[name]] for name in pair], axis=0)
+    drawn -= drawn.mean(axis=1, keepdims=True)
+    within = max(distance * (1 - mix.prod() * distance), 0)
+    drawn *= np.sqrt(within / max(mix @ drawn.var(axis=1), 1e-12))
+    # Chance adds to the distance in the rows that the weights were fitted on, and takes from it in others.
+    members, rest = drawn[0] + (distance - chance) * np.sqrt(distance / (distance + chance)), np.sort(drawn[1])
+    below = np.searchsorted(rest, members, "left") + np.searchsorted(rest, members, "right")
+    return float(below.mean() / (2 * _DRAWS)), parts
 
 
 def _cross_fitted_auc(members: Ints, rest: Ints, rng: np.random.Generator) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import ndtri
 
 from ..._protocol.questions import (
     CutOffFacts,
@@ -25,9 +26,11 @@ from ..._stats.figures import (
     as_records,
     figures_from_sums,
     mean_merits,
+    residual_sums,
     rounded_sums,
     with_mean_weight_one,
 )
+from ..._stats.intervals import put_interval
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
 from ..._sums.comp import CompColumns, SumSource
@@ -146,6 +149,14 @@ def _by_segment(
     for code, level in enumerate(by_level):
         figures = _figures(sums[code], names, reference).assign(parity_p=parity_p[code], differs_p=differs_p[code])
         add_means(figures, sums[code], facts.merit_scale)
+        if facts.controls and residual_sums(sums[code]):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                gaps = strata_of(
+                    sums[code], {term: np.full_like(each, each[base]) for term, each in sums[code].items()}
+                )
+            assert isinstance(gaps, MeanGaps)
+            value, low, high = gap_intervals(gaps, facts.controls.residual_unit)
+            put_interval(figures, "adjusted_gap", value, low, high, ~np.isnan(parity_p[code]))
         segments[level] = Segment(groups=group_records(figures[rows[code] >= _ANY_ROW]))
     return segments, within
 
@@ -160,10 +171,21 @@ def _strata(segments: Sequence[TermSums], group: int, base: int) -> Approvals | 
     own, others = (
         {term: np.array([sums[term][j] for sums in segments]) for term in segments[0]} for j in (group, base)
     )
+    return strata_of(own, others)
+
+
+def strata_of(own: TermSums, others: TermSums) -> Approvals | MeanGaps:
+    """Pairs of groups by their approvals or, with no cut-off, by their mean merit: the residual's, if it was summed."""
     if "approved" in own:
         return Approvals(*approval_counts(own), *approval_counts(others))
-    (mean, variance), (base_mean, base_variance) = mean_merits(own), mean_merits(others)
+    (mean, variance), (base_mean, base_variance) = (mean_merits(residual_sums(each) or each) for each in (own, others))
     return MeanGaps(mean - base_mean, variance + base_variance, np.minimum(own["rows"], others["rows"]))
+
+
+def gap_intervals(gaps: MeanGaps, unit: float) -> Floats:
+    """The gaps in the score's units, and below them their lower and upper bounds."""
+    reach = abs(unit) * ndtri(0.975) * np.sqrt(gaps.variances)
+    return np.array([unit * gaps.gaps + side * reach for side in (0, -1, 1)])
 
 
 def group_records(figures: pd.DataFrame | None) -> list[Group]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from ..._design.controls import ControlColumns
 from ..._drafting.vocabulary import LABELLING, mentions, words_of
 from ..._protocol.questions import ScoreTraits
 from ..._scenario.settings import Scenario
@@ -19,7 +20,7 @@ _LABELS = f"{LABELLING}|ids|officer|dealer|broker|agent|lender"  # a number of t
 
 
 def traits_of(examined: ExaminedScore, scenario: Scenario) -> ScoreTraits:
-    numbers = quantities_in(examined.given)
+    numbers = quantities_in(ControlColumns.of(examined.given, scenario.parity).given)
     labels = [name for name, values in numbers.items() if _is_label(name, values)]
     if examined.name:
         numbers[examined.name] = examined.score

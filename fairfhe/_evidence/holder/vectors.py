@@ -1,6 +1,7 @@
 """A score as named vectors. Their sums by group, with the score's facts, give every figure of the evidence."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +10,12 @@ import pandas as pd
 from ..._design.controls import ControlColumns
 from ..._errors import InputError, PeerError, listing
 from ..._notes import Code, Note
-from ..._protocol.questions import ControlFacts, ExpansionQuestion, ParityFacts, ScoreFacts
+from ..._protocol.questions import ControlFacts, ExpansionQuestion, ExplainFacts, ParityFacts, ScoreFacts
 from ..._protocol.vectors import VectorName
 from ..._scenario.settings import Scenario
 from ..._stats.blocks import ENTRIES_AT_ONCE, ByRows, LazyColumns, LazyRows, summed
 from ..._stats.expansion import Expansion, ExpansionVectors
-from ..._stats.figures import merit_scale
+from ..._stats.figures import merit_scale, of_residual, row_terms
 from ..._stats.logistic import Likelihood, fit_logistic
 from ..._stats.parity_result import given_cautions
 from ..._stats.rcot import score_side
@@ -24,7 +25,9 @@ from ..._sums.vectors import Answer, Vectors
 from ..._types import Floats
 from .controls import Controls, controls_of
 from .outcomes import outcome_vectors
+from .prediction import PREDICTION, cross_fitted
 from .score import ExaminedScore
+from .segments import band_vectors
 from .traits import traits_of
 
 # A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible
@@ -42,7 +45,10 @@ class ScoreVectors:
         self._settings = settings = scenario.parity
         self._weights = weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
         columns = ControlColumns.of(examined.given, settings)
-        self._controls = controls_of(columns, weights) if scenario.adjusts else None
+        is_flexible = settings.given and settings.form == "flexible"
+        if is_flexible and (prediction := cross_fitted(examined.score, columns.given, weights)) is not None:
+            columns = replace(columns, given=columns.given.assign(**{PREDICTION: prediction}))
+        self._columns, self._controls = columns, controls_of(columns, weights) if scenario.adjusts else None
         self.terms = terms = examined.terms(settings.favourable)
         moments = {"rows": terms["rows"], "weight": weights, "merit": terms["merit"]}
         self._vectors = [Vectors.labelled(VectorName.FIGURES, terms), Vectors.labelled(VectorName.MOMENTS, moments)]
@@ -50,7 +56,11 @@ class ScoreVectors:
             self._vectors.append(Vectors(VectorName.COSTS, examined.unit_costs[:, None]))
         self._vectors += [*self._parts(), self._outcomes()]
         self._vectors += outcome_vectors(examined, settings.favourable, binned=encrypted)
-        controls = self._add_controls()
+        controls = None
+        if self._controls:
+            controls, vectors = self._regression(self._controls)
+            self._vectors += [*vectors, *band_vectors(examined.score, self._residual, settings.favourable)]
+        self._is_adjusted_price = bool(scenario.pricing and settings.held_equal and self._controls)
         parity, warnings = self._add_parity(columns.given if settings.given else None)
         self._facts = ScoreFacts(
             quality=examined.quality,
@@ -148,27 +158,48 @@ class ScoreVectors:
             VectorName.OUTCOME_TERMS, len(weights), lambda rows: outcome_terms(outcome[rows], weights[rows])
         )
 
-    def _add_controls(self) -> ControlFacts | None:
-        if (controls := self._controls) is None:
-            return None
+    @cached_property
+    def _residual(self) -> Floats:
+        """What the controls leave of the score."""
+        unit = _magnitude(np.abs(self._examined.score).max())
+        return unit * self.controls.residual(self._examined.score / unit)
+
+    @property
+    def segment_terms(self) -> dict[str, Floats]:
+        """The terms that are summed within segments. A price with controls is judged there by what they leave of it."""
+        if not self._is_adjusted_price:
+            return self.terms
+        left = row_terms(self._residual, self._settings.favourable, None, None, self._examined.weights)
+        return self.terms | {of_residual(name): term for name, term in left.items() if name.startswith("merit")}
+
+    def explained(self) -> Answer:
+        """The regression on the controls and on the columns of parity.explain."""
+        if (controls := controls_of(self._columns.with_explaining(), self._weights)) is None:
+            return Answer(None, [])
+        facts, vectors = self._regression(controls)
+        return Answer(ExplainFacts(controls=facts), [Vectors.labelled(VectorName.FIGURES, self.terms), *vectors])
+
+    def _regression(self, controls: Controls) -> tuple[ControlFacts, list[Vectors]]:
         weights, score = controls.weights, self._examined.score
         unit = _magnitude(np.abs(score).max())
         residual = controls.residual(score / unit)
-        self._vectors.append(Vectors(VectorName.RESIDUAL, (weights * residual)[:, None]))
+        vectors = [Vectors(VectorName.RESIDUAL, (weights * residual)[:, None])]
         if controls.basis.size:
             weighted = LazyRows(len(weights), lambda rows: weights[rows, None] * controls.basis[rows])
-            self._vectors.append(Vectors(VectorName.CONTROLS, weighted))
+            vectors.append(Vectors(VectorName.CONTROLS, weighted))
         if absorbed := controls.absorbed:
             levels = absorbed.rotated.weighted(weights) if self._encrypted else absorbed.weighted_indicators
-            self._vectors.append(Vectors(VectorName.LEVELS, levels))
-        return ControlFacts(
+            vectors.append(Vectors(VectorName.LEVELS, levels))
+        facts = ControlFacts(
             terms=controls.terms,
             weight=float(weights.sum()),
             unit=unit,
             residual_squares=float(weights @ residual**2),
+            residual_unit=unit * merit_scale(residual, self._settings.favourable)[1],
             clusters=controls.clusters.facts if controls.clusters else None,
             most_expanded=self._most_expanded(),
         )
+        return facts, vectors
 
     def _add_parity(self, given: pd.DataFrame | None) -> tuple[ParityFacts | None, list[Note]]:
         """Adds the vectors of the parity test, if it can be made. docs/method/split.md has the algebra."""
@@ -186,7 +217,7 @@ class ScoreVectors:
         ]
         for number, vectors in enumerate(variance_vectors(side.variances, side.basis)):
             self._vectors.append(Vectors(VectorName.VARIANCE_TERMS, vectors, part=number))
-        warnings = given_cautions(given)
+        warnings = given_cautions(None if given is None else given.drop(columns=PREDICTION, errors="ignore"))
         if settings.absorb:
             warnings.append(Note(code=Code.NOT_ABSORBED, words=listing(settings.absorb)))
         shape = side.shape

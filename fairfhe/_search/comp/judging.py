@@ -55,7 +55,7 @@ class Standard:
         for group in found.compared:
             if group.change.high < 0 and group.after < 1:
                 return f"it leaves {group.sensitive} “{group.group}” worse off"
-            if group.change.low > 0 and group.after > 1 / self.scenario.policy.air:
+            if group.change.low > 0 and group.after > 1 / self.scenario.policy.least_air:
                 return f"it lifts {group.sensitive} “{group.group}” so far that the reference falls short"
         return None
 

@@ -18,7 +18,13 @@ def named_columns(scenario: Scenario) -> list[str]:
     assert scenario.split is not None
     data, split = scenario.data, scenario.split
     names = [split.key, data.target, scenario.review.score if scenario.review else "", *(data.features or [])]
-    names += [*split.scores, *scenario.challengers, *scenario.parity.held_equal, data.weights or ""]
+    names += [
+        *split.scores,
+        *scenario.challengers,
+        *scenario.parity.held_equal,
+        *scenario.parity.explain,
+        data.weights or "",
+    ]
     names += [scenario.parity.cluster or "", *(scenario.pricing.columns if scenario.pricing else [])]
     names += scenario.segment_columns
     names += [*data.only, *data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *data.merge]

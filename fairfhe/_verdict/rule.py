@@ -1,0 +1,89 @@
+"""The one rule by which a figure gets its status, and the one by which the statuses give the verdict."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Literal
+
+from .._report.base import Interval
+from .._report.figure_record import Figure, Measure, Reason, Status
+from .._report.record import Check, Verdict
+from .._scenario.policy import Limit, end_of, start_of
+
+_LEVEL = 0.05  # the chance that any figure of a family differs from parity, on a fair table
+_PLACES = 9  # further places of a distance from a limit are round-off
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """A figure that is yet to be judged, with what is asked of it."""
+
+    sensitive: str
+    measure: Measure
+    figure: Interval | None
+    p: float | None
+    limit: Limit | None  # with none, the test alone decides
+    adverse: Literal["low", "high"]
+    group: str | None = None
+    against: str | None = None
+    segment: str | None = None
+    column: str | None = None
+    score: str | None = None
+    detail: str = ""
+    named: bool = True
+    family: Hashable = None  # whose tests share one chance of 5 %. With none, the test stands alone
+    level: float = _LEVEL
+    is_mirror: bool = False  # whether it is another figure the other way round, and so no test of its own
+    is_minor: bool = False  # whether it is listed only if it stops a pass
+    second: Interval | None = None  # another estimate of the same, which must agree
+    excused: Reason | None = None  # why it need not be cleared
+    cannot_fail: Reason | None = None  # why it is at worst open
+    cannot_pass: Reason | None = None  # why it is at best open
+
+
+def judged(questions: Sequence[Question]) -> list[Figure]:
+    tests = Counter(each.family for each in questions if each.p is not None and not each.is_mirror)
+    figures = [_judged(each, 1 if each.family is None else max(1, tests[each.family])) for each in questions]
+    return [
+        figure
+        for question, figure in zip(questions, figures, strict=True)
+        if figure.stops_a_pass or not question.is_minor
+    ]
+
+
+def _judged(question: Question, tests: int) -> Figure:
+    value, low, high = (None,) * 3 if question.figure is None else astuple(question.figure)
+    named = {key: getattr(question, key) for key in Figure.model_fields if key in Question.__dataclass_fields__}
+    figure = Figure(**named, value=value, low=low, high=high, status="open", reason=None)
+    status, reason = _status(question, figure, tests)
+    return figure.model_copy(update={"status": status, "reason": reason})
+
+
+def _status(question: Question, figure: Figure, tests: int) -> tuple[Status, Reason | None]:
+    def is_past(value: float, limit: float) -> bool:
+        return round(figure.shortfall(value) - figure.allowance(limit), _PLACES) > 0
+
+    limit, is_significant = question.limit, question.p is not None and question.p * tests < question.level
+    estimates = [each for each in (question.figure, question.second) if each]
+    if limit is None:
+        beyond, within = [is_significant], [question.p is not None and not is_significant]
+    else:
+        worst = (each.low if question.adverse == "low" else each.high for each in estimates)
+        beyond = [is_past(each.value, start_of(limit)) for each in estimates]
+        within = [not (past or is_past(bound, end_of(limit))) for past, bound in zip(beyond, worst, strict=True)]
+    if within and all(within) and not question.cannot_pass:
+        return "within", None
+    if beyond and all(beyond) and is_significant and question.excused != "favoured":
+        return ("open", question.cannot_fail) if question.cannot_fail else ("beyond", None)
+    if question.excused:
+        return "noted", question.excused
+    if not beyond or question.p is None:
+        return "open", "not computed"
+    return "open", question.cannot_pass or ("shares" if len(set(beyond)) > 1 else "uncertain")
+
+
+def verdict_of(figures: Sequence[Figure], checks: Sequence[Check]) -> Verdict:
+    if any(figure.status == "beyond" for figure in figures):
+        return "fails"
+    is_open = any(figure.status == "open" for figure in figures) or not all(check.held for check in checks)
+    return "inconclusive" if is_open else "meets"

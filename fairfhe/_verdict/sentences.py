@@ -1,0 +1,222 @@
+"""A figure in words. They are built from the report as it may be shown, so they quote nothing that it withholds."""
+
+from collections.abc import Callable
+
+from .._report.evidence_record import Group
+from .._report.figure_record import Figure, Measure
+from .._report.record import Report
+from .._report.wording import beside, money, price_gap
+from .._scenario.policy import end_of, start_of
+
+NOUNS: dict[Measure, str] = {
+    "air": "the ratio of approvals",
+    "air_of_applications": "the ratio of approvals over all applications",
+    "smd": "the mean difference",
+    "adjusted_odds_ratio": "the adjusted odds",
+    "adjusted_gap": "the adjusted gap",
+    "parity_test": "the parity test",
+    "false_denials": "the gap in false denials",
+    "calibration": "the gap in calibration",
+    "proxy_auc": "the strength as a proxy",
+    "joint_proxy_auc": "the columns' strength as a proxy together",
+    "power_lost": "the power lost",
+    "direct_use": "the use of the feature itself",
+    "kept_term": "a flagged term that was kept",
+}
+_WHY_OPEN = {
+    "unnamed": "The scenario does not name this comparison, so it cannot fail. Name it, in data.crossed, parity.cuts "
+    "or segments.by, to have it judged.",
+    "no controls": "Nothing is held equal, so this cannot fail. Name the applicants' credit factors in parity.given.",
+    "shares": "The groups are known only as probabilities, and those do not settle it.",
+    "uncertain": "The rows are too few to settle it.",
+}
+
+
+class Sentence:
+    """The words for one figure."""
+
+    def __init__(self, figure: Figure, report: Report) -> None:
+        assert report.final is not None
+        self._figure, self._scenario = figure, report.scenario
+        self._pricing = None if figure.score else report.scenario.pricing
+        self._found = (report.scores[figure.score] if figure.score else report.final.sensitive).get(figure.sensitive)
+        self._is_decision = bool(not figure.score and report.final.traits and report.final.traits.is_decision)
+        self._own, self._other = self._group(figure.group), self._group(figure.against)
+        self._value, self._against = figure.value or 0.0, f"“{figure.against}”"
+        self._limit = 0.0 if figure.limit is None else start_of(figure.limit)
+
+    def __str__(self) -> str:
+        figure = self._figure
+        of_columns = _OF_COLUMNS.get(figure.measure)
+        if of_columns:
+            said = of_columns(figure)
+        elif figure.value is None:
+            what = "is beyond the limit" if figure.status == "beyond" or figure.rounded else "could not be computed"
+            said = f"{self._opening('For')}, {NOUNS[figure.measure]} against {self._against} {what}."
+        else:
+            said = _OF_GROUPS[figure.measure](self)
+        withheld = "The exact figures are withheld, to protect a small group." if figure.rounded else ""
+        return " ".join(filter(None, [said, figure.detail, withheld, self._why_open()]))
+
+    def _group(self, label: str | None) -> Group | None:
+        """The group's own figures, where the report shows them for these rows."""
+        figure, groups = self._figure, self._found.groups if self._found else []
+        if self._found and figure.segment:
+            cells = {
+                f"{name}={level}": each for name, own in self._found.segments.items() for level, each in own.items()
+            }
+            groups = cells[figure.segment].groups if figure.segment in cells else []
+        return next((group for group in groups if group.group == label), None)
+
+    def _opening(self, first: str = "") -> str:
+        """Says who the figure is about, and among which rows."""
+        figure = self._figure
+        column, _, level = (figure.segment or "").partition("=")
+        where = f"Where {column} is “{level}”" if level else f"With the same {column}" if column else ""
+        clauses = [each for each in (where, f"Under {figure.score}" if figure.score else "", first) if each]
+        who = f"{'borrowers' if self._pricing else 'applicants'} with {figure.sensitive} “{figure.group}”"
+        text = ", ".join(each[0].lower() + each[1:] for each in clauses) + (
+            " " if first == "For" else ", " * bool(clauses)
+        )
+        text += who
+        return text[0].upper() + text[1:]
+
+    def _range(self, turn: Callable[[float], float] = float, form: str = ".2f") -> str:
+        figure = self._figure
+        if figure.low is None or figure.high is None or figure.rounded:
+            return ""
+        low, high = sorted([turn(figure.low), turn(figure.high)])
+        return f" ({low:{form}} to {high:{form}})"
+
+    def _number(self, value: float, limit: float) -> str:
+        return f"about {value:.2g}" if self._figure.rounded else beside(value, limit)
+
+    def _why_open(self) -> str:
+        figure = self._figure
+        if figure.status != "open" or figure.reason is None:
+            return ""
+        return _WHY_OPEN.get(figure.reason, "")
+
+    def _asks(self, verb: str, turn: Callable[[float], float] = float) -> str:
+        """The limit. An open figure may be within it, and yet not rule out what a pass must."""
+        limit = self._figure.limit
+        assert limit is not None
+        said = f"The policy {verb} {turn(start_of(limit)):.3g}"
+        if self._figure.status == "open" and end_of(limit) != start_of(limit):
+            said += f", and a pass must rule out {turn(end_of(limit)):.3g}"
+        return said + "."
+
+    def ratio(self) -> str:
+        figure, own, other = self._figure, self._own, self._other
+        if not self._value:
+            rows = f", in {own.size:,.0f} rows" if own and own.rows else ""
+            rate = f"{other.approval_rate.value:.0%} of " if other and other.approval_rate else "some of "
+            return f"{self._opening()} are never approved{rows}, against {rate}{self._against}."
+        how = ", estimated by regression on the shares," if own and own.adverse_impact_ratio_linear else ""
+        best = ", the best-treated group" if other and own and not (other.reference or own.reference) else ""
+        times = f"{self._number(self._value, self._limit)} times as often as {self._against}{best}{self._range()}"
+        if figure.measure == "air_of_applications":
+            opening = self._opening("Counting the files that were neither approved nor denied")
+            return f"{opening} are approved{how} {times}. {self._asks('asks for')}"
+        said = f"{self._opening()} are approved{how} {times}."
+        if self._is_decision and not how and own and other and own.approval_rate and other.approval_rate:
+            said += f" {1 - own.approval_rate.value:.1%} were denied, against {1 - other.approval_rate.value:.1%}."
+        return f"{said} {self._asks('asks for')}"
+
+    def mean(self) -> str:
+        how = ", estimated by regression on the shares" if self._own and self._own.smd_linear else ""
+        distance = f"{self._number(abs(self._value), self._limit)} standard deviations"
+        is_behind = self._value < 0
+        if self._pricing:
+            fare = (
+                f"pay {distance} {'more' if is_behind else 'less'} than {self._against}{how}, with nothing held equal"
+            )
+        else:
+            verb = "fare" if self._is_decision else "score"
+            fare = f"{verb} {distance} {'worse' if is_behind else 'better'} than {self._against}{how}"
+        return f"{self._opening()} {fare}. {self._asks('allows')}"
+
+    def odds(self) -> str:
+        def of_denial(ratio: float) -> float:
+            return 1 / max(ratio, 1e-9)
+
+        odds = self._number(of_denial(self._value), of_denial(self._limit))
+        said = f"{self._held_equal()} have {odds} times the odds of denial of {self._against}{self._range(of_denial)}."
+        own = self._own
+        if self._is_decision and own and (excess := own.excess_denials or 0) >= 1:
+            said += f" That is about {money(excess)} more denials than like applicants had."
+        return f"{said} {self._asks('allows', of_denial)}{self._explained()}"
+
+    def gap(self) -> str:
+        size, is_higher = abs(self._value), self._value >= 0
+        interval, about = (
+            self._range(lambda bound: bound if is_higher else -bound, ".3g"),
+            "about " * self._figure.rounded,
+        )
+        if self._pricing:
+            fare = f"pay {about}{price_gap(size, self._pricing.unit)} {'more' if is_higher else 'less'}"
+        elif self._is_decision:
+            is_better = is_higher == (self._figure.adverse == "low")
+            fare = f"are approved at a rate {about}{size:.3g} {'higher' if is_better else 'lower'}"
+        else:
+            fare = f"score {about}{size:.3g} {'higher' if is_higher else 'lower'}"
+        said = f"{self._held_equal()} {fare} than {self._against}{interval}."
+        if self._figure.status == "beyond" and self._own and self._own.harm:
+            said += f" That costs them about {money(self._own.harm.value)} over their loans' terms."
+        return f"{said} {self._asks('allows')}{self._explained()}"
+
+    def outcome(self) -> str:
+        points = f"{self._number(100 * self._value, 100 * self._limit)} points"
+        if self._figure.measure == "false_denials":
+            fare = f"whose outcome was favourable are denied {points} more often than those of {self._against}"
+        else:
+            fare = f"are underrated by the score, against their true outcomes, by {points} more than {self._against}"
+        is_weighted = self._found and self._found.probabilistic
+        fare += ", weighted by the shares" if is_weighted else self._range(lambda share: 100 * share, ".1f")
+        return f"{self._opening()} {fare}. {self._asks('allows', lambda share: 100 * share)}"
+
+    def _held_equal(self) -> str:
+        return self._opening("With the controls held equal" if self._scenario.parity.held_equal else "")
+
+    def _explained(self) -> str:
+        own = next((each for each in (self._own, self._other) if each and not each.reference), None)
+        if own is None or own.explained_gap is None or not (own.adjusted_gap and own.adjusted_gap.value):
+            return ""
+        share = min(1.0, max(0.0, 1 - own.explained_gap / own.adjusted_gap.value))
+        return f" About {share:.0%} of that gap goes with {', '.join(self._scenario.parity.explain)}."
+
+
+def _proxy(figure: Figure) -> str:
+    is_it = "is" if figure.status == "beyond" else "may be"
+    tells = f"tells “{figure.group}” from the rest with an AUC of {figure.value or 0:.2f}"
+    if figure.column is None:
+        are_they = "are" if figure.status == "beyond" else "may be"
+        return f"The columns together {are_they} a proxy for {figure.sensitive}: a weighted sum of them {tells}."
+    return f"{figure.column} {is_it} a proxy for {figure.sensitive}: it alone {tells}."
+
+
+_OF_GROUPS: dict[Measure, Callable[[Sentence], str]] = {
+    "air": Sentence.ratio,
+    "air_of_applications": Sentence.ratio,
+    "smd": Sentence.mean,
+    "adjusted_odds_ratio": Sentence.odds,
+    "adjusted_gap": Sentence.gap,
+    "false_denials": Sentence.outcome,
+    "calibration": Sentence.outcome,
+}
+_OF_COLUMNS: dict[Measure, Callable[[Figure], str]] = {
+    "proxy_auc": _proxy,
+    "joint_proxy_auc": _proxy,
+    "power_lost": lambda each: (
+        f"{each.column} is a proxy for {each.sensitive}: it loses {each.value:.0%} of its predictive power once "
+        f"{each.sensitive} is known."
+    ),
+    "kept_term": lambda each: (
+        f"{each.column} is kept, although its coefficient moves when {each.sensitive} is added to the model."
+    ),
+    "direct_use": lambda each: f"The score uses {each.sensitive} itself.",
+    "parity_test": lambda each: (
+        f"With the controls held equal, the groups of {each.sensitive} differ by more than their average gaps explain "
+        "(by the parity test, p < 0.001)."
+    ),
+}
