@@ -170,7 +170,7 @@ class ScoreExaminer:
         else:
             tested = Tested.of_groups(groups, self._reply.by_groups, judged)
             among = self._reply.by_groups.times(groups.mixing[:, judged].sum(axis=1, keepdims=True))
-        gaps = [gap.value for n in judged if (gap := found.groups[n].adjusted_gap)]
+        gaps = [gap.value for n in judged if (gap := found.groups[n].adjusted_gap) and gap.is_clearly_not(0)]
         widest = np.ptp([0, *gaps]) / (found.deviation or np.inf)
         if tested is None or (p := uneven_p(self.facts, tested, among, widest)) is None:
             return None

@@ -15,7 +15,6 @@ from ..._sums.comp import Sums
 from ..._types import Floats
 from .groups import Groups
 
-_LEAST_DIFFERENCE = 0.01  # in deviations of a feature of the score
 _VARIANCE_PLACES = 9  # so that noise does not make a constant feature vary
 UNWEIGHTED = "The parity test takes the rows as they were sampled, without their weights."
 
@@ -55,7 +54,7 @@ def uneven_p(facts: ScoreFacts, tested: Tested, among: Sums, gap: float) -> floa
     if facts.parity is None:
         return None
     sums, features = _centred(tested, among, len(facts.parity.shares))
-    margin = facts.parity.margin + _LEAST_DIFFERENCE + gap
+    margin = facts.parity.margin + gap
     shape = ScoreShape(np.array(facts.parity.moments).T, np.array(facts.parity.shares), margin)
     try:
         return significant(conclude(sums, shape, features)[1], 2)
