@@ -46,14 +46,19 @@ def keep_rows(candidates: Sequence[CandidateColumn], rows: Ints) -> None:
 
 
 def choose_sensitive(
-    table: Table, candidates: Sequence[CandidateColumn], named: Sequence[CandidateColumn], is_hmda: bool, *, split: bool
+    table: Table,
+    candidates: Sequence[CandidateColumn],
+    named: Sequence[CandidateColumn],
+    is_hmda: bool,
+    *,
+    trains: bool,
 ) -> list[CandidateColumn]:
     standard = hmda.sensitive(candidates) if is_hmda else []
     guessed = standard or [candidate for candidate in candidates if candidate.basis]
     for candidate in named or guessed:
         if candidate.is_date:
             require_readable_dates(table, candidate)
-    sensitive = roles.usable_sensitive(named or guessed, bool(named), split)
+    sensitive = roles.usable_sensitive(named or guessed, bool(named), trains=trains)
     if not sensitive:
         passed_over = "".join(f" {c.name!r} will not do: {c.left_out}." for c in guessed[:3])
         raise InputError(

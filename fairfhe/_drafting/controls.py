@@ -1,4 +1,4 @@
-"""A review's features, and those of its columns that are held equal, absorbed or clustered by.
+"""A review's features, and those of its columns that are held equal, explain a gap or are clustered by.
 
 On split data ML is sent these settings, so what the groups show of a column is only a caution, for Comp to act on.
 """
@@ -14,56 +14,35 @@ from .._errors import listing
 from .._tables.columns import Levels, Numbers
 from .._tables.table import Table
 from .._types import Floats, Ints
-from . import vocabulary
+from . import kinds, vocabulary
 from .leaks import leak_reason, restates, strength
 from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget
 from .reviewed import is_decision
 from .roles import known_afterwards
 from .shaping import is_constant, shape_feature
 
-_CONTROL = (
-    "fico|vantage|(credit|bureau|cb) ?score|c?ltv|loan to value|lvrat|dti|pti|(debt|payment) to income|debtinc"
-    "|pirat|hirat|amount|amnt|amt|principal|term|duration|tenor|product|program|purpose|risk|tier|grade|income"
-    "|loan type|lien|occupancy|collateral|down ?payment|property (type|value)|construction method|total units"
-    "|open end|credit history|[cmp]hist|delinq|delinquencies|derog|bankruptcies|inquiries|utili[sz]ation|selfemp"
-    "|self employed|(vehicle|car) age|new (or )?used|lock (days|period)|coverage|deductible"
-)
 _AREA = "zip|zipcode|tract|census|county|msa|area|neighbou?rhood"
 _FROM_A_SCORE = "band|bucket|decile|percentile|rank|tier|grade|logit|log odds|pred|predicted|prediction|reasons?"
 _FROM_A_PRICE = f"{vocabulary.DERIVED}|(monthly|loan) payment|^payment( amount| amt)?$|installment|instalment"
 _FROM_A_DECISION = "(funded|approved|disbursed|granted) (amount|amnt|amt)|(amount|amt) (funded|approved)"
-_LABEL = "( ?(id|name|code|number|no|num|nbr|key|nmls))*"
-_SELLER = re.compile(
-    r"(loan |originating |selling |insurance )?(dealer(ship)?|officer|broker|branch|lender|company|companies|insurer"
-    rf"|carrier|originator|underwriter|agent|bank|lei|m?lo|nmlsr?){_LABEL}"
-)
 _REPEATED_UNIT = re.compile(
     r"(\w+ )?(zip|zcta|post(al)?|tract|block( group)?|county|fips|msa|neighbou?rhood|city|territory"
-    rf"|borrower|customer|applicant|household){_LABEL}"
+    rf"|borrower|customer|applicant|household){kinds.LABEL}"
 )
+_NO_CREDIT_SCORE = "No control is a credit score, so a gap may be due in part to differences in credit history."
 _FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
 _NEAR_COPY = 0.64  # of a group's variance, which is a correlation of 0.8
 _FEWEST_ROWS = 30  # of a group
 
 
 def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) -> None:
-    """Absorbs whoever made the loan, and clusters by the unit whose rows are not independent."""
-    sellers = _units(plan, _SELLER, table, rows)
-    absorbed: list[Levels] = []
+    """Lets whoever made the loan explain a gap, and clusters by the unit whose rows are not independent."""
+    sellers = _units(plan, kinds.SELLER, table, rows)
+    finest: list[Levels] = []
     for seller in sellers:
-        copied = _copied_feature(CandidateColumn(seller.name, seller), plan)
-        if copied and not plan.split:
-            plan.cautions.append(f"{seller.name!r} is not absorbed, since it all but gives {copied!r}.")
-        elif not any(_is_constant_within(finer, seller.codes) for finer in absorbed):
-            absorbed.append(seller)
-            if copied:
-                plan.cautions.append(_hides_a_gap(seller.name, copied, "parity.absorb"))
-    review.absorb = [seller.name for seller in absorbed]
-    if absorbed:
-        plan.cautions.append(
-            f"The draft absorbs {listing(review.absorb)}, so the adjusted figures compare rows that share it. "
-            "They do not show whether a group is sent to the dearer or stricter ones."
-        )
+        if not any(_is_constant_within(finer, seller.codes) for finer in finest):
+            finest.append(seller)
+    review.explain = [seller.name for seller in finest]
     # The coarsest that has levels enough, since officers of one branch are not independent either.
     enough = [seller.name for seller in sellers if len(seller.levels) >= _FEWEST_CLUSTERS]
     review.cluster = enough[-1] if enough else None
@@ -84,8 +63,9 @@ def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints)
                 plan.cautions.append(f"{found}, so errors are clustered by its {len(unit.levels):,} levels.{few}")
             break
     for column in plan.others:
-        if column.name in (*review.absorb, review.cluster):
-            column.left_out = "it is absorbed" if column.name in review.absorb else "errors are clustered by it"
+        if column.name in (*(seller.name for seller in sellers), review.cluster):
+            is_unit = column.name == review.cluster
+            column.left_out = "errors are clustered by it" if is_unit else "it says who handled the file"
             column.cautioned = True
 
 
@@ -124,13 +104,6 @@ def _copied_feature(column: CandidateColumn, plan: DraftPlan) -> str | None:
             if np.ptp(values) > 0 and strength(column, DraftTarget(sensitive.name, values)) >= _NEAR_COPY:
                 return sensitive.name
     return None
-
-
-def _hides_a_gap(name: str, copied: str, setting: str) -> str:
-    return (
-        f"{name!r} all but gives {copied!r}, so holding it equal can hide a gap. Take it out of `{setting}`, "
-        "unless ML, which sees that setting, must not guess why."
-    )
 
 
 def _memberships(sensitive: CandidateColumn) -> Iterator[Floats]:
@@ -173,33 +146,47 @@ def _follows_from_reviewed(column: CandidateColumn, reviewed: DraftTarget, revie
 
 
 def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
-    """Holds equal the features whose names are those of credit factors."""
+    """Holds equal the facts of the application. The lender's own choices only explain a gap."""
     for column in plan.features:
-        if column.basis or not vocabulary.mentions(column.name, _CONTROL):
+        if column.basis:
             continue
-        if vocabulary.mentions(column.name, _AREA):
-            plan.cautions.append(f"{column.name!r} is no control, since it describes the area, not the applicant.")
-        elif (copied := _copied_feature(column, plan)) and not plan.split:
-            plan.cautions.append(f"{column.name!r} is no control, since it all but gives {copied!r}.")
-        else:
-            review.given.append(column)
-            if copied:
-                plan.cautions.append(_hides_a_gap(column.name, copied, "parity.given"))
-    if not review.given:
+        if kinds.is_lenders_choice(column.name):
+            review.explain.append(column.name)
+        elif kinds.is_fact(column.name):
+            _hold_equal(column, plan, review)
+    names = [column.name for column in review.given]
+    if names:
+        plan.cautions.append(
+            f"The draft holds {listing(names, 20)} equal. Keep in `parity.given` only facts of the application that "
+            "the lender's policy uses: any other control can hide a gap."
+        )
+    else:
         plan.cautions.append("No column is named like a credit factor. List any in `parity.given`, to hold it equal.")
-        return
-    plan.cautions.append(
-        f"The draft holds {listing((column.name for column in review.given), 20)} equal. "
-        "Keep in `parity.given` only what the lender's policy uses: any other control can hide a gap."
-    )
-    if review.kind != "score" and not any(_is_credit_record(column.name) for column in review.given):
-        plan.cautions.append("No control is a credit score or a measure of risk, so an adjusted gap may be due to one.")
-    if merged := [column.name for column in review.given if column.merge]:
+    if review.explain:
+        plan.cautions.append(
+            f"The draft takes {listing(review.explain, 20)} for the lender's own choice, which is not held equal. "
+            "The report shows how much of a gap goes with `parity.explain`."
+        )
+    if not any(map(kinds.is_credit_score, names)):
+        review.caveats.append(_NO_CREDIT_SCORE)
+        plan.cautions.append(f"{_NO_CREDIT_SCORE} `report.caveats` puts that on the cover.")
+    if merged := [c.name for c in review.given if any(len(levels) > 1 for levels in c.merge.values())]:
         plan.cautions.append(
             f"The draft joins some levels of the controls {listing(merged)}. Under `data.merge`, part any that "
             "differ in risk."
         )
 
 
-def _is_credit_record(name: str) -> bool:
-    return vocabulary.mentions(name, "fico|vantage|(credit|bureau|cb) ?score|risk|tier|grade|credit history|chist")
+def _hold_equal(column: CandidateColumn, plan: DraftPlan, review: DraftReview) -> None:
+    """Makes a fact a control, unless that would hide a gap."""
+    if vocabulary.mentions(column.name, _AREA):
+        plan.cautions.append(f"{column.name!r} is no control, since it describes the area, not the applicant.")
+    elif (copied := _copied_feature(column, plan)) and not plan.split:
+        plan.cautions.append(f"{column.name!r} is no control, since it all but gives {copied!r}.")
+    else:
+        review.given.append(column)
+        if copied:
+            plan.cautions.append(
+                f"{column.name!r} all but gives {copied!r}, so holding it equal can hide a gap. Take it out of "
+                "`parity.given`, unless ML, which sees that setting, must not guess why."
+            )

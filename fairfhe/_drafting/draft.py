@@ -32,7 +32,7 @@ def plan_pooled(table: Table, path: str, options: DraftOptions) -> DraftPlan:
     if len(rows) < table.rows:
         keep_rows(candidates, rows)
         outcome.values = outcome.values[rows]
-    sensitive = choose_sensitive(table, candidates, named, is_hmda, split=False)
+    sensitive = choose_sensitive(table, candidates, named, is_hmda, trains=True)
     others = [candidate for candidate in candidates if candidate not in sensitive]
     return _completed(DraftPlan(path, options, outcome, sensitive, others), table)
 
@@ -51,7 +51,7 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     keep_rows(at_comp, comp_rows)
     keep_rows(at_ml, np.flatnonzero(decided))
     outcome.values = outcome.values[decided]
-    sensitive = choose_sensitive(comp, at_comp, named, is_hmda, split=True)
+    sensitive = choose_sensitive(comp, at_comp, named, is_hmda, trains=True)
     for candidate in sensitive:
         at_ml = without(at_ml, candidate.name)
     plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))

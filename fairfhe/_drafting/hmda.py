@@ -157,6 +157,11 @@ def is_no_decision(action: str) -> bool:
     return action in ("4", "5", "6") or vocabulary.is_no_outcome(action)
 
 
+def is_no_application(action: str) -> bool:
+    """Whether an action is the purchase of a loan, or the answer to a request for preapproval."""
+    return action in ("6", "7", "8") or vocabulary.is_purchase(action) or vocabulary.mentions(action, "pre ?approval")
+
+
 def is_originated(action: str) -> bool:
     return action.casefold() in ("1", "loan originated")
 

@@ -125,7 +125,8 @@ class DraftReview:
     contributions: str | None = None
     target: DraftTarget | None = None
     given: list[CandidateColumn] = field(default_factory=list)
-    absorb: list[str] = field(default_factory=list)
+    explain: list[str] = field(default_factory=list)  # the lender's own choices
+    caveats: list[str] = field(default_factory=list)
     cluster: str | None = None
     pricing: DraftPricing | None = None
     file_id: str | None = None

@@ -25,7 +25,7 @@ def conventional_reference(candidate: CandidateColumn) -> str | None:
     if not isinstance(candidate.column, Levels):
         return None
     large = [group for group, rows in candidate.level_counts().items() if rows >= _FEWEST_ROWS]
-    return next((group for group in large if _is_conventional(candidate, group.removesuffix(" or rare"))), None)
+    return next((group for group in large if _is_conventional(candidate, group)), None)
 
 
 def _is_conventional(candidate: CandidateColumn, group: str) -> bool:

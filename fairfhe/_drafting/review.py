@@ -26,7 +26,7 @@ def plan_pooled_review(table: Table, path: str, options: DraftOptions) -> tuple[
     rows = np.flatnonzero(_examined(table, score, review))
     keep_rows([*named, *others], rows)
     score.values = score.values[rows]
-    sensitive = choose_sensitive(table, others, named, is_hmda, split=False)
+    sensitive = choose_sensitive(table, others, named, is_hmda, trains=False)
     plan = DraftPlan(path, options, score, sensitive, [column for column in others if column not in sensitive])
     review.file_id = _file_id(table, plan.others)
     _complete(plan, review, table, rows)
@@ -50,7 +50,7 @@ def plan_split_review(
     keep_rows(at_comp, comp_rows)
     keep_rows(at_ml, rows)
     score.values = score.values[rows]
-    sensitive = choose_sensitive(comp, at_comp, named, is_hmda, split=True)
+    sensitive = choose_sensitive(comp, at_comp, named, is_hmda, trains=False)
     for column in sensitive:
         at_ml = without(at_ml, column.name)
     plan = DraftPlan(path, options, score, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
@@ -99,11 +99,13 @@ def _examined(table: Table, score: DraftTarget, review: DraftReview) -> Bools:
     for name, labels in review.only.items():
         wanted &= table.which(name, labels) >= 0
     lost = wanted & np.isnan(score.values)
+    if review.kind == "decision":  # any other label is undecided
+        lost &= ~table.column(score.name, categorical=True).present
     if lost.any():
         score.cautions.append(
             f"{lost.sum():,} of {wanted.sum():,} rows have no {review.kind} in {score.name!r}, and count as lost."
         )
-    return wanted & ~lost
+    return wanted & ~np.isnan(score.values)
 
 
 def _file_id(table: Table, columns: Sequence[CandidateColumn]) -> str | None:

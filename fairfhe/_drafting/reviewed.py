@@ -87,11 +87,28 @@ def _decision(table: Table, column: CandidateColumn, options: DraftOptions) -> D
         sides, decision.values = sides[::-1], 1 - decision.values
     decision.positive, decision.negative = sides
     decision.favourable = "high"
-    decision.cautions = [
-        f"In {column.name!r}, {listing(sides[0])} counts as approved, and {listing(sides[1])} as denied.",
-        *(caution.replace("positive", "approved").replace("negative", "denied") for caution in decision.cautions),
-    ]
+    _account_for_undecided(decision, labels)
     return decision
+
+
+def _account_for_undecided(decision: DraftTarget, labels: Levels) -> None:
+    """Filters only what is no application. A withdrawn file is one, since a lender can lead a group to withdraw."""
+    where = f"In {labels.name!r},"
+    others = [label for label in labels.levels if label not in (*decision.positive, *decision.negative)]
+    is_foreign = hmda.is_no_application if hmda.is_action(labels.name) else vocabulary.is_purchase
+    # A filter would also hide the empty cells, which may be denials.
+    foreign = list(filter(is_foreign, others)) if labels.present.all() else []
+    decision.only = [label for label in labels.levels if label not in foreign] if foreign else []
+    decision.cautions = [
+        f"{where} {listing(decision.positive)} counts as approved, and {listing(decision.negative)} as denied."
+    ]
+    if undecided := [label for label in others if label not in foreign]:
+        decision.cautions.append(
+            f"{where} {listing(undecided)} counts as undecided, and approvals over all applications are judged too. "
+            "Add any label that is a decision to `approved` or `denied`."
+        )
+    if foreign:
+        decision.cautions.append(f"{where} {listing(foreign)} is no application for a loan, so `data.only` omits it.")
 
 
 def _is_denial(label: str) -> bool:

@@ -9,13 +9,14 @@ from .._tables.columns import MISSING, Levels, Numbers
 from . import vocabulary
 from .leaks import leak_reason, parts_of_target
 from .plan import CandidateColumn, DraftPlan, DraftTarget
-from .shaping import FEWEST_SPLIT_ROWS, is_constant, shape_feature, shape_sensitive
+from .shaping import is_constant, shape_feature, shape_sensitive
 from .shares import cut_lone_shares
 
 _MOST_SENSITIVE = 10
+_FEWEST_SPLIT_ROWS = 30  # for the term of a code
 
 
-def usable_sensitive(candidates: Sequence[CandidateColumn], named: bool, split: bool) -> list[CandidateColumn]:
+def usable_sensitive(candidates: Sequence[CandidateColumn], named: bool, *, trains: bool) -> list[CandidateColumn]:
     """A guess that cannot be tested is passed over; a column that the user named is refused."""
     usable = []
     for candidate in candidates:
@@ -27,9 +28,7 @@ def usable_sensitive(candidates: Sequence[CandidateColumn], named: bool, split: 
         if not problem and is_constant(candidate):
             problem = "it is constant"
         if not problem:
-            shape_sensitive(candidate, split)
-            if _is_one_group(candidate):
-                problem = "its groups are too small to test"
+            shape_sensitive(candidate, trains=trains)
         if problem and named:
             raise InputError(f"{candidate.name!r} cannot be sensitive: {problem}.")
         candidate.left_out = problem
@@ -62,13 +61,6 @@ def limit_sensitive(plan: DraftPlan) -> None:
         )
 
 
-def _is_one_group(candidate: CandidateColumn) -> bool:
-    if not candidate.merge:
-        return False
-    missing_is_merged = any(MISSING in levels for levels in candidate.merge.values())
-    return is_constant(candidate) or (missing_is_merged and len(candidate.level_counts()) < 2)
-
-
 def pool_rare_codes(plan: DraftPlan) -> None:
     """Joins a sensitive number's codes to its missing values if one of them is rare.
 
@@ -78,7 +70,7 @@ def pool_rare_codes(plan: DraftPlan) -> None:
         if candidate.code_of_row is None:
             continue
         counts = np.bincount(candidate.code_of_row + 1, minlength=len(candidate.codes) + 1)[1:]
-        if counts.min() < FEWEST_SPLIT_ROWS:
+        if counts.min() < _FEWEST_SPLIT_ROWS:
             candidate.merge = {MISSING: candidate.codes}
             plan.cautions.append(
                 f"{listing(candidate.codes)} in {candidate.name!r} is too rare for a term of its own, "

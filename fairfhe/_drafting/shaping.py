@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._tables.columns import MISSING, Levels, Numbers
+from .._tables.columns import Levels, Numbers
 from .._tables.names import match_key
 from . import vocabulary
 from .plan import CandidateColumn
 
-FEWEST_SPLIT_ROWS = 30  # for a sensitive level of split data: see docs/reference/split.md
 _MOST_FEATURE_LEVELS = 25
 _MOST_SENSITIVE_LEVELS = 10
 _RARE_SHARE = 0.005
@@ -88,27 +87,15 @@ def cut_into_bins(candidate: CandidateColumn) -> None:
             break
 
 
-def shape_sensitive(candidate: CandidateColumn, split: bool) -> None:
+def shape_sensitive(candidate: CandidateColumn, *, trains: bool) -> None:
+    """A small group keeps its name, since it can fail. Only a fit, which pays for each, has a limit on groups."""
     if isinstance(candidate.column, Numbers):
         candidate.cut = _cut(candidate)
     if not isinstance(candidate.column, Levels):
         return
-    counts = candidate.level_counts()
-    # A small group keeps its name where it can: the report then says that the evidence is insufficient.
-    small = list(counts)[_MOST_SENSITIVE_LEVELS:] if len(counts) > _MOST_SENSITIVE_LEVELS + 1 else []
-    if split:
-        if absent := int((~candidate.column.present).sum()):
-            counts[MISSING] = counts.get(MISSING, 0) + absent
-        small = [level for level in counts if level in small or counts[level] < FEWEST_SPLIT_ROWS]
-    rest = [level for level in counts if level not in small]
-    name = _name_for_the_rest(rest)
-    if split and rest and 0 < sum(counts[level] for level in small) < FEWEST_SPLIT_ROWS:
-        # They join the unknown, or else the largest group, so that no group that can be tested is blurred.
-        unknown = [level for level in rest if not vocabulary.is_known_group(level)]
-        host = unknown[-1] if unknown else rest[0]
-        small, name = [host, *small], f"{host} or rare"
-    if small:
-        _join(candidate, small, name)
+    levels = list(candidate.level_counts())
+    if trains and len(levels) > _MOST_SENSITIVE_LEVELS + 1:
+        _join(candidate, levels[_MOST_SENSITIVE_LEVELS:], _name_for_the_rest(levels[:_MOST_SENSITIVE_LEVELS]))
     groups = list(candidate.level_counts())
     candidate.baseline = next(filter(vocabulary.is_known_group, groups), groups[0])
 

@@ -30,7 +30,11 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
         *(_comment(f"Confirm: {caution}") for caution in plan.cautions),
         "",
         *_data(plan, review, used, has_shares=bool(shares)),
-        *_table("data.only", "the other labels have no outcome", {name: _list(kept) for name, kept in only.items()}),
+        *_table(
+            "data.only",
+            "rows with any other label are left out on purpose",
+            {name: _list(kept) for name, kept in only.items()},
+        ),
         *_table(
             "data.shares", "probabilities of membership", {SHARES: _list([c.name for c in shares])} if shares else {}
         ),
@@ -95,22 +99,20 @@ def _review(plan: DraftPlan, review: DraftReview) -> Iterator[str]:
         yield f"# cut_off = {np.median(plan.outcome.values):.4g}  # the lender's own; this is only the median"
         yield "# approval_rate = 0.5  # or, instead, the share of applicants with the best scores who are approved"
     yield f"given = {_list(c.name for c in review.given)}  # the controls, which the adjusted figures hold equal"
-    if review.absorb:
-        yield f"absorb = {_list(review.absorb)}  # fixed effects"
-    yield 'errors = "robust"  # allows for unequal variances'
+    if review.explain:
+        yield f"explain = {_list(review.explain)}  # the lender's own choices, which are not held equal"
     if review.cluster:
         yield f"cluster = {_quoted(review.cluster)}  # rows that share it are not independent"
 
 
 def _review_options(review: DraftReview) -> Iterator[str]:
-    """The tables `[pricing]`, `[policy]` and `[files]`. What only the lender can decide is a comment."""
+    """The tables `[pricing]`, `[report]` and `[files]`. What only the lender can decide is a comment."""
     if pricing := review.pricing:
-        yield from ("", "[pricing]  # the score is an interest rate, or a mark-up on one", f'unit = "{pricing.unit}"')
+        yield from ("", "[pricing]  # the reviewed column is a price", f'unit = "{pricing.unit}"')
         columns = {"amount": pricing.amount, "months": pricing.months, "rate": pricing.rate}
         yield from (f"{key} = {_quoted(name)}" for key, name in columns.items() if name)
-        five_basis_points = 5 if pricing.unit == "bp" else 0.05
-        yield from ("", "[policy]")
-        yield f"# adjusted_gap = {five_basis_points}  # the largest gap that the lender accepts; this is 5 basis points"
+    if review.caveats:
+        yield from ("", "[report]", f"caveats = {_list(review.caveats)}  # for the cover")
     if review.file_id and review.kind != "score":
         yield from ("", "# [files]  # matched pairs for a comparative file review, in files.xlsx")
         yield f"# id = {_quoted(review.file_id)}"

@@ -117,7 +117,7 @@ def protected_basis(name: str, levels: Sequence[str] = ()) -> str | None:
 
 def is_known_group(level: str) -> bool:
     """Whether a level names one definite group, and so is neither a non-answer nor a catch-all."""
-    label = level.casefold().removesuffix(" or rare")
+    label = level.casefold()
     return not is_non_answer(label) and not _CATCH_ALL.fullmatch(label)
 
 
@@ -152,6 +152,11 @@ def names_decision(name: str, labels: Sequence[str] = ()) -> bool:
 def is_no_outcome(label: str) -> bool:
     """Whether a target's label says that there is no decision, or no end to the loan, to examine."""
     return _NO_OUTCOME.fullmatch(words_of(label)) is not None
+
+
+def is_purchase(label: str) -> bool:
+    """Whether a decision's label is that of a loan which another lender made."""
+    return mentions(label, "purchased")
 
 
 def target_rank(name: str) -> int:
