@@ -33,7 +33,7 @@ class Code(Enum):
 
     # A score
     NO_CUT_OFF = "There are no approval rates or ratios, since neither parity.cut_off nor approval_rate is set."
-    UNCOSTED = "The harm leaves out {count:,} of the loans, which lack an amount, a term or a rate."
+    UNCOSTED = "The harm leaves out {count:,} of the loans, which lack level payments, an amount, a term or a rate."
     FALLS = "The score falls with the positive label, so it is taken to predict the other one."
     PARTLY_KNOWN = "The target is known in {count:,} rows, and only they show the score's quality."
     NO_ERROR_RATES = "There are no error rates, since the target is known far more often on one side of the cut-off."

@@ -1,5 +1,7 @@
 """What a higher interest rate costs each borrower, from which a group's harm is summed."""
 
+import re
+
 import numpy as np
 
 from .._errors import InputError
@@ -13,6 +15,22 @@ _PERCENT_PER_UNIT = {"percent": 1.0, "bp": 0.01}
 _STEP = 0.001  # in percent, on either side of a loan's rate
 _LONGEST_TERM = 720  # months. More is a code, such as HMDA's 1111
 _FRACTION = 0.5  # rates that all lie under this are fractions, and not percentages
+_NO_LEVEL_PAYMENTS = re.compile(
+    "(is )?(open end( line of credit| credit)?|line of credit|heloc|reverse mortgage)( flag)?"
+)
+_YES = ("1", "yes", "y", "true")  # HMDA's no is 2
+
+
+def lacks_level_payments(table: Table) -> Bools:
+    """The rows that a column such as HMDA's open_end_line_of_credit or reverse_mortgage marks.
+
+    Their amount is a limit, and no file says how much of it is drawn or for how long.
+    """
+    marked = np.zeros(table.rows, bool)
+    for name in table.names:
+        if _NO_LEVEL_PAYMENTS.fullmatch(" ".join(re.findall("[a-z]+", name.lower()))):
+            marked |= table.which(name, _YES) >= 0
+    return marked
 
 
 def total_payments(amount: Floats, months: Floats, rate: Floats) -> Floats:
@@ -22,7 +40,7 @@ def total_payments(amount: Floats, months: Floats, rate: Floats) -> Floats:
 
 
 def read_unit_costs(table: Table, scenario: Scenario, used: Bools, price: Floats) -> Floats | None:
-    """What one more unit of price adds to each used loan's payments. It is NaN where a term is missing."""
+    """What one more unit of price adds to each used loan's payments. It is NaN where that cannot be told."""
     pricing, encoding = scenario.pricing, Encoding.of(scenario.data)
     if pricing is None or pricing.amount is None or pricing.months is None:
         return None
@@ -33,6 +51,9 @@ def read_unit_costs(table: Table, scenario: Scenario, used: Bools, price: Floats
     amount, in_percent = numbers(pricing.amount), _PERCENT_PER_UNIT[pricing.unit]
     months = numbers(pricing.months) if isinstance(pricing.months, str) else np.full(len(price), float(pricing.months))
     rate = numbers(pricing.rate) if pricing.rate else price * in_percent
+    if (uncosted := lacks_level_payments(table)[used]).all():
+        return None
+    amount, months = np.where(uncosted, np.nan, [amount, months])
     known = ~np.isnan(amount + months + rate)
     if not known.any():
         raise InputError(f"No loan has all of {', '.join(map(repr, pricing.columns))}, so harm cannot be computed.")

@@ -8,7 +8,7 @@ import numpy as np
 from .._errors import InputError, concerning, listing, suggestion
 from .._notes import Code, Note
 from .._tables.columns import Column, Levels, Numbers
-from .._tables.names import match_key
+from .._tables.names import match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .encoding import Encoding
@@ -37,12 +37,23 @@ class RowSelection:
     def positions(self) -> Ints:
         return np.flatnonzero(self.used)
 
-    def keep_only(self, only: Mapping[str, Sequence[str]], *, check: bool = True) -> None:
-        """Applies data.only. A test file needs no `check` of the labels, which the training rows have had."""
+    def keep_only(
+        self,
+        only: Mapping[str, Sequence[str]],
+        merge: Mapping[str, Mapping[str, Sequence[str]]] | None = None,
+        *,
+        check: bool = True,
+    ) -> None:
+        """Applies data.only, where a name that data.merge gives stands for its levels.
+
+        A test file needs no `check` of the labels, which the training rows have had.
+        """
         for name, labels in only.items():
+            groups = setting_for(name, merge or {}) or {}
+            levels = [level for label in labels for level in setting_for(label, groups) or [label]]
             if check:
-                self.source.notes += check_labels(self.source, name, labels, f"data.only.{name}")
-            passes = self.source.which(name, labels) >= 0
+                self.source.notes += check_labels(self.source, name, levels, f"data.only.{name}")
+            passes = self.source.which(name, levels) >= 0
             self.passing = self.passing & passes
             self.lose(~passes, Note(code=Code.FILTERED, column=name, words=" or ".join(labels)))
 

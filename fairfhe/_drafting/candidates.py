@@ -7,6 +7,7 @@ from .._tables.names import match_key
 from .._tables.table import Table
 from .._types import Ints
 from . import hmda, roles
+from .ethnicity import with_race_and_ethnicity_joined
 from .plan import CandidateColumn, DraftOptions
 from .reading import read_as_groups, read_candidates, require_readable_dates
 
@@ -20,6 +21,10 @@ def read_columns(table: Table, all_tables: Sequence[Table], is_hmda: bool) -> li
 
 def without(candidates: Sequence[CandidateColumn], name: str) -> list[CandidateColumn]:
     return [candidate for candidate in candidates if match_key(candidate.name) != match_key(name)]
+
+
+def with_parts(candidates: Sequence[CandidateColumn]) -> list[CandidateColumn]:
+    return [each for candidate in candidates for each in (candidate, *candidate.parts)]
 
 
 def find_named(table: Table, candidates: Sequence[CandidateColumn], names: Sequence[str]) -> list[CandidateColumn]:
@@ -65,4 +70,4 @@ def choose_sensitive(
             f"{table.origin}: no column looks like race, sex, age or another protected basis.{passed_over} "
             f"Name one with --sensitive. The columns are {listing(table.names, 12)}."
         )
-    return sensitive
+    return with_race_and_ethnicity_joined(table, sensitive)

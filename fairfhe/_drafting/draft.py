@@ -9,7 +9,7 @@ from .._errors import InputError
 from .._tables.table import Table
 from .._types import Favourable
 from . import fitting, hmda, roles, vocabulary
-from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, without
+from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
 from .outcome import guess_target, read_outcome, require_direction
 from .pairing import among_used, guess_key, matched_rows
 from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
@@ -52,7 +52,7 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     keep_rows(at_ml, np.flatnonzero(decided))
     outcome.values = outcome.values[decided]
     sensitive = choose_sensitive(comp, at_comp, named, is_hmda, trains=True)
-    for candidate in sensitive:
+    for candidate in with_parts(sensitive):
         at_ml = without(at_ml, candidate.name)
     plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
     plan.cautions += roles.left_out_cautions([candidate for candidate in at_comp if candidate.basis])

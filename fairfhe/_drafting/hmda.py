@@ -9,6 +9,7 @@ from .._errors import InputError
 from .._tables.columns import Levels
 from .._tables.table import Table
 from . import vocabulary
+from .hmda_labels import LABELS
 from .hmda_names import field_of
 from .outcome import labelled_outcome
 from .plan import CandidateColumn, DraftTarget
@@ -117,7 +118,7 @@ def race_codes(tables: Sequence[Table]) -> Mapping[str, str]:
 
 
 def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[str, str]) -> None:
-    groups_by_field = {_RACE_FIELD: races, **_GROUPS}
+    groups_by_field = {_RACE_FIELD: races, **_GROUPS, **_labels(races)}
     fields = set(map(field_of, table.names))
     for candidate in candidates:
         field = field_of(candidate.name)
@@ -131,12 +132,20 @@ def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[
             present = {
                 name: [c for c in codes.split() if c in candidate.column.levels] for name, codes in groups.items()
             }
-            candidate.merge = {name: codes for name, codes in present.items() if codes}
+            is_recoded = field in LABELS and "0" in candidate.column.levels  # none of those fields has that code
+            candidate.merge = {name: codes for name, codes in present.items() if codes and not is_recoded}
         if f"{field}_name" in fields and _CODED.fullmatch(field):
             candidate.left_out = "another field gives its labels"
         for reason, pattern in _LEFT_OUT.items():
             if re.fullmatch(pattern, field):
                 candidate.left_out = reason
+
+
+def _labels(races: Mapping[str, str]) -> Mapping[str, Mapping[str, str]]:
+    """The labels of each field's codes. Before 2004, a purpose of 4 was a multifamily dwelling."""
+    if races is _RACES:
+        return LABELS
+    return LABELS | {"loan_purpose": {label: code for label, code in LABELS["loan_purpose"].items() if code != "4"}}
 
 
 def _first(candidates: Sequence[CandidateColumn], fields: Sequence[str]) -> CandidateColumn | None:

@@ -9,7 +9,8 @@ from .vocabulary import mentions, words_of
 
 LABEL = "( ?(id|name|code|number|no|num|nbr|key|nmls))*"
 SELLER = re.compile(
-    r"(\w+ )?(dealer(ship)?|officer|broker(age)?|branch|lender|company|companies|insurer|carrier|originator"
+    r"(?!(has|is|num|own|same) )(\w+ )?"
+    r"(dealer(ship)?|officer|broker(age)?|branch|lender|company|companies|insurer|carrier|originator"
     r"|underwriter|agent|agency|bank|banker|lei|m?lo|nmlsr?|seller|merchant|retailer|store|office|partner|vendor"
     rf"|correspondent|tpo|salesperson|rep|advis[eo]r|manager|analyst|processor|reviewer|approver|team){LABEL}"
 )

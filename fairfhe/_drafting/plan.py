@@ -1,5 +1,6 @@
 """What a draft has decided so far."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,6 +41,7 @@ class CandidateColumn:
     merge: dict[str, list[str]] = field(default_factory=dict)
     baseline: str | None = None
     cut: float | None = None
+    parts: list["CandidateColumn"] = field(default_factory=list)  # of a crossed feature, which the table lacks
 
     def keep_rows(self, rows: Ints) -> None:
         if isinstance(self.column, Numbers):
@@ -83,6 +85,12 @@ class CandidateColumn:
         return indicators + 1
 
 
+def labelled(levels: Iterable[str], merge: Mapping[str, Sequence[str]]) -> list[str]:
+    """The levels under the names that a merge gives them."""
+    names = {level: name for name, members in merge.items() for level in members}
+    return [names.get(level, level) for level in levels]
+
+
 @dataclass
 class DraftTarget:
     name: str
@@ -110,10 +118,11 @@ class SplitFiles:
 
 @dataclass(frozen=True)
 class DraftPricing:
-    unit: Literal["percent", "bp"]
+    unit: Literal["percent", "bp", "amount"]
     amount: str | None = None
     months: str | None = None
     rate: str | None = None
+    limit: tuple[float, float] | None = None  # of the adjusted gap, where the default does not fit the unit
 
 
 @dataclass
@@ -122,6 +131,7 @@ class DraftReview:
 
     kind: Literal["score", "decision", "price"]
     only: dict[str, list[str]] = field(default_factory=dict)  # the labels to keep, by column
+    labels: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # of the codes in a decision's column
     contributions: str | None = None
     target: DraftTarget | None = None
     given: list[CandidateColumn] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""The unit of a reviewed interest rate or mark-up, and the columns that turn its gap into money."""
+"""The unit of a reviewed price, and the columns that turn its gap into money."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,23 +16,26 @@ _MONTHS = re.compile(r"(original |orig )?(loan )?(term|tenor|duration|months)( i
 _USUAL_YEARS = (10, 15, 20, 25, 30, 40)
 _LARGEST_FRACTION = {"rate": 0.5, "spread": 0.05}  # a larger number is taken for percent
 _LARGEST_PERCENT = {"rate": 100, "spread": 15}  # and one larger than this for basis points
+_LIMIT_OF_FRACTIONS = (0.001, 0.002)  # the default for a rate in percent
 _LEAST_AMOUNT = 1_000  # a typical amount under this may be in thousands
 
 
 def choose_pricing(plan: DraftPlan) -> DraftPricing | None:
-    """The `[pricing]` of a rate or a spread. Any other price has none."""
+    """The `[pricing]` of a price, unless the user says that a high one is good."""
     name = plan.outcome.name
     is_spread = vocabulary.mentions(name, vocabulary.SPREAD)
     is_rate = is_spread or vocabulary.mentions(name, vocabulary.RATE)
-    if not is_rate or plan.outcome.favourable == "high" or vocabulary.mentions(name, "amount|amt|dollars|usd"):
+    if plan.outcome.favourable == "high":
         return None
+    if not is_rate or vocabulary.mentions(name, "amount|amt|dollars|usd"):
+        return DraftPricing("amount")
     unit = _unit(name, plan.outcome.values, "spread" if is_spread else "rate")
     if unit is None:
         plan.cautions.append(
-            f"{name!r} seems to hold fractions, such as 0.05 for 5 %, so the draft has no `[pricing]`. "
+            f"{name!r} seems to hold fractions, such as 0.05 for 5 %, so the draft states its limit as a fraction. "
             "For harm in money, give it in percent, with no % sign."
         )
-        return None
+        return DraftPricing("amount", limit=_LIMIT_OF_FRACTIONS)
     plan.cautions.append(f"{name!r} is taken to be in {'basis points' if unit == 'bp' else 'percent'}.")
     found = {"amount": _first(plan.others, _is_amount), "months": _first(plan.others, _is_months)}
     if is_spread:
@@ -43,7 +46,7 @@ def choose_pricing(plan: DraftPlan) -> DraftPricing | None:
             f"For that, set {', '.join(f'`{key}`' for key in found)} in `[pricing]`."
         )
         return DraftPricing(unit)
-    return DraftPricing(unit, **found)
+    return DraftPricing(unit, found["amount"], found["months"], found.get("rate"))
 
 
 def _unit(name: str, values: Floats, kind: str) -> Literal["percent", "bp"] | None:

@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from .._design.loans import lacks_level_payments
 from .._errors import InputError, listing
 from .._tables.table import Table
 from .._types import Bools, Ints
 from . import controls, hmda, reviewed, roles, vocabulary
-from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, without
+from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
 from .pairing import among_used, guess_key, matched_rows
-from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftReview, DraftTarget, SplitFiles
+from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftReview, DraftTarget, SplitFiles, labelled
 from .pricing import choose_pricing
 from .reading import ID_REASON
 
@@ -51,7 +52,7 @@ def plan_split_review(
     keep_rows(at_ml, rows)
     score.values = score.values[rows]
     sensitive = choose_sensitive(comp, at_comp, named, is_hmda, trains=False)
-    for column in sensitive:
+    for column in with_parts(sensitive):
         at_ml = without(at_ml, column.name)
     plan = DraftPlan(path, options, score, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
     plan.cautions += roles.left_out_cautions([column for column in at_comp if column.basis])
@@ -66,6 +67,8 @@ def _reviewed(
     assert options.score is not None
     (column,) = find_named(table, columns, [options.score])
     score, review = reviewed.read_reviewed(table, column, options)
+    if review.kind == "decision" and column.merge:
+        review.labels = {column.name: column.merge}
     others = without(columns, score.name)
     if prefix := reviewed.contribution_prefix(table, others, score):
         parts = reviewed.with_prefix(others, prefix)
@@ -87,8 +90,10 @@ def _reviewed(
         review.only = {score.name: score.only}
     if review.kind == "price":
         review.only = reviewed.priced_rows(table, others, score)
-        for name, labels in review.only.items():
-            score.cautions.append(f"`data.only` keeps the loans that were made, where {name!r} is {listing(labels)}.")
+        review.labels = {c.name: c.merge for c in others if c.name in review.only and c.merge}
+        for name, codes in review.only.items():
+            labels = listing(labelled(codes, review.labels.get(name, {})))
+            score.cautions.append(f"`data.only` keeps the loans that were made, where {name!r} is {labels}.")
             others = without(others, name)
     return score, review, others
 
@@ -130,6 +135,8 @@ def _complete(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) ->
         )
     if review.kind == "price":
         review.pricing = choose_pricing(plan)
+        if review.pricing and review.pricing.amount and lacks_level_payments(table)[rows].any():
+            review.caveats.append("Harm in money leaves out lines of credit and reverse mortgages.")
     roles.settle_sensitive(plan)
     roles.choose_weights(plan)
     controls.choose_units(plan, review, table, rows)

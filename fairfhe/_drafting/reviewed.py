@@ -1,7 +1,7 @@
 """What a reviewed column is: a score, a decision or a price. Also its contributions, its outcome and its rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,7 +13,7 @@ from . import hmda, vocabulary
 from .candidates import find_named
 from .leaks import rises_or_falls_with
 from .outcome import OPPOSITE, guess_target, read_outcome, require_direction
-from .plan import CandidateColumn, DraftOptions, DraftReview, DraftTarget
+from .plan import CandidateColumn, DraftOptions, DraftReview, DraftTarget, labelled
 
 _CONTRIBUTION = "shap|shapley|contrib|contribs|contributions?|attributions?"
 _PREFIX = re.compile(r"[^\W_]+([_.: -]values?)?[_.: -]+")
@@ -87,12 +87,16 @@ def _decision(table: Table, column: CandidateColumn, options: DraftOptions) -> D
         sides, decision.values = sides[::-1], 1 - decision.values
     decision.positive, decision.negative = sides
     decision.favourable = "high"
-    _account_for_undecided(decision, labels)
+    _account_for_undecided(decision, labels, column.merge)
     return decision
 
 
-def _account_for_undecided(decision: DraftTarget, labels: Levels) -> None:
+def _account_for_undecided(decision: DraftTarget, labels: Levels, merge: Mapping[str, Sequence[str]]) -> None:
     """Filters only what is no application. A withdrawn file is one, since a lender can lead a group to withdraw."""
+
+    def named(levels: Sequence[str]) -> str:
+        return listing(labelled(levels, merge), len(levels))
+
     where = f"In {labels.name!r},"
     others = [label for label in labels.levels if label not in (*decision.positive, *decision.negative)]
     is_foreign = hmda.is_no_application if hmda.is_action(labels.name) else vocabulary.is_purchase
@@ -100,15 +104,15 @@ def _account_for_undecided(decision: DraftTarget, labels: Levels) -> None:
     foreign = list(filter(is_foreign, others)) if labels.present.all() else []
     decision.only = [label for label in labels.levels if label not in foreign] if foreign else []
     decision.cautions = [
-        f"{where} {listing(decision.positive)} counts as approved, and {listing(decision.negative)} as denied."
+        f"{where} {named(decision.positive)} counts as approved, and {named(decision.negative)} as denied."
     ]
     if undecided := [label for label in others if label not in foreign]:
         decision.cautions.append(
-            f"{where} {listing(undecided)} counts as undecided, and approvals over all applications are judged too. "
+            f"{where} {named(undecided)} counts as undecided, and approvals over all applications are judged too. "
             "Add any label that is a decision to `approved` or `denied`."
         )
     if foreign:
-        decision.cautions.append(f"{where} {listing(foreign)} is no application for a loan, so `data.only` omits it.")
+        decision.cautions.append(f"{where} {named(foreign)} is no application for a loan, so `data.only` omits it.")
 
 
 def _is_denial(label: str) -> bool:

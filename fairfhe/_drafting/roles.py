@@ -43,6 +43,12 @@ def settle_sensitive(plan: DraftPlan) -> None:
         limit_sensitive(plan)
     if plan.split:
         pool_rare_codes(plan)
+    for candidate in plan.sensitive:
+        if candidate.parts:
+            plan.cautions.append(
+                f"{listing(part.name for part in candidate.parts)} are one feature, whose reference is "
+                f"{candidate.baseline!r}. A Hispanic applicant of a minority race counts under that race."
+            )
     note_unnamed_codes(plan)
     cut_lone_shares(plan)
 

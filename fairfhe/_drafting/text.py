@@ -10,7 +10,8 @@ import numpy as np
 from .._errors import CONTROLS, harmless, listing
 from .._limits import MIN_CELL
 from .._tables.columns import Levels, Numbers
-from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget
+from .candidates import with_parts
+from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget, labelled
 from .reference import conventional_reference
 from .shares import SHARES, racial_shares
 
@@ -19,11 +20,12 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
     """The scenario of an audit or, with `review`, of that review."""
     outcome, shares = plan.outcome, racial_shares(plan)
     plan = replace(plan, sensitive=[candidate for candidate in plan.sensitive if candidate not in shares])
-    used = [*plan.sensitive, *plan.features]
+    used = [*with_parts(plan.sensitive), *plan.features]
     only = {outcome.name: outcome.only} if outcome.only else {}
     codes = {c.name: c.codes for c in used if c.codes}
     if review:
-        only, codes = review.only, codes | _reviewed_codes(plan, review)
+        only = {name: labelled(kept, review.labels.get(name, {})) for name, kept in review.only.items()}
+        codes |= _reviewed_codes(plan, review)
     rows = len(plan.rows_with_groups)
     lines = [
         f"# A draft for {rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
@@ -38,13 +40,14 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
         *_table(
             "data.shares", "probabilities of membership", {SHARES: _list([c.name for c in shares])} if shares else {}
         ),
+        *_table("data.crossed", "so that no reference holds a minority", _crossed(plan.sensitive)),
         *_table("data.codes", "not quantities", {name: _list(values) for name, values in codes.items()}),
         *_table("data.bins", "extreme values would sway the fit", {c.name: _bounds(c) for c in used if c.bins}),
         *_table("data.baseline", "the usual reference, or else the largest level", _baselines(used)),
     ]
-    for candidate in used:
-        groups = {name: _list(levels) for name, levels in candidate.merge.items()}
-        lines += _table(f"data.merge.{_quoted(candidate.name)}", "rare or related levels", groups)
+    for column, merge in ({c.name: c.merge for c in used} | (review.labels if review else {})).items():
+        groups = {name: _list(levels) for name, levels in merge.items()}
+        lines += _table(f"data.merge.{_quoted(column)}", "labels for codes, or for rare or related levels", groups)
     if plan.split:
         lines += ["", "[split]", f"key = {_quoted(plan.split.key)}", f"ml_path = {_quoted(plan.split.ml_path)}"]
     cuts = {c.name: _number(c.cut) for c in plan.sensitive if c.cut is not None}
@@ -90,8 +93,9 @@ def _review(plan: DraftPlan, review: DraftReview) -> Iterator[str]:
     if review.contributions:
         yield f"contributions = {_quoted(review.contributions)}  # the prefix of their columns"
     if review.kind == "decision":
-        yield f"approved = {_list(plan.outcome.positive)}"
-        yield f"denied = {_list(plan.outcome.negative)}"
+        labels = review.labels.get(plan.outcome.name, {})
+        yield f"approved = {_list(labelled(plan.outcome.positive, labels))}"
+        yield f"denied = {_list(labelled(plan.outcome.negative, labels))}  # any other label is undecided"
     yield from ("", "[parity]")
     if review.kind != "decision":
         yield _favourable(plan)
@@ -106,11 +110,13 @@ def _review(plan: DraftPlan, review: DraftReview) -> Iterator[str]:
 
 
 def _review_options(review: DraftReview) -> Iterator[str]:
-    """The tables `[pricing]`, `[report]` and `[files]`. What only the lender can decide is a comment."""
+    """The tables `[pricing]`, `[policy]`, `[report]` and `[files]`. What only the lender can decide is a comment."""
     if pricing := review.pricing:
         yield from ("", "[pricing]  # the reviewed column is a price", f'unit = "{pricing.unit}"')
         columns = {"amount": pricing.amount, "months": pricing.months, "rate": pricing.rate}
         yield from (f"{key} = {_quoted(name)}" for key, name in columns.items() if name)
+        if pricing.limit:
+            yield from ("", "[policy]", f"adjusted_gap = {list(pricing.limit)}  # 0.1 and 0.2 percentage points")
     if review.caveats:
         yield from ("", "[report]", f"caveats = {_list(review.caveats)}  # for the cover")
     if review.file_id and review.kind != "score":
@@ -209,6 +215,10 @@ def _summary(candidate: CandidateColumn) -> str:
 
 def _baselines(candidates: Iterable[CandidateColumn]) -> dict[str, str]:
     return {c.name: _quoted(c.baseline) for c in candidates if c.baseline is not None}
+
+
+def _crossed(sensitive: Iterable[CandidateColumn]) -> dict[str, str]:
+    return {c.name: _list(part.name for part in c.parts) for c in sensitive if c.parts}
 
 
 def _references(sensitive: Iterable[CandidateColumn]) -> dict[str, str]:

@@ -45,7 +45,7 @@ _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows
 def filtered(table: Table, scenario: Scenario, ranks: Ints | None = None, *, testing: bool) -> RowSelection:
     """The rows of one of the holder's files that pass its own filters."""
     selection = RowSelection(table, ranks)
-    selection.keep_only(scenario.data.only, check=not testing)
+    selection.keep_only(scenario.data.only, scenario.data.merge, check=not testing)
     return selection
 
 

@@ -53,7 +53,7 @@ def choose_rows(
     sensitive += [read_sensitive(table, scenario, sensitive[0]) for table in tables[1:]]
     filters = {name: scenario.data.only[name] for name in source.comps_own(list(scenario.data.only), tables[0])}
     own = [
-        _own_rows(table, each, filters, testing=table is not tables[0])
+        _own_rows(table, each, filters, scenario.data.merge, testing=table is not tables[0])
         for table, each in zip(tables, sensitive, strict=True)
     ]
     memberships = [grouper(each.features, sensitive[0].features, scenario.parity) for each in sensitive]
@@ -109,10 +109,15 @@ def choose_rows(
 
 
 def _own_rows(
-    table: Table, sensitive: SensitiveColumns, filters: Mapping[str, Sequence[str]], *, testing: bool
+    table: Table,
+    sensitive: SensitiveColumns,
+    filters: Mapping[str, Sequence[str]],
+    merge: Mapping[str, Mapping[str, Sequence[str]]],
+    *,
+    testing: bool,
 ) -> CompRows:
     selection = RowSelection(table)
-    selection.keep_only(filters, check=not testing)
+    selection.keep_only(filters, merge, check=not testing)
     reasons = {str(reason): int(rows.sum()) for reason, rows in selection.reasons.items()}
     selection.keep_complete([column.take(selection.eligible) for column in sensitive.features.values()])
     for name, column in sensitive.features.items():
