@@ -1,73 +1,61 @@
-"""How often a fair table meets the policy, and how often the quoted intervals hold the truth."""
+"""How often each made-up lender meets the policy or fails, under its own settings and under the draft of `init`."""
 
-import numpy as np
+import argparse
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
 import pandas as pd
+import tomli
 from fairfhe.actors import review
+from threadpoolctl import threadpool_limits
 
-from fairfhe import parity
+from fairfhe._drafting.plan import DraftOptions
+from fairfhe._drafting.review import plan_pooled_review
+from fairfhe._drafting.text import as_toml
+from fairfhe._tables.readers.files import from_frame
 
-RACES = {"White": 0.65, "Black": 0.13, "Hispanic": 0.14, "Asian": 0.06, "Not provided": 0.02}
-CONTROLS = ["income", "debt"]
+from . import further_lenders, lenders
 
-
-def fair_table(rows: int, seed: int) -> pd.DataFrame:
-    """No column depends on race, sex or age."""
-    rng = np.random.default_rng(seed)
-    table = pd.DataFrame({"race": rng.choice(list(RACES), rows, p=list(RACES.values()))})
-    table = table.assign(sex=rng.choice(["Female", "Male"], rows), age=rng.integers(20, 75, rows))
-    table = table.assign(income=rng.normal(size=rows), debt=rng.normal(size=rows))
-    return table.assign(score=table.income - 0.7 * table.debt + rng.normal(size=rows))
-
-
-def fair_verdicts(runs: int, controls: list[str], rows: int = 20_000) -> "pd.Series[int]":
-    settings = {"sensitive": ["race", "sex", "age"], "favourable": "high", "approval_rate": 0.6, "given": controls}
-    return pd.Series(
-        [review("score", fair_table(rows, seed), **settings).verdict for seed in range(runs)]
-    ).value_counts()
+LENDERS = {
+    name: make
+    for module in (lenders, further_lenders)
+    for name, make in vars(module).items()
+    if name.startswith(("fair_", "unfair_", "few_"))
+}
 
 
-def _holds(figures: pd.DataFrame, name: str, truth: float) -> bool:
-    return bool(figures.loc["b", f"{name}_low"] <= truth <= figures.loc["b", f"{name}_high"])
+def drafted(table: pd.DataFrame, score: str) -> dict:
+    """The settings that `fairfhe init FILE --score COLUMN` writes."""
+    settings = tomli.loads(as_toml(*plan_pooled_review(from_frame(table), "table.csv", DraftOptions(score=score))))
+    del settings["data"]["path"]
+    return settings
 
 
-def coverage(runs: int, rows: int = 3000) -> dict[str, float]:
-    """The share of runs in which each 95 % interval holds the truth. Group b is approved at 0.60, and a at 0.95."""
-    held = []
-    for seed in range(runs):
-        rng = np.random.default_rng(seed)
-        share = rng.beta(0.05, 0.95, rows)
-        in_b = rng.random(rows) < share
-        approved = (rng.random(rows) < np.where(in_b, 0.60, 0.95)) * 1.0
-        groups, shares = np.where(in_b, "b", "a"), pd.DataFrame({"a": 1 - share, "b": share})
-        options, ratio = {"favourable": "high", "cut_off": 0.5}, 0.60 / 0.95
-        by_label = parity.group_figures(approved, groups, **options)
-        by_share = parity.group_figures(approved, shares, **options)
-        any_weights = rng.lognormal(0, 1, rows)
-        both = parity.group_figures(approved, shares, weights=any_weights, **options)
-        weighted = parity.group_figures(approved, groups, weights=any_weights, **options)
-        unequal = _sampled(rng, 10 * rows, options)
-        held.append(
-            {
-                "ratio": _holds(by_label, "adverse_impact_ratio", ratio),
-                "ratio, with weights": _holds(weighted, "adverse_impact_ratio", ratio),
-                "ratio, with approvals undersampled": _holds(unequal, "adverse_impact_ratio", ratio),
-                "ratio by regression on shares": _holds(by_share, "adverse_impact_ratio_linear", ratio),
-                "ratio by regression on shares, with weights": _holds(both, "adverse_impact_ratio_linear", ratio),
-            }
-        )
-    return pd.DataFrame(held).mean().to_dict()
+def reviewed(name: str, seed: int, *, draft: bool = False):
+    table, settings = LENDERS[name](seed)
+    score = settings["review"]["score"]
+    settings = drafted(table, score) if draft else settings
+    return review(score, table, sensitive=settings["data"]["sensitive"], settings=settings, workers=1)
 
 
-def _sampled(rng: np.random.Generator, rows: int, options: dict) -> pd.DataFrame:
-    """The figures of a table that keeps a tenth of its approved rows, at a weight of 10."""
-    in_b = rng.random(rows) < 0.05
-    approved = (rng.random(rows) < np.where(in_b, 0.60, 0.95)) * 1.0
-    weights = np.where(approved, 10.0, 1.0)
-    kept = rng.random(rows) < 1 / weights
-    return parity.group_figures(approved[kept], np.where(in_b, "b", "a")[kept], weights=weights[kept], **options)
+def _verdicts(name: str, seeds: int, draft: bool) -> str:
+    with threadpool_limits(1):
+        counts = Counter(reviewed(name, seed, draft=draft).verdict for seed in range(seeds))
+    return " / ".join(str(counts[verdict]) for verdict in ("meets", "inconclusive", "fails"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.verdicts", description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(LENDERS), metavar="LENDER")
+    parser.add_argument("--seeds", type=int, default=30)
+    options = parser.parse_args()
+    print("| Lender | Own settings: meets / inconclusive / fails | Drafted |\n|---|---|---|")
+    with ProcessPoolExecutor() as pool:
+        cells = pool.map(_verdicts, *zip(*product(options.names, [options.seeds], (False, True)), strict=True))
+        for name in options.names:
+            print(f"| `{name}` | {next(cells)} | {next(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    for given in ([], CONTROLS):
-        print(f"Fair tables, given {given}: {fair_verdicts(100, given).to_dict()}")
-    print(coverage(1000))
+    main()

@@ -9,6 +9,8 @@ from fairfhe import InputError
 from tests.support.parties import audit, group_of, reviewed, split_audit, unheld
 from tests.support.tables import counted, decisions
 
+RATE = {"unit": "percent"}
+
 
 def scored(rows=2000):
     rng = np.random.default_rng(0)
@@ -30,6 +32,10 @@ def behind(report):
     return [finding["group"] for finding in report["findings"] if finding["kind"] == "disparity"]
 
 
+def left_open(report):
+    return [(each["group"], each["measure"], each["reason"]) for each in report["figures"] if each["status"] == "open"]
+
+
 def texts(report):
     return " ".join(finding["text"] for finding in report["findings"])
 
@@ -43,7 +49,7 @@ def test_a_fair_decision_meets_the_policy(review):
 def test_an_interval_that_spans_the_limit_is_inconclusive_and_no_finding(review):
     report = review(decisions("race", ("White", 3000, 1800), ("Black", 100, 52)), "approved")
     assert (report["verdict"], report["findings"]) == ("inconclusive", [])
-    assert "race (Black)" in report["doubts"][0]
+    assert "race “Black”" in report["doubts"][0]
 
 
 @pytest.mark.parametrize("label", ["No co-applicant", "Declined", "Prefer not to say", "Keine Angabe"])
@@ -103,13 +109,13 @@ def test_a_missing_control_loses_no_row_from_the_ratio(review):
 
 
 @pytest.mark.parametrize(
-    ("policy", "verdict"), [({}, "inconclusive"), ({"adjusted_gap": 0.05}, "fails"), ({"adjusted_gap": 0.3}, "meets")]
+    ("policy", "verdict"), [({}, "fails"), ({"adjusted_gap": 0.05}, "fails"), ({"adjusted_gap": 0.3}, "meets")]
 )
 def test_a_mark_up_is_raised_unless_the_policy_allows_it(review, policy, verdict):
     rng, frame, black = scored(4000)
     frame = frame[["race"]].assign(fico=rng.normal(700, 50, 4000).round())
     frame["apr"] = 9 - 0.03 * (frame.fico - 700) + 0.2 * black + rng.normal(0, 0.1, 4000)
-    report = review(frame, "apr", parity={"favourable": "low", "given": "fico"}, policy=policy)
+    report = review(frame, "apr", parity={"favourable": "low", "given": "fico"}, pricing=RATE, policy=policy)
     raised = [(each["kind"], each["group"]) for each in report["findings"]]
     assert (report["verdict"], raised) == (verdict, [] if verdict == "meets" else [("adjusted", "Black")])
     assert group_of(report, "Black")["adjusted_gap"] == pytest.approx(0.2, abs=0.01)
@@ -137,7 +143,7 @@ def test_a_constant_share_leaves_the_others_their_ratio_by_regression(review):
     rng, shares, black = shares_and_members(4000)
     frame = (0.98 * shares).assign(multi=0.02, approved=(rng.random(4000) < np.where(black, 0.48, 0.75)) * 1)
     report = review(frame, "approved", data={"shares": {"race": [*shares, "multi"]}})
-    assert (report["verdict"], behind(report)) == ("fails", ["black"])
+    assert (report["verdict"], left_open(report)) == ("inconclusive", [("black", "air", "shares")])
     assert group_of(report, "black")["adverse_impact_ratio_linear"] == pytest.approx(0.63, abs=0.02)
 
 
@@ -146,7 +152,14 @@ def test_shares_with_no_cut_off_are_judged_by_regression(review):
     report = review(shares.assign(score=rng.normal(-0.5 * black)), "score", data={"shares": {"race": list(shares)}})
     found = group_of(report, "black")
     assert found["smd_linear_low"] < -0.49 < found["smd_linear_high"] < -0.3 < found["smd"]
-    assert behind(report) == ["black"]
+    assert ("black", "smd", "shares") in left_open(report)
+
+
+def test_shares_fail_a_lender_when_both_estimates_are_beyond_the_limit(review):
+    rng, shares, black = shares_and_members(4000)
+    frame = shares.assign(approved=(rng.random(4000) < np.where(black, 0.2, 0.75)) * 1)
+    report = review(frame, "approved", data={"shares": {"race": list(shares)}})
+    assert (report["verdict"], behind(report)) == ("fails", ["black"])
 
 
 def test_a_few_rows_with_no_shares_are_unknown(review):
@@ -181,7 +194,8 @@ def test_a_code_or_an_id_among_the_controls_is_named(review):
         each["column"] for each in review(frame, "apr", parity=parity)["findings"] if each.get("check") == "values"
     ]
     assert named == ["fico", "officer_id"]
-    declared = review(frame, "apr", parity=parity, data={"codes": {"fico": [8888]}, "categorical": "officer_id"})
+    data = {"codes": {"fico": [8888]}, "categorical": "officer_id"}
+    declared = review(frame, "apr", parity=parity, pricing=RATE, data=data)
     assert (unheld(declared), group_of(declared, "Black")["adjusted_gap"]) == (set(), pytest.approx(0, abs=0.02))
 
 
@@ -205,7 +219,7 @@ def test_contributions_that_name_a_sensitive_column_are_a_finding(review, column
 
 def test_a_score_that_is_known_to_read_a_sensitive_column_fails():
     report = reviewed(decisions("race", ("White", 900, 500), ("Black", 900, 500)), "approved", review={"reads": "race"})
-    assert (report["verdict"], texts(report)) == ("fails", "The score uses race itself: it reads race.")
+    assert (report["verdict"], texts(report)) == ("fails", "The score uses race itself. It reads race.")
 
 
 def test_contributions_of_other_rows_give_no_drivers(review):
@@ -219,12 +233,16 @@ def test_contributions_of_other_rows_give_no_drivers(review):
 
 
 @pytest.mark.parametrize(("target", "words"), [("default", "names say that it is bad"), ("y", "nothing confirms")])
-def test_a_direction_that_was_not_stated_needs_the_targets_word(review, target, words):
+def test_a_direction_that_an_audit_does_not_state_needs_the_targets_word(target, words):
     rng, frame, _ = scored()
-    frame = frame.assign(pd=1 - frame.p, **{target: (rng.random(2000) > frame.p) * 1})
-    settings = {"data": {"target": target, "positive": 1}, "parity": {"cut_off": 0.3, "favourable": None}}
-    assert words in texts(review(frame, "pd", **settings))
-    assert ("direction" in unheld(review(frame, "p", **settings))) == (target == "y")
+    frame = frame.assign(**{target: (rng.random(2000) > frame.p) * 1})
+    data = {"target": target, "positive": 1, "sensitive": ["race"], "features": ["income"]}
+    assert words in texts(audit(frame, data=data, parity={"favourable": None}))
+
+
+def test_a_review_of_a_number_is_refused_until_its_direction_is_stated(review):
+    with pytest.raises(InputError, match=r"parity\.favourable"):
+        review(scored()[1], "p", parity={"cut_off": 0.3, "favourable": None})
 
 
 def test_a_decision_that_may_mean_denial_earns_no_pass():
@@ -275,7 +293,7 @@ def test_an_audit_s_pass_says_that_it_is_not_of_the_target():
     assert "says nothing of premium itself" in report["verdict_reason"]
 
 
-def test_a_rare_share_s_wild_estimate_is_a_doubt_and_no_finding():
+def test_a_rare_share_s_wild_estimate_is_only_noted():
     rng = np.random.default_rng(3)
     frame = pd.DataFrame({"rare": rng.beta(2, 100, 3000), "income": rng.normal(size=3000), "p": rng.normal(size=3000)})
     data = {"shares": {"race": ["common", "rare"]}}
@@ -284,4 +302,6 @@ def test_a_rare_share_s_wild_estimate_is_a_doubt_and_no_finding():
         for sign in (1, -1)
     ]
     assert min(group_of(report, "rare")["adverse_impact_ratio_linear"] for report in reports) < 0.8
-    assert [report["verdict"] for report in reports] == ["inconclusive"] * 2
+    ratios = [each for report in reports for each in report["figures"] if each["measure"] == "air"]
+    assert {(each["status"], each["reason"]) for each in ratios if each["value"] < 0.8} == {("noted", "small")}
+    assert [report["verdict"] for report in reports] == ["meets"] * 2

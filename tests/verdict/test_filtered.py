@@ -12,7 +12,7 @@ def test_a_pass_counts_the_rows_that_were_filtered():
         {"race": np.where(rows % 2, "a", "b"), "ok": rows // 2 % 2, "channel": np.where(rows < 1000, "web", "branch")}
     )
     report = reviewed(frame, "ok", data={"only": {"channel": ["branch"]}})
-    uncovered = "The verdict does not cover what data.only left out: 1,000 rows."
+    uncovered = "The verdict does not cover what was left out on purpose: 1,000 rows."
     assert report["verdict"] == "meets"
     assert report["verdict_reason"].endswith(uncovered)
     assert report["checks"][0]["text"].endswith(uncovered)

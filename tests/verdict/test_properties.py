@@ -1,12 +1,11 @@
-"""A planted disparity never meets the policy, whatever users do to the table, and a fair table nearly always does."""
+"""A planted disparity never meets the policy, whatever users do to the table."""
 
 import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench import verdicts
+from bench import intervals
 from fairfhe import InputError
 from tests.support.parties import reviewed
 
@@ -104,10 +103,5 @@ def test_a_planted_ratio_of_six_tenths_never_meets_the_policy(tmp_path_factory, 
     assert report["verdict"] in ("fails", "inconclusive")
 
 
-@pytest.mark.parametrize("controls", [[], verdicts.CONTROLS])
-def test_fair_tables_meet_the_policy_nine_times_in_ten(controls):
-    assert verdicts.fair_verdicts(10, controls)["meets"] >= 9
-
-
 def test_the_intervals_of_ratios_hold_the_truth():
-    assert min(verdicts.coverage(100).values()) > 0.88  # 0.93, less two standard errors of so few runs
+    assert min(intervals.coverage(100).values()) > 0.88  # 0.93, less two standard errors of so few runs
