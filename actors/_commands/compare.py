@@ -54,12 +54,15 @@ def _lines(found: Comparison) -> Iterator[str]:
     for heading, findings in found.findings.by_heading.items():
         yield f"{heading}:"
         yield from (f"  {finding.statement}" for finding in findings)
-    ratios = [pair for pair in found.groups if pair.measure != "mean difference"]
+    has_ratios = any(pair.measure in ("ratio", "ratio by regression") for pair in found.groups)
     yield ""
-    for pair in ratios or found.groups:
-        interval = "" if pair.low is None else f", a change of {pair.change:+.2f} ({pair.low:+.2f} to {pair.high:+.2f})"
+    for pair in (pair for pair in found.groups if not (has_ratios and pair.measure == "mean difference")):
+        form = ".3g" if pair.measure == "adjusted gap" else ".2f"
+        interval = ""
+        if pair.low is not None:
+            interval = f", a change of {pair.change:+{form}} ({pair.low:+{form}} to {pair.high:+{form}})"
         remark = f": {pair.remark}" if pair.remark else ""
-        yield f"{pair.sensitive} {pair.name}: {pair.measure} {_old_to_new(pair, '.2f')}{interval}{remark}"
+        yield f"{pair.sensitive} {pair.name}: {pair.measure} {_old_to_new(pair, form)}{interval}{remark}"
     parts = {
         f"{pair.name}, for {each.sensitive} {each.group}": pair for each in found.drivers for pair in each.columns[1:]
     }

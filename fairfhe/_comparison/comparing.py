@@ -1,27 +1,22 @@
 """Sets two reports side by side. What one run did not examine is never shown as a change for the better."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import Path
-from typing import Literal
 
 from .._report import summary
 from .._report.base import Interval
-from .._report.evidence_record import Disparity, Group
+from .._report.evidence_record import Disparity
 from .._report.facts import fact_rows
+from .._report.figure_record import Figure
 from .._report.record import Report
+from .figures import estimate_in, followed, is_clearly_worse, judged_groups, method_of, reference_of
 from .findings import finding_changes
 from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, Trend, load_report
-from .references import reference_of, restated
 from .trend import group_trends
 
 _MOST_DRIVERS = 6  # for each group
 _QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
-_MEASURES: dict[Literal["ratio", "ratio by regression", "mean difference"], str] = {
-    "ratio": "adverse_impact_ratio",
-    "ratio by regression": "adverse_impact_ratio_linear",
-    "mean difference": "smd",
-}
 
 
 def compare_reports(*paths: Path) -> Comparison:
@@ -85,20 +80,21 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
     for name, report in (("old", old), ("new", new)):
         if report.final is None:
             yield f"The {name} run ended with no model, so it has no figures to compare."
-        elif report.findings is None:
-            yield f"The {name} run looked for no findings. Its disparities are read off its figures."
     if not (old.final and new.final):
         return
     if old.scenario.policy.limits != new.scenario.policy.limits:
-        yield "The policies differ, so a finding can come or go with no change in the model."
+        yield "The policies or their defaults differ, so a finding can come or go with no change in the model."
     for name in (name for name in old.final.sensitive if name in new.final.sensitive):
         was, now = (reference_of(final.sensitive[name]) for final in (old.final, new.final))
-        first, second = map(reference_of, _on_one_reference(old, new, name))
         if was != now:
-            outcome = f"Both runs are shown against “{first}”." if first == second else "The ratios cannot be compared."
+            common = _common_reference(old, new, name)
+            is_in_both = all(common in judged_groups(final.sensitive[name]) for final in (old.final, new.final))
+            outcome = f"Both runs are shown against “{common}”." if is_in_both else "The ratios cannot be compared."
             yield f"The reference for {name} was “{was}”, and is “{now}”. {outcome}"
     if old.final.given != new.final.given:
         yield "The controls differ, so an adjusted gap can come or go with no change in the model."
+    elif old.final.given and (forms := [each.scenario.parity.form for each in (old, new)])[0] != forms[1]:
+        yield f"The form of the controls was {forms[0]}, and is {forms[1]}, so the adjusted figures cannot be compared."
     if old.final.favourable != new.final.favourable:
         yield "The runs disagree on whether a high score is favourable."
     rates = _approval_rate(old), _approval_rate(new)
@@ -121,51 +117,40 @@ def _features(report: Report) -> Mapping[str, Disparity]:
     return report.final.sensitive if report.final else {}
 
 
-def _by_label(found: Disparity | None) -> dict[str, Group]:
-    return {group.group: group for group in found.groups} if found else {}
-
-
-def _on_one_reference(old: Report, new: Report, name: str) -> tuple[Disparity | None, Disparity | None]:
-    """Both runs' figures against the old reference or, if the new run cannot judge that group, against the new one."""
-    before, after = _features(old).get(name), _features(new).get(name)
-    if before is None or after is None:
-        return before, after
-    if on_old := restated(after, reference_of(before)):
-        return before, on_old
-    return restated(before, reference_of(after)) or before, after
+def _common_reference(old: Report, new: Report, name: str) -> str | None:
+    """The old reference or, if the new run cannot judge that group, the new one."""
+    was, now = (reference_of(_features(each).get(name)) for each in (old, new))
+    return was if now is None or was in judged_groups(_features(new).get(name)) else now
 
 
 def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
     for name in {**_features(old), **_features(new)}:
-        sides = _on_one_reference(old, new, name)
-        before, after = map(_by_label, sides)
-        old_base, new_base = map(reference_of, sides)
-        for label, (measure, field) in product(before | after, _MEASURES.items()):
-            first, second = (getattr(side.get(label), field, None) for side in (before, after))
+        for (label, title), row in followed([old, new], name, _common_reference(old, new, name)).items():
+            first, second = (estimate_in(each, row) for each in (old, new))
             if first is None and second is None:
                 continue
             pair = GroupPair(
-                sensitive=name, name=label, measure=measure, old=first and first.value, new=second and second.value
+                sensitive=name, name=label, measure=title, old=first and first.value, new=second and second.value
             )
-            if not (first and second) and any(_is_withheld(side.get(label)) for side in (before, after)):
-                pair = pair.model_copy(update={"remark": "withheld in one run"})
-            elif first and second and old_base != new_base:
-                pair = pair.model_copy(update={"remark": f"the reference was {old_base}, and is {new_base}"})
+            if first and second and method_of(old, row) == method_of(new, row):
+                pair = _with_interval(pair, second.minus(first), row)
             elif first and second:
-                pair = _with_interval(pair, first, second)
+                pair = pair.model_copy(update={"remark": "measured differently"})
+            elif any(_is_withheld(each, name, label) for each in (old, new)):
+                pair = pair.model_copy(update={"remark": "withheld in one run"})
             yield pair
 
 
-def _is_withheld(group: Group | None) -> bool:
-    return group is not None and (group.is_withheld or "comparison" in group.withheld)
+def _is_withheld(report: Report, name: str, label: str) -> bool:
+    groups = found.groups if (found := _features(report).get(name)) else []
+    return any(each.group == label and (each.is_withheld or "comparison" in each.withheld) for each in groups)
 
 
-def _with_interval(pair: GroupPair, old: Interval, new: Interval) -> GroupPair:
-    """The pair with an interval for its change."""
-    change = new.minus(old)
+def _with_interval(pair: GroupPair, change: Interval, row: Figure) -> GroupPair:
     low, high = change.low, change.high
     remark = "rose" if low > 0 else "fell" if high < 0 else "may be chance" if change.value else "unchanged"
-    return pair.model_copy(update={"low": round(low, 4), "high": round(high, 4), "remark": remark})
+    bounds = {"low": round(low, 4), "high": round(high, 4)}
+    return pair.model_copy(update=bounds | {"remark": remark, "worsened": is_clearly_worse(change, row)})
 
 
 def _drivers(old: Report, new: Report) -> Iterator[DriverChanges]:

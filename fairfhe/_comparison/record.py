@@ -1,4 +1,4 @@
-"""What changed between two results, of this release or an earlier one. compare.html shows it."""
+"""What changed between two results. compare.html shows it."""
 
 from pathlib import Path
 from typing import Literal
@@ -26,10 +26,11 @@ class FigurePair(Record):
 
 class GroupPair(FigurePair):
     sensitive: str
-    measure: Literal["ratio", "ratio by regression", "mean difference"]
+    measure: str  # in words
     low: float | None = None  # of the change
     high: float | None = None
     remark: str = ""
+    worsened: bool = False  # for the group, and by more than chance
 
 
 class DriverChanges(Record):
@@ -55,6 +56,8 @@ class FindingChanges(Record):
     unknown_before: list[Finding]  # new ones that the old run could not have raised
     came_within_chance: list[Finding] = []  # raised only now, though their figure moved no more than chance allows
     went_within_chance: list[Finding] = []  # raised only before, and likewise
+    came_by_rule: list[Finding] = []  # raised only now, under another limit, rule or method
+    went_by_rule: list[Finding] = []  # raised only before, and likewise
 
     @property
     def by_heading(self) -> dict[str, list[Finding]]:
@@ -62,9 +65,11 @@ class FindingChanges(Record):
             "New": self.new,
             "Raised now, and not looked for before": self.unknown_before,
             "Raised now, but the figure moved within chance": self.came_within_chance,
+            "Raised now, but the runs judge it differently": self.came_by_rule,
             "Still there": self.remaining,
             "Raised before, and not looked for now": self.unexamined,
             "No longer raised, but the figure moved within chance": self.went_within_chance,
+            "No longer raised, but the runs judge it differently": self.went_by_rule,
             "Gone": self.gone,
         }
         return {heading: findings for heading, findings in headings.items() if findings}
@@ -74,6 +79,8 @@ class FindingChanges(Record):
         counts = [f"{len(self.new)} new", f"{len(self.gone)} gone", f"{len(self.remaining)} still there"]
         if uncertain := len(self.came_within_chance) + len(self.went_within_chance):
             counts.append(f"{uncertain} that came or went within chance")
+        if rejudged := len(self.came_by_rule) + len(self.went_by_rule):
+            counts.append(f"{rejudged} that the runs judge differently")
         if unpaired := len(self.unexamined) + len(self.unknown_before):
             counts.append(f"{unpaired} that only one run looked for")
         return f"Findings: {', '.join(counts)}."

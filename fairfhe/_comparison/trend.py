@@ -1,22 +1,13 @@
-"""Each group's figure over three or more results."""
+"""Each group's figures over three or more results."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .._report.base import Interval
-from .._report.evidence_record import Disparity
+from .._report.figure_record import RATIOS, Figure
 from .._report.record import Report
 from .._report.trend import Point, Series, with_flags
 from .._scenario.policy import start_of
-from .references import reference_of, restated
-
-_TITLES = {
-    "adverse_impact_ratio": "ratio",
-    "adverse_impact_ratio_linear": "ratio by regression",
-    "smd": "mean difference",
-    "smd_linear": "mean difference by regression",
-    "adjusted_gap": "adjusted gap",
-}
+from .figures import disparity_in, estimate_in, followed, judged_groups, method_of, reference_of
 
 
 def group_trends(reports: Sequence[Report], labels: Sequence[str]) -> list[Series]:
@@ -25,45 +16,32 @@ def group_trends(reports: Sequence[Report], labels: Sequence[str]) -> list[Serie
 
 
 def _feature_trends(name: str, reports: Sequence[Report], labels: Sequence[str]) -> Iterator[Series]:
-    """The latest result that has the feature chooses the figure and the limit. The commonest reference is used."""
-    by_result = [report.final.sensitive.get(name) if report.final else None for report in reports]
-    latest, last = [(report, found) for report, found in zip(reports, by_result, strict=True) if found][-1]
-    ((reference, _),) = Counter(reference_of(found) for found in by_result if found).most_common(1)
-    comparable = [
-        restated(found, reference) if found and _unit(report) == _unit(latest) else None
-        for report, found in zip(reports, by_result, strict=True)
-    ]
-    field, policy = _field(latest, last), latest.scenario.policy
-    is_ratio, is_price = field.startswith("adverse_impact_ratio"), field == "adjusted_gap"
-    for group in dict.fromkeys(group.group for found in comparable if found for group in found.groups):
-        figures = [_figure(found, group, field) for found in comparable]
-        if any(figures):
+    """The latest result that has the feature chooses the figures and the limits. The commonest reference is used."""
+    having = [report for report in reports if disparity_in(report, name)]
+    ((reference, _),) = Counter(reference_of(disparity_in(report, name)) for report in having).most_common(1)
+    latest = having[-1]
+    measures = {row.measure for row in followed([latest], name, reference).values()}
+    measures -= {"smd"} if "air" in measures else set()  # a second view of the same gap
+    for (group, title), row in followed(having, name, reference).items():
+        figures = [
+            estimate_in(report, row)
+            if method_of(report, row) == method_of(latest, row) and group in judged_groups(disparity_in(report, name))
+            else None
+            for report in reports
+        ]
+        if row.measure in measures and any(figures):
             yield Series(
-                title=f"{name} “{group}” against “{reference}”: {_TITLES[field]}",
+                title=f"{name} “{group}” against “{reference}”: {title}",
                 points=[Point(label=label, figure=figure) for label, figure in zip(labels, figures, strict=True)],
-                limit=start_of(policy.air)
-                if is_ratio
-                else policy.adjusted_gap
-                if is_price
-                else -start_of(policy.smd or 0.3),
-                adverse="high" if is_price else "low",
-                parity=1 if is_ratio else 0,
-                is_ratio_of_counts=field == "adverse_impact_ratio",
+                limit=_line(row),
+                adverse=row.adverse,
+                parity=1 if row.measure in RATIOS else 0,
+                is_ratio_of_counts=row.measure in RATIOS and title != "ratio by regression",
             )
 
 
-def _unit(report: Report) -> str | None:
-    return report.scenario.pricing.unit if report.scenario.pricing else None
-
-
-def _field(report: Report, found: Disparity) -> str:
-    """The figure to follow. For shares it is the one by regression, since only its interval holds."""
-    if report.scenario.pricing:
-        return "adjusted_gap"
-    plain = "adverse_impact_ratio" if any(group.approval_rate for group in found.groups) else "smd"
-    return f"{plain}_linear" if any(getattr(group, f"{plain}_linear") for group in found.groups) else plain
-
-
-def _figure(found: Disparity | None, label: str, field: str) -> Interval | None:
-    judged = [group for group in found.groups if group.is_judged and not group.reference] if found else []
-    return next((getattr(group, field) for group in judged if group.group == label), None)
+def _line(row: Figure) -> float | None:
+    """The value at which a finding starts."""
+    if row.limit is None:
+        return None
+    return start_of(row.limit) * (-1 if row.adverse == "low" and row.measure not in RATIOS else 1)

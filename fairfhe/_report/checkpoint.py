@@ -13,6 +13,7 @@ from .base import Json, Record
 from .disclosure import screened_rounds
 from .folder import CHECKPOINT
 from .record import LeftOut, RoundResult
+from .upgrade import upgraded_identity
 
 _FILES = {
     "sha256": "the data",
@@ -58,7 +59,7 @@ class Checkpoint:
             saved = _Saved.model_validate_json(path.read_bytes())
         except (OSError, ValidationError) as error:
             raise InputError(f"{path} is damaged. Start again with another --out.") from error
-        changed = [key for key, value in saved.identity.items() if self._identity.get(key) != value]
+        changed = [key for key, value in upgraded_identity(saved.identity).items() if self._identity.get(key) != value]
         changed += [name for name in _FILES.values() if name in self._identity and name not in saved.identity]
         if changed:
             raise InputError(

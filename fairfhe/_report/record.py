@@ -1,21 +1,21 @@
 """report.json, as types. Its fields are a public contract: add to them, and never rename or remove one.
 
 A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
+upgrade.py brings those to today's form as they are read.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import (
-    field_serializer,
-)
+from pydantic import ModelWrapValidatorHandler, field_serializer, model_validator
 
 from .._errors import RunStatus
 from .._scenario.settings import Scenario
 from .._types import BackendName, Refresh, Solve
 from .base import Json, Record
 from .evidence_record import Disparity, Evaluation
-from .figure_record import Acceptance, Figure
+from .figure_record import OF_COLUMNS, Acceptance, Figure
 from .search_record import Search
+from .upgrade import upgraded
 
 Verdict = Literal["fails", "inconclusive", "meets"]
 CheckName = Literal["coverage", "groups", "cut_off", "values", "direction", "contributions", "adjusted", "outcomes"]
@@ -189,6 +189,12 @@ class Finding(Record):
     score: str | None = None  # one of ML's further scores
     accepted: Acceptance | None = None
 
+    def is_at(self, row: Figure) -> bool:
+        """Whether a figure is about the same group or column, among the same rows and under the same score."""
+        group = None if row.measure in OF_COLUMNS else row.group
+        place = self.sensitive, self.group, self.column, self.segment, self.score
+        return place == (row.sensitive, group, row.column, row.segment, row.score)
+
     @property
     def statement(self) -> str:
         """The text as people are shown it, which says if the finding is accepted."""
@@ -239,7 +245,7 @@ class Protections(Record):
 
 class Report(Record):
     format: Literal[1]
-    verdict: Verdict | None = None  # None if no score came out, or the report is older than verdicts
+    verdict: Verdict | None = None  # None if no score came out, or else `verdict_reason` says why
     verdict_reason: str | None = None
     next_step: str | None = None
     figures: list[Figure] = []
@@ -257,7 +263,7 @@ class Report(Record):
     rounds: list[RoundResult]
     review: Evaluation | None = None
     search: Search | None = None
-    findings: list[Finding] | None = None  # None in a report that was stored before there were any
+    findings: list[Finding] = []
     checked: bool
     scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature
     protections: Protections | None = None
@@ -268,10 +274,15 @@ class Report(Record):
     seeds: dict[str, int]
     versions: dict[str, str]
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_todays_form(cls, given: Any, validate: ModelWrapValidatorHandler["Report"]) -> "Report":
+        return upgraded(validate(given))
+
     @property
     def unaccepted(self) -> int:
         """How many of the figures and checks that stop a pass are not in the register."""
-        checks = sum(not finding.accepted for finding in self.findings or [] if finding.check)
+        checks = sum(not finding.accepted for finding in self.findings if finding.check)
         return checks + sum(not figure.accepted for figure in self.figures if figure.stops_a_pass)
 
     @property

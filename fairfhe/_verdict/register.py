@@ -71,7 +71,11 @@ def _objections(entry: RegisterEntry, finding: Finding, today: date) -> list[str
     """Why an entry no longer accepts its finding."""
     objections = [f"its acceptance expired on {entry.until}"] if today > entry.until else []
     if finding.value is None:
-        return objections
+        # A bound that cannot be checked accepts nothing, unless the entry quotes what is said instead.
+        is_blind = (entry.down_to, entry.up_to) != (None, None) and not entry.words
+        return (
+            [*objections, "it has no value to hold to the bound, so its entry needs words"] if is_blind else objections
+        )
     bound, is_ratio = _bound(entry, finding), finding.measure in RATIOS
     if bound is None:
         objections.append(f"its entry needs {'down_to' if is_ratio else 'up_to'}, to bound {finding.value:.3g}")
