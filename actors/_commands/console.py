@@ -12,6 +12,7 @@ from fairfhe._session.progress import Progress
 
 if TYPE_CHECKING:
     from fairfhe._report.evidence_record import Disparity, Evaluation, Group
+    from fairfhe._report.policy_table import PolicyRow
     from fairfhe._report.record import Encryption, LeftOut, Report, RoundResult, RowCounts
     from fairfhe._report.search_record import Search
 
@@ -103,6 +104,10 @@ def summarise(report: "Report", folder: Path) -> None:
     say(f"\n{summary.headline(report)}")
     for number, finding in enumerate(report.findings or [], 1):
         say(f"  {number}. {finding.statement}")
+    for doubt in summary.open_matters(report):
+        say(f"Open: {doubt}")
+    for caveat in report.scenario.report.caveats:
+        say(f"Caveat: {caveat}")
     for sentence in (*summary.evidence_caveats(report), *summary.period_changes(report)):
         say(sentence)
     if report.next_step:
@@ -114,19 +119,15 @@ def summarise(report: "Report", folder: Path) -> None:
         say("\n" + "\n".join(_describe_search(report.search)))
     if report.final:
         say()
-        for name, found in report.final.sensitive.items():
-            if report.scenario.pricing:
-                say("\n".join(_describe_prices(name, found, report.scenario.pricing.unit)))
-            else:
-                say(
-                    "\n".join(_describe_feature(name, found, report.scenario.parity.given, report.scenario.audit.alpha))
-                )
+        for label, text in summary.scope(report).items():
+            say(f"{label}: {text}")
+        say("\n".join(_describe_groups(report, report.final)))
     for score, by_feature in report.scores.items():
         for name, found in by_feature.items():
             say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
     say()
     if report.review and (quality := _quality(report.review)):
-        say(f"Reviewed score: {quality}")
+        say(f"Reviewed {summary.noun(report)}: {quality}")
     for number, record in enumerate(report.rounds, 1):
         say(f"Round {number}: {len(record.model.coef)} terms, {_quality(record.evaluation)}")
         for line in (*record.worse_off, *_flags(record)):
@@ -195,41 +196,35 @@ def _flags(record: "RoundResult") -> list[str]:
     return lines or ["nothing flagged"]
 
 
-def _describe_feature(name: str, found: "Disparity", given: list[str], alpha: float) -> Iterator[str]:
-    """Lines on one feature's parity test and its group furthest from the reference. report.html has every group."""
-    p = found.parity_test.p_value
-    answer = "cannot tell" if p is None else "yes" if p < alpha else "no evidence of it"
-    held_equal = f", with {', '.join(given)} held equal" if given else ""
-    yield f"Does the score depend on {name}{held_equal}? By the parity test: {answer} ({_p_text(p)})"
-    for warning in found.parity_test.warnings:
-        yield f"  {warning}"
-    compared = [group for group in found.groups if group.smd is not None]
-    if compared:
-        widest = max(compared, key=lambda group: abs(group.smd.value if group.smd else 0))
-        brief = widest.model_copy(
-            update={"approval_rate": None, "false_denial_rate": None, "false_approval_rate": None}
-        )
-        yield f"  furthest from the reference is {_describe_group(brief)}"
-    for group in found.groups:
-        if group.is_judged and (gap := group.adjusted_gap):
-            interval = f"{gap.low:+.3g} to {gap.high:+.3g}"
-            yield f"  adjusted gap of {group.group}: {gap.value:+.3g} ({interval}), {_p_text(group.adjusted_gap_p)}"
+def _describe_groups(report: "Report", final: "Evaluation") -> Iterator[str]:
+    """The first page's table: each group's status, and the figure that gives it."""
+    from fairfhe._report import summary
+    from fairfhe._report.policy_table import by_feature, standings
+
+    noun = summary.noun(report)
+    unit = f", in {summary.gap_unit(report)} (+ is dearer)" if noun == "price" else ""
+    for name, rows in by_feature(standings(final.sensitive, report.figures)).items():
+        yield f"By {name}{unit}:"
+        yield from (f"  {_describe_standing(row, noun)}" for row in rows)
+        if noun == "score" and name in final.sensitive:
+            test = final.sensitive[name].parity_test
+            p, held_equal = test.p_value, ", with the controls held equal" if report.scenario.parity.given else ""
+            answer = "cannot tell" if p is None else "yes" if p < report.scenario.audit.alpha else "no evidence of it"
+            yield f"  Does the score depend on {name}{held_equal}? By the parity test: {answer} ({_p_text(p)})"
+            yield from (f"  {warning}" for warning in test.warnings)
 
 
-def _describe_prices(name: str, found: "Disparity", unit: str) -> Iterator[str]:
-    from fairfhe._report.wording import money
-
-    reference = next((group.group for group in found.groups if group.reference), "")
-    yield f"Gaps by {name}, against {reference}, in {'bp' if unit == 'bp' else 'percentage points'} (+ is dearer):"
-    for group in (group for group in found.groups if not group.reference):
-        facts = [] if group.rows is None else [f"{group.rows:,.0f} loans"]
-        if group.raw_gap:
-            facts.append(f"raw {group.raw_gap.value:+.3g}")
-        if gap := group.adjusted_gap:
-            facts += [f"adjusted {gap.value:+.3g} ({gap.low:+.3g} to {gap.high:+.3g})", _p_text(group.adjusted_gap_p)]
-        if harm := group.harm:
-            facts.append(f"harm {money(harm.value)} ({money(harm.low)} to {money(harm.high)})")
-        yield f"  {group.group}: {', '.join(filter(None, [*facts, group.caveat]))}"
+def _describe_standing(row: "PolicyRow", noun: str) -> str:
+    group, facts = row.group, list[str]()
+    if group and group.rows is not None:
+        facts.append(f"{group.rows:,.0f} {'loans' if noun == 'price' else 'rows'}")
+    if group and noun == "price" and group.raw_gap:
+        facts.append(f"raw gap {group.raw_gap.value:+.3g}")
+    elif group and (rate := group.approval_rate):
+        facts.append(f"{1 - rate.value:.1%} denied" if noun == "decision" else f"{rate.value:.1%} approved")
+    if reading := row.reading:
+        facts += [str(reading), *([f"limit {reading.limit}"] if reading.limit else [])]
+    return f"{row.label}: " + ". ".join(filter(None, [", ".join(facts), row.words])) + "."
 
 
 def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:

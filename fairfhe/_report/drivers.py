@@ -9,6 +9,7 @@ from .._types import Favourable
 from .evidence_record import ColumnEvidence, Disparity, Group
 from .plots import round_ticks
 from .record import Finding
+from .wording import gap_format
 
 _MOST_BARS = 8
 _MOST_GROUPS = 4
@@ -79,8 +80,7 @@ def driver_chart(found: Disparity, group: str, is_review: bool) -> DriverChart:
 
 def common_format(values: Sequence[float]) -> str:
     """One format for a whole column of figures, with enough decimals to give the largest figure three digits."""
-    largest = max(map(abs, values), default=0) or 1
-    return f"+,.{min(8, max(0, 2 - math.floor(math.log10(largest))))}f"
+    return gap_format(max(map(abs, values), default=0))
 
 
 @dataclass(frozen=True)

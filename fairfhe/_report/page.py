@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, frontier, plots, policy_table, price_table, segment_charts, summary, trend
+from . import drivers, frontier, plots, policy_table, segment_charts, summary, trend
+from .cover import cover
 from .facts import fact_rows, settings_in_play
 from .record import Report
 from .wording import beside, money
@@ -17,13 +18,12 @@ def render(report: Report) -> str:
         "drivers": drivers,
         "frontier": frontier,
         "policy_table": policy_table,
-        "price_table": price_table,
         "segment_charts": segment_charts,
         "summary": summary,
         "trend": trend,
     }
     figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
-    helpers |= {"noun": summary.noun(report), "settings": settings_in_play(report)}
+    helpers |= {"noun": summary.noun(report), "settings": settings_in_play(report), "cover": cover(report)}
     return fill("report.html", helpers, dict(report) | {"report": report, "figures": figures, "is_review": is_review})
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._scenario.policy import start_of
 from .._scenario.settings import Scenario
 from .base import Interval
 from .evidence_record import Disparity, Evaluation, Group, Within
-from .record import Finding
+from .figure_record import RATIOS, Measure, worst_first
+from .readings import signed_limit
+from .record import Report
 from .segments import unusual_periods
 from .trend import Point, Series
 
@@ -19,7 +20,7 @@ class Shade:
     """One cell of a heat map."""
 
     text: str
-    tone: str  # a class in style.html
+    tone: str  # the status of its worst figure, which is a class in style.html
 
 
 @dataclass(frozen=True)
@@ -32,35 +33,33 @@ class HeatColumn:
     across: Within | None
 
 
-def heat_map(figures: Evaluation, column: str, scenario: Scenario, findings: Sequence[Finding]) -> Iterator[HeatColumn]:
-    raised = {(each.sensitive, each.segment, label) for each in findings for label in (each.group, each.against)}
+def heat_map(figures: Evaluation, column: str, report: Report) -> Iterator[HeatColumn]:
+    tones: dict[tuple[str, str | None, str | None], str] = {}
+    for row in worst_first(each for each in report.figures if each.segment and not each.score):
+        for label in (row.group, row.against):  # the reference has no cell, so its figure shades the other group's
+            tones.setdefault((row.sensitive, row.segment, label), row.status)
     for name, found in figures.sensitive.items():
         for group in _compared(found) if column in found.segments else []:
             shades = {}
             for level, segment in found.segments[column].items():
                 cell = next((each for each in segment.groups if each.group == group.group), None)
-                shades[level] = _shade(cell, scenario, is_raised=(name, f"{column}={level}", group.group) in raised)
+                tone = tones.get((name, f"{column}={level}", group.group), "")
+                shades[level] = Shade(_text(cell, report.scenario), tone)
             yield HeatColumn(name, group.group, shades, group.within.get(column))
 
 
-def _shade(group: Group | None, scenario: Scenario, *, is_raised: bool) -> Shade:
+def _text(group: Group | None, scenario: Scenario) -> str:
     if group and (group.is_withheld or "comparison" in group.withheld):
-        return Shade("withheld", "raised" if is_raised else "")
+        return "withheld"
     if group is None or not group.has_enough_rows:
-        return Shade("–", "")
-    figure, limit = (
-        (group.adverse_impact_ratio, start_of(scenario.policy.air))
-        if group.approval_rate
-        else (group.smd, -start_of(scenario.policy.smd or 0.3))
-    )
-    if figure is None:
-        return Shade("0" if group.approved == 0 else "–", "raised" if is_raised else "")
-    tone = "raised" if is_raised else "beyond" if figure.value < limit else "spans" if figure.low < limit else "within"
-    shown = _figure(group, scenario)
-    return Shade("–" if shown is None else f"{shown.value:{'+.3g' if scenario.pricing else '.2f'}}", tone)
+        return "–"
+    if (shown := _figure(group, scenario)) is None:
+        return "0" if group.approved == 0 else "–"
+    return f"{shown.value:{'.2f' if group.approval_rate or not scenario.pricing else '+.3g'}}"
 
 
-def period_series(name: str, figures: Evaluation, scenario: Scenario) -> Iterator[Series]:
+def period_series(name: str, figures: Evaluation, report: Report) -> Iterator[Series]:
+    scenario = report.scenario
     period, found = scenario.segments and scenario.segments.period, figures.sensitive[name]
     if not isinstance(period, str) or period not in found.segments:
         return
@@ -77,30 +76,39 @@ def period_series(name: str, figures: Evaluation, scenario: Scenario) -> Iterato
                 for level, each in found.segments[period].items()
             ]
             if sum(point.figure is not None for point in points) > 1:
-                yield _series(f"{name} “{group.group}”", points, scenario, is_ratio=figures.cut_off is not None)
+                yield _series(f"{name} “{group.group}”", points, report, _measure(group, scenario))
 
 
-def cut_off_series(name: str, found: Disparity, scenario: Scenario) -> Iterator[Series]:
+def cut_off_series(name: str, found: Disparity, report: Report) -> Iterator[Series]:
     for group in _by_concern(found)[: _MOST_CHARTS if found.cut_offs else 0]:
         points = [
-            Point(label=f"{each.cut_off:.3g}", figure=_figure_of(group, each.groups, scenario))
+            Point(label=f"{each.cut_off:.3g}", figure=_figure_of(group, each.groups, report.scenario))
             for each in found.cut_offs
         ]
-        yield _series(f"{name} “{group.group}”", points, scenario, is_ratio=True)
+        yield _series(f"{name} “{group.group}”", points, report, "air")
 
 
-def _series(title: str, points: list[Point], scenario: Scenario, *, is_ratio: bool) -> Series:
-    if is_ratio:
-        return Series(title=title, points=points, limit=start_of(scenario.policy.air))
-    return Series(
-        title=title, points=points, limit=None if scenario.pricing else -start_of(scenario.policy.smd or 0.3), parity=0
-    )
+def _series(title: str, points: list[Point], report: Report, measure: Measure | None) -> Series:
+    """The chart has the limit by which its measure was judged, if it was."""
+    series = Series(title=title, points=points, parity=1 if measure in RATIOS else 0)
+    for each in report.figures:
+        if each.measure == measure and not each.score:
+            return series.model_copy(update={"limit": signed_limit(each), "adverse": each.adverse})
+    return series
+
+
+def _measure(group: Group, scenario: Scenario) -> Measure | None:
+    """What the cells and the points show. With none, it is a price's raw gap."""
+    if group.approval_rate:
+        return "air"
+    if scenario.pricing:
+        return "adjusted_gap" if scenario.parity.held_equal else None
+    return "smd"
 
 
 def _figure(group: Group, scenario: Scenario) -> Interval | None:
-    if scenario.pricing:
-        return group.raw_gap
-    return group.adverse_impact_ratio if group.approval_rate else group.smd
+    figures = {"air": group.adverse_impact_ratio, "adjusted_gap": group.adjusted_gap, "smd": group.smd}
+    return figures.get(_measure(group, scenario) or "", group.raw_gap)
 
 
 def _figure_of(group: Group, among: Sequence[Group], scenario: Scenario) -> Interval | None:

@@ -1,15 +1,20 @@
 """What a report comes to, in words. The page and the terminal share them, so that they cannot disagree."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._errors import RunStatus
+from .._limits import LEAST_JUDGED_SHARE
 from .._scenario.settings import Parity
 from .._stats.figures import GroupStatus
+from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .evidence_record import Evaluation
+from .figure_record import Measure, worst_first
+from .policy_table import PolicyRow, standings
+from .readings import reading
 from .record import Action, Report, RoundResult
-from .segments import unusual_periods
+from .segments import FAMILY_LEVEL, unusual_periods
 from .wording import counted as counted
 from .wording import first_names
 
@@ -18,6 +23,7 @@ _ERRORS = {
     "classical": "classical, which takes every row to vary alike",
     "robust": "robust to unequal variances (HC1)",
 }
+_UNITS = {"percent": "percentage points", "bp": "basis points", "amount": "the price's own units"}
 _KINDS = {
     "proxy": ("proxy", "proxies"),
     "disparity": ("disparity", "disparities"),
@@ -35,7 +41,9 @@ def is_review(report: Report) -> bool:
 
 def noun(report: Report) -> str:
     """The word for what was examined."""
-    return "price" if report.scenario.pricing else "score"
+    if report.scenario.pricing:
+        return "price"
+    return "decision" if report.review and report.review.traits and report.review.traits.is_decision else "score"
 
 
 def without_ml(report: Report) -> bool:
@@ -62,16 +70,105 @@ def headline(report: Report) -> str:
     return "No finding against the policy. This report is older than verdicts, so it had none of their checks."
 
 
+def scope(report: Report) -> dict[str, str]:
+    """Which rows the report covers and what it holds equal, each under its label. Nothing else names the controls."""
+    only, parity = report.scenario.data.only, report.scenario.parity
+    filters = [f"{column} is {' or '.join(values)}" for column, values in only.items()]
+    said = {"Covers only": f"Rows where {'; '.join(filters)}."} if filters else {}
+    form = "in a flexible form that allows for steps and curves" if parity.form == "flexible" else "as straight lines"
+    if parity.held_equal:
+        said["Controls"] = f"{', '.join(parity.held_equal)}. They are held equal{f' {form}' if parity.given else ''}."
+    if parity.explain:
+        said["Not held equal"] = f"{', '.join(parity.explain)}, which the lender chooses."
+    return said
+
+
+def gap_unit(report: Report) -> str:
+    pricing = report.scenario.pricing
+    return _UNITS[pricing.unit] if pricing else f"the {noun(report)}'s units"
+
+
+def legend(report: Report, rows: Sequence[PolicyRow]) -> Iterator[str]:
+    """A sentence on each kind of figure that these rows of the table of groups show."""
+    figures, measures = shown_evaluation(report), {row.figure.measure for row in rows if row.figure}
+    assert figures is not None
+    yield "A group's status is that of its worst figure. The chart's shaded part is beyond the limit."
+    meanings: dict[Measure, str] = {
+        "air": "The ratio of approvals holds nothing equal, and 1 is parity.",
+        "adjusted_odds_ratio": "The odds of denial are a multiple of those of like applicants.",
+        "smd": "A negative mean difference is adverse."
+        if noun(report) == "decision"
+        else "The mean difference is in standard deviations, and negative is adverse.",
+    }
+    yield from (text for measure, text in meanings.items() if measure in measures)
+    if report.scenario.pricing:
+        yield f"Gaps are in {gap_unit(report)}, and positive if the group pays more."
+    elif "adjusted_gap" in measures or figures.cut_off is None:
+        yield f"Gaps are in {gap_unit(report)}."
+    if figures.cut_off is not None and noun(report) != "decision":
+        side = "at or above" if figures.favourable == "high" else "below"
+        yield f"A {noun(report)} {side} {figures.cut_off:.4g} counts as approved."
+    if figures.on != "all":
+        yield f"Measured on {figures.rows:,} {figures.on} rows."
+    if any(found.probabilistic for found in figures.sensitive.values()):
+        yield "Where the groups are only probabilities, a figure fails only if both ways to estimate it agree."
+
+
+def open_matters(report: Report) -> list[str]:
+    """Sentences on the open figures. Of those that nobody named, the worst is given whole and the rest in a list."""
+    unnamed = [each for each in report.figures if (each.status, each.reason) == ("open", "unnamed")]
+    rest = [each for each in unnamed if each.text in report.doubts][1:]
+    said = [doubt for doubt in report.doubts if doubt not in {each.text for each in rest}]
+    by_group: dict[tuple[str, str | None, str | None, str], list[str]] = {}
+    for each in rest:
+        own = reading(each, each.against)
+        key = each.sensitive, each.group, each.against, own.name
+        by_group.setdefault(key, []).append(f"{own.value} {own.where}".strip() or "withheld")
+    return said + [
+        f"Also not named: the {name} of {feature} “{group}” against “{other}” is {'; '.join(values)}."
+        for (feature, group, other, name), values in by_group.items()
+    ]
+
+
+def _gaps_within_limits(report: Report, rows: Sequence[PolicyRow]) -> Iterator[tuple[PolicyRow, str]]:
+    """Each group that does not fail, and yet is behind by more than chance explains, with its widest such gap."""
+    gaps = worst_first(
+        each
+        for each in report.figures
+        if each.is_overall and each.status == "within" and each.p is not None and each.p < FAMILY_LEVEL
+        if each.value is not None and each.shortfall(each.value) > 0
+    )
+    failing = {(each.sensitive, each.group) for each in report.figures if each.is_overall and each.status == "beyond"}
+    for row in rows:
+        own = [each for each in gaps if (each.sensitive, each.group) == (row.sensitive, row.label)]
+        if own and (row.sensitive, row.label) not in failing:
+            said = reading(own[0], row.reference)
+            yield row, f" ({said.name} {said.value})"
+
+
+def _named(groups: Iterable[tuple[PolicyRow, str]]) -> str:
+    """The groups by feature, each with a remark. No name is left out."""
+    by_feature: dict[str, list[str]] = {}
+    for row, remark in groups:
+        by_feature.setdefault(row.sensitive, []).append(f"“{row.label}”{remark}")
+    return "; ".join(f"{name} {', '.join(labels)}" for name, labels in by_feature.items())
+
+
 def evidence_caveats(report: Report) -> Iterator[str]:
     """A sentence for each place where the lack of a finding means little."""
     figures = shown_evaluation(report)
     if figures is None:
         yield "No group and no column was measured against the policy."
         return
-    yield from report.doubts
-    yield from (note for note in report.notes if note.startswith("The harm leaves out"))
+    rows = standings(figures.sensitive, report.figures)
+    if names := _named(_gaps_within_limits(report, rows)):
+        yield f"Statistically significant, but within the limit: {names}."
+    noted = {(each.sensitive, each.group) for each in report.figures if each.is_overall and each.reason == "small"}
+    if names := _named((row, "") for row in rows if row.status != "beyond" and (row.sensitive, row.label) in noted):
+        yield f"Not cleared, and only noted, with under {LEAST_JUDGED_SHARE:.0%} of the rows: {names}."
     for name, found in figures.sensitive.items():
-        if small := [group.group for group in found.groups if group.status is GroupStatus.TOO_FEW_ROWS]:
+        few = (group.group for group in found.groups if group.status is GroupStatus.TOO_FEW_ROWS)
+        if small := [label for label in few if (name, label) not in noted and not is_non_answer(label)]:
             yield f"Insufficient evidence by {name}: {first_names(small)}. A group needs {SMALL_GROUP} rows."
         if withheld := [group.group for group in found.groups if group.is_withheld]:
             yield f"Withheld by {name}, to protect a small group: {first_names(withheld)}."
@@ -81,6 +178,28 @@ def evidence_caveats(report: Report) -> Iterator[str]:
             yield f"No column's strength as a proxy for {name} could be measured."
         elif found.probabilistic:
             yield f"With only probabilities of {name}, a column's strength as a proxy is likely to be understated."
+
+
+def circumstances(report: Report) -> Iterator[str]:
+    """Sentences for the first page on how the result came about."""
+    if not report.findings and noun(report) == "score" and (features := depends_on(report)):
+        yield f"A direct test finds that the score depends on {', '.join(features)}."
+    if report.accepted and report.rounds[-1].flagged:
+        yield proxy_test_outcome(report)
+    if report.accepted and (gone := removed(report)):
+        yield f"This is the model after the audit removed {gone}."
+    if any(record.worse_off for record in report.rounds):
+        yield "A removal left a group worse off: see “What the audit removed”."
+    if report.search:
+        yield report.search.conclusion
+    if report.scores:
+        yield f"Further scores have their own sections: {', '.join(report.scores)}."
+    if report.spot_check:
+        yield f"The data was split. {spot_check(report)}"
+    elif report.scenario.split:
+        done = "checked the arithmetic, but not the modelling team's file"
+        done = done if report.checked else "could not check these results"
+        yield f"The data was split, so the compliance side {done}."
 
 
 def period_changes(report: Report) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Numbers and lists in sentences."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -23,6 +24,11 @@ def beside(value: float, limit: float) -> str:
         if value == limit or (round(value, places) - limit) * (value - limit) > 0:
             return f"{value:.{places}f}"
     return f"{value:.{_MOST_PLACES}f}"
+
+
+def gap_format(size: float) -> str:
+    """A signed format that gives three digits to a gap of this size."""
+    return f"+,.{min(8, max(0, 2 - math.floor(math.log10(abs(size) or 1))))}f"
 
 
 def money(amount: float) -> str:

@@ -197,7 +197,9 @@ def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
     sentences: dict[str, Sequence[str | None]] = {
         "Reason": [report.reason],
         "Finding": [finding.statement for finding in report.findings or []],
-        "Caveat": list(summary.evidence_caveats(report)),
+        "Open": report.doubts,
+        "Caveat": [*report.scenario.report.caveats, *summary.evidence_caveats(report)],
+        **{label: [text] for label, text in summary.scope(report).items()},
         "Next step": [report.next_step],
         "Check that held": [check.text for check in report.checks if check.held],
         "Search": [report.search.conclusion, *report.search.stops, *report.search.notes] if report.search else [],

@@ -1,10 +1,12 @@
 """A figure in words. They are built from the report as it may be shown, so they quote nothing that it withholds."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from .._report.evidence_record import Group
 from .._report.figure_record import Figure, Measure
 from .._report.record import Report
+from .._report.summary import noun
 from .._report.wording import beside, money, price_gap
 from .._scenario.policy import end_of, start_of
 
@@ -40,7 +42,7 @@ class Sentence:
         self._figure, self._scenario = figure, report.scenario
         self._pricing = None if figure.score else report.scenario.pricing
         self._found = (report.scores[figure.score] if figure.score else report.final.sensitive).get(figure.sensitive)
-        self._is_decision = bool(not figure.score and report.final.traits and report.final.traits.is_decision)
+        self._is_decision, self._figures = not figure.score and noun(report) == "decision", report.figures
         self._own, self._other = self._group(figure.group), self._group(figure.against)
         self._value, self._against = figure.value or 0.0, f"“{figure.against}”"
         self._limit = 0.0 if figure.limit is None else start_of(figure.limit)
@@ -118,23 +120,36 @@ class Sentence:
         if figure.measure == "air_of_applications":
             opening = self._opening("Counting the files that were neither approved nor denied")
             return f"{opening} are approved{how} {times}. {self._asks('asks for')}"
-        said = f"{self._opening()} are approved{how} {times}."
-        if self._is_decision and not how and own and other and own.approval_rate and other.approval_rate:
-            said += f" {1 - own.approval_rate.value:.1%} were denied, against {1 - other.approval_rate.value:.1%}."
-        return f"{said} {self._asks('asks for')}"
+        denials = "" if how else self._denials()
+        return f"{self._opening()} are approved{how} {times}.{denials} {self._asks('asks for')}"
+
+    def _denials(self) -> str:
+        own, other = self._own, self._other
+        if not (self._is_decision and own and other and own.approval_rate and other.approval_rate):
+            return ""
+        return f" {1 - own.approval_rate.value:.1%} were denied, against {1 - other.approval_rate.value:.1%}."
 
     def mean(self) -> str:
         how = ", estimated by regression on the shares" if self._own and self._own.smd_linear else ""
         distance = f"{self._number(abs(self._value), self._limit)} standard deviations"
         is_behind = self._value < 0
+        side = "worse" if is_behind else "better"
         if self._pricing:
-            fare = (
-                f"pay {distance} {'more' if is_behind else 'less'} than {self._against}{how}, with nothing held equal"
-            )
+            gap = None if how else self._raw_gap()
+            amount = distance if gap is None else f"{price_gap(gap, self._pricing.unit)}, or {distance},"
+            fare = f"pay {amount} {'more' if is_behind else 'less'} than {self._against}{how}, with nothing held equal."
+        elif self._is_decision:
+            size = self._number(abs(self._value), self._limit)
+            fare = f"fare {side} than {self._against}, by a mean difference of {size}{how}.{self._denials()}"
         else:
-            verb = "fare" if self._is_decision else "score"
-            fare = f"{verb} {distance} {'worse' if is_behind else 'better'} than {self._against}{how}"
-        return f"{self._opening()} {fare}. {self._asks('allows')}"
+            fare = f"score {distance} {side} than {self._against}{how}."
+        return f"{self._opening()} {fare} {self._asks('allows')}"
+
+    def _raw_gap(self) -> float | None:
+        own, other = self._own, self._other
+        if self._figure.rounded or own is None or other is None or own.mean is None or other.mean is None:
+            return None
+        return abs(own.mean - other.mean)
 
     def odds(self) -> str:
         def of_denial(ratio: float) -> float:
@@ -142,10 +157,18 @@ class Sentence:
 
         odds = self._number(of_denial(self._value), of_denial(self._limit))
         said = f"{self._held_equal()} have {odds} times the odds of denial of {self._against}{self._range(of_denial)}."
-        own = self._own
-        if self._is_decision and own and (excess := own.excess_denials or 0) >= 1:
-            said += f" That is about {money(excess)} more denials than like applicants had."
-        return f"{said} {self._asks('allows', of_denial)}{self._explained()}"
+        said += f" {self._asks('allows', of_denial)}"
+        if self._is_decision and self._own and (excess := self._own.excess_denials or 0) >= 1:
+            said += f" They had about {money(excess)} more denials than like applicants had."
+        if (denials := self._denials()) and not self._has_its_own_sentence("air"):
+            said += f" With nothing held equal,{denials}"
+        return said + self._explained()
+
+    def _has_its_own_sentence(self, measure: Measure) -> bool:
+        """Whether the same two groups' figure of another measure has this one's status, and so is stated beside it."""
+        matter = attrgetter("sensitive", "group", "against", "status")
+        others = (each for each in self._figures if each.measure == measure and each.is_overall)
+        return matter(self._figure) in map(matter, others)
 
     def gap(self) -> str:
         size, is_higher = abs(self._value), self._value >= 0
@@ -161,7 +184,7 @@ class Sentence:
         else:
             fare = f"score {about}{size:.3g} {'higher' if is_higher else 'lower'}"
         said = f"{self._held_equal()} {fare} than {self._against}{interval}."
-        if self._figure.status == "beyond" and self._own and self._own.harm:
+        if self._figure.status == "beyond" and self._own and self._own.harm and not self._figure.rounded:
             said += f" That costs them about {money(self._own.harm.value)} over their loans' terms."
         return f"{said} {self._asks('allows')}{self._explained()}"
 
