@@ -9,13 +9,14 @@ from bench.coverage import DESIGNS, coverage
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from tests.support.backends import BACKENDS
-from tests.support.parties import both_reviews, split_audit
+from tests.support.parties import both_reviews, reviewed, split_audit
 from tests.support.tables import divide
 
 GROUPS = ["asian", "black"]
 SHARES = ["white", *GROUPS]
 AT_COMP = ["race", *SHARES]
-PARITY = {"favourable": "high", "cut_off": 0.0, "given": ["income", "ltv"], "reference": {"race": "white"}}
+FLEXIBLE = {"favourable": "high", "cut_off": 0.0, "given": ["income", "ltv"], "reference": {"race": "white"}}
+PARITY = FLEXIBLE | {"form": "linear"}
 
 
 def applicants(rows=2000):
@@ -45,8 +46,7 @@ def groups_of(report):
     return {group["group"]: group for group in report["review"]["sensitive"]["race"]["groups"]}
 
 
-def assert_gaps(groups, frame, weights=False, shares=False, tolerance=1e-3):
-    errors = "HC1" if weights or shares else "nonrobust"
+def assert_gaps(groups, frame, weights=False, shares=False, tolerance=1e-3, errors="HC1"):
     fit = sm.WLS(frame.score, regressors(frame, shares), frame.w if weights else 1).fit(cov_type=errors, use_t=True)
     for name in GROUPS:
         found = [groups[name]["adjusted_gap" + part] for part in ("", "_se", "_low", "_high")]
@@ -87,6 +87,49 @@ def test_errors_equal_statsmodels_pooled_and_split(tmp_path, weights, shares):
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings(weights, shares)):
         assert_gaps(groups_of(report), frame, weights, shares)
         assert_odds(groups_of(report), frame, weights, shares)
+
+
+@pytest.mark.parametrize(("weights", "errors"), [(False, "nonrobust"), (True, "HC1")])
+def test_classical_errors_can_be_chosen_unless_there_are_weights(tmp_path, weights, errors):
+    frame, tables = applicants(), settings(weights) | {"parity": PARITY | {"errors": "classical"}}
+    for report in both_reviews(tmp_path, frame, AT_COMP, **tables):
+        assert_gaps(groups_of(report), frame, weights, errors=errors)
+        assert_odds(groups_of(report), frame, weights)
+
+
+@pytest.mark.parametrize("weights", [False, True])
+def test_an_explained_gap_is_statsmodels_with_those_columns_and_leaves_the_judged_one(tmp_path, weights):
+    frame, rng = applicants(), np.random.default_rng(2)
+    black = frame.race == "black"
+    frame = frame.assign(tier=rng.normal(black), broker=[f"b{each}" for each in rng.integers(0, 6 + 3 * black)])
+    frame["score"] -= 0.5 * frame.tier + (frame.broker > "b5")
+    x = regressors(frame).join([frame.tier, pd.get_dummies(frame.broker, drop_first=True, dtype=float)])
+    expected = sm.WLS(frame.score, x, frame.w if weights else 1).fit().params[GROUPS]
+    tables = settings(weights) | {"parity": PARITY | {"cut_off": None, "explain": ["tier", "broker"]}}
+    for report in both_reviews(tmp_path, frame, AT_COMP, **tables):
+        assert [groups_of(report)[name]["explained_gap"] for name in GROUPS] == pytest.approx(list(expected), rel=1e-3)
+        assert_gaps(groups_of(report), frame, weights)
+
+
+@pytest.mark.parametrize("is_decision", [False, True])
+def test_no_result_of_the_flexible_form_depends_on_the_order_of_the_rows(is_decision):
+    """The controls are coarse, so that many rows are alike in all that the holder knows."""
+    frame = applicants().round({"income": 0, "ltv": -1, "score": 0})
+    frame["branch"] = np.resize(["north", "south", "west"], len(frame))
+    frame["score"] = (frame.score >= 0) * 1 if is_decision else frame.score
+    parity = FLEXIBLE | {"cut_off": 0.5, "given": ["income", "ltv", "branch"]}
+    first, shuffled, by_race, linear = (
+        reviewed(rows, "score", data={"features": ["income", "branch"]}, parity=parity | {"form": form})
+        for rows, form in [
+            (frame, "flexible"),
+            (frame.sample(frac=1, random_state=0), "flexible"),
+            (frame.sort_values(["branch", "race"], ascending=False), "flexible"),
+            (frame, "linear"),
+        ]
+    )
+    assert groups_of(first)["black"]["adjusted_gap"] != groups_of(linear)["black"]["adjusted_gap"]
+    for other in (shuffled, by_race):
+        assert (groups_of(other), other["figures"]) == (groups_of(first), first["figures"])
 
 
 @pytest.mark.parametrize("weights", [False, True])
@@ -146,10 +189,10 @@ def test_an_altered_variance_fails_the_check(tmp_path):
     assert split_audit(tmp_path, to_comp=alter, **tables)["status"] == "check-failed"
 
 
-@pytest.mark.parametrize("weights", [False, True])
-def test_a_score_that_the_controls_determine_has_no_gap(tmp_path, weights):
+@pytest.mark.parametrize(("weights", "parity"), [(False, PARITY), (True, PARITY), (False, FLEXIBLE)])
+def test_a_score_that_the_controls_determine_has_no_gap(tmp_path, weights, parity):
     frame = applicants().eval("score = 0.8 * income - 0.06 * (ltv - 80)")
-    for report in both_reviews(tmp_path, frame, AT_COMP, **settings(weights)):
+    for report in both_reviews(tmp_path, frame, AT_COMP, **settings(weights) | {"parity": parity}):
         black = groups_of(report)["black"]
         assert (black["adjusted_gap"], black["adjusted_gap_p"]) == (0, 1)
 
@@ -158,7 +201,8 @@ def test_a_split_audits_rounds_have_sandwich_errors(tmp_path):
     frame = applicants().rename(columns={"score": "y"})
     divide(tmp_path, frame, AT_COMP)
     data = {"sensitive": ["race"], "features": ["income", "ltv"], "weights": "w"}
-    report = split_audit(tmp_path, data=data, parity={"given": ["income"], "reference": {"race": "white"}})
+    parity = {"given": ["income"], "form": "linear", "reference": {"race": "white"}}
+    report = split_audit(tmp_path, data=data, parity=parity)
     score = sm.WLS(frame.y, sm.add_constant(frame[["income", "ltv"]]), frame.w).fit().fittedvalues
     fit = sm.WLS(score, regressors(frame).drop(columns="ltv"), frame.w).fit(cov_type="HC1")
     groups = groups_of({"review": report["rounds"][0]["evaluation"]})

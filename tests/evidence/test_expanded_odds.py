@@ -22,7 +22,6 @@ from tests.support.tables import divide
 CONTROLS = ["income", "ltv"]
 ROUNDING = 5e-4  # relative, of a report's four digits
 SMALLEST = Expansion(2, 2.0, (13, 13, 13, 12, 11, 9))
-MISSES = Expansion(2, 2.0, (11, 11, 11, 11, 10, 9), "squared misses")
 
 
 def applicants(rows=6000, effect=-0.5, apart=0.4, seed=0):
@@ -38,8 +37,8 @@ def design(frame, names):
     return sm.add_constant(pd.get_dummies(frame.race, dtype=float)[names].join(frame[CONTROLS]))
 
 
-def reference_fit(frame, names, cov_type="nonrobust"):
-    return sm.Logit((frame.score >= 0) * 1, design(frame, names)).fit(disp=False, cov_type=cov_type)
+def reference_fit(frame, names):
+    return sm.Logit((frame.score >= 0) * 1, design(frame, names)).fit(disp=False)
 
 
 def uneven(frame):
@@ -52,7 +51,7 @@ def review(folder, frame, errors="classical", cut_off=0.0, **options):
     divide(folder, frame, ["race"])
     data = {"sensitive": ["race"], "target": None, "features": ["income"]}
     parity = {"favourable": "high", "cut_off": cut_off, "given": CONTROLS, "reference": {"race": "white"}}
-    parity["errors"] = errors
+    parity |= {"errors": errors, "form": "linear"}
     return split_audit(folder, data=data, review={"score": "score"}, parity=parity, **options)
 
 
@@ -75,8 +74,8 @@ def assert_robust_gaps(report, frame, names, unjudged=()):
         assert groups[name]["adjusted_gap_se"] == pytest.approx(fit.bse[name], rel=1e-3)
 
 
-def assert_odds(report, frame, names, cov_type="nonrobust", rounding=0, unjudged=()):
-    groups, fit = groups_of(report), reference_fit(frame, [*names, *unjudged], cov_type)
+def assert_odds(report, frame, names, rounding=0, unjudged=()):
+    groups, fit = groups_of(report), reference_fit(frame, [*names, *unjudged])
     for name in names:
         value, low, high = np.log([groups[name]["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")])
         assert value == pytest.approx(fit.params[name], abs=0.01 * fit.bse[name])
@@ -112,10 +111,11 @@ def test_two_controls_need_no_second_ring(tmp_path, backend):
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
 def test_robust_errors_need_no_second_ring(tmp_path, backend):
     frame, names = uneven(applicants(10_000)), ["black", "asian"]
-    assert reference_fit(frame, names, "HC0").bse.asian > 1.01 * reference_fit(frame, names).bse.asian
+    linear = sm.OLS(frame.score, design(frame, names))
+    assert linear.fit(cov_type="HC1").bse.asian > 1.01 * linear.fit().bse.asian
     report = review(tmp_path, frame, "robust", backend=backend)
     assert not used_the_deep_ring(report)
-    assert_odds(report, frame, names, "HC0")
+    assert_odds(report, frame, names)
     assert_robust_gaps(report, frame, names)
 
 
@@ -124,9 +124,9 @@ def test_a_group_too_small_to_judge_is_in_every_expansion(tmp_path):
     frame.loc[:11, "race"] = "other"
     report = review(tmp_path, frame, "robust")
     asked = [each.question for each in sent(report) if isinstance(each, m.Ask) and each.question.about == "expansion"]
-    assert {each.summand for each in asked} == {"likelihood", "squared misses", "squared residuals"}
-    # One upper bound is 1.318 here, and its last digit is more than a thousandth of the interval.
-    assert_odds(report, frame, ["black", "asian"], "HC0", rounding=ROUNDING / 1.959964, unjudged=["other"])
+    assert {each.summand for each in asked} == {"likelihood", "squared residuals"}
+    # One upper bound is over 1 here, so its last digit is more than a thousandth of the interval.
+    assert_odds(report, frame, ["black", "asian"], rounding=ROUNDING / 1.959964, unjudged=["other"])
     assert_robust_gaps(report, frame, ["black", "asian"], ["other"])
 
 
@@ -187,15 +187,13 @@ def test_an_expansion_is_right_or_says_that_it_is_not(effect, apart, outlier, se
         optimum = expanded(frame, SMALLEST)
     except NoOptimum:
         optimum = None
-    results = {"nonrobust": optimum and optimum.classical, "HC0": optimum and optimum.robust(summed(frame, MISSES))}
-    for cov_type, found in results.items():
-        if abs(effect) < 0.5 and apart < 0.5 and outlier == 1:
-            assert found is not None
-        if found is not None:
-            fit = reference_fit(frame, ["black", "asian"], cov_type)
-            errors = fit.bse[["black", "asian"]].to_numpy()
-            assert np.abs((found.values - fit.params[["black", "asian"]]) / errors).max() < 0.01
-            assert np.sqrt(found.variances) == pytest.approx(errors, rel=1e-3)
+    if abs(effect) < 0.5 and apart < 0.5 and outlier == 1:
+        assert optimum is not None
+    if optimum is not None:
+        found, fit = optimum.classical, reference_fit(frame, ["black", "asian"])
+        errors = fit.bse[["black", "asian"]].to_numpy()
+        assert np.abs((found.values - fit.params[["black", "asian"]]) / errors).max() < 0.01
+        assert np.sqrt(found.variances) == pytest.approx(errors, rel=1e-3)
 
 
 @pytest.mark.parametrize("nodes", [(5,) * 6, (13,) * 4])
@@ -205,15 +203,7 @@ def test_too_few_nodes_or_orders_are_noticed(nodes):
     assert expanded(frame, Expansion(2, 2.0, nodes)) is None
 
 
-def test_too_few_nodes_for_the_sandwich_are_noticed():
-    frame = applicants(effect=-1.0)
-    optimum = expanded(frame, SMALLEST)
-    assert optimum.robust(summed(frame, MISSES)) is not None
-    assert optimum.robust(summed(frame, replace(MISSES, nodes=(5,) * 6))) is None
-
-
 def test_noisy_sums_are_noticed():
     frame = applicants()
-    likelihood, misses = summed(frame, SMALLEST), summed(frame, MISSES)
+    likelihood = summed(frame, SMALLEST)
     assert maximise(replace(likelihood, noise=likelihood.noise + 0.1), sizes(frame)) is None
-    assert maximise(likelihood, sizes(frame)).robust(replace(misses, noise=misses.noise + 0.5)) is None

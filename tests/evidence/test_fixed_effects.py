@@ -18,7 +18,7 @@ from tests.support.tables import divide
 GROUPS = ["asian", "black"]
 SHARES = ["white", *GROUPS]
 AT_COMP = ["race", *SHARES]
-ERRORS = {"classical": {}, "robust": {"errors": "robust"}, "clustered": {"cluster": "dealer"}}
+ERRORS = {"classical": {"errors": "classical"}, "robust": {}, "clustered": {"cluster": "dealer"}}
 
 
 def prices(rows=2000, dealers=60, seed=1, inequality=1.0):
@@ -41,7 +41,7 @@ def settings(weights=False, shares=False, **parity):
     data = {"sensitive": ["race"], "target": None, "features": ["fico"], "weights": "w" if weights else None}
     data["shares"] = {"race": SHARES} if shares else {}
     parity = {"favourable": "low", "given": ["fico"], "absorb": ["dealer"], "reference": {"race": "white"}} | parity
-    return {"data": data, "review": {"score": "score"}, "parity": parity}
+    return {"data": data, "review": {"score": "score"}, "parity": parity | {"form": "linear"}}
 
 
 def regressors(frame, tables):
@@ -56,7 +56,7 @@ def expected_fit(frame, tables):
     model = sm.WLS(frame.score, regressors(frame, tables), frame.w if data["weights"] else 1)
     if "cluster" in parity:
         return model.fit(cov_type="cluster", cov_kwds={"groups": frame[parity["cluster"]]}, use_t=True)
-    robust = parity.get("errors") == "robust" or data["weights"] or data["shares"]
+    robust = parity.get("errors") != "classical" or data["weights"] or data["shares"]
     return model.fit(cov_type="HC1" if robust else "nonrobust", use_t=True)
 
 

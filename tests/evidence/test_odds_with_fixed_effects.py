@@ -38,7 +38,7 @@ def applicants(rows=2000, dealers=40, penalty=0.8):
 def settings(weights=False, shares=False, **parity):
     data = {"sensitive": ["race"], "target": None, "features": ["income"], "weights": "w" if weights else None}
     data["shares"] = {"race": SHARES} if shares else {}
-    usual = {"favourable": "high", "cut_off": 0.0, "given": ["income"], "absorb": ["dealer"]}
+    usual = {"favourable": "high", "cut_off": 0.0, "given": ["income"], "absorb": ["dealer"], "form": "linear"}
     return {"data": data, "review": {"score": "score"}, "parity": usual | {"reference": {"race": "white"}} | parity}
 
 

@@ -16,7 +16,7 @@ from fairfhe._evidence.holder.outcomes import _large_bins
 from fairfhe._report import sheets
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
-from tests.support.parties import group_of, reviewed, unheld
+from tests.support.parties import group_of, reviewed
 
 
 def scored_loans(rows=8000):
@@ -124,8 +124,9 @@ def test_an_interval_that_spans_the_limit_is_a_doubt(report):
 )
 def test_a_limit_that_could_not_be_judged_does_not_pass(report, change, data, reason):
     found = judged(LOANS.assign(**change), "p", data=data, policy={"calibration": 0.5})
-    assert "outcomes" in unheld(found)
-    assert any(reason in each["text"] for each in found["findings"])
+    (figure,) = (each for each in found["figures"] if each["measure"] == "calibration" and each["group"] == "b")
+    assert (figure["status"], figure["reason"], found["verdict"]) == ("open", "not computed", "inconclusive")
+    assert reason in figure["detail"]
     source = Report.model_validate(report)
     (finding,) = (each for each in source.findings if each.kind == "calibration")
     assert _looked_for(source, finding, source)

@@ -30,6 +30,7 @@ def reviews(folder, frame, backend="clear", weights=None, **parity):
     """Pooled, and then split. Of the rest, Comp's file lacks half the ids and has no race for the others."""
     data = {"sensitive": ["race"], "target": None, "features": ["income"], "weights": weights, "only": {"lease": ["0"]}}
     parity = {"favourable": "high", "cut_off": 0.0, "given": ["income"], "reference": {"race": "white"}} | parity
+    parity["form"] = "linear"
     divide(folder, frame, ["race"])
     frame.loc[frame.race.notna() | (frame.index % 2 == 0), ["race"]].to_csv(folder / "comp.csv", index_label="id")
     split = split_audit(folder, backend, data=data, review={"score": "score"}, parity=parity)
@@ -50,7 +51,7 @@ def fits(frame, weights=None, cluster=None, absorb=(), given=("income",), *, ind
     if cluster:
         options = {"cov_type": "cluster", "cov_kwds": {"groups": frame[cluster]}, "use_t": True}
         return linear.fit(**options), logistic.fit(**options)
-    return linear.fit(cov_type="HC1", use_t=True), logistic.fit(cov_type="HC0")
+    return linear.fit(cov_type="HC1", use_t=True), logistic.fit(cov_type="HC0" if weights else "nonrobust")
 
 
 def assert_adjusted(report, linear, logistic):
@@ -76,7 +77,7 @@ def assert_adjusted(report, linear, logistic):
 )
 def test_the_deep_ring_fits_the_rest_and_no_row_that_ml_filters_out(tmp_path, backend, options):
     frame = applicants()
-    pooled, split = reviews(tmp_path, frame, backend, errors="robust", **options)
+    pooled, split = reviews(tmp_path, frame, backend, **options)
     assert any(isinstance(frames.decode(each, number), m.DeepKeys) for number, each in enumerate(split["sent_to_ml"]))
     for report in (pooled, split):
         assert report["rows"]["used"] == frame.race[frame.lease == 0].count()
@@ -87,5 +88,5 @@ def test_the_deep_ring_fits_the_rest_and_no_row_that_ml_filters_out(tmp_path, ba
 def test_a_rest_that_a_control_determines_needs_no_indicator(tmp_path, weights):
     frame, given = applicants(6000), ["income", "online"]
     frame["online"] = frame.race.isna() * 1
-    for report in reviews(tmp_path, frame, weights=weights, given=given, errors="robust"):
+    for report in reviews(tmp_path, frame, weights=weights, given=given):
         assert_adjusted(report, *fits(frame, weights, given=given, indicator=False))

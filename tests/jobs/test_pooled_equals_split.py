@@ -31,6 +31,9 @@ TROUBLES = [
     "segments",
     "empty segment cells",
     "a policy",
+    "straight lines",
+    "an explaining column",
+    "withdrawals",
 ]
 RAW = ["group", "rows", "approved", "approval_rate", "adverse_impact_ratio", "smd", "mean", "raw_gap"]
 SHARES = ["white", "black", "asian"]
@@ -86,7 +89,14 @@ def troubled(seed, troubles):
     parity = {"favourable": "high", "given": controls, **dividing}
     if "small dealers" in troubles:  # as prices, since odds ratios with so many effects take long under encryption
         parity = {"favourable": "low", "given": controls, "absorb": ["dealer"], "cluster": "dealer"}
+    parity |= {"form": "linear"} if "straight lines" in troubles else {}
+    parity |= {"explain": ["product"]} if "an explaining column" in troubles and controls else {}
     tables = {"data": data, "review": {"score": "score"}, "parity": parity}
+    if "withdrawals" in troubles and "small dealers" not in troubles:
+        decided = pd.Series(np.where(frame.score + rng.normal(size=rows) > 0, "Approved", "Denied"))
+        frame["score"] = decided.mask(some(0.1), "Withdrawn").mask(frame.score.isna())
+        tables["review"] |= {"approved": ["Approved"], "denied": ["Denied"]}
+        tables["parity"] = {key: each for key, each in parity.items() if key not in dividing}
     if {"segments", "empty segment cells"} & troubles:
         tables["segments"] = {"by": ["product", "region"]}
     return frame, at_comp, tables
@@ -105,7 +115,7 @@ def assert_same(found, expected, where=""):
         assert found == pytest.approx(expected, abs=0.03), where
     else:
         assert found == (
-            pytest.approx(expected, rel=2e-2 if where.endswith("_p") else 2e-3, abs=1e-6)
+            pytest.approx(expected, rel=2e-2 if where.endswith(("_p", ".p")) else 2e-3, abs=1e-6)
             if isinstance(expected, float)
             else expected
         ), where
@@ -134,8 +144,65 @@ def test_a_split_review_equals_the_pooled_one(tmp_path_factory, seed, troubles):
             for group in found["groups"]:
                 group.pop("auc", None)
     assert_same(split["review"], pooled["review"])
-    assert_same(split["findings"], pooled["findings"])
+    assert_same_judgement(split, pooled)
+
+
+def assert_same_judgement(split, pooled):
+    """Figures of equal severity, but for round-off, may come in either order."""
+    for part in ("figures", "findings"):
+        found, expected = (sorted(each[part], key=place_of) for each in (split, pooled))
+        assert list(map(place_of, found)) == list(map(place_of, expected))
+        assert_same(found, expected, part)
     assert split["verdict"] == pooled["verdict"]
+
+
+def place_of(row):
+    return [row.get(key) or "" for key in ("sensitive", "measure", "group", "against", "segment", "column")]
+
+
+def unfair_in_many_ways(rows=12_000):
+    """Decisions by a knock-out rule, which wrong groups that no setting names. The columns x0 to x7 carry only race."""
+    rng = np.random.default_rng(0)
+    race, sex = rng.choice(["White", "Black", "Asian"], rows, p=[0.5, 0.3, 0.2]), rng.choice(["Male", "Female"], rows)
+    black, asian = race == "Black", race == "Asian"
+    frame = pd.DataFrame(rng.normal(0.7 * black, size=(8, rows)).T).add_prefix("x").assign(race=race, sex=sex)
+    frame = frame.assign(age=rng.integers(18, 85, rows), fico=rng.normal(-0.3 * black))
+    frame["product"] = rng.choice(["car", "home", "boat"], rows, p=[0.5, 0.35, 0.15])
+    frame["broker"] = np.where(rng.random(rows) < 0.2 + 0.5 * black, "strict", "lax")
+    wronged = (
+        (asian & (sex == "Female")) | (frame.age < 25) | (frame.age >= 75) | (black & (frame["product"] == "boat"))
+    )
+    chance = np.where(frame.fico > -1, 0.9, 0.2) * np.where(wronged, 0.5, 1) - 0.1 * (frame.broker == "strict")
+    decided = np.where(rng.random(rows) < chance, "Approved", "Denied")
+    return frame.assign(decision=np.where(rng.random(rows) < 0.1 + 0.3 * black, "Withdrawn", decided))
+
+
+def test_every_kind_of_figure_is_the_same_on_split_data(tmp_path):
+    tables = {"data": {"sensitive": ["race", "sex", "age"]}, "parity": {"given": ["fico"], "explain": ["broker"]}}
+    tables["review"] = {"score": "decision", "approved": ["Approved"], "denied": ["Denied"]}
+    pooled, split = both_reviews(tmp_path, unfair_in_many_ways(), ["race", "sex", "age"], **tables)
+    assert_same(split["review"], pooled["review"])
+    assert_same_judgement(split, pooled)
+    raised = {
+        (each["measure"], each["group"], each["segment"]): each["status"]
+        for each in split["figures"]
+        if each["status"] in ("beyond", "open")
+    }
+    expected = {("air", group, None): "open" for group in ("Asian & Female", "under 25", "75 and over")}
+    expected |= {("air", "Black", "product=boat"): "open", ("joint_proxy_auc", "Black", None): "beyond"}
+    expected |= {(measure, "Black", None): "beyond" for measure in ("air_of_applications", "adjusted_odds_ratio")}
+    assert expected.items() <= raised.items()
+    assert group_of(split, "Black")["adjusted_gap"] < group_of(split, "Black")["explained_gap"] - 0.02
+
+
+def test_features_with_too_many_groups_to_cross_stop_no_review(review):
+    rng = np.random.default_rng(0)
+    sizes = {"race": 25, "origin": 25, "sex": 2, "approved": 2}
+    frame = pd.DataFrame({name: rng.integers(size, size=5000) for name, size in sizes.items()})
+    frame[["race", "origin", "sex"]] = "g" + frame[["race", "origin", "sex"]].astype(str)
+    report = review(frame.assign(income=rng.normal(size=5000)), "approved", ["race", "origin", "sex"])
+    assert {each["sensitive"] for each in report["figures"] if not each["named"]} == {"race & sex", "origin & sex"}
+    assert any(note.startswith("race and origin have too many groups") for note in report["notes"])
 
 
 @pytest.mark.parametrize("mark_up", [0.0, 0.12])
@@ -149,10 +216,11 @@ def test_a_policy_changes_no_figure_of_small_dealers(tmp_path, mark_up):
         fico=rng.normal(size=rows), product=rng.choice(["new", "used", None], rows, p=[0.5, 0.498, 0.002])
     )
     frame["apr"] = 7 - frame.fico + leaning[dealer] + mark_up * black + rng.normal(0, 0.3, rows)
-    tables = {"review": {"score": "apr"}, "pricing": {}, "policy": {"adjusted_gap": 0.05, "smd": 3}}
+    tables = {"review": {"score": "apr"}, "pricing": {}, "policy": {"adjusted_gap": 0.05}}
     tables |= {"parity": {"given": ["fico"], "absorb": ["dealer"]}, "segments": {"by": ["product"]}}
     limits = Limits(unencrypted=True, ledger=str(tmp_path / "ledger.jsonl"))
     pooled, split = both_reviews(tmp_path, frame, ["race"], data={"sensitive": "race"}, limits=limits, **tables)
     assert_same(split["review"]["sensitive"]["race"]["groups"], pooled["review"]["sensitive"]["race"]["groups"])
     assert group_of(split, "Black")["adjusted_gap"] == pytest.approx(mark_up, abs=0.025)
-    assert split["verdict"] == pooled["verdict"] == ("fails" if mark_up else "meets")
+    assert_same_judgement(split, pooled)
+    assert split["verdict"] == ("fails" if mark_up else "meets")

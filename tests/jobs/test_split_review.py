@@ -16,8 +16,9 @@ def test_a_split_review_has_statsmodels_odds_ratios(tmp_path, weighted):
     divide(tmp_path, frame)
     tables = {
         "review": {"score": "gbm"},
-        "parity": {"cut_off": 0.3, "given": ["income", "job"], "reference": {"race": "a"}},
+        "parity": {"favourable": "high", "cut_off": 0.3, "given": ["income", "job"], "reference": {"race": "a"}},
     }
+    tables["parity"]["form"] = "linear"
     report = split_audit(tmp_path, data={"sensitive": ["race"], "weights": "w" if weighted else None}, **tables)
     x = sm.add_constant(pd.get_dummies(frame[["race", "job", "income"]], drop_first=True, dtype=float))
     weights = frame.w / frame.w.mean() if weighted else None

@@ -93,3 +93,14 @@ def test_set_needs_no_quotes(tmp_path):
     data = scenario.data
     assert (data.positive, data.sensitive, data.features) == (">50K", ["age", "race"], ["job", "year"])
     assert (scenario.audit.alpha, scenario.model.target_coding, data.missing) == (0.1, "-1/+1", ["8888"])
+
+
+@pytest.mark.parametrize(("text", "limit"), [("0.9", 0.9), ("[0.8,0.7]", (0.8, 0.7))])
+def test_a_limit_may_be_set_to_one_number_or_two(tmp_path, text, limit):
+    assert overridden(tmp_path, f"policy.air={text}").policy.air == limit
+
+
+@pytest.mark.parametrize(("text", "message"), [("[0.7,0.8]", "cannot be stricter"), ("[0.8,0.7,0.6]", "policy.air")])
+def test_a_limit_that_makes_no_sense_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        overridden(tmp_path, f"policy.air={text}")

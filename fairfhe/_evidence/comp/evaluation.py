@@ -45,6 +45,7 @@ class ScoreEvaluator:
     def look_at_subgroups(self) -> None:
         """Adds the groups that nobody named to the evidence on the reviewed score."""
         self._subgroups = Subgroups(self._source, self._scenario, self._examined)
+        self.notes += self._subgroups.notes
 
     @property
     def columns(self) -> list[CompColumns]:

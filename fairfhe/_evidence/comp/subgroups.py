@@ -30,6 +30,7 @@ from .groups import Grouping, Groups
 from .segments import TermSums, gap_intervals, strata_of
 
 _Z = float(ndtri(0.975))
+_MOST_CELLS = 180  # of all pairs together. Each is an encrypted column, and the named groups need room too
 _AGE_BANDS = {"25 to 61": (25, PROTECTED_AGE), "under 25": (-np.inf, 25), "75 and over": (75, np.inf)}
 
 
@@ -41,22 +42,27 @@ class _Classes:
     names: list[str | None]  # None for that last class
     mixing: Floats
     codes: Ints  # of the rows that the holder named, with −1 where there is no group
+    parts_a_group: bool  # whether a few people are in another class than the group that the report joins them to
 
     @classmethod
     def of(cls, groups: Groups) -> "_Classes":
-        """Comp's whole file decides, since the number of columns must not follow the rows that the holder uses."""
+        """Comp's whole file decides, since the number of columns must not follow the rows that the holder uses.
+
+        The last class is there even if it is empty, or that number would tell whether many gave no answer.
+        """
         membership, layout = groups.membership, groups.layout
         least, sizes = LEAST_JUDGED_SHARE * membership.sizes.sum(), membership.sizes
         judged = [
             g for g in np.argsort(-sizes, kind="stable") if sizes[g] >= least and not is_non_answer(membership.names[g])
         ]
-        names: list[str | None] = [membership.names[group] for group in judged]
-        has_others = sizes.sum() - sizes[judged].sum() >= least  # fewer hardly move the largest group's figures
-        classes = np.full(len(sizes), len(judged) if has_others else 0)
+        names = [*(membership.names[group] for group in judged), None]
+        classes = np.full(len(sizes), len(judged))
         classes[judged] = np.arange(len(judged))
         codes = np.append(classes[membership.matrix.indices], -1)[layout.places_among(membership.positions)]
-        mixing = layout.mixings[membership.feature] @ np.eye(len(names) + has_others)[classes]
-        return cls(groups, names + [None] * bool(has_others), mixing, codes)
+        by_class = np.eye(len(names))[classes]
+        parts_a_group = bool((np.count_nonzero(groups.joining.T @ by_class, axis=1) > 1).any())
+        mixing = layout.mixings[membership.feature] @ by_class
+        return cls(groups, names, mixing, codes, parts_a_group)
 
 
 class Subgroups:
@@ -70,11 +76,18 @@ class Subgroups:
             if not groups.membership.probabilistic and setting_for(name, scenario.data.crossed) is None
         ]
         named = [set(map(match_key, parts)) for parts in scenario.data.crossed.values()]
-        self._pairs = [
-            pair
-            for pair in combinations(certain, 2)
-            if {match_key(each.groups.membership.feature) for each in pair} not in named
-        ]
+        self._pairs, self.notes = list[tuple[_Classes, _Classes]](), list[str]()
+        for pair in sorted(combinations(certain, 2), key=_cells_of):
+            one, other = (each.groups.membership.feature for each in pair)
+            if {match_key(one), match_key(other)} in named:
+                continue
+            if sum(map(_cells_of, [*self._pairs, pair])) <= _MOST_CELLS:
+                self._pairs.append(pair)
+            else:
+                self.notes.append(
+                    f"{one} and {other} have too many groups together, so they were not crossed. "
+                    "Name the pair in data.crossed to have it judged."
+                )
         self._ages = [groups for groups in grouping.features.values() if groups.membership.ages is not None]
         blocks = [*(_inner_cells(*pair) for pair in self._pairs), *map(_age_bands, self._ages)]
         self._ends = np.cumsum([0, *(block.shape[1] for block in blocks)])[1:]
@@ -101,11 +114,15 @@ class Subgroups:
         return found
 
 
+def _cells_of(pair: tuple[_Classes, _Classes]) -> int:
+    return (len(pair[0].names) - 1) * (len(pair[1].names) - 1)
+
+
 def _inner_cells(one: _Classes, other: _Classes) -> sparse.csr_array:
     """A column for each cell of neither first class. The others follow from the two features' own sums."""
     width = len(other.names) - 1
     cells = np.where((one.codes > 0) & (other.codes > 0), (one.codes - 1) * width + other.codes - 1, -1)
-    return indicators(cells, (len(one.names) - 1) * width)
+    return indicators(cells, _cells_of((one, other)))
 
 
 def _whole_table(one: _Classes, other: _Classes, inner: Floats, by_columns: Floats) -> Floats:
@@ -177,9 +194,10 @@ class _Comparer:
         measure, figures, p = self._figures(own, table[:, base[0], base[1], None])
         for wider in (table.sum(axis=2)[:, across], table.sum(axis=1)[:, down]):
             p = np.fmax(p, self._strata(own, wider - own).parity_p())
+        is_beside_few = self._has_few(rows) or one.parts_a_group or other.parts_a_group
         for (i, j), figure, each_p in zip(cells, figures, p, strict=True):
             names = CROSSING.join(features), f"{one.names[i]}{CROSSING}{other.names[j]}", CROSSING.join(against)
-            yield from [Subgroup(*names, None, measure, figure, each_p, self._has_few(rows))] if figure else []
+            yield from [Subgroup(*names, None, measure, figure, each_p, is_beside_few)] if figure else []
 
     def ages(self, groups: Groups, bands: Floats) -> Iterator[Subgroup]:
         against, *labels = _AGE_BANDS

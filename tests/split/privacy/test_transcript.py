@@ -38,7 +38,8 @@ CONTROLLED = {"favourable": "high", "given": ["income"]}
 DECISION = {"review": {"score": "approved"}, "parity": CONTROLLED}
 JOBS = {
     "review": DECISION | {"segments": {"by": ["branch"]}},
-    "robust review": DECISION | {"parity": CONTROLLED | {"errors": "robust"}},
+    "textbook review": DECISION | {"parity": CONTROLLED | {"form": "linear", "errors": "classical"}},
+    "explained review": DECISION | {"parity": CONTROLLED | {"explain": ["dealer"]}, "data": {"features": ["branch"]}},
     "weighted review": DECISION | {"data": {"weights": "weight"}},
     "filtered review": DECISION | {"data": {"only": {"branch": ["A", "B", "C"]}}},
     "clustered prices": {"review": {"score": "score"}, "pricing": {}, "parity": {"cluster": "dealer"}},
