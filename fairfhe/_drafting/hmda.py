@@ -197,6 +197,14 @@ def decision(table: Table, name: str) -> DraftTarget | None:
     return outcome
 
 
+def lacks_ethnicity(sensitive: Sequence[CandidateColumn]) -> bool:
+    """Whether HMDA's race is examined alone, and does not say who is Hispanic, as it did before 2004."""
+    race = _first(sensitive, _SENSITIVE["race or colour"])
+    if race is None or not isinstance(race.column, Levels) or _first(sensitive, _SENSITIVE["ethnicity"]):
+        return False
+    return not any(vocabulary.mentions(group, "hispanic") for group in race.level_counts())
+
+
 def sensitive(candidates: Sequence[CandidateColumn]) -> list[CandidateColumn]:
     found = (_first(candidates, fields) for fields in _SENSITIVE.values())
     return [candidate for candidate in found if candidate is not None]

@@ -137,6 +137,10 @@ def _complete(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) ->
         review.pricing = choose_pricing(plan)
         if review.pricing and review.pricing.amount and lacks_level_payments(table)[rows].any():
             review.caveats.append("Harm in money leaves out lines of credit and reverse mortgages.")
+    if hmda.lacks_ethnicity(plan.sensitive):
+        review.caveats.append(
+            "Ethnicity is not examined. “White” takes in Hispanic applicants, which can narrow a gap."
+        )
     roles.settle_sensitive(plan)
     roles.choose_weights(plan)
     controls.choose_units(plan, review, table, rows)

@@ -1,5 +1,7 @@
 """Sensitive numbers that are shares: of an area's people, or probabilities of membership."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._tables.columns import Numbers
@@ -10,8 +12,31 @@ from .vocabulary import RACE
 
 SHARES = "race"
 _LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
+_ROUNDING = 0.03  # by which shares may add up to more than the whole
 _SHARE = "pct|percent|percentage|share|fraction|proportion|prob|probability"
 _MOST_WHOLE_GROUPS = 20  # a run takes so few whole values for groups, and cuts none
+
+
+def mark_further_shares(candidates: Sequence[CandidateColumn]) -> None:
+    """Takes for races the numbers that are named like the racial shares and fill up their total, as `p_other` does."""
+    values = {c: c.column.values for c in candidates if isinstance(c.column, Numbers) and not c.codes}
+    racial = [c for c in values if c.basis == RACE]
+    if len(racial) < 2:
+        return
+    common = set.intersection(*(set(vocabulary.words_of(c.name).split()) for c in racial))
+    totals = np.sum([values[c] for c in racial], axis=0)
+    if not (known := ~np.isnan(totals)).any():
+        return
+    rest = (1 if np.median(totals[known]) < 2 else 100) - totals[known]
+    for candidate in values:
+        if candidate not in racial and common & set(vocabulary.words_of(candidate.name).split()):
+            share = values[candidate][known]
+            if (
+                share.min() >= 0
+                and np.all(share <= rest + _ROUNDING * totals[known].max())
+                and share.sum() <= 1.1 * rest.sum()
+            ):
+                candidate.basis, rest = RACE, rest - share
 
 
 def racial_shares(plan: DraftPlan) -> list[CandidateColumn]:
@@ -21,7 +46,7 @@ def racial_shares(plan: DraftPlan) -> list[CandidateColumn]:
         return []
     totals = np.sum([c.column.values for c in racial if isinstance(c.column, Numbers)], axis=0)
     typical = np.nanmedian(totals)
-    return racial if any(_LEAST_TOTAL * whole <= typical <= 1.03 * whole for whole in (1, 100)) else []
+    return racial if any(_LEAST_TOTAL * whole <= typical <= (1 + _ROUNDING) * whole for whole in (1, 100)) else []
 
 
 def cut_lone_shares(plan: DraftPlan) -> None:
