@@ -102,7 +102,7 @@ def summarise(report: "Report", folder: Path) -> None:
 
     data, cost = report.scenario.data, report.cost
     say(f"\n{summary.headline(report)}")
-    for number, finding in enumerate(report.findings or [], 1):
+    for number, finding in enumerate(report.findings, 1):
         say(f"  {number}. {finding.statement}")
     for doubt in summary.open_matters(report):
         say(f"Open: {doubt}")
@@ -135,7 +135,7 @@ def summarise(report: "Report", folder: Path) -> None:
     describe_target(data.target, data.positives)
     describe_rows(report.rows, report.notes)
     if report.left_out:
-        describe_left_out(report.left_out, said=[finding.text for finding in report.findings or []])
+        describe_left_out(report.left_out, said=[finding.text for finding in report.findings])
     if summary.without_ml(report):
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
         say(f"Time: {cost.seconds:.1f} s.")
@@ -204,7 +204,8 @@ def _describe_groups(report: "Report", final: "Evaluation") -> Iterator[str]:
     noun = summary.noun(report)
     unit = f", in {summary.gap_unit(report)} (+ is dearer)" if noun == "price" else ""
     for name, rows in by_feature(standings(final.sensitive, report.figures)).items():
-        yield f"By {name}{unit}:"
+        against = "" if rows[0].reference is None else f", against {rows[0].reference}"
+        yield f"By {name}{against}{unit}:"
         yield from (f"  {_describe_standing(row, noun)}" for row in rows)
         if noun == "score" and name in final.sensitive:
             test = final.sensitive[name].parity_test

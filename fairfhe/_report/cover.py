@@ -8,14 +8,14 @@ from . import summary
 from .policy_table import PolicyRow, standings
 from .record import Report
 
-# A printed Letter page has room for so many lines of text, besides the headings and the table's legend.
-_LINES = 37
-_LINE_LENGTH = 92
-_SMALL_LINE_LENGTH = 112  # of the small print
-_SMALL_LINE = 0.87
-_TABLE_LINES = 15  # at most, so that some findings stand above it
-_LEAST_TABLE_LINES = 6
-_LABEL_LENGTH, _FIGURE_LENGTH = 20, 20  # on one line of the table
+# A printed Letter page has room for so many lines of text, besides the headings.
+_LINES = 43
+_LINE_LENGTH = 88
+_SMALL_LINE_LENGTH = 100  # of the small print
+_SMALL_LINE, _ROW_MARGIN = 0.88, 0.27
+_HEADLINE_LENGTH = 66
+_TABLE_LINES = 8, 18  # at the least, and at the most while findings are left over
+_LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 38, 16  # on one line of the table
 
 
 @dataclass(frozen=True)
@@ -41,37 +41,47 @@ def cover(report: Report) -> Cover:
     evaluation = summary.shown_evaluation(report)
     rows = standings(evaluation.sensitive, report.figures) if evaluation else []
     scope, remarks = summary.scope(report), [*summary.evidence_caveats(report), *summary.period_changes(report)]
-    findings = [finding.statement for finding in report.findings or []]
+    findings = [finding.statement for finding in report.findings]
     doubts = summary.open_matters(report)
-    room = _LINES - _lines([summary.headline(report), report.next_step or "", *report.scenario.report.caveats])
-    room -= _small_lines([*scope.values(), " ".join([*remarks, *summary.circumstances(report)])])
-    room -= 2 * (not summary.without_ml(report))  # for an alarm
-    first = _lines([*findings[:1], *doubts[:1]])
-    wanted = _lines([*findings, *doubts])
-    shown = _fitting(rows, max(_LEAST_TABLE_LINES, min(room - first, max(_TABLE_LINES, room - wanted))))
-    room -= sum(map(_row_lines, shown))
-    room -= _lines([", ".join(f"“{row.label}”" for row in rows if row.status == "beyond" and row not in shown)])
-    shown_findings = _how_many(findings, room - _lines(doubts[:1]))
-    shown_doubts = _how_many(doubts, room - _lines(findings[:shown_findings]))
+    room = _LINES - _lines([report.next_step or "", report.reason or "", *report.scenario.report.caveats])
+    room -= 1.15 * math.ceil(len(summary.headline(report)) / _HEADLINE_LENGTH)
+    room -= _small_lines([*scope.values(), " ".join([*remarks, *summary.circumstances(report), summary.DISCLAIMER])])
+    room -= _small_lines([" ".join(summary.legend(report, rows))] if rows else [])
+    room -= 2.5 * (not summary.without_ml(report))  # for an alarm
+    # The failing groups come first, then the sentences, and then the other groups.
+    failing = [row for row in rows if row.status == "beyond"]
+    needed = _table_lines(_with_references(failing, rows))
+    needed = max(_TABLE_LINES[0], min(needed, _TABLE_LINES[1], room - _lines(findings[:1])))
+    shown = _fitting(rows, max(needed, room - _lines([*findings, *doubts])))
+    room -= _table_lines(shown) + _lines([", ".join(f"“{row.label}”" for row in failing if row not in shown)])
+    shown_findings = _how_many(findings, room - (0 if failing else _lines(doubts[:1])), least=1)
+    shown_doubts = _how_many(doubts, room - _lines(findings[:shown_findings]), least=0 if failing else 1)
+    if failing and shown_findings < len(findings):
+        shown_doubts = 0
     return Cover(scope, findings, doubts, shown_findings, shown_doubts, remarks, rows, shown)
 
 
 def _fitting(rows: Sequence[PolicyRow], room: float) -> list[PolicyRow]:
-    """The first rows that fit. A group brings its feature's reference with it, since its figure means nothing alone."""
-    shown: list[PolicyRow] = []
-    for row in rows:
-        pair = [row, *(each for each in rows if each.is_reference and each.sensitive == row.sensitive)]
-        larger = [each for each in rows if any(each is other for other in (*shown, *pair))]
-        if shown and sum(map(_row_lines, larger)) > room:
-            break
-        shown = larger
-    return shown
+    """The first rows that fit, and one in any case."""
+    count = 1
+    while count < len(rows) and _table_lines(_with_references(rows[: count + 1], rows)) <= room:
+        count += 1
+    return _with_references(rows[:count], rows)
 
 
-def _row_lines(row: PolicyRow) -> float:
-    figure = f"{row.reading.name} {row.reading.where}".strip() if row.reading else ""
-    lengths = len(row.label) / _LABEL_LENGTH, len(row.words) / _LABEL_LENGTH, len(figure) / _FIGURE_LENGTH
-    return 0.27 + _SMALL_LINE * math.ceil(max(lengths))
+def _with_references(chosen: Sequence[PolicyRow], rows: Sequence[PolicyRow]) -> list[PolicyRow]:
+    """A group brings its feature's reference with it, since its figure means nothing alone."""
+    places = {(row.sensitive, label) for row in chosen for label in (row.label, row.reference)}
+    return [row for row in rows if (row.sensitive, row.label) in places]
+
+
+def _table_lines(rows: Sequence[PolicyRow]) -> float:
+    def lines(row: PolicyRow) -> int:
+        figure = len(str(row.reading or "")) / _FIGURE_LENGTH
+        return math.ceil(max(len(row.label) / _LABEL_LENGTH, figure, len(row.words) / _STATUS_LENGTH))
+
+    headings = [1] * len({row.sensitive for row in rows})
+    return sum(_ROW_MARGIN + _SMALL_LINE * count for count in (*headings, *map(lines, rows)))
 
 
 def _lines(paragraphs: Iterable[str]) -> float:
@@ -82,9 +92,8 @@ def _small_lines(paragraphs: Iterable[str]) -> float:
     return _SMALL_LINE * sum(math.ceil(len(text) / _SMALL_LINE_LENGTH) for text in paragraphs)
 
 
-def _how_many(sentences: Sequence[str], room: float) -> int:
-    """How many of the sentences fit. The first is shown in any case."""
-    count = min(1, len(sentences))
+def _how_many(sentences: Sequence[str], room: float, least: int) -> int:
+    count = min(least, len(sentences))
     while count < len(sentences) and _lines(sentences[: count + 1]) <= room:
         count += 1
     return count

@@ -1,6 +1,5 @@
 """Where the marks go in the charts of each column's part of a gap. columns.html draws them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -11,14 +11,14 @@ from .readings import Reading, reading
 
 _WORDS: dict[Status, str] = {"beyond": "Fails", "open": "Open", "noted": "Noted", "within": "Meets it"}
 _TONES: dict[Status | None, str] = {"beyond": "hit", "open": "doubt"}  # classes in style.html
-REASONS: dict[Reason, str] = {
-    "uncertain": "too uncertain",
+_REASONS: dict[Reason, str] = {
+    "uncertain": "uncertain",
     "not computed": "not computed",
-    "shares": "groups estimated",
+    "shares": "estimated groups",
     "no controls": "no controls",
     "uneven": "uneven gap",
     "unnamed": "not named",
-    "small": "small group",
+    "small": "small",
     "segment": "one segment",
     "favoured": "allowed",
 }
@@ -50,14 +50,14 @@ class PolicyRow:
     @property
     def words(self) -> str:
         if figure := self.figure:
-            why = "has a proxy" if figure.status == "beyond" and figure.measure in OF_COLUMNS else ""
-            why = REASONS[figure.reason] if figure.reason else why
+            why = "proxy" if figure.status == "beyond" and figure.measure in OF_COLUMNS else ""
+            why = _REASONS[figure.reason] if figure.reason else why
             return f"{_WORDS[figure.status]}: {why}" if why else _WORDS[figure.status]
         caveat = self.group.caveat if self.group else ""
         if self.is_reference:
             return f"Reference; {caveat}" if caveat else "Reference"
         if is_non_answer(self.label):
-            return "Unknown: not judged"
+            return "Not judged"
         return caveat[:1].upper() + caveat[1:] or "Not judged"
 
     @property

@@ -1,8 +1,9 @@
 """A judged figure as a table or a list gives it: in a few words, and in the terms that a lender uses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from .._scenario.policy import start_of
+from .._scenario.policy import Limit, end_of, start_of
 from .figure_record import RATIOS, Figure, Measure
 from .wording import beside, gap_format
 
@@ -16,7 +17,7 @@ _NAMES: dict[Measure, str] = {
     "false_denials": "gap in false denials",
     "calibration": "gap in calibration",
     "proxy_auc": "AUC",
-    "joint_proxy_auc": "AUC of all columns",
+    "joint_proxy_auc": "columns' joint AUC",
     "power_lost": "power lost",
     "direct_use": "direct use",
     "kept_term": "flagged term",
@@ -33,6 +34,7 @@ class Reading:
     value: str
     interval: str
     limit: str
+    to_rule_out: str  # for a pass, if that is not the limit itself
 
     def __str__(self) -> str:
         parts = self.name, self.where, self.value or "with no value", self.interval and f"({self.interval})"
@@ -59,18 +61,26 @@ def reading(figure: Figure, reference: str | None) -> Reading:
             value = beside(shown, limit) if form == ".2f" and limit is not None else format(shown, form)
     if figure.low is not None and figure.high is not None and figure.low != figure.high:
         low, high = sorted(_shown(figure, bound) for bound in (figure.low, figure.high))
+        if figure.measure == "adjusted_gap":  # with one digit fewer than the value
+            form = gap_format(10 * (limit or figure.value or 1))
         is_unbounded = figure.measure in RATIOS and high >= _MOST_ODDS
         interval = f"{low:{form}} or more" if is_unbounded else f"{low:{form}} to {high:{form}}"
-    sign = "+" if figure.measure == "adjusted_gap" else ""
-    limit_text = "" if limit is None else f"{float(f'{limit:.3g}'):{sign},g}"
-    return Reading(_NAMES[figure.measure], " ".join(filter(None, places)), value, interval, limit_text)
+    start, end = (_limit_text(figure, signed_limit(figure, part)) for part in (start_of, end_of))
+    where = " ".join(filter(None, places))
+    return Reading(_NAMES[figure.measure], where, value, interval, start, "" if end == start else end)
 
 
-def signed_limit(figure: Figure) -> float | None:
-    """The value from which a finding starts, on the side of parity that is adverse."""
+def _limit_text(figure: Figure, limit: float | None) -> str:
+    if limit is None:
+        return ""
+    return format(float(f"{_shown(figure, limit):.3g}"), "+,g" if figure.measure == "adjusted_gap" else "g")
+
+
+def signed_limit(figure: Figure, part: Callable[[Limit], float] = start_of) -> float | None:
+    """One end of the figure's limit, on the side of parity that is adverse."""
     if figure.limit is None:
         return None
-    return start_of(figure.limit) * (1 if figure.measure in RATIOS or figure.adverse == "high" else -1)
+    return part(figure.limit) * (1 if figure.measure in RATIOS or figure.adverse == "high" else -1)
 
 
 def _shown(figure: Figure, value: float) -> float:

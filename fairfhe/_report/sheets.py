@@ -5,12 +5,27 @@ from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any
 
+from .._scenario.policy import end_of, start_of
 from .base import Interval, Json
 from .evidence_record import Disparity, Evaluation, Group
 from .facts import idle_settings
+from .policy_table import with_harm
 from .record import Report
 
 _Z = NormalDist().inv_cdf(0.975)
+_FIGURE_COLUMNS = (
+    *("status", "reason", "score", "sensitive", "group", "against", "segment", "column", "measure"),
+    *("value", "low", "high", "p", "limit", "must_rule_out", "adverse", "named", "rounded"),
+)
+
+
+def figures(report: Report) -> Iterator[Json]:
+    for each in report.figures:
+        row = each.model_dump()
+        if each.limit is not None:
+            row |= {"limit": start_of(each.limit), "must_rule_out": end_of(each.limit)}
+        row = {name: row.get(name) for name in _FIGURE_COLUMNS}
+        yield row | {"accepted_until": each.accepted and str(each.accepted.until)}
 
 
 def row_counts(report: Report) -> Iterator[Json]:
@@ -43,6 +58,7 @@ def scores(report: Report) -> Iterator[Json]:
 
 
 def groups(report: Report) -> Iterator[Json]:
+    harmed = with_harm(report.figures)
     for place, found in _disparities(report):
         comparisons = {
             "the reference": found.groups,
@@ -51,7 +67,10 @@ def groups(report: Report) -> Iterator[Json]:
         }
         for against, compared in comparisons.items():
             for group in compared:
-                yield place | {"compared_with": against} | _group(group)
+                shown = (
+                    group if (place["sensitive"], group.group) in harmed else group.model_copy(update={"harm": None})
+                )
+                yield place | {"compared_with": against} | _group(shown)
 
 
 def calibration_curves(report: Report) -> Iterator[Json]:

@@ -1,7 +1,9 @@
 """Rows as an Excel workbook, in which numbers are numbers and text is only ever text."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 from .._errors import harmless
@@ -13,7 +15,9 @@ _MOST_ROWS = 1_048_576  # of a sheet, in Excel
 _MOST_UNITS = 32_767  # of UTF-16 in a cell
 _LARGEST = {int: 10**15, float: 1e307}  # from here on Excel would round a whole number, or refuse the file
 _CUT = " [cut short]"
-_NARROWEST, _WIDEST = 12, 70  # of a column, in characters
+_NARROWEST, _WIDEST = 10, 70  # of a column, in characters
+_PAGE_WIDTH = 240  # the characters across a printed page, in type of about 6 points
+_LABEL_COLUMNS = 5  # at most: the first ones, which say what a row is about, and so are printed on every page
 
 
 class Headings(tuple[str, ...]):
@@ -66,10 +70,30 @@ def _add_sheet(book: Any, name: str, rows: Sequence[Row]) -> None:
                 _write_text(sheet, line, column, shown, style)
                 needed = max(map(len, shown.split(" "))) if isinstance(row, Headings) else len(shown)
                 widths[column] = max(widths.get(column, _NARROWEST), needed + 2)
-    for column, width in widths.items():
-        sheet.set_column(column, column, min(width, _WIDEST))
+    widest = _WIDEST if len(widths) <= _LABEL_COLUMNS else _WIDEST // 3  # long text wraps in a wide table
+    fitted = [min(widths.get(column, _NARROWEST), widest) for column in range(max(map(len, rows)))]
+    for column, width in enumerate(fitted):
+        sheet.set_column(column, column, width)
     if [line for line, row in enumerate(rows) if isinstance(row, Headings)] == [0]:
         sheet.freeze_panes(1, 0)
+        sheet.repeat_rows(0)
+    _set_up_printing(sheet, fitted)
+
+
+def _set_up_printing(sheet: Any, widths: Sequence[int]) -> None:
+    """Fits the sheet to a page's width. One that would then be too small to read goes across several pages."""
+    sheet.set_landscape()
+    sheet.set_margins(left=0.4, right=0.4, top=0.7, bottom=0.6)
+    sheet.set_header("&L&A&RPage &P of &N")
+    sheet.hide_gridlines(0)  # which prints them
+    if sum(widths) <= _PAGE_WIDTH:
+        sheet.fit_to_pages(1, 0)
+        return
+    labels = sum(width <= _PAGE_WIDTH / 3 for width in accumulate(widths[:_LABEL_COLUMNS]))
+    if labels:
+        sheet.repeat_columns(0, labels - 1)
+    repeated = sum(widths[:labels])
+    sheet.fit_to_pages(math.ceil((sum(widths) - repeated) / (_PAGE_WIDTH - repeated)), 0)
 
 
 def _write_text(sheet: Any, line: int, column: int, text: str, style: Any) -> None:

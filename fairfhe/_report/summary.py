@@ -1,6 +1,5 @@
 """What a report comes to, in words. The page and the terminal share them, so that they cannot disagree."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._errors import RunStatus
@@ -11,7 +10,7 @@ from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .evidence_record import Evaluation
 from .figure_record import Measure, worst_first
-from .policy_table import PolicyRow, standings
+from .policy_table import PolicyRow, by_feature, standings
 from .readings import reading
 from .record import Action, Report, RoundResult
 from .segments import FAMILY_LEVEL, unusual_periods
@@ -23,12 +22,8 @@ _ERRORS = {
     "classical": "classical, which takes every row to vary alike",
     "robust": "robust to unequal variances (HC1)",
 }
+_AUC = "An AUC is how well the data gives a group away: 0.5 is chance, and 1 is certainty."
 _UNITS = {"percent": "percentage points", "bp": "basis points", "amount": "the price's own units"}
-_KINDS = {
-    "proxy": ("proxy", "proxies"),
-    "disparity": ("disparity", "disparities"),
-    "rows": ("on rows left out", "on rows left out"),
-}
 
 
 def failed(report: Report) -> bool:
@@ -61,13 +56,8 @@ def headline(report: Report) -> str:
         return "The review did not finish." if is_review(report) else "No model was accepted."
     if report.verdict:
         return f"Verdict: {report.verdict}. {report.verdict_reason}"
-    if report.findings is None:
-        return "Findings were not assessed: this report was stored before they were part of an audit."
-    if report.findings:  # of a report that is older than verdicts
-        kinds: Counter[str] = Counter(finding.kind for finding in report.findings)
-        parts = [counted(kinds[kind], *words) for kind, words in _KINDS.items() if kinds[kind]]
-        return f"{counted(len(report.findings), 'finding')} against the policy: {', '.join(parts)}."
-    return "No finding against the policy. This report is older than verdicts, so it had none of their checks."
+    found = f"{counted(len(report.findings), 'finding')} against the policy. " if report.findings else ""
+    return f"{found}{report.verdict_reason or 'There is no verdict.'}"
 
 
 def scope(report: Report) -> dict[str, str]:
@@ -93,14 +83,21 @@ def legend(report: Report, rows: Sequence[PolicyRow]) -> Iterator[str]:
     figures, measures = shown_evaluation(report), {row.figure.measure for row in rows if row.figure}
     assert figures is not None
     yield "A group's status is that of its worst figure. The chart's shaded part is beyond the limit."
+    if any(row.status == "open" for row in rows):
+        yield "An open figure is neither shown to be beyond its limit nor cleared, and it stops a pass."
+    uncertain = (row.reading for row in rows if row.figure and row.figure.reason == "uncertain")
+    for name, bound in dict.fromkeys((each.name, each.to_rule_out) for each in uncertain if each and each.to_rule_out):
+        yield f"To clear the {name}, the interval must rule out {bound}."
     meanings: dict[Measure, str] = {
         "air": "The ratio of approvals holds nothing equal, and 1 is parity.",
         "adjusted_odds_ratio": "The odds of denial are a multiple of those of like applicants.",
+        "proxy_auc": _AUC,
+        "joint_proxy_auc": _AUC,
         "smd": "A negative mean difference is adverse."
         if noun(report) == "decision"
         else "The mean difference is in standard deviations, and negative is adverse.",
     }
-    yield from (text for measure, text in meanings.items() if measure in measures)
+    yield from dict.fromkeys(text for measure, text in meanings.items() if measure in measures)
     if report.scenario.pricing:
         yield f"Gaps are in {gap_unit(report)}, and positive if the group pays more."
     elif "adjusted_gap" in measures or figures.cut_off is None:
@@ -139,19 +136,21 @@ def _gaps_within_limits(report: Report, rows: Sequence[PolicyRow]) -> Iterator[t
         if each.value is not None and each.shortfall(each.value) > 0
     )
     failing = {(each.sensitive, each.group) for each in report.figures if each.is_overall and each.status == "beyond"}
-    for row in rows:
+    last = None
+    for row in (row for own in by_feature(rows).values() for row in own):
         own = [each for each in gaps if (each.sensitive, each.group) == (row.sensitive, row.label)]
         if own and (row.sensitive, row.label) not in failing:
             said = reading(own[0], row.reference)
-            yield row, f" ({said.name} {said.value})"
+            yield row, f" ({said.value})" if said.name == last else f" ({said.name} {said.value})"
+            last = said.name
 
 
 def _named(groups: Iterable[tuple[PolicyRow, str]]) -> str:
     """The groups by feature, each with a remark. No name is left out."""
-    by_feature: dict[str, list[str]] = {}
+    names: dict[str, list[str]] = {}
     for row, remark in groups:
-        by_feature.setdefault(row.sensitive, []).append(f"“{row.label}”{remark}")
-    return "; ".join(f"{name} {', '.join(labels)}" for name, labels in by_feature.items())
+        names.setdefault(row.sensitive, []).append(f"“{row.label}”{remark}")
+    return "; ".join(f"{feature} {', '.join(labels)}" for feature, labels in names.items())
 
 
 def evidence_caveats(report: Report) -> Iterator[str]:
@@ -172,8 +171,6 @@ def evidence_caveats(report: Report) -> Iterator[str]:
             yield f"Insufficient evidence by {name}: {first_names(small)}. A group needs {SMALL_GROUP} rows."
         if withheld := [group.group for group in found.groups if group.is_withheld]:
             yield f"Withheld by {name}, to protect a small group: {first_names(withheld)}."
-        if report.findings is None:
-            continue
         if all(column.auc is None for column in found.columns.values()):
             yield f"No column's strength as a proxy for {name} could be measured."
         elif found.probabilistic:

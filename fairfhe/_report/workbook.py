@@ -22,6 +22,16 @@ class Sheet:
 
 SHEETS = (
     Sheet(
+        "Figures",
+        sheets.figures,
+        "Every figure that was judged, the worst first. The verdict and the findings come from this table.",
+        "A figure is beyond if its value is past the limit, on the adverse side, and its p-value is significant over "
+        "its family of tests. It is within if its value is not past the limit, and its interval stops short of what "
+        "it must rule out. Otherwise it is open, or only noted, for the reason given. An odds ratio is that of "
+        "approval: the odds of denial are 1 / value. The measure air is the adverse impact ratio, and smd is the "
+        "standardised mean difference.",
+    ),
+    Sheet(
         "Counts",
         sheets.row_counts,
         "The rows that were read, used and dropped.",
@@ -49,7 +59,7 @@ SHEETS = (
         "difference is that gap in pooled standard deviations, signed so that negative is adverse. With weights or "
         "shares of membership, rates and means are weighted by them, and the intervals differ. Harm is what a "
         "group's loans cost in level payments over their terms, less what they would at a rate lower by the adjusted "
-        "gap, to first order.",
+        "gap, to first order. It is given only with a finding.",
     ),
     Sheet(
         "Calibration",
@@ -82,7 +92,8 @@ SHEETS = (
         "Adjusted",
         sheets.adjusted,
         "Each group's coefficient against the reference, with the controls held equal.",
-        "Regress the score on the groups and the controls by least squares, in the rows that have every control. "
+        "Regress the score on the groups and the controls by least squares. A missing value is a level, or has an "
+        'indicator. Unless parity.form is "linear", one more control is a cross-fitted prediction from the others. '
         "For odds, regress approval by logistic regression: the odds ratio is EXP(coefficient). A gap's p-value is "
         "two-sided, from Student's t on rows − terms degrees of freedom, or on clusters − 1.",
     ),
@@ -196,7 +207,7 @@ def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
     yield Headings(("Result", summary.headline(report)))
     sentences: dict[str, Sequence[str | None]] = {
         "Reason": [report.reason],
-        "Finding": [finding.statement for finding in report.findings or []],
+        "Finding": [finding.statement for finding in report.findings],
         "Open": report.doubts,
         "Caveat": [*report.scenario.report.caveats, *summary.evidence_caveats(report)],
         **{label: [text] for label, text in summary.scope(report).items()},
