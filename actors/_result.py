@@ -82,10 +82,10 @@ class AuditResult:
     def findings(self) -> pd.DataFrame:
         """Where the accepted model, or the reviewed score, falls short of the policy."""
         report = self._typed
-        if report.final is None or report.findings is None:
-            reason = report.reason or "The report is from a version that looked for no findings."
+        if report.final is None or not (report.verdict or report.findings):
+            reason = report.reason or report.verdict_reason
             warnings.warn(f"An empty table of findings clears nothing here. {reason}", stacklevel=2)
-        rows = [finding.model_dump(mode="json") for finding in report.findings or []]
+        rows = [finding.model_dump(mode="json") for finding in report.findings]
         return pd.DataFrame(rows, columns=list(Finding.model_fields))
 
     @property
@@ -169,7 +169,7 @@ class AuditResult:
         report = self._typed
         parts = [f"verdict: {report.verdict}"] if report.verdict else []
         parts.append(report.reason or report.status)
-        if report.final and report.findings is not None:
+        if report.final and (report.verdict or report.findings):
             parts.append(f"{len(report.findings)} findings")
         if not report.review:
             parts.append(f"{len(report.rounds)} rounds")

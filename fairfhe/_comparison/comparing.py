@@ -80,6 +80,8 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
     for name, report in (("old", old), ("new", new)):
         if report.final is None:
             yield f"The {name} run ended with no model, so it has no figures to compare."
+        elif report.verdict is None:
+            yield f"The {name} run has no verdict. {report.verdict_reason}"
     if not (old.final and new.final):
         return
     if old.scenario.policy.limits != new.scenario.policy.limits:

@@ -9,8 +9,8 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 from bench.alternatives import COLUMNS, planted
 from fairfhe import actors
 from fairfhe._comparison.comparing import compare_reports
+from fairfhe._comparison.figures import estimate_in
 from fairfhe._comparison.record import load_report
-from fairfhe._comparison.references import restated
 from tests.support.commands import compared, fairfhe
 from tests.support.decisions import decided
 from tests.support.paths import STORED_53C1BBE
@@ -82,10 +82,10 @@ def test_ratios_are_compared_on_one_reference(unequal, tmp_path):
     black = next(pair for pair in found.groups if (pair.name, pair.measure) == ("Black", "ratio"))
     assert (black.old, black.new, black.remark) == (pytest.approx(0.6), pytest.approx(0.6), "unchanged")
     assert any("shown against “White”" in caution for caution in found.cautions)
-    groups = {each.group: each for each in restated(load_report(new).final.sensitive["race"], "White").groups}
+    rows_before = {row.group: row for row in load_report(unequal).figures if row.measure == "air" and row.is_overall}
     for label, approved, rows in (("Black", 216, 600), ("Hispanic", 433, 1000)):
         expected = confint_proportions_2indep(approved, rows, 540, 900, compare="ratio", method="score")
-        ratio = groups[label].adverse_impact_ratio
+        ratio = estimate_in(load_report(new), rows_before[label])
         assert (ratio.low, ratio.high) == pytest.approx(expected, abs=0.002)
 
 
@@ -106,6 +106,7 @@ def test_a_ratio_is_not_looked_for_without_a_cut_off(unequal, tmp_path):
     def without_cut_off(report):
         for group in report["review"]["sensitive"]["race"]["groups"]:
             group.update(approved=None, approval_rate=None, adverse_impact_ratio=None)
+        report["figures"] = [row for row in report["figures"] if row["measure"] != "air"]
 
     new = decided(tmp_path, ("White", 1000, 600), ("Black", 600, 360))
     assert "Black" in about(compare_reports(unequal, new).findings.gone, "disparity")
@@ -116,6 +117,7 @@ def test_a_proxy_whose_auc_was_not_measured_again_is_not_looked_for(unequal):
     def without_auc(report):
         report["review"]["sensitive"]["race"]["columns"]["zone"].update(auc=None, auc_low=None, group=None, proxy=False)
         report["findings"] = [each for each in report["findings"] if each["kind"] != "proxy"]
+        report["figures"] = [row for row in report["figures"] if row["column"] != "zone"]
 
     changes = compare_reports(unequal, edited(unequal, without_auc)).findings
     assert about(changes.unexamined, "proxy") == ["zone"]
@@ -132,12 +134,23 @@ def test_a_reworded_finding_is_the_same_finding(unequal):
 
 
 def test_an_adjusted_gap_is_gone_only_if_it_was_measured_again(tmp_path):
-    unequal, equal = (("White", 2000, 1200), ("Black", 1000, 520)), (("White", 2000, 1200), ("Black", 1000, 600))
+    unequal, equal = (("White", 2000, 1200), ("Black", 1000, 500)), (("White", 2000, 1200), ("Black", 1000, 600))
     old = decided(tmp_path / "old", *unequal, given="income")
     mended = compare_reports(old, decided(tmp_path / "mended", *equal, given="income"))
     assert about(mended.findings.gone, "adjusted") == ["Black"]
-    assert mended.old.verdict == "inconclusive"
+    assert mended.old.verdict == "fails"
     uncontrolled = compare_reports(old, decided(tmp_path / "uncontrolled", *unequal))
     assert about(uncontrolled.findings.unexamined, "adjusted") == ["Black"]
     assert not uncontrolled.findings.gone
     assert any("The controls differ" in caution for caution in uncontrolled.cautions)
+
+
+def test_a_finding_that_only_the_form_of_the_controls_clears_is_not_gone(tmp_path):
+    def decided_in(form, approved):
+        groups = ("White", 2000, 1200), ("Black", 1000, approved)
+        return decided(tmp_path / form, *groups, given="income", settings={"parity": {"form": form}})
+
+    found = compare_reports(decided_in("linear", 500), decided_in("flexible", 600))
+    assert about(found.findings.went_by_rule, "adjusted") == ["Black"]
+    assert not found.findings.gone
+    assert next(pair.remark for pair in found.groups if pair.measure == "adjusted odds ratio") == "measured differently"

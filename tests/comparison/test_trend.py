@@ -42,6 +42,7 @@ def test_a_finding_that_a_stricter_policy_raises_is_new(quarters, tmp_path):
 def test_a_segments_finding_is_not_the_whole_tables(quarters, tmp_path):
     report = json.loads((quarters[3] / "report.json").read_text())
     report["findings"].append(report["findings"][0] | {"segment": "channel=broker"})
+    report["figures"].append(report["figures"][0] | {"segment": "channel=broker"})
     (tmp_path / "report.json").write_text(json.dumps(report))
     changes = compare_reports(quarters[3], tmp_path).findings
     assert [finding.segment for finding in changes.remaining] == [None]

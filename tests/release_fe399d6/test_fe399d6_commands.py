@@ -16,6 +16,7 @@ import pytest
 STORED = Path(__file__).parent / "stored"
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]
 CLEAR = "--set crypto.backend=clear --workers 1"
+LINEAR = "--set parity.form=linear --set parity.errors=classical"  # the release's defaults, which were wrong
 
 # These fields must be there, but their values may change.
 WORDING = {"text", "notes", "warnings", "worse_off", "conclusion", "headline", "subject", "remark", "cautions"}
@@ -86,7 +87,8 @@ def assert_report_holds(found, released, free=lambda path: False):
 
     def is_free(path):
         tied_group = path[-1] == "group" and "columns" in path  # either of two groups has the highest AUC
-        return path == ("findings",) or tied_group or free(path)
+        default_limit = path == ("scenario", "policy", "smd")  # which now depends on what is reviewed
+        return path == ("findings",) or default_limit or tied_group or free(path)
 
     assert_holds(found, released, is_free)
 
@@ -106,7 +108,7 @@ def assert_changes_hold(found, released):
 
 
 def test_a_pooled_review_with_its_policy_enforced():
-    fairfhe("run pooled-review.toml --out again --set policy.enforce=true", exit_code=5)
+    fairfhe(f"run pooled-review.toml --out again --set policy.enforce=true {LINEAR}", exit_code=5)
     released = read("pooled-review/report.json")
     released["scenario"]["policy"]["enforce"] = True
     assert_report_holds(read("again/report.json"), released)
@@ -114,7 +116,7 @@ def test_a_pooled_review_with_its_policy_enforced():
 
 
 def test_a_split_review():
-    fairfhe(f"run split-review.toml --out again {CLEAR}")
+    fairfhe(f"run split-review.toml --out again {CLEAR} {LINEAR}")
     assert_report_holds(read("again/report.json"), read("split-review/report.json"))
 
 

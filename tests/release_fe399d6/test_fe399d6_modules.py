@@ -54,7 +54,7 @@ def test_an_estimator_is_reviewed(tmp_path):
         favourable="high",
         approval_rate=0.25,
         given=["income"],
-        settings=AGAINST_MEN,
+        settings={"parity": AGAINST_MEN["parity"] | {"form": "linear"}},  # the release's default, which was wrong
     )
     score = pd.Series(estimator.predict_proba(LOANS[NUMBERS])[:, 1])
     adjusted = sm.OLS(score, sm.add_constant(LOANS[["income"]].assign(woman=1.0 * (LOANS.sex == "F")))).fit()

@@ -190,7 +190,7 @@ def test_refusals(tables, message):
 @pytest.mark.parametrize("name", ["pooled", "split"])
 def test_compare_opens_the_releases_results(tmp_path, adult, name):
     found, text = compared(STORED_53C1BBE / name, adult[0], tmp_path / "out")
-    assert "looked for no findings" in text
+    assert "Findings were not assessed" in text
     assert found["coefficients"]
     assert not found["findings"]["new"]
     same, _ = compared(STORED_53C1BBE / name, STORED_53C1BBE / name / "report.json", tmp_path / "same")

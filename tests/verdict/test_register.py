@@ -8,11 +8,9 @@ import pytest
 from pydantic import ValidationError
 
 from fairfhe._comparison.record import load_report
-from fairfhe._report.policy_table import assess_groups
 from fairfhe._report.record import Finding
 from fairfhe._scenario.policy import PolicySettings
 from fairfhe._verdict.register import apply_register
-from fairfhe._verdict.verdict import Judgement
 from tests.support.commands import fairfhe
 from tests.support.decisions import decided, decisions
 
@@ -49,11 +47,9 @@ def report(tmp_path_factory):
 def registered(report, entry, today=date(2027, 6, 30), **changes):
     """The report's one finding, changed so, under a register of one entry; and the notes."""
     (finding,) = report.findings
-    judgement = Judgement("fails", "Found.", "", [], [Finding(**dict(finding) | changes)], [])
-    judgement, notes = apply_register(
-        judgement, {None: report.final.sensitive}, PolicySettings(accepted=[entry]), today
-    )
-    return judgement.findings[0], notes
+    scores, policy = {None: report.final.sensitive}, PolicySettings(accepted=[entry])
+    (finding,), notes = apply_register([Finding(**dict(finding) | changes)], scores, policy, today)
+    return finding, notes
 
 
 def test_an_accepted_finding_is_shown_and_gives_exit_code_5_once_it_expires(tmp_path):
@@ -82,6 +78,7 @@ def test_an_entry_holds_to_its_last_day_and_its_bound(report):
         ({"today": date(2027, 7, 1)}, "expired on 2027-06-30"),
         ({"value": 0.649}, "worsened to 0.649"),
         ({"measure": "smd", "value": 0.9}, "needs up_to"),
+        ({"value": None}, "needs words"),
     ):
         finding, notes = registered(report, ENTRY, **changes)
         assert not finding.accepted
@@ -97,7 +94,6 @@ def test_an_entry_holds_to_its_last_day_and_its_bound(report):
         {"segment": "channel=broker"},
         {"against": "Asian"},
         {"group": "black"},
-        {"check": "adjusted"},
         {"score": "gbm", "against": "White"},
     ],
 )
@@ -136,5 +132,32 @@ def test_the_reference_being_behind_counts_only_if_the_policy_says_so(tmp_path, 
     )
     assert {finding.kind for finding in found.findings} == ({"disparity", "adjusted"} if counts else set())
     assert found.verdict == ("fails" if counts else "meets")
-    table = assess_groups(found.final.sensitive, found.scenario.policy)
-    assert any(row.assessment.is_breach for row in table.rows) == counts
+    assert any(row.status == "beyond" and row.group == "White" for row in found.figures) == counts
+
+
+def test_an_entry_for_a_check_does_not_accept_a_figure_nor_the_other_way_round(report):
+    for entry, changes in ((ENTRY | {"check": "adjusted"}, {}), (ENTRY, {"check": "adjusted"})):
+        finding, (note,) = registered(report, entry, **changes)
+        assert not finding.accepted
+        assert "Entry 1 of policy.accepted" in note
+    on_check = {"check": "coverage", "kind": "rows", "group": None}
+    entry = ENTRY | on_check | {"down_to": None, "words": "approved"}
+    assert registered(report, entry, **on_check, value=None, measure=None, against=None)[0].accepted
+
+
+def test_an_open_figure_gives_exit_code_5_until_every_one_is_accepted(tmp_path):
+    decisions(("White", 1000, 600), ("Black", 200, 100)).to_csv(tmp_path / "loans.csv", index=False)  # 0.83
+    scenario = SCENARIO.format("2999-01-01")
+    unjudged = scenario.replace("enforce = true", "enforce = true\nadjusted_gap = 0.1")  # with no controls
+    entry = "[[policy.accepted]]" + scenario.partition("[[policy.accepted]]")[2].replace("disparity", "adjusted")
+    cases = [
+        (scenario.partition("[[policy.accepted]]")[0], 5),
+        (scenario, 0),
+        (unjudged + entry, 5),
+        (unjudged + entry + 'words = "could not be computed"', 0),
+    ]
+    for number, (text, code) in enumerate(cases):
+        (tmp_path / "s.toml").write_text(text)
+        done = fairfhe("run", "s.toml", "--out", f"out{number}", cwd=tmp_path)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert load_report(tmp_path / f"out{number}").verdict == "inconclusive"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -26,6 +26,7 @@ from .judging import Standard, frontier
 from .paired import Measured, measure, simultaneous
 from .retraining import retrained
 from .trials import Entry, Trials
+from .yardstick import Yardstick
 
 _CURRENT = Entry("current", Candidate(method="current"))
 _LONGEST_FILE_NAME = 50
@@ -44,10 +45,11 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario, progres
     """`trials` is None where no groups can be compared."""
     if trials is None:
         return _nothing(f"No search was made: no two groups have {SMALL_GROUP} rows.")
-    (current,) = _run(trials, [_CURRENT])
+    yardstick = Yardstick(final, scenario)
+    (current,) = _run(trials, yardstick, [_CURRENT])
     if not current.compared:
         return _nothing(f"No search was made: no two groups have {SMALL_GROUP} rows and an approval.")
-    standard = Standard(current, min(current.compared, key=lambda group: group.before), scenario)
+    standard = Standard(current, min(current.aimed_at, key=lambda group: group.before), scenario, yardstick)
     explored = _explore(trials, standard, final, progress or Progress())
     tried = simultaneous([each for method in explored for each in method.tried])
     conclusion = conclude(standard, tried, complete=all(method.complete for method in explored))
@@ -90,12 +92,13 @@ def _nothing(why: str) -> Searched:
     return Searched(Search(verdict="inconclusive", conclusion=why, recommended=None, candidates=[]), {})
 
 
-def _run(trials: Trials, entries: Sequence[Entry]) -> list[Measured]:
-    return measure(entries, trials.run(entries), trials.measured) if entries else []
+def _run(trials: Trials, yardstick: Yardstick, entries: Sequence[Entry]) -> list[Measured]:
+    found = measure(entries, trials.run(entries), trials.measured) if entries else []
+    return [replace(each, excused=yardstick.excused) for each in found]
 
 
 def _explore(trials: Trials, standard: Standard, final: Evaluation, progress: Progress) -> list[Explored]:
-    scenario, run, explored = standard.scenario, partial(_run, trials), []
+    scenario, run, explored = standard.scenario, partial(_run, trials, standard.yardstick), []
     methods = standard.settings.methods
     if scenario.challengers:
         explored.append(exploring.challengers(run, scenario.challengers))

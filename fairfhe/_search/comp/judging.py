@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from ..._report.search_record import GroupChange
 from ..._scenario.settings import Scenario, SearchSettings
 from .paired import Measured
+from .yardstick import Yardstick
 
 _RATE_GAP = 0.02  # between two approval rates that still count as one. Ties in a score can force a wider one
 _POWER = 0.8  # the chance with which a gain must be found, to count as one that the rows could have shown
@@ -21,6 +22,7 @@ class Standard:
     current: Measured
     furthest: GroupChange  # the group with the lowest ratio
     scenario: Scenario
+    yardstick: Yardstick
 
     @property
     def settings(self) -> SearchSettings:
@@ -55,7 +57,7 @@ class Standard:
         for group in found.compared:
             if group.change.high < 0 and group.after < 1:
                 return f"it leaves {group.sensitive} “{group.group}” worse off"
-            if group.change.low > 0 and group.after > 1 / self.scenario.policy.least_air:
+            if group.change.low > 0 and self.yardstick.fails_the_reference(group):
                 return f"it lifts {group.sensitive} “{group.group}” so far that the reference falls short"
         return None
 

@@ -19,6 +19,7 @@ Z = float(ndtri(0.975))
 _COUNT_PLACES = 4  # far above CKKS's noise
 
 Counts = Mapping[str, Floats]  # each term's sums by group
+Excused = frozenset[tuple[str, str | None]]  # the features and groups whose shortfall the policy does not mind
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,20 @@ class Measured:
     facts: CandidateFacts
     groups: list[GroupChange]  # references too
     z: float = Z  # the half width of its intervals, in standard errors
+    excused: Excused = frozenset()
 
     @property
     def compared(self) -> list[GroupChange]:
         return [group for group in self.groups if not group.reference]
 
     @property
+    def aimed_at(self) -> list[GroupChange]:
+        """The groups that the policy minds, or all if it minds none."""
+        return [group for group in self.compared if (group.sensitive, group.group) not in self.excused] or self.compared
+
+    @property
     def air(self) -> float | None:
-        return min((group.after for group in self.compared), default=None)
+        return min((group.after for group in self.aimed_at), default=None)
 
     @property
     def merit(self) -> float:
