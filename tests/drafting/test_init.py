@@ -187,7 +187,7 @@ def test_a_split_scenario(tmp_path):
     assert fairfhe("init", "comp.csv", "--ml-data", "ml.csv", "--out", "s.toml", cwd=tmp_path).returncode == 0
     settings = tomli.loads((tmp_path / "s.toml").read_text())
     assert settings["split"] == {"key": "loan", "ml_path": "ml.csv"}
-    assert sorted(settings["data"]["merge"]["race"]["other"]) == ["d", "e", "f", "missing"]
+    assert "merge" not in settings["data"]
     assert run_audit(tmp_path / "s.toml", tmp_path / "out", *sets("crypto.backend=clear"))["rows"]["used"] == ROWS - 5
 
 
@@ -195,7 +195,8 @@ def test_a_few_unknowns_do_not_blur_a_group_of_split_data():
     comp = pd.DataFrame({"id": ROW, "age_62": np.where(ROW < 9, "NA", np.where(ROW % 4, "No", "Yes"))})
     ml = LOANS.assign(id=ROW)
     plan = plan_split(from_frame(comp), "comp.csv", from_frame(ml), "ml.csv", None, DraftOptions())
-    assert tomli.loads(as_toml(plan))["data"]["merge"] == {"age_62": {"No or rare": ["No", "NA"]}}
+    data = tomli.loads(as_toml(plan))["data"]
+    assert (data["baseline"]["age_62"], data.get("merge")) == ("No", None)
 
 
 @pytest.mark.parametrize("control", ["\x1b", "\x7f", "\x9b", "\u202e", "\u200f", "\u2066", "\U000e0041"])
@@ -213,20 +214,23 @@ def test_a_draft_escapes_control_characters_and_still_matches(control):
 @pytest.mark.parametrize(
     ("name", "named", "sensitive", "rows", "favourable"),
     [
-        ("hmda_browser.csv", [], "derived_race derived_ethnicity derived_sex applicant_age_above_62", 1239, "high"),
-        ("hmda_sample.csv.gz", [], "applicant_race-1 applicant_sex applicant_age", 50_000, "high"),
-        ("boston_hmda.csv", [], "afam single", 2380, "low"),
+        ("hmda_browser.csv", [], "race and ethnicity,derived_sex,applicant_age_above_62", 1239, "high"),
+        ("hmda_sample.csv.gz", [], "applicant_race-1,applicant_sex,applicant_age", 50_000, "high"),
+        ("boston_hmda.csv", [], "afam,single", 2380, "low"),
         ("hmeq.sas7bdat", ["JOB"], "JOB", 5960, "low"),
-        ("bank-additional.csv", [], "age marital", 4119, "high"),
+        ("bank-additional.csv", [], "age,marital", 4119, "high"),
     ],
 )
 def test_real_tables_run_with_no_edit(name, named, sensitive, rows, favourable):
     table = read_table(SHARED / name)
     settings = tomli.loads(draft(table, name, None, named, "high" if name.startswith("bank") else None))
-    assert (settings["data"]["sensitive"], settings["parity"]["favourable"]) == (sensitive.split(), favourable)
+    assert (settings["data"]["sensitive"], settings["parity"]["favourable"]) == (sensitive.split(","), favourable)
     assert "interest_rate" not in settings["data"]["features"]
     report = run(settings, table)
     assert report["rows"]["used"] == rows
+    if "crossed" in settings["data"]:  # the reference needs the terms of the small groups, which the report withholds
+        settings["report"] = {"min_cell": 1}
+        report = run(settings, table)
     assert_equals_penalised_statsmodels(report, task_from_settings(settings, table))
 
 

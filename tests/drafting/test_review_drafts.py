@@ -60,15 +60,13 @@ def test_a_drafted_pricing_review_gives_the_gap_of_statsmodels():
     assert settings["parity"] == {
         "favourable": "low",
         "given": CONTROLS,
-        "errors": "robust",
         "reference": {"race": "White"},
     }
     assert settings["pricing"] == {"unit": "percent", "amount": "loan_amount", "months": "term"}
-    switched_on = (
-        text.replace("# adjusted_gap", "adjusted_gap").replace("# [files]", "[files]").replace("# id =", "id =")
-    )
-    scenario = validate(tomli.loads(switched_on), "the draft")
-    assert (scenario.policy.adjusted_gap, scenario.files.id) == (0.05, "loan_id")
+    assert not {"policy", "report"} & set(settings)
+    switched_on = text.replace("# [files]", "[files]").replace("# id =", "id =")
+    assert validate(tomli.loads(switched_on), "the draft").files.id == "loan_id"
+    settings["parity"]["form"] = "linear"
     fit = smf.ols("apr ~ black + fico + ltv + loan_amount + term", frame.assign(black=BLACK * 1)).fit()
     assert reviewed_group(settings, frame, "Black")["adjusted_gap"] == pytest.approx(fit.params["black"], abs=1e-4)
 
@@ -84,8 +82,8 @@ WHOLE = {"amount": "loan_amount", "months": "term"}
         ({"markup": MARKUP}, {"unit": "percent"}, "gives `rate`"),
         ({"apr": APR, "term": np.where(ROW % 3, 30, 15)}, {"unit": "percent"}, "gives `months`"),
         ({"apr": APR, "loan_amount": LOANS.loan_amount / 100}, {"unit": "percent"}, "gives `amount`"),
-        ({"apr": APR.astype(str) + "%"}, None, "fractions"),
-        ({"premium": APR * 100}, None, "a low 'premium'"),
+        ({"apr": APR.astype(str) + "%"}, {"unit": "amount"}, "fractions"),
+        ({"premium": APR * 100}, {"unit": "amount"}, "a low 'premium'"),
     ],
 )
 def test_pricing_has_only_the_units_that_the_table_shows(columns, pricing, caution):
@@ -93,6 +91,11 @@ def test_pricing_has_only_the_units_that_the_table_shows(columns, pricing, cauti
     assert settings.get("pricing") == pricing
     assert settings["parity"]["favourable"] == "low"
     assert caution in text
+
+
+def test_a_rate_in_fractions_has_the_limit_of_one_in_percent():
+    settings, _ = drafted(LOANS.assign(apr=APR / 100), "apr")
+    assert settings["policy"] == {"adjusted_gap": [0.001, 0.002]}
 
 
 def test_denials_are_not_lost_prices_and_codes_are_not_prices():
@@ -157,14 +160,14 @@ def test_what_would_hide_a_gap_is_not_held_equal():
     frame = LOANS.assign(apr=APR, product=np.where(copy, "a", "b"), branch=copy * 5 + ROW % 5, tract_income=MARKUP)
     settings, _ = drafted(frame, "apr")
     assert settings["parity"]["given"] == CONTROLS
-    assert "absorb" not in settings["parity"]
+    assert (settings["parity"].get("absorb"), settings["parity"]["explain"]) == (None, ["branch"])
     assert {"product", "tract_income"} < set(settings["data"]["features"])
 
 
 @pytest.mark.parametrize(("dealers", "cluster"), [(49, None), (50, "dealer_id"), (300, "dealer_id")])
-def test_dealers_are_absorbed_and_fifty_are_clusters(dealers, cluster):
+def test_dealers_explain_a_gap_and_fifty_are_clusters(dealers, cluster):
     settings, _ = drafted(LOANS.assign(apr=APR, dealer_id=ROW % dealers, zip=10000 + ROW % 70), "apr")
-    assert (settings["parity"]["absorb"], settings["parity"].get("cluster")) == (["dealer_id"], cluster)
+    assert (settings["parity"]["explain"], settings["parity"].get("cluster")) == (["dealer_id"], cluster)
     assert "dealer_id" not in settings["data"]["features"]
 
 
@@ -173,7 +176,7 @@ def test_an_areas_share_is_cut_at_half_and_the_area_is_the_cluster(whole, cut):
     area = ROW // 12
     frame = LOANS.drop(columns="race").assign(premium=APR, zipcode=60000 + area, company=ROW % 12)
     settings, text = drafted(frame.assign(white_pct=whole * np.sqrt(area / 100)), "premium")
-    assert (settings["parity"]["absorb"], settings["parity"]["cluster"]) == (["company"], "zipcode")
+    assert (settings["parity"]["explain"], settings["parity"]["cluster"]) == (["company"], "zipcode")
     assert settings["parity"]["cuts"] == {"white_pct": cut}
     assert "Confirm: 'white_pct' is taken for a share" in text
 
@@ -199,9 +202,10 @@ def test_the_command_drafts_a_split_review(tmp_path):
 def test_hmda_decisions_and_prices():
     table = read_table(SHARED / "hmda_browser.csv")
     decisions, _ = drafted(table, "action_taken")
-    assert decisions["review"] == {"score": "action_taken", "approved": ["1", "2"], "denied": ["3"]}
+    labels, review = decisions["data"]["merge"]["action_taken"], decisions["review"]
+    assert [[labels[label] for label in review[side]] for side in ("approved", "denied")] == [[["1"], ["2"]], [["3"]]]
     prices, _ = drafted(table, "rate_spread")
-    assert prices["data"]["only"] == {"action_taken": ["1"]}
+    assert prices["data"]["only"] == {"action_taken": ["Loan originated"]}
     assert prices["pricing"] == {
         "unit": "percent",
         "amount": "loan_amount",

@@ -56,10 +56,15 @@ def test_what_ml_is_sent_does_not_depend_on_comps_file(file, job):
 
 @pytest.mark.parametrize(
     ("file", "setting"),
-    [("branches of one race", "absorb"), ("branches of one race", "cluster"), ("a control that gives race", "given")],
+    [("branches of one race", "cluster"), ("a control that gives race", "given")],
 )
 def test_what_the_groups_show_of_a_column_is_a_caution(file, setting):
     assert f"`parity.{setting}`, unless ML" in drafted(FILES_OF_COMP[file], "review")
+
+
+def test_branches_of_one_race_are_not_held_equal():
+    parity = tomli.loads(drafted(FILES_OF_COMP["branches of one race"], "review"))["parity"]
+    assert (parity["explain"], parity.get("absorb")) == (["branch"], None)
 
 
 @pytest.mark.parametrize(("word", "cell"), [("Refused", "Refused"), ("9999", 9999)])

@@ -17,7 +17,7 @@ from tests.support.parties import group_of
 LOANS = made_up_loans(3000, 20, mark_up=0.4, seed=0).drop(columns=["sex", "loan_id"])
 BLACK = LOANS[LOANS.race == "Black"]
 PRICING = {"amount": "amount", "months": "months"}
-LOW = {"favourable": "low", "given": ["fico"]}
+LOW = {"favourable": "low", "given": ["fico"], "form": "linear"}
 
 
 def paid(loans, lower_by=0.0):
@@ -65,6 +65,21 @@ def test_with_shares_the_raw_gap_is_by_regression(review):
     black = group_of(report, "black")
     assert black["raw_gap"] == pytest.approx(smf.ols("apr ~ black", frame).fit().params.black, 2e-3)
     assert black["harm"] == pytest.approx(frame.black @ (paid(frame) - paid(frame, black["adjusted_gap"])), 0.01)
+
+
+@pytest.mark.parametrize(("name", "yes", "no"), [("open-end_line_of_credit", 1, 2), ("is_heloc", "Yes", "No")])
+def test_lines_of_credit_are_compared_but_not_costed(review, name, yes, no):
+    is_line = LOANS.index % 3 == 0
+    frame = LOANS.assign(**{name: np.where(is_line, yes, no)})
+    black = group_of(review(frame, "apr", pricing=PRICING, parity=LOW), "Black")
+    closed = BLACK[BLACK.index % 3 > 0]
+    assert black["mean"] == pytest.approx(BLACK.apr.mean(), 1e-3)
+    assert black["harm"] == pytest.approx((paid(closed) - paid(closed, black["adjusted_gap"])).sum(), 5e-3)
+
+
+def test_a_file_of_lines_of_credit_has_a_gap_and_no_harm(review):
+    black = group_of(review(LOANS.assign(line_of_credit=1), "apr", pricing=PRICING, parity=LOW), "Black")
+    assert (black["adjusted_gap"], black.get("harm")) == (pytest.approx(0.39, abs=0.01), None)
 
 
 def test_loans_with_no_amount_are_counted_on_the_cover(review):
