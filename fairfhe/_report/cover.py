@@ -8,8 +8,8 @@ from . import summary
 from .policy_table import PolicyRow, standings
 from .record import Report
 
-# A printed Letter page has room for so many lines of text, besides the headings.
-_LINES = 43
+# A printed Letter page has room for so many lines of text, besides the headings and the lines on what follows.
+_LINES = 40.5
 _LINE_LENGTH = 88
 _SMALL_LINE_LENGTH = 100  # of the small print
 _SMALL_LINE, _ROW_MARGIN = 0.88, 0.27

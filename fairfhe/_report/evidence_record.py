@@ -175,6 +175,21 @@ class Unevenness:
     where: str  # a sentence on the part of the range in which they differ most
 
 
+class Term(Record):
+    term: str
+    coef: float
+    se: float
+    p: float | None
+
+
+class Regression(Record):
+    """One of the regressions behind the adjusted figures: a linear one of the score, or a logistic one of approval."""
+
+    kind: Literal["linear", "logistic"]
+    terms: list[Term]
+    left_out: int  # the terms that are fitted and not shown
+
+
 class Disparity(Record):
     """One score against one sensitive feature."""
 
@@ -189,6 +204,7 @@ class Disparity(Record):
     cut_at_median: bool = False  # whether a number that is no age was cut so for want of a stated cut
     holds_codes: bool = False  # whether a number seems to hold a code
     errors: Literal["classical", "robust", "clustered"] | None = None  # of the adjusted figures
+    regressions: list[Regression] = []  # in a review of a pooled table
     clusters: int | None = None
     effective_clusters: int | None = None  # as many of equal size would tell as much
     deviation: float | None = None  # of the score, in the rows that have a group

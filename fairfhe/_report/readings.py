@@ -61,8 +61,9 @@ def reading(figure: Figure, reference: str | None) -> Reading:
             value = beside(shown, limit) if form == ".2f" and limit is not None else format(shown, form)
     if figure.low is not None and figure.high is not None and figure.low != figure.high:
         low, high = sorted(_shown(figure, bound) for bound in (figure.low, figure.high))
-        if figure.measure == "adjusted_gap":  # with one digit fewer than the value
-            form = gap_format(10 * (limit or figure.value or 1))
+        if figure.measure == "adjusted_gap" and limit:  # in one digit fewer, unless a bound would seem to touch a limit
+            short, ends = gap_format(10 * limit), (limit, signed_limit(figure, end_of))
+            form = form if {format(each, short) for each in ends} & {f"{low:{short}}", f"{high:{short}}"} else short
         is_unbounded = figure.measure in RATIOS and high >= _MOST_ODDS
         interval = f"{low:{form}} or more" if is_unbounded else f"{low:{form}} to {high:{form}}"
     start, end = (_limit_text(figure, signed_limit(figure, part)) for part in (start_of, end_of))

@@ -11,6 +11,7 @@ from .evidence_record import Disparity, Evaluation, Group
 from .facts import idle_settings
 from .policy_table import with_harm
 from .record import Report
+from .wording import counted
 
 _Z = NormalDist().inv_cdf(0.975)
 _FIGURE_COLUMNS = (
@@ -116,6 +117,15 @@ def adjusted(report: Report) -> Iterator[Json]:
                 se = None if found.clusters else (log.high - log.low) / (2 * _Z)
                 figures = _coefficient(log, se, group.adjusted_odds_ratio_p)
                 yield start | {"figure": "log of the adjusted odds ratio"} | figures | fit
+
+
+def regressions(report: Report) -> Iterator[Json]:
+    for place, found in _disparities(report):
+        for fit in found.regressions:
+            start = place | {"regression": fit.kind}
+            yield from (start | term.model_dump() for term in fit.terms)
+            if fit.left_out:
+                yield start | {"term": f"({counted(fit.left_out, 'more term')}, not shown)"}
 
 
 def parity_tests(report: Report) -> Iterator[Json]:

@@ -98,6 +98,15 @@ SHEETS = (
         "two-sided, from Student's t on rows − terms degrees of freedom, or on clusters − 1.",
     ),
     Sheet(
+        "Regressions",
+        sheets.regressions,
+        "The same regressions with every term: a linear one of the score, and a logistic one of approval.",
+        "A level is against its column's largest, and a group against the reference. A term is not shown if it has "
+        "too few rows, has no finite estimate, marks the rows that have no group, or could give back a withheld "
+        "segment. Beside the term (prediction), which is made from the other controls, theirs are only corrections "
+        'to it. Set parity.form to "linear" to read them as effects.',
+    ),
+    Sheet(
         "Parity tests",
         sheets.parity_tests,
         "Whether the score depends on a sensitive feature, given the controls.",

@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 from fairfhe._comparison.record import load_report
 from fairfhe._report import drivers
 from tests.support.decisions import decided, decisions
+from tests.support.pages import statuses_in
 
 FAIR = [(f"Fair {number}", 300, 180) for number in range(8)]
 BEHIND = [(f"Behind {number}", 200 + number, 80) for number in range(14)]
@@ -17,11 +18,14 @@ def folder(tmp_path_factory):
     return decided(tmp_path_factory.mktemp("many"), *GROUPS, zone=2)
 
 
-def test_the_first_page_has_the_largest_breaches_and_the_rest_follow(folder):
+def test_the_first_page_has_every_failing_group_and_the_rest_follow(folder):
     first, rest = (folder / "report.html").read_text().split('id="all-standings"')
     assert '"words">Black<' in first
     assert '"words">Fair 0<' not in first
-    assert "The whole table follows, with 12 more rows, 4 of them in red." in first
+    table, _, named = first.partition("Also failing")
+    failing = ["Black", "Tiny", *(label for label, _, _ in BEHIND)]
+    assert all(f'"words">{label}<' in table or f"“{label}”" in named.partition("</p>")[0] for label in failing)
+    assert f"The whole table follows, with {len(GROUPS) - len(statuses_in(first))} more rows." in first
     assert all(f'"words">{label}<' in rest for label, _, _ in GROUPS)
 
 

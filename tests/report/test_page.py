@@ -11,6 +11,7 @@ from fairfhe.actors._commands.console import summarise
 from fairfhe._report.page import render
 from fairfhe._report.record import Report
 from tests.support.commands import fairfhe, sets
+from tests.support.pages import statuses_in
 from tests.support.parties import reviewed
 from tests.support.paths import STORED_53C1BBE
 from tests.support.tables import decisions, loans, write_scenario
@@ -93,10 +94,10 @@ def test_what_was_not_assessed_is_not_free_of_findings(report, words, capsys):
 def test_the_page_and_the_terminal_lead_with_the_verdict(capsys):
     frame = decisions("race", ("White", 3000, 1800), ("Black", 1000, 500))
     report = Report.model_validate(reviewed(frame, "approved", parity={"given": "income"}))
-    assert terminal(report, capsys).startswith("Verdict: inconclusive.")
+    assert terminal(report, capsys).startswith("Verdict: fails.")
     for text in (body(report), terminal(report, capsys)):
-        assert "1 check did not hold (adjusted)" in text
-        assert "With income held equal, applicants with race “Black” score 0.1" in text
+        assert "Found: 1 adjusted gap." in text
+        assert "With the controls held equal, applicants with race “Black” have 1.54 times the odds of denial" in text
 
 
 def test_a_group_too_small_to_judge_is_named(capsys):
@@ -107,21 +108,26 @@ def test_a_group_too_small_to_judge_is_named(capsys):
 
 
 @pytest.mark.parametrize(
-    ("figures", "words"),
+    ("other", "policy", "expected"),
     [
-        (group("b", 0.7), "Falls short"),
-        (group("b", 0.78), "Falls short, uncertain"),
-        (group("b", 0.82), "May fall short"),
-        (group("b", 0.9), "Meets it"),
-        (group("b", 0.9, **interval("smd", -0.4)), "Mean scores too far apart"),
-        (group("b", 1.4), "Reference falls short"),
-        (group("Unknown", 0.5), "Unknown: not judged"),
-        (group("b", 0.9, **interval("adverse_impact_ratio_linear", 0.6)), "Falls short"),
-        (group("b", status="undefined: no approvals"), "No approvals"),
+        (("b", 2000, 840), {}, ["Reference", "Fails"]),
+        (("b", 60, 28), {}, ["Reference", "Noted: small"]),
+        (("b", 300, 148), {}, ["Reference", "Open: uncertain"]),
+        (("b", 2000, 1080), {}, ["Reference", "Meets it"]),
+        (("b", 2000, 1080), {"smd": 0.05}, ["Reference", "Fails"]),
+        (("b", 2000, 1680), {}, ["Fails", "Meets it"]),
+        (("Unknown", 2000, 600), {}, ["Reference", "Not judged"]),
+        (("b", 200, 0), {}, ["Reference", "Fails"]),
     ],
 )
-def test_a_ratio_is_judged_with_its_interval(figures, words):
-    assert f">{words}<" in render(review([figures]))
+def test_a_group_has_the_status_of_its_worst_figure(other, policy, expected):
+    frame = decisions("race", ("white", 4000, 2400), other)
+    report = Report.model_validate(reviewed(frame, "approved", policy=policy))
+    assert statuses_in(render(report)) == list(zip(["white", other[0]], expected, strict=True))
+
+
+def test_an_estimate_by_regression_on_shares_is_the_one_shown():
+    assert "Ratio of approvals 0.60" in body(review([group("b", 0.9, **interval("adverse_impact_ratio_linear", 0.6))]))
 
 
 def test_probabilities_of_membership_do_not_clear_a_column():

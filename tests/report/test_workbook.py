@@ -34,7 +34,8 @@ def reviewed(tmp_path_factory):
     rng = np.random.default_rng(0)
     loans = pd.DataFrame({"race": rng.choice(["a", "=b"], 1500, p=[0.7, 0.3]), "income": rng.normal(size=1500)})
     loans["score"] = loans.income - 0.6 * (loans.race == "=b") + rng.normal(size=1500)
-    result = review("score", loans, sensitive="race", favourable="high", cut_off=0, given="income")
+    linear = {"parity": {"form": "linear"}}
+    result = review("score", loans, sensitive="race", favourable="high", cut_off=0, given="income", settings=linear)
     return loans, result, saved(result, tmp_path_factory.mktemp("review"))
 
 
@@ -60,9 +61,34 @@ def test_every_figure_of_a_group_is_a_number_under_its_heading(reviewed):
 def test_the_adjusted_coefficients_are_statsmodels(reviewed):
     loans, _, book = reviewed
     rows = loans.assign(b=1 * (loans.race == "=b"), approved=1 * (loans.score >= 0))
-    fits = [smf.ols("score ~ b + income", rows).fit(), smf.logit("approved ~ b + income", rows).fit(disp=0)]
+    fits = [
+        smf.ols("score ~ b + income", rows).fit(cov_type="HC1", use_t=True),
+        smf.logit("approved ~ b + income", rows).fit(disp=0),
+    ]
     expected = [[fit.params.b, fit.bse.b, fit.pvalues.b] for fit in fits]
     np.testing.assert_allclose(book["Adjusted"][["Coefficient", "Standard error", "P-value"]], expected, rtol=1e-3)
+
+
+def test_every_judged_figure_is_a_row(reviewed):
+    _, result, book = reviewed
+    figures, sheet = pd.DataFrame(result.report["figures"]), book["Figures"]
+    assert list(zip(sheet["Measure"], sheet["Status"], strict=True)) == list(
+        zip(figures.measure, figures.status, strict=True)
+    )
+    np.testing.assert_allclose(sheet["Value"], figures.value.astype(float))
+    gap = sheet.set_index("Measure").loc["adjusted_gap"]
+    assert [gap["Limit"], gap["Must rule out"]] == figures.set_index("measure").limit["adjusted_gap"]
+
+
+def test_a_sheet_prints_across_the_page_under_its_headings():
+    tables = {name: spreadsheet.table([{f"c{n}": n for n in range(count)}]) for name, count in (("A", 9), ("B", 60))}
+    narrow, wide = openpyxl.load_workbook(io.BytesIO(spreadsheet.as_xlsx(tables)))
+    for sheet in (narrow, wide):
+        assert (sheet.page_setup.orientation, sheet.print_title_rows) == ("landscape", "$1:$1")
+        assert sheet.sheet_properties.pageSetUpPr.fitToPage
+        assert sheet.page_setup.fitToHeight == 0
+    assert narrow.page_setup.fitToWidth in (None, 1)
+    assert (wide.page_setup.fitToWidth, wide.print_title_cols) == (3, "$A:$E")
 
 
 def test_the_parts_of_a_gap_add_up(reviewed):
