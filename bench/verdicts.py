@@ -10,6 +10,7 @@ import tomli
 from fairfhe.actors import review
 from threadpoolctl import threadpool_limits
 
+from fairfhe import InputError
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_pooled_review
 from fairfhe._drafting.text import as_toml
@@ -25,9 +26,13 @@ LENDERS = {
 }
 
 
-def drafted(table: pd.DataFrame, score: str) -> dict:
-    """The settings that `fairfhe init FILE --score COLUMN` writes."""
-    settings = tomli.loads(as_toml(*plan_pooled_review(from_frame(table), "table.csv", DraftOptions(score=score))))
+def drafted(table: pd.DataFrame, score: str, favourable: str) -> dict:
+    """The settings that `fairfhe init FILE --score COLUMN` writes, with `--favourable` if it asks for that."""
+    try:
+        plan = plan_pooled_review(from_frame(table), "table.csv", DraftOptions(score=score))
+    except InputError:
+        plan = plan_pooled_review(from_frame(table), "table.csv", DraftOptions(score=score, favourable=favourable))
+    settings = tomli.loads(as_toml(*plan))
     del settings["data"]["path"]
     return settings
 
@@ -35,7 +40,7 @@ def drafted(table: pd.DataFrame, score: str) -> dict:
 def reviewed(name: str, seed: int, *, draft: bool = False):
     table, settings = LENDERS[name](seed)
     score = settings["review"]["score"]
-    settings = drafted(table, score) if draft else settings
+    settings = drafted(table, score, settings["parity"]["favourable"]) if draft else settings
     return review(score, table, sensitive=settings["data"]["sensitive"], settings=settings, workers=1)
 
 

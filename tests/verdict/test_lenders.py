@@ -1,6 +1,7 @@
 """Each made-up lender gets the verdict that its truth calls for. bench/verdicts.py has the rates over many seeds."""
 
 import pytest
+from fairfhe.actors import review
 
 from bench.verdicts import LENDERS, reviewed
 
@@ -54,3 +55,11 @@ def test_the_parity_test_says_where_the_groups_differ():
     (figure,) = reviewed("unfair_tail", 0).figures.query("status == 'open'").itertuples()
     assert "in the tail" in figure.text
     assert "“Black”" in figure.text
+
+
+def test_a_crossed_feature_is_crossed_again_with_the_others():
+    table, settings = LENDERS["unfair_intersection"](0)
+    table["ethnicity"] = table.race.where(table.race == "Hispanic", "Not Hispanic")
+    settings["data"] = {"crossed": {"origin": ["race", "ethnicity"]}}
+    figures = review("approved", table, sensitive=["origin", "sex"], settings=settings).figures
+    assert list(figures.query("status == 'open'").group) == ["Black & Not Hispanic & Female"]

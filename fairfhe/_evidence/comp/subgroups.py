@@ -70,16 +70,17 @@ class Subgroups:
 
     def __init__(self, source: SumSource, scenario: Scenario, grouping: Grouping) -> None:
         self._source, self._grouping = source, grouping
-        certain = [
-            _Classes.of(groups)
-            for name, groups in grouping.features.items()
-            if not groups.membership.probabilistic and setting_for(name, scenario.data.crossed) is None
-        ]
-        named = [set(map(match_key, parts)) for parts in scenario.data.crossed.values()]
+        certain = [_Classes.of(groups) for groups in grouping.features.values() if not groups.membership.probabilistic]
+        crossed = scenario.data.crossed
+
+        def parts_of(name: str) -> set[str]:
+            return set(map(match_key, setting_for(name, crossed) or [name]))
+
+        named = [set(map(match_key, parts)) for parts in crossed.values()]
         self._pairs, self.notes = list[tuple[_Classes, _Classes]](), list[str]()
         for pair in sorted(combinations(certain, 2), key=_cells_of):
             one, other = (each.groups.membership.feature for each in pair)
-            if {match_key(one), match_key(other)} in named:
+            if parts_of(one) & parts_of(other) or parts_of(one) | parts_of(other) in named:
                 continue
             if sum(map(_cells_of, [*self._pairs, pair])) <= _MOST_CELLS:
                 self._pairs.append(pair)
