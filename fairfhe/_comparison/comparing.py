@@ -131,9 +131,8 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
             first, second = (estimate_in(each, row) for each in (old, new))
             if first is None and second is None:
                 continue
-            pair = GroupPair(
-                sensitive=name, name=label, measure=title, old=first and first.value, new=second and second.value
-            )
+            was, now = (each.value if each else None for each in (first, second))
+            pair = GroupPair(sensitive=name, name=label, measure=title, old=was, new=now)
             if first and second and method_of(old, row) == method_of(new, row):
                 pair = _with_interval(pair, second.minus(first), row)
             elif first and second:

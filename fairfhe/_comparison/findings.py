@@ -51,8 +51,13 @@ def _cause(finding: Finding, source: Report, other: Report) -> Cause:
         return _cause_of_figure(row, source, other)
     if not any(check.name == finding.check for check in other.checks):
         return "unexamined"
-    # What a check asks depends on the limits, so the same rows can pass it in one run and not in the other.
-    return "change" if source.scenario.policy.limits == other.scenario.policy.limits else "rule"
+    # A check has no figure. It shows a change only if other rows were held to the same limits.
+    is_alike = source.scenario.policy.limits == other.scenario.policy.limits
+    return "change" if is_alike and not _share_a_file(source, other) else "rule"
+
+
+def _share_a_file(first: Report, second: Report) -> bool:
+    return bool(set(first.data.values()) & set(second.data.values()))
 
 
 def _cause_of_figure(row: Figure, source: Report, other: Report) -> Cause:
@@ -66,7 +71,7 @@ def _cause_of_figure(row: Figure, source: Report, other: Report) -> Cause:
     is_by_lenders_choice = len(stated) > 1 and None not in stated
     if is_by_lenders_choice or (ours and is_clearly_worse(ours.minus(theirs), row)):
         return "change"
-    if ours is None or set(source.data.values()) & set(other.data.values()):  # on the same rows, no change is chance
+    if ours is None or _share_a_file(source, other):  # on the same rows, no change is chance
         return "rule" if row.limit is None or is_past_limit(row, theirs.value) else "change"
     return "chance" if policies[0].limits == policies[1].limits else "rule"
 

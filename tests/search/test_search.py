@@ -85,7 +85,7 @@ def test_few_rows_rule_nothing_out():
 def test_scorecards_that_cannot_match_the_score_rule_nothing_out():
     frame = planted(4000, 0, proxy=False)
     frame["repaid"] = (frame.income * frame.debt + 0.3 * frame.noise > 0) * 1
-    tables = {"review": {"score": "gbm"}, "search": {}, "parity": {"approval_rate": 0.5}}
+    tables = {"review": {"score": "gbm"}, "search": {}, "parity": {"approval_rate": 0.5, "favourable": "high"}}
     found = audit(frame.assign(gbm=frame.income * frame.debt), data=DATA, **tables)["search"]
     assert found["verdict"] == "inconclusive"
     assert "no scorecard came within" in found["conclusion"]
@@ -108,7 +108,8 @@ def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
     frame = frame.assign(gbm=frame.income - 0.3 * frame.zone - 0.5 * frame.debt, risk=frame.debt * 0.5 - frame.income)
     frame["w"] = np.resize([1, 2, 3], len(frame))
     tables = AS_FITTED | {"search": {"scores": ["risk"]}}
-    tables |= {"review": {"score": "gbm"}} if kind == "review" else {"model": {"kind": kind}}
+    review = {"review": {"score": "gbm"}, "parity": {"approval_rate": 0.5, "favourable": "high"}}
+    tables |= review if kind == "review" else {"model": {"kind": kind}}
     data = DATA | {"weights": "w"} | ({"holdout": 0.3} if kind == "linear" else {})
     divide(tmp_path, frame, ["group"])
     split = split_audit(tmp_path, "pyfhel" if kind == "linear" else "clear", data=data, **tables)
@@ -122,7 +123,8 @@ def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
 def test_a_risk_score_and_a_target_of_defaults_give_the_same_choice():
     frame = planted(20_000, 1, proxy=True)
     frame = frame.assign(gbm=frame.income - 0.3 * frame.zone - 0.5 * frame.debt)
-    expected = audit(frame, data=DATA, review={"score": "gbm"}, search={}, parity={"approval_rate": 0.3})["search"]
+    parity = {"approval_rate": 0.3, "favourable": "high"}
+    expected = audit(frame, data=DATA, review={"score": "gbm"}, search={}, parity=parity)["search"]
     for sign, target in ((-1, frame.repaid), (1, 1 - frame.repaid), (-1, 1 - frame.repaid)):
         parity = {"approval_rate": 0.3, "favourable": "high" if sign > 0 else "low"}
         turned = frame.assign(gbm=sign * frame.gbm, repaid=target)
@@ -178,7 +180,7 @@ def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
         ({"search": {"methods": []}}, "nothing to try"),
         ({"search": {"methods": ["prune"]}}, "'drop'.* 'reweight'"),
         ({"search": {"methods": ["reweight"]}, "split": {"key": "id"}}, "needs a pooled table"),
-        ({"review": {"score": "gappy"}}, "needs parity.cut_off"),
+        ({"review": {"score": "gappy"}, "parity": {"favourable": "high"}}, "needs parity.cut_off"),
     ],
 )
 def test_refusals(tables, message):
