@@ -75,7 +75,8 @@ def _unforeseen(scenario: Scenario) -> list[str]:
     """The parts of this review whose cost depends on more than its shape."""
     parity = scenario.parity
     has_cut_off = parity.cut_off is not None or parity.approval_rate is not None
-    is_beyond_expansion = len(parity.given) > _MOST_EXPANDED_CONTROLS and (has_cut_off or parity.errors == "robust")
+    controls = len(parity.given) + (parity.form == "flexible")  # the prediction is one more
+    is_beyond_expansion = controls > _MOST_EXPANDED_CONTROLS and (has_cut_off or parity.errors == "robust")
     has_deeper_fits = parity.absorb or parity.cluster or scenario.data.weights or is_beyond_expansion
     parts = {
         "the search": scenario.search,

@@ -136,7 +136,10 @@ def test_warnings():
     reviewed(reading(FEATURES))
     with pytest.warns(UserWarning, match="reads the sensitive column 'male'"):
         reviewed(reading([*FEATURES, "male"]))
-    with pytest.warns(UserWarning, match="good for the applicant"):
+
+
+def test_a_review_of_a_number_is_refused_until_its_good_side_is_stated():
+    with pytest.raises(InputError, match="good for the applicant"):
         reviewed(LOGIT, favourable=None)
 
 

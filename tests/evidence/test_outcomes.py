@@ -11,7 +11,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from fairfhe._comparison.findings import _looked_for
+from fairfhe._comparison.findings import finding_changes
 from fairfhe._evidence.holder.outcomes import _large_bins
 from fairfhe._report import sheets
 from fairfhe._report.page import render
@@ -129,8 +129,8 @@ def test_a_limit_that_could_not_be_judged_does_not_pass(report, change, data, re
     assert reason in figure["detail"]
     source = Report.model_validate(report)
     (finding,) = (each for each in source.findings if each.kind == "calibration")
-    assert _looked_for(source, finding, source)
-    assert not _looked_for(Report.model_validate(found), finding, source)
+    assert finding in finding_changes(source, source).remaining
+    assert finding in finding_changes(source, Report.model_validate(found)).unexamined
 
 
 def test_shares_get_weighted_error_rates_and_never_pass(review):

@@ -25,7 +25,11 @@ FRAME["gbm"] = np.tanh(np.log(FRAME.income) - 10.5 + 0.5 * FRAME.tenure) - 0.5 *
 FRAME["w"] = RNG.lognormal(0, 0.5, 3000)
 ROW = np.arange(3000)
 DATA = {"features": ["income", "zip", "born", "tenure"], "sensitive": ["age", "race"]} | APPROVED
-REVIEW = {"review": {"score": "gbm"}, "parity": {"approval_rate": 0.4, "given": ["income", "job"]}}
+HIGH = {"favourable": "high"}
+REVIEW = {
+    "review": {"score": "gbm"},
+    "parity": HIGH | {"approval_rate": 0.4, "given": ["income", "job"], "form": "linear"},
+}
 
 
 def run(folder, split, frame=FRAME, backend="clear", sensitive=("age", "race"), **tables):
@@ -83,7 +87,7 @@ def test_adjusted_figures_equal_statsmodels(weights):
     assert np.average(approved, weights=w) == pytest.approx(0.4, abs=1e-3)
     assert (report["sent_to_ml"], report["crypto"]["encrypted"], report["accepted"]) == ([], False, None)
     x = design(FRAME, ["intercept", "race=Asian", "race=Black", "income", "job=driver", "job=nurse", "job=smith"])
-    linear = sm.WLS(FRAME.gbm, x, w).fit(cov_type="HC1" if weights else "nonrobust", use_t=True)
+    linear = sm.WLS(FRAME.gbm, x, w).fit(cov_type="HC1", use_t=True)
     logistic = sm.GLM(approved * 1, x, sm.families.Binomial(), var_weights=np.asarray(w)).fit(
         cov_type="HC0" if weights else "nonrobust"
     )
@@ -111,10 +115,11 @@ def assert_close(found, expected, where=""):
 
 def test_an_encrypted_review_equals_the_plain_one(tmp_path):
     settings = {"data": DATA | {"weights": "w"}, "review": {"score": "gbm"}}
-    settings["parity"] = {"approval_rate": 0.4, "given": ["job"]}
+    settings["parity"] = HIGH | {"approval_rate": 0.4, "given": ["job"]}
     plain, encrypted = audit(FRAME, **settings), run(tmp_path, True, backend="pyfhel", **settings)
     assert_close(encrypted["review"], plain["review"])
     assert encrypted["findings"] == plain["findings"]
+    assert_close(encrypted["figures"], plain["figures"])
     assert encrypted["crypto"]["encrypted"]
     race = plain["review"]["sensitive"]["race"]
     black = FRAME.race == "Black"
@@ -131,7 +136,7 @@ def test_a_review_takes_contributions_and_needs_no_target(tmp_path, split):
     frame = FRAME[["age", "race", "zip", "gbm"]].assign(shap_zip=-0.5 * (AREA < 3), tenure=FRAME.tenure.mask(BLACK))
     frame["shap_tenure"] = frame.gbm - frame.shap_zip
     data = {"target": None, "features": None, "sensitive": ["age", "race"]}
-    report = run(tmp_path, split, frame, data=data, review={"score": "gbm", "contributions": "shap_"})
+    report = run(tmp_path, split, frame, data=data, review={"score": "gbm", "contributions": "shap_"}, parity=HIGH)
     race = report["review"]["sensitive"]["race"]
     means = frame.groupby("race").shap_zip.mean()
     assert race["columns"]["zip"]["gap"]["Black"] == pytest.approx(means.Black - means.White, abs=1e-5)
@@ -156,7 +161,9 @@ def test_shares_get_both_estimators(tmp_path, split):
     columns = ["p_white", "p_black", "p_other"]
     frame.loc[:9, columns] = np.nan
     data = {"sensitive": ["race"], "shares": {"race": columns}, "features": ["x"]}
-    report = run(tmp_path, split, frame, sensitive=columns, data=data, review={"score": "gbm"}, parity={"cut_off": 0})
+    report = run(
+        tmp_path, split, frame, sensitive=columns, data=data, review={"score": "gbm"}, parity=HIGH | {"cut_off": 0}
+    )
     black = report["review"]["sensitive"]["race"]["groups"][0]
     known = frame[10:]
     shares = known[columns].div(known[columns].sum(axis=1), axis=0)
@@ -178,7 +185,7 @@ def test_shares_get_both_estimators(tmp_path, split):
 def test_one_share_is_never_cut_at_its_median(tmp_path, split):
     frame, truth = bisg()
     data = {"sensitive": ["p_black"], "features": ["x"]}
-    settings = {"data": data, "review": {"score": "gbm"}, "parity": {"cut_off": 0}}
+    settings = {"data": data, "review": {"score": "gbm"}, "parity": HIGH | {"cut_off": 0}}
     report = run(tmp_path, split, frame.assign(p_black=frame.p_black / 100), sensitive=["p_black"], **settings)
     rest, black = report["review"]["sensitive"]["p_black"]["groups"]
     assert rest["group"] == "everyone else"
@@ -273,7 +280,8 @@ POINTS = 700 + 40 * FRAME.tenure - 30 * BLACK
 )
 def test_what_would_pass_in_silence_is_a_finding(change, settings, kind, words):
     data = {"features": ["income"], "sensitive": ["race"], "target": None} | settings.get("data", {})
-    report = audit(FRAME.assign(**change), **{"review": {"score": "gbm"}} | settings | {"data": data})
+    tables = {"review": {"score": "gbm"}} | settings | {"data": data, "parity": HIGH | settings.get("parity", {})}
+    report = audit(FRAME.assign(**change), **tables)
     assert any(found["kind"] == kind and words in found["text"] for found in report["findings"])
 
 
@@ -281,7 +289,7 @@ def test_what_would_pass_in_silence_is_a_finding(change, settings, kind, words):
 def test_a_group_that_the_controls_determine_is_named_and_dates_are_days(tmp_path, split):
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(ROW % 700, "D")
     frame = FRAME.assign(branch=BLACK * 1, opened=days.astype(str))
-    settings = {"data": DATA | {"sensitive": ["race"]}, "parity": {"given": ["branch", "opened"]}}
+    settings = {"data": DATA | {"sensitive": ["race"]}, "parity": HIGH | {"given": ["branch", "opened"]}}
     race = run(tmp_path, split, frame, review={"score": "gbm"}, **settings)["review"]["sensitive"]["race"]
     assert "about 'Black': what is given determines it" in race["parity_test"]["warnings"][0]
     assert [group["adjusted_gap"] is None for group in race["groups"]] == [False, True, True]

@@ -81,7 +81,7 @@ def test_only_the_planted_segment_is_raised(report):
 
 def test_the_page_shades_the_finding_and_draws_periods_and_cut_offs(report):
     page = render(Report.model_validate(report))
-    assert page.count('<td class="raised">') == len([each for each in report["findings"] if each.get("segment")])
+    assert page.count('<td class="beyond">') == len([each for each in report["findings"] if each.get("segment")])
     assert page.count('<figure class="trend">') == 4
     assert "No quarter differs from the rest" in page
 

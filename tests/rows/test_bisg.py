@@ -86,7 +86,11 @@ def test_a_review_keeps_every_row_and_tells_no_name(tmp_path):
     frame.loc[200, "surname"] = "GARCIA"
     data = SETTINGS | {"sensitive": ["race", "both"], "crossed": {"both": ["race", "sex"]}}
     data["merge"] = {"race": {"other": ["native", "multiple"]}}
-    tables = {"review": {"score": "score"}, "parity": {"cut_off": 0.0}, "crypto": {"backend": "clear"}}
+    tables = {
+        "review": {"score": "score"},
+        "parity": {"favourable": "high", "cut_off": 0.0},
+        "crypto": {"backend": "clear"},
+    }
     black = shares(surname=frame.surname, zip=frame.zip)[:, RACES.index("black")]
     for report in both_reviews(tmp_path, frame, ["surname", "zip", "sex"], data=data, **tables):
         rates = {"year": 2010, "rows": 2000, "surname": 0.95, "place": 0.98, "first_name": None, "neither": 0.01}

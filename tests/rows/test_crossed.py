@@ -102,7 +102,7 @@ def test_an_audit_is_that_of_a_column_crossed_by_hand(tmp_path):
 
 def test_a_score_that_reads_a_part_is_a_finding():
     report = reviewed(people(), "score", "both", data={"crossed": {"both": ["race", "sex"]}}, review={"reads": "sex"})
-    assert "The score uses both itself: it reads sex." in [finding["text"] for finding in report["findings"]]
+    assert "The score uses both itself. It reads sex." in [finding["text"] for finding in report["findings"]]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ def review(folder, score, *, alter=None, known=300, name="notice", backend="clea
     divide(folder, frame, ["race", "notice"])
     data = {"target": None, "features": None, "sensitive": ["race"]} | tables.pop("data", {})
     tables = {"review": {"score": score, "approved": ["yes"] if score == "decision" else []}} | tables
+    tables["parity"] = {"favourable": "low" if "pricing" in tables else "high"} | tables.get("parity", {})
     return split_audit(folder, backend, {"known": name}, data=data, **tables)
 
 

@@ -138,7 +138,8 @@ class ScoreExaminer:
         )
         if facts.controls:
             found = found.model_copy(update=self._errors(groups, facts.controls))
-        if facts.controls and scenario.parity.given:
+        # The parity test does not hold fixed effects equal, so it would take the dealers' own levels for a disparity.
+        if facts.controls and scenario.parity.given and not scenario.parity.absorb:
             found = found.model_copy(update={"unevenness": self._unevenness(groups, found, by_group)})
         moments = self._quantities.moments(groups, reply)
         if moments is not None and (correlation := comparer.correlation(moments)) is not None:

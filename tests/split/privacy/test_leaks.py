@@ -18,7 +18,7 @@ split.key = "id"
 data.path = "comp.csv"
 data.sensitive = ["race"]
 """
-REVIEW = 'review.score = "y"\ndata.features = ["income"]\n'
+REVIEW = 'review.score = "y"\nparity.favourable = "high"\ndata.features = ["income"]\n'
 
 
 class Lender:
@@ -106,7 +106,9 @@ def test_a_filter_cannot_single_out_a_row(lender):
 
 
 def test_the_ledger_names_what_was_read_and_checks_its_files(lender):
-    settings = 'review.score = "y"\nreview.contributions = "part_"\ndata.only.default = ["0"]'
+    settings = (
+        'review.score = "y"\nparity.favourable = "high"\nreview.contributions = "part_"\ndata.only.default = ["0"]'
+    )
     assert lender.ask(settings, "--dry-run").returncode == 0
     (answered,) = (each for each in lender.events() if each["event"] == "answered")
     (lender.folder / "ledger.jsonl.filters" / answered["row_set"]).write_bytes(b"")

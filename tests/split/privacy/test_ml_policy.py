@@ -224,7 +224,7 @@ def test_rare_levels_are_pooled_in_training_and_test_rows(tmp_path):
     report = split_audit(
         tmp_path, data=data, model={"kind": "logistic"}, search={}, limits=load_limits(tmp_path / "policy.toml")
     )
-    assert "job=clerk" in report["rounds"][0]["model"]["coef"]
+    assert "job=(rare levels)" in report["rounds"][0]["model"]["coef"]
     assert "(rare levels)" in report["accepted"].columns["job"]
     assert not any(text in frame for text in (b"rare 1", b"tenure=999") for frame in report["sent_to_comp"])
 

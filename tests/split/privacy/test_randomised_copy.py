@@ -68,6 +68,7 @@ def task(folder, data=None, split=None, **tables):
         "review": DECISION,
         "crypto": {"backend": "clear"},
     }
+    tables["parity"] = {"favourable": "low" if "pricing" in tables else "high"} | tables.get("parity", {})
     return task_from_files(validate(settings | tables, "test"), folder)
 
 
