@@ -42,7 +42,7 @@ def screened_report(report: Report) -> Report:
     sources = [*(each.sensitive for each in resumed), *report.scores.values(), *(each.sensitive for each in fresh)]
     features = sources[-1] if sources else {}
     withheld = choose(
-        features, data, [*(each for each in report.figures if each.stops_a_pass), *(report.findings or [])], floor
+        features, data, [*(each for each in report.figures if each.stops_a_pass), *report.findings], floor
     )
     screen = _Screen(features, data, withheld, report.left_out, report.test_rows.dropped if report.test_rows else 0)
     left_out = report.left_out and screen.left_out(report.left_out)
@@ -59,7 +59,7 @@ def screened_report(report: Report) -> Report:
         shown,
         reason=report.reason and reword(report.reason),
         figures=list(screened_figures(report, shown, withheld)),
-        findings=[_changed(each, text=reword(each.text)) for each in report.findings or []],
+        findings=[_changed(each, text=reword(each.text)) for each in report.findings],
         checks=[_changed(each, text=reword(each.text)) for each in report.checks],
         notes=list(map(reword, report.notes)),
         search=shown.search and _reworded_search(shown.search, reword),

@@ -56,9 +56,10 @@ class GroupQuestions:
 
     def against_best(self) -> Iterator[Question]:
         """The best-treated group was picked for its luck too, so a figure against it must be clearly past the limit."""
+        references = [group.group for group in self._found.groups if group.reference]  # compared both ways already
         for group, best in _pairs(self._found.against_best):
             for measure in ("air", "smd"):
-                if measure in self.limits:
+                if measure in self.limits and group.group not in references:
                     asked = self._question(measure, group, best)
                     family = self._score, measure, "best"
                     yield replace(asked, p=p_of_limit(asked), family=family, excused="unnamed", is_minor=True)

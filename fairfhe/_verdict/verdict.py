@@ -138,7 +138,7 @@ def in_words(report: Report, today: date, uncovered: str) -> Report:
     matters = {_matter_of(each): _as_finding(each) for each in reversed(_by_measure(figures)) if each.stops_a_pass}
     keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
     scores = {None: report.final.sensitive} | report.scores
-    on_checks = [each for each in report.findings or [] if each.check]
+    on_checks = [each for each in report.findings if each.check]
     registered, notes = apply_register(
         [*(matters[key] for key in keys), *on_checks], scores, report.scenario.policy, today
     )
@@ -209,7 +209,7 @@ def _doubts(figures: Sequence[Figure], matters: Mapping[Matter, Finding]) -> lis
 
 def _conclusion(report: Report, uncovered: str) -> tuple[str, str]:
     """The verdict's reason, and what to do next."""
-    findings, scenario = report.findings or [], report.scenario
+    findings, scenario = report.findings, report.scenario
     if report.verdict == "meets":
         reason, next_step = (
             "Every check held, and every judged figure is within its limit." + uncovered,
