@@ -125,7 +125,7 @@ def _control_columns(held: pd.DataFrame, floor: int, hidden: Collection[str]) ->
             continue
         for level, rows in counts[counts > 0].iloc[1:].items():
             label = f"{name}={level}" if is_shown and rows >= floor else None
-            yield _Column(label, _as_column((column == level).to_numpy(float)))
+            yield _Column(label, _as_column(np.asarray(column == level, float)))
 
 
 def _as_column(values: Floats) -> sparse.csr_array:

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from . import summary
+from .figure_record import Status
 from .policy_table import PolicyRow, standings
 from .record import Report
 
 # A printed Letter page has room for so many lines of text, besides the headings and the lines on what follows.
 _LINES = 40.5
-_LINE_LENGTH = 88
-_SMALL_LINE_LENGTH = 100  # of the small print
+_LINE_LENGTH = 90
+_SMALL_LINE_LENGTH = 106  # of the small print
 _SMALL_LINE, _ROW_MARGIN = 0.88, 0.27
 _HEADLINE_LENGTH = 66
-_TABLE_LINES = 8, 18  # at the least, and at the most while findings are left over
-_LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 38, 16  # on one line of the table
+_TABLE_LINES = 10, 18  # at the least, and at the most while findings are left over
+_LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 36, 15  # on one line of the table
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,9 @@ class Cover:
     rows: list[PolicyRow]
     shown_rows: list[PolicyRow]
 
-    @property
-    def also_failing(self) -> list[PolicyRow]:
-        """The failing groups for which the table has no room. The page names them."""
-        return [row for row in self.rows if row.status == "beyond" and row not in self.shown_rows]
+    def left_off(self, status: Status) -> list[PolicyRow]:
+        """The groups of this status for which the table has no room."""
+        return [row for row in self.rows if row.status == status and row not in self.shown_rows]
 
 
 def cover(report: Report) -> Cover:
@@ -46,14 +46,16 @@ def cover(report: Report) -> Cover:
     room = _LINES - _lines([report.next_step or "", report.reason or "", *report.scenario.report.caveats])
     room -= 1.15 * math.ceil(len(summary.headline(report)) / _HEADLINE_LENGTH)
     room -= _small_lines([*scope.values(), " ".join([*remarks, *summary.circumstances(report), summary.DISCLAIMER])])
-    room -= _small_lines([" ".join(summary.legend(report, rows))] if rows else [])
     room -= 2.5 * (not summary.without_ml(report))  # for an alarm
     # The failing groups come first, then the sentences, and then the other groups.
     failing = [row for row in rows if row.status == "beyond"]
     needed = _table_lines(_with_references(failing, rows))
-    needed = max(_TABLE_LINES[0], min(needed, _TABLE_LINES[1], room - _lines(findings[:1])))
-    shown = _fitting(rows, max(needed, room - _lines([*findings, *doubts])))
-    room -= _table_lines(shown) + _lines([", ".join(f"“{row.label}”" for row in failing if row not in shown)])
+    needed = max(
+        _TABLE_LINES[0], min(needed, _TABLE_LINES[1], room - _lines(findings[:1]) - _legend_lines(report, rows))
+    )
+    shown = _fitting(rows, max(needed, room - _lines([*findings, *doubts]) - _legend_lines(report, rows)))
+    room -= _table_lines(shown) + _legend_lines(report, shown)
+    room -= _lines([", ".join(f"“{row.label}”" for row in failing if row not in shown)])
     shown_findings = _how_many(findings, room - (0 if failing else _lines(doubts[:1])), least=1)
     shown_doubts = _how_many(doubts, room - _lines(findings[:shown_findings]), least=0 if failing else 1)
     if failing and shown_findings < len(findings):
@@ -82,6 +84,10 @@ def _table_lines(rows: Sequence[PolicyRow]) -> float:
 
     headings = [1] * len({row.sensitive for row in rows})
     return sum(_ROW_MARGIN + _SMALL_LINE * count for count in (*headings, *map(lines, rows)))
+
+
+def _legend_lines(report: Report, rows: Sequence[PolicyRow]) -> float:
+    return _small_lines([" ".join(summary.legend(report, rows))] if rows else [])
 
 
 def _lines(paragraphs: Iterable[str]) -> float:

@@ -10,12 +10,12 @@ from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .evidence_record import Evaluation
 from .figure_record import Measure, worst_first
-from .policy_table import PolicyRow, by_feature, standings
+from .policy_table import PolicyRow, by_feature, standings, with_harm
 from .readings import reading
 from .record import Action, Report, RoundResult
 from .segments import FAMILY_LEVEL, unusual_periods
 from .wording import counted as counted
-from .wording import first_names
+from .wording import first_names as first_names
 
 DISCLAIMER = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _ERRORS = {
@@ -102,6 +102,8 @@ def legend(report: Report, rows: Sequence[PolicyRow]) -> Iterator[str]:
         yield f"Gaps are in {gap_unit(report)}, and positive if the group pays more."
     elif "adjusted_gap" in measures or figures.cut_off is None:
         yield f"Gaps are in {gap_unit(report)}."
+    if any(row.group and row.group.harm and (row.sensitive, row.label) in with_harm(report.figures) for row in rows):
+        yield "If the cost leaves out any loans, the notes on the run say how many."
     if figures.cut_off is not None and noun(report) != "decision":
         side = "at or above" if figures.favourable == "high" else "below"
         yield f"A {noun(report)} {side} {figures.cut_off:.4g} counts as approved."

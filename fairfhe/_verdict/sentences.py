@@ -52,6 +52,8 @@ class Sentence:
         of_columns = _OF_COLUMNS.get(figure.measure)
         if of_columns:
             said = of_columns(figure)
+        elif figure.measure == "direct_use":
+            said = f"The {'decision' if self._is_decision else 'score'} uses {figure.sensitive} itself."
         elif figure.value is None:
             what = "is beyond the limit" if figure.status == "beyond" or figure.rounded else "could not be computed"
             said = f"{self._opening('For')}, {NOUNS[figure.measure]} against {self._against} {what}."
@@ -184,9 +186,10 @@ class Sentence:
         else:
             fare = f"score {about}{size:.3g} {'higher' if is_higher else 'lower'}"
         said = f"{self._held_equal()} {fare} than {self._against}{interval}."
+        said += f" {self._asks('allows')}"
         if self._figure.status == "beyond" and self._own and self._own.harm and not self._figure.rounded:
-            said += f" That costs them about {money(self._own.harm.value)} over their loans' terms."
-        return f"{said} {self._asks('allows')}{self._explained()}"
+            said += f" The gap costs them about {money(self._own.harm.value)} over their loans' terms."
+        return said + self._explained()
 
     def outcome(self) -> str:
         points = f"{self._number(100 * self._value, 100 * self._limit)} points"
@@ -237,7 +240,6 @@ _OF_COLUMNS: dict[Measure, Callable[[Figure], str]] = {
     "kept_term": lambda each: (
         f"{each.column} is kept, although its coefficient moves when {each.sensitive} is added to the model."
     ),
-    "direct_use": lambda each: f"The score uses {each.sensitive} itself.",
     "parity_test": lambda each: (
         f"With the controls held equal, the groups of {each.sensitive} differ by more than their average gaps explain "
         "(by the parity test, p < 0.001)."
