@@ -6,6 +6,7 @@ from .._errors import RunStatus
 from .._evidence.comp.examiner import Examination
 from .._evidence.comp.widths import noise_widths
 from .._pooled.file_review import FileReviewer
+from .._pooled.regressions import WholeRegressions
 from .._pooled.sums import PlainSums
 from .._protocol.questions import ScoreQuestion
 from .._report.folder import FILE_REVIEW
@@ -29,6 +30,7 @@ class ReviewJob(Job):
         super().__init__(task, session, source)
         if known and isinstance(source, EncryptedSums):
             source.spot_checker = SpotChecker(known, self.rows.examined.layout, self.scenario.parity.favourable)
+        self._holder = source.holder if isinstance(source, PlainSums) else None
         self._file_reviewer = None
         if self.scenario.files and isinstance(source, PlainSums):  # the settings refuse [files] on split data
             self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, self.scenario.files)
@@ -61,6 +63,10 @@ class ReviewJob(Job):
                 self.results.scores.clear()  # they came from the same file
                 raise
         self.results.notes += self._evaluator.notes
+        if self._holder:
+            vectors = self._holder.vectors_of(ScoreQuestion())
+            whole = WholeRegressions(vectors.examined, vectors.columns, self._holder.rows.examined, self.scenario)
+            self.results.review = whole.added_to(review, self.rows.examined)
         self._search((), review)
         if self._file_reviewer:
             progress.step("Matching files")

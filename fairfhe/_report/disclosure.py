@@ -179,6 +179,7 @@ class _Screen:
             cut_offs=[_changed(each, groups=self._groups(name, each.groups)) for each in found.cut_offs],
             parity_test=_vaguer_test(found.parity_test, gone) if gone else found.parity_test,
             predicted_r2=_without(found.predicted_r2, self._withheld_terms(name, found.predicted_r2)),
+            regressions=[] if gone else found.regressions,
             columns=columns,
             joint_proxy=None if found.joint_proxy and found.joint_proxy.group in gone else found.joint_proxy,
             gap=_without(found.gap, uncompared),

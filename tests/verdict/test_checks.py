@@ -219,7 +219,7 @@ def test_contributions_that_name_a_sensitive_column_are_a_finding(review, column
 
 def test_a_score_that_is_known_to_read_a_sensitive_column_fails():
     report = reviewed(decisions("race", ("White", 900, 500), ("Black", 900, 500)), "approved", review={"reads": "race"})
-    assert (report["verdict"], texts(report)) == ("fails", "The score uses race itself. It reads race.")
+    assert (report["verdict"], texts(report)) == ("fails", "The decision uses race itself. It reads race.")
 
 
 def test_contributions_of_other_rows_give_no_drivers(review):

@@ -48,7 +48,7 @@ class ScoreVectors:
         is_flexible = settings.given and settings.form == "flexible"
         if is_flexible and (prediction := cross_fitted(examined.score, columns.given, weights)) is not None:
             columns = replace(columns, given=columns.given.assign(**{PREDICTION: prediction}))
-        self._columns, self._controls = columns, controls_of(columns, weights) if scenario.adjusts else None
+        self.columns, self._controls = columns, controls_of(columns, weights) if scenario.adjusts else None
         self.terms = terms = examined.terms(settings.favourable)
         moments = {"rows": terms["rows"], "weight": weights, "merit": terms["merit"]}
         self._vectors = [Vectors.labelled(VectorName.FIGURES, terms), Vectors.labelled(VectorName.MOMENTS, moments)]
@@ -174,7 +174,7 @@ class ScoreVectors:
 
     def explained(self) -> Answer:
         """The regression on the controls and on the columns of parity.explain."""
-        if (controls := controls_of(self._columns.with_explaining(), self._weights)) is None:
+        if (controls := controls_of(self.columns.with_explaining(), self._weights)) is None:
             return Answer(None, [])
         facts, vectors = self._regression(controls)
         return Answer(ExplainFacts(controls=facts), [Vectors.labelled(VectorName.FIGURES, self.terms), *vectors])
