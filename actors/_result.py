@@ -76,7 +76,7 @@ class AuditResult:
     def figures(self) -> pd.DataFrame:
         """A row for each figure that was judged, with its limit and status, the worst first."""
         rows = [figure.model_dump(mode="json") for figure in self._typed.figures]
-        return pd.DataFrame(rows, columns=list(Figure.model_fields))
+        return pd.DataFrame(rows, columns=Figure.stored_keys())
 
     @property
     def findings(self) -> pd.DataFrame:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Literal
 
+from pydantic import Field
+
 from .._scenario.policy import Limit, start_of
 from .base import Record
 
@@ -29,7 +31,16 @@ RATIOS: tuple[Measure, ...] = ("air", "air_of_applications", "adjusted_odds_rati
 OF_COLUMNS: tuple[Measure, ...] = ("proxy_auc", "joint_proxy_auc", "power_lost", "direct_use", "kept_term")
 # Why a figure is open, or is only noted.
 Reason = Literal[
-    "uncertain", "not computed", "shares", "no controls", "uneven", "unnamed", "small", "segment", "favoured"
+    "uncertain",
+    "not computed",
+    "shares",
+    "no controls",
+    "uneven",
+    "unnamed",
+    "small",
+    "segment",
+    "favoured",
+    "harmless",
 ]
 
 
@@ -62,6 +73,7 @@ class Figure(Record):
     reason: Reason | None
     named: bool  # whether the scenario asked for this comparison
     rounded: bool = False  # whether its exact value is withheld
+    exact: float | None = Field(default=None, exclude=True)  # that value, for the register alone
     detail: str = ""  # a sentence with what the numbers do not say
     text: str = ""  # the figure in words, if it is beyond or open
     accepted: Acceptance | None = None

@@ -172,4 +172,6 @@ def _in_round_numbers(figure: Figure, places: int | None) -> Figure:
     if figure.value is not None and places:
         is_in_units = figure.measure == "adjusted_gap"  # of the score, which may be of any size
         value = float(f"{figure.value:.{places}g}") if is_in_units else round(figure.value, places)
-    return figure.model_copy(update={"value": value, "rounded": True} | dict.fromkeys(("low", "high", "p")))
+    return figure.model_copy(
+        update={"value": value, "rounded": True, "exact": figure.value} | dict.fromkeys(("low", "high", "p"))
+    )

@@ -17,14 +17,17 @@ _NAMING = ("kind", "sensitive", "group", "column", "segment", "score", "check")
 
 
 def apply_register(
-    matters: Sequence[Finding], scores: Scores, policy: PolicySettings, today: date
+    matters: Sequence[tuple[Finding, float | None]], scores: Scores, policy: PolicySettings, today: date
 ) -> tuple[list[Finding], list[str]]:
-    """The findings and the open figures as the register leaves them, and a note on each entry that matches none."""
+    """The findings and the open figures as the register leaves them, and a note on each entry that matches none.
+
+    Each comes with its exact value, if the report withholds that.
+    """
     registered, notes, used = [], [], list[RegisterEntry]()
-    for matter in matters:
+    for matter, exact in matters:
         entries = [entry for entry in policy.accepted if _names(entry, matter, scores)]
         used += entries
-        registered.append(_under(entries, matter, today))
+        registered.append(_under(entries, matter, exact, today))
     for number, entry in enumerate(policy.accepted, 1):
         if entry not in used:
             named = ", ".join(f"{key} “{getattr(entry, key)}”" for key in _NAMING if getattr(entry, key))
@@ -51,12 +54,12 @@ def _names(entry: RegisterEntry, finding: Finding, scores: Scores) -> bool:
     return found is not None and any(group.reference and group.group == finding.against for group in found.groups)
 
 
-def _under(entries: list[RegisterEntry], finding: Finding, today: date) -> Finding:
+def _under(entries: list[RegisterEntry], finding: Finding, exact: float | None, today: date) -> Finding:
     """The finding as the entry that runs longest leaves it, of those that hold if any does."""
     if not entries:
         return finding
-    entry = max(entries, key=lambda each: (not _objections(each, finding, today), each.until))
-    if objections := _objections(entry, finding, today):
+    entry = max(entries, key=lambda each: (not _objections(each, finding, exact, today), each.until))
+    if objections := _objections(entry, finding, exact, today):
         text = f"{finding.text} It is in the register, but {' and '.join(objections)}."
         return finding.model_copy(update={"text": text})
     accepted = Acceptance(owner=entry.owner, reason=entry.reason, until=entry.until, bound=_bound(entry, finding))
@@ -67,10 +70,10 @@ def _bound(entry: RegisterEntry, finding: Finding) -> float | None:
     return entry.down_to if finding.measure in RATIOS else entry.up_to
 
 
-def _objections(entry: RegisterEntry, finding: Finding, today: date) -> list[str]:
+def _objections(entry: RegisterEntry, finding: Finding, exact: float | None, today: date) -> list[str]:
     """Why an entry no longer accepts its finding."""
     objections = [f"its acceptance expired on {entry.until}"] if today > entry.until else []
-    if finding.value is None:
+    if (value := finding.value if exact is None else exact) is None:
         # A bound that cannot be checked accepts nothing, unless the entry quotes what is said instead.
         is_blind = (entry.down_to, entry.up_to) != (None, None) and not entry.words
         return (
@@ -78,7 +81,9 @@ def _objections(entry: RegisterEntry, finding: Finding, today: date) -> list[str
         )
     bound, is_ratio = _bound(entry, finding), finding.measure in RATIOS
     if bound is None:
-        objections.append(f"its entry needs {'down_to' if is_ratio else 'up_to'}, to bound {finding.value:.3g}")
-    elif finding.value < bound if is_ratio else finding.value > bound:
-        objections.append(f"it has worsened to {beside(finding.value, bound)}, beyond the accepted {bound:g}")
+        shown = "its value" if finding.value is None else f"{finding.value:.3g}"
+        objections.append(f"its entry needs {'down_to' if is_ratio else 'up_to'}, to bound {shown}")
+    elif value < bound if is_ratio else value > bound:
+        to = f" to {beside(value, bound)}," if exact is None else ""
+        objections.append(f"it has worsened{to} beyond the accepted {bound:g}")
     return objections

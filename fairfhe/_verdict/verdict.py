@@ -46,7 +46,7 @@ _ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
     "adjusted": (
         "adjusted gap",
         "adjusted gaps",
-        "The controls do not explain the gap, so compare the group's files with like ones, as [files] does.",
+        "The controls do not explain the gap, so review the group's files beside like ones.",
     ),
     "disparity": (
         "disparity",
@@ -55,7 +55,7 @@ _ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
     ),
     "false_denials": ("gap in false denials", "gaps in false denials", "Find why the score errs more for that group."),
     "calibration": ("gap in calibration", "gaps in calibration", "Find why the score errs more for that group."),
-    "proxy": ("proxy", "proxies", "Remove each proxy from the model, or show that it is needed."),
+    "proxy": ("proxy", "proxies", "Stop using each proxy, or show that it is needed."),
 }
 _ON_CHECKS = "Follow the advice that ends each finding on a check, and run again."
 _ON_OPEN = "Look into each open figure. One that is only uncertain needs more rows, such as those of a longer period."
@@ -135,13 +135,13 @@ def in_words(report: Report, today: date, uncovered: str) -> Report:
         for each in report.figures
     ]
     # One matter stands for a group's figures of one kind and status, which are two views of one gap.
-    matters = {_matter_of(each): _as_finding(each) for each in reversed(_by_measure(figures)) if each.stops_a_pass}
+    leading = {_matter_of(each): each for each in reversed(_by_measure(figures)) if each.stops_a_pass}
     keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
     scores = {None: report.final.sensitive} | report.scores
     on_checks = [each for each in report.findings if each.check]
-    registered, notes = apply_register(
-        [*(matters[key] for key in keys), *on_checks], scores, report.scenario.policy, today
-    )
+    matters = [(_as_finding(leading[key]), _size(leading[key], leading[key].exact)) for key in keys]
+    matters += [(each, None) for each in on_checks]
+    registered, notes = apply_register(matters, scores, report.scenario.policy, today)
     by_matter = dict(zip(keys, registered, strict=False))
     figures = [
         each.model_copy(update={"accepted": accepted})
@@ -172,8 +172,12 @@ def _by_measure(figures: Sequence[Figure]) -> list[Figure]:
     return sorted(figures, key=lambda each: list(KINDS).index(each.measure))
 
 
+def _size(figure: Figure, value: float | None) -> float | None:
+    """A value as the register bounds it: a ratio as it is, and anything else by its size on the adverse side."""
+    return value if value is None or figure.measure in RATIOS else figure.shortfall(value)
+
+
 def _as_finding(figure: Figure) -> Finding:
-    value = figure.value if figure.value is None or figure.measure in RATIOS else figure.shortfall(figure.value)
     is_of_column = figure.measure in OF_COLUMNS
     return Finding(
         kind=KINDS[figure.measure],
@@ -183,7 +187,7 @@ def _as_finding(figure: Figure) -> Finding:
         text=figure.text,
         check=None,
         segment=figure.segment,
-        value=value,
+        value=_size(figure, figure.value),
         measure=None if figure.measure in ("direct_use", "kept_term") else figure.measure,
         against=figure.against,
         score=figure.score,

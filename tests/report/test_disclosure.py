@@ -226,11 +226,11 @@ def test_a_finding_whose_cell_is_withheld_is_stated_in_round_figures():
     assert withheld_note(FLOOR) in report["notes"]
 
 
-def test_the_register_quotes_a_withheld_figure_only_as_it_is_rounded():
+def test_the_register_judges_the_whole_figure_and_does_not_quote_it():
     entry = {"kind": "disparity", "sensitive": "race", "group": "Black", "segment": "branch=a", "down_to": 0.5602}
     entry |= {"owner": "Risk", "reason": "Known", "until": "2999-01-01"}
     (finding,) = in_branches(policy={"accepted": [entry]})["findings"]
-    assert finding["text"].endswith("it has worsened to 0.56, beyond the accepted 0.5602.")
+    assert finding["text"].endswith("it has worsened beyond the accepted 0.5602.")
     assert not finding.get("accepted")
 
 

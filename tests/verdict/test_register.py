@@ -48,7 +48,7 @@ def registered(report, entry, today=date(2027, 6, 30), **changes):
     """The report's one finding, changed so, under a register of one entry; and the notes."""
     (finding,) = report.findings
     scores, policy = {None: report.final.sensitive}, PolicySettings(accepted=[entry])
-    (finding,), notes = apply_register([Finding(**dict(finding) | changes)], scores, policy, today)
+    (finding,), notes = apply_register([(Finding(**dict(finding) | changes), None)], scores, policy, today)
     return finding, notes
 
 
