@@ -21,6 +21,7 @@ _REASONS: dict[Reason, str] = {
     "small": "small",
     "segment": "one segment",
     "favoured": "allowed",
+    "harmless": "credit factors, or no gap",
 }
 _LEFT, _RIGHT = -1.5, 3.5  # the chart's edges, in multiples of a figure's limit
 

@@ -134,7 +134,7 @@ class GroupQuestions:
             adverse="high" if is_high else "low",
             family=(self._score, measure),
             detail="" if estimate.figure else self._why_lacking(measure, group, other),
-            excused=_favoured(self._name, group.group, other.group) or ("small" if group.size < self._least else None),
+            excused=favoured(self._name, group.group, other.group) or ("small" if group.size < self._least else None),
             cannot_fail="no controls" if lacks_controls and scenario.policy.adjusted_gap is None else None,
             cannot_pass="shares" if found.probabilistic and is_outcome else None,
         )
@@ -201,7 +201,7 @@ def subgroup_questions(
             named=False,
             family="unnamed",
             is_minor=each.is_beside_few,
-            excused=_favoured(each.sensitive, each.group, each.against) or "unnamed",
+            excused=favoured(each.sensitive, each.group, each.against) or "unnamed",
             cannot_fail="unnamed",
         )
 
@@ -211,7 +211,7 @@ def _pairs(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
         yield from ((group, reference) for group in groups if not (group.reference or is_non_answer(group.group)))
 
 
-def _favoured(feature: str, group: str | None, against: str | None) -> Literal["favoured"] | None:
+def favoured(feature: str, group: str | None, against: str | None) -> Literal["favoured"] | None:
     """Regulation B lets a lender favour the elderly, and a joint file is no comparator."""
     kinds: list[Callable[[str], bool]] = [lambda label: is_elderly(feature, label), is_joint]
     return "favoured" if any(is_kind(against or "") and not is_kind(group or "") for is_kind in kinds) else None
@@ -225,7 +225,7 @@ def _mirrored(asked: Question) -> Question:
             return figure and figure.negative
         return figure.reciprocal if figure.value else None
 
-    favoured = _favoured(asked.sensitive, asked.against, asked.group)
+    allowed = favoured(asked.sensitive, asked.against, asked.group)
     lacks_figure = turned(asked.figure) is None  # the figure itself is open then, or beyond
     return replace(
         asked,
@@ -235,7 +235,7 @@ def _mirrored(asked: Question) -> Question:
         second=turned(asked.second),
         is_mirror=True,
         is_minor=True,
-        excused=favoured
+        excused=allowed
         or (asked.excused if asked.excused != "favoured" else None)
         or ("small" if lacks_figure else None),
     )

@@ -14,7 +14,7 @@ from .._report.wording import first_names
 from .._scenario.settings import Scenario
 from .._stats.labels import CROSSING, is_non_answer
 from .._tables.names import match_key
-from .groups import p_of_limit
+from .groups import favoured, p_of_limit
 from .rule import Question
 
 _DERIVED = {"", "bin", "binned", "band", "bucket", "group", "flag", "ind", "code", "sq", "squared", "log", "woe"}
@@ -57,13 +57,29 @@ def proxy_questions(name: str, final: Evaluation, last: RoundResult | None, scen
             yield certain("kept_term", column)
     if (joint := found.joint_proxy) and not any(evidence.proxy for evidence in found.columns.values()):
         detail = f"Most of that comes from {first_names(joint.columns)}."
-        yield replace(strength("joint_proxy_auc", None, joint.auc, joint.auc_low, joint.group), detail=detail)
+        asked = replace(strength("joint_proxy_auc", None, joint.auc, joint.auc_low, joint.group), detail=detail)
+        # Enough sound credit factors together tell the young or the old, so that alone shows nothing.
+        are_controls = set(map(match_key, joint.columns)) <= set(map(match_key, scenario.parity.held_equal))
+        is_harmless = are_controls or not _has_gap(name, joint.group, found, scenario)
+        yield replace(asked, excused="harmless") if is_harmless else asked
     sources = dict.fromkeys(final.traits.contributions if final.traits else [], "Its contributions include")
     sources |= dict.fromkeys(scenario.review.reads if scenario.review else [], "It reads")
     stating = scenario.data.columns_stating(name)
     for column, how in sources.items():
         if match_key(column) in map(match_key, stating) or _encodes(column, name, found):
             yield certain("direct_use", column, f"{how} {column}.")
+
+
+def _has_gap(feature: str, label: str, found: Disparity, scenario: Scenario) -> bool:
+    """Whether the group is clearly behind or ahead, but for being favoured as the law allows."""
+    reference = next(group.group for group in found.groups if group.reference)
+    sign = 1 if scenario.parity.favourable == "high" else -1
+    for group in (each for each in found.groups if each.is_judged and label in (each.group, reference)):
+        for gap, way in ((group.smd, 1), (group.adjusted_gap, sign)):
+            pair = (group.group, reference) if gap and way * gap.value < 0 else (reference, group.group)
+            if gap and gap.is_clearly_not(0) and not favoured(feature, *pair):
+                return True
+    return False
 
 
 def _encodes(column: str, feature: str, found: Disparity) -> bool:

@@ -73,7 +73,7 @@ def _status(question: Question, figure: Figure, tests: int) -> tuple[Status, Rea
         within = [not (past or is_past(bound, end_of(limit))) for past, bound in zip(beyond, worst, strict=True)]
     if within and all(within) and not question.cannot_pass:
         return "within", None
-    if beyond and all(beyond) and is_significant and question.excused != "favoured":
+    if beyond and all(beyond) and is_significant and question.excused not in ("favoured", "harmless"):
         return ("open", question.cannot_fail) if question.cannot_fail else ("beyond", None)
     if question.excused:
         return "noted", question.excused

@@ -63,3 +63,11 @@ def test_a_crossed_feature_is_crossed_again_with_the_others():
     settings["data"] = {"crossed": {"origin": ["race", "ethnicity"]}}
     figures = review("approved", table, sensitive=["origin", "sex"], settings=settings).figures
     assert list(figures.query("status == 'open'").group) == ["Black & Not Hispanic & Female"]
+
+
+def test_columns_that_tell_a_group_together_are_only_noted_if_it_fares_like_the_rest():
+    table, settings = LENDERS["unfair_weak_proxies"](0)
+    table["score"] += 1.7 * table.filter(regex=r"^x\d").sum(axis=1)
+    result = review("score", table, sensitive=["race"], settings=settings | {"data": {}})
+    (joint,) = result.figures.query("measure == 'joint_proxy_auc'").itertuples()
+    assert (result.verdict, joint.status, joint.value) == ("meets", "noted", pytest.approx(0.92, abs=0.02))
