@@ -52,6 +52,10 @@ def reading(figure: Figure, reference: str | None) -> Reading:
     if (limit := signed_limit(figure)) is not None:
         limit = _shown(figure, limit)
     form = gap_format(limit or figure.value or 1) if figure.measure == "adjusted_gap" else ".2f"
+    if figure.measure == "adjusted_gap" and limit:  # in one digit fewer, unless a number would seem to touch a limit
+        short = gap_format(10 * limit)
+        numbers = {format(each, short) for each in (figure.value, figure.low, figure.high) if each is not None}
+        form = form if numbers & {format(each, short) for each in (limit, signed_limit(figure, end_of))} else short
     value = interval = ""
     if figure.value is not None:
         shown = _shown(figure, figure.value)
@@ -61,9 +65,6 @@ def reading(figure: Figure, reference: str | None) -> Reading:
             value = beside(shown, limit) if form == ".2f" and limit is not None else format(shown, form)
     if figure.low is not None and figure.high is not None and figure.low != figure.high:
         low, high = sorted(_shown(figure, bound) for bound in (figure.low, figure.high))
-        if figure.measure == "adjusted_gap" and limit:  # in one digit fewer, unless a bound would seem to touch a limit
-            short, ends = gap_format(10 * limit), (limit, signed_limit(figure, end_of))
-            form = form if {format(each, short) for each in ends} & {f"{low:{short}}", f"{high:{short}}"} else short
         is_unbounded = figure.measure in RATIOS and high >= _MOST_ODDS
         interval = f"{low:{form}} or more" if is_unbounded else f"{low:{form}} to {high:{form}}"
     start, end = (_limit_text(figure, signed_limit(figure, part)) for part in (start_of, end_of))
