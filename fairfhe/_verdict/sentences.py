@@ -55,7 +55,8 @@ class Sentence:
         elif figure.measure == "direct_use":
             said = f"The {'decision' if self._is_decision else 'score'} uses {figure.sensitive} itself."
         elif figure.value is None:
-            what = "is beyond the limit" if figure.status == "beyond" or figure.rounded else "could not be computed"
+            lacking = "could not be cleared" if figure.rounded else "could not be computed"
+            what = "is beyond the limit" if figure.status == "beyond" else lacking
             said = f"{self._opening('For')}, {NOUNS[figure.measure]} against {self._against} {what}."
         else:
             said = _OF_GROUPS[figure.measure](self)

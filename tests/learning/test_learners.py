@@ -105,10 +105,10 @@ def test_the_built_in_learners_need_only_the_public_interface():
         def fit(self, columns):
             return copied["Logistic"](self.table).fit(columns)
 
-    frame = loans(200)
+    frame, every_count = loans(200), {"report": {"min_cell": 1}}  # so that no note is about withheld figures
     assert not re.search(r"(?<!self)\._\w", source)
-    report = join(task_of(frame, **LOGISTIC, crypto={"solve": "ml"}), learner=Copy)
+    report = join(task_of(frame, **LOGISTIC, **every_count, crypto={"solve": "ml"}), learner=Copy)
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
     assert report["notes"] == []
-    (warning,) = join(task_of(frame, **LOGISTIC), learner=Copy)["notes"]
+    (warning,) = join(task_of(frame, **LOGISTIC, **every_count), learner=Copy)["notes"]
     assert "its own `fit`, which was not used" in warning
