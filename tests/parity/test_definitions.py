@@ -113,7 +113,8 @@ def test_neighbouring_notions():
 def test_every_round_of_an_audit_is_evaluated():
     frame = loans(900, proxy=2)
     settings = {"data": {"features": FEATURES} | APPROVED, "model": {"kind": "logistic"}}
-    rounds = audit(frame, **settings, parity={"given": ["approved"], "cuts": {"age": 50}})["rounds"]
+    parity_settings = {"given": ["approved"], "form": "linear", "cuts": {"age": 50}}
+    rounds = audit(frame, **settings, parity=parity_settings)["rounds"]
     assert len(rounds) == 2
     for record in rounds:
         x, figures = design(frame, record["model"]["coef"]), record["evaluation"]
