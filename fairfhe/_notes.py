@@ -78,6 +78,10 @@ class Code(Enum):
     FEW_TEST_ROWS = "it answers for no fewer than {count:,} test rows."
     NEAR_ROWS = "data.only picks nearly the rows of an earlier audit. They must differ by none, or by {count}."
     MANY_LEVELS = "it absorbs at most {count:,} levels of a column. A pooled table has no such limit."
+    MANY_CONTROLS = (
+        "The controls have too many levels, and {column!r} is among the largest. One column may have any number, and "
+        "the others under {count:,} in all. Join levels with data.merge, or take it out of parity.given or absorb."
+    )
     FEW_CLUSTERS = "column {column!r} has under {count} clusters, and their errors would give a total away."
     MANY_CLUSTERS = "it sums by at most {count:,} clusters. A pooled table has no such limit."
     MANY_SEGMENTS = (

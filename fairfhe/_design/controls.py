@@ -10,7 +10,8 @@ from .._tables.table import Table
 from .._types import Bools
 from .encoding import Encoding
 
-_CLUSTER, _EXPLAINING = "(cluster)", " (explaining)"
+_CLUSTER, _ABSORBED, _EXPLAINING = "(cluster)", " (absorbed)", " (explaining)"
+_MOST_INDICATORS = 100  # of a given column. Their cost grows with the square, so one with more levels is absorbed
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,21 @@ class ControlColumns:
         explaining = [name for name in controls.columns if name.endswith(_EXPLAINING)]
         given = controls.drop(columns=absorbed + clusters + explaining)
         return cls(given, controls[absorbed], controls[clusters], controls[explaining])
+
+    def factors(self) -> tuple["pd.Series[str] | None", list["pd.Series[str]"]]:
+        """The column with levels that a regression absorbs, if any, and those that it takes as indicators."""
+        given = [column for _, column in self.given.items() if not pd.api.types.is_numeric_dtype(column)]
+        effects = [column for _, column in self.absorbed.items()]
+        offered = [*(column for column in given if column.nunique() > _MOST_INDICATORS), *effects]
+        largest = max(reversed(offered), key=lambda column: column.nunique(), default=None)
+        if largest is not None and largest.nunique() < 2:
+            largest = None
+        return largest, [column for column in given + effects if column is not largest]
+
+    @property
+    def width(self) -> int:
+        """How many columns a regression must form, at the most."""
+        return self.given.select_dtypes("number").shape[1] + sum(column.nunique() for column in self.factors()[1])
 
     def with_explaining(self) -> "ControlColumns":
         """The controls and the explaining columns together. Those with levels may have many, and so are absorbed."""
@@ -50,6 +66,10 @@ def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame
     return pd.concat([controls, explaining.add_suffix(_EXPLAINING)], axis=1) if settings.explain else controls
 
 
+def name_in_table(control: "pd.Series[str]") -> str:
+    return str(control.name).removesuffix(_ABSORBED)
+
+
 def _sources(settings: Parity) -> dict[str, str]:
     """The table's name for each absorbed column, and for the clusters, by its name in the frame of controls."""
     sources = {_absorbed(name): name for name in settings.absorb}
@@ -59,4 +79,4 @@ def _sources(settings: Parity) -> dict[str, str]:
 
 
 def _absorbed(name: str) -> str:
-    return f"{name} (absorbed)"
+    return name + _ABSORBED

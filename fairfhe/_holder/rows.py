@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from .._design.controls import ControlColumns
+from .._design.controls import ControlColumns, name_in_table
 from .._design.encoding import Encoding
 from .._design.segments import read_segments, without_rare_labels
 from .._design.selection import RowSelection
 from .._errors import InputError, PeerError
 from .._evidence.holder.score import ExaminedScore
 from .._notes import Code, Refusal
-from .._protocol.questions import ScoreQuestion
+from .._protocol.questions import MOST_CONTROLS, ScoreQuestion
 from .._scenario.settings import Scenario
 from .._search.holder.data import SearchData
 from .._stats.arrays import vector
@@ -84,8 +84,13 @@ class HeldRows(ABC):
     def _require_levels(self) -> None:
         settings = self.scenario.parity
         controls = ControlColumns.of(self.given, settings)
-        if self.holding.encrypted and (controls.absorbed.nunique() > _MOST_LEVELS).any():
-            raise Refusal(Code.MANY_LEVELS, count=_MOST_LEVELS)
+        absorbed, others = controls.factors()
+        if self.holding.encrypted and absorbed is not None and absorbed.nunique() > _MOST_LEVELS:
+            detail = f"Column {name_in_table(absorbed)!r} has {absorbed.nunique():,}."
+            raise Refusal(Code.MANY_LEVELS, count=_MOST_LEVELS, detail=detail)
+        if others and controls.width >= MOST_CONTROLS - 1:  # the prediction may be one more
+            largest = max(others, key=lambda column: column.nunique())
+            raise Refusal(Code.MANY_CONTROLS, column=name_in_table(largest), count=MOST_CONTROLS)
         for count in controls.clusters.nunique():
             if self.holding.encrypted and count < _LEAST_CLUSTERS:
                 name = settings.cluster or ""

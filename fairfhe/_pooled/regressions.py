@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.special import expit, stdtr
 
 from .._design.controls import ControlColumns
 from .._evidence.comp.groups import Grouping, Groups
+from .._evidence.holder.controls import controls_of
 from .._evidence.holder.score import ExaminedScore
 from .._limits import MIN_CELL
 from .._report.evidence_record import Disparity, Evaluation, Regression, Term
@@ -32,6 +34,7 @@ class _Column:
     values: sparse.csr_array
     centre: float = 0.0
     scale: float = 1.0
+    degrees: float | None = None  # of freedom, if it has its own
 
 
 class WholeRegressions:
@@ -40,6 +43,12 @@ class WholeRegressions:
     def __init__(self, examined: ExaminedScore, controls: ControlColumns, used: Bools, scenario: Scenario) -> None:
         self._examined, self._controls, self._used, self._scenario = examined, controls, used, scenario
         self._weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
+
+    @cached_property
+    def _nested(self) -> int:
+        """The terms that a clustered error does not count."""
+        controls = controls_of(self._controls, self._weights)
+        return controls.nested if controls else 0
 
     def added_to(self, review: Evaluation, grouping: Grouping) -> Evaluation:
         held = pd.concat([self._controls.given, self._controls.absorbed], axis=1)
@@ -60,7 +69,11 @@ class WholeRegressions:
         members = groups.matrix(np.column_stack([groups.mixing, groups.layout.of_rest]))[self._used]
         feature, records = groups.membership.feature, {group.group: group for group in found.groups}
         own = [
-            _Column(f"{feature}={label}" if records[label].adjusted_gap else None, _as_column(values))
+            _Column(
+                f"{feature}={label}" if records[label].adjusted_gap else None,
+                _as_column(values),
+                degrees=records[label].cluster_degrees,
+            )
             for label, values in zip(groups.names, members.T, strict=False)
             if not records[label].reference
         ]
@@ -99,13 +112,13 @@ class WholeRegressions:
             if self._controls.clusters.shape[1]:
                 codes, labels = pd.factorize(self._controls.clusters.iloc[:, 0])
                 scores, degrees = indicators(codes, len(labels)).astype(float).T @ scores, len(labels) - 1
-                factor = len(labels) / degrees * (rows - 1) / max(1, rows - terms)
+                factor = len(labels) / degrees * (rows - 1) / max(1, rows - terms + self._nested)
             covariance = factor * inverse @ (scores.T @ scores).toarray() @ inverse
         in_units = np.diag([1 / each.scale for each in columns])
         in_units[0] -= [each.centre / each.scale for each in columns]
         coef, errors = in_units @ coef, np.sqrt(np.abs(np.diag(in_units @ covariance @ in_units.T)))
         shown = [
-            _term(each.name, value, error, degrees)
+            _term(each.name, value, error, each.degrees or degrees)
             for each, value, error, is_finite in zip(columns, coef, errors, has_optimum, strict=True)
             if each.name and is_finite and np.isfinite([value, error]).all()
         ]

@@ -82,6 +82,7 @@ class ClusterFacts(Fields):
 
     count: Annotated[int, Field(ge=2)]
     effective: Annotated[int, Field(ge=1)]  # Kish's number, by rows, rounded down
+    nested: Annotated[int, Field(ge=0)] = 0  # the controls' terms that are effects within one cluster
 
 
 class ControlFacts(Fields):

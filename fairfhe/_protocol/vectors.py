@@ -44,6 +44,7 @@ class VectorName(str, Enum):
     RESIDUAL = "residual"
     CONTROLS = "controls"
     LEVELS = "levels"
+    CLUSTERS = "clusters"
     EXPANSION = "expansion"
     SCORE_FEATURES = "score features"
     GIVEN = "given"

@@ -51,6 +51,9 @@ class Group(Record):
     adjusted_gap_p: Number | None = None  # two-sided, from Student's t
     adjusted_odds_ratio: Interval | None = None  # of approval
     adjusted_odds_ratio_p: Number | None = None  # two-sided
+    has_inflated_odds: bool = Field(default=False, exclude=True)  # whether that ratio lies too far from 1
+    cluster_degrees: float | None = Field(default=None, exclude=True)  # of freedom, of its clustered figures
+    has_few_clusters: bool = Field(default=False, exclude=True)  # whether those have no error that can be relied on
     excess_denials: Number | None = None  # of a decision: beyond those that like applicants of the reference had
     explained_gap: Number | None = None  # the adjusted gap, were the columns of parity.explain held equal too
     undecided: float = Field(

@@ -35,6 +35,8 @@ Reason = Literal[
     "not computed",
     "shares",
     "no controls",
+    "few clusters",
+    "small levels",
     "uneven",
     "unnamed",
     "small",

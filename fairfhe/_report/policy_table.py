@@ -16,6 +16,8 @@ _REASONS: dict[Reason, str] = {
     "not computed": "not computed",
     "shares": "estimated groups",
     "no controls": "no controls",
+    "few clusters": "few clusters",
+    "small levels": "small levels",
     "uneven": "uneven gap",
     "unnamed": "not named",
     "small": "small",

@@ -95,7 +95,7 @@ SHEETS = (
         "Regress the score on the groups and the controls by least squares. A missing value is a level, or has an "
         'indicator. Unless parity.form is "linear", one more control is a cross-fitted prediction from the others. '
         "For odds, regress approval by logistic regression: the odds ratio is EXP(coefficient). A gap's p-value is "
-        "two-sided, from Student's t on rows − terms degrees of freedom, or on clusters − 1.",
+        "two-sided, from Student's t on rows − terms degrees of freedom, or on the group's effective clusters − 2.",
     ),
     Sheet(
         "Regressions",

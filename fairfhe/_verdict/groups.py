@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr, stdtr
+from scipy.special import ndtr, ndtri, stdtr
 
 from .._limits import LEAST_JUDGED_SHARE
 from .._report.base import Interval
@@ -34,7 +34,7 @@ class _Estimate:
 
     figure: Interval | None
     p: float | None = None
-    second: Interval | None = None  # weighted by the shares, where the figure is by regression on them
+    second: Interval | None = None  # weighted by the shares where the figure is by regression on them, or less a bias
 
 
 class GroupQuestions:
@@ -121,7 +121,7 @@ class GroupQuestions:
         is_outcome = measure in ("false_denials", "calibration")
         is_high = is_outcome or (measure == "adjusted_gap" and scenario.parity.favourable == "low")
         lacks_controls = measure == "adjusted_gap" and not scenario.parity.held_equal
-        return Question(
+        asked = Question(
             sensitive=self._name,
             score=self._score,
             group=group.group,
@@ -129,6 +129,7 @@ class GroupQuestions:
             measure=measure,
             figure=estimate.figure,
             second=estimate.second,
+            disagreement="small levels" if measure == "adjusted_odds_ratio" else "shares",
             p=estimate.p,
             limit=self.limits[measure],
             adverse="high" if is_high else "low",
@@ -138,6 +139,9 @@ class GroupQuestions:
             cannot_fail="no controls" if lacks_controls and scenario.policy.adjusted_gap is None else None,
             cannot_pass="shares" if found.probabilistic and is_outcome else None,
         )
+        if group.has_few_clusters and measure in ("adjusted_gap", "adjusted_odds_ratio"):
+            return replace(asked, cannot_fail="few clusters", cannot_pass="few clusters")
+        return asked
 
     def _both_ways(self, questions: Sequence[Question]) -> Iterator[Question]:
         for asked in questions:
@@ -154,7 +158,7 @@ class GroupQuestions:
             p = p_of(group.smd, ratio=False) if group.smd else None
             return _by_shares(group.smd_linear, group.smd, p, ratio=False)
         if measure == "adjusted_odds_ratio":
-            return _Estimate(group.adjusted_odds_ratio, group.adjusted_odds_ratio_p)
+            return _odds(group, is_clustered=bool(self._found.clusters))
         if measure == "adjusted_gap":
             if (gap := group.adjusted_gap) is None:
                 return _Estimate(None)
@@ -268,6 +272,16 @@ def _ratio(group: Group, other: Group) -> Interval | None:
         float(f"{bound.item():.4g}") for bound in ratio_interval(hits, rows, base * other.size, other.size, _Z)
     )
     return Interval(float(f"{rate / base:.4g}"), low if rate else 0, high)
+
+
+def _odds(group: Group, *, is_clustered: bool) -> _Estimate:
+    """Small levels at worst square an odds ratio, as pairs do (Andersen, 1973). So its root must agree with it."""
+    ratio, p = group.adjusted_odds_ratio, group.adjusted_odds_ratio_p
+    if ratio is None or p is None or not group.has_inflated_odds:
+        return _Estimate(ratio, p)
+    if not is_clustered:  # pairs also double the square of an unclustered z
+        p = float(f"{2 * ndtr(ndtri(p / 2) / math.sqrt(2)):.4g}")
+    return _Estimate(ratio, p, Interval(*map(math.sqrt, astuple(ratio))))
 
 
 def _by_shares(by_regression: Interval | None, plain: Interval | None, p: float | None, *, ratio: bool) -> _Estimate:

@@ -36,6 +36,7 @@ class Question:
     is_mirror: bool = False  # whether it is another figure the other way round, and so no test of its own
     is_minor: bool = False  # whether it is listed only if it stops a pass
     second: Interval | None = None  # another estimate of the same, which must agree
+    disagreement: Reason = "shares"  # why it is open if they do not
     excused: Reason | None = None  # why it need not be cleared
     cannot_fail: Reason | None = None  # why it is at worst open
     cannot_pass: Reason | None = None  # why it is at best open
@@ -79,7 +80,7 @@ def _status(question: Question, figure: Figure, tests: int) -> tuple[Status, Rea
         return "noted", question.excused
     if not beyond or question.p is None:
         return "open", "not computed"
-    return "open", question.cannot_pass or ("shares" if len(set(beyond)) > 1 else "uncertain")
+    return "open", question.cannot_pass or (question.disagreement if len(set(beyond)) > 1 else "uncertain")
 
 
 def verdict_of(figures: Sequence[Figure], checks: Sequence[Check]) -> Verdict:

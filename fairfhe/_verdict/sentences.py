@@ -30,6 +30,10 @@ _WHY_OPEN = {
     "or segments.by, to have it judged.",
     "no controls": "Nothing is held equal, so this cannot fail. Name the applicants' credit factors in parity.given.",
     "shares": "The groups are known only as probabilities, and those do not settle it.",
+    "few clusters": "One of the two groups lies nearly all in one or two clusters, so its error cannot be estimated. "
+    "Name a finer column in parity.cluster, or remove that setting.",
+    "small levels": "With so few rows for each level or other control, an odds ratio lies too far from 1, and the true "
+    "one may be within the limit. Join small levels with data.merge, or hold a coarser column equal.",
     "uncertain": "The rows are too few to settle it.",
 }
 

@@ -12,6 +12,7 @@ from fairfhe._protocol.vectors import VectorName
 from fairfhe._split.sandwich import comp as sandwich
 from fairfhe._split.sums.comp import Exchange
 from tests.support.backends import BACKENDS
+from tests.support.clusters import clustered
 from tests.support.parties import both_reviews, group_of, reviewed, split_audit, unheld
 from tests.support.tables import divide
 
@@ -60,12 +61,24 @@ def expected_fit(frame, tables):
     return model.fit(cov_type="HC1" if robust else "nonrobust", use_t=True)
 
 
-def assert_gaps(report, fit):
+def expected_errors(fit, name, frame, tables):
+    """A group's error, bounds and p-value."""
+    data, parity = tables["data"], tables["parity"]
+    if not (cluster := parity.get("cluster")):
+        return fit.bse[name], *fit.conf_int().loc[name], fit.pvalues[name]
+    members = frame if data["shares"] else pd.get_dummies(frame.race)
+    nested = frame[cluster].nunique() - 1 if cluster in parity["absorb"] else 0
+    return clustered(fit, name, frame[cluster], members[name], members.white, frame.w if data["weights"] else 1, nested)
+
+
+def assert_gaps(report, frame, tables):
+    fit = expected_fit(frame, tables)
     for name in GROUPS:
+        *errors, p = expected_errors(fit, name, frame, tables)
         found = [group_of(report, name)["adjusted_gap" + part] for part in ("", "_se", "_low", "_high")]
-        expected = [fit.params[name], fit.bse[name], *fit.conf_int().loc[name]]
+        expected = [fit.params[name], *errors]
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-3 * fit.bse[name])
-        assert group_of(report, name)["adjusted_gap_p"] == pytest.approx(fit.pvalues[name], rel=0.01)
+        assert group_of(report, name)["adjusted_gap_p"] == pytest.approx(p, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +95,9 @@ def assert_gaps(report, fit):
 )
 def test_gaps_equal_statsmodels_pooled_and_split(tmp_path, errors, options):
     frame, tables = prices(), settings(**ERRORS[errors] | options)
-    fit, cluster = expected_fit(frame, tables), tables["parity"].get("cluster")
+    cluster = tables["parity"].get("cluster")
     for report in both_reviews(tmp_path, frame, AT_COMP, **tables):
-        assert_gaps(report, fit)
+        assert_gaps(report, frame, tables)
         race = report["review"]["sensitive"]["race"]
         assert (race["errors"], race.get("clusters")) == (errors, cluster and frame[cluster].nunique())
         warned = any("does not hold" in warning for warning in race["parity_test"]["warnings"])
@@ -97,9 +110,9 @@ def test_a_rare_group_missing_dealers_and_zero_weights_leave_the_gaps_right(tmp_
     frame.loc[frame.dealer == 3, "w"] = 0
     frame["dealer"] = frame.dealer.astype("Int64").mask(frame.dealer == 5)
     used = frame.query("w > 0").fillna({"dealer": 999}).astype({"dealer": int})
-    fit = expected_fit(used.replace({"race": {"native": used.race.value_counts()[SHARES].idxmin()}}), tables)
+    used = used.replace({"race": {"native": used.race.value_counts()[SHARES].idxmin()}})
     for report in both_reviews(tmp_path, frame, AT_COMP, **tables):
-        assert_gaps(report, fit)
+        assert_gaps(report, used, tables)
 
 
 @pytest.mark.parametrize("backend", BACKENDS[:2])
@@ -114,7 +127,8 @@ def test_clustered_odds_ratios_equal_statsmodels(tmp_path, backend):
     ):
         for name in GROUPS:
             found = [group_of(report, name)["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")]
-            assert found == pytest.approx(np.exp([fit.params[name], *fit.conf_int().loc[name]]), rel=1e-3)
+            _, low, high, _ = expected_errors(fit, name, frame, tables)
+            assert found == pytest.approx(np.exp([fit.params[name], low, high]), rel=1e-3)
 
 
 @pytest.mark.parametrize("backend", BACKENDS[1:2])
@@ -123,7 +137,7 @@ def test_800_unequal_dealers_under_encryption(tmp_path, backend, errors):
     """The rows fill two blocks."""
     frame, tables = prices(8500, 800, inequality=1.5), settings(**ERRORS[errors])
     divide(tmp_path, frame, AT_COMP)
-    assert_gaps(split_audit(tmp_path, backend, **tables), expected_fit(frame, tables))
+    assert_gaps(split_audit(tmp_path, backend, **tables), frame, tables)
 
 
 def test_levels_in_several_rotation_blocks(tmp_path):
@@ -139,20 +153,21 @@ def test_a_pooled_table_absorbs_20000_dealers():
     columns = pd.get_dummies(frame.race, dtype=float)[GROUPS].join(frame[["fico", "score"]])
     within = columns - columns.groupby(frame.dealer).transform("mean")
     fit = sm.OLS(within.pop("score"), within).fit(cov_type="cluster", cov_kwds={"groups": frame.dealer})
-    error = fit.bse["black"] * np.sqrt((60_000 - 3) / (40_000 - 3))  # the dummies take degrees of freedom
+    error = fit.bse["black"] * np.sqrt((60_000 - 3) / (60_000 - 4))  # the nested effects count as one term
     black = group_of(report, "black")
     assert [black["adjusted_gap"], black["adjusted_gap_se"]] == pytest.approx([fit.params["black"], error], rel=1e-3)
 
 
 def test_what_comp_decrypts_holds_no_dealers_own_total(tmp_path, monkeypatch):
     """Two runs give Comp unrelated numbers of the same length. A dealer's own total would be the same in both."""
-    level_sums, cluster_sums = [], []
+    level_sums, cluster_sizes, cluster_sums = [], [], []
     ask, checked = Exchange.ask, sandwich._checked
 
     def watched_ask(*arguments):
         reply = ask(*arguments)
         if VectorName.LEVELS in reply.by_groups:
             level_sums.append(reply.by_groups[VectorName.LEVELS][:, -1])
+            cluster_sizes.append(reply.by_groups[VectorName.CLUSTERS][:, -1])
         return reply
 
     def watched_check(totals, mix):
@@ -164,7 +179,7 @@ def test_what_comp_decrypts_holds_no_dealers_own_total(tmp_path, monkeypatch):
     divide(tmp_path, prices(), AT_COMP)
     for _ in range(2):
         split_audit(tmp_path, **settings(cluster="dealer"))
-    for first, second in (level_sums, cluster_sums):
+    for first, second in (level_sums, cluster_sizes, cluster_sums):
         assert len(first) == 60
         assert np.linalg.norm(first) == pytest.approx(np.linalg.norm(second), rel=1e-4)
         shared = np.isclose(np.abs(first)[:, None], np.abs(second), rtol=1e-6, atol=0)

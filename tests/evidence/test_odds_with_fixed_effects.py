@@ -12,6 +12,7 @@ from fairfhe._split.regression import ml
 from fairfhe._stats.logistic import Likelihood
 from fairfhe._stats.logistic_levels import LevelLikelihood, fit_with_levels
 from tests.support.backends import BACKENDS
+from tests.support.clusters import clustered
 from tests.support.parties import both_reviews, group_of, split_audit
 from tests.support.tables import divide
 
@@ -98,9 +99,9 @@ def test_clustered_errors_equal_statsmodels(tmp_path):
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings(cluster="dealer")):
         for name in GROUPS:
             found = [group_of(report, name)["adjusted_odds_ratio" + part] for part in ("_low", "_high")]
-            assert np.log(found) == pytest.approx(
-                fit.conf_int().loc[f"race_{name}"], abs=0.02 * fit.bse[f"race_{name}"]
-            )
+            members, nested = (frame.race == name, frame.race == "white"), frame.dealer.nunique() - 1
+            error, *bounds, _ = clustered(fit, f"race_{name}", frame.dealer, *members, nested=nested)
+            assert np.log(found) == pytest.approx(bounds, abs=0.02 * error)
 
 
 def test_a_group_that_only_one_sided_dealers_serve_has_no_ratio(tmp_path):

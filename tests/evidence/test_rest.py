@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from fairfhe._protocol import frames
 from fairfhe._protocol import messages as m
 from tests.support.backends import BACKENDS
+from tests.support.clusters import clustered
 from tests.support.parties import group_of, reviewed, split_audit
 from tests.support.tables import divide
 
@@ -54,14 +55,25 @@ def fits(frame, weights=None, cluster=None, absorb=(), given=("income",), *, ind
     return linear.fit(cov_type="HC1", use_t=True), logistic.fit(cov_type="HC0" if weights else "nonrobust")
 
 
-def assert_adjusted(report, linear, logistic):
+def errors_of(fit, name, frame, weights=None, cluster=None, absorb=()):
+    """A group's error and bounds."""
+    if not cluster:
+        return fit.bse[name], *fit.conf_int().loc[name]
+    frame = frame[frame.lease == 0]
+    members = frame.race == name, frame.race.notna() & ~frame.race.isin(GROUPS)
+    nested = frame[cluster].nunique() - 1 if cluster in absorb else 0
+    return clustered(fit, name, frame[cluster], *members, frame[weights] if weights else 1, nested)[:3]
+
+
+def assert_adjusted(report, linear, logistic, frame=None, **options):
     for name in GROUPS:
         group = group_of(report, name)
         gap = [group["adjusted_gap" + part] for part in ("", "_se", "_low", "_high")]
-        expected = [linear.params[name], linear.bse[name], *linear.conf_int().loc[name]]
+        expected = [linear.params[name], *errors_of(linear, name, frame, **options)]
         assert gap == pytest.approx(expected, rel=1e-3, abs=1e-3 * linear.bse[name])
         odds = [group["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")]
-        assert odds == pytest.approx(np.exp([logistic.params[name], *logistic.conf_int().loc[name]]), rel=1e-3)
+        _, low, high = errors_of(logistic, name, frame, **options)
+        assert odds == pytest.approx(np.exp([logistic.params[name], low, high]), rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +93,7 @@ def test_the_deep_ring_fits_the_rest_and_no_row_that_ml_filters_out(tmp_path, ba
     assert any(isinstance(frames.decode(each, number), m.DeepKeys) for number, each in enumerate(split["sent_to_ml"]))
     for report in (pooled, split):
         assert report["rows"]["used"] == frame.race[frame.lease == 0].count()
-        assert_adjusted(report, *fits(frame, **options))
+        assert_adjusted(report, *fits(frame, **options), frame, **options)
 
 
 @pytest.mark.parametrize("weights", [None, "w"], ids=["expansion", "deep ring"])

@@ -28,6 +28,9 @@ _EXACT_FIT = 1e-9  # the share of the residual squares below which the groups le
 _DETERMINED = 1e-7  # of all weight. A column of which the controls leave less only repeats them
 _NO_WEIGHT = 1e-3  # of a row's mean weight
 _MOSTLY = 0.5  # the share from which a row belongs to the groups that are left out of a fit
+FEW_ROWS_PER_TERM = 10  # below which a logistic fit is biased by over about a tenth
+# A clustered variance is too small by about one cluster's worth. A second degree of freedom makes up for that.
+_SPENT_CLUSTERS = 2
 
 
 def kind_of_errors(scenario: Scenario, membership: Membership) -> Literal["classical", "robust", "clustered"]:
@@ -62,6 +65,7 @@ class Adjustment:
         self._odds_sandwich = bool(scenario.parity.cluster or scenario.data.weights or groups.membership.probabilistic)
         self._groups, self._ways, self._controls = groups, ways, (controls := ways.facts.controls)
         self._clusters = controls.clusters.count if controls.clusters else None
+        self._nested = controls.clusters.nested if controls.clusters else 0
         self._is_certain = not groups.membership.probabilistic
         self._mixing = np.column_stack([groups.mixing, groups.layout.of_rest])
         self._sizes, sums = np.append(groups.sizes, groups.rest), sums.times(self._mixing)
@@ -75,6 +79,7 @@ class Adjustment:
         products[-1, -1] = self._weights[-1]
         self._reference = groups.names.index(reference)
         self._others = others = np.delete(np.arange(len(self._sizes)), self._reference)
+        self._effective = self._effective_clusters(sums) if self._clusters else None
         self._names = [name for name in groups.names if name != reference]
         self._products, self._with_controls = products[np.ix_(others, others)], with_controls[:, others]
         self._with_residual = sums[VectorName.RESIDUAL][0, others]
@@ -84,6 +89,18 @@ class Adjustment:
         self._inverse, self._rank = axes[:, kept] / squares[kept] @ axes[:, kept].T, int(kept.sum())
         self._estimable = np.sum(axes[:, kept] ** 2, axis=1) >= 1 - 1e-6  # the controls determine the other groups
         self._repeats_controls = np.diag(unexplained) <= _DETERMINED * controls.weight
+
+    def _effective_clusters(self, sums: Sums) -> Floats:
+        """Kish's number of the clusters that serve each regressor's group, or the reference's if that is less."""
+        squares = np.sum(sums[VectorName.CLUSTERS] ** 2, axis=0)
+        counts = np.clip(self._weights**2 / np.maximum(squares, _NO_WEIGHT**2), 1, self._clusters)
+        return np.asarray(np.minimum(counts[self._others], counts[self._reference]).round(2))
+
+    def _degrees(self, unclustered: float) -> Floats:
+        """Each regressor's degrees of freedom."""
+        if self._effective is None:
+            return np.full(len(self._others), unclustered)
+        return np.maximum(1.0, self._effective - _SPENT_CLUSTERS)
 
     def add_gaps(self, figures: pd.DataFrame) -> None:
         """Adds each group's coefficient in a linear regression of the score. Robust errors are HC1."""
@@ -102,17 +119,18 @@ class Adjustment:
             sandwich = self._linear_sandwich(coef / np.sqrt(mean_square), variances / mean_square, chosen)
             factor = self._cluster_factor(rows, rows - degrees) if self._clusters else rows / degrees
             variances[chosen] = sandwich * mean_square * factor
-        if self._clusters:
-            degrees = self._clusters - 1
-        error = np.sqrt(variances)
-        reach = stdtrit(degrees, 0.975) * error
+        error, own_degrees = np.sqrt(variances), self._degrees(degrees)
+        reach = stdtrit(own_degrees, 0.975) * error
         coef[~self._estimable] = np.nan
         gaps = [controls.unit * values.round(_GAP_PLACES) for values in (coef, coef - reach, coef + reach)]
         self._put(figures, "adjusted_gap", gaps)
         # Where the controls determine the score, the gap and its error are both noise, and so would their ratio be.
         t = coef.round(_GAP_PLACES) / np.maximum(error, 10.0**-_GAP_PLACES)
         self._put_beside(figures, "adjusted_gap", "se", controls.unit * error.round(_GAP_PLACES))
-        self._put_beside(figures, "adjusted_gap", "p", 2 * stdtr(degrees, -np.abs(t)))
+        self._put_beside(figures, "adjusted_gap", "p", 2 * stdtr(own_degrees, -np.abs(t)))
+        if self._effective is not None:
+            figures["cluster_degrees"] = self._by_group(figures, own_degrees)
+            figures["has_few_clusters"] = self._by_group(figures, self._effective) < _SPENT_CLUSTERS + 0.5
 
     def add_explained_gaps(self, figures: pd.DataFrame) -> None:
         """Adds the gaps alone, where the controls take in the columns of parity.explain."""
@@ -126,10 +144,13 @@ class Adjustment:
         return np.append(self._sizes[self._others[:-1]] >= SMALL_GROUP, False)
 
     def _cluster_factor(self, rows: int, coefficients: int) -> float:
-        """The small-sample factor of a clustered variance, as in Stata and statsmodels. It is 1 with no clusters."""
+        """The small-sample factor of a clustered variance, as in pyfixest. It is 1 with no clusters.
+
+        Effects within one cluster are not counted: the clusters' own factor has paid for them.
+        """
         if not self._clusters:
             return 1.0
-        return self._clusters / (self._clusters - 1) * (rows - 1) / max(1, rows - coefficients)
+        return self._clusters / (self._clusters - 1) * (rows - 1) / max(1, rows - coefficients + self._nested)
 
     def _completed(self, of_groups: Floats) -> Floats:
         """A linear fit's coefficients, from the groups'. The controls are orthonormal, and the target free of them."""
@@ -169,10 +190,16 @@ class Adjustment:
         log_ratio, error = np.full((2, len(self._others)), np.nan)
         shown = np.isfinite(found.variances)
         log_ratio[fitted[shown]], error[fitted[shown]] = found.values[shown], np.sqrt(found.variances[shown])
-        degrees = self._clusters - 1 if self._clusters else np.inf
+        degrees = self._degrees(np.inf)
         reach = stdtrit(degrees, 0.975) * error
         self._put(figures, "adjusted_odds_ratio", np.exp([log_ratio, log_ratio - reach, log_ratio + reach]).tolist())
         self._put_beside(figures, "adjusted_odds_ratio", "p", 2 * stdtr(degrees, -np.abs(log_ratio / error)))
+        figures["has_inflated_odds"] = self.inflates_odds
+
+    @property
+    def inflates_odds(self) -> bool:
+        """Whether the rows are so few for the terms that a logistic fit puts its ratios too far from 1."""
+        return self._ways.facts.rows < FEW_ROWS_PER_TERM * self._controls.terms
 
     def _expanded(self, fitted: Ints, weighs: Bools) -> LogOddsRatios | None:
         if not (self._is_certain and self._ways.expanding.has_odds):

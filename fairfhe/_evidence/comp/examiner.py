@@ -20,7 +20,7 @@ from ..._stats.labels import SMALL_GROUPS, is_comparator
 from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.comp import CompColumns, Sums, SumSource
 from ..._tables.names import setting_for
-from .adjustment import Adjustment, Regressing, kind_of_errors
+from .adjustment import FEW_ROWS_PER_TERM, Adjustment, Regressing, kind_of_errors
 from .comparing import GroupComparer
 from .drivers import with_drivers
 from .expanding import ExpansionFitter
@@ -30,8 +30,6 @@ from .parity_test import Tested, parity_result, uneven_p, where_uneven
 from .proxies import ProxyStrength
 from .quantities import Quantities
 from .segments import group_records
-
-_FEW_ROWS_PER_LEVEL = 10  # below which a logistic fit with fixed effects is biased by over about a tenth
 
 
 @dataclass(frozen=True)
@@ -188,7 +186,6 @@ class ScoreExaminer:
         return fields
 
     def _adjust(self, figures: pd.DataFrame, groups: Groups, adjustment: Adjustment) -> None:
-        assert self.facts.controls is not None
         adjustment.add_gaps(figures)
         if not self._wants_odds:
             return
@@ -200,9 +197,9 @@ class ScoreExaminer:
                 raise
             self.notes.append(f"{name} has no odds ratios. {error}")
         else:
-            if self._scenario.parity.absorb and self.facts.rows < _FEW_ROWS_PER_LEVEL * self.facts.controls.terms:
+            if adjustment.inflates_odds:
                 self.notes.append(
-                    f"The odds ratios of {name} are likely to lie too far from 1, because parity.absorb leaves under "
-                    f"{_FEW_ROWS_PER_LEVEL} rows for each fixed effect or other control. The adjusted gaps have no "
+                    f"The odds ratios of {name} are likely to lie too far from 1, because there are under "
+                    f"{FEW_ROWS_PER_TERM} rows for each fixed effect or other control. The adjusted gaps have no "
                     "such bias. Join small levels, or absorb a coarser column."
                 )

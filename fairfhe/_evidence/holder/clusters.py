@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..._protocol.questions import ClusterFacts
 from ..._stats.rotated import RotatedIndicators
@@ -20,6 +21,16 @@ class Clusters:
     def facts(self) -> ClusterFacts:
         sizes = np.bincount(self.codes).astype(float)
         return ClusterFacts(count=len(sizes), effective=int(sizes.sum() ** 2 // (sizes @ sizes)))
+
+    def nests(self, levels: Ints) -> bool:
+        """Whether each level of a factor lies within one cluster."""
+        of_level = np.zeros(levels.max() + 1, np.int64)
+        of_level[levels] = self.codes
+        return bool((of_level[levels] == self.codes).all())
+
+    def weighted_indicators(self, weights: Floats) -> sparse.csr_array:
+        """A column for each cluster, with the weights of its rows."""
+        return sparse.csr_array((weights, self.codes, np.arange(len(weights) + 1)), (len(weights), self.facts.count))
 
     def totals(self, values: Floats) -> Floats:
         """Each cluster's total of each column."""

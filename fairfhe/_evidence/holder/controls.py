@@ -1,6 +1,6 @@
 """The controls as they enter a regression: numbers as they are, levels as indicators, and one factor absorbed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class Controls:
     weights: Floats
     absorbed: Absorbed | None = None
     clusters: Clusters | None = None
+    nested: int = 0  # the terms that are effects within one cluster
 
     @property
     def terms(self) -> int:
@@ -48,16 +49,12 @@ class Controls:
 
 
 def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
-    """The controls, or None if there are too many for the rows.
-
-    Of the fixed effects, the factor with most levels is absorbed. The others become indicators, like what is given.
-    """
-    factors = sorted((column for _, column in read.absorbed.items()), key=lambda column: column.nunique())
-    absorbed = Absorbed(_codes(factors.pop()), weights) if factors and factors[-1].nunique() > 1 else None
-    clusters = Clusters(_codes(read.clusters.iloc[:, 0])) if read.clusters.shape[1] else None
-    levels = [column for _, column in read.given.items() if not pd.api.types.is_numeric_dtype(column)] + factors
-    if read.given.shape[1] + sum(column.nunique() for column in levels) >= min(MOST_CONTROLS, len(weights)):
+    """The controls, or None if there are too many for the rows."""
+    if read.width >= min(MOST_CONTROLS, len(weights)):
         return None
+    largest, levels = read.factors()
+    absorbed = None if largest is None else Absorbed(_codes(largest), weights)
+    clusters = Clusters(_codes(read.clusters.iloc[:, 0])) if read.clusters.shape[1] else None
     columns = [read.given.select_dtypes("number").to_numpy(float)]
     for column in levels:
         codes, names = labels(column, "What is given", MOST_CONTROLS)
@@ -66,10 +63,23 @@ def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
     if values.size:
         values = standardised(values)
     if absorbed:
-        return Controls(_orthonormal(absorbed.demeaned(values), weights), weights, absorbed, clusters)
-    constant = np.full(len(weights), weights.sum() ** -0.5)
-    centred = values - weights @ values / weights.sum()
-    return Controls(np.column_stack([constant, _orthonormal(centred, weights)]), weights, None, clusters)
+        basis = _orthonormal(absorbed.demeaned(values), weights)
+    else:
+        centred = values - weights @ values / weights.sum()
+        basis = np.column_stack([np.full(len(weights), weights.sum() ** -0.5), _orthonormal(centred, weights)])
+    controls = Controls(basis, weights, absorbed, clusters)
+    return replace(controls, nested=_nested_terms(read, clusters, controls.terms)) if clusters else controls
+
+
+def _nested_terms(read: ControlColumns, clusters: Clusters, terms: int) -> int:
+    """How many of the terms belong to columns whose every level lies within one cluster. The constant is not one."""
+    largest, others = read.factors()
+    factors = others if largest is None else [largest, *others]
+    crossing = [column for column in factors if not clusters.nests(_codes(column))]
+    if len(crossing) == len(factors):
+        return 0
+    counted = 1 + read.given.select_dtypes("number").shape[1] + sum(column.nunique() - 1 for column in crossing)
+    return max(0, terms - counted)
 
 
 def _codes(factor: "pd.Series[str]") -> Ints:

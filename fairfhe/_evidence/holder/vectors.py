@@ -16,6 +16,7 @@ from ..._scenario.settings import Scenario
 from ..._stats.blocks import ENTRIES_AT_ONCE, ByRows, LazyColumns, LazyRows, summed
 from ..._stats.expansion import Expansion, ExpansionVectors
 from ..._stats.figures import merit_scale, of_residual, row_terms
+from ..._stats.given import MOST_FUNCTIONS
 from ..._stats.logistic import Likelihood, fit_logistic
 from ..._stats.parity_result import given_cautions
 from ..._stats.rcot import score_side
@@ -190,13 +191,18 @@ class ScoreVectors:
         if absorbed := controls.absorbed:
             levels = absorbed.rotated.weighted(weights) if self._encrypted else absorbed.weighted_indicators
             vectors.append(Vectors(VectorName.LEVELS, levels))
+        if clusters := controls.clusters:
+            each = (
+                clusters.rotated_anew().weighted(weights) if self._encrypted else clusters.weighted_indicators(weights)
+            )
+            vectors.append(Vectors(VectorName.CLUSTERS, each))
         facts = ControlFacts(
             terms=controls.terms,
             weight=float(weights.sum()),
             unit=unit,
             residual_squares=float(weights @ residual**2),
             residual_unit=unit * merit_scale(residual, self._settings.favourable)[1],
-            clusters=controls.clusters.facts if controls.clusters else None,
+            clusters=clusters.facts.model_copy(update={"nested": controls.nested}) if clusters else None,
             most_expanded=self._most_expanded(),
         )
         return facts, vectors
@@ -206,6 +212,8 @@ class ScoreVectors:
         score, settings = self._examined.score, self._settings
         if not np.ptp(score):
             return None, [Note(code=Code.CONSTANT_SCORE)]
+        if given is not None and (given.select_dtypes("category").nunique() > MOST_FUNCTIONS).any():
+            return None, [Note(code=Code.UNTESTABLE, count=len(score))]  # before the levels take any memory
         try:
             side = score_side(score, given, seed=settings.seed)
         except InputError:  # the group figures still stand
