@@ -1,6 +1,7 @@
 """Comparative file review: each group's files that were treated worst, matched to files of the reference."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -11,15 +12,15 @@ from .._design.controls import ControlColumns
 from .._design.encoding import Encoding
 from .._design.reviewed import read_score
 from .._design.selection import read_weights
-from .._errors import InputError
+from .._errors import InputError, listing
 from .._evidence.comp.groups import Grouping, Groups
 from .._holder.rows import HeldRows
 from .._report.evidence_record import Evaluation
 from .._report.matched_files import MatchedFiles
 from .._scenario.settings import FileReview, Scenario
 from .._stats.figures import approvals
-from .._stats.pairs import Matcher, Profiles, Ranking
-from .._tables.columns import Numbers, as_series
+from .._stats.pairs import SHARE_OF_SIZE, Likeness, Matcher, Profiles, Quantity, Ranking
+from .._tables.columns import Column, Numbers, as_series
 from .._tables.names import match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
@@ -29,7 +30,8 @@ _PAIR_COLUMNS = ["sensitive", "group", "reference", "row", "match", "distance"]
 _FOR_REVIEWER = ["reviewer", "explanation", "conclusion"]
 _DISTANCE = (
     "The nearest match is taken. The squared distance is the squared difference in the fit, plus the mean squared "
-    "difference in the controls. Numbers are in standard deviations, and another level counts as 1."
+    "difference in the controls that may differ. The fit is in standard deviations, a number is in interquartile "
+    "ranges of its real values, and another level counts as 1."
 )
 _ORDER = (
     "A file with no match is passed over. A match is used once for each sensitive feature, and the smallest group "
@@ -42,17 +44,17 @@ _CAUTION = (
 
 
 class FileReviewer:
-    """Making one reads the files' columns, and refuses bad ids."""
+    """Making one reads the files' columns, and refuses bad ids and settings."""
 
     def __init__(self, held: HeldRows, scenario: Scenario, settings: FileReview) -> None:
         self._scenario, self._settings = scenario, settings
         selection, encoding = held.files[0], Encoding.of(scenario.data)
         table, used = selection.eligible_table(), np.flatnonzero(selection.used[selection.eligible])
-        ids = _read_ids(table.take(used), settings.id, scenario)
+        ids = _read_ids(table.take(used), settings.id, scenario) if settings.id else selection.positions + 1
         exact = [encoding.read(table, name, categorical=True).take(used) for name in settings.exact]
         read = ControlColumns.of(held.given, scenario.parity)
         controls = pd.concat([read.given, read.absorbed], axis=1)
-        needed = [encoding.read_control(table, name).take(used) for name in scenario.parity.held_equal]
+        needed = [column.take(used) for column in _real_controls(table, scenario)]
         complete = np.logical_and.reduce([column.present for column in (*needed, *exact)])
         if not complete.any():
             raise InputError(f"[files]: no row of {table.origin} has every control and every column of files.exact.")
@@ -60,9 +62,11 @@ class FileReviewer:
         self._rows = rows = by_id[complete[by_id]]  # among the review's rows
         self._positions = selection.positions[rows]
         self._incomplete = len(used) - len(rows)
-        self._ids, self._profiles = ids[rows], Profiles.of(controls.iloc[rows])
-        codes = [pd.factorize(as_series(column))[0][rows] for column in exact]
-        self._strata = np.unique(np.column_stack([np.zeros(len(rows)), *codes]), axis=0, return_inverse=True)[1]
+        self._ids = np.array([str(each) for each in ids[rows]], object)
+        self._profiles = Profiles.of(controls.iloc[rows])
+        self._likeness, self._tolerances = _likeness(
+            [column.take(rows) for column in needed], [column.take(rows) for column in exact], scenario, settings
+        )
         self._score = read_score(table, scenario).values[used[rows]]
         weights = read_weights(table, scenario.data.weights, encoding)
         self._weights = weights.values[used[rows]] if weights else np.ones(len(rows))
@@ -75,9 +79,7 @@ class FileReviewer:
         counts: list[dict[str, str | int]] = []
         for name, found in review.sensitive.items():
             reference = next((group.group for group in found.groups if group.reference), "")
-            matcher = Matcher(
-                self._profiles, fitted, ranking, self._strata, self._members(grouping.features[name], reference)
-            )
+            matcher = Matcher(self._likeness, fitted, ranking, self._members(grouping.features[name], reference))
             judged = [group for group in found.groups if group.is_judged and not group.reference]
             for group in sorted(judged, key=lambda group: group.size):
                 members = self._members(grouping.features[name], group.group)
@@ -135,7 +137,8 @@ class FileReviewer:
         if cut_off is None:
             beyond, better = ("below", "higher") if is_high else ("above", "lower")
             yield "Questioned", f"Each group's files whose {score} is {beyond} the fit are taken, furthest first."
-            yield "Match", f"A match is a file of the reference whose {score} is {better}, and not {beyond} its fit."
+            match = f"A match is a file of the reference whose {score} is {better}, and not {beyond} its fit."
+            yield "Match", f"{match} Its fit is no {better} than the questioned file's."
         else:
             if not scenario.review.approved:
                 yield "Approval", f"A file is approved if {score} is {'at least' if is_high else 'below'} {cut_off}."
@@ -143,6 +146,10 @@ class FileReviewer:
             yield "Match", "A match is an approved file of the reference whose fit is no higher."
         if exact:
             yield "Equal", f"The two files are equal on {', '.join(exact)}."
+        for name, tolerance in self._tolerances.items():
+            yield f"Within: {name}", tolerance
+        if not self._settings.id:
+            yield "Ids", "An id is a row's number in the table, where the first row under the header is 1."
         yield "Distance", _DISTANCE
         yield "Order", _ORDER
         if shares:
@@ -150,6 +157,47 @@ class FileReviewer:
         if self._incomplete:
             yield "Left out", f"Files that lack a control or a column of files.exact: {self._incomplete:,}."
         yield "Caution", _CAUTION
+
+
+def _real_controls(table: Table, scenario: Scenario) -> Iterator[Column]:
+    """The controls without their bins, in which two far values would be equal."""
+    encoding, parity = Encoding.of(scenario.data), scenario.parity
+    for name in parity.held_equal:
+        if name in parity.given or setting_for(name, encoding.bins):
+            yield replace(encoding, bins={}, categorical=_unbinned(encoding)).read_control(table, name)
+        else:
+            yield encoding.read(table, name, categorical=True)
+
+
+def _unbinned(encoding: Encoding) -> list[str]:
+    """The columns that are labels whether or not bins apply."""
+    return [name for name in encoding.categorical if not setting_for(name, encoding.bins)]
+
+
+def _likeness(
+    controls: list[Column], exact: list[Column], scenario: Scenario, settings: FileReview
+) -> tuple[Likeness, dict[str, str]]:
+    """What makes two files alike, and each control's tolerance in words."""
+    names = scenario.parity.held_equal
+    if unknown := [name for name in settings.within if match_key(name) not in map(match_key, names)]:
+        raise InputError(f"files.within: {unknown[0]!r} is no control. The controls are {listing(names)}.")
+    quantities, loose, words = [], [], {}
+    equal = [pd.factorize(as_series(column))[0] for column in exact]
+    equal += [column.states.codes for column in (*controls, *exact) if isinstance(column, Numbers) and column.states]
+    for name, column in zip(names, controls, strict=True):
+        within = 0 if match_key(name) in map(match_key, settings.exact) else setting_for(name, settings.within)
+        words[name] = "The two files are equal."
+        if isinstance(column, Numbers):
+            quantities.append(quantity := Quantity.of(column.values, within))
+            if quantity.within:
+                relative = f", and by at most {100 * SHARE_OF_SIZE:g} % of the larger" if quantity.is_relative else ""
+                words[name] = f"The two files differ by at most {quantity.within:,.15g}{relative}."
+        elif (name not in scenario.parity.given) if within is None else within >= 1:
+            loose.append(column.codes)
+            words[name] = "The two files may differ."
+        else:
+            equal.append(column.codes)
+    return Likeness(quantities, equal, loose, len(controls[0].present)), words
 
 
 def _read_ids(table: Table, name: str, scenario: Scenario) -> "np.ndarray[Any, Any]":
@@ -168,12 +216,15 @@ def _read_ids(table: Table, name: str, scenario: Scenario) -> "np.ndarray[Any, A
 
 
 def _shown_columns(table: Table, scenario: Scenario, settings: FileReview) -> Iterator[tuple[str, "pd.Series[Any]"]]:
-    """The result and the controls as a file has them: with its own codes and dates, and not in bins."""
+    """The result, the controls and files.show as a file has them: with its own codes and dates, and not in bins."""
     assert scenario.review is not None
     data, review = scenario.data, scenario.review
     decisions = [review.score] if review.approved else []
     labels = set(map(match_key, [*decisions, *scenario.parity.absorb, *settings.exact, *data.declared_categorical]))
-    for name in dict.fromkeys([review.score, *scenario.parity.held_equal, *settings.exact]):
+    needed = [review.score, *scenario.parity.held_equal, *settings.exact]
+    further = [name for name in settings.show if match_key(name) not in map(match_key, needed)]
+    labels |= {match_key(name) for name in further if _is_shown_as_text(table, name)}
+    for name in dict.fromkeys([*needed, *further]):
         no_quantity = [*data.missing, *(setting_for(name, data.codes) or ())]
         column = table.column(name, no_quantity, categorical=match_key(name) in labels or None)
         cells = as_series(column).astype(float if isinstance(column, Numbers) else object)
@@ -182,3 +233,16 @@ def _shown_columns(table: Table, scenario: Scenario, settings: FileReview) -> It
                 column.present, as_series(table.column(name, categorical=True)).astype(object)
             )
         yield name, cells
+
+
+def _is_shown_as_text(table: Table, name: str) -> bool:
+    """Whether a column of files.show has words among its numbers, or digits that a number would lose."""
+    try:
+        cells = table.raw(name).dropna().astype(str).str.strip()
+    except InputError as error:
+        raise InputError(f"files.show: {error}") from error
+    try:
+        table.column(name)
+    except InputError:
+        return True
+    return bool(cells.str.fullmatch(r"0\d+|\d{16,}").any())

@@ -46,15 +46,18 @@ def searched(loans, is_price):
     """The pairs, by trying every file of the reference in turn."""
     rows = loans.assign(y=loans.rate if is_price else 1.0 * (loans.action == "Approved"))
     rows["fit"] = smf.ols("y ~ fico + ltv + C(dealer)", rows).fit().fittedvalues
-    z = rows[["fit", "fico", "ltv"]] / rows[["fit", "fico", "ltv"]].std(ddof=0)
+    numbers = rows[["fico", "ltv"]]
+    spread = numbers.quantile(0.75) - numbers.quantile(0.25)
+    z, within = (numbers / spread).assign(fit=rows.fit / rows.fit.std(ddof=0)), (spread / 4).map("{:.2g}".format)
     worse = rows.y > rows.fit if is_price else rows.y == 0
     free, pairs = (rows.race == "White") & ~worse, []
     for group in ("Asian", "Black"):
         order = (rows.y - rows.fit if is_price else rows.fit)[worse & (rows.race == group)].sort_values(ascending=False)
         found = []
         for row in order.index:
-            better = rows.y < rows.y[row] if is_price else rows.fit <= rows.fit[row]
-            allowed = free & better & (rows["product"] == rows["product"][row])
+            better = (rows.y < rows.y[row]) & (rows.fit >= rows.fit[row]) if is_price else rows.fit <= rows.fit[row]
+            near = ((numbers - numbers.loc[row]).abs().round(6) <= within.astype(float)).all(axis=1)
+            allowed = free & better & near & (rows["product"] == rows["product"][row])
             if allowed.any() and len(found) < FILES["pairs"]:
                 apart = (z - z.loc[row]) ** 2
                 match = (apart.fit + (apart.fico + apart.ltv + (rows.dealer != rows.dealer[row])) / 3)[allowed].idxmin()
@@ -160,3 +163,53 @@ def test_settings_that_cannot_give_pairs_are_refused(change, reason):
     settings = {"data": data, "review": {"score": "rate"}, "parity": {"given": ["fico"]}, "files": FILES}
     with pytest.raises(InputError, match=reason):
         validate(settings | change, "loans.toml")
+
+
+def test_no_pair_is_found_where_the_price_is_a_step_function_of_the_control():
+    rng = np.random.default_rng(0)
+    black = rng.random(3000) < 0.3
+    fico = np.where(black, rng.normal(630, 30, 3000), rng.normal(740, 30, 3000)).round()
+    apr = np.select([fico < 600, fico < 640, fico < 680, fico < 720], [14.0, 10.0, 7.0, 6.0], 5.5)
+    table = pd.DataFrame({"race": np.where(black, "Black", "White"), "fico": fico, "apr": apr})
+    assert review("apr", table, sensitive="race", favourable="low", given=["fico"], settings={"files": {}}).files.empty
+
+
+def test_binned_controls_are_matched_on_their_real_values(loans, tmp_path):
+    table = loans.assign(amount=np.random.default_rng(3).lognormal(12, 1, ROWS).round())
+    bins = {"ltv": [60], "amount": [50_000]}
+    files = {"within": {"LTV": 2.5, "fico": 100}}
+    result = run(table, given=["fico", "ltv", "amount", "product"], data={"bins": bins}, files=files)
+    pairs = result.files
+    assert len(pairs) > 10
+    assert (pairs.ltv - pairs.matched_ltv).abs().round(6).max() <= 2.5
+    assert 30 < (pairs.fico - pairs.matched_fico).abs().max() <= 100
+    assert (pairs.amount / pairs.matched_amount).between(0.8, 1.25).all()
+    assert (pairs["product"] == pairs.matched_product).all()
+    assert method_of(result, tmp_path)["Within: ltv"][0] == "The two files differ by at most 2.5."
+
+
+def test_a_tolerance_says_whether_levels_may_differ(loans):
+    pairs = run(loans, given=["fico", "product"], files={"within": {"product": 1, "dealer": 0}}).files
+    assert (pairs.dealer == pairs.matched_dealer).all()
+    assert (pairs["product"] != pairs.matched_product).any()
+
+
+def test_a_row_number_serves_for_an_id_and_further_columns_are_shown(loans):
+    table = loans.assign(
+        rate=loans.rate.mask(loans.index % 7 == 0), fee=loans.ltv.astype(str).mask(loans.ltv > 90, "x")
+    )
+    pairs = run(table, files={"show": ["loan_id", "fee", "FICO"]}).files
+    assert len(pairs) > 10
+    for prefix in ("", "matched_"):
+        files = table.iloc[pairs[f"{prefix}id"].astype(int) - 1]
+        assert list(pairs[f"{prefix}loan_id"]) == list(files.loan_id)
+        assert list(pairs[f"{prefix}fee"] == "x") == list(files.fee == "x")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [({"within": {"fic": 5}}, "files.within: 'fic' is no control"), ({"show": ["fic"]}, "files.show: .*no column")],
+)
+def test_a_misspelt_column_is_refused(loans, files, message):
+    with pytest.raises(InputError, match=message):
+        run(loans, files=files)
