@@ -91,8 +91,8 @@ def review(
 ) -> AuditResult:
     """Examines an existing score for proxies and disparities. Nothing is trained.
 
-    It takes a fitted model of scikit-learn, LightGBM, XGBoost, CatBoost or statsmodels, a score for each row, or a
-    column's name. A classifier's score is the chance of `positive`. `favourable` says which scores are good for the
+    It takes a fitted model of scikit-learn, LightGBM, XGBoost or statsmodels, a score for each row, or a column's name.
+    A classifier's score is the chance of `positive`. `favourable` says which scores are good for the
     applicant. With split data, the scores belong to the rows of `ml_data`. `given`, `absorb`, `errors` and `cluster`
     are the settings of [parity], and settings={"pricing": {...}} reviews a price. The other arguments are those of
     `audit`.
@@ -123,9 +123,13 @@ def review(
 
 
 def _unfitted(model: object) -> object:
-    from sklearn.base import clone
+    """An estimator that cannot be copied is left for the search to report, so that the review is kept."""
+    try:
+        from sklearn.base import clone
 
-    return clone(model)
+        return clone(model)
+    except Exception:  # a user's class can raise anything
+        return model
 
 
 def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> Scenario:

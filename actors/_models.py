@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -11,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from fairfhe._decimals import as_decimals
+from fairfhe._errors import InputError, described
 from fairfhe._types import Floats
 
-# A column in a formula is quoted, as in Q("annual income") or `annual income`, or is a word that is not called.
-_FORMULA_COLUMN = re.compile(r"""Q\(\s*"(.*?)"|Q\(\s*'(.*?)'|`(.*?)`|(?<![\w.'"])(\w+)\b(?!\s*[(.])""")
+# A column in a formula is quoted, as in Q("annual income") or `annual income`, or is a word that is not called or set.
+_FORMULA_COLUMN = re.compile(r"""Q\(\s*"(.*?)"|Q\(\s*'(.*?)'|`(.*?)`|(?<![\w.'"])(\w+)\b(?!\s*(?:\(|=[^=]))""")
 _OUTCOME_LABEL = re.compile(r".*?\[(.*)\]")  # statsmodels writes the label "good" of an outcome as outcome[good]
+_ASK_FOR_SCORES = "Pass the scores that the model gives in use, as a Series or a column, in place of the fit."
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ def adapted(model: Any, columns: Collection[str]) -> FittedModel:
         return _lightgbm_booster(model)
     if _is_a(model, "xgboost", "Booster"):
         return _xgboost_booster(model)
-    if _is_a(model, "statsmodels", "ResultsWrapper") or _is_a(model, "statsmodels", "Results"):
-        return _statsmodels_fit(model, columns)
+    if any(kind.__module__.startswith("statsmodels.") for kind in type(model).__mro__):
+        with _asking_for_scores():
+            return _statsmodels_fit(model, columns)
     return _estimator(model)
 
 
@@ -68,11 +72,9 @@ def _estimator(model: Any) -> FittedModel:
     underscores = _is_a(reader, "lightgbm", "LGBMModel")
     if underscores:
         names = _unless_numbered(getattr(reader, "feature_name_", None), "Column_")
-    elif _is_a(reader, "catboost", "CatBoost"):
-        names = _unless_numbered(reader.feature_names_, "")
     else:
         names = [str(name) for name in getattr(model, "feature_names_in_", [])] or None
-    width = getattr(model, "n_features_in_", None) or None  # a CatBoost model that was read from a file gives 0
+    width = getattr(model, "n_features_in_", None)
     classes = np.asarray(getattr(model, "classes_", [])).tolist()
 
     def predict(inputs: pd.DataFrame) -> Any:
@@ -80,7 +82,8 @@ def _estimator(model: Any) -> FittedModel:
         if not classes:
             return model.predict(rows)
         if hasattr(model, "predict_proba"):
-            return model.predict_proba(rows)
+            chances = model.predict_proba(rows)
+            return _both_margins(chances) if np.ndim(chances) == 1 else chances  # as with LightGBM's custom objective
         if hasattr(model, "decision_function") and len(classes) == 2:
             return _both_margins(model.decision_function(rows))
         predicted = np.ravel(model.predict(rows))
@@ -138,23 +141,79 @@ def _xgboost_booster(booster: Any) -> FittedModel:
 
 def _statsmodels_fit(fit: Any, columns: Collection[str]) -> FittedModel:
     model = fit.model
+    _require_own_values(fit)
     classes = _statsmodels_classes(model)
     formula = getattr(model, "formula", None)
     terms = [str(term) for term in model.data.xnames]
     constant = None if formula else _added_constant(model, terms, columns)
     if formula:
         words = ["".join(match) for match in _FORMULA_COLUMN.findall(str(formula).partition("~")[2])]
-        names = [word for word in dict.fromkeys(words) if word in columns]
+        # A column of the fit that this table lacks must be missed, or a variable of its name would stand in for it.
+        known = {*columns, *getattr(getattr(model.data, "frame", None), "columns", ())}
+        names = [word for word in dict.fromkeys(words) if word in known]
     else:
         names = [term for position, term in enumerate(terms) if position != constant]
 
     def predict(inputs: pd.DataFrame) -> Any:
-        rows = inputs.reset_index(drop=True) if formula else inputs.to_numpy(float, na_value=np.nan)
-        predicted = fit.predict(rows if constant is None else np.insert(rows, constant, 1, axis=1))
+        with _asking_for_scores():
+            if formula:
+                predicted = _by_formula(fit, inputs)
+            else:
+                rows = inputs.to_numpy(float, na_value=np.nan)
+                predicted = fit.predict(rows if constant is None else np.insert(rows, constant, 1, axis=1))
         return _both_chances(predicted) if classes else predicted
 
     on_array = not formula and isinstance(model.data.orig_exog, np.ndarray | list)
     return FittedModel(None if on_array else names, classes, predict, len(names))
+
+
+@contextmanager
+def _asking_for_scores() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each kind of fit has its own errors, and a formula can run any code
+        cause = " ".join(described(error).split())
+        raise InputError(f"The fit cannot be scored from the table's columns ({cause}). {_ASK_FOR_SCORES}") from error
+
+
+def _require_own_values(fit: Any) -> None:
+    """Refuses a fit whose terms alone, which are all that a table can give it, do not yield its fitted values."""
+    model = fit.model
+    if model.exog is None:  # `remove_data` has left only the names of what the fit had
+        is_plain = any(_is_a(model, "statsmodels", kind) for kind in ("RegressionModel", "GLM", "BinaryModel"))
+        # A newer GLM has both attributes in any case, and a flag for each.
+        if not is_plain or any(getattr(model, f"_has_{name}", hasattr(model, name)) for name in ("offset", "exposure")):
+            raise InputError(
+                f"The fit's data were removed, and it may have an offset or random effects. {_ASK_FOR_SCORES}"
+            )
+        return
+    # A discrete model's `fittedvalues` are its linear predictor, without any offset.
+    own = fit.predict() if _is_a(model, "statsmodels", "DiscreteModel") else fit.fittedvalues
+    if not _agree(fit.predict(model.exog, transform=False), own):
+        raise InputError(
+            "The fit's columns alone do not give its fitted values, as when it has an offset, an exposure or random "
+            f"effects. {_ASK_FOR_SCORES}"
+        )
+
+
+def _by_formula(fit: Any, inputs: pd.DataFrame) -> Floats:
+    """The predictions, which must follow their rows through a shuffle. Values from outside the table would not."""
+    order = np.random.default_rng(0).permutation(len(inputs))
+    predicted, shuffled = (
+        np.asarray(fit.predict(rows.reset_index(drop=True))) for rows in (inputs, inputs.iloc[order])
+    )
+    if len(predicted) != len(inputs) or not _agree(predicted[order], shuffled):
+        raise InputError(
+            "The fit's formula reads something other than each row's own columns, such as a variable of your program. "
+            f"{_ASK_FOR_SCORES}"
+        )
+    return predicted
+
+
+def _agree(first: Any, second: Any) -> bool:
+    return np.shape(first) == np.shape(second) and np.allclose(first, second, rtol=1e-6, equal_nan=True)
 
 
 def _added_constant(model: Any, terms: Sequence[str], columns: Collection[str]) -> int | None:

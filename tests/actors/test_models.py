@@ -43,10 +43,6 @@ def scores(model, table=TABLE, **settings):
     return with_score(model, table, None, data, None).frame.score.to_numpy()
 
 
-def catboost(kind):
-    return getattr(pytest.importorskip("catboost"), kind)(5, verbose=0, thread_count=1, allow_writing_files=False)
-
-
 def lightgbm_classifier():
     return lightgbm.LGBMClassifier(verbose=-1, **SMALL)
 
@@ -82,13 +78,12 @@ CLASSIFIERS = {
     "LightGBM in a search": lambda rows: classifier(GridSearchCV(lightgbm_classifier(), {}, cv=2), rows),
     "XGBClassifier": lambda rows: classifier(xgboost.XGBClassifier(**SMALL), rows),
     "XGBoost Booster": xgboost_booster,
-    "CatBoostClassifier": lambda rows: classifier(catboost("CatBoostClassifier"), rows),
-    "CatBoost, calibrated": lambda rows: classifier(CalibratedClassifierCV(catboost("CatBoostClassifier"), cv=2), rows),
+    "LightGBM, calibrated": lambda rows: classifier(CalibratedClassifierCV(lightgbm_classifier(), cv=2), rows),
     "Logit": lambda rows: fitted(sm.Logit(Y, sm.add_constant(rows))),
     "GLM, constant last": lambda rows: fitted(sm.GLM(Y, sm.add_constant(rows, False), sm.families.Binomial())),
 }
 MODELS = CLASSIFIERS | {
-    "CatBoostRegressor": lambda rows: regressor(catboost("CatBoostRegressor"), rows),
+    "LGBMRegressor": lambda rows: regressor(lightgbm.LGBMRegressor(verbose=-1, **SMALL), rows),
     "LightGBM regression": lambda rows: lightgbm_booster(rows, "regression"),
     "XGBoost regression": lambda rows: xgboost_booster(rows, "reg:squarederror"),
     "OLS, no constant": lambda rows: fitted(sm.OLS(Y, rows)),
@@ -153,6 +148,54 @@ def test_formulas():
     assert scores(fit, gaps) == pytest.approx(np.where(TABLE.util < 1, chance, np.nan), nan_ok=True)
 
 
+PLAIN = TABLE.reset_index(drop=True).assign(income=lambda rows: rows["annual income"], branch=np.arange(800) % 8)
+BINOMIAL = sm.families.Binomial()
+WITH_MORE_THAN_COLUMNS = {
+    "GLM": lambda: smf.glm("good ~ income", PLAIN, family=BINOMIAL, offset=PLAIN.util).fit(),
+    "Logit": lambda: sm.Logit(Y, sm.add_constant(X), offset=X.util).fit(disp=0),
+    "Poisson": lambda: smf.poisson("good ~ income", PLAIN, exposure=1 + PLAIN.branch).fit(disp=0),
+    "GEE": lambda: smf.gee("good ~ income", "branch", PLAIN, family=BINOMIAL, offset=PLAIN.util).fit(),
+    "MixedLM": lambda: smf.mixedlm("I(util + branch) ~ income", PLAIN, groups="branch").fit(),
+}
+
+
+@pytest.mark.parametrize("name", WITH_MORE_THAN_COLUMNS)
+def test_a_fit_with_an_offset_or_random_effects_is_refused(name):
+    fit = WITH_MORE_THAN_COLUMNS[name]()
+    with pytest.raises(InputError, match=r"do not give its fitted values.*Pass the scores"):
+        scores(fit, PLAIN)
+    fit.remove_data()
+    with pytest.raises(InputError, match="Pass the scores"):
+        scores(fit, PLAIN)
+
+
+@pytest.mark.parametrize("kind", ["ols", "glm", "logit", "probit", "poisson", "rlm", "quantreg"])
+def test_a_fit_of_columns_alone_is_scored(kind):
+    fit = getattr(smf, kind)("good ~ income + util", PLAIN).fit()
+    expected = np.array(fit.predict(PLAIN))
+    assert scores(fit, PLAIN) == pytest.approx(expected)
+    if kind in ("ols", "glm", "logit"):
+        fit.remove_data()
+        assert scores(fit, PLAIN) == pytest.approx(expected)
+
+
+def test_a_formula_reads_the_column_and_not_a_variable_of_its_name():
+    util = PLAIN.util * 0  # noqa: F841
+    fit, chance = fitted(smf.logit("good ~ income + util.clip(-2, 2)", PLAIN))
+    assert scores(fit, PLAIN) == pytest.approx(chance)
+    with pytest.raises(InputError, match="'util', which the table"):
+        scores(fit, PLAIN.drop(columns="util"))
+
+
+@pytest.mark.parametrize("term", ["bureau", "bureau.clip(-2, 2)", "PLAIN.util", "I(income * bureau.to_numpy())"])
+def test_a_formula_that_takes_rows_from_a_variable_is_refused(term):
+    bureau = PLAIN.util  # noqa: F841
+    fit = smf.logit(f"good ~ income + {term}", PLAIN).fit(disp=0)
+    for table in (PLAIN, PLAIN[:500]):
+        with pytest.raises(InputError, match="Pass the scores"):
+            scores(fit, table)
+
+
 def test_two_columns_that_lightgbm_spells_alike():
     model, expected = lightgbm_booster(X)
     table = TABLE.assign(annual_income=0.0)
@@ -165,7 +208,7 @@ def reviewed(model, table, settings=CLEAR, **options):
     return review(model, table, sensitive="race", favourable="high", cut_off=0.5, settings=settings, **options)
 
 
-@pytest.mark.parametrize("name", ["LGBMClassifier", "XGBoost Booster", "CatBoostRegressor"])
+@pytest.mark.parametrize("name", ["LGBMClassifier", "XGBoost Booster", "LGBMRegressor"])
 def test_the_review_has_the_ratio_of_the_models_own_scores(name):
     model, expected = MODELS[name](X)
     result = reviewed(model, TABLE, features=REVERSED)
