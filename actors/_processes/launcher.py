@@ -13,7 +13,7 @@ from typing import IO
 import psutil
 
 from fairfhe._algebra.crew import DEFAULT_MEMORY
-from fairfhe._errors import PeerError
+from fairfhe._errors import InputError, PeerError, described
 
 from .._stopped import StopWatcher
 from .._transport.wire import CompWire
@@ -87,7 +87,11 @@ def _path_at_ml(table: Path | IO[bytes] | None, link: Path) -> str | None:
 def _pickled(estimator: object, path: Path) -> str:
     import cloudpickle  # unlike pickle, it carries the functions and classes of a notebook
 
-    path.write_bytes(cloudpickle.dumps(estimator))
+    try:
+        content = cloudpickle.dumps(estimator)
+    except Exception as error:  # the search reports it as the trainer's failure, so that the review is kept
+        content = cloudpickle.dumps(InputError(f"it cannot be copied to ML's process ({described(error)})."))
+    path.write_bytes(content)
     return str(path)
 
 

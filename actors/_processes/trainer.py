@@ -1,7 +1,6 @@
 """`--trainer FILE.py:NAME`, or an estimator from Python. Only the process that holds the features loads it."""
 
 import pickle
-import runpy
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 from fairfhe._errors import InputError
 
-from .learner import located
+from .learner import located, run_file
 
 Loader = Callable[[], list[Any]]
 
@@ -25,7 +24,14 @@ def named_loader(name: str) -> Loader:
 
 def pickled_loader(path: str) -> Loader:
     """The loader of an estimator that this process's parent has left in their private folder."""
-    return lambda: [pickle.loads(Path(path).read_bytes())]
+
+    def load() -> list[Any]:
+        found = pickle.loads(Path(path).read_bytes())
+        if isinstance(found, InputError):  # left in the place of one that could not be pickled
+            raise found
+        return [found]
+
+    return load
 
 
 def is_trainable(estimator: object) -> bool:
@@ -33,7 +39,7 @@ def is_trainable(estimator: object) -> bool:
 
 
 def _from_file(file: Path, variable: str) -> list[Any]:
-    found = runpy.run_path(str(file)).get(variable)
+    found = run_file(file).get(variable)
     variants = list(found) if isinstance(found, list | tuple) else [found]
     if not (variants and all(map(is_trainable, variants))):
         raise InputError(f"{file.name} has no estimator, or list of estimators, named {variable}.")

@@ -24,7 +24,7 @@ class Alternative(Record):
     name: str
     method: Literal["current", "drop", "reweight", "retrain", "correct", "score"]
     dropped: list[str]
-    on: Literal["test", "choosing"]  # the next four figures are out of sample. Only older reports have "choosing"
+    on: Literal["test", "choosing"]  # the rows of the next four figures. Only older reports have "choosing"
     auc: float
     air: float | None  # the lowest ratio over the groups
     accuracy: float
@@ -38,7 +38,7 @@ class Alternative(Record):
 
 
 class Confirmation(Record):
-    """The chosen candidate against the current model, out of sample."""
+    """The chosen candidate against the current model, on the same rows."""
 
     auc_change: Interval
     furthest: GroupChange | None  # the group whose ratio was the lowest
@@ -60,3 +60,8 @@ class Search(Record):
     test_rows: int = 0
     own_test_rows: bool = False  # whether they are the training rows, each scored by a fit without it
     notes: list[str] = []
+
+    @property
+    def has_given_scores(self) -> bool:
+        """Whether a candidate came as scores, whose model may have been trained on the measured rows."""
+        return any(each.method == "score" for each in self.candidates)

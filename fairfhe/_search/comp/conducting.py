@@ -53,7 +53,9 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario, progres
     explored = _explore(trials, standard, final, progress or Progress())
     tried = simultaneous([each for method in explored for each in method.tried])
     conclusion = conclude(standard, tried, complete=all(method.complete for method in explored))
-    shown, front = conclusion.shown, [each.entry for each in frontier(tried, current)]
+    doubted = [each for each in tried if standard.is_implausible(each)]
+    shown = conclusion.shown
+    front = [each.entry for each in frontier([each for each in tried if each not in doubted], current)]
     wanted = [each.entry for each in tried if each is shown or each.entry in front]
     recommended = shown.entry if shown and conclusion.verdict == "found" else None
     # A remote ML prints every recipe that it is asked for as the recommended one.
@@ -74,6 +76,7 @@ def search(trials: Trials | None, final: Evaluation, scenario: Scenario, progres
         test_rows=current.facts.rows,
         own_test_rows=not trials.has_test_rows,
         notes=[
+            *(f"“{each.entry.name}” is not recommended: {standard.objection(each)}." for each in doubted),
             *dict.fromkeys(str(note) for each in tried for note in each.facts.notes),
             *(note for method in explored for note in method.notes),
             *_unjudged(trials, current),

@@ -12,6 +12,7 @@ from .yardstick import Yardstick
 
 _RATE_GAP = 0.02  # between two approval rates that still count as one. Ties in a score can force a wider one
 _POWER = 0.8  # the chance with which a gain must be found, to count as one that the rows could have shown
+_LIKELY_AUC_GAIN = 0.05  # the most that one model of the same applicants is believed to gain on another
 _READ_THE_GROUPS = ("reweight", "correct")  # in training, so another method is preferred in a near tie
 
 
@@ -39,9 +40,20 @@ class Standard:
     def gain(self, found: Measured) -> GroupChange | None:
         return found.change_of(self.furthest.sensitive, self.furthest.group)
 
+    def is_implausible(self, found: Measured) -> bool:
+        """Whether a given score ranks so well that its model has probably seen these rows' outcomes."""
+        least_gain = -self.loss(found) - found.z * found.facts.auc_error
+        believed = min(_LIKELY_AUC_GAIN, (1 - found.facts.baseline_auc) / 2)  # near 1 there is less to gain
+        return found.entry.candidate.method == "score" and least_gain > believed
+
     def objection(self, found: Measured) -> str | None:
         """Why it is no better alternative, if it is none."""
         gain, name = self.gain(found), f"{self.furthest.sensitive} “{self.furthest.group}”"
+        if self.is_implausible(found):
+            return (
+                f"its AUC of {found.facts.auc:.3f} against {found.facts.baseline_auc:.3f} is implausible, as if its "
+                "model had been trained on these rows. Give search.scores for rows that the model has not seen"
+            )
         if self._ties(found):
             return "its scores tie too often to approve the same share of applicants"
         if self.loss(found) > self.most_loss:

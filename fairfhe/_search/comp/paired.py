@@ -48,6 +48,11 @@ class Measured:
         """Nothing is gained beyond parity."""
         return min(1.0, self.air or 0.0)
 
+    @property
+    def is_its_baseline(self) -> bool:
+        """Whether it ranks the rows just as the model does that it is compared with."""
+        return self.facts.auc == self.facts.baseline_auc and self.facts.auc_error == 0
+
     def change_of(self, sensitive: str, group: str) -> GroupChange | None:
         return next((each for each in self.compared if (each.sensitive, each.group) == (sensitive, group)), None)
 

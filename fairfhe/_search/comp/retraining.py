@@ -28,8 +28,11 @@ def retrained(run: Try, standard: Standard, final: Evaluation, progress: Progres
         search.explore()
     except _CutShort as cut:
         return Explored(search.tried, cut.stop, complete=False, notes=(cut.note, *search.notes))
-    stop = "Retraining stopped when no further drop gained within search.max_auc_loss"
-    return Explored(search.tried, f"{stop}, and every variant and seed was tried.", notes=tuple(search.notes))
+    if all(each.is_its_baseline for each in search.tried):
+        stop = "Retraining tried nothing new: no drop, variant or seed changed the learner's scores."
+        return Explored(search.tried, stop, complete=False, notes=tuple(search.notes))
+    stop = "Retraining stopped when no further drop gained within search.max_auc_loss, after its variants and seeds."
+    return Explored(search.tried, stop, notes=tuple(search.notes))
 
 
 class _Retraining:
@@ -41,7 +44,12 @@ class _Retraining:
 
     @property
     def tried(self) -> list[Measured]:
-        return list(self._measured.values())
+        """The challengers, but for any that scores as an earlier one, as when the learner ignores its seed."""
+        distinct: dict[tuple[float, ...], Measured] = {}
+        for each in self._measured.values():
+            facts = each.facts
+            distinct.setdefault((facts.auc, facts.auc_error, facts.accuracy, facts.approval_rate), each)
+        return list(distinct.values())
 
     def explore(self) -> None:
         (whole,) = self._train("Retraining on all columns", [_entry(())])
@@ -50,6 +58,8 @@ class _Retraining:
         variants = [_entry(each, variant) for each in (dropped, ()) for variant in range(1, whole.facts.variants)]
         seeds = [_entry(dropped, seed=seed) for seed in range(1, _FURTHER_SEEDS + 1)]
         self._train("Retraining with other settings and seeds", [*variants, *seeds])
+        if repeats := len(self._measured) - len(self.tried):
+            self.notes.append(f"Challengers that scored as an earlier one did, and so are not counted: {repeats}.")
 
     def _compare_with_current(self, whole: Measured) -> None:
         current = self._standard.current

@@ -31,6 +31,9 @@ class Challenger:
         from sklearn.base import clone
 
         self._estimator = clone(estimator)
+        # Such as a FrozenEstimator. A frozen step that only prepares the columns does no harm.
+        if frozen := [part for part in _parts(self._estimator) if hasattr(part, "predict") and clone(part) is part]:
+            raise InputError(f"a {type(frozen[0]).__name__} cannot be trained again. Give the estimator inside it.")
         self.seed = _set_seed(self._estimator, seed)
         for part in _parts(self._estimator):
             if _is_a(part, "XGBModel"):
@@ -51,7 +54,8 @@ class Challenger:
         model.fit(self._inputs(training, training), target[fitted].astype(int), **options)
         inputs = self._inputs(scored, training)
         if hasattr(model, "predict_proba"):
-            scores = np.asarray(model.predict_proba(inputs))[:, 1]
+            chances = np.asarray(model.predict_proba(inputs))
+            scores = chances if chances.ndim == 1 else chances[:, 1]  # LightGBM's custom objective gives one margin
         else:
             scores = np.ravel(getattr(model, "decision_function", model.predict)(inputs))
         if len(scores) != len(scored) or not np.isfinite(scores).all():
@@ -135,4 +139,6 @@ def _as_json(value: Any) -> Any:
         return [_as_json(each) for each in value]
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
         return value
+    if hasattr(value, "__qualname__"):  # a function, which Python prints with its address
+        return f"{getattr(value, '__module__', '')}.{value.__qualname__}"
     return repr(value)

@@ -12,7 +12,7 @@ from .folds import Folds
 
 @dataclass(frozen=True)
 class Scored:
-    merit: Floats  # of each measured row, out of sample
+    merit: Floats  # of each measured row, out of sample unless the score was given
     columns: tuple[str, ...] = ()  # that the candidate reads
     notes: tuple[Note, ...] = ()
     baseline: Floats | None = None  # the merit to compare it with, if that is not the current model's

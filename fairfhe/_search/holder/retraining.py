@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._design.sample import Sample
-from ..._errors import described, harmless
+from ..._errors import InputError, described, harmless
 from ..._ml.trainer import Trainer
 from ..._protocol.questions import Candidate
 from ..._tables.columns import as_series
@@ -43,6 +43,8 @@ class Retraining(Method):
             scores = [
                 challenger.scores(fitted, training.target, training.weights, self._measured) for fitted in folds.fitted
             ]
+            if candidate == _BASELINE and len(scores) > 1 and all(np.array_equal(each, scores[0]) for each in scores):
+                raise InputError("it gives the same scores whichever rows it is trained on, so it does not learn.")
             self._merits[candidate] = folds.sign * folds.out_of_sample(scores)
         return self._merits[candidate]
 
