@@ -10,6 +10,7 @@ from enum import Enum
 CONTROLS = re.compile(
     r"[\x00-\x09\x0b-\x1f\x7f-\x9f"  # control codes, but for the line feed
     r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # Unicode's Bidi_Control
+    r"\ud800-\udfff"  # Python's stand-ins for bytes that are not UTF-8, which cannot be written
     r"\u2028\u2029"  # line and paragraph separators
     r"\u00ad\u180e\u200b\u2060-\u2064\u206a-\u206f\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"  # invisible formatting
 )

@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA = re.compile(r"(?![+-][\d.,]+([eE][+-]?\d+)?$)\s*[=+@-]")  # a signed number is no formula
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 _ASIDE = ".writing-"
 _LONGEST_WRITE = 3600  # seconds
 
 
 def as_json(content: Any) -> str:
-    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    """A byte that was not UTF-8, as in a file's name, is spelled out, since no strict reader of JSON would take it."""
+    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+    return _NOT_UTF8.sub(lambda found: rf"\\u{ord(found[0]):04x}", text) + "\n"
 
 
 def as_csv(table: "pd.DataFrame") -> str:

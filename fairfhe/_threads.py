@@ -18,4 +18,8 @@ def in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if len(items) < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(all_cores()) as threads:
-        return list(threads.map(work, items))
+        try:
+            results = threads.map(work, items)
+        except RuntimeError as error:  # not of the work, whose errors come with its results
+            raise MemoryError("no further thread can be started") from error
+        return list(results)

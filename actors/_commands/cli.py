@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import resource
 import signal
 import sys
 from functools import partial
@@ -12,9 +13,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from fairfhe._errors import FairfheError, InputError
+from fairfhe._errors import FairfheError, InputError, described
 
 from .._imports import lasting_imports
+from .._streams import fill_closed_streams, say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -116,7 +118,6 @@ def compare(
 def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")]) -> None:
     """Make a key pair for the link between two hosts."""
     from .._transport.keys import create
-    from .console import say
 
     public, secret = create(name)
     say(f"Give {public} to the other team. Keep {secret} to yourself.")
@@ -405,6 +406,7 @@ def repair_apply(
 
 
 def main() -> None:
+    fill_closed_streams()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ML needs
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
@@ -413,10 +415,27 @@ def main() -> None:
     try:
         app(prog_name="fairfhe")
     except FairfheError as error:
-        from .console import say
-
         say(f"Error: {error}", error=True)
         sys.exit(error.exit_code)
-    except OSError as error:  # such as a full temporary folder
-        print(f"Error: {error}", file=sys.stderr)
+    except Exception as error:
+        if (cause := _outside_cause(error)) is None:
+            raise
+        say(f"Error: {cause}", error=True)
         sys.exit(InputError.exit_code)
+
+
+def _outside_cause(error: Exception) -> str | None:
+    """The words for a failure that the machine or an input has caused, or None if it may be a fault of the program."""
+    if isinstance(error, RecursionError):
+        return "An input, such as a TOML or JSON file or a --set, has lists or tables nested too deeply to be read."
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    caps = [limit for limit in limits if limit != resource.RLIM_INFINITY]
+    # Under a cap, a thread that cannot start or a library that cannot load raises one of these.
+    if caps and isinstance(error, MemoryError | RuntimeError | ImportError | SystemError):
+        return (
+            f"Memory is capped at {min(caps) / 1e9:,.1f} GB, which is probably too little ({described(error)}). "
+            "Raise the limit that `ulimit -v` or `ulimit -d` sets."
+        )
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Use fewer rows, columns or --workers, or give the machine or its container more."
+    return str(error) if isinstance(error, OSError) else None  # such as a full temporary folder

@@ -26,8 +26,7 @@ def compare_results(paths: Sequence[Path], out: Path | None) -> None:
     }
     with nullcontext(out) if out else claim_default("compare", resume=False) as folder:
         write_files(folder, files)
-    say("\n".join(_lines(found)))
-    say(f"\nWritten to {folder}")
+    say(*_lines(found), "", f"Written to {folder}")
 
 
 def _trend_lines(found: Trend) -> Iterator[str]:
@@ -45,12 +44,12 @@ def _trend_lines(found: Trend) -> Iterator[str]:
 def _lines(found: Comparison) -> Iterator[str]:
     if found.trend:
         yield from _trend_lines(found.trend)
-        yield "\nThe last two results:"
+        yield from ("", "The last two results:")
     for label, side in (("Old", found.old), ("New", found.new)):
         yield f"{label}: {side.path}, {side.created[:10]}. {side.subject}, on {side.rows:,} rows."
         yield f"     {side.headline}"
     yield from (f"Note: {caution}" for caution in found.cautions)
-    yield f"\n{found.findings.headline}"
+    yield from ("", found.findings.headline)
     for heading, findings in found.findings.by_heading.items():
         yield f"{heading}:"
         yield from (f"  {finding.statement}" for finding in findings)
@@ -69,13 +68,14 @@ def _lines(found: Comparison) -> Iterator[str]:
     yield from _largest_changes("Parts of a gap that moved most:", parts)
     yield from _largest_changes("Coefficients that moved most:", {pair.name: pair for pair in found.coefficients})
     if found.quality:
-        yield "\nQuality: " + "; ".join(f"{pair.name} {_old_to_new(pair, '.3f')}" for pair in found.quality)
+        yield ""
+        yield "Quality: " + "; ".join(f"{pair.name} {_old_to_new(pair, '.3f')}" for pair in found.quality)
 
 
 def _largest_changes(heading: str, pairs: dict[str, FigurePair]) -> Iterator[str]:
     distances = {name: abs((pair.new or 0) - (pair.old or 0)) for name, pair in pairs.items()}
     if moved := sorted(filter(distances.get, pairs), key=distances.__getitem__, reverse=True):
-        yield f"\n{heading}"
+        yield from ("", heading)
         yield from (f"  {name}: {_old_to_new(pairs[name], '.3g')}" for name in moved[:_MOST_SHOWN])
 
 

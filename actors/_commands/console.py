@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING
 from rich import progress as bars
 from rich.console import Console
 
-from fairfhe._errors import harmless
 from fairfhe._session.progress import Progress
+
+from .._streams import one_line
+from .._streams import say as say
 
 if TYPE_CHECKING:
     from fairfhe._report.evidence_record import Disparity, Evaluation, Group
     from fairfhe._report.policy_table import PolicyRow
     from fairfhe._report.record import Encryption, LeftOut, Report, RoundResult, RowCounts
     from fairfhe._report.search_record import Search
-
-
-def say(text: str = "", *, error: bool = False) -> None:
-    console = Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    console.print(harmless(text))
 
 
 class Display(Progress):
@@ -47,7 +44,7 @@ class Display(Progress):
 
     def step(self, label: str, total: int | None = None) -> None:
         self._bars.remove_task(self._task)
-        self._task = self._bars.add_task(harmless(label), total=total)
+        self._task = self._bars.add_task(one_line(label), total=total)
         if self._bars.disable:
             say(f"{label} ...", error=True)
 
@@ -101,7 +98,7 @@ def summarise(report: "Report", folder: Path) -> None:
     from fairfhe._report import summary  # not at the top, where it would slow every command's start
 
     data, cost = report.scenario.data, report.cost
-    say(f"\n{summary.headline(report)}")
+    say("", summary.headline(report))
     for number, finding in enumerate(report.findings, 1):
         say(f"  {number}. {finding.statement}")
     for doubt in summary.open_matters(report):
@@ -116,16 +113,16 @@ def summarise(report: "Report", folder: Path) -> None:
         say(f"Checks that held: {', '.join(held)}.")
     say(summary.DISCLAIMER)
     if report.search:
-        say("\n" + "\n".join(_describe_search(report.search)))
+        say("", *_describe_search(report.search))
     if report.final:
-        say()
+        say("")
         for label, text in summary.scope(report).items():
             say(f"{label}: {text}")
-        say("\n".join(_describe_groups(report, report.final)))
+        say(*_describe_groups(report, report.final))
     for score, by_feature in report.scores.items():
         for name, found in by_feature.items():
-            say("\n" + "\n".join(describe_parity(score, name, found, report.scenario.parity.given)))
-    say()
+            say("", *describe_parity(score, name, found, report.scenario.parity.given))
+    say("")
     if report.review and (quality := _quality(report.review)):
         say(f"Reviewed {summary.noun(report)}: {quality}")
     for number, record in enumerate(report.rounds, 1):

@@ -90,11 +90,11 @@ def dry_run(name: str, overrides: Sequence[str], reach_ml: ReachML, *, local: bo
             describe_rows(job.rows.counts, list(preview.notes))
             describe_left_out(screened_left_out(job.rows.left_out, scenario.data, job.rows.floor))
             if preview.terms:
-                say(f"\nTerms ({len(preview.terms)}): {', '.join(preview.terms)}")
+                say("", f"Terms ({len(preview.terms)}): {', '.join(preview.terms)}")
             for feature, terms in preview.sensitive_terms.items():
-                say(f"\nSensitive {feature} ({len(terms)}): {', '.join(terms)}")
+                say("", f"Sensitive {feature} ({len(terms)}): {', '.join(terms)}")
             if preview.forecast:
-                say(f"\n{preview.forecast}")
+                say("", str(preview.forecast))
     if scenario.split:
         say("This was a dry run: the rows were counted under encryption, and nothing was examined or written.")
     else:

@@ -1,20 +1,20 @@
 """`fairfhe ml`: serves one audit after another."""
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from fairfhe._algebra.crew import Crew
-from fairfhe._errors import FairfheError, InputError, harmless
+from fairfhe._errors import FairfheError, InputError
 from fairfhe._jobs.ml import serve
 from fairfhe._ml.half import Policy
 from fairfhe._ml.ledger import Ledger
 from fairfhe._ml.limits import DEFAULT_LEDGER
 from fairfhe._threads import all_cores
 
+from .._streams import say
 from .._transport.keys import KeyPair
 from .._transport.wire import MlWire
 from .workers import ProcessCrew
@@ -92,4 +92,4 @@ def _check_ledger(policy: Policy) -> None:
 
 def log(text: str) -> None:
     """Writes one line, so that a name with a line break cannot pass for another entry."""
-    print(harmless(text).replace("\n", r"\n"), file=sys.stderr, flush=True)
+    say(text, error=True)
