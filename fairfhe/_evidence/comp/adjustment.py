@@ -94,7 +94,7 @@ class Adjustment:
         """Kish's number of the clusters that serve each regressor's group, or the reference's if that is less."""
         squares = np.sum(sums[VectorName.CLUSTERS] ** 2, axis=0)
         counts = np.clip(self._weights**2 / np.maximum(squares, _NO_WEIGHT**2), 1, self._clusters)
-        return np.asarray(np.minimum(counts[self._others], counts[self._reference]).round(2))
+        return np.asarray(np.minimum(counts[self._others], counts[self._reference]))
 
     def _degrees(self, unclustered: float) -> Floats:
         """Each regressor's degrees of freedom."""
