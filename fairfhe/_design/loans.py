@@ -1,11 +1,11 @@
-"""What a higher interest rate costs each borrower, from which a group's harm is summed."""
+"""Interest rates in points, and what a higher one costs each borrower, from which a group's harm is summed."""
 
 import re
 
 import numpy as np
 
-from .._errors import InputError
-from .._scenario.settings import Scenario
+from .._errors import InputError, concerning
+from .._scenario.settings import Pricing, Scenario
 from .._tables.columns import as_series
 from .._tables.table import Table
 from .._types import Bools, Floats
@@ -33,6 +33,31 @@ def lacks_level_payments(table: Table) -> Bools:
     return marked
 
 
+def price_in_its_unit(table: Table, name: str, values: Floats, pricing: Pricing) -> Floats:
+    """A rate in the unit that its limits have, however the file writes it. An amount stays as it is."""
+    if pricing.unit == "amount" or not (table.holds_percentages(name) or pricing.fractions):
+        return values
+    return _points(values) if pricing.unit == "percent" else _points(100 * values)
+
+
+def require_known_unit(table: Table, name: str, price: Floats, pricing: Pricing) -> None:
+    """Rates that are fractions would meet any limit in points."""
+    if pricing.unit == "amount" or table.holds_percentages(name):
+        return
+    with concerning(name):
+        if pricing.fractions is None and np.abs(price).max() < _FRACTION:
+            raise InputError(
+                f"{name!r} is under {_FRACTION} for every loan. If 0.065 means 6.5 %, set pricing.fractions = true, "
+                f'with unit = "percent". If the values are in the stated unit already, set it to false.'
+            )
+        if pricing.fractions and np.median(price) > 100:
+            raise InputError(f"Read as fractions, most values of {name!r} are over 100 %. Remove pricing.fractions.")
+
+
+def _points(fractions: Floats) -> Floats:
+    return np.round(100 * fractions, 10)  # 0.07 becomes exactly 7
+
+
 def total_payments(amount: Floats, months: Floats, rate: Floats) -> Floats:
     """The sum of a loan's level monthly payments, at a yearly rate in percent."""
     monthly = np.where(rate == 0, 1e-12, rate / 1200)
@@ -51,6 +76,8 @@ def read_unit_costs(table: Table, scenario: Scenario, used: Bools, price: Floats
     amount, in_percent = numbers(pricing.amount), _PERCENT_PER_UNIT[pricing.unit]
     months = numbers(pricing.months) if isinstance(pricing.months, str) else np.full(len(price), float(pricing.months))
     rate = numbers(pricing.rate) if pricing.rate else price * in_percent
+    if pricing.rate and (table.holds_percentages(pricing.rate) or (pricing.fractions and not (rate >= 1).any())):
+        rate = _points(rate)
     if (uncosted := lacks_level_payments(table)[used]).all():
         return None
     amount, months = np.where(uncosted, np.nan, [amount, months])
@@ -74,8 +101,8 @@ def _require_percent(rate: Floats, scenario: Scenario) -> None:
     name = scenario.pricing.rate or scenario.review.score
     if np.abs(rate).max() < _FRACTION:
         raise InputError(
-            f"Read as pricing says, {name!r} is under {_FRACTION} % for every loan. If 0.065 means 6.5 %, multiply it "
-            "by 100. If it is a mark-up, name the loans' whole rate in pricing.rate."
+            f"Read as pricing says, {name!r} is under {_FRACTION} % for every loan. If 0.065 means 6.5 %, set "
+            "pricing.fractions = true. If it is a mark-up, name the loans' whole rate in pricing.rate."
         )
     if not scenario.pricing.rate and np.median(rate) > 100:
         raise InputError(

@@ -15,7 +15,7 @@ from .._tables.table import Table
 from .._types import Floats, Ints
 from .controls import read_controls
 from .encoding import Encoding
-from .loans import read_unit_costs
+from .loans import price_in_its_unit, read_unit_costs, require_known_unit
 from .rare import varies_in_few
 from .sample import check_merges, feature_names, is_constant, read_challengers
 from .selection import RowSelection, check_labels, mean_one, read_weights
@@ -65,6 +65,8 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
         contributions[spelling.get(match_key(name), name)] = as_series(part).to_numpy(float)[used]
     target, binary = _target(table, scenario) if data.target else (None, False)
     values = as_series(score).to_numpy(float)[used]
+    if scenario.pricing:
+        require_known_unit(table, score.name, values, scenario.pricing)
     unit_costs = read_unit_costs(table, scenario, used, values)
     if unit_costs is not None and weights:
         unit_costs = unit_costs * weights.values[used]
@@ -105,6 +107,8 @@ def read_score(table: Table, scenario: Scenario) -> Numbers:
             "If a word stands for no score, list it in data.missing."
         ) from error
     assert isinstance(score, Numbers)
+    if scenario.pricing:
+        return replace(score, values=price_in_its_unit(table, review.score, score.values, scenario.pricing))
     return score
 
 

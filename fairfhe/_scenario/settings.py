@@ -114,6 +114,7 @@ class Pricing(SettingsTable):
     amount: Text | None = None
     months: Annotated[int, Field(gt=0, strict=True)] | Text | None = None  # a column, or the term of every loan
     rate: Text | None = None  # in percent; by default the score
+    fractions: bool | None = None  # whether 0.065 means 6.5 %. It must be stated where the values leave a doubt
 
     @field_validator("months", mode="before")
     @classmethod
@@ -126,6 +127,8 @@ class Pricing(SettingsTable):
             raise ValueError("harm needs both `amount` and `months`.")
         if self.unit == "amount" and self.amount:
             raise ValueError('harm comes from the terms of a loan only for a rate, so unit = "amount" takes none.')
+        if self.unit != "percent" and self.fractions:
+            raise ValueError('`fractions` turns 0.065 into 6.5 %, so it needs unit = "percent".')
         if self.rate and not self.amount:
             raise ValueError("`rate` is for harm, which needs `amount` and `months` too.")
         return self
@@ -150,8 +153,10 @@ class Segments(SettingsTable):
 
 
 class FileReview(SettingsTable):
-    id: Text
+    id: Text | None = None  # with none, a file is known by its row's number
     exact: Texts = []
+    within: dict[str, Annotated[float, Field(ge=0)]] = {}  # the most by which a pair may differ in a control
+    show: Texts = []  # further columns
     pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
 
 
@@ -325,7 +330,7 @@ class Scenario(SettingsTable):
         if both := [name for name in self.files.exact if match_key(name) in map(match_key, compared)]:
             raise ValueError(f"Column {both[0]!r} is sensitive or reviewed, so a pair cannot be equal on it.")
         roles = [*compared, data.target, *(data.features or []), *data.only, *data.merge, *self.parity.held_equal]
-        if match_key(self.files.id) in map(match_key, [*roles, *self.files.exact]):
+        if self.files.id and match_key(self.files.id) in map(match_key, [*roles, *self.files.exact]):
             raise ValueError(f"Column {self.files.id!r} is files.id, and so can have no other role.")
         return self
 

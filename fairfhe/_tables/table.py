@@ -199,6 +199,10 @@ class Table:
         """The position of the label that each row's cell holds, or −1."""
         return self._numbers.which(name, self._column(name), [match_key(label) for label in labels])
 
+    def holds_percentages(self, name: str) -> bool:
+        """Whether the file shows the column's numbers as 7%. They are read as 0.07."""
+        return self._column(name).has_percentages
+
     def holds_dates(self, name: str, missing: Sequence[str] = ()) -> bool:
         return name in self and not self.is_nested(name) and self._read_dates(name, missing) is not None
 

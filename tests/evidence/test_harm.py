@@ -90,7 +90,7 @@ def test_loans_with_no_amount_are_counted_on_the_cover(review):
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        ({"apr": LOANS.apr / 100}, {}, "multiply it by 100"),
+        ({"apr": LOANS.apr / 100}, {}, "set pricing.fractions = true"),
         ({"apr": LOANS.apr * 100}, {}, "basis points"),
         ({"months": LOANS.months.mask(LOANS.index == 3, 1111)}, {}, "terms outside"),
         ({"amount": -LOANS.amount}, {}, "negative values"),

@@ -32,6 +32,10 @@ _UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose
 _FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
 
 
+class ShownAsPercentage(str):
+    """A workbook's cell that holds 0.07, and shows 7%."""
+
+
 def bare(text: str) -> str:
     """The text without currency or percent signs, and with an accountant's brackets as a minus."""
     signed = ("-" if text.startswith("(") and text.endswith(")") else "") + text.replace("−", "-")
@@ -103,6 +107,11 @@ class Numerals:
         """Whether every doubtful text is like $67,349. Those who put $ or £ first group thousands with commas."""
         doubtful = self._texts.filter(matching_whole(self._bare, AMBIGUOUS.pattern))
         return bool(matching(doubtful, _DOLLARS_OR_POUNDS).all())
+
+    def marks_in_percentages(self) -> set[str]:
+        """The marks in the doubtful texts that are like 8.158%. No percentage runs to thousands."""
+        doubtful = self._texts.filter(matching_whole(self._bare, AMBIGUOUS.pattern) & self.percentages)
+        return {point for point in _STYLES if matching(doubtful, re.escape(point)).any()}
 
     def values(self, point: str) -> Floats:
         readable = self._readable[point]

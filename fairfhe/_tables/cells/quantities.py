@@ -126,6 +126,8 @@ class NumberReader:
 
     def _marks_for(self, doubtful: Numerals) -> set[str]:
         """The decimal marks that are likely in a column whose own digits show none."""
+        if marks := doubtful.marks_in_percentages():
+            return marks
         if not doubtful.are_grouped_amounts():
             return self._decimal_marks
         return {".", ","} if self._decimal_marks == {","} else {"."}

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from ..._types import Bools, Floats, Ints
 from ..names import tidy
 from . import numerals
-from .texts import Texts, among, as_texts, encoded, folded, tidied, written
+from .texts import Texts, among, as_texts, encoded, folded, matching, tidied, written
 
 _SAMPLE_ROWS = 500
+_PERCENTAGE = r"\pN[.)]? ?%|% ?[-+]?\pN"
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,19 @@ class StoredColumn:
     @cached_property
     def has_points(self) -> bool:
         return bool(pc.any(pc.match_substring(_as_arrow(self.cells), ".")).as_py())
+
+    @cached_property
+    def has_percentages(self) -> bool:
+        """Whether the numbers are written with a percent sign, or most of them are shown with one by a workbook."""
+        if self.is_numeric:
+            return False
+        if self.cells.dtype == object:
+            shown = sum(isinstance(cell, numerals.ShownAsPercentage) for cell in self.cells)
+            if shown and 2 * shown > np.count_nonzero(np.nan_to_num(numerals.plain(self.texts()))):
+                return True
+        if self.plain is not None:
+            return bool(matching(self.rest.texts, _PERCENTAGE).any())
+        return bool(matching(self.spellings.texts, _PERCENTAGE).any())
 
     def _seems_numbers(self) -> bool:
         numbers = ~np.isnan(self.as_plain(self.sample.texts))

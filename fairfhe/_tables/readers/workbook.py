@@ -1,20 +1,25 @@
 """Excel workbooks. openpyxl is called directly, since pandas turns an error cell such as #N/A into NaN."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
 from ..._errors import InputError
+from ..cells.numerals import ShownAsPercentage
 from ..names import tidy
 from ..table import Table
 from .formulas import refuse_uncalculated
 from .header import ROWS_TO_SNIFF, find_header, under_header
 from .sheets import Preview, choose_sheet
 from .size import SizeLimit
+
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format. A percent sign there does not scale the number
 
 
 def from_workbook(
@@ -60,19 +65,19 @@ def _read_sheet(
         previews = []
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs record too small a range
-            top = islice(_filled_rows(sheet.iter_rows(values_only=True), limit), ROWS_TO_SNIFF)
+            top = islice(_filled_rows(sheet.iter_rows(), limit), ROWS_TO_SNIFF)
             if rows := [[cell or "" for cell in row] for _, row in top]:
                 previews.append(Preview(sheet.title, sheet.sheet_state == "visible", rows))
         title, notes = choose_sheet(previews, wanted, origin)
-        filled = dict(_filled_rows(book[title].iter_rows(values_only=True), limit))
+        filled = dict(_filled_rows(book[title].iter_rows(), limit))
         refuse_uncalculated(content, book[title], origin)
         return filled, notes
 
 
-def _filled_rows(rows: Iterable[Sequence[object]], limit: SizeLimit) -> Iterator[tuple[int, list[str | None]]]:
+def _filled_rows(rows: Iterable[Sequence[Any]], limit: SizeLimit) -> Iterator[tuple[int, list[str | None]]]:
     filled = width = characters = 0
     for number, row in enumerate(rows, 1):
-        texts = [_text(value) for value in row]
+        texts = [_text(cell) for cell in row]
         while texts and not texts[-1]:
             texts.pop()
         if texts:
@@ -83,9 +88,16 @@ def _filled_rows(rows: Iterable[Sequence[object]], limit: SizeLimit) -> Iterator
         limit.check(rows=number, cells=filled * width, unpacked_bytes=characters)
 
 
-def _text(value: object) -> str | None:
-    if value is None:
+def _text(cell: Any) -> str | None:
+    if (value := cell.value) is None:
         return None
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return tidy(value)
+    text = str(int(value)) if isinstance(value, float) and value.is_integer() else tidy(value)
+    return ShownAsPercentage(text) if cell.data_type == "n" and _shows_percent(cell) else text
+
+
+def _shows_percent(cell: Any) -> bool:
+    try:
+        form = cell.number_format
+    except IndexError:  # some programs name a style that they do not write
+        return False
+    return "%" in form and "%" in _LITERAL.sub("", form)
