@@ -13,6 +13,12 @@ _MOST_NEGATIVE_CODES = 5
 _FEWEST_QUANTITIES = 3  # with fewer, nothing shows what is usual
 _NEIGHBOURS = 10
 _SPIKE = 10  # times as frequent as its neighbours
+_LONE_SPIKE = 3  # times as frequent as the most frequent of them
+_FEWEST_ROWS = 5  # of a heap, or on another scale. Fewer arise by chance in a long tail
+_MOST_HEAPS = 3  # side by side at one end, as 97, 98 and 99 are
+_WIDE_STEP = 5  # times the usual step between values; on a scale of ratios, a factor
+_OTHER_UNIT = 30  # the least factor between typical values. Percent and fractions differ by 100
+_MOST_LABELS = 20
 
 
 def find_codes(distinct: Floats, counts: Ints) -> list[float]:
@@ -29,6 +35,8 @@ def find_codes(distinct: Floats, counts: Ints) -> list[float]:
     for position in np.flatnonzero(usual & (np.abs(distinct) > 100)):  # 99 is a common age or number of hours
         around = counts[max(0, position - _NEIGHBOURS) : position + _NEIGHBOURS + 1]
         coded[position] |= counts[position] >= _SPIKE * np.median(around)
+    for position in np.flatnonzero(distinct == 99):
+        coded[position] |= _towers(counts, int(position))
     coded[-1] |= _is_far_and_frequent(distinct, counts)
     if (~coded).sum() < 2:
         return []
@@ -56,6 +64,73 @@ def _is_far_and_frequent(distinct: Floats, counts: Ints) -> bool:
     return bool(far and distinct[-1] % 1 == 0 and counts[-1] >= max(5, counts.sum() / 100))
 
 
+def _towers(counts: Ints, position: int) -> bool:
+    """Whether a value near the top is far more frequent than any near it."""
+    start = position - _NEIGHBOURS
+    if start < 0 or counts[position + 1 :].sum() > counts[position] or counts[position] < counts.sum() / 100:
+        return False
+    around = np.delete(counts[start : position + _NEIGHBOURS + 1], _NEIGHBOURS)
+    return bool(counts[position] >= max(_FEWEST_ROWS, _SPIKE * np.median(around), _LONE_SPIKE * around.max()))
+
+
 def codes_in(values: Floats) -> list[float]:
-    """The values of a column that seem to be codes."""
-    return find_codes(*np.unique(values, return_counts=True))
+    """The values of a column that may not be quantities on its scale.
+
+    Those of `find_codes` are sure enough for a draft to set aside. The others could be real, such as a waived fee, so
+    only the user can settle them.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if (sure := find_codes(distinct, counts)) or len(distinct) <= _FEWEST_QUANTITIES:
+        return sure
+    if distinct[0] >= 0 and distinct[-1] <= 1:  # probabilities heap at their ends, and span many scales
+        return []
+    doubtful = [*_heap_at_top(distinct, counts), *-_heap_at_top(-distinct[::-1], counts[::-1])]
+    return [float(value) for value in doubtful or _on_another_scale(distinct, counts)]
+
+
+def _heap_at_top(distinct: Floats, counts: Ints) -> Floats:
+    """The highest values, if a gap parts them from the rest and they are frequent or all nines. A cap leaves no gap."""
+    for heaps in range(1, _MOST_HEAPS + 1):
+        rest, sizes, top = distinct[:-heaps], counts[:-heaps], distinct[-heaps:]
+        if len(rest) < _FEWEST_QUANTITIES:
+            break
+        gap, rows = top[0] - rest[-1], counts[-heaps:].min()
+        if gap > np.ptp(rest) / 2 and re.fullmatch(r"9{3,}", f"{abs(top[0]):.15g}".replace(".", "")):
+            return top
+        if len(rest) <= _NEIGHBOURS or rows < _FEWEST_ROWS:
+            continue
+        if gap > _WIDE_STEP * np.ptp(rest):
+            return top
+        if sizes.max() > sizes.sum() / 5:  # heaps are then the column's nature, as with the terms of loans
+            continue
+        low, high = rest[np.searchsorted(np.cumsum(sizes) / sizes.sum(), [0.1, 0.9])]
+        steps = np.diff(rest[-_NEIGHBOURS:])
+        least_gap = (high - low) * (0.5 if top[0] == 0 else 0.15)  # a true 0 often stands a little apart
+        is_heap = rows >= max(counts.sum() / 200, _LONE_SPIKE * np.median(sizes[-_NEIGHBOURS:]))
+        if is_heap and gap > max(_WIDE_STEP * np.median(steps), 2 * steps.max(), least_gap):
+            return top
+    return distinct[:0]
+
+
+def _on_another_scale(distinct: Floats, counts: Ints) -> Floats:
+    """The values on the lesser side of a gap that a change of unit would leave, as 0.07 among rates of 7."""
+    sizes, values = counts[distinct > 0], distinct[distinct > 0]
+    if len(values) <= _NEIGHBOURS:
+        return values[:0]
+    below = np.cumsum(sizes)
+    for last in np.flatnonzero(values[1:] / _WIDE_STEP > values[:-1]):
+        lower, upper = below[last], below[-1] - below[last]
+        small, large = values[np.searchsorted(below, [lower / 2, lower + upper / 2])]
+        if min(lower, upper) >= _FEWEST_ROWS and large / _OTHER_UNIT > small:
+            return values[: last + 1] if lower < upper else values[last + 1 :]
+    return values[:0]
+
+
+def seem_labels(values: Floats) -> bool:
+    """Whether a few whole numbers have counts too jagged for a scale, as the codes of reasons do."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if not 2 < len(distinct) <= _MOST_LABELS or (distinct % 1).any():
+        return False
+    # A scale's counts rise and fall once. A deep trough between two heaps shows that neighbours are unrelated.
+    heaps = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return bool((heaps >= np.maximum(_LONE_SPIKE * counts, counts + 4 * np.sqrt(heaps))).any())

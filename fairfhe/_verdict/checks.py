@@ -17,7 +17,11 @@ from .problem import Problem
 _RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
 _LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
 _OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
-_CODE_ADVICE = "List the codes in data.codes, or give an empty list there if every value is a quantity."
+_CODE_ADVICE = "List the codes in data.codes, or correct the rows. If every value is right, give an empty list there."
+_LABEL_ADVICE = (
+    "List a control in data.categorical, or a decision's approvals in review.approved. "
+    "If the numbers are quantities, give the column an empty list in data.codes."
+)
 
 
 def groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
@@ -97,12 +101,11 @@ def values(final: Evaluation) -> Iterator[Problem]:
     traits = final.traits
     coded = [*traits.coded_columns, *(name for name, found in final.sensitive.items() if found.holds_codes)]
     for column in coded:
-        yield Problem(
-            f"{column} seems to hold a code, such as 9999, that was read as a quantity.", _CODE_ADVICE, column=column
-        )
+        text = f"{column} seems to hold a code, such as 9999, or some values in another unit, such as 0.07 for 7."
+        yield Problem(text, _CODE_ADVICE, column=column)
     for column in traits.labels_as_numbers:
-        text = f"The control {column} is read as a quantity, though its name says that its numbers are labels."
-        yield Problem(text, "List it in data.categorical.", column=column)
+        text = f"{column} is read as a quantity, though its name or its uneven counts say that its numbers are labels."
+        yield Problem(text, _LABEL_ADVICE, column=column)
     if traits.outlying_rows and final.cut_off is None and not coded:
         text = (
             f"The score lies far from all others in {traits.outlying_rows:,} of the rows, "

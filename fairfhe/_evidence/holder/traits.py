@@ -9,13 +9,14 @@ from ..._design.controls import ControlColumns
 from ..._drafting.vocabulary import LABELLING, mentions, words_of
 from ..._protocol.questions import ScoreTraits
 from ..._scenario.settings import Scenario
-from ..._stats.codes import codes_in
+from ..._stats.codes import codes_in, seem_labels
 from ..._tables.columns import quantities_in
 from ..._tables.names import setting_for
 from ..._types import Floats
 from .score import ExaminedScore
 
 _FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores
+_MOST_INFLATION = 1.25  # of the standard deviation, by such scores
 _LABELS = f"{LABELLING}|ids|officer|dealer|broker|agent|lender"  # a number of that name is no quantity
 
 
@@ -24,6 +25,8 @@ def traits_of(examined: ExaminedScore, scenario: Scenario) -> ScoreTraits:
     labels = [name for name, values in numbers.items() if _is_label(name, values)]
     if examined.name:
         numbers[examined.name] = examined.score
+        if examined.cut_off is None and not scenario.pricing and seem_labels(examined.score):
+            labels.append(examined.name)
     approved = examined.approved(scenario.parity.favourable)
     return ScoreTraits(
         is_decision=len(pd.unique(examined.score)) == 2,
@@ -69,8 +72,10 @@ def _possible_rates(examined: ExaminedScore, scenario: Scenario) -> tuple[float,
 
 
 def _outlying_rows(score: Floats) -> int:
-    """How many scores lie far from the rest, as a code such as 9999 does. A probability never does."""
+    """How many scores lie far from the rest, if they are enough to shrink a gap. A probability never does."""
     low, middle, high = np.quantile(score, [0.1, 0.5, 0.9])
     if low == high or (score.min() >= 0 and score.max() <= 1):
         return 0
-    return int(np.sum(np.abs(score - middle) > _FARTHEST * (high - low)))
+    far = np.abs(score - middle) > _FARTHEST * (high - low)
+    scaled = score / np.abs(score).max()  # so that no square overflows
+    return int(far.sum()) if scaled.std() > _MOST_INFLATION * scaled[~far].std() else 0
