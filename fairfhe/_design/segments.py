@@ -18,6 +18,8 @@ from .._types import Floats, Ints
 from .encoding import Encoding
 
 _PART_THEN_YEAR = re.compile(r"([QH]\d|\d[QH])\W*(?:FY)?\W*(\d{2}|\d{4})", re.IGNORECASE)
+_MONTH_THEN_YEAR = re.compile(r"(0?[1-9]|1[0-2])[-/. ](\d\d)")
+_MOST_YEARS = 10
 _MONTHS = {name.casefold(): n for names in (calendar.month_abbr, calendar.month_name) for n, name in enumerate(names)}
 
 
@@ -46,11 +48,23 @@ def _by_date(column: Levels, days: Floats) -> list[int]:
 
 
 def _by_label(labels: Sequence[str]) -> list[int]:
-    return sorted(range(len(labels)), key=lambda code: (labels[code] == MISSING, _sort_key(labels[code])))
+    texts = _with_short_years_first(labels)
+    return sorted(range(len(labels)), key=lambda code: (labels[code] == MISSING, _sort_key(texts[code])))
+
+
+def _with_short_years_first(labels: Sequence[str]) -> Sequence[str]:
+    """Labels such as 7/25, turned round if their second parts are a run of years. Days of the month are not."""
+    parts = [_MONTH_THEN_YEAR.fullmatch(label) for label in labels if label != MISSING]
+    years = {int(each[2]) for each in parts if each}
+    if not (parts and all(parts) and min(years) > 12 and max(years) - min(years) < len(years) <= _MOST_YEARS):
+        return labels
+    return [_MONTH_THEN_YEAR.sub(r"\2 \1", label) for label in labels]
 
 
 def _sort_key(label: str) -> list[tuple[float, str]]:
     """Numbers go by size, also within a text. A quarter or a month goes by its year first."""
+    if month := re.fullmatch(r"(0?[1-9]|1[0-2])\.((?:19|20)\d\d)", label):  # which would pass for a number
+        label = f"{month[2]} {month[1]}"
     if not np.isnan(number := pd.to_numeric(label, errors="coerce")):
         return [(float(number), "")]
     if quarter := _PART_THEN_YEAR.fullmatch(label):
@@ -58,4 +72,6 @@ def _sort_key(label: str) -> list[tuple[float, str]]:
     words = re.findall(r"\d+|[^\W\d]+", label.casefold())
     if words and words[0] in _MONTHS and all(map(str.isdecimal, words[1:])):
         words = [*words[1:], str(_MONTHS[words[0]])]
+    elif len(words) > 1 and re.fullmatch(r"(19|20)\d\d", words[-1]) and not re.match(r"\D*\d{4}\D+\d", label):
+        words = [words[-1], *words[:-1]] if any(map(str.isdecimal, words[:-1])) else words
     return [(float(word), "") if word.isdecimal() else (np.inf, word) for word in words]

@@ -52,9 +52,16 @@ def _read_xport(reader: Callable[..., Any], content: bytes, limit: SizeLimit) ->
     if members > 1:  # the reader would take the later ones for rows of the first
         raise InputError(f"{limit.origin} holds {members} data sets. Export the table to a file of its own.")
     try:
-        return _read_within(reader, content, limit, disable_datetime_conversion=True)
+        return _read_dated(reader, content, limit)
     except UnicodeDecodeError:  # the format records no encoding
-        return _read_within(reader, content, limit, disable_datetime_conversion=True, encoding="windows-1252")
+        return _read_dated(reader, content, limit, encoding="windows-1252")
+
+
+def _read_dated(reader: Callable[..., Any], content: bytes, limit: SizeLimit, **options: object) -> pd.DataFrame:
+    try:
+        return _read_within(reader, content, limit, **options)
+    except OverflowError:  # a number under a date's format is beyond the calendar
+        return _read_within(reader, content, limit, disable_datetime_conversion=True, **options)
 
 
 def _read_within(reader: Callable[..., Any], content: bytes, limit: SizeLimit, **options: object) -> pd.DataFrame:
