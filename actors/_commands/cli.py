@@ -271,6 +271,9 @@ def init(
 
     from . import init as _init
 
+    for path in filter(None, (data, ml_data)):
+        if str(path) != str(path).encode(errors="replace").decode():
+            raise InputError(f"The name {path} is not UTF-8, so a scenario cannot hold it. Rename the file.")
     options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row, score)
     _init.init(data, out, options, ml_data, key)
 

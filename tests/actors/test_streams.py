@@ -66,6 +66,11 @@ def test_a_byte_that_is_not_utf8_is_spelled_out(command, tmp_path, setting):
     assert command("compare", "caf\udce9", "caf\udce9") == 0
 
 
+def test_a_draft_refuses_a_name_that_toml_cannot_hold(command, capsys):
+    assert command("init", "caf\udce9.csv", "--score", "score") == 2
+    assert "is not UTF-8" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
 def test_a_reader_that_has_gone_changes_neither_report_nor_exit_code(command, tmp_path, monkeypatch, stream):
     reading, writing = os.pipe()
