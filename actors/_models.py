@@ -72,9 +72,11 @@ def _estimator(model: Any) -> FittedModel:
     underscores = _is_a(reader, "lightgbm", "LGBMModel")
     if underscores:
         names = _unless_numbered(getattr(reader, "feature_name_", None), "Column_")
+    elif _is_a(reader, "catboost", "CatBoost"):
+        names = _unless_numbered(reader.feature_names_, "")
     else:
         names = [str(name) for name in getattr(model, "feature_names_in_", [])] or None
-    width = getattr(model, "n_features_in_", None)
+    width = getattr(model, "n_features_in_", None) or None  # a CatBoost model that was read from a file gives 0
     classes = np.asarray(getattr(model, "classes_", [])).tolist()
 
     def predict(inputs: pd.DataFrame) -> Any:
