@@ -157,7 +157,7 @@ SHEETS = (
     Sheet(
         "Search confirmation",
         sheets.confirmation,
-        "The chosen candidate against the current model, out of sample.",
+        "The chosen candidate against the current model, on the same rows.",
         "Before and after are adverse impact ratios. Change = after − before, with a paired interval.",
     ),
     Sheet(
