@@ -20,9 +20,12 @@ from .._tables.names import match_key
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .spellings import name_keys, tract_key, zip_key
+from .surnames import surname_keys
 
 RACES = ["white", "black", "api", "native", "multiple", "hispanic"]
 _CENSUS_YEAR = 2010
+# Each race's share of the mortgage applicants behind the table of first names (Tzioumis, 2018).
+_FIRST_NAME_SHARES = np.array([0.82329, 0.04205, 0.06268, 0.00166, 0.00155, 0.06877])
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ def estimate_race(table: Table, name: str, settings: Bisg, missing: Sequence[str
     def cells(column: str | None) -> list[str]:
         return _texts(table, column, missing) if column else [""] * table.rows
 
-    by_surname = _by_name(_census("race_given_surname_2010"), cells(settings.surname))
+    surnames, first_names = _census("race_given_surname_2010"), _census("race_given_first_name_harvard")
+    by_surname = surnames.reindex(surname_keys(cells(settings.surname), surnames, first_names.index)).to_numpy(float)
     if settings.zip:
         keys = list(map(zip_key, cells(settings.zip)))
         by_place = _census("zcta_given_race_2010").reindex(keys).to_numpy(float)
@@ -62,7 +66,8 @@ def estimate_race(table: Table, name: str, settings: Bisg, missing: Sequence[str
     shares, has_place = _updated(shares / shares.sum(axis=1, keepdims=True), by_place)
     has_first_name = None
     if settings.first_name:
-        by_first_name = _by_name(_census("first_name_given_race_harvard"), cells(settings.first_name))
+        # surgeo's own P(name | race) counts a rare name as much as a common one.
+        by_first_name = _by_name(first_names, cells(settings.first_name)) / _FIRST_NAME_SHARES
         shares, has_first_name = _updated(shares, by_first_name)
     return EstimatedRace(Shares.from_values(name, shares, RACES), has_surname, has_place, has_first_name)
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 _SUFFIXES = {"JR", "SR", "II", "III", "IV", "MD", "PHD", "DDS", "ESQ"}
+_TITLES = {"MR", "MRS", "MS", "MISS", "DR"}
 _PARTICLES = {"AL", "DA", "DE", "DEL", "DEN", "DER", "DI", "DOS", "EL", "LA", "LAS", "LOS", "MC", "ST", "VAN", "VON"}
 _LETTERS = str.maketrans({"Ø": "O", "Ł": "L", "Đ": "D", "Æ": "AE", "Œ": "OE"})  # Unicode does not decompose these
 _SEPARATED_ZIP = re.compile(r"(\d{3,5}) *[-– ] *(\d{4})?")
@@ -21,6 +22,20 @@ def name_keys(text: str) -> list[str]:
     telling = [word for word in words if len(word) > 1 and word not in _PARTICLES]
     joined = [key for key in map("".join, sides) if key not in _PARTICLES]
     return ["".join(words), *joined, *telling]
+
+
+def name_parts(text: str) -> tuple[list[str], bool]:
+    """A name's words, each with the particles before it, and whether a comma marks them as the surname."""
+    plain = unicodedata.normalize("NFKD", text).upper().translate(_LETTERS)
+    before, _, after = re.sub(r"\s*[-‐–—/]\s*", "-", plain).partition(",")
+    words = re.sub(r"[^A-Z\s-]", "", before).split()
+    while len(words) > 1 and words[-1] in _SUFFIXES:
+        words.pop()
+    parts: list[str] = []
+    for word in words[1:] if len(words) > 1 and words[0] in _TITLES else words:
+        follows_particle = parts and parts[-1].split()[-1] in _PARTICLES
+        parts.append(f"{parts.pop()} {word}" if follows_particle else word)
+    return parts, bool(set(_words(after)) - _SUFFIXES)
 
 
 def _words(text: str) -> list[str]:

@@ -37,8 +37,9 @@ def test_the_shares_are_surgeos_where_everything_matches():
     first, last, zips = map(pd.Series, (FIRST_NAMES, SURNAMES, ZIPS))
     expected = surgeo.SurgeoModel().get_probabilities(last, zips)[RACES]
     assert shares(surname=last, zip=zips) == pytest.approx(expected.to_numpy())
-    expected = surgeo.BIFSGModel().get_probabilities(first, last, zips)[RACES]
-    assert shares(surname=last, zip=zips, first_name=first) == pytest.approx(expected.to_numpy())
+    by_first_name = surgeo.FirstNameModel().get_probabilities(first)[RACES].to_numpy()
+    joint = expected.to_numpy() * by_first_name / [0.82329, 0.04205, 0.06268, 0.00166, 0.00155, 0.06877]
+    assert shares(surname=last, zip=zips, first_name=first) == pytest.approx(joint / joint.sum(axis=1, keepdims=True))
 
 
 def test_what_is_unknown_is_left_out_of_the_estimate():
