@@ -87,6 +87,7 @@ def feature_names(table: Table, scenario: Scenario, other_roles: Iterable[str] =
     """The scenario's features or, by default, every column with no other role. An index only labels the rows."""
     data, encoding = scenario.data, Encoding.of(scenario.data)
     roles = {data.target, data.weights or "", *data.protected_columns, *data.place_columns, *table.index_names}
+    roles |= {data.id} if data.id else set()
     roles |= {scenario.split.key, *scenario.split.scores} if scenario.split else set()
     role_keys = set(map(match_key, [*roles, *scenario.challengers, *scenario.never_features, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]

@@ -202,6 +202,8 @@ class Disparity(Record):
     )  # each label that too few have, and the group that it is part of
     against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
     unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
+    unrecognised: list[str] = Field(default=[], exclude=True)  # labels that are judged, and may be no group of people
+    unknown: Group | None = Field(default=None, exclude=True)  # as `unjudged`, with the rows of those labels
     segments: dict[str, dict[str, Segment]] = {}  # by column, then by level in its natural order
     cut_offs: list[AtCutOff] = []
     cut_at_median: bool = False  # whether a number that is no age was cut so for want of a stated cut

@@ -117,6 +117,14 @@ class MatchRates(Record):
     neither: float  # neither surname nor place
 
 
+class Repeats(Record):
+    """The ids that are on more than one row, and the rows that have them."""
+
+    column: str
+    ids: int
+    rows: int
+
+
 class LeftOut(Record):
     """The rows that were left out, by reason, group and outcome."""
 
@@ -127,6 +135,7 @@ class LeftOut(Record):
     by_decision: list[Loss] = []  # of a reviewed score, if some rows were lost
     only_at_ml: int = 0  # rows that pass ML's filters, and that Comp does not have
     bisg: dict[str, MatchRates] = {}  # by feature. A row that does not match is kept, with vaguer shares
+    repeats: Repeats | None = None  # every such row is kept
     warnings: list[str]  # of large or uneven losses
 
     @property

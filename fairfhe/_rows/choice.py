@@ -1,7 +1,7 @@
 """The rows of a job. The holder names its own, Comp lays its groups out on them, and sums say what became of each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from .._evidence.comp.membership import Memberships, memberships_of
 from .._protocol.questions import Fate
 from .._report.record import LeftOut, RowCounts
 from .._scenario.settings import Parity, Scenario
+from .._stats.parity_result import SMALL_GROUP
 from .._sums.comp import Holdings, SumSource
 from .._tables.columns import Column, Levels
 from .._tables.names import setting_for
 from .._tables.table import Table
 from .bisg import describe
 from .losses import Account, CompRows
+from .recognition import unrecognised
+from .repeats import repeats_in
 from .sensitive import SensitiveColumns, read_sensitive
 
 Grouper = Callable[[Mapping[str, Column], Mapping[str, Column], Parity], Memberships]
@@ -57,12 +60,14 @@ def choose_rows(
         for table, each in zip(tables, sensitive, strict=True)
     ]
     memberships = [grouper(each.features, sensitive[0].features, scenario.parity) for each in sensitive]
+    repeats = repeats_in(tables, scenario)
     holdings = source.open(tables)
     if len(holdings.files) != len(tables):
         raise PeerError("ML's description of its rows does not fit the job.")
     crossed = [name for name in memberships[0] if setting_for(name, scenario.data.crossed)]
     accounts: list[Account] = []
     for rows, groups, named in zip(own, memberships, holdings.files, strict=True):
+        groups = {name: replace(each, unrecognised=unrecognised(each, scenario)) for name, each in groups.items()}
         groups = {
             name: each if name in crossed else each.with_rare_joined(holdings.floor) for name, each in groups.items()
         }
@@ -86,12 +91,15 @@ def choose_rows(
         left_out = left_out.model_copy(update={"warnings": warnings})
     if rates := sensitive[-1].match_rates(np.arange(tables[-1].rows)):
         left_out = left_out.model_copy(update={"bisg": rates})
+    if repeats:
+        left_out = left_out.model_copy(update={"repeats": repeats})
     for prefix, table, named in zip(("", "test_"), tables, holdings.files, strict=False):
         digests[f"{prefix}sha256"] = table.digest
         digests |= {f"ml_{prefix}sha256": named.digest} if named.digest else {}
         release_cells(table, scenario)
     notes = [*map(str, tables[0].notes), *holdings.notes, *main.notes(), *_joined(training, examined)]
     notes += [describe(name, each) for name, each in rates.items()]
+    notes += _unrecognised(examined)
     test_counts = last.counts() if last is not main else RowCounts(read=examined.rows, used=examined.rows, dropped=0)
     return ChosenRows(
         sensitive=sensitive[0].features,
@@ -135,6 +143,16 @@ def _require_varying(training: Grouping) -> None:
             and groups.membership.number is None
         ):
             raise InputError(f"Column {name!r} has one value in all {training.rows:,} complete rows.")
+
+
+def _unrecognised(grouping: Grouping) -> list[str]:
+    return [
+        f"{name} “{label}” is not recognised as a group of people. It is judged, but is not the reference, and counts "
+        f"as unknown for coverage. If it is a group, list it in data.groups.{name} or join it to one with data.merge."
+        for name, groups in grouping.features.items()
+        for label, size in zip(groups.names, groups.sizes, strict=True)
+        if label in groups.unrecognised and size >= max(SMALL_GROUP, groups.floor)
+    ]
 
 
 def _joined(*groupings: Grouping) -> list[str]:

@@ -32,6 +32,7 @@ class Data(SettingsTable):
     test_path: Text | None = None
     sheet: Text | None = None
     header_row: Annotated[int, Field(ge=1)] | None = None  # counted from 1, as a spreadsheet does
+    id: Text | None = None  # of an application, which no two rows may share
     target: Text = ""  # only a review can do without one
     positive: Text | Annotated[list[Text], Field(min_length=1)] | None = None
     negative: Annotated[Texts, Field(min_length=1)] | None = None
@@ -51,6 +52,7 @@ class Data(SettingsTable):
     bisg: dict[str, Bisg] = {}
     baseline: dict[str, Text] = {}
     merge: dict[str, dict[str, Texts]] = {}
+    groups: dict[str, Annotated[Texts, Field(min_length=1)]] = {}  # further labels that are groups of people
 
     @model_validator(mode="after")
     def _consistent(self) -> "Data":
@@ -68,6 +70,9 @@ class Data(SettingsTable):
             raise ValueError(f"{listing(sorted(both))} cannot be `categorical` and also in `bins` or `dates`.")
         if match_key(self.target) in {*numeric, *map(match_key, self.codes)}:
             raise ValueError("the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
+        for name in self.groups:
+            if match_key(name) not in map(match_key, [*self.sensitive, *self.parts]):
+                raise ValueError(f"groups.{name} names no sensitive feature.{suggestion(name, self.sensitive)}")
         return self
 
     @model_validator(mode="after")
@@ -146,6 +151,6 @@ class Data(SettingsTable):
         update: dict[str, object] = {}
         for key in ("sensitive", "categorical", "dates"):
             update[key] = list(filter(kept, getattr(self, key)))
-        for key in ("only", "shares", "crossed", "bisg", "codes", "bins", "baseline", "merge"):
+        for key in ("only", "shares", "crossed", "bisg", "codes", "bins", "baseline", "merge", "groups"):
             update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
         return self.model_copy(update=update)

@@ -1,6 +1,6 @@
 """The figures of one feature's groups: against the reference, against the best-treated group, and for the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -65,14 +65,15 @@ class GroupComparer:
         value, low = figures[name], figures[f"{name}_low"]
         feature = self._groups.membership.feature
         is_known = np.array([is_comparator(each) and not is_elderly(feature, each) for each in figures.index])
+        is_known &= ~figures.index.isin(self._groups.unrecognised)
         better = low[is_known & (value - parity > _CLEAR * (value - low) / _Z)]
         # They are computed in any case, or the holder could tell from the questions whether some group fares better.
         against = self.against(None if better.empty else str(better.idxmax()))
         return None if better.empty else against
 
-    def unjudged(self, figures: pd.DataFrame) -> pd.DataFrame | None:
-        """The rows of all non-answers and small groups as one, against the other rows, if there are enough."""
-        is_known = ~figures.index.map(is_non_answer).to_numpy(bool)
+    def unjudged(self, figures: pd.DataFrame, others: Collection[str] = ()) -> pd.DataFrame | None:
+        """All non-answers, small groups and `others` as one, against the remaining rows, if there are enough."""
+        is_known = ~figures.index.map(is_non_answer).to_numpy(bool) & ~figures.index.isin(others)
         is_judged = (figures["status"] != GroupStatus.TOO_FEW_ROWS).to_numpy() & is_known
         both = {name: np.array([sums[is_judged].sum(), sums[~is_judged].sum()]) for name, sums in self._counted.items()}
         if both["rows"].min() < SMALL_GROUP:

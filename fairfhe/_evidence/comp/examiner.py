@@ -96,7 +96,7 @@ class ScoreExaminer:
         facts, membership, scenario, reply = self.facts, groups.membership, self._scenario, self._reply
         by_group, products = reply.by_groups.times(groups.mixing), self._quantities.cross_products(groups, reply)
         comparer = GroupComparer(groups, by_group, products, facts, self._by_influence)
-        figures = comparer.against(membership.reference)
+        figures = comparer.against(groups.reference)
         against_best = comparer.against_best(figures) if membership.reference is None else None
         add_outcomes(figures, by_group)
         if self._ways:
@@ -126,6 +126,8 @@ class ScoreExaminer:
             joined={label: host for label, host in groups.joined.items() if label != SMALL_GROUPS},
             against_best=group_records(against_best),
             unjudged=next(iter(group_records(comparer.unjudged(figures))), None),
+            unrecognised=groups.unrecognised,
+            unknown=next(iter(group_records(comparer.unjudged(figures, groups.unrecognised))), None),
             cut_at_median=membership.cut_at_median,
             holds_codes=number is not None and may_hold_codes and bool(codes_in(number)),
             parity_test=parity_result(facts, tested, self._grouped, scenario.parity.seed, self._wanted.test_digits),

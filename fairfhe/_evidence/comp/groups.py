@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..._errors import InputError
 from ..._stats.figures import position_of
-from ..._stats.labels import SMALL_GROUPS, is_non_answer
+from ..._stats.labels import SMALL_GROUPS, is_comparator, is_non_answer
 from ..._sums.comp import CompColumns
 from ..._sums.vectors import indicators
 from ..._types import Bools, Floats, Ints
@@ -102,6 +102,18 @@ class Groups:
     @cached_property
     def mixing(self) -> Floats:
         return self.layout.mixings[self.membership.feature] @ self.joining
+
+    @property
+    def unrecognised(self) -> list[str]:
+        return [name for name in self.names if name in self.membership.unrecognised]
+
+    @property
+    def reference(self) -> str | None:
+        """The stated reference or, beside labels that are not recognised, the largest group that is."""
+        if self.membership.reference is not None or not self.unrecognised:
+            return self.membership.reference
+        sizes = dict(zip(self.names, self.sizes, strict=True))
+        return max(sizes, key=lambda name: (is_comparator(name) and name not in self.unrecognised, sizes[name]))
 
     @property
     def joined(self) -> dict[str, str]:

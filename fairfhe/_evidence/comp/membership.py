@@ -39,6 +39,7 @@ class Membership:
     cut_at_median: bool = False  # whether a number that is no age was cut so, for want of a stated cut
     ages: Floats | None = None  # if it is a number that is named as one. A code is NaN
     rare: tuple[str, ...] = ()  # the labels behind its group SMALL_GROUPS
+    unrecognised: frozenset[str] = frozenset()  # the labels that may be no group of people
 
     @classmethod
     def of_labels(cls, feature: str, positions: Ints, groups: RowLabels, reference: str | None) -> "Membership":
