@@ -13,6 +13,7 @@ from .._report.record import Report
 from .figures import estimate_in, followed, is_clearly_worse, judged_groups, method_of, reference_of
 from .findings import finding_changes
 from .record import Comparison, DriverChanges, FigurePair, GroupPair, RunSummary, Trend, load_report
+from .spelling import spelt_alike
 from .trend import group_trends
 
 _MOST_DRIVERS = 6  # for each group
@@ -21,7 +22,7 @@ _QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "r
 
 def compare_reports(*paths: Path) -> Comparison:
     """Compares the last two of the results, and follows the trend over all of them if there are more."""
-    reports = [load_report(path) for path in paths]
+    reports = spelt_alike([load_report(path) for path in paths])
     (old, new), (old_path, new_path) = reports[-2:], paths[-2:]
     before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
     return Comparison(
