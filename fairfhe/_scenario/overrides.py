@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, cast, get_args, get_origin
 
 import tomli
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from .._errors import InputError
 from .._tables.names import match_key
@@ -58,13 +59,20 @@ def _resolve(key: str, text: str, schema: type[BaseModel], columns: Collection[s
         if get_origin(declared) is dict:
             declared = _plain_type(get_args(declared)[1])
             level_follows = get_origin(declared) is dict and not text.startswith("{")
+            level_follows |= bool(_fields(declared)) and not text.startswith("{")
             name, rest = _users_name(rest, columns, level_follows=level_follows)
         else:
             name, _, rest = rest.partition(".")
-            fields = declared.model_fields if isinstance(declared, type) and issubclass(declared, BaseModel) else {}
+            fields = _fields(declared)
             declared = _plain_type(fields[name].annotation) if name in fields else None
         path.append(name)
     return path, declared
+
+
+def _fields(declared: object) -> dict[str, FieldInfo]:
+    """The keys of a table that has fixed ones."""
+    is_table = get_origin(declared) is None and isinstance(declared, type) and issubclass(declared, BaseModel)
+    return cast(type[BaseModel], declared).model_fields if is_table else {}
 
 
 def _users_name(key: str, columns: Collection[str], *, level_follows: bool) -> tuple[str, str]:
@@ -120,5 +128,5 @@ def _toml(text: str) -> object:
     """The text's value in TOML, or None if it is no TOML value."""
     try:
         return tomli.loads(f"value = {text}")["value"]
-    except tomli.TOMLDecodeError:
+    except (tomli.TOMLDecodeError, RecursionError):
         return None
