@@ -163,7 +163,8 @@ def _real_controls(table: Table, scenario: Scenario) -> Iterator[Column]:
     """The controls without their bins, in which two far values would be equal."""
     encoding, parity = Encoding.of(scenario.data), scenario.parity
     for name in parity.held_equal:
-        if name in parity.given or setting_for(name, encoding.bins):
+        is_binned = setting_for(name, encoding.bins) is not None
+        if name in parity.given or is_binned:
             yield replace(encoding, bins={}, categorical=_unbinned(encoding)).read_control(table, name)
         else:
             yield encoding.read(table, name, categorical=True)
@@ -197,6 +198,8 @@ def _likeness(
             words[name] = "The two files may differ."
         else:
             equal.append(column.codes)
+            if setting_for(name, scenario.data.merge):
+                words[name] = "The two files are equal, or in levels that data.merge joins."
     return Likeness(quantities, equal, loose, len(controls[0].present)), words
 
 
