@@ -20,6 +20,7 @@ from ..threads import BYTES_FOR_THREADS
 from .header import MOST_FOOTER_ROWS, ROWS_TO_SNIFF, Header, find_header, header_row, is_blank, shown, under_header
 from .pattern import Row
 from .quotes import QuoteCheck, records
+from .register import FIELDS, first_entry, register_notes
 from .size import SizeLimit
 
 DELIMITERS = ",;\t|"
@@ -48,6 +49,11 @@ def as_utf8(content: bytes, origin: str) -> bytes:
 def from_text(utf8: bytes, origin: str, digest: str, limit: SizeLimit, stated_row: int | None) -> Table:
     title_lines = stated_row - 1 if stated_row else 0
     first_lines = list(islice(_lines(utf8[:_BYTES_TO_SNIFF]), title_lines, title_lines + ROWS_TO_SNIFF))
+    if stated_row is None and (start := first_entry(first_lines, origin)) is not None:
+        cells = _cells(memoryview(utf8), "|", start, len(FIELDS), origin, spans_lines=False, has_quotes=False)
+        table = Table(cells.set_axis(FIELDS, axis=1), origin, digest, "|")
+        table.notes += register_notes(first_lines[0], table.rows, origin)
+        return table
     delimiter = max(DELIMITERS, key=lambda candidate: _regularity(first_lines, candidate))
     _refuse_spaces(first_lines, delimiter, origin)
     sample = list(records(first_lines, delimiter, origin, first_line=title_lines + 1, skip_spaces=True))
@@ -130,7 +136,14 @@ def _commonest_width(passages: Iterable[Sequence[str]], delimiter: str) -> tuple
 
 
 def _cells(
-    utf8: memoryview, delimiter: str, title_lines: int, width: int, origin: str, *, spans_lines: bool
+    utf8: memoryview,
+    delimiter: str,
+    title_lines: int,
+    width: int,
+    origin: str,
+    *,
+    spans_lines: bool,
+    has_quotes: bool = True,
 ) -> pd.DataFrame:
     """`spans_lines` says whether a cell may have several lines. If none has, the text is quicker to share out."""
     names = [str(i) for i in range(width)]
@@ -147,7 +160,10 @@ def _cells(
             pa.BufferReader(utf8),
             pyarrow.csv.ReadOptions(use_threads=in_threads, skip_rows=title_lines, column_names=names),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=spans_lines, invalid_row_handler=on_uneven
+                delimiter=delimiter,
+                quote_char='"' if has_quotes else False,
+                newlines_in_values=spans_lines,
+                invalid_row_handler=on_uneven,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
