@@ -10,7 +10,7 @@ import tomli
 from fairfhe._drafting.draft import plan_pooled, plan_split
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_pooled_review, plan_split_review
-from fairfhe._drafting.text import as_toml
+from fairfhe._drafting.text import as_toml, confirm_lines
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
 from fairfhe._jobs.comp import prepared
@@ -50,8 +50,8 @@ def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | No
         say(f"Written to {out}", error=True)
     for note in notes:
         say(note, error=True)
-    for caution in plan.cautions:
-        say(f"Confirm: {caution}", error=True)
+    for line in confirm_lines(plan):
+        say(line, error=True)
 
 
 def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:

@@ -10,7 +10,7 @@ from . import hmda, roles
 from .ethnicity import with_race_and_ethnicity_joined
 from .plan import CandidateColumn, DraftOptions
 from .reading import read_as_groups, read_candidates, require_readable_dates
-from .shares import mark_further_shares
+from .shares import settle_shares
 
 
 def read_columns(table: Table, all_tables: Sequence[Table], is_hmda: bool) -> list[CandidateColumn]:
@@ -59,7 +59,7 @@ def choose_sensitive(
     *,
     trains: bool,
 ) -> list[CandidateColumn]:
-    mark_further_shares(candidates)
+    settle_shares(candidates)
     standard = hmda.sensitive(candidates) if is_hmda else []
     guessed = standard or [candidate for candidate in candidates if candidate.basis]
     for candidate in named or guessed:

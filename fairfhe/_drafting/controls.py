@@ -16,7 +16,7 @@ from .._tables.table import Table
 from .._types import Floats, Ints
 from . import kinds, vocabulary
 from .leaks import leak_reason, restates, strength
-from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget
+from .plan import CandidateColumn, Doubt, DraftPlan, DraftReview, DraftTarget
 from .reviewed import is_decision
 from .roles import known_afterwards
 from .shaping import is_constant, shape_feature
@@ -53,14 +53,15 @@ def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints)
         if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(with_groups, _values(c))]:
             found = f"Rows with the same {unit.name!r} have the same {listing(shared)}"
             if plan.split and review.cluster != unit.name:
-                plan.cautions.append(
+                plan.caution(
+                    Doubt.SIZES,
                     f"{found}, so intervals are too narrow unless errors are clustered by it. Set `parity.cluster`, "
-                    "unless ML, which sees that setting, must not guess why."
+                    "unless ML, which sees that setting, must not guess why.",
                 )
             else:
                 review.cluster = unit.name
                 few = " So few clusters make intervals too narrow." if len(unit.levels) < _FEWEST_CLUSTERS else ""
-                plan.cautions.append(f"{found}, so errors are clustered by its {len(unit.levels):,} levels.{few}")
+                plan.caution(Doubt.SIZES, f"{found}, so errors are clustered by its {len(unit.levels):,} levels.{few}")
             break
     for column in plan.others:
         if column.name in (*(seller.name for seller in sellers), review.cluster):
@@ -156,37 +157,50 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
             _hold_equal(column, plan, review)
     names = [column.name for column in review.given]
     if names:
-        plan.cautions.append(
+        plan.caution(
+            Doubt.CONTROLS,
             f"The draft holds {listing(names, 20)} equal. Keep in `parity.given` only facts of the application that "
-            "the lender's policy uses: any other control can hide a gap."
+            "the lender's policy uses: any other control can hide a gap.",
         )
     else:
-        plan.cautions.append("No column is named like a credit factor. List any in `parity.given`, to hold it equal.")
+        plan.caution(
+            Doubt.CONTROLS, "No column is named like a credit factor. List any in `parity.given`, to hold it equal."
+        )
+    placed = {*names, *review.explain}
+    if rest := [column.name for column in plan.features if column.name not in placed and not column.basis]:
+        plan.caution(
+            Doubt.CONTROLS,
+            f"The draft does not hold {listing(rest, len(rest))} equal. Add to `parity.given` any that is a credit "
+            "factor: without it, a gap can show where there is none.",
+        )
     if review.explain:
-        plan.cautions.append(
+        plan.caution(
+            Doubt.CONTROLS,
             f"The draft takes {listing(review.explain, 20)} for the lender's own choice, which is not held equal. "
-            "The report shows how much of a gap goes with `parity.explain`."
+            "The report shows how much of a gap goes with `parity.explain`.",
         )
     if not any(map(kinds.is_credit_score, names)):
         review.caveats.append(_NO_CREDIT_SCORE)
-        plan.cautions.append(f"{_NO_CREDIT_SCORE} `report.caveats` puts that on the cover.")
+        plan.caution(Doubt.CONTROLS, f"{_NO_CREDIT_SCORE} `report.caveats` puts that on the cover.")
     if merged := [c.name for c in review.given if any(len(levels) > 1 for levels in c.merge.values())]:
-        plan.cautions.append(
+        plan.caution(
+            Doubt.CONTROLS,
             f"The draft joins some levels of the controls {listing(merged)}. Under `data.merge`, part any that "
-            "differ in risk."
+            "differ in risk.",
         )
 
 
 def _hold_equal(column: CandidateColumn, plan: DraftPlan, review: DraftReview) -> None:
     """Makes a fact a control, unless that would hide a gap."""
     if vocabulary.mentions(column.name, _AREA):
-        plan.cautions.append(f"{column.name!r} is no control, since it describes the area, not the applicant.")
+        plan.caution(Doubt.CONTROLS, f"{column.name!r} is no control, since it describes the area, not the applicant.")
     elif (copied := _copied_feature(column, plan)) and not plan.split:
-        plan.cautions.append(f"{column.name!r} is no control, since it all but gives {copied!r}.")
+        plan.caution(Doubt.CONTROLS, f"{column.name!r} is no control, since it all but gives {copied!r}.")
     else:
         review.given.append(column)
         if copied:
-            plan.cautions.append(
+            plan.caution(
+                Doubt.CONTROLS,
                 f"{column.name!r} all but gives {copied!r}, so holding it equal can hide a gap. Take it out of "
-                "`parity.given`, unless ML, which sees that setting, must not guess why."
+                "`parity.given`, unless ML, which sees that setting, must not guess why.",
             )

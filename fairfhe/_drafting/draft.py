@@ -12,7 +12,7 @@ from . import fitting, hmda, roles, vocabulary
 from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
 from .outcome import guess_target, read_outcome, require_direction
 from .pairing import among_used, guess_key, matched_rows
-from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftTarget, SplitFiles
+from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, DraftTarget, SplitFiles
 from .text import as_toml
 
 
@@ -55,7 +55,7 @@ def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None,
     for candidate in with_parts(sensitive):
         at_ml = without(at_ml, candidate.name)
     plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
-    plan.cautions += roles.left_out_cautions([candidate for candidate in at_comp if candidate.basis])
+    plan.caution(Doubt.GROUPS, *roles.left_out_cautions([candidate for candidate in at_comp if candidate.basis]))
     return _completed(plan, ml)
 
 
@@ -93,7 +93,7 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
     outcome = plan.outcome
     if not plan.rows or np.ptp(outcome.values) == 0:
         raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check --target.")
-    plan.cautions += outcome.cautions
+    plan.caution(Doubt.RESULT, *outcome.cautions)
     roles.settle_sensitive(plan)
     roles.choose_weights(plan)
     roles.choose_features(plan)
@@ -107,5 +107,5 @@ def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
     if plan.logistic:
         fitting.secure_convergence(plan)
         fitting.choose_approval_rate(plan)
-    plan.cautions += roles.left_out_cautions(plan.others)
+    plan.caution(Doubt.FEATURES, *roles.left_out_cautions(plan.others))
     return plan

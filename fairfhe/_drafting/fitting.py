@@ -9,7 +9,7 @@ from .._stats.logistic import Likelihood, fit_logistic
 from .._tables.columns import Numbers
 from .._types import Floats, Ints
 from .leaks import strength
-from .plan import CandidateColumn, DraftPlan
+from .plan import CandidateColumn, Doubt, DraftPlan
 from .shaping import cut_into_bins
 
 _ROWS_PER_TERM = 5  # of the rarer outcome (Vittinghoff and McCulloch, 2007)
@@ -39,9 +39,10 @@ def limit_terms(plan: DraftPlan) -> None:
             candidate.left_out = f"the draft keeps to {most} terms, and other columns predict better"
             candidate.cautioned = True
             surplus.append(candidate.name)
-    plan.cautions.append(
+    plan.caution(
+        Doubt.FEATURES,
         f"To keep to {most} terms, the draft leaves out {listing(surplus, 4)}. They are not audited: "
-        "put back any that your model uses."
+        "put back any that your model uses.",
     )
 
 
@@ -147,9 +148,10 @@ def choose_approval_rate(plan: DraftPlan) -> None:
     if _FEWEST_ON_A_SIDE <= approved <= 1 - _FEWEST_ON_A_SIDE:
         return
     plan.approval_rate = round(float(np.clip(np.average(good, weights=weights), *_APPROVAL_RATES)), 2)
-    plan.cautions.append(
+    plan.caution(
+        Doubt.RESULT,
         f"A cut-off of 0.5 would approve about {100 * approved:.0f} % of the applicants, which could hide a disparity. "
-        f"The draft approves the best {100 * plan.approval_rate:.0f} %. Set `approval_rate` to your own."
+        f"The draft approves the best {100 * plan.approval_rate:.0f} %. Set `approval_rate` to your own.",
     )
 
 

@@ -13,7 +13,7 @@ from .hmda_labels import LABELS
 from .hmda_names import field_of
 from .outcome import labelled_outcome
 from .plan import CandidateColumn, DraftTarget
-from .reading import MOST_LEVELS, read_as_levels
+from .reading import MOST_LEVELS, read_as_levels, set_codes_aside
 
 _DISTINCTIVE = re.compile(
     "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race(_1|_name_1)?|ethnicity(_1)?|age_above_62|sex)"
@@ -55,6 +55,8 @@ _RACES_IN_ANY_YEAR = {
     "Not available": "7 8",
 }
 _RACE_FIELD = "(co_)?applicant_race(_1)?"
+_SCORE_FIELD = "(co_)?applicant_credit_score"
+_NO_SCORE = (1111, 7777, 8888, 9999)  # exempt, not a number, not applicable, and no co-applicant
 _YEAR_OF_NEW_RACES = 2004
 _ETHNICITIES = {"Hispanic or Latino": "1 11 12 13 14", "Not Hispanic or Latino": "2", "Not available": "3 4 5"}
 _GROUPS = {
@@ -79,7 +81,7 @@ _LEFT_OUT = {
         "negative_amortization|interest_only_payment|balloon_payment|other_nonamortizing_features"
     ),
     "it records how the application was handled": (
-        "aus_.*|.*credit_score_type|submission_of_application|application_date_indicator"
+        "aus_.*|.*credit_score_type.*|submission_of_application|application_date(_indicator)?"
     ),
     "it names the filing or the lender": (
         "activity_year|lei|uli|respondent_id|agency.*|sequence_number|record_identifier"
@@ -87,7 +89,7 @@ _LEFT_OUT = {
     "it describes the area, not the application": (
         "(derived_)?msa_?md.*|state_(code|name|abbr)|county_(code|name)|census_tract.*|tract_.*|ffiec_.*|population"
         "|minority_population|hud_median_family_income|number_of_(owner_occupied|1_to_4_family)_units"
-        "|median_age_of_housing.*"
+        "|median_age_of_housing.*|street_address|city|zip_code"
     ),
     "other fields say the same": (
         "derived_(loan_product_type|dwelling_category)|manufactured_home_.*|multifamily_affordable_units"
@@ -134,6 +136,8 @@ def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[
             }
             is_recoded = field in LABELS and "0" in candidate.column.levels  # none of those fields has that code
             candidate.merge = {name: codes for name, codes in present.items() if codes and not is_recoded}
+        if re.fullmatch(_SCORE_FIELD, field):
+            set_codes_aside(candidate, _NO_SCORE)
         if f"{field}_name" in fields and _CODED.fullmatch(field):
             candidate.left_out = "another field gives its labels"
         for reason, pattern in _LEFT_OUT.items():

@@ -7,7 +7,7 @@ import re
 _SPELLINGS = {
     r"(race|ethnicity|sex|age)_of_(co_)?applicant(?:_or_(?:co_)?borrower)?(.*)": r"\2applicant_\1\3",
     r"(race|ethnicity|sex|age)_(co_)?applicant(_\d)?": r"\2applicant_\1\3",
-    r"(.*_age)_greater_than_(?:or_equal_to_)?62": r"\1_above_62",
+    r"(.*_age)(?!_under|_below|_less|_lt)(?:_[a-z_]+)?_62(?:_(?:or|and)_[a-z]+)?": r"\1_above_62",
     r"(race|ethnicity|sex)_categorization": r"derived_\1",
     r"type_of_action(_taken)?|action_taken_type|action_type": "action_taken",
     r"type_of_purchaser": "purchaser_type",
@@ -15,6 +15,7 @@ _SPELLINGS = {
     r"purpose_of_loan": "loan_purpose",
     r"reasons?_for_denial(.*)": r"denial_reason\1",
     r"(co_)?applicant_.*credit_scoring_model": r"\1applicant_credit_score_type",
+    r"credit_score_of_(co_)?applicant.*": r"\1applicant_credit_score",
     r"automated_underwriting_system(.*)": r"aus\1",
     r"other_non_amortizing_features": "other_nonamortizing_features",
     r"interest_only_payments": "interest_only_payment",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
 import numpy as np
@@ -142,6 +143,16 @@ class DraftReview:
     file_id: str | None = None
 
 
+class Doubt(Enum):
+    """What a wrong guess could change, with its heading. The gravest comes first."""
+
+    RESULT = "What is judged, and on which rows"
+    GROUPS = "Who is compared"
+    CONTROLS = "What is held equal"
+    SIZES = "Weights, intervals and harm in money"
+    FEATURES = "Which columns are examined"
+
+
 @dataclass
 class DraftPlan:
     path: str
@@ -153,7 +164,15 @@ class DraftPlan:
     split: SplitFiles | None = None
     ridge: float = 0.0
     approval_rate: float | None = None
-    cautions: list[str] = field(default_factory=list)  # guesses that could change the verdict
+    doubts: dict[Doubt, list[str]] = field(default_factory=lambda: {doubt: [] for doubt in Doubt})
+
+    def caution(self, doubt: Doubt, *texts: str) -> None:
+        """Records guesses that the user should confirm."""
+        self.doubts[doubt] += texts
+
+    @property
+    def cautions(self) -> list[str]:
+        return [text for texts in self.doubts.values() for text in texts]
 
     @property
     def features(self) -> list[CandidateColumn]:

@@ -9,7 +9,7 @@ import numpy as np
 from .._tables.columns import Numbers
 from .._types import Floats
 from . import vocabulary
-from .plan import CandidateColumn, DraftPlan, DraftPricing
+from .plan import CandidateColumn, Doubt, DraftPlan, DraftPricing
 
 _AMOUNT = re.compile(r"(original |orig )?(loan |note |financed )?(amount|amnt|amt|principal)( financed| usd)?")
 _MONTHS = re.compile(r"(original |orig )?(loan )?(term|tenor|duration|months)( in)?( months| mos?)?")
@@ -27,23 +27,26 @@ def choose_pricing(plan: DraftPlan) -> DraftPricing | None:
     is_rate = is_spread or vocabulary.mentions(name, vocabulary.RATE)
     if plan.outcome.favourable == "high":
         return None
-    if not is_rate or vocabulary.mentions(name, "amount|amt|dollars|usd"):
+    is_sum_paid = vocabulary.words_of(name) == "interest" and np.median(plan.outcome.values) > _LARGEST_PERCENT["rate"]
+    if not is_rate or is_sum_paid or vocabulary.mentions(name, "amount|amt|dollars|usd"):
         return DraftPricing("amount")
     unit = _unit(name, plan.outcome.values, "spread" if is_spread else "rate")
     if unit is None:
-        plan.cautions.append(
+        plan.caution(
+            Doubt.RESULT,
             f"{name!r} seems to hold fractions, such as 0.05 for 5 %, so the draft states its limit as a fraction. "
-            "For harm in money, give it in percent, with no % sign."
+            "For harm in money, give it in percent, with no % sign.",
         )
         return DraftPricing("amount", limit=_LIMIT_OF_FRACTIONS)
-    plan.cautions.append(f"{name!r} is taken to be in {'basis points' if unit == 'bp' else 'percent'}.")
+    plan.caution(Doubt.RESULT, f"{name!r} is taken to be in {'basis points' if unit == 'bp' else 'percent'}.")
     found = {"amount": _first(plan.others, _is_amount), "months": _first(plan.others, _is_months)}
     if is_spread:
         found["rate"] = _first(plan.others, _is_rate)
     if absent := [f"`{key}`" for key, column in found.items() if column is None]:
-        plan.cautions.append(
+        plan.caution(
+            Doubt.SIZES,
             f"No column plainly gives {' or '.join(absent)}, so harm is not put in money. "
-            f"For that, set {', '.join(f'`{key}`' for key in found)} in `[pricing]`."
+            f"For that, set {', '.join(f'`{key}`' for key in found)} in `[pricing]`.",
         )
         return DraftPricing(unit)
     return DraftPricing(unit, found["amount"], found["months"], found.get("rate"))

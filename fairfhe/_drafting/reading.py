@@ -1,5 +1,6 @@
 """What a column holds: numbers, levels, dates or ids."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -18,6 +19,7 @@ MOST_LEVELS = 100
 _MOST_WORDS = 5  # more than these among numbers are no codes
 _MOST_SMALL_CODES = 12  # for names such as `education`, which may be a code or a count
 _SAMPLE_ROWS = 5_000  # rows enough to tell dates and free text, which are slow to read whole
+_YOUNGEST = 15
 _TOO_MANY = "it has too many levels"
 ID_REASON = "it looks like an id"
 
@@ -74,9 +76,19 @@ def _read(table: Table, sample: Table, name: str) -> CandidateColumn:
         candidate.distinct = len(candidate.column.levels)
         if candidate.distinct > MOST_LEVELS:
             candidate.left_out = _TOO_MANY
+    if candidate.basis == "age" and _is_a_things_age(candidate):
+        candidate.basis = None
     if name in table.index_names:
         candidate.left_out = ID_REASON
     return candidate
+
+
+def _is_a_things_age(candidate: CandidateColumn) -> bool:
+    """Whether the name leaves a doubt, and many of the values are too low for an applicant."""
+    if not isinstance(candidate.column, Numbers) or candidate.distinct <= 2:
+        return False
+    is_young = np.quantile(np.abs(candidate.column.quantities), 0.1) < _YOUNGEST
+    return bool(is_young and vocabulary.may_be_a_things_age(candidate.name))
 
 
 def _is_free_text(sample: Table, name: str) -> bool:
@@ -128,7 +140,7 @@ def _judge_numbers(table: Table, sample: Table, candidate: CandidateColumn, valu
         else:
             candidate.left_out = _TOO_MANY
     else:
-        _set_codes_aside(candidate, values, find_codes(distinct, counts))
+        set_codes_aside(candidate, find_codes(distinct, counts))
 
 
 def _is_id(name: str, distinct: Floats, rows: int) -> bool:
@@ -163,8 +175,14 @@ def _is_label(sample: Table, candidate: CandidateColumn, distinct: int) -> bool:
     return vocabulary.mentions(vocabulary.words_of(name).rpartition(" ")[2], vocabulary.LABELLING)
 
 
-def _set_codes_aside(candidate: CandidateColumn, values: Floats, codes: list[float]) -> None:
+def set_codes_aside(candidate: CandidateColumn, codes: Sequence[float]) -> None:
+    """Takes out of a column's numbers those of these codes that it holds."""
+    if not isinstance(candidate.column, Numbers):
+        return
+    values = candidate.column.values
     for code in codes:
+        if code not in values:
+            continue
         if candidate.code_of_row is None:
             candidate.code_of_row = np.full(len(values), -1)
         candidate.code_of_row[values == code] = len(candidate.codes)

@@ -12,10 +12,11 @@ from .._types import Bools, Ints
 from . import controls, hmda, reviewed, roles, vocabulary
 from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
 from .pairing import among_used, guess_key, matched_rows
-from .plan import CandidateColumn, DraftOptions, DraftPlan, DraftReview, DraftTarget, SplitFiles, labelled
+from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, DraftReview, DraftTarget, SplitFiles, labelled
 from .pricing import choose_pricing
 from .reading import ID_REASON
 
+_MOST_REASONS = 3
 _FILE_ID = "id|uli|uuid|rownames|(loan|application|app|account|file) ?(id|number|no|num|ref|key)"
 
 
@@ -55,7 +56,7 @@ def plan_split_review(
     for column in with_parts(sensitive):
         at_ml = without(at_ml, column.name)
     plan = DraftPlan(path, options, score, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
-    plan.cautions += roles.left_out_cautions([column for column in at_comp if column.basis])
+    plan.caution(Doubt.GROUPS, *roles.left_out_cautions([column for column in at_comp if column.basis]))
     _complete(plan, review, ml, rows)
     return plan, review
 
@@ -123,16 +124,31 @@ def _file_id(table: Table, columns: Sequence[CandidateColumn]) -> str | None:
     return None
 
 
+def _say_what_is_left_out(plan: DraftPlan) -> None:
+    """A wide table has many reasons to leave columns out. The draft gives each, so one line can stand for them."""
+    protected = [column for column in plan.others if column.basis]
+    rest = [column for column in plan.others if column.left_out and not column.basis and not column.cautioned]
+    for doubt, columns in ((Doubt.GROUPS, protected), (Doubt.FEATURES, rest)):
+        lines = roles.left_out_cautions(columns)
+        if len(lines) > _MOST_REASONS and plan.features:
+            names = listing([column.name for column in columns if column.left_out and not column.cautioned])
+            lines = [f"The draft leaves out {names}. Comments in `data.features` give the reason for each."]
+        plan.caution(doubt, *lines)
+
+
 def _complete(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) -> None:
     score = plan.outcome
     if not plan.rows or np.ptp(score.values) == 0:
         raise InputError(f"{score.name!r} has one value in all the rows that can be used. Check --score.")
-    plan.cautions += score.cautions
+    plan.caution(Doubt.RESULT, *score.cautions)
     if review.kind == "score":
-        plan.cautions.append(
+        plan.caution(
+            Doubt.RESULT,
             "The draft does not know who is approved. Set the lender's own `cut_off` or `approval_rate`. Until then a "
-            "run gives no approval rates or ratios."
+            "run gives no approval rates or ratios.",
         )
+        if score.favourable == "low" and not review.target and score.values.max() > 1:
+            plan.caution(Doubt.RESULT, f"{score.name!r} is taken for a score. If it is a price, add `[pricing]`.")
     if review.kind == "price":
         review.pricing = choose_pricing(plan)
         if review.pricing and review.pricing.amount and lacks_level_payments(table)[rows].any():
@@ -146,6 +162,8 @@ def _complete(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) ->
     controls.choose_units(plan, review, table, rows)
     controls.choose_features(plan, review)
     controls.choose_controls(plan, review)
-    plan.cautions += roles.left_out_cautions(plan.others)
+    _say_what_is_left_out(plan)
     if not plan.features and plan.others:
-        plan.cautions.append("No feature is left to list, so a run takes any column that has no other role for one.")
+        plan.caution(
+            Doubt.FEATURES, "No feature is left to list, so a run takes any column that has no other role for one."
+        )

@@ -8,7 +8,7 @@ from .._errors import InputError, listing
 from .._tables.columns import MISSING, Levels, Numbers
 from . import vocabulary
 from .leaks import leak_reason, parts_of_target
-from .plan import CandidateColumn, DraftPlan, DraftTarget
+from .plan import CandidateColumn, Doubt, DraftPlan, DraftTarget
 from .shaping import is_constant, shape_feature, shape_sensitive
 from .shares import cut_lone_shares
 
@@ -41,13 +41,15 @@ def settle_sensitive(plan: DraftPlan) -> None:
     """Decides how many sensitive columns are tested, and cautions where their groups are in doubt."""
     if not plan.options.sensitive:
         limit_sensitive(plan)
+        note_doubtful_ages(plan)
     if plan.split:
         pool_rare_codes(plan)
     for candidate in plan.sensitive:
         if candidate.parts:
-            plan.cautions.append(
+            plan.caution(
+                Doubt.GROUPS,
                 f"{listing(part.name for part in candidate.parts)} are one feature, whose reference is "
-                f"{candidate.baseline!r}. A Hispanic applicant of a minority race counts under that race."
+                f"{candidate.baseline!r}. A Hispanic applicant of a minority race counts under that race.",
             )
     note_unnamed_codes(plan)
     cut_lone_shares(plan)
@@ -62,9 +64,28 @@ def limit_sensitive(plan: DraftPlan) -> None:
         plan.others += surplus
         for candidate in surplus:
             candidate.cautioned = True
-        plan.cautions.append(
-            f"The draft does not test {listing(candidate.name for candidate in surplus)}. Add any that matter."
+        plan.caution(
+            Doubt.GROUPS,
+            f"The draft does not test {listing(candidate.name for candidate in surplus)}. Add any that matter.",
         )
+
+
+def note_doubtful_ages(plan: DraftPlan) -> None:
+    """Says which way each age went that may be a person's or a thing's."""
+    for candidate in (*plan.sensitive, *plan.features):
+        name = candidate.name
+        if vocabulary.protected_basis(name) != "age" or not vocabulary.may_be_a_things_age(name):
+            continue
+        if candidate in plan.sensitive:
+            plan.caution(
+                Doubt.GROUPS, f"{name!r} is taken for a person's age. If it is not, take it out of `data.sensitive`."
+            )
+        elif not candidate.basis:
+            plan.caution(
+                Doubt.GROUPS,
+                f"{name!r} is too low for an applicant's age, so it is not tested. If it holds codes for one, "
+                "name it with --sensitive.",
+            )
 
 
 def pool_rare_codes(plan: DraftPlan) -> None:
@@ -78,9 +99,10 @@ def pool_rare_codes(plan: DraftPlan) -> None:
         counts = np.bincount(candidate.code_of_row + 1, minlength=len(candidate.codes) + 1)[1:]
         if counts.min() < _FEWEST_SPLIT_ROWS:
             candidate.merge = {MISSING: candidate.codes}
-            plan.cautions.append(
+            plan.caution(
+                Doubt.GROUPS,
                 f"{listing(candidate.codes)} in {candidate.name!r} is too rare for a term of its own, "
-                "so it counts as missing."
+                "so it counts as missing.",
             )
 
 
@@ -90,9 +112,10 @@ def note_unnamed_codes(plan: DraftPlan) -> None:
         if isinstance(candidate.column, Levels) and candidate.basis in vocabulary.CODED_BASES:
             codes = sorted(group for group in candidate.level_counts() if group.isdigit())
             if set(codes) - {"0", "1"}:
-                plan.cautions.append(
+                plan.caution(
+                    Doubt.GROUPS,
                     f"The draft cannot tell what {listing(codes)} in {candidate.name!r} stand for. "
-                    'Name them in `data.merge`, and call any that means no answer "Not available".'
+                    'Name them in `data.merge`, and call any that means no answer "Not available".',
                 )
 
 
@@ -103,7 +126,7 @@ def choose_weights(plan: DraftPlan) -> None:
             if plan.weights is None and np.all(values >= 0):
                 plan.weights, candidate.left_out = candidate.name, "it is the weights"
                 candidate.cautioned = True
-                plan.cautions.append(f"{candidate.name!r} is taken for sample weights.")
+                plan.caution(Doubt.SIZES, f"{candidate.name!r} is taken for sample weights.")
             elif np.nanmin(values, initial=0) >= 0:
                 candidate.left_out = "it looks like sample weights"
 
@@ -122,9 +145,10 @@ def choose_features(plan: DraftPlan) -> None:
         else:
             shape_feature(candidate, plan.rows)
     if revealing:
-        plan.cautions.append(
+        plan.caution(
+            Doubt.FEATURES,
             f"The draft leaves out {listing(revealing)}, which may give the outcome away. "
-            "Put back any that is known before the decision."
+            "Put back any that is known before the decision.",
         )
 
 

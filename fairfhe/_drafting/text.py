@@ -29,7 +29,7 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
     rows = len(plan.rows_with_groups)
     lines = [
         f"# A draft for {rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`.",
-        *(_comment(f"Confirm: {caution}") for caution in plan.cautions),
+        *map(_comment, confirm_lines(plan)),
         "",
         *_data(plan, review, used, has_shares=bool(shares)),
         *_table(
@@ -56,9 +56,17 @@ def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:
         *(_review(plan, review) if review else _audit(plan)),
         *_table("parity.reference", "the group that others are compared with", _references(plan.sensitive)),
         *_table("parity.cuts", "one group is this value and over", cuts),
-        *(_review_options(review) if review else []),
+        *(_review_options(review, is_split=bool(plan.split)) if review else []),
     ]
     return "\n".join(lines) + "\n"
+
+
+def confirm_lines(plan: DraftPlan) -> Iterator[str]:
+    """The guesses to confirm, under headings that say what each could change."""
+    for doubt, cautions in plan.doubts.items():
+        if cautions:
+            yield f"{doubt.value}:"
+            yield from (f"Confirm: {caution}" for caution in cautions)
 
 
 def _audit(plan: DraftPlan) -> list[str]:
@@ -109,7 +117,7 @@ def _review(plan: DraftPlan, review: DraftReview) -> Iterator[str]:
         yield f"cluster = {_quoted(review.cluster)}  # rows that share it are not independent"
 
 
-def _review_options(review: DraftReview) -> Iterator[str]:
+def _review_options(review: DraftReview, *, is_split: bool) -> Iterator[str]:
     """The tables `[pricing]`, `[policy]`, `[report]` and `[files]`. What only the lender can decide is a comment."""
     if pricing := review.pricing:
         yield from ("", "[pricing]  # the reviewed column is a price", f'unit = "{pricing.unit}"')
@@ -119,9 +127,10 @@ def _review_options(review: DraftReview) -> Iterator[str]:
             yield from ("", "[policy]", f"adjusted_gap = {list(pricing.limit)}  # 0.1 and 0.2 percentage points")
     if review.caveats:
         yield from ("", "[report]", f"caveats = {_list(review.caveats)}  # for the cover")
-    if review.file_id and review.kind != "score":
+    if not is_split and review.given and review.kind != "score":
         yield from ("", "# [files]  # matched pairs for a comparative file review, in files.xlsx")
-        yield f"# id = {_quoted(review.file_id)}"
+        if review.file_id:
+            yield f"# id = {_quoted(review.file_id)}"
         yield "# pairs = 50  # for each group"
 
 

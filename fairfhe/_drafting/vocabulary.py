@@ -36,6 +36,12 @@ _THINGS = {
     "|bank|banking|tenure",
     "national origin": "currency|transactions?|exchange|app|request",
 }
+# What else the name of a person's age may say. Things are too many to list, so any other word raises a doubt.
+_OF_A_PERSON = re.compile(
+    r"aged?|(co ?)?(applicant|borrower)|customer|client|driver|insured|(policy ?)?holder|person|owner|primary"
+    r"|group|grp|band|bin|bucket|range|class|cat(egory)?|code|cd|flag|years?|yrs?|application"
+    r"|of|in|at|or|and|over|above|under|older"
+)
 _PROTECTED_LABELS = {
     "sex": [{"male", "female"}, {"m", "f"}, {"man", "woman"}],
     RACE: [{"white", "black"}, {"white", "asian"}, {"white", "black or african american"}],
@@ -52,8 +58,8 @@ _GOOD = "approve|approved|approval|accept|accepted|granted|originated|good|ok|re
 # These settle the direction of a column that is known to be the target. They are too common to find one by.
 _GOOD_EVENT = "promoted|hired|admitted|funded|booked|eligible|qualified"
 _BAD_EVENT = "claims?|late|arrears|overdue|past due|repossessed"
-PRICE = "premiums?|apr|(interest|int|note) rate|rate spread|mark ?up|fees?"
-RATE = "apr|(interest|int|note|contract|customer|loan) rate|^interestrate$|^rate( pct| percent| bps?)?$"
+PRICE = "prem(iums?)?|apr|(interest|int|note) rate|rate spread|mark ?up|fees?"
+RATE = "apr|(interest|int|note|contract|customer|loan) rate|^interestrate$|^(rate|interest)( pct| percent| bps?)?$"
 SPREAD = "spread|mark ?up|overage|dealer (reserve|participation)"
 ANY_PRICE = f"{PRICE}|{RATE}|{SPREAD}|(buy|par) rate|^price$|(loan|closing) costs?|(origination|finance) charges?"
 DERIVED = "difference|diff|residual|excess|margin"
@@ -113,6 +119,11 @@ def protected_basis(name: str, levels: Sequence[str] = ()) -> str | None:
         if basis != "sex" and any(pair <= labels for pair in distinctive) and not mentions(name, "colou?r"):
             return basis
     return None
+
+
+def may_be_a_things_age(name: str) -> bool:
+    """Whether a name says "age" beside a word that is not known to be about a person."""
+    return mentions(name, "age") and not all(map(_OF_A_PERSON.fullmatch, words_of(name).split()))
 
 
 def is_known_group(level: str) -> bool:
