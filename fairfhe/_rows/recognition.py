@@ -21,7 +21,7 @@ _OTHER_GROUPS = re.compile(
     "|chinese|filipino|japanese|korean|vietnamese|guamanian|chamorro|samoan|mexican|puerto|rican|cuban|hisp"
     "|middle|eastern|mena|(non)?minority|others?|joint|both|more|multi(ple|racial)?|mixed|biracial|(non)?binary"
 )
-_JOINING = re.compile("or|and|of|not|non|nh|two|than|one|north|alone|only|races?|origin|ethnicity|selected")
+_JOINING = re.compile("or|and|of|not|non|nh|two|than|one|some|north|alone|only|races?|origin|ethnicity|selected")
 _INITIALS = [({"m", "f"}, {"m", "f"}), ({"w", "b"}, {"w", "b", "h", "a"})]  # those that tell, and all that are known
 _MOST_INITIALS = 8  # more letters than this are grades, or an alphabet
 
@@ -51,7 +51,8 @@ def _among(labels: Collection[str], column: str, scenario: Scenario) -> set[str]
         return set()
     initials = _known_initials(set(map(match_key, labels)))
     is_told = any(_is_known(label) and any(map(_TELLING.fullmatch, _words(label))) for label in labels)
-    if not (is_told or initials or setting_for(column, data.groups)):
+    listed = setting_for(column, data.groups)
+    if not (is_told or initials or listed):
         return set()
     known = initials | _named(column, scenario)
     return {label for label in labels if not (match_key(label) in known or _is_known(label) or is_non_answer(label))}
