@@ -37,6 +37,8 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
             " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
         )
         raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} cannot be read: its lists or tables are nested too deeply.") from error
     for override in overrides:
         apply_override(settings, override, Scenario)
     return validate(settings, path.name)
