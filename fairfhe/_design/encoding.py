@@ -110,7 +110,7 @@ class Encoding:
             categorical = True
         column = self._with_codes(table, name, categorical, is_date)
         if bounds and isinstance(column, Numbers):
-            column = _binned(column, bounds)
+            column = binned(column, bounds)
         return column.with_missing_as_level() if self.missing_as_level else column
 
     def _with_codes(self, table: Table, name: str, categorical: bool | None, is_date: bool) -> Column:
@@ -142,7 +142,7 @@ def _days(table: Table, name: str, missing: Sequence[str], known_form: str | Non
     return Numbers(name, np.full(table.rows, np.nan))
 
 
-def _binned(column: Numbers, bounds: Sequence[float]) -> Levels:
+def binned(column: Numbers, bounds: Sequence[float]) -> Levels:
     """A bound belongs to the bin above it."""
     texts = [f"{bound:.15g}" for bound in bounds]
     labels = [

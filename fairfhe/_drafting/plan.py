@@ -123,7 +123,7 @@ class DraftPricing:
     amount: str | None = None
     months: str | None = None
     rate: str | None = None
-    limit: tuple[float, float] | None = None  # of the adjusted gap, where the default does not fit the unit
+    fractions: bool | None = None  # stated where the values are small enough to leave a doubt
 
 
 @dataclass

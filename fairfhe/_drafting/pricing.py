@@ -16,7 +16,6 @@ _MONTHS = re.compile(r"(original |orig )?(loan )?(term|tenor|duration|months)( i
 _USUAL_YEARS = (10, 15, 20, 25, 30, 40)
 _LARGEST_FRACTION = {"rate": 0.5, "spread": 0.05}  # a larger number is taken for percent
 _LARGEST_PERCENT = {"rate": 100, "spread": 15}  # and one larger than this for basis points
-_LIMIT_OF_FRACTIONS = (0.001, 0.002)  # the default for a rate in percent
 _LEAST_AMOUNT = 1_000  # a typical amount under this may be in thousands
 
 
@@ -31,14 +30,11 @@ def choose_pricing(plan: DraftPlan) -> DraftPricing | None:
     if not is_rate or is_sum_paid or vocabulary.mentions(name, "amount|amt|dollars|usd"):
         return DraftPricing("amount")
     unit = _unit(name, plan.outcome.values, "spread" if is_spread else "rate")
-    if unit is None:
-        plan.caution(
-            Doubt.RESULT,
-            f"{name!r} seems to hold fractions, such as 0.05 for 5 %, so the draft states its limit as a fraction. "
-            "For harm in money, give it in percent, with no % sign.",
-        )
-        return DraftPricing("amount", limit=_LIMIT_OF_FRACTIONS)
-    plan.caution(Doubt.RESULT, f"{name!r} is taken to be in {'basis points' if unit == 'bp' else 'percent'}.")
+    is_small = np.abs(plan.outcome.values[~np.isnan(plan.outcome.values)]).max() < _LARGEST_FRACTION["rate"]
+    fractions = True if unit is None else False if is_small else None
+    written = {"bp": "basis points", "percent": "percent", None: "fractions, such as 0.05 for 5 %"}[unit]
+    plan.caution(Doubt.RESULT, f"{name!r} is taken to be in {written}.")
+    unit = unit or "percent"
     found = {"amount": _first(plan.others, _is_amount), "months": _first(plan.others, _is_months)}
     if is_spread:
         found["rate"] = _first(plan.others, _is_rate)
@@ -48,8 +44,8 @@ def choose_pricing(plan: DraftPlan) -> DraftPricing | None:
             f"No column plainly gives {' or '.join(absent)}, so harm is not put in money. "
             f"For that, set {', '.join(f'`{key}`' for key in found)} in `[pricing]`.",
         )
-        return DraftPricing(unit)
-    return DraftPricing(unit, found["amount"], found["months"], found.get("rate"))
+        return DraftPricing(unit, fractions=fractions)
+    return DraftPricing(unit, found["amount"], found["months"], found.get("rate"), fractions)
 
 
 def _unit(name: str, values: Floats, kind: str) -> Literal["percent", "bp"] | None:

@@ -123,8 +123,8 @@ def _review_options(review: DraftReview, *, is_split: bool) -> Iterator[str]:
         yield from ("", "[pricing]  # the reviewed column is a price", f'unit = "{pricing.unit}"')
         columns = {"amount": pricing.amount, "months": pricing.months, "rate": pricing.rate}
         yield from (f"{key} = {_quoted(name)}" for key, name in columns.items() if name)
-        if pricing.limit:
-            yield from ("", "[policy]", f"adjusted_gap = {list(pricing.limit)}  # 0.1 and 0.2 percentage points")
+        if pricing.fractions is not None:
+            yield f"fractions = {str(pricing.fractions).lower()}  # whether 0.065 means 6.5 %"
     if review.caveats:
         yield from ("", "[report]", f"caveats = {_list(review.caveats)}  # for the cover")
     if not is_split and review.given and review.kind != "score":

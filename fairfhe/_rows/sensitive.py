@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from .._design.births import read_protected
 from .._design.encoding import Encoding
 from .._design.sample import check_merges
 from .._design.terms import check_merge
@@ -46,7 +47,8 @@ def read_sensitive(table: Table, scenario: Scenario, trained: SensitiveColumns |
     def read(name: str, earlier: Mapping[str, Column] | None) -> Column:
         if estimate := setting_for(name, estimates):
             return merged(replace(estimate.shares, name=name))
-        return encoding.read(table, name, categorical=isinstance(earlier[name], Levels) if earlier else None)
+        categorical = isinstance(earlier[name], Levels) if earlier else None
+        return read_protected(table, name, scenario, categorical=categorical)
 
     parts = {name: read(name, trained.parts if trained else None) for name in data.parts}
     training = trained.parts if trained else parts

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
@@ -92,7 +93,13 @@ class Parity(SettingsTable):
     approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     cuts: dict[str, float] = {}
     reference: dict[str, Text] = {}
+    age_at: Text | None = None  # the date, or the column of dates, at which a birth date becomes an age
     seed: Annotated[int, Field(ge=0)] = 0
+
+    @field_validator("age_at", mode="before")
+    @classmethod
+    def _date_as_text(cls, given: object) -> object:
+        return given.strftime("%Y-%m-%d") if isinstance(given, date) else given
 
     @model_validator(mode="after")
     def _one_cut_off(self) -> "Parity":
@@ -405,6 +412,6 @@ class Scenario(SettingsTable):
                 "review": self.review and self.review.model_copy(update={"reads": []}),
                 "segments": self.segments and self.segments.without(segments_at_comp),
                 "report": Cover(min_cell=self.report.min_cell),
-                "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}}),
+                "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}, "age_at": None}),
             }
         )

@@ -11,11 +11,13 @@ from .._scenario.settings import Scenario
 from .._stats.ages import is_elderly
 from .._stats.labels import is_comparator, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
+from .._tables.names import match_key
 from .._types import Favourable
 from .problem import Problem
 
 _RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
 _LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
+_WIDEST_GAP = 2  # in standard deviations, between two groups of one size
 _OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
 _CODE_ADVICE = "List the codes in data.codes, or correct the rows. If every value is right, give an empty list there."
 _LABEL_ADVICE = (
@@ -96,7 +98,7 @@ def clusters(final: Evaluation) -> Iterator[Problem]:
         yield Problem(text, "Cluster by a column with more levels, or remove parity.cluster.")
 
 
-def values(final: Evaluation) -> Iterator[Problem]:
+def values(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
     assert final.traits is not None
     traits = final.traits
     coded = [*traits.coded_columns, *(name for name, found in final.sensitive.items() if found.holds_codes)]
@@ -106,12 +108,38 @@ def values(final: Evaluation) -> Iterator[Problem]:
     for column in traits.labels_as_numbers:
         text = f"{column} is read as a quantity, though its name or its uneven counts say that its numbers are labels."
         yield Problem(text, _LABEL_ADVICE, column=column)
-    if traits.outlying_rows and final.cut_off is None and not coded:
+    yield from _undated_ages(scenario)
+    yield from _limit_in_another_unit(final, scenario)
+    # One far rate only widens the interval of a gap in points. It shrinks what is counted in standard deviations.
+    is_in_points = _is_rate(scenario) and scenario.parity.held_equal and scenario.policy.smd is None
+    if traits.outlying_rows > (1 if is_in_points else 0) and final.cut_off is None and not coded:
         text = (
             f"The score lies far from all others in {traits.outlying_rows:,} of the rows, "
             "which shrinks every difference between groups."
         )
         yield Problem(text, "If such a value is a code, list it in data.codes.")
+
+
+def _is_rate(scenario: Scenario) -> bool:
+    return scenario.pricing is not None and scenario.pricing.unit != "amount"
+
+
+def _undated_ages(scenario: Scenario) -> Iterator[Problem]:
+    data, advice = scenario.data, "Set parity.age_at to a date, or to the column of the applications' dates."
+    for name in () if scenario.parity.age_at else data.dates:
+        if match_key(name) in map(match_key, data.protected_columns):
+            yield Problem(f"{name} holds dates, and nothing says on which day an age counts.", advice, name)
+
+
+def _limit_in_another_unit(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
+    """A limit in points could not be crossed by rates that are read as fractions."""
+    stated = scenario.policy.adjusted_gap
+    deviation = max((found.deviation or 0.0 for found in final.sensitive.values()), default=0.0)
+    if stated is None or _is_rate(scenario) or not deviation:
+        return
+    if (limit := min(stated) if isinstance(stated, tuple | list) else stated) > _WIDEST_GAP * deviation:
+        text = f"The limit of {limit:g} is over twice the score's standard deviation, so hardly a gap could cross it."
+        yield Problem(text, 'State it in the score\'s unit. For a rate, set pricing.unit = "percent".')
 
 
 def direction(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:

@@ -109,7 +109,7 @@ def _problems(
             problems["cut_off"] = checks.cut_off(final, scenario)
         elif not scenario.pricing and (unjudged := list(checks.no_cut_off(final))):
             problems["cut_off"] = unjudged
-        problems["values"] = checks.values(final)
+        problems["values"] = checks.values(final, scenario)
         if not scenario.pricing:
             problems["direction"] = checks.direction(final, scenario)
         if scenario.review and scenario.review.contributions:

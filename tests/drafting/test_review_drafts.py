@@ -82,7 +82,7 @@ WHOLE = {"amount": "loan_amount", "months": "term"}
         ({"markup": MARKUP}, {"unit": "percent"}, "gives `rate`"),
         ({"apr": APR, "term": np.where(ROW % 3, 30, 15)}, {"unit": "percent"}, "gives `months`"),
         ({"apr": APR, "loan_amount": LOANS.loan_amount / 100}, {"unit": "percent"}, "gives `amount`"),
-        ({"apr": APR.astype(str) + "%"}, {"unit": "amount"}, "fractions"),
+        ({"apr": APR.astype(str) + "%"}, {"unit": "percent", **WHOLE, "fractions": True}, "fractions"),
         ({"premium": APR * 100}, {"unit": "amount"}, "a low 'premium'"),
     ],
 )
@@ -95,7 +95,11 @@ def test_pricing_has_only_the_units_that_the_table_shows(columns, pricing, cauti
 
 def test_a_rate_in_fractions_has_the_limit_of_one_in_percent():
     settings, _ = drafted(LOANS.assign(apr=APR / 100), "apr")
-    assert settings["policy"] == {"adjusted_gap": [0.001, 0.002]}
+    assert (settings["pricing"]["unit"], settings["pricing"]["fractions"], "policy" in settings) == (
+        "percent",
+        True,
+        False,
+    )
 
 
 def test_denials_are_not_lost_prices_and_codes_are_not_prices():
