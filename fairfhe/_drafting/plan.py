@@ -140,7 +140,7 @@ class DraftReview:
     caveats: list[str] = field(default_factory=list)
     cluster: str | None = None
     pricing: DraftPricing | None = None
-    file_id: str | None = None
+    application_id: str | None = None
 
 
 class Doubt(Enum):

@@ -17,6 +17,7 @@ from .pricing import choose_pricing
 from .reading import ID_REASON
 
 _MOST_REASONS = 3
+_MOST_ROWS_PER_ID = 5  # on average. With more, it names something else than an application
 _FILE_ID = "id|uli|uuid|rownames|(loan|application|app|account|file) ?(id|number|no|num|ref|key)"
 
 
@@ -30,7 +31,7 @@ def plan_pooled_review(table: Table, path: str, options: DraftOptions) -> tuple[
     score.values = score.values[rows]
     sensitive = choose_sensitive(table, others, named, is_hmda, trains=False)
     plan = DraftPlan(path, options, score, sensitive, [column for column in others if column not in sensitive])
-    review.file_id = _file_id(table, plan.others)
+    review.application_id = _application_id(table, plan.others)
     _complete(plan, review, table, rows)
     return plan, review
 
@@ -114,13 +115,13 @@ def _examined(table: Table, score: DraftTarget, review: DraftReview) -> Bools:
     return wanted & ~np.isnan(score.values)
 
 
-def _file_id(table: Table, columns: Sequence[CandidateColumn]) -> str | None:
+def _application_id(table: Table, columns: Sequence[CandidateColumn]) -> str | None:
+    """The column that names applications. It is drafted even where it repeats, since the run must count that."""
     for column in columns:
-        if vocabulary.mentions(column.name, f"^({_FILE_ID})$"):
-            with suppress(InputError):  # a column with duplicates names no file
-                if len(table.positions_by_key(column.name, [])) == table.rows:
-                    column.left_out = ID_REASON
-                    return column.name
+        is_named = vocabulary.mentions(column.name, f"^({_FILE_ID})$")
+        if is_named and table.raw(column.name).nunique() * _MOST_ROWS_PER_ID > table.rows:
+            column.left_out = ID_REASON
+            return column.name
     return None
 
 

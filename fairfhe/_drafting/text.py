@@ -129,8 +129,8 @@ def _review_options(review: DraftReview, *, is_split: bool) -> Iterator[str]:
         yield from ("", "[report]", f"caveats = {_list(review.caveats)}  # for the cover")
     if not is_split and review.given and review.kind != "score":
         yield from ("", "# [files]  # matched pairs for a comparative file review, in files.xlsx")
-        if review.file_id:
-            yield f"# id = {_quoted(review.file_id)}"
+        if review.application_id:
+            yield f"# id = {_quoted(review.application_id)}"
         yield "# pairs = 50  # for each group"
 
 
@@ -165,6 +165,8 @@ def _data(
         yield f"dates = {_list(dates)}  # read as days"
     if target and target.missing:
         yield f"missing = {_list(target.missing)}  # in any column"
+    if review and review.application_id:
+        yield f"id = {_quoted(review.application_id)}  # an application on several rows stops a pass"
     if plan.weights:
         yield f"weights = {_quoted(plan.weights)}"
     yield 'on_missing = "level"  # "missing" counts as one more level, so no row is lost for an empty cell'

@@ -162,7 +162,7 @@ class Segments(SettingsTable):
 class FileReview(SettingsTable):
     id: Text | None = None  # with none, a file is known by its row's number
     exact: Texts = []
-    within: dict[str, Annotated[float, Field(ge=0)]] = {}  # the most by which a pair may differ in a control
+    within: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}  # the most by which a pair may differ
     show: Texts = []  # further columns
     pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
 

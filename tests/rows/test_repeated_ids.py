@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from bench.verdicts import drafted
 from tests.support.parties import both_reviews, reviewed, unheld
+from tests.support.tables import decisions
 
 
 def applications(rows=4000):
@@ -38,3 +40,12 @@ def test_rows_that_are_filtered_out_or_have_no_id_are_no_repeats():
     frame.loc[120:130, "application"] = "none given"
     data = {"id": "application", "only": {"copy": ["first"]}, "missing": ["none given"]}
     assert reviewed(frame, "ok", data=data, parity={"cut_off": 0.5})["verdict"] == "meets"
+
+
+def test_a_draft_names_the_id_even_where_it_repeats():
+    table = decisions("race", ("White", 900, 600), ("Black", 600, 380))
+    table = table.assign(application_id=[f"A{row:05}" for row in range(len(table))])
+    table = table.loc[table.index.repeat(3 - 2 * table.approved)].reset_index(drop=True)
+    settings = drafted(table, "approved", "high")
+    repeats = reviewed(table, "approved", data={"id": settings["data"]["id"]})["left_out"]["repeats"]
+    assert repeats == {"column": "application_id", "ids": 520, "rows": 1560}
