@@ -1,7 +1,6 @@
 """`fairfhe init --score`: a review of a score, a decision or a price, guessed from a table."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
