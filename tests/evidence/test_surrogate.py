@@ -40,3 +40,12 @@ def test_the_parts_are_those_of_the_shortest_solution(monkeypatch, least_sample)
     split = np.split(coef, np.cumsum([each.shape[1] for each in terms])[:-1])
     for column, own_terms, own in zip(columns, terms, split, strict=True):
         np.testing.assert_allclose(parts[column.name](slice(None)), own_terms @ own, atol=1e-6)
+
+
+def test_a_straight_score_is_divided_exactly_when_many_columns_have_few_bins(monkeypatch):
+    monkeypatch.setattr(surrogate, "_MOST_TERMS", 20)
+    x = np.random.default_rng(0).normal(size=(5, 2000))
+    features = {f"x{k}": Numbers(f"x{k}", values) for k, values in enumerate(x)}
+    parts = surrogate.additive_parts(np.arange(5) @ x, features, np.ones(2000))
+    for k, values in enumerate(x):
+        assert parts[f"x{k}"](slice(None)) == pytest.approx(k * (values - values.mean()), abs=1e-6)

@@ -14,20 +14,20 @@ from ..._stats.ranks import bins_from, middle_ranks, quantile_thresholds
 from ..._tables.columns import Column, Levels
 from ..._types import Floats
 
-_DECILES = 10
+DECILES = 10
 _MOST_JOINT_LEVELS = 30  # of one feature
 _PLACES = 12
 _MOST_VALUES = 30  # a number with no more has a bin for each
 
 
-def bins_of(column: Column) -> Bins:
+def bins_of(column: Column, quantiles: int = DECILES) -> Bins:
     """Each row's bin. A level's is its code, unless there are so many that the rarest share one."""
     if isinstance(column, Levels):
         if len(column.levels) <= MAX_TERMS:
             return narrowed(column.codes)
         commonest_first = np.argsort(-np.bincount(column.codes), kind="stable")
         return narrowed(np.minimum(np.argsort(commonest_first), MAX_TERMS))[column.codes]
-    thresholds = _thresholds(column.values)
+    thresholds = _thresholds(column.values, quantiles)
     bins = bins_from(column.values, thresholds)
     if column.states:
         return narrowed(np.where(column.states.present, column.states.codes + np.int64(len(thresholds) + 1), bins))
@@ -55,12 +55,12 @@ def joint_terms(features: Mapping[str, Column], bins: Mapping[str, Bins]) -> Bin
     )
 
 
-def _thresholds(values: Floats) -> Floats:
+def _thresholds(values: Floats, quantiles: int) -> Floats:
     """The least value of each bin but the first. No bin is empty."""
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]  # NaN is sorted last
     rises = ordered[1:] != ordered[:-1]
     if np.count_nonzero(rises) < _MOST_VALUES:
         return np.asarray(ordered[1:][rises])
-    thresholds = np.unique(quantile_thresholds(ordered, _DECILES))
+    thresholds = np.unique(quantile_thresholds(ordered, quantiles))
     return np.asarray(thresholds[thresholds > ordered[0]])

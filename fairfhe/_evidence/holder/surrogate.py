@@ -10,13 +10,14 @@ from ..._stats.blocks import ENTRIES_AT_ONCE, ROWS_AT_ONCE, ByRows, formed, row_
 from ..._tables.columns import Column, Numbers, fill_of
 from ..._threads import in_threads
 from ..._types import Floats, Ints
-from .bins import bins_of
+from .bins import DECILES, bins_of
 
 _MOST_ITERATIONS = 5000
 _PRECISION = 1e-11
 _LEAST_SAMPLE = 50_000  # rows
 _SAMPLE_PER_TERM = 20  # each iteration then cuts the error to about a quarter
 _RIDGE = 1e-4  # on terms of length 1. It stands in for what the sample misses
+_MOST_TERMS = 2400  # that the numbers share. The work grows with the square of the terms
 _MOST_DENSE_TERMS = 25  # for each column. Beyond them, sparse products are quicker
 
 
@@ -24,7 +25,8 @@ def additive_parts(score: Floats, features: Mapping[str, Column], weights: Float
     """Least squares on each column's bins, and on a number itself. Columns that repeat each other share the credit."""
     if not features:
         return {}
-    design = _Design(in_threads(lambda column: _Terms(column, weights), list(features.values())), weights)
+    quantiles = max(2, min(DECILES, _MOST_TERMS // len(features) - 1))
+    design = _Design(in_threads(lambda column: _Terms(column, weights, quantiles), list(features.values())), weights)
     centred = score - np.average(score, weights=weights)
     scale = np.abs(centred).max() or 1.0
     coef = scale * _shortest_solution(design, design.sums(lambda rows: centred[rows] / scale))
@@ -34,8 +36,8 @@ def additive_parts(score: Floats, features: Mapping[str, Column], weights: Float
 class _Terms:
     """One column's terms, each of length 1, on which the solver converges soonest."""
 
-    def __init__(self, column: Column, weights: Floats) -> None:
-        self._bins = bins_of(column)
+    def __init__(self, column: Column, weights: Floats, quantiles: int) -> None:
+        self._bins = bins_of(column, quantiles)
         self._heights = np.bincount(self._bins, weights).clip(1e-300) ** -0.5
         self._number = _unit_length(column, weights) if isinstance(column, Numbers) else None
         self.size = len(self._heights) + (self._number is not None)
