@@ -22,7 +22,7 @@ LENDERS = {
     name: make
     for module in (lenders, further_lenders)
     for name, make in vars(module).items()
-    if name.startswith(("fair_", "unfair_", "few_"))
+    if name.startswith(("fair_", "unfair_"))
 }
 
 
