@@ -30,7 +30,7 @@ def disparity_in(report: Report, name: str, score: str | None = None) -> Dispari
 
 
 def followed(reports: Sequence[Report], name: str, reference: str | None) -> dict[tuple[str, str], Figure]:
-    """By group and title, each figure over all rows that some run judged, as the latest has it, against `reference`."""
+    """Each overall figure that some run judged, as the latest has it against `reference`, by group and title."""
     rows = {}
     for report in reports:
         found = disparity_in(report, name)

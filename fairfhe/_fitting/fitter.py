@@ -38,7 +38,7 @@ class Fitter(ABC):
         """What the audit is likely to cost, with so many columns of groups. Raises AuditError if it cannot succeed."""
 
     def columns_at_ml(self, added: Sequence[int]) -> tuple[int, ...]:
-        """Those of a sensitive feature's columns that ML trains on itself."""
+        """The columns of a sensitive feature that ML trains on itself."""
         return tuple(added)
 
     @abstractmethod

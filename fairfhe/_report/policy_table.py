@@ -69,7 +69,7 @@ class PolicyRow:
 
     @property
     def marks(self) -> list[float]:
-        """Where the figure and its bounds lie across the chart, which has every figure's limit at one place."""
+        """The places of the figure and its bounds across the chart, which has every figure's limit at one place."""
         figure = self.figure
         if figure is None or figure.value is None or figure.limit is None or figure.measure in OF_COLUMNS:
             return []

@@ -24,7 +24,7 @@ _NEAR_LEVELS = 6  # of a column, in which a move is sought first
 
 
 class Place(NamedTuple):
-    """Where a cell stands. With no feature it holds every group, and with no column every segment."""
+    """A cell's place in the tables. With no feature it holds every group, and with no column every segment."""
 
     feature: str = ""
     group: str = ""

@@ -76,7 +76,7 @@ class Account:
         return sums
 
     def _of_incomplete(self, name: VectorName, count: int) -> list[dict[str, Floats]]:
-        """For each of these vectors, each feature's sums by its labels, over the incomplete rows."""
+        """Each feature's sums of these vectors by its labels, over the incomplete rows."""
         ends = np.cumsum([each.shape[1] for each in self._labelled.values()])
         was_asked = count and ColumnSet.INCOMPLETE in self._reply.sums
         sums = self._sums(name, count, ColumnSet.INCOMPLETE) if was_asked else np.zeros((count, ends[-1]))

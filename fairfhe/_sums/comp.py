@@ -155,7 +155,7 @@ class SumSource(ABC):
 
     @abstractmethod
     def comps_own(self, names: Sequence[str], table: Table) -> list[str]:
-        """Those of these filters or segments that Comp sees to itself. The holder has the others."""
+        """The filters or segments, of these, that Comp sees to itself. The holder has the others."""
 
     @abstractmethod
     def open(self, tables: Sequence[Table]) -> Holdings:

@@ -41,7 +41,7 @@ class _Gathered:
 
 @dataclass(frozen=True)
 class _Places:
-    """Where one feature's columns lie."""
+    """The place of one feature's columns among all."""
 
     shape: SensitiveShape
     tested: Ints  # in that set. The others are among the products
