@@ -13,7 +13,8 @@ from tests.support.reference import design
 from tests.support.tables import loans
 
 SMALL = {
-    "pyfhel": PARAMETERS["pyfhel"],
+    # With the benchmark's 45 bits, the noise is about half the tolerance, and now and then beyond it.
+    "pyfhel": dataclasses.replace(PARAMETERS["pyfhel"], prime_bits=(60, *[50] * 5, 60)),
     "openfhe": dataclasses.replace(PARAMETERS["openfhe"], ring=2048, slots=1024, security_bits=0),
 }
 
