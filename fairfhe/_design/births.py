@@ -43,7 +43,7 @@ def read_protected(table: Table, name: str, scenario: Scenario, *, categorical: 
 
 
 def _becomes_an_age(name: str, scenario: Scenario) -> bool:
-    """With no date for the age, a scenario that counts in days keeps them."""
+    """Whether a birth date is read as an age. It stays in days if the bounds are in days and no date is stated."""
     return bool(scenario.parity.age_at) or all(0 < bound <= OLDEST for bound in _stated_bounds(name, scenario))
 
 

@@ -78,7 +78,7 @@ class Holder:
         return self.rows.training if isinstance(question, BinsQuestion | TermsQuestion) else self.rows.examined
 
     def answer(self, question: Question, training_groups: Matrix | None = None) -> Answer:
-        """Only a pooled table has `training_groups`, which a reweighted refit reads."""
+        """Answers one question. Only a pooled table has `training_groups`, which a reweighted refit reads."""
         if isinstance(question, CountsQuestion):
             return self.rows.counts[-question.testing]
         if isinstance(question, ScoreQuestion):
