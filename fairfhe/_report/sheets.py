@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from statistics import NormalDist
 from typing import Any
 
 from .._scenario.policy import end_of, start_of
+from .._stats.intervals import Z_95
 from .base import Interval, Json
 from .evidence_record import Disparity, Evaluation, Group
 from .facts import idle_settings
@@ -13,7 +13,6 @@ from .policy_table import with_harm
 from .record import Report
 from .wording import counted
 
-_Z = NormalDist().inv_cdf(0.975)
 _FIGURE_COLUMNS = (
     *("status", "reason", "score", "sensitive", "group", "against", "segment", "column", "measure"),
     *("value", "low", "high", "p", "limit", "must_rule_out", "adverse", "named", "rounded"),
@@ -114,7 +113,7 @@ def adjusted(report: Report) -> Iterator[Json]:
             if (odds := group.adjusted_odds_ratio) and odds.low > 0:
                 log = Interval(math.log(odds.value), math.log(odds.low), math.log(odds.high))
                 # Clustered intervals are on Student's t, so the normal quantile would not give their error back.
-                se = None if found.clusters else (log.high - log.low) / (2 * _Z)
+                se = None if found.clusters else (log.high - log.low) / (2 * Z_95)
                 figures = _coefficient(log, se, group.adjusted_odds_ratio_p)
                 yield start | {"figure": "log of the adjusted odds ratio"} | figures | fit
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
 
+from .._stats.intervals import Z_95
 from .._stats.outliers import outliers
 from .base import Interval, Record
 from .plots import round_ticks
@@ -16,7 +16,6 @@ LEFT, RIGHT, TOP, BOTTOM = 48, 412, 10, 140  # the frame of the chart
 _LETTER = 6.6  # the room that one takes
 _LONGEST_LABEL = 14
 _LEVEL = 0.05  # the chance of any flag, if nothing changes
-_Z = float(ndtri(0.975))
 
 
 class Point(Record):
@@ -60,7 +59,7 @@ def _estimates(series: Series) -> dict[int, tuple[float, float]]:
             bounds = np.array([point.figure.low, point.figure.value, point.figure.high])
             if series.is_ratio_of_counts:  # the root steadies a count's variance and, unlike the logarithm, allows 0
                 bounds = np.sqrt(bounds.clip(0))
-            estimates[place] = float(bounds[1]), float(np.diff(bounds).max() / _Z)
+            estimates[place] = float(bounds[1]), float(np.diff(bounds).max() / Z_95)
     return estimates
 
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
-from statistics import NormalDist
 
 from .._scenario.data import Data
+from .._stats.intervals import Z_95
 from .._stats.labels import CROSSING, is_non_answer
 from .._tables.names import match_key, setting_for
 from .base import Interval
@@ -20,7 +20,6 @@ from .suppression import Place, TableCell, withheld_cells
 _UNJUDGED, _JUDGED, _REFERENCE, _WITH_FINDING = 1.0, 5.0, 50.0, 500.0
 _MARGIN = 1e4  # a segment's total, or a group of a feature that is not crossed
 
-_Z = NormalDist().inv_cdf(0.975)
 _BY_OUTCOME = "\0outcome"  # the column of the table of groups by outcome. No file's column has this name
 _UNJUDGED_ROWS = "\0unjudged"  # likewise, the group that stands for `Disparity.unjudged`
 
@@ -163,7 +162,7 @@ def _trials(rate: Interval | None) -> float:
     if value < 0.5:
         value, low, high = 1 - value, 1 - high, 1 - low
     excess = value**2 / (low * high) - 1 if low else math.inf
-    return max(1, round(_Z**2 / excess)) if excess > 0 else math.inf
+    return max(1, round(Z_95**2 / excess)) if excess > 0 else math.inf
 
 
 def _by_size(kind: float, rows: float) -> float:

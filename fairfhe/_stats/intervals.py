@@ -2,8 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from .._types import Bools, Floats
+
+Z_95 = float(ndtri(0.975))  # standard errors on each side of a 95 % interval
 
 _FARTHEST = 30.0  # that a bound is sought from the estimate, in logarithms
 _HALVINGS = 50

@@ -15,14 +15,13 @@ from .._report.figure_record import RATIOS, Measure
 from .._scenario.policy import start_of
 from .._scenario.settings import Scenario
 from .._stats.ages import is_elderly
-from .._stats.intervals import ratio_interval
+from .._stats.intervals import Z_95, ratio_interval
 from .._stats.labels import is_joint, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .limits import limits_for, subject_of
 from .outcomes import outcome_gap, why_unmeasured
 from .rule import Question, judged
 
-_Z = 1.959964
 _MATERIAL = 0.1  # by which a segment must be worse than the whole, in the logarithm of a ratio or in deviations
 _UNEVEN = 0.001  # the p-value under which the parity test stops a pass
 _SHOWN_PLACES = 3  # of a figure that nobody asked for, whose counts no report gives
@@ -269,7 +268,7 @@ def _ratio(group: Group, other: Group) -> Interval | None:
     rate, base = group.approval_rate.value, other.approval_rate.value
     hits, rows = np.array([max(rate * group.size, 1e-6)]), np.array([group.size])
     low, high = (
-        float(f"{bound.item():.4g}") for bound in ratio_interval(hits, rows, base * other.size, other.size, _Z)
+        float(f"{bound.item():.4g}") for bound in ratio_interval(hits, rows, base * other.size, other.size, Z_95)
     )
     return Interval(float(f"{rate / base:.4g}"), low if rate else 0, high)
 
@@ -298,7 +297,7 @@ def _of_applications(decided: _Estimate, group: Group, other: Group) -> _Estimat
         if ratio is None or not ratio.value:
             return ratio
         value = ratio.value * shares[0] / shares[1]
-        reach = math.exp(math.hypot(math.log(ratio.high / ratio.value), _Z * math.sqrt(variance)))
+        reach = math.exp(math.hypot(math.log(ratio.high / ratio.value), Z_95 * math.sqrt(variance)))
         return Interval(*(round(each, _SHOWN_PLACES) for each in (value, value / reach, value * reach)))
 
     figure = widened(decided.figure)
@@ -311,7 +310,7 @@ def p_of(figure: Interval, *, ratio: bool, degrees: float = math.inf, null: floa
     """The two-sided p-value that goes with an interval, for parity or for another value."""
     distance = figure.value - ((1.0 if ratio else 0.0) if null is None else null)
     reach = figure.high - figure.value if distance < 0 else figure.value - figure.low
-    z = -_Z * abs(distance) / reach if reach else -math.inf if distance else 0.0
+    z = -Z_95 * abs(distance) / reach if reach else -math.inf if distance else 0.0
     return float(f"{2 * (ndtr(z) if math.isinf(degrees) else stdtr(max(1, degrees), z)):.4g}")
 
 

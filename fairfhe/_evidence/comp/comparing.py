@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ..._protocol.questions import ScoreFacts
 from ..._protocol.vectors import VectorName
@@ -18,6 +17,7 @@ from ..._stats.figures import (
     rounded_sums,
     with_mean_weight_one,
 )
+from ..._stats.intervals import Z_95
 from ..._stats.labels import is_comparator, is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.shares import ShareRegression
@@ -27,7 +27,6 @@ from .groups import Groups
 from .segments import strata_of
 
 _CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
-_Z = float(ndtri(0.975))
 _LEAST_SPREAD = 1e-4  # of two standardised columns together. Any less is noise
 UNJUDGED = "no known group"
 
@@ -66,7 +65,7 @@ class GroupComparer:
         feature = self._groups.membership.feature
         is_known = np.array([is_comparator(each) and not is_elderly(feature, each) for each in figures.index])
         is_known &= ~figures.index.isin(self._groups.unrecognised)
-        better = low[is_known & (value - parity > _CLEAR * (value - low) / _Z)]
+        better = low[is_known & (value - parity > _CLEAR * (value - low) / Z_95)]
         # They are computed in any case, or the holder could tell from the questions whether some group fares better.
         against = self.against(None if better.empty else str(better.idxmax()))
         return None if better.empty else against

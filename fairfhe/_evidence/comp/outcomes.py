@@ -4,17 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ..._protocol.vectors import VectorName
 from ..._report.evidence_record import CalibrationPoint
 from ..._stats.auc import auc_of_counts
-from ..._stats.intervals import put_interval
+from ..._stats.intervals import Z_95, put_interval
 from ..._stats.parity_result import SMALL_GROUP
 from ..._sums.comp import Sums
 from ..._types import Bools, Floats
 
-_Z = float(ndtri(0.975))
 _PLACES = 4  # far above the noise of an encrypted sum
 _NEGLIGIBLE = 1e-7  # of a group's weight
 
@@ -54,7 +52,7 @@ def _put_calibration(figures: pd.DataFrame, sums: dict[str, Floats], weight: Flo
     gap = (sums["observed"] - sums["expected"]) / weight
     scatter = sums["squared residual"] - 2 * gap * sums["residual"] + gap**2 * sums["squared weight"]
     # Where a rare outcome happens not to occur, the residuals hardly vary, and alone would give a false precision.
-    reach = _Z * np.sqrt(np.maximum(scatter, sums["binomial variance"]).clip(0)) / weight
+    reach = Z_95 * np.sqrt(np.maximum(scatter, sums["binomial variance"]).clip(0)) / weight
     value, low, high = np.round([gap, gap - reach, gap + reach], _PLACES)
     put_interval(figures, "calibration", value, low, high)
 

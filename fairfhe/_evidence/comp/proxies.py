@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from ..._design.design import Design
 from ..._design.terms import Term
 from ..._protocol.questions import BinFacts
 from ..._report.evidence_record import JointProxy
 from ..._stats.auc import auc_of_counts
+from ..._stats.intervals import Z_95
 from ..._stats.labels import is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._types import Floats, Ints
@@ -21,7 +22,6 @@ _DRAWS = 10_000  # of each side, which leave an AUC a standard error of about 0.
 _MOST_NAMED = 5
 _COUNT_PLACES = 3
 _SIGNIFICANT = 0.01  # for each of the three links that a loss of power needs
-_Z = float(ndtri(0.975))
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def proxy_strength(counts: Floats, names: Sequence[str], seed: int) -> ProxyStre
     errors = {g: _standard_error(auc, sizes[g], sizes.sum() - sizes[g]) for g, auc in aucs.items()}
     best = max(aucs, key=aucs.__getitem__)
     # A small group may have the highest AUC by luck. It must not hide one whose lower bound is higher.
-    low = max(aucs[g] - _Z * errors[g] for g in aucs)
+    low = max(aucs[g] - Z_95 * errors[g] for g in aucs)
     expected = np.outer(everyone, sizes) / sizes.sum()
     degrees = (len(table) - 1) * (len(counted) - 1)
     related = bool(degrees and chdtrc(degrees, np.sum((table - expected) ** 2 / expected)) < _SIGNIFICANT)
@@ -72,7 +72,7 @@ def joint_proxy(counts: Mapping[str, Floats], facts: BinFacts, names: Sequence[s
         others = [g for g in counted if g != group]
         pair = {name: np.array([table[:, group], table[:, others].sum(axis=1)]) for name, table in tables.items()}
         auc, parts = _discriminant(terms, covariance, pair, np.random.default_rng(seed))
-        low = auc - _Z * _standard_error(auc, sizes[group], sizes[others].sum())
+        low = auc - Z_95 * _standard_error(auc, sizes[group], sizes[others].sum())
         ranked = sorted(parts, key=lambda name: -parts[name])
         carrying = [name for name in ranked[:_MOST_NAMED] if parts[name] >= parts[ranked[0]] / 4]
         found.append(JointProxy(auc=round(auc, 3), auc_low=round(low, 3), group=names[group], columns=carrying))

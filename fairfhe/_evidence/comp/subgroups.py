@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from ..._limits import LEAST_JUDGED_SHARE
 from ..._protocol.questions import ScoreFacts, SubgroupFacts, SubgroupsQuestion
@@ -18,7 +18,7 @@ from ..._report.evidence_record import Subgroup
 from ..._scenario.settings import Scenario
 from ..._stats.ages import PROTECTED_AGE
 from ..._stats.figures import residual_sums, rounded_sums
-from ..._stats.intervals import ratio_interval
+from ..._stats.intervals import Z_95, ratio_interval
 from ..._stats.labels import CROSSING, is_non_answer
 from ..._stats.parity_result import SMALL_GROUP
 from ..._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
@@ -29,7 +29,6 @@ from ..._types import Floats, Ints
 from .groups import Grouping, Groups
 from .segments import TermSums, gap_intervals, strata_of
 
-_Z = float(ndtri(0.975))
 _MOST_CELLS = 180  # of all pairs together. Each is an encrypted column, and the named groups need room too
 _AGE_BANDS = {"25 to 61": (25, PROTECTED_AGE), "under 25": (-np.inf, 25), "75 and over": (75, np.inf)}
 
@@ -165,7 +164,7 @@ class _Comparer:
         measure: Literal["air", "smd", "adjusted_gap"] = "air"
         if isinstance(pairs, Approvals):
             ratios = pairs.hits / pairs.rows / (pairs.base_hits / pairs.base_rows)
-            low, high = ratio_interval(pairs.hits.clip(1e-9), pairs.rows, pairs.base_hits, pairs.base_rows, _Z)
+            low, high = ratio_interval(pairs.hits.clip(1e-9), pairs.rows, pairs.base_hits, pairs.base_rows, Z_95)
             figures = np.array([ratios, low, high])
         elif self._facts.controls and residual_sums(self._sums(own)):
             measure, figures = "adjusted_gap", gap_intervals(pairs, self._facts.controls.residual_unit)
@@ -223,7 +222,7 @@ class _Comparer:
             if len(large) > 1:
                 p = np.fmax(p, unlike_the_rest_p(pairs := self._strata(own, others)))
                 if across := pairs.common_ratio():
-                    across_p = 2 * ndtr(-_Z * abs(np.log(across[0])) / np.log(across[2] / across[0]))
+                    across_p = 2 * ndtr(-Z_95 * abs(np.log(across[0])) / np.log(across[2] / across[0]))
                     yield Subgroup(
                         feature, name, reference, column, "air", Interval(*across), across_p, self._has_few(rows)
                     )
