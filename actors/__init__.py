@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._api import audit, review
-    from ._result import AuditResult
+    from ._api import AuditResult, audit, review
 
 __all__ = ["AuditResult", "audit", "review"]
 

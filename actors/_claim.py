@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairfhe._errors import InputError
-from fairfhe._files import make_folder, remove_leftovers
-from fairfhe._report.folder import CHECKPOINT, check_folder
+from fairfhe._files import CHECKPOINT, check_folder, make_folder, remove_leftovers
 
 _AUDITS = Path("audits")
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfhe._decimals import as_decimals
 from fairfhe._errors import InputError, described
+from fairfhe._stats.arrays import as_decimals
 from fairfhe._types import Floats
 
 # A column in a formula is quoted, as in Q("annual income") or `annual income`, or is a word that is not called or set.

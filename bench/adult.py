@@ -7,11 +7,11 @@ import statsmodels.api as sm
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from fairfhe._design.terms import values_of
 from fairfhe._jobs.comp import prepared
-from fairfhe._jobs.task import read_task
+from fairfhe._jobs.job import read_task
+from fairfhe._progress import Progress
+from fairfhe._rows.terms import values_of
 from fairfhe._scenario.loading import bundled, load
-from fairfhe._session.progress import Progress
 from fairfhe._tables.columns import Numbers
 
 

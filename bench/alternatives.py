@@ -12,13 +12,13 @@ import scipy.optimize  # noqa: F401  (loads its own BLAS, which must be there to
 from threadpoolctl import threadpool_limits
 
 from fairfhe._jobs.comp import prepared
-from fairfhe._jobs.task import Task, read_task
-from fairfhe._report.search_record import Search
+from fairfhe._jobs.job import Task, read_task
+from fairfhe._progress import Progress
+from fairfhe._records.search import Search
 from fairfhe._scenario.loading import bundled, load, validate
-from fairfhe._search.comp.conducting import search
-from fairfhe._search.comp.trials import Trials
-from fairfhe._search.holder.refit import fitting_of, matrix_of
-from fairfhe._session.progress import Progress
+from fairfhe._search.refits import fitting_of, matrix_of
+from fairfhe._search.search import search
+from fairfhe._search.trials import Trials
 from fairfhe._tables.table import Table
 
 from .tables import PUBLIC_TABLES
@@ -141,7 +141,7 @@ def _beside_fairlearn(path: Path, *overrides: str) -> dict:
 def frontiers() -> dict:
     tables = {"Adult, sex": _beside_fairlearn(bundled()["adult-search"])}
     if HMDA.exists():
-        from fairfhe.actors._commands.init import init
+        from fairfhe.actors._init import init
 
         from fairfhe._drafting.plan import DraftOptions
 

@@ -8,10 +8,10 @@ import pandas as pd
 import statsmodels.api as sm
 
 from fairfhe._jobs.comp import conduct
-from fairfhe._jobs.task import Task
-from fairfhe._report.evidence_record import Group
+from fairfhe._jobs.job import Task
+from fairfhe._progress import Progress
+from fairfhe._records.evidence import Group
 from fairfhe._scenario.loading import validate
-from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
 
 DESIGNS = ("weights", "shares")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from fairfhe._algebra.slots import fill, total
 from fairfhe._ckks.cipher import Cipher
+from fairfhe._ckks.functions import fill, total
 
 G0, G1, G3 = 0.5, -0.0843, 0.0002
 LEVELS_PER_ITERATION = 5

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairfhe import _keys as keys
-from fairfhe._ckks.backend import open_backend
+from fairfhe._ckks import keys
+from fairfhe._ckks.backend import Parameters, open_backend
 from fairfhe._ckks.cipher import Cipher, Engine
-from fairfhe._ckks.parameters import Parameters
 
 from . import helr
 from .adult import Adult

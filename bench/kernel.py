@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from fairfhe import _keys as keys
+from fairfhe._ckks import keys
+from fairfhe._ckks.backend import Parameters
 from fairfhe._ckks.kernel.evaluator import Evaluator
 from fairfhe._ckks.kernel.vectors import MOST_LANES, Compiled
-from fairfhe._ckks.parameters import Parameters
 
 from .measure import G_PRODUCTS, measure_g
 

@@ -9,11 +9,11 @@ import time
 
 import numpy as np
 import statsmodels.api as sm
-from fairfhe.actors._commands.console import Display
-from fairfhe.actors._processes.launcher import local_ml
+from fairfhe.actors._console import Display
+from fairfhe.actors._launcher import local_ml
 
 from fairfhe._jobs.comp import prepared
-from fairfhe._jobs.task import read_task
+from fairfhe._jobs.job import read_task
 from fairfhe._scenario.loading import bundled, load
 from fairfhe._threads import all_cores
 

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfhe._design.terms import Term
-from fairfhe._evidence.comp.drivers import column_evidence
-from fairfhe._evidence.comp.proxies import power_lost, proxy_strength
-from fairfhe._evidence.holder.bins import bins_of
-from fairfhe._fitting.coefficient_test import compare
-from fairfhe._jobs.algorithms import wald_statistics
+from fairfhe._audit.algorithms import wald_statistics
+from fairfhe._evidence.coefficient_test import compare
+from fairfhe._evidence.proxies import column_evidence, power_lost, proxy_strength
+from fairfhe._evidence.surrogate import bins_of
+from fairfhe._rows.terms import Term
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.columns import Column, Levels, Numbers
 from fairfhe.wald import Fit

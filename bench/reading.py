@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.files import read_table
 
 ROWS = 1_000_000
 _REPEATS = 3

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fairfhe.actors._processes.launcher import local_ml
+from fairfhe.actors._launcher import local_ml
 
 from fairfhe._jobs.comp import conduct
-from fairfhe._jobs.task import read_task
+from fairfhe._jobs.job import read_task
+from fairfhe._progress import Progress
 from fairfhe._scenario.loading import bundled, load
-from fairfhe._session.progress import Progress
 from fairfhe._threads import all_cores
 
 from . import alternatives as searching

@@ -14,7 +14,7 @@ from fairfhe import InputError
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_pooled_review
 from fairfhe._drafting.text import as_toml
-from fairfhe._tables.readers.files import from_frame
+from fairfhe._tables.files import from_frame
 
 from . import further_lenders, lenders
 

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ._design.correction import Correction, load_saved
-from ._design.model import SavedModel
-from ._design.scoring import score_table
 from ._errors import InputError
-from ._tables.readers.files import from_frame
+from ._rows.models import Correction, SavedModel, load_saved, score_table
+from ._tables.files import from_frame
 from ._types import Floats, Ints
 
 if TYPE_CHECKING:

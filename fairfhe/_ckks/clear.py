@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from .._errors import PeerError
 from .._types import Complexes, Floats
-from .backend import Backend, Plain
-from .parameters import Parameters
+from .backend import Backend, Parameters, Plain
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ import numpy as np
 import openfhe
 
 from .._types import Complexes, Floats
-from .backend import Backend, Plain, Prepared, Raw, refusing
-from .parameters import Parameters
+from .backend import Backend, Parameters, Plain, Prepared, Raw, refusing
 
 _FIRST_PASS_BITS = 10  # the precision that a second pass may count on
 

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes
-from . import seal_format
-from .backend import Prepared, Raw
-from .parameters import Parameters
+from . import seal as seal_format
+from .backend import Parameters, Prepared, Raw
 from .seal import Seal
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from tenseal import sealapi
 
 from .._types import Complexes
-from .backend import Prepared, Raw
-from .parameters import Parameters
+from .backend import Parameters, Prepared, Raw
 from .seal import Seal
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from .._errors import InputError, listing
-from .._tables.names import match_key
+from .._tables.columns import match_key
 from .._tables.table import Table
 from .._types import Ints
 from . import hmda, roles
-from .ethnicity import with_race_and_ethnicity_joined
 from .plan import CandidateColumn, DraftOptions
 from .reading import read_as_groups, read_candidates, require_readable_dates
-from .shares import settle_shares
+from .sensitive import settle_shares, with_race_and_ethnicity_joined
 
 
 def read_columns(table: Table, all_tables: Sequence[Table], is_hmda: bool) -> list[CandidateColumn]:

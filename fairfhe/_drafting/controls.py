@@ -1,7 +1,4 @@
-"""A review's features, and those of its columns that are held equal, explain a gap or are clustered by.
-
-On split data ML is sent these settings, so what the groups show of a column is only a caution, for Comp to act on.
-"""
+"""A review's features, and those of its columns that are held equal, explain a gap or are clustered by."""
 
 import re
 from collections.abc import Iterator
@@ -11,15 +8,68 @@ import numpy as np
 import pandas as pd
 
 from .._errors import listing
+from .._tables import vocabulary
 from .._tables.columns import Levels, Numbers
 from .._tables.table import Table
+from .._tables.vocabulary import mentions, words_of
 from .._types import Floats, Ints
-from . import kinds, vocabulary
-from .leaks import leak_reason, restates, strength
+from .outcome import leak_reason, restates, strength
 from .plan import CandidateColumn, Doubt, DraftPlan, DraftReview, DraftTarget
 from .reviewed import is_decision
 from .roles import known_afterwards
 from .shaping import is_constant, shape_feature
+
+# Whether a column, by its name, is a fact of the application or something that the lender chose.
+#
+# Only a fact is a control. A lender can treat a group worse through any choice, so to hold one equal would hide that.
+
+LABEL = "( ?(id|name|code|number|no|num|nbr|key|nmls))*"
+SELLER = re.compile(
+    r"(?!(has|is|num|own|same) )(\w+ )?"
+    r"(dealer(ship)?|officer|broker(age)?|branch|lender|company|companies|insurer|carrier|originator"
+    r"|underwriter|agent|agency|bank|banker|lei|m?lo|nmlsr?|seller|merchant|retailer|store|office|partner|vendor"
+    rf"|correspondent|tpo|salesperson|rep|advis[eo]r|manager|analyst|processor|reviewer|approver|team){LABEL}"
+)
+_BUREAU_SCORE = (
+    "fico|ficoscore|vantage|vantagescore|beacon|creditscore|(credit|bureau|cb) score|cibil"
+    "|(equifax|experian|trans ?union)( risk)? score"
+)
+_MEASURED = "c?ltv|loan to value|lvrat|dti|pti|(debt|payment) to income|debtinc|pirat|hirat|income|amount|term"
+_FACT = (
+    f"{_BUREAU_SCORE}|{_MEASURED}|amnt|amt|principal|duration|tenor|^(loan )?months$|loan size|product|program|purpose"
+    "|loan type|lien|occupancy|collateral|down ?payment|(property|home|vehicle|car|appraised) (type|value)"
+    "|construction method|total units|open end|reverse mortgage|credit history|[cmp]hist|delinq|delinquenc(y|ies)"
+    "|derog|derogator(y|ies)|bankruptc(y|ies)|foreclosures?|late payments|inquiries|utili[sz]ation|revol util"
+    "|trade ?lines|selfemp|self employed|employment|employed|emp length|salary|assets|reserves|savings|debts?"
+    "|(vehicle|car) age|mileage|new (or )?used|lock (days|period)|coverage|deductible"
+)
+_OWN = "internal|custom|proprietary|in house|own|model|assigned|judge?ment(al)?|subjective|manual"
+_DISCRETION = "overrides?|exceptions?|discretion(ary)?|concessions?|waivers?|waived|discounts?|channel|referral"
+_ASSESSMENT = "score(card)?|rating|assessment|recommendation|aus|pd|probability of default"
+_CLASS = "tier|(sub ?)?grade|risk|(credit|price|pricing|rate) (class|band|level|category|bucket|group|sheet|plan)"
+
+
+def is_credit_score(name: str) -> bool:
+    """Whether a name is that of a bureau's score."""
+    return mentions(name, _BUREAU_SCORE) and not mentions(name, f"{_OWN}|type|version|date")
+
+
+def is_lenders_choice(name: str) -> bool:
+    """Whether a name is that of the lender's own view of a file, its use of discretion, or who handled the file."""
+    if is_credit_score(name):
+        return False
+    if SELLER.fullmatch(words_of(name)) or mentions(name, f"{_OWN}|{_DISCRETION}|{_ASSESSMENT}"):
+        return not mentions(name, "own (home|house|car|realty)|model year|(car|vehicle) model")
+    return mentions(name, _CLASS) and not mentions(name, _MEASURED)  # a tier of LTV is only LTV in steps
+
+
+def is_fact(name: str) -> bool:
+    return mentions(name, _FACT) and not is_lenders_choice(name)
+
+
+# A review's features, and those of its columns that are held equal, explain a gap or are clustered by.
+#
+# On split data ML is sent these settings, so what the groups show of a column is only a caution, for Comp to act on.
 
 _AREA = "zip|zipcode|tract|census|county|msa|area|neighbou?rhood"
 _FROM_A_SCORE = "band|bucket|decile|percentile|rank|tier|grade|logit|log odds|pred|predicted|prediction|reasons?"
@@ -27,7 +77,7 @@ _FROM_A_PRICE = f"{vocabulary.DERIVED}|(monthly|loan) payment|^payment( amount| 
 _FROM_A_DECISION = "(funded|approved|disbursed|granted) (amount|amnt|amt)|(amount|amt) (funded|approved)"
 _REPEATED_UNIT = re.compile(
     r"(\w+ )?(zip|zcta|post(al)?|tract|block( group)?|county|fips|msa|neighbou?rhood|city|territory"
-    rf"|borrower|customer|applicant|household){kinds.LABEL}"
+    rf"|borrower|customer|applicant|household){LABEL}"
 )
 _NO_CREDIT_SCORE = "No control is a credit score, so a gap may be due in part to differences in credit history."
 _FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
@@ -37,7 +87,7 @@ _FEWEST_ROWS = 30  # of a group
 
 def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) -> None:
     """Lets whoever made the loan explain a gap, and clusters by the unit whose rows are not independent."""
-    sellers = _units(plan, kinds.SELLER, table, rows)
+    sellers = _units(plan, SELLER, table, rows)
     finest: list[Levels] = []
     for seller in sellers:
         if not any(_is_constant_within(finer, seller.codes) for finer in finest):
@@ -151,9 +201,9 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
     for column in plan.features:
         if column.basis:
             continue
-        if kinds.is_lenders_choice(column.name):
+        if is_lenders_choice(column.name):
             review.explain.append(column.name)
-        elif kinds.is_fact(column.name):
+        elif is_fact(column.name):
             _hold_equal(column, plan, review)
     names = [column.name for column in review.given]
     if names:
@@ -179,7 +229,7 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
             f"The draft takes {listing(review.explain, 20)} for the lender's own choice, which is not held equal. "
             "The report shows how much of a gap goes with `parity.explain`.",
         )
-    if not any(map(kinds.is_credit_score, names)):
+    if not any(map(is_credit_score, names)):
         review.caveats.append(_NO_CREDIT_SCORE)
         plan.caution(Doubt.CONTROLS, f"{_NO_CREDIT_SCORE} `report.caveats` puts that on the cover.")
     if merged := [c.name for c in review.given if any(len(levels) > 1 for levels in c.merge.values())]:

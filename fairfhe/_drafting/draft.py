@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._errors import InputError
+from .._tables import vocabulary
 from .._tables.table import Table
 from .._types import Favourable
-from . import fitting, hmda, roles, vocabulary
+from . import hmda, roles
+from . import shaping as fitting
 from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
 from .outcome import guess_target, read_outcome, require_direction
-from .pairing import among_used, guess_key, matched_rows
 from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, DraftTarget, SplitFiles
+from .reading import among_used, guess_key, matched_rows
 from .text import as_toml
 
 

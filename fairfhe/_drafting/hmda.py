@@ -6,14 +6,87 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from .._errors import InputError
+from .._tables import vocabulary
 from .._tables.columns import Levels
 from .._tables.table import Table
-from . import vocabulary
-from .hmda_labels import LABELS
-from .hmda_names import field_of
 from .outcome import labelled_outcome
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS, read_as_levels, set_codes_aside
+
+# The many spellings of HMDA's fields, as the names that the data browser's export gives them.
+
+# The data dictionaries' long names, the Modified LAR's header, and the record layouts from before 2018.
+# They are applied in order, and each must match a whole name.
+_SPELLINGS = {
+    r"(race|ethnicity|sex|age)_of_(co_)?applicant(?:_or_(?:co_)?borrower)?(.*)": r"\2applicant_\1\3",
+    r"(race|ethnicity|sex|age)_(co_)?applicant(_\d)?": r"\2applicant_\1\3",
+    r"(.*_age)(?!_under|_below|_less|_lt)(?:_[a-z_]+)?_62(?:_(?:or|and)_[a-z]+)?": r"\1_above_62",
+    r"(race|ethnicity|sex)_categorization": r"derived_\1",
+    r"type_of_action(_taken)?|action_taken_type|action_type": "action_taken",
+    r"type_of_purchaser": "purchaser_type",
+    r"type_of_loan": "loan_type",
+    r"purpose_of_loan": "loan_purpose",
+    r"reasons?_for_denial(.*)": r"denial_reason\1",
+    r"(co_)?applicant_.*credit_scoring_model": r"\1applicant_credit_score_type",
+    r"credit_score_of_(co_)?applicant.*": r"\1applicant_credit_score",
+    r"automated_underwriting_system(.*)": r"aus\1",
+    r"other_non_amortizing_features": "other_nonamortizing_features",
+    r"interest_only_payments": "interest_only_payment",
+    r"introductory_rate_period": "intro_rate_period",
+    r"initially_payable_to_your_institution": "initially_payable_to_institution",
+    r"legal_entity_identifier(_lei)?": "lei",
+    r"universal_loan_identifier.*": "uli",
+    r"(as_of_|filing_)?year": "activity_year",
+    r"(state|county)": r"\1_code",
+    r"metropolitan_statistical_area.*": "msa_md",
+    r"conforming_loan_limit_flag": "conforming_loan_limit",
+}
+
+
+def field_of(name: str) -> str:
+    """The field that a column's name stands for."""
+    field = "_".join(re.findall(r"[a-z0-9]+", name.lower()))
+    for spelling, standard in _SPELLINGS.items():
+        if found := re.fullmatch(spelling, field):
+            field = found.expand(standard)
+    return field
+
+
+# What the codes of HMDA's fields stand for, other than those that describe a person.
+
+_EXEMPT = {"Exempt": "1111"}
+# By field, the code that each label stands for. No code has changed its meaning since 2004.
+LABELS = {
+    "action_taken": {
+        "Loan originated": "1",
+        "Approved but not accepted": "2",
+        "Application denied": "3",
+        "Application withdrawn": "4",
+        "File closed for incompleteness": "5",
+        "Purchased loan": "6",
+        "Preapproval request denied": "7",
+        "Preapproval request approved but not accepted": "8",
+    },
+    "loan_type": {"Conventional": "1", "FHA": "2", "VA": "3", "RHS or FSA": "4"},
+    "loan_purpose": {
+        "Home purchase": "1",
+        "Home improvement": "2",
+        "Refinancing of any kind": "3",
+        "Refinancing": "31",
+        "Cash-out refinancing": "32",
+        "Other purpose": "4",
+        "Not applicable": "5",
+    },
+    "lien_status": {"First lien": "1", "Subordinate lien": "2", "No lien": "3", "Not applicable": "4"},
+    "occupancy_type": {"Principal residence": "1", "Second residence": "2", "Investment property": "3"},
+    "owner_occupancy": {"Owner-occupied": "1", "Not owner-occupied": "2", "Not applicable": "3"},
+    "property_type": {"One to four families": "1", "Manufactured home": "2", "Multifamily": "3"},
+    "construction_method": {"Site-built": "1", "Manufactured home": "2"},
+    "reverse_mortgage": {"Reverse mortgage": "1", "Not a reverse mortgage": "2", **_EXEMPT},
+    "open_end_line_of_credit": {"Line of credit": "1", "Closed-end loan": "2", **_EXEMPT},
+    "business_or_commercial_purpose": {"Business purpose": "1", "Consumer purpose": "2", **_EXEMPT},
+}
+
 
 _DISTINCTIVE = re.compile(
     "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race(_1|_name_1)?|ethnicity(_1)?|age_above_62|sex)"

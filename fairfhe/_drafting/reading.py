@@ -6,13 +6,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
+from .._errors import InputError, listing
 from .._stats.codes import find_codes
-from .._tables.columns import Levels, Numbers
-from .._tables.names import match_key, tidy
+from .._tables import vocabulary
+from .._tables.columns import Levels, Numbers, match_key, tidy
 from .._tables.table import NOT_A_NUMBER, Table
-from .._types import Floats
-from . import vocabulary
+from .._types import Bools, Floats, Ints
 from .plan import CandidateColumn
 
 MOST_LEVELS = 100
@@ -189,3 +188,38 @@ def set_codes_aside(candidate: CandidateColumn, codes: Sequence[float]) -> None:
         candidate.codes.append(f"{code:.0f}")
         values = np.where(values == code, np.nan, values)
     candidate.column = Numbers(candidate.name, values)
+
+
+# The rows that Comp's file and ML's have in common.
+
+
+def guess_key(comp: Table, ml: Table) -> str:
+    shared = [name for name in comp.names if name in ml]
+    keys = []
+    for name in shared:
+        with suppress(InputError):  # a column with duplicates is no key
+            comp.positions_by_key(name, [])
+            ml.positions_by_key(name, [])
+            keys.append(name)
+    named = [name for name in shared if vocabulary.mentions(name, vocabulary.ID)]
+    for choices in ([name for name in keys if name in named], keys, named):
+        if len(choices) == 1:
+            return choices[0]
+    common = f"Both have {listing(shared)}." if shared else "They share no column name."
+    raise InputError(f"Cannot tell which column joins {comp.origin} and {ml.origin}. Name it with --key. {common}")
+
+
+def matched_rows(comp: Table, ml: Table, key: str) -> tuple[Ints, Ints]:
+    at_comp, at_ml = comp.positions_by_key(key, []), ml.positions_by_key(key, [])
+    both = at_comp.index.intersection(at_ml.index)
+    if both.empty:
+        raise InputError(f"{comp.origin} and {ml.origin} share no value of {key!r}. Check --key.")
+    return np.asarray(at_comp[both], np.int64), np.asarray(at_ml[both], np.int64)
+
+
+def among_used(comp_rows: Ints, ml_rows: Ints, used: Bools) -> tuple[Ints, Ints]:
+    """Comp's rows whose match ML can use, and the position of each match among the rows that ML can use."""
+    kept = used[ml_rows]
+    if not kept.any():
+        raise InputError("None of the rows that both files have can be used. Check --key, --target and --score.")
+    return comp_rows[kept], (np.cumsum(used) - 1)[ml_rows[kept]]

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._design.loans import lacks_level_payments
 from .._errors import InputError, listing
+from .._rows.roles import lacks_level_payments
+from .._tables import vocabulary
 from .._tables.table import Table
 from .._types import Bools, Ints
-from . import controls, hmda, reviewed, roles, vocabulary
+from . import controls, hmda, reviewed, roles
 from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
-from .pairing import among_used, guess_key, matched_rows
 from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, DraftReview, DraftTarget, SplitFiles, labelled
-from .pricing import choose_pricing
-from .reading import ID_REASON
+from .reading import ID_REASON, among_used, guess_key, matched_rows
+from .reviewed import choose_pricing
 
 _MOST_REASONS = 3
 _MOST_ROWS_PER_ID = 5  # on average. With more, it names something else than an application

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._errors import InputError, listing
+from .._tables import vocabulary
 from .._tables.columns import MISSING, Levels, Numbers
-from . import vocabulary
-from .leaks import leak_reason, parts_of_target
+from .outcome import leak_reason, parts_of_target
 from .plan import CandidateColumn, Doubt, DraftPlan, DraftTarget
+from .sensitive import cut_lone_shares
 from .shaping import is_constant, shape_feature, shape_sensitive
-from .shares import cut_lone_shares
 
 _MOST_SENSITIVE = 10
 _FEWEST_SPLIT_ROWS = 30  # for the term of a code

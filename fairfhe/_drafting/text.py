@@ -12,8 +12,7 @@ from .._limits import MIN_CELL
 from .._tables.columns import Levels, Numbers
 from .candidates import with_parts
 from .plan import CandidateColumn, DraftPlan, DraftReview, DraftTarget, labelled
-from .reference import conventional_reference
-from .shares import SHARES, racial_shares
+from .sensitive import SHARES, conventional_reference, racial_shares
 
 
 def as_toml(plan: DraftPlan, review: DraftReview | None = None) -> str:

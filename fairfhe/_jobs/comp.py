@@ -1,28 +1,143 @@
-"""Comp's driver, which composes a job and runs it."""
+"""Comp's driver, which composes a job, runs it and writes its report."""
 
+import platform
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from importlib import metadata
 from pathlib import Path
 
+from .._audit import methods
 from .._ckks.backend import library_version
 from .._errors import AuditError
-from .._pooled.sums import PlainSums
+from .._pooled import PlainSums
+from .._progress import Progress
 from .._protocol import messages as m
 from .._protocol.link import Wire
-from .._session.progress import Progress
-from .._session.session import Session
-from .._split.comp import EncryptedSums
-from .._split.sums.mix import Mismatch
-from .._sums.comp import SumSource
+from .._protocol.messages import Farewell
+from .._protocol.session import Session
+from .._protocol.source import SumSource
+from .._records.evidence import Evaluation, Group
+from .._records.figures import Figure
+from .._records.report import CkksParameters, Cost, Encryption, Report
+from .._report.disclosure import screened_report
+from .._report.spreadsheet import MatchedFiles
+from .._rows.models import Correction, SavedModel
+from .._search.search import Recipe
+from .._split.source import EncryptedSums
+from .._split.sums_comp import Mismatch
 from .._types import JobKind
-from . import methods
+from .._verdict.verdict import in_words, judge, uncovered_rows
 from .audit import AuditJob
-from .job import Job
-from .outcome import Outcome, build_report
-from .review import ReviewJob
-from .score_test import ScoreTestJob
-from .task import Task
+from .job import Job, Task
+from .review import ReviewJob, ScoreTestJob
+
+# What a job comes to, and its report.
+
+_LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An audit that accepts no model is an outcome too."""
+
+    report: Report
+    model: SavedModel | None
+    failure: AuditError | None
+    alternatives: dict[str, SavedModel | Correction]  # by path
+    files: MatchedFiles | None = None
+    recipes: dict[str, Recipe] = field(default_factory=dict)  # by path
+
+
+def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Report:
+    results, rows = job.results, job.rows
+    last = results.rounds[-1] if results.model else None
+    final = None if results.failure else last.evaluation if last else results.review
+    judgement = judge(final, last, results.scores, rows.left_out, job.scenario)
+    now = datetime.now(timezone.utc)
+    whole = Report(
+        format=1,
+        status=results.failure.status if results.failure else job.success,
+        reason=str(results.failure) if results.failure else None,
+        created=now.isoformat(timespec="seconds"),
+        rows=rows.counts,
+        test_rows=rows.test_counts,
+        left_out=rows.left_out,
+        min_cell=rows.floor,
+        notes=list(dict.fromkeys(results.notes)),
+        perfect_proxies=results.perfect_proxies,
+        rounds=results.rounds,
+        review=results.review and _with_harm_only_if_found(results.review, judgement.figures),
+        search=results.searched.record if results.searched else None,
+        **vars(judgement),
+        checked=True,
+        scores=results.scores,
+        protections=job.source.protections(),
+        crypto=_encryption(job, farewell),
+        cost=_cost(job, farewell, seconds, cpu_seconds),
+        scenario=job.scenario,
+        data=rows.digests,
+        seeds={"parity": job.scenario.parity.seed},
+        versions=_versions(job.scenario.crypto.backend),
+    )
+    return in_words(screened_report(whole), now.date(), uncovered_rows(rows.left_out, job.scenario))
+
+
+def _with_harm_only_if_found(review: Evaluation, figures: Sequence[Figure]) -> Evaluation:
+    """A sum of money beside a gap that is no finding would read as one."""
+    found = {(each.sensitive, each.group) for each in figures if each.status == "beyond" and each.is_overall}
+
+    def costed(name: str, group: Group) -> Group:
+        return group.model_copy(update={"harm": None}) if group.harm and (name, group.group) not in found else group
+
+    sensitive = {
+        name: each.model_copy(update={"groups": [costed(name, group) for group in each.groups]})
+        for name, each in review.sensitive.items()
+    }
+    return review.model_copy(update={"sensitive": sensitive})
+
+
+def _encryption(job: Job, farewell: Farewell | None) -> Encryption:
+    session, proposal, needs = job.session, job.session.job, methods.choose(job.scenario)
+    return Encryption(
+        backend=proposal.backend,
+        encrypted=proposal.backend != "clear" and needs is not None,
+        security_bits=session.parameters.security_bits if needs else 0,
+        refresh=proposal.refresh,
+        solve=needs.solve if needs else "comp",
+        refreshes=session.refreshes,
+        refresh_budget=session.refresh_budget,
+        bootstraps=farewell.bootstraps if farewell else 0,
+        parameters=CkksParameters(**asdict(session.parameters), lanes=job.results.lanes),
+    )
+
+
+def _cost(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Cost:
+    to_ml, to_comp, round_trips = job.session.traffic
+    return Cost(
+        seconds=round(seconds, 2),
+        comp_cpu_seconds=round(cpu_seconds, 2),
+        bytes_to_ml=to_ml,
+        bytes_to_comp=to_comp,
+        round_trips=round_trips,
+        fit_seconds=job.results.fit_seconds,
+        phase_seconds={phase: round(spent, 2) for phase, spent in job.session.seconds.items()},
+        resumed_rounds=job.results.resumed_rounds,
+        ml_cpu_seconds=round(farewell.cpu_seconds, 2) if farewell else None,
+    )
+
+
+def _versions(backend: str) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES if backend == "clear" else (*_LIBRARIES, backend):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+# Comp's driver, which composes a job and runs it.
 
 _JOBS: dict[JobKind, type[Job]] = {"audit": AuditJob, "review": ReviewJob, "score test": ScoreTestJob}
 

@@ -5,21 +5,50 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._design.model import SavedModel
 from .._errors import AuditError, RunStatus
-from .._evidence.comp.evaluation import ScoreEvaluator
-from .._evidence.comp.examiner import Examination
-from .._evidence.comp.membership import memberships_of
+from .._evidence.examiner import Examination, ScoreEvaluator
 from .._protocol.questions import ScoreQuestion
-from .._report.evidence_record import Disparity, Evaluation
-from .._report.matched_files import MatchedFiles
-from .._report.record import RoundResult
+from .._protocol.session import Session
+from .._protocol.source import SumSource
+from .._records.evidence import Disparity, Evaluation
+from .._records.report import RoundResult
+from .._report.spreadsheet import MatchedFiles
 from .._rows.choice import Grouper, choose_rows
-from .._search.comp.conducting import Searched, search
-from .._search.comp.trials import Trials
-from .._session.session import Session
-from .._sums.comp import SumSource
-from .task import Task
+from .._rows.groups import memberships_of
+from .._rows.models import SavedModel
+from .._scenario.settings import Scenario
+from .._search.search import Searched, search
+from .._search.trials import Trials
+from .._tables.files import read_table
+from .._tables.table import Table
+from .._trainer import Trainer
+from .._types import JobKind
+
+# What Comp is asked to do.
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: JobKind
+    scenario: Scenario
+    table: Table
+    test_table: Table | None = None
+    trainer: Trainer | None = None  # of a pooled table
+
+
+def job_of(scenario: Scenario) -> JobKind:
+    """The job that a scenario file asks for. Only `fairfhe parity` asks for a score test."""
+    return "review" if scenario.review else "audit"
+
+
+def read_task(scenario: Scenario, folder: Path, trainer: Trainer | None = None) -> Task:
+    """Reads Comp's tables. The scenario's paths start at `folder`."""
+    data = scenario.data
+
+    def read(path: str) -> Table:
+        return read_table(folder / Path(path).expanduser(), data.sheet, data.header_row)
+
+    return Task(job_of(scenario), scenario, read(data.path), read(data.test_path) if data.test_path else None, trainer)
 
 
 @dataclass

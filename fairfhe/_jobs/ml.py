@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
-from .._algebra.crew import Crew
+from .._audit import methods
+from .._audit.algorithms import audit_at_ml
 from .._ckks.backend import library_version
+from .._ckks.workers import Crew
 from .._errors import InputError, PeerError, described, listing
-from .._learning.learner import Learner
-from .._ml.guard import Guard
-from .._ml.half import MlHalf, Policy
 from .._notes import Note
 from .._protocol import messages as m
+from .._protocol.guard import Guard
 from .._protocol.link import Link, Terminated, Wire
 from .._protocol.questions import LONGEST_NAME
+from .._protocol.responder import MlHalf, Policy
 from .._protocol.transitions import Party
-from . import methods
-from .algorithms import audit_at_ml
+from ..learn import Learner
 
 
 def serve(wire: Wire, crew: Crew, policy: Policy) -> None:

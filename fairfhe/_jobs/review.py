@@ -1,24 +1,33 @@
-"""The review of a score that exists already."""
+"""The review of a score that exists already, and the lone test of `fairfhe parity`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from .. import parity
 from .._errors import RunStatus
-from .._evidence.comp.examiner import Examination
-from .._evidence.comp.widths import noise_widths
-from .._pooled.file_review import FileReviewer
-from .._pooled.regressions import WholeRegressions
-from .._pooled.sums import PlainSums
+from .._evidence.examiner import Examination, noise_widths
+from .._files import FILE_REVIEW
+from .._forecast import ReviewShape, forecast_review
+from .._pooled import PlainSums, WholeRegressions
 from .._protocol.questions import ScoreQuestion
-from .._report.folder import FILE_REVIEW
-from .._session.session import Session
-from .._split.comp import EncryptedSums
-from .._split.spot_check.comp import SpotChecker, SpotCheckFailed
-from .._split.spot_check.known import read_known
-from .._split.sums.comp import encrypted_columns
-from .._sums.comp import SumSource
-from .job import Job, JobPreview
-from .review_forecast import ReviewShape, forecast_review
-from .task import Task
+from .._protocol.session import Session
+from .._protocol.source import SumSource
+from .._rows.groups import Membership, Memberships, RowLabels, groups_of, is_age, is_plain_number, memberships_of
+from .._scenario.settings import Parity
+from .._split.source import EncryptedSums
+from .._split.spot_check import SpotChecker, SpotCheckFailed, read_known
+from .._split.sums_comp import encrypted_columns
+from .._stats.arrays import is_discrete
+from .._stats.labels import PROTECTED_AGE
+from .._tables.columns import Column, Numbers, Shares, as_series, setting_for
+from .file_review import FileReviewer
+from .job import Job, JobPreview, Task
+
+# The review of a score that exists already.
 
 
 class ReviewJob(Job):
@@ -72,3 +81,56 @@ class ReviewJob(Job):
             progress.step("Matching files")
             self.results.files = self._file_reviewer.match(review, self.rows.examined)
             self.results.notes.append(f"The file review is in {FILE_REVIEW}. It names people, so it is kept apart.")
+
+
+# The test of one score against one sensitive feature, or against several crossed: `fairfhe parity`.
+
+
+class ScoreTestJob(Job):
+    """Groups are compared only if the scenario says which scores are favourable."""
+
+    success = RunStatus.REVIEWED
+
+    def __init__(self, task: Task, session: Session, source: SumSource) -> None:
+        self.compares_groups = "favourable" in task.scenario.parity.model_fields_set
+        super().__init__(task, session, source, self._as_one_feature)
+        (self.groups,) = self.rows.examined.features.values()
+
+    def run(self, folder: Path | None) -> None:
+        assert self.scenario.review is not None
+        wanted = Examination(odds_ratios=self.compares_groups, test_digits=self.source.reliable_digits)
+        self.results.scores[self.scenario.review.score] = self._evaluator.disparities(ScoreQuestion(), wanted)
+        self.results.notes += self._evaluator.notes
+
+    def _as_one_feature(
+        self, columns: Mapping[str, Column], training: Mapping[str, Column], settings: Parity
+    ) -> Memberships:
+        first = next(iter(columns))
+        if isinstance(columns[first], Shares):
+            return memberships_of({first: columns[first]}, training, settings)
+        reference = setting_for(first, settings.reference)
+        complete = np.flatnonzero(np.logical_and.reduce([column.present for column in columns.values()]))
+        tested = {name: self._as_tested(column.take(complete), settings) for name, column in columns.items()}
+        groups = parity.intersection(*(self._as_groups(name, values, reference) for name, values in tested.items()))
+        membership = Membership.of_labels(first, complete, groups, reference)
+        if len(tested) == 1:
+            return {first: replace(membership, tested=tested[first], is_number=isinstance(columns[first], Numbers))}
+        crossed = [values for values in tested.values() if is_discrete(values)]
+        if len(crossed) > 1:  # a gap can lie in a pair of groups, and in neither feature alone
+            tested[" & ".join(tested)] = parity.intersection(*crossed)
+        return {first: replace(membership, tested=pd.DataFrame(tested))}
+
+    def _as_tested(self, column: Column, settings: Parity) -> RowLabels:
+        """A number is tested as it is, unless it has codes or is cut."""
+        if is_plain_number(column) and setting_for(column.name, settings.cuts) is None:
+            return as_series(column).rename(column.name)
+        return groups_of(column, column, settings)
+
+    def _as_groups(self, name: str, values: RowLabels, reference: str | None) -> RowLabels:
+        """Each value is a group, but an age is cut at 62 unless the reference is itself an age."""
+        if is_discrete(values):
+            return values
+        if not self.compares_groups:
+            return values * 0  # a number's test needs no groups
+        by_year = reference is not None and reference.isdigit()
+        return values if by_year or not is_age(name, values.to_numpy(float)) else parity.cut(values, PROTECTED_AGE)

@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 
 from .._limits import MAX_ROWS, MAX_TERMS, MAX_TERMS_WHITENED, MIN_CELL
 from .._notes import Note
+from .._records.base import Fields
 from .._types import BackendName, Floats, JobKind, Refresh
-from .questions import ColumnNumber, Facts, Fields, Name, Question, ScoreQuestion, Values, VectorShape
+from .questions import ColumnNumber, Facts, Name, Question, ScoreQuestion, Values, VectorShape
 from .vectors import ColumnSet
 
 Columns = Annotated[tuple[ColumnNumber, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]

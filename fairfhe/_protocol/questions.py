@@ -1,17 +1,24 @@
-"""What Comp can ask the holder of the scores, and the plain facts in the holder's answers.
+"""What Comp can ask the holder of the scores, and the plain facts and named vectors with which it answers."""
 
-A pooled job and a split one ask the same questions. On split data they travel inside the messages of messages.py.
-"""
-
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import Field
+from scipy import sparse
 
 from .._limits import MAX_TERMS
 from .._notes import Note
-from .._types import Summand
+from .._records.base import Fields, ScoreTraits
+from .._stats.blocks import LazyColumns, LazyMatrix, LazyRows, Matrix, dense, side_by_side
+from .._types import Floats, Ints, Summand
 from .vectors import VectorName
+
+# What Comp can ask the holder of the scores, and the plain facts in the holder's answers.
+#
+# A pooled job and a split one ask the same questions. On split data they travel inside the messages of messages.py.
 
 MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
@@ -20,12 +27,6 @@ BANDS, TAIL = 10, 0.05  # of what the controls predict; and the share of each ba
 ColumnNumber = Annotated[int, Field(ge=0, le=MAX_TERMS)]
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 Values = tuple[float, ...]
-
-
-class Fields(BaseModel):
-    """Immutable fields, strictly validated because they may come from the other party."""
-
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class VectorShape(Fields):
@@ -103,23 +104,6 @@ class ParityFacts(Fields):
     moments: tuple[tuple[float, float, float], ...]
     shares: Values
     margin: float
-
-
-class ScoreTraits(Fields):
-    """What the verdict's checks need to know of a score. report.json stores it too."""
-
-    model_config = ConfigDict(strict=False)
-
-    is_decision: bool  # whether it has two values
-    approval_rate: float | None  # over all rows. In a report, over those that have a group
-    possible_rates: tuple[float, float] | None  # the nearest that ties allow, on either side of a wanted one
-    falls_with_target: bool | None  # None where the target does not tell
-    outlying_rows: int
-    coded_columns: list[str]  # the score and the controls that seem to hold a code
-    labels_as_numbers: list[str]  # the controls that are read as quantities, though named like labels
-    controlled_rows: int | None = None  # only in older reports, whose adjusted figures could lack some rows
-    contributions: list[str]  # the columns that the supplied contributions credit
-    contributions_fit: bool | None  # whether those add up to a rising function of the score
 
 
 class ScoreFacts(Fields):
@@ -315,3 +299,52 @@ Facts = Annotated[
     | GradientFacts,
     Field(discriminator="about"),
 ]
+
+
+# The holder's answer to a question: plain facts, and named vectors that have an entry for each row that it uses.
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A named set of vectors, which are the columns of `matrix`."""
+
+    name: VectorName
+    matrix: Matrix | LazyMatrix
+    labels: tuple[str, ...] = ()
+    part: str | int = ""
+
+    @classmethod
+    def labelled(cls, name: VectorName, vectors: Mapping[str, Floats], part: str | int = "") -> "Vectors":
+        rows = len(next(iter(vectors.values())))
+        return cls(name, LazyColumns(rows, [each.__getitem__ for each in vectors.values()]), tuple(vectors), part)
+
+    @classmethod
+    def computed(cls, name: VectorName, rows: int, terms: Callable[[slice], Mapping[str, Floats]]) -> "Vectors":
+        """Labelled vectors that take no memory. `terms` computes some rows of each, whenever they are read."""
+        matrix = LazyRows(rows, lambda some: side_by_side(list(terms(some).values())))
+        return cls(name, matrix, tuple(terms(slice(0, 1))))
+
+    @property
+    def shape(self) -> VectorShape:
+        return VectorShape(name=self.name, part=str(self.part), count=self.matrix.shape[1], labels=self.labels)
+
+    def sums(self, columns: Matrix) -> Floats:
+        """The plain sums, with a row for each vector and a column for each of Comp's."""
+        if isinstance(self.matrix, LazyMatrix):
+            return self.matrix.sums(columns)
+        return dense(cast(Matrix, columns.T @ self.matrix)).T
+
+
+@dataclass(frozen=True)
+class Answer:
+    facts: Facts | None
+    vectors: Sequence[Vectors]
+
+
+def indicators(codes: Ints, count: int | None = None) -> sparse.csr_array:
+    """A column for each code, in types so narrow that a row takes nine bytes. A negative code has no column."""
+    coded = codes >= 0
+    starts = np.append(0, np.cumsum(coded)).astype(np.int32)
+    ones = np.ones(starts[-1], np.int8)
+    shape = len(codes), int(codes.max()) + 1 if count is None else count
+    return sparse.csr_array((ones, codes[coded].astype(np.int32), starts), shape)

@@ -20,7 +20,7 @@ class ColumnSet(str, Enum):
 class VectorName(str, Enum):
     """A set of the holder's vectors."""
 
-    # What became of each row. _rows/losses.py reads them.
+    # What became of each row. _rows/choice.py reads them.
     FATES = "fates"
     REASONS = "reasons"
     LACKING = "lacking"
@@ -58,7 +58,7 @@ class VectorName(str, Enum):
     BY_BAND = "by band"  # a part for each term
     BY_CUT_OFF = "by cut-off"  # a part for each cut-off
 
-    # An audit's terms. _split/fits/comp.py reads them.
+    # An audit's terms. _audit/split_fitters.py reads them.
     TERMS = "terms"
     WEIGHTS = "weights"
 

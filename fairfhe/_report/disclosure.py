@@ -7,17 +7,25 @@ returned reads what it leaves. withholding.py chooses the cells, and restating.p
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from .._design.terms import INTERCEPT
+from .._records.base import Interval, Record
+from .._records.evidence import (
+    CalibrationPoint,
+    Disparity,
+    Evaluation,
+    Group,
+    ParityResult,
+    Segment,
+    WithheldPart,
+    Within,
+)
+from .._records.report import CoefficientTest, LeftOut, Loss, Report, RoundResult
+from .._records.search import Alternative, GroupChange, Search
+from .._rows.terms import INTERCEPT
 from .._scenario.data import Data
 from .._stats.figures import GroupStatus
 from .._tables.columns import MISSING
-from .base import Interval, Record
-from .evidence_record import CalibrationPoint, Disparity, Evaluation, Group, ParityResult, Segment, WithheldPart, Within
-from .record import CoefficientTest, LeftOut, Loss, Report, RoundResult
 from .restating import Sentences, first_digit, names_any, places_for, screened_figures, vaguer_warnings
-from .search_record import Alternative, GroupChange, Search
-from .suppression import Place
-from .withholding import Layout, Withheld, choose, rows_by_outcome, withheld_losses
+from .withholding import Layout, Place, Withheld, choose, rows_by_outcome, withheld_losses
 
 _AGAINST_REFERENCE = (
     *("raw_gap", "smd", "smd_linear", "adverse_impact_ratio", "adverse_impact_ratio_linear", "shortfall", "harm"),

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._records.evidence import ColumnEvidence, Disparity, Group
+from .._records.report import Finding
 from .._stats.labels import is_non_answer
 from .._types import Favourable
-from .evidence_record import ColumnEvidence, Disparity, Group
-from .plots import round_ticks
-from .record import Finding
-from .wording import gap_format
+from .._wording import gap_format
+from .charts import round_ticks
 
 _MOST_BARS = 8
 _MOST_GROUPS = 4

@@ -1,15 +1,167 @@
 """report.html: one self-contained page. The templates draw their own SVG, so every label is escaped text."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._errors import harmless
-from . import drivers, frontier, plots, policy_table, segment_charts, summary, trend
-from .cover import cover
-from .facts import fact_rows, settings_in_play
-from .record import Report
-from .wording import beside, money
+from .._records.figures import Status
+from .._records.report import Report, noun
+from .._wording import beside, money
+from . import charts as frontier
+from . import charts as plots
+from . import charts as segment_charts
+from . import charts as trend
+from . import drivers, summary
+from . import standings as policy_table
+from .standings import PolicyRow, standings
+
+# Nested records as the rows of a two-column table, for the appendix.
+
+
+def settings_in_play(report: Report) -> dict[str, str]:
+    """The scenario's settings, without those that this kind of run never reads."""
+    idle = idle_settings(report)
+    return {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)}
+
+
+def idle_settings(report: Report) -> tuple[str, ...]:
+    """How the names of the settings that played no part begin."""
+    scenario, figures = report.scenario, summary.shown_evaluation(report)
+    idle = []
+    if summary.is_review(report):
+        idle += ["model.", "audit.correction", "audit.remove", "audit.on_flag", "audit.recode", "audit.keep"]
+        idle += ["data.holdout", "policy.power_lost", "crypto.refresh", "crypto.solve"]
+    if summary.without_ml(report):
+        idle.append("crypto.")
+    if figures and figures.cut_off is None:
+        idle += ["policy.air", "policy.adjusted_odds_ratio"]
+    if not scenario.adjusts:
+        idle += ["parity.errors", "policy.adjusted_"]
+    if scenario.parity.cluster or scenario.data.weights:  # these choose the errors
+        idle.append("parity.errors")
+    return tuple(idle)
+
+
+def fact_rows(facts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each value that is not empty, as text, with its key dotted as `--set` takes it."""
+    for key, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from fact_rows(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping):
+            yield from fact_rows({str(number): each for number, each in enumerate(value, 1)}, f"{prefix}{key}.")
+        elif text := _text(value):
+            yield prefix + key, text
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    return str(value)
+
+
+# What the first page holds, and what follows it. cover.html draws both.
+
+# A printed Letter page has room for so many lines of text, besides the headings and the lines on what follows.
+_LINES = 40.5
+_LINE_LENGTH = 90
+_SMALL_LINE_LENGTH = 106  # of the small print
+_SMALL_LINE, _ROW_MARGIN = 0.88, 0.27
+_HEADLINE_LENGTH = 66
+_TABLE_LINES = 10, 18  # at the least, and at the most while findings are left over
+_LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 36, 15  # on one line of the table
+
+
+@dataclass(frozen=True)
+class Cover:
+    """The sentences and the rows of the first page. The lists of the report go on after it."""
+
+    scope: dict[str, str]
+    findings: list[str]
+    doubts: list[str]
+    shown_findings: int
+    shown_doubts: int
+    remarks: list[str]
+    rows: list[PolicyRow]
+    shown_rows: list[PolicyRow]
+
+    def left_off(self, status: Status) -> list[PolicyRow]:
+        """The groups of this status for which the table has no room."""
+        return [row for row in self.rows if row.status == status and row not in self.shown_rows]
+
+
+def cover(report: Report) -> Cover:
+    evaluation = summary.shown_evaluation(report)
+    rows = standings(evaluation.sensitive, report.figures) if evaluation else []
+    scope, remarks = summary.scope(report), [*summary.evidence_caveats(report), *summary.period_changes(report)]
+    findings = [finding.statement for finding in report.findings]
+    doubts = summary.open_matters(report)
+    room = _LINES - _lines([report.next_step or "", report.reason or "", *report.scenario.report.caveats])
+    room -= 1.15 * math.ceil(len(summary.headline(report)) / _HEADLINE_LENGTH)
+    room -= _small_lines([*scope.values(), " ".join([*remarks, *summary.circumstances(report), summary.DISCLAIMER])])
+    room -= 2.5 * (not summary.without_ml(report))  # for an alarm
+    # The failing groups come first, then the sentences, and then the other groups.
+    failing = [row for row in rows if row.status == "beyond"]
+    needed = _table_lines(_with_references(failing, rows))
+    needed = max(
+        _TABLE_LINES[0], min(needed, _TABLE_LINES[1], room - _lines(findings[:1]) - _legend_lines(report, rows))
+    )
+    shown = _fitting(rows, max(needed, room - _lines([*findings, *doubts]) - _legend_lines(report, rows)))
+    room -= _table_lines(shown) + _legend_lines(report, shown)
+    room -= _lines([", ".join(f"“{row.label}”" for row in failing if row not in shown)])
+    shown_findings = _how_many(findings, room - (0 if failing else _lines(doubts[:1])), least=1)
+    shown_doubts = _how_many(doubts, room - _lines(findings[:shown_findings]), least=0 if failing else 1)
+    if failing and shown_findings < len(findings):
+        shown_doubts = 0
+    return Cover(scope, findings, doubts, shown_findings, shown_doubts, remarks, rows, shown)
+
+
+def _fitting(rows: Sequence[PolicyRow], room: float) -> list[PolicyRow]:
+    """The first rows that fit, and one in any case."""
+    count = 1
+    while count < len(rows) and _table_lines(_with_references(rows[: count + 1], rows)) <= room:
+        count += 1
+    return _with_references(rows[:count], rows)
+
+
+def _with_references(chosen: Sequence[PolicyRow], rows: Sequence[PolicyRow]) -> list[PolicyRow]:
+    """A group brings its feature's reference with it, since its figure means nothing alone."""
+    places = {(row.sensitive, label) for row in chosen for label in (row.label, row.reference)}
+    return [row for row in rows if (row.sensitive, row.label) in places]
+
+
+def _table_lines(rows: Sequence[PolicyRow]) -> float:
+    def lines(row: PolicyRow) -> int:
+        figure = len(str(row.reading or "")) / _FIGURE_LENGTH
+        return math.ceil(max(len(row.label) / _LABEL_LENGTH, figure, len(row.words) / _STATUS_LENGTH))
+
+    headings = [1] * len({row.sensitive for row in rows})
+    return sum(_ROW_MARGIN + _SMALL_LINE * count for count in (*headings, *map(lines, rows)))
+
+
+def _legend_lines(report: Report, rows: Sequence[PolicyRow]) -> float:
+    return _small_lines([" ".join(summary.legend(report, rows))] if rows else [])
+
+
+def _lines(paragraphs: Iterable[str]) -> float:
+    return sum(math.ceil(len(text) / _LINE_LENGTH) + 0.2 for text in paragraphs if text)
+
+
+def _small_lines(paragraphs: Iterable[str]) -> float:
+    return _SMALL_LINE * sum(math.ceil(len(text) / _SMALL_LINE_LENGTH) for text in paragraphs)
+
+
+def _how_many(sentences: Sequence[str], room: float, least: int) -> int:
+    count = min(least, len(sentences))
+    while count < len(sentences) and _lines(sentences[: count + 1]) <= room:
+        count += 1
+    return count
 
 
 def render(report: Report) -> str:
@@ -23,13 +175,13 @@ def render(report: Report) -> str:
         "trend": trend,
     }
     figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
-    helpers |= {"noun": summary.noun(report), "settings": settings_in_play(report), "cover": cover(report)}
+    helpers |= {"noun": noun(report), "settings": settings_in_play(report), "cover": cover(report)}
     return fill("report.html", helpers, dict(report) | {"report": report, "figures": figures, "is_review": is_review})
 
 
 def fill(template: str, helpers: Mapping[str, object], values: Mapping[str, object]) -> str:
     environment = Environment(
-        loader=PackageLoader("fairfhe._report", "."),
+        loader=PackageLoader("fairfhe._report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from .._records.evidence import Disparity, Group, Subgroup
+from .._records.figures import Figure
+from .._records.report import LeftOut, Loss, Report, divisions, uneven_losses
 from .._stats.labels import CROSSING
-from .._tables.names import match_key
-from .evidence_record import Disparity, Group, Subgroup
-from .figure_record import Figure
-from .losses import divisions, uneven_losses
-from .record import LeftOut, Loss, Report
-from .suppression import Place
-from .withholding import Withheld
+from .._tables.columns import match_key
+from .withholding import Place, Withheld
 
 SMALL_GROUP_LABEL = "(a small group)"
 _MANY_ROWS = 300  # with which a ratio in two decimals no longer gives the count behind it

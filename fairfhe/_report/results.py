@@ -1,15 +1,23 @@
-"""The files that an audit leaves behind."""
+"""The files that a job leaves behind, and the checkpoint of an audit under way."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
-from .._files import as_json, write_files
-from .base import Json
-from .folder import FILE_REVIEW
-from .matched_files import MatchedFiles
+from pydantic import ValidationError
+
+from .._errors import InputError, listing
+from .._files import CHECKPOINT, FILE_REVIEW, as_json, write_files
+from .._records.base import Json, Record
+from .._records.report import LeftOut, Report, RoundResult
+from .._records.upgrade import upgraded_identity
+from .._scenario.settings import Scenario
+from .disclosure import screened_rounds
 from .page import render
-from .record import Report
+from .spreadsheet import MatchedFiles
 from .workbook import workbook
+
+# The files that an audit leaves behind.
 
 
 def save_results(
@@ -31,3 +39,63 @@ def save_results(
     files["report.json"] = as_json(report)
     write_files(folder, files)
     return list(files)
+
+
+# checkpoint.json: the finished rounds of an audit under way. It holds no key and no ciphertext.
+
+_FILES = {
+    "sha256": "the data",
+    "test_sha256": "the test data",
+    "ml_sha256": "the data at ML",
+    "ml_test_sha256": "ML's test file",
+}
+# A file may move, as its hash stands for it.
+_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
+
+
+class _Saved(Record):
+    format: Literal[1]
+    identity: Json
+    rounds: list[RoundResult]
+
+
+class Checkpoint:
+    def __init__(
+        self,
+        folder: Path,
+        scenario: Scenario,
+        digests: Mapping[str, str],
+        floor: int = 1,
+        left_out: LeftOut | None = None,
+    ) -> None:
+        """`floor` counts where ML's policy has raised it above the scenario's own."""
+        self._folder, self._data, self._left_out = folder, scenario.data, left_out
+        self._floor = max(floor, scenario.report.min_cell)
+        self._identity = _settings(scenario) | {_FILES[key]: digest for key, digest in digests.items()}
+
+    def save(self, rounds: list[RoundResult]) -> None:
+        saved = _Saved(
+            format=1, identity=self._identity, rounds=screened_rounds(rounds, self._left_out, self._data, self._floor)
+        )
+        write_files(self._folder, {CHECKPOINT: as_json(saved.as_dict())}, replace=True)
+
+    def load(self) -> list[RoundResult]:
+        path = self._folder / CHECKPOINT
+        if not path.exists():
+            return []
+        try:
+            saved = _Saved.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError) as error:
+            raise InputError(f"{path} is damaged. Start again with another --out.") from error
+        changed = [key for key, value in upgraded_identity(saved.identity).items() if self._identity.get(key) != value]
+        changed += [name for name in _FILES.values() if name in self._identity and name not in saved.identity]
+        if changed:
+            raise InputError(
+                f"Cannot resume: {listing(changed)} changed since {path} was saved. Undo that, or use another --out."
+            )
+        return saved.rounds
+
+
+def _settings(scenario: Scenario) -> Json:
+    tables = scenario.model_dump(mode="json", exclude=_PATHS)
+    return {f"{table}.{key}": value for table, keys in tables.items() for key, value in (keys or {}).items()}

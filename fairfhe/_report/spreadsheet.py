@@ -3,8 +3,11 @@
 import io
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
+
+import pandas as pd
 
 from .._errors import harmless
 
@@ -110,3 +113,27 @@ def _fitted(text: str) -> str:
     if len(units) <= 2 * _MOST_UNITS:
         return text
     return units[: 2 * (_MOST_UNITS - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT
+
+
+# files.xlsx: the pairs of a comparative file review. It names people, so none of it enters the report.
+
+
+@dataclass(frozen=True)
+class MatchedFiles:
+    pairs: pd.DataFrame
+    counts: list[dict[str, str | int]]  # of the pairs wanted and found, for each judged group
+    method: dict[str, str]  # how the pairs were chosen, by subject
+
+    def as_xlsx(self) -> bytes:
+        return as_xlsx({"Pairs": self._pair_rows(), "How pairs were chosen": self._method_rows()})
+
+    def _pair_rows(self) -> Iterator[Row]:
+        yield Headings(self.pairs.columns)
+        for row in self.pairs.astype(object).itertuples(index=False):
+            yield [None if pd.isna(cell) else cell for cell in row]
+
+    def _method_rows(self) -> Iterator[Row]:
+        yield Headings(("Subject", "How pairs were chosen"))
+        yield from self.method.items()
+        yield []
+        yield from table(self.counts)

@@ -4,18 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .._errors import RunStatus
 from .._limits import LEAST_JUDGED_SHARE
+from .._records.evidence import Evaluation
+from .._records.figures import Measure, worst_first
+from .._records.report import Action, Report, RoundResult, noun
 from .._scenario.settings import Parity
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
-from .evidence_record import Evaluation
-from .figure_record import Measure, worst_first
-from .policy_table import PolicyRow, by_feature, standings, with_harm
-from .readings import reading
-from .record import Action, Report, RoundResult
-from .segments import FAMILY_LEVEL, unusual_periods
-from .wording import counted as counted
-from .wording import first_names as first_names
+from .._wording import counted as counted
+from .._wording import first_names as first_names
+from .standings import FAMILY_LEVEL, PolicyRow, by_feature, reading, standings, unusual_periods, with_harm
 
 DISCLAIMER = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _ERRORS = {
@@ -32,13 +30,6 @@ def failed(report: Report) -> bool:
 
 def is_review(report: Report) -> bool:
     return report.status is RunStatus.REVIEWED or report.scenario.review is not None
-
-
-def noun(report: Report) -> str:
-    """The word for what was examined."""
-    if report.scenario.pricing:
-        return "price"
-    return "decision" if report.review and report.review.traits and report.review.traits.is_decision else "score"
 
 
 def without_ml(report: Report) -> bool:

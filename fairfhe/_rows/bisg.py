@@ -1,10 +1,11 @@
-"""Shares of race from surname and place (BISG), and from first name too (BIFSG), on the tables that surgeo ships.
-
-surgeo's own models give nothing where a name or place is unknown, and weigh a tract by P(race | tract) where Bayes'
-rule needs P(tract | race). So only its tables are used. Nothing here may quote a cell: the cells are people's names.
+"""Probabilities of race from surname and place (BISG), and from first name too (BIFSG), on the tables that
+surgeo ships.
 """
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -13,14 +14,149 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from .._report.record import MatchRates
+from .._records.report import MatchRates
 from .._scenario.data import Bisg
-from .._tables.columns import Shares
-from .._tables.names import match_key
+from .._stats.labels import is_non_answer
+from .._tables.columns import Shares, match_key
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
-from .spellings import name_keys, tract_key, zip_key
-from .surnames import surname_keys
+
+# Names and places as lenders save them, and the keys that the Census tables have for them.
+
+_SUFFIXES = {"JR", "SR", "II", "III", "IV", "MD", "PHD", "DDS", "ESQ"}
+_TITLES = {"MR", "MRS", "MS", "MISS", "DR"}
+_PARTICLES = {"AL", "DA", "DE", "DEL", "DEN", "DER", "DI", "DOS", "EL", "LA", "LAS", "LOS", "MC", "ST", "VAN", "VON"}
+_LETTERS = str.maketrans({"Ø": "O", "Ł": "L", "Đ": "D", "Æ": "AE", "Œ": "OE"})  # Unicode does not decompose these
+_SEPARATED_ZIP = re.compile(r"(\d{3,5}) *[-– ] *(\d{4})?")
+_WHOLE_NUMBER = re.compile(r"(\d+)(\.0*)?")
+_DECIMAL_TRACT = re.compile(r"(\d{1,4})(?:\.(\d{0,2}))?")
+
+
+def name_keys(text: str) -> list[str]:
+    """The keys to try in turn: the whole name, each side of a hyphen, and then each word."""
+    plain = unicodedata.normalize("NFKD", text).upper().translate(_LETTERS)
+    sides = [_words(side) for side in re.split(r"[-‐–—/]", plain)]
+    while len(sides[-1]) > 1 and sides[-1][-1] in _SUFFIXES:
+        sides[-1].pop()
+    words = [word for side in sides for word in side]
+    telling = [word for word in words if len(word) > 1 and word not in _PARTICLES]
+    joined = [key for key in map("".join, sides) if key not in _PARTICLES]
+    return ["".join(words), *joined, *telling]
+
+
+def name_parts(text: str) -> tuple[list[str], bool]:
+    """A name's words, each with the particles before it, and whether a comma marks them as the surname."""
+    plain = unicodedata.normalize("NFKD", text).upper().translate(_LETTERS)
+    before, _, after = re.sub(r"\s*[-‐–—/]\s*", "-", plain).partition(",")
+    words = re.sub(r"[^A-Z\s-]", "", before).split()
+    while len(words) > 1 and words[-1] in _SUFFIXES:
+        words.pop()
+    parts: list[str] = []
+    for word in words[1:] if len(words) > 1 and words[0] in _TITLES else words:
+        follows_particle = parts and parts[-1].split()[-1] in _PARTICLES
+        parts.append(f"{parts.pop()} {word}" if follows_particle else word)
+    return parts, bool(set(_words(after)) - _SUFFIXES)
+
+
+def _words(text: str) -> list[str]:
+    return re.sub(r"[^A-Z\s,]", "", text).replace(",", " ").split()
+
+
+def zip_key(text: str) -> str:
+    """The five digits of a ZIP code or ZIP+4, which may have lost its leading zeros. Other text gives no key."""
+    if separated := _SEPARATED_ZIP.fullmatch(text):
+        return separated[1].zfill(5)
+    digits = _digits(text)
+    if 3 <= len(digits) <= 5:
+        return digits.zfill(5)
+    return digits.zfill(9)[:5] if 7 <= len(digits) <= 9 else ""
+
+
+def tract_key(state: str, county: str, tract: str, *, decimal: bool) -> str:
+    """A tract's eleven digits. With `decimal`, the tract 020100 is written 201 or 0201.00."""
+    digits = _digits(tract)
+    if len(digits) >= 10:
+        return digits.zfill(11)
+    if decimal:
+        parts = _DECIMAL_TRACT.fullmatch(tract)
+        digits = parts[1] + (parts[2] or "").ljust(2, "0") if parts else ""
+    county = _digits(county)
+    if len(county) <= 3:
+        county = _digits(state).zfill(2) + county.zfill(3)
+    return county.zfill(5) + digits.zfill(6) if digits else ""
+
+
+def _digits(text: str) -> str:
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else ""
+
+
+# The surname in each cell of a column, which may hold full names, and text in the place of a name.
+
+_LEAST_GIVEN = 0.4  # of the cells. The table of first names lacks the rare ones
+_HEAP = 3  # times as many rows as the next name has
+_LEAST_HEAP = 0.03  # of the rows. The commonest surname has under 0.01 of the nation
+_MOST_HEAPS, _FEWEST_NAMES = 3, 10
+_OF_ONE_COMMUNITY = 0.8  # the Asian and Hispanic share of names such as Nguyen and Patel, which do heap at some lenders
+
+
+def surname_keys(cells: list[str], census: pd.DataFrame, first_names: Container[str]) -> list[str]:
+    """Each cell's key in the Census table, or "" if it holds no surname that is known."""
+    rows = Counter(cells)
+    parts = {cell: name_parts(cell) for cell in rows if not _is_placeholder(cell)}
+    place = _place_of_surname(
+        {cell: each for cell, (each, is_marked) in parts.items() if not is_marked}, rows, first_names
+    )
+    keys = {}
+    for cell, (each, is_marked) in parts.items():
+        tried = name_keys(" ".join(each) if is_marked or place is None or not each else each[place])
+        if place is None and len(each) > 1 and not all(_is_name(part, census, first_names) for part in each):
+            tried = tried[:1]  # one word of "No Name" or "Acme Holdings" is no evidence
+        keys[cell] = next((key for key in tried if key in census.index), "")
+    found = [keys.get(cell, "") for cell in cells]
+    heaps = {key for key in _heaps(found) if census[["api", "hispanic"]].loc[key].sum() < _OF_ONE_COMMUNITY}
+    return ["" if key in heaps else key for key in found]
+
+
+def _is_placeholder(cell: str) -> bool:
+    """Null and Nan are surnames, but no program writes an empty value so."""
+    return cell not in ("Null", "Nan") and is_non_answer(cell)
+
+
+def _is_name(part: str, census: pd.DataFrame, first_names: Container[str]) -> bool:
+    return any(len(key) == 1 or key in census.index or key in first_names for key in name_keys(part))
+
+
+def _place_of_surname(parts: Mapping[str, list[str]], rows: Counter[str], first_names: Container[str]) -> int | None:
+    """−1 if the cells of several words tend to start with a first name, 0 if they end with one, and else None.
+
+    Many first names are surnames too, so one cell cannot tell "David Garcia" from a double surname.
+    """
+    several = {cell: each for cell, each in parts.items() if len(each) > 1}
+    starts, ends = (
+        sum(rows[cell] for cell, each in several.items() if len(each[side]) == 1 or each[side] in first_names)
+        for side in (0, -1)
+    )
+    if max(starts, ends) <= _LEAST_GIVEN * sum(rows[cell] for cell in several):
+        return None
+    return 0 if ends > starts else -1
+
+
+def _heaps(keys: list[str]) -> list[str]:
+    """The few names that far more rows have than any other. They stand in for names, as "Blank" and "Test" do."""
+    common = Counter(filter(None, keys)).most_common(_FEWEST_NAMES)
+    if len(common) < _FEWEST_NAMES:
+        return []
+    for count in range(_MOST_HEAPS, 0, -1):
+        if common[count - 1][1] > max(_HEAP * common[count][1], _LEAST_HEAP * len(keys)):
+            return [key for key, _ in common[:count]]
+    return []
+
+
+# Shares of race from surname and place (BISG), and from first name too (BIFSG), on the tables that surgeo ships.
+#
+# surgeo's own models give nothing where a name or place is unknown, and weigh a tract by P(race | tract) where Bayes'
+# rule needs P(tract | race). So only its tables are used. Nothing here may quote a cell: the cells are people's names.
 
 RACES = ["white", "black", "api", "native", "multiple", "hispanic"]
 _CENSUS_YEAR = 2010

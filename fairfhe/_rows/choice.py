@@ -1,30 +1,260 @@
-"""The rows of a job. The holder names its own, Comp lays its groups out on them, and sums say what became of each."""
+"""The rows of a job. The holder names its own, Comp lays its groups out on them, and sums say what became of them."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from .._design.releasing import release_cells
-from .._design.sample import is_constant
-from .._design.segments import read_segments
-from .._design.selection import RowSelection
 from .._errors import InputError, PeerError
-from .._evidence.comp.groups import GroupColumns, Grouping
-from .._evidence.comp.membership import Memberships, memberships_of
-from .._protocol.questions import Fate
-from .._report.record import LeftOut, RowCounts
+from .._notes import ON_PURPOSE, Code, Note
+from .._protocol.questions import CountFacts, CountsQuestion, Fate, indicators
+from .._protocol.source import CompColumns, Holdings, NamedRows, SumSource
+from .._protocol.vectors import ColumnSet, VectorName
+from .._records.report import LeftOut, Loss, Repeats, RowCounts, uneven_losses
 from .._scenario.settings import Parity, Scenario
+from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
-from .._sums.comp import Holdings, SumSource
-from .._tables.columns import Column, Levels
-from .._tables.names import setting_for
+from .._tables.columns import MISSING, Column, Levels, match_key, setting_for
 from .._tables.table import Table
+from .._types import Bools, Floats
 from .bisg import describe
-from .losses import Account, CompRows
-from .recognition import unrecognised
-from .repeats import repeats_in
-from .sensitive import SensitiveColumns, read_sensitive
+from .groups import GroupColumns, Grouping, Membership, Memberships, hosts_of, joining_of, memberships_of
+from .roles import read_segments
+from .sample import is_constant
+from .selection import RowSelection, release_cells
+from .sensitive import SensitiveColumns, read_sensitive, unrecognised
+
+# Applications that are on several rows, and so count several times.
+
+
+def repeats_in(tables: Sequence[Table], scenario: Scenario) -> Repeats | None:
+    """The ids that several rows of one of Comp's files have, among those that its columns do not filter out."""
+    data = scenario.data
+    column = data.id or (scenario.files.id if scenario.files else None)
+    if column is None:
+        return None
+    absent, counts = {"", *map(match_key, data.missing)}, []
+    for table in tables:
+        if scenario.split and column not in table:
+            raise InputError(f"data.id: {table.origin} has no column {column!r}. On split data, Comp must hold it.")
+        selection = RowSelection(table)
+        selection.keep_only({name: kept for name, kept in data.only.items() if name in table}, data.merge, check=False)
+        ids = table.raw(column)[selection.passing].dropna()
+        ids = ids if ids.dtype.kind in "iuf" else ids.astype("string").str.strip()
+        repeated = ids[ids.duplicated(keep=False)].value_counts()
+        counts += [rows for key, rows in repeated.items() if not (match_key(key) in absent or is_non_answer(str(key)))]
+    return Repeats(column=column, ids=len(counts), rows=sum(counts)) if counts else None
+
+
+# The rows that were left out, and why, by group and by outcome.
+
+_LARGE_LOSS = 0.1  # of the eligible rows
+_LOW_SHARE = 0.9  # of the shorter list of ids, that private matching should find
+_USED = [Fate.TRAINING, Fate.TEST]
+
+
+@dataclass(frozen=True)
+class CompRows:
+    """What Comp itself makes of each row of one of its files."""
+
+    passing: Bools  # its own filters
+    complete: Bools  # whether it has every sensitive value
+    filters: Sequence[str]
+    reasons: Mapping[str, int]  # the rows that each filter excludes
+
+
+class Account:
+    """What became of the rows of one file. It comes from sums, so neither side learns the fate of any one row."""
+
+    def __init__(
+        self,
+        source: SumSource,
+        scenario: Scenario,
+        own: CompRows,
+        named: NamedRows,
+        layout: GroupColumns,
+        floor: int,
+        *,
+        testing: bool,
+    ) -> None:
+        self._scenario, self._own, self._named, self.layout, self._floor = scenario, own, named, layout, floor
+        self._labelled = {name: _with_missing(each, len(own.passing)) for name, each in layout.memberships.items()}
+        incomplete = layout.marked(own.passing & ~own.complete)
+        self._incomplete_at_holder = int(incomplete.sum())
+        columns = {ColumnSet.GROUPS: layout.columns}
+        # A row that lacks a value is lost, unless the holder leaves it out on purpose.
+        if len(own.filters) < len(scenario.data.only) or (scenario.review and len(scenario.review.denied)):
+            placing = layout.placing(np.arange(len(own.passing)), incomplete)
+            columns[ColumnSet.INCOMPLETE] = CompColumns(placing @ sparse.hstack(list(self._labelled.values()), "csr"))
+        source.require_room(list(columns.values()))
+        self._reply = reply = source.ask(CountsQuestion(testing=testing), columns)
+        self._facts = reply.facts_of(CountFacts)
+        self.fates = self._sums(VectorName.FATES, len(Fate))
+        self._filtered_incomplete = self._of_incomplete(VectorName.FATES, len(Fate))[Fate.FILTERED]
+        self._keyless = 0 if named.keyed is None else int(np.sum(own.passing & own.complete & ~named.keyed))
+        self._matched = int(layout.grouped.sum())
+        self._offered = int(np.sum(own.passing & own.complete)) - self._keyless
+
+    def _sums(self, name: VectorName, count: int, of: ColumnSet = ColumnSet.GROUPS) -> Floats:
+        sums = self._reply.sums[of][name] if count else np.zeros((0, self.layout.columns.count))
+        if len(sums) != count:
+            raise PeerError("ML's description of its rows does not fit the job.")
+        return sums
+
+    def _of_incomplete(self, name: VectorName, count: int) -> list[dict[str, Floats]]:
+        """Each feature's sums of these vectors by its labels, over the incomplete rows."""
+        ends = np.cumsum([each.shape[1] for each in self._labelled.values()])
+        was_asked = count and ColumnSet.INCOMPLETE in self._reply.sums
+        sums = self._sums(name, count, ColumnSet.INCOMPLETE) if was_asked else np.zeros((count, ends[-1]))
+        return [dict(zip(self._labelled, np.split(row, ends[:-1]), strict=True)) for row in sums]
+
+    def _grouped(self, *fates: Fate) -> int:
+        return round(float(self.fates[list(fates)].sum(axis=0) @ self.layout.of_grouped))
+
+    def counts(self) -> RowCounts:
+        read, used, split = len(self._own.passing), self._grouped(*_USED), self._scenario.split
+        held_out = self._grouped(Fate.TEST) if self._scenario.data.holdout else 0
+        more: dict[str, int | float] = {"held_out": held_out} if held_out else {}
+        if split and (read_by_ml := self._named.read) is not None:
+            more["read_by_ml"], more["unmatched_at_ml"] = read_by_ml, read_by_ml - self._matched
+            more["unmatched_at_comp"] = self._offered - self._matched
+            more |= {"matched_share": round(self._matched / self._offered, 4)} if split.match == "private" else {}
+        return RowCounts(read=read, used=used - held_out, dropped=read - used).model_copy(update=more)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._scenario.split and (unusable := int(self._own.passing.sum()) - self._offered):
+            notes.append(
+                f"{unusable:,} of Comp's rows lack a key or a sensitive value. ML's rows for them count as unmatched."
+            )
+        if self._own.filters:
+            notes.append(
+                "ML is not told which rows Comp filters out. So the controls' slopes, the bins, any model, the score's "
+                "quality and the cut-off of an approval rate come from all its rows."
+            )
+        return notes
+
+    def undecided(self) -> Floats:
+        """The applications that were neither approved nor denied, by each of the groups' columns."""
+        reasons = self._facts.reasons
+        return np.asarray(
+            [each.code is Code.UNDECIDED for each in reasons] @ self._sums(VectorName.REASONS, len(reasons))
+        )
+
+    def rest_has_both_outcomes(self) -> bool:
+        by_fate = self._by_fate(VectorName.BY_OUTCOME, self._facts.outcomes)
+        return bool(np.sum(by_fate[:, Fate.TRAINING] @ self.layout.of_rest > 0.5) > 1)
+
+    def left_out(self) -> LeftOut:
+        by_group = {name: self._by_group(membership) for name, membership in self.layout.memberships.items()}
+        by_outcome = self._by_label(VectorName.BY_OUTCOME, self._facts.outcomes)
+        by_decision = [
+            Loss(label=each.label, rows=each.eligible, filtered=0, lost=each.lost)
+            for each in self._by_label(VectorName.BY_DECISION, self._facts.decisions)
+            if each.eligible
+        ]
+        by_decision = by_decision if any(each.lost for each in by_decision) else []
+        filtered_incomplete = _total(self._filtered_incomplete)
+        ungrouped = round(np.delete(self.fates, Fate.FILTERED, axis=0).sum(axis=0) @ self.layout.of_ungrouped)
+        # Comp's rows that have no id are among the lost ones already.
+        only_at_ml = max(0, ungrouped - (self._incomplete_at_holder - filtered_incomplete) - self._keyless)
+        eligible = int(self._own.passing.sum()) - self._grouped(Fate.FILTERED) - filtered_incomplete + only_at_ml
+        lost, warnings = eligible - self._grouped(*_USED), self.match_warnings()
+        if lost > _LARGE_LOSS * eligible:
+            warnings.append(
+                f"{lost / eligible:.0%} of the eligible rows were lost, and the rest may not stand for them."
+            )
+            if only_at_ml:
+                warnings[-1] += f" {only_at_ml:,} of them are only in ML's file, and so have no group."
+        left_out = LeftOut(
+            reasons=self._reasons(),
+            missing=self._missing(),
+            by_group=by_group,
+            by_outcome=by_outcome,
+            by_decision=by_decision,
+            only_at_ml=only_at_ml,
+            warnings=[],
+        )
+        return left_out.model_copy(update={"warnings": [*warnings, *map(str, uneven_losses(left_out))]})
+
+    def match_warnings(self) -> list[str]:
+        split, read = self._scenario.split, self._named.read or 0
+        if not split or split.match != "private" or self._matched >= _LOW_SHARE * min(self._offered, read):
+            return []
+        return [
+            f"Private matching found only {self._matched / self._offered:.0%} of Comp's ids and "
+            f"{self._matched / read:.0%} of ML's. "
+            "It cannot tell ids that the two files write differently from people that one file lacks."
+        ]
+
+    def _reasons(self) -> dict[str, int]:
+        """Each of Comp's rows that is left out counts once, under the first reason that applies."""
+        own, notes, where = self._own, self._facts.reasons, "at ML, " if self._scenario.split else ""
+        of_grouped = self._sums(VectorName.REASONS, len(notes)) @ self.layout.of_grouped
+        of_incomplete = map(_total, self._of_incomplete(VectorName.REASONS, len(notes)))
+        filtered, lost = Counter(own.reasons), Counter[str]()
+        incomplete = int(np.sum(own.passing & ~own.complete)) - _total(self._filtered_incomplete)
+        lost[str(Note(code=Code.INCOMPLETE))] = incomplete + self._keyless
+        lost["ML has no row with the key"] = self._offered - self._matched
+        for note, grouped, others in zip(notes, of_grouped, of_incomplete, strict=True):
+            if note.code in ON_PURPOSE:
+                filtered[f"{where}{note}"] += round(grouped) + others
+            else:
+                lost[f"{where}{note}"] += round(grouped)
+        return dict(filtered + lost)
+
+    def _missing(self) -> dict[str, int]:
+        """The eligible rows that lack each column."""
+        missing, names = Counter[str](), self._facts.lacking
+        for name, labelled in self._labelled.items():
+            missing[name] = round((self._own.passing @ labelled - self._filtered_incomplete[name])[-1])
+        if self._scenario.split:
+            missing[self._scenario.split.key] = self._keyless
+        lacking = self._sums(VectorName.LACKING, len(names)) @ (self.layout.of_grouped + self.layout.of_ungrouped)
+        return dict(missing + Counter(dict(zip(names, map(round, lacking), strict=True))))
+
+    def _by_group(self, membership: Membership) -> list[Loss]:
+        name = membership.feature
+        labelled, by_fate = self._labelled[name], np.pad(self.fates @ self.layout.mixings[name], [(0, 0), (0, 1)])
+        rows, labels = np.asarray(labelled.sum(axis=0)), [*membership.names, MISSING]
+        filtered = ~self._own.passing @ labelled + by_fate[Fate.FILTERED] + self._filtered_incomplete[name]
+        lost = rows - filtered - by_fate[_USED].sum(axis=0)
+        hosts = {} if setting_for(name, self._scenario.data.crossed) else hosts_of(labels, rows, self._floor)
+        labels, joining = joining_of(labels, rows, hosts)
+        return _losses(labels, rows @ joining, filtered @ joining, lost @ joining)
+
+    def _by_fate(self, name: VectorName, labels: Sequence[str]) -> Floats:
+        """The sums for each label and fate, by each of the groups' columns."""
+        return self._sums(name, len(labels) * len(Fate)).reshape(len(labels), len(Fate), self.layout.columns.count)
+
+    def _by_label(self, name: VectorName, labels: Sequence[str]) -> list[Loss]:
+        layout, by_fate = self.layout, self._by_fate(name, labels)
+        rows = by_fate.sum(axis=1) @ (layout.of_grouped + layout.of_rest)
+        eligible = np.delete(by_fate, Fate.FILTERED, axis=1).sum(axis=1) @ (layout.of_grouped + layout.of_ungrouped)
+        return _losses(labels, rows, rows - eligible, eligible - by_fate[:, _USED].sum(axis=1) @ layout.of_grouped)
+
+
+def _with_missing(membership: Membership, rows: int) -> sparse.csr_array:
+    """A column for each group in all of Comp's file, and a last one for the rows that have none."""
+    places = np.full(rows, -1)
+    places[membership.positions] = np.arange(len(membership.positions))
+    grouped = indicators(places, len(membership.positions)) @ membership.matrix
+    return sparse.csr_array(sparse.hstack([grouped, indicators(np.where(places < 0, 0, -1), 1)]))
+
+
+def _total(by_feature: Mapping[str, Floats]) -> int:
+    """The number of rows, which the labels of any one feature add up to."""
+    return round(float(next(iter(by_feature.values())).sum()))
+
+
+def _losses(labels: Sequence[str], rows: Floats, filtered: Floats, lost: Floats) -> list[Loss]:
+    counts = zip(labels, *np.rint([rows, filtered, lost]).clip(0).astype(int).tolist(), strict=True)
+    return [Loss(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]
+
+
+# The rows of a job. The holder names its own, Comp lays its groups out on them, and sums say what became of each.
 
 Grouper = Callable[[Mapping[str, Column], Mapping[str, Column], Parity], Memberships]
 

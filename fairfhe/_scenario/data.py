@@ -1,13 +1,46 @@
-"""The table [data]: which columns a job reads, and how."""
+"""The table [data], which says which columns a job reads, and what every table of a scenario has in common."""
 
-from collections.abc import Sequence
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from .._errors import listing, suggestion
-from .._tables.names import MISSING, match_key, setting_for
-from .base import SettingsTable, Text, Texts, as_list
+from .._tables.columns import MISSING, match_key, setting_for
+
+# What every table of a scenario has in common.
+
+
+def as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def as_list(value: object) -> object:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+Texts = Annotated[list[Text], BeforeValidator(as_list)]
+
+
+class SettingsTable(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
+
+
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+# The table [data]: which columns a job reads, and how.
 
 
 class Bisg(SettingsTable):

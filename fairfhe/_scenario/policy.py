@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_serializer, model_validator
 
-from .base import Fraction, SettingsTable, Text
+from .data import Fraction, SettingsTable, Text
 
 
 class RegisterEntry(SettingsTable):
@@ -56,7 +56,7 @@ def end_of(limit: Limit) -> float:
 
 
 class PolicySettings(SettingsTable):
-    """The lender's limits. One that is None has the default for what is reviewed, which _verdict/limits.py gives."""
+    """The lender's limits. One that is None has the default for what is reviewed, which _verdict/rule.py gives."""
 
     air: Fraction | tuple[Fraction, Fraction] = 0.8
     smd: Gap | tuple[Gap, Gap] | None = None

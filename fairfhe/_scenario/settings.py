@@ -10,10 +10,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from .._errors import listing, suggestion
 from .._limits import MIN_CELL
-from .._tables.names import match_key
+from .._tables.columns import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
-from .base import Fraction, SettingsTable, Text, Texts, as_list, as_text
-from .data import Data
+from .data import Data, Fraction, SettingsTable, Text, Texts, as_list, as_text
 from .policy import PolicySettings
 
 

@@ -2,14 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.polynomial import Polynomial
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .._threads import in_threads
-from .._types import Floats
+from .._types import Floats, Ints
 
 ROWS_AT_ONCE = 4096  # a block of some tens of columns then stays in the processor's cache
 ENTRIES_AT_ONCE = 32_768  # the same for work on one column at a time
@@ -142,3 +145,150 @@ class LazyRows(LazyMatrix):
 def column_lengths(block: Floats) -> Floats:
     largest = np.abs(block).max(axis=0).clip(np.finfo(float).tiny)  # squares alone could overflow
     return np.asarray(largest * np.linalg.norm(block / largest, axis=0))
+
+
+# Vectors that put each row's value in the column of its bin.
+
+Bins = NDArray[np.integer[Any]]  # each row's bin, from 0. The type may be too narrow for arithmetic
+
+
+def narrowed(bins: Bins) -> Bins:
+    """The same bins in the narrowest type that holds them."""
+    return bins.astype(np.min_scalar_type(int(bins.max(initial=0))), copy=False)
+
+
+def without_small_bins(bins: Bins, least: int) -> Bins:
+    """A bin of under `least` rows joins the next, and a small last one joins the one before."""
+    joined, full, rows = [], 0, 0
+    for size in np.bincount(bins):
+        joined.append(full)
+        rows += size
+        if rows >= least:
+            full, rows = full + 1, 0
+    return narrowed(np.minimum(joined, max(0, full - 1)))[bins]
+
+
+@dataclass(frozen=True)
+class BinnedValues(LazyMatrix):
+    """A column for each bin. Without `values` they are the bins' indicators."""
+
+    bins: Bins
+    values: ByRows | None = None
+
+    @cached_property
+    def _count(self) -> int:
+        return int(self.bins.max()) + 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.bins), self._count
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        return self.piece(*part)[:, :]
+
+    def piece(self, rows: slice, columns: slice) -> LazyMatrix:
+        values = None if self.values is None else self.values(rows)
+        return _SomeBins(self.bins[rows], range(self._count)[columns], values)
+
+    def sums(self, columns: Matrix) -> Floats:
+        members, width = sparse.csr_array(columns), columns.shape[1]
+        sums = np.zeros(self._count * width)
+        for rows in row_blocks(len(self.bins), ENTRIES_AT_ONCE):
+            starts = members.indptr[rows.start : rows.stop + 1]
+            entries, in_row = slice(starts[0], starts[-1]), np.diff(starts)
+            owners = slice(None) if (in_row == 1).all() else np.repeat(np.arange(len(in_row)), in_row)
+            terms = members.data[entries].astype(float, copy=False)
+            if self.values is not None:
+                terms = terms * self.values(rows)[owners]
+            np.add.at(sums, self.bins[rows][owners].astype(np.intp) * width + members.indices[entries], terms)
+        return sums.reshape(self._count, width)
+
+    def lengths(self) -> Floats:
+        squares = np.zeros(self._count)
+        for rows in row_blocks(len(self.bins), ENTRIES_AT_ONCE):
+            np.add.at(squares, self.bins[rows].astype(np.intp), 1.0 if self.values is None else self.values(rows) ** 2)
+        return np.sqrt(squares)
+
+
+@dataclass(frozen=True)
+class _SomeBins(LazyMatrix):
+    """The columns of some bins, which take the room of one until they are read."""
+
+    bins: Bins
+    chosen: range
+    values: Floats | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.bins), len(self.chosen)
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        rows, columns = part
+        inside = self.bins[rows] == np.array(self.chosen[columns], self.bins.dtype)[:, None]
+        return np.asarray(inside if self.values is None else inside * self.values[rows], float).T
+
+
+# The indicators of a factor's levels, under a rotation that hides which level is which.
+
+_MOST_IN_BLOCK = 1000  # levels. Drawing a rotation takes time in proportion to the cube
+
+
+@dataclass(frozen=True)
+class RotatedIndicators(LazyMatrix):
+    """DR, where D has a scaled indicator for each level and R is a secret orthogonal matrix.
+
+    R is block-diagonal. The sums of any columns by these vectors tell the inner products of the columns' totals by
+    level, over each block of levels, and nothing else.
+    """
+
+    places: Ints  # of each row's level, among the rows of R
+    blocks: tuple[Floats, ...]  # of R, with each row multiplied by its level's scale
+    weights: Floats | None = None  # by which the rows are multiplied
+
+    @classmethod
+    def drawn(cls, codes: Ints, scales: Floats) -> "RotatedIndicators":
+        """Never seeded. Levels fall into the blocks at random, and the blocks are of nearly one size."""
+        from scipy.stats import ortho_group  # slow to load, and most jobs absorb nothing
+
+        rng, count = np.random.default_rng(), len(scales)
+        order = rng.permutation(count)
+        members = np.array_split(order, -(-count // _MOST_IN_BLOCK))
+        blocks = tuple(scales[each, None] * ortho_group.rvs(len(each), random_state=rng) for each in members)
+        return cls(np.argsort(order)[codes], blocks)
+
+    def weighted(self, weights: Floats) -> "RotatedIndicators":
+        return replace(self, weights=weights)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.places), sum(map(len, self.blocks))
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        """Some consecutive columns of some rows."""
+        places, (first, last, _) = self.places[part[0]], part[1].indices(self.shape[1])
+        values, start = np.zeros((len(places), last - first)), 0
+        for block in self.blocks:
+            end = start + len(block)
+            low, high = max(first, start), min(last, end)
+            if low < high:
+                inside = np.flatnonzero((start <= places) & (places < end))
+                values[inside, low - first : high - first] = block[places[inside] - start, low - start : high - start]
+            start = end
+        return values if self.weights is None else values * self.weights[part[0], None]
+
+
+# Polynomials of large arrays.
+
+
+def polynomial_at(polynomial: Polynomial, x: Floats) -> Floats:
+    """The polynomial's value at each x. It must have the default domain.
+
+    Calling the polynomial itself makes two new arrays for every coefficient, and this works in one.
+    """
+    coef = polynomial.coef
+    values = x * coef[-1]
+    for coefficient in coef[-2:0:-1]:
+        values += coefficient
+        values *= x
+    values += coef[0]
+    return np.asarray(values)

@@ -19,8 +19,7 @@ import numpy as np
 from numpy.polynomial import Polynomial, chebyshev
 
 from .._types import Floats, Ints, Summand
-from .blocks import LazyMatrix, summed
-from .polynomials import polynomial_at
+from .blocks import LazyMatrix, polynomial_at, summed
 
 _SURELY_SATURATED = 200.0  # in log-odds; its exponential is still a number
 

@@ -10,11 +10,61 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._errors import InputError, listing
-from .._types import Favourable, Floats
+from .._types import Bools, Favourable, Floats
 from .arrays import standardised
-from .intervals import put_interval, ratio_interval, wilson_interval
 from .labels import is_comparator
 from .parity_result import SMALL_GROUP
+
+# Score intervals, which stay honest when everyone, or no one, is approved. `z` is the normal quantile.
+
+Z_95 = float(ndtri(0.975))  # standard errors on each side of a 95 % interval
+
+_FARTHEST = 30.0  # that a bound is sought from the estimate, in logarithms
+_HALVINGS = 50
+
+
+def put_interval(
+    table: pd.DataFrame, name: str, value: Floats, low: Floats, high: Floats, shown: Bools | bool = True
+) -> None:
+    """Writes the columns `name`, `name_low` and `name_high`, with NaN where the value is not shown or not finite."""
+    for suffix, column in (("", value), ("_low", low), ("_high", high)):
+        table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
+
+
+def wilson_interval(hits: Floats, trials: Floats, z: float) -> tuple[Floats, Floats]:
+    """Wilson's interval for each rate."""
+    middle = hits + z * z / 2
+    reach = z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
+    return (middle - reach) / (trials + z * z), (middle + reach) / (trials + z * z)
+
+
+def ratio_interval(
+    hits: Floats, trials: Floats, base_hits: Floats | float, base_trials: Floats | float, z: float
+) -> tuple[Floats, Floats]:
+    """Koopman's interval for each rate over the base rate: the ratios that a score test would keep."""
+    rate, base_rate = hits / trials, base_hits / base_trials
+
+    def is_kept(ratio: Floats) -> Floats:
+        # The likeliest base rate under that ratio is the smaller root of a quadratic.
+        a = (trials + base_trials) * ratio
+        b = trials * ratio + hits + base_trials + base_hits * ratio
+        c = hits + base_hits
+        fitted_base = 2 * c / (b + np.sqrt(np.maximum(b * b - 4 * a * c, 0)))
+        fitted = ratio * fitted_base
+        variance = fitted * (1 - fitted) / trials + ratio**2 * fitted_base * (1 - fitted_base) / base_trials
+        return np.asarray((rate - ratio * base_rate) ** 2 <= z * z * variance)
+
+    def bound(direction: int) -> Floats:
+        kept = np.log(rate / base_rate)
+        refused = kept + direction * _FARTHEST
+        for _ in range(_HALVINGS):
+            middle = (kept + refused) / 2
+            inside = is_kept(np.exp(middle))
+            kept, refused = np.where(inside, middle, kept), np.where(inside, refused, middle)
+        return np.asarray(np.exp(kept))
+
+    return bound(-1), bound(1)
+
 
 BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
 _DIGITS = 4  # significant ones, in a report
@@ -284,3 +334,58 @@ def as_records(table: pd.DataFrame) -> list[dict[str, object]]:
         return int(value) if value.is_integer() else float(f"{value:.{_DIGITS}g}")
 
     return [{str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records")]
+
+
+# Group means by regression on probabilities of membership, with sandwich errors.
+#
+# Weighting by the probabilities pulls the groups together. The regression does not, if they are calibrated and say
+# nothing of the outcome beyond the group.
+
+_CONSTANT = 1e-6  # a share whose variance is less than this part of its mean square is the same in every row
+
+
+def outcome_terms(outcome: Floats, weights: Floats) -> dict[str, Floats]:
+    """The values of each row whose sums with `ShareRegression.error_columns` give the sandwich."""
+    return {"squared outcome": (weights * outcome) ** 2, "outcome": weights**2 * outcome, "one": weights**2}
+
+
+class ShareRegression:
+    """One figure for each group of `figures`: its ratio to the reference, or else its difference from it.
+
+    `products` is the shares' weighted cross-products, and `sums` their weighted sums with the outcome. A group
+    that is not in `figures` may follow those that are.
+    """
+
+    def __init__(self, figures: pd.DataFrame, products: Floats, sums: Floats, *, ratio: bool) -> None:
+        self._figures, self._is_ratio = figures, ratio
+        # A constant share only repeats the sum of the others, and would leave none of them with an estimate.
+        varies = np.diag(products) * products.sum() > (1 + _CONSTANT) * products.sum(axis=0) ** 2
+        products = products * np.outer(varies, varies)
+        inverse = np.linalg.pinv(products, rcond=1e-10, hermitian=True)
+        self._means = means = inverse @ sums
+        base, count = int(figures["reference"].argmax()), len(figures)
+        estimable = np.isclose(np.diag(inverse @ products), 1, atol=1e-4)
+        compared = (figures["status"] == GroupStatus.OK) & ~figures["reference"]
+        self._shown = compared.to_numpy() & estimable[:count] & estimable[base] & (means[base] > 0 or not ratio)
+        groups = np.flatnonzero(self._shown)
+        if ratio:
+            self._values = means[groups] / means[base]
+            self._influence = (inverse[:, groups] - inverse[:, [base]] * self._values) / means[base]
+        else:
+            self._values = means[groups] - means[base]
+            self._influence = inverse[:, groups] - inverse[:, [base]]
+
+    def error_columns(self, shares: Floats) -> Floats:
+        """Each figure's squared influence of a row, times the row's fitted outcome to the powers 0, 1 and 2."""
+        squares, fitted = (shares @ self._influence) ** 2, (shares @ self._means)[:, None]
+        return np.hstack([squares, squares * fitted, squares * fitted**2])
+
+    def put(self, name: str, error_sums: pd.DataFrame, scale: float = 1.0, confidence: float = 0.95) -> None:
+        """Writes the figure over `scale`. `error_sums` has a row for each of `outcome_terms`."""
+        by_power = {term: np.split(sums.to_numpy(), 3) for term, sums in error_sums.iterrows()}
+        variance = by_power["squared outcome"][0] - 2 * by_power["outcome"][1] + by_power["one"][2]
+        value, reach = np.zeros((2, len(self._figures)))
+        value[self._shown], reach[self._shown] = self._values, ndtri(0.5 + confidence / 2) * np.sqrt(variance.clip(0))
+        figure = np.array([value, value - reach, value + reach]) / scale
+        value, low, high = figure.clip(0) if self._is_ratio else figure
+        put_interval(self._figures, name, value, low, high, self._shown)

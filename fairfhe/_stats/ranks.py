@@ -8,8 +8,7 @@ import pandas as pd
 
 from .._types import Floats, Ints
 from .arrays import Data, frame, labels
-from .binned import Bins
-from .blocks import ENTRIES_AT_ONCE, formed, row_blocks
+from .blocks import ENTRIES_AT_ONCE, Bins, formed, row_blocks
 
 _TAIL_POWER = 8  # a rank to this power has most of its variance in the top fifth of the rows
 # The share of the significance level that each feature gets: level, spread, upper tail, lower tail.

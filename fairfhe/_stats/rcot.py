@@ -1,22 +1,25 @@
-"""The default test: whether features of the score and of the sensitive feature correlate beyond what is given.
-
-It follows RCoT (Strobl et al., 2019), with features of ranks and a null law that holds for rare events.
-docs/reference/parity.md has the method. The two sides are built apart, so that two parties can hold them.
+"""The default test of parity: whether features of the score and of the sensitive feature correlate beyond what
+is given.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .._errors import InputError
 from .._types import Bools, Floats
 from .arrays import Data, testable
-from .blocks import ByRows, for_each_block, formed, summed
+from .blocks import ByRows, LazyMatrix, Matrix, dense, for_each_block, formed, gram, summed
 from .given import given_basis
-from .parity_result import InsufficientEvidence, ParityTest, given_cautions, group_cautions
+from .parity_result import InsufficientEvidence, ParityTest, given_cautions, group_cautions, jump_tail, simes
 from .ranks import Features, features_of
-from .tails import jump_tail, simes
+
+# The default test: whether features of the score and of the sensitive feature correlate beyond what is given.
+#
+# It follows RCoT (Strobl et al., 2019), with features of ranks and a null law that holds for rare events.
+# docs/reference/parity.md has the method. The two sides are built apart, so that two parties can hold them.
 
 GIVEN_FEATURES = 100
 NULL = "skellam"
@@ -204,3 +207,69 @@ def conclude(sums: ParitySums, shape: ScoreShape, sensitive: SensitiveShape) -> 
     if not p_values:  # what is given determines the score, so parity holds
         return 0.0, 1.0
     return statistic, simes(np.array(p_values), np.array(shares))
+
+
+# The vectors whose sums give the variances of the parity test. docs/method/split.md has the algebra.
+
+_IN_CACHE = 512  # rows of the basis
+
+
+class _SharedSums:
+    """EᵀG for every column of the variances. All of them together take no more passes over Q than one does."""
+
+    def __init__(self, variances: Floats, basis: Floats) -> None:
+        self._variances, self._basis = variances, basis
+        self._last: tuple[Matrix, Floats] | None = None
+
+    def of(self, sensitive: Matrix) -> Floats:
+        """The axes are the columns of Q, of the variances, and of G."""
+        if self._last is None or self._last[0] is not sensitive:
+            self._last = sensitive, self._computed(sensitive)
+        return self._last[1]
+
+    def _computed(self, sensitive: Matrix) -> Floats:
+        basis, variances = self._basis, self._variances
+        half_coef = dense(sensitive.T @ basis).T / 2
+
+        def in_block(rows: slice) -> Floats:
+            left = np.ascontiguousarray((dense(sensitive[rows]) - basis[rows] @ half_coef).T)
+            weighted = np.ascontiguousarray(variances[rows].T)[:, None] * left
+            return np.asarray(weighted.reshape(-1, left.shape[1]) @ basis[rows])
+
+        return summed(len(basis), in_block).T.reshape(basis.shape[1], variances.shape[1], -1)
+
+
+@dataclass(frozen=True)
+class VarianceVectors(LazyMatrix):
+    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances."""
+
+    variance: Floats
+    basis: Floats
+    number: int  # of that column
+    shared: _SharedSums
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.basis), self.basis.shape[1]
+
+    @cached_property
+    def _half_products(self) -> Floats:
+        return gram(len(self.basis), lambda rows: np.sqrt(self.variance[rows, None]) * self.basis[rows]) / 2
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        rows, columns = part
+        variance, basis, half = self.variance[rows, None], self.basis[rows], self._half_products[:, columns]
+        return formed(len(basis), lambda some: variance[some] * basis[some, columns] - basis[some] @ half, _IN_CACHE)
+
+    def sums(self, columns: Matrix) -> Floats:
+        return self.shared.of(columns)[:, self.number]
+
+    def lengths(self) -> Floats:
+        """Since Q is orthonormal, EᵀE = Qᵀdiag(w²)Q − ¾(Qᵀdiag(w)Q)²."""
+        squares = summed(len(self.basis), lambda rows: self.variance[rows] ** 2 @ self.basis[rows] ** 2)
+        return np.asarray(np.sqrt(squares - 3 * np.sum(self._half_products**2, axis=0)))
+
+
+def variance_vectors(variances: Floats, basis: Floats) -> list[VarianceVectors]:
+    shared = _SharedSums(variances, basis)
+    return [VarianceVectors(variance, basis, number, shared) for number, variance in enumerate(variances.T)]

@@ -1,7 +1,4 @@
-"""One group against the reference in each of several segments: tests, and a summary across them.
-
-Each array has an entry for each segment. Counts may be effective ones, under weights or shares.
-"""
+"""One group against the reference in each of several segments: tests, and a summary across them."""
 
 from dataclasses import dataclass
 
@@ -9,6 +6,33 @@ import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from .._types import Bools, Floats
+
+# Which of several independent estimates of one figure lie outside what chance allows.
+
+
+def outliers(estimates: Floats, errors: Floats, level: float) -> list[int]:
+    """The places of the estimates that differ from the others' weighted mean, each by a two-sided test at `level`.
+
+    The furthest is set aside before the rest are tested again, so that one shift does not make them all look odd.
+    """
+    critical, kept, found = -ndtri(level / 2), np.arange(len(estimates)), list[int]()
+    while len(kept) > 1:
+        values, weights = estimates[kept], errors[kept] ** -2.0
+        others = 1 - np.eye(len(kept))
+        means = others @ (weights * values) / (others @ weights)
+        distances = np.abs(values - means) / np.sqrt(1 / weights + 1 / (others @ weights))
+        if distances.max() <= critical:
+            break
+        if len(kept) == 2:  # nothing says which of two is the odd one
+            return sorted(found + kept.tolist())
+        found.append(int(kept[distances.argmax()]))
+        kept = np.delete(kept, distances.argmax())
+    return sorted(found)
+
+
+# One group against the reference in each of several segments: tests, and a summary across them.
+#
+# Each array has an entry for each segment. Counts may be effective ones, under weights or shares.
 
 _LEAST_VARIANCE = 1e-12
 _UNUSUAL = 0.01  # over all segments

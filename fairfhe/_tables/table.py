@@ -7,21 +7,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._decimals import widened
 from .._errors import InputError, listing, suggestion
 from .._notes import Note
+from .._stats.arrays import widened
 from .._types import Floats, Ints
-from .cells.dates import Dates, read_dates
-from .cells.grid import Grid
-from .cells.id_lists import IdList
-from .cells.ids import refuse_shortened, rounding_hint
-from .cells.levels import as_levels
-from .cells.numerals import NOT_A_NUMBER as NOT_A_NUMBER
-from .cells.quantities import NumberReader
-from .cells.stored import StoredColumn
-from .cells.texts import among, are_digits, folded, matching
-from .columns import Column, Levels, Numbers
-from .names import match_key, tidy
+from .cells import Grid, NumberReader, StoredColumn, as_levels
+from .columns import Column, Levels, Numbers, match_key, tidy
+from .dates import Dates, read_dates
+from .ids import IdList, refuse_shortened, rounding_hint
+from .texts import NOT_A_NUMBER as NOT_A_NUMBER
+from .texts import among, are_digits, folded, matching
 
 _FEWEST_ROWS_RELEASED = 100_000  # a smaller table's cells are not worth the chance of reading it twice
 

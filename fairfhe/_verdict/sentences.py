@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from .._report.evidence_record import Group
-from .._report.figure_record import Figure, Measure
-from .._report.record import Report
-from .._report.summary import noun
-from .._report.wording import beside, money, price_gap
+from .._records.evidence import Group
+from .._records.figures import Figure, Measure
+from .._records.report import Report, noun
 from .._scenario.policy import end_of, start_of
+from .._wording import beside, money, price_gap
 
 NOUNS: dict[Measure, str] = {
     "air": "the ratio of approvals",

@@ -11,19 +11,17 @@ from ._definitions import (
     Gaps,
     conditional_parity,
     counterfactual_fairness,
+    cut,
     demographic_parity,
     equal_opportunity,
     equalised_odds,
     functional_blindness,
+    group_figures,
     individual_fairness,
+    intersection,
 )
-from ._gaussian import GaussianRepair
-from ._groups import cut, group_figures, intersection
-from ._kci import kci
-from ._markov import MarkovRepair
-from ._saved import load_repair
-from ._subsidy import CrossSubsidy
-from ._sweep import threshold_sweep
+from ._kci import kci, threshold_sweep
+from ._repairs import CrossSubsidy, GaussianRepair, MarkovRepair, load_repair
 
 __all__ = [
     "CrossSubsidy",

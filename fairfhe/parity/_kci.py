@@ -1,15 +1,20 @@
-"""The kernel conditional independence test of Zhang et al. (2012), on low-rank factors."""
+"""The kernel conditional independence test of Zhang et al. (2012), on low-rank factors, and its sweep over
+thresholds.
+"""
 
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError
-from .._stats.arrays import Data, encoded, median_distance, testable
-from .._stats.parity_result import ParityTest, group_cautions
-from .._stats.tails import gamma_tail, simulated_tail
+from .._stats.arrays import Data, aligned, encoded, median_distance, testable, vector
+from .._stats.parity_result import InsufficientEvidence, ParityTest, gamma_tail, group_cautions, simulated_tail
+from .._stats.rcot import rcot
 from .._types import Floats
+
+# The kernel conditional independence test of Zhang et al. (2012), on low-rank factors.
 
 MOST_ROWS = 10_000
 _MOST_RANK = 3000
@@ -133,3 +138,36 @@ def _factor(block: Floats, divisor: float) -> Floats:
 def _leading(factor: Floats) -> Floats:
     squares, axes = np.linalg.eigh(factor.T @ factor)
     return np.asarray(factor @ axes[:, squares > 1e-5 * squares.max()])
+
+
+# A continuous sensitive feature, split at one threshold after another.
+
+
+def threshold_sweep(
+    score: Data,
+    sensitive: Data,
+    given: Data | None = None,
+    *,
+    thresholds: Sequence[float],
+    seed: int = 0,
+    test: Callable[..., ParityTest] | None = None,
+) -> pd.DataFrame:
+    """Tests the split `sensitive >= threshold` at each threshold. One split alone can hide a dependence.
+
+    `test` is `rcot` or `kci`. The default is the paper's, `kci`, for as many rows as it takes.
+    """
+    score, sensitive, given = aligned(score=score, sensitive=sensitive, given=given)
+    values = vector(sensitive, "The sensitive feature")
+    test = test or (kci if len(values) <= MOST_ROWS else rcot)
+
+    def outcome(above: Data) -> tuple[float, float, str]:
+        if above.all() or not above.any():
+            return np.nan, np.nan, "Undefined: every row is on one side."
+        try:
+            found = test(score, above, given, seed=seed)
+        except InsufficientEvidence as error:
+            return np.nan, np.nan, str(error)
+        return found.statistic, found.p_value, " ".join(found.warnings)
+
+    rows = [(at, (values >= at).sum(), *outcome(values >= at)) for at in thresholds]
+    return pd.DataFrame(rows, columns=["threshold", "at_or_above", "statistic", "p_value", "warnings"])

@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing, contextmanager
 
 import distributed
 import pytest
-from fairfhe.actors._processes import dask_roster as _dask_roster
-from fairfhe.actors._processes.dask import DaskCrew
+from fairfhe.actors import _dask as _dask_roster
+from fairfhe.actors._dask import DaskCrew
 
 from fairfhe import PeerError
-from fairfhe._algebra.shard import Shard
+from fairfhe._ckks.table import Shard
 from tests.support.commands import Running, comp, fairfhe, finish, listening, sets
 from tests.support.parties import MemoryWire, open_shards, run_comp, run_ml, task_of
 from tests.support.reference import assert_equals_statsmodels

@@ -15,11 +15,11 @@ from unittest import mock
 import psutil
 import pytest
 import zmq
-from fairfhe.actors._transport import keys as _keys
-from fairfhe.actors._transport.wire import CompWire
+from fairfhe.actors import _transport as _keys
+from fairfhe.actors._transport import CompWire
 
 from fairfhe._errors import PeerError
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from tests.support.commands import COMMAND, Running, comp, fairfhe, finish, listening, run_audit, sets
 from tests.support.reference import assert_equals_statsmodels, assert_fit

@@ -175,7 +175,7 @@ def test_version_loads_no_heavy_library():
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, fairfhe.actors._commands.cli; print(*sys.modules)"
+    code = "import sys, fairfhe.actors._cli; print(*sys.modules)"
     assert not {"numpy", "pandas", "zmq", "pydantic"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

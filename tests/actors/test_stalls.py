@@ -11,16 +11,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import psutil
 import pytest
 import zmq
-from fairfhe.actors import _stopped
-from fairfhe.actors._processes.launcher import local_ml
-from fairfhe.actors._processes.workers import ProcessCrew
-from fairfhe.actors._transport import wire as _wire
-from fairfhe.actors._transport.fragments import Fragments
-from fairfhe.actors._transport.keys import KeyPair
-from fairfhe.actors._transport.wire import CompWire, MlWire
+from fairfhe.actors import _transport as _stopped
+from fairfhe.actors import _transport as _wire
+from fairfhe.actors._launcher import local_ml
+from fairfhe.actors._transport import CompWire, Fragments, KeyPair, MlWire
+from fairfhe.actors._workers import ProcessCrew
 
 from fairfhe import PeerError
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from tests.support.commands import COMMAND, Running
 from tests.support.parties import open_shards
 

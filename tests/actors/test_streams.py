@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from fairfhe.actors._commands import cli
+from fairfhe.actors import _cli as cli
 
-from fairfhe import _memory
+from fairfhe import _limits as _memory
 from fairfhe._threads import in_threads
 
 SCENARIO = """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairfhe._ckks.parameters import derive
-from fairfhe._learning.built_in import Logistic
+from fairfhe._ckks.backend import derive
+from fairfhe.learn import Logistic
 from tests.support.backends import BACKENDS
 from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.parties import audit
@@ -29,7 +29,7 @@ def test_openfhe_bootstraps_a_whole_audit(tmp_path, monkeypatch):
 @needs_openfhe
 def test_openfhe_bootstraps_a_logistic_audit(monkeypatch):
     monkeypatch.setenv("FAIRFHE_TESTS_ONLY", "insecure-toy-ring")
-    monkeypatch.setattr("fairfhe._ckks.parameters._TOY_RING", 512)
+    monkeypatch.setattr("fairfhe._ckks.backend._TOY_RING", 512)
     for steps in ("STEPS_FROM_AFAR", "STEPS_PER_HESSIAN", "STEPS_AFTER_RESULT"):
         monkeypatch.setattr(Logistic, steps, 3)  # enough for so weak a signal, and far fewer bootstraps
     frame = loans(60)

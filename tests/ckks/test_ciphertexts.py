@@ -12,10 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairfhe import PeerError
-from fairfhe import _keys as keys
-from fairfhe._ckks.backend import library_version, open_backend, open_library
+from fairfhe._ckks import keys
+from fairfhe._ckks.backend import deep, derive, library_version, open_backend, open_library
 from fairfhe._ckks.cipher import Engine, dot
-from fairfhe._ckks.parameters import deep, derive
 from tests.support.backends import BACKENDS, Pair
 
 

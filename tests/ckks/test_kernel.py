@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from llvmlite import binding
 
 from fairfhe import PeerError
-from fairfhe import _keys as keys
-from fairfhe._ckks import seal_format
+from fairfhe._ckks import keys
+from fairfhe._ckks import seal as seal_format
+from fairfhe._ckks.backend import deep, derive
 from fairfhe._ckks.kernel.evaluator import Evaluator
 from fairfhe._ckks.kernel.ring import Residues
 from fairfhe._ckks.kernel.vectors import Compiled
-from fairfhe._ckks.parameters import deep, derive
 from tests.support.backends import BACKENDS
 
 SEALS = [name for name in BACKENDS if name in ("pyfhel", "tenseal")]

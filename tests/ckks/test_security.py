@@ -6,8 +6,7 @@ import re
 import pytest
 
 from bench.helr_run import PARAMETERS as HELR
-from fairfhe._ckks.backend import open_library
-from fairfhe._ckks.parameters import deep, derive
+from fairfhe._ckks.backend import deep, derive, open_library
 from tests.support.backends import BACKENDS
 
 # The most bits that all primes together may have, by ring.

@@ -9,7 +9,7 @@ from fairfhe import InputError
 from fairfhe._drafting.draft import plan_pooled
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
-from fairfhe._tables.readers.files import from_frame
+from fairfhe._tables.files import from_frame
 from tests.support.parties import join, task_from_settings
 from tests.support.tables import loans
 

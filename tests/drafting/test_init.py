@@ -9,9 +9,9 @@ from fairfhe import InputError
 from fairfhe._drafting.draft import draft, plan_pooled, plan_split
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
-from fairfhe._drafting.vocabulary import protected_basis
 from fairfhe._stats.codes import find_codes
-from fairfhe._tables.readers.files import from_frame, read_table
+from fairfhe._tables.files import from_frame, read_table
+from fairfhe._tables.vocabulary import protected_basis
 from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.parties import join, task_from_settings
 from tests.support.paths import SHARED, needs_shared_data

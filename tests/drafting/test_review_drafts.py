@@ -12,7 +12,7 @@ from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_pooled_review
 from fairfhe._drafting.text import as_toml
 from fairfhe._scenario.loading import validate
-from fairfhe._tables.readers.files import from_frame, read_table
+from fairfhe._tables.files import from_frame, read_table
 from tests.support.commands import fairfhe
 from tests.support.parties import join, task_from_settings
 from tests.support.paths import SHARED, needs_shared_data

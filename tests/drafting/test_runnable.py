@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fairfhe.actors._commands.init import init
+from fairfhe.actors._init import init
 
 from fairfhe import InputError
 from fairfhe._drafting.plan import DraftOptions

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import tomli
 
-from fairfhe._drafting.kinds import is_fact, is_lenders_choice
+from fairfhe._drafting.controls import is_fact, is_lenders_choice
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_pooled_review
 from fairfhe._drafting.text import as_toml
-from fairfhe._tables.readers.files import from_frame
+from fairfhe._tables.files import from_frame
 from tests.support.commands import fairfhe, sets
 from tests.support.parties import join, task_from_settings
 

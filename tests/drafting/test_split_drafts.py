@@ -10,7 +10,7 @@ from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.review import plan_split_review
 from fairfhe._drafting.text import as_toml
 from fairfhe._scenario.loading import validate
-from fairfhe._tables.readers.files import from_frame
+from fairfhe._tables.files import from_frame
 from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.tables import loans
 

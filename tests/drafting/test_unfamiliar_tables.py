@@ -6,10 +6,10 @@ import pytest
 import statsmodels.formula.api as smf
 
 from fairfhe import InputError
-from fairfhe._drafting.hmda_names import field_of
+from fairfhe._drafting.hmda import field_of
 from fairfhe._drafting.plan import Doubt
-from fairfhe._tables.readers.files import read_table
-from fairfhe._tables.readers.register import FIELDS
+from fairfhe._tables.delimited import FIELDS
+from fairfhe._tables.files import read_table
 from tests.drafting.test_review_drafts import APR, BLACK, LOANS, ROW, ROWS, drafted
 from tests.support.parties import join, task_from_settings
 

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 from bench.coverage import DESIGNS, coverage
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from tests.support.backends import BACKENDS
 from tests.support.parties import both_reviews, reviewed, split_audit

@@ -9,11 +9,10 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfhe._evidence.comp.expanded_likelihood import NoOptimum, maximise
-from fairfhe._evidence.comp.expanded_sum import ExpandedSum
-from fairfhe._ml.limits import Limits
-from fairfhe._protocol import frames
+from fairfhe._evidence.expansions import ExpandedSum, NoOptimum, maximise
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
+from fairfhe._protocol.ml_policy import Limits
 from fairfhe._stats.expansion import Expansion, ExpansionVectors
 from tests.support.backends import BACKENDS
 from tests.support.parties import split_audit

@@ -6,11 +6,11 @@ import pytest
 import statsmodels.api as sm
 
 from fairfhe import InputError
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.vectors import VectorName
-from fairfhe._split.sandwich import comp as sandwich
-from fairfhe._split.sums.comp import Exchange
+from fairfhe._split import sandwich
+from fairfhe._split.sums_comp import Exchange
 from tests.support.backends import BACKENDS
 from tests.support.clusters import clustered
 from tests.support.parties import both_reviews, group_of, reviewed, split_audit, unheld

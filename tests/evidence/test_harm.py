@@ -9,8 +9,8 @@ from scipy.stats import ttest_ind
 
 from bench.pricing import made_up_loans
 from fairfhe import InputError, actors
+from fairfhe._records.report import Report
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
 from fairfhe._scenario.loading import bundled, load
 from tests.support.parties import group_of
 

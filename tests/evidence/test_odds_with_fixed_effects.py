@@ -6,11 +6,10 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import expit, ndtri
 
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
-from fairfhe._split.regression import ml
-from fairfhe._stats.logistic import Likelihood
-from fairfhe._stats.logistic_levels import LevelLikelihood, fit_with_levels
+from fairfhe._split import regression_ml as ml
+from fairfhe._stats.logistic import LevelLikelihood, Likelihood, fit_with_levels
 from tests.support.backends import BACKENDS
 from tests.support.clusters import clustered
 from tests.support.parties import both_reviews, group_of, split_audit

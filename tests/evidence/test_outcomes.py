@@ -11,11 +11,11 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from fairfhe._comparison.findings import finding_changes
-from fairfhe._evidence.holder.outcomes import _large_bins
-from fairfhe._report import sheets
+from fairfhe._evidence.score_vectors import _large_bins
+from fairfhe._records.report import Report
+from fairfhe._report import workbook as sheets
+from fairfhe._report.comparison import finding_changes
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
 from tests.support.parties import group_of, reviewed
 
 

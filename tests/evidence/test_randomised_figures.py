@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from bench.randomised import ratio_errors
 from fairfhe import InputError
-from fairfhe._holder.rows import HeldRows
+from fairfhe._holder import HeldRows
 from fairfhe._stats.noise import LaplaceNoise, RandomisedResponse
 from tests.support.parties import group_of, reviewed
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from tests.support.backends import BACKENDS
 from tests.support.clusters import clustered

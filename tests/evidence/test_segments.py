@@ -9,13 +9,13 @@ from statsmodels.stats.contingency_tables import StratifiedTable
 
 from bench.segments import applications
 from fairfhe import InputError, actors
-from fairfhe._comparison.comparing import compare_reports
-from fairfhe._design.segments import read_segments
+from fairfhe._records.report import Report
+from fairfhe._report.comparison import compare_reports
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
-from fairfhe._report.segments import unusual_periods
+from fairfhe._report.standings import unusual_periods
+from fairfhe._rows.roles import read_segments
 from fairfhe._scenario.data import Data
-from fairfhe._tables.readers.files import from_frame
+from fairfhe._tables.files import from_frame
 from tests.support.parties import audit, group_of, reviewed, split_audit
 from tests.support.tables import counted, divide, loans
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.special import expit
 
 from fairfhe import InputError
-from fairfhe._design.controls import ControlColumns
-from fairfhe._evidence.holder.controls import controls_of
+from fairfhe._evidence.controls import controls_of
+from fairfhe._rows.roles import ControlColumns
 from tests.support.parties import group_of, reviewed
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from fairfhe._evidence.holder import surrogate
-from fairfhe._evidence.holder.bins import bins_of
+from fairfhe._evidence import surrogate
+from fairfhe._evidence.surrogate import bins_of
 from fairfhe._tables.columns import Levels, Numbers
 
 ROWS = 12_000

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfhe._ml.limits import Limits
+from fairfhe._protocol.ml_policy import Limits
 from tests.support.parties import both_reviews, group_of
 
 TROUBLES = [

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfhe import _memory
+from fairfhe import _limits as _memory
 from fairfhe._errors import InputError
-from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.files import read_table
 from tests.support.commands import fairfhe
 from tests.support.parties import reviewed
 from tests.support.tables import scored

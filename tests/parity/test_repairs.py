@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairfhe import InputError, parity
-from fairfhe.parity._kernels import solve_kernels
+from fairfhe.parity._repairs import solve_kernels
 from tests.support.commands import fairfhe
 from tests.support.tables import loans
 

@@ -10,7 +10,7 @@ import atheris
 
 with atheris.instrument_imports(include=["fairfhe"]):
     from fairfhe import PeerError
-    from fairfhe._protocol import frames
+    from fairfhe._protocol import link as frames
     from fairfhe._protocol import messages as m
 
 SEEDS = [

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairfhe import PeerError
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from tests.support.parties import audit, join, task_of
 from tests.support.tables import AGE_AND_RACE, loans

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from fairfhe import PeerError
-from fairfhe._protocol import frames
+from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
 from fairfhe._protocol.questions import ScoreQuestion

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fairfhe.actors._commands.console import summarise
+from fairfhe.actors._console import summarise
 
+from fairfhe._records.report import Report
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
 from fairfhe._report.workbook import workbook
 from tests.support.pages import cover_of, statuses_in, text_of
 from tests.support.parties import reviewed

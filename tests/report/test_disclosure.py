@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fairfhe.actors._api import AuditResult
+from fairfhe.actors._console import summarise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from actors._commands.console import summarise
-from actors._result import AuditResult
-from fairfhe._comparison.comparing import compare_reports
-from fairfhe._report.checkpoint import Checkpoint
+from fairfhe._records.report import Report
+from fairfhe._report.comparison import compare_reports
 from fairfhe._report.disclosure import screened_disparity, screened_left_out, screened_report, withheld_note
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
+from fairfhe._report.results import Checkpoint
 from fairfhe._report.workbook import workbook
 from tests.support.parties import audit, group_of, reviewed, split_audit
 from tests.support.tables import counted, divide

@@ -3,8 +3,8 @@
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fairfhe._comparison.record import load_report
 from fairfhe._report import drivers
+from fairfhe._report.comparison_record import load_report
 from tests.support.decisions import decided, decisions
 from tests.support.pages import statuses_in
 

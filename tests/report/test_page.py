@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from fairfhe.actors._commands.console import summarise
+from fairfhe.actors._console import summarise
 
+from fairfhe._records.report import Report
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
 from tests.support.commands import fairfhe, sets
 from tests.support.pages import statuses_in
 from tests.support.parties import reviewed

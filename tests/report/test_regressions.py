@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from fairfhe._report.record import Report
+from fairfhe._records.report import Report
 from fairfhe._report.workbook import workbook
 from tests.support.parties import reviewed
 

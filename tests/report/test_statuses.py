@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fairfhe.actors._commands.console import summarise
+from fairfhe.actors._console import summarise
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fairfhe._records.report import Report
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
 from tests.support.pages import cover_of, statuses_in
 from tests.support.parties import reviewed
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fairfhe._report.suppression import Place, TableCell, withheld_cells
+from fairfhe._report.withholding import Place, TableCell, withheld_cells
 
 FLOOR = 30
 

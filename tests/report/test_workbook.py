@@ -12,8 +12,8 @@ import statsmodels.formula.api as smf
 from fairfhe.actors import AuditResult, review
 from scipy import stats
 
+from fairfhe._records.evidence import Group
 from fairfhe._report import spreadsheet
-from fairfhe._report.evidence_record import Group
 from fairfhe._report.workbook import heading
 from tests.support.paths import ROOT
 

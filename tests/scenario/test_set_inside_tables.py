@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairfhe._scenario.overrides import apply_override
+from fairfhe._scenario.loading import apply_override
 from fairfhe._scenario.settings import Scenario
 
 

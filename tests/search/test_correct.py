@@ -13,10 +13,9 @@ from sklearn.metrics import roc_auc_score
 
 from fairfhe import InputError, actors
 from fairfhe._protocol.questions import GradientFacts
-from fairfhe._search.comp.correcting import corrected
-from fairfhe._search.comp.steps import Gaps
-from fairfhe._search.holder.points import PointsFit
-from fairfhe._sums.comp import Reply
+from fairfhe._protocol.source import Reply
+from fairfhe._search.corrections import PointsFit
+from fairfhe._search.exploring import Gaps, corrected
 from fairfhe.model import Model
 from tests.support.commands import fairfhe
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
-from fairfhe._search.holder.estimators import Challenger
+from fairfhe._search.retraining import Challenger
 
 ROWS, INCOME = 600, "income [k]: <net>"
 RNG = np.random.default_rng(0)

@@ -100,7 +100,7 @@ def test_on_split_data_an_error_stays_at_ml(capfd):
 
 
 def test_a_search_that_runs_out_of_time_rules_nothing_out(model, monkeypatch):
-    monkeypatch.setattr("fairfhe._search.comp.retraining.time", SimpleNamespace(monotonic=iter([0, 1, 99]).__next__))
+    monkeypatch.setattr("fairfhe._search.exploring.time", SimpleNamespace(monotonic=iter([0, 1, 99]).__next__))
     search = pooled(model, seconds=10).report["search"]
     assert (search["verdict"], len(search["candidates"])) == ("inconclusive", 1)
     assert "search.seconds" in search["stops"][0]

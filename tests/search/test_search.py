@@ -13,10 +13,9 @@ from sklearn.metrics import roc_auc_score
 from bench.alternatives import COLUMNS, planted, searched
 from fairfhe import InputError, actors
 from fairfhe._scenario.loading import bundled
-from fairfhe._search.comp.paired import group_changes
-from fairfhe._search.comp.trials import Compared
-from fairfhe._search.holder import reweight
-from fairfhe._search.holder.trial import Outcomes, candidate_terms, current_terms
+from fairfhe._search import refits as reweight
+from fairfhe._search.folds import Outcomes, candidate_terms, current_terms
+from fairfhe._search.trials import Compared, group_changes
 from tests.support.commands import compared, fairfhe, run_audit, sets
 from tests.support.parties import audit, split_audit
 from tests.support.paths import STORED_53C1BBE

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairfhe.actors import review
-from fairfhe.actors._processes.launcher import _pickled
-from fairfhe.actors._processes.trainer import named_loader, pickled_loader
+from fairfhe.actors._launcher import _pickled
+from fairfhe.actors._plugins import named_loader, pickled_loader
 from lightgbm import LGBMClassifier
 from scipy.special import expit
 from sklearn.base import BaseEstimator
@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fairfhe import InputError
+from fairfhe._records.report import Report
 from fairfhe._report.page import render
-from fairfhe._report.record import Report
 from tests.support.parties import reviewed
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from bench.alternatives import COLUMNS, planted
 from fairfhe import actors
-from fairfhe._report.base import Interval
-from fairfhe._report.record import Report
-from fairfhe._report.search_record import GroupChange
-from fairfhe._search.comp.yardstick import Yardstick
+from fairfhe._records.base import Interval
+from fairfhe._records.report import Report
+from fairfhe._records.search import GroupChange
+from fairfhe._search.judging import Yardstick
 
 
 def reviewed(frame, score, sensitive, **settings):

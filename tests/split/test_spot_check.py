@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from fairfhe import InputError
-from fairfhe._split.spot_check.known import Known, half_unit
-from fairfhe._split.spot_check.probes import Probes
+from fairfhe._split.spot_check import Known, Probes, half_unit
 from fairfhe._stats.figures import merit_scale, row_terms
 from fairfhe._stats.noise import RandomisedResponse
 from tests.support.parties import split_audit

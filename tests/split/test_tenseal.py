@@ -11,7 +11,7 @@ from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import loans, write_scenario
 
 # The parity command has no option for the back end: it takes Pyfhel wherever that can be found.
-WITHOUT_PYFHEL = "import sys; sys.modules['Pyfhel'] = None; from fairfhe.actors._commands.cli import main; main()"
+WITHOUT_PYFHEL = "import sys; sys.modules['Pyfhel'] = None; from fairfhe.actors._cli import main; main()"
 
 
 @pytest.fixture

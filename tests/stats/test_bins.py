@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 from scipy.stats import rankdata
 
-from fairfhe._evidence.holder.bins import bins_of
-from fairfhe._stats.binned import BinnedValues, narrowed
+from fairfhe._evidence.surrogate import bins_of
+from fairfhe._stats.blocks import BinnedValues, narrowed
 from fairfhe._stats.ranks import quantile_bins, ranks
 from fairfhe._tables.columns import Numbers
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fairfhe._stats.variance_vectors import variance_vectors
+from fairfhe._stats.rcot import variance_vectors
 
 
 def test_blocks_sums_and_lengths_are_those_of_the_whole_matrix():

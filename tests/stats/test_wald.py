@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
 from fairfhe import InputError
-from fairfhe._fitting.coefficient_test import corrected, rounded
+from fairfhe._evidence.coefficient_test import corrected, rounded
 from fairfhe.wald import Fit, wald_test
 from tests.support.parties import audit
 from tests.support.reference import design

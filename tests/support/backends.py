@@ -4,10 +4,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from fairfhe import _keys as keys
-from fairfhe._ckks.backend import open_backend
+from fairfhe._ckks import keys
+from fairfhe._ckks.backend import derive, open_backend
 from fairfhe._ckks.cipher import Engine
-from fairfhe._ckks.parameters import derive
 
 BACKENDS = ["clear", *(name.lower() for name in ("Pyfhel", "tenseal", "openfhe") if find_spec(name))]
 

@@ -5,14 +5,14 @@ import threading
 from contextlib import suppress
 
 from fairfhe import FairfheError, InputError, PeerError
-from fairfhe._algebra.crew import InlineCrew
-from fairfhe._algebra.shard import Shard
+from fairfhe._ckks.table import Shard
+from fairfhe._ckks.workers import InlineCrew
 from fairfhe._jobs.comp import conduct, prepared
+from fairfhe._jobs.job import Task, job_of, read_task
 from fairfhe._jobs.ml import serve
-from fairfhe._jobs.task import Task, job_of, read_task
-from fairfhe._ml.half import Policy
+from fairfhe._progress import Progress
+from fairfhe._protocol.responder import Policy
 from fairfhe._scenario.loading import validate
-from fairfhe._session.progress import Progress
 from fairfhe._tables.table import Table
 from tests.support.tables import FEATURES, divide, loans
 

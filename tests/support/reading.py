@@ -1,6 +1,6 @@
 """Text or bytes, read back as a table through the product's readers."""
 
-from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.files import read_table
 
 
 def read(folder, content, name="t.csv"):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
-from fairfhe._design.terms import values_of
+from fairfhe._rows.terms import values_of
 from tests.support.parties import fitter_of
 from tests.support.paths import REFERENCE
 

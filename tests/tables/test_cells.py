@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairfhe import InputError
-from fairfhe._tables.readers.files import from_frame
+from fairfhe._tables.files import from_frame
 from tests.support.reading import read
 
 

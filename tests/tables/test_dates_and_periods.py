@@ -7,9 +7,9 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from fairfhe._design.segments import read_segments
+from fairfhe._rows.roles import read_segments
 from fairfhe._scenario.data import Data
-from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.files import read_table
 from fairfhe._tables.table import Table
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from fairfhe.actors import audit
-from fairfhe.actors._processes.server import log
+from fairfhe.actors._server import log
 
 from tests.support.commands import fairfhe
 

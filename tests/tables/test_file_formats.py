@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairfhe import InputError
+from fairfhe import _limits as size
 from fairfhe._drafting.draft import draft
-from fairfhe._tables.readers import size
-from fairfhe._tables.readers.files import from_frame, read_table
+from fairfhe._tables.files import from_frame, read_table
 from tests.support.reading import read
 
 FRAME = pd.DataFrame(

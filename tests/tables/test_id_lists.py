@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairfhe._tables.cells.id_lists import IdList
-from fairfhe._tables.cells.texts import as_texts
+from fairfhe._tables.ids import IdList
+from fairfhe._tables.texts import as_texts
 
 LISTS = [
     ["10", "9", "0", "100", "7"],

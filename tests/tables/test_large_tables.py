@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from fairfhe import InputError
-from fairfhe._tables import table, threads
-from fairfhe._tables.cells import grid, texts
-from fairfhe._tables.readers import delimited, parquet
-from fairfhe._tables.readers.files import read_table
+from fairfhe import _threads as threads
+from fairfhe._tables import cells as grid
+from fairfhe._tables import delimited, table, texts
+from fairfhe._tables import files as parquet
+from fairfhe._tables.files import read_table
 
 FRAME = pd.DataFrame({"id": range(200), "income": np.arange(200) / 8, "note": ["a", 'b, "c"'] * 100})
 

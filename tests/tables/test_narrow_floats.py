@@ -6,7 +6,7 @@ import pytest
 from fairfhe.actors import review
 
 from fairfhe import InputError, parity
-from fairfhe._tables.readers.files import from_frame, read_table
+from fairfhe._tables.files import from_frame, read_table
 from tests.support.reading import read
 
 DECIMALS = [0.7, 0.1, np.nan, -12.3, 0.7]

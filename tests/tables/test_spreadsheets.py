@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairfhe import InputError
-from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.files import read_table
 
 LOANS = pd.DataFrame({"id": range(101, 141), "sex": ["F", "M"] * 20, "income": np.arange(40) + 0.5, "ok": [0, 1] * 20})
 HEADER, *ROWS = LOANS.to_csv(index=False).splitlines()

@@ -8,8 +8,8 @@ import pyreadstat
 import pytest
 
 from fairfhe import InputError
-from fairfhe._tables.readers import size
-from fairfhe._tables.readers.files import read_table
+from fairfhe import _limits as size
+from fairfhe._tables.files import read_table
 from tests.support.paths import SHARED
 from tests.support.reading import read
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from fairfhe import FairfheError
-from fairfhe._design.reviewed import read_score
+from fairfhe._rows.reviewed import read_score
 from fairfhe._scenario.loading import validate
-from fairfhe._tables.readers.files import read_table
+from fairfhe._tables.files import read_table
 from tests.support.parties import group_of
 
 RNG = np.random.default_rng(0)

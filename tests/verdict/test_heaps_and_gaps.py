@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfhe._evidence.holder.traits import _outlying_rows
+from fairfhe._evidence.score import _outlying_rows
 from fairfhe._stats.codes import codes_in, find_codes, seem_labels
 from tests.support.parties import unheld
 

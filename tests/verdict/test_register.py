@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from fairfhe._comparison.record import load_report
-from fairfhe._report.record import Finding
+from fairfhe._records.report import Finding
+from fairfhe._report.comparison_record import load_report
 from fairfhe._scenario.policy import PolicySettings
-from fairfhe._verdict.register import apply_register
+from fairfhe._verdict.verdict import apply_register
 from tests.support.commands import fairfhe
 from tests.support.decisions import decided, decisions
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairfhe._report.base import Interval
+from fairfhe._records.base import Interval
 from fairfhe._verdict.rule import Question, judged, verdict_of
 
 

@@ -1,0 +1,441 @@
+"""The command line. Commands import what they need when called, so that --help is quick."""
+
+import atexit
+import gc
+import io
+import os
+import resource
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fairfhe._errors import FairfheError, InputError, described
+
+from ._imports import lasting_imports
+from ._streams import fill_closed_streams, say
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+ScenarioName = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled name such as adult-review.")
+]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go. Default: audits/SCENARIO-N.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Changes a setting for this run. Repeatable."),
+]
+Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker processes. Default: one a core.")]
+LearnerName = Annotated[
+    str | None, typer.Option(metavar="FILE.py:CLASS", help="ML's own subclass of fairfhe.learn.Learner.")
+]
+TrainerName = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.py:NAME", help="An unfitted estimator, or a list of variants, for a search to retrain."),
+]
+Memory = Annotated[
+    float,
+    typer.Option(min=0, metavar="GB", help="The memory that ML's workers may fill with rows. The rest go to disk."),
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue an audit from its last finished round.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Only show the rows that would be used, and the expected time.")
+]
+OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
+_LOOPBACK = "tcp://127.0.0.1:5720"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"fairfhe {metadata.version('fairfhe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Review a lender's score, decision or price for disparities by race, sex or age, and find the columns behind them.
+
+    The compliance team (Comp) holds the sensitive columns, and the modelling team (ML) holds the rest. If each keeps
+    its own file, the two meet only under encryption. fairfhe can also train a model and remove its proxies.
+
+    \b
+    A first review takes two commands:
+      fairfhe init loans.csv --score COLUMN --out review.toml
+      fairfhe run review.toml
+    """
+
+
+@app.command()
+def run(
+    scenario: ScenarioName,
+    out: Out = None,
+    overrides: Overrides = None,
+    workers: Workers = None,
+    memory: Memory = 4.0,
+    learner: LearnerName = None,
+    trainer: TrainerName = None,
+    resume: Resume = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Run a scenario on this machine, and write its report."""
+    with lasting_imports():
+        from fairfhe._threads import all_cores
+
+        from . import _run
+        from ._launcher import local_ml
+
+    start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9), trainer=trainer)
+    if dry_run:
+        _run.dry_run(scenario, overrides or [], start_ml, local=True, trainer=trainer)
+    else:
+        _run.run(scenario, out, overrides or [], resume, start_ml, local=True, trainer=trainer)
+
+
+@app.command()
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The output folder of a run, or its report.json.")],
+    newer: Annotated[list[Path], typer.Argument(metavar="NEW...", help="One or more later results, in order.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the page goes. Default: audits/compare-N.")
+    ] = None,
+) -> None:
+    """Show what changed between two or more results."""
+    from ._compare import compare_results
+
+    compare_results([old, *newer], out)
+
+
+@app.command()
+def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")]) -> None:
+    """Make a key pair for the link between two hosts."""
+    from ._transport import create
+
+    public, secret = create(name)
+    say(f"Give {public} to the other team. Keep {secret} to yourself.")
+
+
+@app.command()
+def ml(
+    listen: Annotated[str, typer.Option(metavar="ENDPOINT", help="The address to listen at.")] = _LOOPBACK,
+    key: OwnKey = None,
+    allow: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A client's .key file, or a folder of them. Repeatable.")
+    ] = None,
+    workers: Workers = None,
+    memory: Memory = 4.0,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", exists=True, help="ML's own table, for split data.")
+    ] = None,
+    test_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", exists=True, help="ML's test rows, for an audit with a test_path.")
+    ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Limits on what a client may learn of --data, as TOML.")
+    ] = None,
+    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
+    dask_plain_rows: Annotated[
+        bool,
+        typer.Option(
+            "--dask-plain-rows",
+            help="Use Dask for split data too, which sends it the rows of --data unencrypted. Default: local workers.",
+        ),
+    ] = False,
+    learner: LearnerName = None,
+    trainer: TrainerName = None,
+    backend: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A back end to serve. Default: all but openfhe.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds that a client may keep silent.")] = 600,
+) -> None:
+    """Act as ML on its own host, and answer Comp's jobs.
+
+    Every job is recorded in a ledger: the policy's, or else ledger.jsonl in the working folder.
+    """
+    from fairfhe._protocol.ml_policy import load_limits
+    from fairfhe._protocol.randomised_copy import serve_copy
+    from fairfhe._protocol.responder import Policy
+    from fairfhe._trainer import Trainer
+
+    from . import _server
+    from . import _transport as _keys
+    from ._plugins import learner_from, named_loader
+
+    backends = backend or ["pyfhel", "tenseal", "clear"]
+    limits = load_limits(policy) if policy else None
+    own_trainer = Trainer(named_loader(trainer), _server.log, shares_recipe=False) if trainer else None
+    served = None
+    if limits and limits.randomise and data:
+        if test_data:
+            raise InputError("A policy with [randomise] serves a copy of one file, so it takes no --test-data.")
+        served = serve_copy(data, limits.randomise, Path(limits.ledger), _server.log)
+    decided = Policy(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
+    make_crew = _server.crew_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
+    _server.listen(listen, _keys.own_pair(key), _keys.named_keys(allow or []), timeout, make_crew, decided)
+
+
+@app.command()
+def comp(
+    scenario: ScenarioName,
+    connect: Annotated[str, typer.Option(metavar="ENDPOINT", help="The address at which ML listens.")] = _LOOPBACK,
+    key: OwnKey = None,
+    server_key: Annotated[Path | None, typer.Option(metavar="FILE", help="ML's .key file.")] = None,
+    out: Out = None,
+    overrides: Overrides = None,
+    resume: Resume = False,
+    dry_run: DryRun = False,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds that ML may compute without a word.")] = 21_600,
+) -> None:
+    """Act as Comp: run a scenario against ML's host."""
+    from . import _run
+    from . import _transport as _keys
+    from ._transport import CompWire
+
+    own = _keys.own_pair(key)
+    pinned = _keys.public_keys([server_key] if server_key else [])
+
+    def reach_ml(*_: Path | None) -> CompWire:
+        return CompWire(connect, keys=own, server_key=pinned[0] if pinned else None, patience=timeout)
+
+    if dry_run:
+        _run.dry_run(scenario, overrides or [], reach_ml, local=False)
+    else:
+        _run.run(scenario, out, overrides or [], resume, reach_ml, local=False)
+
+
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, xlsx, SAS, Stata or SPSS.")]
+Score = Annotated[str, typer.Option(metavar="COL", help="The column of scores.")]
+Sensitive = Annotated[
+    list[str], typer.Option(metavar="COL", help="The column of groups. Repeat it to cross several, or to give shares.")
+]
+Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to hold equal. Repeatable.")]
+Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+HeaderRow = Annotated[int | None, typer.Option(min=1, help="The row that holds the names, counted from 1.")]
+OnMissing = Annotated[
+    Literal["drop", "level"], typer.Option(help="Whether a missing value drops its row, or is a level.")
+]
+Only = Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="The rows to keep. Repeatable.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
+OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
+
+
+@app.command()
+def init(
+    data: DataFile,
+    out: OrPrinted = None,
+    score: Annotated[
+        str | None, typer.Option(metavar="COL", help="Review this score, decision or price, and train no model.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="COL", help="The outcome, which a review can do without. Default: a guess.")
+    ] = None,
+    sensitive: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column such as race. Repeatable. Default: a guess.")
+    ] = None,
+    positive: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LABEL", help="A label of the target, or of a reviewed decision, that counts as 1. Repeatable."
+        ),
+    ] = None,
+    favourable: Annotated[
+        Literal["high", "low"] | None,
+        typer.Option(help="Which scores are good for the applicant. Needed unless the column's name or labels say."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of DATA that holds the table.")] = None,
+    header_row: Annotated[int | None, typer.Option(min=1, help="The row of DATA that names the columns.")] = None,
+    ml_data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For split data: ML's table, with the target or score, and the features."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables. Default: a guess.")
+    ] = None,
+) -> None:
+    """Draft a scenario from your table.
+
+    With --score, the draft reviews that column as it stands. Without, it trains a model and audits that.
+    """
+    from fairfhe._drafting.plan import DraftOptions
+
+    from . import _init
+
+    for path in filter(None, (data, ml_data)):
+        if str(path) != str(path).encode(errors="replace").decode():
+            raise InputError(f"The name {path} is not UTF-8, so a scenario cannot hold it. Rename the file.")
+    options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row, score)
+    _init.init(data, out, options, ml_data, key)
+
+
+@app.command()
+def score(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An audit's model.json.")],
+    data: DataFile,
+    out: OrPrinted = None,
+    key: Annotated[str | None, typer.Option("--id", metavar="COL", help="A column to copy to the output.")] = None,
+    reasons: Annotated[int, typer.Option(min=0, help="Adverse reasons for each row.")] = 4,
+    on_unknown: Annotated[
+        Literal["refuse", "skip"], typer.Option(help="What to do about a level that training never saw.")
+    ] = "refuse",
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+) -> None:
+    """Score new rows with a saved model or correction.
+
+    The result is CSV. For a model, it has the columns that count most against each row.
+    """
+    from . import _table_commands as _score
+    from ._table_commands import Reading
+
+    _score.score(model, data, out, key, reasons, on_unknown == "skip", Reading(sheet, header_row))
+
+
+@app.command()
+def parity(
+    data: DataFile,
+    score: Score,
+    sensitive: Sensitive,
+    given: Given = None,
+    test: Annotated[
+        Literal["kci", "rcot"] | None, typer.Option(help="Default: rcot, whose p-values are the more reliable.")
+    ] = None,
+    null: Annotated[Literal["gamma", "simulated"], typer.Option(help="How kci finds its p-value.")] = "gamma",
+    favourable: Annotated[
+        Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Adds group figures.")
+    ] = None,
+    cut_off: Annotated[float | None, typer.Option(help="The score that divides approvals from denials.")] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="COL=LABEL", help="The favourable true outcome.")] = None,
+    reference: Annotated[str | None, typer.Option(metavar="GROUP", help="Default: the largest group.")] = None,
+    at: Annotated[float | None, typer.Option(help="Cuts the first sensitive column in two at this value.")] = None,
+    shares: Annotated[
+        bool, typer.Option("--shares", help="Sensitive columns are probabilities of membership.")
+    ] = False,
+    sweep: Annotated[list[float] | None, typer.Option(help="Also test a split at this threshold. Repeatable.")] = None,
+    missing: Missing = None,
+    on_missing: OnMissing = "drop",
+    code: Annotated[
+        list[str] | None, typer.Option(metavar="COL=VALUE", help="A value that is no quantity. Repeatable.")
+    ] = None,
+    only: Only = None,
+    weights: Annotated[str | None, typer.Option(metavar="COL", help="Sample weights, for the group figures.")] = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column of numbers that are labels. Repeatable.")
+    ] = None,
+    seed: Seed = 0,
+    ml_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="ML's table, with the score. The test is then encrypted.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Test whether a score depends on a group."""
+    options = dict(locals())
+    from ._table_commands import ParityOptions, answer
+
+    answer(ParityOptions(**options))
+
+
+repair = typer.Typer(no_args_is_help=True, help="Adjust scores by group, which lending law may forbid.")
+app.add_typer(repair, name="repair")
+
+
+@repair.command("fit")
+def repair_fit(
+    data: DataFile,
+    method: Annotated[Literal["markov", "gaussian", "cross-subsidy"], typer.Option()],
+    score: Score,
+    sensitive: Sensitive,
+    out: OutFile,
+    given: Given = None,
+    held_out: Annotated[float, typer.Option(min=0, max=0.9, help="The share of rows kept for evaluation.")] = 0.25,
+    bins: Annotated[int, typer.Option(help="markov: the number of score levels.")] = 10,
+    epsilon: Annotated[float, typer.Option(help="markov: the gap that may remain.")] = 0.0,
+    missing: Missing = None,
+    on_missing: OnMissing = "drop",
+    only: Only = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    seed: Seed = 0,
+) -> None:
+    """Fit a repair, save it, and print its cost and the parity it reaches on held-out rows."""
+    from ._table_commands import Reading, fit_repair
+
+    columns = {"score": score, "sensitive": sensitive, "given": given or [], "missing": missing or []}
+    if on_missing == "level":
+        columns["on_missing"] = on_missing
+    fit_repair(
+        reading=Reading(sheet, header_row, only=only),
+        data=data,
+        method=method,
+        columns=columns,
+        out=out,
+        held_out=held_out,
+        bins=bins,
+        epsilon=epsilon,
+        seed=seed,
+    )
+
+
+@repair.command("apply")
+def repair_apply(
+    saved: Annotated[Path, typer.Argument(metavar="REPAIR")],
+    data: DataFile,
+    out: OutFile,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+) -> None:
+    """Write the table as CSV, with a column `repaired`."""
+    from ._table_commands import Reading, apply_repair
+
+    apply_repair(saved, data, out, seed, Reading(sheet, header_row))
+
+
+def main() -> None:
+    fill_closed_streams()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ML needs
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    atexit.register(gc.freeze)  # spares the search of every object as Python ends
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="fairfhe")
+    except FairfheError as error:
+        say(f"Error: {error}", error=True)
+        sys.exit(error.exit_code)
+    except Exception as error:
+        if (cause := _outside_cause(error)) is None:
+            raise
+        say(f"Error: {cause}", error=True)
+        sys.exit(InputError.exit_code)
+
+
+def _outside_cause(error: Exception) -> str | None:
+    """The words for a failure that the machine or an input has caused, or None if it may be a fault of the program."""
+    if isinstance(error, RecursionError):
+        return "An input, such as a TOML or JSON file or a --set, has lists or tables nested too deeply to be read."
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    caps = [limit for limit in limits if limit != resource.RLIM_INFINITY]
+    # Under a cap, a thread that cannot start or a library that cannot load raises one of these.
+    if caps and isinstance(error, MemoryError | RuntimeError | ImportError | SystemError):
+        return (
+            f"Memory is capped at {min(caps) / 1e9:,.1f} GB, which is probably too little ({described(error)}). "
+            "Raise the limit that `ulimit -v` or `ulimit -d` sets."
+        )
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Use fewer rows, columns or --workers, or give the machine or its container more."
+    return str(error) if isinstance(error, OSError) else None  # such as a full temporary folder

@@ -1,1 +1,0 @@
-"""The command line: what users type, and what they read."""

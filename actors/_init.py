@@ -1,0 +1,78 @@
+"""`fairfhe init`."""
+
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import tomli
+
+from fairfhe._drafting.draft import plan_pooled, plan_split
+from fairfhe._drafting.plan import DraftOptions
+from fairfhe._drafting.review import plan_pooled_review, plan_split_review
+from fairfhe._drafting.text import as_toml, confirm_lines
+from fairfhe._errors import InputError
+from fairfhe._files import write_files
+from fairfhe._jobs.comp import prepared
+from fairfhe._jobs.job import Task, job_of
+from fairfhe._progress import Progress
+from fairfhe._protocol.link import Wire
+from fairfhe._scenario.loading import validate
+from fairfhe._tables.files import read_table
+from fairfhe._tables.table import Table
+
+from ._console import say
+from ._launcher import local_ml
+
+
+def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | None, key: str | None) -> None:
+    if key and not ml_data:
+        raise InputError("--key needs --ml-data.")
+    table = read_table(data, options.sheet, options.header_row)
+    notes = list(map(str, table.notes))
+    path, review = _as_seen_from(out, data), None
+    if ml_data:
+        ml, ml_path = read_table(ml_data), _as_seen_from(out, ml_data)
+        if options.score:
+            plan, review = plan_split_review(table, path, ml, ml_path, key, options)
+        else:
+            plan = plan_split(table, path, ml, ml_path, key, options)
+    elif options.score:
+        plan, review = plan_pooled_review(table, path, options)
+    else:
+        plan = plan_pooled(table, path, options)
+    text = as_toml(plan, review)
+    _require_runnable(text, table, ml_data)
+    if out is None:
+        sys.stdout.write(text)
+    else:
+        write_files(out.parent, {out.name: text})
+        say(f"Written to {out}", error=True)
+    for note in notes:
+        say(note, error=True)
+    for line in confirm_lines(plan):
+        say(line, error=True)
+
+
+def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:
+    """Takes a draft through the steps of `fairfhe run --dry-run`, so that none is written that a run would refuse."""
+    try:
+        scenario = validate(tomli.loads(draft), "the draft")
+        with ExitStack() as stack:
+
+            def connect() -> Wire:
+                return stack.enter_context(local_ml(1, data=ml_data.absolute() if ml_data else None))
+
+            with prepared(Task(job_of(scenario), scenario, table), connect, Progress()) as job:
+                job.preview()
+    except InputError as error:
+        raise InputError(
+            f"No draft is written, since a run would refuse it: {error} "
+            "Correct the table, or choose other columns with --target, --score and --sensitive."
+        ) from error
+
+
+def _as_seen_from(scenario: Path | None, table: Path) -> str:
+    if scenario is None:
+        return str(table.absolute())
+    return os.path.relpath(table.resolve(), scenario.resolve().parent)

@@ -1,0 +1,91 @@
+"""The ML process of `fairfhe run`. It is told nothing of Comp's file."""
+
+import importlib
+import json
+import os
+import shutil
+import sys
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairfhe._errors import FairfheError, PeerError
+
+from ._imports import lasting_imports
+from ._workers import ProcessCrew
+
+if TYPE_CHECKING:
+    from fairfhe._tables.table import Table
+
+_SPLIT_HALF = "fairfhe._split.server"
+_SPLIT_SHARE = "fairfhe._split.regression_rows"
+
+
+def _die_with_launcher(folder: str, scratch: str) -> None:
+    os.read(sys.stdin.fileno(), 1)  # the launcher holds the other end, and never writes
+    for path in (folder, scratch):
+        shutil.rmtree(path, ignore_errors=True)
+    os._exit(PeerError.exit_code)
+
+
+def _path(name: str | None) -> Path | None:
+    return Path(name) if name else None
+
+
+def _read_ahead(path: Path) -> "dict[Path, Table]":
+    """Reads ML's file while Comp reads its own."""
+    with lasting_imports():
+        importlib.import_module(_SPLIT_HALF)
+        from fairfhe._tables.files import read_table
+
+    with suppress(Exception):  # the job meets the same fault when it reads the file, and can then tell Comp
+        if path.is_file():
+            return {path: read_table(path)}
+    return {}
+
+
+def main(
+    folder: str,
+    scratch: str,
+    workers: int,
+    memory: int,
+    learner: str | None,
+    data: str | None,
+    test_data: str | None,
+    trainer: str | None,
+    estimator: str | None,
+) -> int:
+    threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
+    with lasting_imports():  # not at the top, since each worker imports this module too
+        from fairfhe._protocol.responder import Policy
+        from fairfhe._trainer import Trainer
+
+        from ._plugins import learner_from, named_loader, pickled_loader
+        from ._server import log, serve_one
+        from ._transport import MlWire
+
+    load = named_loader(trainer) if trainer else pickled_loader(estimator) if estimator else None
+    crew = ProcessCrew(workers, memory, [_SPLIT_SHARE] if data else [])
+    with closing(crew), MlWire(f"ipc://{folder}/ml") as wire:
+        read_ahead = _read_ahead(Path(data)) if data else {}
+        try:
+            serve_one(
+                wire,
+                crew,
+                Policy(
+                    learner_from(learner),
+                    data=_path(data),
+                    test_data=_path(test_data),
+                    tell=log,
+                    trainer=Trainer(load, log) if load else None,
+                    read_ahead=read_ahead,
+                ),
+            )
+        except FairfheError as error:  # Comp has been told, and tells the user
+            return error.exit_code
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2], **json.loads(sys.argv[3])))

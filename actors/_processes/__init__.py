@@ -1,1 +1,0 @@
-"""ML as a process of its own, and its workers."""

@@ -1,0 +1,94 @@
+"""`fairfhe ml`: serves one audit after another."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from fairfhe._ckks.workers import Crew
+from fairfhe._errors import FairfheError, InputError
+from fairfhe._jobs.ml import serve
+from fairfhe._protocol.ledger import Ledger
+from fairfhe._protocol.ml_policy import DEFAULT_LEDGER
+from fairfhe._protocol.responder import Policy
+from fairfhe._threads import all_cores
+
+from ._streams import say
+from ._transport import KeyPair, MlWire
+from ._workers import ProcessCrew
+
+
+def crew_factory(
+    workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False
+) -> Callable[[], Crew]:
+    def make_local_crew() -> Crew:
+        return ProcessCrew(workers or all_cores(), memory)
+
+    if dask is None:
+        if dask_plain_rows:
+            raise InputError("--dask-plain-rows needs --dask.")
+        return make_local_crew
+    try:
+        from ._dask import DaskCrew
+    except ImportError as error:
+        raise InputError("--dask needs the extra `dask`: pip install '.[dask]' in the checkout.") from error
+    return lambda: DaskCrew(dask, memory, None if dask_plain_rows else make_local_crew)
+
+
+def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
+    wire.await_client()
+    crew.check_peer = wire.check_client
+    serve(wire, crew, replace(policy, client=wire.client_key) if wire.client_key else policy)
+
+
+def listen(
+    endpoint: str,
+    keys: KeyPair | None,
+    allowed: Mapping[bytes, str],
+    patience: float,
+    make_crew: Callable[[], Crew],
+    policy: Policy,
+) -> None:
+    """Serves the `allowed` keys, which come with their names, until the process is ended.
+
+    Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker.
+    """
+    os.umask(0o077)  # for an ipc socket, and the ledger
+    names = {key.decode(): name for key, name in allowed.items()}
+    policy = replace(policy, ledger=Path(DEFAULT_LEDGER).absolute(), key_names=names, log=log, tell=log)
+    _check_policy(policy)
+    _check_ledger(policy)
+    with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
+        while True:
+            with closing(make_crew()) as crew:
+                log(f"Waiting for an audit at {wire.endpoint}")
+                try:
+                    serve_one(wire, crew, policy)
+                    log("The audit has ended.")
+                except FairfheError as error:
+                    log(f"The audit was cut short: {error}")
+
+
+def _check_policy(policy: Policy) -> None:
+    if policy.limits and not policy.data:
+        raise InputError("--policy limits what is learned of --data, so it needs that file.")
+    if policy.data and not policy.limits:
+        log("Warning: --data is served with no --policy. A client may ask about any column, any number of times.")
+
+
+def _check_ledger(policy: Policy) -> None:
+    """Refuses to start on a damaged ledger, and says what a sound one holds."""
+    path = policy.ledger_path
+    assert path is not None
+    ledger = Ledger(path)
+    with ledger.locked() as events:
+        ledger.check(events)
+    log(f"The ledger {path} has {sum(event.charged for event in events)} audits.")
+    if (comps_rows := path.with_name(path.name + ".rows")).exists():
+        log(f"Warning: delete the folder {comps_rows}. It is not used, and can tell who is in a client's groups.")
+
+
+def log(text: str) -> None:
+    """Writes one line, so that a name with a line break cannot pass for another entry."""
+    say(text, error=True)

@@ -1,1 +1,0 @@
-"""Frames over ZeroMQ, and the keys that authenticate the link."""

@@ -1,0 +1,1 @@
+"""The audit of the CryptoCredit paper: its algorithms, and the ways to fit its models."""

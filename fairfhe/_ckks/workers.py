@@ -1,0 +1,209 @@
+"""The workers that share ML's rows: the calls that they take, and what they keep."""
+
+import tempfile
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import IO, Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from .._errors import PeerError
+from .backend import Backend, Parameters, open_backend
+from .cipher import Engine
+
+# What a worker keeps of the rows: in memory up to a budget, and on disk beyond it.
+
+T = TypeVar("T")
+
+
+class Budget:
+    """An allowance of memory in bytes, which several stores may share."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+
+    def grants(self, size: int) -> bool:
+        if size > self._room:
+            return False
+        self._room -= size
+        return True
+
+
+class Store(Generic[T]):
+    def __init__(self, parse: Callable[[Sequence[bytes]], T], budget: Budget) -> None:
+        self._parse, self._budget = parse, budget
+        self._held: dict[Hashable, T] = {}
+        self._spilled: dict[Hashable, tuple[int, list[int]]] = {}  # offset, and the size of each part
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - nameless, so it vanishes however the process ends
+        weakref.finalize(self, file.close)
+        return file
+
+    def put(self, key: Hashable, parts: Sequence[bytes]) -> None:
+        parsed, sizes = self._parse(parts), [len(part) for part in parts]
+        if self._budget.grants(sum(sizes)):
+            self._held[key] = parsed
+        else:
+            self._spilled[key] = self._file.seek(0, 2), sizes
+            self._file.writelines(parts)
+            self._file.flush()
+
+    def __getitem__(self, key: Hashable) -> T:
+        if key in self._held:
+            return self._held[key]
+        offset, sizes = self._spilled[key]
+        self._file.seek(offset)
+        return self._parse([self._file.read(size) for size in sizes])
+
+
+# What a worker runs, and the calls that it takes.
+
+R = TypeVar("R", covariant=True)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Effect(Enum):
+    """What a call leaves behind in its worker. A crew that loses a worker replays the calls that still matter."""
+
+    OPENS = auto()  # makes the worker's share anew
+    KEEPS = auto()  # something that lasts for the whole audit
+    RESTARTS_SUMS = auto()  # after which earlier sums no longer matter
+    CHANGES_SUMS = auto()
+    NONE = auto()
+
+
+_EFFECTS: dict[Callable[..., Any], Effect] = {}
+
+
+def effect(kind: Effect) -> Callable[[F], F]:
+    """Makes a share's method callable through a crew."""
+
+    def declare(method: F) -> F:
+        _EFFECTS[method] = kind
+        return method
+
+    return declare
+
+
+@dataclass(frozen=True)
+class Call(Generic[R]):
+    function: Callable[..., R]  # a method of the share, or its class
+    arguments: tuple[object, ...]
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.OPENS if isinstance(self.function, type) else _EFFECTS[self.function]
+
+
+class WorkerShare:
+    """One worker's part of the ciphertexts, with the public keys. Ciphertexts come and go as bytes."""
+
+    def __init__(self, parameters: Parameters, backend: Backend | None = None) -> None:
+        self._engine = Engine(backend or open_backend(parameters))
+
+    @effect(Effect.KEEPS)
+    def load_key(self, name: str, pieces: Sequence[bytes]) -> None:
+        self._engine.backend.load_key(name, pieces)
+
+
+class CallRunner:
+    """The holder of a worker's current share, which passes calls on to it."""
+
+    def __init__(self) -> None:
+        self._share: object = None
+
+    def run(self, call: Call[object]) -> object:
+        try:
+            if call.effect is Effect.OPENS:
+                self._share = call.function(*call.arguments)
+                return None
+            return call.function(self._share, *call.arguments)
+        except OSError as error:
+            raise PeerError(f"A worker cannot use its temporary folder: {error.strerror}.") from error
+
+
+# The workers that share ML's rows.
+
+DEFAULT_MEMORY = 4 * 10**9
+
+S = TypeVar("S", bound=WorkerShare)
+P = ParamSpec("P")
+Result = TypeVar("Result")
+
+
+class Crew(ABC):
+    """Each worker runs its calls in the order given."""
+
+    size: int
+
+    def __init__(self, memory: int = DEFAULT_MEMORY) -> None:
+        """`memory` is how many bytes of rows the workers together may hold."""
+        self.memory = memory
+        self.check_peer: Callable[[], None] = lambda: None
+
+    @abstractmethod
+    def _submit(self, worker: int, call: Call[object]) -> "Future[Any]": ...
+
+    def submit(
+        self, worker: int, method: Callable[Concatenate[S, P], Result], /, *arguments: P.args, **_: P.kwargs
+    ) -> "Future[Result]":
+        """Calls a method of that worker's share. Arguments go by position."""
+        return self._submit(worker, Call(method, arguments))
+
+    def cpu_seconds(self) -> float:
+        """The processor time that ML and its workers have used so far."""
+        return time.process_time()
+
+    def assemble(self) -> None:  # noqa: B027 - most crews are whole from the start
+        """Settles `size`. It comes before `open`."""
+
+    def open(self, kind: Callable[P, WorkerShare], /, *arguments: P.args, **_: P.kwargs) -> None:
+        """Gives each worker a new share of this class."""
+        self._wait_for([self._submit(worker, Call(kind, arguments)) for worker in range(self.size)])
+
+    def for_plain_rows(self) -> "Crew":
+        """The crew that may see ML's own rows unencrypted, as split data needs. It is closed with this one."""
+        return self
+
+    def check_workers(self) -> None:  # noqa: B027 - not every crew has to look
+        """Raises PeerError if a worker will never answer."""
+
+    def close(self) -> None:  # noqa: B027 - not every crew holds something
+        """Lets the workers go."""
+
+    def everyone(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **_: P.kwargs) -> None:
+        self._wait_for([self._submit(worker, Call(method, arguments)) for worker in range(self.size)])
+
+    def _wait_for(self, calls: Sequence["Future[None]"]) -> None:
+        for call in calls:
+            self.result(call)
+
+    def first_done(self, calls: Collection["Future[Result]"]) -> "Future[Result]":
+        self.check_peer()
+        while not (done := wait(calls, timeout=1, return_when=FIRST_COMPLETED).done):
+            self.check_peer()
+            self.check_workers()
+        return next(iter(done))
+
+    def result(self, call: "Future[Result]") -> Result:
+        return self.first_done([call]).result()
+
+
+class InlineCrew(Crew):
+    """A crew that does each call at once, in this process."""
+
+    def __init__(self, size: int = 1, memory: int = DEFAULT_MEMORY) -> None:
+        super().__init__(memory)
+        self.size = size
+        self._runners = [CallRunner() for _ in range(size)]
+
+    def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
+        done: Future[object] = Future()
+        done.set_result(self._runners[worker].run(call))
+        return done

@@ -1,1 +1,0 @@
-"""Comp's side of the evidence: the groups, and the figures that follow from their sums."""

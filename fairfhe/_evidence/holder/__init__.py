@@ -1,1 +1,0 @@
-"""The holder's side of the evidence: a score, and the vectors that describe it."""

@@ -1,1 +1,0 @@
-"""The differentially private copy of ML's protected columns, which `[randomise]` in its policy asks for."""

@@ -1,1 +1,0 @@
-"""What the methods share in which Comp encrypts the whole table."""

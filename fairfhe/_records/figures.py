@@ -1,0 +1,145 @@
+"""The part of report.json that is judged. The verdict, the findings, the pages and the exit code all read it."""
+
+import math
+from collections.abc import Iterable
+from datetime import date
+from typing import Literal
+
+from pydantic import Field
+
+from .._scenario.policy import Limit, start_of
+from .base import Interval, Record
+
+Status = Literal["beyond", "open", "noted", "within"]
+STATUSES: tuple[Status, ...] = ("beyond", "open", "noted", "within")  # the worst first
+Measure = Literal[
+    "air",
+    "air_of_applications",
+    "smd",
+    "adjusted_odds_ratio",
+    "adjusted_gap",
+    "parity_test",
+    "false_denials",
+    "calibration",
+    "proxy_auc",
+    "joint_proxy_auc",
+    "power_lost",
+    "direct_use",
+    "kept_term",
+]
+RATIOS: tuple[Measure, ...] = ("air", "air_of_applications", "adjusted_odds_ratio")
+OF_COLUMNS: tuple[Measure, ...] = ("proxy_auc", "joint_proxy_auc", "power_lost", "direct_use", "kept_term")
+# Why a figure is open, or is only noted.
+Reason = Literal[
+    "uncertain",
+    "not computed",
+    "shares",
+    "no controls",
+    "few clusters",
+    "small levels",
+    "uneven",
+    "unnamed",
+    "small",
+    "segment",
+    "favoured",
+    "harmless",
+]
+
+
+class Acceptance(Record):
+    """The register's entry for a finding, or for an open figure."""
+
+    owner: str
+    reason: str
+    until: date
+    bound: float | None  # on the finding's value
+
+
+class Figure(Record):
+    """One figure against its limit. docs/reference/verdict.md has the rule for its status."""
+
+    sensitive: str
+    group: str | None  # which the figure asks about: is it behind `against`?
+    against: str | None
+    segment: str | None  # as COLUMN=LEVEL, or the column alone for a figure across its levels
+    column: str | None  # that may be a proxy
+    score: str | None  # one of ML's further scores
+    measure: Measure
+    value: float | None  # None where it could not be computed, or is withheld
+    low: float | None
+    high: float | None
+    p: float | None
+    limit: Limit | None  # on a ratio, or on the size of anything else
+    adverse: Literal["low", "high"]  # which values are bad for the group
+    status: Status
+    reason: Reason | None
+    named: bool  # whether the scenario asked for this comparison
+    rounded: bool = False  # whether its exact value is withheld
+    exact: float | None = Field(default=None, exclude=True)  # that value, for the register alone
+    detail: str = ""  # a sentence with what the numbers do not say
+    text: str = ""  # the figure in words, if it is beyond or open
+    accepted: Acceptance | None = None
+
+    @property
+    def stops_a_pass(self) -> bool:
+        return self.status in ("beyond", "open")
+
+    @property
+    def is_overall(self) -> bool:
+        """Whether it compares two of the groups that the scenario names, over all rows, for the main score."""
+        return self.named and not (self.segment or self.score) and self.measure not in (*OF_COLUMNS, "parity_test")
+
+    def shortfall(self, value: float) -> float:
+        """How far a value lies from parity, on the adverse side. A ratio's distance is that of its logarithm."""
+        if self.measure in RATIOS:
+            return -math.log(value) if value > 0 else math.inf
+        return value if self.adverse == "high" else -value
+
+    def allowance(self, limit: float) -> float:
+        """The same for a limit."""
+        return self.shortfall(limit) if self.measure in RATIOS else limit
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The interval's bound on the good side, and that on the adverse side."""
+        if self.low is None or self.high is None:
+            return None
+        return (self.low, self.high) if self.adverse == "high" else (self.high, self.low)
+
+    @property
+    def severity(self) -> float:
+        """How many times its limit the figure lies from parity at the least, which takes in size and certainty."""
+        if self.limit is None or (nearest := self.bounds[0] if self.bounds else self.value) is None:
+            return 0.0
+        return self.shortfall(nearest) / max(self.allowance(start_of(self.limit)), 1e-12)
+
+
+def worst_first(figures: Iterable[Figure]) -> list[Figure]:
+    """The figures by status. Within one, groups come before segments and columns, and then the more severe."""
+
+    def rank(each: Figure) -> tuple[int, bool, bool, float]:
+        return STATUSES.index(each.status), each.measure in OF_COLUMNS, not each.is_overall, -each.severity
+
+    return sorted(figures, key=rank)
+
+
+# A judged figure as an estimate with its interval.
+
+
+def estimate_of(row: Figure) -> Interval | None:
+    """None where the figure could not be computed, or is withheld."""
+    if row.value is None or row.low is None or row.high is None or row.rounded:
+        return None
+    return Interval(row.value, row.low, row.high)
+
+
+def turned(row: Figure) -> Interval | None:
+    """The estimate for the same two groups, the other way round."""
+    if (estimate := estimate_of(row)) is None or row.measure not in RATIOS:
+        return estimate and estimate.negative
+    return estimate.reciprocal if estimate.value > 0 and estimate.low >= 0 else None
+
+
+def is_past_limit(row: Figure, value: float | None) -> bool:
+    """Whether a value of the row's measure lies beyond the point at which a finding starts."""
+    return value is not None and row.limit is not None and row.shortfall(value) > row.allowance(start_of(row.limit))

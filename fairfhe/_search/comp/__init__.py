@@ -1,1 +1,0 @@
-"""Comp's side of a search: it names the candidates and judges them."""

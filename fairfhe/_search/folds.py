@@ -1,0 +1,233 @@
+"""The rows on which the holder fits a search's candidates, so that every measured row is out of sample."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError, PeerError
+from .._evidence.score import dividing, reviewed_score
+from .._notes import Code, Note
+from .._protocol.questions import Candidate
+from .._rows.models import model_cut_off
+from .._rows.reviewed import Reviewed
+from .._rows.sample import DesignMatrix, Sample, lots, with_rare_joined
+from .._rows.terms import Design
+from .._scenario.settings import ModelSettings, Scenario
+from .._stats.quality import auc_of_counts
+from .._tables.columns import Numbers
+from .._types import Bools, Floats
+
+# What a search works on: an audit's rows and terms, or a review's, in one shape.
+
+_REVIEW_RIDGE = 1.0  # a review's levels were never screened for separation
+_LEAST_OF_A_LABEL = 40  # a quarter of them must still give an AUC
+
+
+@dataclass(frozen=True)
+class SearchData:
+    scenario: Scenario  # as a refit is saved
+    design: Design | None  # None where only challengers are tried in a review
+    columns: Sequence[int]
+    training: Sample
+    test: Sample | None
+    known: Bools  # the training rows that have an outcome
+    cut_off: float | None  # of the current score
+    reviewed: Floats | None = None  # that score, if it is no fit of these columns
+    reviewed_is_merit: bool = True  # else low scores are the favourable ones
+
+
+def audit_search_data(
+    design: DesignMatrix, columns: Sequence[int], test: Sample | None, scenario: Scenario
+) -> SearchData:
+    known = np.ones(design.rows, bool)
+    return SearchData(scenario, design, columns, design.sample, test, known, model_cut_off(scenario, design))
+
+
+def require_searchable(binary: bool, *targets: Floats) -> None:
+    if not binary:
+        raise InputError("[search] compares models by their AUC, so the target needs two labels.")
+    for target in targets:
+        if min(np.sum(target == 1), np.sum(target < 1)) < _LEAST_OF_A_LABEL:
+            raise InputError(
+                f"[search] needs {_LEAST_OF_A_LABEL} rows of each label of the target, in the test rows too."
+            )
+
+
+def review_search_data(rows: Reviewed, scenario: Scenario, floor: int) -> SearchData:
+    """A review's data. Its refits are logistic scorecards, since the reviewed model is not at hand."""
+    assert rows.target is not None and scenario.search is not None
+    require_searchable(rows.binary, rows.target)
+    without_parts = replace(rows, features={}, contributions={})  # which take long, and are not read here
+    examined, known = reviewed_score(without_parts, scenario.parity), ~np.isnan(rows.target)
+    if examined.cut_off is None:
+        raise InputError("[search] compares approvals, so it needs parity.cut_off or parity.approval_rate.")
+    target = np.nan_to_num(rows.target)
+    high = scenario.parity.favourable == "high"
+    saved = scenario.model_copy(
+        update={
+            "data": scenario.data.model_copy(update={"on_missing": "level"}),
+            "model": ModelSettings(kind="logistic", ridge=scenario.model.ridge or _REVIEW_RIDGE),
+            "audit": scenario.audit.model_copy(update={"recode": {}}),
+            "parity": scenario.parity.model_copy(
+                update={"cut_off": None, "favourable": "high" if high != bool(examined.falls) else "low"}
+            ),
+        }
+    )
+    positions, outcome = np.arange(len(target)), Numbers(scenario.data.target, target)
+    given = pd.DataFrame(index=positions)
+    sample = Sample(
+        positions,
+        rows.ranks,
+        target,
+        rows.features,
+        {},
+        outcome,
+        rows.weights,
+        given,
+        rows.date_formats,
+        rows.challengers,
+    )
+    sample, _ = with_rare_joined(sample, floor)
+    if scenario.search.methods and not sample.features:
+        raise InputError("search.methods needs columns to refit. Name data.features, or set `methods = []`.")
+    design = DesignMatrix(sample, saved) if scenario.search.methods else None
+    return SearchData(
+        saved, design, design.features if design else (), sample, None, known, examined.cut_off, rows.score, high
+    )
+
+
+# One candidate beside the current model, on the same rows and at the same approval rate.
+#
+# A score here is a *merit*: higher is better for the applicant.
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The true outcomes of the measured rows. A row whose outcome is not known is neither deserving nor undeserving."""
+
+    weights: Floats
+    deserving: Bools
+    undeserving: Bools
+
+    def auc(self, merit: Floats) -> tuple[float, Floats]:
+        """The AUC, and each row's influence on it, after DeLong. The differences of those give a paired error."""
+        good, bad = (self.weights * each / (self.weights @ each) for each in (self.deserving, self.undeserving))
+        _, place = np.unique(merit, return_inverse=True)
+        good_at, bad_at = np.bincount(place, good), np.bincount(place, bad)
+        beats, beaten_by = np.cumsum(bad_at) - bad_at / 2, 1 - np.cumsum(good_at) + good_at / 2
+        auc = auc_of_counts(good_at, bad_at)
+        return auc, good * (beats[place] - auc) + bad * (beaten_by[place] - auc)
+
+    def accuracy(self, approved: Bools) -> float:
+        right = np.where(approved, self.deserving, self.undeserving)
+        return float(self.weights @ right / (self.weights @ (self.deserving | self.undeserving)))
+
+
+def current_terms(weights: Floats, current: Bools) -> dict[str, Floats]:
+    """The values whose sums by group describe the current model's approvals."""
+    squares = weights**2
+    terms = {"rows": np.ones(len(weights)), "weight": weights, "weight squared": squares}
+    return terms | {"approved": weights * current, "approved squared": squares * current}
+
+
+def candidate_terms(weights: Floats, current: Bools, approved: Bools) -> dict[str, Floats]:
+    """The values whose sums by group describe a candidate's approvals, and how they go with the current model's."""
+    squares = weights**2
+    terms = {"approved": weights * approved, "approved squared": squares * approved}
+    return terms | {"both squared": squares * (current & approved)}
+
+
+# The rows on which a search fits its candidates, so that every measured row is out of sample.
+
+_FOLDS = 3
+
+
+class Folds:
+    """The division of a search's rows into those that each fit learns from and those that it scores.
+
+    With test rows there is one fold. Otherwise each training row is scored by a fit on the other folds.
+    """
+
+    def __init__(self, data: SearchData) -> None:
+        self.data = data
+        self.sign = 1.0 if data.scenario.parity.favourable == "high" else -1.0  # of a refit's score, as a merit
+        self.sample = data.test or data.training  # the rows that are measured
+        self.whole = data.known  # the training rows of a fit that can be deployed
+        self._fold = np.zeros(self.sample.rows, np.int64)
+        self.fitted: list[Bools] = [self.whole]  # the training rows of each fold's fit
+        if not data.test:
+            self._fold = lots(data.training, [data.scenario.parity.seed, 1]) % _FOLDS
+            self.fitted = [self.whole & (self._fold != fold) for fold in range(_FOLDS)]
+
+    @property
+    def outside(self) -> list[Bools]:
+        """The measured rows outside each fold, whether or not they have an outcome."""
+        return [self._fold != fold for fold in range(len(self.fitted))]
+
+    def out_of_sample(self, scores_by_fold: Sequence[Floats]) -> Floats:
+        """Each measured row's score from the fold that did not fit it."""
+        return np.asarray(np.choose(self._fold, scores_by_fold))
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        known = np.ones(self.sample.rows, bool) if self.data.test else self.whole
+        favoured = (self.sample.target == 1) == (self.sign > 0)
+        return Outcomes(weights_of(self.sample), known & favoured, known & ~favoured)
+
+    def cut_off(self, score: Floats, rate: float, *, high: bool = True) -> float:
+        """The cut-off at which a score of the measured rows approves that share of them."""
+        return dividing(score, self.outcomes.weights, 1 - rate if high else rate)
+
+
+def weights_of(sample: Sample) -> Floats:
+    return np.ones(sample.rows) if sample.weights is None else sample.weights
+
+
+# What a way of making candidates must give. A *merit* is a score that is higher where it favours the applicant.
+
+
+@dataclass(frozen=True)
+class Scored:
+    merit: Floats  # of each measured row, out of sample unless the score was given
+    columns: tuple[str, ...] = ()  # that the candidate reads
+    notes: tuple[Note, ...] = ()
+    baseline: Floats | None = None  # the merit to compare it with, if that is not the current model's
+    variants: int = 1  # how many the trainer has
+    failure: str | None = None  # why it could not be trained, in which case the merit means nothing
+
+
+@dataclass(frozen=True)
+class Deployable:
+    saved: bytes | None = None  # a JSON file
+    moved: dict[str, tuple[float, float]] = field(default_factory=dict)  # the coefficients that changed most
+
+
+class Method(ABC):
+    def __init__(self, folds: Folds) -> None:
+        self._folds = folds
+
+    @abstractmethod
+    def scored(self, candidate: Candidate, rate: float) -> Scored:
+        """`rate` is the share of the rows that every model approves."""
+
+    def deployable(self, candidate: Candidate, rate: float) -> Deployable:
+        """The candidate, fitted on all training rows."""
+        return Deployable()
+
+
+class Challengers(Method):
+    """Scores that exist already. Which way each points is read from the target."""
+
+    def scored(self, candidate: Candidate, rate: float) -> Scored:
+        folds, name = self._folds, candidate.score
+        if name not in folds.sample.challengers:
+            raise PeerError("Comp asked for a score that it had not announced.")
+        score = folds.sample.challengers[name]
+        high = folds.outcomes.auc(score)[0] >= 0.5
+        note = Note(code=Code.HIGH_IS_FAVOURABLE if high else Code.LOW_IS_FAVOURABLE, column=name)
+        notes = () if high == (folds.sign > 0) else (note,)
+        return Scored(score if high else -score, notes=notes)

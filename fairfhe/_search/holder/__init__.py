@@ -1,1 +1,0 @@
-"""The holder's side of a search: it fits and scores the candidates."""

@@ -1,1 +1,0 @@
-"""Comp's keys, its link to ML, and its display of progress."""

@@ -1,1 +1,0 @@
-"""An audit's fits on split data."""

@@ -1,1 +1,0 @@
-"""What protects ML's rows from Comp."""

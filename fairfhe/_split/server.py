@@ -1,0 +1,252 @@
+"""ML's side of every job on split data: it holds the scores, and multiplies Comp's ciphertexts by its plain vectors."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from .._ckks.backend import open_backend
+from .._ckks.cipher import Engine
+from .._errors import InputError, PeerError, described
+from .._holder import Holder, Holding, filtered
+from .._notes import Code, Note, Refusal
+from .._protocol import messages as m
+from .._protocol.ml_policy import Limits
+from .._protocol.questions import CountsQuestion, ScoreQuestion, TermsQuestion
+from .._protocol.randomised_copy import ServedCopy
+from .._protocol.responder import KEY_NAMES, MlHalf
+from .._rows.reviewed import contribution_names
+from .._rows.sample import feature_names
+from .._rows.selection import release_cells
+from .._scenario.settings import Scenario
+from .._stats.noise import LaplaceNoise
+from .._tables.columns import match_key, setting_for
+from .._tables.files import read_table
+from .._tables.table import Table
+from .._trainer import require_trainer
+from .._types import JobKind
+from ..learn import EncryptedTable
+from .matching import NamedFile, library, name_rows, named_file
+from .packing import Placement
+from .plain_fits import PlainModels
+from .regression_ml import RegressionServer, answer_sandwich
+from .regression_rows import SandwichShare
+from .sums_ml import SumServer, count_sums
+
+# What Comp may read of ML's file, and may hear of it.
+
+
+def named_columns(scenario: Scenario) -> list[str]:
+    """The columns of ML's file that the settings name, in Comp's own words."""
+    assert scenario.split is not None
+    data, split = scenario.data, scenario.split
+    names = [split.key, data.target, scenario.review.score if scenario.review else "", *(data.features or [])]
+    names += [
+        *split.scores,
+        *scenario.challengers,
+        *scenario.parity.held_equal,
+        *scenario.parity.explain,
+        data.weights or "",
+    ]
+    names += [scenario.parity.cluster or "", *(scenario.pricing.columns if scenario.pricing else [])]
+    names += scenario.segment_columns
+    names += [*data.only, *data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *data.merge]
+    return [name for name in dict.fromkeys([*names, *scenario.audit.recode]) if name]
+
+
+def columns_read(table: Table, scenario: Scenario, job: JobKind) -> list[str]:
+    """The named columns, and those that the job reads by prefix or by default."""
+    names = named_columns(scenario)
+    if job == "review":
+        names += contribution_names(table, scenario)
+    if job != "score test":
+        names += feature_names(table, scenario)
+    return list(dict.fromkeys(names))
+
+
+def within_policy(table: Table, named: Sequence[str], limits: Limits | None) -> Table:
+    """From here on, a column that the policy leaves out does not exist. Comp cannot tell it from one that never did."""
+    allowed = table.keeping(limits.columns) if limits and limits.columns else table
+    for name in named:
+        try:
+            allowed.require(name)
+        except InputError as error:
+            detail = "The policy leaves it out." if name in table else str(error)
+            raise Refusal(Code.NO_COLUMN, column=name, detail=detail) from error
+    return allowed
+
+
+def reason_for_comp(error: Exception, named: Sequence[str]) -> Note | str:
+    """What Comp hears of an error. Only a fault in the protocol is put in words, since it concerns no file."""
+    if isinstance(error, Refusal):
+        return error.note
+    if isinstance(error, PeerError):
+        return str(error)
+    if not isinstance(error, InputError):
+        return Note(code=Code.FAILED)
+    column = setting_for(error.column, {name: name for name in named})
+    return Note(code=Code.UNSUITED_COLUMN, column=column) if column else Note(code=Code.UNSUITED)
+
+
+def notes_for_comp(notes: Iterable[Note | str]) -> tuple[list[Note], list[str]]:
+    """The notes that Comp gets, and the plain text that stays at ML."""
+    notes = list(dict.fromkeys(notes))
+    shared, kept = [each for each in notes if isinstance(each, Note)], [each for each in notes if isinstance(each, str)]
+    return [*shared, *([Note(code=Code.KEPT_AT_ML, count=len(kept))] if kept else [])], kept
+
+
+# What a randomised column may be used for. Its noise is allowed for in one role only, and would bias any other.
+
+
+def table_for(served: ServedCopy, scenario: Scenario, kind: str) -> Table:
+    """The public columns and the reviewed one. No other protected column is there to become a default feature."""
+    review = scenario.review if kind == "review" else None
+    other_roles = named_columns(scenario.model_copy(update={"review": None}) if review else scenario)
+    if review and review.contributions:
+        prefix = review.contributions.casefold()
+        starting = [name for name in served.noise if name.casefold().startswith(prefix)]
+        other_roles += [name for name in starting if match_key(name) != match_key(review.score)]
+    for name in other_roles:
+        if setting_for(name, served.noise):
+            raise Refusal(Code.RANDOMISED_ROLE, column=name)
+    if review and (noise := setting_for(review.score, served.noise)):
+        if scenario.search:
+            raise Refusal(Code.RANDOMISED_SEARCH, column=review.score)
+        if review.approved and isinstance(noise, LaplaceNoise):
+            raise Refusal(Code.RANDOMISED_NUMBER, column=review.score)
+    unused = {match_key(name) for name in served.noise} - {match_key(review.score) if review else ""}
+    table = served.table.keeping(name for name in served.table.names if match_key(name) not in unused)
+    table.notes = []  # the served table outlives this request
+    return table
+
+
+_MOST_HELD = 640 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
+_MOST_NOTES = 1000
+
+
+class SplitMl(MlHalf):
+    _named: Sequence[str] = ()  # the columns that Comp's settings name
+    _models: PlainModels | None = None  # for an audit
+
+    def receive_table(self) -> EncryptedTable | None:
+        inquiry = self.link.receive(m.Inquiry)
+        self._scenario = Scenario.model_validate_json(inquiry.scenario)
+        self._named = named_columns(self._scenario)
+        self.guard.begin(inquiry.scenario, self._named)
+        self.crew = self.crew.for_plain_rows()
+        self._describe(self._hold_rows(inquiry))
+        pa.default_memory_pool().release_unused()  # the file as it was read
+        self.crew.assemble()
+        self.crew.open(SandwichShare, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
+        engine = Engine(open_backend(self.parameters))
+        self._sums = SumServer(self.link, self.crew, engine)
+        self._regressions = RegressionServer(self)
+        for name in KEY_NAMES:
+            self.crew.everyone(SandwichShare.load_key, name, list(self.key_pieces(name)))
+        engine.backend.load_key("public", self.key_pieces("public"))
+        if self.job.kind == "review" and not self._scenario.further_scores:
+            self._holder.work_ahead(ScoreQuestion())  # while Comp encrypts its columns
+        if self._models is None:
+            return None
+        design = self._models.design
+        return EncryptedTable(design.names(range(len(design.terms))), design.rows, self._scenario.model.kind, None)
+
+    def _hold_rows(self, inquiry: m.Inquiry) -> list[NamedFile]:
+        """Reads ML's files, and holds the request to the policy before it describes any row."""
+        policy, scenario, guard = self.policy, self._scenario, self.guard
+        assert scenario.split is not None
+        if policy.data is None:
+            raise Refusal(Code.NO_FILE)
+        if inquiry.tests and (policy.served or policy.test_data is None):
+            raise Refusal(Code.COPY_HAS_NO_TESTS if policy.served else Code.NO_TEST_FILE)
+        require_trainer(scenario, given=policy.trainer is not None)
+        if scenario.split.match == "private":
+            library()
+        files = [named_file(self._allowed(policy.data, self._named), scenario)]
+        guard.reads(columns_read(files[0].table, scenario, self.job.kind))
+        if inquiry.tests and policy.test_data:
+            files.append(named_file(self._allowed(policy.test_data, [scenario.split.key]), scenario))
+        pa.default_memory_pool().release_unused()  # the cells in the file's own order
+        selections = [filtered(file.table, scenario, file.ranks, testing=file is not files[0]) for file in files]
+        for selection in selections:  # or the next refusals could tell of a few chosen rows
+            guard.require_rows(int(selection.passing.sum()), testing=selection is not selections[0])
+        floor = max(guard.floor, scenario.report.min_cell)
+        scenario = scenario.model_copy(update={"report": scenario.report.model_copy(update={"min_cell": floor})})
+        holding = Holding(floor, encrypted=True, noise=policy.served.noise if policy.served else {})
+        self._holder = Holder(self.job.kind, selections, scenario, holding, policy.trainer)
+        if self.job.kind == "audit":
+            rows = self._holder.audit_rows
+            rows.models = self._models = PlainModels(rows.sample, scenario)
+            guard.require_rows(int(rows.examined.sum()), testing=True)
+        for file, selection in zip(files, selections, strict=True):
+            guard.admit(file.table.digest, selection.passing, int(selection.used.sum()), testing=file is not files[0])
+        return files
+
+    def _allowed(self, path: Path, named: Sequence[str]) -> Table:
+        served = self.policy.served
+        if served:
+            whole = table_for(served, self._scenario, self.job.kind)
+        elif path in self.policy.read_ahead:
+            whole = self.policy.read_ahead.pop(path)
+        else:
+            whole = read_table(path)
+        return within_policy(whole, named, self.policy.limits)
+
+    def _describe(self, files: Sequence[NamedFile]) -> None:
+        assert self._scenario.split is not None
+        rows, served = self._holder.rows, self.policy.served
+        notes = [note for file in files for note in file.table.notes]
+        shared, kept = notes_for_comp([*notes, *(self._models.design.notes if self._models else ())])
+        for note in kept:
+            self.policy.tell(f"ML's own note: {note}")
+        for file in files:
+            name_rows(self.link, file.ids, private=self._scenario.split.match == "private")
+            release_cells(file.table, self._scenario)
+        description = m.Matched(
+            rows=tuple(file.read for file in files),
+            digests=tuple(file.table.digest for file in files),
+            floor=rows.holding.floor,
+            features=len(rows.features),
+            noise=rows.noise,
+            notes=tuple(shared[:_MOST_NOTES]),
+            own=self._models.described() if self._models else None,
+            policy=self.guard.terms,
+            epsilon=served.epsilon if served else None,
+            protected_columns=tuple(served.noise) if served else (),
+        )
+        self.link.send(description)
+
+    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
+        rows = self._holder.rows
+        if isinstance(request, m.SensitiveColumn):
+            self._sums.keep(request)
+        elif isinstance(request, m.Ask):
+            self._ask(request)
+        elif isinstance(request, m.FitBase) and request.approvals_of:
+            vectors, placement = self._holder.vectors_of(request.approvals_of), Placement(rows.examined)
+            self._regressions.fit_approvals(vectors.approval_likelihood(), vectors.controls.absorbed, placement)
+        elif isinstance(request, m.FitBase) and self._models:
+            likelihood, fit = self._models.likelihood(columns), self._models.logistic_fit(columns)
+            self._regressions.fit_base(likelihood, fit, Placement(rows.training))
+        elif isinstance(request, m.DeepKeys | m.Regression | m.Shift):
+            self._regressions.answer(request)
+        elif isinstance(request, m.Sandwich):
+            vectors = self._holder.vectors_of(request.score)
+            answer_sandwich(self._regressions, request, vectors, Placement(rows.examined))
+        else:
+            super().answer(request, columns)
+
+    def _ask(self, request: m.Ask) -> None:
+        question = request.question
+        if isinstance(question, TermsQuestion) and self._models:
+            answer = self._models.term_vectors()
+        else:
+            answer = self._holder.answer(question)
+        self.guard.count(count_sums(answer, request.columns), figures=not isinstance(question, CountsQuestion))
+        self._sums.send(answer, Placement(self._holder.rows_for(question)), request.columns)
+
+    def reason_for_comp(self, error: Exception) -> Note | str:
+        reason = reason_for_comp(error, self._named)
+        if described(error) != str(reason):
+            self.policy.tell(f"ML's own detail: {described(error)}")
+        return reason

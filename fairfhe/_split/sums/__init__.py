@@ -1,1 +1,0 @@
-"""Sums of ML's plain vectors times Comp's encrypted columns."""

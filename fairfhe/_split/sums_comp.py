@@ -1,0 +1,151 @@
+"""Comp's encrypted columns in ML's hands, and its check of the sums that come back."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from .._errors import AuditError, InputError, PeerError, RunStatus
+from .._limits import MAX_TERMS
+from .._protocol import messages as m
+from .._protocol.link import pieces
+from .._protocol.questions import Question, VectorShape
+from .._protocol.session import Session
+from .._protocol.source import CompColumns, Reply, Summed, Sums
+from .._protocol.vectors import ColumnSet
+from .._types import Floats
+from .packing import bucket, by_sets, for_sums, in_blocks, rotation_steps
+
+# Comp's check on split data: a secret mix of columns, which every sum that ML returns must obey.
+
+
+class Mismatch(AuditError):
+    """Sums that do not obey the mix."""
+
+
+def secret_mix(count: int) -> Floats:
+    """Never seeded: an ML that knew it could alter two sums to match. Its sizes add up to 1."""
+    rng = np.random.default_rng()
+    mix = rng.uniform(0.5, 1.5, count) * rng.choice([-1, 1], count)
+    return np.asarray(mix / np.abs(mix).sum())
+
+
+def mismatch(expected: Floats, found: Floats, most: float) -> float:
+    """The largest, which measures the noise of a sum. Raises Mismatch beyond `most`."""
+    largest = float(np.abs(expected - found).max(initial=0))
+    if not largest <= most:
+        raise Mismatch(
+            "ML's result failed Comp's check: its sums do not agree with each other. Either ML left the protocol, "
+            "or a value passed a ciphertext's range.",
+            RunStatus.CHECK_FAILED,
+        )
+    return largest
+
+
+# Comp's encrypted columns in ML's hands, and the sums that come back.
+
+_MOST_MISMATCH = 1e-9  # of a total, which is at most 1
+_MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
+
+
+class _Uploaded:
+    """One set of Comp's columns, as ML holds them.
+
+    Zeros fill them up to their bucket. The last is a secret mix of the others, which checks every sum.
+    """
+
+    def __init__(self, first: int, columns: CompColumns) -> None:
+        self.rows, self.count = columns.matrix.shape
+        self.numbers = tuple(range(first, first + encrypted_columns([columns])))
+        self.lengths, self.mix = np.sqrt((columns.matrix**2).sum(axis=0)), secret_mix(len(self.numbers) - 1)
+
+    def combinations(self) -> Floats:
+        """For each column that is encrypted, the multiple of each of Comp's in it. Those come to length 1."""
+        units = np.eye(len(self.mix), self.count) / np.where(self.lengths > 0, self.lengths, 1)
+        return np.vstack([units, self.mix @ units])
+
+
+class Exchange:
+    """Puts questions to ML. It sends the keys before the first, and each set of columns when one first needs it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._uploaded: dict[CompColumns, _Uploaded] = {}
+        self._has_sent_keys = False
+        self.noise = 0.0  # the check's largest mismatch so far
+
+    def require_room(self, sets: Iterable[CompColumns]) -> None:
+        if (needed := encrypted_columns([*self._uploaded, *sets])) > MAX_TERMS:
+            raise InputError(
+                f"The sensitive levels need {needed} encrypted columns, and the limit is {MAX_TERMS}. "
+                "Join levels with data.merge."
+            )
+
+    def ask(self, question: Question, columns: Mapping[ColumnSet, CompColumns]) -> Reply:
+        session = self._session
+        self._upload(list(columns.values()))
+        uploaded = {name: self._uploaded[each] for name, each in columns.items()}
+        session.link.send(m.Ask(question=question, columns={name: each.numbers for name, each in uploaded.items()}))
+        answered = session.link.receive(m.Answered)
+        session.progress.expect(sum(shape.count for shape in answered.shapes))
+        summed: dict[ColumnSet, list[Summed]] = {name: [] for name in columns}
+        for met, shapes in by_sets(answered.shapes, columns).items():
+            for name, each in zip(met, self._receive_sums(shapes, [uploaded[name] for name in met]), strict=True):
+                summed[name] += each
+        return Reply(answered.facts, {name: Sums(each) for name, each in summed.items()})
+
+    def _upload(self, sets: Sequence[CompColumns]) -> None:
+        """Encrypts each column of the sets that ML lacks, at unit length, and leaves it with ML."""
+        session, new = self._session, [columns for columns in dict.fromkeys(sets) if columns not in self._uploaded]
+        self.require_room(new)
+        with session.timing("upload"):
+            if not self._has_sent_keys:
+                session.send_keys(rotation_steps(session.parameters))
+                session.send_key("public", session.keys.public_key())
+                self._has_sent_keys = True
+                session.progress.step("Encrypting the groups")
+            session.progress.expect(encrypted_columns(new))
+            for columns in new:
+                uploaded = _Uploaded(encrypted_columns(self._uploaded), columns)
+                for number, combination in zip(uploaded.numbers, uploaded.combinations(), strict=True):
+                    self._send_column(number, columns.matrix @ combination)
+                    session.progress.advance()
+                self._uploaded[columns] = uploaded
+            session.finish_upload()
+
+    def _send_column(self, number: int, column: Floats) -> None:
+        session, slots = self._session, self._session.parameters.slots
+        for piece in pieces(map(session.keys.encrypt, in_blocks(column, slots, slots))):
+            session.link.send(m.SensitiveColumn(column=number, rows=len(column), parts=piece))
+            session.await_room()
+
+    def _receive_sums(self, shapes: Sequence[VectorShape], sets: Sequence[_Uploaded]) -> Iterator[list[Summed]]:
+        """WᵀC for each set of columns C, and the vectors W of these shapes."""
+        session, ends = self._session, np.cumsum([len(each.numbers) for each in sets])
+        *starts, count = np.cumsum([shape.count for shape in shapes]).tolist()
+        packing = for_sums(session.parameters, sets[0].rows, count)
+        lengths = session.link.receive(m.Lengths).values
+        if len(lengths) != count:
+            raise PeerError("ML sent the wrong number of sums.")
+        unit = np.zeros((count, ends[-1]))
+        for bundle in packing.bundles(count):
+            for column, part in enumerate(session.link.receive_parts(m.Sums, int(ends[-1]))):
+                unit[bundle, column] = packing.unpack(session.keys.decrypt_complex(part), len(bundle))
+            for _ in bundle:
+                session.progress.advance()
+        for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
+            self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
+            units = np.outer(lengths, columns.lengths)
+            sums, noise = _in_own_units(own[:, : columns.count], units), _MOST_NOISE * units
+            yield list(map(Summed, shapes, np.split(sums, starts), np.split(noise, starts)))
+
+
+def _in_own_units(totals: Floats, units: Floats) -> Floats:
+    """A sum that is within its noise of a whole number is that number, so that counts stay exact in any table."""
+    sums = totals * units
+    whole = np.rint(sums)
+    return np.asarray(np.where(np.abs(sums - whole) <= _MOST_NOISE * units, whole + 0.0, sums))
+
+
+def encrypted_columns(sets: Iterable[CompColumns]) -> int:
+    """The columns of the distinct sets, each with its check and filled up to its bucket."""
+    return sum(bucket(columns.width + 1) for columns in set(sets))

@@ -1,0 +1,236 @@
+"""ML's plain vectors times Comp's encrypted columns, summed over the workers and sent to Comp."""
+
+import math
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from itertools import chain, pairwise
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._ckks.backend import Parameters
+from .._ckks.cipher import Cipher, Engine, stack
+from .._ckks.workers import Crew, WorkerShare
+from .._errors import PeerError
+from .._limits import MAX_TERMS
+from .._protocol import messages as m
+from .._protocol.link import Link
+from .._protocol.questions import Answer, Vectors
+from .._protocol.vectors import ColumnSet
+from .._stats.blocks import LazyMatrix, Matrix, column_lengths, dense, row_blocks
+from .._types import Floats
+from .packing import Packing, Placement, blocks_in_run, by_sets, for_sums
+from .totals import ColumnShare, Piece
+
+# A result is a fixed function of ML's numbers and of randomness that Comp knows. So ML adds randomness of its own.
+
+# Standard deviations in a slot, by ring. Comp's mean over a total's copies leaves 1e-11 of a cosine, and 2e-10 of an
+# entry of a Hessian. Much more would refuse fits with nearly collinear terms.
+_FLOOD = {8192: 1.6e-10, 16384: 1.2e-6}
+
+
+def flood_bits(parameters: Parameters) -> int:
+    """The size of that noise in a coefficient of the polynomial."""
+    return round(math.log2(_FLOOD[parameters.ring] / parameters.slots**0.5) + parameters.prime_bits[1])
+
+
+def concealed(totals: Cipher) -> list[bytes]:
+    """Each part plus a fresh public-key encryption of noise, which re-randomises and floods it at once."""
+    engine, parameters = totals.engine, totals.engine.parameters
+    fresh = []
+    for _ in totals:
+        uniform = (np.frombuffer(os.urandom(8 * parameters.slots), np.uint32) + 0.5) / 2**32
+        noise = _FLOOD[parameters.ring] * ndtri(uniform).view(np.complex128)
+        fresh.append(engine.backend.encrypt_publicly(noise, totals.level))
+    return (totals + Cipher(engine, fresh, totals.level)).dump()
+
+
+# Rows in blocks, each of which belongs to one worker.
+
+S = TypeVar("S", bound=WorkerShare)
+P = ParamSpec("P")
+Finishing = Sequence["Future[list[bytes]]"]  # each worker's part of some sums
+
+_CALLS_AHEAD = 4  # for each worker; it bounds the rows in transit
+
+
+class Blocks:
+    def __init__(self, crew: Crew, engine: Engine, rows: int, size: int) -> None:
+        self._crew, self._engine, self._size = crew, engine, size
+        self.numbers = range(-(-rows // size))
+        self._workers = range(min(crew.size, len(self.numbers)))
+        self._open: deque[Future[None]] = deque()
+
+    def rows_of(self, block: int) -> slice:
+        return slice(block * self._size, (block + 1) * self._size)
+
+    def call(
+        self, method: Callable[Concatenate[S, int, P], None], block: int, /, *arguments: P.args, **named: P.kwargs
+    ) -> None:
+        """Calls the method on the worker that has the block."""
+        self._track(self._crew.submit(block % self._crew.size, method, block, *arguments, **named))
+
+    def begin(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **named: P.kwargs) -> None:
+        """Calls the method on every worker that has a block."""
+        for worker in self._workers:
+            self._track(self._crew.submit(worker, method, *arguments, **named))
+
+    def finish(self, method: Callable[[S], list[bytes]]) -> Finishing:
+        return [self._crew.submit(worker, method) for worker in self._workers]
+
+    def added(self, finishing: Finishing) -> Cipher:
+        """The sums over all workers' blocks."""
+        dumps = [self._crew.result(call) for call in finishing]
+        for call in self._open:
+            if call.done():  # as are all that came before. One that failed would leave rows out in silence
+                call.result()
+        first, *rest = map(self._engine.load, dumps)
+        return sum(rest, first)
+
+    def folded(
+        self, finishing: Finishing, fold: Callable[[S, bytes, int], list[bytes]], periods: Sequence[int]
+    ) -> Cipher:
+        """The same for sums that are still in parts. They are added first, so that each is folded only once."""
+        parts = zip(self.added(finishing).dump(), periods, strict=True)
+        folding = [self._crew.submit(turn % len(self._workers), fold, *each) for turn, each in enumerate(parts)]
+        return stack([self.added([call]) for call in folding])
+
+    def _track(self, call: "Future[None]") -> None:
+        self._open.append(call)
+        if len(self._open) > _CALLS_AHEAD * len(self._workers):
+            self._crew.result(self._open.popleft())
+
+
+# ML's plain vectors times Comp's encrypted columns, summed over the crew and sent to Comp.
+
+_VECTORS_AT_ONCE = 128
+_RUNNING_SUMS = 320  # ciphertexts that a worker adds to in one pass over its rows
+
+
+class _SideBySide:
+    """Several sets of vectors as one matrix, which is read a piece at a time."""
+
+    def __init__(self, sets: Sequence[Vectors]) -> None:
+        self._matrices = [each.matrix for each in sets]
+        self._starts = np.cumsum([0, *(matrix.shape[1] for matrix in self._matrices)]).tolist()
+        self.count = self._starts[-1]
+
+    def pieces(self, rows: slice, vectors: range) -> Iterator[Piece]:
+        for matrix, (start, end) in zip(self._matrices, pairwise(self._starts), strict=True):
+            if start < vectors.stop and vectors.start < end:
+                own = slice(max(0, vectors.start - start), min(end, vectors.stop) - start)
+                yield matrix.piece(rows, own) if isinstance(matrix, LazyMatrix) else dense(matrix[rows, own])
+
+    def lengths(self) -> Floats:
+        return np.concatenate([_lengths(matrix) for matrix in self._matrices])
+
+
+class _Pass(NamedTuple):
+    """One pass over the rows, whose totals the workers are still adding up."""
+
+    blocks: Blocks
+    finishing: Finishing
+    periods: Sequence[int]  # of its bundles
+    columns: int  # each bundle has a total for each
+
+
+class SumServer:
+    def __init__(self, link: Link, crew: Crew, engine: Engine) -> None:
+        self._link, self._crew, self._engine = link, crew, engine
+        self._parameters = engine.parameters
+        self._arrived: Counter[int] = Counter()  # the blocks of each column
+        self._rows: dict[int, int] = {}  # of each column
+        self._by_rows: dict[int, Blocks] = {}  # a test file has rows of its own
+
+    def _runs(self, rows: int) -> Blocks:
+        """The rows in runs of blocks, each of which belongs to one worker."""
+        if rows not in self._by_rows:
+            size = blocks_in_run(self._parameters, rows) * self._parameters.slots
+            self._by_rows[rows] = Blocks(self._crew, self._engine, rows, size)
+        return self._by_rows[rows]
+
+    def keep(self, request: m.SensitiveColumn) -> None:
+        column, first = request.column, self._arrived[request.column]
+        if self._rows.setdefault(column, request.rows) != request.rows:
+            raise PeerError("Comp changed the length of a column.")
+        self._arrived[column] += len(request.parts)
+        if (self._arrived[column] - 1) * self._parameters.slots >= request.rows:
+            raise PeerError("Comp sent more rows than were matched.")
+        runs, length = self._runs(request.rows), blocks_in_run(self._parameters, request.rows)
+        for block, part in enumerate(request.parts, first):
+            run, place = divmod(block, length)
+            runs.call(ColumnShare.keep_column, run, place, column, part)
+        self._link.send(m.Ready())
+
+    def send(self, answer: Answer, placement: Placement, columns: Mapping[ColumnSet, Sequence[int]]) -> None:
+        """The one way out for every answer: its facts, and then the sums of the vectors that Comp has columns for."""
+        numbers = list(chain(*columns.values()))
+        if len(numbers) > MAX_TERMS + 1 or any(self._rows.get(number) != placement.rows for number in numbers):
+            raise PeerError("Comp named columns that it has not sent for these rows.")
+        by_shape = {each.shape: each for each in answer.vectors}
+        groups = by_sets(list(by_shape), columns)
+        self._link.send(m.Answered(facts=answer.facts, shapes=tuple(chain(*groups.values()))))
+        products = (
+            (_SideBySide([by_shape[shape] for shape in shapes]), [number for each in met for number in columns[each]])
+            for met, shapes in groups.items()
+        )
+        self._send_sums(products, placement)
+
+    def _send_sums(self, products: Iterable[tuple[_SideBySide, Sequence[int]]], placement: Placement) -> None:
+        """Sends the vectors' lengths, and their sums at length 1, which keeps a total within the modulus."""
+        due: deque[m.Lengths | _Pass] = deque()  # the workers stay a little ahead of the link
+        for vectors, columns in products:
+            runs, lengths = self._runs(placement.rows), vectors.lengths()
+            packing = for_sums(self._parameters, placement.rows, vectors.count)
+            due.append(m.Lengths(values=tuple(lengths.tolist())))
+            divisors = np.where(lengths > 0, lengths, 1)
+            for some in _passes(packing, vectors.count, len(columns)):
+                runs.begin(ColumnShare.begin_totals, packing, divisors[some], columns)
+                for run in runs.numbers:
+                    named = runs.rows_of(run)
+                    pieces = list(vectors.pieces(placement.own(named), some))
+                    runs.call(ColumnShare.add_to_totals, run, pieces, placement.used[named])
+                periods = [packing.period(len(bundle)) for bundle in packing.bundles(len(some))]
+                due.append(_Pass(runs, runs.finish(ColumnShare.finish_totals), periods, len(columns)))
+                while len(due) > 1:
+                    self._send_one(due.popleft())
+        for each in due:
+            self._send_one(each)
+
+    def _send_one(self, due: m.Lengths | _Pass) -> None:
+        if isinstance(due, m.Lengths):
+            self._link.send(due)
+            return
+        totals = due.blocks.folded(due.finishing, ColumnShare.fold, np.repeat(due.periods, due.columns).tolist())
+        for start in range(0, len(totals), due.columns):
+            self._link.send_parts(m.Sums, concealed(totals[start : start + due.columns]))
+
+
+def count_sums(answer: Answer, columns: Mapping[ColumnSet, Sequence[int]]) -> int:
+    """How many sums the answer gives Comp. The last column of a set is its check, which tells nothing new."""
+    return sum(
+        each.shape.count * (len(columns[met]) - 1)
+        for each in answer.vectors
+        for met in each.name.meets
+        if met in columns
+    )
+
+
+def _passes(packing: Packing, vectors: int, columns: int) -> list[range]:
+    """The vectors of each pass, which are whole bundles. They share the reading and rotating of Comp's columns."""
+    sums_per_bundle = columns * packing.longest_period // packing.baby_steps
+    size = 2 * packing.longest_period * max(1, _RUNNING_SUMS // sums_per_bundle)
+    return [range(start, min(vectors, start + size)) for start in range(0, vectors, size)]
+
+
+def _lengths(matrix: Matrix | LazyMatrix) -> Floats:
+    if isinstance(matrix, LazyMatrix):
+        return matrix.lengths()
+    lengths = np.zeros(matrix.shape[1])
+    for some in row_blocks(len(lengths), _VECTORS_AT_ONCE):
+        for rows in row_blocks(matrix.shape[0]):
+            lengths[some] = np.hypot(lengths[some], column_lengths(dense(matrix[rows, some])))
+    return lengths

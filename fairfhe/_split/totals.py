@@ -1,0 +1,183 @@
+"""A worker's sums over rows of ciphertexts times plain vectors. Every slot ends with a whole total, never a
+part of one.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from .._ckks.backend import Parameters, Prepared, Raw
+from .._ckks.cipher import Cipher, Engine, stack
+from .._ckks.workers import Budget, Effect, Store, WorkerShare, effect
+from .._stats.blocks import LazyMatrix, row_blocks
+from .._types import Bools, Floats, Ints
+from .packing import Packing, Placement
+
+# Sums over all rows of ciphertexts times plain vectors. Every slot ends with a whole total, never a part of one.
+#
+# The vectors are read along the diagonals of their matrix, which lets their totals share rotations.
+
+_DIAGONALS_AT_ONCE = 8  # which stay in the processor's cache while they are encoded
+
+
+class RunningSum:
+    """Products that stay unfinished until all are in. Like a Cipher, it has parts."""
+
+    def __init__(self, engine: Engine, level: int) -> None:
+        self._engine, self.level = engine, level
+        self.parts: list[Raw] = []
+
+    def add_prepared(self, ciphers: Sequence[Cipher], factors: Sequence[Prepared]) -> None:
+        """Each Cipher times its own factor."""
+        RunningSum.add_to_each([self], ciphers, [factors])
+
+    @staticmethod
+    def add_to_each(
+        sums: Sequence["RunningSum"], ciphers: Sequence[Cipher], factors: Sequence[Sequence[Prepared]]
+    ) -> None:
+        """The same for several sums of one level, each with its own factors. One call reads the Ciphers for all."""
+        first = sums[0]
+        by_part = list(zip(*(each.parts_at(first.level) for each in ciphers), strict=True))
+        terms = [list(zip(parts, own, strict=True)) for own in factors for parts in by_part]
+        so_far = [part for each in sums for part in each.parts]
+        added = iter(ciphers[0].engine.backend.add_products(so_far, terms, prepared=True))
+        for each in sums:
+            each.parts = [next(added) for _ in by_part]
+
+    def add_products(self, left: Cipher, right: Cipher) -> None:
+        pairs = zip(left.parts_at(self.level), right.parts_at(self.level), strict=True)
+        self.parts = self._engine.backend.add_products(self.parts, [[pair] for pair in pairs])
+
+    def finish(self) -> Cipher:
+        return Cipher(self._engine, list(map(self._engine.backend.finish, self.parts)), self.level - 1)
+
+
+def baby_steps(x: Cipher, packing: Packing) -> list[Cipher]:
+    steps = [x]
+    while len(steps) < packing.baby_steps:
+        steps.append(steps[-1].rotate(1))
+    return steps
+
+
+def giant_steps(sums: Sequence[Cipher], step: int, packing: Packing) -> Cipher:
+    """The sum of them all, each rotated by its place times the step."""
+    keyed = max(each for each in packing.rotation_steps if each <= step)
+    total = sums[-1]
+    for earlier in reversed(sums[:-1]):
+        for _ in range(step // keyed):
+            total = total.rotate(keyed)
+        total = total + earlier
+    return total
+
+
+def over_periods(x: Cipher, period: int, packing: Packing) -> Cipher:
+    """Adds up the slots that lie whole periods apart."""
+    for end in (*packing.rotation_steps, packing.slots):
+        if end > period:
+            x = giant_steps([x] * (end // period), period, packing)
+            period = end
+    return x
+
+
+def diagonals(vectors: Floats, engine: Engine, packing: Packing) -> list[Prepared]:
+    """The diagonals of one block of one bundle. `vectors` has a row for each slot that is in use."""
+    rows, count = vectors.shape
+    period = packing.period(count)
+    padded = np.empty((packing.slots, 2 * period))
+    padded[:rows, :count] = vectors
+    padded[rows:] = padded[:, count:] = 0
+    paired = padded.view(np.complex128).ravel()
+    places, prepared = _diagonal_places(packing, period), []
+    for some in row_blocks(period, _DIAGONALS_AT_ONCE):
+        prepared += engine.backend.prepare_each(paired.take(places[some], mode="clip"), 1)  # skips a check
+    return prepared
+
+
+@cache
+def _diagonal_places(packing: Packing, period: int) -> Ints:
+    """Where each slot of each diagonal lies, in a block that has a row for each slot and two vectors to an entry."""
+    slots, (giants, babies) = np.arange(packing.slots), np.divmod(np.arange(period)[:, None], packing.baby_steps)
+    rows = (slots + babies) % packing.slots  # a rotation wraps around
+    return np.asarray(rows * period + (slots - giants * packing.baby_steps) % period)
+
+
+class Totals:
+    """The running totals of one bundle of vectors with each part of a Cipher, which is at the first level."""
+
+    def __init__(self, count: int, engine: Engine, packing: Packing) -> None:
+        self._packing, self._period = packing, packing.period(count)
+        self.sums = [RunningSum(engine, 1) for _ in range(0, self._period, packing.baby_steps)]
+
+    def add(self, steps: Sequence[Cipher], block_diagonals: Sequence[Prepared]) -> None:
+        """Adds one more block, given as its baby steps."""
+        add_together([self], [steps], [[block_diagonals]])
+
+    def unfolded(self) -> Cipher:
+        """Each slot has part of a total, so it must not leave ML yet."""
+        return giant_steps([each.finish() for each in self.sums], self._packing.baby_steps, self._packing)
+
+
+def add_together(
+    bundles: Sequence[Totals], blocks: Sequence[Sequence[Cipher]], by_bundle: Sequence[Sequence[Sequence[Prepared]]]
+) -> None:
+    """Adds several blocks, each given as its baby steps, to several bundles. `by_bundle` has each block's diagonals."""
+    sums, factors, steps = [], [], len(blocks[0])
+    for totals, by_block in zip(bundles, by_bundle, strict=True):
+        for giant, total in enumerate(totals.sums):
+            sums.append(total)
+            factors.append([factor for block in by_block for factor in block[giant * steps : (giant + 1) * steps]])
+    RunningSum.add_to_each(sums, [step for block in blocks for step in block], factors)
+
+
+# A worker's blocks of Comp's encrypted columns.
+
+Piece = Floats | LazyMatrix  # some vectors in one run of blocks
+
+_COLUMNS_AT_ONCE = 12  # whose blocks stay in the processor's cache while the vectors pass
+
+
+class ColumnShare(WorkerShare):
+    def __init__(self, parameters: Parameters, memory: int) -> None:
+        super().__init__(parameters)
+        self._columns = Store(self._engine.load, Budget(memory))
+
+    @effect(Effect.KEEPS)
+    def keep_column(self, run: int, place: int, column: int, part: bytes) -> None:
+        self._columns.put((run, place, column), [part])
+
+    @effect(Effect.RESTARTS_SUMS)
+    def begin_totals(self, packing: Packing, divisors: Floats, columns: Sequence[int]) -> None:
+        """Begins the totals of some plain vectors, each over its divisor, times each of these columns."""
+        self._packing, self._divisors = packing, divisors
+        self._bundles = packing.bundles(len(divisors))
+        self._chosen = [columns[start : start + _COLUMNS_AT_ONCE] for start in range(0, len(columns), _COLUMNS_AT_ONCE)]
+        self._totals = [[Totals(len(bundle), self._engine, packing) for bundle in self._bundles] for _ in self._chosen]
+
+    @effect(Effect.CHANGES_SUMS)
+    def add_to_totals(self, run: int, pieces: Sequence[Piece], used: Bools) -> None:
+        """The pieces lie side by side, and have an entry for each of the run's rows that is `used`."""
+        packing, placement = self._packing, Placement(used)
+        by_bundle: list[list[list[Prepared]]] = [[] for _ in self._bundles]
+        starts = range(0, placement.rows, packing.slots)
+        for start in starts:
+            rows = slice(start, start + packing.slots)
+            block = placement.spread(np.hstack([piece[placement.own(rows), :] for piece in pieces]), rows)
+            block /= self._divisors
+            for bundle, blocks in zip(self._bundles, by_bundle, strict=True):
+                blocks.append(diagonals(block[:, bundle.start : bundle.stop], self._engine, packing))
+        for columns, totals in zip(self._chosen, self._totals, strict=True):
+            encrypted = (stack([self._columns[run, place, j] for j in columns]) for place in range(len(starts)))
+            add_together(totals, [baby_steps(block, packing) for block in encrypted], by_bundle)
+
+    @effect(Effect.CHANGES_SUMS)
+    def finish_totals(self) -> list[bytes]:
+        """Bundle by bundle, the totals with each column. Each slot has part of one, so they must not leave ML yet."""
+        by_bundle = zip(*self._totals, strict=True)
+        unfolded = stack([totals.unfolded() for of_bundle in by_bundle for totals in of_bundle])
+        self._totals = []
+        return unfolded.dump()
+
+    @effect(Effect.NONE)
+    def fold(self, part: bytes, period: int) -> list[bytes]:
+        return over_periods(self._engine.load([part]), period, self._packing).dump()

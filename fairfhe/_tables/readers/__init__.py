@@ -1,1 +1,0 @@
-"""The file formats, each read into a grid of cells."""
