@@ -162,7 +162,7 @@ def ml(
     """
     from fairfhe._protocol.ml_policy import load_limits
     from fairfhe._protocol.randomised_copy import serve_copy
-    from fairfhe._protocol.responder import Policy
+    from fairfhe._protocol.responder import MlSettings
     from fairfhe._trainer import Trainer
 
     from . import _server
@@ -177,9 +177,9 @@ def ml(
         if test_data:
             raise InputError("A policy with [randomise] serves a copy of one file, so it takes no --test-data.")
         served = serve_copy(data, limits.randomise, Path(limits.ledger), _server.log)
-    decided = Policy(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
-    make_crew = _server.crew_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
-    _server.listen(listen, _keys.own_pair(key), _keys.named_keys(allow or []), timeout, make_crew, decided)
+    decided = MlSettings(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
+    make_pool = _server.pool_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
+    _server.listen(listen, _keys.own_pair(key), _keys.named_keys(allow or []), timeout, make_pool, decided)
 
 
 @app.command()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fairfhe._records.evidence import Disparity, Evaluation, Group
     from fairfhe._records.report import Encryption, LeftOut, Report, RoundResult, RowCounts
     from fairfhe._records.search import Search
-    from fairfhe._report.standings import PolicyRow
+    from fairfhe._report.standings import GroupStanding
 
 
 class Display(Progress):
@@ -213,7 +213,7 @@ def _describe_groups(report: "Report", final: "Evaluation") -> Iterator[str]:
             yield from (f"  {warning}" for warning in test.warnings)
 
 
-def _describe_standing(row: "PolicyRow", noun: str) -> str:
+def _describe_standing(row: "GroupStanding", noun: str) -> str:
     group, facts = row.group, list[str]()
     if group and group.rows is not None:
         facts.append(f"{group.rows:,.0f} {'loans' if noun == 'price' else 'rows'}")

@@ -12,7 +12,7 @@ from typing import Any
 
 import distributed
 
-from fairfhe._ckks.workers import Call, CallRunner, Crew, Effect
+from fairfhe._ckks.workers import Call, CallRunner, Effect, WorkerPool
 from fairfhe._errors import FairfheError, PeerError
 
 # Which of a Dask cluster's workers can take work, by what its scheduler knows.
@@ -62,7 +62,7 @@ class Roster:
         return None if status == "running" else f"has the status {status}"
 
 
-# ML's crew on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only.
+# ML's pool of workers on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only.
 #
 # Each remote share keeps a journal, on ML's disk, of the calls that built its shard. When its worker is
 # lost, paused or silent, it replays the journal on another, and the learner notices nothing.
@@ -108,19 +108,19 @@ def _in_background(call: Callable[[], Any]) -> "Future[Any]":
     return outcome
 
 
-class DaskCrew(Crew):
-    def __init__(self, address: str, memory: int, make_local_crew: Callable[[], Crew] | None) -> None:
-        """`make_local_crew` makes the crew for plain rows. With None, the cluster gets those too."""
+class DaskPool(WorkerPool):
+    def __init__(self, address: str, memory: int, make_local_pool: Callable[[], WorkerPool] | None) -> None:
+        """`make_local_pool` makes the pool of workers for plain rows. With None, the cluster gets those too."""
         super().__init__(memory)
-        self._address, self._shares = address, list[_RemoteShare]()
+        self._address, self._shares = address, list[_RemoteShard]()
         self._client: Any = None
-        self._make_local_crew = make_local_crew
-        self._local: Crew | None = None
+        self._make_local_pool = make_local_pool
+        self._local: WorkerPool | None = None
 
-    def for_plain_rows(self) -> Crew:
-        if self._make_local_crew is None:
+    def for_plain_rows(self) -> WorkerPool:
+        if self._make_local_pool is None:
             return self
-        self._local = self._make_local_crew()
+        self._local = self._make_local_pool()
         self._local.check_peer = self.check_peer
         return self._local
 
@@ -134,7 +134,7 @@ class DaskCrew(Crew):
         except (OSError, ValueError) as error:
             raise PeerError(f"No Dask scheduler answers at {self._address}.") from error
         roster = Roster(self._client)
-        self._shares += [_RemoteShare(self._client, roster, worker, self._shares) for worker in roster.able_workers()]
+        self._shares += [_RemoteShard(self._client, roster, worker, self._shares) for worker in roster.able_workers()]
         self.size = len(self._shares)
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
@@ -150,8 +150,8 @@ class DaskCrew(Crew):
             wait([_in_background(self._client.close)], _TIDY_SECONDS)
 
 
-class _RemoteShare:
-    def __init__(self, client: Any, roster: Roster, worker: str, shares: list["_RemoteShare"]) -> None:
+class _RemoteShard:
+    def __init__(self, client: Any, roster: Roster, worker: str, shares: list["_RemoteShard"]) -> None:
         self._name, self.worker = uuid.uuid4().hex, worker
         self._client, self._roster, self._shares = client, roster, shares
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the share

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 from fairfhe._errors import FairfheError, PeerError
 
 from ._imports import lasting_imports
-from ._workers import ProcessCrew
+from ._workers import ProcessPool
 
 if TYPE_CHECKING:
     from fairfhe._tables.table import Table
 
-_SPLIT_HALF = "fairfhe._split.server"
-_SPLIT_SHARE = "fairfhe._split.regression_rows"
+_SPLIT_SERVER = "fairfhe._split.server"
+_SPLIT_SHARD = "fairfhe._split.regression_rows"
 
 
 def _die_with_launcher(folder: str, scratch: str) -> None:
@@ -36,7 +36,7 @@ def _path(name: str | None) -> Path | None:
 def _read_ahead(path: Path) -> "dict[Path, Table]":
     """Reads ML's file while Comp reads its own."""
     with lasting_imports():
-        importlib.import_module(_SPLIT_HALF)
+        importlib.import_module(_SPLIT_SERVER)
         from fairfhe._tables.files import read_table
 
     with suppress(Exception):  # the job meets the same fault when it reads the file, and can then tell Comp
@@ -58,7 +58,7 @@ def main(
 ) -> int:
     threading.Thread(target=_die_with_launcher, args=(folder, scratch), daemon=True).start()
     with lasting_imports():  # not at the top, since each worker imports this module too
-        from fairfhe._protocol.responder import Policy
+        from fairfhe._protocol.responder import MlSettings
         from fairfhe._trainer import Trainer
 
         from ._plugins import learner_from, named_loader, pickled_loader
@@ -66,14 +66,14 @@ def main(
         from ._transport import MlWire
 
     load = named_loader(trainer) if trainer else pickled_loader(estimator) if estimator else None
-    crew = ProcessCrew(workers, memory, [_SPLIT_SHARE] if data else [])
-    with closing(crew), MlWire(f"ipc://{folder}/ml") as wire:
+    pool = ProcessPool(workers, memory, [_SPLIT_SHARD] if data else [])
+    with closing(pool), MlWire(f"ipc://{folder}/ml") as wire:
         read_ahead = _read_ahead(Path(data)) if data else {}
         try:
             serve_one(
                 wire,
-                crew,
-                Policy(
+                pool,
+                MlSettings(
                     learner_from(learner),
                     data=_path(data),
                     test_data=_path(test_data),

@@ -6,40 +6,40 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from fairfhe._ckks.workers import Crew
+from fairfhe._ckks.workers import WorkerPool
 from fairfhe._errors import FairfheError, InputError
 from fairfhe._jobs.ml import serve
 from fairfhe._protocol.ledger import Ledger
 from fairfhe._protocol.ml_policy import DEFAULT_LEDGER
-from fairfhe._protocol.responder import Policy
+from fairfhe._protocol.responder import MlSettings
 from fairfhe._threads import all_cores
 
 from ._streams import say
 from ._transport import KeyPair, MlWire
-from ._workers import ProcessCrew
+from ._workers import ProcessPool
 
 
-def crew_factory(
+def pool_factory(
     workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False
-) -> Callable[[], Crew]:
-    def make_local_crew() -> Crew:
-        return ProcessCrew(workers or all_cores(), memory)
+) -> Callable[[], WorkerPool]:
+    def make_local_pool() -> WorkerPool:
+        return ProcessPool(workers or all_cores(), memory)
 
     if dask is None:
         if dask_plain_rows:
             raise InputError("--dask-plain-rows needs --dask.")
-        return make_local_crew
+        return make_local_pool
     try:
-        from ._dask import DaskCrew
+        from ._dask import DaskPool
     except ImportError as error:
         raise InputError("--dask needs the extra `dask`: pip install '.[dask]' in the checkout.") from error
-    return lambda: DaskCrew(dask, memory, None if dask_plain_rows else make_local_crew)
+    return lambda: DaskPool(dask, memory, None if dask_plain_rows else make_local_pool)
 
 
-def serve_one(wire: MlWire, crew: Crew, policy: Policy) -> None:
+def serve_one(wire: MlWire, pool: WorkerPool, policy: MlSettings) -> None:
     wire.await_client()
-    crew.check_peer = wire.check_client
-    serve(wire, crew, replace(policy, client=wire.client_key) if wire.client_key else policy)
+    pool.check_peer = wire.check_client
+    serve(wire, pool, replace(policy, client=wire.client_key) if wire.client_key else policy)
 
 
 def listen(
@@ -47,12 +47,12 @@ def listen(
     keys: KeyPair | None,
     allowed: Mapping[bytes, str],
     patience: float,
-    make_crew: Callable[[], Crew],
-    policy: Policy,
+    make_pool: Callable[[], WorkerPool],
+    policy: MlSettings,
 ) -> None:
     """Serves the `allowed` keys, which come with their names, until the process is ended.
 
-    Every audit gets a new crew, so nothing of the last one is kept, not even a dead worker.
+    Every audit gets a new pool of workers, so nothing of the last one is kept, not even a dead worker.
     """
     os.umask(0o077)  # for an ipc socket, and the ledger
     names = {key.decode(): name for key, name in allowed.items()}
@@ -61,23 +61,23 @@ def listen(
     _check_ledger(policy)
     with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
         while True:
-            with closing(make_crew()) as crew:
+            with closing(make_pool()) as pool:
                 log(f"Waiting for an audit at {wire.endpoint}")
                 try:
-                    serve_one(wire, crew, policy)
+                    serve_one(wire, pool, policy)
                     log("The audit has ended.")
                 except FairfheError as error:
                     log(f"The audit was cut short: {error}")
 
 
-def _check_policy(policy: Policy) -> None:
+def _check_policy(policy: MlSettings) -> None:
     if policy.limits and not policy.data:
         raise InputError("--policy limits what is learned of --data, so it needs that file.")
     if policy.data and not policy.limits:
         log("Warning: --data is served with no --policy. A client may ask about any column, any number of times.")
 
 
-def _check_ledger(policy: Policy) -> None:
+def _check_ledger(policy: MlSettings) -> None:
     """Refuses to start on a damaged ledger, and says what a sound one holds."""
     path = policy.ledger_path
     assert path is not None

@@ -1,4 +1,4 @@
-"""ML's crew as processes on this machine. SEAL holds the GIL, so threads would not do."""
+"""ML's pool of workers as processes on this machine. SEAL holds the GIL, so threads would not do."""
 
 import importlib
 import multiprocessing
@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from fairfhe._ckks.workers import Call, CallRunner, Crew
+from fairfhe._ckks.workers import Call, CallRunner, WorkerPool
 from fairfhe._errors import FairfheError, PeerError
 
 from ._imports import lasting_imports
@@ -28,7 +28,7 @@ TUNING = {
 _BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
 
 
-class ProcessCrew(Crew):
+class ProcessPool(WorkerPool):
     def __init__(self, size: int, memory: int, modules: Sequence[str] = ()) -> None:
         """Each worker imports the `modules` while it waits for its first call."""
         super().__init__(memory)

@@ -10,12 +10,12 @@ from .._ckks.functions import spread_block, tanh_of_half
 from .._ckks.layout import RunningSums
 from .._errors import PeerError
 from .._protocol import messages as m
-from .._protocol.responder import KEY_NAMES, MlHalf
+from .._protocol.responder import KEY_NAMES, Responder
 from .._protocol.shape import REACH, SERIES_LEVELS, SteppedShape, nearest, receive_shape, step_size, steps_before_look
 from ..learn import EncryptedTable
 
 
-class SteppingMl(MlHalf):
+class SteppingMl(Responder):
     _engine: Engine | None = None
 
     def receive_table(self) -> EncryptedTable:

@@ -16,7 +16,7 @@ from .._forecast import ROUNDS, Forecast, describe, describe_bootstrapped, evalu
 from .._limits import shortage
 from .._pooled import PlainSums
 from .._protocol import messages as m
-from .._protocol.needs import Needs
+from .._protocol.method import Method
 from .._protocol.questions import LONGEST_NAME
 from .._protocol.session import Session
 from .._protocol.shape import shape_of
@@ -40,8 +40,8 @@ class Fitter(ABC):
     features: FeatureSet | None = None  # the permitted terms, known by the end of `send_table`
     lanes = 1  # columns in one ciphertext
 
-    def __init__(self, needs: Needs, scenario: Scenario, session: Session) -> None:
-        self.needs, self.scenario, self.session = needs, scenario, session
+    def __init__(self, method: Method, scenario: Scenario, session: Session) -> None:
+        self.method, self.scenario, self.session = method, scenario, session
         self.notes: list[str] = []
         self.columns: list[CompColumns] = []  # that it has summed, on split data
 
@@ -123,18 +123,18 @@ class PooledFitter(Fitter):
     features: FeatureSet
 
     def __init__(
-        self, needs: Needs, scenario: Scenario, session: Session, source: PlainSums, sensitive: Mapping[str, Column]
+        self, method: Method, scenario: Scenario, session: Session, source: PlainSums, sensitive: Mapping[str, Column]
     ) -> None:
-        super().__init__(needs, scenario, session)
+        super().__init__(method, scenario, session)
         self.rows = source.holder.audit_rows
         self.rows.models = self
         self._coefficients: dict[tuple[int, ...], list[float]] = {}
         trained = {name: column.take(self.rows.training) for name, column in sensitive.items()}
         self.design = design = DesignMatrix(replace(self.rows.sample, sensitive=trained), scenario)
-        if reason := needs.refusal(scenario.crypto.backend, scenario.crypto.refresh, len(design.terms) - 1):
+        if reason := method.refusal(scenario.crypto.backend, scenario.crypto.refresh, len(design.terms) - 1):
             raise InputError(reason)
         self.features = FeatureSet(design, scenario)
-        self.shape = shape_of(needs, session.parameters, design.rows, design.sources)
+        self.shape = shape_of(method, session.parameters, design.rows, design.sources)
         self.layout = self.shape.layout
         self.lanes = self.layout.lanes
         if self.shape.inverted:
@@ -152,7 +152,7 @@ class PooledFitter(Fitter):
 
     @property
     def can_separate(self) -> bool:
-        return self.needs.kind == "logistic" and not self.scenario.model.ridge
+        return self.method.kind == "logistic" and not self.scenario.model.ridge
 
     @property
     def fits_per_round(self) -> int:
@@ -202,7 +202,7 @@ class PooledFitter(Fitter):
         try:
             estimate = self.receive_estimate(list(columns))
             with self.session.timing("checking"):
-                if self.needs.kind == "linear":
+                if self.method.kind == "linear":
                     check.check_linear(self.design, columns, estimate, check.LINEAR)
                 else:
                     check.check_logistic(self.design, columns, estimate, check.LOGISTIC)

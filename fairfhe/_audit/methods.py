@@ -5,13 +5,13 @@ from typing import Any
 
 from .._errors import InputError, PeerError
 from .._limits import MAX_TERMS, MAX_TERMS_AT_ML, MAX_TERMS_BOOTSTRAPPED, MAX_TERMS_SPLIT_LOGISTIC, MAX_TERMS_STEPPED
-from .._protocol.needs import Needs
+from .._protocol.method import Method
 from .._scenario.settings import Scenario
 
 METHODS = (
     # Least squares from one matrix of encrypted cross-products, which Comp decrypts and solves.
     # CrossProducts → Sums, in the first fit only.
-    Needs(
+    Method(
         name="linear_at_comp",
         comp="_audit.pooled_fitters:LinearAtComp",
         ml="_audit.pooled_ml:CrossProductsMl",
@@ -20,7 +20,7 @@ METHODS = (
     ),
     # Comp's Newton steps on ML's encrypted gradients and Hessians.
     # Point → Sums and Curvature → Sums, until the fit has converged.
-    Needs(
+    Method(
         name="logistic_at_comp",
         comp="_audit.pooled_fitters:LogisticAtComp",
         ml="_audit.pooled_ml:DerivativesMl",
@@ -28,7 +28,7 @@ METHODS = (
         most_terms={"interactive": MAX_TERMS},
     ),
     # Least squares, solved under encryption by ML's learner. Train → Trained.
-    Needs(
+    Method(
         name="linear_at_ml",
         comp="_audit.pooled_fitters:LinearAtMl",
         ml="_audit.pooled_ml:SolvingMl",
@@ -38,7 +38,7 @@ METHODS = (
     ),
     # Logistic regression, solved under encryption by ML's learner. Comp says when it has converged.
     # Penalty, after the rows. Then Train → Trained, and Continue → Trained until the fit has converged.
-    Needs(
+    Method(
         name="logistic_at_ml",
         comp="_audit.pooled_fitters:LogisticAtMl",
         ml="_audit.pooled_ml:LogisticSolvingMl",
@@ -49,7 +49,7 @@ METHODS = (
     # The CryptoCredit paper's own mode: ML takes every step under encryption, and bootstraps. Comp re-encrypts nothing.
     # Penalty, after the rows. Then, for each fit, Preconditioner and Train → a Stepped for each step, and Trained.
     # Continue → the same, until the fit has converged. Last, Curvature → Sums.
-    Needs(
+    Method(
         name="logistic_bootstrapped",
         comp="_audit.bootstrapped_fitter:LogisticBootstrapped",
         ml="_audit.bootstrapped_ml:SteppingMl",
@@ -58,7 +58,7 @@ METHODS = (
         bootstraps_in_clear=True,
     ),
     # Least squares on split data. The cross-products that every split audit measures serve all its fits.
-    Needs(
+    Method(
         name="split_linear",
         comp="_audit.split_fitters:SplitLinear",
         ml="_split.server:SplitMl",
@@ -67,7 +67,7 @@ METHODS = (
         most_terms={"none": MAX_TERMS, "interactive": MAX_TERMS},
     ),
     # Logistic regression on split data. Its turns are those of _split/regression_comp.py, for each sensitive feature.
-    Needs(
+    Method(
         name="split_logistic",
         comp="_audit.split_fitters:SplitLogistic",
         ml="_split.server:SplitMl",
@@ -78,7 +78,7 @@ METHODS = (
 )
 
 # For a review or a score test on split data, which have no fitter.
-SUMS_ONLY = Needs(
+SUMS_ONLY = Method(
     name="split_review",
     comp="",
     ml="_split.server:SplitMl",
@@ -87,25 +87,25 @@ SUMS_ONLY = Needs(
 )
 
 
-def choose(scenario: Scenario) -> Needs | None:
+def choose(scenario: Scenario) -> Method | None:
     """What a scenario needs of ML, which is told its name. None if Comp holds every column and fits nothing."""
     crypto, kind, split = scenario.crypto, scenario.model.kind, scenario.split is not None
     if scenario.review and not split:
         return None
-    fitting = [needs for needs in METHODS if (needs.kind, needs.solve, needs.split) == (kind, crypto.solve, split)]
+    fitting = [method for method in METHODS if (method.kind, method.solve, method.split) == (kind, crypto.solve, split)]
     if not (fitting or scenario.review):
         raise InputError('[split] needs solve = "comp": only totals leave ML, so nothing can be refreshed.')
-    fitting.sort(key=lambda needs: crypto.refresh not in needs.most_terms)
-    needs = SUMS_ONLY if scenario.review else fitting[0]
-    if reason := needs.refusal(crypto.backend, crypto.refresh):
+    fitting.sort(key=lambda method: crypto.refresh not in method.most_terms)
+    method = SUMS_ONLY if scenario.review else fitting[0]
+    if reason := method.refusal(crypto.backend, crypto.refresh):
         raise InputError(reason)
-    return needs
+    return method
 
 
-def named(name: str) -> Needs:
-    for needs in (*METHODS, SUMS_ONLY):
-        if needs.name == name:
-            return needs
+def named(name: str) -> Method:
+    for method in (*METHODS, SUMS_ONLY):
+        if method.name == name:
+            return method
     raise PeerError(f"it has no method {name!r}.")
 
 

@@ -8,12 +8,12 @@ from .._ckks.backend import Backend, open_backend
 from .._ckks.cipher import Cipher, Engine, parted, stack
 from .._ckks.functions import REACH, WIDE_REACH, Sigmoid
 from .._ckks.layout import TableShape
-from .._ckks.table import Shard, ShardedTable
-from .._ckks.workers import InlineCrew
+from .._ckks.table import ShardedTable, TableShard
+from .._ckks.workers import InlinePool
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._protocol.link import Link
-from .._protocol.responder import KEY_NAMES, MlHalf
+from .._protocol.responder import KEY_NAMES, Responder
 from .._protocol.shape import receive_shape
 from ..learn import EncryptedTable, Result, ciphertexts_of, only_in_fit
 
@@ -62,10 +62,10 @@ class Bootstrapping(Engine):
         return stack([part.bootstrapped() for part in parts])
 
 
-# ML's side of a pooled table: it takes the encrypted rows and spreads them over its crew.
+# ML's side of a pooled table: it takes the encrypted rows and spreads them over its pool of workers.
 
 
-class PooledMl(MlHalf):
+class PooledMl(Responder):
     table: ShardedTable
     _engine: Bootstrapping | Interactive | None = None
 
@@ -74,27 +74,27 @@ class PooledMl(MlHalf):
         self.backend = backend = open_backend(self.parameters)
         self._engine = Bootstrapping(backend) if self.job.refresh == "bootstrap" else Interactive(backend, self.link)
         self._receive_keys(shape, backend)
-        self.table = ShardedTable(shape, self._engine, self.crew)
+        self.table = ShardedTable(shape, self._engine, self.pool)
         for _ in range(shape.layout.chunks):
             self.table.add_chunk(list(self.link.receive_parts(m.Rows, shape.chunk_parts)))
             self.link.send(m.Ready())
         if terms.weighted:
             self.table.row_weights = self._engine.load(list(self.link.receive_parts(m.Weights, shape.layout.row_parts)))
-        assert self.needs.kind is not None
-        return EncryptedTable(terms.names, terms.rows, self.needs.kind, self.table if shape.inverted else None)
+        assert self.method.kind is not None
+        return EncryptedTable(terms.names, terms.rows, self.method.kind, self.table if shape.inverted else None)
 
     def _receive_keys(self, shape: TableShape, backend: Backend) -> None:
         if self.job.backend == "openfhe":  # it spreads its own work over the cores, and its keys are too large to copy
-            self.crew = InlineCrew(1, self.crew.memory)
-            self.crew.open(Shard, shape, self.crew.memory, backend)
+            self.pool = InlinePool(1, self.pool.memory)
+            self.pool.open(TableShard, shape, self.pool.memory, backend)
             for name in KEY_NAMES:
                 backend.load_key(name, self.key_pieces(name))
             return
-        self.crew.assemble()
-        self.crew.open(Shard, shape, self.crew.memory // self.crew.size)
+        self.pool.assemble()
+        self.pool.open(TableShard, shape, self.pool.memory // self.pool.size)
         for name in KEY_NAMES:
             pieces = list(self.key_pieces(name))
-            self.crew.everyone(Shard.load_key, name, pieces)
+            self.pool.everyone(TableShard.load_key, name, pieces)
             backend.load_key(name, pieces)
 
     @property
@@ -124,7 +124,7 @@ class SolvingMl(PooledMl):
         result = next(self._results, None)
         if result is None:
             raise PeerError("The learner gave up before its model converged.")
-        needs_vectors = self.needs.kind == "logistic"
+        needs_vectors = self.method.kind == "logistic"
         if any((vector is not None) != needs_vectors for vector in (result.coef, result.step)):
             raise PeerError("A logistic Result needs `coef` and `step`, and a linear one takes neither.")
         self.send(m.Trained, ciphertexts_of(result))

@@ -10,7 +10,7 @@ from .._evidence.fit_check import LINEAR, LOGISTIC, Estimate, invert, not_conver
 from .._forecast import Forecast, describe, forecast_split, with_regressions
 from .._limits import MAX_TERMS, MAX_TERMS_SPLIT_LOGISTIC
 from .._protocol.messages import OwnTerms
-from .._protocol.needs import Needs
+from .._protocol.method import Method
 from .._protocol.questions import TermsQuestion
 from .._protocol.session import Session
 from .._protocol.source import CompColumns, Regressors
@@ -123,9 +123,14 @@ def complete(design: Design, cosines: Floats, totals: Floats, products: Floats) 
 
 class SplitFitter(Fitter):
     def __init__(
-        self, needs: Needs, scenario: Scenario, session: Session, source: EncryptedSums, sensitive: Mapping[str, Column]
+        self,
+        method: Method,
+        scenario: Scenario,
+        session: Session,
+        source: EncryptedSums,
+        sensitive: Mapping[str, Column],
     ) -> None:
-        super().__init__(needs, scenario, session)
+        super().__init__(method, scenario, session)
         if source.matched.own is None:
             raise PeerError("ML's description of its rows does not fit the job.")
         self.source = source

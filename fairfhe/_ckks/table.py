@@ -11,12 +11,12 @@ from .cipher import Cipher, Engine, dot, parted, stack
 from .functions import Sigmoid, lane_mask, spread_block, total
 from .layout import Product, RunningSums, TableShape
 from .matrix import SweptMatrix, gather_matrix
-from .workers import Budget, Crew, Effect, Store, WorkerShare, effect
+from .workers import Budget, Effect, Shard, Store, WorkerPool, effect
 
 # One worker's share of the work that grows with the rows. Arguments and results are bytes.
 
 
-class Shard(WorkerShare):
+class TableShard(Shard):
     def __init__(self, shape: TableShape, memory: int, backend: Backend | None = None) -> None:
         super().__init__(shape.parameters, backend)
         self._layout = shape.layout
@@ -104,7 +104,7 @@ class Shard(WorkerShare):
         self._sums.add_pairs(left, first - imaginary)
 
 
-# A pooled table in ML's hands: sums over its encrypted rows, spread over the crew.
+# A pooled table in ML's hands: sums over its encrypted rows, spread over the pool of workers.
 
 _SUMS_PER_CALL = 64
 _PARTS_PER_BATCH = 32  # bounds the memory that the sigmoid and a refresh take
@@ -119,11 +119,11 @@ class ShardedTable:
     its label, −1 or +1.
     """
 
-    def __init__(self, shape: TableShape, engine: Engine, crew: Crew) -> None:
+    def __init__(self, shape: TableShape, engine: Engine, pool: WorkerPool) -> None:
         self.shape, self.engine = shape, engine
         self.penalty: Cipher | None = None  # the ridge of each column, where ML solves a logistic fit
         self.row_weights: Cipher | None = None  # of a sample, where they are not part of the rows
-        self._layout, self._crew = shape.layout, crew
+        self._layout, self._pool = shape.layout, pool
         self._unit = (shape.rows / shape.parameters.gain) ** 0.5  # what takes a ciphertext's columns to X's
         self._plan = shape.layout.plan(range(len(shape.sources)), shape.sources)
         self._busy: dict[Future[None], int] = {}
@@ -134,21 +134,21 @@ class ShardedTable:
 
     def add_chunk(self, parts: Sequence[bytes]) -> None:
         """Gives the next chunk to a worker, and waits while all are busy."""
-        crew, chunk = self._crew, len(self._owners)
+        pool, chunk = self._pool, len(self._owners)
         if not chunk:
-            crew.everyone(Shard.begin_sums, self._plan)
+            pool.everyone(TableShard.begin_sums, self._plan)
         if not self.shape.reweighted:  # the chunk is used once, so any free worker will do
-            self._settle(crew.size - 1)
-            method, worker = Shard.add_rows, min(set(range(crew.size)) - set(self._busy.values()))
+            self._settle(pool.size - 1)
+            method, worker = TableShard.add_rows, min(set(range(pool.size)) - set(self._busy.values()))
         else:
-            self._settle(crew.size)
-            method, worker = Shard.keep_rows, chunk % crew.size
-        self._busy[crew.submit(worker, method, chunk, parts)] = worker
+            self._settle(pool.size)
+            method, worker = TableShard.keep_rows, chunk % pool.size
+        self._busy[pool.submit(worker, method, chunk, parts)] = worker
         self._owners.append(worker)
 
     def _settle(self, most_busy: int) -> None:
         while len(self._busy) > most_busy:
-            done = self._crew.first_done(self._busy)
+            done = self._pool.first_done(self._busy)
             del self._busy[done]
             done.result()
 
@@ -160,12 +160,14 @@ class ShardedTable:
 
     def tanh(self, coef: Cipher, sigmoid: Sigmoid) -> Cipher:
         """Computes tanh(Xθ/2) for every row. `coef` is θ in the layout's lanes."""
-        crew, factor = self._crew, self._unit * sigmoid.input_scale
+        pool, factor = self._pool, self._unit * sigmoid.input_scale
         self._settle(0)
         self.engine.ensure([coef], 2)
         sent = coef.dump()
-        calls = [crew.submit(w, Shard.times, chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()]
-        shares = [crew.result(call) for call in calls]
+        calls = [
+            pool.submit(w, TableShard.times, chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()
+        ]
+        shares = [pool.result(call) for call in calls]
         eta = [
             self.engine.load([share[part] for share in shares if part in share]).sum()
             for part in range(self._layout.row_parts)
@@ -175,30 +177,30 @@ class ShardedTable:
 
     def score_sums(self, tanh: Cipher) -> Cipher:
         """The log-likelihood's gradient Xᵀσ(−Xθ)/n: the total of each column's lane."""
-        crew, lanes = self._crew, self._layout.lanes
+        pool, lanes = self._pool, self._layout.lanes
         with self.engine.pairing():
             if self.row_weights is None:
                 self.engine.ensure([tanh], 2)
             weighted = 1.0 - tanh if self.row_weights is None else (1.0 - tanh) * self.row_weights
             self.engine.ensure([weighted], 2)
         misses = weighted.dump()
-        crew.everyone(Shard.begin_sums, ())
+        pool.everyone(TableShard.begin_sums, ())
         for worker, chunks in self._chunks_by_worker().items():
             needed = {block // lanes: misses[block // lanes] for c in chunks for block in (2 * c, 2 * c + 1)}
-            self._busy[crew.submit(worker, Shard.add_transposed, chunks, needed, 0.5 / self._unit)] = worker
+            self._busy[pool.submit(worker, TableShard.add_transposed, chunks, needed, 0.5 / self._unit)] = worker
         return stack(list(self._finish_sums(self._layout.groups)))
 
     def weighted_sums(self, weights: Cipher | None) -> Iterator[Cipher]:
         """Yields XᵀWX/n in the order of the layout's plan, a few products at a time."""
-        crew = self._crew
+        pool = self._pool
         if self.shape.reweighted:  # else the sums were formed as the rows arrived
             if self.row_weights is not None:
                 weights = self.row_weights if weights is None else weights * self.row_weights
-            crew.everyone(Shard.begin_sums, self._plan)
+            pool.everyone(TableShard.begin_sums, self._plan)
             for chunk, worker in enumerate(self._owners):
                 spread = None if weights is None else self._spread(weights, chunk)
-                self._settle(4 * crew.size)
-                self._busy[crew.submit(worker, Shard.add_weighted, chunk, spread)] = worker
+                self._settle(4 * pool.size)
+                self._busy[pool.submit(worker, TableShard.add_weighted, chunk, spread)] = worker
         return self._finish_sums(len(self._plan))
 
     def _spread(self, weights: Cipher, chunk: int) -> list[bytes]:
@@ -210,12 +212,12 @@ class ShardedTable:
         return both.dump()
 
     def _finish_sums(self, count: int) -> Iterator[Cipher]:
-        crew = self._crew
+        pool = self._pool
         turns = [
-            [crew.submit(worker, Shard.finish_sums, _SUMS_PER_CALL) for worker in self._chunks_by_worker()]
+            [pool.submit(worker, TableShard.finish_sums, _SUMS_PER_CALL) for worker in self._chunks_by_worker()]
             for _ in range(0, count, _SUMS_PER_CALL)
         ]
         self._settle(0)
         while turns:
-            first, *rest = (self.engine.load(crew.result(call)) for call in turns.pop(0))
+            first, *rest = (self.engine.load(pool.result(call)) for call in turns.pop(0))
             yield sum(rest, first)

@@ -69,7 +69,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Effect(Enum):
-    """What a call leaves behind in its worker. A crew that loses a worker replays the calls that still matter."""
+    """What a call leaves behind in its worker. A pool that loses a worker replays the calls that still matter."""
 
     OPENS = auto()  # makes the worker's share anew
     KEEPS = auto()  # something that lasts for the whole audit
@@ -82,7 +82,7 @@ _EFFECTS: dict[Callable[..., Any], Effect] = {}
 
 
 def effect(kind: Effect) -> Callable[[F], F]:
-    """Makes a share's method callable through a crew."""
+    """Makes a share's method callable through a pool."""
 
     def declare(method: F) -> F:
         _EFFECTS[method] = kind
@@ -101,7 +101,7 @@ class Call(Generic[R]):
         return Effect.OPENS if isinstance(self.function, type) else _EFFECTS[self.function]
 
 
-class WorkerShare:
+class Shard:
     """One worker's part of the ciphertexts, with the public keys. Ciphertexts come and go as bytes."""
 
     def __init__(self, parameters: Parameters, backend: Backend | None = None) -> None:
@@ -132,12 +132,12 @@ class CallRunner:
 
 DEFAULT_MEMORY = 4 * 10**9
 
-S = TypeVar("S", bound=WorkerShare)
+S = TypeVar("S", bound=Shard)
 P = ParamSpec("P")
 Result = TypeVar("Result")
 
 
-class Crew(ABC):
+class WorkerPool(ABC):
     """Each worker runs its calls in the order given."""
 
     size: int
@@ -163,18 +163,18 @@ class Crew(ABC):
     def assemble(self) -> None:  # noqa: B027 - most crews are whole from the start
         """Settles `size`. It comes before `open`."""
 
-    def open(self, kind: Callable[P, WorkerShare], /, *arguments: P.args, **_: P.kwargs) -> None:
+    def open(self, kind: Callable[P, Shard], /, *arguments: P.args, **_: P.kwargs) -> None:
         """Gives each worker a new share of this class."""
         self._wait_for([self._submit(worker, Call(kind, arguments)) for worker in range(self.size)])
 
-    def for_plain_rows(self) -> "Crew":
-        """The crew that may see ML's own rows unencrypted, as split data needs. It is closed with this one."""
+    def for_plain_rows(self) -> "WorkerPool":
+        """The pool that may see ML's own rows unencrypted, as split data needs. It is closed with this one."""
         return self
 
-    def check_workers(self) -> None:  # noqa: B027 - not every crew has to look
+    def check_workers(self) -> None:  # noqa: B027 - not every pool has to look
         """Raises PeerError if a worker will never answer."""
 
-    def close(self) -> None:  # noqa: B027 - not every crew holds something
+    def close(self) -> None:  # noqa: B027 - not every pool holds something
         """Lets the workers go."""
 
     def everyone(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **_: P.kwargs) -> None:
@@ -195,8 +195,8 @@ class Crew(ABC):
         return self.first_done([call]).result()
 
 
-class InlineCrew(Crew):
-    """A crew that does each call at once, in this process."""
+class InlinePool(WorkerPool):
+    """A pool that does each call at once, in this process."""
 
     def __init__(self, size: int = 1, memory: int = DEFAULT_MEMORY) -> None:
         super().__init__(memory)

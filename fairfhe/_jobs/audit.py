@@ -96,9 +96,9 @@ class AuditJob(Job):
 
     def __init__(self, task: Task, session: Session, source: SumSource) -> None:
         super().__init__(task, session, source)
-        scenario, needs = self.scenario, methods.named(session.job.method)
+        scenario, method = self.scenario, methods.named(session.job.method)
         sensitive = audited_columns(self.rows, scenario)
-        self.fitter: Fitter = methods.class_of(needs.comp)(needs, scenario, session, source, sensitive)
+        self.fitter: Fitter = methods.class_of(method.comp)(method, scenario, session, source, sensitive)
         self.results.notes += [*suspected_codes(self.rows.sensitive.values()), *self.fitter.notes]
         self.results.lanes = self.fitter.lanes
         source.require_room([*self.fitter.columns, *self._evaluator.columns])

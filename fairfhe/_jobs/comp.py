@@ -100,13 +100,13 @@ def _with_harm_only_if_found(review: Evaluation, figures: Sequence[Figure]) -> E
 
 
 def _encryption(job: Job, farewell: Farewell | None) -> Encryption:
-    session, proposal, needs = job.session, job.session.job, methods.choose(job.scenario)
+    session, proposal, method = job.session, job.session.job, methods.choose(job.scenario)
     return Encryption(
         backend=proposal.backend,
-        encrypted=proposal.backend != "clear" and needs is not None,
-        security_bits=session.parameters.security_bits if needs else 0,
+        encrypted=proposal.backend != "clear" and method is not None,
+        security_bits=session.parameters.security_bits if method else 0,
         refresh=proposal.refresh,
-        solve=needs.solve if needs else "comp",
+        solve=method.solve if method else "comp",
         refreshes=session.refreshes,
         refresh_budget=session.refresh_budget,
         bootstraps=farewell.bootstraps if farewell else 0,
@@ -146,11 +146,11 @@ _JOBS: dict[JobKind, type[Job]] = {"audit": AuditJob, "review": ReviewJob, "scor
 def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Iterator[Job]:
     """The job, with its rows and terms settled. However the block ends, ML is told that it is over."""
     scenario, backend = task.scenario, task.scenario.crypto.backend
-    needs = methods.choose(scenario)
-    refresh = scenario.crypto.refresh if needs and needs.refreshes else "none"
+    method = methods.choose(scenario)
+    refresh = scenario.crypto.refresh if method and method.refreshes else "none"
     proposal = m.Proposal(
         kind=task.kind,
-        method=needs.name if needs else "",
+        method=method.name if method else "",
         backend=backend,
         library=library_version(backend),
         refresh=refresh,

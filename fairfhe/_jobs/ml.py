@@ -7,67 +7,67 @@ from itertools import chain
 from .._audit import methods
 from .._audit.algorithms import audit_at_ml
 from .._ckks.backend import library_version
-from .._ckks.workers import Crew
+from .._ckks.workers import WorkerPool
 from .._errors import InputError, PeerError, described, listing
 from .._notes import Note
 from .._protocol import messages as m
 from .._protocol.guard import Guard
 from .._protocol.link import Link, Terminated, Wire
 from .._protocol.questions import LONGEST_NAME
-from .._protocol.responder import MlHalf, Policy
+from .._protocol.responder import MlSettings, Responder
 from .._protocol.transitions import Party
 from ..learn import Learner
 
 
-def serve(wire: Wire, crew: Crew, policy: Policy) -> None:
+def serve(wire: Wire, pool: WorkerPool, policy: MlSettings) -> None:
     link = Link(wire, Party.ML)
-    started = crew.cpu_seconds()
-    guard = half = None
+    started = pool.cpu_seconds()
+    guard = responder = None
     try:
         with suppress(Terminated):  # Comp may end a job at any point, and an audit ends in no other way
             job = link.receive(m.Proposal)
             guard = Guard(policy, job)
-            half = _accept(job, link, crew, policy, guard)
-            if not half.needs.split:  # a job on split data begins once ML knows the settings
+            responder = _accept(job, link, pool, policy, guard)
+            if not responder.method.split:  # a job on split data begins once ML knows the settings
                 guard.begin(b"", [])
             link.send(m.Ready())
             if job.kind == "audit":
-                audit_at_ml(_AuditSteps(half))
-            _review(half)
+                audit_at_ml(_AuditSteps(responder))
+            _review(responder)
     except Exception as error:  # a user's learner can raise anything
-        reason = half.reason_for_comp(error) if half else described(error)
+        reason = responder.reason_for_comp(error) if responder else described(error)
         note = reason if isinstance(reason, Note) else None
         with suppress(PeerError):
             link.send(m.Failure(reason=note or str(reason)[:LONGEST_NAME], bad_input=isinstance(error, InputError)))
-        _close(half, guard, note)
+        _close(responder, guard, note)
         raise PeerError(str(reason)) from error
-    seconds = max(0.0, crew.cpu_seconds() - started)
-    _close(half, guard, None)
-    link.send(m.Farewell(cpu_seconds=seconds, bootstraps=half.bootstraps if half else 0))
+    seconds = max(0.0, pool.cpu_seconds() - started)
+    _close(responder, guard, None)
+    link.send(m.Farewell(cpu_seconds=seconds, bootstraps=responder.bootstraps if responder else 0))
 
 
-def _accept(job: m.Proposal, link: Link, crew: Crew, policy: Policy, guard: Guard) -> MlHalf:
+def _accept(job: m.Proposal, link: Link, pool: WorkerPool, policy: MlSettings, guard: Guard) -> Responder:
     if job.backend not in policy.backends:
         raise PeerError(f"it does not serve the {job.backend} back end, only {listing(policy.backends)}.")
     if (own := library_version(job.backend)) != job.library:
         raise PeerError(f"the back ends differ: Comp has {job.backend} {job.library}, and ML has {own or 'none'}.")
-    needs = methods.named(job.method)
-    if reason := needs.refusal(job.backend, job.refresh):
+    method = methods.named(job.method)
+    if reason := method.refusal(job.backend, job.refresh):
         raise PeerError(reason)
-    half: MlHalf = methods.class_of(needs.ml)(needs, job, link, crew, policy, guard)
-    return half
+    responder: Responder = methods.class_of(method.ml)(method, job, link, pool, policy, guard)
+    return responder
 
 
-def _review(half: MlHalf) -> None:
+def _review(responder: Responder) -> None:
     """Serves a review or a score test: ML names its rows, and answers Comp's questions until there are no more."""
-    half.receive_table()
-    for request in half.link.requests():
-        half.answer(request, ())
+    responder.receive_table()
+    for request in responder.link.requests():
+        responder.answer(request, ())
 
 
-def _close(half: MlHalf | None, guard: Guard | None, refusal: Note | None) -> None:
-    if half:
-        half.close()
+def _close(responder: Responder | None, guard: Guard | None, refusal: Note | None) -> None:
+    if responder:
+        responder.close()
     if guard:
         guard.end(refusal)
 
@@ -75,29 +75,29 @@ def _close(half: MlHalf | None, guard: Guard | None, refusal: Note | None) -> No
 class _AuditSteps:
     """What the algorithms ask of ML, done through a method's half."""
 
-    def __init__(self, half: MlHalf) -> None:
-        self._half, self._link = half, half.link
+    def __init__(self, responder: Responder) -> None:
+        self._responder, self._link = responder, responder.link
 
     def receive_table(self) -> None:
-        if table := self._half.receive_table():
-            self._half.learner = self._half.policy.learner(table)
+        if table := self._responder.receive_table():
+            self._responder.learner = self._responder.policy.learner(table)
 
     def receive_round(self) -> m.Round:
         while not isinstance(request := self._link.next_message(), m.Round):
-            self._half.answer(request, ())
+            self._responder.answer(request, ())
         named = max(chain(request.permitted, *request.sensitive))
-        if named >= len(self._half.require_learner().table.names):
+        if named >= len(self._responder.require_learner().table.names):
             raise PeerError("Comp named a column that the table lacks.")
         return request
 
     def select(self, permitted: Sequence[int]) -> Sequence[int]:
-        learner = self._half.require_learner()
+        learner = self._responder.require_learner()
         chosen = set(learner.select(permitted))
         columns = tuple(j for j in permitted if j in chosen or learner.table.names[j] == "intercept")
         has_own_fit = type(learner).fit is not Learner.fit
-        self._link.send(m.Selection(columns=columns, fit_ignored=has_own_fit and self._half.needs.solve != "ml"))
+        self._link.send(m.Selection(columns=columns, fit_ignored=has_own_fit and self._responder.method.solve != "ml"))
         return columns
 
     def train(self, columns: Sequence[int]) -> None:
         while not isinstance(request := self._link.next_message(), m.Fitted):
-            self._half.answer(request, tuple(columns))
+            self._responder.answer(request, tuple(columns))

@@ -16,13 +16,13 @@ from .._types import Bools
 from . import messages as m
 from .ledger import Event, Ledger, LedgerError, short_hash
 from .ml_policy import LEAST_ROWS
-from .responder import Policy
+from .responder import MlSettings
 
 
 class Guard:
     """What one job has asked for and paid. `floor` is the fewest rows that ML's labels and Comp's outputs describe."""
 
-    def __init__(self, policy: Policy, job: m.Proposal) -> None:
+    def __init__(self, policy: MlSettings, job: m.Proposal) -> None:
         self._limits, self._log = policy.limits, policy.log
         self._ledger = Ledger(policy.ledger_path) if policy.ledger_path else None
         self._budget = policy.limits.audits if policy.limits else None

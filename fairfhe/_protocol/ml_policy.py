@@ -43,7 +43,7 @@ class Randomise(BaseModel):
         return self
 
 
-class Limits(BaseModel):
+class MlPolicy(BaseModel):
     """The keys of a policy file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
@@ -64,10 +64,10 @@ class Limits(BaseModel):
         return {key: value for key, value in given.items() if key not in _IGNORED_KEYS}
 
 
-def load_limits(path: Path) -> Limits:
+def load_limits(path: Path) -> MlPolicy:
     """The paths of the ledger and the copy start at the policy's folder."""
     try:
-        limits = Limits.model_validate(tomli.loads(path.read_text(encoding="utf-8-sig")))
+        limits = MlPolicy.model_validate(tomli.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
         raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.") from error
     except ValidationError as error:
@@ -76,8 +76,8 @@ def load_limits(path: Path) -> Limits:
         if key == "randomise":
             where = ".".join(map(str, first["loc"][:3]))
             raise InputError(f"{path}: {where}: {first['msg'].removeprefix('Value error, ')}.") from error
-        unknown = f"there is no such key.{suggestion(key, Limits.model_fields)}"
-        raise InputError(f"{path}: {key}: {first['msg'] + '.' if key in Limits.model_fields else unknown}") from error
+        unknown = f"there is no such key.{suggestion(key, MlPolicy.model_fields)}"
+        raise InputError(f"{path}: {key}: {first['msg'] + '.' if key in MlPolicy.model_fields else unknown}") from error
     if limits.randomise:
         copy = str((path.parent / Path(limits.randomise.copy_path).expanduser()).absolute())
         limits = limits.model_copy(update={"randomise": limits.randomise.model_copy(update={"copy_path": copy})})

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from .._ckks.backend import Backend, derive
-from .._ckks.workers import Crew
+from .._ckks.workers import WorkerPool
 from .._errors import PeerError, described
 from .._notes import Note, Refusal
 from .._trainer import Trainer
@@ -15,8 +15,8 @@ from .._types import BackendName
 from ..learn import EncryptedTable, Learner
 from . import messages as m
 from .link import Link, OutOfTurn
-from .ml_policy import Limits
-from .needs import Needs
+from .method import Method
+from .ml_policy import MlPolicy
 
 if TYPE_CHECKING:  # these load pandas, which ML needs only for a file of its own
     from .._tables.table import Table
@@ -33,14 +33,14 @@ def _keep_quiet(_: str) -> None:
 
 
 @dataclass(frozen=True)
-class Policy:
+class MlSettings:
     """What the ML team has decided."""
 
     learner: Callable[[EncryptedTable], Learner] = Learner
     backends: Collection[str] = get_args(BackendName)
     data: Path | None = None  # ML's own file, for split data
     test_data: Path | None = None
-    limits: Limits | None = None  # on what Comp may learn of those files
+    limits: MlPolicy | None = None  # on what Comp may learn of those files
     ledger: Path | None = None  # for an ML that keeps one without limits
     client: str = "a local client"  # the public key of the Comp that is being served
     key_names: dict[str, str] = field(default_factory=dict)  # the name of each allowed key's file
@@ -63,13 +63,15 @@ class Policy:
         return self.key_names.get(self.client, self.client)
 
 
-class MlHalf(ABC):
+class Responder(ABC):
     """ML's half of a job takes Comp's table, and then answers Comp's requests. _jobs/ml.py runs it."""
 
-    def __init__(self, needs: Needs, job: m.Proposal, link: Link, crew: Crew, policy: Policy, guard: "Guard") -> None:
-        self.needs, self.job, self.link, self.crew = needs, job, link, crew
+    def __init__(
+        self, method: Method, job: m.Proposal, link: Link, pool: WorkerPool, policy: MlSettings, guard: "Guard"
+    ) -> None:
+        self.method, self.job, self.link, self.pool = method, job, link, pool
         self.policy, self.guard = policy, guard
-        self.parameters = derive(job.backend, job.refresh, needs.solve)
+        self.parameters = derive(job.backend, job.refresh, method.solve)
         self.backend: Backend | None = None  # once this process has opened one
         self.learner: Learner | None = None  # once there is a table to train on
 
@@ -79,7 +81,7 @@ class MlHalf(ABC):
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         """`columns` are those of the fit under way, if there is one. A method passes on what is not its own."""
-        raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.needs.name}.")
+        raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.method.name}.")
 
     def reason_for_comp(self, error: Exception) -> Note | str:
         """What Comp is told of an error. With a pooled table, ML holds nothing that Comp may not know."""

@@ -11,24 +11,24 @@ from .._ckks.layout import TableShape
 from .._errors import PeerError
 from .._protocol import messages as m
 from .._stats.blocks import row_blocks
-from .needs import Needs
-from .responder import MlHalf
+from .method import Method
+from .responder import Responder
 
 # The shape that both halves derive.
 
 
-def shape_of(needs: Needs, parameters: Parameters, rows: int, sources: Sequence[int]) -> TableShape:
+def shape_of(method: Method, parameters: Parameters, rows: int, sources: Sequence[int]) -> TableShape:
     return TableShape(
-        parameters, rows, tuple(sources), reweighted=needs.kind == "logistic", inverted=needs.solve == "ml"
+        parameters, rows, tuple(sources), reweighted=method.kind == "logistic", inverted=method.solve == "ml"
     )
 
 
-def receive_shape(half: MlHalf) -> tuple[m.Terms, TableShape]:
+def receive_shape(responder: Responder) -> tuple[m.Terms, TableShape]:
     """The terms that Comp announces to ML, and their shape, if the method can take so many."""
-    terms = half.link.receive(m.Terms)
-    if reason := half.needs.refusal(half.job.backend, half.job.refresh, len(terms.names) - 1):
+    terms = responder.link.receive(m.Terms)
+    if reason := responder.method.refusal(responder.job.backend, responder.job.refresh, len(terms.names) - 1):
         raise PeerError(reason)
-    return terms, shape_of(half.needs, half.parameters, terms.rows, terms.sources)
+    return terms, shape_of(responder.method, responder.parameters, terms.rows, terms.sources)
 
 
 # The steps of a fit, on which both halves agree.

@@ -226,7 +226,7 @@ class Check(Record):
     text: str
 
 
-class MlPolicy(Record):
+class StatedPolicy(Record):
     """ML's limits on what it answers, as ML stated them."""
 
     min_rows: int
@@ -252,7 +252,7 @@ class Protections(Record):
     matching: Literal["plain", "private"]
     rerandomised: bool
     flooding_bits: int | None  # of the noise in each coefficient of a sum
-    policy: MlPolicy | None
+    policy: StatedPolicy | None
     spot_check: SpotCheck | None = None
     epsilon: float | None = None  # for each person, if ML served a randomised copy
     protected_columns: list[str] = []  # that the copy randomises

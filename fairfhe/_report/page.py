@@ -16,7 +16,7 @@ from . import charts as segment_charts
 from . import charts as trend
 from . import drivers, summary
 from . import standings as policy_table
-from .standings import PolicyRow, standings
+from .standings import GroupStanding, standings
 
 # Nested records as the rows of a two-column table, for the appendix.
 
@@ -88,10 +88,10 @@ class Cover:
     shown_findings: int
     shown_doubts: int
     remarks: list[str]
-    rows: list[PolicyRow]
-    shown_rows: list[PolicyRow]
+    rows: list[GroupStanding]
+    shown_rows: list[GroupStanding]
 
-    def left_off(self, status: Status) -> list[PolicyRow]:
+    def left_off(self, status: Status) -> list[GroupStanding]:
         """The groups of this status for which the table has no room."""
         return [row for row in self.rows if row.status == status and row not in self.shown_rows]
 
@@ -122,7 +122,7 @@ def cover(report: Report) -> Cover:
     return Cover(scope, findings, doubts, shown_findings, shown_doubts, remarks, rows, shown)
 
 
-def _fitting(rows: Sequence[PolicyRow], room: float) -> list[PolicyRow]:
+def _fitting(rows: Sequence[GroupStanding], room: float) -> list[GroupStanding]:
     """The first rows that fit, and one in any case."""
     count = 1
     while count < len(rows) and _table_lines(_with_references(rows[: count + 1], rows)) <= room:
@@ -130,14 +130,14 @@ def _fitting(rows: Sequence[PolicyRow], room: float) -> list[PolicyRow]:
     return _with_references(rows[:count], rows)
 
 
-def _with_references(chosen: Sequence[PolicyRow], rows: Sequence[PolicyRow]) -> list[PolicyRow]:
+def _with_references(chosen: Sequence[GroupStanding], rows: Sequence[GroupStanding]) -> list[GroupStanding]:
     """A group brings its feature's reference with it, since its figure means nothing alone."""
     places = {(row.sensitive, label) for row in chosen for label in (row.label, row.reference)}
     return [row for row in rows if (row.sensitive, row.label) in places]
 
 
-def _table_lines(rows: Sequence[PolicyRow]) -> float:
-    def lines(row: PolicyRow) -> int:
+def _table_lines(rows: Sequence[GroupStanding]) -> float:
+    def lines(row: GroupStanding) -> int:
         figure = len(str(row.reading or "")) / _FIGURE_LENGTH
         return math.ceil(max(len(row.label) / _LABEL_LENGTH, figure, len(row.words) / _STATUS_LENGTH))
 
@@ -145,7 +145,7 @@ def _table_lines(rows: Sequence[PolicyRow]) -> float:
     return sum(_ROW_MARGIN + _SMALL_LINE * count for count in (*headings, *map(lines, rows)))
 
 
-def _legend_lines(report: Report, rows: Sequence[PolicyRow]) -> float:
+def _legend_lines(report: Report, rows: Sequence[GroupStanding]) -> float:
     return _small_lines([" ".join(summary.legend(report, rows))] if rows else [])
 
 

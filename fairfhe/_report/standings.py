@@ -116,7 +116,7 @@ _LEFT, _RIGHT = -1.5, 3.5  # the chart's edges, in multiples of a figure's limit
 
 
 @dataclass(frozen=True)
-class PolicyRow:
+class GroupStanding:
     """One group, with the figure that gives it its status."""
 
     sensitive: str
@@ -172,7 +172,7 @@ def percent(limits: float) -> float:
 
 def standings(
     features: Mapping[str, Disparity], figures: Sequence[Figure], score: str | None = None
-) -> list[PolicyRow]:
+) -> list[GroupStanding]:
     """The rows of the main score, or of a further one. The worst come first, and the larger among the unjudged."""
     deciding: dict[tuple[str, str], Figure] = {}
     for figure in _deciding_first([each for each in figures if each.score == score]):
@@ -181,7 +181,7 @@ def standings(
     references = {name: next((g.group for g in found.groups if g.reference), None) for name, found in features.items()}
     groups = {(name, group.group): group for name, found in features.items() for group in found.groups}
     keys = dict.fromkeys([*deciding, *sorted(groups, key=lambda key: -groups[key].size)])
-    return [PolicyRow(*key, groups.get(key), references.get(key[0]), deciding.get(key)) for key in keys]
+    return [GroupStanding(*key, groups.get(key), references.get(key[0]), deciding.get(key)) for key in keys]
 
 
 def _deciding_first(figures: Sequence[Figure]) -> Iterator[Figure]:
@@ -196,7 +196,7 @@ def _deciding_first(figures: Sequence[Figure]) -> Iterator[Figure]:
     yield from sorted(within, key=lambda each: each.measure not in ("adjusted_odds_ratio", "adjusted_gap"))
 
 
-def by_feature(rows: Sequence[PolicyRow]) -> dict[str, list[PolicyRow]]:
+def by_feature(rows: Sequence[GroupStanding]) -> dict[str, list[GroupStanding]]:
     """The rows under their features, each of which starts with its reference."""
     names = dict.fromkeys(row.sensitive for row in rows)
     ordered = sorted(rows, key=lambda row: not row.is_reference)

@@ -13,7 +13,7 @@ from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._wording import counted as counted
 from .._wording import first_names as first_names
-from .standings import FAMILY_LEVEL, PolicyRow, by_feature, reading, standings, unusual_periods, with_harm
+from .standings import FAMILY_LEVEL, GroupStanding, by_feature, reading, standings, unusual_periods, with_harm
 
 DISCLAIMER = "The limits are the lender's own policy. Nothing here shows that a model is fair or lawful."
 _ERRORS = {
@@ -69,7 +69,7 @@ def gap_unit(report: Report) -> str:
     return _UNITS[pricing.unit] if pricing else f"the {noun(report)}'s units"
 
 
-def legend(report: Report, rows: Sequence[PolicyRow]) -> Iterator[str]:
+def legend(report: Report, rows: Sequence[GroupStanding]) -> Iterator[str]:
     """A sentence on each kind of figure that these rows of the table of groups show."""
     figures, measures = shown_evaluation(report), {row.figure.measure for row in rows if row.figure}
     assert figures is not None
@@ -120,7 +120,7 @@ def open_matters(report: Report) -> list[str]:
     ]
 
 
-def _gaps_within_limits(report: Report, rows: Sequence[PolicyRow]) -> Iterator[tuple[PolicyRow, str]]:
+def _gaps_within_limits(report: Report, rows: Sequence[GroupStanding]) -> Iterator[tuple[GroupStanding, str]]:
     """Each group that does not fail, and yet is behind by more than chance explains, with its widest such gap."""
     gaps = worst_first(
         each
@@ -138,7 +138,7 @@ def _gaps_within_limits(report: Report, rows: Sequence[PolicyRow]) -> Iterator[t
             last = said.name
 
 
-def _named(groups: Iterable[tuple[PolicyRow, str]]) -> str:
+def _named(groups: Iterable[tuple[GroupStanding, str]]) -> str:
     """The groups by feature, each with a remark. No name is left out."""
     names: dict[str, list[str]] = {}
     for row, remark in groups:

@@ -14,13 +14,13 @@ from .._evidence.controls import Absorbed
 from .._evidence.score_vectors import ScoreVectors
 from .._limits import MAX_TERMS_SPLIT_LOGISTIC, MAX_TERMS_WHITENED
 from .._protocol import messages as m
-from .._protocol.responder import KEY_NAMES, MlHalf
+from .._protocol.responder import KEY_NAMES, Responder
 from .._stats.blocks import RotatedIndicators
 from .._stats.logistic import LevelLikelihood, Likelihood, PlainFit, fit_logistic, fit_with_levels, loss_and_derivatives
 from .._types import Floats, Ints
 from .packing import Placement
 from .regression_layout import DEEP, SERIES, DeepLayout, RegressionPlan, RowsAtMl
-from .regression_rows import RegressionShare, SandwichShare
+from .regression_rows import RegressionShard, SandwichShard
 from .sums_ml import Blocks, concealed
 
 # Rows whose outcome an extreme control settles. A slight change in its slope would move them beyond any series.
@@ -124,20 +124,20 @@ class _Base:
 
 
 class RegressionServer:
-    def __init__(self, half: MlHalf) -> None:
-        self._half, self.link, self.crew, self.guard = half, half.link, half.crew, half.guard
+    def __init__(self, responder: Responder) -> None:
+        self._responder, self.link, self.pool, self.guard = responder, responder.link, responder.pool, responder.guard
         self._base: _Base | None = None
         self._blocks: Blocks | None = None
 
     @cached_property
     def deep(self) -> Engine:
-        return Engine(open_backend(deep(self._half.job.backend)))
+        return Engine(open_backend(deep(self._responder.job.backend)))
 
     def answer(self, request: m.DeepKeys | m.Regression | m.Shift) -> None:
         if isinstance(request, m.DeepKeys):
             for name in KEY_NAMES:
-                self.crew.everyone(RegressionShare.load_deep_key, name, list(self._half.key_pieces(DEEP + name)))
-            self.deep.backend.load_key("public", self._half.key_pieces(DEEP + "public"))
+                self.pool.everyone(RegressionShard.load_deep_key, name, list(self._responder.key_pieces(DEEP + name)))
+            self.deep.backend.load_key("public", self._responder.key_pieces(DEEP + "public"))
         elif isinstance(request, m.Regression):
             self._begin(request)
         else:
@@ -189,32 +189,32 @@ class RegressionServer:
         if (base := self._base) is None:
             raise PeerError("Comp asked to add its columns to no fit.")
         layout = DeepLayout(self.deep.parameters, base.placement.rows, len(base.coef))
-        self._blocks = blocks = Blocks(self.crew, self.deep, layout.rows, layout.block_rows)
+        self._blocks = blocks = Blocks(self.pool, self.deep, layout.rows, layout.block_rows)
         self._plan = RegressionPlan(
             layout, base.pairs, request.columns, request.disjoint, request.masked, base.whitened
         )
-        blocks.begin(RegressionShare.begin_regression, self._plan, request.probe)
+        blocks.begin(RegressionShard.begin_regression, self._plan, request.probe)
         for block, parts in self.receive_blocks(blocks, request.columns + request.masked):
             own = RowsAtMl.of(base.likelihood, base.coef, base.placement, blocks.rows_of(block))
-            blocks.call(RegressionShare.keep_block, block, own, parts)
-        blocks.begin(RegressionShare.begin_unshifted)
+            blocks.call(RegressionShard.keep_block, block, own, parts)
+        blocks.begin(RegressionShard.begin_unshifted)
         for block in blocks.numbers:
-            blocks.call(RegressionShare.add_unshifted, block)
+            blocks.call(RegressionShard.add_unshifted, block)
         self._send_totals(blocks, self._plan.first_hessian)
 
     def _shift(self, request: m.Shift) -> None:
         if (blocks := self._blocks) is None or request.series >= len(SERIES):
             raise PeerError("Comp asked for a series or a fit that there is not.")
-        blocks.begin(RegressionShare.begin_point, SERIES[request.series], request.hessian, request.coef)
+        blocks.begin(RegressionShard.begin_point, SERIES[request.series], request.hessian, request.coef)
         for block, (part,) in self.receive_blocks(blocks, 1):
-            blocks.call(RegressionShare.add_block, block, part)
+            blocks.call(RegressionShard.add_block, block, part)
         self._send_totals(blocks, request.hessian)
 
     def _send_totals(self, blocks: Blocks, hessian: m.Hessians) -> None:
         plan = self._plan
         self.guard.count(plan.totals(hessian), figures=True)
         totals = blocks.folded(
-            blocks.finish(RegressionShare.finish_point), RegressionShare.fold_deep, plan.periods(hessian)
+            blocks.finish(RegressionShard.finish_point), RegressionShard.fold_deep, plan.periods(hessian)
         )
         self.link.send_parts(m.Sums, concealed(totals))
 
@@ -242,17 +242,17 @@ def answer_sandwich(server: RegressionServer, request: m.Sandwich, vectors: Scor
     terms = len(base) if request.logistic else controls.terms
     layout = DeepLayout(server.deep.parameters, placement.rows, terms)
     columns = count + 1 + request.logistic
-    blocks = Blocks(server.crew, server.deep, layout.rows, layout.block_rows)
-    blocks.begin(SandwichShare.begin_sandwich, layout, request, levels, clusters)
+    blocks = Blocks(server.pool, server.deep, layout.rows, layout.block_rows)
+    blocks.begin(SandwichShard.begin_sandwich, layout, request, levels, clusters)
     for block, parts in server.receive_blocks(blocks, columns):
         blocks.call(
-            SandwichShare.add_squares, block, RowsAtMl.of(likelihood, base, placement, blocks.rows_of(block)), parts
+            SandwichShard.add_squares, block, RowsAtMl.of(likelihood, base, placement, blocks.rows_of(block)), parts
         )
     totals = clusters.shape[1] if clusters else 1  # for each variance
     server.guard.count(count * totals, figures=True)
     periods = [layout.packing.period(len(each)) for each in layout.packing.bundles(totals)] if clusters else [1]
-    finishing = blocks.finish(SandwichShare.finish_sandwich)
-    folded = blocks.folded(finishing, SandwichShare.fold_deep, np.repeat(periods, count + 1).tolist())
+    finishing = blocks.finish(SandwichShard.finish_sandwich)
+    folded = blocks.folded(finishing, SandwichShard.fold_deep, np.repeat(periods, count + 1).tolist())
     server.link.send_parts(m.Sums, concealed(folded))
 
 

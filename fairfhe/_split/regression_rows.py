@@ -27,7 +27,7 @@ from .regression_layout import (
     Series,
     deep_packing,
 )
-from .totals import ColumnShare, RunningSum, Totals, baby_steps, diagonals, giant_steps, over_periods
+from .totals import ColumnShard, RunningSum, Totals, baby_steps, diagonals, giant_steps, over_periods
 
 # ML's plain rows times encrypted coefficients, which gives each row its own slot.
 
@@ -184,7 +184,7 @@ class Gathering:
 # A worker's blocks of one regression. Each fit begins anew, so nothing of the last one is kept.
 
 
-class RegressionShare(ColumnShare):
+class RegressionShard(ColumnShard):
     def __init__(self, parameters: Parameters, memory: int) -> None:
         self._memory = memory // 2
         super().__init__(parameters, self._memory)
@@ -296,7 +296,7 @@ class RotatedTotals:
 # A worker's blocks of one sandwich. Each block is forgotten once its squares are added.
 
 
-class SandwichShare(RegressionShare):
+class SandwichShard(RegressionShard):
     @effect(Effect.RESTARTS_SUMS)
     def begin_sandwich(
         self,

@@ -11,10 +11,10 @@ from .._errors import InputError, PeerError, described
 from .._holder import Holder, Holding, filtered
 from .._notes import Code, Note, Refusal
 from .._protocol import messages as m
-from .._protocol.ml_policy import Limits
+from .._protocol.ml_policy import MlPolicy
 from .._protocol.questions import CountsQuestion, ScoreQuestion, TermsQuestion
 from .._protocol.randomised_copy import ServedCopy
-from .._protocol.responder import KEY_NAMES, MlHalf
+from .._protocol.responder import KEY_NAMES, Responder
 from .._rows.reviewed import contribution_names
 from .._rows.sample import feature_names
 from .._rows.selection import release_cells
@@ -30,7 +30,7 @@ from .matching import NamedFile, library, name_rows, named_file
 from .packing import Placement
 from .plain_fits import PlainModels
 from .regression_ml import RegressionServer, answer_sandwich
-from .regression_rows import SandwichShare
+from .regression_rows import SandwichShard
 from .sums_ml import SumServer, count_sums
 
 # What Comp may read of ML's file, and may hear of it.
@@ -64,7 +64,7 @@ def columns_read(table: Table, scenario: Scenario, job: JobKind) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def within_policy(table: Table, named: Sequence[str], limits: Limits | None) -> Table:
+def within_policy(table: Table, named: Sequence[str], limits: MlPolicy | None) -> Table:
     """From here on, a column that the policy leaves out does not exist. Comp cannot tell it from one that never did."""
     allowed = table.keeping(limits.columns) if limits and limits.columns else table
     for name in named:
@@ -124,7 +124,7 @@ _MOST_HELD = 640 * 10**6  # bytes in the workers' memory. Rows come back from di
 _MOST_NOTES = 1000
 
 
-class SplitMl(MlHalf):
+class SplitMl(Responder):
     _named: Sequence[str] = ()  # the columns that Comp's settings name
     _models: PlainModels | None = None  # for an audit
 
@@ -133,16 +133,16 @@ class SplitMl(MlHalf):
         self._scenario = Scenario.model_validate_json(inquiry.scenario)
         self._named = named_columns(self._scenario)
         self.guard.begin(inquiry.scenario, self._named)
-        self.crew = self.crew.for_plain_rows()
+        self.pool = self.pool.for_plain_rows()
         self._describe(self._hold_rows(inquiry))
         pa.default_memory_pool().release_unused()  # the file as it was read
-        self.crew.assemble()
-        self.crew.open(SandwichShare, self.parameters, min(self.crew.memory, _MOST_HELD) // self.crew.size)
+        self.pool.assemble()
+        self.pool.open(SandwichShard, self.parameters, min(self.pool.memory, _MOST_HELD) // self.pool.size)
         engine = Engine(open_backend(self.parameters))
-        self._sums = SumServer(self.link, self.crew, engine)
+        self._sums = SumServer(self.link, self.pool, engine)
         self._regressions = RegressionServer(self)
         for name in KEY_NAMES:
-            self.crew.everyone(SandwichShare.load_key, name, list(self.key_pieces(name)))
+            self.pool.everyone(SandwichShard.load_key, name, list(self.key_pieces(name)))
         engine.backend.load_key("public", self.key_pieces("public"))
         if self.job.kind == "review" and not self._scenario.further_scores:
             self._holder.work_ahead(ScoreQuestion())  # while Comp encrypts its columns

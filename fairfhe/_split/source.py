@@ -14,7 +14,7 @@ from .._protocol.questions import Question, ScoreQuestion
 from .._protocol.session import Session
 from .._protocol.source import CompColumns, GroupFit, Holdings, NamedRows, Regressors, Reply, SumSource
 from .._protocol.vectors import ColumnSet
-from .._records.report import MlPolicy, Protections
+from .._records.report import Protections, StatedPolicy
 from .._scenario.settings import Scenario
 from .._tables.ids import is_long, long_ids_of, refuse_respelt, refuse_rounded, respellings, roundings_of
 from .._tables.table import Table
@@ -192,7 +192,7 @@ class EncryptedSums(SumSource):
             matching=self._split.match,
             rerandomised=encrypted,
             flooding_bits=flood_bits(self._session.parameters) if encrypted else None,
-            policy=MlPolicy(**dict(policy)) if policy else None,
+            policy=StatedPolicy(**dict(policy)) if policy else None,
             spot_check=self.spot_checker.record if self.spot_checker else None,
             epsilon=self.matched.epsilon,
             protected_columns=list(self.matched.protected_columns),

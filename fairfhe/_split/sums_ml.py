@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from .._ckks.backend import Parameters
 from .._ckks.cipher import Cipher, Engine, stack
-from .._ckks.workers import Crew, WorkerShare
+from .._ckks.workers import Shard, WorkerPool
 from .._errors import PeerError
 from .._limits import MAX_TERMS
 from .._protocol import messages as m
@@ -23,7 +23,7 @@ from .._protocol.vectors import ColumnSet
 from .._stats.blocks import LazyMatrix, Matrix, column_lengths, dense, row_blocks
 from .._types import Floats
 from .packing import Packing, Placement, blocks_in_run, by_sets, for_sums
-from .totals import ColumnShare, Piece
+from .totals import ColumnShard, Piece
 
 # A result is a fixed function of ML's numbers and of randomness that Comp knows. So ML adds randomness of its own.
 
@@ -50,7 +50,7 @@ def concealed(totals: Cipher) -> list[bytes]:
 
 # Rows in blocks, each of which belongs to one worker.
 
-S = TypeVar("S", bound=WorkerShare)
+S = TypeVar("S", bound=Shard)
 P = ParamSpec("P")
 Finishing = Sequence["Future[list[bytes]]"]  # each worker's part of some sums
 
@@ -58,10 +58,10 @@ _CALLS_AHEAD = 4  # for each worker; it bounds the rows in transit
 
 
 class Blocks:
-    def __init__(self, crew: Crew, engine: Engine, rows: int, size: int) -> None:
-        self._crew, self._engine, self._size = crew, engine, size
+    def __init__(self, pool: WorkerPool, engine: Engine, rows: int, size: int) -> None:
+        self._pool, self._engine, self._size = pool, engine, size
         self.numbers = range(-(-rows // size))
-        self._workers = range(min(crew.size, len(self.numbers)))
+        self._workers = range(min(pool.size, len(self.numbers)))
         self._open: deque[Future[None]] = deque()
 
     def rows_of(self, block: int) -> slice:
@@ -71,19 +71,19 @@ class Blocks:
         self, method: Callable[Concatenate[S, int, P], None], block: int, /, *arguments: P.args, **named: P.kwargs
     ) -> None:
         """Calls the method on the worker that has the block."""
-        self._track(self._crew.submit(block % self._crew.size, method, block, *arguments, **named))
+        self._track(self._pool.submit(block % self._pool.size, method, block, *arguments, **named))
 
     def begin(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **named: P.kwargs) -> None:
         """Calls the method on every worker that has a block."""
         for worker in self._workers:
-            self._track(self._crew.submit(worker, method, *arguments, **named))
+            self._track(self._pool.submit(worker, method, *arguments, **named))
 
     def finish(self, method: Callable[[S], list[bytes]]) -> Finishing:
-        return [self._crew.submit(worker, method) for worker in self._workers]
+        return [self._pool.submit(worker, method) for worker in self._workers]
 
     def added(self, finishing: Finishing) -> Cipher:
         """The sums over all workers' blocks."""
-        dumps = [self._crew.result(call) for call in finishing]
+        dumps = [self._pool.result(call) for call in finishing]
         for call in self._open:
             if call.done():  # as are all that came before. One that failed would leave rows out in silence
                 call.result()
@@ -95,16 +95,16 @@ class Blocks:
     ) -> Cipher:
         """The same for sums that are still in parts. They are added first, so that each is folded only once."""
         parts = zip(self.added(finishing).dump(), periods, strict=True)
-        folding = [self._crew.submit(turn % len(self._workers), fold, *each) for turn, each in enumerate(parts)]
+        folding = [self._pool.submit(turn % len(self._workers), fold, *each) for turn, each in enumerate(parts)]
         return stack([self.added([call]) for call in folding])
 
     def _track(self, call: "Future[None]") -> None:
         self._open.append(call)
         if len(self._open) > _CALLS_AHEAD * len(self._workers):
-            self._crew.result(self._open.popleft())
+            self._pool.result(self._open.popleft())
 
 
-# ML's plain vectors times Comp's encrypted columns, summed over the crew and sent to Comp.
+# ML's plain vectors times Comp's encrypted columns, summed over the pool of workers and sent to Comp.
 
 _VECTORS_AT_ONCE = 128
 _RUNNING_SUMS = 320  # ciphertexts that a worker adds to in one pass over its rows
@@ -138,8 +138,8 @@ class _Pass(NamedTuple):
 
 
 class SumServer:
-    def __init__(self, link: Link, crew: Crew, engine: Engine) -> None:
-        self._link, self._crew, self._engine = link, crew, engine
+    def __init__(self, link: Link, pool: WorkerPool, engine: Engine) -> None:
+        self._link, self._pool, self._engine = link, pool, engine
         self._parameters = engine.parameters
         self._arrived: Counter[int] = Counter()  # the blocks of each column
         self._rows: dict[int, int] = {}  # of each column
@@ -149,7 +149,7 @@ class SumServer:
         """The rows in runs of blocks, each of which belongs to one worker."""
         if rows not in self._by_rows:
             size = blocks_in_run(self._parameters, rows) * self._parameters.slots
-            self._by_rows[rows] = Blocks(self._crew, self._engine, rows, size)
+            self._by_rows[rows] = Blocks(self._pool, self._engine, rows, size)
         return self._by_rows[rows]
 
     def keep(self, request: m.SensitiveColumn) -> None:
@@ -162,7 +162,7 @@ class SumServer:
         runs, length = self._runs(request.rows), blocks_in_run(self._parameters, request.rows)
         for block, part in enumerate(request.parts, first):
             run, place = divmod(block, length)
-            runs.call(ColumnShare.keep_column, run, place, column, part)
+            runs.call(ColumnShard.keep_column, run, place, column, part)
         self._link.send(m.Ready())
 
     def send(self, answer: Answer, placement: Placement, columns: Mapping[ColumnSet, Sequence[int]]) -> None:
@@ -188,13 +188,13 @@ class SumServer:
             due.append(m.Lengths(values=tuple(lengths.tolist())))
             divisors = np.where(lengths > 0, lengths, 1)
             for some in _passes(packing, vectors.count, len(columns)):
-                runs.begin(ColumnShare.begin_totals, packing, divisors[some], columns)
+                runs.begin(ColumnShard.begin_totals, packing, divisors[some], columns)
                 for run in runs.numbers:
                     named = runs.rows_of(run)
                     pieces = list(vectors.pieces(placement.own(named), some))
-                    runs.call(ColumnShare.add_to_totals, run, pieces, placement.used[named])
+                    runs.call(ColumnShard.add_to_totals, run, pieces, placement.used[named])
                 periods = [packing.period(len(bundle)) for bundle in packing.bundles(len(some))]
-                due.append(_Pass(runs, runs.finish(ColumnShare.finish_totals), periods, len(columns)))
+                due.append(_Pass(runs, runs.finish(ColumnShard.finish_totals), periods, len(columns)))
                 while len(due) > 1:
                     self._send_one(due.popleft())
         for each in due:
@@ -204,7 +204,7 @@ class SumServer:
         if isinstance(due, m.Lengths):
             self._link.send(due)
             return
-        totals = due.blocks.folded(due.finishing, ColumnShare.fold, np.repeat(due.periods, due.columns).tolist())
+        totals = due.blocks.folded(due.finishing, ColumnShard.fold, np.repeat(due.periods, due.columns).tolist())
         for start in range(0, len(totals), due.columns):
             self._link.send_parts(m.Sums, concealed(totals[start : start + due.columns]))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._ckks.backend import Parameters, Prepared, Raw
 from .._ckks.cipher import Cipher, Engine, stack
-from .._ckks.workers import Budget, Effect, Store, WorkerShare, effect
+from .._ckks.workers import Budget, Effect, Shard, Store, effect
 from .._stats.blocks import LazyMatrix, row_blocks
 from .._types import Bools, Floats, Ints
 from .packing import Packing, Placement
@@ -137,7 +137,7 @@ Piece = Floats | LazyMatrix  # some vectors in one run of blocks
 _COLUMNS_AT_ONCE = 12  # whose blocks stay in the processor's cache while the vectors pass
 
 
-class ColumnShare(WorkerShare):
+class ColumnShard(Shard):
     def __init__(self, parameters: Parameters, memory: int) -> None:
         super().__init__(parameters)
         self._columns = Store(self._engine.load, Budget(memory))

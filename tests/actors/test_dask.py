@@ -1,4 +1,4 @@
-"""ML's crew on a real Dask cluster on loopback: workers that stall or fail, and who sees plain rows."""
+"""ML's pool of workers on a real Dask cluster on loopback: workers that stall or fail, and who sees plain rows."""
 
 import queue
 import signal
@@ -9,10 +9,10 @@ from contextlib import ExitStack, closing, contextmanager
 import distributed
 import pytest
 from fairfhe.actors import _dask as _dask_roster
-from fairfhe.actors._dask import DaskCrew
+from fairfhe.actors._dask import DaskPool
 
 from fairfhe import PeerError
-from fairfhe._ckks.table import Shard
+from fairfhe._ckks.table import TableShard
 from tests.support.commands import Running, comp, fairfhe, finish, listening, sets
 from tests.support.parties import MemoryWire, open_shards, run_comp, run_ml, task_of
 from tests.support.reference import assert_equals_statsmodels
@@ -40,8 +40,8 @@ def cluster(tmp_path_factory):
         yield client, dict(sorted(processes.items()))
 
 
-def crew_on(client):
-    return closing(DaskCrew(client.scheduler.address, 10**9, None))
+def pool_on(client):
+    return closing(DaskPool(client.scheduler.address, 10**9, None))
 
 
 @contextmanager
@@ -77,30 +77,30 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
                 monkeypatch.setattr(_dask_roster, "_SILENCE_SECONDS", 3)
                 stack.enter_context(paused(client, [first]) if stall == "paused" else stopped(processes[first]))
 
-        crew = stack.enter_context(crew_on(client))
-        threading.Thread(target=run_ml, args=(MemoryWire(there, back), crew), daemon=True).start()
+        pool = stack.enter_context(pool_on(client))
+        threading.Thread(target=run_ml, args=(MemoryWire(there, back), pool), daemon=True).start()
         data = {"features": ["tenure"], "target": "approved", "positive": "yes"}
         study = task_of(FRAME, data=data, model={"kind": "logistic"})
         outcome = run_comp(study, MemoryWire(back, there), stall_in_training)
-        assert first not in [share.worker for share in crew._shares]
+        assert first not in [share.worker for share in pool._shares]
     assert_equals_statsmodels(outcome.report.as_dict(), FRAME, FRAME.approved == "yes", "logistic")
 
 
 def test_a_cluster_that_is_all_paused_is_named(cluster, monkeypatch):
     client, processes = cluster
-    with crew_on(client) as crew:
-        open_shards(crew)
+    with pool_on(client) as pool:
+        open_shards(pool)
         monkeypatch.setattr(_dask_roster, "_VACANCY_SECONDS", 0)
         with paused(client, list(processes)), pytest.raises(PeerError, match="no workers that can .* was paused"):
             while True:  # until the scheduler has heard of the pause
-                crew.everyone(Shard.begin_sums, ())
+                pool.everyone(TableShard.begin_sums, ())
 
 
 def test_an_error_in_a_task_is_reported_as_that_error(cluster):
-    with crew_on(cluster[0]) as crew:
-        open_shards(crew)
+    with pool_on(cluster[0]) as pool:
+        open_shards(pool)
         with pytest.raises(PeerError, match="failed: KeyError: 7"):  # a chunk that the worker was never given
-            crew.everyone(Shard.add_weighted, 7, None)
+            pool.everyone(TableShard.add_weighted, 7, None)
 
 
 @pytest.mark.parametrize("flags", [[], ["--dask-plain-rows"]])

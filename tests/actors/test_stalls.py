@@ -15,7 +15,7 @@ from fairfhe.actors import _transport as _stopped
 from fairfhe.actors import _transport as _wire
 from fairfhe.actors._launcher import local_ml
 from fairfhe.actors._transport import CompWire, Fragments, KeyPair, MlWire
-from fairfhe.actors._workers import ProcessCrew
+from fairfhe.actors._workers import ProcessPool
 
 from fairfhe import PeerError
 from fairfhe._protocol import link as frames
@@ -102,11 +102,11 @@ def test_endless_fragments_are_refused():
 
 
 def test_a_stopped_worker_is_named():
-    with closing(ProcessCrew(2, 0)) as crew:
-        pid = crew._workers[1].process.pid
+    with closing(ProcessPool(2, 0)) as pool:
+        pid = pool._workers[1].process.pid
         os.kill(pid, signal.SIGSTOP)
         with pytest.raises(PeerError, match=rf"worker process \(pid {pid}\) was stopped by a signal"):
-            open_shards(crew)
+            open_shards(pool)
 
 
 def test_a_stopped_local_ml_is_named():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from fairfhe._evidence.expansions import ExpandedSum, NoOptimum, maximise
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
-from fairfhe._protocol.ml_policy import Limits
+from fairfhe._protocol.ml_policy import MlPolicy
 from fairfhe._stats.expansion import Expansion, ExpansionVectors
 from tests.support.backends import BACKENDS
 from tests.support.parties import split_audit
@@ -172,7 +172,7 @@ def test_a_group_with_one_decision_is_left_out(tmp_path):
 
 def test_an_ml_with_a_policy_offers_expansions_too(tmp_path):
     frame = applicants()
-    report = review(tmp_path, frame, limits=Limits(ledger=str(tmp_path / "ledger"), unencrypted=True))
+    report = review(tmp_path, frame, limits=MlPolicy(ledger=str(tmp_path / "ledger"), unencrypted=True))
     assert not used_the_deep_ring(report)
     assert_odds(report, frame, ["black", "asian"])
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfhe._protocol.ml_policy import Limits
+from fairfhe._protocol.ml_policy import MlPolicy
 from tests.support.parties import both_reviews, group_of
 
 TROUBLES = [
@@ -128,7 +128,7 @@ def test_a_split_review_equals_the_pooled_one(tmp_path_factory, seed, troubles):
     frame, at_comp, tables = troubled(seed, troubles)
     folder, limits = tmp_path_factory.mktemp("review"), None
     if "a policy" in troubles:
-        limits, tables["report"] = Limits(unencrypted=True, ledger=str(folder / "ledger.jsonl")), {"min_cell": 30}
+        limits, tables["report"] = MlPolicy(unencrypted=True, ledger=str(folder / "ledger.jsonl")), {"min_cell": 30}
     pooled, split = both_reviews(folder, frame, at_comp, limits=limits, **tables)
     assert pooled["rows"].items() <= split["rows"].items()
     for part in ("missing", "by_group", "by_outcome", "warnings"):
@@ -219,7 +219,7 @@ def test_a_policy_changes_no_figure_of_small_dealers(tmp_path, mark_up):
     frame["apr"] = 7 - frame.fico + leaning[dealer] + mark_up * black + rng.normal(0, 0.3, rows)
     tables = {"review": {"score": "apr"}, "pricing": {}, "policy": {"adjusted_gap": 0.05}}
     tables |= {"parity": {"given": ["fico"], "absorb": ["dealer"]}, "segments": {"by": ["product"]}}
-    limits = Limits(unencrypted=True, ledger=str(tmp_path / "ledger.jsonl"))
+    limits = MlPolicy(unencrypted=True, ledger=str(tmp_path / "ledger.jsonl"))
     pooled, split = both_reviews(tmp_path, frame, ["race"], data={"sensitive": "race"}, limits=limits, **tables)
     assert_same(split["review"]["sensitive"]["race"]["groups"], pooled["review"]["sensitive"]["race"]["groups"])
     assert group_of(split, "Black")["adjusted_gap"] == pytest.approx(mark_up, abs=0.025)

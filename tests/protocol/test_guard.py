@@ -11,8 +11,8 @@ from fairfhe.actors._transport import create, named_keys
 from fairfhe._notes import Code, Note, Refusal
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.guard import Guard
-from fairfhe._protocol.ml_policy import Limits, load_limits
-from fairfhe._protocol.responder import Policy
+from fairfhe._protocol.ml_policy import MlPolicy, load_limits
+from fairfhe._protocol.responder import MlSettings
 from tests.support.commands import fairfhe, listening
 from tests.support.paths import ROOT
 
@@ -29,10 +29,10 @@ class Lender:
 
     def __init__(self, folder, **limits):
         self.ledger, self.console = folder / "ledger.jsonl", []
-        self.limits = Limits(ledger=str(self.ledger), **limits) if limits else None
+        self.limits = MlPolicy(ledger=str(self.ledger), **limits) if limits else None
 
     def guard(self, client="KEY", backend="tenseal"):
-        policy = Policy(
+        policy = MlSettings(
             limits=self.limits, ledger=self.ledger, client=client, key_names={"KEY": "auditor"}, log=self.console.append
         )
         return Guard(policy, proposal(backend))
@@ -74,7 +74,7 @@ def test_the_floor(tmp_path, limits, floor):
 
 def test_an_ml_without_a_ledger_writes_nothing_and_keeps_the_floor(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    guard = Guard(Policy(), proposal("clear"))
+    guard = Guard(MlSettings(), proposal("clear"))
     guard.begin(b"s", [])
     with pytest.raises(Refusal, match="no fewer than 30 rows"):
         guard.admit("file", first(29), 29, testing=False)

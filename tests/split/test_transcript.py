@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from fairfhe._jobs.job import Task
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
-from fairfhe._protocol.ml_policy import Limits
+from fairfhe._protocol.ml_policy import MlPolicy
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.files import read_table
 from tests.support.parties import join, task_of
@@ -107,7 +107,7 @@ def what_ml_gets(folder, job, people, filters, *, ml_folder, match="plain", back
     scenario = validate(tables | {"data": data, "split": split, "crypto": crypto}, "test")
     kind = job if job == "score test" else "review" if scenario.review else "audit"
     ledger, logged = folder / "ledger.jsonl", []
-    limits = Limits(unencrypted=True, audits=5, ledger=str(ledger))
+    limits = MlPolicy(unencrypted=True, audits=5, ledger=str(ledger))
     task = Task(kind, scenario, read_table(folder / "comp.csv"))
     report = join(task, data=ml_folder / "ml.csv", limits=limits, log=logged.append)
     assert report["status"] in ("reviewed", "accepted")

@@ -4,7 +4,7 @@ import pytest
 
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
-from fairfhe._protocol.ml_policy import Limits
+from fairfhe._protocol.ml_policy import MlPolicy
 from tests.support.parties import audit, split_audit
 from tests.support.tables import divide, loans
 
@@ -29,7 +29,7 @@ def ask(tmp_path):
     divide(tmp_path, FRAME)
 
     def answered(tables):
-        return split_audit(tmp_path, limits=Limits(unencrypted=True, ledger=str(tmp_path / "ledger.jsonl")), **tables)
+        return split_audit(tmp_path, limits=MlPolicy(unencrypted=True, ledger=str(tmp_path / "ledger.jsonl")), **tables)
 
     return answered
 

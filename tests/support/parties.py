@@ -5,13 +5,13 @@ import threading
 from contextlib import suppress
 
 from fairfhe import FairfheError, InputError, PeerError
-from fairfhe._ckks.table import Shard
-from fairfhe._ckks.workers import InlineCrew
+from fairfhe._ckks.table import TableShard
+from fairfhe._ckks.workers import InlinePool
 from fairfhe._jobs.comp import conduct, prepared
 from fairfhe._jobs.job import Task, job_of, read_task
 from fairfhe._jobs.ml import serve
 from fairfhe._progress import Progress
-from fairfhe._protocol.responder import Policy
+from fairfhe._protocol.responder import MlSettings
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.table import Table
 from tests.support.tables import FEATURES, divide, loans
@@ -80,9 +80,9 @@ def run_comp(task, wire, on_step=None):
     return conduct(task, lambda: wire, progress)
 
 
-def run_ml(wire, crew, **options):
+def run_ml(wire, pool, **options):
     """Runs ML's side of one job over a wire."""
-    serve(wire, crew, Policy(**options))
+    serve(wire, pool, MlSettings(**options))
 
 
 def join(task, to_ml=None, to_comp=None, **ml_options):
@@ -94,7 +94,7 @@ def join(task, to_ml=None, to_comp=None, **ml_options):
     def serve_until_done():
         try:
             with suppress(FairfheError):
-                run_ml(ml, InlineCrew(2), **ml_options, tell=console.append)
+                run_ml(ml, InlinePool(2), **ml_options, tell=console.append)
         finally:
             back.put(None)
 
@@ -119,9 +119,9 @@ def audit(frame, **settings):
     return join(task_of(frame, **settings))
 
 
-def open_shards(crew):
-    crew.assemble()
-    crew.open(Shard, fitter_of(task_of(loans())).shape, 10**9)
+def open_shards(pool):
+    pool.assemble()
+    pool.open(TableShard, fitter_of(task_of(loans())).shape, 10**9)
 
 
 def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, **tables):

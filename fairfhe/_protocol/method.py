@@ -8,7 +8,7 @@ from .._types import BackendName, Kind, Refresh, Solve
 
 
 @dataclass(frozen=True)
-class Needs:
+class Method:
     name: str
     comp: str  # Comp's fitter, as MODULE:CLASS
     ml: str  # ML's half, in the same form
