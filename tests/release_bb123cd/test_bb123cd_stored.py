@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fairfhe import actors
+from tests.support.stored import opened
 
 STORED = Path(__file__).parent / "stored"
 
@@ -35,7 +35,7 @@ def read(path):
 )
 def test_a_stored_report_opens_whole(name, verdict):
     report = read(f"{name}/report.json")
-    result = actors.AuditResult(report, None)
+    result = opened(Path(name))
     assert result.verdict == verdict
     assert list(result.findings.text) == [finding["text"] for finding in report["findings"]]
     assert list(result.checks.name) == [check["name"] for check in report["checks"]]

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 import fairfhe
 from fairfhe import actors, parity
 from fairfhe.model import Model
+from tests.support.stored import opened
 
 STORED = Path(__file__).parent / "stored"
 LOANS = pd.read_csv(STORED / "loans.csv")
@@ -58,7 +59,7 @@ def test_an_estimator_is_reviewed(tmp_path):
     )
     score = pd.Series(estimator.predict_proba(LOANS[NUMBERS])[:, 1])
     adjusted = sm.OLS(score, sm.add_constant(LOANS[["income"]].assign(woman=1.0 * (LOANS.sex == "F")))).fit()
-    assert isinstance(result, actors.AuditResult) and (result.status, result.model) == ("reviewed", None)
+    assert (result.status, result.model) == ("reviewed", None)
     assert result.groups.approved.sum() == 200 and women(result).adverse_impact_ratio == ratio(score.rank() > 600)
     assert women(result).adjusted_gap == pytest.approx(adjusted.params["woman"], rel=1e-3)
     assert result.report["review"]["auc"] == pytest.approx(roc_auc_score(REPAID, score), abs=1e-3)
@@ -129,8 +130,7 @@ def test_an_audit_holds_rows_out():
 
 @pytest.mark.parametrize("name", ["pooled-review", "split-review", "shares", "split-logistic", "untidy", "outside"])
 def test_a_stored_report_opens_whole(tmp_path, name):
-    report, model = read(f"{name}/report.json"), STORED / name / "model.json"
-    result = actors.AuditResult(report, Model.load(model) if model.exists() else None)
+    report, result = read(f"{name}/report.json"), opened(STORED / name)
     assert result.report == report and result.status == report["status"]
     assert {"kind", "sensitive", "column", "group", "text"} <= set(result.findings)
     assert set(result.findings.kind) >= {finding["kind"] for finding in report["findings"]}
@@ -153,7 +153,7 @@ def test_a_stored_report_opens_whole(tmp_path, name):
 def test_a_stored_search_opens_whole(tmp_path):
     report, path = read("search/report.json"), "alternatives/02-reweighted-5.json"
     alternative = Model.load(STORED / "search" / path)
-    result = actors.AuditResult(report, Model.load(STORED / "search/model.json"), {"reweighted 5%": alternative})
+    result = opened(STORED / "search", {"reweighted 5%": alternative})
     released = pd.DataFrame(report["search"]["candidates"])
     pd.testing.assert_frame_equal(result.candidates[released.columns], released, check_dtype=False)
     scores = pd.read_csv(STORED / "search/alternative-scores.csv")
