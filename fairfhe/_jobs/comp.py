@@ -4,10 +4,11 @@ import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
+from typing import TypeVar
 
 from .._audit import methods
 from .._ckks.backend import library_version
@@ -16,9 +17,7 @@ from .._pooled import PlainSums
 from .._progress import Progress
 from .._protocol import messages as m
 from .._protocol.link import Wire
-from .._protocol.messages import Farewell
 from .._protocol.session import Session
-from .._protocol.source import SumSource
 from .._records.evidence import Evaluation, Group
 from .._records.figures import Figure
 from .._records.report import CkksParameters, Cost, Encryption, Report
@@ -32,26 +31,88 @@ from .._types import JobKind
 from .._verdict.verdict import in_words, judge, uncovered_rows
 from .audit import AuditJob
 from .job import Job, Task
-from .review import ReviewJob, ScoreTestJob
-
-# What a job comes to, and its report.
+from .review import PooledReview, ScoreTestJob, SplitReview
 
 _LIBRARIES = ("fairfhe", "numpy", "scipy", "pandas", "pyzmq", "msgpack")
+
+S = TypeVar("S")
+_Jobs = dict[JobKind, Callable[[Task, Session, S], Job]]  # on one kind of source
+_POOLED_JOBS: _Jobs[PlainSums] = {"audit": AuditJob, "review": PooledReview, "score test": ScoreTestJob}
+_SPLIT_JOBS: _Jobs[EncryptedSums] = {"audit": AuditJob, "review": SplitReview, "score test": ScoreTestJob}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """An audit that accepts no model is an outcome too."""
+    """What a job comes to. An audit that accepts no model has an outcome too."""
 
     report: Report
     model: SavedModel | None
     failure: AuditError | None
     alternatives: dict[str, SavedModel | Correction]  # by path
-    files: MatchedFiles | None = None
-    recipes: dict[str, Recipe] = field(default_factory=dict)  # by path
+    files: MatchedFiles | None
+    recipes: dict[str, Recipe]  # by path
 
 
-def build_report(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Report:
+@contextmanager
+def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Iterator[Job]:
+    """The job, with its rows and terms settled. However the block ends, ML is told that it is over."""
+    scenario, backend = task.scenario, task.scenario.crypto.backend
+    method = methods.choose(scenario)
+    refresh = scenario.crypto.refresh if method and method.refreshes else "none"
+    proposal = m.Proposal(
+        kind=task.kind,
+        method=method.name if method else "",
+        backend=backend,
+        library=library_version(backend),
+        refresh=refresh,
+    )
+    session = Session(proposal, connect, progress, scenario.crypto.solve)
+    try:
+        yield _set_up(task, session)
+        session.close()
+    finally:
+        session.terminate()
+
+
+def _set_up(task: Task, session: Session) -> Job:
+    scenario = task.scenario
+    if not scenario.split:
+        return _POOLED_JOBS[task.kind](task, session, PlainSums(task.kind, scenario, task.trainer))
+    try:
+        return _SPLIT_JOBS[task.kind](task, session, EncryptedSums(scenario, session))
+    except Mismatch as error:  # every report rests on the counts of rows
+        reason = f"{error} This happened while the rows were counted, so there is no report."
+        raise AuditError(reason, error.status) from error
+
+
+def conduct(
+    task: Task,
+    connect: Callable[[], Wire],
+    progress: Progress,
+    *,
+    folder: Path | None = None,
+    started: float | None = None,
+) -> Outcome:
+    """Runs a task to its end. With `folder`, an audit goes on from the rounds saved there, and saves each new one.
+
+    `started` is the `time.perf_counter` from which its seconds count.
+    """
+    started = started or time.perf_counter()
+    cpu_started = time.process_time()
+    with prepared(task, connect, progress) as job:
+        results = job.results
+        try:
+            job.run(folder)
+        except AuditError as error:
+            results.failure, results.model = error, None
+        farewell = job.session.close()
+    report = _report(job, farewell, time.perf_counter() - started, time.process_time() - cpu_started)
+    alternatives = results.searched.models if results.searched else {}
+    recipes = results.searched.recipes if results.searched else {}
+    return Outcome(report, results.model, results.failure, alternatives, results.files, recipes)
+
+
+def _report(job: Job, farewell: m.Farewell | None, seconds: float, cpu_seconds: float) -> Report:
     results, rows = job.results, job.rows
     last = results.rounds[-1] if results.model else None
     final = None if results.failure else last.evaluation if last else results.review
@@ -99,7 +160,7 @@ def _with_harm_only_if_found(review: Evaluation, figures: Sequence[Figure]) -> E
     return review.model_copy(update={"sensitive": sensitive})
 
 
-def _encryption(job: Job, farewell: Farewell | None) -> Encryption:
+def _encryption(job: Job, farewell: m.Farewell | None) -> Encryption:
     session, proposal, method = job.session, job.session.job, methods.choose(job.scenario)
     return Encryption(
         backend=proposal.backend,
@@ -114,7 +175,7 @@ def _encryption(job: Job, farewell: Farewell | None) -> Encryption:
     )
 
 
-def _cost(job: Job, farewell: Farewell | None, seconds: float, cpu_seconds: float) -> Cost:
+def _cost(job: Job, farewell: m.Farewell | None, seconds: float, cpu_seconds: float) -> Cost:
     to_ml, to_comp, round_trips = job.session.traffic
     return Cost(
         seconds=round(seconds, 2),
@@ -135,65 +196,3 @@ def _versions(backend: str) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
-
-
-# Comp's driver, which composes a job and runs it.
-
-_JOBS: dict[JobKind, type[Job]] = {"audit": AuditJob, "review": ReviewJob, "score test": ScoreTestJob}
-
-
-@contextmanager
-def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Iterator[Job]:
-    """The job, with its rows and terms settled. However the block ends, ML is told that it is over."""
-    scenario, backend = task.scenario, task.scenario.crypto.backend
-    method = methods.choose(scenario)
-    refresh = scenario.crypto.refresh if method and method.refreshes else "none"
-    proposal = m.Proposal(
-        kind=task.kind,
-        method=method.name if method else "",
-        backend=backend,
-        library=library_version(backend),
-        refresh=refresh,
-    )
-    session = Session(proposal, connect, progress, scenario.crypto.solve)
-    source = EncryptedSums(scenario, session) if scenario.split else PlainSums(task.kind, scenario, task.trainer)
-    try:
-        yield _counted(task, session, source)
-        session.close()
-    finally:
-        session.abandon()
-
-
-def _counted(task: Task, session: Session, source: SumSource) -> Job:
-    try:
-        return _JOBS[task.kind](task, session, source)
-    except Mismatch as error:  # every report rests on the counts of rows
-        reason = f"{error} This happened while the rows were counted, so there is no report."
-        raise AuditError(reason, error.status) from error
-
-
-def conduct(
-    task: Task,
-    connect: Callable[[], Wire],
-    progress: Progress,
-    *,
-    folder: Path | None = None,
-    started: float | None = None,
-) -> Outcome:
-    """Runs a task to its end. With `folder`, an audit goes on from the rounds saved there, and saves each new one.
-
-    `started` is the `time.perf_counter` from which its seconds count.
-    """
-    started = started or time.perf_counter()
-    cpu_started = time.process_time()
-    with prepared(task, connect, progress) as job:
-        results = job.results
-        try:
-            job.run(folder)
-        except AuditError as error:
-            results.failure, results.model = error, None
-        farewell = job.session.close()
-    report = build_report(job, farewell, time.perf_counter() - started, time.process_time() - cpu_started)
-    alternatives = results.searched.models if results.searched else {}
-    recipes = results.searched.recipes if results.searched else {}
-    return Outcome(report, results.model, results.failure, alternatives, results.files, recipes)

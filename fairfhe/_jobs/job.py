@@ -24,11 +24,11 @@ from .._tables.table import Table
 from .._trainer import Trainer
 from .._types import JobKind
 
-# What Comp is asked to do.
-
 
 @dataclass(frozen=True)
 class Task:
+    """What Comp is asked to do."""
+
     kind: JobKind
     scenario: Scenario
     table: Table
@@ -80,9 +80,12 @@ class JobPreview:
 
 
 class Job(ABC):
-    """Making one settles and counts the rows, and refuses bad input. No figure is asked for before `run`."""
+    """A job in two stages. Making one sets it up: it settles and counts the rows, and refuses bad input.
 
-    success: RunStatus
+    `run` asks its questions, and no figure is asked for before then.
+    """
+
+    success = RunStatus.REVIEWED
 
     def __init__(self, task: Task, session: Session, source: SumSource, grouper: Grouper = memberships_of) -> None:
         self.task, self.session, self.source = task, session, source

@@ -1,4 +1,4 @@
-"""ML's driver: serves one job, by whichever method Comp names."""
+"""ML's driver, which serves one job by whichever method Comp names."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,21 +19,24 @@ from .._protocol.transitions import Party
 from ..learn import Learner
 
 
-def serve(wire: Wire, pool: WorkerPool, policy: MlSettings) -> None:
+def serve(wire: Wire, pool: WorkerPool, settings: MlSettings) -> None:
     link = Link(wire, Party.ML)
     started = pool.cpu_seconds()
     guard = responder = None
     try:
-        with suppress(Terminated):  # Comp may end a job at any point, and an audit ends in no other way
+        with suppress(Terminated):  # Comp may give up during any set-up, and it ends an audit between two steps
             job = link.receive(m.Proposal)
-            guard = Guard(policy, job)
-            responder = _accept(job, link, pool, policy, guard)
+            guard = Guard(settings, job)
+            responder = _accept(job, link, pool, settings, guard)
             if not responder.method.split:  # a job on split data begins once ML knows the settings
                 guard.begin(b"", [])
             link.send(m.Ready())
             if job.kind == "audit":
                 audit_at_ml(_AuditSteps(responder))
-            _review(responder)
+            else:
+                responder.receive_table()
+                for request in link.requests():
+                    responder.answer(request, ())
     except Exception as error:  # a user's learner can raise anything
         reason = responder.reason_for_comp(error) if responder else described(error)
         note = reason if isinstance(reason, Note) else None
@@ -46,23 +49,16 @@ def serve(wire: Wire, pool: WorkerPool, policy: MlSettings) -> None:
     link.send(m.Farewell(cpu_seconds=seconds, bootstraps=responder.bootstraps if responder else 0))
 
 
-def _accept(job: m.Proposal, link: Link, pool: WorkerPool, policy: MlSettings, guard: Guard) -> Responder:
-    if job.backend not in policy.backends:
-        raise PeerError(f"it does not serve the {job.backend} back end, only {listing(policy.backends)}.")
+def _accept(job: m.Proposal, link: Link, pool: WorkerPool, settings: MlSettings, guard: Guard) -> Responder:
+    if job.backend not in settings.backends:
+        raise PeerError(f"it does not serve the {job.backend} back end, only {listing(settings.backends)}.")
     if (own := library_version(job.backend)) != job.library:
         raise PeerError(f"the back ends differ: Comp has {job.backend} {job.library}, and ML has {own or 'none'}.")
     method = methods.named(job.method)
     if reason := method.refusal(job.backend, job.refresh):
         raise PeerError(reason)
-    responder: Responder = methods.class_of(method.ml)(method, job, link, pool, policy, guard)
+    responder: Responder = methods.class_of(method.ml)(method, job, link, pool, settings, guard)
     return responder
-
-
-def _review(responder: Responder) -> None:
-    """Serves a review or a score test: ML names its rows, and answers Comp's questions until there are no more."""
-    responder.receive_table()
-    for request in responder.link.requests():
-        responder.answer(request, ())
 
 
 def _close(responder: Responder | None, guard: Guard | None, refusal: Note | None) -> None:
@@ -73,14 +69,14 @@ def _close(responder: Responder | None, guard: Guard | None, refusal: Note | Non
 
 
 class _AuditSteps:
-    """What the algorithms ask of ML, done through a method's half."""
+    """The steps that _audit/algorithms.py asks of ML, which a method's responder takes."""
 
     def __init__(self, responder: Responder) -> None:
         self._responder, self._link = responder, responder.link
 
     def receive_table(self) -> None:
         if table := self._responder.receive_table():
-            self._responder.learner = self._responder.policy.learner(table)
+            self._responder.learner = self._responder.settings.learner(table)
 
     def receive_round(self) -> m.Round:
         while not isinstance(request := self._link.next_message(), m.Round):

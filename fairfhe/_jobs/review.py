@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from .. import parity
-from .._errors import RunStatus
 from .._evidence.examiner import Examination, noise_widths
 from .._files import FILE_REVIEW
 from .._forecast import ReviewShape, forecast_review
@@ -16,6 +15,7 @@ from .._pooled import PlainSums, WholeRegressions
 from .._protocol.questions import ScoreQuestion
 from .._protocol.session import Session
 from .._protocol.source import SumSource
+from .._records.evidence import Evaluation
 from .._rows.groups import Membership, Memberships, RowLabels, groups_of, is_age, is_plain_number, memberships_of
 from .._scenario.settings import Parity
 from .._split.source import EncryptedSums
@@ -27,22 +27,12 @@ from .._tables.columns import Column, Numbers, Shares, as_series, setting_for
 from .file_review import FileReviewer
 from .job import Job, JobPreview, Task
 
-# The review of a score that exists already.
-
 
 class ReviewJob(Job):
-    success = RunStatus.REVIEWED
+    """What a review asks of any source of sums."""
 
     def __init__(self, task: Task, session: Session, source: SumSource) -> None:
-        split = task.scenario.split
-        known = read_known(task.table, task.scenario) if split and split.known else None
         super().__init__(task, session, source)
-        if known and isinstance(source, EncryptedSums):
-            source.spot_checker = SpotChecker(known, self.rows.examined.layout, self.scenario.parity.favourable)
-        self._holder = source.holder if isinstance(source, PlainSums) else None
-        self._file_reviewer = None
-        if self.scenario.files and isinstance(source, PlainSums):  # the settings refuse [files] on split data
-            self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, self.scenario.files)
         if noise := self.rows.holdings.noise:
             self.results.notes += noise_widths(noise, self.rows.examined)
         else:  # the noise would drown any gap in a small part of the rows
@@ -59,37 +49,63 @@ class ReviewJob(Job):
         return forecast_review(shape, self.scenario, self.session.parameters)
 
     def run(self, folder: Path | None) -> None:
-        progress = self.session.progress
-        progress.note(self._forecast())
+        self.session.progress.note(self._forecast())
         self._test_further_scores()
-        wanted = Examination(odds_ratios=not self.rows.holdings.noise)
+        self._search((), self._examine())
+
+    def _examine(self) -> Evaluation:
+        wanted, step = Examination(odds_ratios=not self.rows.holdings.noise), self.session.progress.step
         with self.session.timing("evaluation"):
-            try:
-                self.results.review = review = self._evaluator.evaluate(
-                    ScoreQuestion(), "all", wanted, step=progress.step
-                )
-            except SpotCheckFailed:
-                self.results.scores.clear()  # they came from the same file
-                raise
+            self.results.review = self._evaluator.evaluate(ScoreQuestion(), "all", wanted, step=step)
         self.results.notes += self._evaluator.notes
-        if self._holder:
-            vectors = self._holder.vectors_of(ScoreQuestion())
-            whole = WholeRegressions(vectors.examined, vectors.columns, self._holder.rows.examined, self.scenario)
-            self.results.review = whole.added_to(review, self.rows.examined)
-        self._search((), review)
-        if self._file_reviewer:
-            progress.step("Matching files")
-            self.results.files = self._file_reviewer.match(review, self.rows.examined)
+        return self.results.review
+
+
+class SplitReview(ReviewJob):
+    """A review of split data, which can check ML's file against the results that Comp knows."""
+
+    def __init__(self, task: Task, session: Session, source: EncryptedSums) -> None:
+        split = task.scenario.split
+        known = read_known(task.table, task.scenario) if split and split.known else None
+        super().__init__(task, session, source)
+        if known:
+            source.spot_checker = SpotChecker(known, self.rows.examined.layout, self.scenario.parity.favourable)
+
+    def _examine(self) -> Evaluation:
+        try:
+            return super()._examine()
+        except SpotCheckFailed:
+            self.results.scores.clear()  # they came from the same file
+            raise
+
+
+class PooledReview(ReviewJob):
+    """A review of a pooled table, whose rows can also give the whole regressions and the file review."""
+
+    def __init__(self, task: Task, session: Session, source: PlainSums) -> None:
+        super().__init__(task, session, source)
+        self._holder, files = source.holder, self.scenario.files
+        self._file_reviewer = FileReviewer(source.holder.rows, self.scenario, files) if files else None
+
+    def run(self, folder: Path | None) -> None:
+        super().run(folder)
+        if self._file_reviewer and self.results.review:
+            self.session.progress.step("Matching files")
+            self.results.files = self._file_reviewer.match(self.results.review, self.rows.examined)
             self.results.notes.append(f"The file review is in {FILE_REVIEW}. It names people, so it is kept apart.")
 
-
-# The test of one score against one sensitive feature, or against several crossed: `fairfhe parity`.
+    def _examine(self) -> Evaluation:
+        review, vectors = super()._examine(), self._holder.vectors_of(ScoreQuestion())
+        whole = WholeRegressions(vectors.examined, vectors.columns, self._holder.rows.examined, self.scenario)
+        self.results.review = whole.added_to(review, self.rows.examined)
+        return review
 
 
 class ScoreTestJob(Job):
-    """Groups are compared only if the scenario says which scores are favourable."""
+    """The test of one score against one sensitive feature, or against several crossed.
 
-    success = RunStatus.REVIEWED
+    Groups are compared only if the scenario says which scores are favourable.
+    """
 
     def __init__(self, task: Task, session: Session, source: SumSource) -> None:
         self.compares_groups = "favourable" in task.scenario.parity.model_fields_set

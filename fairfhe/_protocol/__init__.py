@@ -1,1 +1,1 @@
-"""What the two parties share: messages, their encoding, and where numbers sit in ciphertexts."""
+"""What the parties say to each other: the questions, the messages and their order, and ML's guard on its answers."""

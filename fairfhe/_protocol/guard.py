@@ -22,15 +22,16 @@ from .responder import MlSettings
 class Guard:
     """What one job has asked for and paid. `floor` is the fewest rows that ML's labels and Comp's outputs describe."""
 
-    def __init__(self, policy: MlSettings, job: m.Proposal) -> None:
-        self._limits, self._log = policy.limits, policy.log
-        self._ledger = Ledger(policy.ledger_path) if policy.ledger_path else None
-        self._budget = policy.limits.audits if policy.limits else None
-        self.floor: int = max(MIN_CELL, policy.limits.min_cell) if policy.limits else MIN_CELL
+    def __init__(self, settings: MlSettings, job: m.Proposal) -> None:
+        self._policy = policy = settings.policy
+        self._log = settings.log
+        self._ledger = Ledger(settings.ledger_path) if settings.ledger_path else None
+        self._budget = policy.audits if policy else None
+        self.floor: int = max(MIN_CELL, policy.min_cell) if policy else MIN_CELL
         self._job = Event(  # what all of this job's lines have in common
             event="begun",
-            client=policy.client,
-            name=policy.client_name,
+            client=settings.client,
+            name=settings.key_names.get(settings.client, settings.client),
             kind=job.kind,
             method=job.method,
             backend=job.backend,
@@ -43,9 +44,9 @@ class Guard:
     @property
     def terms(self) -> m.PolicyTerms | None:
         """What Comp is told of the policy file, once the job is admitted."""
-        if (limits := self._limits) is None:
+        if (policy := self._policy) is None:
             return None
-        return m.PolicyTerms(min_rows=limits.min_rows, min_cell=self.floor, audits=limits.audits, used=self._spent or 0)
+        return m.PolicyTerms(min_rows=policy.min_rows, min_cell=self.floor, audits=policy.audits, used=self._spent or 0)
 
     def begin(self, settings: bytes, columns: Sequence[str]) -> None:
         """Makes the refusals that depend on no row, and so are free."""
@@ -53,7 +54,7 @@ class Guard:
         job.settings = short_hash(f"{job.kind}\n{job.method}\n".encode() + settings)
         self.reads(columns)
         self._log(f"{job.name} asks for {'an' if job.kind == 'audit' else 'a'} {job.kind}, on {job.backend}.")
-        if self._limits and job.backend == "clear" and not self._limits.unencrypted:
+        if self._policy and job.backend == "clear" and not self._policy.unencrypted:
             raise Refusal(Code.UNENCRYPTED, detail="`unencrypted = true` would allow it.")
         with self._events() as events:
             if self._ledger:
@@ -109,12 +110,8 @@ class Guard:
         if not self._refusal_recorded:
             try:
                 with self._events():
-                    self._record(
-                        event="refused" if refusal and not self._admitted else "ended",
-                        dry_run=dry_run,
-                        sums=self._sums,
-                        reason=str(refusal or ""),
-                    )
+                    event = "refused" if refusal and not self._admitted else "ended"
+                    self._record(event=event, dry_run=dry_run, sums=self._sums, reason=str(refusal or ""))
             except LedgerError as error:  # the charge and the rows were recorded before any answer
                 self._log(str(error))
         self._log(" ".join(self._summary(refusal, dry_run=dry_run)))
@@ -174,7 +171,7 @@ class Guard:
             self._refusal_recorded = True
 
     def _too_few(self, rows: int, *, testing: bool) -> Refusal | None:
-        least = max(LEAST_ROWS, self.floor, self._limits.min_rows if self._limits and not testing else 0)
+        least = max(LEAST_ROWS, self.floor, self._policy.min_rows if self._policy and not testing else 0)
         if rows >= least:
             return None
         code = Code.FEW_TEST_ROWS if testing else Code.FEW_ROWS

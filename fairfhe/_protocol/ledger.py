@@ -21,8 +21,6 @@ from .._files import write_durably
 from .._notes import Code, Refusal
 from .._types import Bools
 
-RowSet = Bools  # a bit for each row of one of ML's files
-
 
 class LedgerError(Refusal):
     """The ledger cannot be read, trusted or written. Comp learns only that, and the message is for ML's console."""
@@ -105,14 +103,14 @@ class Ledger:
             file.flush()
             os.fsync(file.fileno())
 
-    def keep(self, rows: RowSet) -> str:
-        """Stores a set of rows, and returns its name."""
+    def keep(self, rows: Bools) -> str:
+        """Stores a set of rows, given as a bit for each row of one of ML's files, and returns its name."""
         packed = np.packbits(rows).tobytes()
         name = short_hash(packed)
         _create(self._folder / name, packed)
         return name
 
-    def row_sets(self, events: Iterable[Event], file: str, rows: int) -> Iterator[RowSet]:
+    def row_sets(self, events: Iterable[Event], file: str, rows: int) -> Iterator[Bools]:
         """Yields the sets that these events name in one file of so many rows."""
         for name in {event.row_set for event in events if event.row_set and event.file == file}:
             yield np.unpackbits(np.frombuffer(self._packed(name), np.uint8), count=rows).astype(bool)

@@ -1,55 +1,30 @@
-"""One party's end of a conversation, over any wire that carries frames."""
+"""One party's end of a conversation, over any wire that carries frames.
+
+A frame is a CRC-32, and then msgpack's [version, sequence number, type, fields].
+"""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
 import msgpack
-from pydantic import ValidationError
 
 from .._errors import InputError, PeerError
 from .messages import TYPES, Batch, Failure, Message, Terminate
 from .transitions import TRANSITIONS, Party, State, legal
 
-# Messages as bytes: a CRC-32, then msgpack's [version, sequence number, type, fields].
-
 VERSION = 13
 MAX_FRAME = 64 << 20
+PIECE_BYTES = 16 << 20
 MOST_ITEMS = 1 << 14  # in one list, for which msgpack makes room before it reads them
 _LIMITS = {"max_array_len": MOST_ITEMS, "max_map_len": MOST_ITEMS, "max_str_len": 1 << 20, "max_ext_len": 0}
 
-
-def encode(message: Message, sequence: int) -> bytes:
-    body: bytes = msgpack.packb([VERSION, sequence, type(message).__name__, message.model_dump()])
-    return zlib.crc32(body).to_bytes(4, "big") + body
-
-
-def decode(frame: bytes | memoryview, sequence: int) -> Message:
-    """The message in a frame, which must be number `sequence` from its sender."""
-    if len(frame) > MAX_FRAME:
-        raise PeerError(f"The other party sent a frame above the limit of {MAX_FRAME >> 20} MB.")
-    body = memoryview(frame)[4:]
-    if zlib.crc32(body).to_bytes(4, "big") != frame[:4]:
-        raise PeerError("A frame arrived damaged.")
-    try:
-        version, *envelope = msgpack.unpackb(body, use_list=False, **_LIMITS)
-        if type(version) is int and version != VERSION:
-            raise PeerError(f"Protocol versions differ: {version} was sent to a party that speaks {VERSION}.")
-        number, name, fields = envelope
-        if (version, number) != (VERSION, sequence):
-            raise PeerError("A frame was lost, repeated or reordered.")
-        return TYPES[name].model_validate(fields)
-    except (ValueError, TypeError, KeyError, ValidationError, msgpack.UnpackException) as error:
-        raise PeerError("The other party sent a malformed message.") from error
-
-
-PIECE_BYTES = 16 << 20
 
 M = TypeVar("M", bound=Message)
 
 
 class Wire(Protocol):
-    """Sending and receiving raise PeerError once the other party is gone."""
+    """A carrier of frames. Sending and receiving raise PeerError once the other party is gone."""
 
     def has_frame(self) -> bool: ...
 
@@ -59,7 +34,7 @@ class Wire(Protocol):
 
 
 class Terminated(PeerError):
-    """Comp ended the audit."""
+    """Comp ended the job while ML was waiting for something else."""
 
 
 class OutOfTurn(PeerError):
@@ -71,6 +46,8 @@ class LocalProtocolError(RuntimeError):
 
 
 class Link:
+    """A wire whose messages are numbered, and held to the table of transitions."""
+
     def __init__(self, wire: Wire, party: Party) -> None:
         self._wire, self._party = wire, party
         self._peer = Party.ML if party is Party.COMP else Party.COMP
@@ -132,6 +109,30 @@ class Link:
 
     def receive_parts(self, kind: type[Batch], count: int) -> Iterator[bytes]:
         return gather(lambda: self.receive(kind), count)
+
+
+def encode(message: Message, sequence: int) -> bytes:
+    body: bytes = msgpack.packb([VERSION, sequence, type(message).__name__, message.model_dump()])
+    return zlib.crc32(body).to_bytes(4, "big") + body
+
+
+def decode(frame: bytes | memoryview, sequence: int) -> Message:
+    """The message in a frame, which must be number `sequence` from its sender."""
+    if len(frame) > MAX_FRAME:
+        raise PeerError(f"The other party sent a frame above the limit of {MAX_FRAME >> 20} MB.")
+    body = memoryview(frame)[4:]
+    if zlib.crc32(body).to_bytes(4, "big") != frame[:4]:
+        raise PeerError("A frame arrived damaged.")
+    try:
+        version, *envelope = msgpack.unpackb(body, use_list=False, **_LIMITS)
+        if type(version) is int and version != VERSION:
+            raise PeerError(f"Protocol versions differ: {version} was sent to a party that speaks {VERSION}.")
+        number, name, fields = envelope
+        if (version, number) != (VERSION, sequence):
+            raise PeerError("A frame was lost, repeated or reordered.")
+        return TYPES[name].model_validate(fields)
+    except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
+        raise PeerError("The other party sent a malformed message.") from error
 
 
 def expect(message: Message, kind: type[M]) -> M:

@@ -108,7 +108,7 @@ class Refreshed(Batch):
 
 
 class Terminate(Message):
-    """The audit is over. Comp gives no reason, since a reason could depend on a decrypted value."""
+    """The job is over. Comp gives no reason, since a reason could depend on a decrypted value."""
 
 
 class Farewell(Message):

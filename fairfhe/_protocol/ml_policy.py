@@ -56,18 +56,12 @@ class MlPolicy(BaseModel):
     ledger: Annotated[str, Field(min_length=1)] = DEFAULT_LEDGER
     randomise: Randomise | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _without_ignored_keys(cls, given: object) -> object:
-        if not isinstance(given, dict):
-            return given
-        return {key: value for key, value in given.items() if key not in _IGNORED_KEYS}
-
 
 def load_limits(path: Path) -> MlPolicy:
-    """The paths of the ledger and the copy start at the policy's folder."""
+    """Reads a policy file. The paths of the ledger and the copy start at its folder."""
     try:
-        limits = MlPolicy.model_validate(tomli.loads(path.read_text(encoding="utf-8-sig")))
+        given = tomli.loads(path.read_text(encoding="utf-8-sig"))
+        policy = MlPolicy.model_validate({key: value for key, value in given.items() if key not in _IGNORED_KEYS})
     except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
         raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.") from error
     except ValidationError as error:
@@ -78,7 +72,7 @@ def load_limits(path: Path) -> MlPolicy:
             raise InputError(f"{path}: {where}: {first['msg'].removeprefix('Value error, ')}.") from error
         unknown = f"there is no such key.{suggestion(key, MlPolicy.model_fields)}"
         raise InputError(f"{path}: {key}: {first['msg'] + '.' if key in MlPolicy.model_fields else unknown}") from error
-    if limits.randomise:
-        copy = str((path.parent / Path(limits.randomise.copy_path).expanduser()).absolute())
-        limits = limits.model_copy(update={"randomise": limits.randomise.model_copy(update={"copy_path": copy})})
-    return limits.model_copy(update={"ledger": str((path.parent / Path(limits.ledger).expanduser()).absolute())})
+    if policy.randomise:
+        copy = str((path.parent / Path(policy.randomise.copy_path).expanduser()).absolute())
+        policy = policy.model_copy(update={"randomise": policy.randomise.model_copy(update={"copy_path": copy})})
+    return policy.model_copy(update={"ledger": str((path.parent / Path(policy.ledger).expanduser()).absolute())})

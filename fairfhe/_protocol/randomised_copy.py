@@ -1,4 +1,8 @@
-"""The differentially private copy of ML's protected columns, which `[randomise]` in its policy asks for."""
+"""The differentially private copy of ML's protected columns, which `[randomise]` in its policy asks for.
+
+All noise, and the ε that it is worth, come from OpenDP. The table that ML serves is a function of the public columns
+and the stored draws alone.
+"""
 
 import fcntl
 import hashlib
@@ -22,7 +26,8 @@ from .._tables.table import Table
 from .._types import Floats
 from .ml_policy import Randomise
 
-# OpenDP's mechanism for each protected column. All noise, and the ε that it is worth, come from OpenDP.
+_RESTORE = "Restore it from a backup: a second draw would spend each person's ε again."
+_MOST_UNKNOWN = 0.01  # of a column's cells. Each pulls its group's figure towards the middle
 
 
 def _library() -> Any:
@@ -52,9 +57,6 @@ class TwoLabels:
     def read(self, table: Table, name: str) -> Floats:
         positions = table.which(name, self.labels)
         return np.where(positions < 0, np.nan, positions)
-
-    def count_clipped(self, values: Floats) -> int:
-        return 0
 
     def draw(self, values: Floats) -> Floats:
         """A cell with neither label gets a fair coin, whose chances lie between those of the two labels."""
@@ -104,23 +106,16 @@ def _laplace(scale: float) -> Any:
 Mechanism = TwoLabels | BoundedNumber
 
 
-def mechanisms_of(settings: Randomise) -> dict[str, Mechanism]:
-    """A person's ε is the sum of the columns', so each column gets an equal share."""
-    share = settings.epsilon / len(settings.columns)
+def _mechanisms_of(settings: Randomise) -> dict[str, Mechanism]:
+    """A person's ε is the sum of the columns', so each column gets an equal part."""
+    epsilon = settings.epsilon / len(settings.columns)
     mechanisms: dict[str, Mechanism] = {}
     for name, (first, second) in settings.columns.items():
         if isinstance(first, str):
-            mechanisms[name] = TwoLabels.within(share, (first, str(second)))
+            mechanisms[name] = TwoLabels.within(epsilon, (first, str(second)))
         else:
-            mechanisms[name] = BoundedNumber.within(share, first, float(second))
+            mechanisms[name] = BoundedNumber.within(epsilon, first, float(second))
     return mechanisms
-
-
-# The stored copy, and the receipt beside the ledger by which a lost or older copy is noticed.
-#
-# The copy has two lines: the SHA-256 of the second, and a JSON object. People are only ever added, at its end.
-
-_RESTORE = "Restore it from a backup: a second draw would spend each person's ε again."
 
 
 class StoredCopy(BaseModel):
@@ -145,6 +140,11 @@ class Receipt(BaseModel):
 
 
 class CopyStore:
+    """The stored copy, and the receipt beside the ledger by which a lost or older copy is noticed.
+
+    The copy has two lines: the SHA-256 of the second, and a JSON object. People are only ever added, at its end.
+    """
+
     def __init__(self, path: Path, ledger: Path) -> None:
         self._path, self._receipt = path, ledger.with_name(ledger.name + ".copy")
 
@@ -195,11 +195,6 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-# The table that ML serves under `[randomise]`. It is a function of the public columns and the stored draws alone.
-
-_MOST_UNKNOWN = 0.01  # of a column's cells. Each pulls its group's figure towards the middle
-
-
 @dataclass(frozen=True)
 class ServedCopy:
     table: Table
@@ -209,7 +204,7 @@ class ServedCopy:
 
 def serve_copy(data: Path, settings: Randomise, ledger: Path, tell: Callable[[str], None]) -> ServedCopy:
     """Draws whoever in the file has no draw yet, and stores the draws before any can be served."""
-    mechanisms = mechanisms_of(settings)
+    mechanisms = _mechanisms_of(settings)
     table, ids = _rows_by_id(read_table(data), settings, tell)
     true = {name: _true_values(table, name, mechanism, tell) for name, mechanism in mechanisms.items()}
     store = CopyStore(Path(settings.copy_path), ledger)
@@ -235,7 +230,7 @@ def serve_copy(data: Path, settings: Randomise, ledger: Path, tell: Callable[[st
     drawn = {name: each.cells(np.array(copy.drawn[name])[places]) for name, each in mechanisms.items()}
     cells = pd.concat([public.cells(), pd.DataFrame(drawn)], axis=1)
     # The file's own hash would let Comp test a guess at the true values.
-    digest = hashlib.sha256(cells.to_csv(index=False).encode()).hexdigest()
+    digest = _hash(cells.to_csv(index=False).encode())
     noise = {name: each.noise for name, each in mechanisms.items()}
     return ServedCopy(public.with_cells(cells, digest), settings.epsilon, noise)
 
@@ -262,7 +257,7 @@ def _true_values(table: Table, name: str, mechanism: Mechanism, tell: Callable[[
         )
     if unknown:
         tell(f"{found} They are drawn as a fair coin, or from the middle of the bounds.")
-    if clipped := mechanism.count_clipped(values):
+    if isinstance(mechanism, BoundedNumber) and (clipped := mechanism.count_clipped(values)):
         tell(f"{clipped:,} cells of {name!r} are outside its bounds. Figures describe them as clipped to the bounds.")
     return values
 

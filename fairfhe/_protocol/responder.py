@@ -1,4 +1,4 @@
-"""ML's half of a method."""
+"""ML's settings, and the responder: ML's side of a job, of which each method has its own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -40,37 +40,33 @@ class MlSettings:
     backends: Collection[str] = get_args(BackendName)
     data: Path | None = None  # ML's own file, for split data
     test_data: Path | None = None
-    limits: MlPolicy | None = None  # on what Comp may learn of those files
-    ledger: Path | None = None  # for an ML that keeps one without limits
+    policy: MlPolicy | None = None  # on what Comp may learn of those files
+    ledger: Path | None = None  # for an ML that keeps one without a policy
     client: str = "a local client"  # the public key of the Comp that is being served
     key_names: dict[str, str] = field(default_factory=dict)  # the name of each allowed key's file
     log: Callable[[str], None] = _keep_quiet  # for a record of who asked what
     tell: Callable[[str], None] = _keep_quiet  # for what may quote ML's file, and so is not for Comp
     trainer: Trainer | None = None  # for a search that retrains
-    served: "ServedCopy | None" = None  # which stands in for `data`, if the limits have [randomise]
+    served: "ServedCopy | None" = None  # which stands in for `data`, if the policy has [randomise]
     read_ahead: "dict[Path, Table]" = field(default_factory=dict)  # files that are read already; a job takes them out
 
     def __post_init__(self) -> None:
-        if self.data and self.limits and self.limits.randomise and self.served is None:
+        if self.data and self.policy and self.policy.randomise and self.served is None:
             raise ValueError("A policy with [randomise] needs its copy, or the true file would be served.")
 
     @property
     def ledger_path(self) -> Path | None:
-        return Path(self.limits.ledger) if self.limits else self.ledger
-
-    @property
-    def client_name(self) -> str:
-        return self.key_names.get(self.client, self.client)
+        return Path(self.policy.ledger) if self.policy else self.ledger
 
 
 class Responder(ABC):
-    """ML's half of a job takes Comp's table, and then answers Comp's requests. _jobs/ml.py runs it."""
+    """ML's side of a job takes Comp's table, and then answers Comp's requests. _jobs/ml.py runs it."""
 
     def __init__(
-        self, method: Method, job: m.Proposal, link: Link, pool: WorkerPool, policy: MlSettings, guard: "Guard"
+        self, method: Method, job: m.Proposal, link: Link, pool: WorkerPool, settings: MlSettings, guard: "Guard"
     ) -> None:
         self.method, self.job, self.link, self.pool = method, job, link, pool
-        self.policy, self.guard = policy, guard
+        self.settings, self.guard = settings, guard
         self.parameters = derive(job.backend, job.refresh, method.solve)
         self.backend: Backend | None = None  # once this process has opened one
         self.learner: Learner | None = None  # once there is a table to train on

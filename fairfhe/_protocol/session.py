@@ -1,4 +1,4 @@
-"""Comp's keys and link for one audit: uploads, refreshes, and decrypting what comes back."""
+"""Comp's keys and link for one job: uploads, refreshes, and decrypting what comes back."""
 
 import time
 from collections import defaultdict
@@ -74,13 +74,11 @@ class Session:
     def await_room(self) -> None:
         """Follows each upload, which ML will acknowledge."""
         self._unacknowledged += 1
-        self._await_acknowledgements(_WINDOW)
+        self.finish_upload(but_for=_WINDOW)
 
-    def finish_upload(self) -> None:
-        self._await_acknowledgements(0)
-
-    def _await_acknowledgements(self, most_open: int) -> None:
-        while self._unacknowledged > most_open:
+    def finish_upload(self, *, but_for: int = 0) -> None:
+        """Waits until ML has acknowledged all uploads, but for so many."""
+        while self._unacknowledged > but_for:
             self.link.receive(m.Ready)
             self._unacknowledged -= 1
 
@@ -124,17 +122,14 @@ class Session:
         return (self.link.bytes_sent, self.link.bytes_received, self.link.round_trips) if self._offered else (0, 0, 0)
 
     def close(self) -> m.Farewell | None:
-        """Ends the audit. ML is told the same whatever the outcome, and the verdict stands without its answer."""
-        if self._terminate():
+        """Ends the job. ML is told the same whatever the outcome, and the verdict stands without its answer."""
+        if self.terminate():
             with suppress(PeerError):
                 return self.link.receive(m.Farewell)
         return None
 
-    def abandon(self) -> None:
-        """Ends it without waiting."""
-        self._terminate()
-
-    def _terminate(self) -> bool:
+    def terminate(self) -> bool:
+        """Ends the job without waiting, and returns whether ML was told now."""
         if self._offered and self.link.may_send(m.Terminate):
             with suppress(PeerError):
                 self.link.send(m.Terminate())

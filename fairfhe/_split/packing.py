@@ -1,4 +1,8 @@
-"""How rows are padded and how totals share ciphertexts, which both parties must agree on."""
+"""How rows are padded and how totals share ciphertexts, which both parties must agree on.
+
+Zeros on either side keep each party's rows and columns from the other. A block of rows fills a ciphertext. The totals
+of a *bundle* of vectors repeat along one, two to a slot: as its real and its imaginary part.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,9 +18,11 @@ from .._protocol.questions import VectorShape
 from .._protocol.vectors import ColumnSet
 from .._types import Bools, Complexes, Floats, Ints
 
-# The zeros on either side that keep each party's rows and columns from the other.
-
 _BUCKETS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, MAX_TERMS)
+LONGEST_PERIOD = 16  # on the small ring. Comp averages a total's copies, so a longer one would leave more noise
+TERMS_AT_ONCE = 8  # products that the kernel adds up before it writes their sum
+_FEW_BLOCKS = 32
+_VECTORS_PER_BABY_STEPPED_BLOCK = 10  # with fewer, rotating the blocks costs more than it spares
 
 
 def bucket(columns: int) -> int:
@@ -51,17 +57,6 @@ class Placement:
         values = np.zeros((len(used), *entries.shape[1:]), entries.dtype)
         values[used] = entries
         return values
-
-
-# How totals share ciphertexts, which both halves must agree on.
-#
-# A block of rows fills a ciphertext. The totals of a *bundle* of vectors repeat along one, two to a slot: as its real
-# and its imaginary part.
-
-LONGEST_PERIOD = 16  # on the small ring. Comp averages a total's copies, so a longer one would leave more noise
-TERMS_AT_ONCE = 8  # products that the kernel adds up before it writes their sum
-_FEW_BLOCKS = 32
-_VECTORS_PER_BABY_STEPPED_BLOCK = 10  # with fewer, rotating the blocks costs more than it spares
 
 
 @dataclass(frozen=True)

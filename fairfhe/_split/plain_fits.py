@@ -15,8 +15,6 @@ from .._scenario.settings import Scenario
 from .._stats.logistic import Likelihood, PlainFit, fit_logistic
 from .._types import Floats
 
-# The ridge in the design's units, which both halves derive for themselves.
-
 
 def typical_changes(design: Design) -> Floats:
     """A usual change in each column: a number's standard deviation, or the step of an indicator."""
@@ -25,10 +23,8 @@ def typical_changes(design: Design) -> Floats:
 
 
 def penalties(design: Design, ridge: float) -> Floats:
+    """The ridge in the design's units, which each party derives for itself."""
     return np.where([term.column is None for term in design.terms], 0.0, ridge * typical_changes(design) ** 2)
-
-
-# ML fits an audit's models without the sensitive features itself, and so is never sent their coefficients.
 
 
 class PlainModels:

@@ -17,11 +17,11 @@ from .packing import bucket, in_blocks
 from .regression_layout import COLUMN_LEVEL, DEEP, ROTATION_STEPS, SERIES, DeepLayout, encrypted_pairs, first_hessian
 from .sums_comp import mismatch, secret_mix
 
-# ML's plain fit without Comp's columns, as Comp receives it.
-
 
 @dataclass(frozen=True)
 class BaseFit:
+    """ML's plain fit without Comp's columns, as Comp receives it."""
+
     rows: int  # that ML uses
     coef: Floats
     score: Floats
@@ -50,9 +50,6 @@ def receive_base_fit(link: Link, *, approvals_of: ScoreQuestion | None = None) -
     )
 
 
-# Comp's columns on their way to ML, on the deep ring.
-
-
 def upload_rows(session: Session, layout: DeepLayout, columns: Sequence[tuple[Floats, int]]) -> None:
     """Sends a RowBlock for each block of rows. Each column comes with the level at which to encrypt it."""
     levels = [level for _, level in columns]
@@ -62,8 +59,6 @@ def upload_rows(session: Session, layout: DeepLayout, columns: Sequence[tuple[Fl
         session.await_room()
     session.finish_upload()
 
-
-# Comp asks for the gradient and the Hessian at a point, and checks the totals that come back.
 
 # In standard errors. A series' error can add up over the rows, to 2√rows times itself.
 _MOST_SERIES_ERROR = 5e-3
@@ -181,8 +176,6 @@ class Derivatives:
         return Slopes(score[: self._size], square[: self._size, : self._size])
 
 
-# Comp's steps from ML's plain fit to the optimum with the sensitive columns. Most need only a gradient.
-
 # In log-odds. The last step is taken unseen, so the Hessian is that far from the optimum's: 0.03 % in an error.
 _CONVERGED = 5e-4
 LONGEST_STEP = 2.5
@@ -202,6 +195,8 @@ class Objective:
 
 
 class ShiftSolver:
+    """Steps from ML's plain fit to the optimum with Comp's columns. Most steps need only a gradient."""
+
     def __init__(self, derivatives: Derivatives, objective: Objective) -> None:
         self._derivatives, self._objective = derivatives, objective
         self._penalty = np.diag(objective.penalty)
@@ -270,11 +265,6 @@ def _require_predicted(step: Floats, fall: Floats, hessian: Floats, inverse: Flo
         raise failed("its Hessian does not predict the change in its gradient")
 
 
-# Comp's steps to the optimum where ML's columns are whitened. Their block of the Hessian is never summed.
-#
-# The groups' columns of the inverse Hessian come from conjugate directions. The Hessian's product with a direction is
-# the fall in the gradient over a short step along it.
-
 # In standard errors. One more step follows.
 _QUASI_CONVERGED = 3e-3
 _COLUMN_ERROR = 5e-3  # of a column of the inverse, relative, in the Hessian's norm. A variance's is its square
@@ -292,7 +282,11 @@ class GroupEstimate:
 
 
 class WhitenedSolver:
-    """Solves one fit, whose `objective` starts at 0. The first `terms` columns are ML's."""
+    """Solves one fit, whose `objective` starts at 0. The first `terms` columns are ML's, and are whitened.
+
+    Their block of the Hessian is never summed. The groups' columns of its inverse come from conjugate directions, and
+    its product with a direction is the fall in the gradient over a short step along it.
+    """
 
     def __init__(self, derivatives: Derivatives, objective: Objective, terms: int) -> None:
         self._derivatives, self._objective, self._terms = derivatives, objective, terms
@@ -363,9 +357,6 @@ class WhitenedSolver:
         if np.linalg.norm(earlier.T @ fall) > 0.1 * length + LOGISTIC.coef / 2:
             raise failed("its Hessian does not predict the change in its gradient")
         return step / length, fall / length
-
-
-# What Comp does for any regression with its own columns added.
 
 
 class Regressions:

@@ -1,6 +1,4 @@
-"""What both parties to a regression must agree on: the series, the levels, the blocks of rows and the order of
-the totals.
-"""
+"""What both parties to a regression agree on: the series, the levels, the blocks of rows and the order of totals."""
 
 from dataclasses import dataclass
 
@@ -11,8 +9,6 @@ from .._protocol.messages import Hessians
 from .._stats.logistic import Likelihood
 from .._types import Complexes, Floats, Ints
 from .packing import Packing, Placement
-
-# What both halves must agree on: the series, the levels, the blocks of rows and the order of the totals.
 
 DEEP = "deep "  # before the name of a key
 COLUMN_LEVEL = 2  # of Comp's columns: one product with the slope, and one for the totals
@@ -99,8 +95,7 @@ class DeepLayout:
         return np.resize(paired.conj(), self.parameters.slots)
 
 
-# The levels at which a sandwich's ciphertexts are needed. A coefficient vector is sent one level above its rows.
-
+# The levels of a sandwich's ciphertexts follow. A coefficient vector is sent one level above its rows.
 FACTOR_LEVEL = 2  # of the two factors of z: one product for z, and one for its square
 WIDEST_SERIES = SERIES[-1]  # the fit has shown that every row's shift is within its reach
 
@@ -115,11 +110,10 @@ def shift_level(*, logistic: bool) -> int:
     return FACTOR_LEVEL + (WIDEST_SERIES.depth if logistic else 1)
 
 
-# ML's side of a regression, as it goes to the workers.
-
-
 @dataclass(frozen=True)
 class RegressionPlan:
+    """ML's side of a regression, as it goes to the workers."""
+
     layout: DeepLayout
     own_pairs: Ints  # of ML's columns that meet in some row
     columns: int  # of Comp's, whose last is the check

@@ -23,9 +23,11 @@ from .regression_layout import DEEP, SERIES, DeepLayout, RegressionPlan, RowsAtM
 from .regression_rows import RegressionShard, SandwichShard
 from .sums_ml import Blocks, concealed
 
-# Rows whose outcome an extreme control settles. A slight change in its slope would move them beyond any series.
-
-_SATURATED = 20.0  # in log-odds
+# In log-odds. An extreme control settles such a row, and a slight change in its slope would move it beyond any series.
+_SATURATED = 20.0
+# Of the mean slope. Without it, a column whose rows are all but settled would be long enough to magnify the noise.
+_LEAST_SLOPE = 0.02
+_DEPENDENT = 1e-7  # the length below which a control only repeats the levels and the other controls
 
 
 def shrinking_factors(margin: Floats) -> Floats:
@@ -53,16 +55,12 @@ def with_saturated_rows_shrunk(likelihood: Likelihood, fit: PlainFit) -> tuple[L
     return shrunk, PlainFit(coef, score, hessian, fit.drifting)
 
 
-# ML's columns for a fit with fixed effects or many terms, in a basis that hides each level and needs no Hessian.
-
-# Of the mean slope. Without it, a column whose rows are all but settled would be long enough to magnify the noise.
-_LEAST_SLOPE = 0.02
-_DEPENDENT = 1e-7  # the length below which a control only repeats the levels and the other controls
-
-
 @dataclass(frozen=True)
 class WhitenedFit:
-    """ML's plain fit, whose Hessian is close to `curvature` times the identity, and never above that."""
+    """ML's plain fit with fixed effects or many terms, in a basis that hides each level.
+
+    Its Hessian is close to `curvature` times the identity, and never above that, so it need not be summed.
+    """
 
     likelihood: Likelihood
     coef: Floats
@@ -76,7 +74,8 @@ def whitened_fit(likelihood: LevelLikelihood, most_terms: int) -> WhitenedFit | 
     fitted_levels = np.unique(likelihood.levels[weights > 0])
     if not 0 < len(fitted_levels) <= most_terms - len(likelihood.columns.penalty):
         return None
-    predictor = likelihood.times(fit_with_levels(likelihood).coef)
+    effects, slopes = np.split(fit_with_levels(likelihood).coef, [likelihood.count])
+    predictor = effects[likelihood.levels] + likelihood.columns.x(slice(None)) @ slopes
     factors = shrinking_factors((2 * target - 1) * predictor) * (weights > 0)
     slope = expit(factors * predictor) * expit(-factors * predictor)
     curvature = float(np.average(slope, weights=weights))
@@ -109,9 +108,6 @@ def _within_levels(likelihood: LevelLikelihood, metric: Floats, level_weights: F
     return np.asarray(within @ (axes[kept].T / lengths[kept]))
 
 
-# ML fits its own columns in plain, and hands each block of Comp's to the worker that has those rows.
-
-
 @dataclass(frozen=True)
 class _Base:
     """ML's last fit without Comp's columns."""
@@ -124,6 +120,8 @@ class _Base:
 
 
 class RegressionServer:
+    """Fits ML's own columns in plain, and hands each block of Comp's to the worker that has those rows."""
+
     def __init__(self, responder: Responder) -> None:
         self._responder, self.link, self.pool, self.guard = responder, responder.link, responder.pool, responder.guard
         self._base: _Base | None = None
@@ -222,9 +220,6 @@ class RegressionServer:
         for block in blocks.numbers:
             yield block, list(self.link.receive_parts(m.RowBlock, count))
             self.link.send(m.Ready())
-
-
-# ML hands each block of a sandwich to a worker, and returns sums over all rows.
 
 
 def answer_sandwich(server: RegressionServer, request: m.Sandwich, vectors: ScoreVectors, placement: Placement) -> None:

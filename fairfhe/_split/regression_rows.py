@@ -29,10 +29,12 @@ from .regression_layout import (
 )
 from .totals import ColumnShard, RunningSum, Totals, baby_steps, diagonals, giant_steps, over_periods
 
-# ML's plain rows times encrypted coefficients, which gives each row its own slot.
+_LEAF = 4  # terms. Longer leaves spare products, and need more powers
 
 
 class Coefficients:
+    """Encrypted coefficients, whose product with ML's plain rows gives each row its own slot."""
+
     def __init__(self, repeated: Cipher, layout: DeepLayout) -> None:
         self._layout, self._engine, self._level = layout, repeated.engine, repeated.level
         self._steps = baby_steps(repeated, layout.packing)
@@ -54,11 +56,6 @@ class Coefficients:
             later = [giant_steps([total.finish(), *later], len(steps), layout.packing)]
         (half,) = later
         return half + half.conjugate()
-
-
-# Functions of each row's encrypted shift, as Chebyshev series whose coefficients ML knows in plain.
-
-_LEAF = 4  # terms. Longer leaves spare products, and need more powers
 
 
 def coefficients(values: Floats) -> Floats:
@@ -87,7 +84,10 @@ class Unshifted:
 
 
 class Shifted:
-    """Chebyshev polynomials of x = u / reach, each made once at each level."""
+    """Functions of each row's encrypted shift u, as Chebyshev series in x = u / reach that ML knows in plain.
+
+    Each polynomial is made once at each level.
+    """
 
     def __init__(self, x: Cipher, series: Series) -> None:
         self.nodes = series.reach * chebyshev.chebpts1(series.size)
@@ -137,10 +137,9 @@ class Shifted:
         return power
 
 
-# The totals at one point, as they gather block by block. `DeepLayout.periods` has their order.
+class PointTotals:
+    """The running totals at one point. `DeepLayout.periods` has their order."""
 
-
-class Gathering:
     def __init__(self, plan: RegressionPlan, engine: Engine, series: Series | None, hessian: Hessians) -> None:
         self._plan, self._engine, self._series, self._hessian = plan, engine, series, hessian
         self._packing = packing = plan.layout.packing
@@ -181,10 +180,9 @@ class Gathering:
         return stack([self._with_encrypted.finish(), *(each.unfolded() for each in totals)])
 
 
-# A worker's blocks of one regression. Each fit begins anew, so nothing of the last one is kept.
-
-
 class RegressionShard(ColumnShard):
+    """A worker's blocks of one regression. Each fit begins anew, so nothing of the last one is kept."""
+
     def __init__(self, parameters: Parameters, memory: int) -> None:
         self._memory = memory // 2
         super().__init__(parameters, self._memory)
@@ -224,7 +222,7 @@ class RegressionShard(ColumnShard):
 
     @effect(Effect.CHANGES_SUMS)
     def begin_unshifted(self) -> None:
-        self._gathering = Gathering(self._plan, self._deep, None, self._plan.first_hessian)
+        self._point = PointTotals(self._plan, self._deep, None, self._plan.first_hessian)
 
     @effect(Effect.CHANGES_SUMS)
     def add_unshifted(self, block: int) -> None:
@@ -232,7 +230,7 @@ class RegressionShard(ColumnShard):
 
     @effect(Effect.CHANGES_SUMS)
     def begin_point(self, series: Series, hessian: Hessians, coef: bytes) -> None:
-        self._gathering = Gathering(self._plan, self._deep, series, hessian)
+        self._point = PointTotals(self._plan, self._deep, series, hessian)
         self._coef = Coefficients(self._deep.load([coef]), self._plan.layout)
 
     @effect(Effect.CHANGES_SUMS)
@@ -243,22 +241,19 @@ class RegressionShard(ColumnShard):
     def _add(self, block: int, shift: Cipher) -> None:
         columns, damped = self._encrypted[block, "columns"], self._encrypted[block, "damped"]
         mask = self._encrypted[block, "mask"] if self._plan.masked else None
-        self._gathering.add(self._rows[block], columns, damped, shift, mask)
+        self._point.add(self._rows[block], columns, damped, shift, mask)
 
     @effect(Effect.CHANGES_SUMS)
     def finish_point(self) -> list[bytes]:
-        return self._gathering.unfolded().dump()
+        return self._point.unfolded().dump()
 
     @effect(Effect.NONE)
     def fold_deep(self, part: bytes, period: int) -> list[bytes]:
         return over_periods(self._deep.load([part]), period, deep_packing(self._deep.parameters)).dump()
 
 
-# The two ways to gather the rows' z. Each takes one level, and ends with a check for each of its totals.
-
-
 class RowSquares:
-    """The sum of z² over the rows, for each coefficient."""
+    """The sum of z² over the rows, for each coefficient. It takes one level, and ends with a check."""
 
     def __init__(self, engine: Engine) -> None:
         self._squares, self._mixed_squares = RunningSum(engine, 1), RunningSum(engine, 1)
@@ -274,7 +269,7 @@ class RowSquares:
 
 
 class RotatedTotals:
-    """The clusters' totals of z under a secret rotation, for each coefficient. Comp squares them."""
+    """The clusters' totals of z under a secret rotation, for each coefficient and a check. Comp squares them."""
 
     def __init__(self, engine: Engine, packing: Packing, clusters: RotatedIndicators) -> None:
         self._engine, self._packing, self._clusters = engine, packing, clusters
@@ -293,10 +288,9 @@ class RotatedTotals:
         return stack([totals.unfolded() for totals in self._totals])
 
 
-# A worker's blocks of one sandwich. Each block is forgotten once its squares are added.
-
-
 class SandwichShard(RegressionShard):
+    """A worker's blocks of one sandwich. Each block is forgotten once its squares are added."""
+
     @effect(Effect.RESTARTS_SUMS)
     def begin_sandwich(
         self,

@@ -1,6 +1,6 @@
 """ML's side of every job on split data: it holds the scores, and multiplies Comp's ciphertexts by its plain vectors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +11,6 @@ from .._errors import InputError, PeerError, described
 from .._holder import Holder, Holding, filtered
 from .._notes import Code, Note, Refusal
 from .._protocol import messages as m
-from .._protocol.ml_policy import MlPolicy
 from .._protocol.questions import CountsQuestion, ScoreQuestion, TermsQuestion
 from .._protocol.randomised_copy import ServedCopy
 from .._protocol.responder import KEY_NAMES, Responder
@@ -26,112 +25,27 @@ from .._tables.table import Table
 from .._trainer import require_trainer
 from .._types import JobKind
 from ..learn import EncryptedTable
-from .matching import NamedFile, library, name_rows, named_file
+from .matching import NamedFile, name_rows, named_file, psi_library
 from .packing import Placement
 from .plain_fits import PlainModels
 from .regression_ml import RegressionServer, answer_sandwich
 from .regression_rows import SandwichShard
 from .sums_ml import SumServer, count_sums
 
-# What Comp may read of ML's file, and may hear of it.
-
-
-def named_columns(scenario: Scenario) -> list[str]:
-    """The columns of ML's file that the settings name, in Comp's own words."""
-    assert scenario.split is not None
-    data, split = scenario.data, scenario.split
-    names = [split.key, data.target, scenario.review.score if scenario.review else "", *(data.features or [])]
-    names += [
-        *split.scores,
-        *scenario.challengers,
-        *scenario.parity.held_equal,
-        *scenario.parity.explain,
-        data.weights or "",
-    ]
-    names += [scenario.parity.cluster or "", *(scenario.pricing.columns if scenario.pricing else [])]
-    names += scenario.segment_columns
-    names += [*data.only, *data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *data.merge]
-    return [name for name in dict.fromkeys([*names, *scenario.audit.recode]) if name]
-
-
-def columns_read(table: Table, scenario: Scenario, job: JobKind) -> list[str]:
-    """The named columns, and those that the job reads by prefix or by default."""
-    names = named_columns(scenario)
-    if job == "review":
-        names += contribution_names(table, scenario)
-    if job != "score test":
-        names += feature_names(table, scenario)
-    return list(dict.fromkeys(names))
-
-
-def within_policy(table: Table, named: Sequence[str], limits: MlPolicy | None) -> Table:
-    """From here on, a column that the policy leaves out does not exist. Comp cannot tell it from one that never did."""
-    allowed = table.keeping(limits.columns) if limits and limits.columns else table
-    for name in named:
-        try:
-            allowed.require(name)
-        except InputError as error:
-            detail = "The policy leaves it out." if name in table else str(error)
-            raise Refusal(Code.NO_COLUMN, column=name, detail=detail) from error
-    return allowed
-
-
-def reason_for_comp(error: Exception, named: Sequence[str]) -> Note | str:
-    """What Comp hears of an error. Only a fault in the protocol is put in words, since it concerns no file."""
-    if isinstance(error, Refusal):
-        return error.note
-    if isinstance(error, PeerError):
-        return str(error)
-    if not isinstance(error, InputError):
-        return Note(code=Code.FAILED)
-    column = setting_for(error.column, {name: name for name in named})
-    return Note(code=Code.UNSUITED_COLUMN, column=column) if column else Note(code=Code.UNSUITED)
-
-
-def notes_for_comp(notes: Iterable[Note | str]) -> tuple[list[Note], list[str]]:
-    """The notes that Comp gets, and the plain text that stays at ML."""
-    notes = list(dict.fromkeys(notes))
-    shared, kept = [each for each in notes if isinstance(each, Note)], [each for each in notes if isinstance(each, str)]
-    return [*shared, *([Note(code=Code.KEPT_AT_ML, count=len(kept))] if kept else [])], kept
-
-
-# What a randomised column may be used for. Its noise is allowed for in one role only, and would bias any other.
-
-
-def table_for(served: ServedCopy, scenario: Scenario, kind: str) -> Table:
-    """The public columns and the reviewed one. No other protected column is there to become a default feature."""
-    review = scenario.review if kind == "review" else None
-    other_roles = named_columns(scenario.model_copy(update={"review": None}) if review else scenario)
-    if review and review.contributions:
-        prefix = review.contributions.casefold()
-        starting = [name for name in served.noise if name.casefold().startswith(prefix)]
-        other_roles += [name for name in starting if match_key(name) != match_key(review.score)]
-    for name in other_roles:
-        if setting_for(name, served.noise):
-            raise Refusal(Code.RANDOMISED_ROLE, column=name)
-    if review and (noise := setting_for(review.score, served.noise)):
-        if scenario.search:
-            raise Refusal(Code.RANDOMISED_SEARCH, column=review.score)
-        if review.approved and isinstance(noise, LaplaceNoise):
-            raise Refusal(Code.RANDOMISED_NUMBER, column=review.score)
-    unused = {match_key(name) for name in served.noise} - {match_key(review.score) if review else ""}
-    table = served.table.keeping(name for name in served.table.names if match_key(name) not in unused)
-    table.notes = []  # the served table outlives this request
-    return table
-
-
 _MOST_HELD = 640 * 10**6  # bytes in the workers' memory. Rows come back from disk quickly enough to allow no more
 _MOST_NOTES = 1000
 
 
 class SplitMl(Responder):
+    """The responder on split data. `receive_table` sets up the rows and the keys, and any requests may follow."""
+
     _named: Sequence[str] = ()  # the columns that Comp's settings name
     _models: PlainModels | None = None  # for an audit
 
     def receive_table(self) -> EncryptedTable | None:
         inquiry = self.link.receive(m.Inquiry)
         self._scenario = Scenario.model_validate_json(inquiry.scenario)
-        self._named = named_columns(self._scenario)
+        self._named = _named_columns(self._scenario)
         self.guard.begin(inquiry.scenario, self._named)
         self.pool = self.pool.for_plain_rows()
         self._describe(self._hold_rows(inquiry))
@@ -153,27 +67,27 @@ class SplitMl(Responder):
 
     def _hold_rows(self, inquiry: m.Inquiry) -> list[NamedFile]:
         """Reads ML's files, and holds the request to the policy before it describes any row."""
-        policy, scenario, guard = self.policy, self._scenario, self.guard
+        settings, scenario, guard = self.settings, self._scenario, self.guard
         assert scenario.split is not None
-        if policy.data is None:
+        if settings.data is None:
             raise Refusal(Code.NO_FILE)
-        if inquiry.tests and (policy.served or policy.test_data is None):
-            raise Refusal(Code.COPY_HAS_NO_TESTS if policy.served else Code.NO_TEST_FILE)
-        require_trainer(scenario, given=policy.trainer is not None)
+        if inquiry.tests and (settings.served or settings.test_data is None):
+            raise Refusal(Code.COPY_HAS_NO_TESTS if settings.served else Code.NO_TEST_FILE)
+        require_trainer(scenario, given=settings.trainer is not None)
         if scenario.split.match == "private":
-            library()
-        files = [named_file(self._allowed(policy.data, self._named), scenario)]
-        guard.reads(columns_read(files[0].table, scenario, self.job.kind))
-        if inquiry.tests and policy.test_data:
-            files.append(named_file(self._allowed(policy.test_data, [scenario.split.key]), scenario))
+            psi_library()
+        files = [named_file(self._allowed(settings.data, self._named), scenario)]
+        guard.reads(_columns_read(files[0].table, scenario, self.job.kind))
+        if inquiry.tests and settings.test_data:
+            files.append(named_file(self._allowed(settings.test_data, [scenario.split.key]), scenario))
         pa.default_memory_pool().release_unused()  # the cells in the file's own order
         selections = [filtered(file.table, scenario, file.ranks, testing=file is not files[0]) for file in files]
         for selection in selections:  # or the next refusals could tell of a few chosen rows
             guard.require_rows(int(selection.passing.sum()), testing=selection is not selections[0])
         floor = max(guard.floor, scenario.report.min_cell)
         scenario = scenario.model_copy(update={"report": scenario.report.model_copy(update={"min_cell": floor})})
-        holding = Holding(floor, encrypted=True, noise=policy.served.noise if policy.served else {})
-        self._holder = Holder(self.job.kind, selections, scenario, holding, policy.trainer)
+        holding = Holding(floor, encrypted=True, noise=settings.served.noise if settings.served else {})
+        self._holder = Holder(self.job.kind, selections, scenario, holding, settings.trainer)
         if self.job.kind == "audit":
             rows = self._holder.audit_rows
             rows.models = self._models = PlainModels(rows.sample, scenario)
@@ -183,26 +97,37 @@ class SplitMl(Responder):
         return files
 
     def _allowed(self, path: Path, named: Sequence[str]) -> Table:
-        served = self.policy.served
+        """One of ML's files. Comp cannot tell a column that the policy leaves out from one that the file lacks."""
+        served, policy = self.settings.served, self.settings.policy
         if served:
-            whole = table_for(served, self._scenario, self.job.kind)
-        elif path in self.policy.read_ahead:
-            whole = self.policy.read_ahead.pop(path)
+            whole = _randomised_table(served, self._scenario, self.job.kind)
+        elif path in self.settings.read_ahead:
+            whole = self.settings.read_ahead.pop(path)
         else:
             whole = read_table(path)
-        return within_policy(whole, named, self.policy.limits)
+        allowed = whole.keeping(policy.columns) if policy and policy.columns else whole
+        for name in named:
+            try:
+                allowed.require(name)
+            except InputError as error:
+                detail = "The policy leaves it out." if name in whole else str(error)
+                raise Refusal(Code.NO_COLUMN, column=name, detail=detail) from error
+        return allowed
 
     def _describe(self, files: Sequence[NamedFile]) -> None:
         assert self._scenario.split is not None
-        rows, served = self._holder.rows, self.policy.served
-        notes = [note for file in files for note in file.table.notes]
-        shared, kept = notes_for_comp([*notes, *(self._models.design.notes if self._models else ())])
+        rows, served = self._holder.rows, self.settings.served
+        notes: list[Note | str] = [note for file in files for note in file.table.notes]
+        notes = list(dict.fromkeys([*notes, *(self._models.design.notes if self._models else ())]))
+        kept = [note for note in notes if isinstance(note, str)]  # plain text may quote ML's file
+        shared = [note for note in notes if isinstance(note, Note)]
+        shared += [Note(code=Code.KEPT_AT_ML, count=len(kept))] if kept else []
         for note in kept:
-            self.policy.tell(f"ML's own note: {note}")
+            self.settings.tell(f"ML's own note: {note}")
         for file in files:
             name_rows(self.link, file.ids, private=self._scenario.split.match == "private")
             release_cells(file.table, self._scenario)
-        description = m.Matched(
+        matched = m.Matched(
             rows=tuple(file.read for file in files),
             digests=tuple(file.table.digest for file in files),
             floor=rows.holding.floor,
@@ -214,7 +139,7 @@ class SplitMl(Responder):
             epsilon=served.epsilon if served else None,
             protected_columns=tuple(served.noise) if served else (),
         )
-        self.link.send(description)
+        self.link.send(matched)
 
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         rows = self._holder.rows
@@ -246,7 +171,68 @@ class SplitMl(Responder):
         self._sums.send(answer, Placement(self._holder.rows_for(question)), request.columns)
 
     def reason_for_comp(self, error: Exception) -> Note | str:
-        reason = reason_for_comp(error, self._named)
+        """Only a fault in the protocol is put in words, since it concerns no file."""
+        reason: Note | str = Note(code=Code.FAILED)
+        if isinstance(error, Refusal):
+            reason = error.note
+        elif isinstance(error, PeerError):
+            reason = str(error)
+        elif isinstance(error, InputError):
+            column = setting_for(error.column, {name: name for name in self._named})
+            reason = Note(code=Code.UNSUITED_COLUMN, column=column) if column else Note(code=Code.UNSUITED)
         if described(error) != str(reason):
-            self.policy.tell(f"ML's own detail: {described(error)}")
+            self.settings.tell(f"ML's own detail: {described(error)}")
         return reason
+
+
+def _named_columns(scenario: Scenario) -> list[str]:
+    """The columns of ML's file that the settings name, in Comp's own words."""
+    assert scenario.split is not None
+    data, split = scenario.data, scenario.split
+    names = [split.key, data.target, scenario.review.score if scenario.review else "", *(data.features or [])]
+    names += [
+        *split.scores,
+        *scenario.challengers,
+        *scenario.parity.held_equal,
+        *scenario.parity.explain,
+        data.weights or "",
+    ]
+    names += [scenario.parity.cluster or "", *(scenario.pricing.columns if scenario.pricing else [])]
+    names += scenario.segment_columns
+    names += [*data.only, *data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline, *data.merge]
+    return [name for name in dict.fromkeys([*names, *scenario.audit.recode]) if name]
+
+
+def _columns_read(table: Table, scenario: Scenario, job: JobKind) -> list[str]:
+    """The named columns, and those that the job reads by prefix or by default."""
+    names = _named_columns(scenario)
+    if job == "review":
+        names += contribution_names(table, scenario)
+    if job != "score test":
+        names += feature_names(table, scenario)
+    return list(dict.fromkeys(names))
+
+
+def _randomised_table(served: ServedCopy, scenario: Scenario, kind: str) -> Table:
+    """The public columns and the reviewed one. No other protected column is there to become a default feature.
+
+    A randomised column's noise is allowed for in one role only, and would bias any other.
+    """
+    review = scenario.review if kind == "review" else None
+    other_roles = _named_columns(scenario.model_copy(update={"review": None}) if review else scenario)
+    if review and review.contributions:
+        prefix = review.contributions.casefold()
+        starting = [name for name in served.noise if name.casefold().startswith(prefix)]
+        other_roles += [name for name in starting if match_key(name) != match_key(review.score)]
+    for name in other_roles:
+        if setting_for(name, served.noise):
+            raise Refusal(Code.RANDOMISED_ROLE, column=name)
+    if review and (noise := setting_for(review.score, served.noise)):
+        if scenario.search:
+            raise Refusal(Code.RANDOMISED_SEARCH, column=review.score)
+        if review.approved and isinstance(noise, LaplaceNoise):
+            raise Refusal(Code.RANDOMISED_NUMBER, column=review.score)
+    unused = {match_key(name) for name in served.noise} - {match_key(review.score) if review else ""}
+    table = served.table.keeping(name for name in served.table.names if match_key(name) not in unused)
+    table.notes = []  # the served table outlives this request
+    return table

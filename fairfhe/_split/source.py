@@ -1,115 +1,36 @@
 """The source of sums for split data: Comp encrypts its own columns, and ML multiplies them by its plain vectors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from .._errors import AuditError, InputError, PeerError, RunStatus
 from .._limits import MAX_TERMS_WHITENED
 from .._protocol import messages as m
-from .._protocol.link import Link
 from .._protocol.questions import Question, ScoreQuestion
 from .._protocol.session import Session
 from .._protocol.source import CompColumns, GroupFit, Holdings, NamedRows, Regressors, Reply, SumSource
 from .._protocol.vectors import ColumnSet
 from .._records.report import Protections, StatedPolicy
 from .._scenario.settings import Scenario
-from .._tables.ids import is_long, long_ids_of, refuse_respelt, refuse_rounded, respellings, roundings_of
 from .._tables.table import Table
 from .._tables.texts import Texts
 from .._types import Bools, Floats, Ints
-from .matching import Hashes, blind_as_comp, hashed, library
+from .matching import find_blinded, find_hashed, psi_library
 from .regression_comp import BaseFit, Objective, OutOfReach, Regressions, receive_base_fit
 from .sandwich import EncryptedSandwich
 from .spot_check import SpotChecker
 from .sums_comp import Exchange
 from .sums_ml import flood_bits
 
-# Comp's side of matching rows. It finds ML's ids in its own file, and says nothing of what it finds.
-
-
-@dataclass(frozen=True)
-class _Spellings:
-    """One file's hashed ids, and the other ways in which some of them could be written."""
-
-    hashes: Hashes
-    respelt: Ints  # the places of the ids behind the next hashes
-    respellings: Hashes
-    rounded: Ints
-    roundings: Hashes
-
-
-def find_rows(session: Session, ids: Texts, *, private: bool) -> Ints:
-    """The place among these ids of each row that ML names next, or −1."""
-    link = session.link
-    roster = link.receive(m.Roster)
-    if private:
-        with session.timing("matching"):
-            own, named = blind_as_comp(link, ids, roster.rows, session.progress.step, session.progress.advance)
-        return _places(own, named)
-    theirs, own_hashes = _receive_hashes(link, roster), hashed(ids, roster.salt)
-    places = _places(own_hashes, theirs.hashes)
-    is_found = np.isin(np.arange(len(ids)), places, kind="table")
-    if not is_found.all() or len(theirs.roundings):  # ids that were rounded may all match other people's
-        _refuse_rewritten(ids, own_hashes, is_found, theirs, places >= 0, roster)
-    return places
-
-
-def _places(own: Hashes | list[bytes], named: Hashes | list[bytes]) -> Ints:
-    index = pd.Index(own)
-    if not index.is_unique:
-        raise InputError("Two ids have the same hash, which happens only by a rare chance. Run this again.")
-    places = np.asarray(index.get_indexer(pd.Index(named)), np.int64)
-    if np.bincount(places + 1)[1:].max(initial=0) > 1:
-        raise PeerError("ML named a row twice.")
-    return places
-
-
-def _receive_hashes(link: Link, roster: m.Roster) -> _Spellings:
-    ends = np.cumsum([roster.rows, roster.respelt, roster.respelt, roster.rounded, roster.rounded])
-    data = bytearray()
-    while len(data) < 8 * ends[-1]:
-        data += link.receive(m.HashedIds).data
-    if len(data) != 8 * ends[-1]:
-        raise PeerError("ML sent more ids than it had announced.")
-    hashes, respelt, others, rounded, roundings = np.split(np.frombuffer(data, "<u8"), ends[:-1])
-    if max(respelt.max(initial=0), rounded.max(initial=0)) >= roster.rows:
-        raise PeerError("ML named a row that it does not have.")
-    return _Spellings(hashes, respelt.astype(np.int64), others, rounded.astype(np.int64), roundings)
-
-
-def _refuse_rewritten(
-    ids: Texts, hashes: Hashes, is_found: Bools, theirs: _Spellings, is_matched: Bools, roster: m.Roster
-) -> None:
-    """Refuses ids that the two files write differently. The rows that still match would be no fair sample."""
-    unfound, unmatched = ids.filter(~is_found), theirs.hashes[~is_matched]
-    # A rounded id can be another person's in the other file. Only where all are round does that outweigh a match.
-    if roster.long_ids != "consecutive":
-        places, roundings = roundings_of(unfound)
-        suspects = theirs.hashes if roster.long_ids == "round" else unmatched
-        for place in places[np.isin(hashed(roundings, roster.salt), suspects)]:
-            refuse_rounded(unfound[place].as_py(), "ML's file")
-    if (own_long_ids := long_ids_of(ids)) != "consecutive":
-        is_suspect = is_long(ids) & (~is_found | (own_long_ids == "round"))
-        for place in np.flatnonzero(is_suspect & np.isin(hashes, theirs.roundings[~is_matched[theirs.rounded]])):
-            refuse_rounded(ids[place].as_py(), "Comp's file")
-    places, others = respellings(unfound)
-    bare = hashes[~is_found]
-    bare[places] = hashed(others, roster.salt)
-    their_bare = np.append(unmatched, theirs.respellings[~is_matched[theirs.respelt]])
-    for place in np.flatnonzero(np.isin(bare, their_bare)):
-        refuse_respelt(unfound[place].as_py())
-
-
-# The sums of split data: Comp encrypts its own columns, and ML multiplies them by its plain vectors.
-
 _DAMPING = 1e-5  # of the shift from ML's fit. It holds still what has no optimum, and moves an error by 0.005 %
 _GROUP_DAMPING = 1e-6  # a group that is seldom approved has little curvature, and more would bias its ratio
 
 
 class EncryptedSums(SumSource):
+    """The source of sums on split data. `open` matches the rows, once, and any number of questions may follow."""
+
     reliable_digits = 4
     matched: m.Matched  # what ML said of its files
 
@@ -124,20 +45,20 @@ class EncryptedSums(SumSource):
         return [name for name in names if name in table]
 
     def open(self, tables: Sequence[Table]) -> Holdings:
-        scenario, session, private = self._scenario, self._session, self._split.match == "private"
+        scenario, session = self._scenario, self._session
         own_ids = [table.ids(self._split.key, scenario.data.missing) for table in tables]
         for table, (ids, _) in zip(tables, own_ids, strict=True):
             if not len(ids):
                 raise InputError(f"No row of {table.origin} has a key.")
-        if private:
-            library()
+        if self._split.match == "private":
+            psi_library()
         own = (self.comps_own(names, tables[0]) for names in (list(scenario.data.only), scenario.segment_columns))
         session.progress.step("Matching rows")
         session.offer_job()
         unstated = {"favourable"} - scenario.parity.model_fields_set  # which ML must know to be a default
         settings = scenario.for_ml(*own).model_dump_json(exclude={"parity": unstated})
         session.link.send(m.Inquiry(scenario=settings.encode(), tests=len(tables) > 1))
-        places = [find_rows(session, ids.texts, private=private) for ids, _ in own_ids]
+        places = [self._find_rows(ids.texts) for ids, _ in own_ids]
         self.matched = matched = session.link.receive(m.Matched)
         if not len(tables) == len(matched.rows) == len(matched.digests):
             raise PeerError("ML's description of its rows does not fit the job.")
@@ -151,6 +72,14 @@ class EncryptedSums(SumSource):
             files.append(NamedRows(np.append(keyed, -1)[found], read, digest, has_key))
         floor = max(matched.floor, scenario.report.min_cell)
         return Holdings(files, floor, matched.features, matched.noise, list(map(str, matched.notes)))
+
+    def _find_rows(self, ids: Texts) -> Ints:
+        """The place among these ids of each row that ML names next, or −1."""
+        session, roster = self._session, self._session.link.receive(m.Roster)
+        if self._split.match != "private":
+            return find_hashed(session.link, ids, roster)
+        with session.timing("matching"):
+            return find_blinded(session.link, ids, roster.rows, session.progress)
 
     def require_room(self, columns: Sequence[CompColumns]) -> None:
         self.exchange.require_room(columns)

@@ -1,4 +1,8 @@
-"""The blind check of ML's file against the results that Comp knows already."""
+"""The blind check of ML's file against the results that Comp knows already, from the column that split.known names.
+
+It rides on the question that gives the group figures. Comp puts secret weights on the known rows, and bounds how far
+their sums over a true file can lie from what is known.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +28,14 @@ from .._tables.table import Table
 from .._types import Bools, Favourable, Floats, Ints
 from .sums_comp import Exchange
 
-# The results that Comp knows already, from the column that split.known names.
+POWER = 0.95
+_PROBES = 4  # of a score without noise
+_LARGEST = 2.0  # of a secret weight's size there. The smallest is 1
+_MARGIN = 4  # each probe misses a change of this many tolerances at most one time in as many
+_PRECISION = 1e-8  # of a sum, over the lengths of its two vectors: ten times what the secret mix allows
+_STORAGE = 1e-7  # of a number's size, which covers a file that stores float32
+_TAIL = float(np.log(2 / 1e-9))  # a true file passes a probe's tolerance with a chance of at most 1e-9
+_Z = float(ndtri(POWER))
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ class Known:
         return Known(np.append(self.values, np.nan)[places], np.append(self.rounding, 0)[places], self.are_decisions)
 
 
-def require_enough(count: int, where: str) -> None:
+def _require_enough(count: int, where: str) -> None:
     if count < SMALL_GROUP:
         raise InputError(f"split.known gives the result of {count} rows {where}, and a spot check needs {SMALL_GROUP}.")
 
@@ -70,7 +81,7 @@ def read_known(table: Table, scenario: Scenario) -> Known:
     if not are_decisions:
         cells = table.raw(name).iloc[rows]
         rounding[rows] = [half_unit(str(cell), value) for cell, value in zip(cells, values[rows].tolist(), strict=True)]
-    require_enough(len(rows), f"in {table.origin}")
+    _require_enough(len(rows), f"in {table.origin}")
     return Known(values, rounding, are_decisions)
 
 
@@ -83,20 +94,8 @@ def half_unit(cell: str, value: float) -> float:
     return 0.5 * 10.0 ** min(int(written.as_tuple().exponent), 0)
 
 
-# Secret weights on the known rows, and how far their sums over a true file can lie from what is known.
-
-POWER = 0.95
-_PROBES = 4  # of a score without noise
-_LARGEST = 2.0  # of a secret weight's size there. The smallest is 1
-_MARGIN = 4  # each probe misses a change of this many tolerances at most one time in as many
-_PRECISION = 1e-8  # of a sum, over the lengths of its two vectors: ten times what the secret mix allows
-_STORAGE = 1e-7  # of a number's size, which covers a file that stores float32
-_TAIL = float(np.log(2 / 1e-9))  # a true file passes a probe's tolerance with a chance of at most 1e-9
-_Z = float(ndtri(POWER))
-
-
 @dataclass(frozen=True)
-class Finding:
+class Agreement:
     passed: bool
     caught_share: float | None  # None where no share of altered rows would be caught
     smallest_change: float | None  # None for decisions
@@ -144,7 +143,7 @@ class Probes:
         """The known rows that ML uses."""
         return round(float(sums["rows"][-2]))
 
-    def judge(self, sums: Mapping[str, Floats], merit_scale: tuple[float, float], weight_squares: float) -> Finding:
+    def judge(self, sums: Mapping[str, Floats], merit_scale: tuple[float, float], weight_squares: float) -> Agreement:
         """`sums` has each term's sums by these columns. `weight_squares` is that of the weights of all rows."""
         is_weighted = "weight" in sums
         weight = sums["weight" if is_weighted else "rows"]
@@ -167,7 +166,9 @@ class Probes:
         passed = bool((np.abs(differences) <= tolerances).all())
         if not self._noise:
             passed = passed and self._squares_agree(sums, weight, merit_scale, weight_squares)
-        return Finding(passed, *self._power(self.rows_used(sums), float(tolerances.max()), squares, float(weight[-2])))
+        return Agreement(
+            passed, *self._power(self.rows_used(sums), float(tolerances.max()), squares, float(weight[-2]))
+        )
 
     def _squares_agree(
         self, sums: Mapping[str, Floats], weight: Floats, merit_scale: tuple[float, float], weight_squares: float
@@ -211,9 +212,6 @@ class Probes:
         return (share if share <= 1 else None), None
 
 
-# The spot check, which rides on the questions that give the group figures.
-
-
 class SpotCheckFailed(AuditError):
     """Sums that differ from the results that Comp knows."""
 
@@ -227,7 +225,7 @@ class SpotChecker:
     def __init__(self, known: Known, layout: GroupColumns, favourable: Favourable) -> None:
         self._known, self._favourable = known.at(layout.places_among(np.arange(len(known.values)))), favourable
         self._offered = int(np.sum(known.present & layout.offered))
-        require_enough(int(self._known.present.sum()), "that both sides can use")
+        _require_enough(int(self._known.present.sum()), "that both sides can use")
         self.record: SpotCheck | None = None
 
     def ask(self, exchange: Exchange, columns: Mapping[ColumnSet, CompColumns]) -> Reply:
@@ -240,15 +238,15 @@ class SpotChecker:
         reply = exchange.ask(ScoreQuestion(), {**columns, ColumnSet.GROUPS: joined})
         facts, table = reply.facts_of(ScoreFacts), reply.by_groups.of(VectorName.FIGURES).table
         figures = {str(name): sums.to_numpy()[groups.count :] for name, sums in table.iterrows()}
-        require_enough(rows := probes.rows_used(figures), "that both sides can use")
-        finding = probes.judge(figures, facts.merit_scale, facts.weight_squares)
-        passed = finding.passed and (facts.cut_off, facts.noise) == (first.cut_off, first.noise)
+        _require_enough(rows := probes.rows_used(figures), "that both sides can use")
+        agreement = probes.judge(figures, facts.merit_scale, facts.weight_squares)
+        passed = agreement.passed and (facts.cut_off, facts.noise) == (first.cut_off, first.noise)
         self.record = SpotCheck(
             passed=passed,
             rows=rows,
             dropped=self._offered - rows,
-            caught_share=finding.caught_share,
-            smallest_change=finding.smallest_change,
+            caught_share=agreement.caught_share,
+            smallest_change=agreement.smallest_change,
             within_noise=first.noise > 0,
         )
         if not passed:

@@ -1,4 +1,7 @@
-"""Comp's encrypted columns in ML's hands, and its check of the sums that come back."""
+"""Comp's encrypted columns in ML's hands, and its check of the sums that come back.
+
+The check is a secret mix of the columns, which every sum that ML returns must obey.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -15,7 +18,8 @@ from .._protocol.vectors import ColumnSet
 from .._types import Floats
 from .packing import bucket, by_sets, for_sums, in_blocks, rotation_steps
 
-# Comp's check on split data: a secret mix of columns, which every sum that ML returns must obey.
+_MOST_MISMATCH = 1e-9  # of a total, which is at most 1
+_MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
 
 
 class Mismatch(AuditError):
@@ -30,7 +34,7 @@ def secret_mix(count: int) -> Floats:
 
 
 def mismatch(expected: Floats, found: Floats, most: float) -> float:
-    """The largest, which measures the noise of a sum. Raises Mismatch beyond `most`."""
+    """The largest difference, which measures the noise of a sum. Raises Mismatch beyond `most`."""
     largest = float(np.abs(expected - found).max(initial=0))
     if not largest <= most:
         raise Mismatch(
@@ -39,12 +43,6 @@ def mismatch(expected: Floats, found: Floats, most: float) -> float:
             RunStatus.CHECK_FAILED,
         )
     return largest
-
-
-# Comp's encrypted columns in ML's hands, and the sums that come back.
-
-_MOST_MISMATCH = 1e-9  # of a total, which is at most 1
-_MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
 
 
 class _Uploaded:

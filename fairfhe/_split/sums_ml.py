@@ -25,20 +25,27 @@ from .._types import Floats
 from .packing import Packing, Placement, blocks_in_run, by_sets, for_sums
 from .totals import ColumnShard, Piece
 
-# A result is a fixed function of ML's numbers and of randomness that Comp knows. So ML adds randomness of its own.
-
-# Standard deviations in a slot, by ring. Comp's mean over a total's copies leaves 1e-11 of a cosine, and 2e-10 of an
-# entry of a Hessian. Much more would refuse fits with nearly collinear terms.
+# The flooding noise's standard deviation in a slot, by ring. Comp's mean over a total's copies leaves 1e-11 of a
+# cosine, and 2e-10 of an entry of a Hessian. Much more would refuse fits with nearly collinear terms.
 _FLOOD = {8192: 1.6e-10, 16384: 1.2e-6}
+S = TypeVar("S", bound=Shard)
+P = ParamSpec("P")
+Finishing = Sequence["Future[list[bytes]]"]  # each worker's part of some sums
+_CALLS_AHEAD = 4  # for each worker; it bounds the rows in transit
+_VECTORS_AT_ONCE = 128
+_RUNNING_SUMS = 320  # ciphertexts that a worker adds to in one pass over its rows
 
 
 def flood_bits(parameters: Parameters) -> int:
-    """The size of that noise in a coefficient of the polynomial."""
+    """The size of the flooding noise in a coefficient of the polynomial."""
     return round(math.log2(_FLOOD[parameters.ring] / parameters.slots**0.5) + parameters.prime_bits[1])
 
 
 def concealed(totals: Cipher) -> list[bytes]:
-    """Each part plus a fresh public-key encryption of noise, which re-randomises and floods it at once."""
+    """Each part plus a fresh public-key encryption of noise, which re-randomises and floods it at once.
+
+    Without that, a result would be a fixed function of ML's numbers and of randomness that Comp knows.
+    """
     engine, parameters = totals.engine, totals.engine.parameters
     fresh = []
     for _ in totals:
@@ -48,16 +55,9 @@ def concealed(totals: Cipher) -> list[bytes]:
     return (totals + Cipher(engine, fresh, totals.level)).dump()
 
 
-# Rows in blocks, each of which belongs to one worker.
-
-S = TypeVar("S", bound=Shard)
-P = ParamSpec("P")
-Finishing = Sequence["Future[list[bytes]]"]  # each worker's part of some sums
-
-_CALLS_AHEAD = 4  # for each worker; it bounds the rows in transit
-
-
 class Blocks:
+    """Rows in blocks, each of which belongs to one worker."""
+
     def __init__(self, pool: WorkerPool, engine: Engine, rows: int, size: int) -> None:
         self._pool, self._engine, self._size = pool, engine, size
         self.numbers = range(-(-rows // size))
@@ -104,12 +104,6 @@ class Blocks:
             self._pool.result(self._open.popleft())
 
 
-# ML's plain vectors times Comp's encrypted columns, summed over the pool of workers and sent to Comp.
-
-_VECTORS_AT_ONCE = 128
-_RUNNING_SUMS = 320  # ciphertexts that a worker adds to in one pass over its rows
-
-
 class _SideBySide:
     """Several sets of vectors as one matrix, which is read a piece at a time."""
 
@@ -138,6 +132,8 @@ class _Pass(NamedTuple):
 
 
 class SumServer:
+    """Keeps Comp's columns as they arrive, and answers any number of questions with sums by them."""
+
     def __init__(self, link: Link, pool: WorkerPool, engine: Engine) -> None:
         self._link, self._pool, self._engine = link, pool, engine
         self._parameters = engine.parameters

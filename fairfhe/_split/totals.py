@@ -1,5 +1,7 @@
-"""A worker's sums over rows of ciphertexts times plain vectors. Every slot ends with a whole total, never a
-part of one.
+"""A worker's sums over rows of ciphertexts times plain vectors.
+
+Every slot ends with a whole total, never a part of one. The vectors are read along the diagonals of their matrix,
+which lets their totals share rotations.
 """
 
 from collections.abc import Sequence
@@ -14,11 +16,9 @@ from .._stats.blocks import LazyMatrix, row_blocks
 from .._types import Bools, Floats, Ints
 from .packing import Packing, Placement
 
-# Sums over all rows of ciphertexts times plain vectors. Every slot ends with a whole total, never a part of one.
-#
-# The vectors are read along the diagonals of their matrix, which lets their totals share rotations.
-
 _DIAGONALS_AT_ONCE = 8  # which stay in the processor's cache while they are encoded
+_COLUMNS_AT_ONCE = 12  # whose blocks stay in the processor's cache while the vectors pass
+Piece = Floats | LazyMatrix  # some vectors in one run of blocks
 
 
 class RunningSum:
@@ -130,14 +130,9 @@ def add_together(
     RunningSum.add_to_each(sums, [step for block in blocks for step in block], factors)
 
 
-# A worker's blocks of Comp's encrypted columns.
-
-Piece = Floats | LazyMatrix  # some vectors in one run of blocks
-
-_COLUMNS_AT_ONCE = 12  # whose blocks stay in the processor's cache while the vectors pass
-
-
 class ColumnShard(Shard):
+    """A worker's blocks of Comp's encrypted columns."""
+
     def __init__(self, parameters: Parameters, memory: int) -> None:
         super().__init__(parameters)
         self._columns = Store(self._engine.load, Budget(memory))

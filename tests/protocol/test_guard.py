@@ -32,10 +32,10 @@ class Lender:
         self.limits = MlPolicy(ledger=str(self.ledger), **limits) if limits else None
 
     def guard(self, client="KEY", backend="tenseal"):
-        policy = MlSettings(
-            limits=self.limits, ledger=self.ledger, client=client, key_names={"KEY": "auditor"}, log=self.console.append
+        settings = MlSettings(
+            policy=self.limits, ledger=self.ledger, client=client, key_names={"KEY": "auditor"}, log=self.console.append
         )
-        return Guard(policy, proposal(backend))
+        return Guard(settings, proposal(backend))
 
     def ask(self, rows=ROWS, *, settings=b"s", digest="file", figures=True, **who):
         """The code of the refusal, or None if the job is answered."""

@@ -77,7 +77,7 @@ def ask(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
     served = start(folder)
     limits = load_limits(folder / "policy.toml")
-    return lambda **tables: join(task(folder, **tables), data=folder / "ml.csv", limits=limits, served=served)
+    return lambda **tables: join(task(folder, **tables), data=folder / "ml.csv", policy=limits, served=served)
 
 
 def assert_kept_as_epsilon_allows(read):

@@ -109,7 +109,7 @@ def what_ml_gets(folder, job, people, filters, *, ml_folder, match="plain", back
     ledger, logged = folder / "ledger.jsonl", []
     limits = MlPolicy(unencrypted=True, audits=5, ledger=str(ledger))
     task = Task(kind, scenario, read_table(folder / "comp.csv"))
-    report = join(task, data=ml_folder / "ml.csv", limits=limits, log=logged.append)
+    report = join(task, data=ml_folder / "ml.csv", policy=limits, log=logged.append)
     assert report["status"] in ("reviewed", "accepted")
     assert not any(SECRET.encode() in frame for frame in report["sent_to_ml"])
     events = [json.loads(line) | {"time": None} for line in ledger.read_text().splitlines()]

@@ -135,7 +135,7 @@ def split_audit(folder, backend="clear", split=None, to_comp=None, limits=None, 
         task_from_files(validate(settings | tables, "test"), folder),
         to_comp=to_comp,
         data=folder / "ml.csv",
-        limits=limits,
+        policy=limits,
     )
 
 
