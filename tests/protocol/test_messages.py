@@ -1,6 +1,6 @@
 """Frames and messages, whether sound, malformed, out of turn or damaged on their way."""
 
-import contextlib
+import re
 import zlib
 
 import msgpack
@@ -68,7 +68,8 @@ def test_a_message_out_of_turn_is_refused(direction, position, intruder):
         in_turn = type(frames.decode(frame, number)) is type(intruder)
         return [frames.encode(m.Farewell(cpu_seconds=0.0) if in_turn else intruder, number)]
 
-    with pytest.raises(PeerError):
+    is_a_refusal = isinstance(intruder, m.Failure) and direction == "to_comp"  # which ML may send at any time
+    with pytest.raises(PeerError, match="^ML stopped" if is_a_refusal else "out of turn|where this job needs"):
         join(task_of(loans(), data=AGE_AND_RACE), **{direction: alter})
 
 
@@ -97,7 +98,8 @@ def test_a_damaged_stream_never_changes_a_result_unnoticed(direction, position, 
     history = []
     try:
         report = join(task_of(loans(proxy=2), data=AGE_AND_RACE), **{direction: alter})
-    except PeerError:
+    except PeerError as error:
+        assert re.search("arrived damaged|above the limit|lost, repeated or reordered", str(error))
         return
     assert position >= len(history) - 2  # only the closing frames, which carry no result, can go unnoticed
     assert report["rounds"] == audit(loans(proxy=2), data=AGE_AND_RACE)["rounds"]
@@ -114,8 +116,9 @@ def test_a_ciphertext_damaged_before_its_checksum_is_caught(direction, where):
         part[113 + int(where * (len(part) - 113))] ^= 1
         return [frames.encode(type(message)(parts=(bytes(part), *message.parts[1:])), number)]
 
-    with contextlib.suppress(PeerError):
-        report = join(
-            task_of(loans(), data=AGE_AND_RACE, crypto={"backend": "pyfhel", "refresh": "none"}), **{direction: alter}
-        )
-        assert report["status"] == "check-failed"
+    task = task_of(loans(), data=AGE_AND_RACE, crypto={"backend": "pyfhel", "refresh": "none"})
+    try:
+        ending = join(task, **{direction: alter})["status"]
+    except PeerError as error:  # a crash at ML is a PeerError too, so the words must name the damage
+        ending = str(error).removeprefix("ML stopped: ")
+    assert ending in ("check-failed", "The other party sent a malformed ciphertext.")
