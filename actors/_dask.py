@@ -1,4 +1,8 @@
-"""ML's workers on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only."""
+"""ML's workers on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only.
+
+Each remote shard keeps a journal, on ML's disk, of the calls that built it. When its worker is lost, paused or silent,
+it replays the journal on another, and the learner notices nothing.
+"""
 
 import pickle  # between ML's own processes only
 import tempfile
@@ -15,15 +19,20 @@ import distributed
 from fairfhe._ckks.workers import Call, CallRunner, Effect, WorkerPool
 from fairfhe._errors import FairfheError, PeerError
 
-# Which of a Dask cluster's workers can take work, by what its scheduler knows.
-
-WAIT_SECONDS = 15  # for the scheduler to answer
+_WAIT_SECONDS = 15  # for the scheduler to answer
 _VACANCY_SECONDS = 15  # for a worker to join, or to end its pause
 # Workers report every 5 seconds at most. The scheduler itself would wait 5 minutes for a silent one.
 _SILENCE_SECONDS = 20
+_STALE_SECONDS = 86_400
+_TIDY_SECONDS = 3
+_MOST_MOVES = 3  # for one call
+
+_runners: dict[str, tuple[CallRunner, float]] = {}  # on a worker: the runner of each shard, and when it was last used
 
 
-class Roster:
+class _Roster:
+    """Which of a cluster's workers can take work, by what its scheduler knows."""
+
     def __init__(self, client: Any) -> None:
         self._client = client
         self._heard: dict[str, tuple[float, float]] = {}  # a worker's last report: by the scheduler's clock, and ours
@@ -32,7 +41,7 @@ class Roster:
         return self._troubles().get(worker, "died or left the cluster")
 
     def able_workers(self) -> list[str]:
-        """The workers that can take a share. It waits a little for at least one."""
+        """The workers that can take a shard. It waits a little for at least one."""
         deadline = time.monotonic() + _VACANCY_SECONDS
         while True:
             troubles = self._troubles()
@@ -47,7 +56,7 @@ class Roster:
         client = self._client
         try:
             # Client.scheduler_info would list only five workers, and wait without end.
-            workers = client.sync(client.scheduler.identity, callback_timeout=WAIT_SECONDS)["workers"]
+            workers = client.sync(client.scheduler.identity, callback_timeout=_WAIT_SECONDS)["workers"]
         except (OSError, AttributeError, distributed.TimeoutError) as error:  # a closed client has no scheduler
             raise PeerError("The Dask scheduler no longer answers.") from error
         return {worker: self._trouble(worker, facts["status"], facts["last_seen"]) for worker, facts in workers.items()}
@@ -62,20 +71,8 @@ class Roster:
         return None if status == "running" else f"has the status {status}"
 
 
-# ML's pool of workers on a dask.distributed cluster. Encrypted rows stay with their worker, which has public keys only.
-#
-# Each remote share keeps a journal, on ML's disk, of the calls that built its shard. When its worker is
-# lost, paused or silent, it replays the journal on another, and the learner notices nothing.
-
-_STALE_SECONDS = 86_400
-_TIDY_SECONDS = 3
-_MOST_MOVES = 3  # for one call
-
-_runners: dict[str, tuple[CallRunner, float]] = {}  # on a worker: the runner of each share, and when it was last used
-
-
 class _Lost(Exception):
-    """The share's worker can no longer serve it. The message says what became of that worker."""
+    """The shard's worker can no longer serve it. The message says what became of that worker."""
 
 
 def _on_worker(name: str, payload: bytes) -> Any:
@@ -112,7 +109,7 @@ class DaskPool(WorkerPool):
     def __init__(self, address: str, memory: int, make_local_pool: Callable[[], WorkerPool] | None) -> None:
         """`make_local_pool` makes the pool of workers for plain rows. With None, the cluster gets those too."""
         super().__init__(memory)
-        self._address, self._shares = address, list[_RemoteShard]()
+        self._address, self._shards = address, list[_RemoteShard]()
         self._client: Any = None
         self._make_local_pool = make_local_pool
         self._local: WorkerPool | None = None
@@ -130,31 +127,31 @@ class DaskPool(WorkerPool):
     def assemble(self) -> None:
         """Takes the workers that the cluster has now."""
         try:
-            self._client = distributed.Client(self._address, timeout=WAIT_SECONDS, set_as_default=False)
+            self._client = distributed.Client(self._address, timeout=_WAIT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise PeerError(f"No Dask scheduler answers at {self._address}.") from error
-        roster = Roster(self._client)
-        self._shares += [_RemoteShard(self._client, roster, worker, self._shares) for worker in roster.able_workers()]
-        self.size = len(self._shares)
+        roster = _Roster(self._client)
+        self._shards += [_RemoteShard(self._client, roster, worker, self._shards) for worker in roster.able_workers()]
+        self.size = len(self._shards)
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
-        return self._shares[worker].submit(call)
+        return self._shards[worker].submit(call)
 
     def close(self) -> None:
         if self._local:
             self._local.close()
-        for share in self._shares:
-            share.close()
+        for shard in self._shards:
+            shard.close()
         if self._client:  # the cluster may be the very thing that failed, so neither wait is long
-            wait([share.release() for share in self._shares], _TIDY_SECONDS)
+            wait([shard.release() for shard in self._shards], _TIDY_SECONDS)
             wait([_in_background(self._client.close)], _TIDY_SECONDS)
 
 
 class _RemoteShard:
-    def __init__(self, client: Any, roster: Roster, worker: str, shares: list["_RemoteShard"]) -> None:
+    def __init__(self, client: Any, roster: _Roster, worker: str, shards: list["_RemoteShard"]) -> None:
         self._name, self.worker = uuid.uuid4().hex, worker
-        self._client, self._roster, self._shares = client, roster, shares
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the share
+        self._client, self._roster, self._shards = client, roster, shards
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the shard
         self._journal: list[tuple[Effect, int, int]] = []  # with the call's offset and size in the file
         self._caller, self._closed = ThreadPoolExecutor(1), threading.Event()
         self._failure: FairfheError | None = None
@@ -191,7 +188,7 @@ class _RemoteShard:
     def _move(self) -> None:
         self.release()
         self._name = uuid.uuid4().hex  # a call that was left behind may still run, and must not find the new runner
-        taken = [share.worker for share in self._shares]
+        taken = [shard.worker for shard in self._shards]
         self.worker = min(self._roster.able_workers(), key=lambda worker: (worker == self.worker, taken.count(worker)))
         for _, offset, size in self._journal:
             self._file.seek(offset)
@@ -207,7 +204,7 @@ class _RemoteShard:
         return call.result()
 
     def release(self) -> "Future[Any]":
-        """Frees the memory that the share takes on its worker, if that still listens."""
+        """Frees the memory that the shard takes on its worker, if that still listens."""
         return _in_background(partial(self._client.run, _forget, self._name, workers=[self.worker], on_error="ignore"))
 
     def close(self) -> None:

@@ -1,4 +1,7 @@
-"""The score under review, as a column: from a name, from values, or from a fitted model."""
+"""The score under review, as a column: from a name, from values, or from a fitted model.
+
+A model is also searched for the sensitive columns that it reads, as they stand or through their one-hot columns.
+"""
 
 import re
 import warnings
@@ -22,67 +25,7 @@ from fairfhe.model import Model
 
 from ._models import FittedModel, adapted
 
-# Finds the sensitive columns that a model reads, as they stand or through their one-hot columns.
-
 _ROWS_PER_VALUE = 10  # a sensitive number whose values are rarer than this would seem to settle any column
-
-
-def sensitive_inputs(
-    score: Callable[[pd.DataFrame], Floats], inputs: pd.DataFrame, data: Data, comp_frame: pd.DataFrame, pooled: bool
-) -> dict[str, str]:
-    """Each input that the score reads, and that is or encodes a sensitive column, with the name of that column.
-
-    A Pipeline lists the columns that it drops too, so only a change in the scores shows that one is read.
-    """
-    suspects = dict(_suspects(inputs, data, comp_frame, pooled))
-    if not suspects:
-        return {}
-    scores = score(inputs)
-    order = np.random.default_rng(0).permutation(len(inputs))
-    read = {}
-    for name, sensitive in suspects.items():
-        shuffled = inputs.copy()
-        shuffled[name] = inputs[name].array[order]
-        if not np.allclose(score(shuffled), scores, equal_nan=True):
-            read[name] = sensitive
-    return read
-
-
-def _suspects(inputs: pd.DataFrame, data: Data, comp_frame: pd.DataFrame, pooled: bool) -> Iterator[tuple[str, str]]:
-    stated = {match_key(name): name for name in data.protected_columns}
-    held = {match_key(name): column for name, column in from_frame(comp_frame).cells().items()}
-    for name in inputs.columns:
-        if match_key(name) in stated:
-            yield name, stated[match_key(name)]
-        elif inputs[name].nunique() == 2:
-            for sensitive in dict.fromkeys([*data.sensitive, *data.parts]):
-                values = held.get(match_key(sensitive))
-                labels = data.share_columns if values is None else values.dropna().unique().tolist()
-                settled = pooled and values is not None and _is_settled_by(inputs[name], values)
-                if settled or _names_a_label(name, sensitive, labels):
-                    yield name, sensitive
-
-
-def _names_a_label(name: str, sensitive: str, labels: list[str]) -> bool:
-    """Whether the name ends as encoders write it: race_Black, race=Black, cat__race_Black or C(race)[T.Black]."""
-    spelt = _words(re.sub(r"\[T\.", "[", str(name)))
-    return any(spelt.endswith(_words(sensitive) + _words(label)) for label in labels)
-
-
-def _words(text: object) -> str:
-    """The words of a name, each after a space."""
-    return "".join(f" {word}" for word in re.findall(r"[^\W_]+", match_key(text)))
-
-
-def _is_settled_by(indicator: pd.Series, sensitive: pd.Series) -> bool:
-    """Whether the sensitive column alone gives each row's value, as it does for `is_female` or `over_62`."""
-    pairs = pd.DataFrame({"indicator": indicator.array, "sensitive": sensitive.array}).dropna()
-    counts = pairs.indicator.value_counts()
-    if (counts >= SMALL_GROUP).sum() < 2 or pairs.sensitive.nunique() * _ROWS_PER_VALUE > len(pairs):
-        return False
-    return len(pairs.drop_duplicates()) == pairs.sensitive.nunique()
-
-
 _CALLER = 4  # the stack level of whoever called `review`, from a function that `with_score` calls
 
 
@@ -120,10 +63,11 @@ def with_score(
     score = partial(_predicted, model, positives)
     scores = score(inputs)
     _check_direction(model, positives, scores, frame, data)
-    read = sensitive_inputs(score, inputs, data, comp_frame, pooled=ml_frame is None)
-    _warn_of_sensitive(read)
-    features = _features(data.features or list(inputs), data, key)
-    return ScoredFrame(frame.assign(**{name: scores}), name, features, list(read.values()))
+    suspects = dict(_suspects(inputs, data, comp_frame, pooled=ml_frame is None))
+    reads = _reads(suspects, score, inputs, scores)
+    other_roles = set(map(match_key, [data.target, data.weights or "", key or "", *data.protected_columns]))
+    features = [str(column) for column in data.features or inputs if match_key(column) not in other_roles]
+    return ScoredFrame(frame.assign(**{name: scores}), name, features, reads)
 
 
 def _aligned(scores: object, frame: pd.DataFrame) -> Floats:
@@ -249,12 +193,57 @@ def _check_direction(
     warnings.warn(f"{problem} Check that its classes mean what the target's labels do.", stacklevel=_CALLER)
 
 
-def _warn_of_sensitive(read: Mapping[str, str]) -> None:
-    for name, sensitive in read.items():
-        through = "" if match_key(name) == match_key(sensitive) else f", as {name!r}"
-        warnings.warn(f"The estimator itself reads the sensitive column {sensitive!r}{through}.", stacklevel=_CALLER)
+def _reads(
+    suspects: Mapping[str, str], score: Callable[[pd.DataFrame], Floats], inputs: pd.DataFrame, scores: Floats
+) -> list[str]:
+    """The sensitive columns behind those suspects that the score reads. It warns of each.
+
+    A Pipeline lists the columns that it drops too, so only a change in the scores shows that one is read.
+    """
+    order = np.random.default_rng(0).permutation(len(inputs))
+    reads = []
+    for name, sensitive in suspects.items():
+        shuffled = inputs.copy()
+        shuffled[name] = inputs[name].array[order]
+        if not np.allclose(score(shuffled), scores, equal_nan=True):
+            reads.append(sensitive)
+            through = "" if match_key(name) == match_key(sensitive) else f", as {name!r}"
+            warning = f"The estimator itself reads the sensitive column {sensitive!r}{through}."
+            warnings.warn(warning, stacklevel=_CALLER)
+    return reads
 
 
-def _features(inputs: Sequence[object], data: Data, key: str | None) -> list[str]:
-    other_roles = set(map(match_key, [data.target, data.weights or "", key or "", *data.protected_columns]))
-    return [str(name) for name in inputs if match_key(name) not in other_roles]
+def _suspects(inputs: pd.DataFrame, data: Data, comp_frame: pd.DataFrame, pooled: bool) -> Iterator[tuple[str, str]]:
+    """Each input that is or encodes a sensitive column, with the name of that column."""
+    stated = {match_key(name): name for name in data.protected_columns}
+    held = {match_key(name): column for name, column in from_frame(comp_frame).cells().items()}
+    for name in inputs.columns:
+        if match_key(name) in stated:
+            yield name, stated[match_key(name)]
+        elif inputs[name].nunique() == 2:
+            for sensitive in dict.fromkeys([*data.sensitive, *data.parts]):
+                values = held.get(match_key(sensitive))
+                labels = data.share_columns if values is None else values.dropna().unique().tolist()
+                settled = pooled and values is not None and _is_settled_by(inputs[name], values)
+                if settled or _names_a_label(name, sensitive, labels):
+                    yield name, sensitive
+
+
+def _names_a_label(name: str, sensitive: str, labels: list[str]) -> bool:
+    """Whether the name ends as encoders write it: race_Black, race=Black, cat__race_Black or C(race)[T.Black]."""
+    spelt = _words(re.sub(r"\[T\.", "[", str(name)))
+    return any(spelt.endswith(_words(sensitive) + _words(label)) for label in labels)
+
+
+def _words(text: object) -> str:
+    """The words of a name, each after a space."""
+    return "".join(f" {word}" for word in re.findall(r"[^\W_]+", match_key(text)))
+
+
+def _is_settled_by(indicator: pd.Series, sensitive: pd.Series) -> bool:
+    """Whether the sensitive column alone gives each row's value, as it does for `is_female` or `over_62`."""
+    pairs = pd.DataFrame({"indicator": indicator.array, "sensitive": sensitive.array}).dropna()
+    counts = pairs.indicator.value_counts()
+    if (counts >= SMALL_GROUP).sum() < 2 or pairs.sensitive.nunique() * _ROWS_PER_VALUE > len(pairs):
+        return False
+    return len(pairs.drop_duplicates()) == pairs.sensitive.nunique()

@@ -1,5 +1,11 @@
-"""Frames over ZeroMQ, and the keys that authenticate the link. ML listens on a ROUTER, and Comp connects with a
-DEALER.
+"""The link between the parties: frames over ZeroMQ, and the keys that authenticate it.
+
+ML listens on a ROUTER socket, and Comp connects with a DEALER. Over TCP, ZeroMQ's own thread exchanges heartbeats, so
+they go on however long Python computes. ML also sends an empty message each second, because a failed send is how a
+ROUTER learns that its client is gone.
+
+Only a whole message resets ZeroMQ's heartbeat timer, so over TCP a frame travels in small fragments. Its receiver
+sends a receipt now and then, so that the time on a slow link counts as neither party's silence.
 """
 
 import os
@@ -11,7 +17,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import TracebackType
 from typing import TypeVar
 
 import psutil
@@ -22,16 +27,25 @@ from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from fairfhe._errors import InputError, PeerError
-from fairfhe._protocol import link as frames
-from fairfhe._protocol.link import MAX_FRAME, PIECE_BYTES
+from fairfhe._protocol.link import MAX_FRAME, PIECE_BYTES, encode
 from fairfhe._protocol.messages import Failure
 
-# Notices a process on this machine that a signal has stopped. Its pipes stay open, so nothing else would.
-
+_POLL_MS = 200
+_HEARTBEAT_MS, _SILENCE_MS = 2000, 15_000
+_CONNECT_SECONDS = 10
+_FRAGMENT_BYTES = 128 << 10  # about a second at 1 Mbit/s
+_SIGNAL_SECONDS = 1.0  # between two pings, or two receipts
+_PING, _RECEIPT = b"", b"."  # shorter than any frame, and sent only between frames
+_UNREAD_AT_ML = 100  # pieces: above what Comp's window ever leaves unread
+_UNREAD_AT_COMP = 1000
 _GRACE_SECONDS = 10.0  # a profiler, or Ctrl-Z and then `bg`, stops a process for less
+
+S = TypeVar("S", bound="_Socket")
 
 
 class StopWatcher:
+    """Notices a process on this machine that a signal has stopped. Its pipes stay open, so nothing else would."""
+
     def __init__(self, pid: int, name: str) -> None:
         self._pid, self._name = pid, name
         self._stopped_since: float | None = None
@@ -52,10 +66,9 @@ class StopWatcher:
             return False
 
 
-# Frames cut into fragments. A full fragment says that more follow, so a short frame travels as it is.
-
-
 class Fragments:
+    """Frames cut into fragments. A full fragment says that more follow, so a short frame travels as it is."""
+
     def __init__(self, size: int) -> None:
         self.size = size
         self._held: list[memoryview] = []
@@ -78,11 +91,10 @@ class Fragments:
         return fragment if len(held) == 1 else memoryview(b"".join(held))
 
 
-# CURVE key pairs, which authenticate the link. They have nothing to do with an audit's CKKS keys.
-
-
 @dataclass(frozen=True)
 class KeyPair:
+    """A CURVE key pair, which authenticates the link. It has nothing to do with a job's CKKS keys."""
+
     public: bytes
     secret: bytes = field(repr=False)
 
@@ -136,26 +148,6 @@ def named_keys(paths: Sequence[Path]) -> dict[bytes, str]:
     return {key: file.stem if stems.count(file.stem) == 1 else str(file) for key, file in by_key.items()}
 
 
-# Frames over ZeroMQ: ML listens on a ROUTER socket and Comp connects with a DEALER.
-#
-# Over TCP, ZeroMQ's own thread exchanges heartbeats, so they go on however long Python computes. ML also sends
-# an empty message each second, because a failed send is how a ROUTER learns that its client is gone.
-#
-# Only a whole message resets ZeroMQ's heartbeat timer, so there a frame travels in small fragments. Its receiver
-# sends a receipt now and then, so that the time on a slow link counts as neither party's silence.
-
-_POLL_MS = 200
-_HEARTBEAT_MS, _SILENCE_MS = 2000, 15_000
-_CONNECT_SECONDS = 10
-_FRAGMENT_BYTES = 128 << 10  # about a second at 1 Mbit/s
-_SIGNAL_SECONDS = 1.0  # between two pings, or two receipts
-_PING, _RECEIPT = b"", b"."  # shorter than any frame, and sent only between frames
-_UNREAD_AT_ML = 100  # pieces: above what Comp's window ever leaves unread
-_UNREAD_AT_COMP = 1000
-
-S = TypeVar("S", bound="_Socket")
-
-
 class _Socket:
     def __init__(self, kind: int, endpoint: str, keys: KeyPair | None, patience: float, unread_pieces: int) -> None:
         if not endpoint.startswith(("tcp://", "ipc://")):
@@ -165,7 +157,7 @@ class _Socket:
         self._patience = patience
         self._context = zmq.Context()
         self._socket: zmq.Socket[bytes] = self._context.socket(kind)
-        self._fragments = Fragments(_FRAGMENT_BYTES if keys else frames.MAX_FRAME + 1)
+        self._fragments = Fragments(_FRAGMENT_BYTES if keys else MAX_FRAME + 1)
         self._heard = self._receipted = 0.0  # when the other party last made progress, and was last told of ours
         self._socket.setsockopt(zmq.MAXMSGSIZE, self._fragments.size + 1024)
         self._socket.setsockopt(zmq.RCVHWM, unread_pieces * max(1, PIECE_BYTES // self._fragments.size))
@@ -219,11 +211,13 @@ class _Socket:
     def __enter__(self: S) -> S:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 
 class CompWire(_Socket):
+    """Comp's end of the connection."""
+
     def __init__(
         self,
         endpoint: str,
@@ -364,7 +358,7 @@ class MlWire(_Socket):
                 self._inbox.append(frame)
         else:
             with suppress(zmq.ZMQError):
-                busy = frames.encode(Failure(reason="it is busy with another audit. Try again later."), 0)
+                busy = encode(Failure(reason="it is busy with another audit. Try again later."), 0)
                 self._socket.send_multipart([sender.bytes, busy], zmq.DONTWAIT)
 
     def check_client(self) -> None:

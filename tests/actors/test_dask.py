@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing, contextmanager
 
 import distributed
 import pytest
-from fairfhe.actors import _dask as _dask_roster
+from fairfhe.actors import _dask
 from fairfhe.actors._dask import DaskPool
 
 from fairfhe import PeerError
 from fairfhe._ckks.table import TableShard
-from tests.support.commands import Running, comp, fairfhe, finish, listening, sets
+from tests.support.commands import Running, comp, finish, listening, sets
 from tests.support.parties import MemoryWire, open_shards, run_comp, run_ml, task_of
 from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import loans
@@ -66,7 +66,7 @@ def stopped(process):
 
 
 @pytest.mark.parametrize("stall", ["paused", "stopped"])
-def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
+def test_a_stalled_workers_shard_moves_to_another(cluster, monkeypatch, stall):
     client, processes = cluster
     first = next(iter(processes))  # it gets the one chunk of rows
     there, back = queue.Queue(), queue.Queue()
@@ -74,7 +74,7 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
 
         def stall_in_training(label):
             if label == "Round 1: training the model":
-                monkeypatch.setattr(_dask_roster, "_SILENCE_SECONDS", 3)
+                monkeypatch.setattr(_dask, "_SILENCE_SECONDS", 3)
                 stack.enter_context(paused(client, [first]) if stall == "paused" else stopped(processes[first]))
 
         pool = stack.enter_context(pool_on(client))
@@ -82,7 +82,7 @@ def test_a_stalled_workers_share_moves_to_another(cluster, monkeypatch, stall):
         data = {"features": ["tenure"], "target": "approved", "positive": "yes"}
         study = task_of(FRAME, data=data, model={"kind": "logistic"})
         outcome = run_comp(study, MemoryWire(back, there), stall_in_training)
-        assert first not in [share.worker for share in pool._shares]
+        assert first not in [shard.worker for shard in pool._shards]
     assert_equals_statsmodels(outcome.report.as_dict(), FRAME, FRAME.approved == "yes", "logistic")
 
 
@@ -90,7 +90,7 @@ def test_a_cluster_that_is_all_paused_is_named(cluster, monkeypatch):
     client, processes = cluster
     with pool_on(client) as pool:
         open_shards(pool)
-        monkeypatch.setattr(_dask_roster, "_VACANCY_SECONDS", 0)
+        monkeypatch.setattr(_dask, "_VACANCY_SECONDS", 0)
         with paused(client, list(processes)), pytest.raises(PeerError, match="no workers that can .* was paused"):
             while True:  # until the scheduler has heard of the pause
                 pool.everyone(TableShard.begin_sums, ())
@@ -132,7 +132,6 @@ def test_a_split_logistic_fit_runs_on_dask(cluster, home, tmp_path):
     assert_equals_statsmodels(report, frame, frame.approved == "yes", "logistic")
 
 
-def test_the_flag_needs_a_cluster():
-    done = fairfhe("ml", "--dask-plain-rows")
-    assert done.returncode == 2
-    assert "needs --dask" in done.stderr
+def test_the_flag_needs_a_cluster(command, capsys):
+    assert command("ml", "--dask-plain-rows") == 2
+    assert "needs --dask" in capsys.readouterr().err

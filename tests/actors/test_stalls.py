@@ -11,8 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import psutil
 import pytest
 import zmq
-from fairfhe.actors import _transport as _stopped
-from fairfhe.actors import _transport as _wire
+from fairfhe.actors import _transport
 from fairfhe.actors._launcher import local_ml
 from fairfhe.actors._transport import CompWire, Fragments, KeyPair, MlWire
 from fairfhe.actors._workers import ProcessPool
@@ -27,10 +26,10 @@ SPEED_UP = 8  # of the link, and of every clock that watches it
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(_stopped, "_GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(_wire, "_HEARTBEAT_MS", _wire._HEARTBEAT_MS // SPEED_UP)
-    monkeypatch.setattr(_wire, "_SILENCE_MS", _wire._SILENCE_MS // SPEED_UP)
-    monkeypatch.setattr(_wire, "_SIGNAL_SECONDS", _wire._SIGNAL_SECONDS / SPEED_UP)
+    monkeypatch.setattr(_transport, "_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(_transport, "_HEARTBEAT_MS", _transport._HEARTBEAT_MS // SPEED_UP)
+    monkeypatch.setattr(_transport, "_SILENCE_MS", _transport._SILENCE_MS // SPEED_UP)
+    monkeypatch.setattr(_transport, "_SIGNAL_SECONDS", _transport._SIGNAL_SECONDS / SPEED_UP)
 
 
 @contextmanager
