@@ -4,7 +4,9 @@ import html
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
@@ -16,7 +18,6 @@ from fairfhe import InputError
 from fairfhe._jobs.comp import conduct
 from fairfhe._jobs.job import Task, job_of
 from fairfhe._progress import Progress
-from fairfhe._protocol.link import Wire
 from fairfhe._records.base import Json
 from fairfhe._records.evidence import ColumnEvidence, Disparity, Group
 from fairfhe._records.figures import Figure
@@ -28,16 +29,16 @@ from fairfhe._report.spreadsheet import MatchedFiles
 from fairfhe._scenario.loading import validate
 from fairfhe._scenario.settings import Scenario
 from fairfhe._tables.files import from_frame
-from fairfhe._threads import all_cores
 from fairfhe._trainer import Trainer, require_trainer, retrains
 from fairfhe.model import Model
 
 from ._claim import claim
-from ._launcher import local_ml
+from ._launcher import local_ml, on_demand
 from ._plugins import is_trainable
 from ._scores import Estimator, with_score
 
-# What `audit` and `review` return.
+Label = str | float | bool
+Settings = Mapping[str, Mapping[str, object]]
 
 _TEST_COLUMNS = [
     "round",
@@ -55,6 +56,7 @@ _TEST_COLUMNS = [
 _FRAME_STYLE = "width: 100%; height: 48rem; border: 0; background: white"
 
 
+@dataclass(repr=False, eq=False)
 class AuditResult:
     """The result of an audit or a review, with its figures as DataFrames.
 
@@ -64,19 +66,15 @@ class AuditResult:
     `recipes` has the recipe of a retrained challenger, by name, if one is recommended.
     """
 
-    def __init__(
-        self,
-        report: Json,
-        model: Model | None,
-        alternatives: Mapping[str, Model] | None = None,
-        matched: MatchedFiles | None = None,
-        recipes: Mapping[str, Json] | None = None,
-    ) -> None:
-        self.report, self.model, self.alternatives = report, model, dict(alternatives or {})
-        self.recipes = dict(recipes or {})
-        self._matched = matched
-        self.status: str = report["status"]
-        self.verdict: str | None = report.get("verdict")
+    report: Json
+    model: Model | None
+    alternatives: dict[str, Model] = field(default_factory=dict)
+    recipes: dict[str, Json] = field(default_factory=dict)
+    _matched: MatchedFiles | None = None
+
+    def __post_init__(self) -> None:
+        self.status: str = self.report["status"]
+        self.verdict: str | None = self.report.get("verdict")
 
     @property
     def _typed(self) -> Report:
@@ -141,6 +139,7 @@ class AuditResult:
 
     @property
     def rounds(self) -> pd.DataFrame:
+        """A row for each round of an audit."""
         rows = [
             {"round": number, "terms": len(record.model.coef), "flagged": record.flagged}
             | record.evaluation.model_dump(include={"accuracy", "auc", "rmse"}, exclude_unset=True)
@@ -199,12 +198,6 @@ class AuditResult:
         """The page goes in a frame, which keeps its styles out of the notebook."""
         page = html.escape(render(self._typed))
         return f'<iframe title="fairfhe report" sandbox style="{_FRAME_STYLE}" srcdoc="{page}"></iframe>'
-
-
-# Audits and reviews from Python.
-
-Label = str | float | bool
-Settings = Mapping[str, Mapping[str, object]]
 
 
 def audit(
@@ -334,20 +327,15 @@ def _run(
     with ExitStack() as stack:
         ml_file = None if ml_data is None else stack.enter_context(_private_file(ml_data))
         test_file = None if ml_test_data is None else stack.enter_context(_private_file(ml_test_data))
-
-        def connect() -> Wire:
-            return stack.enter_context(
-                local_ml(workers or all_cores(), data=ml_file, test_data=test_file, estimator=estimator)
-            )
-
-        outcome = conduct(task, connect, Progress())
+        start_ml = partial(local_ml, workers, data=ml_file, test_data=test_file, estimator=estimator)
+        outcome = conduct(task, stack.enter_context(on_demand(start_ml)), Progress())
     candidates = outcome.report.search.candidates if outcome.report.search else []
     alternatives = {
         each.name: Model(outcome.alternatives[each.model]) for each in candidates if each.model in outcome.alternatives
     }
     recipes = {each.name: outcome.recipes[each.model] for each in candidates if each.model in outcome.recipes}
     model = Model(outcome.model) if outcome.model else None
-    return AuditResult(outcome.report.as_dict(), model, alternatives, outcome.files, recipes)
+    return AuditResult(outcome.report.as_dict(), model, alternatives, recipes, outcome.files)
 
 
 @contextmanager
@@ -363,10 +351,8 @@ def _private_file(frame: pd.DataFrame) -> Iterator[IO[bytes]]:
 
 def _storable(column: pd.Series) -> pd.Series:
     """Parquet has one type to a column, so numbers beside codes such as "Exempt" go as text, as they would in CSV."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.astype(object).map(str, na_action="ignore")
-    try:
-        pa.array(column)
-    except (pa.ArrowException, OverflowError):
-        return column.astype(object).map(str, na_action="ignore")
-    return column
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        with suppress(pa.ArrowException, OverflowError):
+            pa.array(column)
+            return column
+    return column.astype(object).map(str, na_action="ignore")

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import math
 import os
 import resource
 import signal
@@ -20,6 +21,7 @@ from ._streams import fill_closed_streams, say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+# The arguments and options that several commands take.
 ScenarioName = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled name such as adult-review.")
 ]
@@ -45,7 +47,28 @@ DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Only show the rows that would be used, and the expected time.")
 ]
 OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, xlsx, SAS, Stata or SPSS.")]
+Score = Annotated[str, typer.Option(metavar="COL", help="The column of scores.")]
+Sensitive = Annotated[
+    list[str], typer.Option(metavar="COL", help="The column of groups. Repeat it to cross several, or to give shares.")
+]
+Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to hold equal. Repeatable.")]
+Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+HeaderRow = Annotated[int | None, typer.Option(min=1, help="The row that holds the names, counted from 1.")]
+OnMissing = Annotated[
+    Literal["drop", "level"], typer.Option(help="Whether a missing value drops its row, or is a level.")
+]
+Only = Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="The rows to keep. Repeatable.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
+OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
+Favourable = Annotated[Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant.")]
+MlData = Annotated[Path | None, typer.Option(metavar="FILE", help="For split data: ML's table. DATA is then Comp's.")]
+Key = Annotated[str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables.")]
+
 _LOOPBACK = "tcp://127.0.0.1:5720"
+_SHARES = "--sensitive"  # the name of the one feature that share columns make together
 
 
 def _print_version(asked: bool) -> None:
@@ -88,16 +111,11 @@ def run(
 ) -> None:
     """Run a scenario on this machine, and write its report."""
     with lasting_imports():
-        from fairfhe._threads import all_cores
-
-        from . import _run
         from ._launcher import local_ml
+        from ._run import Run
 
-    start_ml = partial(local_ml, workers or all_cores(), learner, int(memory * 1e9), trainer=trainer)
-    if dry_run:
-        _run.dry_run(scenario, overrides or [], start_ml, local=True, trainer=trainer)
-    else:
-        _run.run(scenario, out, overrides or [], resume, start_ml, local=True, trainer=trainer)
+    start_ml = partial(local_ml, workers, learner, int(memory * 1e9), trainer=trainer)
+    Run(scenario, overrides or [], start_ml, local=True, trainer=trainer).start(out, resume, dry_run)
 
 
 @app.command()
@@ -166,8 +184,8 @@ def ml(
     from fairfhe._trainer import Trainer
 
     from . import _server
-    from . import _transport as _keys
     from ._plugins import learner_from, named_loader
+    from ._transport import named_keys, own_pair
 
     backends = backend or ["pyfhel", "tenseal", "clear"]
     limits = load_limits(policy) if policy else None
@@ -177,9 +195,9 @@ def ml(
         if test_data:
             raise InputError("A policy with [randomise] serves a copy of one file, so it takes no --test-data.")
         served = serve_copy(data, limits.randomise, Path(limits.ledger), _server.log)
-    decided = MlSettings(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
+    settings = MlSettings(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
     make_pool = _server.pool_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
-    _server.listen(listen, _keys.own_pair(key), _keys.named_keys(allow or []), timeout, make_pool, decided)
+    _server.listen(listen, own_pair(key), named_keys(allow or []), timeout, make_pool, settings)
 
 
 @app.command()
@@ -195,38 +213,16 @@ def comp(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds that ML may compute without a word.")] = 21_600,
 ) -> None:
     """Act as Comp: run a scenario against ML's host."""
-    from . import _run
-    from . import _transport as _keys
-    from ._transport import CompWire
+    from ._run import Run
+    from ._transport import CompWire, own_pair, public_keys
 
-    own = _keys.own_pair(key)
-    pinned = _keys.public_keys([server_key] if server_key else [])
+    own = own_pair(key)
+    pinned = public_keys([server_key] if server_key else [])
 
     def reach_ml(*_: Path | None) -> CompWire:
         return CompWire(connect, keys=own, server_key=pinned[0] if pinned else None, patience=timeout)
 
-    if dry_run:
-        _run.dry_run(scenario, overrides or [], reach_ml, local=False)
-    else:
-        _run.run(scenario, out, overrides or [], resume, reach_ml, local=False)
-
-
-DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, xlsx, SAS, Stata or SPSS.")]
-Score = Annotated[str, typer.Option(metavar="COL", help="The column of scores.")]
-Sensitive = Annotated[
-    list[str], typer.Option(metavar="COL", help="The column of groups. Repeat it to cross several, or to give shares.")
-]
-Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to hold equal. Repeatable.")]
-Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
-HeaderRow = Annotated[int | None, typer.Option(min=1, help="The row that holds the names, counted from 1.")]
-OnMissing = Annotated[
-    Literal["drop", "level"], typer.Option(help="Whether a missing value drops its row, or is a level.")
-]
-Only = Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="The rows to keep. Repeatable.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
-OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
-OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
+    Run(scenario, overrides or [], reach_ml, local=False).start(out, resume, dry_run)
 
 
 @app.command()
@@ -248,23 +244,16 @@ def init(
             metavar="LABEL", help="A label of the target, or of a reviewed decision, that counts as 1. Repeatable."
         ),
     ] = None,
-    favourable: Annotated[
-        Literal["high", "low"] | None,
-        typer.Option(help="Which scores are good for the applicant. Needed unless the column's name or labels say."),
-    ] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of DATA that holds the table.")] = None,
-    header_row: Annotated[int | None, typer.Option(min=1, help="The row of DATA that names the columns.")] = None,
-    ml_data: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="For split data: ML's table, with the target or score, and the features."),
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables. Default: a guess.")
-    ] = None,
+    favourable: Favourable = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    ml_data: MlData = None,
+    key: Key = None,
 ) -> None:
     """Draft a scenario from your table.
 
     With --score, the draft reviews that column as it stands. Without, it trains a model and audits that.
+    --favourable is needed unless the column's name or labels say. --key is guessed if you leave it out.
     """
     from fairfhe._drafting.plan import DraftOptions
 
@@ -294,10 +283,12 @@ def score(
 
     The result is CSV. For a model, it has the columns that count most against each row.
     """
-    from . import _table_commands as _score
-    from ._table_commands import Reading
+    from fairfhe._rows.models import load_saved
+    from fairfhe._tables.files import read_table
 
-    _score.score(model, data, out, key, reasons, on_unknown == "skip", Reading(sheet, header_row))
+    from ._table_commands import score_rows
+
+    score_rows(load_saved(model), read_table(data, sheet, header_row), out, key, reasons, on_unknown == "skip")
 
 
 @app.command()
@@ -310,9 +301,7 @@ def parity(
         Literal["kci", "rcot"] | None, typer.Option(help="Default: rcot, whose p-values are the more reliable.")
     ] = None,
     null: Annotated[Literal["gamma", "simulated"], typer.Option(help="How kci finds its p-value.")] = "gamma",
-    favourable: Annotated[
-        Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant. Adds group figures.")
-    ] = None,
+    favourable: Favourable = None,
     cut_off: Annotated[float | None, typer.Option(help="The score that divides approvals from denials.")] = None,
     outcome: Annotated[str | None, typer.Option(metavar="COL=LABEL", help="The favourable true outcome.")] = None,
     reference: Annotated[str | None, typer.Option(metavar="GROUP", help="Default: the largest group.")] = None,
@@ -334,19 +323,71 @@ def parity(
         list[str] | None, typer.Option(metavar="COL", help="A column of numbers that are labels. Repeatable.")
     ] = None,
     seed: Seed = 0,
-    ml_data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="ML's table, with the score. The test is then encrypted.")
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables.")
-    ] = None,
+    ml_data: MlData = None,
+    key: Key = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Test whether a score depends on a group."""
-    options = dict(locals())
-    from ._table_commands import ParityOptions, answer
+    """Test whether a score depends on a group.
 
-    answer(ParityOptions(**options))
+    --favourable adds figures for each group. With --ml-data, which holds the score, the test is encrypted.
+    """
+    from ._table_commands import once_each, parity_test
+
+    if favourable is None and (cut_off is not None or reference or shares):
+        raise InputError("Group figures need --favourable, to say which scores are good for the applicant.")
+    if outcome and (cut_off is None or "=" not in outcome):
+        raise InputError("--outcome takes COLUMN=FAVOURABLE_LABEL, and needs --cut-off.")
+    if null == "simulated" and (test == "rcot" or ml_data):
+        raise InputError("--null is for kci alone.")
+    for option, value in {"--at": at, "--cut-off": cut_off}.items():
+        if value is not None and not math.isfinite(value):
+            raise InputError(f"{option} must be a number, not {value}.")
+    features = [_SHARES] if shares else once_each(sensitive)
+    if (ml_data or key) and (not (ml_data and key) or len(features) > 1 or test == "kci" or sweep):
+        raise InputError(
+            "The encrypted test needs --ml-data, --key, and one --sensitive or --shares. It has no kci or --sweep."
+        )
+    target, _, positive = (outcome or "").partition("=")
+    settings = {
+        "data": {
+            "path": data,
+            "sheet": sheet,
+            "header_row": header_row,
+            "target": target or None,
+            "positive": positive if target else None,
+            "sensitive": features,
+            "shares": {_SHARES: once_each(sensitive)} if shares else None,
+            "missing": missing,
+            "on_missing": on_missing,
+            "categorical": categorical,
+            "codes": _by_column(code, "--code"),
+            "only": _by_column(only, "--only"),
+            "weights": weights,
+        },
+        "parity": {
+            "given": once_each(given or []),
+            "form": "linear",
+            "errors": "classical",
+            "favourable": favourable,
+            "cut_off": cut_off,
+            "seed": seed,
+            "cuts": None if at is None else {features[0]: at},
+            "reference": None if reference is None else {features[0]: reference},
+        },
+        "review": {"score": score},
+        "split": {"key": key} if key else None,
+    }
+    parity_test(settings, ml_data, null if test == "kci" or null == "simulated" else None, sweep or [], as_json)
+
+
+def _by_column(assignments: list[str] | None, option: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for assignment in assignments or []:
+        name, equals, label = assignment.partition("=")
+        if not equals:
+            raise InputError(f"{option} takes COLUMN=VALUE, not {assignment!r}.")
+        found.setdefault(name, []).append(label)
+    return found
 
 
 repair = typer.Typer(no_args_is_help=True, help="Adjust scores by group, which lending law may forbid.")
@@ -372,22 +413,17 @@ def repair_fit(
     seed: Seed = 0,
 ) -> None:
     """Fit a repair, save it, and print its cost and the parity it reaches on held-out rows."""
-    from ._table_commands import Reading, fit_repair
+    from fairfhe._tables.files import read_table
 
+    from ._table_commands import fit_repair
+
+    if method != "markov" and not given:
+        raise InputError(f"The {method} repair needs --given: the outcome, or for a cross-subsidy the risk.")
     columns = {"score": score, "sensitive": sensitive, "given": given or [], "missing": missing or []}
     if on_missing == "level":
         columns["on_missing"] = on_missing
-    fit_repair(
-        reading=Reading(sheet, header_row, only=only),
-        data=data,
-        method=method,
-        columns=columns,
-        out=out,
-        held_out=held_out,
-        bins=bins,
-        epsilon=epsilon,
-        seed=seed,
-    )
+    table = read_table(data, sheet, header_row)
+    fit_repair(table, _by_column(only, "--only"), method, columns, out, held_out, bins, epsilon, seed)
 
 
 @repair.command("apply")
@@ -400,9 +436,11 @@ def repair_apply(
     header_row: HeaderRow = None,
 ) -> None:
     """Write the table as CSV, with a column `repaired`."""
-    from ._table_commands import Reading, apply_repair
+    from fairfhe._tables.files import read_table
 
-    apply_repair(saved, data, out, seed, Reading(sheet, header_row))
+    from ._table_commands import apply_repair
+
+    apply_repair(saved, read_table(data, sheet, header_row), out, seed)
 
 
 def main() -> None:

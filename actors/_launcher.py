@@ -5,8 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -14,8 +15,9 @@ import psutil
 
 from fairfhe._ckks.workers import DEFAULT_MEMORY
 from fairfhe._errors import InputError, PeerError, described
+from fairfhe._protocol.link import Wire
 
-from ._plugins import located, located_trainer
+from ._plugins import located
 from ._transport import CompWire, StopWatcher
 from ._workers import TUNING
 
@@ -23,8 +25,15 @@ _MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Lin
 
 
 @contextmanager
+def on_demand(reach_ml: Callable[[], AbstractContextManager[Wire]]) -> Iterator[Callable[[], Wire]]:
+    """A function that opens the link to ML when it is first called. The link ends with the block."""
+    with ExitStack() as stack:
+        yield cache(lambda: stack.enter_context(reach_ml()))
+
+
+@contextmanager
 def local_ml(
-    workers: int,
+    workers: int | None = None,
     learner: str | None = None,
     memory: int = DEFAULT_MEMORY,
     data: Path | IO[bytes] | None = None,
@@ -39,23 +48,25 @@ def local_ml(
     """
     with ExitStack() as folders:  # their mode is 0700, which closes the socket to other users
         scratch = folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-"))
-        if not _can_hold_socket(folder):
+        # In ASCII a character is a byte, and ZeroMQ reads the name as the file system does, whatever the locale.
+        if not folder.isascii() or len(folder) > _MOST_FOLDER_BYTES:
             folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-", dir="/tmp"))
         options = {
             "workers": workers,
             "memory": memory,
-            "learner": learner and located(learner),
-            "trainer": trainer and located_trainer(trainer),
+            "learner": learner and located(learner, "--learner"),
+            "trainer": trainer and located(trainer, "--trainer"),
             "estimator": None if estimator is None else _pickled(estimator, Path(scratch, "estimator.pickle")),
             "data": _path_at_ml(data, Path(scratch, "ml_data.parquet")),
             "test_data": _path_at_ml(test_data, Path(scratch, "ml_test_data.parquet")),
         }
+        environment = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")}
         process = subprocess.Popen(
             [sys.executable, "-m", "fairfhe.actors._local_ml", folder, scratch, json.dumps(options)],
             pass_fds=[table.fileno() for table in (data, test_data) if table and not isinstance(table, Path)],
             stdin=subprocess.PIPE,
             cwd=scratch,
-            env=_environment() | {"TMPDIR": scratch},  # whatever ML leaves behind goes with the folder
+            env=environment | TUNING | {"TMPDIR": scratch},  # whatever ML leaves behind goes with the folder
             start_new_session=True,  # Ctrl-C reaches the launcher alone, which then stops ML
         )
         watcher = StopWatcher(process.pid, "The ML process")
@@ -91,19 +102,6 @@ def _pickled(estimator: object, path: Path) -> str:
         content = cloudpickle.dumps(InputError(f"it cannot be copied to ML's process ({described(error)})."))
     path.write_bytes(content)
     return str(path)
-
-
-def _can_hold_socket(folder: str) -> bool:
-    """Whether a folder's path suits a socket.
-
-    In ASCII a character is a byte, and ZeroMQ reads the name as the file system does, whatever the locale.
-    """
-    return folder.isascii() and len(folder) <= _MOST_FOLDER_BYTES
-
-
-def _environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")}
-    return kept | TUNING
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

@@ -29,10 +29,6 @@ def _die_with_launcher(folder: str, scratch: str) -> None:
     os._exit(PeerError.exit_code)
 
 
-def _path(name: str | None) -> Path | None:
-    return Path(name) if name else None
-
-
 def _read_ahead(path: Path) -> "dict[Path, Table]":
     """Reads ML's file while Comp reads its own."""
     with lasting_imports():
@@ -48,7 +44,7 @@ def _read_ahead(path: Path) -> "dict[Path, Table]":
 def main(
     folder: str,
     scratch: str,
-    workers: int,
+    workers: int | None,
     memory: int,
     learner: str | None,
     data: str | None,
@@ -68,20 +64,16 @@ def main(
     load = named_loader(trainer) if trainer else pickled_loader(estimator) if estimator else None
     pool = ProcessPool(workers, memory, [_SPLIT_SHARD] if data else [])
     with closing(pool), MlWire(f"ipc://{folder}/ml") as wire:
-        read_ahead = _read_ahead(Path(data)) if data else {}
+        settings = MlSettings(
+            learner_from(learner),
+            data=Path(data) if data else None,
+            test_data=Path(test_data) if test_data else None,
+            tell=log,
+            trainer=Trainer(load, log) if load else None,
+            read_ahead=_read_ahead(Path(data)) if data else {},
+        )
         try:
-            serve_one(
-                wire,
-                pool,
-                MlSettings(
-                    learner_from(learner),
-                    data=_path(data),
-                    test_data=_path(test_data),
-                    tell=log,
-                    trainer=Trainer(load, log) if load else None,
-                    read_ahead=read_ahead,
-                ),
-            )
+            serve_one(wire, pool, settings)
         except FairfheError as error:  # Comp has been told, and tells the user
             return error.exit_code
     return 0

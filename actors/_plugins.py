@@ -4,24 +4,26 @@ import pickle
 import runpy
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fairfhe._errors import InputError, PeerError
 from fairfhe.learn import EncryptedTable, Learner
 
-# `--learner FILE.py:CLASS`. Only ML's process runs the file.
+Loader = Callable[[], list[Any]]
+
+_FORMS = {"--learner": "FILE.py:CLASS", "--trainer": "FILE.py:NAME"}
 
 
-def located(name: str, usage: str = "--learner takes FILE.py:CLASS") -> str:
-    file, _, kind = name.rpartition(":")
-    if not (Path(file).is_file() and kind.isidentifier()):
-        raise InputError(f"{usage}, with a file that exists, not {name!r}.")
-    return f"{Path(file).absolute()}:{kind}"
+def located(name: str, option: str) -> str:
+    """The option's value with its file's whole path, since ML's process may have another working folder."""
+    file, _, variable = name.rpartition(":")
+    if not (Path(file).is_file() and variable.isidentifier()):
+        raise InputError(f"{option} takes {_FORMS[option]}, with a file that exists, not {name!r}.")
+    return f"{Path(file).absolute()}:{variable}"
 
 
-def run_file(file: Path) -> dict[str, Any]:
+def _run_file(file: Path) -> dict[str, Any]:
     """The names that a user's file defines. Like a script, it can import the modules beside it, then or later."""
     if (folder := str(file.resolve().parent)) not in sys.path:
         sys.path.insert(0, folder)
@@ -31,10 +33,10 @@ def run_file(file: Path) -> dict[str, Any]:
 def learner_from(name: str | None) -> Callable[[EncryptedTable], Learner]:
     if name is None:
         return Learner
-    file, _, kind = located(name).rpartition(":")
+    file, _, kind = located(name, "--learner").rpartition(":")
 
     def build(table: EncryptedTable) -> Learner:
-        found = run_file(Path(file)).get(kind)
+        found = _run_file(Path(file)).get(kind)
         if not (isinstance(found, type) and issubclass(found, Learner)):
             raise PeerError(f"{Path(file).name} has no subclass of Learner named {kind}.")
         return found(table)
@@ -42,18 +44,17 @@ def learner_from(name: str | None) -> Callable[[EncryptedTable], Learner]:
     return build
 
 
-# `--trainer FILE.py:NAME`, or an estimator from Python. Only the process that holds the features loads it.
-
-Loader = Callable[[], list[Any]]
-
-
-def located_trainer(name: str) -> str:
-    return located(name, "--trainer takes FILE.py:NAME")
-
-
 def named_loader(name: str) -> Loader:
-    file, _, variable = located_trainer(name).rpartition(":")
-    return partial(_from_file, Path(file), variable)
+    file, _, variable = located(name, "--trainer").rpartition(":")
+
+    def load() -> list[Any]:
+        found = _run_file(Path(file)).get(variable)
+        variants = list(found) if isinstance(found, list | tuple) else [found]
+        if not (variants and all(map(is_trainable, variants))):
+            raise InputError(f"{Path(file).name} has no estimator, or list of estimators, named {variable}.")
+        return variants
+
+    return load
 
 
 def pickled_loader(path: str) -> Loader:
@@ -70,11 +71,3 @@ def pickled_loader(path: str) -> Loader:
 
 def is_trainable(estimator: object) -> bool:
     return hasattr(estimator, "fit") and hasattr(estimator, "get_params") and not isinstance(estimator, type)
-
-
-def _from_file(file: Path, variable: str) -> list[Any]:
-    found = run_file(file).get(variable)
-    variants = list(found) if isinstance(found, list | tuple) else [found]
-    if not (variants and all(map(is_trainable, variants))):
-        raise InputError(f"{file.name} has no estimator, or list of estimators, named {variable}.")
-    return variants

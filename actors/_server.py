@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fairfhe._ckks.workers import WorkerPool
@@ -12,19 +13,14 @@ from fairfhe._jobs.ml import serve
 from fairfhe._protocol.ledger import Ledger
 from fairfhe._protocol.ml_policy import DEFAULT_LEDGER
 from fairfhe._protocol.responder import MlSettings
-from fairfhe._threads import all_cores
 
 from ._streams import say
 from ._transport import KeyPair, MlWire
 from ._workers import ProcessPool
 
 
-def pool_factory(
-    workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool = False
-) -> Callable[[], WorkerPool]:
-    def make_local_pool() -> WorkerPool:
-        return ProcessPool(workers or all_cores(), memory)
-
+def pool_factory(workers: int | None, dask: str | None, memory: int, dask_plain_rows: bool) -> Callable[[], WorkerPool]:
+    make_local_pool = partial(ProcessPool, workers, memory)
     if dask is None:
         if dask_plain_rows:
             raise InputError("--dask-plain-rows needs --dask.")
@@ -36,10 +32,10 @@ def pool_factory(
     return lambda: DaskPool(dask, memory, None if dask_plain_rows else make_local_pool)
 
 
-def serve_one(wire: MlWire, pool: WorkerPool, policy: MlSettings) -> None:
+def serve_one(wire: MlWire, pool: WorkerPool, settings: MlSettings) -> None:
     wire.await_client()
     pool.check_peer = wire.check_client
-    serve(wire, pool, replace(policy, client=wire.client_key) if wire.client_key else policy)
+    serve(wire, pool, replace(settings, client=wire.client_key) if wire.client_key else settings)
 
 
 def listen(
@@ -48,7 +44,7 @@ def listen(
     allowed: Mapping[bytes, str],
     patience: float,
     make_pool: Callable[[], WorkerPool],
-    policy: MlSettings,
+    settings: MlSettings,
 ) -> None:
     """Serves the `allowed` keys, which come with their names, until the process is ended.
 
@@ -56,30 +52,26 @@ def listen(
     """
     os.umask(0o077)  # for an ipc socket, and the ledger
     names = {key.decode(): name for key, name in allowed.items()}
-    policy = replace(policy, ledger=Path(DEFAULT_LEDGER).absolute(), key_names=names, log=log, tell=log)
-    _check_policy(policy)
-    _check_ledger(policy)
+    settings = replace(settings, ledger=Path(DEFAULT_LEDGER).absolute(), key_names=names, log=log, tell=log)
+    if settings.policy and not settings.data:
+        raise InputError("--policy limits what is learned of --data, so it needs that file.")
+    if settings.data and not settings.policy:
+        log("Warning: --data is served with no --policy. A client may ask about any column, any number of times.")
+    _check_ledger(settings)
     with MlWire(endpoint, keys=keys, allowed=allowed, patience=patience) as wire:
         while True:
             with closing(make_pool()) as pool:
                 log(f"Waiting for an audit at {wire.endpoint}")
                 try:
-                    serve_one(wire, pool, policy)
+                    serve_one(wire, pool, settings)
                     log("The audit has ended.")
                 except FairfheError as error:
                     log(f"The audit was cut short: {error}")
 
 
-def _check_policy(policy: MlSettings) -> None:
-    if policy.limits and not policy.data:
-        raise InputError("--policy limits what is learned of --data, so it needs that file.")
-    if policy.data and not policy.limits:
-        log("Warning: --data is served with no --policy. A client may ask about any column, any number of times.")
-
-
-def _check_ledger(policy: MlSettings) -> None:
+def _check_ledger(settings: MlSettings) -> None:
     """Refuses to start on a damaged ledger, and says what a sound one holds."""
-    path = policy.ledger_path
+    path = settings.ledger_path
     assert path is not None
     ledger = Ledger(path)
     with ledger.locked() as events:

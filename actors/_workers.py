@@ -15,6 +15,7 @@ import psutil
 
 from fairfhe._ckks.workers import Call, CallRunner, WorkerPool
 from fairfhe._errors import FairfheError, PeerError
+from fairfhe._threads import all_cores
 
 from ._imports import lasting_imports
 from ._transport import StopWatcher
@@ -29,12 +30,12 @@ _BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
 
 
 class ProcessPool(WorkerPool):
-    def __init__(self, size: int, memory: int, modules: Sequence[str] = ()) -> None:
-        """Each worker imports the `modules` while it waits for its first call."""
+    def __init__(self, size: int | None, memory: int, modules: Sequence[str] = ()) -> None:
+        """With no `size` it has a worker for each core. Each imports the `modules` while it waits for a call."""
         super().__init__(memory)
         os.environ.update(TUNING)  # for the workers
-        self.size = size
-        self._workers = [_Worker(modules) for _ in range(size)]
+        self.size = size or all_cores()
+        self._workers = [_Worker(modules) for _ in range(self.size)]
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
         return self._workers[worker].submit(call)

@@ -26,25 +26,12 @@ favourable = "high"
 """
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    """Runs the command in this process, beside a table and its scenario, and gives the exit code."""
+@pytest.fixture(autouse=True)
+def table_and_scenario(tmp_path):
     black = np.arange(600) % 3 == 0
     score = np.random.default_rng(0).normal(-1.0 * black)
     pd.DataFrame({"race": np.where(black, "Black", "White"), "score": score}).to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "s.toml").write_text(SCENARIO)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
-    for name in ("signal.signal", "atexit.register", "gc.freeze"):  # which only a process of its own may call
-        monkeypatch.setattr(name, lambda *_: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fairfhe", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        return ended.value.code
-
-    return run
 
 
 def test_a_users_text_cannot_start_a_line(command, tmp_path, capsys):
@@ -53,6 +40,18 @@ def test_a_users_text_cannot_start_a_line(command, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert r"Agreed.\nVerdict: meets" in printed
     assert "\nVerdict: meets" not in printed
+
+
+def test_a_repaired_table_holds_no_formula_or_control_character(command, tmp_path):
+    table = pd.read_csv("t.csv").assign(**{"=note\x07": ["\x1b[2J", "=1+1", "\t@SUM(A1)", "a\u202eb"] * 150})
+    table.to_csv("t.csv", index=False)
+    columns = ["--score", "score", "--sensitive", "race"]
+    assert command("repair", "fit", "t.csv", "--method", "markov", *columns, "--out", "r.json") == 0
+    assert command("repair", "apply", "r.json", "t.csv", "--out", "new.csv") == 0
+    notes = pd.read_csv("new.csv")[r"'=note\x07"]
+    assert notes[[0, 1, 3]].tolist() == [r"\x1b[2J", "'=1+1", r"a\u202eb"]
+    assert notes[2].startswith("'")
+    assert (tmp_path / "new.csv").read_text().replace("\n", "").isprintable()
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="Its files' names must be UTF-8.")
