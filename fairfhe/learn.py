@@ -1,4 +1,8 @@
-"""What a learner is written against, and the built-in learners. docs/reference/learners.md has an example."""
+"""What a learner is written against, and the built-in learners. docs/reference/learners.md has an example.
+
+A learner sees encrypted tables, matrices and vectors, with no library, level or refresh. Those classes are one unit:
+each reads the others' private members. The built-in learners use only what is offered to everyone.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +20,7 @@ from ._ckks.table import ShardedTable
 from ._errors import InputError
 from ._types import Kind
 
-# What a learner sees: encrypted tables, matrices and vectors, with no library, level or refresh.
-#
-# These classes are public, and they are one unit: each reads the others' private members, which no other module does.
+__all__ = ["EncryptedTable", "Learner", "Matrix", "Predictions", "Result", "Vector"]
 
 _HESSIAN_FACTOR = 4.0  # a Hessian is held at four times its size, as its weights 1 − tanh² are 4σ(1 − σ)
 
@@ -166,9 +168,6 @@ class EncryptedTable:
         return Matrix(lambda: inner, frozenset(), _HESSIAN_FACTOR)
 
 
-# The built-in learners. They use only what `fairfhe.learn` offers everyone.
-
-
 class LeastSquares:
     def __init__(self, table: EncryptedTable) -> None:
         self._table = table
@@ -240,9 +239,6 @@ class Logistic:
         return coef
 
 
-# The class that the ML team overrides.
-
-
 class Learner:
     """ML's choice of `Learn`. Subclasses override either method."""
 
@@ -257,8 +253,3 @@ class Learner:
     def fit(self, columns: Sequence[int]) -> Iterator[Result]:
         """Yields ever better results for solve = "ml", of which Comp takes the first that has converged."""
         return self._built_in.fit(columns)
-
-
-# What a learner is written against. docs/reference/learners.md has an example.
-
-__all__ = ["EncryptedTable", "Learner", "Matrix", "Predictions", "Result", "Vector"]

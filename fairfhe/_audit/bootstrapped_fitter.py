@@ -15,18 +15,22 @@ from .._protocol import messages as m
 from .._protocol.shape import MOST_STEPS, REACH, SteppedShape, nearest, step_size, steps_before_look
 from .._rows.sample import DesignMatrix
 from .._types import Floats
-from .fitter import PooledFitter, refuse_separation, send_terms
-
-# What Comp works out in plain arithmetic: P, whether ML has converged, and whether it can. None of it is a result.
+from .fitter import PooledFitter, length_in_errors, penalised_inverse
 
 # Both leave room within the tolerance of Comp's check. A standard error moves by at most half as much as the log-odds.
 _MOST_COEF_ERROR = 5e-3  # in standard errors
 _MOST_LOG_ODDS_ERROR = 1.2e-3
 _OTHER_MODE = 'use refresh = "interactive"'
+# What the coefficient of a standardised column is multiplied by in a ciphertext. A bootstrap's noise is 4e-7, and its
+# relative error grows with the square of a value, to 1e-4 at 64.
+_GAIN = 4.0
 
 
 class PlainLikelihood:
-    """The penalised likelihood of some of the design's columns. Coefficients cover all of its columns."""
+    """The penalised likelihood of some of the design's columns. Coefficients cover all of its columns.
+
+    From it Comp works out the preconditioner P, whether ML has converged, and whether it can. None of that is a result.
+    """
 
     def __init__(self, design: DesignMatrix, columns: Sequence[int]) -> None:
         self._design, self._columns = design, list(columns)
@@ -47,7 +51,7 @@ class PlainLikelihood:
         miss = expit(-(self._x @ own))
         gradient = self._x.T @ (weights * miss) - self._penalty * own
         step = invert(self._hessian(weights * miss * (1 - miss))) @ gradient
-        in_errors = np.sqrt(abs(step @ gradient) * self._design.weight_scale)
+        in_errors = length_in_errors(self._design, step, gradient)
         return bool(in_errors <= _MOST_COEF_ERROR and np.abs(self._x @ step).max() <= _MOST_LOG_ODDS_ERROR)
 
     def rehearse(self, start: Floats | None) -> tuple[int, Floats]:
@@ -60,7 +64,7 @@ class PlainLikelihood:
                     raise self._out_of_reach(coef)
             if self.has_converged(coef):
                 return taken, coef
-        raise still_moving()
+        raise _still_moving()
 
     def _points(self, start: Floats | None) -> Iterator[Floats]:
         design = self._design
@@ -84,7 +88,7 @@ class PlainLikelihood:
         )
 
 
-def still_moving() -> AuditError:
+def _still_moving() -> AuditError:
     return AuditError(
         f"The logistic fit does not converge in {MOST_STEPS} bootstrapped steps, as the likelihood is nearly flat in "
         "some direction. There is no verdict. Set a larger model.ridge, join rare levels with data.merge, or "
@@ -93,14 +97,9 @@ def still_moving() -> AuditError:
     )
 
 
-# Comp encrypts the table and each fit's P, and says when ML's coefficients have converged.
-
-# What the coefficient of a standardised column is multiplied by in a ciphertext. A bootstrap's noise is 4e-7, and its
-# relative error grows with the square of a value, to 1e-4 at 64.
-_GAIN = 4.0
-
-
 class LogisticBootstrapped(PooledFitter):
+    """Comp encrypts the table and each fit's P, and says when ML's coefficients have converged."""
+
     digits = 3
 
     @cached_property
@@ -127,26 +126,15 @@ class LogisticBootstrapped(PooledFitter):
         return [steps, *(self._rehearse([*permitted, *added], coef)[0] for added in self.design.added.values())]
 
     def _rehearse(self, columns: Sequence[int], start: Floats | None) -> tuple[int, Floats]:
-        try:
+        with self.naming_separation(columns):
             return PlainLikelihood(self.design, columns).rehearse(start)
-        except AuditError:
-            if self.can_separate:
-                refuse_separation(self.design, columns)
-            raise
 
     def send_table(self) -> None:
         session, shape = self.session, self._stepped
         ciphertexts = 2 * len(shape.parts) * shape.diagonals.width + 2 * self.layout.chunks * self.layout.groups
+        encrypted = ([session.keys.encrypt(values, level)] for values, level in self._packed_table())
         with session.timing("upload"):
-            session.offer_job()
-            send_terms(session, self.design)
-            session.send_keys(shape.rotation_steps)
-            session.progress.step("Encrypting and sending rows", ciphertexts)
-            for values, level in self._packed_table():
-                session.link.send(m.Rows(parts=(session.keys.encrypt(values, level),)))
-                session.await_room()
-                session.progress.advance()
-            session.finish_upload()
+            self.upload(shape.rotation_steps, encrypted, ciphertexts, weighted=False)
             penalty = shape.diagonals.short(self.design.penalty / self._unit)
             session.link.send(m.Penalty(parts=(session.keys.encrypt(penalty),)))
 
@@ -173,9 +161,8 @@ class LogisticBootstrapped(PooledFitter):
         coef = self._converged(likelihood, expected_steps, from_zero=start is None)
         self._finished[frozenset(columns)] = coef
         session.progress.step("Summing the Hessian")
-        session.link.send(m.Curvature())
-        hessian = self.receive_cross_products() / 4 + np.diag(self.design.penalty)
-        return Estimate(coef[columns], invert(hessian[np.ix_(columns, columns)]), 1 / self.design.weight_scale)
+        inverse = penalised_inverse(self.design, self.ask_hessian(), columns)
+        return Estimate(coef[columns], inverse, 1 / self.design.weight_scale)
 
     def _converged(self, likelihood: PlainLikelihood, expected_steps: int, *, from_zero: bool) -> Floats:
         """Asks for steps until the coefficients have converged. ML learns how many that took, and nothing else."""
@@ -194,4 +181,4 @@ class LogisticBootstrapped(PooledFitter):
                 return coef
             if taken >= 2 * expected_steps + steps_before_look(0, from_zero=True):
                 raise failed("its steps do not reach the optimum")
-        raise still_moving()
+        raise _still_moving()

@@ -1,4 +1,4 @@
-"""ML steps towards the optimum under encryption, and then sums the Hessian there."""
+"""ML's side of the paper's own mode: it steps towards the optimum under encryption, and sums the Hessian there."""
 
 from collections.abc import Sequence
 
@@ -101,8 +101,7 @@ class SteppingMl(Responder):
         """Four times the Hessian, as the products of (1 − tanh) X with (1 + tanh) X."""
         assert self.backend is not None
         table, tanh = self._shape.table, self._tanh(1.0)
-        layout = table.layout
-        plan = layout.plan(range(layout.columns), table.sources)
+        layout, plan = table.layout, table.plan
         sums = RunningSums(self.backend, layout, plan)
         for number, block in enumerate(self._blocks[: -(-table.rows // layout.lane_size)]):
             moved = block * spread_block(tanh[number // layout.lanes], number, layout)

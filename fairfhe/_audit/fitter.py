@@ -1,9 +1,12 @@
-"""Comp's side of a way to fit an audit's models. For a pooled table it encrypts the rows, and checks every fit
-against them.
+"""Comp's side of a way to fit an audit's models.
+
+For a pooled table it encrypts the rows, checks every fit against them, and looks for *separation*: data on which an
+unpenalised logistic fit has no optimum.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +14,7 @@ import numpy as np
 from .._errors import AuditError, InputError
 from .._evidence import fit_check as check
 from .._evidence.coefficient_test import rounded
-from .._evidence.fit_check import Estimate, separated
+from .._evidence.fit_check import Estimate, invert, separated
 from .._forecast import ROUNDS, Forecast, describe, describe_bootstrapped, evaluation_seconds
 from .._limits import shortage
 from .._pooled import PlainSums
@@ -30,7 +33,7 @@ from .._types import Floats
 from ..wald import Fit
 from .features import FeatureSet
 
-# Comp's half of a way to fit an audit's models.
+_LEAST_SHARE = 0.8  # of the memory that is forecast, which is surely needed
 
 
 class Fitter(ABC):
@@ -73,49 +76,6 @@ class Fitter(ABC):
         shown = [place for place, j in enumerate(columns) if j not in self.design.rest]
         fit = Fit(tuple(fit.terms[place] for place in shown), fit.coef[shown], fit.covariance[np.ix_(shown, shown)])
         return rounded(fit, self.digits)
-
-
-# Separation: data on which an unpenalised logistic fit has no optimum.
-
-
-def refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> None:
-    """Finds the common cases, one level or one number, before anything is encrypted."""
-    sample = design.sample
-    columns, positive = {**sample.features, **sample.sensitive}, sample.target == 1
-    terms = [design.terms[j] for group in (permitted, *design.sensitive.values(), design.rest) for j in group]
-    intercept = terms[0].column is None
-    tested = [term for term in terms if term.column is not None]
-    levels: dict[str, list[str]] = {}
-    for term in (term for term in tested if not term.is_share):
-        levels.setdefault(str(term.column), []).extend(term.levels or ())
-    found = []
-    for term in tested:
-        values = values_of(term, columns, sample.rows)
-        for above, below in ((values[positive], values[~positive]), (values[~positive], values[positive])):
-            if above.min() >= below.max() if intercept else above.min() >= 0 >= below.max():
-                found.append(term.name)
-    for name, others in levels.items():
-        baseline = values_of(Term(name, name, tuple(others)), columns, sample.rows) == 0
-        if intercept and len(others) > 1 and baseline.any() and np.ptp(sample.target[baseline]) == 0:
-            found.append(f"the baseline level of {name}")
-    if found:
-        raise separated(found)
-
-
-def refuse_separation(design: DesignMatrix, columns: Sequence[int]) -> None:
-    """Looks for any direction along which no row's likelihood falls. It is slow, so it runs after a failure."""
-    from scipy.optimize import linprog
-
-    rows = design.matrix[:, list(columns)].multiply(1 / design.largest[list(columns)]).tocsr()
-    best = linprog(-rows.sum(axis=0), A_ub=-rows, b_ub=np.zeros(design.rows), bounds=(-1, 1))
-    if best.x is not None and (rows @ best.x).max() > 1e-4:
-        names = design.names([j for j, weight in zip(columns, best.x, strict=True) if abs(weight) > 1e-6])
-        raise separated(names, together=True)
-
-
-# Comp's side of a pooled table: it encrypts the rows, and checks every fit against them.
-
-_LEAST_SHARE = 0.8  # of the memory that is forecast, which is surely needed
 
 
 class PooledFitter(Fitter):
@@ -161,33 +121,43 @@ class PooledFitter(Fitter):
     def forecast(self, group_columns: int) -> str:
         self.features.require_some()
         if self.can_separate:
-            refuse_separating_column(self.design, self.features.permitted)
+            _refuse_separating_column(self.design, self.features.permitted)
         terms, crypto = len(self.features.permitted), self.scenario.crypto
         if crypto.refresh == "bootstrap":
             first = self.expected_cost(rounds=1)
             if reason := shortage(_LEAST_SHARE * first.memory_bytes):
                 raise InputError(f'Bootstrapping this table {reason}. Use fewer rows, or refresh = "interactive".')
             return describe_bootstrapped(first, self.expected_cost(rounds=2), self.design, terms, self.scenario)
-        evaluating = Forecast(evaluation_seconds((self.rows.test or self.rows.sample).rows, self.scenario), 0, 0)
+        evaluating = Forecast(evaluation_seconds((self.rows.test or self.rows.sample).rows, self.scenario))
         return describe(self.expected_cost(ROUNDS) + evaluating, self.design, terms, crypto.backend)
 
     def send_table(self) -> None:
         session, layout = self.session, self.layout
         weighted = self.shape.reweighted and self.design.sample.weights is not None
         encrypt = session.keys.encrypt  # makes the keys while ML is still starting
+        chunks = (self.design.matrix[layout.chunk_rows(chunk)].toarray() for chunk in range(layout.chunks))
+        encrypted = (map(encrypt, self.shape.pack(rows)) for rows in chunks)
         with session.timing("upload"):
-            session.offer_job()
-            send_terms(session, self.design, weighted=weighted)
-            session.send_keys(self.shape.rotation_steps)
-            session.progress.step("Encrypting and sending rows", layout.chunks)
-            for chunk in range(layout.chunks):
-                rows = self.design.matrix[layout.chunk_rows(chunk)].toarray()
-                session.link.send_parts(m.Rows, map(encrypt, self.shape.pack(rows)))
-                session.await_room()
-                session.progress.advance()
-            session.finish_upload()
+            self.upload(self.shape.rotation_steps, encrypted, layout.chunks, weighted=weighted)
             if weighted:
                 session.link.send_parts(m.Weights, map(encrypt, layout.pack_rows(self.design.weights)))
+
+    def upload(self, rotations: list[int], batches: Iterable[Iterable[bytes]], count: int, *, weighted: bool) -> None:
+        """Sends the job, the terms, the keys and `count` batches of rows. Sensitive terms go by number, not by name."""
+        session, design = self.session, self.design
+        session.offer_job()
+        names = [term.name[:LONGEST_NAME] for term in design.terms]
+        sensitive = [j for j, term in enumerate(design.terms) if term.column in (*design.sensitive, REST)]
+        for number, j in enumerate(sensitive, 1):
+            names[j] = f"sensitive {number}"
+        session.link.send(m.Terms(rows=design.rows, names=tuple(names), sources=self.shape.sources, weighted=weighted))
+        session.send_keys(rotations)
+        session.progress.step("Encrypting and sending rows", count)
+        for batch in batches:
+            session.link.send_parts(m.Rows, batch)
+            session.await_room()
+            session.progress.advance()
+        session.finish_upload()
 
     def fit(self, columns: Sequence[int]) -> Fit:
         fit = super().fit(columns)
@@ -199,18 +169,24 @@ class PooledFitter(Fitter):
         return self._coefficients[tuple(columns)]
 
     def estimate(self, columns: Sequence[int]) -> Estimate:
-        try:
+        with self.naming_separation(columns):
             estimate = self.receive_estimate(list(columns))
             with self.session.timing("checking"):
                 if self.method.kind == "linear":
                     check.check_linear(self.design, columns, estimate, check.LINEAR)
                 else:
                     check.check_logistic(self.design, columns, estimate, check.LOGISTIC)
-        except AuditError:
-            if self.can_separate:  # the likeliest cause, and one that the user can act on
-                refuse_separation(self.design, columns)
-            raise
         return estimate
+
+    @contextmanager
+    def naming_separation(self, columns: Sequence[int]) -> Iterator[None]:
+        """If a fit fails, looks for separation, which is the likeliest cause and one that the user can act on."""
+        try:
+            yield
+        except AuditError:
+            if self.can_separate:
+                _refuse_separation(self.design, columns)
+            raise
 
     def receive_lane_totals(self, count: int) -> Iterator[Floats]:
         """The total of each lane in ML's next `count` sums."""
@@ -218,13 +194,17 @@ class PooledFitter(Fitter):
             yield slots.reshape(self.layout.lanes, -1).sum(axis=1)
 
     def receive_cross_products(self) -> Floats:
-        layout = self.layout
-        plan = layout.plan(range(layout.columns), self.shape.sources)
+        layout, plan = self.layout, self.shape.plan
         matrix = np.zeros((layout.groups * layout.lanes,) * 2)
         for key, totals in zip(plan, self.receive_lane_totals(len(plan)), strict=True):
             left, right = np.transpose(layout.pairs(key))
             matrix[left, right] = matrix[right, left] = totals / self.session.parameters.gain
         return matrix[: layout.columns, : layout.columns]
+
+    def ask_hessian(self) -> Floats:
+        """The likelihood's curvature at ML's last point, over all columns and without the ridge."""
+        self.session.link.send(m.Curvature())
+        return self.receive_cross_products() / 4  # ML's weights, 1 − tanh², are 4σ(1 − σ)
 
     def receive_matrix(self) -> Floats:
         """The next matrix, or vector in a matrix's layout, that ML's learner has solved."""
@@ -235,10 +215,46 @@ class PooledFitter(Fitter):
         return (block + block.T) / (-2 * parameters.gain * parameters.pivot_floor)
 
 
-def send_terms(session: Session, design: Design, *, weighted: bool = False) -> None:
-    """Sends the features' terms by name, and the sensitive ones by number."""
-    names = [term.name[:LONGEST_NAME] for term in design.terms]
-    sensitive = [j for j, term in enumerate(design.terms) if term.column in (*design.sensitive, REST)]
-    for number, j in enumerate(sensitive, 1):
-        names[j] = f"sensitive {number}"
-    session.link.send(m.Terms(rows=design.rows, names=tuple(names), sources=tuple(design.sources), weighted=weighted))
+def length_in_errors(design: DesignMatrix, step: Floats, gradient: Floats) -> float:
+    """How far the Newton step for this gradient goes, in standard errors."""
+    return float(np.sqrt(abs(step @ gradient) * design.weight_scale))
+
+
+def penalised_inverse(design: DesignMatrix, hessian: Floats, columns: list[int]) -> Floats:
+    """The inverse of these columns' part of a Hessian over all columns, with the ridge added."""
+    return invert(hessian[np.ix_(columns, columns)] + np.diag(design.penalty[columns]))
+
+
+def _refuse_separating_column(design: DesignMatrix, permitted: Sequence[int]) -> None:
+    """Finds the common cases, one level or one number, before anything is encrypted."""
+    sample = design.sample
+    columns, positive = {**sample.features, **sample.sensitive}, sample.target == 1
+    terms = [design.terms[j] for group in (permitted, *design.sensitive.values(), design.rest) for j in group]
+    intercept = terms[0].column is None
+    tested = [term for term in terms if term.column is not None]
+    levels: dict[str, list[str]] = {}
+    for term in (term for term in tested if not term.is_share):
+        levels.setdefault(str(term.column), []).extend(term.levels or ())
+    found = []
+    for term in tested:
+        values = values_of(term, columns, sample.rows)
+        for above, below in ((values[positive], values[~positive]), (values[~positive], values[positive])):
+            if above.min() >= below.max() if intercept else above.min() >= 0 >= below.max():
+                found.append(term.name)
+    for name, others in levels.items():
+        baseline = values_of(Term(name, name, tuple(others)), columns, sample.rows) == 0
+        if intercept and len(others) > 1 and baseline.any() and np.ptp(sample.target[baseline]) == 0:
+            found.append(f"the baseline level of {name}")
+    if found:
+        raise separated(found)
+
+
+def _refuse_separation(design: DesignMatrix, columns: Sequence[int]) -> None:
+    """Looks for any direction along which no row's likelihood falls. It is slow, so it runs after a failure."""
+    from scipy.optimize import linprog
+
+    rows = design.matrix[:, list(columns)].multiply(1 / design.largest[list(columns)]).tocsr()
+    best = linprog(-rows.sum(axis=0), A_ub=-rows, b_ub=np.zeros(design.rows), bounds=(-1, 1))
+    if best.x is not None and (rows @ best.x).max() > 1e-4:
+        names = design.names([j for j, weight in zip(columns, best.x, strict=True) if abs(weight) > 1e-6])
+        raise separated(names, together=True)

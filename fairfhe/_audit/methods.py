@@ -14,7 +14,6 @@ METHODS = (
     Method(
         name="linear_at_comp",
         comp="_audit.pooled_fitters:LinearAtComp",
-        ml="_audit.pooled_ml:CrossProductsMl",
         kind="linear",
         most_terms={"none": MAX_TERMS, "interactive": MAX_TERMS},
     ),
@@ -23,7 +22,6 @@ METHODS = (
     Method(
         name="logistic_at_comp",
         comp="_audit.pooled_fitters:LogisticAtComp",
-        ml="_audit.pooled_ml:DerivativesMl",
         kind="logistic",
         most_terms={"interactive": MAX_TERMS},
     ),
@@ -31,7 +29,6 @@ METHODS = (
     Method(
         name="linear_at_ml",
         comp="_audit.pooled_fitters:LinearAtMl",
-        ml="_audit.pooled_ml:SolvingMl",
         kind="linear",
         solve="ml",
         most_terms={"interactive": MAX_TERMS_AT_ML, "bootstrap": MAX_TERMS_BOOTSTRAPPED},
@@ -41,7 +38,6 @@ METHODS = (
     Method(
         name="logistic_at_ml",
         comp="_audit.pooled_fitters:LogisticAtMl",
-        ml="_audit.pooled_ml:LogisticSolvingMl",
         kind="logistic",
         solve="ml",
         most_terms={"interactive": MAX_TERMS_AT_ML, "bootstrap": MAX_TERMS_BOOTSTRAPPED},
@@ -52,16 +48,14 @@ METHODS = (
     Method(
         name="logistic_bootstrapped",
         comp="_audit.bootstrapped_fitter:LogisticBootstrapped",
-        ml="_audit.bootstrapped_ml:SteppingMl",
         kind="logistic",
         most_terms={"bootstrap": MAX_TERMS_STEPPED},
-        bootstraps_in_clear=True,
+        stepped=True,
     ),
     # Least squares on split data. The cross-products that every split audit measures serve all its fits.
     Method(
         name="split_linear",
         comp="_audit.split_fitters:SplitLinear",
-        ml="_split.server:SplitMl",
         kind="linear",
         split=True,
         most_terms={"none": MAX_TERMS, "interactive": MAX_TERMS},
@@ -70,7 +64,6 @@ METHODS = (
     Method(
         name="split_logistic",
         comp="_audit.split_fitters:SplitLogistic",
-        ml="_split.server:SplitMl",
         kind="logistic",
         split=True,
         most_terms={"none": MAX_TERMS_SPLIT_LOGISTIC, "interactive": MAX_TERMS_SPLIT_LOGISTIC},
@@ -78,10 +71,9 @@ METHODS = (
 )
 
 # For a review or a score test on split data, which have no fitter.
-SUMS_ONLY = Method(
+_SUMS_ONLY = Method(
     name="split_review",
     comp="",
-    ml="_split.server:SplitMl",
     split=True,
     most_terms={"none": MAX_TERMS, "interactive": MAX_TERMS},
 )
@@ -96,14 +88,14 @@ def choose(scenario: Scenario) -> Method | None:
     if not (fitting or scenario.review):
         raise InputError('[split] needs solve = "comp": only totals leave ML, so nothing can be refreshed.')
     fitting.sort(key=lambda method: crypto.refresh not in method.most_terms)
-    method = SUMS_ONLY if scenario.review else fitting[0]
+    method = _SUMS_ONLY if scenario.review else fitting[0]
     if reason := method.refusal(crypto.backend, crypto.refresh):
         raise InputError(reason)
     return method
 
 
 def named(name: str) -> Method:
-    for method in (*METHODS, SUMS_ONLY):
+    for method in (*METHODS, _SUMS_ONLY):
         if method.name == name:
             return method
     raise PeerError(f"it has no method {name!r}.")

@@ -17,11 +17,11 @@ from .._protocol.responder import KEY_NAMES, Responder
 from .._protocol.shape import receive_shape
 from ..learn import EncryptedTable, Result, ciphertexts_of, only_in_fit
 
-# How ML renews exhausted ciphertexts, beneath the learner.
+_sigmoid = cache(Sigmoid)
 
 
 class Interactive(Engine):
-    """Comp decrypts them and encrypts them afresh."""
+    """An engine whose exhausted ciphertexts Comp decrypts and encrypts afresh."""
 
     def __init__(self, backend: Backend, link: Link) -> None:
         super().__init__(backend)
@@ -56,17 +56,16 @@ class Interactive(Engine):
 
 
 class Bootstrapping(Engine):
-    """ML renews them alone."""
+    """An engine that renews its exhausted ciphertexts alone."""
 
     def _renew(self, parts: list[Cipher]) -> Cipher:
         return stack([part.bootstrapped() for part in parts])
 
 
-# ML's side of a pooled table: it takes the encrypted rows and spreads them over its pool of workers.
-
-
 class PooledMl(Responder):
     table: ShardedTable
+    _tanh: Cipher  # of half the linear predictor, at the last point that Comp sent
+    _results: Iterator[Result]  # of the learner's fit that is under way
     _engine: Bootstrapping | Interactive | None = None
 
     def receive_table(self) -> EncryptedTable:
@@ -80,6 +79,8 @@ class PooledMl(Responder):
             self.link.send(m.Ready())
         if terms.weighted:
             self.table.row_weights = self._engine.load(list(self.link.receive_parts(m.Weights, shape.layout.row_parts)))
+        if shape.inverted and shape.reweighted:
+            self.table.penalty = self._engine.load(list(self.link.receive_parts(m.Penalty, shape.layout.matrix_parts)))
         assert self.method.kind is not None
         return EncryptedTable(terms.names, terms.rows, self.method.kind, self.table if shape.inverted else None)
 
@@ -105,20 +106,21 @@ class PooledMl(Responder):
         for cipher in ciphers:
             self.link.send_parts(kind, cipher.dump())
 
-
-class SolvingMl(PooledMl):
-    """ML's half of the methods in which its learner solves the fit."""
-
-    _results: Iterator[Result]
-
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
-        if isinstance(request, m.Train) and columns:
-            self._results = iter(self.require_learner().fit(columns))
-            self._send_next_result()
-        elif isinstance(request, m.Continue):
-            self._send_next_result()
-        else:
-            super().answer(request, columns)
+        match request, self.method.solve, self.method.kind:
+            case m.CrossProducts(), "comp", "linear":  # they were summed as the rows arrived
+                self.send(m.Sums, self.table.weighted_sums(None))
+            case m.Point() as point, "comp", "logistic":
+                self._send_gradient(point)
+            case m.Curvature(), "comp", "logistic":
+                self.send(m.Sums, self.table.weighted_sums(1.0 - self._tanh * self._tanh))
+            case m.Train(), "ml", _ if columns:
+                self._results = iter(self.require_learner().fit(columns))
+                self._send_next_result()
+            case m.Continue(), "ml", _:
+                self._send_next_result()
+            case _:
+                super().answer(request, columns)
 
     def _send_next_result(self) -> None:
         result = next(self._results, None)
@@ -129,48 +131,9 @@ class SolvingMl(PooledMl):
             raise PeerError("A logistic Result needs `coef` and `step`, and a linear one takes neither.")
         self.send(m.Trained, ciphertexts_of(result))
 
-
-# ML sends the cross-products, which it summed as the rows arrived.
-
-
-class CrossProductsMl(PooledMl):
-    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
-        if isinstance(request, m.CrossProducts):
-            self.send(m.Sums, self.table.weighted_sums(None))
-        else:
-            super().answer(request, columns)
-
-
-# ML sums the gradient and the Hessian at the points that Comp sends.
-
-_sigmoid = cache(Sigmoid)
-
-
-class DerivativesMl(PooledMl):
-    _tanh: Cipher  # of half the linear predictor, at the last point
-
-    def answer(self, request: m.Message, columns: Sequence[int]) -> None:
-        if isinstance(request, m.Point):
-            self._send_gradient(request)
-        elif isinstance(request, m.Curvature):
-            self.send(m.Sums, self.table.weighted_sums(1.0 - self._tanh * self._tanh))
-        else:
-            super().answer(request, columns)
-
     def _send_gradient(self, point: m.Point) -> None:
         table = self.table
         if len(point.parts) != table.shape.layout.groups:
             raise PeerError("Comp sent the wrong number of coefficients.")
         self._tanh = table.tanh(table.engine.load(point.parts), _sigmoid(WIDE_REACH if point.wide else REACH))
         self.send(m.Sums, [table.score_sums(self._tanh)])
-
-
-# ML's learner takes Newton's steps under encryption.
-
-
-class LogisticSolvingMl(SolvingMl):
-    def receive_table(self) -> EncryptedTable:
-        table = super().receive_table()
-        parts = self.link.receive_parts(m.Penalty, self.table.shape.layout.matrix_parts)
-        self.table.penalty = self.table.engine.load(list(parts))
-        return table

@@ -1,4 +1,9 @@
-"""The fitters of split data, on one design from both sides' columns."""
+"""The fitters of split data, on one design from both sides' columns.
+
+The design has ML's terms, then the sensitive ones, then ML's target. Each column is scaled to length 1, so the
+cross-product of two is their *cosine*: their correlation, if both are centred. Only those with Comp's columns are
+measured under encryption.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
@@ -25,13 +30,112 @@ from .._types import Bools, Floats
 from .features import FeatureSet
 from .fitter import Fitter
 
-# One design from both sides' columns: ML's terms, then the sensitive ones, then ML's target.
+# The error of one cosine, unless the check measures more. A test holds both SEAL back ends to the first figure.
+CKKS_NOISE = 3e-11
+_ROUND_OFF = 1e-15
+_NO_ROW = 1e-3  # of a row's mean weight; far above the noise of a cosine
 
 
-def join(own: OwnTerms, sensitive: Mapping[str, Column], scenario: Scenario) -> tuple[Design, Floats]:
+class SplitFitter(Fitter):
+    """What the linear and the logistic fit share: the design, and the cross-products of its columns."""
+
+    def __init__(
+        self,
+        method: Method,
+        scenario: Scenario,
+        session: Session,
+        source: EncryptedSums,
+        sensitive: Mapping[str, Column],
+    ) -> None:
+        super().__init__(method, scenario, session)
+        if source.matched.own is None:
+            raise PeerError("ML's description of its rows does not fit the job.")
+        self.source = source
+        self.design, self.unit = _joint_design(source.matched.own, sensitive, scenario)
+        design, first = self.design, self.design.sensitive_columns[0]
+        products = [self.unit[:, j - first] * self.unit[:, k - first] for j, k in _needed_pairs(design)]
+        # Room is kept for the rest's column and its products, or ML could tell whether there is a rest.
+        numbers = sum(design.terms[j].levels is None for j in design.sensitive_columns)
+        self.columns = [CompColumns(np.column_stack([self.unit, *products]), 0 if design.rest else 1 + numbers)]
+
+    def forecast(self, group_columns: int) -> str:
+        cost = self.expected_cost(group_columns)
+        return describe(cost, self.design, len(self.design.features), self.session.job.backend)
+
+    def expected_cost(self, group_columns: int) -> Forecast:
+        return forecast_split(self.design, group_columns, self.scenario, self.session.parameters)
+
+    def columns_at_ml(self, added: Sequence[int]) -> tuple[int, ...]:
+        return ()
+
+    def send_table(self) -> None:
+        """Measures the cross-products of ML's columns with Comp's, which are the one encrypted step of every fit."""
+        self.session.progress.step("Forming cross-products")
+        with self.session.timing("training"):
+            sums = self.source.ask(TermsQuestion(), {ColumnSet.TERMS: self.columns[0]}).sums[ColumnSet.TERMS]
+        self.noise, count = self.source.exchange.noise, self.unit.shape[1]
+        totals, products = np.split(sums[VectorName.WEIGHTS][0], [count])
+        self.unit = self.unit / _fill_in_sums(self.design, sums[VectorName.TERMS][:, :count], totals, products)
+        self.features = FeatureSet(self.design, self.scenario)
+
+
+class SplitLinear(SplitFitter):
+    """Comp works out each least-squares fit from the cross-products, and asks ML for nothing more."""
+
+    digits = 6
+
+    def estimate(self, columns: Sequence[int]) -> Estimate:
+        estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)
+        encrypted = np.isin(columns, self.design.sensitive_columns)
+        _require_precise(estimate, encrypted, self.design.rows, self.noise)
+        return estimate
+
+
+class SplitLogistic(SplitFitter):
+    """Comp takes the model from ML, and finds the optimum with each sensitive feature added."""
+
+    digits = 4
+
+    def expected_cost(self, group_columns: int) -> Forecast:
+        if (terms := len(self.design.features)) > MAX_TERMS_SPLIT_LOGISTIC:
+            raise InputError(
+                f"A logistic fit on split data takes at most {MAX_TERMS_SPLIT_LOGISTIC} terms, not {terms}. "
+                "Join levels with data.merge."
+            )
+        return with_regressions(super().expected_cost(group_columns), self.design, self.session.job.backend)
+
+    def estimate(self, columns: Sequence[int]) -> Estimate:
+        design, chosen = self.design, list(columns)
+        penalty = penalties(design, self.scenario.model.ridge)[chosen]
+        own = [j for j in chosen if j in design.sensitive_columns]
+        if not own:
+            return self._fit_base(chosen, penalty)
+        if not self.scenario.model.ridge:
+            _refuse_separating_level(design, own)
+        terms = [design.terms[j] for j in own if j not in design.rest]
+        disjoint = all(term.levels and not term.is_share for term in terms)
+        added = Regressors(self.unit[:, np.subtract(own, design.sensitive_columns[0])], len(terms) + 1, disjoint)
+        objective = Objective(np.pad(self._base.coef, (0, len(own))), penalty, typical_changes(design)[chosen])
+        return self.source.regressions.add_columns(self._base, added, objective)
+
+    def _fit_base(self, columns: list[int], penalty: Floats) -> Estimate:
+        """ML's plain fit. The next fit checks it, by its first totals."""
+        self._base = base = receive_base_fit(self.session.link)
+        if len(base.coef) != len(columns):
+            raise PeerError("ML fitted other terms than those that were due.")
+        if base.drifting:
+            raise separated(self.design.names([columns[j] for j in base.drifting]), together=True)
+        inverse = invert(base.hessian + np.diag(penalty))
+        gradient = base.score - penalty * base.coef
+        if np.sqrt(gradient @ inverse @ gradient) > LOGISTIC.coef / 10:
+            raise not_converged("ML's fit without the sensitive features stopped short of its optimum")
+        return Estimate(base.coef, inverse)
+
+
+def _joint_design(own: OwnTerms, sensitive: Mapping[str, Column], scenario: Scenario) -> tuple[Design, Floats]:
     """The design, and the sensitive columns at unit length. They have a row for each that ML named.
 
-    Only ML knows which of those it uses, so the cosines of Comp's columns are NaN until `complete` has the sums.
+    Only ML knows which of those it uses, so the cosines of Comp's columns are NaN until ML's sums are in.
     """
     *terms, target = (Term(*term) for term in own.terms)
     first, rows = len(terms), len(next(iter(sensitive.values())).present)
@@ -81,7 +185,7 @@ def join(own: OwnTerms, sensitive: Mapping[str, Column], scenario: Scenario) -> 
     return design, unit
 
 
-def meeting_pairs(design: Design) -> list[tuple[int, int]]:
+def _needed_pairs(design: Design) -> list[tuple[int, int]]:
     """The pairs of Comp's columns whose products a fit needs, and which do not follow from the columns' own sums."""
 
     def is_needed(j: int, k: int) -> bool:
@@ -93,11 +197,11 @@ def meeting_pairs(design: Design) -> list[tuple[int, int]]:
     return [pair for pair in pairs if is_needed(*pair)]
 
 
-def complete(design: Design, cosines: Floats, totals: Floats, products: Floats) -> Floats:
+def _fill_in_sums(design: Design, cosines: Floats, totals: Floats, products: Floats) -> Floats:
     """Puts ML's sums into the design, and returns the lengths of Comp's columns under ML's weights.
 
     `cosines` has a row for each of ML's columns, and a column for each of Comp's. `totals` has the weighted sums of
-    Comp's columns, and `products` those of their meeting pairs.
+    Comp's columns, and `products` those of the pairs that a fit needs.
     """
     at_comp = design.sensitive_columns
     at_ml = [j for j in range(len(design.terms)) if j not in at_comp]
@@ -105,7 +209,7 @@ def complete(design: Design, cosines: Floats, totals: Floats, products: Floats) 
     design.overlap[np.ix_(at_comp, at_ml)] = cosines.T
     # No fit holds two sensitive features, so those pairs are not needed.
     design.overlap[np.ix_(at_comp, at_comp)] = np.diag(totals / design.scale[at_comp])
-    for (j, k), product in zip(meeting_pairs(design), products, strict=True):
+    for (j, k), product in zip(_needed_pairs(design), products, strict=True):
         design.overlap[j, k] = design.overlap[k, j] = product
     design.overlap_with_constant[at_comp] = totals / np.sqrt(design.rows)
     lengths = np.sqrt(np.diag(design.overlap))
@@ -118,58 +222,7 @@ def complete(design: Design, cosines: Floats, totals: Floats, products: Floats) 
     return np.asarray(lengths[at_comp])
 
 
-# What both kinds of fit share on split data: one design from both sides' columns, and the cosines between them.
-
-
-class SplitFitter(Fitter):
-    def __init__(
-        self,
-        method: Method,
-        scenario: Scenario,
-        session: Session,
-        source: EncryptedSums,
-        sensitive: Mapping[str, Column],
-    ) -> None:
-        super().__init__(method, scenario, session)
-        if source.matched.own is None:
-            raise PeerError("ML's description of its rows does not fit the job.")
-        self.source = source
-        self.design, self.unit = join(source.matched.own, sensitive, scenario)
-        design, first = self.design, self.design.sensitive_columns[0]
-        products = [self.unit[:, j - first] * self.unit[:, k - first] for j, k in meeting_pairs(design)]
-        # Room is kept for the rest's column and its products, or ML could tell whether there is a rest.
-        numbers = sum(design.terms[j].levels is None for j in design.sensitive_columns)
-        self.columns = [CompColumns(np.column_stack([self.unit, *products]), 0 if design.rest else 1 + numbers)]
-
-    def forecast(self, group_columns: int) -> str:
-        cost = self.expected_cost(group_columns)
-        return describe(cost, self.design, len(self.design.features), self.session.job.backend)
-
-    def expected_cost(self, group_columns: int) -> Forecast:
-        return forecast_split(self.design, group_columns, self.scenario, self.session.parameters)
-
-    def columns_at_ml(self, added: Sequence[int]) -> tuple[int, ...]:
-        return ()
-
-    def send_table(self) -> None:
-        """Measures the cosines between ML's columns and Comp's, which are the one encrypted step of every fit."""
-        self.session.progress.step("Forming cross-products")
-        with self.session.timing("training"):
-            sums = self.source.ask(TermsQuestion(), {ColumnSet.TERMS: self.columns[0]}).sums[ColumnSet.TERMS]
-        self.noise, count = self.source.exchange.noise, self.unit.shape[1]
-        totals, products = np.split(sums[VectorName.WEIGHTS][0], [count])
-        self.unit = self.unit / complete(self.design, sums[VectorName.TERMS][:, :count], totals, products)
-        self.features = FeatureSet(self.design, self.scenario)
-
-
-# What noise may have done to a fit whose sums have passed their check.
-
-# The error of one cosine, unless the check measures more. A test holds both SEAL back ends to the first figure.
-CKKS_NOISE = 3e-11
-_ROUND_OFF = 1e-15
-
-
-def require_precise(estimate: Estimate, encrypted: Bools, rows: int, mismatch: float) -> None:
+def _require_precise(estimate: Estimate, encrypted: Bools, rows: int, mismatch: float) -> None:
     """Refuses a linear fit that noise could move beyond the tolerance. `encrypted` marks Comp's columns."""
     noise = max(CKKS_NOISE, mismatch)
     coef, inverse, inflation = estimate.coef, estimate.inverse, np.diag(estimate.inverse)
@@ -191,25 +244,8 @@ def require_precise(estimate: Estimate, encrypted: Bools, rows: int, mismatch: f
         )
 
 
-# Comp solves the normal equations from the cosines.
-
-
-class SplitLinear(SplitFitter):
-    digits = 6
-
-    def estimate(self, columns: Sequence[int]) -> Estimate:
-        estimate = solve_linear(self.design.overlap, list(columns), self.design.rows)
-        encrypted = np.isin(columns, self.design.sensitive_columns)
-        require_precise(estimate, encrypted, self.design.rows, self.noise)
-        return estimate
-
-
-# A sensitive level with one outcome, which the cosines with the target show before any fit.
-
-_NO_ROW = 1e-3  # of a row's mean weight; far above the noise of a cosine
-
-
-def refuse_separating_level(design: Design, columns: list[int]) -> None:
+def _refuse_separating_level(design: Design, columns: list[int]) -> None:
+    """Refuses a sensitive level with one outcome, which its cross-product with the target shows before any fit."""
     levels = [j for j in columns if design.terms[j].levels and not design.terms[j].is_share]
     rows = design.rows * design.means[levels]
     positives = design.covariance[levels, -1] * design.scale[levels] * design.scale[-1] + rows * design.means[-1]
@@ -223,46 +259,3 @@ def refuse_separating_level(design: Design, columns: list[int]) -> None:
     ]
     if found:
         raise separated(found)
-
-
-# Comp takes the model from ML, and finds the optimum with each sensitive feature added.
-
-
-class SplitLogistic(SplitFitter):
-    digits = 4
-
-    def expected_cost(self, group_columns: int) -> Forecast:
-        if (terms := len(self.design.features)) > MAX_TERMS_SPLIT_LOGISTIC:
-            raise InputError(
-                f"A logistic fit on split data takes at most {MAX_TERMS_SPLIT_LOGISTIC} terms, not {terms}. "
-                "Join levels with data.merge."
-            )
-        return with_regressions(super().expected_cost(group_columns), self.design, self.session.job.backend)
-
-    def estimate(self, columns: Sequence[int]) -> Estimate:
-        design, chosen = self.design, list(columns)
-        penalty = penalties(design, self.scenario.model.ridge)[chosen]
-        own = [j for j in chosen if j in design.sensitive_columns]
-        if not own:
-            return self._fit_base(chosen)
-        if not self.scenario.model.ridge:
-            refuse_separating_level(design, own)
-        terms = [design.terms[j] for j in own if j not in design.rest]
-        disjoint = all(term.levels and not term.is_share for term in terms)
-        added = Regressors(self.unit[:, np.subtract(own, design.sensitive_columns[0])], len(terms) + 1, disjoint)
-        objective = Objective(np.pad(self._base.coef, (0, len(own))), penalty, typical_changes(design)[chosen])
-        return self.source.regressions.add_columns(self._base, added, objective)
-
-    def _fit_base(self, columns: list[int]) -> Estimate:
-        """ML's plain fit. The next fit checks it, by its first totals."""
-        self._base = base = receive_base_fit(self.session.link)
-        if len(base.coef) != len(columns):
-            raise PeerError("ML fitted other terms than those that were due.")
-        if base.drifting:
-            raise separated(self.design.names([columns[j] for j in base.drifting]), together=True)
-        penalty = penalties(self.design, self.scenario.model.ridge)[columns]
-        inverse = invert(base.hessian + np.diag(penalty))
-        gradient = base.score - penalty * base.coef
-        if np.sqrt(gradient @ inverse @ gradient) > LOGISTIC.coef / 10:
-            raise not_converged("ML's fit without the sensitive features stopped short of its optimum")
-        return Estimate(base.coef, inverse)

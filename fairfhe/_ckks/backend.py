@@ -1,4 +1,7 @@
-"""CKKS parameters, and what a CKKS library must provide. Each party derives the parameters from the job."""
+"""CKKS parameters, what a CKKS library must provide, and how one is loaded.
+
+Each party derives the parameters from the job, so none are taken from the peer.
+"""
 
 import importlib
 import os
@@ -12,11 +15,22 @@ from importlib import metadata
 from itertools import starmap
 from typing import Any
 
+import numpy as np
+
 from .._errors import InputError, PeerError
 from .._types import BackendName, Complexes, Floats, Refresh, Solve
 
-# CKKS parameters. Each party derives them from the job, so none are taken from the peer.
+Raw = Any  # the library's own ciphertext
+Plain = float | Floats
+Prepared = Any  # a plain factor, in the form in which the library multiplies by it
+Terms = Sequence[Sequence[tuple[Raw, Raw]]]  # for each of several sums, its pairs of factors
 
+_BACKEND_CLASSES = {
+    "clear": "ClearBackend",
+    "openfhe": "OpenFheBackend",
+    "pyfhel": "PyfhelBackend",
+    "tenseal": "TenSealBackend",
+}
 _TOY_RING = 1024  # insecure, and quick enough for tests
 _REDUCTION_DEPTH = 10  # of a bootstrap, between its two linear transforms
 
@@ -95,23 +109,8 @@ def derive(backend: BackendName, refresh: Refresh, solve: Solve = "ml") -> Param
     return Parameters(backend, ring, slots=4096, prime_bits=(58, 48, 48, 60), gain=256.0, security_bits=bits)
 
 
-# What a CKKS library must provide. Only `Cipher` and the key holders call it.
-
-Raw = Any  # the library's own ciphertext
-Plain = float | Floats
-Prepared = Any  # a plain factor, in the form in which the library multiplies by it
-Terms = Sequence[Sequence[tuple[Raw, Raw]]]  # for each of several sums, its pairs of factors
-
-_BACKEND_CLASSES = {
-    "clear": "ClearBackend",
-    "openfhe": "OpenFheBackend",
-    "pyfhel": "PyfhelBackend",
-    "tenseal": "TenSealBackend",
-}
-
-
 class Backend(ABC):
-    """The CKKS operations that a back end provides.
+    """The CKKS operations that a back end provides. A learner reaches them only through `Cipher`.
 
     Operands of one call are at the same level. Only `accumulate` and `add_products` change an argument.
 
@@ -144,16 +143,7 @@ class Backend(ABC):
     def negate(self, a: Raw) -> Raw: ...
 
     @abstractmethod
-    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw: ...
-
-    @abstractmethod
-    def add_prepared(self, a: Raw, term: Prepared) -> Raw: ...
-
-    @abstractmethod
     def multiply(self, a: Raw, b: Raw) -> Raw: ...
-
-    @abstractmethod
-    def multiply_plain(self, a: Raw, level: int, plain: Plain) -> Raw: ...
 
     @abstractmethod
     def accumulate(self, total: Raw, product: Raw) -> Raw: ...
@@ -177,8 +167,21 @@ class Backend(ABC):
         """Prepares each row as a factor of its own."""
         return [self.prepare(values, level) for values in rows]
 
+    def plaintext(self, plain: Plain, level: int) -> Prepared:
+        """Prepares one number for all slots, or one for each."""
+        return self.prepare(np.broadcast_to(plain, self.parameters.slots), level)
+
+    def add_prepared(self, a: Raw, term: Prepared) -> Raw:
+        return self.add(a, term)
+
     def multiply_prepared(self, a: Raw, factor: Prepared) -> Raw:
-        raise NotImplementedError
+        return self.multiply(a, factor)
+
+    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
+        return self.add_prepared(a, self.plaintext(plain, level))
+
+    def multiply_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
+        return self.multiply_prepared(a, self.plaintext(plain, level))
 
     def add_products(self, totals: list[Raw], terms: Terms, *, prepared: bool = False) -> list[Raw]:
         """Adds to each unfinished total, or with none begins them. All have as many terms."""
@@ -214,15 +217,17 @@ def refusing(what: str) -> Iterator[None]:
         raise PeerError(f"The other party sent a malformed {what}.") from error
 
 
-def import_for(package: str, parameters: Parameters) -> Any:
-    """The module of `package` that is named after the back end."""
+def open_library(parameters: Parameters) -> Backend:
+    """The back end that calls the library itself. No library is imported before it is needed."""
     try:
-        return importlib.import_module(f"{package}.{parameters.backend}")
+        module = importlib.import_module(f"fairfhe._ckks.{parameters.backend}")
     except ImportError as error:
         advice = "In a checkout, ./run installs it."
         if parameters.backend == "openfhe":
             advice += " It runs on Linux x86-64 with Python 3.10 only."
         raise InputError(f"The {parameters.backend} back end cannot be loaded ({error}). {advice}") from error
+    backend: Backend = getattr(module, _BACKEND_CLASSES[parameters.backend])(parameters)
+    return backend
 
 
 def open_backend(parameters: Parameters) -> Backend:
@@ -242,12 +247,6 @@ def _allows_machine_code() -> bool:
     except OSError:
         return False
     return True
-
-
-def open_library(parameters: Parameters) -> Backend:
-    module = import_for("fairfhe._ckks", parameters)
-    backend: Backend = getattr(module, _BACKEND_CLASSES[parameters.backend])(parameters)
-    return backend
 
 
 def library_version(backend: str) -> str:

@@ -166,15 +166,12 @@ def _paired(left: list[Raw], right: list[T]) -> Iterable[tuple[Raw, T]]:
     return zip(left * count if len(left) == 1 else left, right * count if len(right) == 1 else right, strict=True)
 
 
-# Two real vectors in one ciphertext, as a + ib. Parting them costs a tenth of an encryption.
-
-
-def pack(first: Floats, second: Floats) -> Complexes:
+def pack_pair(first: Floats, second: Floats) -> Complexes:
     """Packs two real vectors as first + i · second, with the i of `Cipher.times_i`, whose sign alternates."""
     return np.asarray(first + np.resize([1j, -1j], first.shape[-1]) * second)
 
 
 def parted(halved: Cipher) -> tuple[Cipher, Cipher]:
-    """Recovers a and b from (a + ib) / 2."""
+    """Recovers a and b from (a + ib) / 2, for a tenth of the price of an encryption."""
     conjugate = halved.conjugate()
     return halved + conjugate, (conjugate - halved).times_i()

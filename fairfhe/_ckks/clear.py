@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._errors import PeerError
 from .._types import Complexes, Floats
-from .backend import Backend, Parameters, Plain
+from .backend import Backend, Parameters
 
 
 @dataclass(frozen=True)
@@ -43,23 +43,11 @@ class ClearBackend(Backend):
     def negate(self, a: Slots) -> Slots:
         return Slots(-a.values, _level(a))
 
-    def add_plain(self, a: Slots, level: int, plain: Plain) -> Slots:
-        return Slots(a.values + plain, _level(a))
-
-    def add_prepared(self, a: Slots, term: Slots) -> Slots:
-        return self.add(a, term)
-
     def multiply(self, a: Slots, b: Slots) -> Slots:
         return Slots(a.values * b.values, _level(a, b), finished=False)
 
-    def multiply_plain(self, a: Slots, level: int, plain: Plain) -> Slots:
-        return Slots(a.values * plain, _level(a), finished=False)
-
     def prepare(self, values: Floats | Complexes, level: int) -> Slots:
         return Slots(values, level)
-
-    def multiply_prepared(self, a: Slots, factor: Slots) -> Slots:
-        return self.multiply(a, factor)
 
     def encrypt_publicly(self, values: Complexes, level: int) -> Slots:
         return Slots(values, level)

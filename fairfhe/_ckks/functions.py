@@ -1,5 +1,7 @@
-"""What training needs beyond + and ×: sums across slots, a matrix times a vector, and functions built from
-polynomials.
+"""What training needs beyond + and ×: sums across slots, a matrix times a vector, and polynomial approximations.
+
+The approximations with a long range rest on the cubic x(a − x²). Tuned to an interval [low, 1], it lifts `low` as far
+as a cubic can, by folding the interval over, and costs two levels.
 """
 
 from collections.abc import Iterator
@@ -10,9 +12,14 @@ from numpy.polynomial import chebyshev
 
 from .._types import Floats
 from .cipher import Cipher, dot
-from .layout import Layout
+from .layout import Layout, powers_below
 
-# Sums and copies across a ciphertext's slots, by rotations.
+# The sigmoid is right for linear predictors up to these sizes. The longer range takes four more folds.
+REACH, WIDE_REACH = 128.0, 5000.0
+_SATURATED = 19.0  # beyond it, the sigmoid is within 1e-8 of 0 or 1
+_DEGREE = 31
+_SERIES_LEVELS = 6  # one more than that degree needs, which spares two products
+_LONGEST_LEAF = 8  # terms
 
 
 def total(x: Cipher, stride: int, span: int) -> Cipher:
@@ -40,13 +47,14 @@ def spread_block(rows: Cipher, block: int, layout: Layout, factor: float = 1.0) 
     return total(rows * (factor * lane_mask(block, layout)), layout.lane_size, layout.slots)
 
 
-# An encrypted matrix times an encrypted vector, by the matrix's diagonals (Halevi and Shoup).
-#
-# A *tall* vector has one slot for each row. A *short* one has a slot for each column, and repeats every `width` slots.
-
-
 @dataclass(frozen=True)
 class Diagonals:
+    """An encrypted matrix times an encrypted vector, by the matrix's diagonals (Halevi and Shoup).
+
+    A *tall* vector has one slot for each row. A *short* one has a slot for each column, and repeats every `width`
+    slots.
+    """
+
     slots: int
     width: int  # the number of diagonals: a power of two, and no less than that of the columns
 
@@ -57,8 +65,7 @@ class Diagonals:
 
     @property
     def rotation_steps(self) -> set[int]:
-        powers = [1 << bits for bits in range(self.slots.bit_length() - 1)]
-        return {1, self._baby_steps, *(step for step in powers if step >= self.width)}
+        return {1, self._baby_steps, *(step for step in powers_below(self.slots) if step >= self.width)}
 
     def short(self, values: Floats) -> Floats:
         return np.tile(np.pad(values, (0, self.width - len(values))), self.slots // self.width)
@@ -102,19 +109,6 @@ class Diagonals:
     def _turned_back(self, diagonal: Floats, number: int) -> Floats:
         """A diagonal, rotated against the giant steps that its product will take."""
         return np.roll(diagonal, number - number % self._baby_steps)
-
-
-# The functions that training needs beyond + and ×, built from polynomials.
-#
-# Those with a long range rest on the cubic x(a − x²). Tuned to an interval [low, 1], it lifts `low` as far as a
-# cubic can, by folding the interval over, and costs two levels.
-
-# The sigmoid is right for linear predictors up to these sizes. The longer range takes four more folds.
-REACH, WIDE_REACH = 128.0, 5000.0
-_SATURATED = 19.0  # beyond it, the sigmoid is within 1e-8 of 0 or 1
-_DEGREE = 31
-_SERIES_LEVELS = 6  # one more than that degree needs, which spares two products
-_LONGEST_LEAF = 8  # terms
 
 
 def _folds(low: float, goal: float) -> tuple[float, list[float]]:

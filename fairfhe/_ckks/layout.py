@@ -1,4 +1,12 @@
-"""Where a table's numbers sit in ciphertexts, and where their cross-products gather."""
+"""Where a table's numbers sit in ciphertexts, and how their cross-products are summed.
+
+A ciphertext is cut into `lanes` equal runs of slots. It holds one *group* of `lanes` adjacent columns, one
+to a lane, for one *block* of rows. Two blocks make a *chunk*, the unit that is sent and given to a worker.
+Padding is zero, so it adds nothing to any sum. One number for each row, such as a prediction, takes one lane
+for each block, so its slots are simply the rows in order.
+
+A square matrix has each row in `width` adjacent slots, in the lane of that row's column.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,18 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Complexes, Floats, Ints
-from . import cipher as pairs
 from .backend import Backend, Parameters, Raw
-from .cipher import Cipher
-
-# Where a table's numbers, and their cross-products, sit in ciphertexts.
-#
-# A ciphertext is cut into `lanes` equal runs of slots. It holds one *group* of `lanes` adjacent columns, one
-# to a lane, for one *block* of rows. Two blocks make a *chunk*, the unit that is sent and given to a worker.
-# Padding is zero, so it adds nothing to any sum. One number for each row, such as a prediction, takes one lane
-# for each block, so its slots are simply the rows in order.
-#
-# A square matrix has each row in `width` adjacent slots, in the lane of that row's column.
+from .cipher import Cipher, pack_pair
 
 _MOST_SUMS = 1500  # a worker keeps every running sum in memory, at 0.4 MB each
 # Rough costs in the kernel's multiplications, at ring 8,192.
@@ -28,7 +26,8 @@ _ROTATION = 15
 _ENCRYPTION = 170  # of a group's two blocks
 _FINISHING = 110  # a sum that is relinearised by each worker, sent and decrypted
 _GATHERING = 500  # one that is instead moved into a matrix
-_GRADIENTS_PER_HESSIAN = 4
+GRADIENTS_PER_HESSIAN = 4  # of a logistic fit, as counted on Adult
+_BLOCKS_AT_ONCE = 8  # the kernel reads and writes each sum once for so many
 
 
 class Product(NamedTuple):
@@ -122,15 +121,14 @@ class Layout:
             for lane in range(lanes)
         ]
 
-    def plan(self, wanted: Sequence[int], sources: Sequence[int]) -> list[Product]:
-        """The products that give every cross-product of the wanted columns.
+    def plan(self, sources: Sequence[int]) -> list[Product]:
+        """The products that give every cross-product of the columns.
 
         Columns with the same source are levels of one feature. They never meet in a row, so their
         cross-product is known to be zero and is skipped.
         """
-        missing = {
-            (a, b) for a, b in combinations_with_replacement(sorted(wanted), 2) if a == b or sources[a] != sources[b]
-        }
+        every_pair = combinations_with_replacement(range(self.columns), 2)
+        missing = {(a, b) for a, b in every_pair if a == b or sources[a] != sources[b]}
         plan = []
         shifts = list(product(range(self.giant_step), range(0, self.lanes, self.giant_step)))
         for left, right in combinations_with_replacement(range(self.groups), 2):
@@ -140,11 +138,6 @@ class Layout:
                     missing -= found
                     plan.append(key)
         return plan
-
-    def rotation_steps(self, inverted: bool) -> list[int]:
-        powers = [1 << bits for bits in range(self.slots.bit_length() - 1)]
-        within_lane = [sign * step for step in powers if step < self.lane_size for sign in (1, -1)]
-        return [step for step in powers if step >= self.lane_size] + (within_lane if inverted else [])
 
     @property
     def sums(self) -> int:
@@ -156,22 +149,25 @@ class Layout:
         rotations = self.giant_step + self.lanes // self.giant_step - 2
         chunk: float = self.groups * (_ENCRYPTION + _ROTATION * rotations) + self.sums
         if reweighted:
-            chunk += _GRADIENTS_PER_HESSIAN * 2 * (2.5 * self.groups + _ROTATION * (1 + 2 * self.lanes.bit_length()))
+            chunk += GRADIENTS_PER_HESSIAN * 2 * (2.5 * self.groups + _ROTATION * (1 + 2 * self.lanes.bit_length()))
         return self.chunks * chunk + self.sums * (_GATHERING if inverted else _FINISHING)
+
+
+def powers_below(power_of_two: int) -> list[int]:
+    return [1 << bits for bits in range(power_of_two.bit_length() - 1)]
 
 
 def cheapest(rows: int, columns: int, slots: int, reweighted: bool, inverted: bool) -> Layout:
     """The layout that costs least. More lanes mean fewer sums to finish and send, but more rotations and padding."""
-    layouts = [Layout(rows, columns, slots, 1 << bits) for bits in range(slots.bit_length() - 1)]
+    layouts = [Layout(rows, columns, slots, lanes) for lanes in powers_below(slots)]
     fitting = [layout for layout in layouts if not inverted or layout.width <= layout.lane_size]
     return min(fitting, key=lambda layout: (max(layout.sums, _MOST_SUMS), layout.work(reweighted, inverted)))
 
 
-# The facts that decide where a pooled table's numbers sit in ciphertexts. Both parties derive the layout from it.
-
-
 @dataclass(frozen=True)
 class TableShape:
+    """The facts about a pooled table from which both parties derive its layout."""
+
     parameters: Parameters
     rows: int
     sources: tuple[int, ...]  # for each column; equal for levels of one feature
@@ -185,28 +181,32 @@ class TableShape:
 
     @property
     def rotation_steps(self) -> list[int]:
-        return [*self.layout.rotation_steps(self.inverted), *([0] if self.parameters.complex_slots else [])]
+        """The rotations that need a key. That by 0 stands for conjugation."""
+        lane_size = self.layout.lane_size
+        steps = [step for step in powers_below(self.layout.slots) if step >= lane_size]
+        if self.inverted:
+            steps += [sign * step for step in powers_below(lane_size) for sign in (1, -1)]
+        return [*steps, 0] if self.parameters.complex_slots else steps
+
+    @cached_property
+    def plan(self) -> list[Product]:
+        return self.layout.plan(self.sources)
 
     def pack(self, rows: Floats) -> Floats | Complexes:
         """One chunk. Blocks that ML will part again are halved for that."""
         blocks = self.layout.pack(rows * np.sqrt(self.parameters.gain))
         if not self.parameters.complex_slots:
             return blocks
-        return pairs.pack(*np.split(blocks / 2 if self.reweighted else blocks, 2))
+        return pack_pair(*np.split(blocks / 2 if self.reweighted else blocks, 2))
 
     @cached_property
     def layout(self) -> Layout:
         return cheapest(self.rows, len(self.sources), self.parameters.slots, self.reweighted, self.inverted)
 
 
-# Sums of products that stay unfinished until every row is in: the inner loop of all training.
-
-Factors = dict[tuple[int, int], Raw]  # by group and shift
-
-_BLOCKS_AT_ONCE = 8  # the kernel reads and writes each sum once for so many
-
-
 class RunningSums:
+    """Sums of products that stay unfinished until every row is in. They are the inner loop of all training."""
+
     def __init__(self, backend: Backend, layout: Layout, plan: Sequence[Product]) -> None:
         self._backend, self._layout = backend, layout
         self._plan = [((key.left, key.left_shift), (key.right, key.right_shift)) for key in plan]
@@ -237,8 +237,9 @@ class RunningSums:
         done, self._sums = self._sums[:count], self._sums[count:]
         return [self._backend.dump(self._backend.finish(product)) for product in done]
 
-    def _shifted(self, block: Cipher, step: int, end: int) -> Factors:
-        factors: Factors = {}
+    def _shifted(self, block: Cipher, step: int, end: int) -> dict[tuple[int, int], Raw]:
+        """The block's groups, rotated by each shift of lanes, and keyed by group and shift."""
+        factors: dict[tuple[int, int], Raw] = {}
         for shift in range(0, end, step):
             block = block.rotate(step * self._layout.lane_size) if shift else block
             factors |= {(group, shift): raw for group, raw in enumerate(block.parts)}

@@ -93,9 +93,6 @@ class OpenFheBackend(Backend):
     def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
         return self.encode(values.real, level)
 
-    def add_prepared(self, a: Raw, term: Prepared) -> Raw:
-        return self.context.EvalAdd(a, term)
-
     def multiply(self, a: Raw, b: Raw) -> Raw:
         return self.context.EvalMultNoRelin(a, b)
 

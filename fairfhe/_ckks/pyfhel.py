@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes
-from . import seal as seal_format
 from .backend import Parameters, Prepared, Raw
-from .seal import Seal
+from .seal import Seal, as_version, key_entries, minor_version
 
 if TYPE_CHECKING:
     from .tenseal import TenSealBackend
@@ -111,15 +110,15 @@ class PyfhelBackend(Seal):
         """Pyfhel has no call for it, so TenSEAL does it, on the same bytes."""
         self._require_key("rotation")
         data = self.dump(a)
-        other, _ = self._tenseal.load(seal_format.as_version(data, self._tenseal.minor_version))
+        other, _ = self._tenseal.load(as_version(data, self._tenseal.minor_version))
         result = self._tenseal.dump(self._tenseal.conjugate(other))
-        return self._parse(seal_format.as_version(result, seal_format.minor_version(data)))
+        return self._parse(as_version(result, minor_version(data)))
 
     @cached_property
     def _tenseal(self) -> "TenSealBackend":
         from .tenseal import TenSealBackend  # a second SEAL, which is rarely needed
 
         backend, key = TenSealBackend(self.parameters), self.context.to_bytes_rotate_key(compr_mode="none")
-        starts = chain(*seal_format.key_entries(key, "rotation", self.parameters).values())
-        backend.load_key("rotation", [seal_format.as_version(key, backend.minor_version, starts)])
+        starts = chain(*key_entries(key, "rotation", self.parameters).values())
+        backend.load_key("rotation", [as_version(key, backend.minor_version, starts)])
         return backend

@@ -1,4 +1,8 @@
-"""What SEAL's bindings and the kernel share: exact scales, and a check of bytes before SEAL parses them."""
+"""What SEAL's bindings and the kernel share: exact scales, and SEAL's uncompressed bytes.
+
+SEAL's loader trusts the sizes in those bytes, so each is checked here first. Bytes that do not fit raise ValueError or
+struct.error.
+"""
 
 import struct
 from abc import abstractmethod
@@ -12,43 +16,115 @@ from numpy.typing import NDArray
 from .._types import Complexes, Floats
 from .backend import Backend, Parameters, Plain, Prepared, Raw, refusing
 
-# SEAL's uncompressed bytes. Its loader trusts the sizes in them, so each is checked here first.
-#
-# Bytes that do not fit raise ValueError or struct.error.
-
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major, minor, compression, reserved, total size
 _SHAPE = struct.Struct("<?QQQdQ")  # NTT form, polynomials, ring, primes, scale, correction factor
 _COUNT = struct.Struct("<Q")
 _BODY = 48  # a header and the id of the parameters come first in every object
 _OVERHEAD = 113
 _MAGIC, _MAJOR = 0xA15E, 4
+_CACHE_BYTES = 48 << 20  # of plaintexts
+
+
+class Seal(Backend):
+    """A back end on SEAL's ciphertexts, which keeps their scales exact and checks the bytes that it loads."""
+
+    def __init__(self, parameters: Parameters, primes: Sequence[int]) -> None:
+        super().__init__(parameters)
+        self.primes = [int(prime) for prime in primes]
+        # Every level has one exact scale. Starting at the top prime makes the top two equal.
+        self.scales = [float(primes[parameters.levels])]
+        for level in range(parameters.levels, 0, -1):
+            self.scales.insert(0, self.scales[0] * self.scales[0] / float(primes[level]))
+        plaintext_bytes = 8 * parameters.ring * (parameters.levels + 1)
+        self._encoded = lru_cache(_CACHE_BYTES // plaintext_bytes)(self._encode_bytes)
+        self._rescaling_one = cache(self._encode_rescaling_one)
+        self._imaginary_unit = cache(self._encode_imaginary_unit)
+
+    @abstractmethod
+    def encode(self, values: NDArray[Any], level: int, scale: float) -> Any: ...
+
+    @abstractmethod
+    def _parse(self, data: bytes) -> Raw: ...
+
+    @abstractmethod
+    def _parse_key(self, name: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _drop_prime(self, a: Raw) -> Raw: ...
+
+    def plaintext(self, plain: Plain, level: int) -> Any:
+        return self._encoded(np.asarray(plain, dtype=np.float64).tobytes(), level)
+
+    def _encode_bytes(self, packed: bytes, level: int) -> Any:
+        return self.prepare(np.broadcast_to(np.frombuffer(packed), self.parameters.slots).copy(), level)
+
+    def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
+        # SEAL refuses a product with what rounds to zero. One unit in the last place is as good.
+        if np.sqrt(np.vdot(values, values).real) * self.scales[level] < self.parameters.slots:
+            values = np.full(len(values), 1 / self.scales[level])
+        return self.encode(values, level, self.scales[level])
+
+    def _encode_imaginary_unit(self, level: int) -> Any:
+        # These slots are the monomial X^(ring/2), which is exact at scale 1.
+        return self.encode(np.tile([1j, -1j], self.parameters.slots // 2), level, 1.0)
+
+    def times_i(self, a: Raw, level: int) -> Raw:
+        return self.multiply_prepared(a, self._imaginary_unit(level))
+
+    def lower(self, a: Raw, level: int, target: int) -> Raw:
+        for _ in range(level - target - 1):
+            a = self._drop_prime(a)
+        if self.scales[target] == self.scales[level]:
+            return self._drop_prime(a)
+        return self._relabelled(self.finish(self.multiply_prepared(a, self._rescaling_one(level, target))), target)
+
+    def _relabelled(self, a: Raw, level: int) -> Raw:
+        a.scale = self.scales[level]  # it may be off in the last bit
+        return a
+
+    def _encode_rescaling_one(self, level: int, target: int) -> Any:
+        scale = self.scales[target] * self.primes[target + 1] / self.scales[level]
+        return self.encode(np.ones(self.parameters.slots), target + 1, scale)
+
+    def load(self, data: bytes) -> tuple[Raw, int]:
+        level = primes_in(data, self.parameters.ring) - 1
+        with refusing("ciphertext"):
+            _require(0 <= level <= self.parameters.levels)
+            _require(_skip_polynomials(data, 0, self.parameters.ring, level + 1, self.scales[level]) == len(data))
+            return self._parse(data), level
+
+    def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
+        data = b"".join(pieces)
+        with refusing("key"):
+            if name == "public":
+                _require(_skip_polynomials(data, 0, self.parameters.ring, len(self.primes), 1.0) == len(data))
+            else:
+                key_entries(data, name, self.parameters)
+            self._parse_key(name, data)
+        self._keys.add(name)
 
 
 def primes_in(data: bytes, ring: int) -> int:
     return (len(data) - _OVERHEAD) // (16 * ring)
 
 
-def check_ciphertext(data: bytes, ring: int, primes: int, scale: float) -> None:
-    require(_skip_polynomials(data, 0, ring, primes, scale) == len(data))
-
-
 def key_entries(data: bytes, name: str, parameters: Parameters) -> dict[int, list[int]]:
     """The offset at which each digit of a switching key starts, for each entry that the key has."""
-    require(name in ("relinearisation", "rotation"))
+    _require(name in ("relinearisation", "rotation"))
     _check_header(data, 0, len(data))
     (entries,) = _COUNT.unpack_from(data, _BODY)
     # SEAL reads a relinearisation key's one entry unchecked. A rotation key has a place for every rotation.
-    require(entries == (1 if name == "relinearisation" else parameters.ring))
+    _require(entries == (1 if name == "relinearisation" else parameters.ring))
     offset, primes = _BODY + _COUNT.size, len(parameters.prime_bits)
     starts: dict[int, list[int]] = {}
     for entry in range(entries):
         (digits,) = _COUNT.unpack_from(data, offset)
-        require(digits in (0, primes - 1))
+        _require(digits in (0, primes - 1))
         offset += _COUNT.size
         for _ in range(digits):
             starts.setdefault(entry, []).append(offset)
             offset = _skip_polynomials(data, offset, parameters.ring, primes, 1.0)
-    require(bool(starts) and offset == len(data))
+    _require(bool(starts) and offset == len(data))
     return starts
 
 
@@ -93,103 +169,17 @@ def _skip_polynomials(data: bytes, start: int, ring: int, primes: int, scale: fl
     size = _OVERHEAD + 8 * words
     array = start + _BODY + _SHAPE.size
     _check_header(data, start, size)
-    require(_SHAPE.unpack_from(data, start + _BODY) == (True, 2, ring, primes, scale, 1))
+    _require(_SHAPE.unpack_from(data, start + _BODY) == (True, 2, ring, primes, scale, 1))
     _check_header(data, array, start + size - array)
-    require(_COUNT.unpack_from(data, array + _HEADER.size) == (words,))
+    _require(_COUNT.unpack_from(data, array + _HEADER.size) == (words,))
     return start + size
 
 
 def _check_header(data: bytes, start: int, size: int) -> None:
     magic, header, major, _, compression, _, total = _HEADER.unpack_from(data, start)
-    require((magic, header, major, compression, total) == (_MAGIC, _HEADER.size, _MAJOR, 0, size))
+    _require((magic, header, major, compression, total) == (_MAGIC, _HEADER.size, _MAJOR, 0, size))
 
 
-def require(condition: bool) -> None:
+def _require(condition: bool) -> None:
     if not condition:
         raise ValueError
-
-
-_CACHE_BYTES = 48 << 20  # of plaintexts
-
-
-class Seal(Backend):
-    def __init__(self, parameters: Parameters, primes: Sequence[int]) -> None:
-        super().__init__(parameters)
-        self.primes = [int(prime) for prime in primes]
-        # Every level has one exact scale. Starting at the top prime makes the top two equal.
-        self.scales = [float(primes[parameters.levels])]
-        for level in range(parameters.levels, 0, -1):
-            self.scales.insert(0, self.scales[0] * self.scales[0] / float(primes[level]))
-        plaintext_bytes = 8 * parameters.ring * (parameters.levels + 1)
-        self._encoded = lru_cache(_CACHE_BYTES // plaintext_bytes)(self._encode_bytes)
-        self._rescaling_one = cache(self._encode_rescaling_one)
-        self._imaginary_unit = cache(self._encode_imaginary_unit)
-
-    @abstractmethod
-    def encode(self, values: NDArray[Any], level: int, scale: float) -> Any: ...
-
-    @abstractmethod
-    def _parse(self, data: bytes) -> Raw: ...
-
-    @abstractmethod
-    def _parse_key(self, name: str, data: bytes) -> None: ...
-
-    @abstractmethod
-    def _drop_prime(self, a: Raw) -> Raw: ...
-
-    def plaintext(self, plain: Plain, level: int) -> Any:
-        return self._encoded(np.asarray(plain, dtype=np.float64).tobytes(), level)
-
-    def _encode_bytes(self, packed: bytes, level: int) -> Any:
-        return self.prepare(np.broadcast_to(np.frombuffer(packed), self.parameters.slots).copy(), level)
-
-    def prepare(self, values: Floats | Complexes, level: int) -> Prepared:
-        # SEAL refuses a product with what rounds to zero. One unit in the last place is as good.
-        if np.sqrt(np.vdot(values, values).real) * self.scales[level] < self.parameters.slots:
-            values = np.full(len(values), 1 / self.scales[level])
-        return self.encode(values, level, self.scales[level])
-
-    def _encode_imaginary_unit(self, level: int) -> Any:
-        # These slots are the monomial X^(ring/2), which is exact at scale 1.
-        return self.encode(np.tile([1j, -1j], self.parameters.slots // 2), level, 1.0)
-
-    def add_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
-        return self.add_prepared(a, self.plaintext(plain, level))
-
-    def multiply_plain(self, a: Raw, level: int, plain: Plain) -> Raw:
-        return self.multiply_prepared(a, self.plaintext(plain, level))
-
-    def times_i(self, a: Raw, level: int) -> Raw:
-        return self.multiply_prepared(a, self._imaginary_unit(level))
-
-    def lower(self, a: Raw, level: int, target: int) -> Raw:
-        for _ in range(level - target - 1):
-            a = self._drop_prime(a)
-        if self.scales[target] == self.scales[level]:
-            return self._drop_prime(a)
-        return self._relabelled(self.finish(self.multiply_prepared(a, self._rescaling_one(level, target))), target)
-
-    def _relabelled(self, a: Raw, level: int) -> Raw:
-        a.scale = self.scales[level]  # it may be off in the last bit
-        return a
-
-    def _encode_rescaling_one(self, level: int, target: int) -> Any:
-        scale = self.scales[target] * self.primes[target + 1] / self.scales[level]
-        return self.encode(np.ones(self.parameters.slots), target + 1, scale)
-
-    def load(self, data: bytes) -> tuple[Raw, int]:
-        level = primes_in(data, self.parameters.ring) - 1
-        with refusing("ciphertext"):
-            require(0 <= level <= self.parameters.levels)
-            check_ciphertext(data, self.parameters.ring, level + 1, self.scales[level])
-            return self._parse(data), level
-
-    def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
-        data = b"".join(pieces)
-        with refusing("key"):
-            if name == "public":
-                check_ciphertext(data, self.parameters.ring, len(self.primes), 1.0)
-            else:
-                key_entries(data, name, self.parameters)
-            self._parse_key(name, data)
-        self._keys.add(name)

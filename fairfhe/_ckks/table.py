@@ -13,10 +13,13 @@ from .layout import Product, RunningSums, TableShape
 from .matrix import SweptMatrix, gather_matrix
 from .workers import Budget, Effect, Shard, Store, WorkerPool, effect
 
-# One worker's share of the work that grows with the rows. Arguments and results are bytes.
+_SUMS_PER_CALL = 64
+_PARTS_PER_BATCH = 32  # bounds the memory that the sigmoid and a refresh take
 
 
 class TableShard(Shard):
+    """One worker's part of the work that grows with the rows."""
+
     def __init__(self, shape: TableShape, memory: int, backend: Backend | None = None) -> None:
         super().__init__(shape.parameters, backend)
         self._layout = shape.layout
@@ -104,12 +107,6 @@ class TableShard(Shard):
         self._sums.add_pairs(left, first - imaginary)
 
 
-# A pooled table in ML's hands: sums over its encrypted rows, spread over the pool of workers.
-
-_SUMS_PER_CALL = 64
-_PARTS_PER_BATCH = 32  # bounds the memory that the sigmoid and a refresh take
-
-
 class ShardedTable:
     """An encrypted table whose rows are divided among the workers.
 
@@ -125,18 +122,17 @@ class ShardedTable:
         self.row_weights: Cipher | None = None  # of a sample, where they are not part of the rows
         self._layout, self._pool = shape.layout, pool
         self._unit = (shape.rows / shape.parameters.gain) ** 0.5  # what takes a ciphertext's columns to X's
-        self._plan = shape.layout.plan(range(len(shape.sources)), shape.sources)
         self._busy: dict[Future[None], int] = {}
         self._owners: list[int] = []  # the worker that has each chunk
 
     def weighted_matrix(self, weights: Cipher | None) -> SweptMatrix:
-        return SweptMatrix(gather_matrix(self.weighted_sums(weights), self._plan, self._layout), self.shape)
+        return SweptMatrix(gather_matrix(self.weighted_sums(weights), self.shape.plan, self._layout), self.shape)
 
     def add_chunk(self, parts: Sequence[bytes]) -> None:
         """Gives the next chunk to a worker, and waits while all are busy."""
         pool, chunk = self._pool, len(self._owners)
         if not chunk:
-            pool.everyone(TableShard.begin_sums, self._plan)
+            pool.everyone(TableShard.begin_sums, self.shape.plan)
         if not self.shape.reweighted:  # the chunk is used once, so any free worker will do
             self._settle(pool.size - 1)
             method, worker = TableShard.add_rows, min(set(range(pool.size)) - set(self._busy.values()))
@@ -167,9 +163,9 @@ class ShardedTable:
         calls = [
             pool.submit(w, TableShard.times, chunks, sent, factor) for w, chunks in self._chunks_by_worker().items()
         ]
-        shares = [pool.result(call) for call in calls]
+        answers = [pool.result(call) for call in calls]
         eta = [
-            self.engine.load([share[part] for share in shares if part in share]).sum()
+            self.engine.load([answer[part] for answer in answers if part in answer]).sum()
             for part in range(self._layout.row_parts)
         ]
         with self.engine.pairing():
@@ -196,12 +192,12 @@ class ShardedTable:
         if self.shape.reweighted:  # else the sums were formed as the rows arrived
             if self.row_weights is not None:
                 weights = self.row_weights if weights is None else weights * self.row_weights
-            pool.everyone(TableShard.begin_sums, self._plan)
+            pool.everyone(TableShard.begin_sums, self.shape.plan)
             for chunk, worker in enumerate(self._owners):
                 spread = None if weights is None else self._spread(weights, chunk)
                 self._settle(4 * pool.size)
                 self._busy[pool.submit(worker, TableShard.add_weighted, chunk, spread)] = worker
-        return self._finish_sums(len(self._plan))
+        return self._finish_sums(len(self.shape.plan))
 
     def _spread(self, weights: Cipher, chunk: int) -> list[bytes]:
         layout = self._layout

@@ -1,4 +1,4 @@
-"""The workers that share ML's rows: the calls that they take, and what they keep."""
+"""The pool of workers among which ML divides its rows: the calls that they take, and what they keep."""
 
 import tempfile
 import time
@@ -15,9 +15,13 @@ from .._errors import PeerError
 from .backend import Backend, Parameters, open_backend
 from .cipher import Engine
 
-# What a worker keeps of the rows: in memory up to a budget, and on disk beyond it.
+DEFAULT_MEMORY = 4 * 10**9
 
 T = TypeVar("T")
+R = TypeVar("R", covariant=True)
+F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound="Shard")
+P = ParamSpec("P")
 
 
 class Budget:
@@ -34,6 +38,8 @@ class Budget:
 
 
 class Store(Generic[T]):
+    """What a worker keeps of the rows: in memory up to a budget, and on disk beyond it."""
+
     def __init__(self, parse: Callable[[Sequence[bytes]], T], budget: Budget) -> None:
         self._parse, self._budget = parse, budget
         self._held: dict[Hashable, T] = {}
@@ -62,16 +68,10 @@ class Store(Generic[T]):
         return self._parse([self._file.read(size) for size in sizes])
 
 
-# What a worker runs, and the calls that it takes.
-
-R = TypeVar("R", covariant=True)
-F = TypeVar("F", bound=Callable[..., Any])
-
-
 class Effect(Enum):
     """What a call leaves behind in its worker. A pool that loses a worker replays the calls that still matter."""
 
-    OPENS = auto()  # makes the worker's share anew
+    OPENS = auto()  # makes the worker's shard anew
     KEEPS = auto()  # something that lasts for the whole audit
     RESTARTS_SUMS = auto()  # after which earlier sums no longer matter
     CHANGES_SUMS = auto()
@@ -82,7 +82,7 @@ _EFFECTS: dict[Callable[..., Any], Effect] = {}
 
 
 def effect(kind: Effect) -> Callable[[F], F]:
-    """Makes a share's method callable through a pool."""
+    """Makes a shard's method callable through a pool."""
 
     def declare(method: F) -> F:
         _EFFECTS[method] = kind
@@ -93,7 +93,7 @@ def effect(kind: Effect) -> Callable[[F], F]:
 
 @dataclass(frozen=True)
 class Call(Generic[R]):
-    function: Callable[..., R]  # a method of the share, or its class
+    function: Callable[..., R]  # a method of the shard, or its class
     arguments: tuple[object, ...]
 
     @property
@@ -113,32 +113,23 @@ class Shard:
 
 
 class CallRunner:
-    """The holder of a worker's current share, which passes calls on to it."""
+    """The holder of a worker's current shard, which passes calls on to it."""
 
     def __init__(self) -> None:
-        self._share: object = None
+        self._shard: object = None
 
     def run(self, call: Call[object]) -> object:
         try:
             if call.effect is Effect.OPENS:
-                self._share = call.function(*call.arguments)
+                self._shard = call.function(*call.arguments)
                 return None
-            return call.function(self._share, *call.arguments)
+            return call.function(self._shard, *call.arguments)
         except OSError as error:
             raise PeerError(f"A worker cannot use its temporary folder: {error.strerror}.") from error
 
 
-# The workers that share ML's rows.
-
-DEFAULT_MEMORY = 4 * 10**9
-
-S = TypeVar("S", bound=Shard)
-P = ParamSpec("P")
-Result = TypeVar("Result")
-
-
 class WorkerPool(ABC):
-    """Each worker runs its calls in the order given."""
+    """ML's workers, each of which runs its calls in the order given."""
 
     size: int
 
@@ -151,21 +142,21 @@ class WorkerPool(ABC):
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]": ...
 
     def submit(
-        self, worker: int, method: Callable[Concatenate[S, P], Result], /, *arguments: P.args, **_: P.kwargs
-    ) -> "Future[Result]":
-        """Calls a method of that worker's share. Arguments go by position."""
+        self, worker: int, method: Callable[Concatenate[S, P], T], /, *arguments: P.args, **_: P.kwargs
+    ) -> "Future[T]":
+        """Calls a method of that worker's shard. Arguments go by position."""
         return self._submit(worker, Call(method, arguments))
 
     def cpu_seconds(self) -> float:
         """The processor time that ML and its workers have used so far."""
         return time.process_time()
 
-    def assemble(self) -> None:  # noqa: B027 - most crews are whole from the start
+    def assemble(self) -> None:  # noqa: B027 - most pools are whole from the start
         """Settles `size`. It comes before `open`."""
 
     def open(self, kind: Callable[P, Shard], /, *arguments: P.args, **_: P.kwargs) -> None:
-        """Gives each worker a new share of this class."""
-        self._wait_for([self._submit(worker, Call(kind, arguments)) for worker in range(self.size)])
+        """Gives each worker a new shard of this class."""
+        self._run_everywhere(Call(kind, arguments))
 
     def for_plain_rows(self) -> "WorkerPool":
         """The pool that may see ML's own rows unencrypted, as split data needs. It is closed with this one."""
@@ -178,20 +169,20 @@ class WorkerPool(ABC):
         """Lets the workers go."""
 
     def everyone(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **_: P.kwargs) -> None:
-        self._wait_for([self._submit(worker, Call(method, arguments)) for worker in range(self.size)])
+        self._run_everywhere(Call(method, arguments))
 
-    def _wait_for(self, calls: Sequence["Future[None]"]) -> None:
-        for call in calls:
-            self.result(call)
+    def _run_everywhere(self, call: Call[object]) -> None:
+        for submitted in [self._submit(worker, call) for worker in range(self.size)]:
+            self.result(submitted)
 
-    def first_done(self, calls: Collection["Future[Result]"]) -> "Future[Result]":
+    def first_done(self, calls: Collection["Future[T]"]) -> "Future[T]":
         self.check_peer()
         while not (done := wait(calls, timeout=1, return_when=FIRST_COMPLETED).done):
             self.check_peer()
             self.check_workers()
         return next(iter(done))
 
-    def result(self, call: "Future[Result]") -> Result:
+    def result(self, call: "Future[T]") -> T:
         return self.first_done([call]).result()
 
 

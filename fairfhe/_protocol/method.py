@@ -11,12 +11,18 @@ from .._types import BackendName, Kind, Refresh, Solve
 class Method:
     name: str
     comp: str  # Comp's fitter, as MODULE:CLASS
-    ml: str  # ML's half, in the same form
     most_terms: Mapping[Refresh, int]  # under each setting of `refresh` that it works with
     kind: Kind | None = None  # None where no model is fitted
     solve: Solve = "comp"
     split: bool = False
-    bootstraps_in_clear: bool = False  # whether it can be tried on the back end that encrypts nothing
+    stepped: bool = False  # the paper's own mode: the one way of bootstrapping that the clear back end can try
+
+    @property
+    def ml(self) -> str:
+        """ML's responder, as MODULE:CLASS."""
+        if self.split:
+            return "_split.server:SplitMl"
+        return "_audit.bootstrapped_ml:SteppingMl" if self.stepped else "_audit.pooled_ml:PooledMl"
 
     @property
     def refreshes(self) -> bool:
@@ -25,7 +31,7 @@ class Method:
 
     def refusal(self, backend: BackendName, refresh: Refresh, terms: int = 0) -> str | None:
         """Why it cannot work with these settings, if it cannot."""
-        can_bootstrap = backend == "openfhe" or (backend == "clear" and self.bootstraps_in_clear)
+        can_bootstrap = backend == "openfhe" or (backend == "clear" and self.stepped)
         if refresh == "bootstrap" and not can_bootstrap:
             return f'The {backend} back end cannot bootstrap. Use "openfhe", or leave `backend` out.'
         if self.split and backend == "openfhe":

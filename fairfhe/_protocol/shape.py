@@ -1,4 +1,8 @@
-"""How a pooled table lies in ciphertexts, and the steps of a bootstrapped fit. Both parties derive them."""
+"""How a pooled table lies in ciphertexts, and the steps of a bootstrapped fit. Both parties derive them.
+
+Each update is  μ × the last update + α × P × the gradient,  where P inverts a matrix that no Hessian exceeds. The
+momentum μ grows from step to step, so that no one need know how flat the likelihood is.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,12 +13,21 @@ from .._ckks.backend import Parameters
 from .._ckks.functions import Diagonals
 from .._ckks.layout import TableShape
 from .._errors import PeerError
-from .._protocol import messages as m
 from .._stats.blocks import row_blocks
+from . import messages as m
 from .method import Method
 from .responder import Responder
 
-# The shape that both halves derive.
+REACH = 16.0  # the largest log-odds for which the sigmoid's series holds
+SERIES_LEVELS = 6  # a series of degree 63
+STEPS_FROM_ZERO = 9  # before Comp first looks at a fit
+STEPS_FROM_A_FIT = 6
+FURTHER_STEPS = 3  # before each later look
+MOST_STEPS = 150
+
+_HALFWAY = 7  # the step at which the root of the momentum is one half
+_MOST_ROOT = 0.9
+_SAFETY = 0.9  # of the longest rate at which every direction still converges as fast as the momentum allows
 
 
 def shape_of(method: Method, parameters: Parameters, rows: int, sources: Sequence[int]) -> TableShape:
@@ -29,23 +42,6 @@ def receive_shape(responder: Responder) -> tuple[m.Terms, TableShape]:
     if reason := responder.method.refusal(responder.job.backend, responder.job.refresh, len(terms.names) - 1):
         raise PeerError(reason)
     return terms, shape_of(responder.method, responder.parameters, terms.rows, terms.sources)
-
-
-# The steps of a fit, on which both halves agree.
-#
-# Each update is  μ × the last update + α × P × the gradient,  where P inverts a matrix that no Hessian exceeds. The
-# momentum μ grows from step to step, so that no one need know how flat the likelihood is.
-
-REACH = 16.0  # the largest log-odds for which the sigmoid's series holds
-SERIES_LEVELS = 6  # a series of degree 63
-STEPS_FROM_ZERO = 9  # before Comp first looks at a fit
-STEPS_FROM_A_FIT = 6
-FURTHER_STEPS = 3  # before each later look
-MOST_STEPS = 150
-
-_HALFWAY = 7  # the step at which the root of the momentum is one half
-_MOST_ROOT = 0.9
-_SAFETY = 0.9  # of the longest rate at which every direction still converges as fast as the momentum allows
 
 
 class StepSize(NamedTuple):
@@ -71,14 +67,14 @@ def nearest(finished: Collection[frozenset[int]], columns: Sequence[int]) -> fro
     return min(finished, key=lambda done: len(done ^ set(columns)), default=None)
 
 
-# How the table lies in ciphertexts for this method, and the level at which each copy of it is needed.
-#
-# A step takes nine levels: one for the log-odds, six for the sigmoid, one for the gradient and one for P. The tenth is
-# the bootstrap's own. Comp encrypts each factor at its level, where it is smallest and quickest to multiply.
-
-
 @dataclass(frozen=True)
 class SteppedShape:
+    """How the table lies in ciphertexts for a bootstrapped fit, and the level at which each copy of it is needed.
+
+    A step takes nine levels: one for the log-odds, six for the sigmoid, one for the gradient and one for P. The tenth
+    is the bootstrap's own. Comp encrypts each factor at its level, where it is smallest and quickest to multiply.
+    """
+
     table: TableShape  # of the copy from which the Hessian is summed
 
     @cached_property

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from ..._errors import PeerError
 from ..._types import Complexes, Floats
-from .. import seal as seal_format
 from ..backend import Backend, Parameters, Terms, open_library
-from ..seal import Seal
+from ..seal import Seal, ciphertext, identity_of, key_entries, minor_version, primes_in, words_of
 from .ring import Plans, Residues, Ring, bit_reversal
 
-# Numbers in slots, as the coefficients of the polynomial that SEAL decodes to them.
+_LARGEST_COEFFICIENT = 2.0**62
+_CKKS = 2  # SEAL's number for the scheme
 
 
 class Encoder:
-    """The encoder of slots as a polynomial.
+    """The encoder of slots as the polynomial that SEAL decodes to them.
 
     Slot j is the polynomial at ζ^(3^j). With two coefficients to a complex number, that is an FFT.
     """
@@ -44,12 +44,6 @@ class Encoder:
         return parts.reshape(len(parts), -1, 2).transpose(0, 2, 1)
 
 
-# CKKS's public operations on residues, step for step as SEAL does them.
-
-_LARGEST_COEFFICIENT = 2.0**62
-_CKKS = 2  # SEAL's number for the scheme
-
-
 class Evaluator(Seal):
     def __init__(self, parameters: Parameters, features: str | None = None) -> None:
         self._ring = Ring(parameters.ring, parameters.prime_bits, features)
@@ -68,29 +62,29 @@ class Evaluator(Seal):
         return hashlib.blake2b(words.tobytes(), digest_size=32).digest()
 
     def _read(self, data: bytes, start: int, primes: int) -> Residues:
-        words = seal_format.words_of(data, start, primes, self._size)
+        words = words_of(data, start, primes, self._size)
         residues = Residues.of(words)
         too_large = residues.words.max(axis=(0, 2)) >= np.array(self.primes[:primes], np.uint64)
-        if too_large.any() or seal_format.identity_of(data, start) != self._identity(primes):
+        if too_large.any() or identity_of(data, start) != self._identity(primes):
             raise ValueError
-        self._minor = seal_format.minor_version(data)
+        self._minor = minor_version(data)
         return residues
 
     def _parse(self, data: bytes) -> Residues:
-        return self._read(data, 0, seal_format.primes_in(data, self._size))
+        return self._read(data, 0, primes_in(data, self._size))
 
     def _parse_key(self, name: str, data: bytes) -> None:
         if name == "public":
             self._library.load_key(name, [data])
             return
-        for entry, starts in seal_format.key_entries(data, name, self.parameters).items():
+        for entry, starts in key_entries(data, name, self.parameters).items():
             self._switching_keys[name, entry] = [self._read(data, start, len(self.primes)) for start in starts]
 
     def dump(self, a: Residues) -> bytes:
         polynomials, primes, _ = a.words.shape
         if polynomials != 2:
             raise ValueError("a product must be finished before it is sent")
-        return seal_format.ciphertext(a.words, self._identity(primes), self.scales[primes - 1], self._minor)
+        return ciphertext(a.words, self._identity(primes), self.scales[primes - 1], self._minor)
 
     @cached_property
     def _library(self) -> Backend:
@@ -142,14 +136,8 @@ class Evaluator(Seal):
     def negate(self, a: Residues) -> Residues:
         return self._times(a, -1)
 
-    def add_prepared(self, a: Residues, term: Residues) -> Residues:
-        return self.add(a, term)
-
     def multiply(self, a: Residues, b: Residues) -> Residues:
         return self.add_products([], [[(a, b)]])[0]
-
-    def multiply_prepared(self, a: Residues, factor: Residues) -> Residues:
-        return self.multiply(a, factor)
 
     def add_products(self, totals: list[Residues], terms: Terms, *, prepared: bool = False) -> list[Residues]:
         polynomials, primes, _ = terms[0][0][1].words.shape

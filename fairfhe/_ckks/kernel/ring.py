@@ -1,6 +1,4 @@
-"""SEAL's primes and their tables, polynomials over them as arrays, and the rows that each operation reads and
-writes.
-"""
+"""SEAL's primes and their tables, polynomials over them as arrays, and the plan of each operation on those."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,8 +10,6 @@ from numpy.typing import NDArray
 
 from .routines import Constants, Step, compiled
 from .vectors import MOST_LANES
-
-# SEAL's primes for a set of parameters, their tables, and polynomials over them as arrays.
 
 Words = NDArray[np.uint64]
 
@@ -125,11 +121,11 @@ def _roots(size: int, prime: int) -> Residues:
     return Residues.of(np.append(table, np.zeros(MOST_LANES, np.uint64)))  # a vector may be read from the last root on
 
 
-# Which rows each operation reads and writes, under which primes. Each plan is made once.
-
-
 class Plans:
-    """A sequence of primes has their numbers, and must be hashable."""
+    """Which rows each operation reads and writes, under which primes. Each plan is made once.
+
+    A sequence of primes has their numbers, and must be hashable.
+    """
 
     def __init__(self, ring: Ring) -> None:
         self._q, self._at = ring.primes, ring.addresses

@@ -1,18 +1,33 @@
-"""The secret key and what needs it. Keys are made for one audit and live only in memory."""
+"""The secret key and what needs it, on each library. Keys are made for one job and live only in memory."""
 
+from __future__ import annotations
+
+import ctypes
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from ..._types import Complexes, Floats
-from ..backend import Backend, Parameters, Raw, import_for
+from ..backend import Backend, Parameters, Prepared, Raw, open_library, refusing
+
+if TYPE_CHECKING:  # each loads its library, which a job on another back end need not have
+    from ..openfhe import OpenFheBackend
+    from ..pyfhel import PyfhelBackend
+    from ..tenseal import TenSealBackend
 
 Key = tuple[str, BinaryIO]  # a stream, as bootstrapping keys run to gigabytes
 
-_STOCK = 128
-_KEY_CLASSES = {"clear": "ClearKeys", "openfhe": "OpenFheKeys", "pyfhel": "PyfhelKeys", "tenseal": "TenSealKeys"}
+_STOCK = 128  # of encryptions of zero
+
+
+def generate(parameters: Parameters) -> KeyHolder:
+    holders: dict[str, Callable[[Any], KeyHolder]]
+    holders = {"clear": ClearKeys, "openfhe": OpenFheKeys, "pyfhel": PyfhelKeys, "tenseal": TenSealKeys}
+    return holders[parameters.backend](open_library(parameters))
 
 
 class KeyHolder(ABC):
@@ -29,26 +44,26 @@ class KeyHolder(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def _encrypt(self, values: Floats | Complexes | None, level: int) -> Raw:
-        """Encrypts the values, or zeros if they are None."""
+    def _encrypt(self, plaintext: Prepared) -> Raw: ...
 
     @abstractmethod
     def _decrypt(self, cipher: Raw) -> Complexes: ...
 
     def encrypt(self, values: Floats | Complexes, level: int | None = None) -> bytes:
         """Encrypts the values, by default at the top level. A lower one is quicker, and shorter."""
-        top = self.backend.parameters.levels
-        if values.shape != (self.backend.parameters.slots,) or not np.isfinite(values).all():
+        backend = self.backend
+        if values.shape != (backend.parameters.slots,) or not np.isfinite(values).all():
             raise ValueError("a ciphertext takes one finite number for each slot")
+        plaintext = backend.prepare(values, backend.parameters.levels if level is None else level)
         if level is not None or not self._zeros:
-            return self.backend.dump(self._encrypt(values, top if level is None else level))
+            return backend.dump(self._encrypt(plaintext))
         # CKKS encrypts by adding the message to a fresh encryption of zero. Each is used once.
-        return self.backend.dump(self.backend.add_prepared(self._zeros.pop(), self.backend.prepare(values, top)))
+        return backend.dump(backend.add_prepared(self._zeros.pop(), plaintext))
 
     def work_ahead(self) -> bool:
         """Does the costly part of one later encryption now; False once enough are in stock."""
         if len(self._zeros) < _STOCK:
-            self._zeros.append(self._encrypt(None, self.backend.parameters.levels))
+            self._zeros.append(self._encrypt(self.backend.plaintext(0.0, self.backend.parameters.levels)))
         return len(self._zeros) < _STOCK
 
     def decrypt(self, data: bytes) -> Floats:
@@ -59,7 +74,116 @@ class KeyHolder(ABC):
         return self._decrypt(self.backend.load(data)[0])
 
 
-def generate(parameters: Parameters) -> KeyHolder:
-    module = import_for("fairfhe._ckks.keys", parameters)
-    keys: KeyHolder = getattr(module, _KEY_CLASSES[parameters.backend])(parameters)
-    return keys
+class ClearKeys(KeyHolder):
+    """The clear back end has no secret. Its "keys" only list the rotations that a real key would allow."""
+
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
+        yield "relinearisation", BytesIO(b"")
+        yield "rotation", BytesIO(np.array(steps, dtype=np.int64).tobytes())
+
+    def public_key(self) -> BytesIO:
+        return BytesIO(b"")
+
+    def _encrypt(self, plaintext: Prepared) -> Raw:
+        return plaintext
+
+    def _decrypt(self, cipher: Raw) -> Complexes:
+        return np.array(cipher.values)
+
+
+class PyfhelKeys(KeyHolder):
+    backend: PyfhelBackend
+
+    def __init__(self, backend: PyfhelBackend) -> None:
+        super().__init__(backend)
+        self._context = backend.context
+        self._context.keyGen()
+
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
+        self._context.relinKeyGen()
+        yield "relinearisation", BytesIO(self._context.to_bytes_relin_key(compr_mode="none"))
+        self._context.rotateKeyGen(list(steps) or [1])  # no steps would mean all of them
+        yield "rotation", BytesIO(self._context.to_bytes_rotate_key(compr_mode="none"))
+
+    def public_key(self) -> BytesIO:
+        return BytesIO(self._context.to_bytes_public_key(compr_mode="none"))
+
+    def _encrypt(self, plaintext: Prepared) -> Raw:
+        return self._context.encryptPtxt(plaintext)
+
+    def _decrypt(self, cipher: Raw) -> Complexes:
+        return np.asarray(self._context.decryptComplex(cipher))
+
+
+class TenSealKeys(KeyHolder):
+    backend: TenSealBackend
+
+    def __init__(self, backend: TenSealBackend) -> None:
+        from tenseal import sealapi
+
+        super().__init__(backend)
+        self._sealapi = sealapi
+        self._generator = sealapi.KeyGenerator(backend.context)
+        self._encryptor = sealapi.Encryptor(backend.context, self._generator.secret_key())
+        self._decryptor = sealapi.Decryptor(backend.context, self._generator.secret_key())
+
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
+        relinearisation, rotation = self._sealapi.RelinKeys(), self._sealapi.GaloisKeys()
+        self._generator.create_relin_keys(relinearisation)
+        yield "relinearisation", BytesIO(self.backend.dump(relinearisation))
+        # Given positive numbers, this binding takes them for Galois elements, not steps.
+        elements = self.backend.context.key_context_data().galois_tool().get_elts_from_steps(list(steps) or [1])
+        self._generator.create_galois_keys(elements, rotation)
+        yield "rotation", BytesIO(self.backend.dump(rotation))
+
+    def public_key(self) -> BytesIO:
+        key = self._sealapi.PublicKey()
+        self._generator.create_public_key(key)
+        return BytesIO(self.backend.dump(key))
+
+    def _encrypt(self, plaintext: Prepared) -> Raw:
+        cipher = self._sealapi.Ciphertext()
+        self._encryptor.encrypt_symmetric(plaintext, cipher)
+        return cipher
+
+    def _decrypt(self, cipher: Raw) -> Complexes:
+        encoded = self._sealapi.Plaintext()
+        self._decryptor.decrypt(cipher, encoded)
+        return np.array(self.backend.encoder.decode_complex(encoded))
+
+
+class OpenFheKeys(KeyHolder):
+    backend: OpenFheBackend
+
+    def __init__(self, backend: OpenFheBackend) -> None:
+        super().__init__(backend)
+        self._context = backend.context
+        self._pair = self._context.KeyGen()
+
+    def evaluation_keys(self, steps: Sequence[int]) -> Iterator[Key]:
+        import openfhe
+
+        context, secret, parameters = self._context, self._pair.secretKey, self.backend.parameters
+        context.EvalMultKeyGen(secret)
+        key = openfhe.SerializeEvalMultKeyString(openfhe.BINARY, secret.GetKeyTag())
+        openfhe.ClearEvalMultKeys()
+        yield "relinearisation", BytesIO(key)
+        if parameters.bootstrap_passes:
+            self.backend.set_up_bootstrap(tables=False)
+            context.EvalBootstrapKeyGen(secret, parameters.bootstrap_slots)
+        context.EvalRotateKeyGen(secret, list(steps) or [1])
+        with tempfile.NamedTemporaryFile() as file:
+            if not context.SerializeEvalAutomorphismKey(file.name, openfhe.BINARY, secret.GetKeyTag()):
+                raise OSError(f"the rotation keys cannot be written to {file.name}")
+            context.ClearEvalAutomorphismKeys()  # Comp has no use for these gigabytes
+            # glibc would keep the freed memory for this process, while ML needs as much. OpenFHE runs only on glibc.
+            ctypes.CDLL(None).malloc_trim(0)
+            with open(file.name, "rb") as stream:
+                yield "rotation", stream
+
+    def _encrypt(self, plaintext: Prepared) -> Raw:
+        return self._context.Encrypt(self._pair.publicKey, plaintext)
+
+    def _decrypt(self, cipher: Raw) -> Complexes:
+        with refusing("ciphertext"):  # OpenFHE refuses a value that is drowned in noise
+            return np.array(self._context.Decrypt(cipher, self._pair.secretKey).GetRealPackedValue(), complex)
