@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from fairfhe._audit.methods import METHODS
 from fairfhe._ckks import keys
 from tests.support.parties import fitter_of, join, task_of
-from tests.support.paths import ROOT
 from tests.support.tables import AGE_AND_RACE, loan_tables
 
 
@@ -29,19 +29,19 @@ def test_nothing_sent_to_ml_holds_a_value_or_the_secret_key(frame):
 
 
 def leaks(sent, study):
-    half = fitter_of(study)
-    design = half.design
+    fitter = fitter_of(study)
+    design = fitter.design
     ages = design.sample.sensitive["age"].values[:3]
-    scaled = design.matrix[:3].toarray()[:, design.sensitive["age"][0]] * np.sqrt(half.session.parameters.gain)
+    scaled = design.matrix[:3].toarray()[:, design.sensitive["age"][0]] * np.sqrt(fitter.session.parameters.gain)
     secrets = [*ages, *scaled, design.scale[1], design.centre[1]]
     forms = [form for x in secrets for form in (x.tobytes(), x.tobytes()[::-1], f"{x:.9f}".encode())]
     return [form for form in forms if any(form in frame for frame in sent)]
 
 
 def test_ml_imports_nothing_that_decrypts():
-    halves = ", ".join(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in ROOT.glob("fairfhe/**/ml.py"))
+    responders = ", ".join({f"fairfhe.{method.ml.partition(':')[0]}" for method in METHODS})
     processes = "fairfhe.actors._local_ml, fairfhe.actors._server"
-    code = f"import sys, {processes}, fairfhe._ckks.pyfhel, {halves}; print(*sys.modules)"
+    code = f"import sys, {processes}, fairfhe._jobs.ml, fairfhe._ckks.pyfhel, {responders}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "fairfhe._jobs.ml" in loaded
+    assert {"fairfhe._jobs.ml", "fairfhe._audit.pooled_ml", "fairfhe._split.server"} <= set(loaded)
     assert [name for name in loaded if name.startswith(("fairfhe._protocol.session", "fairfhe._ckks.keys"))] == []

@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairfhe import AuditError, InputError
-from fairfhe._audit import split_fitters as precision
-from fairfhe._audit import split_fitters as split_comp
+from fairfhe._audit import split_fitters
 from fairfhe._ckks import keys
 from fairfhe._evidence.fit_check import solve_linear
 from fairfhe._jobs.audit import AuditJob
@@ -151,7 +150,7 @@ def test_too_many_sensitive_terms_are_refused_before_any_figure(tmp_path, monkey
 @pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
 def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
     overlaps = []
-    monkeypatch.setattr(split_comp, "solve_linear", lambda *a: overlaps.append(a[0]) or solve_linear(*a))
+    monkeypatch.setattr(split_fitters, "solve_linear", lambda *a: overlaps.append(a[0]) or solve_linear(*a))
     for closeness, status in ((1e-2, "accepted"), (2e-4, "check-failed")):
         frame, noise = loans(2000), np.random.default_rng(1).normal(size=(2, 2000))
         frame["tenure"] = frame.age / 12 + closeness * noise[0]
@@ -161,7 +160,7 @@ def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
         exact = overlaps[-1]
         report = split_audit(tmp_path, backend, audit={"alpha": 1e-300, "keep": {"tenure": "tested"}})
         assert report["status"] == status
-        assert 0 < np.abs(overlaps[-1] - exact).max() < 2 * precision.CKKS_NOISE
+        assert 0 < np.abs(overlaps[-1] - exact).max() < 2 * split_fitters.CKKS_NOISE
         if status == "accepted":
             assert_equals_statsmodels(report, frame, frame.y)
 

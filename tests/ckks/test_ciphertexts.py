@@ -103,25 +103,27 @@ def test_insecure_parameters_raise():
         open_library(dataclasses.replace(derive("pyfhel", "none"), prime_bits=(60, 60, 60, 60)))
 
 
-@given(position=st.integers(0, 112), bit=st.integers(0, 7), cut=st.integers(1, 200))
-def test_damaged_ciphertexts_and_keys_are_refused(pair, position, bit, cut):
-    backend, whole = pair.engine.backend, pair.keys.encrypt(pair.x)
-    with pytest.raises(PeerError):
-        backend.load(whole[:-cut])
-    if backend.parameters.backend in ("clear", "openfhe") or position in (
-        4,
-        6,
-        7,
-        93,
-        95,
-        96,
-    ):  # minor version, reserved
-        return
-    flipped = bytearray(whole)
+@given(cut=st.integers(1, 200))
+def test_a_ciphertext_that_is_cut_short_is_refused(pair, cut):
+    with pytest.raises(PeerError, match="malformed ciphertext"):
+        pair.engine.backend.load(pair.keys.encrypt(pair.x)[:-cut])
+
+
+MINOR_VERSION_AND_RESERVED_BYTES = {4, 6, 7, 93, 95, 96}
+
+
+@given(
+    st.sampled_from(sorted(set(range(113)) - MINOR_VERSION_AND_RESERVED_BYTES)), st.integers(0, 7), st.integers(1, 200)
+)
+def test_seals_damaged_headers_and_keys_are_refused(pair, position, bit, cut):
+    backend = pair.engine.backend
+    if backend.parameters.backend in ("clear", "openfhe"):
+        pytest.skip("its bytes are not SEAL's")
+    flipped = bytearray(pair.keys.encrypt(pair.x))
     flipped[position] ^= 1 << bit
-    with pytest.raises(PeerError):
+    with pytest.raises(PeerError, match="malformed ciphertext"):
         backend.load(bytes(flipped))
-    with pytest.raises(PeerError):
+    with pytest.raises(PeerError, match="malformed key"):
         backend.load_key("relinearisation", [pair.public["relinearisation"][:-cut]])
 
 
