@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +11,14 @@ from scipy.special import expit
 from .._types import Floats, Ints
 from .blocks import row_blocks
 
-# Logistic regression in plain arithmetic, for the side that holds all the columns in it.
-
 _ROWS_AT_ONCE = 8192
 _ROWS_FOR_A_START = 20_000
-MOST_STEPS = 60
-CONVERGED = 1e-7  # in log-odds
-LONGEST_STEP = 4.0
+_MOST_STEPS = 60
+_CONVERGED = 1e-7  # in log-odds
+_LONGEST_STEP = 4.0
+_LEAST_CURVATURE = 1e-9  # of a level, whose rows the columns may settle
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,23 +44,50 @@ class PlainFit:
     drifting: list[int]  # the columns that separate the outcomes. None does, if the fit has converged
 
 
-def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFit:
-    penalty, typical = likelihood.penalty, likelihood.typical
-    coef = np.zeros(len(penalty)) if start is None else start
-    loss, score, hessian = loss_and_derivatives(likelihood, coef)
-    allowed = LONGEST_STEP
-    for _ in range(MOST_STEPS):
-        curvature = hessian + np.diag(penalty + 1e-12 * np.diag(hessian) + 1e-100)  # separation makes it singular
-        step = np.linalg.solve(curvature, score - penalty * coef)
-        lengths = np.abs(step * typical)
-        if lengths.max() <= CONVERGED:
-            return PlainFit(coef, score, hessian, [])
-        step /= max(1.0, lengths.max() / allowed)
-        while (moved := loss_and_derivatives(likelihood, coef + step))[0] > loss * (1 + 1e-12):
+def newton(
+    start: Floats,
+    evaluate: Callable[[Floats], tuple[float, T]],
+    step_from: Callable[[Floats, T], Floats],
+    typical: Floats,
+) -> tuple[Floats, T, list[int]]:
+    """Minimises a loss by Newton's method. Returns the coefficients, their state, and the columns that drift.
+
+    `evaluate` gives the loss, and the state from which `step_from` finds a whole step. `typical` is for the last
+    coefficients, which are the columns'. Any before them are fixed effects, whose steps are bounded already.
+    """
+    coef, first, allowed = start, len(start) - len(typical), _LONGEST_STEP
+    loss, state = evaluate(coef)
+    for _ in range(_MOST_STEPS):
+        step = step_from(coef, state)
+        lengths = np.abs(step[first:] * typical)
+        longest = lengths.max(initial=0)
+        if np.abs(step[:first]).max(initial=longest) <= _CONVERGED:
+            return coef, state, []
+        step /= max(1.0, longest / allowed)
+        while (moved := evaluate(coef + step))[0] > loss * (1 + 1e-12):
             step /= 2
-        coef, (loss, score, hessian) = coef + step, moved
-        allowed = next_allowance(step * typical)
-    return PlainFit(coef, score, hessian, drifting_columns(lengths))
+        coef, (loss, state) = coef + step, moved
+        # The allowance grows, since outliers can put a column's optimum very far away.
+        allowed = max(_LONGEST_STEP, 2 * float(np.abs(step[first:] * typical).max(initial=0)))
+    # Nearly collinear columns leave steps of round-off. Under separation each moves the log-odds by about 1.
+    return coef, state, np.flatnonzero(lengths > max(1e-4, longest / 100)).tolist()
+
+
+def fit_logistic(likelihood: Likelihood, start: Floats | None = None) -> PlainFit:
+    penalty = likelihood.penalty
+
+    def evaluate(coef: Floats) -> tuple[float, tuple[Floats, Floats]]:
+        loss, score, hessian = loss_and_derivatives(likelihood, coef)
+        return loss, (score, hessian)
+
+    def step_from(coef: Floats, derivatives: tuple[Floats, Floats]) -> Floats:
+        score, hessian = derivatives
+        curvature = hessian + np.diag(penalty + 1e-12 * np.diag(hessian) + 1e-100)  # separation makes it singular
+        return np.linalg.solve(curvature, score - penalty * coef)
+
+    start = np.zeros(len(penalty)) if start is None else start
+    coef, derivatives, drifting = newton(start, evaluate, step_from, likelihood.typical)
+    return PlainFit(coef, *derivatives, drifting)
 
 
 def start_from_sample(likelihood: Likelihood) -> Floats | None:
@@ -74,17 +103,6 @@ def start_from_sample(likelihood: Likelihood) -> Floats | None:
     return fit.coef if not fit.drifting and least_curvature > 1 else None
 
 
-def next_allowance(step: Floats) -> float:
-    """The longest step that may follow this one. It grows, since outliers can put a column's optimum very far away."""
-    return max(LONGEST_STEP, 2 * float(np.abs(step).max(initial=0)))
-
-
-def drifting_columns(lengths: Floats) -> list[int]:
-    """The columns that separate the outcomes, from the lengths of the last step of a fit that did not converge."""
-    # Nearly collinear columns leave steps of round-off. Under separation each moves the log-odds by about 1.
-    return np.flatnonzero(lengths > max(1e-4, lengths.max(initial=0) / 100)).tolist()
-
-
 def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, Floats, Floats]:
     loss, score, hessian = likelihood.penalty @ coef**2 / 2, np.zeros(len(coef)), np.zeros((len(coef),) * 2)
     for rows, x in likelihood.blocks():
@@ -98,13 +116,6 @@ def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, F
         rooted = x * (np.sqrt(weights * odds) * likelier)[:, None]
         hessian += rooted.T @ rooted
     return float(loss), score, hessian
-
-
-# Logistic regression with a fixed effect for each of any number of levels.
-#
-# The levels' block of the Hessian is diagonal, so Newton's method eliminates it at a cost linear in the rows.
-
-_LEAST_CURVATURE = 1e-9  # of a level, whose rows the columns may settle
 
 
 @dataclass(frozen=True)
@@ -124,11 +135,6 @@ class LevelLikelihood:
         rows = np.arange(len(self.levels))
         return np.asarray(sparse.csr_array((weights, (self.levels, rows))) @ values)
 
-    def times(self, coef: Floats) -> Floats:
-        """Each row's indicators and columns, times one or more vectors of coefficients."""
-        effects, slopes = np.split(coef, [self.count])
-        return np.asarray(effects[self.levels] + np.concatenate([x @ slopes for _, x in self.columns.blocks()]))
-
     def without_one_sided_levels(self) -> "LevelLikelihood":
         """A level with one outcome throughout has no optimum. In the limit, its rows do not weigh in the fit."""
         target, weights = self.columns.target, self.columns.weights
@@ -146,45 +152,33 @@ class LevelFit:
 
 
 def fit_with_levels(likelihood: LevelLikelihood) -> LevelFit:
-    """The fit over the levels that have both outcomes. The others' effects are left at 0."""
+    """The fit over the levels that have both outcomes. The others' effects are left at 0.
+
+    The levels' block of the Hessian is diagonal, so each step eliminates it at a cost linear in the rows.
+    """
     likelihood = likelihood.without_one_sided_levels()
-    count, typical = likelihood.count, likelihood.columns.typical
-    coef = np.zeros(count + len(typical))
-    allowed = LONGEST_STEP
-    for _ in range(MOST_STEPS):
-        step, inverse = _newton_step(likelihood, coef)
-        lengths = np.abs(step[count:] * typical)
-        longest = lengths.max(initial=0)
-        if max(longest, np.abs(step[:count]).max()) <= CONVERGED:
-            return LevelFit(coef, inverse, [])
-        step /= max(1.0, longest / allowed)
-        loss = _loss(likelihood, coef)
-        while _loss(likelihood, coef + step) > loss * (1 + 1e-12):
-            step /= 2
-        coef, allowed = coef + step, next_allowance(step[count:] * typical)
-    return LevelFit(coef, inverse, drifting_columns(lengths))
+    columns, levels, count = likelihood.columns, likelihood.levels, likelihood.count
+    x, sign, inverse = columns.x(slice(None)), 2 * columns.target - 1, np.empty(0)
 
+    def evaluate(coef: Floats) -> tuple[float, Floats]:
+        margin = sign * (coef[levels] + x @ coef[count:])
+        return float(columns.weights @ np.logaddexp(0, -margin) + columns.penalty @ coef[count:] ** 2 / 2), margin
 
-def _loss(likelihood: LevelLikelihood, coef: Floats) -> float:
-    columns = likelihood.columns
-    margin = (2 * columns.target - 1) * likelihood.times(coef)
-    return float(columns.weights @ np.logaddexp(0, -margin) + columns.penalty @ coef[likelihood.count :] ** 2 / 2)
+    def step_from(coef: Floats, margin: Floats) -> Floats:
+        nonlocal inverse
+        residual = columns.weights * sign * expit(-margin)
+        slope = columns.weights * expit(-margin) * expit(margin)
+        level_score = np.bincount(levels, residual)
+        curvature = np.bincount(levels, slope)
+        means = likelihood.totals(slope, x) / np.where(curvature > 0, curvature, 1)[:, None]
+        within = x - means[levels]
+        schur = within.T @ (slope[:, None] * within)
+        of_columns = np.linalg.inv(schur + np.diag(columns.penalty + 1e-12 * np.diag(schur)))
+        inverse = np.vstack([-means @ of_columns, of_columns])
+        step = of_columns @ (within.T @ residual - columns.penalty * coef[count:])
+        # This shortens a flat level's step without holding back the others, and makes no difference at the optimum.
+        level_step = level_score / (curvature + np.abs(level_score) / _LONGEST_STEP + _LEAST_CURVATURE)
+        return np.append(level_step - means @ step, step)
 
-
-def _newton_step(likelihood: LevelLikelihood, coef: Floats) -> tuple[Floats, Floats]:
-    """The step, and the `inverse` of a LevelFit."""
-    columns, levels = likelihood.columns, likelihood.levels
-    x, sign = columns.x(slice(None)), 2 * columns.target - 1
-    margin = sign * likelihood.times(coef)
-    residual = columns.weights * sign * expit(-margin)
-    slope = columns.weights * expit(-margin) * expit(margin)
-    level_score = np.bincount(levels, residual)
-    curvature = np.bincount(levels, slope)
-    means = likelihood.totals(slope, x) / np.where(curvature > 0, curvature, 1)[:, None]
-    within = x - means[levels]
-    schur = within.T @ (slope[:, None] * within)
-    inverse = np.linalg.inv(schur + np.diag(columns.penalty + 1e-12 * np.diag(schur)))
-    step = inverse @ (within.T @ residual - columns.penalty * coef[likelihood.count :])
-    # This shortens a flat level's step without holding back the others, and makes no difference at the optimum.
-    level_step = level_score / (curvature + np.abs(level_score) / LONGEST_STEP + _LEAST_CURVATURE)
-    return np.append(level_step - means @ step, step), np.vstack([-means @ inverse, inverse])
+    coef, _, drifting = newton(np.zeros(count + len(columns.typical)), evaluate, step_from, columns.typical)
+    return LevelFit(coef, inverse, drifting)
