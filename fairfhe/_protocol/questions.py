@@ -1,4 +1,7 @@
-"""What Comp can ask the holder of the scores, and the plain facts and named vectors with which it answers."""
+"""What Comp can ask the holder of the scores, and the plain facts and named vectors with which it answers.
+
+A pooled job and a split one ask the same questions. On split data they travel inside the messages of messages.py.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,10 +19,6 @@ from .._stats.blocks import LazyColumns, LazyMatrix, LazyRows, Matrix, dense, si
 from .._types import Floats, Ints, Summand
 from .vectors import VectorName
 
-# What Comp can ask the holder of the scores, and the plain facts in the holder's answers.
-#
-# A pooled job and a split one ask the same questions. On split data they travel inside the messages of messages.py.
-
 MOST_CONTROLS = 2000
 LONGEST_NAME = 2000
 BANDS, TAIL = 10, 0.05  # of what the controls predict; and the share of each band that fares worst beyond that
@@ -36,9 +35,6 @@ class VectorShape(Fields):
     part: Name = ""  # which tells several sets of one name apart
     count: Annotated[int, Field(ge=1)]
     labels: tuple[str, ...] = ()  # of the vectors, where each has a name of its own
-
-
-# The rows
 
 
 class Fate(IntEnum):
@@ -65,9 +61,6 @@ class CountFacts(Fields):
     lacking: tuple[Name, ...]  # the columns that some rows lack
     outcomes: tuple[Name, ...]
     decisions: tuple[Name, ...]  # of a reviewed score
-
-
-# A score
 
 
 class ScoreQuestion(Fields):
@@ -149,9 +142,6 @@ class ExplainFacts(Fields):
     controls: ControlFacts
 
 
-# Segments and cut-offs
-
-
 class SubgroupsQuestion(Fields):
     """Asks for the reviewed score's terms, whole and by the levels of each column that has few."""
 
@@ -188,9 +178,6 @@ class CutOffFacts(Fields):
     cut_offs: Values
 
 
-# The features
-
-
 class BinsQuestion(Fields):
     """Asks for each group's training rows in each bin of each feature."""
 
@@ -209,9 +196,6 @@ class TermsQuestion(Fields):
     """Asks for the products of a split audit's terms with Comp's sensitive terms."""
 
     about: Literal["terms"] = "terms"
-
-
-# The search for an alternative
 
 
 class Candidate(Fields):
@@ -301,9 +285,6 @@ Facts = Annotated[
 ]
 
 
-# The holder's answer to a question: plain facts, and named vectors that have an entry for each row that it uses.
-
-
 @dataclass(frozen=True)
 class Vectors:
     """A named set of vectors, which are the columns of `matrix`."""
@@ -337,6 +318,8 @@ class Vectors:
 
 @dataclass(frozen=True)
 class Answer:
+    """Plain facts, and named vectors that have an entry for each row that the holder uses."""
+
     facts: Facts | None
     vectors: Sequence[Vectors]
 

@@ -1,4 +1,9 @@
-"""The names of the holder's vectors and of Comp's sets of columns, and which of them meet."""
+"""The names of the holder's vectors and of Comp's sets of columns, and which of them meet.
+
+To learn something new of a score by group, name the vectors here, make them in `ScoreVectors`
+(_evidence/score_vectors.py), and read their sums in `ScoreExaminer.examine` (_evidence/examiner.py). Neither source
+of sums changes. A search for a name finds both where its vectors are made and where they are read.
+"""
 
 from enum import Enum
 
@@ -18,22 +23,24 @@ class ColumnSet(str, Enum):
 
 
 class VectorName(str, Enum):
-    """A set of the holder's vectors."""
+    """A set of the holder's vectors, and the sets of columns that it is multiplied by: the groups, unless it says."""
 
-    # What became of each row. _rows/choice.py reads them.
-    FATES = "fates"
-    REASONS = "reasons"
+    meets: tuple[ColumnSet, ...]
+
+    def __new__(cls, value: str, *meets: ColumnSet) -> "VectorName":
+        name = str.__new__(cls, value)
+        name._value_, name.meets = value, meets or (ColumnSet.GROUPS,)
+        return name
+
+    # What became of each row: made in _holder.py, and read in _rows/choice.py.
+    FATES = "fates", ColumnSet.GROUPS, ColumnSet.INCOMPLETE
+    REASONS = "reasons", ColumnSet.GROUPS, ColumnSet.INCOMPLETE
     LACKING = "lacking"
     BY_OUTCOME = "by outcome"
     BY_DECISION = "by decision"
 
-    # A score. The modules of _evidence/comp read them.
-    FIGURES = "figures"
-    MOMENTS = "moments"
+    # A score's vectors are all made in _evidence/score_vectors.py. These are read in _evidence/examiner.py.
     COSTS = "costs"
-    PARTS = "parts"
-    WHOLE = "whole"
-    OUTCOME_TERMS = "outcome terms"
     KNOWN_OUTCOMES = "known outcomes"
     POSITIVES_BY_RANK = "positives by rank"
     NEGATIVES_BY_RANK = "negatives by rank"
@@ -41,52 +48,48 @@ class VectorName(str, Enum):
     CURVE_WEIGHT = "curve weight"
     CURVE_EXPECTED = "curve expected"
     CURVE_OBSERVED = "curve observed"
+
+    # These are read in _evidence/segments.py.
+    FIGURES = "figures"
+    OUTCOME_TERMS = "outcome terms", ColumnSet.INFLUENCE
+    BY_SEGMENT = "by segment"  # a part for each of the holder's segments
+    CELL_TERMS = "cell terms", ColumnSet.CELLS
+    BY_CUT_OFF = "by cut-off"  # a part for each cut-off
+
+    # These are read in _evidence/adjusted.py, and the last in _evidence/expansions.py.
     RESIDUAL = "residual"
     CONTROLS = "controls"
     LEVELS = "levels"
     CLUSTERS = "clusters"
     EXPANSION = "expansion"
-    SCORE_FEATURES = "score features"
-    GIVEN = "given"
-    VARIANCES = "variances"
-    VARIANCE_TERMS = "variance terms"  # a part for each feature of the score
-    BINS = "bins"  # a part for each feature
-    BY_SEGMENT = "by segment"  # a part for each of the holder's segments
-    CELL_TERMS = "cell terms"
-    SUBGROUP_TERMS = "subgroup terms"
-    BY_LEVEL = "by level"  # a part for each column and term
+
+    # These are read in _evidence/parity_test.py.
+    MOMENTS = "moments", ColumnSet.GROUPS, ColumnSet.TESTED, ColumnSet.PRODUCTS
+    SCORE_FEATURES = "score features", ColumnSet.GROUPS, ColumnSet.TESTED
+    GIVEN = "given", ColumnSet.GROUPS, ColumnSet.TESTED
+    VARIANCES = "variances", ColumnSet.GROUPS, ColumnSet.TESTED, ColumnSet.PRODUCTS
+    VARIANCE_TERMS = "variance terms", ColumnSet.GROUPS, ColumnSet.TESTED  # a part for each feature of the score
     BY_BAND = "by band"  # a part for each term
-    BY_CUT_OFF = "by cut-off"  # a part for each cut-off
 
-    # An audit's terms. _audit/split_fitters.py reads them.
-    TERMS = "terms"
-    WEIGHTS = "weights"
+    # These are read in _evidence/subgroups.py.
+    SUBGROUP_TERMS = "subgroup terms", ColumnSet.GROUPS, ColumnSet.SUBGROUPS
+    BY_LEVEL = "by level"  # a part for each column and term
 
-    # A search. The modules of _search/comp read them.
+    # These are read for _evidence/proxies.py. The bins are made in _holder.py.
+    PARTS = "parts"
+    WHOLE = "whole"
+    BINS = "bins"  # a part for each feature
+
+    # An audit's terms: made in _split/plain_fits.py, and read in _audit/split_fitters.py.
+    TERMS = "terms", ColumnSet.TERMS
+    WEIGHTS = "weights", ColumnSet.TERMS
+
+    # A search's trials: made in _search/candidates.py, and read in _search/trials.py.
     CURRENT = "current"
     CANDIDATE = "candidate"  # a part for each, like the next
     BASELINE = "baseline"
+
+    # A correction: made in _search/corrections.py, and read in _search/exploring.py.
     FITTED_WEIGHT = "fitted weight"
     SMOOTH_APPROVALS = "smooth approvals"
     GRADIENT = "gradient"
-
-    @property
-    def meets(self) -> tuple[ColumnSet, ...]:
-        """The sets of columns that these vectors are multiplied by, where Comp names them."""
-        return _MEETS.get(self, (ColumnSet.GROUPS,))
-
-
-_MEETS: dict[VectorName, tuple[ColumnSet, ...]] = {
-    VectorName.FATES: (ColumnSet.GROUPS, ColumnSet.INCOMPLETE),
-    VectorName.REASONS: (ColumnSet.GROUPS, ColumnSet.INCOMPLETE),
-    VectorName.MOMENTS: (ColumnSet.GROUPS, ColumnSet.TESTED, ColumnSet.PRODUCTS),
-    VectorName.VARIANCES: (ColumnSet.GROUPS, ColumnSet.TESTED, ColumnSet.PRODUCTS),
-    VectorName.SCORE_FEATURES: (ColumnSet.GROUPS, ColumnSet.TESTED),
-    VectorName.GIVEN: (ColumnSet.GROUPS, ColumnSet.TESTED),
-    VectorName.VARIANCE_TERMS: (ColumnSet.GROUPS, ColumnSet.TESTED),
-    VectorName.OUTCOME_TERMS: (ColumnSet.INFLUENCE,),
-    VectorName.CELL_TERMS: (ColumnSet.CELLS,),
-    VectorName.SUBGROUP_TERMS: (ColumnSet.GROUPS, ColumnSet.SUBGROUPS),
-    VectorName.TERMS: (ColumnSet.TERMS,),
-    VectorName.WEIGHTS: (ColumnSet.TERMS,),
-}
