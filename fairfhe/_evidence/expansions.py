@@ -1,4 +1,8 @@
-"""Odds ratios and sandwich errors from the sums of expansions, where a bound shows them to be accurate."""
+"""Odds ratios and sandwich errors from the sums of expansions, where a bound shows them to be accurate.
+
+On split data that spares the encrypted fit and the encrypted sandwich, with their deeper ring and their steps.
+A point has each group's c, and then δ. So has a direction.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,10 +22,6 @@ from .._stats.expansion import Expansion
 from .._types import Floats, Ints
 from .fit_check import LINEAR, LOGISTIC
 
-# An expanded sum's gradient and Hessian at any point, and bounds on their errors.
-#
-# A point has each group's c, and then δ. So has a direction.
-
 # The rows in which the largest error of an interpolation is sought: many log-odds, with either decision.
 _LOG_ODDS = np.tile(np.linspace(-30, 30, 1201), 2)
 _DECISIONS = np.repeat([0.0, 1.0], len(_LOG_ODDS) // 2)
@@ -29,6 +29,8 @@ _DECISIONS = np.repeat([0.0, 1.0], len(_LOG_ODDS) // 2)
 
 @dataclass(frozen=True)
 class ExpandedSum:
+    """An expanded sum's gradient and Hessian at any point, and bounds on their errors."""
+
     expansion: Expansion
     sums: Floats  # with a row for each vector and a column for each group
     noise: Floats  # how far each of those may be off
@@ -135,8 +137,6 @@ def _taylor(delta: Floats, powers: Ints) -> Floats:
     return np.asarray(np.prod(delta**whole / factorials(whole), axis=1) * (powers >= 0).all(axis=1))
 
 
-# The optimum of an expanded likelihood, if a bound shows that it is close to the true one.
-
 LARGEST_LOG_ERROR = 5.0  # of an odds ratio; beyond it the fit has separated
 _LEAST_CURVATURE = 1e-4  # for each row. With less, the controls all but settle the decisions or a group
 _MOST_UNREPORTED_ERROR = 0.02  # of a control's variance, which reaches a group's only to the second order
@@ -204,10 +204,6 @@ def maximise(likelihood: ExpandedSum, rows: Floats) -> Optimum | None:
         point[:count] = point[:count].clip(-expansion.reach, expansion.reach)
     return None
 
-
-# Odds ratios and sandwich errors from the sums of expansions, where a bound shows them to be accurate.
-#
-# On split data that spares the encrypted fit and the encrypted sandwich, with their deeper ring and their steps.
 
 # Each has the last order, the largest shift of a group's log-odds, and the size of x·δ that it is made for.
 _SIZES = ((5, 2.0, 0.25), (7, 3.0, 0.5), (9, 5.0, 0.8))

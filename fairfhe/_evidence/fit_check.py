@@ -1,4 +1,7 @@
-"""Comp's check of a fit against its own rows, and the two ways for a logistic fit to have no optimum."""
+"""Comp's check of a fit against its own rows, and the two ways for a logistic fit to have no optimum.
+
+The check costs O(rows × terms). It accepts or refuses, and never repairs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +13,6 @@ from scipy.special import expit
 from .._errors import AuditError, RunStatus, listing
 from .._rows.sample import DesignMatrix
 from .._types import Floats
-
-# Comp's check of a fit against its own rows, at O(rows × terms). It accepts or refuses; it never repairs.
 
 _PROBES = 16
 _MOST_JOINT_ERROR = 0.1  # in the variance of any combination of terms; the bound on each term's own needs it small
@@ -114,10 +115,8 @@ def invert(matrix: Floats) -> Floats:
     return np.asarray(root.T @ root, dtype=np.float64)
 
 
-# What Comp's logistic fits share: the quasi-Newton update, and the two ways to have no optimum.
-
-
 def bfgs(inverse: Floats, step: Floats, change: Floats) -> Floats:
+    """The quasi-Newton update of an inverse Hessian, after a step that changed the gradient so much."""
     if (curvature := step @ change) <= 0:
         return inverse
     # Away from the start the likelihood flattens in every direction at once, so all steps should lengthen.

@@ -1,4 +1,4 @@
-"""The parity test of a score, and Comp's columns for the sensitive features that are more than groups."""
+"""The parity test of a score from its sums, with Comp's columns for numbers and for probabilities of membership."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pandas as pd
 
-from .._protocol.questions import TAIL, ScoreFacts
+from .._protocol.questions import TAIL, ParityFacts, ScoreFacts
 from .._protocol.source import CompColumns, Reply, Sums
 from .._protocol.vectors import ColumnSet, VectorName
 from .._records.evidence import ParityResult
@@ -20,10 +20,9 @@ from .._stats.rcot import NULL, ParitySums, ScoreShape, SensitiveShape, conclude
 from .._types import Floats, Ints
 from .coefficient_test import significant
 
-# The parity test of a score, from the sums of its vectors with the features of a sensitive column.
-
 _VARIANCE_PLACES = 9  # so that noise does not make a constant feature vary
 UNWEIGHTED = "The parity test takes the rows as they were sampled, without their weights."
+_TESTED_PER_NUMBER, _PRODUCTS_PER_NUMBER = 4, 6  # columns
 
 
 def no_test(*warnings: str) -> ParityResult:
@@ -60,11 +59,8 @@ def uneven_p(facts: ScoreFacts, tested: Tested, among: Sums, gap: float) -> floa
     """
     if facts.parity is None:
         return None
-    sums, features = _centred(tested, among, len(facts.parity.shares))
-    margin = facts.parity.margin + gap
-    shape = ScoreShape(np.array(facts.parity.moments).T, np.array(facts.parity.shares), margin)
     try:
-        return significant(conclude(sums, shape, features)[1], 2)
+        return significant(conclude(*_centred(tested, among, facts.parity, gap))[1], 2)
     except InsufficientEvidence:
         return None
 
@@ -102,8 +98,7 @@ def parity_result(facts: ScoreFacts, tested: Tested | None, grouped: Sums, seed:
     warnings += tuple(tested.warnings)
     if facts.parity is None:
         return no_test(*warnings)
-    sums, features = _centred(tested, grouped, len(facts.parity.shares))
-    shape = ScoreShape(np.array(facts.parity.moments).T, np.array(facts.parity.shares), facts.parity.margin)
+    sums, shape, features = _centred(tested, grouped, facts.parity)
     try:
         statistic, p_value = (significant(each, digits) for each in conclude(sums, shape, features))
     except InsufficientEvidence as error:
@@ -114,8 +109,10 @@ def parity_result(facts: ScoreFacts, tested: Tested | None, grouped: Sums, seed:
     return ParityResult(**asdict(test), by_groups=False)  # report.json holds only the fields that are set
 
 
-def _centred(tested: Tested, grouped: Sums, count: int) -> tuple[ParitySums, SensitiveShape]:
-    """The sums of the test, for so many features of the score.
+def _centred(
+    tested: Tested, grouped: Sums, facts: ParityFacts, gap: float = 0.0
+) -> tuple[ParitySums, ScoreShape, SensitiveShape]:
+    """The sums of the test, and the shapes of its two sides. `gap` widens the margin.
 
     Each sensitive feature is centred on its mean in the rows that have a group, and is 0 in the rest. So it does not
     matter that the rest's scores lie higher or lower.
@@ -131,17 +128,12 @@ def _centred(tested: Tested, grouped: Sums, count: int) -> tuple[ParitySums, Sen
     given, squares = centred(VectorName.GIVEN), (squares - rows * mean**2).clip(0)
     variances = tested.by_squares[VectorName.VARIANCES] - 2 * mean * tested.sums[VectorName.VARIANCES]
     variances += mean**2 * grouped[VectorName.VARIANCES]
-    variances -= 2 * np.array(
-        [np.sum(given * centred(VectorName.VARIANCE_TERMS, each), axis=0) for each in range(count)]
-    )
+    for number in range(len(facts.shares)):
+        variances[number] -= 2 * np.sum(given * centred(VectorName.VARIANCE_TERMS, number), axis=0)
     sums = ParitySums(centred(VectorName.SCORE_FEATURES), variances, squares - np.sum(given**2, axis=0))
     moments = np.vstack([(squares / rows).round(_VARIANCE_PLACES), tested.shape.moments[1:]])
-    return sums, replace(tested.shape, rows=round(rows.item()), squares=squares, moments=moments)
-
-
-# Comp's columns for the features that are more than groups: numbers, and probabilities of membership.
-
-_TESTED_PER_NUMBER, _PRODUCTS_PER_NUMBER = 4, 6
+    shape = ScoreShape(np.array(facts.moments).T, np.array(facts.shares), facts.margin + gap)
+    return sums, shape, replace(tested.shape, rows=round(rows.item()), moments=moments)
 
 
 class _Gathered:
@@ -196,12 +188,8 @@ class Quantities:
         shape, hidden = places.shape, {*groups.membership.names, *groups.membership.rare} - shown
         if not len(kept := np.flatnonzero([name not in hidden for name in shape.names])):
             return None
-        shape = replace(
-            shape,
-            moments=shape.moments[:, kept],
-            shares=shape.shares[kept],
-            names=[shape.names[j] for j in kept.tolist()],
-        )
+        names = [name for name in shape.names if name not in hidden]
+        shape = SensitiveShape(shape.rows, shape.moments[:, kept], shape.shares[kept], names)
         sums = self._sums(reply, ColumnSet.TESTED, places.tested[kept])
         return Tested(shape, sums, self._sums(reply, ColumnSet.PRODUCTS, places.squares[kept]), [])
 

@@ -1,5 +1,6 @@
-"""How far a column stands in for a sensitive feature, and its part of a gap. docs/reference/figures.md has the
-methods.
+"""How far a column stands in for a sensitive feature, and its part of a gap between groups.
+
+docs/reference/figures.md has the methods.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,17 +19,16 @@ from .._scenario.policy import PolicySettings
 from .._stats.figures import Z_95, GroupStatus
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
-from .._stats.quality import auc_of_counts
+from .._stats.ranks import auc_of_counts
 from .._types import Floats, Ints
 from ..wald import Fit, wald_test
-
-# How far a column stands in for a sensitive feature. docs/reference/figures.md has the methods.
 
 _HALVINGS = 10
 _DRAWS = 10_000  # of each side, which leave an AUC a standard error of about 0.003
 _MOST_NAMED = 5
 _COUNT_PLACES = 3
 _SIGNIFICANT = 0.01  # for each of the three links that a loss of power needs
+_GAP_DIGITS = 7  # of the range of the scores, which is far above CKKS's noise
 
 
 @dataclass(frozen=True)
@@ -177,11 +177,6 @@ def predicted_r2(design: Design, columns: Sequence[int], name: str) -> dict[str,
     unexplained = 1 - np.sum(cross * weights, axis=0) / np.diag(covariance)[list(group)]
     adjusted = 1 - unexplained * (design.rows - 1) / max(1, design.rows - len(chosen) - 1)
     return dict(zip(design.names(group), adjusted.round(4).tolist(), strict=True))
-
-
-# Each column's part of a gap between groups, beside its strength as a proxy.
-
-_GAP_DIGITS = 7  # of the range of the scores, which is far above CKKS's noise
 
 
 def with_drivers(

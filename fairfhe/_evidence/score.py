@@ -19,18 +19,17 @@ from .._rows.terms import values_of
 from .._scenario.settings import Parity, Scenario
 from .._stats.blocks import ENTRIES_AT_ONCE, ByRows, formed
 from .._stats.codes import codes_in, seem_labels
-from .._stats.figures import NoisyRows, approvals, require_dividing, row_terms
-from .._stats.noise import Noise, RandomisedResponse
-from .._stats.quality import quality
-from .._stats.ranks import ranks
+from .._stats.figures import Noise, NoisyRows, RandomisedResponse, approvals, require_dividing, row_terms
+from .._stats.ranks import auc_of_counts, ranks
 from .._tables.columns import quantities_in, setting_for
 from .._tables.vocabulary import LABELLING, mentions, words_of
 from .._types import Bools, Favourable, Floats
 from .surrogate import additive_parts, total_of
 
-# A score under examination, with all that is known of it row by row.
-
 _MOST_MISFIT = 0.005  # of the variance of a score's ranks
+_FARTHEST = 10  # that a score may lie from the median, in spans of the middle 80 % of the scores
+_MOST_INFLATION = 1.25  # of the standard deviation, by such scores
+_LABELS = f"{LABELLING}|ids|officer|dealer|broker|agent|lender"  # a number of that name is no quantity
 
 Figures = dict[str, float | None]
 
@@ -92,16 +91,15 @@ def model_score(
     cut_off = _cut_off(score, examined.weights, scenario.parity, model_cut_off(scenario, design))
     training, training_quality = design.sample, None
     if examined is not training:
-        training_quality = quality(
-            scored(training)[0], training.target, cut_off, training.weights, binary=design.binary
-        )
+        in_training = scored(training)[0]
+        training_quality = _quality(in_training, training.target, cut_off, training.weights, binary=design.binary)
     return ExaminedScore(
         score=score,
         cut_off=cut_off,
         given=examined.given,
         weights=examined.weights,
         deserving=deserving_of(examined.target, scenario.parity) if design.binary else None,
-        quality=quality(score, examined.target, cut_off, examined.weights, binary=design.binary),
+        quality=_quality(score, examined.target, cut_off, examined.weights, binary=design.binary),
         training_quality=training_quality,
         parts=_by_rows(parts),
         whole=linear,
@@ -121,16 +119,12 @@ def reviewed_score(rows: Reviewed, settings: Parity) -> ExaminedScore:
     cut_off = review_cut_off(rows, settings)
     examined = ExaminedScore(rows.score, cut_off, rows.given, rows.weights, name=rows.name)
     if rows.unit_costs is not None:
-        examined = _with_costs(examined, rows.unit_costs)
+        lacking = int(np.isnan(rows.unit_costs).sum())
+        notes = (Note(code=Code.UNCOSTED, count=lacking),) if lacking else ()
+        examined = replace(examined, unit_costs=np.nan_to_num(rows.unit_costs), notes=notes)
     if cut_off is None and not rows.is_price:
         examined = replace(examined, notes=(Note(code=Code.NO_CUT_OFF),))
     return _with_target(_with_parts(examined, rows), rows, settings)
-
-
-def _with_costs(examined: ExaminedScore, unit_costs: Floats) -> ExaminedScore:
-    if lacking := int(np.isnan(unit_costs).sum()):
-        examined = replace(examined, notes=(Note(code=Code.UNCOSTED, count=lacking),))
-    return replace(examined, unit_costs=np.nan_to_num(unit_costs))
 
 
 def _with_parts(examined: ExaminedScore, rows: Reviewed) -> ExaminedScore:
@@ -172,22 +166,37 @@ def _with_target(examined: ExaminedScore, rows: Reviewed, settings: Parity) -> E
         return examined
     score, target, notes = examined.score[known], rows.target, list(examined.notes)
     weights = None if rows.weights is None else rows.weights[known]
-    figures = quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
+    figures = _quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
     falls = None if figures.get("auc") is None else (figures["auc"] or 0.0) < 0.5
     if falls:
         notes.append(Note(code=Code.FALLS))
         target = 1 - target
-        figures = quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
-    deserving, approved = (
-        deserving_of(target, settings) if rows.binary else None,
-        examined.approved(settings.favourable),
-    )
+        figures = _quality(score, target[known], examined.cut_off, weights, binary=rows.binary)
+    deserving = deserving_of(target, settings) if rows.binary else None
+    approved = examined.approved(settings.favourable)
     if not known.all():
         notes.append(Note(code=Code.PARTLY_KNOWN, count=int(known.sum())))
     if deserving is not None and approved is not None and _follows(known, approved == 1):
         notes.append(Note(code=Code.NO_ERROR_RATES))
         deserving = None
     return replace(examined, quality=figures, deserving=deserving, falls=falls, notes=tuple(notes))
+
+
+def _quality(score: Floats, target: Floats, cut_off: float | None, weights: Floats | None, *, binary: bool) -> Figures:
+    """The RMSE for a numeric target. For two labels it gives the AUC and its kin, and with a cut-off the accuracy."""
+    if not binary:
+        return {"rmse": float(f"{np.sqrt(np.average((score - target) ** 2, weights=weights)):.4g}")}
+    positive = target == 1
+    figures: Figures = {"auc": None}
+    if cut_off is not None:
+        figures["accuracy"] = round(float(np.average((score >= cut_off) == positive, weights=weights)), 4)
+    if positive.all() or not positive.any():
+        return figures
+    _, rank = np.unique(score, return_inverse=True)
+    hits, misses = (np.bincount(rank, rows if weights is None else weights * rows) for rows in (positive, ~positive))
+    auc = auc_of_counts(hits, misses)
+    ks = np.abs(np.cumsum(hits) / hits.sum() - np.cumsum(misses) / misses.sum()).max()
+    return figures | {"auc": round(auc, 4), "gini": round(2 * auc - 1, 4), "ks": round(float(ks), 4)}
 
 
 def _follows(known: Bools, approved: Bools) -> bool:
@@ -210,9 +219,8 @@ def _explained(fitted: Floats, score: Floats, weights: Floats) -> float:
 def _cut_off(score: Floats, weights: Floats | None, settings: Parity, otherwise: float | None) -> float | None:
     if settings.approval_rate is None or not np.ptp(score):
         return otherwise
-    return dividing(
-        score, weights, 1 - settings.approval_rate if settings.favourable == "high" else settings.approval_rate
-    )
+    share_below = 1 - settings.approval_rate if settings.favourable == "high" else settings.approval_rate
+    return dividing(score, weights, share_below)
 
 
 def dividing(score: Floats, weights: Floats | None, share_below: float) -> float:
@@ -228,11 +236,8 @@ def dividing(score: Floats, weights: Floats | None, share_below: float) -> float
     return next(short for short in shorter if abs(short - middle) <= (high - low) / 4)
 
 
-# A reviewed score or decision that comes from a randomised copy. Only figures that are sums of it stay unbiased.
-
-
 def require_unbiased(noise: Noise, scenario: Scenario) -> None:
-    """Refuses settings whose figures the noise would bias."""
+    """Refuses settings whose figures the noise would bias. Only those that are sums of the score stay unbiased."""
     settings, pricing = scenario.parity, scenario.pricing
     divides = settings.approval_rate or (scenario.segments and scenario.segments.cut_offs)
     if divides or (settings.cut_off is not None and not isinstance(noise, RandomisedResponse)):
@@ -256,44 +261,30 @@ def randomised_score(rows: Reviewed, noise: Noise, scenario: Scenario) -> Examin
     return replace(examined, unbiased_approvals=noise.unbiased(decisions) if np.ptp(decisions) else decisions)
 
 
-# What the holder can see of a score that would make its figures mislead. The verdict's checks read these.
-
-_FARTHEST = 10  # from the median, in spans of the middle 80 % of the scores
-_MOST_INFLATION = 1.25  # of the standard deviation, by such scores
-_LABELS = f"{LABELLING}|ids|officer|dealer|broker|agent|lender"  # a number of that name is no quantity
-
-
 def traits_of(examined: ExaminedScore, scenario: Scenario) -> ScoreTraits:
+    """What the holder can see of a score that would make its figures mislead. The verdict's checks read these."""
     numbers = quantities_in(ControlColumns.of(examined.given, scenario.parity).given)
     labels = [name for name, values in numbers.items() if _is_label(name, values)]
     if examined.name:
         numbers[examined.name] = examined.score
         if examined.cut_off is None and not scenario.pricing and seem_labels(examined.score):
             labels.append(examined.name)
-    approved = examined.approved(scenario.parity.favourable)
+    doubted = [name for name in numbers if setting_for(name, scenario.data.codes) != []]  # [] says that it has no code
+    rate = None
+    if (approved := examined.approved(scenario.parity.favourable)) is not None:
+        rate = round(float(np.clip(np.average(approved, weights=examined.weights), 0, 1)), 6)  # noise can pass those
     return ScoreTraits(
         is_decision=len(pd.unique(examined.score)) == 2,
-        approval_rate=None if approved is None else _rate(approved, examined.weights),
+        approval_rate=rate,
         possible_rates=_possible_rates(examined, scenario),
         falls_with_target=examined.falls,
         outlying_rows=0 if examined.noise else _outlying_rows(examined.score),
-        coded_columns=_coded(numbers, scenario),
-        labels_as_numbers=[name for name in labels if setting_for(name, scenario.data.codes) != []],
+        coded_columns=[name for name in doubted if codes_in(numbers[name])],
+        labels_as_numbers=[name for name in labels if name in doubted],
         controlled_rows=None,
         contributions=list(examined.contributed),
         contributions_fit=examined.contributions_fit,
     )
-
-
-def _rate(approved: Floats, weights: Floats | None) -> float:
-    return round(float(np.clip(np.average(approved, weights=weights), 0, 1)), 6)  # noise can take it beyond
-
-
-def _coded(numbers: Mapping[str, Floats], scenario: Scenario) -> list[str]:
-    """An empty list in data.codes says that a column has none."""
-    return [
-        name for name, values in numbers.items() if setting_for(name, scenario.data.codes) != [] and codes_in(values)
-    ]
 
 
 def _is_label(name: str, values: Floats) -> bool:
@@ -305,9 +296,8 @@ def _possible_rates(examined: ExaminedScore, scenario: Scenario) -> tuple[float,
     """The approval rates on either side of the wanted one that the score's ties allow."""
     if (wanted := scenario.parity.approval_rate) is None:
         return None
-    _, place = np.unique(
-        -examined.score if scenario.parity.favourable == "high" else examined.score, return_inverse=True
-    )
+    best_first = -examined.score if scenario.parity.favourable == "high" else examined.score
+    _, place = np.unique(best_first, return_inverse=True)
     totals = np.cumsum(np.bincount(place, examined.weights))
     rates = np.append(0, totals / totals[-1])
     above = int(np.searchsorted(rates, wanted))

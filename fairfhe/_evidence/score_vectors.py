@@ -1,4 +1,7 @@
-"""A score as named vectors. Their sums by group, with the score's facts, give every figure of the evidence."""
+"""A score as named vectors. Their sums by group, with the score's facts, give every figure of the evidence.
+
+_protocol/vectors.py says where each is read.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -41,7 +44,7 @@ from .._stats.blocks import (
     without_small_bins,
 )
 from .._stats.expansion import Expansion, ExpansionVectors
-from .._stats.figures import merit_scale, of_residual, outcome_terms, require_dividing, row_terms
+from .._stats.figures import approvals, merit_scale, of_residual, outcome_terms, require_dividing, row_terms
 from .._stats.given import MOST_FUNCTIONS
 from .._stats.logistic import Likelihood, fit_logistic
 from .._stats.parity_result import SMALL_GROUP, given_cautions
@@ -52,10 +55,206 @@ from .._types import Bools, Favourable, Floats
 from .controls import PREDICTION, Controls, controls_of, cross_fitted
 from .score import ExaminedScore, dividing, traits_of
 
-# The vectors behind the group figures, within each of the holder's segments and at other cut-offs.
-
 _PLACES = 9  # of a standardised number. Beyond them, the order of the rows could part two that are equal
 _DECILES = np.arange(1, 10) / 10
+_RANK_BINS = 64
+_LEAST_RANK_BINS = 10  # fewer would understate an AUC by several points
+_ROWS_PER_RANK_BIN = 100
+_CURVE_BINS = 10
+_ROWS_PER_CURVE_BIN = 200
+# A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible
+# where a few outliers are nearly all of a column's length, which gives it a coefficient in the millions.
+_NEXT_TO_NO_PENALTY = 1e-14
+_MOST_EXPANDED = 2000  # vectors. With more, an encrypted fit is quicker
+_ROWS_PER_EXPANDED = 20  # so that the sums stay far fewer than the rows
+
+
+class ScoreVectors:
+    """One score's facts and vectors, which serve every sensitive feature. Comp gets the sums of all in `answer`."""
+
+    def __init__(self, examined: ExaminedScore, scenario: Scenario, *, encrypted: bool) -> None:
+        self.examined, self._encrypted = examined, encrypted
+        self._settings = settings = scenario.parity
+        self._weights = weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
+        columns = ControlColumns.of(examined.given, settings)
+        is_flexible = settings.given and settings.form == "flexible"
+        if is_flexible and (prediction := cross_fitted(examined.score, columns.given, weights)) is not None:
+            columns = replace(columns, given=columns.given.assign(**{PREDICTION: prediction}))
+        self.columns, self._controls = columns, controls_of(columns, weights) if scenario.adjusts else None
+        self.terms = terms = examined.terms(settings.favourable)
+        moments = {"rows": terms["rows"], "weight": weights, "merit": terms["merit"]}
+        vectors = [
+            Vectors.labelled(VectorName.FIGURES, terms),
+            Vectors.labelled(VectorName.MOMENTS, moments),
+            *self._costs_and_parts(),
+            self._outcomes(),
+            *_outcome_vectors(examined, settings.favourable, binned=encrypted),
+        ]
+        controls = None
+        if self._controls:
+            controls, of_controls, self._residual = self._regression(self._controls)
+            vectors += [*of_controls, *_band_vectors(examined.score, self._residual, settings.favourable)]
+        self._is_adjusted_price = bool(scenario.pricing and settings.held_equal and self._controls)
+        parity, warnings = self._add_parity(vectors, columns.given if settings.given else None)
+        facts = ScoreFacts(
+            quality=examined.quality,
+            training_quality=examined.training_quality,
+            cut_off=examined.cut_off,
+            rows=len(weights),
+            weight_squares=float(weights @ weights),
+            merit_scale=merit_scale(examined.score, settings.favourable),
+            noise=examined.noise,
+            scale=examined.scale,
+            spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
+            surrogate_r2=examined.surrogate_r2,
+            traits=traits_of(examined, scenario),
+            controls=controls,
+            parity=parity,
+            parity_warnings=tuple(warnings),
+            notes=examined.notes,
+        )
+        self.answer = Answer(facts, vectors)
+
+    def approval_likelihood(self) -> Likelihood:
+        """The logistic regression of approval on the controls' basis. A fit must add any absorbed factor to it."""
+        controls, examined = self._controls, self.examined
+        if controls is None or examined.cut_off is None:
+            raise PeerError("Comp asked for odds ratios, where there is no cut-off or no control.")
+        rows, terms = controls.basis.shape
+        penalty, typical = np.full(terms, _NEXT_TO_NO_PENALTY), np.full(terms, rows**-0.5)
+        target = approvals(examined.score, examined.cut_off, self._settings.favourable)
+        return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
+
+    def expansion(self, question: ExpansionQuestion) -> Answer:
+        basis = self.controls.basis
+        expansion = Expansion(self.controls.terms - 1, question.reach, question.nodes, question.summand)
+        if expansion.count > self._most_expanded():
+            raise PeerError("Comp asked for a larger expansion than it was offered.")
+        if expansion.is_likelihood:
+            target, predictor = self._approvals_fitted
+        else:  # the controls predict nothing of what they leave
+            target, predictor = self.residual_likelihood().target, np.zeros(len(basis))
+        standardised = basis[:, 1:] * len(basis) ** 0.5
+        vectors = ExpansionVectors(expansion, standardised, predictor, target, range(expansion.count))
+        return Answer(None, [Vectors(VectorName.EXPANSION, vectors)])
+
+    @cached_property
+    def _approvals_fitted(self) -> tuple[Floats, Floats]:
+        """The approvals, and their log-odds in a regression on the controls alone."""
+        likelihood = self.approval_likelihood()
+        return likelihood.target, self.controls.basis @ fit_logistic(likelihood).coef
+
+    def _most_expanded(self) -> int:
+        controls = self.controls
+        if not self._encrypted or self.examined.weights is not None or controls.absorbed or controls.terms < 2:
+            return 0
+        return min(_MOST_EXPANDED, len(controls.basis) // _ROWS_PER_EXPANDED)
+
+    @property
+    def controls(self) -> Controls:
+        if self._controls is None:
+            raise PeerError("Comp asked for the errors of adjusted figures, where there is no control.")
+        return self._controls
+
+    def residual_likelihood(self) -> Likelihood:
+        """The linear regression of what the controls leave of the score, over its weighted root mean square.
+
+        Its columns are the basis alone. An absorbed factor's follow them in a fit, and are too many to form.
+        """
+        controls, score = self.controls, self.examined.score
+        residual, (rows, terms) = controls.residual(score / np.abs(score).max()), controls.basis.shape
+        target = residual / np.sqrt(np.average(residual**2, weights=self._weights))
+        penalty, typical = np.zeros(terms), np.full(terms, rows**-0.5)
+        return Likelihood(controls.basis.__getitem__, target, self._weights, penalty, typical)
+
+    def _costs_and_parts(self) -> Iterator[Vectors]:
+        examined, rows = self.examined, len(self._weights)
+        if examined.unit_costs is not None:
+            yield Vectors(VectorName.COSTS, examined.unit_costs[:, None])
+        if examined.parts:
+            parts = [self._centred(part) for part in examined.parts.values()]
+            yield Vectors(VectorName.PARTS, LazyColumns(rows, parts), tuple(examined.parts))
+        if examined.whole is not None:
+            yield Vectors(VectorName.WHOLE, LazyColumns(rows, [self._centred(examined.whole.__getitem__)]))
+
+    def _centred(self, values: ByRows) -> ByRows:
+        weights = self._weights  # a function that held `self` would keep it alive until the next garbage collection
+        mean = summed(len(weights), lambda rows: values(rows).sum(), ENTRIES_AT_ONCE) / len(weights)
+        return lambda rows: weights[rows] * (values(rows) - mean)
+
+    def _outcomes(self) -> Vectors:
+        weights, merit = self._weights, self.terms["merit"]
+        approved = self.examined.approved(self._settings.favourable)
+        outcome = merit / weights if approved is None else approved
+        return Vectors.computed(
+            VectorName.OUTCOME_TERMS, len(weights), lambda rows: outcome_terms(outcome[rows], weights[rows])
+        )
+
+    @property
+    def segment_terms(self) -> dict[str, Floats]:
+        """The terms that are summed within segments. A price with controls is judged there by what they leave of it."""
+        if not self._is_adjusted_price:
+            return self.terms
+        left = row_terms(self._residual, self._settings.favourable, None, None, self.examined.weights)
+        return self.terms | {of_residual(name): term for name, term in left.items() if name.startswith("merit")}
+
+    def explained(self) -> Answer:
+        """The regression on the controls and on the columns of parity.explain."""
+        if (controls := controls_of(self.columns.with_explaining(), self._weights)) is None:
+            return Answer(None, [])
+        facts, vectors, _ = self._regression(controls)
+        return Answer(ExplainFacts(controls=facts), [Vectors.labelled(VectorName.FIGURES, self.terms), *vectors])
+
+    def _regression(self, controls: Controls) -> tuple[ControlFacts, list[Vectors], Floats]:
+        """The facts and the vectors of a regression on these controls, and what they leave of the score."""
+        weights, score = controls.weights, self.examined.score
+        unit = _magnitude(np.abs(score).max())
+        residual = controls.residual(score / unit)
+        vectors = [Vectors(VectorName.RESIDUAL, (weights * residual)[:, None])]
+        if controls.basis.size:
+            weighted = LazyRows(len(weights), lambda rows: weights[rows, None] * controls.basis[rows])
+            vectors.append(Vectors(VectorName.CONTROLS, weighted))
+        if absorbed := controls.absorbed:
+            levels = absorbed.rotated.weighted(weights) if self._encrypted else absorbed.weighted_indicators
+            vectors.append(Vectors(VectorName.LEVELS, levels))
+        if clusters := controls.clusters:
+            weighted_by = clusters.rotated_anew().weighted if self._encrypted else clusters.weighted_indicators
+            vectors.append(Vectors(VectorName.CLUSTERS, weighted_by(weights)))
+        facts = ControlFacts(
+            terms=controls.terms,
+            weight=float(weights.sum()),
+            unit=unit,
+            residual_squares=float(weights @ residual**2),
+            residual_unit=unit * merit_scale(residual, self._settings.favourable)[1],
+            clusters=clusters.facts.model_copy(update={"nested": controls.nested}) if clusters else None,
+            most_expanded=self._most_expanded(),
+        )
+        return facts, vectors, unit * residual
+
+    def _add_parity(self, vectors: list[Vectors], given: pd.DataFrame | None) -> tuple[ParityFacts | None, list[Note]]:
+        """Adds the vectors of the parity test, if it can be made. docs/method/split.md has the algebra."""
+        score, settings = self.examined.score, self._settings
+        if not np.ptp(score):
+            return None, [Note(code=Code.CONSTANT_SCORE)]
+        if given is not None and (given.select_dtypes("category").nunique() > MOST_FUNCTIONS).any():
+            return None, [Note(code=Code.UNTESTABLE, count=len(score))]  # before the levels take any memory
+        try:
+            side = score_side(score, given, seed=settings.seed)
+        except InputError:  # the group figures still stand
+            return None, [Note(code=Code.UNTESTABLE, count=len(score))]
+        vectors += [
+            Vectors(VectorName.SCORE_FEATURES, side.residuals),
+            Vectors(VectorName.GIVEN, side.basis),
+            Vectors(VectorName.VARIANCES, side.variances),
+        ]
+        for number, each in enumerate(variance_vectors(side.variances, side.basis)):
+            vectors.append(Vectors(VectorName.VARIANCE_TERMS, each, part=number))
+        warnings = given_cautions(None if given is None else given.drop(columns=PREDICTION, errors="ignore"))
+        if settings.absorb:
+            warnings.append(Note(code=Code.NOT_ABSORBED, words=listing(settings.absorb)))
+        shape = side.shape
+        moments = tuple(map(tuple, shape.moments.T.tolist()))
+        return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin), warnings
 
 
 def terms_by_segment(terms: Mapping[str, Floats], segments: Levels | None) -> Answer:
@@ -80,31 +279,10 @@ def terms_by_level(terms: Mapping[str, Floats], columns: Mapping[str, Levels]) -
     return Answer(SubgroupFacts(levels={name: column.levels for name, column in columns.items()}), vectors)
 
 
-def band_vectors(score: Floats, residual: Floats, favourable: Favourable) -> list[Vectors]:
-    """The vectors that show where in the range the groups differ, by tenths of what the controls predict.
-
-    The first band has the prediction that is worst for the applicant. The tail is the rows that fare worst in each.
-    """
-    sign = 1 if favourable == "high" else -1
-    predicted, merit = (
-        standardised(sign * each[:, None])[:, 0].round(_PLACES) for each in (score - residual, residual)
-    )
-    bands = quantile_bins(predicted, BANDS)
-    worst = pd.Series(merit).groupby(bands).transform("quantile", TAIL).to_numpy()
-    terms = [np.ones(len(merit)), merit, merit**2, 1.0 * (merit < worst)]
-    return [Vectors(VectorName.BY_BAND, BinnedValues(bands, each.__getitem__), part=n) for n, each in enumerate(terms)]
-
-
 def terms_by_cut_off(examined: ExaminedScore, scenario: Scenario) -> Answer:
     cut_offs, favourable = _cut_offs(examined, scenario), scenario.parity.favourable
-    vectors = [
-        Vectors.labelled(
-            VectorName.BY_CUT_OFF,
-            row_terms(examined.score, favourable, cut_off, examined.deserving, examined.weights),
-            number,
-        )
-        for number, cut_off in enumerate(cut_offs)
-    ]
+    terms = (row_terms(examined.score, favourable, at, examined.deserving, examined.weights) for at in cut_offs)
+    vectors = [Vectors.labelled(VectorName.BY_CUT_OFF, each, number) for number, each in enumerate(terms)]
     return Answer(CutOffFacts(cut_offs=tuple(cut_offs)), vectors)
 
 
@@ -120,25 +298,33 @@ def _cut_offs(examined: ExaminedScore, scenario: Scenario) -> list[float]:
     return sorted({dividing(examined.score, examined.weights, float(share)) for share in _DECILES})
 
 
-# The vectors that hold a score against the true outcomes. comp/outcomes.py reads their sums.
-#
-# The outcome is the label that the score rises with. A row whose outcome is not known is 0 in every vector.
+def _band_vectors(score: Floats, residual: Floats, favourable: Favourable) -> list[Vectors]:
+    """The vectors that show where in the range the groups differ, by tenths of what the controls predict.
 
-_RANK_BINS = 64
-_LEAST_RANK_BINS = 10  # fewer would understate an AUC by several points
-_ROWS_PER_RANK_BIN = 100
-_CURVE_BINS = 10
-_ROWS_PER_CURVE_BIN = 200
+    The first band has the prediction that is worst for the applicant. The tail is the rows that fare worst in each.
+    """
+    sign = 1 if favourable == "high" else -1
+    predicted, merit = (
+        standardised(sign * each[:, None])[:, 0].round(_PLACES) for each in (score - residual, residual)
+    )
+    bands = quantile_bins(predicted, BANDS)
+    worst = pd.Series(merit).groupby(bands).transform("quantile", TAIL).to_numpy()
+    terms = [np.ones(len(merit)), merit, merit**2, 1.0 * (merit < worst)]
+    return [Vectors(VectorName.BY_BAND, BinnedValues(bands, each.__getitem__), part=n) for n, each in enumerate(terms)]
 
 
-def outcome_vectors(examined: ExaminedScore, favourable: Favourable, *, binned: bool) -> Iterator[Vectors]:
-    """The ranks are `binned` where a vector for each would be too many to sum."""
+def _outcome_vectors(examined: ExaminedScore, favourable: Favourable, *, binned: bool) -> Iterator[Vectors]:
+    """The vectors that hold a score against its outcome, which is the label that it rises with.
+
+    A row whose outcome is not known is 0 in each. The ranks are `binned` where a vector for each would be too many.
+    """
     if examined.deserving is None:
         return
     known = ~np.isnan(examined.deserving)
     if (rows := int(known.sum())) < SMALL_GROUP:
         return
-    is_probability = _is_probability(examined.score)
+    is_in_range = examined.score.min() >= 0 and examined.score.max() <= 1
+    is_probability = is_in_range and not np.isin(examined.score, (0, 1)).all()  # which would be a decision
     held = _KnownOutcomes(examined.score, examined.deserving == (favourable == "high"), known, examined.weights)
     yield Vectors.computed(VectorName.KNOWN_OUTCOMES, len(known), held.calibration if is_probability else held.counts)
 
@@ -204,11 +390,6 @@ class _KnownOutcomes:
             yield Vectors(name, BinnedValues(bins, values))
 
 
-def _is_probability(score: Floats) -> bool:
-    """Whether the score lies between 0 and 1, and is no decision of 0 or 1."""
-    return bool(score.min() >= 0 and score.max() <= 1 and not np.isin(score, (0, 1)).all())
-
-
 def _runs(score: Floats, positive: Bools) -> Bins:
     """A bin for each score, except that neighbours with one and the same outcome share one. That alters no AUC."""
     _, rank = np.unique(score, return_inverse=True)
@@ -221,208 +402,6 @@ def _runs(score: Floats, positive: Bools) -> Bins:
 def _large_bins(score: Floats, count: int) -> Bins:
     """Quantile bins. Ties can leave one with few rows, which then joins a neighbour."""
     return without_small_bins(quantile_bins(score, count), SMALL_GROUP)
-
-
-# A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible
-# where a few outliers are nearly all of a column's length, which gives it a coefficient in the millions.
-_NEXT_TO_NO_PENALTY = 1e-14
-_MOST_EXPANDED = 2000  # vectors. With more, an encrypted fit is quicker
-_ROWS_PER_EXPANDED = 20  # so that the sums stay far fewer than the rows
-
-
-class ScoreVectors:
-    """One score's facts and vectors, which serve every sensitive feature."""
-
-    def __init__(self, examined: ExaminedScore, scenario: Scenario, *, encrypted: bool) -> None:
-        self._examined, self._encrypted = examined, encrypted
-        self._settings = settings = scenario.parity
-        self._weights = weights = np.ones(len(examined.score)) if examined.weights is None else examined.weights
-        columns = ControlColumns.of(examined.given, settings)
-        is_flexible = settings.given and settings.form == "flexible"
-        if is_flexible and (prediction := cross_fitted(examined.score, columns.given, weights)) is not None:
-            columns = replace(columns, given=columns.given.assign(**{PREDICTION: prediction}))
-        self.columns, self._controls = columns, controls_of(columns, weights) if scenario.adjusts else None
-        self.terms = terms = examined.terms(settings.favourable)
-        moments = {"rows": terms["rows"], "weight": weights, "merit": terms["merit"]}
-        self._vectors = [Vectors.labelled(VectorName.FIGURES, terms), Vectors.labelled(VectorName.MOMENTS, moments)]
-        if examined.unit_costs is not None:
-            self._vectors.append(Vectors(VectorName.COSTS, examined.unit_costs[:, None]))
-        self._vectors += [*self._parts(), self._outcomes()]
-        self._vectors += outcome_vectors(examined, settings.favourable, binned=encrypted)
-        controls = None
-        if self._controls:
-            controls, vectors = self._regression(self._controls)
-            self._vectors += [*vectors, *band_vectors(examined.score, self._residual, settings.favourable)]
-        self._is_adjusted_price = bool(scenario.pricing and settings.held_equal and self._controls)
-        parity, warnings = self._add_parity(columns.given if settings.given else None)
-        self._facts = ScoreFacts(
-            quality=examined.quality,
-            training_quality=examined.training_quality,
-            cut_off=examined.cut_off,
-            rows=len(weights),
-            weight_squares=float(weights @ weights),
-            merit_scale=merit_scale(examined.score, settings.favourable),
-            noise=examined.noise,
-            scale=examined.scale,
-            spread=1.0 if examined.whole is None else _magnitude(float(np.ptp(examined.whole))),
-            surrogate_r2=examined.surrogate_r2,
-            traits=traits_of(examined, scenario),
-            controls=controls,
-            parity=parity,
-            parity_warnings=tuple(warnings),
-            notes=examined.notes,
-        )
-
-    @property
-    def examined(self) -> ExaminedScore:
-        return self._examined
-
-    @property
-    def answer(self) -> Answer:
-        return Answer(self._facts, self._vectors)
-
-    def approval_likelihood(self) -> Likelihood:
-        """The logistic regression of approval on the controls' basis. A fit must add any absorbed factor to it."""
-        controls, examined = self._controls, self._examined
-        if controls is None or examined.cut_off is None:
-            raise PeerError("Comp asked for odds ratios, where there is no cut-off or no control.")
-        approved = (examined.score >= examined.cut_off) == (self._settings.favourable == "high")
-        rows, terms = controls.basis.shape
-        penalty, typical = np.full(terms, _NEXT_TO_NO_PENALTY), np.full(terms, rows**-0.5)
-        target = approved.astype(float)
-        return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
-
-    def expansion(self, question: ExpansionQuestion) -> Answer:
-        basis = self.controls.basis
-        expansion = Expansion(self.controls.terms - 1, question.reach, question.nodes, question.summand)
-        if expansion.count > self._most_expanded():
-            raise PeerError("Comp asked for a larger expansion than it was offered.")
-        is_linear = question.summand == "squared residuals"
-        target, predictor = self._residuals_fitted() if is_linear else self._approvals_fitted
-        standardised = basis[:, 1:] * len(basis) ** 0.5
-        vectors = ExpansionVectors(expansion, standardised, predictor, target, range(expansion.count))
-        return Answer(None, [Vectors(VectorName.EXPANSION, vectors)])
-
-    def _residuals_fitted(self) -> tuple[Floats, Floats]:
-        """What the controls leave of the score, and what they predict of that."""
-        target = self.residual_likelihood().target
-        return target, np.zeros_like(target)
-
-    @cached_property
-    def _approvals_fitted(self) -> tuple[Floats, Floats]:
-        """The approvals, and their log-odds in a regression on the controls alone."""
-        likelihood = self.approval_likelihood()
-        return likelihood.target, self.controls.basis @ fit_logistic(likelihood).coef
-
-    def _most_expanded(self) -> int:
-        controls = self.controls
-        if not self._encrypted or self._examined.weights is not None or controls.absorbed or controls.terms < 2:
-            return 0
-        return min(_MOST_EXPANDED, len(controls.basis) // _ROWS_PER_EXPANDED)
-
-    @property
-    def controls(self) -> Controls:
-        if self._controls is None:
-            raise PeerError("Comp asked for the errors of adjusted figures, where there is no control.")
-        return self._controls
-
-    def residual_likelihood(self) -> Likelihood:
-        """The linear regression of what the controls leave of the score."""
-        return self.controls.residual_likelihood(self._examined.score)
-
-    def _parts(self) -> Iterator[Vectors]:
-        examined, rows = self._examined, len(self._weights)
-        if examined.parts:
-            parts = [self._centred(part) for part in examined.parts.values()]
-            yield Vectors(VectorName.PARTS, LazyColumns(rows, parts), tuple(examined.parts))
-        if examined.whole is not None:
-            yield Vectors(VectorName.WHOLE, LazyColumns(rows, [self._centred(examined.whole.__getitem__)]))
-
-    def _centred(self, values: ByRows) -> ByRows:
-        weights = self._weights  # a function that held `self` would keep it alive until the next garbage collection
-        mean = summed(len(weights), lambda rows: values(rows).sum(), ENTRIES_AT_ONCE) / len(weights)
-        return lambda rows: weights[rows] * (values(rows) - mean)
-
-    def _outcomes(self) -> Vectors:
-        weights, merit = self._weights, self.terms["merit"]
-        approved = self._examined.approved(self._settings.favourable)
-        outcome = merit / weights if approved is None else approved
-        return Vectors.computed(
-            VectorName.OUTCOME_TERMS, len(weights), lambda rows: outcome_terms(outcome[rows], weights[rows])
-        )
-
-    @cached_property
-    def _residual(self) -> Floats:
-        """What the controls leave of the score."""
-        unit = _magnitude(np.abs(self._examined.score).max())
-        return unit * self.controls.residual(self._examined.score / unit)
-
-    @property
-    def segment_terms(self) -> dict[str, Floats]:
-        """The terms that are summed within segments. A price with controls is judged there by what they leave of it."""
-        if not self._is_adjusted_price:
-            return self.terms
-        left = row_terms(self._residual, self._settings.favourable, None, None, self._examined.weights)
-        return self.terms | {of_residual(name): term for name, term in left.items() if name.startswith("merit")}
-
-    def explained(self) -> Answer:
-        """The regression on the controls and on the columns of parity.explain."""
-        if (controls := controls_of(self.columns.with_explaining(), self._weights)) is None:
-            return Answer(None, [])
-        facts, vectors = self._regression(controls)
-        return Answer(ExplainFacts(controls=facts), [Vectors.labelled(VectorName.FIGURES, self.terms), *vectors])
-
-    def _regression(self, controls: Controls) -> tuple[ControlFacts, list[Vectors]]:
-        weights, score = controls.weights, self._examined.score
-        unit = _magnitude(np.abs(score).max())
-        residual = controls.residual(score / unit)
-        vectors = [Vectors(VectorName.RESIDUAL, (weights * residual)[:, None])]
-        if controls.basis.size:
-            weighted = LazyRows(len(weights), lambda rows: weights[rows, None] * controls.basis[rows])
-            vectors.append(Vectors(VectorName.CONTROLS, weighted))
-        if absorbed := controls.absorbed:
-            levels = absorbed.rotated.weighted(weights) if self._encrypted else absorbed.weighted_indicators
-            vectors.append(Vectors(VectorName.LEVELS, levels))
-        if clusters := controls.clusters:
-            each = (
-                clusters.rotated_anew().weighted(weights) if self._encrypted else clusters.weighted_indicators(weights)
-            )
-            vectors.append(Vectors(VectorName.CLUSTERS, each))
-        facts = ControlFacts(
-            terms=controls.terms,
-            weight=float(weights.sum()),
-            unit=unit,
-            residual_squares=float(weights @ residual**2),
-            residual_unit=unit * merit_scale(residual, self._settings.favourable)[1],
-            clusters=clusters.facts.model_copy(update={"nested": controls.nested}) if clusters else None,
-            most_expanded=self._most_expanded(),
-        )
-        return facts, vectors
-
-    def _add_parity(self, given: pd.DataFrame | None) -> tuple[ParityFacts | None, list[Note]]:
-        """Adds the vectors of the parity test, if it can be made. docs/method/split.md has the algebra."""
-        score, settings = self._examined.score, self._settings
-        if not np.ptp(score):
-            return None, [Note(code=Code.CONSTANT_SCORE)]
-        if given is not None and (given.select_dtypes("category").nunique() > MOST_FUNCTIONS).any():
-            return None, [Note(code=Code.UNTESTABLE, count=len(score))]  # before the levels take any memory
-        try:
-            side = score_side(score, given, seed=settings.seed)
-        except InputError:  # the group figures still stand
-            return None, [Note(code=Code.UNTESTABLE, count=len(score))]
-        self._vectors += [
-            Vectors(VectorName.SCORE_FEATURES, side.residuals),
-            Vectors(VectorName.GIVEN, side.basis),
-            Vectors(VectorName.VARIANCES, side.variances),
-        ]
-        for number, vectors in enumerate(variance_vectors(side.variances, side.basis)):
-            self._vectors.append(Vectors(VectorName.VARIANCE_TERMS, vectors, part=number))
-        warnings = given_cautions(None if given is None else given.drop(columns=PREDICTION, errors="ignore"))
-        if settings.absorb:
-            warnings.append(Note(code=Code.NOT_ABSORBED, words=listing(settings.absorb)))
-        shape = side.shape
-        moments = tuple(map(tuple, shape.moments.T.tolist()))
-        return ParityFacts(moments=moments, shares=tuple(shape.shares.tolist()), margin=shape.margin), warnings
 
 
 def _magnitude(value: float) -> float:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
 
 from .._protocol.questions import (
     CutOffFacts,
@@ -43,11 +42,91 @@ from .._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
 from .._tables.columns import Levels, match_key
 from .._types import Floats
 
-# One feature's group figures within each segment, across segments, and at other cut-offs.
-
 _ANY_ROW = 1e-3  # of a share. Less is noise
+_CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
+_LEAST_SPREAD = 1e-4  # of two standardised columns together. Any less is noise
+_UNJUDGED = "no known group"
 
 TermSums = Mapping[str, Floats]  # of `row_terms`, by group
+
+
+class GroupComparer:
+    """The figures of one feature's groups: against the reference, against the best-treated group, and for the rest.
+
+    `by_group` has the sums by these groups, and `products` their columns' weighted cross-products.
+    """
+
+    def __init__(
+        self, groups: Groups, by_group: Sums, products: Floats, facts: ScoreFacts, ask: Callable[[CompColumns], Sums]
+    ) -> None:
+        self._groups, self._products, self._facts, self._ask = groups, products, facts, ask
+        table = by_group.of(VectorName.FIGURES).table
+        self._sums, self._counted = rounded_sums(table), rounded_sums(with_mean_weight_one(table, table))
+        self._totals = totals = {name: float(sums.sum()) for name, sums in self._sums.items()}
+        self._weight = totals.get("weight", totals["rows"])
+
+    def against(self, reference: str | None) -> pd.DataFrame:
+        """Each group's figures against this one, or against the default reference."""
+        figures = _figures(self._counted, self._groups.names, reference)
+        add_means(figures, self._sums, self._facts.merit_scale)
+        if self._groups.membership.probabilistic:
+            self._add_regression(figures)
+        compared = _against(self._sums, int(figures["reference"].argmax()))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            figures["parity_p"] = np.where(figures["reference"], np.nan, compared.parity_p())
+        return figures
+
+    def against_best(self, figures: pd.DataFrame) -> pd.DataFrame | None:
+        """The figures against the known group that fares best, if one clearly fares better than the reference."""
+        name, parity = ("adverse_impact_ratio", 1) if "approved" in self._sums else ("smd", 0)
+        name += "_linear" if self._groups.membership.probabilistic else ""
+        value, low = figures[name], figures[f"{name}_low"]
+        feature = self._groups.membership.feature
+        is_known = np.array([is_comparator(each) and not is_elderly(feature, each) for each in figures.index])
+        is_known &= ~figures.index.isin(self._groups.unrecognised)
+        better = low[is_known & (value - parity > _CLEAR * (value - low) / Z_95)]
+        # They are computed in any case, or the holder could tell from the questions whether some group fares better.
+        against = self.against(None if better.empty else str(better.idxmax()))
+        return None if better.empty else against
+
+    def unjudged(self, figures: pd.DataFrame, others: Collection[str] = ()) -> pd.DataFrame | None:
+        """All non-answers, small groups and `others` as one, against the remaining rows, if there are enough."""
+        is_known = ~figures.index.map(is_non_answer).to_numpy(bool) & ~figures.index.isin(others)
+        is_judged = (figures["status"] != GroupStatus.TOO_FEW_ROWS).to_numpy() & is_known
+        both = {name: np.array([sums[is_judged].sum(), sums[~is_judged].sum()]) for name, sums in self._counted.items()}
+        if both["rows"].min() < SMALL_GROUP:
+            return None
+        return figures_from_sums(both, ["the rest", _UNJUDGED], "the rest").iloc[1:]
+
+    def correlation(self, moments: pd.DataFrame) -> float | None:
+        """The weighted correlation of merit with a number. `moments` has the sums by that and by its square."""
+        number, number_squared = moments.loc["weight"].to_numpy() / self._weight
+        covariance = (moments.loc["merit"].to_numpy()[0] - self._totals["merit"] * number) / self._weight
+        spread = self._deviation * np.sqrt(max(0.0, number_squared - number**2))
+        return round(float(covariance / spread), 4) if spread > _LEAST_SPREAD else None
+
+    @property
+    def score_deviation(self) -> float:
+        return float(f"{self._deviation * abs(self._facts.merit_scale[1]):.4g}")
+
+    @property
+    def _deviation(self) -> float:
+        """The weighted standard deviation of merit, in the rows that have a group."""
+        variance = self._totals["merit_squared"] / self._weight - (self._totals["merit"] / self._weight) ** 2
+        return float(np.sqrt(max(0.0, variance)))
+
+    def _add_regression(self, figures: pd.DataFrame) -> None:
+        """Adds the ratio by regression on the shares or, where nobody is approved or denied, the mean difference."""
+        groups, has_approvals = self._groups, "approved" in self._sums
+        outcome = self._sums["approved" if has_approvals else "merit"]
+        regression = ShareRegression(figures, self._products, outcome, ratio=has_approvals)
+        columns, most = regression.error_columns(groups.matrix()), 3 * (len(groups.membership.names) - 1)
+        error_sums = self._ask(CompColumns(columns, most - columns.shape[1])).of(VectorName.OUTCOME_TERMS).table
+        name = "adverse_impact_ratio_linear" if has_approvals else "smd_linear"
+        regression.put(name, error_sums, 1.0 if has_approvals else self._deviation or 1.0)
+        # The raw gap is then the one by regression too.
+        gap, high = self._deviation * figures.reindex(columns=["smd_linear", "smd_linear_high"]).to_numpy(float).T
+        put_raw_gaps(figures, gap, high - gap, self._facts.merit_scale[1])
 
 
 @dataclass(frozen=True)
@@ -90,10 +169,9 @@ class Segmenter:
             return {level: reply.by_groups.of(VectorName.BY_SEGMENT, code).table for code, level in levels}
         reply = self._source.ask(SegmentsQuestion(score=score), {ColumnSet.CELLS: self.columns[name]})
         cells, width = reply.sums[ColumnSet.CELLS].of(VectorName.CELL_TERMS).table, len(self._summed)
+        to_all_columns = np.eye(self._layout.columns.count)[self._summed]
         return {
-            level: _mixed(
-                cells.iloc[:, code * width : (code + 1) * width], np.eye(self._layout.columns.count)[self._summed]
-            )
+            level: _mixed(cells.iloc[:, code * width : (code + 1) * width], to_all_columns)
             for code, level in enumerate(self._at_comp[name].levels)
         }
 
@@ -122,10 +200,7 @@ def with_segments(
         own = {name: by_group[group.group] for name, by_group in within.items() if group.group in by_group}
         records.append(group.model_copy(update={"within": own}))
     cut_offs = [
-        AtCutOff(
-            cut_off=at,
-            groups=group_records(_figures(by_group(table), groups.names, reference)),
-        )
+        AtCutOff(cut_off=at, groups=group_records(_figures(by_group(table), groups.names, reference)))
         for at, table in sums.cut_offs.items()
     ]
     return found.model_copy(update={"groups": records, "segments": segments, "cut_offs": cut_offs})
@@ -156,10 +231,7 @@ def _by_segment(
         figures = _figures(sums[code], names, reference).assign(parity_p=parity_p[code], differs_p=differs_p[code])
         add_means(figures, sums[code], facts.merit_scale)
         if facts.controls and residual_sums(sums[code]):
-            with np.errstate(divide="ignore", invalid="ignore"):
-                gaps = strata_of(
-                    sums[code], {term: np.full_like(each, each[base]) for term, each in sums[code].items()}
-                )
+            gaps = _against(sums[code], base)
             assert isinstance(gaps, MeanGaps)
             value, low, high = gap_intervals(gaps, facts.controls.residual_unit)
             put_interval(figures, "adjusted_gap", value, low, high, ~np.isnan(parity_p[code]))
@@ -167,7 +239,7 @@ def _by_segment(
     return segments, within
 
 
-def _figures(sums: TermSums, names: list[str], reference: str) -> pd.DataFrame:
+def _figures(sums: TermSums, names: list[str], reference: str | None) -> pd.DataFrame:
     figures = figures_from_sums(sums, names, reference)
     add_shortfalls(figures, sums)
     return figures
@@ -180,6 +252,12 @@ def _strata(segments: Sequence[TermSums], group: int, base: int) -> Approvals | 
     return strata_of(own, others)
 
 
+def _against(sums: TermSums, base: int) -> Approvals | MeanGaps:
+    """Each group, paired with the one at `base`."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return strata_of(sums, {term: np.full_like(each, each[base]) for term, each in sums.items()})
+
+
 def strata_of(own: TermSums, others: TermSums) -> Approvals | MeanGaps:
     """Pairs of groups by their approvals or, with no cut-off, by their mean merit: the residual's, if it was summed."""
     if "approved" in own:
@@ -190,104 +268,9 @@ def strata_of(own: TermSums, others: TermSums) -> Approvals | MeanGaps:
 
 def gap_intervals(gaps: MeanGaps, unit: float) -> Floats:
     """The gaps in the score's units, and below them their lower and upper bounds."""
-    reach = abs(unit) * ndtri(0.975) * np.sqrt(gaps.variances)
+    reach = abs(unit) * Z_95 * np.sqrt(gaps.variances)
     return np.array([unit * gaps.gaps + side * reach for side in (0, -1, 1)])
 
 
 def group_records(figures: pd.DataFrame | None) -> list[Group]:
     return [] if figures is None else [Group.model_validate(row) for row in as_records(figures.reset_index())]
-
-
-# The figures of one feature's groups: against the reference, against the best-treated group, and for the rest.
-
-_CLEAR = 3.0  # standard errors, by which the best-treated group must stand above the reference
-_LEAST_SPREAD = 1e-4  # of two standardised columns together. Any less is noise
-UNJUDGED = "no known group"
-
-
-class GroupComparer:
-    """`by_group` has the sums by these groups, and `products` their columns' weighted cross-products."""
-
-    def __init__(
-        self, groups: Groups, by_group: Sums, products: Floats, facts: ScoreFacts, ask: Callable[[CompColumns], Sums]
-    ) -> None:
-        self._groups, self._products, self._facts, self._ask = groups, products, facts, ask
-        table = by_group.of(VectorName.FIGURES).table
-        self._sums, self._counted = rounded_sums(table), rounded_sums(with_mean_weight_one(table, table))
-        self._totals = {name: float(sums.sum()) for name, sums in self._sums.items()}
-
-    def against(self, reference: str | None) -> pd.DataFrame:
-        """Each group's figures against this one, or against the default reference."""
-        figures = figures_from_sums(self._counted, self._groups.names, reference)
-        if self._groups.membership.probabilistic:
-            self._add_regression(figures)
-        self._add_means(figures)
-        add_shortfalls(figures, self._counted)
-        base = int(figures["reference"].argmax())
-        with np.errstate(divide="ignore", invalid="ignore"):
-            compared = strata_of(
-                self._sums, {name: np.full_like(sums, sums[base]) for name, sums in self._sums.items()}
-            )
-            figures["parity_p"] = np.where(figures["reference"], np.nan, compared.parity_p())
-        return figures
-
-    def against_best(self, figures: pd.DataFrame) -> pd.DataFrame | None:
-        """The figures against the known group that fares best, if one clearly fares better than the reference."""
-        name, parity = ("adverse_impact_ratio", 1) if "approved" in self._sums else ("smd", 0)
-        name += "_linear" if self._groups.membership.probabilistic else ""
-        value, low = figures[name], figures[f"{name}_low"]
-        feature = self._groups.membership.feature
-        is_known = np.array([is_comparator(each) and not is_elderly(feature, each) for each in figures.index])
-        is_known &= ~figures.index.isin(self._groups.unrecognised)
-        better = low[is_known & (value - parity > _CLEAR * (value - low) / Z_95)]
-        # They are computed in any case, or the holder could tell from the questions whether some group fares better.
-        against = self.against(None if better.empty else str(better.idxmax()))
-        return None if better.empty else against
-
-    def unjudged(self, figures: pd.DataFrame, others: Collection[str] = ()) -> pd.DataFrame | None:
-        """All non-answers, small groups and `others` as one, against the remaining rows, if there are enough."""
-        is_known = ~figures.index.map(is_non_answer).to_numpy(bool) & ~figures.index.isin(others)
-        is_judged = (figures["status"] != GroupStatus.TOO_FEW_ROWS).to_numpy() & is_known
-        both = {name: np.array([sums[is_judged].sum(), sums[~is_judged].sum()]) for name, sums in self._counted.items()}
-        if both["rows"].min() < SMALL_GROUP:
-            return None
-        return figures_from_sums(both, ["the rest", UNJUDGED], "the rest").iloc[1:]
-
-    def correlation(self, moments: pd.DataFrame) -> float | None:
-        """The weighted correlation of merit with a number. `moments` has the sums by that and by its square."""
-        number, number_squared = moments.loc["weight"].to_numpy() / self._weight
-        covariance = (moments.loc["merit"].to_numpy()[0] - self._totals["merit"] * number) / self._weight
-        spread = self._deviation * np.sqrt(max(0.0, number_squared - number**2))
-        return round(float(covariance / spread), 4) if spread > _LEAST_SPREAD else None
-
-    def _add_means(self, figures: pd.DataFrame) -> None:
-        """Adds each group's mean and raw gap, in the score's units. With shares, the gap is the one by regression."""
-        scale = self._facts.merit_scale
-        add_means(figures, self._sums, scale)
-        if self._groups.membership.probabilistic:
-            gap, high = self._deviation * figures.reindex(columns=["smd_linear", "smd_linear_high"]).to_numpy(float).T
-            put_raw_gaps(figures, gap, high - gap, scale[1])
-
-    @property
-    def score_deviation(self) -> float:
-        return float(f"{self._deviation * abs(self._facts.merit_scale[1]):.4g}")
-
-    @property
-    def _weight(self) -> float:
-        return self._totals.get("weight", self._totals["rows"])
-
-    @property
-    def _deviation(self) -> float:
-        """The weighted standard deviation of merit, in the rows that have a group."""
-        variance = self._totals["merit_squared"] / self._weight - (self._totals["merit"] / self._weight) ** 2
-        return float(np.sqrt(max(0.0, variance)))
-
-    def _add_regression(self, figures: pd.DataFrame) -> None:
-        """Adds the ratio by regression on the shares or, where nobody is approved or denied, the mean difference."""
-        groups, has_approvals = self._groups, "approved" in self._sums
-        outcome = self._sums["approved" if has_approvals else "merit"]
-        regression = ShareRegression(figures, self._products, outcome, ratio=has_approvals)
-        columns, most = regression.error_columns(groups.matrix()), 3 * (len(groups.membership.names) - 1)
-        error_sums = self._ask(CompColumns(columns, most - columns.shape[1])).of(VectorName.OUTCOME_TERMS).table
-        name = "adverse_impact_ratio_linear" if has_approvals else "smd_linear"
-        regression.put(name, error_sums, 1.0 if has_approvals else self._deviation or 1.0)

@@ -27,62 +27,10 @@ from .._tables.columns import Column, Levels, Numbers, fill_of
 from .._threads import in_threads
 from .._types import Floats, Ints
 
-# A column cut into bins, by which its power to tell the groups apart is measured.
-
-DECILES = 10
+_DECILES = 10
 _MOST_JOINT_LEVELS = 30  # of one feature
-_PLACES = 12
+_PLACES = 12  # of a covariance
 _MOST_VALUES = 30  # a number with no more has a bin for each
-
-
-def bins_of(column: Column, quantiles: int = DECILES) -> Bins:
-    """Each row's bin. A level's is its code, unless there are so many that the rarest share one."""
-    if isinstance(column, Levels):
-        if len(column.levels) <= MAX_TERMS:
-            return narrowed(column.codes)
-        commonest_first = np.argsort(-np.bincount(column.codes), kind="stable")
-        return narrowed(np.minimum(np.argsort(commonest_first), MAX_TERMS))[column.codes]
-    thresholds = _thresholds(column.values, quantiles)
-    bins = bins_from(column.values, thresholds)
-    if column.states:
-        return narrowed(np.where(column.states.present, column.states.codes + np.int64(len(thresholds) + 1), bins))
-    return bins
-
-
-def joint_terms(features: Mapping[str, Column], bins: Mapping[str, Bins]) -> BinFacts:
-    """A normal score for each number, and an indicator for each common level or code, with their covariance."""
-    terms: list[tuple[str, Floats]] = []
-    for name, column in features.items():
-        rows = np.bincount(bins[name])
-        ranked = 0 if isinstance(column, Levels) else len(rows) - len(column.states.levels if column.states else ())
-        if ranked > 1:
-            terms.append((name, np.pad(ndtri(middle_ranks(rows[:ranked])), (0, len(rows) - ranked))))
-        commonest = ranked + np.argsort(-rows[ranked:], kind="stable")[:_MOST_JOINT_LEVELS]
-        terms += [(name, np.eye(1, len(rows), level)[0]) for level in commonest if rows[level] >= SMALL_GROUP]
-    if not (terms := terms[:MAX_TERMS]):
-        return BinFacts(terms=(), covariance=())
-    count = len(bins[terms[0][0]])
-    centred = [(bins[name], values - values @ np.bincount(bins[name]) / count) for name, values in terms]
-    covariance = gram(count, lambda rows: side_by_side([values[own[rows]] for own, values in centred])) / count
-    return BinFacts(
-        terms=tuple((name, tuple(values.tolist())) for name, values in terms),
-        covariance=tuple(map(tuple, covariance.round(_PLACES).tolist())),
-    )
-
-
-def _thresholds(values: Floats, quantiles: int) -> Floats:
-    """The least value of each bin but the first. No bin is empty."""
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]  # NaN is sorted last
-    rises = ordered[1:] != ordered[:-1]
-    if np.count_nonzero(rises) < _MOST_VALUES:
-        return np.asarray(ordered[1:][rises])
-    thresholds = np.unique(quantile_thresholds(ordered, quantiles))
-    return np.asarray(thresholds[thresholds > ordered[0]])
-
-
-# An additive stand-in for a score whose model is not at hand.
-
 _MOST_ITERATIONS = 5000
 _PRECISION = 1e-11
 _LEAST_SAMPLE = 50_000  # rows
@@ -96,7 +44,7 @@ def additive_parts(score: Floats, features: Mapping[str, Column], weights: Float
     """Least squares on each column's bins, and on a number itself. Columns that repeat each other share the credit."""
     if not features:
         return {}
-    quantiles = max(2, min(DECILES, _MOST_TERMS // len(features) - 1))
+    quantiles = max(2, min(_DECILES, _MOST_TERMS // len(features) - 1))
     design = _Design(in_threads(lambda column: _Terms(column, weights, quantiles), list(features.values())), weights)
     centred = score - np.average(score, weights=weights)
     scale = np.abs(centred).max() or 1.0
@@ -176,9 +124,6 @@ class _Design:
 
         return summed(self.rows, in_block, ENTRIES_AT_ONCE)
 
-    def gram_times(self, coef: Floats) -> Floats:
-        return self.sums(partial(total_of, self.parts(coef)))
-
     def sampled_gram(self, sample: int) -> Floats:
         """An estimate of the Gram matrix from at most about so many rows.
 
@@ -237,6 +182,52 @@ def _shortest_solution(design: _Design, with_score: Floats) -> Floats:
     estimate = design.sampled_gram(sample)
     estimate[np.diag_indices(design.size)] += _RIDGE
     factor = cho_factor(estimate, overwrite_a=True)
-    exact = LinearOperator(shape, design.gram_times, dtype=float)
+    exact = LinearOperator(shape, lambda coef: design.sums(partial(total_of, design.parts(coef))), dtype=float)
     inverse = LinearOperator(shape, partial(cho_solve, factor, check_finite=False), dtype=float)
     return np.asarray(cg(exact, with_score, rtol=_PRECISION, maxiter=_MOST_ITERATIONS, M=inverse)[0])
+
+
+def bins_of(column: Column, quantiles: int = _DECILES) -> Bins:
+    """Each row's bin. A level's is its code, unless there are so many that the rarest share one."""
+    if isinstance(column, Levels):
+        if len(column.levels) <= MAX_TERMS:
+            return narrowed(column.codes)
+        commonest_first = np.argsort(-np.bincount(column.codes), kind="stable")
+        return narrowed(np.minimum(np.argsort(commonest_first), MAX_TERMS))[column.codes]
+    thresholds = _thresholds(column.values, quantiles)
+    bins = bins_from(column.values, thresholds)
+    if column.states:
+        return narrowed(np.where(column.states.present, column.states.codes + np.int64(len(thresholds) + 1), bins))
+    return bins
+
+
+def _thresholds(values: Floats, quantiles: int) -> Floats:
+    """The least value of each bin but the first. No bin is empty."""
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]  # NaN is sorted last
+    rises = ordered[1:] != ordered[:-1]
+    if np.count_nonzero(rises) < _MOST_VALUES:
+        return np.asarray(ordered[1:][rises])
+    thresholds = np.unique(quantile_thresholds(ordered, quantiles))
+    return np.asarray(thresholds[thresholds > ordered[0]])
+
+
+def joint_terms(features: Mapping[str, Column], bins: Mapping[str, Bins]) -> BinFacts:
+    """A normal score for each number, and an indicator for each common level or code, with their covariance."""
+    terms: list[tuple[str, Floats]] = []
+    for name, column in features.items():
+        rows = np.bincount(bins[name])
+        ranked = 0 if isinstance(column, Levels) else len(rows) - len(column.states.levels if column.states else ())
+        if ranked > 1:
+            terms.append((name, np.pad(ndtri(middle_ranks(rows[:ranked])), (0, len(rows) - ranked))))
+        commonest = ranked + np.argsort(-rows[ranked:], kind="stable")[:_MOST_JOINT_LEVELS]
+        terms += [(name, np.eye(1, len(rows), level)[0]) for level in commonest if rows[level] >= SMALL_GROUP]
+    if not (terms := terms[:MAX_TERMS]):
+        return BinFacts(terms=(), covariance=())
+    count = len(bins[terms[0][0]])
+    centred = [(bins[name], values - values @ np.bincount(bins[name]) / count) for name, values in terms]
+    covariance = gram(count, lambda rows: side_by_side([values[own[rows]] for own, values in centred])) / count
+    return BinFacts(
+        terms=tuple((name, tuple(values.tolist())) for name, values in terms),
+        covariance=tuple(map(tuple, covariance.round(_PLACES).tolist())),
+    )

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from .._errors import InputError
 from .._types import Floats, Ints
 
-# Floats of 32 or 16 bits, as the decimals that they stand for.
-#
-# Widened bit for bit, a float32 0.7 is 0.699999988, and so falls below a cut-off of 0.7.
+MOST_GROUPS = 200
+
+Data = Any  # an array, a list, a Series or a DataFrame
 
 
 def as_decimals(values: NDArray[Any]) -> Floats:
-    """Each number as the shortest decimal that its own type stores alike, which is what its CSV holds."""
+    """Each number as the shortest decimal that its own type stores alike, which is what its CSV holds.
+
+    Widened bit for bit, a float32 0.7 is 0.699999988, and so falls below a cut-off of 0.7.
+    """
     if values.dtype == np.float32:
         decimals = pa.array(values.ravel()).cast(pa.large_string())
         return np.array(decimals.cast(pa.float64())).reshape(values.shape)
@@ -33,10 +36,6 @@ def widened(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     if stored not in (np.float32, np.float16):
         return cells
     return pd.Series(as_decimals(cells.to_numpy(stored, na_value=np.nan)), cells.index, name=cells.name)
-
-
-Data = Any  # an array, a list, a Series or a DataFrame
-MOST_GROUPS = 200
 
 
 def frame(data: Data, name: str) -> pd.DataFrame:

@@ -17,9 +17,11 @@ from .._types import Floats, Ints
 ROWS_AT_ONCE = 4096  # a block of some tens of columns then stays in the processor's cache
 ENTRIES_AT_ONCE = 32_768  # the same for work on one column at a time
 _ROWS_PER_TASK = 65_536  # of one thread. It is fixed, so that no sum depends on the number of cores
+_MOST_IN_BLOCK = 1000  # levels under one rotation. Drawing it takes time in proportion to the cube
 
 Matrix = Floats | sparse.csr_array
 ByRows = Callable[[slice], Floats]  # computes some rows of a vector or a matrix
+Bins = NDArray[np.integer[Any]]  # each row's bin, from 0. The type may be too narrow for arithmetic
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -147,11 +149,6 @@ def column_lengths(block: Floats) -> Floats:
     return np.asarray(largest * np.linalg.norm(block / largest, axis=0))
 
 
-# Vectors that put each row's value in the column of its bin.
-
-Bins = NDArray[np.integer[Any]]  # each row's bin, from 0. The type may be too narrow for arithmetic
-
-
 def narrowed(bins: Bins) -> Bins:
     """The same bins in the narrowest type that holds them."""
     return bins.astype(np.min_scalar_type(int(bins.max(initial=0))), copy=False)
@@ -170,7 +167,7 @@ def without_small_bins(bins: Bins, least: int) -> Bins:
 
 @dataclass(frozen=True)
 class BinnedValues(LazyMatrix):
-    """A column for each bin. Without `values` they are the bins' indicators."""
+    """A column for each bin, with the values of its own rows. Without `values` they are the bins' indicators."""
 
     bins: Bins
     values: ByRows | None = None
@@ -228,14 +225,9 @@ class _SomeBins(LazyMatrix):
         return np.asarray(inside if self.values is None else inside * self.values[rows], float).T
 
 
-# The indicators of a factor's levels, under a rotation that hides which level is which.
-
-_MOST_IN_BLOCK = 1000  # levels. Drawing a rotation takes time in proportion to the cube
-
-
 @dataclass(frozen=True)
 class RotatedIndicators(LazyMatrix):
-    """DR, where D has a scaled indicator for each level and R is a secret orthogonal matrix.
+    """DR, where D has a scaled indicator for each level and R is a secret rotation that hides which is which.
 
     R is block-diagonal. The sums of any columns by these vectors tell the inner products of the columns' totals by
     level, over each block of levels, and nothing else.
@@ -275,9 +267,6 @@ class RotatedIndicators(LazyMatrix):
                 values[inside, low - first : high - first] = block[places[inside] - start, low - start : high - start]
             start = end
         return values if self.weights is None else values * self.weights[part[0], None]
-
-
-# Polynomials of large arrays.
 
 
 def polynomial_at(polynomial: Polynomial, x: Floats) -> Floats:

@@ -1,4 +1,7 @@
-"""The figures of each group against a reference group, computed from the groups' sums."""
+"""The figures of each group against a reference group, computed from the groups' sums.
+
+Rates have score intervals, which stay honest when everyone, or no one, is approved. `z` is the normal quantile.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,62 +18,15 @@ from .arrays import standardised
 from .labels import is_comparator
 from .parity_result import SMALL_GROUP
 
-# Score intervals, which stay honest when everyone, or no one, is approved. `z` is the normal quantile.
-
 Z_95 = float(ndtri(0.975))  # standard errors on each side of a 95 % interval
-
-_FARTHEST = 30.0  # that a bound is sought from the estimate, in logarithms
+_FARTHEST = 30.0  # that a ratio's bound is sought from the estimate, in logarithms
 _HALVINGS = 50
-
-
-def put_interval(
-    table: pd.DataFrame, name: str, value: Floats, low: Floats, high: Floats, shown: Bools | bool = True
-) -> None:
-    """Writes the columns `name`, `name_low` and `name_high`, with NaN where the value is not shown or not finite."""
-    for suffix, column in (("", value), ("_low", low), ("_high", high)):
-        table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
-
-
-def wilson_interval(hits: Floats, trials: Floats, z: float) -> tuple[Floats, Floats]:
-    """Wilson's interval for each rate."""
-    middle = hits + z * z / 2
-    reach = z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
-    return (middle - reach) / (trials + z * z), (middle + reach) / (trials + z * z)
-
-
-def ratio_interval(
-    hits: Floats, trials: Floats, base_hits: Floats | float, base_trials: Floats | float, z: float
-) -> tuple[Floats, Floats]:
-    """Koopman's interval for each rate over the base rate: the ratios that a score test would keep."""
-    rate, base_rate = hits / trials, base_hits / base_trials
-
-    def is_kept(ratio: Floats) -> Floats:
-        # The likeliest base rate under that ratio is the smaller root of a quadratic.
-        a = (trials + base_trials) * ratio
-        b = trials * ratio + hits + base_trials + base_hits * ratio
-        c = hits + base_hits
-        fitted_base = 2 * c / (b + np.sqrt(np.maximum(b * b - 4 * a * c, 0)))
-        fitted = ratio * fitted_base
-        variance = fitted * (1 - fitted) / trials + ratio**2 * fitted_base * (1 - fitted_base) / base_trials
-        return np.asarray((rate - ratio * base_rate) ** 2 <= z * z * variance)
-
-    def bound(direction: int) -> Floats:
-        kept = np.log(rate / base_rate)
-        refused = kept + direction * _FARTHEST
-        for _ in range(_HALVINGS):
-            middle = (kept + refused) / 2
-            inside = is_kept(np.exp(middle))
-            kept, refused = np.where(inside, middle, kept), np.where(inside, refused, middle)
-        return np.asarray(np.exp(kept))
-
-    return bound(-1), bound(1)
-
-
 BY_SQUARE = "_by_squared_weight"  # ends the name of a term that has the square of the weights
 _DIGITS = 4  # significant ones, in a report
 _COUNT_PLACES = 4
 _MERIT_PLACES = 8  # further places are noise
 _NEGLIGIBLE = 1e-6  # of a row: round-off in a difference of sums
+_CONSTANT = 1e-6  # a share whose variance is less than this part of its mean square is the same in every row
 
 
 class GroupStatus(str, Enum):
@@ -111,6 +67,38 @@ def approvals(score: Floats, cut_off: float, favourable: Favourable) -> Floats:
 
 
 @dataclass(frozen=True)
+class RandomisedResponse:
+    """Each of two labels is kept with this chance, and otherwise becomes the other."""
+
+    keep: float
+
+    def unbiased(self, values: Floats) -> Floats:
+        """Values whose expectation is the true one, for a column of two numbers."""
+        middle = (values.min() + values.max()) / 2
+        return np.asarray(middle + (values - middle) / (2 * self.keep - 1))
+
+    def variance(self, values: Floats) -> float:
+        """That of the noise in each unbiased value."""
+        return float(np.ptp(values) ** 2 * self.keep * (1 - self.keep) / (2 * self.keep - 1) ** 2)
+
+
+@dataclass(frozen=True)
+class LaplaceNoise:
+    """Noise of mean 0 is added to each number."""
+
+    scale: float
+
+    def unbiased(self, values: Floats) -> Floats:
+        return values
+
+    def variance(self, values: Floats) -> float:
+        return 2 * self.scale**2
+
+
+Noise = RandomisedResponse | LaplaceNoise  # in a column that ML has randomised
+
+
+@dataclass(frozen=True)
 class NoisyRows:
     """The noise in a randomised score, whose values are unbiased already."""
 
@@ -147,8 +135,7 @@ def row_terms(
     if weights is not None:
         terms["weight"] = np.ones(len(score))
         by_square = {name + BY_SQUARE: weights**2 * term for name, term in terms.items()}
-        terms = {name: weights * term for name, term in terms.items()}
-        terms.update(by_square)
+        terms = {name: weights * term for name, term in terms.items()} | by_square
     return {"rows": np.ones(len(score)), **terms}
 
 
@@ -207,7 +194,7 @@ def add_means(table: pd.DataFrame, sums: Mapping[str, Floats], scale: tuple[floa
         means, variances = mean_merits(sums)
     base = int(table["reference"].argmax())
     table["mean"] = scale[0] + scale[1] * means.round(_MERIT_PLACES)
-    reach = ndtri(0.975) * np.sqrt(variances + variances[base])
+    reach = Z_95 * np.sqrt(variances + variances[base])
     put_raw_gaps(table, np.where(table["smd"].notna(), means - means[base], np.nan), reach, scale[1])
 
 
@@ -251,37 +238,31 @@ def position_of(reference: str, names: list[str]) -> int:
     return keys.index(str(reference).casefold())
 
 
-def _reference(rows: Floats, names: list[str], reference: str | None) -> int:
-    if reference is not None:
-        return position_of(reference, names)
-    return max(range(len(names)), key=lambda group: (is_comparator(names[group]), rows[group]))
-
-
 def figures_from_sums(
     sums: Mapping[str, Floats], names: list[str], reference: str | None, confidence: float = 0.95
 ) -> pd.DataFrame:
     """A row of figures for each group, from its sums of `row_terms`."""
     rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
     everyone = "weight" if "weight" in sums else "rows"
-    base = _reference(rows, names, reference)
+    if reference is None:
+        base = max(range(len(names)), key=lambda group: (is_comparator(names[group]), rows[group]))
+    else:
+        base = position_of(reference, names)
     is_base = np.arange(len(names)) == base
     enough = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP)
     table = pd.DataFrame({"rows": rows, "reference": is_base}, pd.Index(names, name="group"))
     status = np.where(enough, GroupStatus.OK.value, GroupStatus.TOO_FEW_ROWS.value).astype(object)
 
-    def by_square(term: str) -> Floats:
-        return sums.get(term + BY_SQUARE, sums[term])
-
     def put_rate(name: str, hits: str, trials: str, *, opposite: bool = False) -> tuple[Floats, Floats]:
         """Writes the rate of one term among another, or of its opposite. Returns it with its effective size."""
         rate, size = _rate_and_size(sums, hits, trials)
         rate = 1 - rate if opposite else rate
-        put_interval(table, name, rate, *wilson_interval(rate * size, size, z), sums[trials] > _NEGLIGIBLE)
+        put_interval(table, name, rate, *_wilson_interval(rate * size, size, z), sums[trials] > _NEGLIGIBLE)
         return rate, size
 
     with np.errstate(divide="ignore", invalid="ignore"):
         weight = sums[everyone]
-        size: Floats = weight**2 / by_square(everyone)  # Kish's effective size
+        size: Floats = weight**2 / sums.get(everyone + BY_SQUARE, weight)  # Kish's effective size
         mean, scatter = mean_merits(sums)
         squares = size * (sums["merit_squared"] / weight - mean**2)
         both = size + size[base]
@@ -336,14 +317,6 @@ def as_records(table: pd.DataFrame) -> list[dict[str, object]]:
     return [{str(key): plain(value) for key, value in row.items()} for row in table.to_dict("records")]
 
 
-# Group means by regression on probabilities of membership, with sandwich errors.
-#
-# Weighting by the probabilities pulls the groups together. The regression does not, if they are calibrated and say
-# nothing of the outcome beyond the group.
-
-_CONSTANT = 1e-6  # a share whose variance is less than this part of its mean square is the same in every row
-
-
 def outcome_terms(outcome: Floats, weights: Floats) -> dict[str, Floats]:
     """The values of each row whose sums with `ShareRegression.error_columns` give the sandwich."""
     return {"squared outcome": (weights * outcome) ** 2, "outcome": weights**2 * outcome, "one": weights**2}
@@ -351,6 +324,10 @@ def outcome_terms(outcome: Floats, weights: Floats) -> dict[str, Floats]:
 
 class ShareRegression:
     """One figure for each group of `figures`: its ratio to the reference, or else its difference from it.
+
+    The groups' means come from a regression on probabilities of membership, with sandwich errors. Weighting by the
+    probabilities pulls the groups together. The regression does not, if they are calibrated and say nothing of the
+    outcome beyond the group.
 
     `products` is the shares' weighted cross-products, and `sums` their weighted sums with the outcome. A group
     that is not in `figures` may follow those that are.
@@ -389,3 +366,46 @@ class ShareRegression:
         figure = np.array([value, value - reach, value + reach]) / scale
         value, low, high = figure.clip(0) if self._is_ratio else figure
         put_interval(self._figures, name, value, low, high, self._shown)
+
+
+def put_interval(
+    table: pd.DataFrame, name: str, value: Floats, low: Floats, high: Floats, shown: Bools | bool = True
+) -> None:
+    """Writes the columns `name`, `name_low` and `name_high`, with NaN where the value is not shown or not finite."""
+    for suffix, column in (("", value), ("_low", low), ("_high", high)):
+        table[name + suffix] = np.where(shown & np.isfinite(value), column, np.nan)
+
+
+def _wilson_interval(hits: Floats, trials: Floats, z: float) -> tuple[Floats, Floats]:
+    """Wilson's interval for each rate."""
+    middle = hits + z * z / 2
+    reach = z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
+    return (middle - reach) / (trials + z * z), (middle + reach) / (trials + z * z)
+
+
+def ratio_interval(
+    hits: Floats, trials: Floats, base_hits: Floats | float, base_trials: Floats | float, z: float
+) -> tuple[Floats, Floats]:
+    """Koopman's interval for each rate over the base rate: the ratios that a score test would keep."""
+    rate, base_rate = hits / trials, base_hits / base_trials
+
+    def is_kept(ratio: Floats) -> Floats:
+        # The likeliest base rate under that ratio is the smaller root of a quadratic.
+        a = (trials + base_trials) * ratio
+        b = trials * ratio + hits + base_trials + base_hits * ratio
+        c = hits + base_hits
+        fitted_base = 2 * c / (b + np.sqrt(np.maximum(b * b - 4 * a * c, 0)))
+        fitted = ratio * fitted_base
+        variance = fitted * (1 - fitted) / trials + ratio**2 * fitted_base * (1 - fitted_base) / base_trials
+        return np.asarray((rate - ratio * base_rate) ** 2 <= z * z * variance)
+
+    def bound(direction: int) -> Floats:
+        kept = np.log(rate / base_rate)
+        refused = kept + direction * _FARTHEST
+        for _ in range(_HALVINGS):
+            middle = (kept + refused) / 2
+            inside = is_kept(np.exp(middle))
+            kept, refused = np.where(inside, middle, kept), np.where(inside, refused, middle)
+        return np.asarray(np.exp(kept))
+
+    return bound(-1), bound(1)

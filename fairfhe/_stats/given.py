@@ -17,76 +17,7 @@ from .blocks import Bins, ByRows, formed, gram, narrowed, polynomial_at, row_blo
 from .parity_result import InsufficientEvidence
 from .ranks import by_row, middle_ranks, ranks, runs_of
 
-# Cubic splines with knots at quantiles, and the index of which a target is most nearly such a spline.
-
 _INDEX_STEPS = 4
-
-
-def pieces_for(rows: int) -> int:
-    """The error of a spline must fall faster than the test's own error does."""
-    return int(np.clip(rows**0.3 / 2, 1, 10))
-
-
-def knots_of(values: Floats, pieces: int) -> Floats:
-    ordered = np.sort(values)  # a sort is quicker than the selection of many quantiles without one
-    quantiles = np.quantile(ordered, np.linspace(0, 1, pieces + 1), overwrite_input=True)
-    return np.pad(np.unique(quantiles), 3, mode="edge")
-
-
-def spline_basis(knots: Floats) -> Callable[[Floats], Floats]:
-    """The function that gives a column for each B-spline."""
-    from scipy.interpolate import BSpline  # it takes a third of a second, and most runs have nothing given
-
-    splines = BSpline(knots, np.eye(len(knots) - 4), 3)
-    return lambda values: np.asarray(splines(values))
-
-
-def least_squares(rows: int, design: ByRows, target: Floats) -> Floats:
-    def in_block(some: slice) -> Floats:
-        block = design(some)
-        return np.column_stack([block.T @ block, block.T @ target[some]])
-
-    products = summed(rows, in_block)
-    return np.asarray(np.linalg.lstsq(products[:, :-1], products[:, -1], rcond=1e-8)[0])
-
-
-def fitted_index(additive: Floats, target: Floats) -> Floats:
-    """The sum of curves, one for each column, of which the target is most nearly a smooth function.
-
-    This is projection pursuit with one term, by Gauss and Newton's method. `additive` is orthonormal.
-    """
-    index = additive @ (additive.T @ target)
-    if np.ptp(index) < 1e-9:
-        return np.zeros(len(target))
-    best, least_error = index, np.inf
-    for step in range(_INDEX_STEPS + 1):
-        link = _link(index, target)
-        residual = target - link(index)
-        if (error := float(residual @ residual)) > least_error:
-            break
-        best, least_error = index, error
-        if step < _INDEX_STEPS:
-            index = index + _step(additive, link(index, 1), residual)
-    # Equal rows must get equal ranks, whatever the order of the sums above.
-    return np.asarray((best / np.ptp(best)).round(9))
-
-
-def _link(index: Floats, target: Floats) -> Callable[..., Floats]:
-    """The spline of the index that is nearest to the target. Its second argument asks for a derivative."""
-    from scipy.interpolate import PPoly
-
-    knots = knots_of(index, pieces_for(len(target)))
-    basis = spline_basis(knots)
-    coef = least_squares(len(target), lambda rows: basis(index[rows]), target)
-    spline = knots.astype(np.float64), np.pad(coef, (0, 4)).astype(np.float64), 3
-    link: Callable[..., Floats] = PPoly.from_spline(spline)  # the quickest form to evaluate
-    return link
-
-
-def _step(additive: Floats, slopes: Floats, residual: Floats) -> Floats:
-    return additive @ least_squares(len(residual), lambda rows: additive[rows] * slopes[rows, None], residual)
-
-
 MOST_FUNCTIONS = 1000
 _ROWS_PER_FUNCTION = 3  # with fewer, too little is left over to estimate a variance
 _ROWS_PER_EXTRA = 20  # products and random features are added only as far as the rows can spare
@@ -128,10 +59,10 @@ def given_basis(given: Data | None, score: Floats, random_features: int, seed: i
     del at_hand
     if _count(columns) == 1:
         return Given(additive, strata is not None or varying[0].has_levels, columns, lead=formed(rows, columns))
-    lead = ranks(fitted_index(additive, ndtri(ranks(score))))
+    lead = ranks(_fitted_index(additive, ndtri(ranks(score))))
     if strata is not None or len(varying) == 1:
         return Given(additive, exact=True, columns=columns, lead=lead[:, None] - 0.5)
-    extras = [_spline(lead, 2 * pieces_for(rows)), *_interplay(rows, columns, random_features, seed)]
+    extras = [_spline(lead, 2 * _pieces_for(rows)), *_interplay(rows, columns, random_features, seed)]
     to_basis = _orthonormalising(gram(rows, _joined([additive.__getitem__, *extras]), _WIDE_ROWS_AT_ONCE))
     del additive  # to make room for the basis
     basis = formed(rows, _mixed(_joined([_mixed(functions, mixture), *extras]), to_basis), _WIDE_ROWS_AT_ONCE)
@@ -182,7 +113,7 @@ class _Column:
         # Scores are often linear in a column as it stands, and a spline of ranks only comes close to that.
         largest = np.abs(bounds).max() or 1.0
         mean = np.mean(values.clip(*bounds) / largest)
-        spline = _spline(self._ranks, pieces_for(len(values)))
+        spline = _spline(self._ranks, _pieces_for(len(values)))
         return lambda rows: np.column_stack(
             [spline(rows), values[rows].clip(*bounds) / largest - mean, values[rows, None] == heaps]
         )
@@ -269,7 +200,7 @@ def _spline(ranked: Floats, pieces: int) -> ByRows:
     scores = ndtri(ranked)
     if not np.ptp(scores):
         return lambda rows: np.ones((len(scores[rows]), 1))
-    basis = spline_basis(knots_of(scores, pieces))
+    basis = _spline_basis(_knots_of(scores, pieces))
     return lambda rows: basis(scores[rows])
 
 
@@ -307,3 +238,68 @@ def _orthonormalising(products: Floats) -> Floats:
     squares, axes = np.linalg.eigh(products / np.outer(lengths, lengths))
     kept = squares > 1e-8
     return np.asarray(axes[:, kept] / np.sqrt(squares[kept]) / lengths[:, None])
+
+
+def least_squares(rows: int, design: ByRows, target: Floats) -> Floats:
+    def in_block(some: slice) -> Floats:
+        block = design(some)
+        return np.column_stack([block.T @ block, block.T @ target[some]])
+
+    products = summed(rows, in_block)
+    return np.asarray(np.linalg.lstsq(products[:, :-1], products[:, -1], rcond=1e-8)[0])
+
+
+def _pieces_for(rows: int) -> int:
+    """The error of a spline must fall faster than the test's own error does."""
+    return int(np.clip(rows**0.3 / 2, 1, 10))
+
+
+def _knots_of(values: Floats, pieces: int) -> Floats:
+    ordered = np.sort(values)  # a sort is quicker than the selection of many quantiles without one
+    quantiles = np.quantile(ordered, np.linspace(0, 1, pieces + 1), overwrite_input=True)
+    return np.pad(np.unique(quantiles), 3, mode="edge")
+
+
+def _spline_basis(knots: Floats) -> Callable[[Floats], Floats]:
+    """The function that gives a column for each cubic B-spline."""
+    from scipy.interpolate import BSpline  # it takes a third of a second, and most runs have nothing given
+
+    splines = BSpline(knots, np.eye(len(knots) - 4), 3)
+    return lambda values: np.asarray(splines(values))
+
+
+def _fitted_index(additive: Floats, target: Floats) -> Floats:
+    """The sum of curves, one for each column, of which the target is most nearly a smooth function.
+
+    This is projection pursuit with one term, by Gauss and Newton's method. `additive` is orthonormal.
+    """
+    index = additive @ (additive.T @ target)
+    if np.ptp(index) < 1e-9:
+        return np.zeros(len(target))
+    best, least_error = index, np.inf
+    for step in range(_INDEX_STEPS + 1):
+        link = _link(index, target)
+        residual = target - link(index)
+        if (error := float(residual @ residual)) > least_error:
+            break
+        best, least_error = index, error
+        if step < _INDEX_STEPS:
+            index = index + _step(additive, link(index, 1), residual)
+    # Equal rows must get equal ranks, whatever the order of the sums above.
+    return np.asarray((best / np.ptp(best)).round(9))
+
+
+def _link(index: Floats, target: Floats) -> Callable[..., Floats]:
+    """The spline of the index that is nearest to the target. Its second argument asks for a derivative."""
+    from scipy.interpolate import PPoly
+
+    knots = _knots_of(index, _pieces_for(len(target)))
+    basis = _spline_basis(knots)
+    coef = least_squares(len(target), lambda rows: basis(index[rows]), target)
+    spline = knots.astype(np.float64), np.pad(coef, (0, 4)).astype(np.float64), 3
+    link: Callable[..., Floats] = PPoly.from_spline(spline)  # the quickest form to evaluate
+    return link
+
+
+def _step(additive: Floats, slopes: Floats, residual: Floats) -> Floats:
+    return additive @ least_squares(len(residual), lambda rows: additive[rows] * slopes[rows, None], residual)

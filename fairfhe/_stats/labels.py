@@ -2,11 +2,8 @@
 
 import re
 
-# Labels that stand in for an answer that was not given, and so name no group of people.
-
 SMALL_GROUPS = "(small groups)"  # the groups that are each too small to show, as one
 CROSSING = " & "  # between the parts of a crossed group's name
-
 # A non-answer gets no finding, so whatever may be a real group stays off this list: "Other", "Joint", "None", "-1".
 _NON_ANSWER = re.compile(
     r"[?.\-]|#?n/?a|xna|nan|null|missing( \(.*\))?|unknown|exempt|free form.*"
@@ -15,6 +12,12 @@ _NON_ANSWER = re.compile(
     r"|(i )?(prefer(s|red)? not|(choose|chose) not to|do not wish to)( .*)?"
     r"|(.*\W)?not (available|provided|applicable|reported|stated|disclosed|specified|answered|known)\b.*"
 )
+PROTECTED_AGE = 62.0  # Regulation B's "elderly"
+_AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
+_BIRTH_DATE = re.compile(r"[a-z]*(dob|dateofbirth|birthdate|birthdt|birthday)|birth|born|bdate")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_FROM_BELOW = re.compile(r"<|≤|under|below|less|younger|up to")
+OLDEST = 120  # a greater number is a code
 
 
 def is_non_answer(label: str) -> bool:
@@ -30,16 +33,6 @@ def is_joint(label: str) -> bool:
 
 def is_comparator(label: str) -> bool:
     return not (is_non_answer(label) or is_joint(label))
-
-
-# Columns of ages, and the groups in them that a lender may favour.
-
-PROTECTED_AGE = 62.0  # Regulation B's "elderly"
-_AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
-_BIRTH_DATE = re.compile(r"[a-z]*(dob|dateofbirth|birthdate|birthdt|birthday)|birth|born|bdate")
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-_FROM_BELOW = re.compile(r"<|≤|under|below|less|younger|up to")
-OLDEST = 120  # a greater number is a code
 
 
 def names_a_birth_date(name: str) -> bool:

@@ -1,10 +1,11 @@
-"""Columns as ranks, which no outlier, skew or choice of units can distort."""
+"""Columns as ranks, which no outlier, skew or choice of units can distort: their bins, features and AUC."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .._types import Floats, Ints
 from .arrays import Data, frame, labels
@@ -74,7 +75,17 @@ def bins_from(values: Floats, thresholds: Floats) -> Bins:
     return bins
 
 
-def number_features(values: Floats, name: str) -> Features:
+def auc_of_counts(positives: ArrayLike, negatives: ArrayLike) -> float:
+    """The AUC, from the weight of each label at each rank, lowest rank first. Both labels must occur.
+
+    It is the chance that a positive row outscores a negative one, with a tie as a half.
+    """
+    positives, negatives = np.asarray(positives, dtype=float), np.asarray(negatives, dtype=float)
+    negatives_below = np.cumsum(negatives) - negatives / 2
+    return float(positives @ negatives_below / (positives.sum() * negatives.sum()))
+
+
+def _number_features(values: Floats, name: str) -> Features:
     rank = ranks(values)
     rank = (rank - rank.min()) / (np.ptp(rank) or 1.0)
     if ((rank == 0) | (rank == 1)).all():  # two values differ in only one way
@@ -86,21 +97,15 @@ def _shapes(rank: Floats) -> Floats:
     return np.column_stack([rank, (2 * rank - 1) ** 2, rank**_TAIL_POWER, (1 - rank) ** _TAIL_POWER])
 
 
-def group_features(indicators: Floats, names: Sequence[str]) -> Features:
-    """Each group against the rest."""
-    count = indicators.shape[1]
-    return Features(indicators, np.full(count, 1 / count), names)
-
-
 def features_of(data: Data, name: str) -> Features:
-    """The features of every column, with equal shares for the columns."""
+    """The features of every column, with equal shares for the columns. Text has each group against the rest."""
     parts = []
     for label, column in frame(data, name).items():
         if pd.api.types.is_numeric_dtype(column):
-            parts.append(number_features(column.to_numpy(float), str(label)))
+            parts.append(_number_features(column.to_numpy(float), str(label)))
         else:
             codes, names = labels(column, name)
-            parts.append(group_features(np.eye(len(names))[codes], names))
+            parts.append(Features(np.eye(len(names))[codes], np.full(len(names), 1 / len(names)), names))
     values = parts[0].values if len(parts) == 1 else np.hstack([part.values for part in parts])
     shares = np.concatenate([part.shares for part in parts])
     return Features(values, shares / shares.sum(), [each for part in parts for each in part.names])

@@ -1,5 +1,7 @@
-"""The default test of parity: whether features of the score and of the sensitive feature correlate beyond what
-is given.
+"""The default test of parity: whether features of the score and the sensitive one correlate beyond what is given.
+
+It follows RCoT (Strobl et al., 2019), with features of ranks and a null law that holds for rare events.
+docs/reference/parity.md has the method. The two sides are built apart, so that two parties can hold them.
 """
 
 from collections.abc import Sequence
@@ -16,11 +18,6 @@ from .given import given_basis
 from .parity_result import InsufficientEvidence, ParityTest, given_cautions, group_cautions, jump_tail, simes
 from .ranks import Features, features_of
 
-# The default test: whether features of the score and of the sensitive feature correlate beyond what is given.
-#
-# It follows RCoT (Strobl et al., 2019), with features of ranks and a null law that holds for rare events.
-# docs/reference/parity.md has the method. The two sides are built apart, so that two parties can hold them.
-
 GIVEN_FEATURES = 100
 NULL = "skellam"
 # A basis that is not exact leaves a bias that no number of rows removes. Gaps up to this size, in standard
@@ -30,6 +27,7 @@ _LEAST_VARIANCE = 0.2  # of the mean: a fitted variance near zero would make one
 _LEAST_OVERLAP = 1e-3  # the share of a sensitive feature's variance that what is given must leave
 _INTERPLAY_SHARE = 0.15  # of the significance level, for gaps that change with what is given
 _NEGLIGIBLE = 1e-12  # a variance that is only round-off
+_IN_CACHE = 512  # rows of the basis
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,6 @@ class SensitiveShape:
     """All that the test needs to know of the sensitive features, beyond their sums with the score's side."""
 
     rows: int
-    squares: Floats  # the squared length of each
     moments: Floats  # the second, third and fourth about the mean, in rows
     shares: Floats
     names: Sequence[str]
@@ -63,14 +60,14 @@ class SensitiveShape:
     def of(cls, features: Features) -> "SensitiveShape":
         values, means = features.values, features.values.mean(axis=0)
         moments = _moments(len(values), lambda rows: values[rows] - means)
-        return cls(len(values), np.einsum("ij,ij->j", values, values), moments, features.shares, features.names)
+        return cls(len(values), moments, features.shares, features.names)
 
     @classmethod
     def of_groups(cls, sizes: Floats, rows: int, names: Sequence[str]) -> "SensitiveShape":
         """The same for the indicators of groups, which their sizes determine."""
         inside, outside = sizes / rows, 1 - sizes / rows
         moments = np.array([inside * outside**power + outside * (-inside) ** power for power in (2, 3, 4)])
-        return cls(rows, sizes, moments, np.full(len(sizes), 1 / len(sizes)), names)
+        return cls(rows, moments, np.full(len(sizes), 1 / len(sizes)), names)
 
 
 @dataclass(frozen=True)
@@ -209,11 +206,6 @@ def conclude(sums: ParitySums, shape: ScoreShape, sensitive: SensitiveShape) -> 
     return statistic, simes(np.array(p_values), np.array(shares))
 
 
-# The vectors whose sums give the variances of the parity test. docs/method/split.md has the algebra.
-
-_IN_CACHE = 512  # rows of the basis
-
-
 class _SharedSums:
     """EᵀG for every column of the variances. All of them together take no more passes over Q than one does."""
 
@@ -223,11 +215,8 @@ class _SharedSums:
 
     def of(self, sensitive: Matrix) -> Floats:
         """The axes are the columns of Q, of the variances, and of G."""
-        if self._last is None or self._last[0] is not sensitive:
-            self._last = sensitive, self._computed(sensitive)
-        return self._last[1]
-
-    def _computed(self, sensitive: Matrix) -> Floats:
+        if self._last is not None and self._last[0] is sensitive:
+            return self._last[1]
         basis, variances = self._basis, self._variances
         half_coef = dense(sensitive.T @ basis).T / 2
 
@@ -236,12 +225,16 @@ class _SharedSums:
             weighted = np.ascontiguousarray(variances[rows].T)[:, None] * left
             return np.asarray(weighted.reshape(-1, left.shape[1]) @ basis[rows])
 
-        return summed(len(basis), in_block).T.reshape(basis.shape[1], variances.shape[1], -1)
+        self._last = sensitive, summed(len(basis), in_block).T.reshape(basis.shape[1], variances.shape[1], -1)
+        return self._last[1]
 
 
 @dataclass(frozen=True)
 class VarianceVectors(LazyMatrix):
-    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances."""
+    """E = diag(w)Q − ½Q(Qᵀdiag(w)Q), for one column w of the variances.
+
+    The sums of these vectors give the test's variances. docs/method/split.md has the algebra.
+    """
 
     variance: Floats
     basis: Floats

@@ -1,4 +1,7 @@
-"""One group against the reference in each of several segments: tests, and a summary across them."""
+"""One group against the reference in each of several segments: tests, and a summary across them.
+
+Each array has an entry for each segment. Counts may be effective ones, under weights or shares.
+"""
 
 from dataclasses import dataclass
 
@@ -6,33 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from .._types import Bools, Floats
-
-# Which of several independent estimates of one figure lie outside what chance allows.
-
-
-def outliers(estimates: Floats, errors: Floats, level: float) -> list[int]:
-    """The places of the estimates that differ from the others' weighted mean, each by a two-sided test at `level`.
-
-    The furthest is set aside before the rest are tested again, so that one shift does not make them all look odd.
-    """
-    critical, kept, found = -ndtri(level / 2), np.arange(len(estimates)), list[int]()
-    while len(kept) > 1:
-        values, weights = estimates[kept], errors[kept] ** -2.0
-        others = 1 - np.eye(len(kept))
-        means = others @ (weights * values) / (others @ weights)
-        distances = np.abs(values - means) / np.sqrt(1 / weights + 1 / (others @ weights))
-        if distances.max() <= critical:
-            break
-        if len(kept) == 2:  # nothing says which of two is the odd one
-            return sorted(found + kept.tolist())
-        found.append(int(kept[distances.argmax()]))
-        kept = np.delete(kept, distances.argmax())
-    return sorted(found)
-
-
-# One group against the reference in each of several segments: tests, and a summary across them.
-#
-# Each array has an entry for each segment. Counts may be effective ones, under weights or shares.
+from .figures import Z_95
 
 _LEAST_VARIANCE = 1e-12
 _UNUSUAL = 0.01  # over all segments
@@ -67,7 +44,7 @@ class Approvals:
         top, bottom, scatter = self._terms().sum(axis=1)
         if not (top and bottom):
             return None
-        reach = np.exp(ndtri(0.975) * np.sqrt(max(scatter, 0) / (top * bottom)))
+        reach = np.exp(Z_95 * np.sqrt(max(scatter, 0) / (top * bottom)))
         return top / bottom, top / bottom / reach, top / bottom * reach
 
     def differs_p(self) -> float:
@@ -88,9 +65,8 @@ class Approvals:
         variance = rate * (1 - rate) / self.rows + ratio**2 * base_rate * (1 - base_rate) / self.base_rows
         variance += base_rate**2 * ratio_variance
         distance = self.hits / self.rows - ratio * self.base_hits / self.base_rows
-        return np.asarray(
-            distance / np.sqrt(np.maximum(variance, self.rows**-2))
-        )  # one row is never a clear difference
+        least = self.rows**-2  # one row is never a clear difference
+        return np.asarray(distance / np.sqrt(np.maximum(variance, least)))
 
 
 @dataclass(frozen=True)
@@ -135,3 +111,23 @@ def unlike_the_rest_p(strata: Approvals | MeanGaps) -> Floats:
         if not p[furthest] * len(p) < _UNUSUAL or usual.sum() - 1 <= len(usual) / 2:
             return p
         usual[furthest] = False
+
+
+def outliers(estimates: Floats, errors: Floats, level: float) -> list[int]:
+    """Which of independent estimates differ from the others' weighted mean, each by a two-sided test at `level`.
+
+    The furthest is set aside before the rest are tested again, so that one shift does not make them all look odd.
+    """
+    critical, kept, found = -ndtri(level / 2), np.arange(len(estimates)), list[int]()
+    while len(kept) > 1:
+        values, weights = estimates[kept], errors[kept] ** -2.0
+        others = 1 - np.eye(len(kept))
+        means = others @ (weights * values) / (others @ weights)
+        distances = np.abs(values - means) / np.sqrt(1 / weights + 1 / (others @ weights))
+        if distances.max() <= critical:
+            break
+        if len(kept) == 2:  # nothing says which of two is the odd one
+            return sorted(found + kept.tolist())
+        found.append(int(kept[distances.argmax()]))
+        kept = np.delete(kept, distances.argmax())
+    return sorted(found)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fairfhe._evidence.expansions import ExpandedSum, NoOptimum, maximise
@@ -179,6 +179,7 @@ def test_an_ml_with_a_policy_offers_expansions_too(tmp_path):
 
 @settings(max_examples=25)
 @given(st.floats(-3, 3), st.floats(0, 2.5), st.sampled_from([1, 8, 300]), st.integers(0, 9))
+@example(0.3, 0.3, 1, 0)  # which must have an optimum, so that some fit is always compared
 def test_an_expansion_is_right_or_says_that_it_is_not(effect, apart, outlier, seed):
     frame = applicants(2000, effect, apart, seed)
     frame.loc[:2, "income"] *= outlier

@@ -12,7 +12,7 @@ from scipy.special import expit
 from bench.randomised import ratio_errors
 from fairfhe import InputError
 from fairfhe._holder import HeldRows
-from fairfhe._stats.noise import LaplaceNoise, RandomisedResponse
+from fairfhe._stats.figures import LaplaceNoise, RandomisedResponse
 from tests.support.parties import group_of, reviewed
 
 RNG = np.random.default_rng(0)
