@@ -135,7 +135,8 @@ def row_terms(
     if weights is not None:
         terms["weight"] = np.ones(len(score))
         by_square = {name + BY_SQUARE: weights**2 * term for name, term in terms.items()}
-        terms = {name: weights * term for name, term in terms.items()} | by_square
+        terms = {name: weights * term for name, term in terms.items()}
+        terms.update(by_square)
     return {"rows": np.ones(len(score)), **terms}
 
 
