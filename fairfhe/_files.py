@@ -14,8 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import InputError
 
-# Writing files. Each appears whole or not at all, only its owner can read it, and none replaces an earlier one.
-
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -23,6 +21,11 @@ _FORMULA = re.compile(r"(?![+-][\d.,]+([eE][+-]?\d+)?$)\s*[=+@-]")  # a signed n
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 _ASIDE = ".writing-"
 _LONGEST_WRITE = 3600  # seconds
+
+CHECKPOINT = "checkpoint.json"
+ALTERNATIVES = "alternatives"
+FILE_REVIEW = "files.xlsx"
+RESULTS = ("report.json", "report.html", "report.xlsx", "model.json", FILE_REVIEW, ALTERNATIVES)
 
 
 def as_json(content: Any) -> str:
@@ -134,14 +137,6 @@ def _opened(folder: Path) -> Iterator[int]:
         yield handle
     finally:
         os.close(handle)
-
-
-# The output folder.
-
-CHECKPOINT = "checkpoint.json"
-ALTERNATIVES = "alternatives"
-FILE_REVIEW = "files.xlsx"
-RESULTS = ("report.json", "report.html", "report.xlsx", "model.json", FILE_REVIEW, ALTERNATIVES)
 
 
 def check_folder(folder: Path, resume: bool = False) -> None:

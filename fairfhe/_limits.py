@@ -1,4 +1,7 @@
-"""The sizes that every job keeps to, and the refusal of work that this machine's memory cannot hold."""
+"""The sizes that every job keeps to, which docs/reference/scenarios.md lists, and the limits on memory.
+
+Work that the memory cannot hold is refused beforehand, since the system would end the process without a word.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,8 +10,6 @@ from pathlib import Path
 import psutil
 
 from ._errors import InputError
-
-# The sizes that every method keeps to. docs/reference/scenarios.md lists them.
 
 MAX_ROWS = 100_000_000  # that a message may describe
 MOST_ROWS_RUN = 10_000_000  # in docs/benchmarks.md
@@ -22,10 +23,17 @@ MAX_SEGMENTS = 200  # of one column
 LEAST_JUDGED_SHARE = 0.02  # of the rows. A smaller group can fail, but need not be cleared
 MIN_CELL = 11  # the fewest people that a figure may describe, as in published health statistics
 
-
-# Refusing work that this machine's memory cannot hold, before the system ends the process without a word.
-
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")  # versions 2 and 1
+
+# A file of up to _SMALL_FILE bytes may hold this much, and a larger one more in proportion. That admits a million
+# rows of 100 columns however well they compress, and any file that is not compressed.
+_SMALL_FILE = 10_000_000
+_MOST_ROWS = 10_000_000
+_MOST_CELLS = 150_000_000
+_MOST_BYTES = 1_000_000_000
+_XML_PER_BYTE = 100  # real workbooks shrink 5 to 30 times
+_LEAST_XML = 100_000_000  # XML is slow to parse, so a small workbook gets less of it than a small CSV gets of text
+_MOST_COLUMNS = 100_000  # six times a spreadsheet's width
 
 
 def machine_bytes() -> int:
@@ -44,21 +52,10 @@ def shortage(needed: float) -> str | None:
     return f"needs at least {needed / 1e9:,.1f} GB of memory, and the machine has {total / 1e9:,.1f} GB"
 
 
-# How much a file may unpack to. Without a limit, a small compressed file could exhaust the memory.
-
-# A file of up to _SMALL_FILE bytes may hold this much, and a larger one more in proportion. That admits a million
-# rows of 100 columns however well they compress, and any file that is not compressed.
-_SMALL_FILE = 10_000_000
-_MOST_ROWS = 10_000_000
-_MOST_CELLS = 150_000_000
-_MOST_BYTES = 1_000_000_000
-_XML_PER_BYTE = 100  # real workbooks shrink 5 to 30 times
-_LEAST_XML = 100_000_000  # XML is slow to parse, so a small workbook gets less of it than a small CSV gets of text
-_MOST_COLUMNS = 100_000  # six times a spreadsheet's width
-
-
 @dataclass(frozen=True)
 class SizeLimit:
+    """How much a file may unpack to. Without a limit, a small compressed file could exhaust the memory."""
+
     origin: str
     file_bytes: int
 

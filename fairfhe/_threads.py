@@ -8,6 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+ROWS_PER_THREAD = 65_536  # few enough for temporary arrays to stay in the cache
+BYTES_FOR_THREADS = 10_000_000  # a smaller file is read by one thread
+
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -23,9 +26,3 @@ def in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         except RuntimeError as error:  # not of the work, whose errors come with its results
             raise MemoryError("no further thread can be started") from error
         return list(results)
-
-
-# How a large table is parted among threads.
-
-ROWS_PER_THREAD = 65_536  # few enough for temporary arrays to stay in the cache
-BYTES_FOR_THREADS = 10_000_000  # a smaller file is read by one thread

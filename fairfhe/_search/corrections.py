@@ -1,9 +1,12 @@
-"""Corrections of a reviewed score: their bins, the vectors from which Comp finds the points, and the corrected
-scores.
+"""The method `correct`, at the holder: a reviewed score's bins, the gradient of their points, and the scores they give.
+
+Comp names points by their coordinates on axes along which the loss against the score is half the squared length.
+So Comp takes its steps without the bins' cross-products.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -16,16 +19,17 @@ from .._protocol.vectors import VectorName
 from .._rows.models import Bins, Correction, Points, additive, corrected, is_probability
 from .._tables.columns import MISSING, POOLED, Column, Levels, Numbers, match_key, setting_for
 from .._types import Bools, Floats, Ints
-from .folds import Deployable, Folds, Method, Scored, weights_of
-
-# The bins that a correction gives points to. They are chosen without the groups or the target.
+from .folds import Deployable, Folds, Scored, standardised
 
 _DECILES = np.arange(1, 10) / 10
 _MOST_LEVELS = 30  # the commonest of a feature. Each costs an encrypted sum in every step
+_WIDTH = 0.25  # of the sigmoid that smooths an approval, in standard deviations of the score
+_RIDGE_ROWS = 10  # each bin's points are held back as if by so many more rows
+_FARTHEST = 1000  # that a cut-off can lie from the mean, in standard deviations
 
 
-def bins_for(column: Column, row_sets: Sequence[Bools], least: int) -> Bins | None:
-    """Bins that have `least` rows in each of the sets of rows, or None if there are not two."""
+def _bins_for(column: Column, row_sets: Sequence[Bools], least: int) -> Bins | None:
+    """Bins with `least` rows in each set of rows, or None if there are not two. Groups and target play no part."""
     bins = _levels(column, row_sets, least) if isinstance(column, Levels) else _ranges(column, row_sets, least)
     return bins if len(bins.names) > 1 else None
 
@@ -55,18 +59,11 @@ def _ranges(column: Numbers, row_sets: Sequence[Bools], least: int) -> Bins:
     return Bins(bounds=tuple(bounds))
 
 
-# The points of a correction on one set of rows, and how the smoothed approvals move with them.
-#
-# Comp names points by their coordinates on axes along which the loss against the score is half the squared length.
-# So Comp takes its steps without the bins' cross-products.
-
-_WIDTH = 0.25  # of the sigmoid that smooths an approval, in standard deviations of the score
-_RIDGE_ROWS = 10  # each bin's points are held back as if by so many more rows
-_FARTHEST = 1000  # that a cut-off can lie from the mean, in standard deviations
-
-
 class PointsFit:
-    """`merit` is on the scale of the points, and `curvature` is each row's part in the loss against it."""
+    """The points of a correction on one set of rows, and how the smoothed approvals move with them.
+
+    `merit` is on the scale of the points, and `curvature` is each row's part in the loss against it.
+    """
 
     def __init__(
         self, bins: Sequence[Ints], merit: Floats, curvature: Floats, weights: Floats, fitted: Bools, rate: float
@@ -76,10 +73,7 @@ class PointsFit:
         self._indicators = sparse.csr_array(sparse.hstack([_indicators(codes) for codes in bins]))
         counts = [int(codes.max()) + 1 for codes in bins]
         self._axes = self._whitened(self._centring(counts), self._weights * curvature, int(fitted.sum()))
-
-    @property
-    def count(self) -> int:
-        return int(self._axes.shape[1])
+        self.count = sum(counts)
 
     def _centring(self, counts: Sequence[int]) -> Floats:
         """The map that gives each feature's points a mean of 0, so that a row in no bin is treated as the average."""
@@ -94,12 +88,7 @@ class PointsFit:
         products = (self._indicators.T @ self._indicators.multiply(loss_weights[:, None])).toarray()
         curvature = centring.T @ (products - np.outer(means, means)) @ centring
         root = np.linalg.cholesky(curvature + _RIDGE_ROWS / rows * np.eye(len(means)))
-        return np.asarray(np.linalg.solve(root, centring.T).T * self._standardised(self._merit)[1])
-
-    def _standardised(self, merit: Floats) -> tuple[Floats, float]:
-        centred = merit - self._weights @ merit
-        spread = float(np.sqrt(self._weights @ centred**2)) or 1.0
-        return centred / spread, spread
+        return np.asarray(np.linalg.solve(root, centring.T).T * standardised(self._merit, self._weights)[1])
 
     def by_bin(self, coordinates: Floats) -> Floats:
         return np.asarray(self._axes @ coordinates)
@@ -112,7 +101,7 @@ class PointsFit:
         from scipy.optimize import brentq
 
         weights = self._weights
-        merit, spread = self._standardised(self._merit + self.by_row(coordinates))
+        merit, spread = standardised(self._merit + self.by_row(coordinates), weights)
         cut_off = brentq(lambda at: weights @ expit((merit - at) / _WIDTH) - self._rate, -_FARTHEST, _FARTHEST)
         approved = expit((merit - cut_off) / _WIDTH)
         slope = weights * approved * (1 - approved) / _WIDTH
@@ -127,40 +116,32 @@ def _indicators(codes: Ints) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), int(codes.max()) + 1))
 
 
-# Corrections of a reviewed score: the vectors from which Comp finds the points, and the scores that those give.
-
-
 @dataclass(frozen=True)
 class _Fits:
     bins: dict[str, Bins]
     fits: list[PointsFit]  # of each fold, and last of all rows
 
 
-class Corrections(Method):
+class Corrections:
     """Points need no outcome, so they are learnt on the rows that lack one too."""
 
     def __init__(self, folds: Folds, least_rows: int) -> None:
-        super().__init__(folds)
         assert folds.data.reviewed is not None
-        self._least_rows, self._score = least_rows, folds.data.reviewed
+        self._folds, self._least_rows, self._score = folds, least_rows, folds.data.reviewed
         self._log_odds = is_probability(self._score)
         self._sign = 1.0 if folds.data.reviewed_is_merit else -1.0
         self._merit = self._sign * additive(self._score, self._log_odds)
-        self._last: tuple[tuple[str, ...], _Fits] | None = None
+        self._without = lru_cache(1)(self._fit_without)
 
-    def _without(self, dropped: tuple[str, ...], rate: float) -> _Fits:
-        if self._last is None or self._last[0] != dropped:
-            sample = self._folds.sample
-            row_sets = [*self._folds.outside, np.ones(sample.rows, bool)]
-            kept = {name: column for name, column in sample.features.items() if name not in dropped}
-            bins = {name: each for name in kept if (each := bins_for(kept[name], row_sets, self._least_rows))}
-            codes = [each.of(kept[name]) for name, each in bins.items()]
-            curvature = self._score * (1 - self._score) + 1e-9 if self._log_odds else np.ones(sample.rows)
-            fits = [
-                PointsFit(codes, self._merit, curvature, weights_of(sample), rows, rate) for rows in row_sets if bins
-            ]
-            self._last = dropped, _Fits(bins, fits)
-        return self._last[1]
+    def _fit_without(self, dropped: tuple[str, ...], rate: float) -> _Fits:
+        folds, sample = self._folds, self._folds.sample
+        row_sets = [*(folds.fold != fold for fold in range(len(folds.fitted))), np.ones(sample.rows, bool)]
+        kept = {name: column for name, column in sample.features.items() if name not in dropped}
+        bins = {name: each for name in kept if (each := _bins_for(kept[name], row_sets, self._least_rows))}
+        codes = [each.of(kept[name]) for name, each in bins.items()]
+        curvature = self._score * (1 - self._score) + 1e-9 if self._log_odds else np.ones(sample.rows)
+        weights = folds.outcomes.weights
+        return _Fits(bins, [PointsFit(codes, self._merit, curvature, weights, rows, rate) for rows in row_sets if bins])
 
     def gradient(self, question: GradientQuestion, rate: float) -> Answer:
         fits = self._without(question.dropped, rate).fits

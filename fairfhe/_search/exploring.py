@@ -1,8 +1,9 @@
-"""The candidates that Comp asks for, by each method."""
+"""The candidates that Comp asks the holder for, by each method, and when each method stops."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,10 +17,18 @@ from .._types import Floats, Ints
 from .judging import Standard
 from .trials import Entry, Measured, Trials
 
-# The candidates that a search tries, by each method.
-
-MOST_DROPS = 200  # candidates; a step that would pass it is the last
+_MOST_CANDIDATES = 200  # of one method; a step of drops that would pass it is the last
 _LIFTS = 20  # reweighted refits, evenly spaced up to parity
+_FURTHER_SEEDS = 2  # of a retrained challenger
+
+# The sizes of a correction's points, in standard deviations. A gradient is costly, so each serves a row of them.
+_STEPS = ((0.05, 0.1, 0.15), (0.2, 0.25, 0.3), (0.37, 0.44, 0.5), (0.6, 0.7, 0.8))
+_AIM = 0.98  # of max_auc_loss
+_NEAR = 0.95  # of it, from which a correction counts as just inside
+_MOST_REFINEMENTS = 3
+_ROWS_FOR_A_VALUE = 2  # on split data. With a value for every row, ML could solve for the groups
+_LOG_PENALTIES = (-12.0, 8.0)  # the range of log λ
+_LEAST_SHARE = 1e-6  # of all weight. A smaller sum may be CKKS's noise
 
 Try = Callable[[Sequence[Entry]], list[Measured]]
 
@@ -34,9 +43,22 @@ class Explored:
     notes: tuple[str, ...] = ()
 
 
-def challengers(run: Try, names: Sequence[str]) -> Explored:
-    entries = [Entry(name, Candidate(method="score", score=name)) for name in names]
-    return Explored(run(entries), "Every challenger in search.scores was tried.")
+def explore(trials: Trials, standard: Standard, final: Evaluation, progress: Progress) -> list[Explored]:
+    """Tries each method that the scenario names."""
+    run, methods = partial(trials.measure, excused=standard.yardstick.excused), standard.settings.methods
+    explored = []
+    if names := standard.scenario.challengers:
+        entries = [Entry(name, Candidate(method="score", score=name)) for name in names]
+        explored.append(Explored(run(entries), "Every challenger in search.scores was tried."))
+    if "drop" in methods:
+        explored.append(_dropping(run, standard))
+    if "reweight" in methods:
+        explored.append(_reweighted(run, standard, final.proxies))
+    if "retrain" in methods:
+        explored.append(_Retraining(run, standard, final, progress).explored())
+    if "correct" in methods:
+        explored.append(corrected(run, standard, trials, final.proxies))
+    return explored
 
 
 def _without(dropped: Sequence[str], refit: bool) -> Entry:
@@ -44,32 +66,35 @@ def _without(dropped: Sequence[str], refit: bool) -> Entry:
     return Entry(f"scorecard {words}" if refit else words, Candidate(method="drop", dropped=tuple(dropped)))
 
 
-def dropping(run: Try, standard: Standard) -> Explored:
-    """Refits with ever fewer columns. Each step drops the column that gains most for the AUC that it costs."""
+def _dropping(run: Try, standard: Standard) -> Explored:
+    """Refits with one column fewer in each step."""
     is_review, columns = standard.scenario.review is not None, standard.current.facts.columns
     tried = run([_without((), is_review)]) if is_review else []
     last = tried[0] if tried else standard.current
     while len(last.entry.candidate.dropped) < len(columns) - 1:
-        if len(tried) >= MOST_DROPS:
-            return Explored(tried, f"Dropping columns stopped at its limit of {MOST_DROPS} candidates.", complete=False)
+        if len(tried) >= _MOST_CANDIDATES:
+            stop = f"Dropping columns stopped at its limit of {_MOST_CANDIDATES} candidates."
+            return Explored(tried, stop, complete=False)
         dropped = last.entry.candidate.dropped
         step = run([_without([*dropped, name], is_review) for name in columns if name not in dropped])
         tried += step
-        onward = [each for each in step if each.merit > last.merit and standard.loss(each) <= standard.most_loss]
-        if not onward or last.merit >= 1:
+        if not (best := _best_bargain(step, last, standard.most_loss)):
             return Explored(tried, "Dropping columns stopped when no further drop gained within search.max_auc_loss.")
-        last = best_bargain(onward, last, standard.most_loss)
+        last = best
     return Explored(tried, "Dropping columns stopped when one was left.")
 
 
-def best_bargain(onward: Sequence[Measured], last: Measured, most_loss: float) -> Measured:
+def _best_bargain(step: Sequence[Measured], last: Measured, most_loss: float) -> Measured | None:
+    """The candidate within the limit that gains most for the AUC that it costs, if any gains."""
+
     def cost(each: Measured) -> float:
         return max(0.0, last.facts.auc - each.facts.auc) + most_loss / 10 + 1e-6
 
-    return max(onward, key=lambda each: (each.merit - last.merit) / cost(each))
+    onward = [each for each in step if each.merit > last.merit and each.loss <= most_loss]
+    return max(onward, key=lambda each: (each.merit - last.merit) / cost(each), default=None)
 
 
-def reweighted(run: Try, standard: Standard, proxies: Collection[str]) -> Explored:
+def _reweighted(run: Try, standard: Standard, proxies: Collection[str]) -> Explored:
     """Reweighted refits, without the proxies: to lean on one would be treatment by group under another name."""
     columns = standard.current.facts.columns
     dropped = tuple(name for name in columns if name in proxies)
@@ -85,15 +110,12 @@ def reweighted(run: Try, standard: Standard, proxies: Collection[str]) -> Explor
     return Explored(tried, "Reweighting went on until it aimed at parity, or reached it.")
 
 
-# A Gauss–Newton step of a correction, from the groups' sums of smoothed approvals and of their gradient.
-
-_LOG_PENALTIES = (-12.0, 8.0)  # the range of log λ
-_LEAST_SHARE = 1e-6  # of all weight. A smaller sum may be CKKS's noise
-
-
 @dataclass(frozen=True)
 class Gaps:
-    """Each group's gap, 1 less its smoothed ratio, as the linear function `at_zero − slopes @ points`."""
+    """Each group's gap, 1 less its smoothed ratio, as the linear function `at_zero − slopes @ points`.
+
+    Its minimum is one Gauss–Newton step of a correction.
+    """
 
     at_zero: Floats
     slopes: Floats
@@ -134,38 +156,15 @@ class Gaps:
         return self.points(np.exp(low if excess(low) >= 0 else brentq(excess, low, high)))
 
 
-# The corrections that a search tries: ever larger points, and then those that just keep within the loss of AUC.
-
-# The sizes of the points, in standard deviations of the score. A gradient is costly, so each serves a row of them.
-_STEPS = ((0.05, 0.1, 0.15), (0.2, 0.25, 0.3), (0.37, 0.44, 0.5), (0.6, 0.7, 0.8))
-_AIM = 0.98  # of max_auc_loss
-_NEAR = 0.95  # of it, from which a correction counts as just inside
-_MOST_REFINEMENTS = 3
-_ROWS_FOR_A_VALUE = 2  # on split data. With a value for every row, ML could solve for the groups
-
-
-@dataclass(frozen=True)
-class _Step:
-    """The gaps of each fold and of all rows, near one correction."""
-
-    gaps: list[Gaps]
-    dropped: tuple[str, ...]
-
-    def entry(self, size: float) -> Entry:
-        points = tuple(tuple(each.points_of_size(size).tolist()) for each in self.gaps)
-        return Entry(f"corrected by {size:g}", Candidate(method="correct", dropped=self.dropped, points=points))
-
-
 def corrected(run: Try, standard: Standard, trials: Trials, proxies: Collection[str]) -> Explored:
-    """Corrections with no points for a proxy: to lean on one would be treatment by group under another name."""
+    """Ever larger corrections, and then one just within the loss of AUC. As in reweighting, a proxy is left out."""
     if standard.current.merit >= 1:
         return Explored([], "No correction was tried, since no group is behind.")
     dropped = tuple(sorted(proxies))
     shape = trials.source.ask(GradientQuestion(dropped=dropped), {}).facts_of(GradientFacts)
     if not shape.bins:
-        return Explored(
-            [], "No correction was tried: every feature is a proxy, or lacks two bins of enough rows.", False
-        )
+        stop = "No correction was tried: every feature is a proxy, or lacks two bins of enough rows."
+        return Explored([], stop, complete=False)
     most_steps = len(_STEPS)
     if standard.scenario.split:
         most_steps = standard.current.facts.rows // (_ROWS_FOR_A_VALUE * shape.bins * shape.fits)
@@ -177,11 +176,11 @@ def corrected(run: Try, standard: Standard, trials: Trials, proxies: Collection[
             stop = "The corrections stopped since, on so few rows, more points could tell ML who is in which group."
             complete = False
             break
-        step = _Step([_gaps(trials, dropped, fit, at) for fit, at in enumerate(points)], dropped)
-        tried.update(zip(sizes, run([step.entry(size) for size in sizes]), strict=True))
+        entry = partial(_correction, [_gaps(trials, dropped, fit, at) for fit, at in enumerate(points)], dropped)
+        tried.update(zip(sizes, run([entry(size) for size in sizes]), strict=True))
         last = tried[sizes[-1]]
-        if standard.loss(last) > standard.most_loss:
-            _approach_limit(run, standard, step, tried)
+        if last.loss > standard.most_loss:
+            _approach_limit(run, standard.most_loss, entry, tried)
             stop = "The corrections stopped where they lose more AUC than search.max_auc_loss."
             break
         if last.merit >= 1 or all(np.linalg.norm(each) < 0.99 * sizes[-1] for each in last.entry.candidate.points):
@@ -191,31 +190,30 @@ def corrected(run: Try, standard: Standard, trials: Trials, proxies: Collection[
     return Explored([tried[size] for size in sorted(tried) if size], stop, complete)
 
 
+def _correction(gaps: Sequence[Gaps], dropped: tuple[str, ...], size: float) -> Entry:
+    """The correction of this size, from the gaps of each fold and of all rows."""
+    points = tuple(tuple(each.points_of_size(size).tolist()) for each in gaps)
+    return Entry(f"corrected by {size:g}", Candidate(method="correct", dropped=dropped, points=points))
+
+
 def _gaps(trials: Trials, dropped: tuple[str, ...], fit: int, points: tuple[float, ...]) -> Gaps:
-    question = GradientQuestion(dropped=dropped, fit=fit, points=points)
-    reply = trials.ask(question)
+    reply = trials.ask(GradientQuestion(dropped=dropped, fit=fit, points=points))
     if len(reply.by_groups[VectorName.GRADIENT]) != len(points):
         raise PeerError("ML sent a gradient of the wrong length.")
     return Gaps.of(reply.by_groups, trials.measured.reference, np.array(points))
 
 
-def _approach_limit(run: Try, standard: Standard, step: _Step, tried: dict[float, Measured]) -> None:
+def _approach_limit(run: Try, limit: float, entry: Callable[[float], Entry], tried: dict[float, Measured]) -> None:
     """Adds a correction just inside the limit, by interpolation between the sizes on either side of it."""
-    limit = standard.most_loss
     for _ in range(_MOST_REFINEMENTS):
-        losses = {size: standard.loss(each) for size, each in tried.items()}
+        losses = {size: each.loss for size, each in tried.items()}
         inside = max(size for size in losses if losses[size] <= limit)
         outside = min(size for size in losses if size > inside)
         squared = np.interp(_AIM * limit, [losses[inside], losses[outside]], [inside**2, outside**2])
         size = round(float(np.sqrt(squared)), 3)
         if losses[inside] >= _NEAR * limit or size in tried:
             return
-        (tried[size],) = run([step.entry(size)])
-
-
-# The challengers that the method `retrain` asks the holder to train.
-
-_FURTHER_SEEDS = 2
+        (tried[size],) = run([entry(size)])
 
 
 class _CutShort(Exception):
@@ -225,29 +223,17 @@ class _CutShort(Exception):
         self.stop, self.note = stop, note
 
 
-def retrained(run: Try, standard: Standard, final: Evaluation, progress: Progress) -> Explored:
-    """Drops columns greedily, and then varies the settings and the seed."""
-    search = _Retraining(run, standard, final, progress)
-    try:
-        search.explore()
-    except _CutShort as cut:
-        return Explored(search.tried, cut.stop, complete=False, notes=(cut.note, *search.notes))
-    if all(each.is_its_baseline for each in search.tried):
-        stop = "Retraining tried nothing new: no drop, variant or seed changed the learner's scores."
-        return Explored(search.tried, stop, complete=False, notes=tuple(search.notes))
-    stop = "Retraining stopped when no further drop gained within search.max_auc_loss, after its variants and seeds."
-    return Explored(search.tried, stop, notes=tuple(search.notes))
-
-
 class _Retraining:
+    """The method `retrain`. It drops columns greedily, and then varies the settings and the seed."""
+
     def __init__(self, run: Try, standard: Standard, final: Evaluation, progress: Progress) -> None:
         self._run, self._standard, self._final, self._progress = run, standard, final, progress
         self._deadline = time.monotonic() + standard.settings.seconds
         self._measured: dict[tuple[frozenset[str], int, int], Measured] = {}
-        self.notes: list[str] = []
+        self._notes: list[str] = []
 
     @property
-    def tried(self) -> list[Measured]:
+    def _tried(self) -> list[Measured]:
         """The challengers, but for any that scores as an earlier one, as when the learner ignores its seed."""
         distinct: dict[tuple[float, ...], Measured] = {}
         for each in self._measured.values():
@@ -255,39 +241,49 @@ class _Retraining:
             distinct.setdefault((facts.auc, facts.auc_error, facts.accuracy, facts.approval_rate), each)
         return list(distinct.values())
 
-    def explore(self) -> None:
-        (whole,) = self._train("Retraining on all columns", [_entry(())])
+    def explored(self) -> Explored:
+        try:
+            self._explore()
+        except _CutShort as cut:
+            return Explored(self._tried, cut.stop, complete=False, notes=(cut.note, *self._notes))
+        if all(each.is_its_baseline for each in self._tried):
+            stop = "Retraining tried nothing new: no drop, variant or seed changed the learner's scores."
+            return Explored(self._tried, stop, complete=False, notes=tuple(self._notes))
+        stop = "Retraining stopped when no further drop gained within search.max_auc_loss,"
+        return Explored(self._tried, f"{stop} after its variants and seeds.", notes=tuple(self._notes))
+
+    def _explore(self) -> None:
+        (whole,) = self._train("Retraining on all columns", [_retrained(())])
         self._compare_with_current(whole)
         dropped = self._drop_columns(whole).entry.candidate.dropped
-        variants = [_entry(each, variant) for each in (dropped, ()) for variant in range(1, whole.facts.variants)]
-        seeds = [_entry(dropped, seed=seed) for seed in range(1, _FURTHER_SEEDS + 1)]
+        variants = [_retrained(each, variant) for each in (dropped, ()) for variant in range(1, whole.facts.variants)]
+        seeds = [_retrained(dropped, seed=seed) for seed in range(1, _FURTHER_SEEDS + 1)]
         self._train("Retraining with other settings and seeds", [*variants, *seeds])
-        if repeats := len(self._measured) - len(self.tried):
-            self.notes.append(f"Challengers that scored as an earlier one did, and so are not counted: {repeats}.")
+        if repeats := len(self._measured) - len(self._tried):
+            self._notes.append(f"Challengers that scored as an earlier one did, and so are not counted: {repeats}.")
 
     def _compare_with_current(self, whole: Measured) -> None:
         current = self._standard.current
         if abs(current.facts.auc - whole.facts.auc) > self._standard.most_loss:
-            self.notes.append(
+            self._notes.append(
                 f"Retrained on all columns, the learner has an AUC of {whole.facts.auc:.3f}, and the current score has "
                 f"{current.facts.auc:.3f}. A retrained challenger's loss and gain are measured from the former. The "
                 "current model may have been trained on these rows or on more, or by another learner."
             )
 
     def _drop_columns(self, whole: Measured) -> Measured:
-        """Each step drops what gains most for the AUC that it costs. Returns the last step's choice."""
+        """Drops columns one step at a time, and returns the last step's choice."""
         standard, last = self._standard, whole
         columns = sorted(whole.facts.columns, key=self._suspicion, reverse=True)
         proxies = [name for name in columns if name in self._final.proxies]
         # Proxies can stand in for each other, so that no single drop gains.
-        together = [_entry(proxies)] if 1 < len(proxies) < len(columns) else []
+        together = [_retrained(proxies)] if 1 < len(proxies) < len(columns) else []
         while len(dropped := last.entry.candidate.dropped) < len(columns) - 1:
-            entries = [_entry([*dropped, name]) for name in columns if name not in dropped]
+            entries = [_retrained([*dropped, name]) for name in columns if name not in dropped]
             step = self._train(f"Retraining without {len(dropped) + 1} of the columns", [*together, *entries])
-            onward = [each for each in step if each.merit > last.merit and standard.loss(each) <= standard.most_loss]
-            if not onward:
+            if not (best := _best_bargain(step, last, standard.most_loss)):
                 break
-            last, together = best_bargain(onward, last, standard.most_loss), []
+            last, together = best, []
         return last
 
     def _suspicion(self, column: str) -> tuple[bool, float]:
@@ -314,9 +310,10 @@ class _Retraining:
                 f"Retraining stopped when search.seconds, which is {self._standard.settings.seconds:g}, ran out.",
                 "Some challengers were not trained. Raise search.seconds, or give a quicker trainer.",
             )
-        if len(self._measured) >= MOST_DROPS:
+        if len(self._measured) >= _MOST_CANDIDATES:
             raise _CutShort(
-                f"Retraining stopped at its limit of {MOST_DROPS} candidates.", "Some challengers were not trained."
+                f"Retraining stopped at its limit of {_MOST_CANDIDATES} candidates.",
+                "Some challengers were not trained.",
             )
         (found,) = self._run([entry])
         if found.facts.failure:
@@ -327,7 +324,7 @@ class _Retraining:
         return found
 
 
-def _entry(dropped: Sequence[str], variant: int = 0, seed: int = 0) -> Entry:
+def _retrained(dropped: Sequence[str], variant: int = 0, seed: int = 0) -> Entry:
     name = f"retrained without {', '.join(dropped)}" if dropped else "retrained on all columns"
     if variant:
         name += f" (variant {variant + 1})"

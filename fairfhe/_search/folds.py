@@ -1,16 +1,18 @@
-"""The rows on which the holder fits a search's candidates, so that every measured row is out of sample."""
+"""The rows on which the holder fits a search's candidates, so that every measured row is out of sample.
 
-from abc import ABC, abstractmethod
+A *merit* is a score that is higher where it favours the applicant.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, PeerError
+from .._errors import InputError
 from .._evidence.score import dividing, reviewed_score
-from .._notes import Code, Note
+from .._notes import Note
 from .._protocol.questions import Candidate
 from .._rows.models import model_cut_off
 from .._rows.reviewed import Reviewed
@@ -21,14 +23,15 @@ from .._stats.quality import auc_of_counts
 from .._tables.columns import Numbers
 from .._types import Bools, Floats
 
-# What a search works on: an audit's rows and terms, or a review's, in one shape.
-
+_FOLDS = 3
 _REVIEW_RIDGE = 1.0  # a review's levels were never screened for separation
 _LEAST_OF_A_LABEL = 40  # a quarter of them must still give an AUC
 
 
 @dataclass(frozen=True)
 class SearchData:
+    """What a search works on: an audit's rows and terms, or a review's, in one shape."""
+
     scenario: Scenario  # as a refit is saved
     design: Design | None  # None where only challengers are tried in a review
     columns: Sequence[int]
@@ -100,11 +103,6 @@ def review_search_data(rows: Reviewed, scenario: Scenario, floor: int) -> Search
     )
 
 
-# One candidate beside the current model, on the same rows and at the same approval rate.
-#
-# A score here is a *merit*: higher is better for the applicant.
-
-
 @dataclass(frozen=True)
 class Outcomes:
     """The true outcomes of the measured rows. A row whose outcome is not known is neither deserving nor undeserving."""
@@ -127,25 +125,6 @@ class Outcomes:
         return float(self.weights @ right / (self.weights @ (self.deserving | self.undeserving)))
 
 
-def current_terms(weights: Floats, current: Bools) -> dict[str, Floats]:
-    """The values whose sums by group describe the current model's approvals."""
-    squares = weights**2
-    terms = {"rows": np.ones(len(weights)), "weight": weights, "weight squared": squares}
-    return terms | {"approved": weights * current, "approved squared": squares * current}
-
-
-def candidate_terms(weights: Floats, current: Bools, approved: Bools) -> dict[str, Floats]:
-    """The values whose sums by group describe a candidate's approvals, and how they go with the current model's."""
-    squares = weights**2
-    terms = {"approved": weights * approved, "approved squared": squares * approved}
-    return terms | {"both squared": squares * (current & approved)}
-
-
-# The rows on which a search fits its candidates, so that every measured row is out of sample.
-
-_FOLDS = 3
-
-
 class Folds:
     """The division of a search's rows into those that each fit learns from and those that it scores.
 
@@ -156,27 +135,18 @@ class Folds:
         self.data = data
         self.sign = 1.0 if data.scenario.parity.favourable == "high" else -1.0  # of a refit's score, as a merit
         self.sample = data.test or data.training  # the rows that are measured
-        self.whole = data.known  # the training rows of a fit that can be deployed
-        self._fold = np.zeros(self.sample.rows, np.int64)
-        self.fitted: list[Bools] = [self.whole]  # the training rows of each fold's fit
+        self.fold = np.zeros(self.sample.rows, np.int64)  # of each measured row
+        self.fitted: list[Bools] = [data.known]  # the training rows of each fold's fit
         if not data.test:
-            self._fold = lots(data.training, [data.scenario.parity.seed, 1]) % _FOLDS
-            self.fitted = [self.whole & (self._fold != fold) for fold in range(_FOLDS)]
-
-    @property
-    def outside(self) -> list[Bools]:
-        """The measured rows outside each fold, whether or not they have an outcome."""
-        return [self._fold != fold for fold in range(len(self.fitted))]
+            self.fold = lots(data.training, [data.scenario.parity.seed, 1]) % _FOLDS
+            self.fitted = [data.known & (self.fold != fold) for fold in range(_FOLDS)]
+        known = np.ones(self.sample.rows, bool) if data.test else data.known
+        favoured = (self.sample.target == 1) == (self.sign > 0)
+        self.outcomes = Outcomes(weights_of(self.sample), known & favoured, known & ~favoured)
 
     def out_of_sample(self, scores_by_fold: Sequence[Floats]) -> Floats:
         """Each measured row's score from the fold that did not fit it."""
-        return np.asarray(np.choose(self._fold, scores_by_fold))
-
-    @cached_property
-    def outcomes(self) -> Outcomes:
-        known = np.ones(self.sample.rows, bool) if self.data.test else self.whole
-        favoured = (self.sample.target == 1) == (self.sign > 0)
-        return Outcomes(weights_of(self.sample), known & favoured, known & ~favoured)
+        return np.asarray(np.choose(self.fold, scores_by_fold))
 
     def cut_off(self, score: Floats, rate: float, *, high: bool = True) -> float:
         """The cut-off at which a score of the measured rows approves that share of them."""
@@ -187,7 +157,11 @@ def weights_of(sample: Sample) -> Floats:
     return np.ones(sample.rows) if sample.weights is None else sample.weights
 
 
-# What a way of making candidates must give. A *merit* is a score that is higher where it favours the applicant.
+def standardised(score: Floats, weights: Floats) -> tuple[Floats, float]:
+    """The score with a mean of 0 and a spread of 1, and the spread that it had. The weights add up to 1."""
+    centred = score - weights @ score
+    spread = float(np.sqrt(weights @ centred**2)) or 1.0
+    return centred / spread, spread
 
 
 @dataclass(frozen=True)
@@ -206,28 +180,11 @@ class Deployable:
     moved: dict[str, tuple[float, float]] = field(default_factory=dict)  # the coefficients that changed most
 
 
-class Method(ABC):
-    def __init__(self, folds: Folds) -> None:
-        self._folds = folds
+class Method(Protocol):
+    """A way of making candidates. `rate` is the share of the rows that every model approves."""
 
-    @abstractmethod
     def scored(self, candidate: Candidate, rate: float) -> Scored:
-        """`rate` is the share of the rows that every model approves."""
+        """The candidate's merits on the measured rows."""
 
     def deployable(self, candidate: Candidate, rate: float) -> Deployable:
         """The candidate, fitted on all training rows."""
-        return Deployable()
-
-
-class Challengers(Method):
-    """Scores that exist already. Which way each points is read from the target."""
-
-    def scored(self, candidate: Candidate, rate: float) -> Scored:
-        folds, name = self._folds, candidate.score
-        if name not in folds.sample.challengers:
-            raise PeerError("Comp asked for a score that it had not announced.")
-        score = folds.sample.challengers[name]
-        high = folds.outcomes.auc(score)[0] >= 0.5
-        note = Note(code=Code.HIGH_IS_FAVOURABLE if high else Code.LOW_IS_FAVOURABLE, column=name)
-        notes = () if high == (folds.sign > 0) else (note,)
-        return Scored(score if high else -score, notes=notes)

@@ -7,16 +7,22 @@ from scipy.special import ndtri
 
 from .._records.base import Interval
 from .._records.evidence import Evaluation
-from .._records.search import GroupChange
+from .._records.search import GroupChange, SearchVerdict
 from .._scenario.settings import Scenario, SearchSettings
 from .._verdict.figures import GroupQuestions
 from .._verdict.rule import judged
+from .._wording import counted
 from .trials import Measured
 
-# What the search aims at and what it must not cause, as the verdict's rule has them.
+_RATE_GAP = 0.02  # between two approval rates that still count as one. Ties in a score can force a wider one
+_POWER = 0.8  # the chance with which a gain must be found, to count as one that the rows could have shown
+_LIKELY_AUC_GAIN = 0.05  # the most that one model of the same applicants is believed to gain on another
+_READ_THE_GROUPS = ("reweight", "correct")  # in training, so another method is preferred in a near tie
 
 
 class Yardstick:
+    """What the search aims at and what it must not cause, as the verdict's rule has them."""
+
     def __init__(self, final: Evaluation, scenario: Scenario) -> None:
         self._limit = scenario.policy.air
         asked = [
@@ -41,14 +47,6 @@ class Yardstick:
         return any(each.status == "beyond" for each in judged([replace(certain, cannot_fail=None)]))
 
 
-# Which candidate to recommend, and what can be said if there is none.
-
-_RATE_GAP = 0.02  # between two approval rates that still count as one. Ties in a score can force a wider one
-_POWER = 0.8  # the chance with which a gain must be found, to count as one that the rows could have shown
-_LIKELY_AUC_GAIN = 0.05  # the most that one model of the same applicants is believed to gain on another
-_READ_THE_GROUPS = ("reweight", "correct")  # in training, so another method is preferred in a near tie
-
-
 @dataclass(frozen=True)
 class Standard:
     """What the current model sets."""
@@ -67,15 +65,13 @@ class Standard:
     def most_loss(self) -> float:
         return self.settings.max_auc_loss
 
-    def loss(self, found: Measured) -> float:
-        return found.facts.baseline_auc - found.facts.auc
-
     def gain(self, found: Measured) -> GroupChange | None:
-        return found.change_of(self.furthest.sensitive, self.furthest.group)
+        wanted = self.furthest.sensitive, self.furthest.group
+        return next((each for each in found.compared if (each.sensitive, each.group) == wanted), None)
 
     def is_implausible(self, found: Measured) -> bool:
         """Whether a given score ranks so well that its model has probably seen these rows' outcomes."""
-        least_gain = -self.loss(found) - found.z * found.facts.auc_error
+        least_gain = -found.loss - found.z * found.facts.auc_error
         believed = min(_LIKELY_AUC_GAIN, (1 - found.facts.baseline_auc) / 2)  # near 1 there is less to gain
         return found.entry.candidate.method == "score" and least_gain > believed
 
@@ -89,8 +85,8 @@ class Standard:
             )
         if self._ties(found):
             return "its scores tie too often to approve the same share of applicants"
-        if self.loss(found) > self.most_loss:
-            return f"it loses {self.loss(found):.4f} of AUC, and search.max_auc_loss is {self.most_loss:g}"
+        if found.loss > self.most_loss:
+            return f"it loses {found.loss:.4f} of AUC, and search.max_auc_loss is {self.most_loss:g}"
         if gain is None:
             return f"there are too few rows of {name}"
         if found.merit <= self.current.merit or gain.change.value <= 0:
@@ -108,10 +104,6 @@ class Standard:
 
     def _ties(self, found: Measured) -> bool:
         return abs(found.facts.approval_rate - self.current.facts.approval_rate) > _RATE_GAP
-
-    def may_be_accurate(self, found: Measured) -> bool:
-        """Whether its interval leaves room for a loss of AUC within the limit."""
-        return self.loss(found) - found.z * found.facts.auc_error <= self.most_loss
 
     def may_matter(self, found: Measured) -> bool:
         """Whether its interval leaves room for a gain of search.min_gain. Nothing is gained beyond parity."""
@@ -149,3 +141,70 @@ def frontier(tried: Sequence[Measured], current: Measured) -> list[Measured]:
             found.append(each)
             highest = each.merit
     return [each for each in found if each is not current]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    verdict: SearchVerdict
+    text: str
+    shown: Measured | None = None  # the recommended candidate, or else the most promising
+    detectable_gain: float | None = None
+
+
+def conclude(standard: Standard, tried: Sequence[Measured], *, complete: bool) -> Conclusion:
+    """The search's verdict, which is “none” only where a gain that matters is ruled out.
+
+    `tried` has simultaneous intervals. A search that was cut short is not `complete`.
+    """
+    if found := standard.choose(tried):
+        return Conclusion("found", _recommendation(standard, found), found)
+    settings, count = standard.settings, counted(len(tried), "candidate")
+    if tried and all(each.is_its_baseline for each in tried):
+        text = "The search is inconclusive: every candidate scores as the model it came from, so nothing new was tried."
+        return Conclusion("inconclusive", text)
+    believed = [each for each in tried if not standard.is_implausible(each)]
+    # An interval that leaves room for a loss of AUC within the limit is enough.
+    accurate = [each for each in believed if each.loss - each.z * each.facts.auc_error <= standard.most_loss]
+    if open_cases := [each for each in accurate if standard.may_matter(each)]:
+        best = max(open_cases, key=lambda each: each.merit)
+        detectable = round(standard.detectable_gain(best), 4)
+        text = (
+            f"The search is inconclusive. None of {count} is recommended, but a gain of {settings.min_gain:g} in the "
+            f"ratio is not ruled out. The most promising is “{best.entry.name}”, and {standard.objection(best)}. "
+            f"These rows could have shown a gain of about {detectable:.2g}."
+        )
+        return Conclusion("inconclusive", text, best, detectable)
+    if len(believed) < len(tried):
+        return Conclusion("inconclusive", "The search is inconclusive: a challenger's AUC is too high to be believed.")
+    if not complete or not tried:
+        return Conclusion("inconclusive", f"The search is inconclusive: it stopped early, after {count}.")
+    only_scorecards = all(each.entry.candidate.method in ("drop", "reweight") for each in tried)
+    if not accurate and standard.scenario.review and only_scorecards:
+        text = (
+            f"The search is inconclusive: no scorecard came within {settings.max_auc_loss:g} of the score's AUC, so "
+            'they say nothing of models like it. Try the methods "retrain" or "correct".'
+        )
+        return Conclusion("inconclusive", text)
+    text = (
+        f"No alternative was found among {count}: each loses more than {settings.max_auc_loss:g} of AUC, or is shown "
+        f"to raise the lowest ratio by less than {settings.min_gain:g}. That speaks only of what was tried."
+    )
+    return Conclusion("none", text)
+
+
+def _recommendation(standard: Standard, found: Measured) -> str:
+    before, gain, caveat = standard.current, standard.gain(found), ""
+    if found.entry.candidate.method == "retrain" and gain:
+        caveat = (
+            f" It was judged against the same learner on all columns, trained on the same rows, which has a ratio of "
+            f"{gain.before:.2f} and an AUC of {found.facts.baseline_auc:.3f}."
+        )
+    is_given = found.entry.candidate.method == "score"
+    if is_given:
+        caveat = " Its scores were given: if its model was trained on these rows, they flatter it."
+    where = "On these rows" if is_given else "Out of sample"
+    return (
+        f"A less discriminatory alternative was found: “{found.entry.name}”. {where} it raises the lowest "
+        f"ratio from {before.air:.2f} to {found.air:.2f}, "
+        f"with an AUC of {found.facts.auc:.3f} against {before.facts.auc:.3f}.{caveat}"
+    )

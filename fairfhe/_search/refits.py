@@ -1,7 +1,7 @@
 """The methods `drop` and `reweight`: refits of an audit's model, or scorecards of a review's columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -17,16 +17,22 @@ from .._scenario.settings import ModelSettings
 from .._stats.logistic import Likelihood, fit_logistic
 from .._stats.parity_result import SMALL_GROUP
 from .._types import Floats, Ints
-from .folds import Deployable, Folds, Method, Scored, weights_of
-
-# A model's terms as a plain matrix, to be fitted again on some of its rows and columns.
+from .folds import Deployable, Folds, Scored, standardised, weights_of
 
 _LEAST_RIDGE = 0.01  # among some of the rows, a level may have one outcome or no row at all
+# Of the sigmoid that smooths an approval, in standard deviations of the score. On Adult, at an AUC of 0.858, 0.25
+# gives a ratio of 0.71 and this 0.82. A narrower one fits noise.
+_WIDTH = 0.1
+_STIFFNESS = 20.0  # of the penalty, against the loss of one row
+_MOST_STEPS = 150
+_MOST_MOVED = 8  # coefficients, in the report
+
+Places = tuple[int, ...]  # among the model's columns
 
 
 @dataclass(frozen=True)
 class Fitting:
-    """What a fit minimises, in the design's units."""
+    """What a fit minimises: a model's terms as a plain matrix, in the design's units."""
 
     x: sparse.csr_array
     target: Floats
@@ -39,9 +45,7 @@ class Fitting:
     def on(self, columns: Sequence[int]) -> "Fitting":
         chosen = list(columns)
         x = sparse.csr_array(self.x[:, chosen])
-        return Fitting(
-            x, self.target, self.weights, self.penalty[chosen], self.typical[chosen], self.logistic, self.positions
-        )
+        return replace(self, x=x, penalty=self.penalty[chosen], typical=self.typical[chosen])
 
     def solve(self, start: Floats | None = None) -> Floats:
         if not self.logistic:
@@ -60,7 +64,7 @@ def matrix_of(design: Design, columns: Sequence[int], sample: Sample) -> sparse.
     return sparse_matrix(unit, sample.rows)
 
 
-def spreads_of(x: sparse.csr_array, weights: Floats) -> Floats:
+def _spreads_of(x: sparse.csr_array, weights: Floats) -> Floats:
     means, squares = (each.T @ weights / weights.sum() for each in (x, x.power(2)))
     return np.asarray(np.sqrt(np.abs(squares - means**2)))
 
@@ -73,7 +77,7 @@ def fitting_of(
     terms = [design.terms[j] for j in chosen]
     x = sparse.csr_array(matrix_of(design, chosen, sample)[positions])
     is_number = [term.column is not None and term.levels is None for term in terms]
-    spreads = spreads_of(x, weights[positions])
+    spreads = _spreads_of(x, weights[positions])
     typical = np.where(np.logical_and(is_number, spreads > 0), spreads, 1 / design.scale[chosen])
     logistic, target = settings.kind == "logistic", sample.target[positions]
     ridge = max(settings.ridge, _LEAST_RIDGE) if logistic and len(positions) < sample.rows else settings.ridge
@@ -83,40 +87,20 @@ def fitting_of(
     return Fitting(x, target, weights[positions], penalty, typical, logistic, positions)
 
 
-# A refit with a penalty on each group's shortfall in approvals. Its training reads the groups; the model does not.
-
-# Of the sigmoid that smooths an approval, in standard deviations of the score. On Adult, at an AUC of 0.858, 0.25
-# gives a ratio of 0.71 and this 0.82. A narrower one fits noise.
-_WIDTH = 0.1
-_STIFFNESS = 20.0  # of the penalty, against the loss of one row
-_MOST_STEPS = 150
-
-
 class Reweighting:
-    """The reweighted refits of one set of rows and columns. Each refit starts from the last."""
+    """Refits with a penalty on each group's shortfall in approvals. Their training reads the groups; they do not."""
 
-    def __init__(self, groups: sparse.csr_array, reference: Ints, sign: float) -> None:
-        self._groups, self._reference, self._sign = groups, reference, sign
-        self._problem: _Problem | None = None
-
-    def refit(self, lift: float, fitting: Fitting, coef: Floats, rate: float) -> Floats:
-        if self._problem is None:
-            groups = sparse.csr_array(self._groups[fitting.positions])
-            self._problem = _Problem(fitting, coef, groups, self._reference, self._sign, rate)
-        return self._problem.solve(lift)
-
-
-class _Problem:
     def __init__(
         self, fitting: Fitting, coef: Floats, groups: sparse.csr_array, reference: Ints, sign: float, rate: float
     ) -> None:
         self._fitting, self._start, self._sign, self._rate = fitting, coef, sign, rate
         self._weights = fitting.weights / fitting.weights.sum()
+        groups = sparse.csr_array(groups[fitting.positions])
         self._groups, self._reference = groups, reference
         self._sizes = (groups.T @ self._weights).clip(1e-12)
         rows = np.asarray(groups.sum(axis=0))
         self._counted = (rows >= SMALL_GROUP) & (rows[reference] >= SMALL_GROUP) & (reference != np.arange(len(rows)))
-        self._step = np.zeros(len(coef))
+        self._step = np.zeros(len(coef))  # each refit starts from the last
         self._level = 0.0
 
     @cached_property
@@ -148,9 +132,7 @@ class _Problem:
 
     def _smoothed(self, linear: Floats) -> tuple[Floats, Floats, float]:
         """The standardised merits, the smoothed approvals at the approval rate, and the score's spread."""
-        centred = linear - self._weights @ linear
-        spread = float(np.sqrt(self._weights @ centred**2)) or 1.0
-        merit = self._sign * centred / spread
+        merit, spread = standardised(self._sign * linear, self._weights)
         for _ in range(50):
             approved = expit((merit - self._level) / _WIDTH)
             excess = self._weights @ approved - self._rate
@@ -192,11 +174,6 @@ class _Problem:
         return _STIFFNESS * float(excess @ excess) / 2, self._sign * by_merit / spread
 
 
-_MOST_MOVED = 8
-
-Places = tuple[int, ...]  # among the model's columns
-
-
 class _Fits:
     """The fits on one set of rows. Each starts from the nearest that is finished."""
 
@@ -213,19 +190,13 @@ class _Fits:
             self._coefs[kept][list(kept)] = self.fitting.on(kept).solve(start)
         return self._coefs[kept]
 
-    def of(self, candidate: Candidate, kept: Places, rate: float) -> Floats:
-        coef = self.plain(kept).copy()
-        if candidate.method == "reweight":
-            if self.reweighting is None:
-                raise PeerError("Comp asked for a reweighted refit, which needs a pooled table.")
-            coef[list(kept)] = self.reweighting.refit(candidate.lift, self.fitting.on(kept), coef[list(kept)], rate)
-        return coef
 
+class Refits:
+    """The current model's refits, in each fold and on all training rows."""
 
-class Refits(Method):
     def __init__(self, folds: Folds) -> None:
-        super().__init__(folds)
-        data = self._data = folds.data
+        self._folds, self._data, data = folds, folds.data, folds.data
+        self.groups: tuple[sparse.csr_array, Ints] | None = None  # a pooled table's, with each one's reference
         if data.design is None:
             raise PeerError("Comp asked for a refit that it had not announced.")
         self._design: Design = data.design
@@ -233,15 +204,21 @@ class Refits(Method):
         weights, model = weights_of(data.training), data.scenario.model
         *self._by_fold, self._whole = (
             _Fits(fitting_of(data.design, data.columns, data.training, weights * rows, model))
-            for rows in (*folds.fitted, folds.whole)
+            for rows in (*folds.fitted, data.known)
         )
         if data.test:
             self._whole = self._by_fold[0]
 
-    def show_groups(self, groups: sparse.csr_array, references: Ints) -> None:
-        """Gives a reweighted refit the training rows' groups, which only a pooled table has."""
-        for fits in (*self._by_fold, self._whole):
-            fits.reweighting = fits.reweighting or Reweighting(groups, references, self._folds.sign)
+    def _coef(self, fits: _Fits, candidate: Candidate, kept: Places, rate: float) -> Floats:
+        coef = fits.plain(kept).copy()
+        if candidate.method == "reweight":
+            if self.groups is None:
+                raise PeerError("Comp asked for a reweighted refit, which needs a pooled table.")
+            if fits.reweighting is None:
+                fitting, start = fits.fitting.on(kept), coef[list(kept)]
+                fits.reweighting = Reweighting(fitting, start, *self.groups, self._folds.sign, rate)
+            coef[list(kept)] = fits.reweighting.solve(candidate.lift)
+        return coef
 
     @cached_property
     def current_score(self) -> Floats:
@@ -250,12 +227,12 @@ class Refits(Method):
 
     def scored(self, candidate: Candidate, rate: float) -> Scored:
         kept = self._kept(candidate)
-        score = self._folds.out_of_sample([self._score(fits.of(candidate, kept, rate)) for fits in self._by_fold])
-        return Scored(self._folds.sign * score, self.read_by(kept))
+        by_fold = [self._score(self._coef(fits, candidate, kept, rate)) for fits in self._by_fold]
+        return Scored(self._folds.sign * self._folds.out_of_sample(by_fold), self.read_by(kept))
 
     def deployable(self, candidate: Candidate, rate: float) -> Deployable:
         kept = self._kept(candidate)
-        coef = self._whole.of(candidate, kept, rate)
+        coef = self._coef(self._whole, candidate, kept, rate)
         cut_off = self._folds.cut_off(self._score(coef), rate, high=self._folds.sign > 0)
         saved = self._saved(kept, coef).with_cut_off(cut_off)
         return Deployable(saved.model_dump_json().encode(), self._moved(kept, coef, saved))
@@ -293,7 +270,7 @@ class Refits(Method):
             return {}
         whole = self._whole.plain(self._all)
         before = self._saved(self._all, whole).coef
-        moves = np.abs(coef - whole) * spreads_of(self._x, self._folds.outcomes.weights)
+        moves = np.abs(coef - whole) * _spreads_of(self._x, self._folds.outcomes.weights)
         by_name = dict(zip(saved.coef, moves[list(kept)], strict=True))
         names = sorted(by_name.keys() - {"intercept"}, key=by_name.__getitem__, reverse=True)[:_MOST_MOVED]
         return {name: (float(f"{before[name]:.4g}"), float(f"{saved.coef[name]:.4g}")) for name in names}

@@ -15,9 +15,7 @@ from .._rows.sample import Sample
 from .._tables.columns import as_series
 from .._trainer import Trainer
 from .._types import Bools, Floats
-from .folds import Deployable, Folds, Method, Scored
-
-# Fits an estimator with scikit-learn's interface on some of the feature columns, in the form that it can read.
+from .folds import Deployable, Folds, Scored
 
 _READ_CATEGORIES = ("Pipeline", "BaseHistGradientBoosting", "LGBMModel", "XGBModel")
 _REFUSED_IN_NAMES = re.compile(r'[\[\]{}<>:,"]')  # by LightGBM or XGBoost
@@ -31,10 +29,13 @@ _SETTINGS_BY_COLUMN = (
     "monotone_constraints",
     "monotonic_cst",
 )
+_RECIPE_FORMAT = "fairfhe-recipe-1"
+_LONGEST_ERROR = 500
+_BASELINE = Candidate(method="retrain")  # the first variant, on all columns and with its own seed
 
 
 class Challenger:
-    """One estimator with one seed, which does not read the dropped columns."""
+    """One estimator with scikit-learn's interface and one seed, given the kept columns in a form that it can read."""
 
     def __init__(self, estimator: Any, seed: int, features: pd.DataFrame, dropped: Collection[str]) -> None:
         from sklearn.base import clone
@@ -153,15 +154,11 @@ def _as_json(value: Any) -> Any:
     return repr(value)
 
 
-_RECIPE_FORMAT = "fairfhe-recipe-1"
-_LONGEST_ERROR = 500
-_BASELINE = Candidate(method="retrain")  # the first variant, on all columns and with its own seed
+class Retraining:
+    """Trains challengers, each beside the first estimator on all columns."""
 
-
-class Retraining(Method):
     def __init__(self, folds: Folds, trainer: Trainer, columns: Sequence[str]) -> None:
-        super().__init__(folds)
-        self._trainer = trainer
+        self._folds, self._trainer = folds, trainer
         self._training, self._measured = _frames(folds.data.training, folds.sample, columns)
         self._merits: dict[Candidate, Floats] = {}
 

@@ -1,4 +1,7 @@
-"""Each candidate's approvals by group, and its ratios beside the current model's."""
+"""Puts candidates to the holder, and turns their approvals by group into ratios beside the current model's.
+
+The intervals are paired, since both models judge the same people.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +18,15 @@ from .._records.base import Interval
 from .._records.evidence import Evaluation
 from .._records.search import GroupChange
 from .._rows.groups import Grouping
+from .._stats.figures import Z_95
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._types import Floats, Ints
 
-# Each candidate's approvals, summed by the groups of every sensitive feature.
+_COUNT_PLACES = 4  # far above CKKS's noise
+
+Counts = Mapping[str, Floats]  # each term's sums by group
+Excused = frozenset[tuple[str, str | None]]  # the features and groups whose shortfall the policy does not mind
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,45 @@ class Entry:
 
     name: str
     candidate: Candidate
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A candidate with its figures."""
+
+    entry: Entry
+    facts: CandidateFacts
+    groups: list[GroupChange]  # references too
+    z: float = Z_95  # the half width of its intervals, in standard errors
+    excused: Excused = frozenset()
+
+    @property
+    def compared(self) -> list[GroupChange]:
+        return [group for group in self.groups if not group.reference]
+
+    @property
+    def aimed_at(self) -> list[GroupChange]:
+        """The groups that the policy minds, or all if it minds none."""
+        return [group for group in self.compared if (group.sensitive, group.group) not in self.excused] or self.compared
+
+    @property
+    def air(self) -> float | None:
+        return min((group.after for group in self.aimed_at), default=None)
+
+    @property
+    def merit(self) -> float:
+        """Nothing is gained beyond parity."""
+        return min(1.0, self.air or 0.0)
+
+    @property
+    def is_its_baseline(self) -> bool:
+        """Whether it ranks the rows just as the model does that it is compared with."""
+        return self.facts.auc == self.facts.baseline_auc and self.facts.auc_error == 0
+
+    @property
+    def loss(self) -> float:
+        """The AUC that it gives up."""
+        return self.facts.baseline_auc - self.facts.auc
 
 
 @dataclass(frozen=True)
@@ -67,12 +113,7 @@ class Trials:
 
     @classmethod
     def of(
-        cls,
-        source: SumSource,
-        model: Sequence[int],
-        final: Evaluation,
-        training: Grouping,
-        examined: Grouping,
+        cls, source: SumSource, model: Sequence[int], final: Evaluation, training: Grouping, examined: Grouping
     ) -> "Trials | None":
         """None where no two groups can be compared."""
         in_training, in_examined = _compared(training, final), _compared(examined, final)
@@ -85,7 +126,7 @@ class Trials:
         reply = self.source.ask(question, {ColumnSet.GROUPS: self.measured.columns, **(columns or {})})
         return Reply(reply.facts, {ColumnSet.GROUPS: reply.by_groups.times(self.measured.mixing)})
 
-    def run(self, entries: Sequence[Entry], *, deploys: bool = False) -> Reply:
+    def _run(self, entries: Sequence[Entry], *, deploys: bool = False) -> Reply:
         candidates, references, columns = tuple(entry.candidate for entry in entries), tuple[int, ...](), {}
         if any(candidate.method == "reweight" for candidate in candidates):
             groups = self.training.columns.matrix @ sparse.csr_array(self.training.mixing)
@@ -101,69 +142,23 @@ class Trials:
         """Has these candidates fitted on all training rows, and saved."""
         if not entries:
             return {}
-        return dict(zip(entries, self.run(entries, deploys=True).facts_of(TrialsFacts).candidates, strict=True))
+        return dict(zip(entries, self._run(entries, deploys=True).facts_of(TrialsFacts).candidates, strict=True))
 
+    def measure(self, entries: Sequence[Entry], excused: Excused) -> list[Measured]:
+        """Tries these candidates out of sample."""
+        reply, found = self._run(entries), []
+        sums = reply.by_groups
 
-# A candidate's ratios beside the current model's, with intervals that know that both judge the same people.
+        def counts(name: VectorName, part: int | str = "") -> Counts:
+            table = sums.of(name, part).table
+            return {str(label): np.abs(each.to_numpy().round(_COUNT_PLACES)) for label, each in table.iterrows()}
 
-Z = float(ndtri(0.975))
-_COUNT_PLACES = 4  # far above CKKS's noise
-
-Counts = Mapping[str, Floats]  # each term's sums by group
-Excused = frozenset[tuple[str, str | None]]  # the features and groups whose shortfall the policy does not mind
-
-
-@dataclass(frozen=True)
-class Measured:
-    entry: Entry
-    facts: CandidateFacts
-    groups: list[GroupChange]  # references too
-    z: float = Z  # the half width of its intervals, in standard errors
-    excused: Excused = frozenset()
-
-    @property
-    def compared(self) -> list[GroupChange]:
-        return [group for group in self.groups if not group.reference]
-
-    @property
-    def aimed_at(self) -> list[GroupChange]:
-        """The groups that the policy minds, or all if it minds none."""
-        return [group for group in self.compared if (group.sensitive, group.group) not in self.excused] or self.compared
-
-    @property
-    def air(self) -> float | None:
-        return min((group.after for group in self.aimed_at), default=None)
-
-    @property
-    def merit(self) -> float:
-        """Nothing is gained beyond parity."""
-        return min(1.0, self.air or 0.0)
-
-    @property
-    def is_its_baseline(self) -> bool:
-        """Whether it ranks the rows just as the model does that it is compared with."""
-        return self.facts.auc == self.facts.baseline_auc and self.facts.auc_error == 0
-
-    def change_of(self, sensitive: str, group: str) -> GroupChange | None:
-        return next((each for each in self.compared if (each.sensitive, each.group) == (sensitive, group)), None)
-
-
-def measure(entries: Sequence[Entry], reply: Reply, groups: Compared) -> list[Measured]:
-    sums = reply.by_groups
-
-    def counts(name: VectorName, part: int | str = "") -> Counts:
-        table = sums.of(name, part).table
-        return {str(label): np.abs(each.to_numpy().round(_COUNT_PLACES)) for label, each in table.iterrows()}
-
-    def baseline(number: int) -> Counts:
-        has_own = str(number) in sums.parts(VectorName.BASELINE)
-        return counts(VectorName.BASELINE, number) if has_own else counts(VectorName.CURRENT)
-
-    candidates = zip(entries, reply.facts_of(TrialsFacts).candidates, strict=True)
-    return [
-        Measured(entry, facts, group_changes(baseline(number), counts(VectorName.CANDIDATE, number), groups))
-        for number, (entry, facts) in enumerate(candidates)
-    ]
+        for number, facts in enumerate(reply.facts_of(TrialsFacts).candidates):
+            has_own = str(number) in sums.parts(VectorName.BASELINE)
+            baseline = counts(VectorName.BASELINE, number) if has_own else counts(VectorName.CURRENT)
+            changes = group_changes(baseline, counts(VectorName.CANDIDATE, number), self.measured)
+            found.append(Measured(entries[number], facts, changes, excused=excused))
+        return found
 
 
 def simultaneous(tried: Sequence[Measured]) -> list[Measured]:
@@ -171,14 +166,14 @@ def simultaneous(tried: Sequence[Measured]) -> list[Measured]:
     z = float(ndtri(1 - 0.025 / max(1, len(tried))))
 
     def widened(group: GroupChange) -> GroupChange:
-        value, reach = group.change.value, (group.change.high - group.change.low) / 2 * z / Z
+        value, reach = group.change.value, (group.change.high - group.change.low) / 2 * z / Z_95
         return group.model_copy(update={"change": Interval(value, round(value - reach, 4), round(value + reach, 4))})
 
     return [replace(each, groups=list(map(widened, each.groups)), z=z) for each in tried]
 
 
 def group_changes(current: Counts, candidate: Counts, groups: Compared) -> list[GroupChange]:
-    """Each group's ratio before and after, from the sums of the terms in holder/trial.py."""
+    """Each group's ratio before and after, from the sums of the terms in candidates.py."""
     rows, weight, base = current["rows"], current["weight"], groups.reference
     everyone = np.arange(len(base))
     judged = (rows >= SMALL_GROUP) & (rows[base] >= SMALL_GROUP) & (current["approved"][base] > 0)
@@ -198,7 +193,7 @@ def group_changes(current: Counts, candidate: Counts, groups: Compared) -> list[
 
         before, after = old_rate / old_rate[base], new_rate / new_rate[base]
         own_part = variance(everyone, 1 / old_rate[base], 1 / new_rate[base])
-        reach = Z * np.sqrt(own_part + variance(base, before / old_rate[base], after / new_rate[base]))
+        reach = Z_95 * np.sqrt(own_part + variance(base, before / old_rate[base], after / new_rate[base]))
     change, reach = after - before, np.where(base == everyone, 0.0, reach)
     return [
         GroupChange(

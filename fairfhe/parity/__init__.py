@@ -8,7 +8,6 @@ the same labels are matched by label, and all others by position.
 from .._stats.parity_result import ParityTest
 from .._stats.rcot import rcot
 from ._definitions import (
-    Gaps,
     conditional_parity,
     counterfactual_fairness,
     cut,
@@ -25,7 +24,6 @@ from ._repairs import CrossSubsidy, GaussianRepair, MarkovRepair, load_repair
 
 __all__ = [
     "CrossSubsidy",
-    "Gaps",
     "GaussianRepair",
     "MarkovRepair",
     "ParityTest",

@@ -1,6 +1,4 @@
-"""Conditional parity within ε, its instances and neighbouring notions, and the figures by group that analysts
-expect.
-"""
+"""Conditional parity within ε, its instances and neighbouring notions, and the figures by group."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +13,7 @@ from .._stats.arrays import Data, aligned, index_of, labels, numbers, vector
 from .._stats.figures import ShareRegression, approvals, figures_from_sums, outcome_terms, require_dividing, row_terms
 from .._types import Favourable, Floats
 
-# Conditional parity within ε, its instances, and neighbouring notions.
+_ROUNDING = 0.03  # of a row of shares
 
 Distance = Literal["total-variation", "kolmogorov", "wasserstein"]
 Rule = Callable[[pd.DataFrame], Data]
@@ -134,11 +132,6 @@ def individual_fairness(
     return pd.DataFrame(found, columns=["person", "counterpart", "excess"])
 
 
-# The figures that lending analysts expect, by group and against a reference group.
-
-_ROUNDING = 0.03  # of a row of shares
-
-
 def cut(values: Data, at: float) -> "pd.Series[Any]":
     """Two groups, named after the rule. The value `at` itself is in the upper one."""
     upper = vector(values, "What is cut") >= at
@@ -164,10 +157,9 @@ def group_figures(
     cut_off: float | None = None,
     deserving: Data | None = None,
     reference: str | None = None,
-    confidence: float = 0.95,
     weights: Data | None = None,
 ) -> pd.DataFrame:
-    """A row for each group, with intervals in the `_low` and `_high` columns.
+    """A row for each group, with 95 % intervals in the `_low` and `_high` columns.
 
     `groups` is a column of labels, or a DataFrame with each group's probability of membership. Probabilities
     pull groups together, so they tend to understate a disparity; `adverse_impact_ratio_linear` is then the
@@ -185,12 +177,12 @@ def group_figures(
     if not (isinstance(groups, pd.DataFrame) and groups.shape[1] > 1):
         codes, names = labels(groups, "The sensitive feature")
         sums = {key: np.bincount(codes, term).astype(float) for key, term in terms.items()}
-        return figures_from_sums(sums, names, reference, confidence)
+        return figures_from_sums(sums, names, reference)
     shares = numbers(groups, "The probabilities")
     if shares.min() < 0 or shares.sum(axis=1).max() > 1 + _ROUNDING:
         raise InputError("Probabilities of membership must be fractions that add up to at most 1 in each row.")
     share_sums = {key: term @ shares for key, term in terms.items()}
-    figures = figures_from_sums(share_sums, list(map(str, groups.columns)), reference, confidence)
+    figures = figures_from_sums(share_sums, list(map(str, groups.columns)), reference)
     if cut_off is not None:
         if (rest := 1 - shares.sum(axis=1)).max() > _ROUNDING:
             shares = np.column_stack([shares, rest.clip(0)])
@@ -199,11 +191,7 @@ def group_figures(
             figures, shares.T @ (own[:, None] * shares), terms["approved"] @ shares, ratio=True
         )
         outcomes = pd.DataFrame(outcome_terms(approvals(values, cut_off, favourable), own))
-        regression.put(
-            "adverse_impact_ratio_linear",
-            pd.DataFrame(outcomes.T @ regression.error_columns(shares)),
-            confidence=confidence,
-        )
+        regression.put("adverse_impact_ratio_linear", pd.DataFrame(outcomes.T @ regression.error_columns(shares)))
     return figures
 
 

@@ -1,6 +1,4 @@
-"""The kernel conditional independence test of Zhang et al. (2012), on low-rank factors, and its sweep over
-thresholds.
-"""
+"""The kernel conditional independence test of Zhang et al. (2012), on low-rank factors, and its sweep of thresholds."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -14,9 +12,7 @@ from .._stats.parity_result import InsufficientEvidence, ParityTest, gamma_tail,
 from .._stats.rcot import rcot
 from .._types import Floats
 
-# The kernel conditional independence test of Zhang et al. (2012), on low-rank factors.
-
-MOST_ROWS = 10_000
+_MOST_ROWS = 10_000
 _MOST_RANK = 3000
 _RIDGE = 1e-3
 _ROWS_AT_ONCE = 256
@@ -46,8 +42,8 @@ def kci(
     """
     if null not in ("gamma", "simulated") or width not in ("empirical", "median"):
         raise InputError("`null` is gamma or simulated, and `width` is empirical or median.")
-    if len(score) > MOST_ROWS:
-        raise InputError(f"The kernel test takes at most {MOST_ROWS:,} rows, not {len(score):,}. Use rcot.")
+    if len(score) > _MOST_ROWS:
+        raise InputError(f"The kernel test takes at most {_MOST_ROWS:,} rows, not {len(score):,}. Use rcot.")
     score, sensitive, given = testable(score, sensitive, given)
     x, a = encoded(score, "The score"), encoded(sensitive, "The sensitive feature")
     z = None if given is None else encoded(given, "What is given")
@@ -140,9 +136,6 @@ def _leading(factor: Floats) -> Floats:
     return np.asarray(factor @ axes[:, squares > 1e-5 * squares.max()])
 
 
-# A continuous sensitive feature, split at one threshold after another.
-
-
 def threshold_sweep(
     score: Data,
     sensitive: Data,
@@ -158,7 +151,7 @@ def threshold_sweep(
     """
     score, sensitive, given = aligned(score=score, sensitive=sensitive, given=given)
     values = vector(sensitive, "The sensitive feature")
-    test = test or (kci if len(values) <= MOST_ROWS else rcot)
+    test = test or (kci if len(values) <= _MOST_ROWS else rcot)
 
     def outcome(above: Data) -> tuple[float, float, str]:
         if above.all() or not above.any():

@@ -1,6 +1,4 @@
-"""The repairs of Gaussian scores, discrete scores and prices. Each reads the sensitive feature, which lending
-law may forbid.
-"""
+"""Repairs of Gaussian scores, discrete scores and prices. Each reads the sensitive feature, which law may forbid."""
 
 from itertools import combinations
 from pathlib import Path
@@ -17,12 +15,13 @@ from .._stats.arrays import Data, aligned, labels, numbers, vector
 from .._types import Floats, Ints
 from ._definitions import conditional_parity
 
-# What the repairs share. Each reads the sensitive feature when applied, which lending law may forbid.
-
 _LARGEST = 1e50
+_MOST_SCORES = 50
 
 
 class Repair(BaseModel):
+    """What the repairs have in common."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format: Literal[1] = 1
@@ -41,7 +40,7 @@ class Repair(BaseModel):
         return np.array([known.index(name.casefold()) for name in names])[codes]
 
 
-def squarable(data: Data, name: str) -> Floats:
+def _squarable(data: Data, name: str) -> Floats:
     """Numbers whose variances, and the inverses of those, stay well within a float's range."""
     values = numbers(data, name)
     largest = np.abs(values).max(axis=0)
@@ -50,14 +49,11 @@ def squarable(data: Data, name: str) -> Floats:
     return values
 
 
-def two_or_more_groups(sensitive: Data) -> tuple[Ints, list[str]]:
+def _two_or_more_groups(sensitive: Data) -> tuple[Ints, list[str]]:
     codes, names = labels(sensitive, "The sensitive feature", 20)
     if len(names) < 2:
         raise InputError("A repair needs two or more groups.")
     return codes, names
-
-
-# The repair of a Gaussian score.
 
 
 class GaussianRepair(Repair):
@@ -76,11 +72,8 @@ class GaussianRepair(Repair):
     @classmethod
     def fit(cls, score: Data, sensitive: Data, outcome: Data) -> "GaussianRepair":
         score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
-        s, y, (group, groups) = (
-            squarable(score, "The score"),
-            squarable(outcome, "The outcome"),
-            two_or_more_groups(sensitive),
-        )
+        s, y = _squarable(score, "The score"), _squarable(outcome, "The outcome")
+        group, groups = _two_or_more_groups(sensitive)
         offsets, estimators, variances = [], [], []
         for g, name in enumerate(groups):
             own, design = s[group == g], np.column_stack([np.ones(len(y)), y])[group == g]
@@ -106,17 +99,16 @@ class GaussianRepair(Repair):
         """One column for each of the outcome's, or a vector for a single outcome."""
         score, sensitive = aligned(score=score, sensitive=sensitive)
         group = self._group_codes(sensitive)
-        centred, noises = squarable(score, "The score") - np.array(self.offsets)[group], np.array(self.noises)[group]
+        centred, noises = _squarable(score, "The score") - np.array(self.offsets)[group], np.array(self.noises)[group]
         draws = np.random.default_rng(seed).standard_normal(noises.shape[:2])
-        repaired = np.einsum("nij,nj->ni", np.array(self.estimators)[group], centred) + np.einsum(
-            "nij,nj->ni", noises, draws
-        )
+        estimate = np.einsum("nij,nj->ni", np.array(self.estimators)[group], centred)
+        repaired = estimate + np.einsum("nij,nj->ni", noises, draws)
         return np.asarray(repaired[:, 0] if repaired.shape[1] == 1 else repaired)
 
     def evaluate(self, score: Data, sensitive: Data, outcome: Data, *, seed: int) -> dict[str, float]:
         """The variance added, and the groups' Kolmogorov gap in what the outcome leaves unexplained."""
         score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
-        design = np.column_stack([np.ones(len(outcome)), squarable(outcome, "The outcome")])
+        design = np.column_stack([np.ones(len(outcome)), _squarable(outcome, "The outcome")])
 
         def gap(values: Floats) -> float:
             residuals = values - design @ np.linalg.lstsq(design, values)[0]
@@ -124,7 +116,7 @@ class GaussianRepair(Repair):
 
         return {
             "cost": float(np.square(self.noises).sum(axis=(1, 2))[self._group_codes(sensitive)].mean()),
-            "gap_before": gap(squarable(score, "The score")),
+            "gap_before": gap(_squarable(score, "The score")),
             "gap_after": gap(self.apply(score, sensitive, seed=seed).reshape(len(design), -1)),
         }
 
@@ -134,22 +126,19 @@ def _positive_root(matrix: Floats) -> Floats:
     return np.asarray(axes * np.sqrt(values.clip(0)))
 
 
-# The linear programme for Markov kernels that equalise the laws of a discrete score.
-
-
 def solve_kernels(
-    laws: Floats, weights: Floats, outputs: int, *, exponent: float = 2.0, monotone: bool = True, epsilon: float = 0.0
+    laws: Floats, weights: Floats, outputs: int, *, monotone: bool = True, epsilon: float = 0.0
 ) -> tuple[Floats, float]:
     """The cheapest kernels K[g] that bring laws[g, y] @ K[g] within ε of each other in total variation.
 
     laws[g, y] is the score's law in group g with outcome y, and weights[g, i] the share of people with
-    that group and score. Returns the kernels and their cost, the mean of |output − score|^exponent.
+    that group and score. Returns the kernels and their cost, the mean of (output − score)².
     """
     from scipy.optimize import linprog
 
     groups, outcomes, scores = laws.shape
     eye, target = sparse.eye_array, np.ceil(np.arange(1, scores + 1) * outputs / scores)
-    cost = (weights[:, :, None] * np.abs(np.arange(1, outputs + 1) - target[:, None]) ** exponent).ravel()
+    cost = (weights[:, :, None] * (np.arange(1, outputs + 1) - target[:, None]) ** 2).ravel()
     stochastic = sparse.kron(eye(groups * scores), np.ones((1, outputs)))
     pairs = list(combinations(range(groups), 2)) if epsilon else [(0, g) for g in range(1, groups)]
     mixes = np.zeros((len(pairs), outcomes, groups, scores))
@@ -175,11 +164,6 @@ def solve_kernels(
     return kernels / kernels.sum(axis=2, keepdims=True), float(best.x[: len(cost)] @ cost)
 
 
-# The repair of a discrete score.
-
-_MOST_SCORES = 50
-
-
 class MarkovRepair(Repair):
     """A repair that redraws a discrete score, by group, so that its law given the outcome is the same in all groups."""
 
@@ -199,7 +183,7 @@ class MarkovRepair(Repair):
         score, sensitive, outcome = aligned(score=score, sensitive=sensitive, outcome=outcome)
         if not (2 <= bins <= _MOST_SCORES and 0 <= epsilon < 1):
             raise InputError(f"`bins` must be from 2 to {_MOST_SCORES}, and `epsilon` from 0 to below 1.")
-        x, (group, groups) = vector(score, "The score"), two_or_more_groups(sensitive)
+        x, (group, groups) = vector(score, "The score"), _two_or_more_groups(sensitive)
         y, outcomes = labels(["any"] * len(x) if outcome is None else outcome, "The outcome", 20)
         edges = np.unique(x)
         if len(edges) > bins:
@@ -222,9 +206,8 @@ class MarkovRepair(Repair):
     def apply(self, score: Data, sensitive: Data, *, seed: int) -> Floats:
         score, sensitive = aligned(score=score, sensitive=sensitive)
         chances = np.cumsum(self.kernels, axis=2)[self._group_codes(sensitive), self._bins(score), :-1]
-        return np.asarray(
-            np.array(self.values)[(np.random.default_rng(seed).random((len(chances), 1)) >= chances).sum(axis=1)]
-        )
+        draws = np.random.default_rng(seed).random((len(chances), 1))
+        return np.asarray(np.array(self.values)[(draws >= chances).sum(axis=1)])
 
     def evaluate(self, score: Data, sensitive: Data, outcome: Data | None = None, *, seed: int) -> dict[str, float]:
         """The cost, and the largest gap in total variation before and after. Use held-out rows."""
@@ -235,9 +218,6 @@ class MarkovRepair(Repair):
             "gap_before": conditional_parity(before, sensitive, outcome).largest,
             "gap_after": conditional_parity(after, sensitive, outcome).largest,
         }
-
-
-# The repair of prices, from areas' group shares.
 
 
 class CrossSubsidy(Repair):
@@ -326,17 +306,16 @@ def _areas(price: Data, shares: Data, risk: Data, weights: Data | None) -> tuple
     w = np.ones(len(price)) if weights is None else vector(weights, "The weights")
     if w.min() < 0 or not w.any():
         raise InputError("Weights count customers, so none may be negative and some must be positive.")
-    design = np.column_stack([np.ones(len(w)), squarable(risk, "The risk")])
-    squarable(price, "The price")
+    design = np.column_stack([np.ones(len(w)), _squarable(risk, "The risk")])
+    _squarable(price, "The price")
     return vector(price, "The price"), _shares(shares), design, w / w.sum()
 
-
-# The loading of a saved repair.
 
 AnyRepair = MarkovRepair | GaussianRepair | CrossSubsidy
 
 
 def load_repair(path: str | Path) -> AnyRepair:
+    """Opens the file that a repair's `save` wrote."""
     try:
         adapter: TypeAdapter[AnyRepair] = TypeAdapter(Annotated[AnyRepair, Field(discriminator="method")])
         return adapter.validate_json(Path(path).read_text(encoding="utf-8-sig"))

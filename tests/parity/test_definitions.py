@@ -65,8 +65,8 @@ def test_ties_sorted_files_and_seeds(test):
     assert first.p_value < 0.01
     assert first.seed == 3
     assert first == test(tied, group, LOANS.year[:650], seed=3)
-    for bad in (np.ones(650), np.where(tied, np.nan, 1)):
-        with pytest.raises(InputError):
+    for bad, reason in ((np.ones(650), "constant"), (np.where(tied, np.nan, 1), "missing")):
+        with pytest.raises(InputError, match=reason):
             test(bad, group)
 
 

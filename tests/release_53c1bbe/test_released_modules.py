@@ -92,7 +92,7 @@ def test_parity_measures():
     assert (moved == 30).all()
     assert parity.individual_fairness([0, 1], [0.0, 0.25]).excess.tolist() == [0.75, 0.75]
     groups = parity.intersection(LOANS.sex, parity.cut(LOANS.age, at=62))
-    options = {"favourable": "high", "cut_off": 0.001, "deserving": LOANS.repaid, "confidence": 0.9}
+    options = {"favourable": "high", "cut_off": 0.001, "deserving": LOANS.repaid}
     table = parity.group_figures(LOANS.risk, groups, reference="M & under 62", **options)
     assert table.approval_rate["F & 62 and over"] == decision[(LOANS.sex == "F") & (LOANS.age >= 62)].mean()
 

@@ -153,7 +153,7 @@ def test_an_audit_with_a_search():
     report, released = read("again/report.json"), read("search/report.json")
     search, released_search = report["search"], released.pop("search")
     assert_report_holds(report, released)
-    assert search.keys() >= released_search.keys() and isinstance(search["conclusion"], str)
+    assert search.keys() >= released_search.keys() - {"choosing_rows"} and isinstance(search["conclusion"], str)
 
     candidates = search["candidates"]
     assert {candidate["method"] for candidate in candidates} >= {"drop", "reweight", "score"}

@@ -13,8 +13,9 @@ from sklearn.metrics import roc_auc_score
 from bench.alternatives import COLUMNS, planted, searched
 from fairfhe import InputError, actors
 from fairfhe._scenario.loading import bundled
-from fairfhe._search import refits as reweight
-from fairfhe._search.folds import Outcomes, candidate_terms, current_terms
+from fairfhe._search import refits
+from fairfhe._search.candidates import candidate_terms, current_terms
+from fairfhe._search.folds import Outcomes
 from fairfhe._search.trials import Compared, group_changes
 from tests.support.commands import compared, fairfhe, run_audit, sets
 from tests.support.parties import audit, split_audit
@@ -154,7 +155,7 @@ def test_the_paired_intervals_match_the_spread_of_samples():
 
 
 def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
-    errors, solve = [], reweight._Problem.solve
+    errors, solve = [], refits.Reweighting.solve
 
     def checked(problem, lift):
         def part(which):
@@ -163,7 +164,7 @@ def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
         errors.append(check_grad(part(0), part(1), np.full(len(problem._step), 0.05), epsilon=1e-6))
         return solve(problem, lift)
 
-    monkeypatch.setattr(reweight._Problem, "solve", checked)
+    monkeypatch.setattr(refits.Reweighting, "solve", checked)
     frame = planted(2000, 0, proxy=True)
     searched(frame, methods=["reweight"])
     assert errors
