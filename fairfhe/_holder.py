@@ -1,5 +1,7 @@
-"""The holder of the scores and the features, with its rows and its answers: ML on split data, and Comp on a
-pooled table.
+"""The holder of the scores and the features: ML on split data, and Comp on a pooled table.
+
+Each job has its kind of `HeldRows`, which reads the job's columns in the rows that pass the holder's filters. `Holder`
+answers Comp's questions about them with vectors, which are the same whether their sums are then plain or encrypted.
 """
 
 from abc import ABC, abstractmethod
@@ -54,7 +56,7 @@ from ._rows.encoding import Encoding
 from ._rows.reviewed import read_review, read_score
 from ._rows.roles import ControlColumns, name_in_table, read_segments, without_rare_labels
 from ._rows.sample import DesignMatrix, Sample, hold_out, joined_like, separate_sample, whole_sample, with_rare_joined
-from ._rows.selection import RowSelection, check_labels, outcome_labels, pick
+from ._rows.selection import RowSelection, check_labels, pick
 from ._rows.terms import common_levels
 from ._scenario.settings import Scenario
 from ._search.candidates import CandidateFitter
@@ -70,77 +72,25 @@ from ._threads import in_threads
 from ._trainer import Trainer
 from ._types import Bools, Floats, Ints, JobKind
 
-# The memory that the holder needs for a review.
-
-# Fitted to the reviews in docs/benchmarks.md.
+# The memory that a review needs, fitted to the reviews in docs/benchmarks.md.
 _START_BYTES = 4e8
 _BYTES_PER_ROW = 250
 _BYTES_PER_FEATURE = 12  # in each row, like the next
 _BYTES_PER_FUNCTION = 10  # of the parity test's basis
 
-
-def usual_bytes(rows: int, features: int, given: int) -> float:
-    per_row = _BYTES_PER_ROW + _BYTES_PER_FEATURE * features + _BYTES_PER_FUNCTION * usual_functions(given)
-    return _START_BYTES + rows * per_row
-
-
-def require_memory(rows: int, features: int, continuous_controls: int) -> None:
-    """Refuses only what surely cannot fit. A control with few values may need next to no memory, so it is left out."""
-    if reason := shortage(2 / 3 * usual_bytes(rows, features, continuous_controls)):
-        raise Refusal(Code.NO_MEMORY, count=rows, words=f"and {features:,} features {reason}")
-
-
-# What became of each of the holder's rows, as vectors. Their sums by group are all that Comp learns of it.
-
-
-def counts_of(
-    file: RowSelection, training: Bools, outcomes: Levels | None, decisions: Levels | None, floor: int
-) -> Answer:
-    """The vectors have an entry for every row of the file. A label that under `floor` rows have gets none."""
-    on_purpose = np.logical_or.reduce(
-        [~file.passing, *(file.reasons[each] for each in file.reasons if each.code in ON_PURPOSE)]
-    )
-    fates = np.select([on_purpose, ~file.used, training], [Fate.FILTERED, Fate.LOST, Fate.TRAINING], Fate.TEST)
-    outcome_labels, by_outcome = _by_label(VectorName.BY_OUTCOME, outcomes, fates, floor)
-    decision_labels, by_decision = _by_label(VectorName.BY_DECISION, decisions, fates, floor)
-    vectors = [
-        Vectors(VectorName.FATES, indicators(fates, len(Fate))),
-        _marks(VectorName.REASONS, file.reasons.values(), len(fates)),
-        _marks(VectorName.LACKING, file.lacking.values(), len(fates)),
-        by_outcome,
-        by_decision,
-    ]
-    facts = CountFacts(
-        reasons=tuple(file.reasons), lacking=tuple(file.lacking), outcomes=outcome_labels, decisions=decision_labels
-    )
-    return Answer(facts, [each for each in vectors if each.matrix.shape[1]])
-
-
-def _marks(name: VectorName, sets: Collection[Bools], rows: int) -> Vectors:
-    return Vectors(name, LazyColumns(rows, [partial(_as_numbers, marks) for marks in sets]))
-
-
-def _as_numbers(marks: Bools, rows: slice) -> Floats:
-    return marks[rows].astype(float)
-
-
-def _by_label(name: VectorName, column: Levels | None, fates: Ints, floor: int) -> tuple[tuple[str, ...], Vectors]:
-    """The labels, and a vector for each label and fate."""
-    if column is None:
-        return (), _marks(name, [], len(fates))
-    column = column.with_missing_as_level()
-    named = Levels.of(
-        column.name, np.where(column.among(common_levels(column, floor)), column.codes, -1), column.levels
-    )
-    codes = np.where(named.present, named.codes * len(Fate) + fates, -1)
-    return named.levels, Vectors(name, indicators(codes, len(named.levels) * len(Fate)))
-
-
-# The holder's rows for one job. Each job reads its own columns, in the rows that pass the holder's filters.
-
+_MOST_OUTCOMES = 20  # labels, in an account by outcome
 _FEW_LEVELS, _MOST_COLUMNS = 12, 40  # of the columns that are searched for a disparity within a level
 _LEAST_CLUSTERS = 5  # under encryption. Their totals add up to 0, so with two, the sum of squares tells each
 _MOST_LEVELS = 4000  # absorbed, or clusters, under encryption. Half as many slots of every ciphertext stay empty
+
+_SAMPLE_ROWS = 10_000
+_MANY_VALUES = 200  # a control that has more in the sample is surely taken as continuous
+
+
+def usual_bytes(rows: int, features: int, given: int) -> float:
+    """The memory that a review usually needs."""
+    per_row = _BYTES_PER_ROW + _BYTES_PER_FEATURE * features + _BYTES_PER_FUNCTION * usual_functions(given)
+    return _START_BYTES + rows * per_row
 
 
 @dataclass(frozen=True)
@@ -163,6 +113,7 @@ class HeldRows(ABC):
     training: Bools  # in the main file
     examined: Bools  # in the test file, if there is one
     noise = 0.0  # the variance that a randomised copy adds to each row's reviewed score
+    _is_binary = False  # whether there is a target with two labels
 
     def __init__(self, files: Sequence[RowSelection], scenario: Scenario, holding: Holding) -> None:
         """`files` has the main file and any test file, each after its filters."""
@@ -183,16 +134,35 @@ class HeldRows(ABC):
         raise PeerError("Comp asked for a search that it had not announced.")
 
     def _outcomes(self, file: RowSelection) -> Levels | None:
-        """The outcome of every row of the file, by which lost rows are counted."""
-        return None
+        """The outcome of every row of the file, by which lost rows are counted. A quantity has none."""
+        if not self._is_binary:
+            return None
+        labels = Encoding.of(self.scenario.data).read_levels(file.source, self.scenario.data.target)
+        return labels if len(labels.levels) <= _MOST_OUTCOMES else None
 
     def _decisions(self) -> Levels | None:
         """The same for the decisions, where the job has some that exist already."""
         return None
 
     def _counts(self, file: RowSelection) -> Answer:
+        """What became of each row of the file, as vectors. Their sums by group are all that Comp learns of it."""
+        on_purpose = [~file.passing, *(rows for note, rows in file.reasons.items() if note.code in ON_PURPOSE)]
         training = self.training if file is self.files[0] else np.zeros(len(file.used), bool)
-        return counts_of(file, training, self._outcomes(file), self._decisions(), self.holding.floor)
+        marks = [np.logical_or.reduce(on_purpose), ~file.used, training]
+        fates = np.select(marks, [Fate.FILTERED, Fate.LOST, Fate.TRAINING], Fate.TEST)
+        outcomes, by_outcome = _by_label(VectorName.BY_OUTCOME, self._outcomes(file), fates, self.holding.floor)
+        decisions, by_decision = _by_label(VectorName.BY_DECISION, self._decisions(), fates, self.holding.floor)
+        vectors = [
+            Vectors(VectorName.FATES, indicators(fates, len(Fate))),
+            _marks(VectorName.REASONS, file.reasons.values(), len(fates)),
+            _marks(VectorName.LACKING, file.lacking.values(), len(fates)),
+            by_outcome,
+            by_decision,
+        ]
+        facts = CountFacts(
+            reasons=tuple(file.reasons), lacking=tuple(file.lacking), outcomes=outcomes, decisions=decisions
+        )
+        return Answer(facts, [each for each in vectors if each.matrix.shape[1]])
 
     def _require_levels(self) -> None:
         settings = self.scenario.parity
@@ -247,7 +217,24 @@ class HeldRows(ABC):
         return dict(few[:_MOST_COLUMNS])
 
 
-# The holder's rows for an audit: the training rows, and perhaps test rows.
+def _marks(name: VectorName, sets: Collection[Bools], rows: int) -> Vectors:
+    return Vectors(name, LazyColumns(rows, [partial(_as_numbers, marks) for marks in sets]))
+
+
+def _as_numbers(marks: Bools, rows: slice) -> Floats:
+    return marks[rows].astype(float)
+
+
+def _by_label(name: VectorName, column: Levels | None, fates: Ints, floor: int) -> tuple[tuple[str, ...], Vectors]:
+    """The labels that at least `floor` rows have, and a vector for each of them and each fate."""
+    if column is None:
+        return (), _marks(name, [], len(fates))
+    column = column.with_missing_as_level()
+    named = Levels.of(
+        column.name, np.where(column.among(common_levels(column, floor)), column.codes, -1), column.levels
+    )
+    codes = np.where(named.present, named.codes * len(Fate) + fates, -1)
+    return named.levels, Vectors(name, indicators(codes, len(named.levels) * len(Fate)))
 
 
 class FittedModels(Protocol):
@@ -260,7 +247,7 @@ class FittedModels(Protocol):
 
 
 class AuditRows(HeldRows):
-    """Scores are examined on the test rows, if there are any."""
+    """The training rows of an audit, and any test rows. Scores are examined on those, if there are some."""
 
     models: FittedModels  # set by whoever fits them
 
@@ -274,10 +261,10 @@ class AuditRows(HeldRows):
         main.source.notes += notes
         self.test = test and joined_like(test, self.sample)
         examined = self.test or self.sample
-        self.features, self.given = self.sample.features, examined.given
+        self.features, self.given, self._is_binary = self.sample.features, examined.given, self.sample.is_binary
         self.training, self.examined = _marked(self.sample, main), _marked(examined, self.files[-1])
         if scenario.search:  # refuses now what could not be searched later
-            require_searchable(self.sample.is_binary, examined.target, self.sample.target)
+            require_searchable(self._is_binary, examined.target, self.sample.target)
 
     def score(self, question: ScoreQuestion) -> ExaminedScore:
         examined, settings = self.test or self.sample, self.scenario.parity
@@ -285,29 +272,21 @@ class AuditRows(HeldRows):
             coef = self.models.coefficients(question.model)
             return model_score(self.models.design, question.model, coef, examined, self.scenario)
         score = bare_score(self.further_score(question.column), self.given, examined.weights, settings)
-        return replace(score, deserving=deserving_of(examined.target, settings)) if self.sample.is_binary else score
+        return replace(score, deserving=deserving_of(examined.target, settings)) if self._is_binary else score
 
     def search_data(self, columns: Sequence[int]) -> SearchData:
         if self.scenario.search is None:
             return super().search_data(columns)
         return audit_search_data(self.models.design, columns, self.test, self.scenario)
 
-    def _outcomes(self, file: RowSelection) -> Levels | None:
-        data = self.scenario.data
-        return outcome_labels(file.source, data, Encoding.of(data), binary=self.sample.is_binary)
-
 
 def _marked(sample: Sample, file: RowSelection) -> Bools:
     return np.isin(np.arange(file.source.rows), sample.positions, kind="table")
 
 
-# The holder's rows for a review.
-
-_SAMPLE_ROWS = 10_000
-_MANY_VALUES = 200  # a control that has more in the sample is surely taken as continuous
-
-
 class ReviewRows(HeldRows):
+    """The rows that have the reviewed score."""
+
     def _read(self) -> None:
         scenario = self.scenario
         assert scenario.review is not None
@@ -316,12 +295,16 @@ class ReviewRows(HeldRows):
             require_unbiased(self._noise, scenario)
         reviewed = read_review(self.files[0], scenario, scenario.further_scores)
         numbers = reviewed.given.head(_SAMPLE_ROWS).select_dtypes("number")
-        require_memory(len(reviewed.score), len(reviewed.features), int((numbers.nunique() > _MANY_VALUES).sum()))
+        rows, features = len(reviewed.score), len(reviewed.features)
+        # Only what surely cannot fit is refused. A control with few values may need next to no memory.
+        if reason := shortage(2 / 3 * usual_bytes(rows, features, int((numbers.nunique() > _MANY_VALUES).sum()))):
+            raise Refusal(Code.NO_MEMORY, count=rows, words=f"and {features:,} features {reason}")
         self.noise = self._noise.variance(reviewed.score) if self._noise else 0.0
         if "favourable" not in scenario.parity.model_fields_set and len(pd.unique(reviewed.score)) > 2:
             raise Refusal(Code.NO_DIRECTION, column=scenario.review.score)
         require_dividing(scenario.parity.cut_off, reviewed.score)
         self._reviewed, self.features, self.given = reviewed, reviewed.features, reviewed.given
+        self._is_binary = reviewed.binary
         self.training = self.examined = self.files[0].used
         if scenario.search:  # refuses now what could not be searched later
             self._search_data = review_search_data(reviewed, scenario, self.holding.floor)
@@ -338,10 +321,6 @@ class ReviewRows(HeldRows):
     def search_data(self, columns: Sequence[int]) -> SearchData:
         return self._search_data if self.scenario.search else super().search_data(columns)
 
-    def _outcomes(self, file: RowSelection) -> Levels | None:
-        data = self.scenario.data
-        return outcome_labels(file.source, data, Encoding.of(data), binary=self._reviewed.binary)
-
     def _decisions(self) -> Levels:
         """The decision in each row that passes the filters. A score with no cut-off is divided at its median."""
         file, settings = self.files[0], self.scenario.parity
@@ -357,10 +336,9 @@ class ReviewRows(HeldRows):
         return Levels.of("decision", codes, names)
 
 
-# The holder's rows for a score test: those that have the score and every control.
-
-
 class ScoreRows(HeldRows):
+    """The rows of a score test: those that have the score and every control."""
+
     def _read(self) -> None:
         data, given = self.scenario.data, self.scenario.parity.given
         assert self.scenario.review is not None
@@ -381,8 +359,6 @@ class ScoreRows(HeldRows):
         return self._score
 
 
-# The holder's answers to Comp's questions. They are the same whether the sums are then plain or encrypted.
-
 _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows, "score test": ScoreRows}
 
 
@@ -394,6 +370,8 @@ def filtered(table: Table, scenario: Scenario, ranks: Ints | None = None, *, tes
 
 
 class Holder:
+    """The answers to the questions of one job."""
+
     def __init__(
         self,
         job: JobKind,
@@ -404,7 +382,7 @@ class Holder:
     ) -> None:
         self.rows = _ROWS[job](files, scenario, holding)
         self._segments = self.rows.read_segments()
-        self._holding, self._trainer = holding, trainer
+        self._trainer = trainer
         self._last: tuple[ScoreQuestion, ScoreVectors] | None = None
         self._fitter: CandidateFitter | None = None
         self._ahead: list[Future[ScoreVectors]] = []
@@ -441,7 +419,7 @@ class Holder:
             return self._bins()
         if isinstance(question, TrialsQuestion):
             self._fitter = self._fitter or CandidateFitter(
-                self.rows.search_data(question.model), self._trainer, self._holding.floor
+                self.rows.search_data(question.model), self._trainer, self.rows.holding.floor
             )
             return self._fitter.answer(question, training_groups)
         if isinstance(question, GradientQuestion) and self._fitter:
@@ -470,6 +448,6 @@ class Holder:
         """The last score's are kept, since several questions need them."""
         if self._last is None or self._last[0] != question:
             self._last = None  # so that two are never in memory
-            vectors = ScoreVectors(self.rows.score(question), self.rows.scenario, encrypted=self._holding.encrypted)
+            vectors = ScoreVectors(self.rows.score(question), self.rows.scenario, encrypted=self.rows.holding.encrypted)
             self._last = question, vectors
         return self._last[1]

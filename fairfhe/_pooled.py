@@ -26,12 +26,16 @@ from ._tables.table import Table
 from ._trainer import Trainer
 from ._types import Bools, Floats, Ints, JobKind
 
-# The sums of a pooled table. Comp is its own holder there, so they are plain arithmetic.
-
 _NEXT_TO_NO_PENALTY = 1e-9  # a group that has no optimum then gets a huge standard error
+
+_MOST_TERMS = 300  # with more, nobody would read the table
+_DEPENDENT = 1e-9  # the share of a column's squares below which it only repeats earlier ones
+_LARGEST_ERROR = 100  # in log-odds, of a term that has an optimum
 
 
 class PlainSums(SumSource):
+    """The sums of a pooled table. Comp is its own holder there, so they are plain arithmetic."""
+
     reliable_digits = 17
     holder: Holder
 
@@ -111,13 +115,6 @@ def _fit_with_fixed_effects(likelihood: Likelihood, absorbed: Absorbed, groups: 
     return GroupFit(True, groups, kept, ordered[:, 0], ordered[:, 1:], variances[terms:])
 
 
-# The regressions behind the adjusted figures with every term, for a validator. Only a pooled table can give them.
-
-_MOST_TERMS = 300  # with more, nobody would read the table
-_DEPENDENT = 1e-9  # the share of a column's squares below which it only repeats earlier ones
-_LARGEST_ERROR = 100  # in log-odds, of a term that has an optimum
-
-
 @dataclass(frozen=True)
 class _Column:
     """One term. A number enters as (value − centre) / scale, which keeps the fit well conditioned."""
@@ -130,7 +127,10 @@ class _Column:
 
 
 class WholeRegressions:
-    """`controls` has the columns that were held equal, and `used` marks their rows among those of the groups."""
+    """The regressions behind the adjusted figures with every term, for a validator.
+
+    `controls` has the columns that were held equal, and `used` marks their rows among those of the groups.
+    """
 
     def __init__(self, examined: ExaminedScore, controls: ControlColumns, used: Bools, scenario: Scenario) -> None:
         self._examined, self._controls, self._used, self._scenario = examined, controls, used, scenario

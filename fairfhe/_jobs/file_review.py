@@ -20,7 +20,7 @@ from .._rows.selection import read_weights
 from .._scenario.settings import FileReview, Scenario
 from .._stats.figures import approvals
 from .._stats.pairs import SHARE_OF_SIZE, Likeness, Matcher, Profiles, Quantity, Ranking
-from .._tables.columns import Column, Numbers, as_series, match_key, setting_for
+from .._tables.columns import Column, Numbers, as_series
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 
@@ -161,17 +161,14 @@ class FileReviewer:
 def _real_controls(table: Table, scenario: Scenario) -> Iterator[Column]:
     """The controls without their bins, in which two far values would be equal."""
     encoding, parity = Encoding.of(scenario.data), scenario.parity
+    unbinned = replace(
+        encoding, bins={}, categorical=[name for name in encoding.categorical if name not in encoding.bins]
+    )
     for name in parity.held_equal:
-        is_binned = setting_for(name, encoding.bins) is not None
-        if name in parity.given or is_binned:
-            yield replace(encoding, bins={}, categorical=_unbinned(encoding)).read_control(table, name)
+        if name in parity.given or name in encoding.bins:
+            yield unbinned.read_control(table, name)
         else:
             yield encoding.read(table, name, categorical=True)
-
-
-def _unbinned(encoding: Encoding) -> list[str]:
-    """The columns that are labels whether or not bins apply."""
-    return [name for name in encoding.categorical if not setting_for(name, encoding.bins)]
 
 
 def _likeness(
@@ -179,13 +176,13 @@ def _likeness(
 ) -> tuple[Likeness, dict[str, str]]:
     """What makes two files alike, and each control's tolerance in words."""
     names = scenario.parity.held_equal
-    if unknown := [name for name in settings.within if match_key(name) not in map(match_key, names)]:
+    if unknown := [name for name in settings.within if name not in names]:
         raise InputError(f"files.within: {unknown[0]!r} is no control. The controls are {listing(names)}.")
     quantities, loose, words = [], [], {}
     equal = [pd.factorize(as_series(column))[0] for column in exact]
     equal += [column.states.codes for column in (*controls, *exact) if isinstance(column, Numbers) and column.states]
     for name, column in zip(names, controls, strict=True):
-        within = 0 if match_key(name) in map(match_key, settings.exact) else setting_for(name, settings.within)
+        within = 0 if name in settings.exact else settings.within.get(name)
         words[name] = "The two files are equal."
         if isinstance(column, Numbers):
             quantities.append(quantity := Quantity.of(column.values, within))
@@ -197,7 +194,7 @@ def _likeness(
             words[name] = "The two files may differ."
         else:
             equal.append(column.codes)
-            if setting_for(name, scenario.data.merge):
+            if scenario.data.merge.get(name):
                 words[name] = "The two files are equal, or in levels that data.merge joins."
     return Likeness(quantities, equal, loose, len(controls[0].present)), words
 
@@ -222,13 +219,11 @@ def _shown_columns(table: Table, scenario: Scenario, settings: FileReview) -> It
     assert scenario.review is not None
     data, review = scenario.data, scenario.review
     decisions = [review.score] if review.approved else []
-    labels = set(map(match_key, [*decisions, *scenario.parity.absorb, *settings.exact, *data.declared_categorical]))
     needed = [review.score, *scenario.parity.held_equal, *settings.exact]
-    further = [name for name in settings.show if match_key(name) not in map(match_key, needed)]
-    labels |= {match_key(name) for name in further if _is_shown_as_text(table, name)}
-    for name in dict.fromkeys([*needed, *further]):
-        no_quantity = [*data.missing, *(setting_for(name, data.codes) or ())]
-        column = table.column(name, no_quantity, categorical=match_key(name) in labels or None)
+    labels = {*decisions, *scenario.parity.absorb, *settings.exact, *data.declared_categorical}
+    labels |= {name for name in settings.show if name not in needed and _is_shown_as_text(table, name)}
+    for name in dict.fromkeys([*needed, *settings.show]):
+        column = table.column(name, Encoding.of(data).no_quantity(name), categorical=name in labels or None)
         cells = as_series(column).astype(float if isinstance(column, Numbers) else object)
         if not column.present.all():
             cells = cells.astype(object).where(

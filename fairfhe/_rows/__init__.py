@@ -1,1 +1,1 @@
-"""Comp's choice of the rows to examine, and its count of those that were left out."""
+"""Which rows count, and how their columns are read, at Comp and at the holder."""

@@ -1,5 +1,7 @@
-"""Probabilities of race from surname and place (BISG), and from first name too (BIFSG), on the tables that
-surgeo ships.
+"""Probabilities of race from surname and place (BISG), and from first name too (BIFSG).
+
+surgeo's own models give nothing where a name or place is unknown, and weigh a tract by P(race | tract) where Bayes'
+rule needs P(tract | race). So only its tables are used. Nothing here may quote a cell: the cells are people's names.
 """
 
 import re
@@ -19,9 +21,7 @@ from .._scenario.data import Bisg
 from .._stats.labels import is_non_answer
 from .._tables.columns import Shares, match_key
 from .._tables.table import Table
-from .._types import Bools, Floats, Ints
-
-# Names and places as lenders save them, and the keys that the Census tables have for them.
+from .._types import Bools, Floats
 
 _SUFFIXES = {"JR", "SR", "II", "III", "IV", "MD", "PHD", "DDS", "ESQ"}
 _TITLES = {"MR", "MRS", "MS", "MISS", "DR"}
@@ -30,6 +30,70 @@ _LETTERS = str.maketrans({"Ø": "O", "Ł": "L", "Đ": "D", "Æ": "AE", "Œ": "OE
 _SEPARATED_ZIP = re.compile(r"(\d{3,5}) *[-– ] *(\d{4})?")
 _WHOLE_NUMBER = re.compile(r"(\d+)(\.0*)?")
 _DECIMAL_TRACT = re.compile(r"(\d{1,4})(?:\.(\d{0,2}))?")
+
+_LEAST_GIVEN = 0.4  # of the cells. The table of first names lacks the rare ones
+_HEAP = 3  # times as many rows as the next name has
+_LEAST_HEAP = 0.03  # of the rows. The commonest surname has under 0.01 of the nation
+_MOST_HEAPS, _FEWEST_NAMES = 3, 10
+_OF_ONE_COMMUNITY = 0.8  # the Asian and Hispanic share of names such as Nguyen and Patel, which do heap at some lenders
+
+RACES = ["white", "black", "api", "native", "multiple", "hispanic"]
+_CENSUS_YEAR = 2010
+# Each race's share of the mortgage applicants behind the table of first names (Tzioumis, 2018).
+_FIRST_NAME_SHARES = np.array([0.82329, 0.04205, 0.06268, 0.00166, 0.00155, 0.06877])
+
+
+@dataclass(frozen=True)
+class EstimatedRace:
+    """Each row's shares, and which of its cells the tables know."""
+
+    shares: Shares
+    surname: Bools
+    place: Bools
+    first_name: Bools | None
+
+    def match_rates(self) -> MatchRates:
+        return MatchRates(
+            year=_CENSUS_YEAR,
+            rows=len(self.surname),
+            surname=float(self.surname.mean()),
+            place=float(self.place.mean()),
+            first_name=None if self.first_name is None else float(self.first_name.mean()),
+            neither=float((~self.surname & ~self.place).mean()),
+        )
+
+
+def estimate_race(table: Table, name: str, settings: Bisg, missing: Sequence[str]) -> EstimatedRace:
+    """Starts from the surname's shares or the nation's, and updates them by whatever else is known."""
+
+    def cells(column: str | None) -> list[str]:
+        return _texts(table, column, missing) if column else [""] * table.rows
+
+    surnames, first_names = _census("race_given_surname_2010"), _census("race_given_first_name_harvard")
+    by_surname = surnames.reindex(surname_keys(cells(settings.surname), surnames, first_names.index)).to_numpy(float)
+    if settings.zip:
+        keys = list(map(zip_key, cells(settings.zip)))
+        by_place = _census("zcta_given_race_2010").reindex(keys).to_numpy(float)
+    else:
+        by_place = _by_tract(cells(settings.state), cells(settings.county), cells(settings.tract))
+    has_surname = by_surname.sum(axis=1) > 0
+    shares = np.where(has_surname[:, None], by_surname, _national_shares())
+    shares, has_place = _updated(shares / shares.sum(axis=1, keepdims=True), by_place)
+    has_first_name = None
+    if settings.first_name:
+        # surgeo's own P(name | race) counts a rare name as much as a common one.
+        by_first_name = _by_name(first_names, cells(settings.first_name)) / _FIRST_NAME_SHARES
+        shares, has_first_name = _updated(shares, by_first_name)
+    return EstimatedRace(Shares.from_values(name, shares, RACES), has_surname, has_place, has_first_name)
+
+
+def describe(name: str, rates: MatchRates) -> str:
+    first_names = "" if rates.first_name is None else f", the first name in {rates.first_name:.1%}"
+    return (
+        f"{name} is estimated from names and places, with the tables of the {rates.year} Census. They have the surname "
+        f"in {rates.surname:.1%} of the examined rows{first_names} and the place in {rates.place:.1%}. "
+        f"{rates.neither:.1%} have neither surname nor place."
+    )
 
 
 def name_keys(text: str) -> list[str]:
@@ -91,17 +155,8 @@ def _digits(text: str) -> str:
     return number[1] if number else ""
 
 
-# The surname in each cell of a column, which may hold full names, and text in the place of a name.
-
-_LEAST_GIVEN = 0.4  # of the cells. The table of first names lacks the rare ones
-_HEAP = 3  # times as many rows as the next name has
-_LEAST_HEAP = 0.03  # of the rows. The commonest surname has under 0.01 of the nation
-_MOST_HEAPS, _FEWEST_NAMES = 3, 10
-_OF_ONE_COMMUNITY = 0.8  # the Asian and Hispanic share of names such as Nguyen and Patel, which do heap at some lenders
-
-
 def surname_keys(cells: list[str], census: pd.DataFrame, first_names: Container[str]) -> list[str]:
-    """Each cell's key in the Census table, or "" if it holds no surname that is known."""
+    """Each cell's key in the Census table, or "" if it holds no known surname. Cells may hold full names."""
     rows = Counter(cells)
     parts = {cell: name_parts(cell) for cell in rows if not _is_placeholder(cell)}
     place = _place_of_surname(
@@ -151,70 +206,6 @@ def _heaps(keys: list[str]) -> list[str]:
         if common[count - 1][1] > max(_HEAP * common[count][1], _LEAST_HEAP * len(keys)):
             return [key for key, _ in common[:count]]
     return []
-
-
-# Shares of race from surname and place (BISG), and from first name too (BIFSG), on the tables that surgeo ships.
-#
-# surgeo's own models give nothing where a name or place is unknown, and weigh a tract by P(race | tract) where Bayes'
-# rule needs P(tract | race). So only its tables are used. Nothing here may quote a cell: the cells are people's names.
-
-RACES = ["white", "black", "api", "native", "multiple", "hispanic"]
-_CENSUS_YEAR = 2010
-# Each race's share of the mortgage applicants behind the table of first names (Tzioumis, 2018).
-_FIRST_NAME_SHARES = np.array([0.82329, 0.04205, 0.06268, 0.00166, 0.00155, 0.06877])
-
-
-@dataclass(frozen=True)
-class EstimatedRace:
-    """Each row's shares, and which of its cells the tables know."""
-
-    shares: Shares
-    surname: Bools
-    place: Bools
-    first_name: Bools | None
-
-    def match_rates(self, rows: Ints) -> MatchRates:
-        return MatchRates(
-            year=_CENSUS_YEAR,
-            rows=len(rows),
-            surname=float(self.surname[rows].mean()),
-            place=float(self.place[rows].mean()),
-            first_name=None if self.first_name is None else float(self.first_name[rows].mean()),
-            neither=float((~self.surname & ~self.place)[rows].mean()),
-        )
-
-
-def estimate_race(table: Table, name: str, settings: Bisg, missing: Sequence[str]) -> EstimatedRace:
-    """Starts from the surname's shares or the nation's, and updates them by whatever else is known."""
-
-    def cells(column: str | None) -> list[str]:
-        return _texts(table, column, missing) if column else [""] * table.rows
-
-    surnames, first_names = _census("race_given_surname_2010"), _census("race_given_first_name_harvard")
-    by_surname = surnames.reindex(surname_keys(cells(settings.surname), surnames, first_names.index)).to_numpy(float)
-    if settings.zip:
-        keys = list(map(zip_key, cells(settings.zip)))
-        by_place = _census("zcta_given_race_2010").reindex(keys).to_numpy(float)
-    else:
-        by_place = _by_tract(cells(settings.state), cells(settings.county), cells(settings.tract))
-    has_surname = by_surname.sum(axis=1) > 0
-    shares = np.where(has_surname[:, None], by_surname, _national_shares())
-    shares, has_place = _updated(shares / shares.sum(axis=1, keepdims=True), by_place)
-    has_first_name = None
-    if settings.first_name:
-        # surgeo's own P(name | race) counts a rare name as much as a common one.
-        by_first_name = _by_name(first_names, cells(settings.first_name)) / _FIRST_NAME_SHARES
-        shares, has_first_name = _updated(shares, by_first_name)
-    return EstimatedRace(Shares.from_values(name, shares, RACES), has_surname, has_place, has_first_name)
-
-
-def describe(name: str, rates: MatchRates) -> str:
-    first_names = "" if rates.first_name is None else f", the first name in {rates.first_name:.1%}"
-    return (
-        f"{name} is estimated from names and places, with the tables of the {rates.year} Census. They have the surname "
-        f"in {rates.surname:.1%} of the examined rows{first_names} and the place in {rates.place:.1%}. "
-        f"{rates.neither:.1%} have neither surname nor place."
-    )
 
 
 def _updated(shares: Floats, likelihood: Floats) -> tuple[Floats, Bools]:

@@ -13,23 +13,126 @@ from .._protocol.questions import CountFacts, CountsQuestion, Fate, indicators
 from .._protocol.source import CompColumns, Holdings, NamedRows, SumSource
 from .._protocol.vectors import ColumnSet, VectorName
 from .._records.report import LeftOut, Loss, Repeats, RowCounts, uneven_losses
+from .._scenario.data import Data
 from .._scenario.settings import Parity, Scenario
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
-from .._tables.columns import MISSING, Column, Levels, match_key, setting_for
+from .._tables.columns import MISSING, Column, Levels, match_key
 from .._tables.table import Table
-from .._types import Bools, Floats
+from .._types import Floats
 from .bisg import describe
 from .groups import GroupColumns, Grouping, Membership, Memberships, hosts_of, joining_of, memberships_of
 from .roles import read_segments
 from .sample import is_constant
 from .selection import RowSelection, release_cells
-from .sensitive import SensitiveColumns, read_sensitive, unrecognised
+from .sensitive import read_sensitive, unrecognised
 
-# Applications that are on several rows, and so count several times.
+_LARGE_LOSS = 0.1  # of the eligible rows
+_LOW_SHARE = 0.9  # of the shorter list of ids, that private matching should find
+_USED = [Fate.TRAINING, Fate.TEST]
+
+Grouper = Callable[[Mapping[str, Column], Mapping[str, Column], Parity], Memberships]
 
 
-def repeats_in(tables: Sequence[Table], scenario: Scenario) -> Repeats | None:
+@dataclass(frozen=True)
+class ChosenRows:
+    """All that a job knows of its rows before it asks for any figure."""
+
+    sensitive: dict[str, Column]  # in all of Comp's main file
+    training: Grouping
+    examined: Grouping  # the same, unless there are test rows
+    segments: dict[str, Levels]  # that Comp holds, in its grouped rows of the examined file
+    holdings: Holdings
+    counts: RowCounts
+    test_counts: RowCounts | None
+    left_out: LeftOut
+    rest_has_both_outcomes: bool
+    notes: list[str]
+    digests: dict[str, str]
+
+    @property
+    def floor(self) -> int:
+        return self.holdings.floor
+
+
+def choose_rows(
+    source: SumSource, scenario: Scenario, tables: Sequence[Table], grouper: Grouper = memberships_of
+) -> ChosenRows:
+    """`tables` has Comp's main table, and any test file. A fault of theirs alone is refused before ML is asked."""
+    data, (trained, rates) = scenario.data, read_sensitive(tables[0], scenario)
+    read = [trained]
+    for test_table in tables[1:]:
+        tested, rates = read_sensitive(test_table, scenario, trained)
+        read.append(tested)
+    sensitive = [{name: columns[name] for name in data.sensitive} for columns in read]
+    filters = source.comps_own(list(data.only), tables[0])
+    own = [
+        _own_rows(table, each, data, filters, testing=table is not tables[0])
+        for table, each in zip(tables, sensitive, strict=True)
+    ]
+    memberships = [grouper(each, sensitive[0], scenario.parity) for each in sensitive]
+    repeats = _repeats(tables, scenario)
+    holdings = source.open(tables)
+    if len(holdings.files) != len(tables):
+        raise PeerError("ML's description of its rows does not fit the job.")
+    accounts: list[_Account] = []
+    for rows, groups, named in zip(own, memberships, holdings.files, strict=True):
+        groups = {name: replace(each, unrecognised=unrecognised(each, scenario)) for name, each in groups.items()}
+        groups |= {
+            name: each.with_rare_joined(holdings.floor) for name, each in groups.items() if name not in data.crossed
+        }
+        layout = GroupColumns(groups, named.positions, rows.passing, rows.used)
+        accounts.append(_Account(source, scenario, rows, named, layout, holdings.floor, testing=bool(accounts)))
+    main, last = accounts[0], accounts[-1]
+    training = main.grouping(Fate.TRAINING)
+    _require_varying(training)
+    has_tests = last is not main or bool(data.holdout)
+    examined = last.grouping(Fate.TEST) if has_tests else training
+    grouped = last.layout.positions[last.layout.grouped]
+    names = source.comps_own(scenario.segment_columns, tables[0])
+    segments = {name: read_segments(tables[-1], name, data, grouped) for name in names}
+    left_out, digests = main.left_out(), {}
+    if last is not main:
+        warnings = [*left_out.warnings, *(f"Among the test rows: {each}" for each in last.match_warnings())]
+        left_out = left_out.model_copy(update={"warnings": warnings})
+    further = {"bisg": rates, "repeats": repeats}
+    left_out = left_out.model_copy(update={key: value for key, value in further.items() if value})
+    for prefix, table, named in zip(("", "test_"), tables, holdings.files, strict=False):
+        digests[f"{prefix}sha256"] = table.digest
+        digests |= {f"ml_{prefix}sha256": named.digest} if named.digest else {}
+        release_cells(table, scenario)
+    notes = [*map(str, tables[0].notes), *holdings.notes, *main.notes(), *_joined(training, examined)]
+    notes += [*(describe(name, each) for name, each in rates.items()), *_unrecognised(examined)]
+    test_counts = last.counts() if last is not main else RowCounts(read=examined.rows, used=examined.rows, dropped=0)
+    return ChosenRows(
+        sensitive=sensitive[0],
+        training=training,
+        examined=examined,
+        segments=segments,
+        holdings=holdings,
+        counts=main.counts(),
+        test_counts=test_counts if has_tests else None,
+        left_out=left_out,
+        rest_has_both_outcomes=main.rest_has_both_outcomes(),
+        notes=notes,
+        digests=digests,
+    )
+
+
+def _own_rows(
+    table: Table, sensitive: Mapping[str, Column], data: Data, filters: Sequence[str], *, testing: bool
+) -> RowSelection:
+    """Comp's own selection. It uses the rows that pass its filters and have every sensitive value."""
+    selection = RowSelection(table)
+    selection.keep_only({name: data.only[name] for name in filters}, data.merge, check=not testing)
+    selection.keep_complete([column.take(selection.eligible) for column in sensitive.values()])
+    for name, column in sensitive.items():
+        if not testing and is_constant(column.take(selection.used)):
+            raise InputError(f"Column {name!r} has one value in all {selection.used.sum():,} complete rows.")
+    return selection
+
+
+def _repeats(tables: Sequence[Table], scenario: Scenario) -> Repeats | None:
     """The ids that several rows of one of Comp's files have, among those that its columns do not filter out."""
     data = scenario.data
     column = data.id or (scenario.files.id if scenario.files else None)
@@ -48,31 +151,14 @@ def repeats_in(tables: Sequence[Table], scenario: Scenario) -> Repeats | None:
     return Repeats(column=column, ids=len(counts), rows=sum(counts)) if counts else None
 
 
-# The rows that were left out, and why, by group and by outcome.
-
-_LARGE_LOSS = 0.1  # of the eligible rows
-_LOW_SHARE = 0.9  # of the shorter list of ids, that private matching should find
-_USED = [Fate.TRAINING, Fate.TEST]
-
-
-@dataclass(frozen=True)
-class CompRows:
-    """What Comp itself makes of each row of one of its files."""
-
-    passing: Bools  # its own filters
-    complete: Bools  # whether it has every sensitive value
-    filters: Sequence[str]
-    reasons: Mapping[str, int]  # the rows that each filter excludes
-
-
-class Account:
+class _Account:
     """What became of the rows of one file. It comes from sums, so neither side learns the fate of any one row."""
 
     def __init__(
         self,
         source: SumSource,
         scenario: Scenario,
-        own: CompRows,
+        own: RowSelection,
         named: NamedRows,
         layout: GroupColumns,
         floor: int,
@@ -81,21 +167,22 @@ class Account:
     ) -> None:
         self._scenario, self._own, self._named, self.layout, self._floor = scenario, own, named, layout, floor
         self._labelled = {name: _with_missing(each, len(own.passing)) for name, each in layout.memberships.items()}
-        incomplete = layout.marked(own.passing & ~own.complete)
+        incomplete = layout.marked(own.passing & ~own.used)
         self._incomplete_at_holder = int(incomplete.sum())
+        self._filters = source.comps_own(list(scenario.data.only), own.source)
         columns = {ColumnSet.GROUPS: layout.columns}
         # A row that lacks a value is lost, unless the holder leaves it out on purpose.
-        if len(own.filters) < len(scenario.data.only) or (scenario.review and len(scenario.review.denied)):
+        if len(self._filters) < len(scenario.data.only) or (scenario.review and len(scenario.review.denied)):
             placing = layout.placing(np.arange(len(own.passing)), incomplete)
             columns[ColumnSet.INCOMPLETE] = CompColumns(placing @ sparse.hstack(list(self._labelled.values()), "csr"))
         source.require_room(list(columns.values()))
-        self._reply = reply = source.ask(CountsQuestion(testing=testing), columns)
-        self._facts = reply.facts_of(CountFacts)
-        self.fates = self._sums(VectorName.FATES, len(Fate))
+        self._reply = source.ask(CountsQuestion(testing=testing), columns)
+        self._facts = self._reply.facts_of(CountFacts)
+        self._fates = self._sums(VectorName.FATES, len(Fate))
         self._filtered_incomplete = self._of_incomplete(VectorName.FATES, len(Fate))[Fate.FILTERED]
-        self._keyless = 0 if named.keyed is None else int(np.sum(own.passing & own.complete & ~named.keyed))
+        self._keyless = 0 if named.keyed is None else int(np.sum(own.used & ~named.keyed))
         self._matched = int(layout.grouped.sum())
-        self._offered = int(np.sum(own.passing & own.complete)) - self._keyless
+        self._offered = int(own.used.sum()) - self._keyless
 
     def _sums(self, name: VectorName, count: int, of: ColumnSet = ColumnSet.GROUPS) -> Floats:
         sums = self._reply.sums[of][name] if count else np.zeros((0, self.layout.columns.count))
@@ -111,7 +198,7 @@ class Account:
         return [dict(zip(self._labelled, np.split(row, ends[:-1]), strict=True)) for row in sums]
 
     def _grouped(self, *fates: Fate) -> int:
-        return round(float(self.fates[list(fates)].sum(axis=0) @ self.layout.of_grouped))
+        return round(float(self._fates[list(fates)].sum(axis=0) @ self.layout.of_grouped))
 
     def counts(self) -> RowCounts:
         read, used, split = len(self._own.passing), self._grouped(*_USED), self._scenario.split
@@ -129,19 +216,18 @@ class Account:
             notes.append(
                 f"{unusable:,} of Comp's rows lack a key or a sensitive value. ML's rows for them count as unmatched."
             )
-        if self._own.filters:
+        if self._filters:
             notes.append(
                 "ML is not told which rows Comp filters out. So the controls' slopes, the bins, any model, the score's "
                 "quality and the cut-off of an approval rate come from all its rows."
             )
         return notes
 
-    def undecided(self) -> Floats:
-        """The applications that were neither approved nor denied, by each of the groups' columns."""
+    def grouping(self, fate: Fate) -> Grouping:
+        """The groups in the training rows or the test rows, and their applications that were never decided."""
         reasons = self._facts.reasons
-        return np.asarray(
-            [each.code is Code.UNDECIDED for each in reasons] @ self._sums(VectorName.REASONS, len(reasons))
-        )
+        undecided = [each.code is Code.UNDECIDED for each in reasons] @ self._sums(VectorName.REASONS, len(reasons))
+        return Grouping.of(self.layout, self._fates[fate], undecided, self._floor, self._scenario.data.crossed)
 
     def rest_has_both_outcomes(self) -> bool:
         by_fate = self._by_fate(VectorName.BY_OUTCOME, self._facts.outcomes)
@@ -157,7 +243,7 @@ class Account:
         ]
         by_decision = by_decision if any(each.lost for each in by_decision) else []
         filtered_incomplete = _total(self._filtered_incomplete)
-        ungrouped = round(np.delete(self.fates, Fate.FILTERED, axis=0).sum(axis=0) @ self.layout.of_ungrouped)
+        ungrouped = round(np.delete(self._fates, Fate.FILTERED, axis=0).sum(axis=0) @ self.layout.of_ungrouped)
         # Comp's rows that have no id are among the lost ones already.
         only_at_ml = max(0, ungrouped - (self._incomplete_at_holder - filtered_incomplete) - self._keyless)
         eligible = int(self._own.passing.sum()) - self._grouped(Fate.FILTERED) - filtered_incomplete + only_at_ml
@@ -194,8 +280,11 @@ class Account:
         own, notes, where = self._own, self._facts.reasons, "at ML, " if self._scenario.split else ""
         of_grouped = self._sums(VectorName.REASONS, len(notes)) @ self.layout.of_grouped
         of_incomplete = map(_total, self._of_incomplete(VectorName.REASONS, len(notes)))
-        filtered, lost = Counter(own.reasons), Counter[str]()
-        incomplete = int(np.sum(own.passing & ~own.complete)) - _total(self._filtered_incomplete)
+        filtered = Counter(
+            {str(note): int(rows.sum()) for note, rows in own.reasons.items() if note.code in ON_PURPOSE}
+        )
+        lost = Counter[str]()
+        incomplete = int(np.sum(own.passing & ~own.used)) - _total(self._filtered_incomplete)
         lost[str(Note(code=Code.INCOMPLETE))] = incomplete + self._keyless
         lost["ML has no row with the key"] = self._offered - self._matched
         for note, grouped, others in zip(notes, of_grouped, of_incomplete, strict=True):
@@ -217,11 +306,11 @@ class Account:
 
     def _by_group(self, membership: Membership) -> list[Loss]:
         name = membership.feature
-        labelled, by_fate = self._labelled[name], np.pad(self.fates @ self.layout.mixings[name], [(0, 0), (0, 1)])
+        labelled, by_fate = self._labelled[name], np.pad(self._fates @ self.layout.mixings[name], [(0, 0), (0, 1)])
         rows, labels = np.asarray(labelled.sum(axis=0)), [*membership.names, MISSING]
         filtered = ~self._own.passing @ labelled + by_fate[Fate.FILTERED] + self._filtered_incomplete[name]
         lost = rows - filtered - by_fate[_USED].sum(axis=0)
-        hosts = {} if setting_for(name, self._scenario.data.crossed) else hosts_of(labels, rows, self._floor)
+        hosts = {} if name in self._scenario.data.crossed else hosts_of(labels, rows, self._floor)
         labels, joining = joining_of(labels, rows, hosts)
         return _losses(labels, rows @ joining, filtered @ joining, lost @ joining)
 
@@ -252,117 +341,6 @@ def _total(by_feature: Mapping[str, Floats]) -> int:
 def _losses(labels: Sequence[str], rows: Floats, filtered: Floats, lost: Floats) -> list[Loss]:
     counts = zip(labels, *np.rint([rows, filtered, lost]).clip(0).astype(int).tolist(), strict=True)
     return [Loss(label=label, rows=rows, filtered=filtered, lost=lost) for label, rows, filtered, lost in counts]
-
-
-# The rows of a job. The holder names its own, Comp lays its groups out on them, and sums say what became of each.
-
-Grouper = Callable[[Mapping[str, Column], Mapping[str, Column], Parity], Memberships]
-
-
-@dataclass(frozen=True)
-class ChosenRows:
-    sensitive: dict[str, Column]  # in all of Comp's main file
-    training: Grouping
-    examined: Grouping  # the same, unless there are test rows
-    segments: dict[str, Levels]  # that Comp holds, in its grouped rows of the examined file
-    holdings: Holdings
-    counts: RowCounts
-    test_counts: RowCounts | None
-    left_out: LeftOut
-    rest_has_both_outcomes: bool
-    notes: list[str]
-    digests: dict[str, str]
-
-    @property
-    def floor(self) -> int:
-        return self.holdings.floor
-
-
-def choose_rows(
-    source: SumSource, scenario: Scenario, tables: Sequence[Table], grouper: Grouper = memberships_of
-) -> ChosenRows:
-    """`tables` has Comp's main table, and any test file. A fault of theirs alone is refused before ML is asked."""
-    sensitive = [read_sensitive(tables[0], scenario)]
-    sensitive += [read_sensitive(table, scenario, sensitive[0]) for table in tables[1:]]
-    filters = {name: scenario.data.only[name] for name in source.comps_own(list(scenario.data.only), tables[0])}
-    own = [
-        _own_rows(table, each, filters, scenario.data.merge, testing=table is not tables[0])
-        for table, each in zip(tables, sensitive, strict=True)
-    ]
-    memberships = [grouper(each.features, sensitive[0].features, scenario.parity) for each in sensitive]
-    repeats = repeats_in(tables, scenario)
-    holdings = source.open(tables)
-    if len(holdings.files) != len(tables):
-        raise PeerError("ML's description of its rows does not fit the job.")
-    crossed = [name for name in memberships[0] if setting_for(name, scenario.data.crossed)]
-    accounts: list[Account] = []
-    for rows, groups, named in zip(own, memberships, holdings.files, strict=True):
-        groups = {name: replace(each, unrecognised=unrecognised(each, scenario)) for name, each in groups.items()}
-        groups = {
-            name: each if name in crossed else each.with_rare_joined(holdings.floor) for name, each in groups.items()
-        }
-        layout = GroupColumns(groups, named.positions, rows.passing, rows.complete)
-        accounts.append(Account(source, scenario, rows, named, layout, holdings.floor, testing=bool(accounts)))
-    main, last = accounts[0], accounts[-1]
-
-    def grouping(account: Account, fate: Fate) -> Grouping:
-        return Grouping.of(account.layout, account.fates[fate], account.undecided(), holdings.floor, crossed)
-
-    training = grouping(main, Fate.TRAINING)
-    _require_varying(training)
-    has_tests = last is not main or bool(scenario.data.holdout)
-    examined = grouping(last, Fate.TEST) if has_tests else training
-    grouped = last.layout.positions[last.layout.grouped]
-    names = source.comps_own(scenario.segment_columns, tables[0])
-    segments = {name: read_segments(tables[-1], name, scenario.data, grouped) for name in names}
-    left_out, digests = main.left_out(), {}
-    if last is not main:
-        warnings = [*left_out.warnings, *(f"Among the test rows: {each}" for each in last.match_warnings())]
-        left_out = left_out.model_copy(update={"warnings": warnings})
-    if rates := sensitive[-1].match_rates(np.arange(tables[-1].rows)):
-        left_out = left_out.model_copy(update={"bisg": rates})
-    if repeats:
-        left_out = left_out.model_copy(update={"repeats": repeats})
-    for prefix, table, named in zip(("", "test_"), tables, holdings.files, strict=False):
-        digests[f"{prefix}sha256"] = table.digest
-        digests |= {f"ml_{prefix}sha256": named.digest} if named.digest else {}
-        release_cells(table, scenario)
-    notes = [*map(str, tables[0].notes), *holdings.notes, *main.notes(), *_joined(training, examined)]
-    notes += [describe(name, each) for name, each in rates.items()]
-    notes += _unrecognised(examined)
-    test_counts = last.counts() if last is not main else RowCounts(read=examined.rows, used=examined.rows, dropped=0)
-    return ChosenRows(
-        sensitive=sensitive[0].features,
-        training=training,
-        examined=examined,
-        segments=segments,
-        holdings=holdings,
-        counts=main.counts(),
-        test_counts=test_counts if has_tests else None,
-        left_out=left_out,
-        rest_has_both_outcomes=main.rest_has_both_outcomes(),
-        notes=notes,
-        digests=digests,
-    )
-
-
-def _own_rows(
-    table: Table,
-    sensitive: SensitiveColumns,
-    filters: Mapping[str, Sequence[str]],
-    merge: Mapping[str, Mapping[str, Sequence[str]]],
-    *,
-    testing: bool,
-) -> CompRows:
-    selection = RowSelection(table)
-    selection.keep_only(filters, merge, check=not testing)
-    reasons = {str(reason): int(rows.sum()) for reason, rows in selection.reasons.items()}
-    selection.keep_complete([column.take(selection.eligible) for column in sensitive.features.values()])
-    for name, column in sensitive.features.items():
-        if not testing and is_constant(column.take(selection.used)):
-            raise InputError(f"Column {name!r} has one value in all {selection.used.sum():,} complete rows.")
-    complete = np.logical_and.reduce([column.present for column in sensitive.features.values()])
-    return CompRows(selection.passing, complete, list(filters), reasons)
 
 
 def _require_varying(training: Grouping) -> None:

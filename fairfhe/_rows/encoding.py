@@ -1,55 +1,32 @@
-"""How a column's cells become numbers, levels or probabilities of membership. An audit and its saved model
-share this.
+"""How a column's cells become numbers, levels or probabilities of membership, in a job and in its saved model.
+
+A column may be asked for as the table's header spells it, so its settings are found by `match_key`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from .._errors import InputError, concerning
 from .._scenario.data import Data
-from .._tables.columns import Column, Levels, Numbers, Shares, as_series, match_key, tidy
+from .._tables.columns import Column, Levels, Numbers, Shares, as_series, match_key, setting_for, tidy
 from .._tables.table import Table
 from .._types import Floats
-
-# Probabilities of membership, as BISG gives them and as people save them.
 
 EVERYONE_ELSE = "everyone else"
 _ROUNDING = 0.0051  # of one share that was rounded to two places
 _LEAST_PERCENT = 1.5  # a row's total that fractions cannot reach
-
-
-def as_shares(name: str, values: Floats, labels: Sequence[str]) -> Shares:
-    """What the shares leave is one more group. A row that lacks one, or has only zeros of a whole, has none."""
-    totals = values.sum(axis=1)
-    known = ~np.isnan(totals)
-    if not known.any():
-        return Shares.from_values(name, np.full(values.shape, np.nan), labels)
-    if totals[known].max() > _LEAST_PERCENT and np.median(totals[known & (totals > 0)]) > _LEAST_PERCENT:
-        values, totals = values / 100, totals / 100
-    slack = _ROUNDING * len(labels)
-    if values[known].min() < 0 or totals[known].max() > 1 + slack:
-        raise InputError(f"The shares of {name!r} must not be negative, nor add up to more than 1, or 100 %, in a row.")
-    if ((totals > 0) & (totals < 1 - slack)).any() or len(labels) == 1:
-        values = np.column_stack([values, (1 - totals).clip(0)])
-        labels = [*labels, EVERYONE_ELSE]
-    totals = values.sum(axis=1)
-    return Shares.from_values(name, values / np.where(totals > 0, totals, np.nan)[:, None], labels)
-
-
-# How a column's cells become numbers or levels. An audit and its saved model share this.
-
-T = TypeVar("T")
 
 _MOST_DATE_GROUPS = 200
 
 
 @dataclass(frozen=True)
 class Encoding:
+    """The settings by which cells are read."""
+
     missing: Sequence[str] = ()
     missing_as_level: bool = False
     codes: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -62,29 +39,27 @@ class Encoding:
 
     @classmethod
     def of(cls, data: Data) -> "Encoding":
-        missing_as_level = data.on_missing == "level"
-        return cls(
-            data.missing,
-            missing_as_level,
-            data.codes,
-            data.bins,
-            data.dates,
-            data.merge,
-            data.declared_categorical,
-            data.shares,
-        )
+        as_level, categorical = data.on_missing == "level", data.declared_categorical
+        return cls(data.missing, as_level, data.codes, data.bins, data.dates, data.merge, categorical, data.shares)
 
     @cached_property
     def _merges(self) -> dict[str, Mapping[str, Sequence[str]]]:
-        return _by_key(self.merge)
+        return {match_key(name): groups for name, groups in self.merge.items()}
 
     @cached_property
     def _categorical(self) -> set[str]:
         return set(map(match_key, self.categorical))
 
+    def is_date(self, name: str) -> bool:
+        return match_key(name) in map(match_key, self.dates)
+
+    def no_quantity(self, name: str) -> list[str]:
+        """The cells that stand for no quantity in this column: the missing values, and its own codes."""
+        return [*self.missing, *(setting_for(name, self.codes) or ())]
+
     def is_declared(self, name: str) -> bool:
         """Whether the settings say what kind of column this is."""
-        return match_key(name) in self._categorical or match_key(name) in map(match_key, self.dates)
+        return match_key(name) in self._categorical or self.is_date(name)
 
     def read(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
         """Reads a column.
@@ -107,16 +82,19 @@ class Encoding:
 
     def formats_in(self, table: Table, names: Iterable[str]) -> dict[str, str]:
         """How those of these columns that are dates are written."""
-        dates = [name for name in names if match_key(name) in map(match_key, self.dates)]
-        codes = _by_key(self.codes)
-        forms = {name: table.date_format(name, [*self.missing, *codes.get(match_key(name), ())]) for name in dates}
+        forms = {name: table.date_format(name, self.no_quantity(name)) for name in names if self.is_date(name)}
         return {name: form for name, form in forms.items() if form}
 
     def read_strictly(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
         """Reads a target, a weight or a score, where a missing value or a code leaves nothing to use."""
-        missing = [*self.missing, *_by_key(self.codes).get(match_key(name), ())]
-        strict = replace(self, missing=missing, missing_as_level=False, codes={}, bins={})
+        strict = replace(self, missing=self.no_quantity(name), missing_as_level=False, codes={}, bins={})
         return strict.read(table, name, categorical=categorical)
+
+    def read_numbers(self, table: Table, name: str) -> Numbers:
+        """The values of a weight, a score or an amount, which are NaN for a missing value or a code."""
+        numbers = self.read_strictly(table, name, categorical=False)
+        assert isinstance(numbers, Numbers)
+        return numbers
 
     def read_levels(self, table: Table, name: str) -> Levels:
         """The labels of a target or a decision, where a missing value or a code leaves nothing to use."""
@@ -125,40 +103,31 @@ class Encoding:
         return labels
 
     def unmerged(self, table: Table, name: str, *, categorical: bool | None = None) -> Column:
-        key = match_key(name)
-        if parts := _by_key(self.shares).get(key):
+        if parts := setting_for(name, self.shares):
             values = [as_series(table.column(part, self.missing, categorical=False)) for part in parts]
             shares = as_shares(name, np.column_stack(values), parts)
             return shares.with_missing_as_level() if self.missing_as_level else shares
-        bounds = _by_key(self.bins).get(key)
-        is_date = key in map(match_key, self.dates)
-        if bounds or is_date:
+        bounds = setting_for(name, self.bins)
+        if bounds:
             categorical = False
-        elif categorical is None and key in self._categorical:
+        elif categorical is None and match_key(name) in self._categorical:
             categorical = True
-        column = self._with_codes(table, name, categorical, is_date)
+        column = self._with_codes(table, name, categorical)
         if bounds and isinstance(column, Numbers):
             column = binned(column, bounds)
         return column.with_missing_as_level() if self.missing_as_level else column
 
-    def _with_codes(self, table: Table, name: str, categorical: bool | None, is_date: bool) -> Column:
-        codes = _by_key(self.codes).get(match_key(name), ())
-        no_quantity = [*self.missing, *codes]
-        column = (
-            _days(table, name, no_quantity, self.date_formats.get(name))
-            if is_date
-            else table.column(name, no_quantity, categorical=categorical)
-        )
-        if not codes:
+    def _with_codes(self, table: Table, name: str, categorical: bool | None) -> Column:
+        if self.is_date(name):
+            column: Column = _days(table, name, self.no_quantity(name), self.date_formats.get(name))
+        else:
+            column = table.column(name, self.no_quantity(name), categorical=categorical)
+        if not (codes := setting_for(name, self.codes)):
             return column
         if isinstance(column, Levels):  # among levels, a code is one more
             return table.column(name, self.missing, categorical=True)
         states = Levels.of(name, table.which(name, codes), [tidy(code) for code in codes])
         return Numbers(name, np.where(states.present, np.nan, column.values), states if states.levels else None)
-
-
-def _by_key(by_name: Mapping[str, T]) -> dict[str, T]:
-    return {match_key(name): value for name, value in reversed(list(by_name.items()))}  # the first spelling wins
 
 
 def _days(table: Table, name: str, missing: Sequence[str], known_form: str | None) -> Numbers:
@@ -183,3 +152,21 @@ def binned(column: Numbers, bounds: Sequence[float]) -> Levels:
         codes = np.where(column.states.present, len(labels) + column.states.codes, codes)
         labels += column.states.levels
     return Levels.of(column.name, codes, labels)
+
+
+def as_shares(name: str, values: Floats, labels: Sequence[str]) -> Shares:
+    """What the shares leave is one more group. A row that lacks one, or has only zeros of a whole, has none."""
+    totals = values.sum(axis=1)
+    known = ~np.isnan(totals)
+    if not known.any():
+        return Shares.from_values(name, np.full(values.shape, np.nan), labels)
+    if totals[known].max() > _LEAST_PERCENT and np.median(totals[known & (totals > 0)]) > _LEAST_PERCENT:
+        values, totals = values / 100, totals / 100
+    slack = _ROUNDING * len(labels)
+    if values[known].min() < 0 or totals[known].max() > 1 + slack:
+        raise InputError(f"The shares of {name!r} must not be negative, nor add up to more than 1, or 100 %, in a row.")
+    if ((totals > 0) & (totals < 1 - slack)).any() or len(labels) == 1:
+        values = np.column_stack([values, (1 - totals).clip(0)])
+        labels = [*labels, EVERYONE_ELSE]
+    totals = values.sum(axis=1)
+    return Shares.from_values(name, values / np.where(totals > 0, totals, np.nan)[:, None], labels)

@@ -1,5 +1,7 @@
-"""Who belongs to which group of each sensitive feature, as one set of columns by which the holder's vectors are
-summed.
+"""Who belongs to which group of each sensitive feature, for certain or with a probability.
+
+A `Membership` has one feature's groups in Comp's file. `GroupColumns` lays them all out on the holder's rows, as the
+columns by which its vectors are summed. A `Grouping` has the groups that those sums then show to be large enough.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -20,15 +22,16 @@ from .._scenario.settings import Parity
 from .._stats.arrays import labels
 from .._stats.figures import position_of
 from .._stats.labels import PROTECTED_AGE, SMALL_GROUPS, is_comparator, is_non_answer, names_an_age
-from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_series, setting_for
+from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_series
 from .._types import Bools, Floats, Ints
 from .encoding import as_shares
-
-# The groups that a sensitive column is compared by.
 
 RowLabels: TypeAlias = "pd.Series[Any]"  # each row's label
 
 _MOST_CODES = 20  # HMDA has 18 for race
+
+_GROUPED, _FILTERED, _UNGROUPED = _KINDS = range(3)
+COUNT_PLACES = 4  # far above the noise of an encrypted sum
 
 
 def is_age(name: str, values: Floats) -> bool:
@@ -46,7 +49,7 @@ def values_are_groups(name: str, values: Floats) -> bool:
 
 def groups_of(column: Column, training: Column, settings: Parity) -> RowLabels:
     """Levels, or a few values, as they are. Another number is cut as the scenario says: else at 62 or the median."""
-    at = setting_for(column.name, settings.cuts)
+    at = settings.cuts.get(column.name)
     if isinstance(column, Levels) or isinstance(training, Levels):
         if at is not None:
             raise InputError(f"Column {column.name!r} holds levels, not numbers, so it cannot be cut at {at:g}.")
@@ -78,9 +81,6 @@ def _cut(column: Numbers, training: Floats, at: float | None) -> RowLabels:
 def is_plain_number(column: Column) -> bool:
     """Whether it is a number in every row. One with codes or missing values can only be tested by its groups."""
     return isinstance(column, Numbers) and not column.states
-
-
-# Who belongs to which group of one sensitive feature, for certain or with a probability.
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def memberships_of(columns: Mapping[str, Column], training: Mapping[str, Column]
 
 def _membership(column: Column, training: Column, settings: Parity) -> Membership:
     """The groups of a column, cut where that of the `training` file says."""
-    reference, positions = setting_for(column.name, settings.reference), np.flatnonzero(column.present)
+    reference, positions = settings.reference.get(column.name), np.flatnonzero(column.present)
     column = as_compared(column.take(positions), training, settings)
     if isinstance(column, Shares):
         matrix, tested = sparse.csr_array(column.values), pd.DataFrame(column.values, columns=column.levels)
@@ -151,7 +151,7 @@ def _membership(column: Column, training: Column, settings: Parity) -> Membershi
         return found
     if isinstance(column, Numbers) and len(training.quantities) and is_age(column.name, training.quantities):
         found = replace(found, ages=column.values)
-    has_cut = setting_for(column.name, settings.cuts) is not None
+    has_cut = column.name in settings.cuts
     if not has_cut and values_are_groups(column.name, training.quantities) and len(found.names) > 2:
         return found
     at_median = not (has_cut or names_an_age(column.name) or values_are_groups(column.name, training.quantities))
@@ -161,19 +161,13 @@ def _membership(column: Column, training: Column, settings: Parity) -> Membershi
 
 def as_compared(column: Column, training: Column, settings: Parity) -> Column:
     """The column, or one share if it lies between 0 and 1. Cut at its median, a share would hide the gap."""
-    if not isinstance(training, Numbers) or setting_for(column.name, settings.cuts) is not None:
+    if not isinstance(training, Numbers) or column.name in settings.cuts:
         return column
     values = training.quantities
     if len(pd.unique(values)) <= 2 or values.min() < 0 or values.max() > 1:
         return column
     shares = as_shares(column.name, as_series(column).to_numpy(float)[:, None], [column.name])
     return shares.with_missing_as_level()
-
-
-# The groups of every sensitive feature, as one set of columns by which the holder's vectors are summed.
-
-_GROUPED, _FILTERED, _UNGROUPED = _KINDS = range(3)
-COUNT_PLACES = 4  # far above the noise of an encrypted sum
 
 
 class GroupColumns:

@@ -1,19 +1,20 @@
-"""Saved models and corrections, in the table's units, and their scores for new rows."""
+"""The files of models and corrections, in the table's units, and their scores and adverse reasons for new rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 from scipy.special import expit, logit
 
 from .._errors import InputError
 from .._notes import Code, Note
 from .._scenario.settings import Scenario
-from .._tables.columns import Column, Levels, Numbers, match_key, setting_for
+from .._tables.columns import Column, Levels, match_key, setting_for
 from .._tables.table import Table
 from .._types import Floats, Ints, Kind
 from ..wald import Fit
@@ -21,7 +22,7 @@ from .encoding import Encoding
 from .sample import DesignMatrix, require_known_levels, without_new_levels
 from .terms import Design, Term, values_of, with_stand_in
 
-# model.json: an accepted model in the table's units, with the encoding of its columns.
+_LEAST_CHANCE = 1e-12  # a probability of 0 or 1 has no log-odds
 
 
 def _midpoint(target_coding: str) -> float:
@@ -42,17 +43,13 @@ def model_cut_off(scenario: Scenario, design: Design) -> float | None:
 
 def check_cut_off(scenario: Scenario, design: DesignMatrix) -> None:
     """A cut-off in other units than the score's would approve everyone, and so show no disparity."""
-    chosen, target = scenario.parity.cut_off, design.sample.target
+    chosen, coding, target = scenario.parity.cut_off, scenario.model.target_coding, design.sample.target
     if chosen is None:
         return
-    if design.binary and _lies_between_labels(chosen, scenario.model.target_coding):
+    if _lies_between_labels(chosen, coding) if design.binary else target.min() <= chosen <= target.max():
         return
-    if not design.binary and target.min() <= chosen <= target.max():
-        return
-    if not (scenario.split and scenario.split.scores):
-        scale = (
-            f"between its labels, coded {scenario.model.target_coding}" if design.binary else "in the target's range"
-        )
+    if not scenario.further_scores:
+        scale = f"between its labels, coded {coding}" if design.binary else "in the target's range"
         raise InputError(f"parity.cut_off is {chosen:g}, and the model's scores lie {scale}.")
     design.notes.append(Note(code=Code.CUT_OFF_OF_SCORES))
 
@@ -69,7 +66,9 @@ class ModelTerm(_Record):
 
 
 class SavedModel(_Record):
-    format: Literal[1, 2] = 1  # 2 has settings that a reader of format 1 would ignore
+    """model.json: an accepted model, with the encoding of its columns."""
+
+    format: Literal[1, 2] = 2  # a file of format 1 lacks some settings, which then have their defaults
     kind: Kind
     encrypted: bool
     target: str
@@ -98,24 +97,15 @@ class SavedModel(_Record):
         return self
 
     @classmethod
-    def load(cls, path: Path) -> "SavedModel":
-        try:
-            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-        except (UnicodeError, ValidationError) as error:
-            raise InputError(f"{path} is not a model.json of format 1 or 2.") from error
-
-    @classmethod
     def of(cls, design: Design, columns: Sequence[int], fit: Fit, scenario: Scenario) -> "SavedModel":
-        data, terms = scenario.data, {}
+        data, encoding, terms = scenario.data, Encoding.of(scenario.data), {}
         for j in columns:
             term, mean = design.terms[j], float(f"{design.means[j]:.8g}")
             terms[term.name] = ModelTerm(column=term.column, levels=term.levels, mean=mean, fill=term.fill)
         used = {term.column: design.levels[term.column] for term in terms.values() if term.column is not None}
         cut_off = model_cut_off(scenario, design)
         usual = not design.binary or cut_off == _midpoint(scenario.model.target_coding)
-        model = cls(
+        return cls(
             cut_off=None if usual else cut_off,
             kind=scenario.model.kind,
             encrypted=scenario.crypto.backend != "clear",
@@ -128,7 +118,7 @@ class SavedModel(_Record):
             on_missing=data.on_missing,
             codes={name: codes for name in used if (codes := setting_for(name, data.codes))},
             bins={name: bounds for name in used if (bounds := setting_for(name, data.bins))},
-            dates=[name for name in used if match_key(name) in map(match_key, data.dates)],
+            dates=[name for name in used if encoding.is_date(name)],
             date_formats={name: form for name, form in design.date_formats.items() if name in used},
             seen_codes={name: design.codes[name] for name in used if design.codes.get(name)},
             rare={name: stand_in for name, stand_in in design.rare.items() if name in used},
@@ -136,27 +126,12 @@ class SavedModel(_Record):
             terms=terms,
             coef=dict(zip(fit.terms, fit.coef.tolist(), strict=True)),
         )
-        has_new_settings = model.on_missing == "level" or model.codes or model.bins or model.dates
-        fits_format_1 = usual and not has_new_settings and not isinstance(data.positive, list)
-        return model if fits_format_1 else model.model_copy(update={"format": 2})
 
     def with_cut_off(self, cut_off: float | None) -> "SavedModel":
         """This model with the cut-off for an approval rate, which is known only once the rows are scored."""
         if self.target_coding is None or cut_off == self.divides_at:
             return self
-        return self.model_copy(update={"cut_off": cut_off, "format": 2})
-
-    @property
-    def encoding(self) -> Encoding:
-        return Encoding(
-            self.missing,
-            self.on_missing == "level",
-            self.codes,
-            self.bins,
-            self.dates,
-            self.merge,
-            date_formats=self.date_formats,
-        )
+        return self.model_copy(update={"cut_off": cut_off})
 
     @property
     def divides_at(self) -> float | None:
@@ -173,11 +148,6 @@ class SavedModel(_Record):
         """The prediction: for a logistic model, the probability of the positive label."""
         linear = sum((coef * self.values(name, columns, rows) for name, coef in self.coef.items()), np.zeros(rows))
         return expit(linear) if self.kind == "logistic" else linear
-
-
-# A correction's file: points for the bins of some features, which are added to the production score.
-
-_LEAST_CHANCE = 1e-12  # a probability of 0 or 1 has no log-odds
 
 
 class _CorrectionRecord(BaseModel):
@@ -217,7 +187,7 @@ class Points(Bins):
 
 
 class Correction(_CorrectionRecord):
-    """The production score's column, the points that are added to it, and how the features are read."""
+    """A correction's file: points for the bins of some features, which are added to the production score."""
 
     format: Literal["correction 1"]
     score: str
@@ -234,11 +204,8 @@ class Correction(_CorrectionRecord):
 
     def apply(self, table: Table) -> pd.DataFrame:
         """Each row's corrected score, its decision, its points, and the columns in which it is in no bin."""
-        encoding = Encoding(
-            self.missing, False, self.codes, self.bins, self.dates, self.merge, date_formats=self.date_formats
-        )
-        production = encoding.read_strictly(table, self.score, categorical=False)
-        assert isinstance(production, Numbers)
+        encoding = _encoding(self, missing_as_level=False)
+        production = encoding.read_numbers(table, self.score)
         if self.log_odds and not is_probability(production.quantities):
             raise InputError(
                 f"{table.origin}: the correction is for a probability, and column {self.score!r} is not within 0 to 1."
@@ -252,6 +219,11 @@ class Correction(_CorrectionRecord):
         approved = np.where(np.isnan(score), np.nan, (score >= self.cut_off) == (self.favourable == "high"))
         no_points = outside.str.removesuffix("; ")
         return pd.DataFrame({"score": score, "approved": approved, "points": points, "no_points": no_points})
+
+
+def _encoding(saved: SavedModel | Correction, *, missing_as_level: bool) -> Encoding:
+    encoding = Encoding(saved.missing, missing_as_level, saved.codes, saved.bins, saved.dates, saved.merge)
+    return replace(encoding, date_formats=saved.date_formats)
 
 
 def is_probability(score: Floats) -> bool:
@@ -271,17 +243,13 @@ def corrected(score: Floats, points: Floats, log_odds: bool) -> Floats:
 def load_saved(path: Path) -> SavedModel | Correction:
     """The model or the correction in a file."""
     try:
-        return SavedModel.load(path)
-    except InputError as error:
-        if not isinstance(error.__cause__, ValidationError):
-            raise
-    try:
-        return Correction.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        return TypeAdapter(SavedModel | Correction).validate_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not a model.json of format 1 or 2.") from error
     except ValidationError as error:
         raise InputError(f"{path} is not a model.json of format 1 or 2, nor a correction.") from error
-
-
-# A saved model's scores for new rows, with each row's main adverse reasons.
 
 
 def score_table(model: SavedModel, table: Table, reasons: int, *, skip_unknown: bool = False) -> pd.DataFrame:
@@ -308,7 +276,7 @@ def score_table(model: SavedModel, table: Table, reasons: int, *, skip_unknown: 
 
 
 def _columns(model: SavedModel, table: Table, skip_unknown: bool) -> dict[str, Column]:
-    columns, encoding = {}, model.encoding
+    columns, encoding = {}, _encoding(model, missing_as_level=model.on_missing == "level")
     for name, known in model.columns.items():
         column = encoding.read(table, name, categorical=known is not None)
         seen = known or model.seen_codes.get(name, ())

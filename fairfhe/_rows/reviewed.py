@@ -8,13 +8,14 @@ import pandas as pd
 
 from .._errors import InputError, listing
 from .._notes import Code, Note
+from .._scenario.data import Data
 from .._scenario.settings import ModelSettings, Review, Scenario
-from .._tables.columns import Column, Levels, Numbers, as_series, match_key, setting_for
+from .._tables.columns import Column, Levels, Numbers, match_key
 from .._tables.table import Table
 from .._types import Floats, Ints
 from .encoding import Encoding
 from .roles import price_in_its_unit, read_controls, read_unit_costs, require_known_unit
-from .sample import check_merges, feature_names, is_constant, read_challengers
+from .sample import feature_names, is_constant, read_challengers
 from .selection import (
     RowSelection,
     check_labels,
@@ -24,13 +25,15 @@ from .selection import (
     mean_one,
     read_weights,
 )
-from .terms import varies_in_few
+from .terms import check_merges, varies_in_few
 
 _MOST_LABELS = 20  # of a decision
 
 
 @dataclass(frozen=True)
 class Reviewed:
+    """The columns of a review, in the rows that it uses."""
+
     name: str  # of the score's column
     ranks: Ints  # as in a Sample
     score: Floats
@@ -50,13 +53,13 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     """The rows that have the score, and those that `required` names. They may lack a feature, control or target."""
     assert scenario.review is not None
     data, encoding = scenario.data, Encoding.of(scenario.data)
-    check_merges(selection.source, data.without(data.derived).merge, encoding)
+    check_merges(selection.source, data, data.merge)
     check_target_labels(selection.source, data)
     if scenario.review.approved:
         _keep_decided(selection, scenario.review, encoding)
     table = selection.eligible_table()
     score = read_score(table, scenario)
-    parts = [encoding.read_strictly(table, name, categorical=False) for name in contribution_names(table, scenario)]
+    parts = [encoding.read_numbers(table, name) for name in contribution_names(table, scenario)]
     weights = read_weights(table, data.weights, encoding)
     others = [encoding.read_strictly(table, name) for name in required]
     used = selection.keep_complete([score, *parts, *others], weights)
@@ -67,9 +70,9 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     contributions = {}
     for part in parts:
         name = part.name[len(scenario.review.contributions or "") :]
-        contributions[spelling.get(match_key(name), name)] = as_series(part).to_numpy(float)[used]
-    target, binary = _target(table, scenario) if data.target else (None, False)
-    values = as_series(score).to_numpy(float)[used]
+        contributions[spelling.get(match_key(name), name)] = part.values[used]
+    target, binary = _target(table, data) if data.target else (None, False)
+    values = score.values[used]
     if scenario.pricing:
         require_known_unit(table, score.name, values, scenario.pricing)
     unit_costs = read_unit_costs(table, scenario, used, values)
@@ -102,7 +105,7 @@ def read_score(table: Table, scenario: Scenario) -> Numbers:
         denied = labels.among(review.denied) if review.denied else labels.present & ~approved
         return Numbers(review.score, np.where(approved | denied, approved, np.nan))
     try:
-        score = encoding.read_strictly(table, review.score, categorical=False)
+        score = encoding.read_numbers(table, review.score)
     except InputError as error:
         if review.score not in table or len(levels := encoding.read_levels(table, review.score).levels) > _MOST_LABELS:
             raise
@@ -111,7 +114,6 @@ def read_score(table: Table, scenario: Scenario) -> Numbers:
             "If it is a decision, list the labels that count as approval in review.approved. "
             "If a word stands for no score, list it in data.missing."
         ) from error
-    assert isinstance(score, Numbers)
     if scenario.pricing:
         return replace(score, values=price_in_its_unit(table, review.score, score.values, scenario.pricing))
     return score
@@ -119,7 +121,7 @@ def read_score(table: Table, scenario: Scenario) -> Numbers:
 
 def _keep_decided(selection: RowSelection, review: Review, encoding: Encoding) -> None:
     table = selection.source
-    if setting_for(review.score, encoding.merge) is None:
+    if review.score not in encoding.merge:
         table.notes += check_labels(table, review.score, review.approved, "review.approved")
         table.notes += check_labels(table, review.score, review.denied, "review.denied")
     labels = encoding.read_levels(table, review.score)
@@ -144,10 +146,9 @@ def contribution_names(table: Table, scenario: Scenario) -> list[str]:
 
 
 def _features(table: Table, scenario: Scenario, contributions: list[str], rows: Ints) -> dict[str, Column]:
-    assert scenario.review is not None
     encoding = replace(Encoding.of(scenario.data), missing_as_level=True)
     features = {}
-    for name in feature_names(table, scenario, [scenario.review.score, *contributions]):
+    for name in feature_names(table, scenario, [*scenario.reviewed_columns, *contributions]):
         column = encoding.read(table, name).take(rows)
         if is_constant(column):
             table.notes.append(Note(code=Code.CONSTANT, column=name))
@@ -160,9 +161,9 @@ def _features(table: Table, scenario: Scenario, contributions: list[str], rows: 
     return features
 
 
-def _target(table: Table, scenario: Scenario) -> tuple[Floats, bool]:
-    outcome = Encoding.of(scenario.data).read_strictly(table, scenario.data.target)
-    known = outcome.present & is_labelled(table, scenario.data)
+def _target(table: Table, data: Data) -> tuple[Floats, bool]:
+    outcome = Encoding.of(data).read_strictly(table, data.target)
+    known = outcome.present & is_labelled(table, data)
     target = np.full(table.rows, np.nan)
-    target[known] = coded_target(outcome.take(known), scenario.model_copy(update={"model": ModelSettings()}))
+    target[known] = coded_target(outcome.take(known), data, ModelSettings())
     return target, bool(np.isin(target[known], (0, 1)).all())

@@ -19,10 +19,22 @@ from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .encoding import Encoding
 
-# The columns that the adjusted figures hold equal, and the one that their errors are clustered by.
-
 _CLUSTER, _ABSORBED, _EXPLAINING = "(cluster)", " (absorbed)", " (explaining)"
 _MOST_INDICATORS = 100  # of a given column. Their cost grows with the square, so one with more levels is absorbed
+
+_PART_THEN_YEAR = re.compile(r"([QH]\d|\d[QH])\W*(?:FY)?\W*(\d{2}|\d{4})", re.IGNORECASE)
+_MONTH_THEN_YEAR = re.compile(r"(0?[1-9]|1[0-2])[-/. ](\d\d)")
+_MOST_YEARS = 10
+_MONTHS = {name.casefold(): n for names in (calendar.month_abbr, calendar.month_name) for n, name in enumerate(names)}
+
+_PERCENT_PER_UNIT = {"percent": 1.0, "bp": 0.01}
+_STEP = 0.001  # in percent, on either side of a loan's rate
+_LONGEST_TERM = 720  # months. More is a code, such as HMDA's 1111
+_FRACTION = 0.5  # rates that all lie under this are fractions, and not percentages
+_NO_LEVEL_PAYMENTS = re.compile(
+    "(is )?(open end( line of credit| credit)?|line of credit|heloc|reverse mortgage)( flag)?"
+)
+_YES = ("1", "yes", "y", "true")  # HMDA's no is 2
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class ControlColumns:
 
     @classmethod
     def of(cls, controls: pd.DataFrame, settings: Parity) -> "ControlColumns":
-        absorbed = [_absorbed(name) for name in dict.fromkeys(settings.absorb)]
+        absorbed = [name + _ABSORBED for name in dict.fromkeys(settings.absorb)]
         clusters = [_CLUSTER] if settings.cluster else []
         explaining = [name for name in controls.columns if name.endswith(_EXPLAINING)]
         given = controls.drop(columns=absorbed + clusters + explaining)
@@ -71,7 +83,8 @@ def read_controls(table: Table, scenario: Scenario, used: Bools) -> pd.DataFrame
     """
     settings, encoding = scenario.parity, replace(Encoding.of(scenario.data), missing_as_level=True)
     controls = as_frame([encoding.read_control(table, name).take(used) for name in settings.given], int(used.sum()))
-    for role, name in _sources(settings).items():
+    sources = {name + _ABSORBED: name for name in settings.absorb}
+    for role, name in (sources | ({_CLUSTER: settings.cluster} if settings.cluster else {})).items():
         controls[role] = as_series(encoding.read(table, name, categorical=True).take(used)).astype("category")
     explaining = as_frame([encoding.read_control(table, name).take(used) for name in settings.explain], len(controls))
     return pd.concat([controls, explaining.add_suffix(_EXPLAINING)], axis=1) if settings.explain else controls
@@ -81,35 +94,17 @@ def name_in_table(control: "pd.Series[str]") -> str:
     return str(control.name).removesuffix(_ABSORBED)
 
 
-def _sources(settings: Parity) -> dict[str, str]:
-    """The table's name for each absorbed column, and for the clusters, by its name in the frame of controls."""
-    sources = {_absorbed(name): name for name in settings.absorb}
-    if settings.cluster:
-        sources[_CLUSTER] = settings.cluster
-    return sources
-
-
-def _absorbed(name: str) -> str:
-    return name + _ABSORBED
-
-
-# A column that divides the rows into segments or periods, with its levels in their natural order.
-
-_PART_THEN_YEAR = re.compile(r"([QH]\d|\d[QH])\W*(?:FY)?\W*(\d{2}|\d{4})", re.IGNORECASE)
-_MONTH_THEN_YEAR = re.compile(r"(0?[1-9]|1[0-2])[-/. ](\d\d)")
-_MOST_YEARS = 10
-_MONTHS = {name.casefold(): n for names in (calendar.month_abbr, calendar.month_name) for n, name in enumerate(names)}
-
-
 def read_segments(table: Table, name: str, data: Data, rows: Ints) -> Levels:
-    """Each of these rows' segment. Rows with no value make a segment of their own, which comes last."""
+    """Each of these rows' segment or period, in natural order. Rows with no value make one, which comes last."""
     column = replace(Encoding.of(data), dates=(), missing_as_level=False).read(table, name, categorical=True).take(rows)
     assert isinstance(column, Levels)
     if len(column.levels) > MAX_SEGMENTS:
         raise Refusal(Code.MANY_SEGMENTS, column=name, count=MAX_SEGMENTS, detail=f"It has {len(column.levels):,}.")
     column = column.with_missing_as_level()
-    days = table.days(name, data.missing) if table.holds_dates(name, data.missing) else None
-    order = _by_label(column.levels) if days is None else _by_date(column, days[rows])
+    if not table.holds_dates(name, data.missing) or (days := table.days(name, data.missing)) is None:
+        order = _by_label(column.levels)
+    else:
+        order = list(pd.Series(days[rows]).groupby(column.codes).min().sort_values(kind="stable").index)
     return Levels(name, np.argsort(order)[column.codes], tuple(column.levels[code] for code in order))
 
 
@@ -119,10 +114,6 @@ def without_rare_labels(segments: Levels, least: int) -> Levels:
     sizes = zip(segments.levels, np.bincount(segments.codes), strict=True)
     labels = tuple(label if rows >= least else f"(small segment {next(numbers)})" for label, rows in sizes)
     return replace(segments, levels=labels)
-
-
-def _by_date(column: Levels, days: Floats) -> list[int]:
-    return list(pd.Series(days).groupby(column.codes).min().sort_values(kind="stable").index)
 
 
 def _by_label(labels: Sequence[str]) -> list[int]:
@@ -153,18 +144,6 @@ def _sort_key(label: str) -> list[tuple[float, str]]:
     elif len(words) > 1 and re.fullmatch(r"(19|20)\d\d", words[-1]) and not re.match(r"\D*\d{4}\D+\d", label):
         words = [words[-1], *words[:-1]] if any(map(str.isdecimal, words[:-1])) else words
     return [(float(word), "") if word.isdecimal() else (np.inf, word) for word in words]
-
-
-# Interest rates in points, and what a higher one costs each borrower, from which a group's harm is summed.
-
-_PERCENT_PER_UNIT = {"percent": 1.0, "bp": 0.01}
-_STEP = 0.001  # in percent, on either side of a loan's rate
-_LONGEST_TERM = 720  # months. More is a code, such as HMDA's 1111
-_FRACTION = 0.5  # rates that all lie under this are fractions, and not percentages
-_NO_LEVEL_PAYMENTS = re.compile(
-    "(is )?(open end( line of credit| credit)?|line of credit|heloc|reverse mortgage)( flag)?"
-)
-_YES = ("1", "yes", "y", "true")  # HMDA's no is 2
 
 
 def lacks_level_payments(table: Table) -> Bools:
@@ -217,7 +196,7 @@ def read_unit_costs(table: Table, scenario: Scenario, used: Bools, price: Floats
         return None
 
     def numbers(name: str) -> Floats:
-        return as_series(encoding.read_strictly(table, name, categorical=False)).to_numpy(float)[used]
+        return encoding.read_numbers(table, name).values[used]
 
     amount, in_percent = numbers(pricing.amount), _PERCENT_PER_UNIT[pricing.unit]
     months = numbers(pricing.months) if isinstance(pricing.months, str) else np.full(len(price), float(pricing.months))

@@ -1,6 +1,4 @@
-"""The usable rows of a table, in the roles that a scenario gives its columns, and the matrix that an audit
-trains on.
-"""
+"""A table's usable rows, in the roles that a scenario gives its columns, and the matrix that an audit trains on."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,19 +13,22 @@ from .._notes import Code, Note
 from .._scenario.data import Data
 from .._scenario.settings import Scenario
 from .._stats.blocks import row_blocks
-from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_frame, as_series, match_key, setting_for
+from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_frame, match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .encoding import Encoding
 from .roles import read_controls
-from .selection import RowSelection, check_target_labels, coded_target, keep_labelled, mean_one, read_weights
+from .selection import RowSelection, check_target_labels, coded_target, mean_one, read_weights
 from .terms import (
     INTERCEPT,
     REST,
     Design,
     Term,
     check_merge,
+    check_merges,
     common_levels,
+    labelled_part,
+    levels_of,
     sources_of,
     sparse_matrix,
     stand_in_for_rare,
@@ -37,11 +38,11 @@ from .terms import (
     with_stand_in,
 )
 
-# The usable rows of a table, in the roles that a scenario gives its columns.
-
 _MOST_CODES = 10
 _SHARE_NAME = re.compile(r"pct|percent|share|prob|bisg|^p_", re.IGNORECASE)
 _MOST_DATE_LEVELS = 12  # so few dates are vintages
+
+_ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -86,15 +87,15 @@ class Sample:
 
 def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence[str] = ()) -> Sample:
     """Every usable row. `required` names the scores that a row must have too."""
-    data, table, encoding = scenario.data, selection.source, Encoding.of(scenario.data)
-    stored = data.without(data.derived)
-    for name in (*stored.categorical, *data.dates, *data.codes, *data.bins, *stored.baseline, *scenario.audit.recode):
-        if setting_for(name, data.shares) is None:
+    data, table = scenario.data, selection.source
+    declared = (*data.categorical, *data.dates, *data.codes, *data.bins, *data.baseline)
+    for name in (*(name for name in declared if name not in data.derived), *scenario.audit.recode):
+        if name not in data.shares:
             table.require(name)
-    check_merges(table, stored.merge, encoding)
+    check_merges(table, data, data.merge)
     check_target_labels(table, data)
-    keep_labelled(selection, data)
-    sample = _read(selection, scenario, dict.fromkeys([data.target, *feature_names(table, scenario)]), required)
+    selection.keep_labelled(data)
+    sample = _read(selection, scenario, required)
     if not np.ptp(sample.target):
         raise InputError(f"Column {data.target!r} has one value in all {sample.rows:,} complete rows.")
     return sample
@@ -103,10 +104,9 @@ def whole_sample(selection: RowSelection, scenario: Scenario, required: Sequence
 def feature_names(table: Table, scenario: Scenario, other_roles: Iterable[str] = ()) -> list[str]:
     """The scenario's features or, by default, every column with no other role. An index only labels the rows."""
     data, encoding = scenario.data, Encoding.of(scenario.data)
-    roles = {data.target, data.weights or "", *data.protected_columns, *data.place_columns, *table.index_names}
-    roles |= {data.id} if data.id else set()
-    roles |= {scenario.split.key, *scenario.split.scores} if scenario.split else set()
-    role_keys = set(map(match_key, [*roles, *scenario.challengers, *scenario.never_features, *other_roles]))
+    roles = [data.target, data.weights or "", data.id or "", *data.protected_columns, *data.place_columns]
+    roles += [scenario.split.key if scenario.split else "", *scenario.further_scores, *scenario.challengers]
+    role_keys = set(map(match_key, [*roles, *scenario.never_features, *table.index_names, *other_roles]))
     names = data.features or [name for name in table.names if match_key(name) not in role_keys]
     dates = [name for name in names if not encoding.is_declared(name) and _has_many_dates(table, name, data)]
     table.notes += [Note(code=Code.HOLDS_DATES, column=name) for name in dates]
@@ -132,7 +132,7 @@ def hold_out(sample: Sample, share: float, seed: int) -> tuple[Sample, Sample | 
         return sample, None
     aside = lots(sample, seed) < round(share * sample.rows)
     for column in (sample.outcome, *sample.features.values()):
-        if levels := column if isinstance(column, Levels) else column.states:
+        if levels := labelled_part(column):
             aside &= np.isin(levels.codes, levels.codes[~aside])
     if aside.sum() < 2 or not np.ptp(sample.target[~aside]):
         raise InputError(f"holdout = {share:g} leaves too few of {sample.rows:,} rows on one side.")
@@ -144,10 +144,8 @@ def separate_sample(
 ) -> Sample:
     """Another file's rows, read as the training rows were."""
     data = scenario.data
-    keep_labelled(selection, data)
-    columns = [training.outcome, *training.features.values()]
-    kinds = {column.name: isinstance(column, Levels) for column in columns}
-    sample = _read(selection, scenario, kinds, required, training)
+    selection.keep_labelled(data)
+    sample = _read(selection, scenario, required, training)
     if isinstance(sample.outcome, Levels) and isinstance(training.outcome, Levels) and data.negative is None:
         known = [*training.outcome.levels, *data.positives]
         require_known_levels(sample.outcome, known, selection.source.origin)
@@ -158,21 +156,20 @@ def separate_sample(
 
 
 def _read(
-    selection: RowSelection,
-    scenario: Scenario,
-    kinds: dict[str, bool | None] | dict[str, bool],
-    required: Sequence[str],
-    training: Sample | None = None,
+    selection: RowSelection, scenario: Scenario, required: Sequence[str], training: Sample | None = None
 ) -> Sample:
     data, encoding, table = scenario.data, Encoding.of(scenario.data), selection.eligible_table()
     if training:
         encoding = replace(encoding, date_formats=training.date_formats)
-    outcome = encoding.read_strictly(table, data.target, categorical=kinds[data.target])
-    columns = {
-        name: encoding.read(table, name, categorical=kind) for name, kind in kinds.items() if name != data.target
-    }
-    for name, known in training.features.items() if training else ():
-        columns[name] = without_new_levels(columns[name], levels_of(known))
+        outcome = encoding.read_strictly(table, data.target, categorical=isinstance(training.outcome, Levels))
+        columns = {
+            name: without_new_levels(encoding.read(table, name, categorical=isinstance(each, Levels)), levels_of(each))
+            for name, each in training.features.items()
+        }
+    else:
+        names = feature_names(selection.source, scenario)
+        outcome = encoding.read_strictly(table, data.target)
+        columns = {name: encoding.read(table, name) for name in names}
     weights = read_weights(table, data.weights, encoding)
     scores = [encoding.read_strictly(table, name) for name in required]
     used = selection.keep_complete([outcome, *columns.values(), *scores], weights)
@@ -180,7 +177,7 @@ def _read(
     return Sample(
         positions=selection.positions,
         ranks=selection.used_ranks,
-        target=coded_target(outcome, scenario),
+        target=coded_target(outcome, data, scenario.model),
         sensitive={},
         features={name: column.take(used) for name, column in columns.items()},
         outcome=outcome,
@@ -194,8 +191,7 @@ def _read(
 def read_challengers(table: Table, scenario: Scenario, used: Bools) -> dict[str, Floats]:
     scores = {}
     for name in scenario.challengers:
-        column = Encoding.of(scenario.data).read_strictly(table, name, categorical=False)
-        scores[name] = as_series(column).to_numpy(float)[used]
+        scores[name] = Encoding.of(scenario.data).read_numbers(table, name).values[used]
         if unscored := int(np.isnan(scores[name]).sum()):
             raise InputError(
                 f"{table.origin}: the challenger {name!r} has no score in {unscored:,} rows. "
@@ -230,20 +226,10 @@ def joined_like(sample: Sample, training: Sample) -> Sample:
     return replace(sample, features=features, rare=training.rare)
 
 
-def levels_of(column: Column) -> tuple[str, ...]:
-    """A column's levels. Those of a number are its codes."""
-    if isinstance(column, Levels):
-        return column.levels
-    return column.states.levels if column.states else ()
-
-
 def without_new_levels(column: Column, known: Iterable[str]) -> Column:
     """A row counts as incomplete if it has a code or a missing value that no training row had."""
-    keys = set(map(match_key, known))
-    if isinstance(column, Shares):
-        return column
-    levels = column if isinstance(column, Levels) else column.states
-    if levels is None:
+    keys, levels = set(map(match_key, known)), labelled_part(column)
+    if levels is None or isinstance(column, Shares):
         return column
     suspects = [MISSING] if isinstance(column, Levels) else levels.levels
     new = levels.among(level for level in suspects if match_key(level) not in keys)
@@ -260,28 +246,18 @@ def require_known_levels(column: Levels, known: Iterable[str], origin: str) -> N
         )
 
 
-def check_merges(table: Table, names: Iterable[str], encoding: Encoding) -> None:
-    for name in names:
-        column = encoding.unmerged(table, name, categorical=True)
-        table.notes += check_merge(column, encoding.merge[name], f"data.merge.{name}")
-
-
 def suspected_codes(columns: Iterable[Column]) -> list[str]:
     """Notes on sensitive columns that enter a fit as one number, and may be codes or shares."""
     notes = []
     for column in columns:
-        if (
-            isinstance(column, Numbers)
-            and _SHARE_NAME.search(column.name)
-            and 1 < column.quantities.max(initial=0) <= 100
-        ):
+        if not isinstance(column, Numbers):
+            continue
+        if _SHARE_NAME.search(column.name) and 1 < column.quantities.max(initial=0) <= 100:
             advice = "If it is a percentage of membership, list it in data.shares: two halves would hide most of a gap."
             notes.append(f"{column.name!r} is read as a number, and cut in two. {advice}")
-        if isinstance(column, Numbers) and not (column.quantities % 1).any():
-            count = len(pd.unique(column.quantities))
-            if 2 < count <= _MOST_CODES:
-                advice = f"If its {count} values are codes, list it in `categorical`."
-                notes.append(f"{column.name!r} is read as a number. {advice}")
+        if not (column.quantities % 1).any() and 2 < (count := len(pd.unique(column.quantities))) <= _MOST_CODES:
+            advice = f"If its {count} values are codes, list it in `categorical`."
+            notes.append(f"{column.name!r} is read as a number. {advice}")
     return notes
 
 
@@ -294,20 +270,16 @@ def is_constant(column: Column) -> bool:
     return distinct + len(levels_of(column)) < 2
 
 
-# The matrix that an audit trains on.
-#
-# It holds every column that any round can need, recoded ones too. So it is sent once, and a model is
-# just a list of its column numbers. For a linear model the target is its last column. For a logistic one each
-# row is multiplied by its label, −1 or +1, so that the likelihood needs no target column.
-#
-# Weights enter a linear model as their roots, in every row. A logistic one needs them apart, and they are divided by
-# the largest, so that they stay within a ciphertext's range and their scale stays with Comp.
-
-_ROWS_AT_ONCE = 20_000
-
-
 class DesignMatrix(Design):
-    """A design with its rows."""
+    """A design with its rows.
+
+    It holds every column that any round can need, recoded ones too. So it is sent once, and a model is just a list of
+    its column numbers. For a linear model the target is its last column. For a logistic one each row is multiplied by
+    its label, −1 or +1, so that the likelihood needs no target column.
+
+    Weights enter a linear model as their roots, in every row. A logistic one needs them apart, and they are divided by
+    the largest, so that they stay within a ciphertext's range and their scale stays with Comp.
+    """
 
     def __init__(self, sample: Sample, scenario: Scenario) -> None:
         self.sample, self.rows, self._settings = sample, sample.rows, scenario.model
@@ -327,8 +299,7 @@ class DesignMatrix(Design):
             else:
                 self.features += self._append(terms_of(column, setting_for(column.name, baselines)))
         self.sensitive = {
-            name: self._append(terms_of(column, setting_for(column.name, baselines)))
-            for name, column in sample.sensitive.items()
+            name: self._append(terms_of(column, baselines.get(name))) for name, column in sample.sensitive.items()
         }
         self.rest = self.sensitive.pop(REST, [])
         self.recoded = dict(self._recodes(scenario))
@@ -367,7 +338,7 @@ class DesignMatrix(Design):
             else:
                 if column.name not in self.rare:  # or a level that was joined would look misspelt
                     self.notes += check_merge(column, merged, f"audit.recode.{name}")
-                yield column.name, self._append(terms_of(column, setting_for(name, scenario.data.baseline), merged))
+                yield column.name, self._append(terms_of(column, scenario.data.baseline.get(name), merged))
 
     def _refuse_huge(self) -> None:
         columns = [*self.sample.features.values(), *self.sample.sensitive.values()]

@@ -1,4 +1,4 @@
-"""Which of a table's rows are used, and why each of the others is not."""
+"""Which of a table's rows are used, and why each of the others is not, with the weights and the target's coding."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import pandas as pd
 from .._errors import InputError, concerning, listing, suggestion
 from .._notes import Code, Note
 from .._scenario.data import Data
-from .._scenario.settings import Scenario
+from .._scenario.settings import ModelSettings, Scenario
 from .._tables.columns import Column, Levels, Numbers, as_frame, match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
@@ -58,6 +58,10 @@ class RowSelection:
             passes = self.source.which(name, levels) >= 0
             self.passing = self.passing & passes
             self.lose(~passes, Note(code=Code.FILTERED, column=name, words=" or ".join(labels)))
+
+    def keep_labelled(self, data: Data) -> None:
+        """Loses the rows that a fit cannot use for their label."""
+        self.lose(~is_labelled(self.source, data), Note(code=Code.UNLABELLED, column=data.target))
 
     def lose(self, rows: Bools, reason: Note) -> None:
         """Leaves these rows unread."""
@@ -129,8 +133,7 @@ def check_labels(table: Table, name: str, labels: Sequence[str], where: str) -> 
 def read_weights(table: Table, name: str | None, encoding: Encoding) -> Numbers | None:
     if name is None:
         return None
-    weights = encoding.read_strictly(table, name, categorical=False)
-    assert isinstance(weights, Numbers)
+    weights = encoding.read_numbers(table, name)
     if (negative := weights.values < 0).any():
         raise InputError(f"{table.origin}: the weights in {name!r} are negative in {negative.sum():,} rows.")
     return weights
@@ -140,14 +143,9 @@ def mean_one(weights: Floats) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
-# The target: which rows have one, and its coding.
-
-_MOST_LABELS = 20  # in an account by outcome
-
-
 def check_target_labels(table: Table, data: Data) -> None:
     """Refuses a `positive` or `negative` that looks misspelt."""
-    if data.negative is not None and not data.merge.keys() & {data.target}:
+    if data.negative is not None and data.target not in data.merge:
         table.notes += check_labels(table, data.target, data.positives, "data.positive")
         table.notes += check_labels(table, data.target, data.negative, "data.negative")
 
@@ -160,23 +158,10 @@ def is_labelled(table: Table, data: Data) -> Bools:
     return outcome.among([*data.positives, *data.negative]) | ~outcome.present
 
 
-def keep_labelled(selection: RowSelection, data: Data) -> None:
-    """Loses the rows that a fit cannot use for their label."""
-    selection.lose(~is_labelled(selection.source, data), Note(code=Code.UNLABELLED, column=data.target))
-
-
-def outcome_labels(table: Table, data: Data, encoding: Encoding, *, binary: bool) -> Levels | None:
-    """Every row's label, by which lost rows are counted. A quantity has none."""
-    if not binary:
-        return None
-    labels = encoding.read_levels(table, data.target)
-    return labels if len(labels.levels) <= _MOST_LABELS else None
-
-
-def coded_target(outcome: Column, scenario: Scenario) -> Floats:
-    data, signed = scenario.data, scenario.model.target_coding == "-1/+1"
+def coded_target(outcome: Column, data: Data, model: ModelSettings) -> Floats:
+    signed = model.target_coding == "-1/+1"
     if isinstance(outcome, Numbers):
-        if (signed or scenario.model.kind == "logistic") and not np.isin(outcome.values, (0, 1)).all():
+        if (signed or model.kind == "logistic") and not np.isin(outcome.values, (0, 1)).all():
             raise InputError(f"Target {outcome.name!r} is not 0 or 1. Set `positive` to the label that counts as 1.")
         return 2 * outcome.values - 1 if signed else outcome.values
     labels = f"Target {outcome.name!r} has the labels {listing(outcome.levels)}"
@@ -194,12 +179,9 @@ def coded_target(outcome: Column, scenario: Scenario) -> Floats:
     return np.where(hit, 1.0, -1.0 if signed else 0.0)
 
 
-# A few columns of a table as a DataFrame, for the commands that train nothing.
-
-
 @dataclass(frozen=True)
 class Picked:
-    """The rows that have every column."""
+    """A few columns of a table, in the rows that have them all, for the commands that train nothing."""
 
     selection: RowSelection
     columns: dict[str, Column]
@@ -227,9 +209,6 @@ def pick(
     used = selection.keep_complete(list(columns.values()), weighting)
     taken = {name: column.take(used) for name, column in columns.items()}
     return Picked(selection, taken, mean_one(weighting.values[used]) if weighting else None)
-
-
-# Freeing a table's cells once a job has read its features from them.
 
 
 def release_cells(table: Table, scenario: Scenario) -> None:

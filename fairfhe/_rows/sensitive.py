@@ -1,8 +1,11 @@
-"""The sensitive features of one of Comp's files: those that it holds, and those that are derived from its columns."""
+"""The sensitive features of one of Comp's files: those that it holds, and those that are derived from its columns.
+
+Birth dates become ages, and a crossed feature's groups are the combinations of its parts' groups.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from functools import reduce
 
@@ -14,30 +17,72 @@ from .._records.report import MatchRates
 from .._scenario.settings import Scenario
 from .._stats.codes import codes_in
 from .._stats.labels import CROSSING, OLDEST, is_non_answer, names_a_birth_date, names_an_age
-from .._tables.columns import Column, Levels, Numbers, Shares, match_key, setting_for
+from .._tables.columns import Column, Levels, Numbers, Shares, match_key
 from .._tables.table import Table
-from .._types import Floats, Ints
-from .bisg import EstimatedRace, estimate_race
+from .._types import Floats
+from .bisg import estimate_race
 from .encoding import Encoding, binned
 from .groups import Membership, as_compared, groups_of, values_are_groups
-from .sample import check_merges
-from .terms import check_merge
-
-# A sensitive column of birth dates, as ages.
+from .terms import check_merge, check_merges
 
 _EPOCH = date(1970, 1, 1)
 _MOST_COHORTS = 12  # so few dates are groups
 
+# One of these shows that a column holds races, ethnicities or sexes.
+_TELLING = re.compile(
+    "(non|nh)?(whites?|blacks?|asians?|hispanics?)|caucasian|latin[oax]|(fe)?males?|(wo)?m[ae]n|africanamerican"
+)
+# The federal categories, with HMDA's subcategories.
+_OTHER_GROUPS = re.compile(
+    "african|amer(ican)?|indian|alaskan?|eskimo|native|indigenous|hawaiian|pac(ific)?|islander|a?api|aian|nho?pi"
+    "|chinese|filipino|japanese|korean|vietnamese|guamanian|chamorro|samoan|mexican|puerto|rican|cuban|hisp"
+    "|middle|eastern|mena|(non)?minority|others?|joint|both|more|multi(ple|racial)?|mixed|biracial|(non)?binary"
+)
+_JOINING = re.compile("or|and|of|not|non|nh|two|than|one|some|north|alone|only|races?|origin|ethnicity|selected")
+_INITIALS = [({"m", "f"}, {"m", "f"}), ({"w", "b"}, {"w", "b", "h", "a"})]  # those that tell, and all that are known
+_MOST_INITIALS = 8  # more letters than this are grades, or an alphabet
 
-def read_protected(table: Table, name: str, scenario: Scenario, *, categorical: bool | None) -> Column:
+
+def read_sensitive(
+    table: Table, scenario: Scenario, trained: Mapping[str, Column] | None = None
+) -> tuple[dict[str, Column], dict[str, MatchRates]]:
+    """The sensitive features and their parts in all rows, and how much the Census tables know for each estimate.
+
+    A test file is read in the same way as the columns that were `trained` on.
+    """
+    data, examined = scenario.data, dict.fromkeys([*scenario.data.parts, *scenario.data.sensitive])
+    if trained is None:
+        check_merges(table, data, [name for name in data.merge if name in examined])
+    estimates = {name: estimate_race(table, name, each, data.missing) for name, each in data.bisg.items()}
+
+    def merged(column: Levels) -> Levels:
+        groups = data.merge.get(column.name, {})
+        if groups and trained is None:
+            table.notes += check_merge(column, groups, f"data.merge.{column.name}")
+        return column.merged(groups)
+
+    columns: dict[str, Column] = {}
+    for name in examined:
+        if name in estimates:
+            columns[name] = merged(estimates[name].shares)
+        elif name in data.crossed:
+            groups = [_grouped(columns[part], (trained or columns)[part], scenario) for part in data.crossed[name]]
+            columns[name] = merged(_crossed(name, groups))
+        else:
+            categorical = isinstance(trained[name], Levels) if trained else None
+            columns[name] = _read_stored(table, name, scenario, categorical=categorical)
+    return columns, {name: estimate.match_rates() for name, estimate in estimates.items()}
+
+
+def _read_stored(table: Table, name: str, scenario: Scenario, *, categorical: bool | None) -> Column:
     """Reads a sensitive column. Dates become whole years of age, at the date that parity.age_at gives."""
     data, encoding = scenario.data, Encoding.of(scenario.data)
-    if match_key(name) not in map(match_key, data.dates):
+    if name not in data.dates:
         column = encoding.read(table, name, categorical=categorical)
         if not encoding.is_declared(name):
             _refuse_hidden_dates(table, column, scenario)
         return column
-    if not _becomes_an_age(name, scenario):
+    if not (scenario.parity.age_at or _bounds_are_ages(name, scenario)):  # the column stays in days, like its bounds
         return encoding.read(table, name, categorical=categorical)
     born = replace(encoding, bins={}, missing_as_level=False).read(table, name)
     assert isinstance(born, Numbers)
@@ -47,19 +92,14 @@ def read_protected(table: Table, name: str, scenario: Scenario, *, categorical: 
             f"{table.origin}: the birth dates in {name!r} give an age outside 0 to {OLDEST} in {impossible:,} rows. "
             "Check parity.age_at, and list any date that stands for none in data.codes."
         )
-    bounds = setting_for(name, data.bins)
-    column = binned(ages, bounds) if bounds else ages
+    column = binned(ages, data.bins[name]) if name in data.bins else ages
     return column.with_missing_as_level() if encoding.missing_as_level else column
 
 
-def _becomes_an_age(name: str, scenario: Scenario) -> bool:
-    """Whether a birth date is read as an age. It stays in days if the bounds are in days and no date is stated."""
-    return bool(scenario.parity.age_at) or all(0 < bound <= OLDEST for bound in _stated_bounds(name, scenario))
-
-
-def _stated_bounds(name: str, scenario: Scenario) -> list[float]:
-    cut = setting_for(name, scenario.parity.cuts)
-    return [*(setting_for(name, scenario.data.bins) or []), *([] if cut is None else [cut])]
+def _bounds_are_ages(name: str, scenario: Scenario) -> bool:
+    """Whether any bins and cut that the scenario gives this column could be years of age."""
+    cuts = [scenario.parity.cuts[name]] if name in scenario.parity.cuts else []
+    return all(0 < bound <= OLDEST for bound in (*scenario.data.bins.get(name, ()), *cuts))
 
 
 def _refuse_hidden_dates(table: Table, column: Column, scenario: Scenario) -> None:
@@ -69,7 +109,7 @@ def _refuse_hidden_dates(table: Table, column: Column, scenario: Scenario) -> No
             raise InputError(f"{table.origin}: the sensitive column {name!r} holds dates. List it in data.dates.")
     elif names_a_birth_date(name) and len(column.quantities):
         are_no_ages = np.median(np.abs(column.quantities)) > OLDEST
-        if are_no_ages and all(0 < bound <= OLDEST for bound in _stated_bounds(name, scenario)):
+        if are_no_ages and _bounds_are_ages(name, scenario):
             raise InputError(
                 f"{table.origin}: {name!r} is named as a birth date, but holds plain numbers, which give no age. "
                 "Write the dates as 1960-01-31, and list the column in data.dates. Or give parity.cuts in its own unit."
@@ -99,10 +139,7 @@ def _whole_years(born: Floats, then: Floats) -> Floats:
     return np.floor((as_digits(then) - as_digits(born)) / 10_000)
 
 
-# A sensitive feature whose groups are the combinations of other features' groups.
-
-
-def grouped(part: Column, training: Column, scenario: Scenario) -> Levels:
+def _grouped(part: Column, training: Column, scenario: Scenario) -> Levels:
     """A part's groups, as they would be if it were examined alone."""
     settings = scenario.parity
     if isinstance(training, Numbers) and not len(training.quantities):
@@ -118,7 +155,7 @@ def grouped(part: Column, training: Column, scenario: Scenario) -> Levels:
 
 def _require_sound_cut(column: Numbers, scenario: Scenario) -> None:
     """The verdict's checks see only the crossed labels, so what they would say of the number is said here."""
-    has_cut = setting_for(column.name, scenario.parity.cuts) is not None
+    has_cut = column.name in scenario.parity.cuts
     if not has_cut and values_are_groups(column.name, column.quantities):
         return
     if not (has_cut or names_an_age(column.name)):
@@ -126,14 +163,14 @@ def _require_sound_cut(column: Numbers, scenario: Scenario) -> None:
             f"Column {column.name!r} is a number, and needs groups before it can be crossed. "
             "Give the cut in parity.cuts, or list the column in data.bins or data.categorical."
         )
-    if setting_for(column.name, scenario.data.codes) != [] and (codes := codes_in(column.quantities)):
+    if scenario.data.codes.get(column.name) != [] and (codes := codes_in(column.quantities)):
         raise InputError(
             f"Column {column.name!r} is crossed, and seems to hold the code {codes[0]:g}. "
             "List the codes in data.codes, or give an empty list there if every value is a quantity."
         )
 
 
-def crossed(name: str, parts: Sequence[Levels]) -> Levels:
+def _crossed(name: str, parts: Sequence[Levels]) -> Levels:
     """The combinations that occur. A row that lacks one part lacks the crossing."""
     if len(shares := [part.name for part in parts if isinstance(part, Shares)]) > 1:
         raise InputError(
@@ -157,29 +194,14 @@ def _pair(name: str, left: Levels, right: Levels) -> Levels:
     return Shares.from_values(name, values, labels).take(np.arange(len(present)))  # drops the empty combinations
 
 
-# Labels that stand beside known races, ethnicities or sexes, and that nothing shows to be a group of people.
-#
-# The ways to say that no answer was given have no end, and the names of these groups do. So the groups are listed.
-
-# One of these shows that a column holds races, ethnicities or sexes.
-_TELLING = re.compile(
-    "(non|nh)?(whites?|blacks?|asians?|hispanics?)|caucasian|latin[oax]|(fe)?males?|(wo)?m[ae]n|africanamerican"
-)
-# The federal categories, with HMDA's subcategories.
-_OTHER_GROUPS = re.compile(
-    "african|amer(ican)?|indian|alaskan?|eskimo|native|indigenous|hawaiian|pac(ific)?|islander|a?api|aian|nho?pi"
-    "|chinese|filipino|japanese|korean|vietnamese|guamanian|chamorro|samoan|mexican|puerto|rican|cuban|hisp"
-    "|middle|eastern|mena|(non)?minority|others?|joint|both|more|multi(ple|racial)?|mixed|biracial|(non)?binary"
-)
-_JOINING = re.compile("or|and|of|not|non|nh|two|than|one|some|north|alone|only|races?|origin|ethnicity|selected")
-_INITIALS = [({"m", "f"}, {"m", "f"}), ({"w", "b"}, {"w", "b", "h", "a"})]  # those that tell, and all that are known
-_MOST_INITIALS = 8  # more letters than this are grades, or an alphabet
-
-
 def unrecognised(membership: Membership, scenario: Scenario) -> frozenset[str]:
-    """The feature's groups that are neither known, nor non-answers, nor named in the scenario."""
+    """The feature's groups that are neither known, nor non-answers, nor named in the scenario.
+
+    The ways to say that no answer was given have no end, and the names of races, ethnicities and sexes do. So it is
+    the groups that are listed.
+    """
     feature, labels = membership.feature, membership.names
-    parts = setting_for(feature, scenario.data.crossed)
+    parts = scenario.data.crossed.get(feature)
     if not parts:
         return frozenset(() if membership.probabilistic else _among(labels, feature, scenario))
     named = _named(feature, scenario)
@@ -197,20 +219,19 @@ def unrecognised(membership: Membership, scenario: Scenario) -> frozenset[str]:
 def _among(labels: Collection[str], column: str, scenario: Scenario) -> set[str]:
     """A column with no known label, and no list in data.groups, may hold anything, so none of its labels stands out."""
     data = scenario.data
-    if match_key(column) in map(match_key, [*data.bins, *data.shares, *data.bisg, *scenario.parity.cuts]):
+    if column in (*data.bins, *data.shares, *data.bisg, *scenario.parity.cuts):
         return set()
     initials = _known_initials(set(map(match_key, labels)))
     is_told = any(_is_known(label) and any(map(_TELLING.fullmatch, _words(label))) for label in labels)
-    listed = setting_for(column, data.groups)
-    if not (is_told or initials or listed):
+    if not (is_told or initials or column in data.groups):
         return set()
     known = initials | _named(column, scenario)
     return {label for label in labels if not (match_key(label) in known or _is_known(label) or is_non_answer(label))}
 
 
 def _named(column: str, scenario: Scenario) -> set[str]:
-    data, reference = scenario.data, setting_for(column, scenario.parity.reference)
-    named = [*(setting_for(column, data.groups) or ()), *(setting_for(column, data.merge) or ())]
+    data, reference = scenario.data, scenario.parity.reference.get(column)
+    named = [*data.groups.get(column, ()), *data.merge.get(column, ())]
     return set(map(match_key, [*named, *([] if reference is None else [reference])]))
 
 
@@ -228,48 +249,3 @@ def _is_known(label: str) -> bool:
 
 def _words(label: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).casefold())
-
-
-@dataclass(frozen=True)
-class SensitiveColumns:
-    """The columns over all rows of the file."""
-
-    features: dict[str, Column]  # those of data.sensitive
-    parts: dict[str, Column]  # of the crossed features, before they are grouped
-    estimates: dict[str, EstimatedRace]
-
-    def match_rates(self, rows: Ints) -> dict[str, MatchRates]:
-        return {name: estimate.match_rates(rows) for name, estimate in self.estimates.items()}
-
-
-def read_sensitive(table: Table, scenario: Scenario, trained: SensitiveColumns | None = None) -> SensitiveColumns:
-    """Reads the training file or, given what was `trained` on, a test file in the same way."""
-    data, encoding = scenario.data, Encoding.of(scenario.data)
-    if trained is None:
-        stored = data.without(data.derived).merge
-        others = data.without([*data.sensitive, *data.parts]).merge
-        check_merges(table, [name for name in stored if name not in others], encoding)
-    estimates = {name: estimate_race(table, name, each, data.missing) for name, each in data.bisg.items()}
-
-    def merged(column: Levels) -> Levels:
-        groups = setting_for(column.name, data.merge)
-        if groups and trained is None:
-            table.notes += check_merge(column, groups, f"data.merge.{column.name}")
-        return column.merged(groups or {})
-
-    def read(name: str, earlier: Mapping[str, Column] | None) -> Column:
-        if estimate := setting_for(name, estimates):
-            return merged(replace(estimate.shares, name=name))
-        categorical = isinstance(earlier[name], Levels) if earlier else None
-        return read_protected(table, name, scenario, categorical=categorical)
-
-    parts = {name: read(name, trained.parts if trained else None) for name in data.parts}
-    training = trained.parts if trained else parts
-    features: dict[str, Column] = {}
-    for name in data.sensitive:
-        if own := setting_for(name, data.crossed):
-            groups = [grouped(parts[part], training[part], scenario) for part in own]
-            features[name] = merged(crossed(name, groups))
-        else:
-            features[name] = read(name, trained.features if trained else None)
-    return SensitiveColumns(features, parts, estimates)

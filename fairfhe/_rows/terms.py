@@ -1,4 +1,7 @@
-"""Terms: the columns of a regression, and how each is read from a table's column."""
+"""Terms: the columns of a regression, how each is read from a table's column, and the design that numbers them.
+
+A coefficient of a level that few rows have would describe those rows, so such a level gets a stand-in.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,19 +12,33 @@ import pandas as pd
 from scipy import sparse
 
 from .._errors import InputError, suggestion
+from .._scenario.data import Data
 from .._tables.columns import POOLED, Column, Levels, Numbers, Shares, fill_of, match_key
+from .._tables.table import Table
 from .._types import Floats
 from ..wald import Fit
-
-# Levels that few rows have. A coefficient of such a level would describe those rows, so a model has none.
+from .encoding import Encoding
 
 _FIRST_ROWS = 5000  # which mostly show that a column varies enough, and so spare a count of it all
+
+_MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of a typo: about a second of difflib
+
+REST = "(the rest)"  # the name under which a design is given the indicator of the rows that have no group
+
+
+def labelled_part(column: Column) -> Levels | None:
+    """The column itself if it has levels, and else the number's codes, if it has any."""
+    return column if isinstance(column, Levels) else column.states
+
+
+def levels_of(column: Column) -> tuple[str, ...]:
+    """A column's levels. Those of a number are its codes."""
+    return levels.levels if (levels := labelled_part(column)) else ()
 
 
 def common_levels(column: Column, least: int) -> list[str]:
     """The levels, or a number's codes, that at least so many rows have."""
-    levels = column if isinstance(column, Levels) else column.states
-    if levels is None:
+    if (levels := labelled_part(column)) is None:
         return []
     rows = np.bincount(levels.codes[levels.present], minlength=len(levels.levels))
     return [level for level, count in zip(levels.levels, rows, strict=True) if count >= least]
@@ -34,7 +51,7 @@ def stand_in_for_rare(column: Column, least: int) -> str | float | None:
     """
     common = common_levels(column, least)
     if isinstance(column, Numbers):
-        return fill_of(column) if column.states and len(common) < len(column.states.levels) else None
+        return fill_of(column) if len(common) < len(levels_of(column)) else None
     if len(common) == len(column.levels):
         return None
     is_enough = np.sum(column.present & ~column.among(common)) >= least
@@ -60,9 +77,6 @@ def varies_in_few(column: Column, least: int) -> bool:
         return int(pd.Series(values[rows]).value_counts(dropna=False).iloc[1:].sum())
 
     return unusual(slice(_FIRST_ROWS)) < least and 0 < unusual(slice(None)) < least
-
-
-_MOST_COMPARISONS = 50_000  # of a listed level with the column's, in search of a typo: about a second of difflib
 
 
 @dataclass(frozen=True)
@@ -105,6 +119,15 @@ def _number_terms(column: Numbers) -> list[Term]:
     if not len(quantities):
         return codes[1:]
     return [Term(column.name, column.name, fill=fill_of(column)), *codes] if np.ptp(quantities) else codes
+
+
+def check_merges(table: Table, data: Data, names: Iterable[str]) -> None:
+    """Checks data.merge for those of these columns that the table stores. A derived one is checked when it is made."""
+    encoding = Encoding.of(data)
+    for name in names:
+        if name not in data.derived:
+            column = encoding.unmerged(table, name, categorical=True)
+            table.notes += check_merge(column, data.merge[name], f"data.merge.{name}")
 
 
 def check_merge(column: Column, merged: Mapping[str, Sequence[str]], where: str) -> list[str]:
@@ -161,11 +184,6 @@ def sparse_matrix(columns: Iterable[Floats], rows: int) -> sparse.csr_array:
     starts = np.cumsum([0, *map(len, places)])
     starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts  # SciPy would widen every index to match
     return sparse.csc_array((np.concatenate(values), np.concatenate(places), starts), (rows, len(places))).tocsr()
-
-
-# What an audit needs to know about a table's columns, short of its rows.
-
-REST = "(the rest)"  # the name under which a design is given the indicator of the rows that have no group
 
 
 @dataclass

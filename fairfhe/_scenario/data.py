@@ -7,9 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from .._errors import listing, suggestion
-from .._tables.columns import MISSING, match_key, setting_for
-
-# What every table of a scenario has in common.
+from .._tables.columns import MISSING, match_key
 
 
 def as_text(value: object) -> object:
@@ -22,6 +20,13 @@ def as_list(value: object) -> object:
 
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+def refuse_both(some: Iterable[str], others: Iterable[str], what: str) -> None:
+    """Refuses a label or a name that is in two lists, however each spells it."""
+    if both := set(map(match_key, some)) & set(map(match_key, others)):
+        raise ValueError(f"{listing(sorted(both))} cannot be {what}.")
 
 
 class SettingsTable(BaseModel):
@@ -35,12 +40,6 @@ class SettingsTable(BaseModel):
                 hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
-
-
-Fraction = Annotated[float, Field(gt=0, le=1)]
-
-
-# The table [data]: which columns a job reads, and how.
 
 
 class Bisg(SettingsTable):
@@ -93,37 +92,35 @@ class Data(SettingsTable):
             raise ValueError("`holdout` and `test_path` both give test rows. Set one of them.")
         if self.negative and self.positive is None:
             raise ValueError("`negative` needs `positive`.")
-        if both := set(map(match_key, self.positives)) & set(map(match_key, self.negative or [])):
-            raise ValueError(f"{listing(sorted(both))} cannot be both `positive` and `negative`.")
+        refuse_both(self.positives, self.negative or [], "both `positive` and `negative`")
         for name, bounds in self.bins.items():
             if bounds != sorted(set(bounds)):
                 raise ValueError(f"the bounds of bins.{name} must rise.")
-        numeric = set(map(match_key, [*self.bins, *self.dates]))
-        if both := numeric & set(map(match_key, self.categorical)):
-            raise ValueError(f"{listing(sorted(both))} cannot be `categorical` and also in `bins` or `dates`.")
-        if match_key(self.target) in {*numeric, *map(match_key, self.codes)}:
-            raise ValueError("the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
-        for name in self.groups:
-            if match_key(name) not in map(match_key, [*self.sensitive, *self.parts]):
-                raise ValueError(f"groups.{name} names no sensitive feature.{suggestion(name, self.sensitive)}")
-        return self
-
-    @model_validator(mode="after")
-    def _derived_features_are_sound(self) -> "Data":
+        refuse_both([*self.bins, *self.dates], self.categorical, "`categorical` and also in `bins` or `dates`")
         for name in self.derived:
-            if match_key(name) not in map(match_key, [*self.sensitive, *self.parts]):
-                hint = suggestion(name, self.sensitive)
-                raise ValueError(f"{name!r} is derived and never examined. Name it in `sensitive`.{hint}")
             if list(map(match_key, [*self.derived, *self.shares])).count(match_key(name)) > 1:
                 raise ValueError(f"{name!r} is defined twice among `crossed`, `bisg` and `shares`.")
-            if match_key(name) in map(match_key, [*self.only, *self.bins, *self.codes, *self.dates]):
-                raise ValueError(f"{name!r} is derived, so it takes no `only`, `bins`, `codes` or `dates`.")
-        for name, parts in self.crossed.items():
-            if len(set(map(match_key, parts))) < len(parts):
-                raise ValueError(f"crossed.{name} names a part twice.")
-            if any(setting_for(part, self.crossed) for part in parts):
-                raise ValueError(f"a part of crossed.{name} is itself crossed. List all the parts instead.")
         return self
+
+    def require_fitting_roles(self) -> None:
+        """Refuses a setting that does not fit its column's role. The scenario calls it once names are spelt alike."""
+        examined = [*self.sensitive, *self.parts]
+        if self.target in (*self.bins, *self.dates, *self.codes):
+            raise ValueError("data: the target takes no `codes`, `bins` or `dates`. List its codes in `missing`.")
+        for name in self.groups:
+            if name not in examined:
+                raise ValueError(f"data: groups.{name} names no sensitive feature.{suggestion(name, self.sensitive)}")
+        for name in self.derived:
+            if name not in examined:
+                hint = suggestion(name, self.sensitive)
+                raise ValueError(f"data: {name!r} is derived and never examined. Name it in `sensitive`.{hint}")
+            if name in (*self.only, *self.bins, *self.codes, *self.dates):
+                raise ValueError(f"data: {name!r} is derived, so it takes no `only`, `bins`, `codes` or `dates`.")
+        for name, parts in self.crossed.items():
+            if len(set(parts)) < len(parts):
+                raise ValueError(f"data: crossed.{name} names a part twice.")
+            if any(part in self.crossed for part in parts):
+                raise ValueError(f"data: a part of crossed.{name} is itself crossed. List all the parts instead.")
 
     @property
     def derived(self) -> list[str]:
@@ -150,8 +147,8 @@ class Data(SettingsTable):
 
     def columns_stating(self, feature: str) -> list[str]:
         """The parts and the share columns of a sensitive feature."""
-        parts = setting_for(feature, self.crossed) or []
-        return [*parts, *(column for name in (feature, *parts) for column in setting_for(name, self.shares) or [])]
+        parts = self.crossed.get(feature, [])
+        return [*parts, *(column for name in (feature, *parts) for column in self.shares.get(name, []))]
 
     @property
     def positives(self) -> list[str]:
@@ -171,19 +168,15 @@ class Data(SettingsTable):
 
     def _only_blanks_codes(self, name: str) -> bool:
         """Whether a column's merge only joins its codes to its missing values, which leaves a number a number."""
-        groups, codes = self.merge[name], set(map(match_key, setting_for(name, self.codes) or ()))
+        groups, codes = self.merge[name], set(map(match_key, self.codes.get(name, ())))
         return list(groups) == [MISSING] and set(map(match_key, groups[MISSING])) <= codes
 
-    def without(self, names: Sequence[str]) -> "Data":
-        """These settings with no mention of these columns."""
-        gone = set(map(match_key, names))
-
-        def kept(name: str) -> bool:
-            return match_key(name) not in gone
-
-        update: dict[str, object] = {}
-        for key in ("sensitive", "categorical", "dates"):
-            update[key] = list(filter(kept, getattr(self, key)))
-        for key in ("only", "shares", "crossed", "bisg", "codes", "bins", "baseline", "merge", "groups"):
-            update[key] = {name: value for name, value in getattr(self, key).items() if kept(name)}
+    def for_ml(self, hidden: Sequence[str], filtered_at_comp: Sequence[str]) -> "Data":
+        """These settings without Comp's file and filters, and without what they say of the `hidden` columns."""
+        update: dict[str, object] = {"path": "", "test_path": None, "sheet": None, "header_row": None}
+        update["only"] = {name: kept for name, kept in self.only.items() if name not in filtered_at_comp}
+        for key in ("categorical", "dates"):
+            update[key] = [name for name in getattr(self, key) if name not in hidden]
+        for key in ("shares", "crossed", "bisg", "codes", "bins", "baseline", "merge", "groups"):
+            update[key] = {name: value for name, value in getattr(self, key).items() if name not in hidden}
         return self.model_copy(update=update)

@@ -15,8 +15,6 @@ from .._errors import InputError, listing, suggestion
 from .._tables.columns import match_key
 from .settings import Scenario
 
-# `--set TABLE.KEY=VALUE`. A setting's declared type decides what a dot or a comma means.
-
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _ASSIGNMENT = re.compile(rf"(?P<key>(?:(?<=\.)(?:{_QUOTED})(?=\s*[.=])|[^=])*)=(?P<text>.*)", re.DOTALL)
 _QUOTED_START = re.compile(rf"(?P<name>{_QUOTED})(?:\.(?P<rest>.*))?")
@@ -27,13 +25,58 @@ _POSITIVE = ["data", "positive"]
 Settings = dict[str, Any]  # parsed TOML, not yet validated
 
 
-def apply_override(settings: Settings, override: str, schema: type[BaseModel]) -> None:
+def bundled() -> dict[str, Path]:
+    folder = Path(str(resources.files("fairfhe.scenarios")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def locate(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in bundled():
+        return bundled()[str(name)]
+    raise InputError(
+        f"There is no scenario file {str(name)!r}.{suggestion(str(name), bundled())} "
+        f"The bundled scenarios are {listing(bundled())}."
+    )
+
+
+def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
+    try:
+        settings = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
+        hint = (
+            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        )
+        raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} cannot be read: its lists or tables are nested too deeply.") from error
+    for override in overrides:
+        apply_override(settings, override)
+    return validate(settings, path.name)
+
+
+def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
+    try:
+        return Scenario.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        problem = {
+            "missing": "this key is required.",
+            "value_error": first["msg"].removeprefix("Value error, "),
+        }.get(first["type"], f"{first['msg']}, not {first['input']!r}.")
+        raise InputError(": ".join(filter(None, [origin, where, problem]))) from error
+
+
+def apply_override(settings: Settings, override: str) -> None:
+    """Applies one `--set TABLE.KEY=VALUE`. The setting's declared type decides what a dot or a comma means."""
     assignment = _ASSIGNMENT.fullmatch(override)
     if not assignment or "." not in assignment["key"]:
         raise InputError(f"--set takes TABLE.KEY=VALUE, not {override!r}.")
     key = assignment["key"].strip()
     text = assignment["text"].strip()
-    path, declared = _resolve(key, text, schema, _columns_named(settings))
+    path, declared = _resolve(key, text, _columns_named(settings))
     *tables, name = path
     for table in tables:
         settings = settings.setdefault(table, {})
@@ -45,25 +88,19 @@ def apply_override(settings: Settings, override: str, schema: type[BaseModel]) -
         settings[name] = None
     elif path in _PATHS:  # a path typed in a shell starts at the shell's folder
         settings[name] = str(Path(str(_value(text, declared))).expanduser().absolute())
-    else:
-        settings[name] = _value(text, list[str] if path == _POSITIVE and _is_list(text) else declared)
+    else:  # one positive label may hold a comma, so several need their brackets
+        settings[name] = _value(text, list[str] if path == _POSITIVE and isinstance(_toml(text), list) else declared)
 
 
-def _is_list(text: str) -> bool:
-    """One label may hold a comma, so several need their brackets."""
-    return isinstance(_toml(text), list)
-
-
-def _resolve(key: str, text: str, schema: type[BaseModel], columns: Collection[str]) -> tuple[list[str], object]:
+def _resolve(key: str, text: str, columns: Collection[str]) -> tuple[list[str], object]:
     """The names that lead to the setting, and its type. That is None for an unknown key, which validation refuses."""
     path: list[str] = []
-    declared: object = schema
+    declared: object = Scenario
     rest = key
     while rest:
         if get_origin(declared) is dict:
             declared = _plain_type(get_args(declared)[1])
-            level_follows = get_origin(declared) is dict and not text.startswith("{")
-            level_follows |= bool(_fields(declared)) and not text.startswith("{")
+            level_follows = (get_origin(declared) is dict or bool(_fields(declared))) and not text.startswith("{")
             name, rest = _users_name(rest, columns, level_follows=level_follows)
         else:
             name, _, rest = rest.partition(".")
@@ -117,15 +154,11 @@ def _plain_type(annotation: object) -> object:
 def _value(text: str, declared: object) -> object:
     value = _toml(text)
     if declared is str:
-        return value if isinstance(value, str | int | float) and not _has_comment(text, value) else text
+        is_number = isinstance(value, int | float) and "#" not in text  # TOML would read `7 #2` as 7 and a comment
+        return value if isinstance(value, str) or is_number else text
     if get_origin(declared) is list and not isinstance(value, list | str | int | float):
         return re.split(r"\s*,\s*", text.strip("[] ")) if text.startswith("[") or "," in text else text
     return text if value is None else value
-
-
-def _has_comment(text: str, value: object) -> bool:
-    """Whether TOML took part of the text for a comment. It would read `7 #2` as 7."""
-    return "#" in text and not isinstance(value, str)
 
 
 def _toml(text: str) -> object:
@@ -134,50 +167,3 @@ def _toml(text: str) -> object:
         return tomli.loads(f"value = {text}")["value"]
     except (tomli.TOMLDecodeError, RecursionError):
         return None
-
-
-# Finding, reading and validating a scenario file.
-
-
-def bundled() -> dict[str, Path]:
-    folder = Path(str(resources.files("fairfhe.scenarios")))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
-
-
-def locate(name: str | Path) -> Path:
-    if Path(name).is_file():
-        return Path(name)
-    if str(name) in bundled():
-        return bundled()[str(name)]
-    raise InputError(
-        f"There is no scenario file {str(name)!r}.{suggestion(str(name), bundled())} "
-        f"The bundled scenarios are {listing(bundled())}."
-    )
-
-
-def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
-    try:
-        settings = tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
-        hint = (
-            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
-        )
-        raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}.{hint}") from error
-    except RecursionError as error:
-        raise InputError(f"{path} cannot be read: its lists or tables are nested too deeply.") from error
-    for override in overrides:
-        apply_override(settings, override, Scenario)
-    return validate(settings, path.name)
-
-
-def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
-    try:
-        return Scenario.model_validate(settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        problem = {
-            "missing": "this key is required.",
-            "value_error": first["msg"].removeprefix("Value error, "),
-        }.get(first["type"], f"{first['msg']}, not {first['input']!r}.")
-        raise InputError(": ".join(filter(None, [origin, where, problem]))) from error

@@ -1,4 +1,8 @@
-"""A scenario: its tables of settings, and the rules that join them."""
+"""A scenario: its tables of settings, and the rules that join them.
+
+Users may write a column's name in any case and spacing. A valid scenario has one spelling for each column, so its
+settings are compared as plain strings. Only a name that comes from a table's header still needs `match_key`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,12 +12,26 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from .._errors import listing, suggestion
+from .._errors import suggestion
 from .._limits import MIN_CELL
 from .._tables.columns import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
-from .data import Data, Fraction, SettingsTable, Text, Texts, as_list, as_text
+from .data import Bisg, Data, Fraction, SettingsTable, Text, Texts, as_list, as_text, refuse_both
 from .policy import PolicySettings
+
+# Every setting that names columns. A column keeps its first spelling here, so the roles that a report shows come first.
+_NAMING_COLUMNS = (
+    ("data", ("sensitive", "target", "features", "shares", "crossed", "bisg", "weights", "id")),
+    ("review", ("score", "reads")),
+    ("split", ("key", "scores", "known")),
+    ("search", ("scores",)),
+    ("parity", ("given", "absorb", "explain", "cluster", "cuts", "reference")),
+    ("segments", ("by", "period")),
+    ("pricing", ("amount", "months", "rate")),
+    ("files", ("id", "exact", "show", "within")),
+    ("data", ("only", "categorical", "dates", "codes", "bins", "baseline", "merge", "groups")),
+    ("audit", ("recode",)),
+)
 
 
 class Split(SettingsTable):
@@ -104,8 +122,7 @@ class Parity(SettingsTable):
     def _one_cut_off(self) -> "Parity":
         if self.cut_off is not None and self.approval_rate is not None:
             raise ValueError("`approval_rate` stands instead of `cut_off`. Set one of them.")
-        if both := set(map(match_key, self.explain)) & set(map(match_key, self.held_equal)):
-            raise ValueError(f"{listing(sorted(both))} cannot be both held equal and in `explain`.")
+        refuse_both(self.explain, self.held_equal, "both held equal and in `explain`")
         return self
 
     @property
@@ -161,7 +178,7 @@ class Segments(SettingsTable):
 class FileReview(SettingsTable):
     id: Text | None = None  # with none, a file is known by its row's number
     exact: Texts = []
-    within: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}  # the most by which a pair may differ
+    within: dict[str, Annotated[float, Field(ge=0)]] = {}  # the most by which a pair may differ
     show: Texts = []  # further columns
     pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
 
@@ -177,8 +194,7 @@ class Review(SettingsTable):
     def _consistent(self) -> "Review":
         if self.denied and not self.approved:
             raise ValueError("`denied` needs `approved`.")
-        if both := set(map(match_key, self.approved)) & set(map(match_key, self.denied)):
-            raise ValueError(f"{listing(sorted(both))} cannot be both `approved` and `denied`.")
+        refuse_both(self.approved, self.denied, "both `approved` and `denied`")
         return self
 
 
@@ -187,7 +203,7 @@ class SearchSettings(SettingsTable):
     scores: Texts = []  # challengers
     max_auc_loss: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
     min_gain: Fraction = 0.03  # the rise in the ratio that would matter
-    seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 600  # after which no further challenger is retrained
+    seconds: Annotated[float, Field(gt=0)] = 600  # after which no further challenger is retrained
 
     @model_validator(mode="after")
     def _has_work(self) -> "SearchSettings":
@@ -229,6 +245,18 @@ class Scenario(SettingsTable):
         return {**given, "parity": {**parity, "favourable": parity.get("favourable") or "low"}}
 
     @model_validator(mode="after")
+    def _one_spelling_each(self) -> "Scenario":
+        """It stands before the other rules, which rely on it."""
+        scenario, spellings = self, dict[str, str]()
+        for name, keys in _NAMING_COLUMNS:
+            if table := getattr(scenario, name):
+                respelt = {key: _respelt(key, getattr(table, key), spellings) for key in keys}
+                if changed := {key: value for key, value in respelt.items() if value != getattr(table, key)}:
+                    scenario = scenario.model_copy(update={name: table.model_copy(update=changed)})
+        scenario.data.require_fitting_roles()
+        return scenario
+
+    @model_validator(mode="after")
     def _fits_a_price(self) -> "Scenario":
         if self.pricing is None:
             return self
@@ -242,49 +270,40 @@ class Scenario(SettingsTable):
 
     @model_validator(mode="after")
     def _segments_divide_the_rows(self) -> "Scenario":
-        if self.review and match_key(self.review.score) in map(match_key, self.segment_columns):
+        if set(self.reviewed_columns) & set(self.segment_columns):
             raise ValueError("[segments] cannot divide the rows by the reviewed score. Use segments.cut_offs.")
         if self.pricing and self.segments and self.segments.cut_offs:
             raise ValueError("[pricing] approves nobody, so it takes no segments.cut_offs.")
         return self
 
     @model_validator(mode="after")
-    def _controls_are_not_compared(self) -> "Scenario":
-        compared = [*self.data.protected_columns, self.review.score if self.review else ""]
-        for name in filter(None, (*self.parity.absorb, *self.parity.explain, self.parity.cluster)):
-            if match_key(name) in map(match_key, compared):
-                raise ValueError(
-                    f"Column {name!r} is sensitive or reviewed, so it cannot be absorbed or a cluster, nor explain."
-                )
-        return self
-
-    @model_validator(mode="after")
     def _one_role_each(self) -> "Scenario":
-        data, key = self.data, [self.split.key] if self.split else []
+        data, settings, features = self.data, self.parity, self.data.features or []
+        _require_apart(
+            [*settings.absorb, *settings.explain, settings.cluster],
+            [*data.protected_columns, *self.reviewed_columns],
+            "is sensitive or reviewed, so it cannot be absorbed or a cluster, nor explain",
+        )
         if not (data.target or self.review):
             raise ValueError("data.target: this key is required.")
-        if self.review and match_key(self.review.score) in map(match_key, [*data.sensitive, *(data.features or [])]):
-            raise ValueError(f"Column {self.review.score!r} is the reviewed score, and so can have no other role.")
-        settings = self.parity
+        roles = [*data.sensitive, *features]
+        _require_apart(self.reviewed_columns, roles, "is the reviewed score, and so can have no other role")
         if self.review and self.review.approved and (settings.favourable == "low" or settings.approval_rate):
             raise ValueError(
                 'review.approved says who is approved, so it takes no approval_rate or favourable = "low".'
             )
         if self.review and (data.holdout or data.test_path):
             raise ValueError("[review] trains nothing, so it takes no `holdout` or `test_path`.")
-        if both := set(map(match_key, data.share_columns)) & set(map(match_key, data.features or [])):
-            raise ValueError(f"{listing(sorted(both))} cannot be both shares and `features`.")
-        named = Counter(map(match_key, [data.target, *data.sensitive, *(data.features or []), *key]))
-        if data.weights and match_key(data.weights) in named:
-            raise ValueError(f"Column {data.weights!r} is the weights, and so can have no other role.")
-        for name, count in named.items():
+        refuse_both(data.share_columns, features, "both shares and `features`")
+        roles = [data.target, *roles, *([self.split.key] if self.split else [])]
+        _require_apart([data.weights], roles, "is the weights, and so can have no other role")
+        for name, count in Counter(roles).items():
             if count > 1:
-                roles = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
-                raise ValueError(f"Column {name!r} is named twice among {roles} and `features`.")
-        parts = set(map(match_key, data.parts))
-        grouped = [name for name in (*self.parity.cuts, *data.shares) if match_key(name) not in parts]
-        for name in (*grouped, *self.parity.reference):
-            if match_key(name) not in map(match_key, data.sensitive):
+                keys = "`target`, `sensitive`, `split.key`" if self.split else "`target`, `sensitive`"
+                raise ValueError(f"Column {match_key(name)!r} is named twice among {keys} and `features`.")
+        grouped = [name for name in (*settings.cuts, *data.shares) if name not in data.parts]
+        for name in (*grouped, *settings.reference):
+            if name not in data.sensitive:
                 hint = suggestion(name, data.sensitive)
                 raise ValueError(f"The settings name {name!r}, which is not a sensitive feature.{hint}")
         return self
@@ -293,15 +312,11 @@ class Scenario(SettingsTable):
     def _parts_and_names_have_no_other_role(self) -> "Scenario":
         data = self.data
         roles = [data.target, data.weights or "", *(data.features or []), *self.challengers, *self.further_scores]
-        roles += [self.review.score if self.review else "", self.split.key if self.split else ""]
-        for name in data.parts:
-            if match_key(name) in map(match_key, roles):
-                raise ValueError(f"Column {name!r} is in data.crossed, so it is sensitive and can have no other role.")
+        roles += [*self.reviewed_columns, self.split.key if self.split else ""]
+        _require_apart(data.parts, roles, "is in data.crossed, so it is sensitive and can have no other role")
         roles += [*data.sensitive, *data.parts, *data.share_columns, *data.place_columns, *data.only, *data.merge]
         roles += [*self.parity.held_equal, *self.segment_columns]
-        for name in data.name_columns:
-            if match_key(name) in map(match_key, roles):
-                raise ValueError(f"Column {name!r} holds people's names, so it can have no role but in data.bisg.")
+        _require_apart(data.name_columns, roles, "holds people's names, so it can have no role but in data.bisg")
         return self
 
     @model_validator(mode="after")
@@ -312,10 +327,7 @@ class Scenario(SettingsTable):
             raise ValueError("split.known checks results that exist already, so it needs [review].")
         data, known = self.data, self.split.known
         roles = [*data.protected_columns, *data.place_columns, *data.only, *self.segment_columns, self.split.key]
-        if match_key(known) in map(match_key, roles):
-            raise ValueError(
-                f"Column {known!r} is split.known, so it cannot be sensitive, a filter, a segment or the key."
-            )
+        _require_apart([known], roles, "is split.known, so it cannot be sensitive, a filter, a segment or the key")
         return self
 
     @model_validator(mode="after")
@@ -332,12 +344,10 @@ class Scenario(SettingsTable):
         if not self.parity.held_equal:
             raise ValueError("[files] matches files on their controls, so it needs parity.given or parity.absorb.")
         data = self.data
-        compared = [self.review.score, *data.protected_columns]
-        if both := [name for name in self.files.exact if match_key(name) in map(match_key, compared)]:
-            raise ValueError(f"Column {both[0]!r} is sensitive or reviewed, so a pair cannot be equal on it.")
+        compared = [*self.reviewed_columns, *data.protected_columns]
+        _require_apart(self.files.exact, compared, "is sensitive or reviewed, so a pair cannot be equal on it")
         roles = [*compared, data.target, *(data.features or []), *data.only, *data.merge, *self.parity.held_equal]
-        if self.files.id and match_key(self.files.id) in map(match_key, [*roles, *self.files.exact]):
-            raise ValueError(f"Column {self.files.id!r} is files.id, and so can have no other role.")
+        _require_apart([self.files.id], [*roles, *self.files.exact], "is files.id, and so can have no other role")
         return self
 
     @model_validator(mode="after")
@@ -351,15 +361,18 @@ class Scenario(SettingsTable):
             raise ValueError('search.methods: "reweight" trains on the groups, so it needs a pooled table.')
         if "correct" in self.search.methods and (self.review is None or self.review.approved):
             raise ValueError('search.methods: "correct" adds points to a score, so it needs a review of one.')
-        roles = [data.target, *data.sensitive, *(data.features or []), self.review.score if self.review else ""]
-        if both := [name for name in self.search.scores if match_key(name) in map(match_key, roles)]:
-            raise ValueError(f"Column {both[0]!r} is in search.scores, and so can have no other role.")
+        roles = [data.target, *data.sensitive, *(data.features or []), *self.reviewed_columns]
+        _require_apart(self.search.scores, roles, "is in search.scores, and so can have no other role")
         return self
 
     @property
     def adjusts(self) -> bool:
         """Whether there are adjusted figures. With no controls, they are the raw ones under the chosen errors."""
         return bool(self.parity.held_equal or self.parity.explain or self.parity.cluster or self.pricing)
+
+    @property
+    def reviewed_columns(self) -> list[str]:
+        return [self.review.score] if self.review else []
 
     @property
     def segment_columns(self) -> list[str]:
@@ -383,25 +396,10 @@ class Scenario(SettingsTable):
     def for_ml(self, filtered_at_comp: Sequence[str] = (), segments_at_comp: Sequence[str] = ()) -> "Scenario":
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None
-        only = {name: kept for name, kept in self.data.only.items() if name not in filtered_at_comp}
-        read_by_ml = [
-            *self.parity.explain,
-            *(self.data.features or []),
-            *self.parity.held_equal,
-            *self.never_features,
-            *self.segment_columns,
-        ]
-        places = [name for name in self.data.place_columns if match_key(name) not in map(match_key, read_by_ml)]
-        data = self.data.without([*self.data.protected_columns, *places, *segments_at_comp]).model_copy(
-            update={
-                "path": "",
-                "test_path": None,
-                "sheet": None,
-                "header_row": None,
-                "sensitive": self.data.sensitive,
-                "only": only,
-            }
-        )
+        read_by_ml = [*self.parity.explain, *(self.data.features or []), *self.parity.held_equal]
+        read_by_ml += [*self.never_features, *self.segment_columns]
+        places = [name for name in self.data.place_columns if name not in read_by_ml]
+        data = self.data.for_ml([*self.data.protected_columns, *places, *segments_at_comp], filtered_at_comp)
         return self.model_copy(
             update={
                 "data": data,
@@ -414,3 +412,29 @@ class Scenario(SettingsTable):
                 "parity": self.parity.model_copy(update={"cuts": {}, "reference": {}, "age_at": None}),
             }
         )
+
+
+def _respelt(key: str, setting: object, spellings: dict[str, str]) -> Any:
+    """A setting with its columns' names as `spellings` has them, by match key. A new name is added there."""
+    if isinstance(setting, str):
+        return spellings.setdefault(match_key(setting), setting)
+    if isinstance(setting, list):
+        return [_respelt(key, name, spellings) for name in setting]
+    if isinstance(setting, Bisg):
+        return setting.model_copy(update={part: _respelt(key, name, spellings) for part, name in setting if name})
+    if not isinstance(setting, dict):
+        return setting
+    by_column: dict[str, object] = {}
+    for name, value in setting.items():
+        column = _respelt(key, name, spellings)
+        if key == "only" and (column in setting or column in by_column):
+            column = name  # two filters on one column both apply. Of any other two settings, the first holds
+        by_column.setdefault(column, _respelt(key, value, spellings) if key in ("shares", "crossed", "bisg") else value)
+    return by_column
+
+
+def _require_apart(names: Iterable[str | None], roles: Sequence[str], problem: str) -> None:
+    """Refuses the first of these columns that has one of those roles too."""
+    for name in filter(None, names):
+        if name in roles:
+            raise ValueError(f"Column {name!r} {problem}.")

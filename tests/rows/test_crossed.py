@@ -132,9 +132,9 @@ def test_a_test_file_is_cut_as_the_training_file_is():
     frame = people()
     data = {"path": "", "target": "score", "sensitive": "both", "crossed": {"both": ["age", "sex"]}}
     scenario = validate({"data": data}, "test")
-    trained = read_sensitive(Table(frame, "training", ""), scenario)
-    young = read_sensitive(Table(frame[frame.age < 62], "test", ""), scenario, trained)
-    assert young.features["both"].levels == ("under 62 & Female", "under 62 & Male")
+    trained, _ = read_sensitive(Table(frame, "training", ""), scenario)
+    young, _ = read_sensitive(Table(frame[frame.age < 62], "test", ""), scenario, trained)
+    assert young["both"].levels == ("under 62 & Female", "under 62 & Male")
 
 
 def test_ml_is_told_nothing_of_names_or_places():

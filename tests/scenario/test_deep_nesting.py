@@ -11,5 +11,5 @@ from fairfhe._scenario.loading import load
 def test_deep_nesting_is_refused(tmp_path, depth, opening, closing):
     path = tmp_path / "deep.toml"
     path.write_text(f"[data]\npath = {opening * depth}1{closing * depth}\n")
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match=r"nested too deeply|data\.path: Input should be a valid string"):
         load(path)

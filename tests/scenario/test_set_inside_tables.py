@@ -3,7 +3,6 @@
 import pytest
 
 from fairfhe._scenario.loading import apply_override
-from fairfhe._scenario.settings import Scenario
 
 
 @pytest.mark.parametrize("name", ["race", "est.race"])
@@ -17,5 +16,5 @@ from fairfhe._scenario.settings import Scenario
 )
 def test_set_reaches_one_key_of_bisg(name, override, expected):
     settings = {"data": {"sensitive": [name], "bisg": {name: {"surname": "last", "zip": "zip"}}}}
-    apply_override(settings, f"data.bisg.{name}{override}", Scenario)
+    apply_override(settings, f"data.bisg.{name}{override}")
     assert settings["data"]["bisg"] == {name: expected}
