@@ -10,4 +10,4 @@ def opened(folder, alternatives=None):
     """The result that `audit` or `review` would have returned for the run that wrote this folder."""
     model = folder / "model.json"
     report = json.loads((folder / "report.json").read_text())
-    return AuditResult(report, Model.load(model) if model.exists() else None, alternatives)
+    return AuditResult(report, Model.load(model) if model.exists() else None, alternatives or {})
