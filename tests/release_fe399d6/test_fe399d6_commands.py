@@ -24,6 +24,8 @@ OF_THE_RUN = {"created", "cost", "crypto", "checked", "protections", "sha256", "
 NOT_PINNED = WORDING | OF_THE_RUN | {"parity_test", "search"}
 # The keys of these tables are sentences, library names or internal names, so they may change too.
 FREE_KEYS = {"versions", "reasons", "phase_seconds", "parameters", "moved"}
+# A search no longer sets rows aside to choose on, and the docs of bb123cd show none of these.
+OF_CHOOSING = {"on", "choosing_rows", "choosing_auc", "choosing_air"}
 # A column's AUC depends on random halvings, and a logistic fit stops within a hundredth of a standard error.
 TOLERANCES = {"columns.auc": 0.05, "columns.auc_low": 0.05, "tests": 5e-3}
 
@@ -153,13 +155,13 @@ def test_an_audit_with_a_search():
     report, released = read("again/report.json"), read("search/report.json")
     search, released_search = report["search"], released.pop("search")
     assert_report_holds(report, released)
-    assert search.keys() >= released_search.keys() - {"choosing_rows"} and isinstance(search["conclusion"], str)
+    assert search.keys() >= released_search.keys() - OF_CHOOSING and isinstance(search["conclusion"], str)
 
     candidates = search["candidates"]
     assert {candidate["method"] for candidate in candidates} >= {"drop", "reweight", "score"}
     assert {search["chosen"], search["recommended"]} <= {None, *(candidate["name"] for candidate in candidates)}
     for candidate in (search["current"], *candidates):
-        assert candidate.keys() >= released_search["current"].keys()
+        assert candidate.keys() >= released_search["current"].keys() - OF_CHOOSING
         assert isinstance(candidate["dropped"], list) and isinstance(candidate["frontier"], bool)
         assert all(isinstance(candidate[figure], int | float) for figure in ("auc", "air", "approval_rate"))
         assert candidate["model"] is None or read(Path("again", candidate["model"]))["coef"]
