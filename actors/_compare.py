@@ -5,25 +5,19 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from fairfhe._files import as_json, write_files
-from fairfhe._report import charts as trend
 from fairfhe._report.comparison import compare_reports
-from fairfhe._report.comparison_record import Comparison, FigurePair, Trend
+from fairfhe._report.comparison_record import BY_REGRESSION, TITLES, Comparison, FigurePair, Trend
 from fairfhe._report.page import fill
 
 from ._claim import claim_default
-from ._console import say
+from ._streams import say
 
 _MOST_SHOWN = 5  # coefficients, or drivers; the page has the rest
 
 
 def compare_results(paths: Sequence[Path], out: Path | None) -> None:
     found = compare_reports(*paths)
-    values = dict(found)
-    values["history"] = values.pop("trend")  # in a template, `trend` is the module that lays out the chart
-    files = {
-        "compare.html": fill("compare.html", {"trend": trend}, values),
-        "compare.json": as_json(found.model_dump(mode="json")),
-    }
+    files = {"compare.html": fill("compare.html", dict(found)), "compare.json": as_json(found.model_dump(mode="json"))}
     with nullcontext(out) if out else claim_default("compare", resume=False) as folder:
         write_files(folder, files)
     say(*_lines(found), "", f"Written to {folder}")
@@ -53,10 +47,10 @@ def _lines(found: Comparison) -> Iterator[str]:
     for heading, findings in found.findings.by_heading.items():
         yield f"{heading}:"
         yield from (f"  {finding.statement}" for finding in findings)
-    has_ratios = any(pair.measure in ("ratio", "ratio by regression") for pair in found.groups)
+    has_ratios = any(pair.measure in (TITLES["air"], BY_REGRESSION) for pair in found.groups)
     yield ""
-    for pair in (pair for pair in found.groups if not (has_ratios and pair.measure == "mean difference")):
-        form = ".3g" if pair.measure == "adjusted gap" else ".2f"
+    for pair in (pair for pair in found.groups if not (has_ratios and pair.measure == TITLES["smd"])):
+        form = ".3g" if pair.measure == TITLES["adjusted_gap"] else ".2f"
         interval = ""
         if pair.low is not None:
             interval = f", a change of {pair.change:+{form}} ({pair.low:+{form}} to {pair.high:+{form}})"

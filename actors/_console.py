@@ -1,23 +1,21 @@
 """What the user reads in the terminal."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
 
 from fairfhe._progress import Progress
-from fairfhe._records.report import noun
+from fairfhe._records.evidence import Disparity, Evaluation, Group
+from fairfhe._records.report import Encryption, LeftOut, Report, RoundResult, RowCounts, noun
+from fairfhe._records.search import Search
+from fairfhe._report import summary
+from fairfhe._report.standings import GroupStanding, by_feature, standings
+from fairfhe._tables.columns import MISSING
 
 from ._streams import one_line
 from ._streams import say as say
-
-if TYPE_CHECKING:
-    from fairfhe._records.evidence import Disparity, Evaluation, Group
-    from fairfhe._records.report import Encryption, LeftOut, Report, RoundResult, RowCounts
-    from fairfhe._records.search import Search
-    from fairfhe._report.standings import GroupStanding
 
 
 class Display(Progress):
@@ -64,7 +62,7 @@ def describe_target(target: str, positives: list[str]) -> None:
         say(f"Target: {target} = {' or '.join(positives)} counts as 1.")
 
 
-def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
+def describe_rows(rows: RowCounts, notes: list[str]) -> None:
     for note in dict.fromkeys(notes):
         say(f"Note: {note}")
     held_out = f", {rows.held_out:,} held out" if rows.held_out else ""
@@ -75,9 +73,14 @@ def describe_rows(rows: "RowCounts", notes: list[str]) -> None:
         say(f"Private matching found {rows.matched_share:.1%} of Comp's ids.")
 
 
-def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
-    from fairfhe._tables.columns import MISSING  # not at the top, where it would slow every command's start
+def describe_left_out(left_out: LeftOut) -> None:
+    """What a dry run leaves out. In a finished run, each warning is a finding."""
+    _describe_losses(left_out)
+    for warning in left_out.warnings:
+        say(f"Warning: {warning}")
 
+
+def _describe_losses(left_out: LeftOut) -> None:
     for reason, count in left_out.reasons.items():
         say(f"  {count:,} because {reason}")
     for column, count in left_out.missing.items():
@@ -90,14 +93,9 @@ def describe_left_out(left_out: "LeftOut", said: Collection[str] = ()) -> None:
             shares.append("the other counts are withheld" if shares else "the counts are withheld")
         if is_withheld or any(loss.filtered or loss.lost for loss in each):
             say(f"  Dropped by {name}: {'; '.join(shares)}")
-    for warning in left_out.warnings:
-        if not any(warning in text for text in said):
-            say(f"Warning: {warning}")
 
 
-def summarise(report: "Report", folder: Path) -> None:
-    from fairfhe._report import summary  # not at the top, where it would slow every command's start
-
+def summarise(report: Report, folder: Path) -> None:
     data, cost = report.scenario.data, report.cost
     say("", summary.headline(report))
     for number, finding in enumerate(report.findings, 1):
@@ -120,8 +118,8 @@ def summarise(report: "Report", folder: Path) -> None:
         for label, text in summary.scope(report).items():
             say(f"{label}: {text}")
         say(*_describe_groups(report, report.final))
-    for score, by_feature in report.scores.items():
-        for name, found in by_feature.items():
+    for score, features in report.scores.items():
+        for name, found in features.items():
             say("", *describe_parity(score, name, found, report.scenario.parity.given))
     say("")
     if report.review and (quality := _quality(report.review)):
@@ -133,7 +131,7 @@ def summarise(report: "Report", folder: Path) -> None:
     describe_target(data.target, data.positives)
     describe_rows(report.rows, report.notes)
     if report.left_out:
-        describe_left_out(report.left_out, said=[finding.text for finding in report.findings])
+        _describe_losses(report.left_out)
     if summary.without_ml(report):
         say("Encryption: not needed. Comp holds every column, and ML took no part.")
         say(f"Time: {cost.seconds:.1f} s.")
@@ -148,7 +146,7 @@ def summarise(report: "Report", folder: Path) -> None:
     say(f"Written to {folder}")
 
 
-def _describe_search(search: "Search") -> Iterator[str]:
+def _describe_search(search: Search) -> Iterator[str]:
     yield search.conclusion
     for chosen in (each for each in search.candidates if each.name == search.recommended):
         for group in search.confirmation.groups if search.confirmation else []:
@@ -168,15 +166,13 @@ def _describe_search(search: "Search") -> Iterator[str]:
     yield from search.notes
 
 
-def _quality(figures: "Evaluation") -> str:
+def _quality(figures: Evaluation) -> str:
     measures = [("accuracy", figures.accuracy, ".1%"), ("AUC", figures.auc, ".3f"), ("RMSE", figures.rmse, ".4g")]
     known = [f"{label} {value:{form}}" for label, value, form in measures if value is not None]
     return f"{', '.join(known)} on {figures.on} rows" if known else ""
 
 
-def _flags(record: "RoundResult") -> list[str]:
-    from fairfhe._report import summary
-
+def _flags(record: RoundResult) -> list[str]:
     lines = [
         f"flagged {term} as a proxy for {name}: W = {test.wald[term]:.2f}, p = {test.p[term]:.2g}"
         for name, test in record.tests.items()
@@ -194,11 +190,8 @@ def _flags(record: "RoundResult") -> list[str]:
     return lines or ["nothing flagged"]
 
 
-def _describe_groups(report: "Report", final: "Evaluation") -> Iterator[str]:
+def _describe_groups(report: Report, final: Evaluation) -> Iterator[str]:
     """The first page's table: each group's status, and the figure that gives it."""
-    from fairfhe._report import summary
-    from fairfhe._report.standings import by_feature, standings
-
     examined = noun(report)
     unit = f", in {summary.gap_unit(report)} (+ is dearer)" if examined == "price" else ""
     for name, rows in by_feature(standings(final.sensitive, report.figures)).items():
@@ -213,7 +206,7 @@ def _describe_groups(report: "Report", final: "Evaluation") -> Iterator[str]:
             yield from (f"  {warning}" for warning in test.warnings)
 
 
-def _describe_standing(row: "GroupStanding", noun: str) -> str:
+def _describe_standing(row: GroupStanding, noun: str) -> str:
     group, facts = row.group, list[str]()
     if group and group.rows is not None:
         facts.append(f"{group.rows:,.0f} {'loans' if noun == 'price' else 'rows'}")
@@ -226,7 +219,7 @@ def _describe_standing(row: "GroupStanding", noun: str) -> str:
     return f"{row.label}: " + ". ".join(filter(None, [", ".join(facts), row.words])) + "."
 
 
-def describe_parity(score: str, name: str, found: "Disparity", given: list[str]) -> Iterator[str]:
+def describe_parity(score: str, name: str, found: Disparity, given: list[str]) -> Iterator[str]:
     test = found.parity_test
     if test.by_groups:
         name += " (by groups)"
@@ -241,7 +234,7 @@ def _p_text(p: float | None) -> str:
     return f"p = {p:.2g}" if p >= 1e-15 else "p < 1e-15"
 
 
-def _describe_group(group: "Group") -> str:
+def _describe_group(group: Group) -> str:
     figures = {
         "approval rate": group.approval_rate,
         "adverse impact ratio": group.adverse_impact_ratio,
@@ -259,7 +252,7 @@ def _describe_group(group: "Group") -> str:
     return f"{group.group}: {', '.join(facts)}"
 
 
-def _encryption(crypto: "Encryption") -> str:
+def _encryption(crypto: Encryption) -> str:
     if not crypto.encrypted:
         return "NONE. The clear back end showed ML every value."
     renewals = f"{crypto.refreshes:,} refreshes, {crypto.bootstraps:,} bootstraps"

@@ -41,6 +41,9 @@ class Interval:
         above = math.hypot(self.high - self.value, other.value - other.low)
         return Interval(value, value - below, value + above)
 
+    def rounded(self, places: int) -> "Interval":
+        return Interval(round(self.value, places), round(self.low, places), round(self.high, places))
+
     @property
     def negative(self) -> "Interval":
         return Interval(-self.value, -self.high, -self.low)

@@ -1,12 +1,9 @@
 """The part of report.json that holds the evidence on one score."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import (
-    Field,
-    field_validator,
-)
+from pydantic import Field, field_validator
 
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
@@ -14,6 +11,12 @@ from .._types import Favourable
 from .base import Interval, Number, Record, ScoreTraits
 
 WithheldPart = Literal["comparison", "error rates", "calibration"]
+
+# A group's figures that are withheld together, where they would give a few people away.
+T = TypeVar("T")
+Compared = Annotated[T, "comparison"]  # against the reference
+ErrorRate = Annotated[T, "error rates"]
+Calibration = Annotated[T, "calibration"]
 
 
 class Within(Record):
@@ -38,40 +41,38 @@ class Group(Record):
     rows: Number | None  # None if the group is withheld
     reference: bool
     mean: Number | None = None  # of the score
-    raw_gap: Interval | None = None  # that mean less the reference's
-    smd: Interval | None
-    smd_linear: Interval | None = None  # for probabilities of membership and no cut-off, by regression on them
+    raw_gap: Compared[Interval | None] = None  # that mean less the reference's
+    smd: Compared[Interval | None]
+    smd_linear: Compared[Interval | None] = None  # by regression on probabilities of membership, with no cut-off
     approved: Number | None = None
     approval_rate: Interval | None = None
-    adverse_impact_ratio: Interval | None = None
-    adverse_impact_ratio_linear: Interval | None = None  # for probabilities of membership, by regression on them
-    adjusted_gap: Interval | None = None  # in the score's units, with what is given held equal
-    adjusted_gap_se: Number | None = None
-    adjusted_gap_p: Number | None = None  # two-sided, from Student's t
-    adjusted_odds_ratio: Interval | None = None  # of approval
-    adjusted_odds_ratio_p: Number | None = None  # two-sided
+    adverse_impact_ratio: Compared[Interval | None] = None
+    adverse_impact_ratio_linear: Compared[Interval | None] = None  # by regression on probabilities of membership
+    adjusted_gap: Compared[Interval | None] = None  # in the score's units, with what is given held equal
+    adjusted_gap_se: Compared[Number | None] = None
+    adjusted_gap_p: Compared[Number | None] = None  # two-sided, from Student's t
+    adjusted_odds_ratio: Compared[Interval | None] = None  # of approval
+    adjusted_odds_ratio_p: Compared[Number | None] = None  # two-sided
     has_inflated_odds: bool = Field(default=False, exclude=True)  # whether that ratio lies too far from 1
     cluster_degrees: float | None = Field(default=None, exclude=True)  # of freedom, of its clustered figures
     has_few_clusters: bool = Field(default=False, exclude=True)  # whether those have no error that can be relied on
-    excess_denials: Number | None = None  # of a decision: beyond those that like applicants of the reference had
-    explained_gap: Number | None = None  # the adjusted gap, were the columns of parity.explain held equal too
-    undecided: float = Field(
-        default=0, exclude=True
-    )  # its further applications, which were neither approved nor denied
-    harm: Interval | None = None  # what the adjusted gap costs the group over its loans' terms
+    excess_denials: Compared[Number | None] = None  # of a decision: beyond those of the reference's like applicants
+    explained_gap: Compared[Number | None] = None  # the adjusted gap, were parity.explain held equal too
+    undecided: float = Field(default=0, exclude=True)  # its further applications, neither approved nor denied
+    harm: Compared[Interval | None] = None  # what the adjusted gap costs the group over its loans' terms
     deserving: Number | None = None
-    false_denial_rate: Interval | None = None
-    false_approval_rate: Interval | None = None
-    shortfall: Number | None = None  # the approvals that it lacks, at the reference's rate
-    within: dict[str, Within] = {}  # by column of [segments]
-    parity_p: Number | None = None  # of the test that it fares as the reference does: Fisher's, or else of the mean
-    differs_p: Number | None = None  # in a segment: of the test that its figure is that of the other segments
+    false_denial_rate: ErrorRate[Interval | None] = None
+    false_approval_rate: ErrorRate[Interval | None] = None
+    shortfall: Compared[Number | None] = None  # the approvals that it lacks, at the reference's rate
+    within: Compared[dict[str, Within]] = {}  # by column of [segments]
+    parity_p: Compared[Number | None] = None  # that it fares as the reference does: by Fisher's test, or by the mean
+    differs_p: Compared[Number | None] = None  # in a segment: that its figure is that of the other segments
     known_outcomes: Number | None = None  # the rows behind the next five figures
-    auc: Number | None = None
+    auc: ErrorRate[Number | None] = None
     observed: Number | None = None  # the rate of the outcome that the score rises with
-    expected: Number | None = None  # the mean score, if it is a probability
-    calibration: Interval | None = None  # observed less expected
-    calibration_curve: list[CalibrationPoint] = []
+    expected: Calibration[Number | None] = None  # the mean score, if it is a probability
+    calibration: Calibration[Interval | None] = None  # observed less expected
+    calibration_curve: Calibration[list[CalibrationPoint]] = []
     withheld: list[WithheldPart] = []  # the figures that a shown group lacks, since they would give a few people away
     status_text: str = Field(alias="status")  # which may name the reference
 
@@ -80,6 +81,10 @@ class Group(Record):
     def _require_known_status(cls, text: str) -> str:
         GroupStatus(text)
         return text
+
+    @classmethod
+    def fields_of(cls, part: WithheldPart) -> list[str]:
+        return [name for name, field in cls.model_fields.items() if part in field.metadata]
 
     @property
     def status(self) -> GroupStatus:
@@ -196,9 +201,7 @@ class Disparity(Record):
     """One score against one sensitive feature."""
 
     groups: list[Group]
-    joined: dict[str, str] = Field(
-        default={}, exclude=True
-    )  # each label that too few have, and the group that it is part of
+    joined: dict[str, str] = Field(default={}, exclude=True)  # each label that too few have, and the group it joined
     against_best: list[Group] = []  # the same against the best-treated group, if that is clearly not the reference
     unjudged: Group | None = None  # all non-answers and small groups as one, against the other rows
     unrecognised: list[str] = Field(default=[], exclude=True)  # labels that are judged, and may be no group of people
@@ -223,6 +226,17 @@ class Disparity(Record):
     columns: dict[str, ColumnEvidence] = {}
     gap: dict[str, float] = {}  # each group's whole difference: the columns' parts, and `unexplained_gap`
     unexplained_gap: dict[str, float] = {}  # what a review's surrogate leaves
+
+    @property
+    def reference(self) -> str | None:
+        """The label of the reference group."""
+        return next((group.group for group in self.groups if group.reference), None)
+
+    def group_in(self, label: str | None, segment: str | None = None) -> Group | None:
+        """One group's figures over all rows, or in the segment COLUMN=LEVEL, if there are any."""
+        tables: dict[str | None, list[Group]] = {None: self.groups}
+        tables |= {f"{key}={level}": each.groups for key, own in self.segments.items() for level, each in own.items()}
+        return next((group for group in tables.get(segment, []) if group.group == label), None)
 
 
 class Quality(Record):

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterable
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from .._scenario.policy import Limit, start_of
+from .._stats.parity_result import SMALL_GROUP
+from .._types import Favourable
 from .base import Interval, Record
+from .evidence import Group
 
 Status = Literal["beyond", "open", "noted", "within"]
 STATUSES: tuple[Status, ...] = ("beyond", "open", "noted", "within")  # the worst first
@@ -27,8 +30,7 @@ Measure = Literal[
     "direct_use",
     "kept_term",
 ]
-RATIOS: tuple[Measure, ...] = ("air", "air_of_applications", "adjusted_odds_ratio")
-OF_COLUMNS: tuple[Measure, ...] = ("proxy_auc", "joint_proxy_auc", "power_lost", "direct_use", "kept_term")
+FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check", "false_denials", "calibration"]
 # Why a figure is open, or is only noted.
 Reason = Literal[
     "uncertain",
@@ -43,7 +45,43 @@ Reason = Literal[
     "segment",
     "favoured",
     "harmless",
+    "repeated rows",
+    "mixed units",
 ]
+_PLACES = 6  # further places of a difference are round-off
+
+
+class Definition(NamedTuple):
+    """What one measure is. One with a `field` is judged wherever [policy] states a limit of the measure's name."""
+
+    kind: FindingKind
+    name: str  # in a table
+    noun: str = ""  # in a sentence, if that is not its name
+    field: str = ""  # of `Group`
+    is_ratio: bool = False
+    adverse: Literal["low", "high"] = "low"  # which values are bad for the group, if high scores are favourable
+
+
+# Of a group's figures of one kind, the first here gives the finding.
+MEASURES: dict[Measure, Definition] = {
+    "air": Definition("disparity", "ratio of approvals", is_ratio=True),
+    "air_of_applications": Definition("disparity", "ratio of approvals over all applications", is_ratio=True),
+    "smd": Definition("disparity", "mean difference", field="smd"),
+    "adjusted_odds_ratio": Definition("adjusted", "odds of denial", "adjusted odds", "adjusted_odds_ratio", True),
+    "adjusted_gap": Definition("adjusted", "adjusted gap", field="adjusted_gap"),
+    "parity_test": Definition("adjusted", "parity test"),
+    "false_denials": Definition("false_denials", "gap in false denials", field="false_denial_rate", adverse="high"),
+    "calibration": Definition("calibration", "gap in calibration", field="calibration", adverse="high"),
+    "proxy_auc": Definition("proxy", "AUC", "strength as a proxy", adverse="high"),
+    "joint_proxy_auc": Definition(
+        "proxy", "columns' joint AUC", "columns' strength as a proxy together", adverse="high"
+    ),
+    "power_lost": Definition("proxy", "power lost", adverse="high"),
+    "direct_use": Definition("proxy", "direct use", "use of the feature itself", adverse="high"),
+    "kept_term": Definition("proxy", "flagged term", "flagged term that was kept", adverse="high"),
+}
+RATIOS = tuple(measure for measure, each in MEASURES.items() if each.is_ratio)
+OF_COLUMNS = tuple(measure for measure, each in MEASURES.items() if each.kind == "proxy")
 
 
 class Acceptance(Record):
@@ -85,6 +123,10 @@ class Figure(Record):
         return self.status in ("beyond", "open")
 
     @property
+    def noun(self) -> str:
+        return f"the {MEASURES[self.measure].noun or MEASURES[self.measure].name}"
+
+    @property
     def is_overall(self) -> bool:
         """Whether it compares two of the groups that the scenario names, over all rows, for the main score."""
         return self.named and not (self.segment or self.score) and self.measure not in (*OF_COLUMNS, "parity_test")
@@ -98,6 +140,10 @@ class Figure(Record):
     def allowance(self, limit: float) -> float:
         """The same for a limit."""
         return self.shortfall(limit) if self.measure in RATIOS else limit
+
+    def size_of(self, value: float | None) -> float | None:
+        """A value as a finding and the register give it: a ratio as it is, and anything else by its shortfall."""
+        return value if value is None or self.measure in RATIOS else self.shortfall(value)
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -123,9 +169,6 @@ def worst_first(figures: Iterable[Figure]) -> list[Figure]:
     return sorted(figures, key=rank)
 
 
-# A judged figure as an estimate with its interval.
-
-
 def estimate_of(row: Figure) -> Interval | None:
     """None where the figure could not be computed, or is withheld."""
     if row.value is None or row.low is None or row.high is None or row.rounded:
@@ -143,3 +186,25 @@ def turned(row: Figure) -> Interval | None:
 def is_past_limit(row: Figure, value: float | None) -> bool:
     """Whether a value of the row's measure lies beyond the point at which a finding starts."""
     return value is not None and row.limit is not None and row.shortfall(value) > row.allowance(start_of(row.limit))
+
+
+def adverse_side(measure: Measure, favourable: Favourable) -> Literal["low", "high"]:
+    """Which values of a measure are bad for the group. Only the adjusted gap has the score's own sign."""
+    return "high" if measure == "adjusted_gap" and favourable == "low" else MEASURES[measure].adverse
+
+
+def figure_between(measure: Measure, group: Group, other: Group, favourable: Favourable) -> Interval | None:
+    """A measure of a group against the reference: its own field if that compares them, or else their difference."""
+    field = MEASURES[measure].field
+    own: Interval | None = getattr(group, field)
+    if field in Group.fields_of("comparison"):
+        return own
+    needs_outcomes = field in (*Group.fields_of("error rates"), *Group.fields_of("calibration"))
+    for each in (group, other):
+        if not (each.is_judged and getattr(each, field)) or (
+            needs_outcomes and (each.known_outcomes or 0) < SMALL_GROUP
+        ):
+            return None
+    gap = own and own.minus(getattr(other, field)).rounded(_PLACES)
+    is_overstated_risk = measure == "calibration" and favourable == "low"  # which is the adverse way then
+    return gap.negative if gap and is_overstated_risk else gap

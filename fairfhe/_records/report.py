@@ -1,4 +1,8 @@
-"""report.json, as types. Its fields are a public contract: add to them, and never rename or remove one."""
+"""report.json, as types. Its documented fields are a public contract: add to them, and never rename or remove one.
+
+A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
+upgrade.py brings those to today's form as they are read.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,18 +18,14 @@ from .._tables.columns import MISSING
 from .._types import BackendName, Refresh, Solve
 from .base import Json, Record
 from .evidence import Disparity, Evaluation
-from .figures import OF_COLUMNS, Acceptance, Figure
+from .figures import OF_COLUMNS, Acceptance, Figure, FindingKind
 from .search import Search
-from .upgrade import upgraded
-
-# report.json, as types. Its fields are a public contract: add to them, and never rename or remove one.
-#
-# A field that was never set is left out of the file. A new field needs a default, so that stored reports still open.
-# upgrade.py brings those to today's form as they are read.
+from .upgrade import upgraded, upgraded_fields
 
 Verdict = Literal["fails", "inconclusive", "meets"]
-CheckName = Literal["coverage", "groups", "cut_off", "values", "direction", "contributions", "adjusted", "outcomes"]
-FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check", "false_denials", "calibration"]
+
+_UNEVEN_LOSS = 0.05  # between the shares of two groups
+_CLEAR = 3.0  # standard errors, which that difference must reach too
 
 
 class Estimates(Record):
@@ -196,7 +196,7 @@ class Finding(Record):
     column: str | None = None
     group: str | None = None
     text: str
-    check: CheckName | None = None  # the check that did not hold. With none, a figure is beyond a limit
+    check: str | None = None  # the check that did not hold. With none, a figure is beyond a limit
     segment: str | None = None  # as COLUMN=LEVEL
     value: float | None = None  # the ratio or size that the text quotes
     measure: str | None = None  # what the value is, by the name of the policy's limit on it
@@ -221,7 +221,7 @@ class Finding(Record):
 class Check(Record):
     """One condition for a pass."""
 
-    name: CheckName
+    name: str
     held: bool
     text: str
 
@@ -292,7 +292,7 @@ class Report(Record):
     @model_validator(mode="wrap")
     @classmethod
     def _in_todays_form(cls, given: Any, validate: ModelWrapValidatorHandler["Report"]) -> "Report":
-        return upgraded(validate(given))
+        return upgraded(validate(upgraded_fields(given)))
 
     @property
     def unaccepted(self) -> int:
@@ -313,15 +313,13 @@ class Report(Record):
         """The evaluation of the reviewed score, or of the accepted model."""
         return self.rounds[-1].evaluation if self.accepted else self.review
 
+    def features_of(self, score: str | None = None) -> dict[str, Disparity]:
+        """The evidence by sensitive feature, on the main score or on one of ML's further scores."""
+        return self.scores.get(score, {}) if score else self.final.sensitive if self.final else {}
+
     @field_serializer("scenario")
     def _with_defaults(self, scenario: Scenario) -> Json:
         return scenario.model_dump()
-
-
-# Whether rows were lost more often in one group than in another.
-
-_UNEVEN_LOSS = 0.05  # between the shares of two groups
-_CLEAR = 3.0  # standard errors, which that difference must reach too
 
 
 @dataclass(frozen=True)

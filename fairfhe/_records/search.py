@@ -24,13 +24,10 @@ class Alternative(Record):
     name: str
     method: Literal["current", "drop", "reweight", "retrain", "correct", "score"]
     dropped: list[str]
-    on: Literal["test", "choosing"]  # the rows of the next four figures. Only older reports have "choosing"
     auc: float
     air: float | None  # the lowest ratio over the groups
     accuracy: float
     approval_rate: float
-    choosing_auc: float  # this and the next differ from `auc` and `air` only in older reports
-    choosing_air: float | None
     auc_loss: float | None = None
     gain: Interval | None = None  # in the ratio of the group that is furthest behind, with a simultaneous interval
     frontier: bool
@@ -47,7 +44,7 @@ class Confirmation(Record):
 
 
 class Search(Record):
-    verdict: SearchVerdict | None = None  # None in older reports
+    verdict: SearchVerdict | None = None  # None if the search gave none
     conclusion: str
     recommended: str | None
     chosen: str | None = None  # the recommended candidate, or else the most promising
@@ -56,7 +53,6 @@ class Search(Record):
     candidates: list[Alternative]
     detectable_gain: float | None = None  # that these rows could have shown, if the verdict is inconclusive
     stops: list[str] = []  # a sentence for each method, on why it stopped
-    choosing_rows: int = 0
     test_rows: int = 0
     own_test_rows: bool = False  # whether they are the training rows, each scored by a fit without it
     notes: list[str] = []

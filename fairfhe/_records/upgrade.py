@@ -6,14 +6,25 @@ by today's rule, so that it agrees with the verdict that was signed.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._scenario.policy import Limit
 from .._scenario.settings import Scenario
-from .._stats.parity_result import SMALL_GROUP
+from .._wording import counted
 from .base import Interval, Json
 from .evidence import Disparity, Group
-from .figures import OF_COLUMNS, RATIOS, Figure, Measure, Status, is_past_limit, turned, worst_first
+from .figures import (
+    OF_COLUMNS,
+    RATIOS,
+    Figure,
+    Measure,
+    Status,
+    adverse_side,
+    figure_between,
+    is_past_limit,
+    turned,
+    worst_first,
+)
 
 if TYPE_CHECKING:
     from .report import Finding, Report
@@ -34,6 +45,11 @@ _MEASURES: dict[str, tuple[Measure, ...]] = {
 }
 _NO_FINDINGS = "Findings were not assessed: this report was stored before they were part of an audit."
 _NO_VERDICT = "This report is older than verdicts, so it had none of their checks."
+_ONE_TESTED = "only its choice has figures and intervals from the test rows."
+_NO_FLOOR = (
+    "This run is older than report.min_cell. Its modelling side saw the names of the sensitive terms and, on split "
+    "data, which rows the compliance side used, by their ids. That is more than the appendix says."
+)
 
 
 def upgraded_identity(identity: Json) -> Json:
@@ -42,6 +58,26 @@ def upgraded_identity(identity: Json) -> Json:
         return identity
     former = {f"{table}.{key}": value for table, keys in _FORMER_DEFAULTS.items() for key, value in keys.items()}
     return {key: value for key, value in identity.items() if (key, value) not in former.items()}
+
+
+def upgraded_fields(stored: Any) -> Any:
+    """A report, a checkpoint or a part of one, before it is validated, without the fields that today's lack."""
+    match stored:
+        case list():
+            return list(map(upgraded_fields, stored))
+        case {"traits": {"controlled_rows": _, **traits}}:
+            stored = stored | {"traits": traits}
+        case {"auc": float(auc), "group": str(group)}:  # a column's strength was kept only for the group it tells best
+            return {"auc_by_group": {group: auc}} | stored
+        case {"choosing_rows": int(rows), "candidates": list()} if rows:
+            note = f"This older search chose on {rows:,} rows set aside from training, and {_ONE_TESTED}"
+            return stored | {"notes": [*stored.get("notes", []), note]}
+    if not isinstance(stored, dict):
+        return stored
+    parts = {key: upgraded_fields(stored[key]) for key in stored.keys() & {"review", "rounds", "evaluation", "search"}}
+    for key in (key for key in ("sensitive", "columns") if isinstance(stored.get(key), dict)):
+        parts[key] = {name: upgraded_fields(each) for name, each in stored[key].items()}
+    return stored | parts
 
 
 def upgraded(report: "Report") -> "Report":
@@ -60,7 +96,10 @@ def upgraded(report: "Report") -> "Report":
     figures = [*(row.model_copy(update={"named": True}) for row in raised), *(_unraised(row, report) for row in others)]
     changes: Json = {"scenario": scenario, "findings": findings, "figures": worst_first(figures)}
     if report.final and report.verdict is None:
-        changes["verdict_reason"] = _NO_VERDICT if "findings" in report.model_fields_set else _NO_FINDINGS
+        found = f"{counted(len(findings), 'finding')} against the policy. " if findings else ""
+        changes["verdict_reason"] = found + _NO_VERDICT if "findings" in report.model_fields_set else _NO_FINDINGS
+    if "min_cell" not in report.model_fields_set and report.crypto.encrypted:
+        changes["notes"] = [*report.notes, _NO_FLOOR]
     return report.model_copy(update=changes)
 
 
@@ -101,10 +140,8 @@ def _rows(name: str, found: Disparity, scenario: Scenario, score: str | None) ->
     for segment, groups in tables.items():
         for group, other in _pairs(groups):
             for measure, figure in _estimates(group, other, scenario, is_main=not (score or segment)).items():
-                is_low = measure in (*RATIOS, "smd") or (
-                    measure == "adjusted_gap" and scenario.parity.favourable == "high"
-                )
-                pair = {"group": group.group, "against": other.group, "adverse": "low" if is_low else "high"}
+                adverse = adverse_side(measure, scenario.parity.favourable)
+                pair = {"group": group.group, "against": other.group, "adverse": adverse}
                 row = _row(measure, figure, getattr(policy, measure), **place, **pair, segment=segment)
                 yield row
                 if policy.against_reference and (mirror := turned(row)):
@@ -113,7 +150,7 @@ def _rows(name: str, found: Disparity, scenario: Scenario, score: str | None) ->
     for group, other in _pairs(found.against_best):
         pair = {"group": group.group, "against": other.group, "adverse": "low"}
         for measure, figure in _estimates(group, other, scenario, is_main=False).items():
-            if not any(each.reference and each.group == group.group for each in found.groups):
+            if group.group != found.reference:
                 yield _row(measure, figure, getattr(policy, measure), **place, **pair, named=False)
     for group, other in _pairs(found.groups):
         pair = {"group": group.group, "against": other.group, "adverse": "low"}
@@ -146,13 +183,9 @@ def _estimates(group: Group, other: Group, scenario: Scenario, *, is_main: bool)
     measured = {measure: figure for measure, figure in adjusted.items() if figure}
     limited = {measure: figure for measure, figure in measured.items() if getattr(scenario.policy, measure) is not None}
     found |= limited or measured
-    for measure, field in (("false_denials", "false_denial_rate"), ("calibration", "calibration")):
+    for measure in (*_MEASURES["false_denials"], *_MEASURES["calibration"]):
         if getattr(scenario.policy, measure) is not None:
-            own, base = (getattr(each, field) for each in (group, other))
-            is_known = own and base and min(each.known_outcomes or 0 for each in (group, other)) >= SMALL_GROUP
-            gap = own.minus(base) if is_known else None
-            is_turned = measure == "calibration" and scenario.parity.favourable == "low"
-            found[_MEASURES[measure][0]] = gap.negative if gap and is_turned else gap
+            found[measure] = figure_between(measure, group, other, scenario.parity.favourable)
     return found
 
 
@@ -184,8 +217,7 @@ def _with_its_figure(finding: "Finding", rows: Sequence[Figure]) -> "Finding":
         and (finding.measure or row.limit is None or is_past_limit(row, row.value))
     )
     if row := max(fitting, key=lambda row: f"“{row.against}”" in finding.text, default=None):
-        value = row.value if row.value is None or row.measure in RATIOS else row.shortfall(row.value)
-        value = value if finding.value is None else finding.value
+        value = row.size_of(row.value) if finding.value is None else finding.value
         return finding.model_copy(update={"measure": row.measure, "against": row.against, "value": value})
     return finding
 

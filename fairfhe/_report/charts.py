@@ -1,4 +1,8 @@
-"""Where the marks go in the report's charts. The templates draw them."""
+"""Where the marks go in the report's charts.
+
+plots.html draws those of an audit's rounds, search.html the frontier, and segments.html the heat maps. trend.html
+draws a figure over ordered points, such as results, periods or cut-offs.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,11 +19,15 @@ from .._records.search import Alternative, Search
 from .._scenario.settings import Scenario
 from .._stats.figures import Z_95
 from .._stats.strata import outliers
-from .standings import signed_limit, unusual_periods
-
-# Where the marks go in the plots of an audit's rounds. plots.html draws them.
+from .standings import FAMILY_LEVEL, signed_limit, unusual_periods
 
 _MOST_TERMS = 12
+
+LEFT, RIGHT, TOP, BOTTOM = 48, 412, 10, 140  # the frame of a trend's chart
+LETTER = 6.6  # the room that one takes
+_LONGEST_LABEL = 14
+
+_MOST_CHARTS = 4  # of one feature
 
 
 @dataclass(frozen=True)
@@ -82,14 +90,6 @@ def round_ticks(low: float, high: float) -> list[float]:
     return [step * i for i in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
-# A figure over ordered points, such as results, periods or cut-offs, and its chart. trend.html draws it.
-
-LEFT, RIGHT, TOP, BOTTOM = 48, 412, 10, 140  # the frame of the chart
-_LETTER = 6.6  # the room that one takes
-_LONGEST_LABEL = 14
-_LEVEL = 0.05  # the chance of any flag, if nothing changes
-
-
 class Point(Record):
     label: str
     figure: Interval | None  # None where it was not measured
@@ -117,7 +117,7 @@ def with_flags(family: Sequence[Series]) -> list[Series]:
     flagged = []
     for series, by_place in zip(family, measured, strict=True):
         places, table = list(by_place), np.array(list(by_place.values())).reshape(-1, 2)
-        odd = {places[each] for each in outliers(table[:, 0], table[:, 1], _LEVEL / max(1, tests))}
+        odd = {places[each] for each in outliers(table[:, 0], table[:, 1], FAMILY_LEVEL / max(1, tests))}
         points = [point.model_copy(update={"flagged": place in odd}) for place, point in enumerate(series.points)]
         flagged.append(series.model_copy(update={"points": points}))
     return flagged
@@ -163,13 +163,13 @@ class TrendChart:
         return "".join(steps)
 
 
-def chart(series: Series) -> TrendChart:
+def trend_plot(series: Series) -> TrendChart:
     shown = [series.parity] if series.limit is None else [series.parity, series.limit]
     for point in series.points:
         shown += [point.figure.low, point.figure.high] if point.figure else []
     room = (RIGHT - LEFT) / max(1, len(series.points))
     labels = [_shortened(point.label) for point in series.points]
-    every = math.ceil(_LETTER * (max(map(len, labels), default=0) + 1) / room)
+    every = math.ceil(LETTER * (max(map(len, labels), default=0) + 1) / room)
     marks = [
         Mark(point, round(LEFT + room * (place + 0.5), 1), "" if place % every else labels[place])
         for place, point in enumerate(series.points)
@@ -181,12 +181,9 @@ def _shortened(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else "…" + label[1 - _LONGEST_LABEL :]
 
 
-# Where the marks go in the chart of a search. search.html draws them.
-
-
 @dataclass(frozen=True)
 class FrontierChart:
-    models: list[Alternative]  # on the test rows, from the highest AUC down
+    models: list[Alternative]  # from the highest AUC down
     aucs: list[float]  # the ticks, like the next
     ratios: list[float]
 
@@ -200,7 +197,7 @@ class FrontierChart:
 def frontier_chart(search: Search, limit: float) -> FrontierChart | None:
     if search.current is None or search.current.air is None:
         return None
-    models = [each for each in search.candidates if each.on == "test" and each.air is not None]
+    models = [each for each in search.candidates if each.air is not None]
     shown = [search.current, *models]
     aucs = _ticks([each.auc for each in shown], 0.01)
     ratios = _ticks([limit, *(each.air or 0.0 for each in shown)], 0.1)
@@ -212,11 +209,6 @@ def _ticks(values: list[float], least_span: float) -> list[float]:
     steps = (factor * 10.0**power for power in range(-3, 3) for factor in (1, 2, 5))
     step = next((each for each in steps if 7 * each >= max(high - low, least_span)), high)
     return [round(step * count, 3) for count in np.arange(np.floor(low / step), np.ceil(high / step) + 1).tolist()]
-
-
-# The heat maps of segments, and the charts over periods and cut-offs. segments.html draws them.
-
-_MOST_CHARTS = 4  # of one feature
 
 
 @dataclass(frozen=True)

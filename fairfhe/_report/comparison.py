@@ -1,4 +1,8 @@
-"""What changed between results. What one run did not examine is never shown as a change for the better."""
+"""What changed between results. What one run did not examine is never shown as a change for the better.
+
+One run's figure is looked up in the other's table, which may state it against another reference group. A finding is
+new, or gone, only if the other run has its figure and that figure changed.
+"""
 
 import math
 from collections import Counter
@@ -9,13 +13,14 @@ from typing import Any, Literal
 
 from .._records.base import Interval, Record
 from .._records.evidence import Disparity, Group
-from .._records.figures import OF_COLUMNS, RATIOS, Figure, Measure, estimate_of, is_past_limit, turned
+from .._records.figures import OF_COLUMNS, RATIOS, Figure, estimate_of, is_past_limit, turned
 from .._records.report import Finding, Report
-from .._scenario.policy import start_of
 from .._tables.columns import match_key
 from . import summary
 from .charts import Point, Series, with_flags
 from .comparison_record import (
+    BY_REGRESSION,
+    TITLES,
     Comparison,
     DriverChanges,
     FigurePair,
@@ -26,8 +31,7 @@ from .comparison_record import (
     load_report,
 )
 from .page import fact_rows
-
-# One spelling for each label and name across results, as there is within one file.
+from .standings import signed_limit
 
 # The fields that hold a name, or are keyed by names, and what those name.
 _NAMES = {
@@ -36,6 +40,34 @@ _NAMES = {
     "segment": "segment",
     "coef": "term",
 }
+
+# Why only one run raises a finding.
+Cause = Literal["change", "chance", "rule", "unexamined"]
+
+_MOST_DRIVERS = 6  # for each group
+_QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
+
+
+def compare_reports(*paths: Path) -> Comparison:
+    """Compares the last two of the results, and follows the trend over all of them if there are more."""
+    reports = spelt_alike([load_report(path) for path in paths])
+    (old, new), (old_path, new_path) = reports[-2:], paths[-2:]
+    before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
+    return Comparison(
+        format=1,
+        old=_run_summary(old, old_path),
+        new=_run_summary(new, new_path),
+        cautions=list(_cautions(old, new)),
+        findings=finding_changes(old, new),
+        groups=list(_groups(old, new)),
+        drivers=list(_drivers(old, new)),
+        coefficients=_pairs(_coefficients(old), _coefficients(new)),
+        quality=_pairs(_quality(old), _quality(new)),
+        settings={
+            key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
+        },
+        trend=_trend(reports, paths) if len(paths) > 2 else None,
+    )
 
 
 def spelt_alike(reports: Sequence[Report]) -> list[Report]:
@@ -59,38 +91,24 @@ def spelt_alike(reports: Sequence[Report]) -> list[Report]:
     return [respelt(report) for report in reports]
 
 
-# Finds one run's figure in another run's table, which may state it against another reference group.
-
-_TITLES: dict[Measure, str] = {
-    "air": "ratio",
-    "smd": "mean difference",
-    "adjusted_odds_ratio": "adjusted odds ratio",
-    "adjusted_gap": "adjusted gap",
-}
-
-
 def reference_of(found: Disparity | None) -> str | None:
-    return next((group.group for group in found.groups if group.reference), None) if found else None
+    return found.reference if found else None
 
 
 def judged_groups(found: Disparity | None) -> dict[str | None, Group]:
     return {group.group: group for group in found.groups if group.has_enough_rows} if found else {}
 
 
-def disparity_in(report: Report, name: str, score: str | None = None) -> Disparity | None:
-    return (report.scores.get(score, {}) if score else report.final.sensitive if report.final else {}).get(name)
-
-
 def followed(reports: Sequence[Report], name: str, reference: str | None) -> dict[tuple[str, str], Figure]:
     """Each overall figure that some run judged, as the latest has it against `reference`, by group and title."""
     rows = {}
     for report in reports:
-        found = disparity_in(report, name)
+        found = report.features_of().get(name)
         own = {row.measure: row for row in report.figures if row.is_overall and row.sensitive == name}
         for group in (group for group in found.groups if group.group != reference) if found else ():
-            for measure in (measure for measure in _TITLES if measure in own):
+            for measure in (measure for measure in TITLES if measure in own):
                 by_shares = measure == "air" and found and any(g.adverse_impact_ratio_linear for g in found.groups)
-                title = "ratio by regression" if by_shares else _TITLES[measure]
+                title = BY_REGRESSION if by_shares else TITLES[measure]
                 rows[group.group, title] = own[measure].model_copy(update={"group": group.group, "against": reference})
     return rows
 
@@ -116,7 +134,7 @@ def estimate_in(report: Report, like: Figure) -> Interval | None:
     rows = {(row.group, row.against): row for row in alike}
     if row := rows.get((like.group, like.against)):
         return estimate_of(row)
-    found = disparity_in(report, like.sensitive, like.score)
+    found = report.features_of(like.score).get(like.sensitive)
     groups = judged_groups(found)
     if like.group not in groups or like.against not in groups:
         return None
@@ -145,12 +163,6 @@ def _ratio_of_rates(rate: Interval | None, base: Interval | None) -> Interval | 
     below = math.hypot(math.log(rate.value / rate.low), math.log(base.high / base.value))
     above = math.hypot(math.log(rate.high / rate.value), math.log(base.value / base.low))
     return Interval(ratio, ratio * math.exp(-below), ratio * math.exp(above))
-
-
-# Matches two runs' findings. One is new, or gone, only if the other run has its figure and that figure changed.
-
-# Why only one run raises a finding.
-Cause = Literal["change", "chance", "rule", "unexamined"]
 
 
 def finding_changes(old: Report, new: Report) -> FindingChanges:
@@ -221,32 +233,25 @@ def _is_ruled_out(row: Figure, other: Report) -> bool:
     """Whether the other run would have had a row on this column, were there anything to find."""
     if row.measure == "direct_use":
         return other.review is not None and other.review.gap_scale == "contributions"
-    found = disparity_in(other, row.sensitive)
+    found = other.features_of().get(row.sensitive)
     # An audit's model reads only the columns that it lists. A reviewed score may read one that was not supplied.
     if row.column is None or other.review or not (found and found.columns):
         return False
     return row.measure != "proxy_auc" or row.column not in found.columns
 
 
-# Each group's figures over three or more results.
-
-
-def group_trends(reports: Sequence[Report], labels: Sequence[str]) -> list[Series]:
-    features = dict.fromkeys(name for report in reports if report.final for name in report.final.sensitive)
-    return with_flags([series for name in features for series in _feature_trends(name, reports, labels)])
-
-
 def _feature_trends(name: str, reports: Sequence[Report], labels: Sequence[str]) -> Iterator[Series]:
     """The latest result that has the feature chooses the figures and the limits. The commonest reference is used."""
-    having = [report for report in reports if disparity_in(report, name)]
-    ((reference, _),) = Counter(reference_of(disparity_in(report, name)) for report in having).most_common(1)
+    having = [report for report in reports if report.features_of().get(name)]
+    ((reference, _),) = Counter(reference_of(report.features_of().get(name)) for report in having).most_common(1)
     latest = having[-1]
     measures = {row.measure for row in followed([latest], name, reference).values()}
     measures -= {"smd"} if "air" in measures else set()  # a second view of the same gap
     for (group, title), row in followed(having, name, reference).items():
         figures = [
             estimate_in(report, row)
-            if method_of(report, row) == method_of(latest, row) and group in judged_groups(disparity_in(report, name))
+            if method_of(report, row) == method_of(latest, row)
+            and group in judged_groups(report.features_of().get(name))
             else None
             for report in reports
         ]
@@ -254,46 +259,11 @@ def _feature_trends(name: str, reports: Sequence[Report], labels: Sequence[str])
             yield Series(
                 title=f"{name} “{group}” against “{reference}”: {title}",
                 points=[Point(label=label, figure=figure) for label, figure in zip(labels, figures, strict=True)],
-                limit=_line(row),
+                limit=signed_limit(row),
                 adverse=row.adverse,
                 parity=1 if row.measure in RATIOS else 0,
-                is_ratio_of_counts=row.measure in RATIOS and title != "ratio by regression",
+                is_ratio_of_counts=row.measure in RATIOS and title != BY_REGRESSION,
             )
-
-
-def _line(row: Figure) -> float | None:
-    """The value at which a finding starts."""
-    if row.limit is None:
-        return None
-    return start_of(row.limit) * (-1 if row.adverse == "low" and row.measure not in RATIOS else 1)
-
-
-# Sets two reports side by side. What one run did not examine is never shown as a change for the better.
-
-_MOST_DRIVERS = 6  # for each group
-_QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
-
-
-def compare_reports(*paths: Path) -> Comparison:
-    """Compares the last two of the results, and follows the trend over all of them if there are more."""
-    reports = spelt_alike([load_report(path) for path in paths])
-    (old, new), (old_path, new_path) = reports[-2:], paths[-2:]
-    before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
-    return Comparison(
-        format=1,
-        old=_run_summary(old, old_path),
-        new=_run_summary(new, new_path),
-        cautions=list(_cautions(old, new)),
-        findings=finding_changes(old, new),
-        groups=list(_groups(old, new)),
-        drivers=list(_drivers(old, new)),
-        coefficients=_pairs(_coefficients(old), _coefficients(new)),
-        quality=_pairs(_quality(old), _quality(new)),
-        settings={
-            key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
-        },
-        trend=_trend(reports, paths) if len(paths) > 2 else None,
-    )
 
 
 def _trend(reports: Sequence[Report], paths: Sequence[Path]) -> Trend:
@@ -304,7 +274,9 @@ def _trend(reports: Sequence[Report], paths: Sequence[Path]) -> Trend:
         for caution in _cautions(old, new)
     ]
     results = dict(zip(labels, map(_run_summary, reports, paths), strict=True))
-    return Trend(results=results, cautions=cautions, series=group_trends(reports, labels))
+    features = dict.fromkeys(name for report in reports for name in report.features_of())
+    series = with_flags([each for name in features for each in _feature_trends(name, reports, labels)])
+    return Trend(results=results, cautions=cautions, series=series)
 
 
 def _labels(reports: Sequence[Report], paths: Sequence[Path]) -> list[str]:
@@ -320,11 +292,10 @@ def _labels(reports: Sequence[Report], paths: Sequence[Path]) -> list[str]:
 def _run_summary(report: Report, path: Path) -> RunSummary:
     scenario = report.scenario
     kind = f"A review of “{scenario.review.score}”" if scenario.review else f"A {scenario.model.kind} audit"
-    subject = scenario.report.model or kind
     return RunSummary(
         path=str(path),
         created=report.created,
-        subject=subject,
+        subject=scenario.report.model or kind,
         verdict=report.verdict,
         headline=summary.headline(report),
         rows=report.rows.used,
@@ -359,29 +330,25 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
         yield f"The approval rate went from {rates[0]:.0%} to {rates[1]:.0%}, which moves the ratios by itself."
     if old.final.on != new.final.on:
         yield f"The old figures are of {old.final.on} rows, and the new ones of {new.final.on} rows."
-    if set(old.data.values()) & set(new.data.values()):
+    if _share_a_file(old, new):
         yield "The runs share a file. The intervals take their rows to be different people, so they are too wide."
 
 
 def _approval_rate(report: Report) -> float | None:
-    whole = (found.groups for found in _features(report).values() if all(group.rows for group in found.groups))
+    whole = (found.groups for found in report.features_of().values() if all(group.rows for group in found.groups))
     groups = next(whole, [])
     rated = [(group.size, group.approval_rate.value) for group in groups if group.approval_rate]
     return sum(rows * rate for rows, rate in rated) / sum(rows for rows, _ in rated) if rated else None
 
 
-def _features(report: Report) -> Mapping[str, Disparity]:
-    return report.final.sensitive if report.final else {}
-
-
 def _common_reference(old: Report, new: Report, name: str) -> str | None:
     """The old reference or, if the new run cannot judge that group, the new one."""
-    was, now = (reference_of(_features(each).get(name)) for each in (old, new))
-    return was if now is None or was in judged_groups(_features(new).get(name)) else now
+    was, now = (reference_of(each.features_of().get(name)) for each in (old, new))
+    return was if now is None or was in judged_groups(new.features_of().get(name)) else now
 
 
 def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
-    for name in {**_features(old), **_features(new)}:
+    for name in {**old.features_of(), **new.features_of()}:
         for (label, title), row in followed([old, new], name, _common_reference(old, new, name)).items():
             first, second = (estimate_in(each, row) for each in (old, new))
             if first is None and second is None:
@@ -398,8 +365,8 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
 
 
 def _is_withheld(report: Report, name: str, label: str) -> bool:
-    groups = found.groups if (found := _features(report).get(name)) else []
-    return any(each.group == label and (each.is_withheld or "comparison" in each.withheld) for each in groups)
+    group = found.group_in(label) if (found := report.features_of().get(name)) else None
+    return group is not None and (group.is_withheld or "comparison" in group.withheld)
 
 
 def _with_interval(pair: GroupPair, change: Interval, row: Figure) -> GroupPair:

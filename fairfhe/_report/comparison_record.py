@@ -7,9 +7,19 @@ from pydantic import ValidationError
 
 from .._errors import InputError
 from .._records.base import Record
+from .._records.figures import Measure
 from .._records.report import Finding, Report, Verdict
 from .._wording import counted
 from .charts import Series
+
+# The names under which compare.json stores a group's figures.
+TITLES: dict[Measure, str] = {
+    "air": "ratio",
+    "smd": "mean difference",
+    "adjusted_odds_ratio": "adjusted odds ratio",
+    "adjusted_gap": "adjusted gap",
+}
+BY_REGRESSION = "ratio by regression"
 
 
 class FigurePair(Record):
@@ -26,7 +36,7 @@ class FigurePair(Record):
 
 class GroupPair(FigurePair):
     sensitive: str
-    measure: str  # in words
+    measure: str  # one of TITLES, or BY_REGRESSION
     low: float | None = None  # of the change
     high: float | None = None
     remark: str = ""

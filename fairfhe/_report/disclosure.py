@@ -7,7 +7,7 @@ returned reads what it leaves. withholding.py chooses the cells, and restating.p
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from .._records.base import Interval, Record
+from .._records.base import Record
 from .._records.evidence import (
     CalibrationPoint,
     Disparity,
@@ -27,13 +27,6 @@ from .._tables.columns import MISSING
 from .restating import Sentences, first_digit, names_any, places_for, screened_figures, vaguer_warnings
 from .withholding import Layout, Place, Withheld, choose, rows_by_outcome, withheld_losses
 
-_AGAINST_REFERENCE = (
-    *("raw_gap", "smd", "smd_linear", "adverse_impact_ratio", "adverse_impact_ratio_linear", "shortfall", "harm"),
-    *("adjusted_gap", "adjusted_gap_se", "adjusted_gap_p", "adjusted_odds_ratio", "adjusted_odds_ratio_p"),
-    *("parity_p", "differs_p", "within", "excess_denials", "explained_gap"),
-)
-_ERROR_RATES = ("false_denial_rate", "false_approval_rate", "auc")
-_CALIBRATION = ("expected", "calibration", "calibration_curve")
 _UNTESTED = "Insufficient evidence about a small group, which is withheld."
 
 R = TypeVar("R", bound=Record)
@@ -63,6 +56,9 @@ def screened_report(report: Report) -> Report:
         search=report.search and screen.search(report.search),
     )
     reword = Sentences(screen.rare_labels, vaguer_warnings(report.left_out, left_out, floor))
+    if search := shown.search:
+        stops, notes = list(map(reword, search.stops)), list(map(reword, search.notes))
+        search = _changed(search, conclusion=reword(search.conclusion), stops=stops, notes=notes)
     shown = _changed(
         shown,
         reason=report.reason and reword(report.reason),
@@ -70,7 +66,7 @@ def screened_report(report: Report) -> Report:
         findings=[_changed(each, text=reword(each.text)) for each in report.findings],
         checks=[_changed(each, text=reword(each.text)) for each in report.checks],
         notes=list(map(reword, report.notes)),
-        search=shown.search and _reworded_search(shown.search, reword),
+        search=search,
     )
     return shown if shown == report else _changed(shown, notes=[*shown.notes, withheld_note(floor)])
 
@@ -177,7 +173,7 @@ class _Screen:
         best = next((group.group for group in found.against_best if group.reference), None)
         unjudged = None if self.withheld.unjudged(name) else found.unjudged
         if unjudged and any(self.withheld.error_rates(name, each.group) for each in found.groups if not each.is_judged):
-            unjudged = _lacking(unjudged, "error rates", _ERROR_RATES)
+            unjudged = _lacking(unjudged, "error rates")
         return _changed(
             found,
             groups=[self._across_segments(name, group, found) for group in self._groups(name, found.groups)],
@@ -215,11 +211,11 @@ class _Screen:
             if lacks_reference and group.has_enough_rows:
                 if group.status is GroupStatus.REFERENCE_HAS_NO_APPROVALS:
                     group = _changed(group, status_text=GroupStatus.OK.value)
-                group = _lacking(group, "comparison", _AGAINST_REFERENCE)
+                group = _lacking(group, "comparison")
             if self.withheld.error_rates(name, group.group):
-                group = _lacking(group, "error rates", _ERROR_RATES)
+                group = _lacking(group, "error rates")
             if self.withheld.calibration(name, group.group):
-                group = _lacking(group, "calibration", _CALIBRATION)
+                group = _lacking(group, "calibration")
             shown.append(group)
         return shown
 
@@ -238,7 +234,7 @@ class _Screen:
             for label, group in groups.items():
                 if label in blurred and group.differs_p is not None:
                     group = _changed(group, differs_p=first_digit(group.differs_p))
-                groups[label] = group if keeps_error_rates else _lacking(group, "error rates", _ERROR_RATES)
+                groups[label] = group if keeps_error_rates else _lacking(group, "error rates")
             shown[level] = _changed(segment, groups=list(groups.values()))
         return shown
 
@@ -265,7 +261,7 @@ class _Screen:
         within = dict(group.within)
         for column, exact in group.within.items():
             if self._rests_on_withheld(name, group, column, found):
-                ratio = exact.ratio and _rounded(exact.ratio, places_for(group.size))
+                ratio = exact.ratio and exact.ratio.rounded(places_for(group.size))
                 within[column] = Within(ratio=ratio, differs_p=exact.differs_p and first_digit(exact.differs_p))
         return _changed(group, within=within)
 
@@ -292,9 +288,7 @@ class _Screen:
         has_shown_baseline = any(
             f"{name}={group.group}" not in own for group in self._features[name].groups if group.group not in withheld
         )
-        if (
-            gone or withheld
-        ) and not has_shown_baseline:  # the intercept is the baseline's, and each term is against it
+        if (gone or withheld) and not has_shown_baseline:  # the intercept is the baseline's, and terms are against it
             gone = {*own, INTERCEPT.name}
         by_term = {field: _without(getattr(test, field), gone) for field in ("coef", "se", "wald", "p", "p_adjusted")}
         return _changed(test, **by_term)
@@ -315,8 +309,7 @@ class _Screen:
             each = _changed(each, accuracy=accuracy, approval_rate=rate)
             if not lacks_ratios:
                 return each
-            air = each.air and round(each.air, 2)
-            return _changed(each, air=air, choosing_air=air, gain=each.gain and _rounded(each.gain, 2))
+            return _changed(each, air=each.air and round(each.air, 2), gain=each.gain and each.gain.rounded(2))
 
         if confirmed := search.confirmation:
             furthest = confirmed.furthest if confirmed.furthest and is_shown(confirmed.furthest) else None
@@ -399,18 +392,14 @@ def _without(figures: Mapping[str, float], gone: set[str]) -> dict[str, float]:
     return {label: figure for label, figure in figures.items() if label not in gone}
 
 
-def _rounded(figure: Interval, places: int) -> Interval:
-    return Interval(round(figure.value, places), round(figure.low, places), round(figure.high, places))
-
-
 def _blank(group: Group) -> Group:
     return Group(group=group.group, rows=None, reference=group.reference, smd=None, status=GroupStatus.WITHHELD.value)
 
 
-def _lacking(group: Group, part: WithheldPart, fields: Sequence[str]) -> Group:
+def _lacking(group: Group, part: WithheldPart) -> Group:
     """The group without some figures, and marked so if it had any of them."""
     empty = _blank(group)
-    shown = _changed(group, **{name: getattr(empty, name) for name in fields})
+    shown = _changed(group, **{name: getattr(empty, name) for name in Group.fields_of(part)})
     return group if shown == group else _changed(shown, withheld=[*group.withheld, part])
 
 
@@ -423,8 +412,3 @@ def _vaguer_test(test: ParityResult, gone: set[str]) -> ParityResult:
     warnings = dict.fromkeys(_UNTESTED if names_any(warning, gone) else warning for warning in test.warnings)
     statistic, p_value = (each and first_digit(each) for each in (test.statistic, test.p_value))
     return _changed(test, statistic=statistic, p_value=p_value, warnings=list(warnings))
-
-
-def _reworded_search(search: Search, reword: Sentences) -> Search:
-    stops, notes = list(map(reword, search.stops)), list(map(reword, search.notes))
-    return _changed(search, conclusion=reword(search.conclusion), stops=stops, notes=notes)

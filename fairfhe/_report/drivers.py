@@ -3,33 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._records.evidence import ColumnEvidence, Disparity, Group
+from .._records.evidence import Disparity, Group
 from .._records.report import Finding
-from .._stats.labels import is_non_answer
 from .._types import Favourable
 from .._wording import gap_format
-from .charts import round_ticks
+from .charts import LETTER, round_ticks
 
 _MOST_BARS = 8
 _MOST_GROUPS = 4
 _MOST_LABELS = 8
 _LONGEST_LABEL = 22
 LEFT, RIGHT, TOP, BOTTOM = 56, 406, 22, 222  # the frame of the scatter chart
-_LETTER, _LINE = 6.6, 12  # the room that a label takes
+_LINE = 12  # the height of a label
 
 
 def charted_groups(name: str, found: Disparity, favourable: Favourable, findings: Sequence[Finding]) -> list[str]:
     """The groups with a finding, and one that is behind in any case. A gap counts by the people it affects."""
     sign = 1 if favourable == "high" else -1
     own = [finding for finding in findings if finding.sensitive == name and not (finding.segment or finding.score)]
-    references = {group.group for group in found.groups if group.reference}
     gaps = [finding for finding in own if finding.kind in ("disparity", "adjusted")]
-    named = {finding.against if finding.group in references else finding.group for finding in gaps}
+    named = {finding.against if finding.group == found.reference else finding.group for finding in gaps}
 
     def measured(group: Group) -> bool:
-        if group.reference or is_non_answer(group.group) or not group.has_enough_rows:
-            return False
-        return group.group in found.gap
+        return group.is_judged and not group.reference and group.group in found.gap
 
     def rank(group: Group) -> tuple[bool, bool, float]:
         gap = sign * found.gap[group.group]
@@ -90,7 +86,7 @@ class Label:
 
     @property
     def end(self) -> float:
-        return self.x + _LETTER * len(self.text)
+        return self.x + LETTER * len(self.text)
 
     def meets(self, other: "Label") -> bool:
         return abs(self.y - other.y) < _LINE and self.x < other.end and other.x < self.end
@@ -113,16 +109,11 @@ class Scatter:
     limit: float
 
 
-def _auc_for(column: ColumnEvidence, group: str) -> float | None:
-    """A column's strength for one group. An earlier release stored only that for the group that it tells best."""
-    return column.auc_by_group.get(group, column.auc if column.group == group else None)
-
-
 def scatter(found: Disparity, group: str, proxy_auc: float) -> Scatter | None:
     points = {
         name: (auc, column.gap[group])
         for name, column in found.columns.items()
-        if (auc := _auc_for(column, group)) is not None and group in column.gap
+        if (auc := column.auc_by_group.get(group)) is not None and group in column.gap
     }
     if not points:
         return None
@@ -155,7 +146,7 @@ def scatter(found: Disparity, group: str, proxy_auc: float) -> Scatter | None:
 
 def _free_label(name: str, x: float, y: float, taken: Sequence[Label]) -> Label | None:
     text = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
-    width = _LETTER * len(text)
+    width = LETTER * len(text)
     for rise in (4, -8, 16):
         for start in (x + 7, x - 7 - width):
             label = Label(text, start, y + rise)

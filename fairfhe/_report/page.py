@@ -1,4 +1,7 @@
-"""report.html: one self-contained page. The templates draw their own SVG, so every label is escaped text."""
+"""report.html: one self-contained page, with what its first page has room for and the settings of its appendix.
+
+The templates draw their own SVG, so every label is escaped text.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,21 +13,46 @@ from .._errors import harmless
 from .._records.figures import Status
 from .._records.report import Report, noun
 from .._wording import beside, money
-from . import charts as frontier
-from . import charts as plots
-from . import charts as segment_charts
-from . import charts as trend
-from . import drivers, summary
-from . import standings as policy_table
-from .standings import GroupStanding, standings
+from . import charts, drivers, standings, summary
+from .standings import GroupStanding
 
-# Nested records as the rows of a two-column table, for the appendix.
+# A printed Letter page has room for so many lines of text, besides the headings and the lines on what follows.
+_LINES = 40.5
+_LINE_LENGTH = 90
+_SMALL_LINE_LENGTH = 106  # of the small print
+_SMALL_LINE, _ROW_MARGIN = 0.88, 0.27
+_HEADLINE_LENGTH = 66
+_TABLE_LINES = 10, 18  # at the least, and at the most while findings are left over
+_LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 36, 15  # on one line of the table
 
 
-def settings_in_play(report: Report) -> dict[str, str]:
-    """The scenario's settings, without those that this kind of run never reads."""
+def render(report: Report) -> str:
     idle = idle_settings(report)
-    return {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)}
+    names = {
+        "report": report,
+        "figures": summary.shown_evaluation(report),
+        "is_review": summary.is_review(report),
+        "noun": noun(report),
+        "cover": cover(report),
+        "settings": {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)},
+    }
+    return fill("report.html", dict(report) | names | {"drivers": drivers, "standings": standings, "summary": summary})
+
+
+def fill(template: str, names: Mapping[str, object]) -> str:
+    """A page whose templates and macros all see `names`, and the module `charts`."""
+    environment = Environment(
+        loader=PackageLoader("fairfhe._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
+    environment.filters["money"] = lambda amount: money(amount).replace("-", "−")
+    environment.globals.update({"charts": charts, **names})
+    page = environment.get_template(template).render()
+    return harmless(page)  # the whole page, so that no place in a template can be missed
 
 
 def idle_settings(report: Report) -> tuple[str, ...]:
@@ -66,21 +94,9 @@ def _text(value: object) -> str:
     return str(value)
 
 
-# What the first page holds, and what follows it. cover.html draws both.
-
-# A printed Letter page has room for so many lines of text, besides the headings and the lines on what follows.
-_LINES = 40.5
-_LINE_LENGTH = 90
-_SMALL_LINE_LENGTH = 106  # of the small print
-_SMALL_LINE, _ROW_MARGIN = 0.88, 0.27
-_HEADLINE_LENGTH = 66
-_TABLE_LINES = 10, 18  # at the least, and at the most while findings are left over
-_LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 36, 15  # on one line of the table
-
-
 @dataclass(frozen=True)
 class Cover:
-    """The sentences and the rows of the first page. The lists of the report go on after it."""
+    """The sentences and the rows of the first page, which cover.html draws. The report's lists go on after it."""
 
     scope: dict[str, str]
     findings: list[str]
@@ -98,7 +114,7 @@ class Cover:
 
 def cover(report: Report) -> Cover:
     evaluation = summary.shown_evaluation(report)
-    rows = standings(evaluation.sensitive, report.figures) if evaluation else []
+    rows = standings.standings(evaluation.sensitive, report.figures) if evaluation else []
     scope, remarks = summary.scope(report), [*summary.evidence_caveats(report), *summary.period_changes(report)]
     findings = [finding.statement for finding in report.findings]
     doubts = summary.open_matters(report)
@@ -162,37 +178,6 @@ def _how_many(sentences: Sequence[str], room: float, least: int) -> int:
     while count < len(sentences) and _lines(sentences[: count + 1]) <= room:
         count += 1
     return count
-
-
-def render(report: Report) -> str:
-    helpers: dict[str, object] = {
-        "plots": plots,
-        "drivers": drivers,
-        "frontier": frontier,
-        "policy_table": policy_table,
-        "segment_charts": segment_charts,
-        "summary": summary,
-        "trend": trend,
-    }
-    figures, is_review = summary.shown_evaluation(report), summary.is_review(report)
-    helpers |= {"noun": noun(report), "settings": settings_in_play(report), "cover": cover(report)}
-    return fill("report.html", helpers, dict(report) | {"report": report, "figures": figures, "is_review": is_review})
-
-
-def fill(template: str, helpers: Mapping[str, object], values: Mapping[str, object]) -> str:
-    environment = Environment(
-        loader=PackageLoader("fairfhe._report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
-    environment.filters["money"] = lambda amount: money(amount).replace("-", "−")
-    for name, helper in helpers.items():
-        environment.globals[name] = helper
-    page = environment.get_template(template).render(values)
-    return harmless(page)  # the whole page, so that no place in a template can be missed
 
 
 def _number(value: float | None, form: str = ".4g") -> str:

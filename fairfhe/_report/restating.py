@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from .._records.evidence import Disparity, Group, Subgroup
-from .._records.figures import Figure
+from .._records.figures import MEASURES, Figure
 from .._records.report import LeftOut, Loss, Report, divisions, uneven_losses
 from .._stats.labels import CROSSING
 from .._tables.columns import match_key
@@ -74,13 +74,13 @@ def screened_figures(whole: Report, shown: Report, withheld: Withheld) -> Iterat
 
 def _withheld_behind(figure: Figure, whole: Report, shown: Report, withheld: Withheld) -> list[Place]:
     """The cells that a figure compares, if the report withholds or rounds it."""
-    name, found = figure.sensitive, _evidence(figure, whole)
+    name, found = figure.sensitive, whole.features_of(figure.score).get(figure.sensitive)
     if found is None or figure.group is None or figure.against is None:
         return []
     cells = [Place(name, label, *_segment_of(figure, found)) for label in (figure.group, figure.against)]
-    if figure.measure == "false_denials":
+    if MEASURES[figure.measure].field in Group.fields_of("error rates"):
         is_withheld = any(withheld.error_rates(name, cell.group) for cell in cells)
-    elif figure.measure == "calibration":
+    elif MEASURES[figure.measure].field in Group.fields_of("calibration"):
         is_withheld = any(withheld.calibration(name, cell.group) for cell in cells)
     elif figure.measure == "air_of_applications":  # beside the plain ratio, it gives the undecided files' number
         is_withheld = any(0 < group.undecided < withheld.floor for group in _compared(figure, found.groups))
@@ -88,7 +88,7 @@ def _withheld_behind(figure: Figure, whole: Report, shown: Report, withheld: Wit
     elif figure.segment in found.segments:  # across the segments of a column
         exact, left = (
             [group.within.get(figure.segment or "") for group in _compared(figure, each.groups)]
-            for each in (found, _evidence(figure, shown) or found)
+            for each in (found, shown.features_of(figure.score).get(figure.sensitive) or found)
         )
         is_withheld = exact != left
     else:
@@ -111,7 +111,8 @@ def _tells_of_few(figure: Figure, whole: Report, withheld: Withheld) -> bool:
 
 def _as_its_evidence(figure: Figure, whole: Report, shown: Report, withheld: Withheld) -> Figure:
     """The figure with no more of a label, a p-value or a sentence than the report's own evidence has."""
-    found, left, gone = _evidence(figure, whole), _evidence(figure, shown), withheld.groups(figure.sensitive)
+    found, left = (each.features_of(figure.score).get(figure.sensitive) for each in (whole, shown))
+    gone = withheld.groups(figure.sensitive)
     is_vague = figure.measure == "parity_test" and bool(gone)
     if found and left and (place := _segment_of(figure, found)) and not figure.rounded:
         exact, blurred = (
@@ -126,11 +127,6 @@ def _as_its_evidence(figure: Figure, whole: Report, shown: Report, withheld: Wit
         "detail": "" if names_any(figure.detail, gone) else figure.detail,
     }
     return figure.model_copy(update=fields)
-
-
-def _evidence(figure: Figure, report: Report) -> Disparity | None:
-    features = report.scores[figure.score] if figure.score else report.final.sensitive if report.final else {}
-    return features.get(figure.sensitive)
 
 
 def _segment_of(figure: Figure, found: Disparity) -> tuple[str, ...]:

@@ -1,28 +1,38 @@
-"""The files that a job leaves behind, and the checkpoint of an audit under way."""
+"""The files that a job leaves behind, and the checkpoint of an audit under way.
+
+checkpoint.json has the finished rounds. It holds no key and no ciphertext.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from .._errors import InputError, listing
 from .._files import CHECKPOINT, FILE_REVIEW, as_json, write_files
 from .._records.base import Json, Record
 from .._records.report import LeftOut, Report, RoundResult
-from .._records.upgrade import upgraded_identity
+from .._records.upgrade import upgraded_fields, upgraded_identity
 from .._scenario.settings import Scenario
 from .disclosure import screened_rounds
 from .page import render
 from .spreadsheet import MatchedFiles
 from .workbook import workbook
 
-# The files that an audit leaves behind.
+_FILES = {
+    "sha256": "the data",
+    "test_sha256": "the test data",
+    "ml_sha256": "the data at ML",
+    "ml_test_sha256": "ML's test file",
+}
+# A file may move, as its hash stands for it.
+_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
 
 
 def save_results(
     folder: Path,
-    report: Json,
+    report: Report | Json,
     model: Json | None,
     alternatives: Mapping[str, Json],
     matched: MatchedFiles | None = None,
@@ -36,27 +46,17 @@ def save_results(
         files[FILE_REVIEW] = matched.as_xlsx()
     files["report.html"] = render(record)
     files["report.xlsx"] = workbook(record)
-    files["report.json"] = as_json(report)
+    files["report.json"] = as_json(record.as_dict())
     write_files(folder, files)
     return list(files)
-
-
-# checkpoint.json: the finished rounds of an audit under way. It holds no key and no ciphertext.
-
-_FILES = {
-    "sha256": "the data",
-    "test_sha256": "the test data",
-    "ml_sha256": "the data at ML",
-    "ml_test_sha256": "ML's test file",
-}
-# A file may move, as its hash stands for it.
-_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
 
 
 class _Saved(Record):
     format: Literal[1]
     identity: Json
     rounds: list[RoundResult]
+
+    _in_todays_form = model_validator(mode="before")(upgraded_fields)
 
 
 class Checkpoint:

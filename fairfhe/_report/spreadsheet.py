@@ -115,11 +115,10 @@ def _fitted(text: str) -> str:
     return units[: 2 * (_MOST_UNITS - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT
 
 
-# files.xlsx: the pairs of a comparative file review. It names people, so none of it enters the report.
-
-
 @dataclass(frozen=True)
 class MatchedFiles:
+    """files.xlsx: the pairs of a comparative file review. It names people, so none of it enters the report."""
+
     pairs: pd.DataFrame
     counts: list[dict[str, str | int]]  # of the pairs wanted and found, for each judged group
     method: dict[str, str]  # how the pairs were chosen, by subject

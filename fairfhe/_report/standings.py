@@ -1,32 +1,37 @@
-"""Judged figures as tables give them: each in a few words, and each group's standing."""
+"""Judged figures as tables give them: each in a few words, each group's standing, and the periods that stand out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._records.evidence import Disparity, Evaluation, Group
-from .._records.figures import OF_COLUMNS, RATIOS, Figure, Measure, Reason, Status, worst_first
+from .._records.figures import MEASURES, OF_COLUMNS, RATIOS, Figure, Reason, Status, worst_first
 from .._scenario.policy import Limit, end_of, start_of
 from .._stats.labels import is_non_answer
 from .._wording import beside, gap_format
 
-# A judged figure as a table or a list gives it: in a few words, and in the terms that a lender uses.
-
-_NAMES: dict[Measure, str] = {
-    "air": "ratio of approvals",
-    "air_of_applications": "ratio of approvals over all applications",
-    "smd": "mean difference",
-    "adjusted_odds_ratio": "odds of denial",
-    "adjusted_gap": "adjusted gap",
-    "parity_test": "parity test",
-    "false_denials": "gap in false denials",
-    "calibration": "gap in calibration",
-    "proxy_auc": "AUC",
-    "joint_proxy_auc": "columns' joint AUC",
-    "power_lost": "power lost",
-    "direct_use": "direct use",
-    "kept_term": "flagged term",
-}
 _MOST_ODDS = 1000  # of denial, which have no bound where those of approval may be 0
+
+_WORDS: dict[Status, str] = {"beyond": "Fails", "open": "Open", "noted": "Noted", "within": "Meets it"}
+_TONES: dict[Status | None, str] = {"beyond": "hit", "open": "doubt"}  # classes in style.html
+_REASONS: dict[Reason, str] = {
+    "uncertain": "uncertain",
+    "not computed": "not computed",
+    "shares": "estimated groups",
+    "no controls": "no controls",
+    "few clusters": "few clusters",
+    "small levels": "small levels",
+    "uneven": "uneven gap",
+    "unnamed": "not named",
+    "small": "small",
+    "segment": "one segment",
+    "favoured": "allowed",
+    "harmless": "credit factors, or no gap",
+    "repeated rows": "repeated rows",
+    "mixed units": "mixed units",
+}
+_LEFT, _RIGHT = -1.5, 3.5  # the chart's edges, in multiples of a figure's limit
+
+FAMILY_LEVEL = 0.05  # the chance that any cell of a fair table is singled out
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ def reading(figure: Figure, reference: str | None) -> Reading:
         interval = f"{low:{form}} or more" if is_unbounded else f"{low:{form}} to {high:{form}}"
     start, end = (_limit_text(figure, signed_limit(figure, part)) for part in (start_of, end_of))
     where = " ".join(filter(None, places))
-    return Reading(_NAMES[figure.measure], where, value, interval, start, "" if end == start else end)
+    return Reading(MEASURES[figure.measure].name, where, value, interval, start, "" if end == start else end)
 
 
 def _limit_text(figure: Figure, limit: float | None) -> str:
@@ -94,30 +99,9 @@ def _shown(figure: Figure, value: float) -> float:
     return 1 / max(value, 1 / _MOST_ODDS) if figure.measure == "adjusted_odds_ratio" else value
 
 
-# Each group's standing, which is that of its worst row in the table of figures. tables.html draws it.
-
-_WORDS: dict[Status, str] = {"beyond": "Fails", "open": "Open", "noted": "Noted", "within": "Meets it"}
-_TONES: dict[Status | None, str] = {"beyond": "hit", "open": "doubt"}  # classes in style.html
-_REASONS: dict[Reason, str] = {
-    "uncertain": "uncertain",
-    "not computed": "not computed",
-    "shares": "estimated groups",
-    "no controls": "no controls",
-    "few clusters": "few clusters",
-    "small levels": "small levels",
-    "uneven": "uneven gap",
-    "unnamed": "not named",
-    "small": "small",
-    "segment": "one segment",
-    "favoured": "allowed",
-    "harmless": "credit factors, or no gap",
-}
-_LEFT, _RIGHT = -1.5, 3.5  # the chart's edges, in multiples of a figure's limit
-
-
 @dataclass(frozen=True)
 class GroupStanding:
-    """One group, with the figure that gives it its status."""
+    """One group, with its worst row in the table of figures, which gives it its status. tables.html draws it."""
 
     sensitive: str
     label: str
@@ -178,7 +162,7 @@ def standings(
     for figure in _deciding_first([each for each in figures if each.score == score]):
         if figure.group is not None:
             deciding.setdefault((figure.sensitive, figure.group), figure)
-    references = {name: next((g.group for g in found.groups if g.reference), None) for name, found in features.items()}
+    references = {name: found.reference for name, found in features.items()}
     groups = {(name, group.group): group for name, found in features.items() for group in found.groups}
     keys = dict.fromkeys([*deciding, *sorted(groups, key=lambda key: -groups[key].size)])
     return [GroupStanding(*key, groups.get(key), references.get(key[0]), deciding.get(key)) for key in keys]
@@ -209,35 +193,23 @@ def with_harm(figures: Sequence[Figure]) -> set[tuple[str, str | None]]:
     return {(each.sensitive, each.group) for each in gaps if each.status == "beyond"}
 
 
-# The cells of a report's segments, one by one.
-
-FAMILY_LEVEL = 0.05  # the chance that any cell of a fair table is singled out
-
-
 @dataclass(frozen=True)
 class Cell:
-    """One group in one segment, beside the reference in that segment."""
+    """One group in one period."""
 
     sensitive: str
-    column: str
     level: str
     group: Group
-    reference: Group
-
-
-def compared_cells(figures: Evaluation) -> Iterator[Cell]:
-    """The cells that are large enough to judge, as is their reference."""
-    for name, found in figures.sensitive.items():
-        for column, levels in found.segments.items():
-            for level, segment in levels.items():
-                for reference in (group for group in segment.groups if group.reference):
-                    for group in segment.groups:
-                        if group.is_judged and group.parity_p is not None:
-                            yield Cell(name, column, level, group, reference)
 
 
 def unusual_periods(figures: Evaluation, period: str | None) -> list[Cell]:
     """The cells whose figure differs from that of the other periods by more than chance allows, over all of them."""
-    cells = [cell for cell in compared_cells(figures) if cell.column == period]
+    cells = [
+        Cell(name, level, group)
+        for name, found in figures.sensitive.items()
+        for level, segment in found.segments.get(period or "", {}).items()
+        for group in segment.groups
+        if group.is_judged and group.parity_p is not None  # which takes a reference that is large enough too
+    ]
     p_values = [1.0 if cell.group.differs_p is None else cell.group.differs_p for cell in cells]
     return [cell for cell, p in zip(cells, p_values, strict=True) if p * len(cells) < FAMILY_LEVEL]

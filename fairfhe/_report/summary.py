@@ -47,8 +47,7 @@ def headline(report: Report) -> str:
         return "The review did not finish." if is_review(report) else "No model was accepted."
     if report.verdict:
         return f"Verdict: {report.verdict}. {report.verdict_reason}"
-    found = f"{counted(len(report.findings), 'finding')} against the policy. " if report.findings else ""
-    return f"{found}{report.verdict_reason or 'There is no verdict.'}"
+    return report.verdict_reason or "There is no verdict."
 
 
 def scope(report: Report) -> dict[str, str]:
@@ -236,8 +235,7 @@ def what_was_removed(record: RoundResult, action: Action) -> str:
 
 def depends_on(report: Report) -> list[str]:
     """The sensitive features in which the final score fails the parity test."""
-    sensitive = report.final.sensitive if report.final else {}
-    p_values = {name: found.parity_test.p_value for name, found in sensitive.items()}
+    p_values = {name: found.parity_test.p_value for name, found in report.features_of().items()}
     return [name for name, p in p_values.items() if p is not None and p < report.scenario.audit.alpha]
 
 

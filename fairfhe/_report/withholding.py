@@ -1,4 +1,11 @@
-"""What a result may not show, so that no small set of people follows from the other cells by subtraction."""
+"""What a result may not show, so that no small set of people follows from the other cells by subtraction.
+
+The result's groups are laid out as linked tables, whose cells are suppressed by linear programming. A *move* changes
+the cells' sizes and keeps every sum between the tables true. If a move fills a small cell up to the floor, makes no
+cell negative and touches no shown cell, then it changes the size of every small set that holds that cell, so no such
+set is a sum of shown cells. For each small cell the cheapest move is found, and the cells that it touches are withheld.
+In a table of two ways that is a maximum flow, but a crossed feature within segments has three ways or more.
+"""
 
 import math
 from collections import defaultdict
@@ -20,19 +27,18 @@ from .._stats.labels import CROSSING, is_non_answer
 from .._tables.columns import match_key, setting_for
 from .._types import Bools, Floats, Ints
 
-# Which cells of some linked tables to withhold, so that no small set of people follows from the others by subtraction.
-#
-# This is complementary cell suppression by linear programming. A *move* changes the cells' sizes and keeps every sum
-# between the tables true. If a move fills a small cell up to the floor, makes no cell negative and touches no
-# shown cell,
-# then it changes the size of every small set that holds that cell, so no such set is a sum of shown cells. For
-# each small
-# cell the cheapest move is found, and the cells that it touches are withheld. In a table of two ways that is a maximum
-# flow, but a crossed feature within segments has three ways or more.
-
 _REWARD = 1e8  # for each row that a move brings to the small cell. It is far above any cost
 _NEGLIGIBLE = 1e-6  # of a row
 _NEAR_LEVELS = 6  # of a column, in which a move is sought first
+
+# What it costs to withhold a cell, by what a reader would lose. Among cells of one kind, the smaller goes first.
+_UNJUDGED, _JUDGED, _REFERENCE, _WITH_FINDING = 1.0, 5.0, 50.0, 500.0
+_MARGIN = 1e4  # a segment's total, or a group of a feature that is not crossed
+
+_BY_OUTCOME = "\0outcome"  # the column of the table of groups by outcome. No file's column has this name
+_UNJUDGED_ROWS = "\0unjudged"  # likewise, the group that stands for `Disparity.unjudged`
+
+Traits = list[dict[str, str]]
 
 
 class Place(NamedTuple):
@@ -161,18 +167,6 @@ def _margins(
     for node, component in enumerate(connected_components(graph, directed=False)[1][: len(numbers)]):
         sides[component][node >= len(first)].append(numbers[node])
     yield from (each for each in sides.values() if all(each))
-
-
-# What a result may not show. It lays the result's groups out as linked tables, and has suppression.py choose.
-
-# What it costs to withhold a cell, by what a reader would lose. Among cells of one kind, the smaller goes first.
-_UNJUDGED, _JUDGED, _REFERENCE, _WITH_FINDING = 1.0, 5.0, 50.0, 500.0
-_MARGIN = 1e4  # a segment's total, or a group of a feature that is not crossed
-
-_BY_OUTCOME = "\0outcome"  # the column of the table of groups by outcome. No file's column has this name
-_UNJUDGED_ROWS = "\0unjudged"  # likewise, the group that stands for `Disparity.unjudged`
-
-Traits = list[dict[str, str]]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""report.xlsx: the report's figures as tables, with which a validator can redo each by hand."""
+"""report.xlsx: the report's figures as tables, with which a validator can redo each by hand.
+
+`SHEETS` lists them. Each has a function that yields its rows, keyed by report.json's names where it has them.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,12 +19,33 @@ from .page import idle_settings
 from .spreadsheet import Cell, Headings, Row, as_xlsx, table
 from .standings import with_harm
 
-# The tables of report.xlsx. Each function yields one sheet's rows, keyed by report.json's names where it has them.
-
 _FIGURE_COLUMNS = (
     *("status", "reason", "score", "sensitive", "group", "against", "segment", "column", "measure"),
     *("value", "low", "high", "p", "limit", "must_rule_out", "adverse", "named", "rounded"),
 )
+
+_PLAIN_NAMES = {  # a name that is not here is its own heading
+    "sensitive": "sensitive feature",
+    "coef_with": "coefficient with the feature",
+    "se_with": "standard error with the feature",
+    "t": "coefficient / standard error",
+    "p_value": "p-value",
+    "p_adjusted": "corrected p-value",
+    "on": "measured on",
+}
+_PLAIN_WORDS = {
+    "air": "lowest ratio",
+    "auc": "AUC",
+    "coef": "coefficient",
+    "df": "degrees of freedom",
+    "ks": "KS",
+    "p": "p-value",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "se": "standard error",
+    "smd": "standardised mean difference",
+    "wald": "Wald statistic",
+}
 
 
 def figures(report: Report) -> Iterator[Json]:
@@ -413,29 +437,6 @@ SHEETS = (
     ),
 )
 
-_PLAIN_NAMES = {  # a name that is not here is its own heading
-    "sensitive": "sensitive feature",
-    "coef_with": "coefficient with the feature",
-    "se_with": "standard error with the feature",
-    "t": "coefficient / standard error",
-    "p_value": "p-value",
-    "p_adjusted": "corrected p-value",
-    "on": "measured on",
-}
-_PLAIN_WORDS = {
-    "air": "lowest ratio",
-    "auc": "AUC",
-    "coef": "coefficient",
-    "df": "degrees of freedom",
-    "ks": "KS",
-    "p": "p-value",
-    "r2": "R²",
-    "rmse": "RMSE",
-    "se": "standard error",
-    "smd": "standardised mean difference",
-    "wald": "Wald statistic",
-}
-
 
 def workbook(report: Report) -> bytes:
     tables = {sheet.name: list(table(map(_as_cells, sheet.rows(report)))) for sheet in SHEETS}
@@ -450,12 +451,7 @@ def heading(name: str) -> str:
 
 
 def _as_cells(record: Json) -> dict[str, Cell]:
-    return {heading(name): _as_cell(value) for name, value in record.items()}
-
-
-def _as_cell(value: Any) -> Cell:
-    cell: Cell = ("\n".join(value) or None) if isinstance(value, list) else value
-    return cell
+    return {heading(key): ("\n".join(each) or None) if isinstance(each, list) else each for key, each in record.items()}
 
 
 def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:

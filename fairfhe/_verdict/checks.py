@@ -1,6 +1,6 @@
-"""The checks that must hold before a score can meet the policy."""
+"""The checks that must hold before a score can meet the policy, and the groups that an audit's removals harmed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from .._errors import listing
 from .._limits import LEAST_JUDGED_SHARE
 from .._records.evidence import Disparity, Evaluation, Group
-from .._records.figures import Figure
-from .._records.report import LeftOut, MatchRates, uneven_losses
-from .._scenario.policy import PolicySettings, end_of
+from .._records.figures import Figure, FindingKind
+from .._records.report import Check, Finding, LeftOut, MatchRates, uneven_losses
+from .._scenario.policy import PolicySettings, end_of, start_of
 from .._scenario.settings import Scenario
 from .._stats.labels import is_comparator, is_elderly, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
@@ -18,7 +18,23 @@ from .._tables.columns import match_key
 from .._tables.vocabulary import favourability
 from .._types import Favourable
 
-# What keeps a check from holding.
+_RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
+_LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
+_WIDEST_GAP = 2  # in standard deviations, between two groups of one size
+_OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
+_CODE_ADVICE = "List the codes in data.codes, or correct the rows. If every value is right, give an empty list there."
+_LABEL_ADVICE = (
+    "List a control in data.categorical, or a decision's approvals in review.approved. "
+    "If the numbers are quantities, give the column an empty list in data.codes."
+)
+
+_CLEAR = 3.0  # standard errors
+_MOST_UNJUDGED = 0.5  # of the rows
+_MOST_NAMED = 5  # labels in one sentence
+_LEAST_MATCHED = 0.8  # of the rows. The Census lists the surnames of nine people in ten
+_COVERAGE_ADVICE = "Fill in what is missing or, if such rows are outside the review, leave them out with data.only."
+
+_WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on
 
 
 @dataclass(frozen=True)
@@ -31,20 +47,44 @@ class Problem:
     column: str | None = None
 
 
-# The checks on the groups, the cut-off, the values, the direction, the contributions and the clusters.
+def checked(
+    final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], scenario: Scenario, uncovered: str
+) -> Iterator[tuple[Check, list[Finding]]]:
+    """Each check that applies, with a finding for each of its problems. `uncovered` says what data.only left out."""
+    held = "No large or uneven part of the rows was lost." + uncovered
+    yield _check("coverage", "rows", _coverage(final, left_out, figures, scenario.policy), held)
+    if final is None:
+        return
+    held = "Each sensitive feature has known groups that could be compared."
+    yield _check("groups", "rows", _groups(final, left_out), held)
+    held = "The cut-off divides the applicants, so a disparity could have shown."
+    if final.cut_off is not None:
+        yield _check("cut_off", "check", _cut_off(final, scenario), held)
+    elif not scenario.pricing and (unjudged := list(_no_cut_off(final))):
+        yield _check("cut_off", "check", unjudged, held)
+    yield _check("values", "rows", _values(final, scenario), "No value that was read as a quantity seems to be a code.")
+    if not scenario.pricing:
+        held = "It is known which scores are good for the applicant."
+        yield _check("direction", "check", _direction(final, scenario), held)
+    if scenario.review and scenario.review.contributions:
+        held = "The contributions add up to the score, or to a rising function of it."
+        yield _check("contributions", "check", _contributions(final), held)
+    if scenario.parity.cluster:
+        held = "There are enough clusters for the errors of the adjusted figures."
+        yield _check("adjusted", "adjusted", _clusters(final), held)
 
-_RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
-_LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
-_WIDEST_GAP = 2  # in standard deviations, between two groups of one size
-_OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
-_CODE_ADVICE = "List the codes in data.codes, or correct the rows. If every value is right, give an empty list there."
-_LABEL_ADVICE = (
-    "List a control in data.categorical, or a decision's approvals in review.approved. "
-    "If the numbers are quantities, give the column an empty list in data.codes."
-)
+
+def _check(name: str, kind: FindingKind, found: Iterable[Problem], held: str) -> tuple[Check, list[Finding]]:
+    """`held` is what the check says when it finds no problem."""
+    problems = list(found)
+    findings = [
+        Finding(kind=kind, sensitive=p.sensitive, column=p.column, group=None, text=f"{p.text} {p.advice}", check=name)
+        for p in problems
+    ]
+    return Check(name=name, held=not problems, text=" ".join(each.text for each in problems) or held), findings
 
 
-def groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
+def _groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
     for name, found in final.sensitive.items():
         known = [group for group in found.groups if not is_non_answer(group.group)]
         compared = [group for group in known if group.is_judged and not group.reference]
@@ -66,7 +106,7 @@ def groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
             yield Problem(text, "Join shares that hardly vary to another with data.merge.", name)
 
 
-def cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
+def _cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
     assert final.traits is not None and final.traits.approval_rate is not None
     rate, wanted, limit = final.traits.approval_rate, scenario.parity.approval_rate, scenario.policy.least_air
     advice = "Set parity.cut_off or parity.approval_rate to what the lender really uses."
@@ -91,12 +131,11 @@ def cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
             yield Problem(text, f"{advice} If it does approve so many, raise policy.air.", name)
 
 
-def no_cut_off(final: Evaluation) -> Iterator[Problem]:
+def _no_cut_off(final: Evaluation) -> Iterator[Problem]:
     """A difference in mean score that is within its limit can still give a low ratio at some cut-off."""
     for name, found in final.sensitive.items():
-        reference = next(group.group for group in found.groups if group.reference)
         differing = [
-            (group.group if group.smd.value > 0 else reference)
+            (group.group if group.smd.value > 0 else found.reference or "")
             for group in found.groups
             if group.is_judged and group.size >= LEAST_JUDGED_SHARE * final.rows and group.smd
             if group.smd.is_clearly_not(0)
@@ -106,7 +145,7 @@ def no_cut_off(final: Evaluation) -> Iterator[Problem]:
             yield Problem(text, "Set parity.cut_off or parity.approval_rate or, if it is a price, add [pricing].", name)
 
 
-def clusters(final: Evaluation) -> Iterator[Problem]:
+def _clusters(final: Evaluation) -> Iterator[Problem]:
     clustered = next((found for found in final.sensitive.values() if found.effective_clusters), None)
     if clustered and (effective := clustered.effective_clusters or 0) < _LEAST_CLUSTERS:
         text = (
@@ -116,7 +155,7 @@ def clusters(final: Evaluation) -> Iterator[Problem]:
         yield Problem(text, "Cluster by a column with more levels, or remove parity.cluster.")
 
 
-def values(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
+def _values(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
     assert final.traits is not None
     traits = final.traits
     coded = [*traits.coded_columns, *(name for name, found in final.sensitive.items() if found.holds_codes)]
@@ -155,19 +194,17 @@ def _limit_in_another_unit(final: Evaluation, scenario: Scenario) -> Iterator[Pr
     deviation = max((found.deviation or 0.0 for found in final.sensitive.values()), default=0.0)
     if stated is None or _is_rate(scenario) or not deviation:
         return
-    if (limit := min(stated) if isinstance(stated, tuple | list) else stated) > _WIDEST_GAP * deviation:
+    if (limit := start_of(stated)) > _WIDEST_GAP * deviation:
         text = f"The limit of {limit:g} is over twice the score's standard deviation, so hardly a gap could cross it."
         yield Problem(text, 'State it in the score\'s unit. For a rate, set pricing.unit = "percent".')
 
 
-def direction(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
+def _direction(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
     assert final.traits is not None
     if "favourable" in scenario.parity.model_fields_set or (scenario.review and scenario.review.approved):
         return
-    implied, advice = (
-        _direction_by_target(final, scenario),
-        'Set parity.favourable to "high", or to "low" for a risk or a price.',
-    )
+    implied = _direction_by_target(final, scenario)
+    advice = 'Set parity.favourable to "high", or to "low" for a risk or a price.'
     if final.traits.is_decision and scenario.review:
         implied = implied or favourability(scenario.review.score)
     if implied == "low":
@@ -203,28 +240,20 @@ def _differs_if_turned(final: Evaluation, scenario: Scenario) -> bool:
     return False
 
 
-def contributions(final: Evaluation) -> Iterator[Problem]:
+def _contributions(final: Evaluation) -> Iterator[Problem]:
     assert final.traits is not None
     if not final.traits.contributions_fit:
         text = "The contributions do not add up to the score, nor to a rising function of it, so they give no drivers."
         yield Problem(text, "Check that they belong to the same rows, model and class, and that none is left out.")
 
 
-# Whether the examined rows stand for all decisions.
-
-_CLEAR = 3.0  # standard errors
-_MOST_UNJUDGED = 0.5  # of the rows
-_MOST_NAMED = 5  # labels in one sentence
-_LEAST_MATCHED = 0.8  # of the rows. The Census lists the surnames of nine people in ten
-_ADVICE = "Fill in what is missing or, if such rows are outside the review, leave them out with data.only."
-
-
-def coverage(
+def _coverage(
     final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], policy: PolicySettings
 ) -> Iterator[Problem]:
+    """Whether the examined rows stand for all decisions."""
     features = {str(uneven): uneven.by for uneven in uneven_losses(left_out) if uneven.by in left_out.by_group}
     for warning in left_out.warnings:
-        yield Problem(warning, _ADVICE, features.get(warning))
+        yield Problem(warning, _COVERAGE_ADVICE, features.get(warning))
     if repeats := left_out.repeats:
         ids = "1 id" if repeats.ids == 1 else f"{repeats.ids:,} ids"
         text = f"{repeats.rows:,} rows share {ids} in {repeats.column}, so some applications count more than once."
@@ -234,7 +263,7 @@ def coverage(
     for name, found in final.sensitive.items() if final else ():
         if not left_out.warnings and (group := _could_hide(found, *_excess_lost(left_out), policy)):
             text = f"The lost rows differ in their decisions, by enough to hide a disparity for {name} “{group}”."
-            yield Problem(text, _ADVICE, name)
+            yield Problem(text, _COVERAGE_ADVICE, name)
         if (rest := found.unknown or found.unjudged) and final:
             yield from _unjudged(name, found, rest, final.rows, figures, policy)
 
@@ -270,7 +299,7 @@ def _is_known(group: Group, found: Disparity) -> bool:
 
 def _could_hide(found: Disparity, approvals: float, denials: float, policy: PolicySettings) -> str | None:
     """A group that would fall short, if the denials were all its own and the approvals all the reference's."""
-    reference = next((group for group in found.groups if group.reference), None)
+    reference = found.group_in(found.reference)
     if reference is None or reference.approval_rate is None or not (approvals or denials):
         return None
     best = (reference.approval_rate.value * reference.size + approvals) / (reference.size + approvals)
@@ -334,11 +363,6 @@ def _unjudged(
         if group := _could_hide(found, approvals, denials, policy):
             rates = f"{rate.value:.0%} of them are approved, against {usual:.0%} of the others"
             yield Problem(f"{opening}. {rates}, which could hide a disparity for “{group}”.", advice, name)
-
-
-# Groups that an audit's removals harmed.
-
-_WORSE = 0.02  # in a ratio, or in standard deviations: a smaller fall is not remarked on
 
 
 def worse_off(before: Evaluation, after: Evaluation) -> list[str]:

@@ -1,4 +1,8 @@
-"""The table of figures: everything that is judged, each row by the one rule."""
+"""The table of figures: everything that is judged, each row by the one rule.
+
+Groups are compared over all rows, with the best-treated group, in segments, and where nobody asked. Columns are asked
+whether they stand in for a sensitive feature.
+"""
 
 import math
 import re
@@ -12,8 +16,8 @@ from scipy.special import ndtr, ndtri, stdtr
 from .._limits import LEAST_JUDGED_SHARE
 from .._records.base import Interval
 from .._records.evidence import Disparity, Evaluation, Group
-from .._records.figures import RATIOS, Figure, Measure, worst_first
-from .._records.report import RoundResult
+from .._records.figures import RATIOS, Figure, Measure, adverse_side, figure_between, worst_first
+from .._records.report import Repeats, RoundResult
 from .._scenario.policy import start_of
 from .._scenario.settings import Scenario
 from .._stats.figures import Z_95, ratio_interval
@@ -21,52 +25,80 @@ from .._stats.labels import CROSSING, is_elderly, is_joint, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._tables.columns import match_key
 from .._tables.vocabulary import words_of
-from .._types import Favourable
 from .._wording import first_names
 from .rule import Question, judged, limits_for, subject_of
 
-# The figures that need true outcomes: a group's excess of false denials, and of being underrated by the score.
-
-_PLACES = 6  # further places of a difference are round-off
-
-
-def outcome_gap(measure: Measure, group: Group, other: Group, favourable: Favourable) -> Interval | None:
-    """The amount by which one group's figure is more adverse than another's."""
-    own, base = (_figure(each, measure) for each in (group, other))
-    if own is None or base is None:
-        return None
-    gap = own.minus(base)
-    gap = Interval(round(gap.value, _PLACES), round(gap.low, _PLACES), round(gap.high, _PLACES))
-    is_overstated_risk = measure == "calibration" and favourable == "low"  # which is the adverse way then
-    return gap.negative if is_overstated_risk else gap
-
-
-def _figure(group: Group, measure: Measure) -> Interval | None:
-    if not group.is_judged or (group.known_outcomes or 0) < SMALL_GROUP:
-        return None
-    return group.false_denial_rate if measure == "false_denials" else group.calibration
-
-
-def why_unmeasured(measure: Measure, found: Disparity) -> str:
-    """A sentence on why a group lacks the figure, and what to do."""
-    observed = [group for group in found.groups if group.observed is not None]
-    if all(group.known_outcomes is None for group in found.groups):
-        return (
-            "There is no target with two labels, or it is known in too few rows, or far more often on one side of the "
-            "cut-off. Name in data.target an outcome that is known whatever the decision, or unset the limit."
-        )
-    if measure == "false_denials" and all(group.approval_rate is None for group in found.groups):
-        return "There is no cut-off. Set parity.cut_off or parity.approval_rate, or unset the limit."
-    if measure == "calibration" and observed and all(group.expected is None for group in observed):
-        return "The score is not a probability. Examine the probability behind it, or unset the limit."
-    return "Too few outcomes are known. Examine more rows, or join small groups with data.merge."
-
-
-# The figures that compare groups: over all rows, with the best-treated group, in segments, and where nobody asked.
-
 _MATERIAL = 0.1  # by which a segment must be worse than the whole, in the logarithm of a ratio or in deviations
 _UNEVEN = 0.001  # the p-value under which the parity test stops a pass
+_FARTHEST_REPEAT = 3  # standard deviations from its group's mean, at which a repeated row is taken to lie
+_NO_CUT_OFF = "There is no cut-off. Set parity.cut_off or parity.approval_rate, or unset the limit."
 _SHOWN_PLACES = 3  # of a figure that nobody asked for, whose counts no report gives
+
+_DERIVED = {"", "bin", "binned", "band", "bucket", "group", "flag", "ind", "code", "sq", "squared", "log", "woe"}
+_COMMON_LABELS = {"", "yes", "no", "true", "false", "other", "joint", "none", "under", "and over", "everyone else"}
+
+FurtherScores = Mapping[str, Mapping[str, Disparity]]
+
+
+def table_of_figures(
+    final: Evaluation, last: RoundResult | None, further: FurtherScores, repeats: Repeats | None, scenario: Scenario
+) -> list[Figure]:
+    """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
+    main = {name: GroupQuestions(name, found, scenario) for name, found in final.sensitive.items()}
+    others = [
+        GroupQuestions(name, found, scenario, score) for score, each in further.items() for name, found in each.items()
+    ]
+    overall = judged([asked for each in (*main.values(), *others) for asked in each.overall()])
+    beyond = [each for each in overall if each.status == "beyond"]
+    failing = {(each.sensitive, each.group, each.score) for each in beyond}
+    best = (asked for each in (*main.values(), *others) for asked in each.against_best())
+    questions = [asked for asked in best if (asked.sensitive, asked.group, asked.score) not in failing]
+    for name, each in main.items():
+        own = {(row.group, row.against, row.measure) for row in beyond if (row.sensitive, row.score) == (name, None)}
+        questions += [*each.segments(own), *each.unevenness(), *proxy_questions(name, final, last, scenario)]
+    questions += subgroup_questions(final, scenario, {(name, group) for name, group, _ in failing})
+    surplus = repeats.rows - repeats.ids if repeats else 0
+    figures = [*overall, *judged(questions)]
+    return worst_first(_open_if_distorted(each, final, further, surplus, scenario) for each in figures)
+
+
+def _open_if_distorted(
+    figure: Figure, final: Evaluation, further: FurtherScores, surplus: int, scenario: Scenario
+) -> Figure:
+    """A gap between groups is no finding if a fault that a check shows in the rows could have made it.
+
+    `surplus` counts the rows that repeat an earlier row's id. A code or a second unit in the score moves its mean by
+    any amount, but it changes no other row's decision, so a ratio of approvals stands.
+    """
+    if figure.status != "beyond" or figure.against is None:
+        return figure
+    coded = map(match_key, final.traits.coded_columns if final.traits else [])
+    is_of_means = figure.measure in ("smd", "adjusted_gap", "calibration") and not figure.score
+    if is_of_means and scenario.review and match_key(scenario.review.score) in coded:
+        return figure.model_copy(update={"status": "open", "reason": "mixed units"})
+    found = (further[figure.score] if figure.score else final.sensitive)[figure.sensitive]
+    if surplus and _repeats_could_explain(figure, found, surplus):
+        return figure.model_copy(update={"status": "open", "reason": "repeated rows"})
+    return figure
+
+
+def _repeats_could_explain(figure: Figure, found: Disparity, surplus: int) -> bool:
+    """Whether the figure could be within its limit without so many rows, were they those that widen it most."""
+    group, other = (
+        found.group_in(each, figure.segment) or found.group_in(each) for each in (figure.group, figure.against)
+    )
+    assert group and other and figure.value is not None and figure.limit is not None
+    rows = min(group.size, other.size)
+    if figure.measure in RATIOS and group.approval_rate and other.approval_rate:
+        # The repeats are then the group's denials, or the other's approvals. Odds turn on those denials alone.
+        share = 1 - group.approval_rate.value if figure.measure == "adjusted_odds_ratio" else 1
+        rows = min(share * group.size, other.approval_rate.value * other.size)
+    if surplus >= rows:
+        return True
+    unit = found.deviation or 1.0 if figure.measure == "adjusted_gap" else 1.0
+    moved = surplus / (rows - surplus)
+    reach = math.log1p(moved) if figure.measure in RATIOS else _FARTHEST_REPEAT * unit * moved
+    return figure.shortfall(figure.value) - reach <= figure.allowance(start_of(figure.limit))
 
 
 @dataclass(frozen=True)
@@ -97,10 +129,9 @@ class GroupQuestions:
 
     def against_best(self) -> Iterator[Question]:
         """The best-treated group was picked for its luck too, so a figure against it must be clearly past the limit."""
-        references = [group.group for group in self._found.groups if group.reference]  # compared both ways already
         for group, best in _pairs(self._found.against_best):
             for measure in ("air", "smd"):
-                if measure in self.limits and group.group not in references:
+                if measure in self.limits and group.group != self._found.reference:  # compared both ways already
                     asked = self._question(measure, group, best)
                     family = self._score, measure, "best"
                     yield replace(asked, p=p_of_limit(asked), family=family, excused="unnamed", is_minor=True)
@@ -160,7 +191,6 @@ class GroupQuestions:
         scenario, found = self._scenario, self._found
         estimate = self._estimate(measure, group, other)
         is_outcome = measure in ("false_denials", "calibration")
-        is_high = is_outcome or (measure == "adjusted_gap" and scenario.parity.favourable == "low")
         lacks_controls = measure == "adjusted_gap" and not scenario.parity.held_equal
         asked = Question(
             sensitive=self._name,
@@ -173,7 +203,7 @@ class GroupQuestions:
             disagreement="small levels" if measure == "adjusted_odds_ratio" else "shares",
             p=estimate.p,
             limit=self.limits[measure],
-            adverse="high" if is_high else "low",
+            adverse=adverse_side(measure, scenario.parity.favourable),
             family=(self._score, measure),
             detail="" if estimate.figure else self._why_lacking(measure, group, other),
             excused=favoured(self._name, group.group, other.group) or ("small" if group.size < self._least else None),
@@ -205,17 +235,17 @@ class GroupQuestions:
                 return _Estimate(None)
             # A robust error rests on the group's own rows, so those are its degrees of freedom at the most.
             return _Estimate(gap, max(group.adjusted_gap_p or 0.0, p_of(gap, ratio=False, degrees=group.size - 1)))
-        gap = outcome_gap(measure, group, other, self._scenario.parity.favourable)
-        return _Estimate(gap, p_of(gap, ratio=False) if gap else None)
+        figure = figure_between(measure, group, other, self._scenario.parity.favourable)
+        return _Estimate(figure, p_of(figure, ratio=measure in RATIOS) if figure else None)
 
     def _why_lacking(self, measure: Measure, group: Group, other: Group) -> str:
         """A sentence on why a figure could not be computed."""
         if measure in ("false_denials", "calibration"):
-            return why_unmeasured(measure, self._found)
+            return _why_unmeasured(measure, self._found)
         if measure in ("adjusted_gap", "adjusted_odds_ratio") and not self._scenario.adjusts:
             return "There are no controls. Name them in parity.given, or unset the limit."
         if measure == "adjusted_odds_ratio" and group.approval_rate is None:
-            return "There is no cut-off. Set parity.cut_off or parity.approval_rate, or unset the limit."
+            return _NO_CUT_OFF
         if not group.has_enough_rows:
             return f"It takes {SMALL_GROUP} rows in each of the two groups."
         if measure in RATIOS and any(
@@ -242,13 +272,28 @@ def subgroup_questions(
             figure=Interval(*(round(float(bound), _SHOWN_PLACES) for bound in astuple(each.figure))),
             p=float(f"{each.p:.2g}"),
             limit=limits[each.measure],
-            adverse="high" if each.measure == "adjusted_gap" and final.favourable == "low" else "low",
+            adverse=adverse_side(each.measure, final.favourable),
             named=False,
             family="unnamed",
             is_minor=each.is_beside_few,
             excused=favoured(each.sensitive, each.group, each.against) or "unnamed",
             cannot_fail="unnamed",
         )
+
+
+def _why_unmeasured(measure: Measure, found: Disparity) -> str:
+    """A sentence on why a group lacks the figure, and what to do."""
+    observed = [group for group in found.groups if group.observed is not None]
+    if all(group.known_outcomes is None for group in found.groups):
+        return (
+            "There is no target with two labels, or it is known in too few rows, or far more often on one side of the "
+            "cut-off. Name in data.target an outcome that is known whatever the decision, or unset the limit."
+        )
+    if measure == "false_denials" and all(group.approval_rate is None for group in found.groups):
+        return _NO_CUT_OFF
+    if measure == "calibration" and observed and all(group.expected is None for group in observed):
+        return "The score is not a probability. Examine the probability behind it, or unset the limit."
+    return "Too few outcomes are known. Examine more rows, or join small groups with data.merge."
 
 
 def _pairs(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
@@ -364,12 +409,6 @@ def p_of_limit(asked: Question) -> float | None:
     return p_of(asked.figure, ratio=is_ratio, null=limit if is_ratio or asked.adverse == "high" else -limit)
 
 
-# The figures on whether a column stands in for a sensitive feature, or the score reads that feature itself.
-
-_DERIVED = {"", "bin", "binned", "band", "bucket", "group", "flag", "ind", "code", "sq", "squared", "log", "woe"}
-_COMMON_LABELS = {"", "yes", "no", "true", "false", "other", "joint", "none", "under", "and over", "everyone else"}
-
-
 def proxy_questions(name: str, final: Evaluation, last: RoundResult | None, scenario: Scenario) -> Iterator[Question]:
     """`last` is the round of an audit that accepted the model."""
     found, policy = final.sensitive[name], scenario.policy
@@ -384,16 +423,8 @@ def proxy_questions(name: str, final: Evaluation, last: RoundResult | None, scen
         return replace(asked, group=group, p=p_of_limit(asked), excused="small" if group in small else None)
 
     def certain(measure: Measure, column: str, detail: str = "") -> Question:
-        return Question(
-            sensitive=name,
-            column=column,
-            measure=measure,
-            figure=None,
-            p=0.0,
-            limit=None,
-            adverse="high",
-            detail=detail,
-        )
+        asked = Question(sensitive=name, column=column, measure=measure, figure=None, p=0.0, limit=None, adverse="high")
+        return replace(asked, detail=detail)
 
     flagged = last.tests[name].flagged if last else []
     kept = {action.column for action in last.actions if set(action.flagged) & set(flagged)} if last else set()
@@ -421,7 +452,7 @@ def proxy_questions(name: str, final: Evaluation, last: RoundResult | None, scen
 
 def _has_gap(feature: str, label: str, found: Disparity, scenario: Scenario) -> bool:
     """Whether the group is clearly behind or ahead, but for being favoured as the law allows."""
-    reference = next(group.group for group in found.groups if group.reference)
+    reference = found.reference
     sign = 1 if scenario.parity.favourable == "high" else -1
     for group in (each for each in found.groups if each.is_judged and label in (each.group, reference)):
         for gap, way in ((group.smd, 1), (group.adjusted_gap, sign)):
@@ -441,26 +472,3 @@ def _encodes(column: str, feature: str, found: Disparity) -> bool:
         return rest[1] in labels | _DERIVED
     named = {label for label in labels - _COMMON_LABELS if len(label) > 2 and not is_non_answer(label)}
     return words.removeprefix("is ") in named
-
-
-FurtherScores = Mapping[str, Mapping[str, Disparity]]
-
-
-def table_of_figures(
-    final: Evaluation, last: RoundResult | None, further: FurtherScores, scenario: Scenario
-) -> list[Figure]:
-    """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
-    main = {name: GroupQuestions(name, found, scenario) for name, found in final.sensitive.items()}
-    others = [
-        GroupQuestions(name, found, scenario, score) for score, each in further.items() for name, found in each.items()
-    ]
-    overall = judged([asked for each in (*main.values(), *others) for asked in each.overall()])
-    beyond = [each for each in overall if each.status == "beyond"]
-    failing = {(each.sensitive, each.group, each.score) for each in beyond}
-    best = (asked for each in (*main.values(), *others) for asked in each.against_best())
-    questions = [asked for asked in best if (asked.sensitive, asked.group, asked.score) not in failing]
-    for name, each in main.items():
-        own = {(row.group, row.against, row.measure) for row in beyond if (row.sensitive, row.score) == (name, None)}
-        questions += [*each.segments(own), *each.unevenness(), *proxy_questions(name, final, last, scenario)]
-    questions += subgroup_questions(final, scenario, {(name, group) for name, group, _ in failing})
-    return worst_first([*overall, *judged(questions)])

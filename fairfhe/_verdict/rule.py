@@ -1,4 +1,7 @@
-"""Which measures are judged and by what limits, the one rule for a figure's status, and the one for the verdict."""
+"""Which measures are judged and by what limits, the one rule for a figure's status, and the one for the verdict.
+
+The default limits are conventions of the trade, not law.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -7,19 +10,20 @@ from typing import Literal
 
 from .._records.base import Interval
 from .._records.evidence import Disparity
-from .._records.figures import Figure, Measure, Reason, Status
+from .._records.figures import MEASURES, Figure, Measure, Reason, Status
 from .._records.report import Check, Verdict
 from .._scenario.policy import Limit, end_of, start_of
 from .._scenario.settings import Scenario
 
-# Which measures are judged, and by what limits. The defaults are conventions of the trade, not law.
-
 Subject = Literal["decision", "price", "score"]
 
-SMD = 0.3
+_SMD = 0.3
 _ODDS_RATIO = (0.8, 0.64)
 _GAP = (0.1, 0.2)  # in points of an interest rate, or else in standard deviations
 _PER_POINT = {"percent": 1, "bp": 100}
+
+_LEVEL = 0.05  # the chance that any figure of a family differs from parity, on a fair table
+_PLACES = 9  # further places of a distance from a limit are round-off
 
 
 def subject_of(found: Disparity, scenario: Scenario, score: str | None = None) -> Subject:
@@ -37,7 +41,7 @@ def limits_for(found: Disparity, scenario: Scenario, score: str | None = None) -
     if any(group.approval_rate for group in found.groups):
         limits["air"] = policy.air
     if subject == "score" or (subject == "price" and not has_controls):
-        limits["smd"] = SMD
+        limits["smd"] = _SMD
     # A randomised decision has no odds ratio, and nor has a further score. Each has its gap.
     has_odds = subject == "decision" and not (found.randomised or score)
     if has_controls and has_odds:
@@ -45,17 +49,9 @@ def limits_for(found: Disparity, scenario: Scenario, score: str | None = None) -
     elif has_controls or pricing:
         unit = _PER_POINT[pricing.unit] if pricing and pricing.unit in _PER_POINT else found.deviation or 0.0
         limits["adjusted_gap"] = float(f"{_GAP[0] * unit:.3g}"), float(f"{_GAP[1] * unit:.3g}")
-    stated: dict[Measure, Limit | None] = {"smd": policy.smd}
-    if not score:
-        stated |= {"adjusted_gap": policy.adjusted_gap, "adjusted_odds_ratio": policy.adjusted_odds_ratio}
-        stated |= {"false_denials": policy.false_denials, "calibration": policy.calibration}
+    statable: list[Measure] = ["smd"] if score else [measure for measure, each in MEASURES.items() if each.field]
+    stated = {measure: getattr(policy, measure) for measure in statable}
     return limits | {measure: limit for measure, limit in stated.items() if limit is not None}
-
-
-# The one rule by which a figure gets its status, and the one by which the statuses give the verdict.
-
-_LEVEL = 0.05  # the chance that any figure of a family differs from parity, on a fair table
-_PLACES = 9  # further places of a distance from a limit are round-off
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,11 +85,7 @@ class Question:
 def judged(questions: Sequence[Question]) -> list[Figure]:
     tests = Counter(each.family for each in questions if each.p is not None and not each.is_mirror)
     figures = [_judged(each, 1 if each.family is None else max(1, tests[each.family])) for each in questions]
-    return [
-        figure
-        for question, figure in zip(questions, figures, strict=True)
-        if figure.stops_a_pass or not question.is_minor
-    ]
+    return [row for asked, row in zip(questions, figures, strict=True) if row.stops_a_pass or not asked.is_minor]
 
 
 def _judged(question: Question, tests: int) -> Figure:

@@ -3,27 +3,11 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from .._records.evidence import Group
 from .._records.figures import Figure, Measure
 from .._records.report import Report, noun
 from .._scenario.policy import end_of, start_of
 from .._wording import beside, money, price_gap
 
-NOUNS: dict[Measure, str] = {
-    "air": "the ratio of approvals",
-    "air_of_applications": "the ratio of approvals over all applications",
-    "smd": "the mean difference",
-    "adjusted_odds_ratio": "the adjusted odds",
-    "adjusted_gap": "the adjusted gap",
-    "parity_test": "the parity test",
-    "false_denials": "the gap in false denials",
-    "calibration": "the gap in calibration",
-    "proxy_auc": "the strength as a proxy",
-    "joint_proxy_auc": "the columns' strength as a proxy together",
-    "power_lost": "the power lost",
-    "direct_use": "the use of the feature itself",
-    "kept_term": "a flagged term that was kept",
-}
 _WHY_OPEN = {
     "unnamed": "The scenario does not name this comparison, so it cannot fail. Name it, in data.crossed, parity.cuts "
     "or segments.by, to have it judged.",
@@ -33,6 +17,8 @@ _WHY_OPEN = {
     "Name a finer column in parity.cluster, or remove that setting.",
     "small levels": "With so few rows for each level or other control, an odds ratio lies too far from 1, and the true "
     "one may be within the limit. Join small levels with data.merge, or hold a coarser column equal.",
+    "repeated rows": "Some ids are on several rows, and those could have made this figure. Remove the repeats.",
+    "mixed units": "The score seems to hold a code or a second unit, and that could have made this figure.",
     "uncertain": "The rows are too few to settle it.",
 }
 
@@ -41,12 +27,13 @@ class Sentence:
     """The words for one figure."""
 
     def __init__(self, figure: Figure, report: Report) -> None:
-        assert report.final is not None
         self._figure, self._scenario = figure, report.scenario
         self._pricing = None if figure.score else report.scenario.pricing
-        self._found = (report.scores[figure.score] if figure.score else report.final.sensitive).get(figure.sensitive)
+        self._found = report.features_of(figure.score).get(figure.sensitive)
         self._is_decision, self._figures = not figure.score and noun(report) == "decision", report.figures
-        self._own, self._other = self._group(figure.group), self._group(figure.against)
+        # The two groups' own figures, where the report shows them for these rows.
+        self._own = self._found.group_in(figure.group, figure.segment) if self._found else None
+        self._other = self._found.group_in(figure.against, figure.segment) if self._found else None
         self._value, self._against = figure.value or 0.0, f"“{figure.against}”"
         self._limit = 0.0 if figure.limit is None else start_of(figure.limit)
 
@@ -60,21 +47,12 @@ class Sentence:
         elif figure.value is None:
             lacking = "could not be cleared" if figure.rounded else "could not be computed"
             what = "is beyond the limit" if figure.status == "beyond" else lacking
-            said = f"{self._opening('For')}, {NOUNS[figure.measure]} against {self._against} {what}."
+            said = f"{self._opening('For')}, {figure.noun} against {self._against} {what}."
         else:
-            said = _OF_GROUPS[figure.measure](self)
+            said = _OF_GROUPS.get(figure.measure, Sentence.plain)(self)
         withheld = "The exact figures are withheld, to protect a small group." if figure.rounded else ""
-        return " ".join(filter(None, [said, figure.detail, withheld, self._why_open()]))
-
-    def _group(self, label: str | None) -> Group | None:
-        """The group's own figures, where the report shows them for these rows."""
-        figure, groups = self._figure, self._found.groups if self._found else []
-        if self._found and figure.segment:
-            cells = {
-                f"{name}={level}": each for name, own in self._found.segments.items() for level, each in own.items()
-            }
-            groups = cells[figure.segment].groups if figure.segment in cells else []
-        return next((group for group in groups if group.group == label), None)
+        why_open = _WHY_OPEN.get(figure.reason or "") if figure.status == "open" else ""
+        return " ".join(filter(None, [said, figure.detail, withheld, why_open]))
 
     def _opening(self, first: str = "") -> str:
         """Says who the figure is about, and among which rows."""
@@ -99,12 +77,6 @@ class Sentence:
     def _number(self, value: float, limit: float) -> str:
         return f"about {value:.2g}" if self._figure.rounded else beside(value, limit)
 
-    def _why_open(self) -> str:
-        figure = self._figure
-        if figure.status != "open" or figure.reason is None:
-            return ""
-        return _WHY_OPEN.get(figure.reason, "")
-
     def _asks(self, verb: str, turn: Callable[[float], float] = float) -> str:
         """The limit. An open figure may be within it, and yet not rule out what a pass must."""
         limit = self._figure.limit
@@ -113,6 +85,12 @@ class Sentence:
         if self._figure.status == "open" and end_of(limit) != start_of(limit):
             said += f", and a pass must rule out {turn(end_of(limit)):.3g}"
         return said + "."
+
+    def plain(self) -> str:
+        """The sentence of a measure that has no words of its own."""
+        value = f"{self._number(self._value, self._limit)}{self._range()}"
+        said = f"{self._opening('For')}, {self._figure.noun} against {self._against} is {value}."
+        return f"{said} {self._asks('sets a limit of')}"
 
     def ratio(self) -> str:
         figure, own, other = self._figure, self._own, self._other
@@ -178,10 +156,8 @@ class Sentence:
 
     def gap(self) -> str:
         size, is_higher = abs(self._value), self._value >= 0
-        interval, about = (
-            self._range(lambda bound: bound if is_higher else -bound, ".3g"),
-            "about " * self._figure.rounded,
-        )
+        interval = self._range(lambda bound: bound if is_higher else -bound, ".3g")
+        about = "about " * self._figure.rounded
         if self._pricing:
             fare = f"pay {about}{price_gap(size, self._pricing.unit)} {'more' if is_higher else 'less'}"
         elif self._is_decision:

@@ -1,28 +1,193 @@
-"""The verdict, by the rules of docs/reference/verdict.md, with the register of accepted findings applied."""
+"""The verdict, by the rules of docs/reference/verdict.md, with the register of accepted findings applied.
 
-from collections.abc import Iterable, Mapping, Sequence
+It is reached on the whole figures. Its findings are put in words afterwards, from the report as it may be shown.
+docs/monitoring.md has the rules of the register, [[policy.accepted]].
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from .._records.evidence import Disparity, Evaluation
-from .._records.figures import OF_COLUMNS, RATIOS, Acceptance, Figure, Measure
-from .._records.report import Check, CheckName, Finding, FindingKind, LeftOut, Report, RoundResult, Verdict
+from .._records.figures import MEASURES, OF_COLUMNS, RATIOS, Acceptance, Figure, FindingKind, Reason
+from .._records.report import Check, Finding, LeftOut, Report, RoundResult, Verdict
 from .._scenario.policy import PolicySettings, RegisterEntry
 from .._scenario.settings import Scenario
 from .._wording import beside, counted, first_names
-from . import checks
-from .checks import Problem, coverage
+from .checks import checked
 from .figures import FurtherScores, table_of_figures
 from .rule import verdict_of
-from .sentences import NOUNS, Sentence
-
-# Applies the register of accepted findings, [[policy.accepted]]. docs/monitoring.md has the rules.
+from .sentences import Sentence
 
 Scores = Mapping[str | None, Mapping[str, Disparity]]  # by feature, under None for the main score
 
 # The measures that an entry need not name.
 _USUAL_MEASURES = ("air", "adjusted_odds_ratio", "smd", "adjusted_gap", "proxy_auc", "false_denials", "calibration")
 _NAMING = ("kind", "sensitive", "group", "column", "segment", "score", "check")
+
+# For each kind of finding: its name, alone and in numbers, and what to do about it.
+_ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
+    "adjusted": (
+        "adjusted gap",
+        "adjusted gaps",
+        "The controls do not explain the gap, so review the group's files beside like ones.",
+    ),
+    "disparity": (
+        "disparity",
+        "disparities",
+        "Show that the columns behind each disparity are needed, or look for a less discriminatory alternative.",
+    ),
+    "false_denials": ("gap in false denials", "gaps in false denials", "Find why the score errs more for that group."),
+    "calibration": ("gap in calibration", "gaps in calibration", "Find why the score errs more for that group."),
+    "proxy": ("proxy", "proxies", "Stop using each proxy, or show that it is needed."),
+}
+_DISTORTIONS: dict[Reason, str] = {
+    "repeated rows": "Repeated rows could explain a gap.",
+    "mixed units": "Codes or mixed units in the score could explain a gap.",
+}
+_ON_CHECKS = "Follow the advice that ends each finding on a check, and run again."
+_ON_OPEN = "Look into each open figure. One that is only uncertain needs more rows, such as those of a longer period."
+
+Matter = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The fields of a report that say what its figures come to. A job that ended with no score has no verdict."""
+
+    verdict: Verdict | None
+    figures: list[Figure]
+    checks: list[Check]
+    findings: list[Finding]  # on the checks alone, until `in_words` adds those on the figures
+
+
+def judge(
+    final: Evaluation | None, last: RoundResult | None, further: FurtherScores, left_out: LeftOut, scenario: Scenario
+) -> Judgement:
+    """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
+    figures = table_of_figures(final, last, further, left_out.repeats, scenario) if final else []
+    outcomes = list(checked(final, left_out, figures, scenario, uncovered_rows(left_out, scenario)))
+    checks, findings = [check for check, _ in outcomes], [each for _, own in outcomes for each in own]
+    return Judgement(verdict_of(figures, checks) if final else None, figures, checks, findings)
+
+
+def uncovered_rows(left_out: LeftOut, scenario: Scenario) -> str:
+    """A sentence on the rows that data.only filters out, if there are any."""
+    if not scenario.data.only or not (rows := left_out.filtered):
+        return ""
+    return f" The verdict does not cover what was left out on purpose: {counted(rows, 'row')}."
+
+
+def in_words(report: Report, today: date, uncovered: str) -> Report:
+    """The report with a finding for each figure that is beyond its limit, the register applied, and its conclusion."""
+    if report.final is None:
+        return report
+    figures = [
+        each.model_copy(update={"text": str(Sentence(each, report))}) if each.stops_a_pass else each
+        for each in report.figures
+    ]
+    # One matter stands for a group's figures of one kind and status, which are two views of one gap. They are
+    # taken in a fixed order of measures, so that a register's entry means the same in every run.
+    by_measure = sorted(figures, key=lambda each: list(MEASURES).index(each.measure))
+    leading = {_matter_of(each): each for each in reversed(by_measure) if each.stops_a_pass}
+    keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
+    scores = {None: report.final.sensitive} | report.scores
+    on_checks = [each for each in report.findings if each.check]
+    matters = [(_as_finding(leading[key]), leading[key].size_of(leading[key].exact)) for key in keys]
+    matters += [(each, None) for each in on_checks]
+    registered, notes = apply_register(matters, scores, report.scenario.policy, today)
+    by_matter = dict(zip(keys, registered, strict=False))
+    figures = [
+        each.model_copy(update={"accepted": accepted})
+        if each.stops_a_pass and (accepted := by_matter[_matter_of(each)].accepted)
+        else each
+        for each in figures
+    ]
+    findings = [*(by_matter[key] for key in keys if key[0] == "beyond"), *registered[len(keys) :]]
+    findings.sort(key=lambda finding: finding.accepted is not None)
+    said = {"figures": figures, "findings": findings, "notes": [*report.notes, *notes]}
+    report = report.model_copy(update=said | {"doubts": _doubts(figures, by_matter)})
+    reason, next_step = _conclusion(report, uncovered)
+    return report.model_copy(update={"verdict_reason": reason, "next_step": next_step})
+
+
+def _matter_of(figure: Figure) -> Matter:
+    own_kind = figure.measure if figure.measure in ("air_of_applications", "parity_test", "direct_use") else None
+    group = None if figure.measure in OF_COLUMNS else figure.group
+    place = figure.sensitive, group, figure.against, figure.segment, figure.column, figure.score
+    return figure.status, MEASURES[figure.measure].kind, own_kind, *place
+
+
+def _as_finding(figure: Figure) -> Finding:
+    is_of_column = figure.measure in OF_COLUMNS
+    return Finding(
+        kind=MEASURES[figure.measure].kind,
+        sensitive=figure.sensitive,
+        column=figure.column,
+        group=None if is_of_column else figure.group,
+        text=figure.text,
+        check=None,
+        segment=figure.segment,
+        value=figure.size_of(figure.value),
+        measure=None if figure.measure in ("direct_use", "kept_term") else figure.measure,
+        against=figure.against,
+        score=figure.score,
+    )
+
+
+def _doubts(figures: Sequence[Figure], matters: Mapping[Matter, Finding]) -> list[str]:
+    """Sentences on the open figures. Those that only lack rows, or lack the same thing, share one."""
+    own, shared = list[str](), dict[tuple[str, str], list[str]]()
+    for figure in (each for each in figures if each.status == "open"):
+        matter, noun = matters[_matter_of(figure)], figure.noun
+        who = figure.column or (f"{figure.sensitive} “{figure.group}”" if figure.against else figure.sensitive)
+        who += f" under {figure.score}" if figure.score else ""
+        if matter.text != figure.text or matter.accepted or figure.reason not in ("uncertain", "not computed"):
+            own.append(matter.statement)
+        elif figure.reason == "uncertain":
+            shared.setdefault((f"Too uncertain to rule out that {noun} is beyond its limit, for", ""), []).append(who)
+        else:
+            shared.setdefault((f"{noun.capitalize()} could not be computed for", figure.detail), []).append(who)
+    lists = [f"{start} {first_names(list(dict.fromkeys(who)))}. {end}".strip() for (start, end), who in shared.items()]
+    return list(dict.fromkeys([*own, *lists]))
+
+
+def _conclusion(report: Report, uncovered: str) -> tuple[str, str]:
+    """The verdict's reason, and what to do next."""
+    findings, scenario = report.findings, report.scenario
+    if report.verdict == "meets":
+        reason = "Every check held, and every judged figure is within its limit." + uncovered
+        next_step = "File the report."
+        if scenario.segment_columns:
+            reason += " No segment is shown to fall short, though a small one could."
+        if report.rounds:
+            target = scenario.data.target
+            reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
+            next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
+        return reason, next_step
+    breaches = [finding.kind for finding in findings if finding.check is None]
+    unheld = [check.name for check in report.checks if not check.held]
+    besides = [f"{counted(len(unheld), 'check')} did not hold ({', '.join(unheld)})"] if unheld else []
+    steps = [step for kind, (*_, step) in _ANSWERS.items() if kind in breaches]
+    if breaches:
+        kinds = dict.fromkeys(each.kind for each in MEASURES.values() if each.kind in breaches)
+        found = [counted(breaches.count(kind), *_ANSWERS[kind][:2]) for kind in kinds]
+        reason = f"Found: {', '.join(found)}." + "".join(f" Also, {each}." for each in besides)
+    else:
+        if count := sum(each.status == "open" for each in report.figures):
+            besides.insert(0, f"{counted(count, 'figure')} could not be cleared")
+            steps.append(_ON_OPEN)
+        reason = f"No figure is shown to be beyond a limit, but {' and '.join(besides)}."
+    reasons = {each.reason for each in report.figures}
+    reason += "".join(f" {text}" for cause, text in _DISTORTIONS.items() if cause in reasons)
+    next_step = " ".join(dict.fromkeys([*steps, *([_ON_CHECKS] if unheld else [])]))
+    if accepted := sum(finding.accepted is not None for finding in findings):
+        reason += f" Accepted: {accepted} of {counted(len(findings), 'finding')}."
+    if not report.unaccepted:
+        entries = [each.accepted for each in findings] + [each.accepted for each in report.figures]
+        first = min(entry.until for entry in entries if entry)
+        next_step = f"Review what the register accepts by {first}."
+    return reason, next_step
 
 
 def apply_register(
@@ -60,7 +225,7 @@ def _names(entry: RegisterEntry, finding: Finding, scores: Scores) -> bool:
     if entry.against or finding.against is None:
         return entry.against == finding.against
     found = scores.get(finding.score, {}).get(finding.sensitive or "")
-    return found is not None and any(group.reference and group.group == finding.against for group in found.groups)
+    return found is not None and found.reference == finding.against
 
 
 def _under(entries: list[RegisterEntry], finding: Finding, exact: float | None, today: date) -> Finding:
@@ -96,239 +261,3 @@ def _objections(entry: RegisterEntry, finding: Finding, exact: float | None, tod
         to = f" to {beside(value, bound)}," if exact is None else ""
         objections.append(f"it has worsened{to} beyond the accepted {bound:g}")
     return objections
-
-
-# The verdict, by the rules of docs/reference/verdict.md. A score meets the policy only when every check holds.
-#
-# It is reached on the whole figures. Its findings are put in words afterwards, from the report as it may be shown.
-
-# For each check: the kind of its findings, and what it says when it holds.
-_CHECKS: dict[CheckName, tuple[FindingKind, str]] = {
-    "coverage": ("rows", "No large or uneven part of the rows was lost."),
-    "groups": ("rows", "Each sensitive feature has known groups that could be compared."),
-    "cut_off": ("check", "The cut-off divides the applicants, so a disparity could have shown."),
-    "values": ("rows", "No value that was read as a quantity seems to be a code."),
-    "direction": ("check", "It is known which scores are good for the applicant."),
-    "contributions": ("check", "The contributions add up to the score, or to a rising function of it."),
-    "adjusted": ("adjusted", "There are enough clusters for the errors of the adjusted figures."),
-}
-KINDS: dict[Measure, FindingKind] = {
-    "air": "disparity",
-    "air_of_applications": "disparity",
-    "smd": "disparity",
-    "adjusted_odds_ratio": "adjusted",
-    "adjusted_gap": "adjusted",
-    "parity_test": "adjusted",
-    "false_denials": "false_denials",
-    "calibration": "calibration",
-    **dict.fromkeys(OF_COLUMNS, "proxy"),
-}
-# For each kind of finding: its name, alone and in numbers, and what to do about it.
-_ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
-    "adjusted": (
-        "adjusted gap",
-        "adjusted gaps",
-        "The controls do not explain the gap, so review the group's files beside like ones.",
-    ),
-    "disparity": (
-        "disparity",
-        "disparities",
-        "Show that the columns behind each disparity are needed, or look for a less discriminatory alternative.",
-    ),
-    "false_denials": ("gap in false denials", "gaps in false denials", "Find why the score errs more for that group."),
-    "calibration": ("gap in calibration", "gaps in calibration", "Find why the score errs more for that group."),
-    "proxy": ("proxy", "proxies", "Stop using each proxy, or show that it is needed."),
-}
-_ON_CHECKS = "Follow the advice that ends each finding on a check, and run again."
-_ON_OPEN = "Look into each open figure. One that is only uncertain needs more rows, such as those of a longer period."
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """The fields of a report that say what its figures come to. A job that ended with no score has no verdict."""
-
-    verdict: Verdict | None
-    figures: list[Figure]
-    checks: list[Check]
-    findings: list[Finding]  # on the checks alone, until `in_words` adds those on the figures
-
-
-def judge(
-    final: Evaluation | None, last: RoundResult | None, further: FurtherScores, left_out: LeftOut, scenario: Scenario
-) -> Judgement:
-    """Judges the reviewed score or the model that `last` accepted, and any `further` scores."""
-    figures = table_of_figures(final, last, further, scenario) if final else []
-    problems = _problems(final, left_out, figures, scenario)
-    held = {name: text for name, (_, text) in _CHECKS.items()}
-    held["coverage"] += uncovered_rows(left_out, scenario)
-    outcomes = [
-        Check(name=name, held=not each, text=" ".join(problem.text for problem in each) or held[name])
-        for name, each in problems.items()
-    ]
-    findings = [
-        Finding(
-            kind=_CHECKS[name][0],
-            sensitive=each.sensitive,
-            column=each.column,
-            group=None,
-            text=f"{each.text} {each.advice}",
-            check=name,
-        )
-        for name, own in problems.items()
-        for each in own
-    ]
-    return Judgement(verdict_of(figures, outcomes) if final else None, figures, outcomes, findings)
-
-
-def _problems(
-    final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], scenario: Scenario
-) -> dict[CheckName, list[Problem]]:
-    """The problems of each check that applies."""
-    problems: dict[CheckName, Iterable[Problem]] = {"coverage": coverage(final, left_out, figures, scenario.policy)}
-    if final:
-        problems["groups"] = checks.groups(final, left_out)
-        if final.cut_off is not None:
-            problems["cut_off"] = checks.cut_off(final, scenario)
-        elif not scenario.pricing and (unjudged := list(checks.no_cut_off(final))):
-            problems["cut_off"] = unjudged
-        problems["values"] = checks.values(final, scenario)
-        if not scenario.pricing:
-            problems["direction"] = checks.direction(final, scenario)
-        if scenario.review and scenario.review.contributions:
-            problems["contributions"] = checks.contributions(final)
-        if scenario.parity.cluster:
-            problems["adjusted"] = checks.clusters(final)
-    return {name: list(each) for name, each in problems.items()}
-
-
-def uncovered_rows(left_out: LeftOut, scenario: Scenario) -> str:
-    """A sentence on the rows that data.only filters out, if there are any."""
-    if not scenario.data.only or not (rows := left_out.filtered):
-        return ""
-    return f" The verdict does not cover what was left out on purpose: {counted(rows, 'row')}."
-
-
-def in_words(report: Report, today: date, uncovered: str) -> Report:
-    """The report with a finding for each figure that is beyond its limit, the register applied, and its conclusion."""
-    if report.final is None:
-        return report
-    figures = [
-        each.model_copy(update={"text": str(Sentence(each, report))}) if each.stops_a_pass else each
-        for each in report.figures
-    ]
-    # One matter stands for a group's figures of one kind and status, which are two views of one gap.
-    leading = {_matter_of(each): each for each in reversed(_by_measure(figures)) if each.stops_a_pass}
-    keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
-    scores = {None: report.final.sensitive} | report.scores
-    on_checks = [each for each in report.findings if each.check]
-    matters = [(_as_finding(leading[key]), _size(leading[key], leading[key].exact)) for key in keys]
-    matters += [(each, None) for each in on_checks]
-    registered, notes = apply_register(matters, scores, report.scenario.policy, today)
-    by_matter = dict(zip(keys, registered, strict=False))
-    figures = [
-        each.model_copy(update={"accepted": accepted})
-        if each.stops_a_pass and (accepted := by_matter[_matter_of(each)].accepted)
-        else each
-        for each in figures
-    ]
-    findings = [*(by_matter[key] for key in keys if key[0] == "beyond"), *registered[len(keys) :]]
-    findings.sort(key=lambda finding: finding.accepted is not None)
-    said = {"figures": figures, "findings": findings, "notes": [*report.notes, *notes]}
-    report = report.model_copy(update=said | {"doubts": _doubts(figures, by_matter)})
-    reason, next_step = _conclusion(report, uncovered)
-    return report.model_copy(update={"verdict_reason": reason, "next_step": next_step})
-
-
-Matter = tuple[str | None, ...]
-
-
-def _matter_of(figure: Figure) -> Matter:
-    own_kind = figure.measure if figure.measure in ("air_of_applications", "parity_test", "direct_use") else None
-    group = None if figure.measure in OF_COLUMNS else figure.group
-    place = figure.sensitive, group, figure.against, figure.segment, figure.column, figure.score
-    return figure.status, KINDS[figure.measure], own_kind, *place
-
-
-def _by_measure(figures: Sequence[Figure]) -> list[Figure]:
-    """The figures in a fixed order of measures, so that a register's entry means the same in every run."""
-    return sorted(figures, key=lambda each: list(KINDS).index(each.measure))
-
-
-def _size(figure: Figure, value: float | None) -> float | None:
-    """A value as the register bounds it: a ratio as it is, and anything else by its size on the adverse side."""
-    return value if value is None or figure.measure in RATIOS else figure.shortfall(value)
-
-
-def _as_finding(figure: Figure) -> Finding:
-    is_of_column = figure.measure in OF_COLUMNS
-    return Finding(
-        kind=KINDS[figure.measure],
-        sensitive=figure.sensitive,
-        column=figure.column,
-        group=None if is_of_column else figure.group,
-        text=figure.text,
-        check=None,
-        segment=figure.segment,
-        value=_size(figure, figure.value),
-        measure=None if figure.measure in ("direct_use", "kept_term") else figure.measure,
-        against=figure.against,
-        score=figure.score,
-    )
-
-
-def _doubts(figures: Sequence[Figure], matters: Mapping[Matter, Finding]) -> list[str]:
-    """Sentences on the open figures. Those that only lack rows, or lack the same thing, share one."""
-    own, shared = list[str](), dict[tuple[str, str], list[str]]()
-    for figure in (each for each in figures if each.status == "open"):
-        matter, noun = matters[_matter_of(figure)], NOUNS[figure.measure]
-        who = figure.column or (f"{figure.sensitive} “{figure.group}”" if figure.against else figure.sensitive)
-        who += f" under {figure.score}" if figure.score else ""
-        if matter.text != figure.text or matter.accepted or figure.reason not in ("uncertain", "not computed"):
-            own.append(matter.statement)
-        elif figure.reason == "uncertain":
-            shared.setdefault((f"Too uncertain to rule out that {noun} is beyond its limit, for", ""), []).append(who)
-        else:
-            shared.setdefault((f"{noun.capitalize()} could not be computed for", figure.detail), []).append(who)
-    lists = [f"{start} {first_names(list(dict.fromkeys(who)))}. {end}".strip() for (start, end), who in shared.items()]
-    return list(dict.fromkeys([*own, *lists]))
-
-
-def _conclusion(report: Report, uncovered: str) -> tuple[str, str]:
-    """The verdict's reason, and what to do next."""
-    findings, scenario = report.findings, report.scenario
-    if report.verdict == "meets":
-        reason, next_step = (
-            "Every check held, and every judged figure is within its limit." + uncovered,
-            "File the report.",
-        )
-        if scenario.segment_columns:
-            reason += " No segment is shown to fall short, though a small one could."
-        if report.rounds:
-            target = scenario.data.target
-            reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
-            next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
-        return reason, next_step
-    breaches = [finding.kind for finding in findings if finding.check is None]
-    unheld = [check.name for check in report.checks if not check.held]
-    besides = [f"{counted(len(unheld), 'check')} did not hold ({', '.join(unheld)})"] if unheld else []
-    steps = [step for kind, (*_, step) in _ANSWERS.items() if kind in breaches]
-    if breaches:
-        found = [
-            counted(breaches.count(kind), *_ANSWERS[kind][:2])
-            for kind in dict.fromkeys(KINDS.values())
-            if kind in breaches
-        ]
-        reason = f"Found: {', '.join(found)}." + "".join(f" Also, {each}." for each in besides)
-    else:
-        if count := sum(each.status == "open" for each in report.figures):
-            besides.insert(0, f"{counted(count, 'figure')} could not be cleared")
-            steps.append(_ON_OPEN)
-        reason = f"No figure is shown to be beyond a limit, but {' and '.join(besides)}."
-    next_step = " ".join(dict.fromkeys([*steps, *([_ON_CHECKS] if unheld else [])]))
-    if accepted := sum(finding.accepted is not None for finding in findings):
-        reason += f" Accepted: {accepted} of {counted(len(findings), 'finding')}."
-    if not report.unaccepted:
-        entries = [each.accepted for each in findings] + [each.accepted for each in report.figures]
-        first = min(entry.until for entry in entries if entry)
-        next_step = f"Review what the register accepts by {first}."
-    return reason, next_step

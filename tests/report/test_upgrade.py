@@ -46,6 +46,15 @@ def test_a_finding_with_no_interval_still_gets_its_row():
     assert [(row.measure, row.value) for row in rows] == [("air", 0), ("direct_use", None)]
 
 
+def test_what_an_older_run_did_differently_becomes_a_note():
+    report = load_report(ROOT / "tests/release_fe399d6/stored/search")
+    assert "chose on 180 rows set aside" in report.search.notes[-1]
+    columns = [each for found in report.final.sensitive.values() for each in found.columns.values() if each.group]
+    assert columns
+    assert all(each.auc_by_group[each.group] == each.auc for each in columns)
+    assert Report.model_validate(report.as_dict()).search.notes == report.search.notes
+
+
 def test_a_stored_comparison_opens():
     paths = list(ROOT.glob("tests/release_*/stored/*/compare.json"))
     assert len(paths) >= 3

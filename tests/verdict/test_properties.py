@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from bench import intervals
@@ -98,9 +98,14 @@ def test_a_planted_ratio_of_six_tenths_never_meets_the_policy(tmp_path_factory, 
     folder = tmp_path_factory.mktemp("planted") if split else None
     try:
         report = reviewed(planted.table(), "score", folder=folder, data=planted.data, parity=planted.parity)
-    except InputError:  # a refusal is no pass either
-        return
+    except InputError:  # a refusal shows nothing, and Hypothesis fails the test if most tables are refused
+        reject()
     assert report["verdict"] in ("fails", "inconclusive")
+
+
+def test_the_planted_table_fails_as_it_is():
+    planted = Planted(0)
+    assert reviewed(planted.table(), "score", data=planted.data, parity=planted.parity)["verdict"] == "fails"
 
 
 def test_the_intervals_of_ratios_hold_the_truth():
