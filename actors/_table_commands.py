@@ -67,7 +67,7 @@ def parity_test(settings: Json, ml_data: Path | None, kci: KciNull | None, sweep
     ((score, by_feature),) = job.results.scores.items()
     (whole,) = by_feature.values()
     found, counts, notes = screened_disparity(whole, job.rows.floor), job.rows.counts, job.results.notes
-    result = {"test": "rcot", "null": None, "seed": seed} | found.parity_test.as_dict() | {"rows": counts.used}
+    result: Json = {"test": "rcot", "null": None, "seed": seed} | found.parity_test.as_dict() | {"rows": counts.used}
     result |= {"dropped": counts.dropped} | ({"notes": notes} if notes else {})
     if scenario.parity.cuts:
         result["cut"] = sides = Counter[str]()
