@@ -15,8 +15,7 @@ from unittest import mock
 import psutil
 import pytest
 import zmq
-from fairfhe.actors import _transport as _keys
-from fairfhe.actors._transport import CompWire
+from fairfhe.actors._transport import CompWire, own_pair, public_keys
 
 from fairfhe._errors import PeerError
 from fairfhe._protocol import link as frames
@@ -26,6 +25,7 @@ from tests.support.reference import assert_equals_statsmodels, assert_fit
 from tests.support.tables import HOME_LOANS, write_scenario
 
 LOGISTIC = sets("model.kind=logistic", "data.target=approved", "data.positive=yes", "data.features=job,tenure")
+VICTIMS = ["ml", "worker", "comp"]
 
 
 def assert_same(report, expected, kind="linear"):
@@ -60,8 +60,8 @@ def test_strangers_and_bad_clients_get_nothing_and_stop_nobody(home, tmp_path):
             done = fairfhe(*comp(home, ml.endpoint, tmp_path, **keys))
             assert done.returncode == 4
             assert message in done.stderr
-        keys = {"keys": _keys.own_pair(home / "comp.key_secret"), "server_key": _keys.public_keys([home / "ml.key"])[0]}
-        with CompWire(ml.endpoint, **keys | {"keys": _keys.own_pair(home / "stranger.key_secret")}) as refused:
+        keys = {"keys": own_pair(home / "comp.key_secret"), "server_key": public_keys([home / "ml.key"])[0]}
+        with CompWire(ml.endpoint, **keys | {"keys": own_pair(home / "stranger.key_secret")}) as refused:
             assert_a_late_send_says_why(refused)
         assert ml.lines.empty()
         job = {"method": "linear_at_comp", "refresh": "none"}
@@ -98,25 +98,64 @@ def test_tcp_without_keys_is_refused(tmp_path, command):
     assert "needs keys" in done.stderr
 
 
-@pytest.mark.parametrize("victim", ["ml", "worker", "comp"])
-def test_a_kill_in_each_phase_then_resume(home, tmp_path, unbroken, victim):
-    with ExitStack() as stack:
-        ml = stack.enter_context(listening(home))
-        for phase in ("sending keys", "sending rows", "Round 1", "Round 2: training the"):
-            client = stack.enter_context(Running(*COMMAND, *comp(home, ml.endpoint, tmp_path, *LOGISTIC)))
+class Hosts:
+    """An ML that the kills share. It is started again whenever it is the victim."""
+
+    def __init__(self, home, stack):
+        self._home, self._stack = home, stack
+        self._ml = stack.enter_context(listening(home))
+
+    def comp(self, out, *options):
+        return comp(self._home, self._ml.endpoint, out, *LOGISTIC, *options)
+
+    def kill(self, victim, phase, out, *options):
+        """Kills one process in a phase of an audit. The others must notice, and no worker may stay."""
+        with Running(*COMMAND, *self.comp(out, *options)) as client:
             client.wait_for(phase)
-            family = ml.family()
+            family = self._ml.family()
             workers = [child for child in family if "spawn_main" in " ".join(child.cmdline())]
-            {"ml": ml.process, "worker": workers[0], "comp": client.process}[victim].kill()
+            {"ml": self._ml.process, "worker": workers[0], "comp": client.process}[victim].kill()
             assert client.process.wait(30) == (-signal.SIGKILL if victim == "comp" else 4)
-            if victim == "ml":
-                ml = stack.enter_context(listening(home))
-            else:
-                ml.wait_for("Waiting", 30)
-            left = psutil.wait_procs(family if victim == "ml" else workers, 3)[1]
-            assert [p for p in left if p.status() != psutil.STATUS_ZOMBIE] == []
+        if victim == "ml":
+            self._ml = self._stack.enter_context(listening(self._home))
+        else:
+            self._ml.wait_for("Waiting", 30)
+        assert still_running(family if victim == "ml" else workers) == []
+
+
+def still_running(processes, seconds=3):
+    """Those that have not ended in time. psutil's own wait would sit out a zombie that is not our child."""
+
+    def runs(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + seconds
+    while any(map(runs, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return list(filter(runs, processes))
+
+
+@pytest.fixture(scope="module")
+def hosts(home):
+    with ExitStack() as stack:
+        yield Hosts(home, stack)
+
+
+@pytest.mark.parametrize("victim", VICTIMS)
+def test_a_kill_in_each_phase_of_the_first_round(hosts, tmp_path, victim):
+    for phase in ("sending keys", "sending rows", "Round 1"):
+        hosts.kill(victim, phase, tmp_path)
+        assert list(tmp_path.iterdir()) == []
+
+
+def test_each_kill_in_the_second_round_leaves_an_audit_that_resumes(hosts, tmp_path, unbroken):
+    for victim in VICTIMS:  # each run goes on from what the last kill left, so the first round is trained once
+        hosts.kill(victim, "Round 2: training the", tmp_path, "--resume")
         assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.json"]
-        resumed = finish(comp(home, ml.endpoint, tmp_path, *LOGISTIC, "--resume"))
+    resumed = finish(hosts.comp(tmp_path, "--resume"))
     assert resumed["cost"]["resumed_rounds"] == 1
     assert not (tmp_path / "checkpoint.json").exists()
     assert_same(resumed, unbroken, "logistic")

@@ -9,7 +9,6 @@ import pytest
 from fairfhe.actors._claim import claim
 
 from fairfhe._files import write_files
-from tests.support.commands import fairfhe
 from tests.support.tables import loans
 
 KILLED_WRITER = """
@@ -42,9 +41,9 @@ def test_new_files_and_folders_are_private_and_the_users_folder_keeps_its_mode(t
     assert tmp_path.stat().st_mode & 0o777 == 0o755
 
 
-def test_the_commands_write_private_results(tmp_path):
+def test_the_commands_write_private_results(command, tmp_path):
     loans(400).drop(columns="y").to_csv(tmp_path / "loans.csv", index=False)
-    for command in (
+    for line in (
         "init loans.csv --sensitive race --out out/drafts/audit.toml",
         "run out/drafts/audit.toml --set crypto.backend=clear --workers 1 --out out/runs/first",
         "compare out/runs/first out/runs/first --out out/compared",
@@ -52,8 +51,7 @@ def test_the_commands_write_private_results(tmp_path):
         "repair fit loans.csv --method gaussian --score income --sensitive race --given tenure --out out/fit/r.json",
         "repair apply out/fit/r.json loans.csv --out out/repaired/loans.csv",
     ):
-        done = fairfhe(*command.split(), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
+        assert command(*line.split()) == 0
     assert_private(tmp_path / "out")
 
 

@@ -74,17 +74,17 @@ def test_awkward_units_equal_statsmodels(tmp_path, rows, workers, intercept):
         (["german-linear", *sets("model.kind=logistic")], "more multiplications in a row"),
     ],
 )
-def test_bad_input_gets_one_message_before_any_encryption(tmp_path, arguments, message):
-    done = fairfhe("run", *arguments, cwd=tmp_path)
-    assert done.returncode == 2
-    assert message in done.stderr
-    assert done.stderr.count("\n") == 1
+def test_bad_input_gets_one_message_before_any_encryption(command, capfd, tmp_path, arguments, message):
+    assert command("run", *arguments) == 2
+    (line,) = capfd.readouterr().err.splitlines()
+    assert message in line
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_earlier_run_is_never_overwritten(tmp_path):
+def test_an_earlier_run_is_never_overwritten(command, capsys, tmp_path):
     (tmp_path / "report.json").write_text("earlier")
-    assert fairfhe("run", "german-linear", "--out", tmp_path).returncode == 2
+    assert command("run", "german-linear", "--out", tmp_path) == 2
+    assert str(tmp_path) in capsys.readouterr().err
     assert (tmp_path / "report.json").read_text() == "earlier"
 
 
@@ -121,18 +121,16 @@ def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
 CLEAR = sets("crypto.backend=clear")
 
 
-def test_runs_at_once_each_claim_their_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_runs_at_once_each_claim_their_own_folder(command, capsys, tmp_path):
     scenario = write_scenario(tmp_path, loans())
     with claim_default("loans", resume=False) as first:
-        assert fairfhe("run", scenario, *CLEAR).returncode == 0
+        assert command("run", scenario, *CLEAR) == 0
         assert first.name == "loans-1"
         assert (tmp_path / "audits/loans-2/report.json").exists()
         (first / "checkpoint.json").touch()
         for options in (["--resume"], ["--resume", "--out", first.absolute()]):
-            done = fairfhe("run", scenario, *CLEAR, *options)
-            assert done.returncode == 2
-            assert "in use by another run" in done.stderr
+            assert command("run", scenario, *CLEAR, *options) == 2
+            assert "in use by another run" in capsys.readouterr().err
         (first / "checkpoint.json").unlink()
     assert not first.exists()
     (tmp_path / "audits/loans-10").mkdir()
