@@ -7,9 +7,8 @@ from pathlib import Path
 
 import tomli
 
-from fairfhe._drafting.draft import plan_pooled, plan_split
+from fairfhe._drafting.draft import MlFile, plan_draft
 from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.review import plan_pooled_review, plan_split_review
 from fairfhe._drafting.text import as_toml, confirm_lines
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
@@ -30,27 +29,16 @@ def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | No
         raise InputError("--key needs --ml-data.")
     table = read_table(data, options.sheet, options.header_row)
     notes = list(map(str, table.notes))
-    path, review = _as_seen_from(out, data), None
-    if ml_data:
-        ml, ml_path = read_table(ml_data), _as_seen_from(out, ml_data)
-        if options.score:
-            plan, review = plan_split_review(table, path, ml, ml_path, key, options)
-        else:
-            plan = plan_split(table, path, ml, ml_path, key, options)
-    elif options.score:
-        plan, review = plan_pooled_review(table, path, options)
-    else:
-        plan = plan_pooled(table, path, options)
-    text = as_toml(plan, review)
+    ml = MlFile(read_table(ml_data), _as_seen_from(out, ml_data), key) if ml_data else None
+    plan = plan_draft(table, _as_seen_from(out, data), options, ml)
+    text = as_toml(plan)
     _require_runnable(text, table, ml_data)
     if out is None:
         sys.stdout.write(text)
     else:
         write_files(out.parent, {out.name: text})
         say(f"Written to {out}", error=True)
-    for note in notes:
-        say(note, error=True)
-    for line in confirm_lines(plan):
+    for line in (*notes, *confirm_lines(plan)):
         say(line, error=True)
 
 

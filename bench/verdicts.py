@@ -11,8 +11,8 @@ from fairfhe.actors import review
 from threadpoolctl import threadpool_limits
 
 from fairfhe import InputError
+from fairfhe._drafting.draft import plan_draft
 from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.review import plan_pooled_review
 from fairfhe._drafting.text import as_toml
 from fairfhe._tables.files import from_frame
 
@@ -29,10 +29,10 @@ LENDERS = {
 def drafted(table: pd.DataFrame, score: str, favourable: str) -> dict:
     """The settings that `fairfhe init FILE --score COLUMN` writes, with `--favourable` if it asks for that."""
     try:
-        plan = plan_pooled_review(from_frame(table), "table.csv", DraftOptions(score=score))
+        plan = plan_draft(from_frame(table), "table.csv", DraftOptions(score=score))
     except InputError:
-        plan = plan_pooled_review(from_frame(table), "table.csv", DraftOptions(score=score, favourable=favourable))
-    settings = tomli.loads(as_toml(*plan))
+        plan = plan_draft(from_frame(table), "table.csv", DraftOptions(score=score, favourable=favourable))
+    settings = tomli.loads(as_toml(plan))
     del settings["data"]["path"]
     return settings
 

@@ -1,1 +1,1 @@
-"""The guesses behind `fairfhe init`. draft.py takes them in order."""
+"""The guesses behind `fairfhe init`. `draft.plan_draft` takes them in order."""

@@ -1,4 +1,9 @@
-"""A review's features, and those of its columns that are held equal, explain a gap or are clustered by."""
+"""Which of a review's columns are held equal, explain a gap or are clustered by.
+
+Only a fact of the application is a control. A lender can treat a group worse through any choice of its own, so to hold
+one equal would hide that. On split data ML is sent these settings, so what the groups show of a column is only a
+caution, for Comp to act on.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,27 +13,19 @@ import numpy as np
 import pandas as pd
 
 from .._errors import listing
-from .._tables import vocabulary
 from .._tables.columns import Levels, Numbers
 from .._tables.table import Table
-from .._tables.vocabulary import mentions, words_of
+from .._tables.vocabulary import is_known_group, mentions, words_of
 from .._types import Floats, Ints
-from .outcome import leak_reason, restates, strength
+from .outcome import strength
 from .plan import CandidateColumn, Doubt, DraftPlan, DraftReview, DraftTarget
-from .reviewed import is_decision
-from .roles import known_afterwards
-from .shaping import is_constant, shape_feature
 
-# Whether a column, by its name, is a fact of the application or something that the lender chose.
-#
-# Only a fact is a control. A lender can treat a group worse through any choice, so to hold one equal would hide that.
-
-LABEL = "( ?(id|name|code|number|no|num|nbr|key|nmls))*"
-SELLER = re.compile(
+_LABEL = "( ?(id|name|code|number|no|num|nbr|key|nmls))*"
+_SELLER = re.compile(
     r"(?!(has|is|num|own|same) )(\w+ )?"
     r"(dealer(ship)?|officer|broker(age)?|branch|lender|company|companies|insurer|carrier|originator"
     r"|underwriter|agent|agency|bank|banker|lei|m?lo|nmlsr?|seller|merchant|retailer|store|office|partner|vendor"
-    rf"|correspondent|tpo|salesperson|rep|advis[eo]r|manager|analyst|processor|reviewer|approver|team){LABEL}"
+    rf"|correspondent|tpo|salesperson|rep|advis[eo]r|manager|analyst|processor|reviewer|approver|team){_LABEL}"
 )
 _BUREAU_SCORE = (
     "fico|ficoscore|vantage|vantagescore|beacon|creditscore|(credit|bureau|cb) score|cibil"
@@ -48,17 +45,27 @@ _DISCRETION = "overrides?|exceptions?|discretion(ary)?|concessions?|waivers?|wai
 _ASSESSMENT = "score(card)?|rating|assessment|recommendation|aus|pd|probability of default"
 _CLASS = "tier|(sub ?)?grade|risk|(credit|price|pricing|rate) (class|band|level|category|bucket|group|sheet|plan)"
 
+_AREA = "zip|zipcode|tract|census|county|msa|area|neighbou?rhood"
+_REPEATED_UNIT = re.compile(
+    r"(\w+ )?(zip|zcta|post(al)?|tract|block( group)?|county|fips|msa|neighbou?rhood|city|territory"
+    rf"|borrower|customer|applicant|household){_LABEL}"
+)
+_NO_CREDIT_SCORE = "No control is a credit score, so a gap may be due in part to differences in credit history."
+_FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
+_NEAR_COPY = 0.64  # of a group's variance, which is a correlation of 0.8
+_FEWEST_ROWS = 30  # of a group
 
-def is_credit_score(name: str) -> bool:
+
+def _is_credit_score(name: str) -> bool:
     """Whether a name is that of a bureau's score."""
     return mentions(name, _BUREAU_SCORE) and not mentions(name, f"{_OWN}|type|version|date")
 
 
 def is_lenders_choice(name: str) -> bool:
     """Whether a name is that of the lender's own view of a file, its use of discretion, or who handled the file."""
-    if is_credit_score(name):
+    if _is_credit_score(name):
         return False
-    if SELLER.fullmatch(words_of(name)) or mentions(name, f"{_OWN}|{_DISCRETION}|{_ASSESSMENT}"):
+    if _SELLER.fullmatch(words_of(name)) or mentions(name, f"{_OWN}|{_DISCRETION}|{_ASSESSMENT}"):
         return not mentions(name, "own (home|house|car|realty)|model year|(car|vehicle) model")
     return mentions(name, _CLASS) and not mentions(name, _MEASURED)  # a tier of LTV is only LTV in steps
 
@@ -67,27 +74,9 @@ def is_fact(name: str) -> bool:
     return mentions(name, _FACT) and not is_lenders_choice(name)
 
 
-# A review's features, and those of its columns that are held equal, explain a gap or are clustered by.
-#
-# On split data ML is sent these settings, so what the groups show of a column is only a caution, for Comp to act on.
-
-_AREA = "zip|zipcode|tract|census|county|msa|area|neighbou?rhood"
-_FROM_A_SCORE = "band|bucket|decile|percentile|rank|tier|grade|logit|log odds|pred|predicted|prediction|reasons?"
-_FROM_A_PRICE = f"{vocabulary.DERIVED}|(monthly|loan) payment|^payment( amount| amt)?$|installment|instalment"
-_FROM_A_DECISION = "(funded|approved|disbursed|granted) (amount|amnt|amt)|(amount|amt) (funded|approved)"
-_REPEATED_UNIT = re.compile(
-    r"(\w+ )?(zip|zcta|post(al)?|tract|block( group)?|county|fips|msa|neighbou?rhood|city|territory"
-    rf"|borrower|customer|applicant|household){LABEL}"
-)
-_NO_CREDIT_SCORE = "No control is a credit score, so a gap may be due in part to differences in credit history."
-_FEWEST_CLUSTERS = 50  # with fewer, clustered errors are too small (Cameron and Miller, 2015)
-_NEAR_COPY = 0.64  # of a group's variance, which is a correlation of 0.8
-_FEWEST_ROWS = 30  # of a group
-
-
 def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints) -> None:
     """Lets whoever made the loan explain a gap, and clusters by the unit whose rows are not independent."""
-    sellers = _units(plan, SELLER, table, rows)
+    sellers = _units(plan, _SELLER, table, rows)
     finest: list[Levels] = []
     for seller in sellers:
         if not any(_is_constant_within(finer, seller.codes) for finer in finest):
@@ -124,10 +113,8 @@ def _units(plan: DraftPlan, names: re.Pattern[str], table: Table, rows: Ints) ->
     """The columns with such a name whose levels repeat over the rows. The one with most levels comes first."""
     units = []
     for column in plan.others:
-        if names.fullmatch(vocabulary.words_of(column.name)) and not table.is_nested(column.name):
-            unit = table.column(column.name, categorical=True)
-            assert isinstance(unit, Levels)
-            unit = unit.take(rows)
+        if names.fullmatch(words_of(column.name)) and not table.is_nested(column.name):
+            unit = table.levels(column.name).take(rows)
             if _repeats(unit):
                 units.append(unit)
     return sorted(units, key=lambda unit: -len(unit.levels))
@@ -163,37 +150,8 @@ def _memberships(sensitive: CandidateColumn) -> Iterator[Floats]:
         yield np.where(column.present, column.values, column.quantities.mean())
     elif isinstance(column, Levels):
         for group, rows in sensitive.level_counts().items():
-            if rows >= _FEWEST_ROWS and vocabulary.is_known_group(group):
+            if rows >= _FEWEST_ROWS and is_known_group(group):
                 yield column.merged(sensitive.merge).indicator([group])
-
-
-def choose_features(plan: DraftPlan, review: DraftReview) -> None:
-    """Keeps the columns that may drive the reviewed one, and leaves out those that come from it."""
-    tested = {column.basis for column in plan.sensitive}
-    for column in plan.features:
-        # ML's file holds what the model read, so a protected column there may be a proxy for one of Comp's.
-        if column.basis and (not plan.split or column.basis in tested):
-            column.left_out = f"{column.basis} is protected under US lending law"
-        elif is_constant(column):
-            column.left_out = "it is constant in the rows that are used"
-        elif reason := known_afterwards(column):
-            column.left_out = reason
-        elif column.distinct == 2 and vocabulary.target_rank(column.name) >= 2:
-            column.left_out = "it looks like another outcome"
-        elif _follows_from_reviewed(column, plan.outcome, review):
-            column.left_out = f"it seems to restate {plan.outcome.name!r}, or to follow from it"
-        else:
-            shape_feature(column, plan.rows)
-
-
-def _follows_from_reviewed(column: CandidateColumn, reviewed: DraftTarget, review: DraftReview) -> bool:
-    name = column.name
-    if is_decision(column) or vocabulary.mentions(name, vocabulary.ANY_PRICE):
-        return True
-    if review.kind == "decision":
-        return vocabulary.mentions(name, _FROM_A_DECISION) or leak_reason(column, reviewed) is not None
-    words = _FROM_A_PRICE if review.kind == "price" else _FROM_A_SCORE
-    return vocabulary.mentions(name, words) or restates(column, reviewed.values)
 
 
 def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
@@ -229,7 +187,7 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
             f"The draft takes {listing(review.explain, 20)} for the lender's own choice, which is not held equal. "
             "The report shows how much of a gap goes with `parity.explain`.",
         )
-    if not any(map(is_credit_score, names)):
+    if not any(map(_is_credit_score, names)):
         review.caveats.append(_NO_CREDIT_SCORE)
         plan.caution(Doubt.CONTROLS, f"{_NO_CREDIT_SCORE} `report.caveats` puts that on the cover.")
     if merged := [c.name for c in review.given if any(len(levels) > 1 for levels in c.merge.values())]:
@@ -242,7 +200,7 @@ def choose_controls(plan: DraftPlan, review: DraftReview) -> None:
 
 def _hold_equal(column: CandidateColumn, plan: DraftPlan, review: DraftReview) -> None:
     """Makes a fact a control, unless that would hide a gap."""
-    if vocabulary.mentions(column.name, _AREA):
+    if mentions(column.name, _AREA):
         plan.caution(Doubt.CONTROLS, f"{column.name!r} is no control, since it describes the area, not the applicant.")
     elif (copied := _copied_feature(column, plan)) and not plan.split:
         plan.caution(Doubt.CONTROLS, f"{column.name!r} is no control, since it all but gives {copied!r}.")

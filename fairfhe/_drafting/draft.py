@@ -1,113 +1,121 @@
-"""`fairfhe init`: a commented scenario, guessed from a table."""
+"""`fairfhe init`: the steps that draft an audit or a review, from a pooled table or from split data."""
 
-import shlex
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, listing
 from .._tables import vocabulary
 from .._tables.table import Table
-from .._types import Favourable
-from . import hmda, roles
-from . import shaping as fitting
-from .candidates import choose_sensitive, find_named, keep_rows, named_sensitive, read_columns, with_parts, without
-from .outcome import guess_target, read_outcome, require_direction
-from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, DraftTarget, SplitFiles
-from .reading import among_used, guess_key, matched_rows
-from .text import as_toml
+from .._types import Bools, Ints
+from . import hmda
+from .audit import complete_audit, read_audited
+from .features import left_out_cautions
+from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, SplitFiles
+from .reading import find_named, read_as_groups, read_candidates, with_parts, without
+from .review import complete_review, examined_rows, read_review
+from .sensitive import choose_sensitive
 
 
-def draft(
-    table: Table, path: str, target: str | None, sensitive: Sequence[str], favourable: Favourable | None = None
-) -> str:
-    return as_toml(plan_pooled(table, path, DraftOptions(target, tuple(sensitive), favourable=favourable)))
+@dataclass(frozen=True)
+class MlFile:
+    """ML's part of split data."""
+
+    table: Table
+    path: str
+    key: str | None = None  # guessed, unless the user names it
 
 
-def plan_pooled(table: Table, path: str, options: DraftOptions) -> DraftPlan:
-    is_hmda = hmda.is_export(table.names)
-    candidates = read_columns(table, [table], is_hmda)
-    named = named_sensitive(table, candidates, options)
-    outcome = _outcome(table, [c for c in candidates if c not in named], options, is_hmda)
-    candidates = without(candidates, outcome.name)
-    rows = np.flatnonzero(~np.isnan(outcome.values))
-    if len(rows) < table.rows:
-        keep_rows(candidates, rows)
-        outcome.values = outcome.values[rows]
-    sensitive = choose_sensitive(table, candidates, named, is_hmda, trains=True)
-    others = [candidate for candidate in candidates if candidate not in sensitive]
-    return _completed(DraftPlan(path, options, outcome, sensitive, others), table)
+def plan_draft(table: Table, path: str, options: DraftOptions, ml: MlFile | None = None) -> DraftPlan:
+    """The guesses for a pooled table or, with `ml`, for split data of which `table` is Comp's file."""
+    tables = [table, ml.table] if ml else [table]
+    scored = tables[-1]  # which holds the outcome and the features
+    if options.score and options.score in table and options.score not in scored:
+        raise InputError(f"On split data the reviewed column is ML's, and {scored.origin} has no {options.score!r}.")
+    is_hmda = hmda.is_export([name for each in tables for name in each.names])
+    at_comp = others = _read_columns(tables, is_hmda)
+    if ml:
+        key = ml.key or _guess_key(table, scored)
+        matches = _matched_rows(table, scored, key)
+        at_comp, others = without(at_comp, key), without(_read_columns([scored], is_hmda), key)
+    named = find_named(table, at_comp, options.sensitive)
+    for column in named:
+        read_as_groups(table, column)
+    others = [column for column in others if column not in named]
 
-
-def plan_split(comp: Table, path: str, ml: Table, ml_path: str, key: str | None, options: DraftOptions) -> DraftPlan:
-    key = key or guess_key(comp, ml)
-    comp_rows, ml_rows = matched_rows(comp, ml, key)
-    is_hmda = hmda.is_export([*comp.names, *ml.names])
-    at_comp = without(read_columns(comp, [comp, ml], is_hmda), key)
-    at_ml = without(read_columns(ml, [ml], is_hmda), key)
-    named = named_sensitive(comp, at_comp, options)
-    outcome = _outcome(ml, at_ml, options, is_hmda)
-    at_ml = without(at_ml, outcome.name)
-    decided = ~np.isnan(outcome.values)
-    comp_rows, shared = among_used(comp_rows, ml_rows, decided)
-    keep_rows(at_comp, comp_rows)
-    keep_rows(at_ml, np.flatnonzero(decided))
-    outcome.values = outcome.values[decided]
-    sensitive = choose_sensitive(comp, at_comp, named, is_hmda, trains=True)
-    for candidate in with_parts(sensitive):
-        at_ml = without(at_ml, candidate.name)
-    plan = DraftPlan(path, options, outcome, sensitive, at_ml, split=SplitFiles(key, ml_path, shared))
-    plan.caution(Doubt.GROUPS, *roles.left_out_cautions([candidate for candidate in at_comp if candidate.basis]))
-    return _completed(plan, ml)
-
-
-def _outcome(table: Table, candidates: Sequence[CandidateColumn], options: DraftOptions, is_hmda: bool) -> DraftTarget:
-    if options.target:
-        (target,) = find_named(table, candidates, [options.target])
+    if options.score:
+        outcome, review, others = read_review(scored, others, options)
+        used = examined_rows(scored, outcome, review)
     else:
-        action = hmda.action(candidates) if is_hmda else None
-        target = action or guess_target(candidates, table.origin)
-    decision = hmda.decision(table, target.name) if hmda.is_action(target.name) and not options.positive else None
-    is_no_outcome = hmda.is_no_decision if hmda.is_action(target.name) else vocabulary.is_no_outcome
-    outcome = decision or read_outcome(table, target, options.positive, is_no_outcome)
-    outcome.favourable = options.favourable or outcome.favourable
-    require_direction(outcome, guessed=not options.target)
-    if not options.target:
-        _suggest_review(outcome)
-    return outcome
+        outcome, review = read_audited(scored, others, options, is_hmda), None
+        others, used = without(others, outcome.name), ~np.isnan(outcome.values)
+    rows = np.flatnonzero(used)
+    outcome.values = outcome.values[rows]
+    for column in others:
+        column.keep_rows(rows)
 
-
-def _suggest_review(outcome: DraftTarget) -> None:
-    """Cautions that a model of the lender's own decisions or prices is not those decisions or prices."""
-    if outcome.positive:
-        is_lenders = hmda.is_action(outcome.name) or vocabulary.names_decision(outcome.name, outcome.positive)
+    if ml:
+        comp_rows, shared = _among_used(*matches, used)
+        split = SplitFiles(key, ml.path, shared)
     else:
-        is_lenders = vocabulary.names_price(outcome.name)
-    if is_lenders:
-        outcome.cautions.append(
-            f"{outcome.name!r} looks like the lender's own {'decision' if outcome.positive else 'price'}. "
-            "This draft trains a model to predict it, and judges that model. "
-            f"To review the column itself, give --score {shlex.quote(outcome.name)}."
-        )
+        comp_rows, split = rows, None
+        at_comp = [column for column in at_comp if column in named or column in others]
+    for column in at_comp if ml else named:
+        column.keep_rows(comp_rows)
+    sensitive = choose_sensitive(table, at_comp, named, is_hmda=is_hmda, trains=not review)
+    for column in with_parts(sensitive) if ml else sensitive:
+        others = without(others, column.name)
+    if not len(rows) or np.ptp(outcome.values) == 0:
+        option = "--score" if review else "--target"
+        raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check {option}.")
 
-
-def _completed(plan: DraftPlan, table: Table) -> DraftPlan:
-    outcome = plan.outcome
-    if not plan.rows or np.ptp(outcome.values) == 0:
-        raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check --target.")
+    plan = DraftPlan(path, options, outcome, sensitive, others, review, split)
     plan.caution(Doubt.RESULT, *outcome.cautions)
-    roles.settle_sensitive(plan)
-    roles.choose_weights(plan)
-    roles.choose_features(plan)
-    fitting.limit_terms(plan)
-    if not plan.features:
-        reasons = "".join(f" {c.name!r} is left out: {c.left_out}." for c in plan.others[:5])
-        raise InputError(
-            f"{table.origin} needs a target, a sensitive column and a feature, and no feature is left.{reasons} "
-            "If the modelling team holds the rest, name its file with --ml-data."
-        )
-    if plan.logistic:
-        fitting.secure_convergence(plan)
-        fitting.choose_approval_rate(plan)
-    plan.caution(Doubt.FEATURES, *roles.left_out_cautions(plan.others))
+    if ml:
+        plan.caution(Doubt.GROUPS, *left_out_cautions([column for column in at_comp if column.basis]))
+    if review:
+        complete_review(plan, review, scored, rows)
+    else:
+        complete_audit(plan, scored)
     return plan
+
+
+def _read_columns(tables: list[Table], is_hmda: bool) -> list[CandidateColumn]:
+    """The columns of the first table. Any of the tables may show which year's race codes apply."""
+    candidates = read_candidates(tables[0])
+    if is_hmda:
+        hmda.prepare(tables[0], candidates, hmda.race_codes(tables))
+    return candidates
+
+
+def _guess_key(comp: Table, ml: Table) -> str:
+    shared = [name for name in comp.names if name in ml]
+    keys = []
+    for name in shared:
+        with suppress(InputError):  # a column with duplicates is no key
+            comp.positions_by_key(name, [])
+            ml.positions_by_key(name, [])
+            keys.append(name)
+    named = [name for name in shared if vocabulary.mentions(name, vocabulary.ID)]
+    for choices in ([name for name in keys if name in named], keys, named):
+        if len(choices) == 1:
+            return choices[0]
+    common = f"Both have {listing(shared)}." if shared else "They share no column name."
+    raise InputError(f"Cannot tell which column joins {comp.origin} and {ml.origin}. Name it with --key. {common}")
+
+
+def _matched_rows(comp: Table, ml: Table, key: str) -> tuple[Ints, Ints]:
+    at_comp, at_ml = comp.positions_by_key(key, []), ml.positions_by_key(key, [])
+    both = at_comp.index.intersection(at_ml.index)
+    if both.empty:
+        raise InputError(f"{comp.origin} and {ml.origin} share no value of {key!r}. Check --key.")
+    return np.asarray(at_comp[both], np.int64), np.asarray(at_ml[both], np.int64)
+
+
+def _among_used(comp_rows: Ints, ml_rows: Ints, used: Bools) -> tuple[Ints, Ints]:
+    """Comp's rows whose match ML can use, and the position of each match among the rows that ML can use."""
+    kept = used[ml_rows]
+    if not kept.any():
+        raise InputError("None of the rows that both files have can be used. Check --key, --target and --score.")
+    return comp_rows[kept], (np.cumsum(used) - 1)[ml_rows[kept]]

@@ -9,14 +9,12 @@ from .._errors import InputError
 from .._tables import vocabulary
 from .._tables.columns import Levels
 from .._tables.table import Table
-from .outcome import labelled_outcome
+from .outcome import labelled_outcome, read_outcome
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS, read_as_levels, set_codes_aside
 
-# The many spellings of HMDA's fields, as the names that the data browser's export gives them.
-
-# The data dictionaries' long names, the Modified LAR's header, and the record layouts from before 2018.
-# They are applied in order, and each must match a whole name.
+# The data dictionaries' long names, the Modified LAR's header, and the record layouts from before 2018, as the names of
+# the data browser's export. They are applied in order, and each must match a whole name.
 _SPELLINGS = {
     r"(race|ethnicity|sex|age)_of_(co_)?applicant(?:_or_(?:co_)?borrower)?(.*)": r"\2applicant_\1\3",
     r"(race|ethnicity|sex|age)_(co_)?applicant(_\d)?": r"\2applicant_\1\3",
@@ -42,21 +40,9 @@ _SPELLINGS = {
     r"conforming_loan_limit_flag": "conforming_loan_limit",
 }
 
-
-def field_of(name: str) -> str:
-    """The field that a column's name stands for."""
-    field = "_".join(re.findall(r"[a-z0-9]+", name.lower()))
-    for spelling, standard in _SPELLINGS.items():
-        if found := re.fullmatch(spelling, field):
-            field = found.expand(standard)
-    return field
-
-
-# What the codes of HMDA's fields stand for, other than those that describe a person.
-
 _EXEMPT = {"Exempt": "1111"}
 # By field, the code that each label stands for. No code has changed its meaning since 2004.
-LABELS = {
+_LABELS = {
     "action_taken": {
         "Loan originated": "1",
         "Approved but not accepted": "2",
@@ -86,7 +72,6 @@ LABELS = {
     "open_end_line_of_credit": {"Line of credit": "1", "Closed-end loan": "2", **_EXEMPT},
     "business_or_commercial_purpose": {"Business purpose": "1", "Consumer purpose": "2", **_EXEMPT},
 }
-
 
 _DISTINCTIVE = re.compile(
     "action_taken(_name)?|derived_(race|ethnicity|sex)|applicant_(race(_1|_name_1)?|ethnicity(_1)?|age_above_62|sex)"
@@ -171,6 +156,15 @@ _LEFT_OUT = {
 }
 
 
+def field_of(name: str) -> str:
+    """The field that a column's name stands for."""
+    field = "_".join(re.findall(r"[a-z0-9]+", name.lower()))
+    for spelling, standard in _SPELLINGS.items():
+        if found := re.fullmatch(spelling, field):
+            field = found.expand(standard)
+    return field
+
+
 def is_export(names: Sequence[str]) -> bool:
     distinctive = [field for field in map(field_of, names) if _DISTINCTIVE.fullmatch(field)]
     return len(distinctive) >= _FEWEST_DISTINCTIVE or ("action_taken" in distinctive and len(distinctive) > 1)
@@ -207,7 +201,7 @@ def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[
             present = {
                 name: [c for c in codes.split() if c in candidate.column.levels] for name, codes in groups.items()
             }
-            is_recoded = field in LABELS and "0" in candidate.column.levels  # none of those fields has that code
+            is_recoded = field in _LABELS and "0" in candidate.column.levels  # none of those fields has that code
             candidate.merge = {name: codes for name, codes in present.items() if codes and not is_recoded}
         if re.fullmatch(_SCORE_FIELD, field):
             set_codes_aside(candidate, _NO_SCORE)
@@ -221,8 +215,8 @@ def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[
 def _labels(races: Mapping[str, str]) -> Mapping[str, Mapping[str, str]]:
     """The labels of each field's codes. Before 2004, a purpose of 4 was a multifamily dwelling."""
     if races is _RACES:
-        return LABELS
-    return LABELS | {"loan_purpose": {label: code for label, code in LABELS["loan_purpose"].items() if code != "4"}}
+        return _LABELS
+    return _LABELS | {"loan_purpose": {label: code for label, code in _LABELS["loan_purpose"].items() if code != "4"}}
 
 
 def _first(candidates: Sequence[CandidateColumn], fields: Sequence[str]) -> CandidateColumn | None:
@@ -238,7 +232,7 @@ def is_action(name: str) -> bool:
     return field_of(name) in _ACTIONS
 
 
-def is_no_decision(action: str) -> bool:
+def _is_no_decision(action: str) -> bool:
     """Whether an action is a withdrawal, an incomplete file or a purchase. A preapproval request was decided."""
     return action in ("4", "5", "6") or vocabulary.is_no_outcome(action)
 
@@ -252,23 +246,25 @@ def is_originated(action: str) -> bool:
     return action.casefold() in ("1", "loan originated")
 
 
-def decision(table: Table, name: str) -> DraftTarget | None:
+def read_action(
+    table: Table, action: CandidateColumn, positive: Sequence[str], guess: Sequence[str] = ()
+) -> DraftTarget:
     """The outcome of approved, whether or not the loan was made, against denied.
 
-    None if the column has been recoded.
+    Where the user has named `positive`, or the column has been recoded, it is read as any other target is.
     """
-    column = table.column(name, categorical=True)
-    assert isinstance(column, Levels)
+    name = action.name
+    column = table.levels(name)
     approved = [level for level in column.levels if _APPROVED.fullmatch(level.casefold())]
     denied = [level for level in column.levels if _DENIED.fullmatch(level.casefold())]
-    if "0" in column.levels or not (approved or denied):
-        return None
+    if positive or "0" in column.levels or not (approved or denied):
+        return read_outcome(table, action, positive or guess, _is_no_decision)
     if not (approved and denied):
         raise InputError(
             f"{table.origin}: a draft needs approvals (1 and 2) and denials (3) in {name!r}, and only one is there. "
             "Export all actions, or name another column with --target or --score."
         )
-    outcome = labelled_outcome(column, approved, denied, is_no_decision)
+    outcome = labelled_outcome(column, approved, denied, _is_no_decision)
     outcome.favourable = "high"
     outcome.remark = "HMDA: approved against denied, without withdrawn, incomplete, purchased or preapproval files"
     return outcome

@@ -1,4 +1,4 @@
-"""Which column is the target, which labels count as 1, and which columns give it away."""
+"""Which column is the target, which labels count as 1, whether 1 is good, and which columns give the target away."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,10 +15,17 @@ from .._types import Favourable, Floats, Ints
 from .plan import CandidateColumn, DraftTarget
 from .reading import MOST_LEVELS
 
-# Which column is the target, which labels count as 1, and whether 1 is good for the applicant.
-
 OPPOSITE: dict[Favourable, Favourable] = {"high": "low", "low": "high"}
 _MOST_LABELS = 12  # a servicer's list of statuses is about this long
+
+_MOST_ROWS = 100_000  # more would not change a ranking
+_SLICES = 20
+_FEWEST_ROWS = 20  # of a group or an outcome, for its purity to mean anything
+_PURE = 0.99
+_LEAK_SHARE = 0.2  # of an outcome's rows, in groups that hold nothing else
+_LEAK_AUC = 0.98  # bureau scores reach about 0.85
+_LEAK_CORRELATION = 0.995
+_NEGLIGIBLE = 0.005  # of the target's standard deviation, which allows for rounding
 
 
 def guess_target(candidates: Sequence[CandidateColumn], origin: str) -> CandidateColumn:
@@ -40,6 +47,13 @@ def guess_target(candidates: Sequence[CandidateColumn], origin: str) -> Candidat
         f"{origin}: cannot tell which column is the outcome. Name it with --target.{hint} "
         "To review a score, a decision or a price as it stands, name it with --score."
     )
+
+
+def is_decision(column: CandidateColumn) -> bool:
+    """Whether a column that is not the reviewed one holds the lender's decision."""
+    if isinstance(column.column, Levels):
+        return vocabulary.names_decision(column.name, column.column.levels)
+    return column.distinct == 2 and vocabulary.names_decision(column.name)
 
 
 def _is_yes_or_no(candidate: CandidateColumn) -> bool:
@@ -71,7 +85,10 @@ def _rank(candidate: CandidateColumn) -> int:
 
 
 def read_outcome(
-    table: Table, target: CandidateColumn, positive: Sequence[str], is_no_outcome: Callable[[str], bool]
+    table: Table,
+    target: CandidateColumn,
+    positive: Sequence[str],
+    is_no_outcome: Callable[[str], bool] = vocabulary.is_no_outcome,
 ) -> DraftTarget:
     count = target.distinct
     if count < 2:
@@ -83,8 +100,7 @@ def read_outcome(
         return DraftTarget(target.name, column.values, missing=target.codes, favourable=favourable, remark="a number")
     if count > MOST_LEVELS:
         raise InputError(f"{target.name!r} has {count:,} labels, too many for a yes/no target. Check --target.")
-    column = table.column(target.name, categorical=True)
-    assert isinstance(column, Levels)
+    column = table.levels(target.name)
     ones, zeros = _given_sides(column, positive) if positive else _guess_sides(column)
     denials = _denials_among_repayments(column.levels)
     zeros = [label for label in zeros if not is_no_outcome(label) and label not in denials] or zeros
@@ -102,7 +118,7 @@ def _denials_among_repayments(labels: Sequence[str]) -> list[str]:
 def _is_numeric(target: CandidateColumn) -> bool:
     """Whether the target holds digits that were read as labels because of the name, and are too many to be."""
     assert isinstance(target.column, Levels)
-    return len(target.column.levels) > _MOST_LABELS and all(level.isdigit() for level in target.column.levels)
+    return len(target.column.levels) > _MOST_LABELS and all(map(str.isdigit, target.column.levels))
 
 
 def labelled_outcome(
@@ -200,18 +216,6 @@ def _guess_sides(column: Levels) -> tuple[list[str], list[str]]:
     yes = [label for label in labels if label.casefold() in vocabulary.YES]
     one = (good or bad or yes or labels[1:])[0]
     return [one], [label for label in labels if label != one]
-
-
-# How much a column alone says about the outcome, and whether that is too much to be known beforehand.
-
-_MOST_ROWS = 100_000  # more would not change a ranking
-_SLICES = 20
-_FEWEST_ROWS = 20  # of a group or an outcome, for its purity to mean anything
-_PURE = 0.99
-_LEAK_SHARE = 0.2  # of an outcome's rows, in groups that hold nothing else
-_LEAK_AUC = 0.98  # bureau scores reach about 0.85
-_LEAK_CORRELATION = 0.995
-_NEGLIGIBLE = 0.005  # of the target's standard deviation, which allows for rounding
 
 
 def _thinned(rows: int) -> Ints:

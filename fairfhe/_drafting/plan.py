@@ -1,4 +1,4 @@
-"""What a draft has decided so far."""
+"""What a draft has guessed so far, as data. text.py writes it as a scenario."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -81,15 +81,19 @@ class CandidateColumn:
 
     def terms(self) -> int:
         indicators = int(np.count_nonzero(np.bincount(self.groups()))) - 1
-        if self.quantity() is None:
-            return indicators
-        return indicators + 1
+        return indicators if self.quantity() is None else indicators + 1
+
+    @property
+    def quantities(self) -> Floats:
+        """The values of a column of numbers, without its codes and empty cells."""
+        assert isinstance(self.column, Numbers)
+        return self.column.quantities
 
 
 def labelled(levels: Iterable[str], merge: Mapping[str, Sequence[str]]) -> list[str]:
     """The levels under the names that a merge gives them."""
     names = {level: name for name, members in merge.items() for level in members}
-    return [names.get(level, level) for level in levels]
+    return list(dict.fromkeys(names.get(level, level) for level in levels))
 
 
 @dataclass
@@ -160,8 +164,9 @@ class DraftPlan:
     outcome: DraftTarget
     sensitive: list[CandidateColumn]
     others: list[CandidateColumn]  # the features, and the columns that are left out
+    review: DraftReview | None  # None for an audit
+    split: SplitFiles | None
     weights: str | None = None
-    split: SplitFiles | None = None
     ridge: float = 0.0
     approval_rate: float | None = None
     doubts: dict[Doubt, list[str]] = field(default_factory=lambda: {doubt: [] for doubt in Doubt})
@@ -169,10 +174,6 @@ class DraftPlan:
     def caution(self, doubt: Doubt, *texts: str) -> None:
         """Records guesses that the user should confirm."""
         self.doubts[doubt] += texts
-
-    @property
-    def cautions(self) -> list[str]:
-        return [text for texts in self.doubts.values() for text in texts]
 
     @property
     def features(self) -> list[CandidateColumn]:

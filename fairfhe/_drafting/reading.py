@@ -1,4 +1,4 @@
-"""What a column holds: numbers, levels, dates or ids."""
+"""What a column holds: numbers, levels, dates or ids. Also the finding of columns by name."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,12 +6,13 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, listing
+from .._errors import InputError
 from .._stats.codes import find_codes
 from .._tables import vocabulary
 from .._tables.columns import Levels, Numbers, match_key, tidy
-from .._tables.table import NOT_A_NUMBER, Table
-from .._types import Bools, Floats, Ints
+from .._tables.table import Table
+from .._tables.texts import NOT_A_NUMBER
+from .._types import Floats
 from .plan import CandidateColumn
 
 MOST_LEVELS = 100
@@ -33,7 +34,7 @@ def read_candidates(table: Table) -> list[CandidateColumn]:
 def read_as_levels(table: Table, candidate: CandidateColumn) -> None:
     """Reads a column of numbers again, as labels."""
     if isinstance(candidate.column, Numbers):
-        candidate.column = table.column(candidate.name, categorical=True)
+        candidate.column = table.levels(candidate.name)
         candidate.categorical, candidate.codes, candidate.code_of_row = True, [], None
 
 
@@ -54,7 +55,7 @@ def read_as_groups(table: Table, candidate: CandidateColumn) -> None:
     """A sensitive column of a few whole numbers. As one number, its codes could hide a gap between two groups."""
     if not isinstance(candidate.column, Numbers) or candidate.basis or candidate.distinct > _MOST_SMALL_CODES:
         return
-    if not (candidate.column.values[candidate.column.present] % 1).any():
+    if not (candidate.quantities % 1).any():
         read_as_levels(table, candidate)
 
 
@@ -117,7 +118,7 @@ def _read_cells(table: Table, candidate: CandidateColumn) -> None:
             candidate.code_of_row[absent] = table.take(absent).which(name, words)
             return
     if len(cells) <= MOST_LEVELS:  # such as bands beside numbers
-        candidate.column, candidate.categorical = table.column(name, categorical=True), True
+        candidate.column, candidate.categorical = table.levels(name), True
     else:
         candidate.left_out = refusal
 
@@ -190,36 +191,18 @@ def set_codes_aside(candidate: CandidateColumn, codes: Sequence[float]) -> None:
     candidate.column = Numbers(candidate.name, values)
 
 
-# The rows that Comp's file and ML's have in common.
+def find_named(table: Table, candidates: Sequence[CandidateColumn], names: Sequence[str]) -> list[CandidateColumn]:
+    by_key = {match_key(candidate.name): candidate for candidate in candidates}
+    for name in names:
+        table.raw(name)  # refuses a column that is absent, or that holds lists
+        if match_key(name) not in by_key:
+            raise InputError(f"Column {name!r} is given two roles.")
+    return [by_key[key] for key in dict.fromkeys(map(match_key, names))]
 
 
-def guess_key(comp: Table, ml: Table) -> str:
-    shared = [name for name in comp.names if name in ml]
-    keys = []
-    for name in shared:
-        with suppress(InputError):  # a column with duplicates is no key
-            comp.positions_by_key(name, [])
-            ml.positions_by_key(name, [])
-            keys.append(name)
-    named = [name for name in shared if vocabulary.mentions(name, vocabulary.ID)]
-    for choices in ([name for name in keys if name in named], keys, named):
-        if len(choices) == 1:
-            return choices[0]
-    common = f"Both have {listing(shared)}." if shared else "They share no column name."
-    raise InputError(f"Cannot tell which column joins {comp.origin} and {ml.origin}. Name it with --key. {common}")
+def without(candidates: Sequence[CandidateColumn], name: str) -> list[CandidateColumn]:
+    return [candidate for candidate in candidates if match_key(candidate.name) != match_key(name)]
 
 
-def matched_rows(comp: Table, ml: Table, key: str) -> tuple[Ints, Ints]:
-    at_comp, at_ml = comp.positions_by_key(key, []), ml.positions_by_key(key, [])
-    both = at_comp.index.intersection(at_ml.index)
-    if both.empty:
-        raise InputError(f"{comp.origin} and {ml.origin} share no value of {key!r}. Check --key.")
-    return np.asarray(at_comp[both], np.int64), np.asarray(at_ml[both], np.int64)
-
-
-def among_used(comp_rows: Ints, ml_rows: Ints, used: Bools) -> tuple[Ints, Ints]:
-    """Comp's rows whose match ML can use, and the position of each match among the rows that ML can use."""
-    kept = used[ml_rows]
-    if not kept.any():
-        raise InputError("None of the rows that both files have can be used. Check --key, --target and --score.")
-    return comp_rows[kept], (np.cumsum(used) - 1)[ml_rows[kept]]
+def with_parts(candidates: Sequence[CandidateColumn]) -> list[CandidateColumn]:
+    return [each for candidate in candidates for each in (candidate, *candidate.parts)]

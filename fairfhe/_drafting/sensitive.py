@@ -1,4 +1,4 @@
-"""A draft's sensitive features: their reference groups, race with ethnicity, and probabilities of membership."""
+"""A draft's sensitive features: which they are, their groups and references, race with ethnicity, and racial shares."""
 
 import re
 from collections.abc import Sequence
@@ -6,16 +6,23 @@ from itertools import product
 
 import numpy as np
 
-from .._errors import listing
+from .._errors import InputError, listing
 from .._stats.labels import CROSSING, is_joint, is_non_answer
 from .._tables import vocabulary
-from .._tables.columns import Column, Levels, Numbers, match_key
+from .._tables.columns import MISSING, Column, Levels, Numbers, match_key
 from .._tables.table import Table
 from .._tables.vocabulary import RACE
 from .._types import Floats
+from . import hmda
+from .features import is_constant, join_levels, name_for_the_rest
 from .plan import CandidateColumn, Doubt, DraftPlan
+from .reading import require_readable_dates
 
-# The group that fair-lending analysis compares the others with, where there is a convention.
+_MOST_SENSITIVE = 10
+_FEWEST_SPLIT_ROWS = 30  # for the term of a code
+_MOST_SENSITIVE_LEVELS = 10
+_ELDERLY_DAYS = 22_645  # 62 years, the age that Regulation B calls elderly
+_ELDERLY = 62
 
 _NOT_HISPANIC = r"(not|non) ?(hispanic|latino)( or latino)?"
 _CONVENTIONAL = re.compile(
@@ -26,6 +33,172 @@ _PROTECTED_FLAG = re.compile(
     r"(is |applicant )?(minority|non ?white|afam|african american|black|hispanic|latino|female|woman)( flag)?"
 )
 _FEWEST_ROWS = 30  # a smaller reference would make every comparison inconclusive
+
+_JOINED = "race and ethnicity"
+_REFERENCE, _HISPANIC, _JOINT, _UNKNOWN = "Non-Hispanic White", "Hispanic or Latino", "Joint", "Not available"
+
+SHARES = "race"
+_LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
+_ROUNDING = 0.03  # by which shares may add up to more than the whole
+_SHARE = "pct|percent|percentage|share|fraction|proportion|prob|probability"
+_MOST_WHOLE_GROUPS = 20  # a run takes so few whole values for groups, and cuts none
+
+
+def choose_sensitive(
+    table: Table,
+    candidates: Sequence[CandidateColumn],
+    named: Sequence[CandidateColumn],
+    *,
+    is_hmda: bool,
+    trains: bool,
+) -> list[CandidateColumn]:
+    _settle_shares(candidates)
+    standard = hmda.sensitive(candidates) if is_hmda else []
+    guessed = standard or [candidate for candidate in candidates if candidate.basis]
+    for candidate in named or guessed:
+        if candidate.is_date:
+            require_readable_dates(table, candidate)
+    sensitive = _usable(named or guessed, bool(named), trains=trains)
+    if not sensitive:
+        passed_over = "".join(f" {c.name!r} will not do: {c.left_out}." for c in guessed[:3])
+        raise InputError(
+            f"{table.origin}: no column looks like race, sex, age or another protected basis.{passed_over} "
+            f"Name one with --sensitive. The columns are {listing(table.names, 12)}."
+        )
+    return _with_race_and_ethnicity_joined(table, sensitive)
+
+
+def _usable(candidates: Sequence[CandidateColumn], named: bool, *, trains: bool) -> list[CandidateColumn]:
+    """A guess that cannot be tested is passed over; a column that the user named is refused."""
+    usable = []
+    for candidate in candidates:
+        if candidate.is_date:
+            candidate.left_out = None
+            usable.append(candidate)
+            continue
+        problem = candidate.left_out if candidate.column is None or not named else None
+        if not problem and is_constant(candidate):
+            problem = "it is constant"
+        if problem and named:
+            raise InputError(f"{candidate.name!r} cannot be sensitive: {problem}.")
+        candidate.left_out = problem
+        if not problem:
+            _shape(candidate, trains=trains)
+            usable.append(candidate)
+    return usable
+
+
+def _shape(candidate: CandidateColumn, *, trains: bool) -> None:
+    """A small group keeps its name, since it can fail. Only a fit, which pays for each, has a limit on groups."""
+    if isinstance(candidate.column, Numbers):
+        candidate.cut = _cut(candidate)
+    if not isinstance(candidate.column, Levels):
+        return
+    levels = list(candidate.level_counts())
+    if trains and len(levels) > _MOST_SENSITIVE_LEVELS + 1:
+        join_levels(candidate, levels[_MOST_SENSITIVE_LEVELS:], name_for_the_rest(levels[:_MOST_SENSITIVE_LEVELS]))
+    groups = list(candidate.level_counts())
+    candidate.baseline = next(filter(vocabulary.is_known_group, groups), groups[0])
+
+
+def _cut(candidate: CandidateColumn) -> float | None:
+    """A cut for a sensitive number, if the default cut would be wrong or would leave a group empty."""
+    values = candidate.quantities
+    least, median, most = np.quantile(values, [0, 0.5, 1], method="lower")
+    if not ((values > least) & (values < most)).any():
+        return None
+    if candidate.basis == "age" and vocabulary.mentions(candidate.name, "days"):
+        for days in (_ELDERLY_DAYS, -_ELDERLY_DAYS):
+            if least < days <= most:
+                return days
+    named_age = vocabulary.mentions(candidate.name, "age")
+    if candidate.basis == "age" and least < _ELDERLY <= most:
+        return _ELDERLY
+    if median == least:
+        return float(values[values > least].min())
+    return float(median) if named_age else None
+
+
+def settle_sensitive(plan: DraftPlan) -> None:
+    """Decides how many sensitive columns are tested, and cautions where their groups are in doubt."""
+    if not plan.options.sensitive:
+        _limit_sensitive(plan)
+        _note_doubtful_ages(plan)
+    if plan.split:
+        _join_rare_codes(plan)
+    for candidate in plan.sensitive:
+        if candidate.parts:
+            plan.caution(
+                Doubt.GROUPS,
+                f"{listing(part.name for part in candidate.parts)} are one feature, whose reference is "
+                f"{candidate.baseline!r}. A Hispanic applicant of a minority race counts under that race.",
+            )
+    _note_unnamed_codes(plan)
+    _cut_lone_shares(plan)
+
+
+def _limit_sensitive(plan: DraftPlan) -> None:
+    """Each costs a fit in every round. The first column of each basis goes before any second one."""
+    firsts = {candidate.basis: candidate for candidate in reversed(plan.sensitive)}.values()
+    surplus = sorted(plan.sensitive, key=lambda candidate: candidate not in firsts)[_MOST_SENSITIVE:]
+    if surplus:
+        plan.sensitive = [candidate for candidate in plan.sensitive if candidate not in surplus]
+        plan.others += surplus
+        for candidate in surplus:
+            candidate.cautioned = True
+        plan.caution(
+            Doubt.GROUPS,
+            f"The draft does not test {listing(candidate.name for candidate in surplus)}. Add any that matter.",
+        )
+
+
+def _note_doubtful_ages(plan: DraftPlan) -> None:
+    """Says which way each age went that may be a person's or a thing's."""
+    for candidate in (*plan.sensitive, *plan.features):
+        name = candidate.name
+        if vocabulary.protected_basis(name) != "age" or not vocabulary.may_be_a_things_age(name):
+            continue
+        if candidate in plan.sensitive:
+            plan.caution(
+                Doubt.GROUPS, f"{name!r} is taken for a person's age. If it is not, take it out of `data.sensitive`."
+            )
+        elif not candidate.basis:
+            plan.caution(
+                Doubt.GROUPS,
+                f"{name!r} is too low for an applicant's age, so it is not tested. If it holds codes for one, "
+                "name it with --sensitive.",
+            )
+
+
+def _join_rare_codes(plan: DraftPlan) -> None:
+    """Joins a sensitive number's codes to its missing values if one of them is rare.
+
+    They are words from Comp's cells, so they stay out of `data.missing`, which ML is sent.
+    """
+    for candidate in plan.sensitive:
+        if candidate.code_of_row is None:
+            continue
+        counts = np.bincount(candidate.code_of_row + 1, minlength=len(candidate.codes) + 1)[1:]
+        if counts.min() < _FEWEST_SPLIT_ROWS:
+            candidate.merge = {MISSING: candidate.codes}
+            plan.caution(
+                Doubt.GROUPS,
+                f"{listing(candidate.codes)} in {candidate.name!r} is too rare for a term of its own, "
+                "so it counts as missing.",
+            )
+
+
+def _note_unnamed_codes(plan: DraftPlan) -> None:
+    """Cautions against groups that are only numbers, since one of them may stand for no answer."""
+    for candidate in plan.sensitive:
+        if isinstance(candidate.column, Levels) and candidate.basis in vocabulary.CODED_BASES:
+            codes = sorted(group for group in candidate.level_counts() if group.isdigit())
+            if set(codes) - {"0", "1"}:
+                plan.caution(
+                    Doubt.GROUPS,
+                    f"The draft cannot tell what {listing(codes)} in {candidate.name!r} stand for. "
+                    'Name them in `data.merge`, and call any that means no answer "Not available".',
+                )
 
 
 def conventional_reference(candidate: CandidateColumn) -> str | None:
@@ -47,35 +220,30 @@ def _is_conventional(candidate: CandidateColumn, group: str) -> bool:
     return _CONVENTIONAL.fullmatch(vocabulary.words_of(group)) is not None
 
 
-# Race and ethnicity as one feature, whose reference is non-Hispanic White.
-#
-# Apart, each reference would hold the other's minority, and both gaps would look smaller than they are.
+def _with_race_and_ethnicity_joined(table: Table, sensitive: list[CandidateColumn]) -> list[CandidateColumn]:
+    """The sensitive columns, with one in place of a race that has White and an ethnicity that has not Hispanic.
 
-_NAME = "race and ethnicity"
-_REFERENCE, _HISPANIC, _JOINT, _UNKNOWN = "Non-Hispanic White", "Hispanic or Latino", "Joint", "Not available"
-
-
-def with_race_and_ethnicity_joined(table: Table, sensitive: Sequence[CandidateColumn]) -> list[CandidateColumn]:
-    """The sensitive columns, with one in place of a race that has White and an ethnicity that has not Hispanic."""
+    Apart, each reference would hold the other's minority, and both gaps would look smaller than they are.
+    """
     references = {c: group for c in sensitive if c.basis == vocabulary.RACE and (group := conventional_reference(c))}
     race = next((c for c, group in references.items() if vocabulary.words_of(group) in ("white", "caucasian")), None)
     ethnicity = next(
         (c for c, group in references.items() if c is not race and _tells_who_is_hispanic(c.name, group)), None
     )
-    if race is None or ethnicity is None or _NAME in table:
-        return list(sensitive)
+    if race is None or ethnicity is None or _JOINED in table:
+        return sensitive
     parts = [race, ethnicity]
-    joined = CandidateColumn(_NAME, _crossing(parts, [part.column for part in parts]), basis=race.basis, parts=parts)
+    joined = CandidateColumn(_JOINED, _crossing(parts, [part.column for part in parts]), basis=race.basis, parts=parts)
     # A run crosses the whole file, so rows that the draft has set aside may hold further combinations.
-    for cell in _crossing(parts, [table.column(part.name, categorical=True) for part in parts]).levels:
+    for cell in _crossing(parts, [table.levels(part.name) for part in parts]).levels:
         of_race, _, of_ethnicity = cell.rpartition(CROSSING)
         group = _group(of_race, of_ethnicity, references[race], references[ethnicity])
         joined.merge.setdefault(group, []).append(cell)
     if _REFERENCE not in joined.level_counts():
-        return list(sensitive)
+        return sensitive
     joined.baseline = _REFERENCE
     for part in parts:
-        part.left_out, part.cautioned, part.baseline = f"it is part of {_NAME!r}", True, None
+        part.left_out, part.cautioned, part.baseline = f"it is part of {_JOINED!r}", True, None
     return [joined if column is race else column for column in sensitive if column is not ethnicity]
 
 
@@ -91,7 +259,7 @@ def _crossing(parts: Sequence[CandidateColumn], columns: Sequence[Column | None]
         if isinstance(column, Levels)
     )
     cells = list(map(CROSSING.join, product(one.levels, other.levels)))
-    return Levels.of(_NAME, one.codes * len(other.levels) + other.codes, cells)
+    return Levels.of(_JOINED, one.codes * len(other.levels) + other.codes, cells)
 
 
 def _group(race: str, ethnicity: str, white: str, not_hispanic: str) -> str:
@@ -105,16 +273,7 @@ def _group(race: str, ethnicity: str, white: str, not_hispanic: str) -> str:
     return _REFERENCE if (race, ethnicity) == (white, not_hispanic) else _UNKNOWN
 
 
-# Sensitive numbers that are shares: of an area's people, or probabilities of membership.
-
-SHARES = "race"
-_LEAST_TOTAL = 0.8  # of a row's shares, as small groups are often left out
-_ROUNDING = 0.03  # by which shares may add up to more than the whole
-_SHARE = "pct|percent|percentage|share|fraction|proportion|prob|probability"
-_MOST_WHOLE_GROUPS = 20  # a run takes so few whole values for groups, and cuts none
-
-
-def settle_shares(candidates: Sequence[CandidateColumn]) -> None:
+def _settle_shares(candidates: Sequence[CandidateColumn]) -> None:
     """Finds the racial shares. Of several sets, it keeps the one that tells the races apart best.
 
     An estimate from both name and place is sharper than one from either, whatever the columns are called.
@@ -196,7 +355,7 @@ def racial_shares(plan: DraftPlan) -> list[CandidateColumn]:
     return racial if _adds_up(racial) else []
 
 
-def cut_lone_shares(plan: DraftPlan) -> None:
+def _cut_lone_shares(plan: DraftPlan) -> None:
     """Cuts a share that stands alone at one half, and cautions against any number that is left to its median."""
     joined = racial_shares(plan)
     for candidate in plan.sensitive:

@@ -1,7 +1,7 @@
 """A table's cells as they were saved, and their conversions to numbers and levels."""
 
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,27 +15,32 @@ import pyarrow.compute as pc
 from .._errors import InputError, listing
 from .._threads import ROWS_PER_THREAD, in_threads
 from .._types import Bools, Floats, Ints
-from . import texts as numerals
 from .columns import AMBIGUOUS, Levels, is_every_row, tidy
 from .texts import (
     NOT_A_NUMBER,
     Numerals,
+    ShownAsPercentage,
     Texts,
     among,
     as_bools,
     as_texts,
+    decimal_marks,
     encoded,
     folded,
     matching,
     matching_whole,
+    plain,
     tidied,
     written,
 )
 
-# One column as it was saved, and its conversions, each made at most once.
-
 _SAMPLE_ROWS = 500
 _PERCENTAGE = r"\pN[.)]? ?%|% ?[-+]?\pN"
+_MOST_LOOKALIKES = 5  # notes for one column
+_MOST_NUMERIC_LEVELS = 30
+_ROWS_FOR_CONVENTION = 2000
+_DIGIT = r"\pN"
+_LARGEST_EXACT = 2**53  # above it, two different ids can be one float
 
 
 @dataclass(frozen=True)
@@ -59,9 +64,8 @@ class Spellings:
 
 def spellings_of(cells: "pd.Series[Any]") -> Spellings:
     codes, texts = _distinct(cells)
-    with_empty = pa.concat_arrays([texts, as_texts([""])])
     codes[codes < 0] = len(texts)
-    return Spellings(with_empty, codes)
+    return Spellings(pa.concat_arrays([texts, as_texts([""])]), codes)
 
 
 def _distinct(cells: "pd.Series[Any]") -> tuple[Ints, Texts]:
@@ -86,6 +90,8 @@ def _as_arrow(cells: "pd.Series[Any]") -> Texts:
 
 
 class StoredColumn:
+    """One column as it was saved, and its conversions, each made at most once."""
+
     def __init__(self, cells: "pd.Series[Any]") -> None:
         self.cells = cells
         self.is_numeric = pd.api.types.is_integer_dtype(cells) or pd.api.types.is_float_dtype(cells)
@@ -124,12 +130,12 @@ class StoredColumn:
         return shared
 
     def as_plain(self, texts: Texts) -> Floats:
-        return numerals.plain(pc.replace_substring(texts, ",", ".") if self.has_decimal_commas else texts)
+        return plain(pc.replace_substring(texts, ",", ".") if self.has_decimal_commas else texts)
 
     @cached_property
     def has_decimal_commas(self) -> bool:
         """Whether some cell shows that commas are decimal marks, and no cell could say otherwise."""
-        return _is_text(self.cells) and numerals.decimal_marks(self.sample.texts) == {","} and not self.has_points
+        return _is_text(self.cells) and decimal_marks(self.sample.texts) == {","} and not self.has_points
 
     @cached_property
     def has_points(self) -> bool:
@@ -141,16 +147,15 @@ class StoredColumn:
         if self.is_numeric:
             return False
         if self.cells.dtype == object:
-            shown = sum(isinstance(cell, numerals.ShownAsPercentage) for cell in self.cells)
-            if shown and 2 * shown > np.count_nonzero(np.nan_to_num(numerals.plain(self.texts()))):
+            shown = sum(isinstance(cell, ShownAsPercentage) for cell in self.cells)
+            if shown and 2 * shown > np.count_nonzero(np.nan_to_num(plain(self.texts()))):
                 return True
-        if self.plain is not None:
-            return bool(matching(self.rest.texts, _PERCENTAGE).any())
-        return bool(matching(self.spellings.texts, _PERCENTAGE).any())
+        unread = self.spellings if self.plain is None else self.rest
+        return bool(matching(unread.texts, _PERCENTAGE).any())
 
     def _seems_numbers(self) -> bool:
         numbers = ~np.isnan(self.as_plain(self.sample.texts))
-        empty = self.sample.among({"", *numerals.NOT_A_NUMBER})
+        empty = self.sample.among({"", *NOT_A_NUMBER})
         return bool(2 * self.sample.counts[numbers | empty].sum() > len(self.sample.codes))
 
     @cached_property
@@ -166,19 +171,14 @@ class StoredColumn:
         return spellings_of(pd.Series(self.cells.array[rows], dtype=self.cells.dtype))
 
 
-# A table's cells, column by column. Those of a file can leave memory, since they can be read again.
-
-
 @dataclass
 class Grid:
+    """A table's cells, column by column. Those of a file can leave memory, since they can be read again."""
+
     names: list[str]
     index: "pd.Index[Any]"
     held: "dict[int, pd.Series[Any]]"  # the columns that are in memory, by position
     read_again: "Callable[[], Grid] | None" = None
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Grid":
-        return cls(list(frame.columns), frame.index, dict(enumerate(column for _, column in frame.items())))
 
     def column(self, position: int) -> "pd.Series[Any]":
         if position not in self.held:
@@ -188,10 +188,6 @@ class Grid:
 
     def head(self, rows: int) -> pd.DataFrame:
         return pd.DataFrame({i: self.column(i).head(rows).reset_index(drop=True) for i in range(len(self.names))})
-
-    def hold_only(self, positions: Collection[int]) -> None:
-        assert self.read_again is not None
-        self.held = {position: column for position, column in self.held.items() if position in positions}
 
     def keeping(self, positions: Sequence[int]) -> "Grid":
         """A grid of only these columns."""
@@ -216,13 +212,8 @@ class Grid:
         return Grid(self.names, index, held, (lambda: again().take(rows)) if again else None)
 
 
-# A column's spellings as levels.
-
-_MOST_LOOKALIKES = 5  # notes for one column
-
-
 def as_levels(name: str, spellings: Spellings, absent: set[str]) -> tuple[Levels, list[str]]:
-    """The levels, and notes on their spelling."""
+    """A column's spellings as levels, and notes on those spellings."""
     present = np.flatnonzero(~spellings.among(absent))
     texts = spellings.texts.take(present)
     ranking = pa.table({"count": spellings.counts[present], "text": texts})
@@ -231,18 +222,14 @@ def as_levels(name: str, spellings: Spellings, absent: set[str]) -> tuple[Levels
     groups, keys = encoded(spellings.keys.take(ranked))
     usual = texts.take(np.unique(groups, return_index=True)[1])  # the commonest spelling wins
     alphabetical = pc.sort_indices(usual).to_numpy()
-    level_of_group = np.empty(len(usual), dtype=np.int64)
-    level_of_group[alphabetical] = np.arange(len(usual))
     level_of_spelling = np.full(len(spellings.texts), -1)
-    level_of_spelling[ranked] = level_of_group[groups]
+    level_of_spelling[ranked] = np.argsort(alphabetical)[groups]
     levels = Levels(name, level_of_spelling[spellings.codes], tuple(usual.take(alphabetical).to_pylist()))
-    return levels, [*_respelt(name, texts, usual.take(groups)), *_lookalikes(name, usual, keys)]
-
-
-def _respelt(name: str, texts: Texts, read_as: Texts) -> list[str]:
+    read_as = usual.take(groups)
     differs = pc.not_equal(texts, read_as)
     pairs = zip(texts.filter(differs).to_pylist(), read_as.filter(differs).to_pylist(), strict=True)
-    return [f"In column {name!r}, {text!r} is read as {usual!r}." for text, usual in pairs]
+    notes = [f"In column {name!r}, {text!r} is read as {level!r}." for text, level in pairs]
+    return levels, [*notes, *_lookalikes(name, usual, keys)]
 
 
 def _lookalikes(name: str, levels: Texts, keys: Texts) -> list[str]:
@@ -257,14 +244,6 @@ def _lookalikes(name: str, levels: Texts, keys: Texts) -> list[str]:
         "two levels. If they are one, spell them alike or merge them."
         for i in later[:_MOST_LOOKALIKES]
     ]
-
-
-# A column's cells as numbers, and the rows that hold a given label or number.
-
-_MOST_NUMERIC_LEVELS = 30
-_ROWS_FOR_CONVENTION = 2000
-_DIGIT = r"\pN"
-_LARGEST_EXACT = 2**53  # above it, two different ids can be one float
 
 
 class NumberReader:
@@ -282,10 +261,8 @@ class NumberReader:
             values = self._from_spellings(name, column, absent, required)
         if values is None:
             return None
-        missing = np.zeros(len(values), dtype=bool)
-        for number in _as_numbers(absent - {""}):
-            if not np.isnan(number):
-                missing |= values == number
+        codes = _as_numbers(absent - {""})
+        missing = np.isin(values, codes[~np.isnan(codes)])
         if by_text := _doubtful_numbers(absent):
             missing |= column.spellings.among(by_text)[column.spellings.codes]
         return np.where(missing, np.nan, values) if missing.any() else values
@@ -295,7 +272,7 @@ class NumberReader:
         words = {key for key, number in zip(keys, _as_numbers(keys), strict=True) if np.isnan(number)}
         if self._is_plain(column, {"", *words}):
             assert column.plain is not None
-            rows = np.isnan(column.plain) | np.isin(column.plain, numerals.plain(keys))
+            rows = np.isnan(column.plain) | np.isin(column.plain, plain(keys))
             spellings = column.spellings_at(rows)
             positions = np.full(len(rows), -1)
             positions[rows] = _positions(spellings, column.as_plain(spellings.texts), keys)
@@ -318,7 +295,7 @@ class NumberReader:
             return True
         # Outside a comma-separated file, 1.234 may be thousands.
         sample = column.sample.texts.filter(~column.sample.among(absent))
-        return "." in numerals.decimal_marks(sample) or not column.has_points
+        return "." in decimal_marks(sample) or not column.has_points
 
     def _from_spellings(self, name: str, column: StoredColumn, absent: set[str], required: bool) -> Floats | None:
         texts, counts = column.spellings.texts, column.spellings.counts
@@ -353,20 +330,20 @@ class NumberReader:
 
     def _parse(self, name: str, texts: Texts) -> Floats:
         if self._delimiter == ",":
-            values = numerals.plain(texts)
+            values = plain(texts)
             if not matching(texts.filter(np.isnan(values)), _DIGIT).any():
                 return values
-        written = Numerals(texts)
-        marks = written.decimal_marks()
-        if not marks and (doubtful := written.first_doubtful()) and len(marks := self._marks_for(written)) != 1:
+        numerals = Numerals(texts)
+        marks = numerals.decimal_marks()
+        if not marks and (doubtful := numerals.first_doubtful()) and len(marks := self._marks_for(numerals)) != 1:
             raise InputError(
                 f"{self._origin}: {doubtful!r} in column {name!r} could be thousands or a decimal fraction. "
                 "Save the file as xlsx, or as comma-separated text with decimal points and no thousands separators."
             )
-        styled = written.values(max(marks, default="."))
-        percentages = written.percentages[~np.isnan(styled)]
+        styled = numerals.values(max(marks, default="."))
+        percentages = numerals.percentages[~np.isnan(styled)]
         if percentages.any() and not percentages.all():  # a bare 12 among percentages could be 12 % or 1,200 %
-            return numerals.plain(texts)
+            return plain(texts)
         return styled
 
     def _marks_for(self, doubtful: Numerals) -> set[str]:
@@ -380,20 +357,20 @@ class NumberReader:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """What the other columns show of the file's convention."""
-        return numerals.decimal_marks(set(map(str, self._cells.head(_ROWS_FOR_CONVENTION).to_numpy().ravel())))
+        return decimal_marks(set(map(str, self._cells.head(_ROWS_FOR_CONVENTION).to_numpy().ravel())))
 
 
 def _as_numbers(keys: Iterable[str]) -> Floats:
     """The keys as numbers, with NaN for a key that names no one number beyond doubt."""
     texts = as_texts(keys)
-    numbers = numerals.plain(texts)
+    numbers = plain(texts)
     certain = (np.abs(numbers) < _LARGEST_EXACT) & ~matching_whole(texts, rf"{AMBIGUOUS.pattern}|-?0\d+")
     return np.where(certain, numbers, np.nan)
 
 
 def _doubtful_numbers(keys: set[str]) -> set[str]:
     """The numeric keys that only their text identifies, such as 1.234 or a long id."""
-    return {key for key in keys if np.isfinite(numerals.plain([key])[0]) and np.isnan(_as_numbers([key])[0])}
+    return {key for key in keys if np.isfinite(plain([key])[0]) and np.isnan(_as_numbers([key])[0])}
 
 
 def _positions(spellings: Spellings, values: Floats, keys: Sequence[str]) -> Ints:

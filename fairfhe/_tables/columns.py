@@ -11,11 +11,11 @@ import pandas as pd
 
 from .._types import Bools, Floats, Ints
 
-# Names and labels, however they are spelt.
-
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal fraction, or thousands?
 WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
 MISSING = "missing"  # the level that missing values become
+POOLED = "(rare levels)"  # the level into which a model's rare ones are joined
+_CODE, _QUANTITY = " (code)", "a number"  # end the name of a number's column of codes, and stand there for no code
 
 T = TypeVar("T")
 
@@ -36,12 +36,6 @@ def match_key(text: object) -> str:
 
 def setting_for(name: str, by_name: Mapping[str, T]) -> T | None:
     return next((value for key, value in by_name.items() if match_key(key) == match_key(name)), None)
-
-
-# A table's column once it is read: numbers or levels.
-
-POOLED = "(rare levels)"  # the level into which a model's rare ones are joined
-_CODE, _QUANTITY = " (code)", "a number"  # end the name of a number's column of codes, and stand there for no code
 
 
 def is_every_row(rows: Bools | Ints, count: int) -> bool:
@@ -115,11 +109,14 @@ class Levels:
     def merged(self, groups: Mapping[str, Sequence[str]]) -> "Levels":
         if not groups:
             return self
-        new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
-        renamed = [new_name.get(match_key(level), level) for level in self.levels]
+        renamed = self._renamed(groups)
         levels = sorted(set(renamed))
         position = {level: code for code, level in enumerate(levels)}
         return Levels(self.name, np.array([*(position[level] for level in renamed), -1])[self.codes], tuple(levels))
+
+    def _renamed(self, groups: Mapping[str, Sequence[str]]) -> list[str]:
+        new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
+        return [new_name.get(match_key(level), level) for level in self.levels]
 
     def among(self, levels: Iterable[str]) -> Bools:
         keys = set(map(match_key, levels))
@@ -156,8 +153,7 @@ class Shares(Levels):
         return Shares.from_values(self.name, values, [*self.levels, MISSING])
 
     def merged(self, groups: Mapping[str, Sequence[str]]) -> "Shares":
-        new_name = {match_key(level): name for name, levels in groups.items() for level in levels}
-        return Shares.from_values(self.name, self.values, [new_name.get(match_key(each), each) for each in self.levels])
+        return Shares.from_values(self.name, self.values, self._renamed(groups))
 
     def indicator(self, levels: Iterable[str]) -> Floats:
         keys = set(map(match_key, levels))

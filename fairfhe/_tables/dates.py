@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from .._errors import InputError, listing
+from .._errors import listing
 from .._types import Floats
 from .cells import StoredColumn
 from .texts import NOT_A_NUMBER, Texts, encoded, matching_whole
@@ -40,11 +40,6 @@ class Dates:
     days: Floats  # NaN where missing
     fault: str | None  # why the days cannot be relied on
     form: str | None = None  # the format that read them, unless they were ISO or stored as dates
-
-    def checked(self, where: str) -> Floats:
-        if self.fault:
-            raise InputError(f"{where} {self.fault}")
-        return self.days
 
 
 def read_dates(column: StoredColumn, absent: set[str], known_form: str | None) -> Dates | None:

@@ -11,17 +11,14 @@ import pyarrow.compute as pc
 
 from .._errors import InputError
 from .._types import Bools
-from . import texts as numerals
 from .columns import match_key, tidy
 from .table import Table
-from .texts import NOT_A_NUMBER, as_bools, as_texts, is_number, matching
-
-# What the rows of a table look like, which tells them from the headings, totals and remarks around them.
+from .texts import NOT_A_NUMBER, as_bools, as_texts, decimal_marks, is_number, matching, styled
 
 Row = Sequence[str]
 
-TOTAL = r"(?:(?:grand|sub)[ -]?)?totals?|sum|summe|gesamt(?:summe|ergebnis)?"
-_SUMMARY = re.compile(rf"(?:{TOTAL}|average|avg|mean|median|count)\b(?P<more>.*)")
+_TOTAL = r"(?:(?:grand|sub)[ -]?)?totals?|sum|summe|gesamt(?:summe|ergebnis)?"
+_SUMMARY = re.compile(rf"(?:{_TOTAL}|average|avg|mean|median|count)\b(?P<more>.*)")
 _REMARK = re.compile(r"^[#*©†(\[]|:( |$)|^(source|notes?|end of|confidential|page \d)\b|^[\d,.]+ (rows?|records?)\b")
 _RULE = re.compile(r"[-=_+ ]{3,}")
 _NO_VALUE = {*NOT_A_NUMBER, "?", "-", ".", "exempt", "unknown", "none", "missing", "not available", "not applicable"}
@@ -29,6 +26,13 @@ _PLACEHOLDER = re.compile(r"(x|y|v|c|f|var|col|column|field|unnamed:)[ _]?\d*|\d
 _YEARS = range(1900, 2100)
 _LEAST_ROWS = 3  # fewer show no pattern
 _LEAST_WORDS = 4  # of a remark that nothing else marks as one
+
+ROWS_TO_SNIFF = 100
+MOST_FOOTER_ROWS = 30
+_MOST_EXTRA_HEADINGS = 3
+_SHOWN_CHARACTERS = 60
+_ROUNDING = 1e-3  # how far a total may be from the sum of rounded cells, as a share
+_LEAST_SUMMED = 10  # among fewer rows, one may be the sum of the others by chance
 
 
 def _is_word(key: str) -> bool:
@@ -45,6 +49,8 @@ def _shape(key: str) -> str:
 
 
 class Pattern:
+    """What the rows of a table look like, which tells them from the headings, totals and remarks around them."""
+
     def __init__(self, sample: Sequence[Row], width: int) -> None:
         self._width = width
         rows = [row for row in sample if len(row) == width and any(map(str.strip, row))]
@@ -133,7 +139,7 @@ class Pattern:
 
     def _is_new_total(self, column: int, label: str) -> bool:
         """Whether a label names a total and is no level of its column. Among levels, `Average` may well be a rating."""
-        return bool(re.match(TOTAL, label)) and self._seen[column][label] <= 1
+        return bool(re.match(_TOTAL, label)) and self._seen[column][label] <= 1
 
 
 def _could_be_periods(numbers: Sequence[str]) -> bool:
@@ -151,7 +157,7 @@ def _count_upwards(numbers: Sequence[str]) -> bool:
     return [int(number) - int(numbers[0]) for number in numbers] == list(range(len(numbers)))
 
 
-def are_better_names(row: Row, above: Row) -> bool:
+def _are_better_names(row: Row, above: Row) -> bool:
     """Whether the second of two headings names the columns, under group titles or placeholders such as X1."""
     keys, upper = [match_key(cell) for cell in row], [match_key(cell) for cell in above]
     named = [key for key in keys if key]
@@ -160,14 +166,6 @@ def are_better_names(row: Row, above: Row) -> bool:
     titles = [over for key, over in zip(keys, upper, strict=True) if key]
     placeholders = sum(bool(_PLACEHOLDER.fullmatch(title)) for title in titles)
     return "" in titles or len(set(titles)) < len(titles) or 2 * placeholders > len(titles)
-
-
-ROWS_TO_SNIFF = 100
-MOST_FOOTER_ROWS = 30
-_MOST_EXTRA_HEADINGS = 3
-_SHOWN_CHARACTERS = 60
-_ROUNDING = 1e-3  # how far a total may be from the sum of rounded cells, as a share
-_LEAST_SUMMED = 10  # among fewer rows, one may be the sum of the others by chance
 
 
 @dataclass(frozen=True)
@@ -191,7 +189,7 @@ def find_header(rows: Sequence[Row], row_numbers: Sequence[int], stated_row: int
         candidate = rows[below[0]]
         if len(candidate) > width or not Pattern([rows[i] for i in below[1:]], width).is_heading(candidate):
             break
-        if stated_row is None and are_better_names(_padded(candidate, width), names):
+        if stated_row is None and _are_better_names(_padded(candidate, width), names):
             position, names = below[0], _padded(candidate, width)
         first_data = below.pop(0) + 1
     pattern = Pattern([rows[i] for i in below if _padded(rows[i], width) != names], width)
@@ -288,7 +286,7 @@ def _totals_and_headers(body: pd.DataFrame, header: Header) -> Bools:
     """Which rows, anywhere in the table, are totals labelled in the first column, or the header of an appended file."""
     first = body.iloc[:, 0]
     keys = list(map(match_key, header.names))
-    foreign = matching(as_texts(first), rf"(?i)^ *({TOTAL})\b| total$")
+    foreign = matching(as_texts(first), rf"(?i)^ *({_TOTAL})\b| total$")
     if keys[0] and len(keys) > 1:
         foreign |= (first == header.names[0]).to_numpy(bool)
     rows = body[foreign].to_numpy().tolist()
@@ -309,11 +307,11 @@ def _ends_with_sums(body: pd.DataFrame, pattern: Pattern) -> bool:
 
 def _is_sum(cells: "pd.Series[str]") -> bool:
     """Whether the last cell is the sum of the others, and far from each of them."""
-    point = max(numerals.decimal_marks(cells.head(ROWS_TO_SNIFF)), default=".")
-    total = numerals.styled([tidy(cells.iloc[-1])], point)[0]
+    point = max(decimal_marks(cells.head(ROWS_TO_SNIFF)), default=".")
+    total = styled([tidy(cells.iloc[-1])], point)[0]
     others = cells.iloc[:-1]
-    nearest = np.nan_to_num(numerals.styled(others.tail(ROWS_TO_SNIFF), point))
+    nearest = np.nan_to_num(styled(others.tail(ROWS_TO_SNIFF), point))
     if not np.abs(nearest).max() < abs(total) / 2:  # spares reading the whole column
         return False
-    values = np.nan_to_num(numerals.styled(others, point))
+    values = np.nan_to_num(styled(others, point))
     return bool(abs(values.sum() - total) <= _ROUNDING * abs(total) and np.abs(values).max() < abs(total) / 2)

@@ -1,4 +1,7 @@
-"""Ids: sorting and looking up millions of them, and noticing those that a spreadsheet has rewritten."""
+"""Ids: sorting and looking up millions of them, and noticing those that a spreadsheet has rewritten.
+
+Rewritten ids are refused, since they would leave an audit of the other rows, which are no fair sample.
+"""
 
 import re
 from collections import Counter
@@ -16,13 +19,22 @@ from .._errors import InputError
 from .._types import Bools, Ints
 from .texts import Texts, are_digits, as_bools, as_texts, folded, matching_whole
 
-# Sorting, checking and looking up millions of ids. Most ids are whole numbers, which are far quicker to compare.
-
 _MOST_DIGITS = 18  # which an int64 always holds
+_KEPT_DIGITS = 15  # a spreadsheet's precision
+_LEAST_SHORTENED_EXPONENT = 11  # a spreadsheet shortens numbers of 12 digits or more
+_LARGEST_EXACT_FLOAT = 2**53
+_TOO_MANY_FOR_CHANCE = 10  # ids that all end in 0: one chance in ten billion
+_MOST_ROUNDED = 50_000  # long ids that are examined. A spreadsheet rounds them all, so these will show it
+_LONG = re.compile(rf"[1-9][0-9]{{{_KEPT_DIGITS},99}}")
+# A decimal mark or a plus tells these from a hexadecimal id such as 1e53.
+_SCIENTIFIC = re.compile(r"-?[1-9](?:(?P<fraction>[.,][0-9]+)[eE]\+?|[eE]\+)(?P<exponent>[0-9]{1,3})")
+_EXPORT_AGAIN = "Export the table again from its source, with the keys as text."
 
 
 @dataclass(frozen=True)
 class IdList:
+    """Ids to sort, check and look up by the million. Most are whole numbers, which are far quicker to compare."""
+
     texts: Texts
 
     def __len__(self) -> int:
@@ -63,19 +75,6 @@ class IdList:
 
     def filter(self, chosen: Bools) -> Texts:
         return self.texts if chosen.all() else self.texts.filter(chosen)
-
-
-# Ids that a spreadsheet has rewritten. They would leave an audit of the other rows, which are no fair sample.
-
-_KEPT_DIGITS = 15  # a spreadsheet's precision
-_LEAST_SHORTENED_EXPONENT = 11  # a spreadsheet shortens numbers of 12 digits or more
-_LARGEST_EXACT_FLOAT = 2**53
-_TOO_MANY_FOR_CHANCE = 10  # ids that all end in 0: one chance in ten billion
-_MOST_ROUNDED = 50_000  # long ids that are examined. A spreadsheet rounds them all, so these will show it
-_LONG = re.compile(rf"[1-9][0-9]{{{_KEPT_DIGITS},99}}")
-# A decimal mark or a plus tells these from a hexadecimal id such as 1e53.
-_SCIENTIFIC = re.compile(r"-?[1-9](?:(?P<fraction>[.,][0-9]+)[eE]\+?|[eE]\+)(?P<exponent>[0-9]{1,3})")
-_EXPORT_AGAIN = "Export the table again from its source, with the keys as text."
 
 
 def refuse_shortened(ids: Iterable[str], origin: str) -> None:

@@ -1,6 +1,6 @@
-"""What cells mean: missing values, numbers and levels."""
+"""A table, and what its cells mean: missing values, numbers, levels, dates and ids."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ from .cells import Grid, NumberReader, StoredColumn, as_levels
 from .columns import Column, Levels, Numbers, match_key, tidy
 from .dates import Dates, read_dates
 from .ids import IdList, refuse_shortened, rounding_hint
-from .texts import NOT_A_NUMBER as NOT_A_NUMBER
-from .texts import among, are_digits, folded, matching
+from .texts import NOT_A_NUMBER, among, are_digits, folded, matching
 
 _FEWEST_ROWS_RELEASED = 100_000  # a smaller table's cells are not worth the chance of reading it twice
 
@@ -45,7 +44,8 @@ class Table:
     """Cells as they were saved. A column is interpreted when it is asked for."""
 
     def __init__(self, cells: pd.DataFrame | Grid, origin: str, digest: str, delimiter: str = ",") -> None:
-        cells = cells if isinstance(cells, Grid) else Grid.of(cells)
+        if isinstance(cells, pd.DataFrame):
+            cells = Grid(list(cells.columns), cells.index, dict(enumerate(column for _, column in cells.items())))
         self.origin, self.digest, self.rows = origin, digest, len(cells.index)
         self.names = [tidy(name) for name in cells.names]
         self.notes: list[Note | str] = []
@@ -76,41 +76,31 @@ class Table:
 
     def keeping(self, names: Iterable[str]) -> "Table":
         """The table with only those of these columns that it has."""
-        kept = Table(
-            self.grid.keeping(sorted({self._position(name) for name in names if name in self})),
-            self.origin,
-            self.digest,
-            self._delimiter,
-        )
-        kept.notes, kept.index_names = self.notes, self.index_names
+        positions = sorted({self._position(name) for name in names if name in self})
+        kept = self.with_cells(self.grid.keeping(positions), self.digest)
+        kept.notes = self.notes
         return kept
-
-    def can_be_read_again(self, read: Callable[[], "Table"]) -> None:
-        """Takes a way to get the same table anew, which lets `release_all_but` free its cells."""
-        self.grid.read_again = lambda: read().grid
 
     def release_all_but(self, names: Iterable[str]) -> None:
         """Frees the memory of a large file's other columns. To ask for one of them later is to read the file again."""
         if self.grid.read_again is None or self.rows < _FEWEST_ROWS_RELEASED:
             return
         kept = {self._position(name) for name in names if name in self}
-        self.grid.hold_only(kept)
+        self.grid.held = {position: column for position, column in self.grid.held.items() if position in kept}
         self._numbers = NumberReader(self.grid, self.origin, self._delimiter)
         self._columns = {position: column for position, column in self._columns.items() if position in kept}
         self._levels.clear()
         self._dates.clear()
         pa.default_memory_pool().release_unused()
 
-    def with_cells(self, cells: pd.DataFrame, digest: str) -> "Table":
+    def with_cells(self, cells: pd.DataFrame | Grid, digest: str) -> "Table":
         """Other cells, which are read by this table's conventions."""
         table = Table(cells, self.origin, digest, self._delimiter)
         table.index_names = self.index_names
         return table
 
     def take(self, rows: Ints) -> "Table":
-        taken = Table(self.grid.take(rows), self.origin, self.digest, self._delimiter)
-        taken.index_names = self.index_names
-        return taken
+        return self.with_cells(self.grid.take(rows), self.digest)
 
     def positions_by_key(self, key: str, missing: Sequence[str]) -> "pd.Series[int]":
         """Row numbers under their ids. A row with no id is left out."""
@@ -173,11 +163,14 @@ class Table:
 
     def column(self, name: str, missing: Sequence[str] = (), *, categorical: bool | None = None) -> Column:
         """A column as numbers if every cell that is not missing is one, else levels; `categorical` overrules that."""
-        stored, absent = self._column(name), _absent(missing)
         if not categorical:
-            values = self._numbers.read(name, stored, absent, required=categorical is False)
+            values = self._numbers.read(name, self._column(name), _absent(missing), required=categorical is False)
             if values is not None:
                 return Numbers(name, values)
+        return self.levels(name, missing)
+
+    def levels(self, name: str, missing: Sequence[str] = ()) -> Levels:
+        stored, absent = self._column(name), _absent(missing)
         asked = (name, frozenset(absent))
         if asked not in self._levels:
             self._levels[asked] = as_levels(name, stored.spellings, absent)
@@ -204,7 +197,9 @@ class Table:
     def days(self, name: str, missing: Sequence[str] = (), known_form: str | None = None) -> Floats | None:
         """The column as days since 1970, with NaN where it is missing, or None if it holds no dates."""
         dates = self._read_dates(name, missing, known_form)
-        return None if dates is None else dates.checked(f"{self.origin}: column {name!r}").copy()
+        if dates and dates.fault:
+            raise InputError(f"{self.origin}: column {name!r} {dates.fault}")
+        return dates.days.copy() if dates else None
 
     def date_format(self, name: str, missing: Sequence[str]) -> str | None:
         dates = self._read_dates(name, missing)

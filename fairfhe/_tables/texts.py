@@ -1,7 +1,11 @@
-"""Whole arrays of text at once, and numbers as people and spreadsheets write them."""
+"""Whole arrays of text at once, and numbers as people and spreadsheets write them.
+
+Only the rare text that Arrow cannot treat as Python does is taken one by one.
+"""
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -9,17 +13,49 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._errors import InputError
 from .._stats.blocks import row_blocks
 from .._threads import ROWS_PER_THREAD, in_threads
 from .._types import Bools, Floats, Ints
 from .columns import AMBIGUOUS, WHOLE_NUMBER, tidy
 
-# Whole arrays of text at once. Only the rare text that Arrow cannot treat as Python does is taken one by one.
-
 Texts: TypeAlias = pa.Array
 
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
+_MISREAD_MARK = "ï»¿"  # the byte-order mark of damaged UTF-8, as Windows-1252 reads it
 _UNTIDY = r'[^ -~¡-ÿ€]|  |^"'  # the printable characters of Latin-1, and the euro, are the same in every normal form
 _POSITIONAL = (1e-4, 1e9)  # between these, neither Arrow nor Python writes an exponent
+
+NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
+
+_SIGNS = "$€£%"
+_DECORATION = re.compile(rf"[{_SIGNS}]|^\((?=.*\)$)|\)$")
+_GROUPS = {".": ", '’", ",": ". '’"}  # what may divide thousands, by decimal mark
+_STYLES = {
+    point: rf"[+-]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?"
+    for point, groups in _GROUPS.items()
+}
+_INFINITE = r"(?i:[+-]?inf(inity)?)"
+_PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
+_ANY_STYLE = re.compile(r"[+-]?[\d.,' ’]*\d\.?([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($000)
+_DOLLARS_OR_POUNDS = r"^[-−+( ]*[$£][-−( ]*\d+,"  # not euros, which are mostly written with a decimal comma
+_UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
+_FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
+
+
+def as_utf8(content: bytes, origin: str) -> bytes:
+    """A file's text in UTF-8, whichever of the usual encodings it was saved in."""
+    if content.isascii() and b"\0" not in content:  # spares a large table two copies
+        return content
+    import chardet  # slow to load, and most tables need no decoding
+
+    if encoding := chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)["encoding"]:
+        with suppress(UnicodeError):
+            text = content.decode(encoding)
+            if "\0" not in text and not text.startswith(_MISREAD_MARK):
+                return text.encode()
+    raise InputError(f"{origin} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV, or as xlsx.")
 
 
 def as_texts(texts: Iterable[str] | Texts) -> Texts:
@@ -94,31 +130,11 @@ def _changed(texts: Texts, chosen: Bools, change: Callable[[str], str]) -> Texts
     return pc.replace_with_mask(texts, chosen, as_texts(map(change, texts.filter(chosen).to_pylist())))
 
 
-# Numbers as people and spreadsheets write them.
-
-NOT_A_NUMBER = {"na", "n/a", "nan", "null", "#n/a"}
-
-_SIGNS = "$€£%"
-_DECORATION = re.compile(rf"[{_SIGNS}]|^\((?=.*\)$)|\)$")
-_GROUPS = {".": ", '’", ",": ". '’"}  # what may divide thousands, by decimal mark
-_STYLES = {
-    point: rf"[+-]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?"
-    for point, groups in _GROUPS.items()
-}
-_INFINITE = r"(?i:[+-]?inf(inity)?)"
-_PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|{_INFINITE}"
-_ANY_STYLE = re.compile(r"[+-]?[\d.,' ’]*\d\.?([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"\(?[$€£'’]+ ?000\)?|\(000\)")  # a unit, as in ($000)
-_DOLLARS_OR_POUNDS = r"^[-−+( ]*[$£][-−( ]*\d+,"  # not euros, which are mostly written with a decimal comma
-_UNUSUAL = r"^[(−]|\)$|^[+-][ (−]|[eE]−|[^\P{Nd}0-9]"  # brackets, a loose or typeset minus, another script's digits
-_FULL_WIDTH_MARKS = str.maketrans("．，－＋", ".,-+")
-
-
 class ShownAsPercentage(str):
     """A workbook's cell that holds 0.07, and shows 7%."""
 
 
-def bare(text: str) -> str:
+def _bare(text: str) -> str:
     """The text without currency or percent signs, and with an accountant's brackets as a minus."""
     signed = ("-" if text.startswith("(") and text.endswith(")") else "") + text.replace("−", "-")
     return re.sub(r"^([+-]) ", r"\1", _DECORATION.sub("", signed.replace("-(", "-")).strip())
@@ -127,7 +143,7 @@ def bare(text: str) -> str:
 def is_number(cell: str) -> bool:
     """Whether a cell looks like a number in any style. It serves before the file's decimal mark is known."""
     text = cell.strip()
-    return bool(_ANY_STYLE.fullmatch(bare(text))) and not _THOUSANDS.fullmatch(text)
+    return bool(_ANY_STYLE.fullmatch(_bare(text))) and not _THOUSANDS.fullmatch(text)
 
 
 def plain(texts: Iterable[str] | Texts) -> Floats:
@@ -208,13 +224,13 @@ class Numerals:
 
 
 def _all_bare(texts: Texts) -> Texts:
-    """Each text as `bare` gives it, in ASCII digits."""
+    """Each text as `_bare` gives it, in ASCII digits."""
     unsigned = texts
     for sign in _SIGNS:
         unsigned = pc.replace_substring(unsigned, sign, "")
     unsigned = pc.utf8_trim_whitespace(unsigned)
     unusual = matching(unsigned, _UNUSUAL)
-    one_by_one = (_in_ascii(bare(text)) for text in texts.filter(unusual).to_pylist())
+    one_by_one = (_in_ascii(_bare(text)) for text in texts.filter(unusual).to_pylist())
     return pc.replace_with_mask(unsigned, unusual, as_texts(one_by_one))
 
 

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Excel workbooks. openpyxl is called directly, since pandas turns an error cell such as #N/A into NaN."""
 
 import io
 import re
@@ -18,99 +18,12 @@ from .header import ROWS_TO_SNIFF, Row, find_header, under_header
 from .table import Table
 from .texts import ShownAsPercentage, is_number
 
-# Which sheet of a workbook holds the table.
-
 _LEAST_COLUMNS = 3  # a cover has lines of text, or labels beside values
 _FEW_ROWS = 20  # too few to audit, and usual for a summary
 _MUCH_LONGER = 5
-
-
-@dataclass(frozen=True)
-class Preview:
-    title: str
-    visible: bool
-    rows: Sequence[Row]  # the first that are filled
-
-    @property
-    def data_rows(self) -> int:
-        """How many rows are wide and hold a number, as those of a cover or a list of definitions do not."""
-        return sum(sum(map(bool, row)) >= _LEAST_COLUMNS and any(map(is_number, row)) for row in self.rows)
-
-
-def choose_sheet(sheets: Sequence[Preview], wanted: str | None, origin: str) -> tuple[str, list[str]]:
-    """The title of the sheet to read, and a note if there was a choice."""
-    titles = [sheet.title for sheet in sheets]
-    if not sheets:
-        raise InputError(f"{origin} is empty.")
-    if wanted is not None:
-        for title in titles:
-            if match_key(title) == match_key(wanted):
-                return title, []
-        raise InputError(
-            f"{origin} has no sheet {wanted!r} with content. Set `data.sheet` to one of {listing(titles)}."
-        )
-    chosen = _first_table([sheet for sheet in sheets if sheet.visible] or sheets, origin).title
-    others = [title for title in titles if title != chosen]
-    note = f"{origin}: sheet {chosen!r} is read, and not {listing(others)}. `data.sheet` chooses another."
-    return chosen, [note] if others else []
-
-
-def _first_table(sheets: Sequence[Preview], origin: str) -> Preview:
-    first, *later = sheets
-    if first.data_rows < 2 and any(len(sheet.rows) > len(first.rows) for sheet in later):
-        return _first_table(later, origin)
-    longer = [sheet.title for sheet in later if len(sheet.rows) >= _MUCH_LONGER * len(first.rows)]
-    if longer and len(first.rows) <= _FEW_ROWS:
-        raise InputError(
-            f"{origin}: cannot tell which sheet holds the table. {first.title!r} comes first, but has far fewer rows "
-            f"than {listing(longer)}. Set `data.sheet`."
-        )
-    return first
-
-
-# Formulas that no spreadsheet has calculated, as in a workbook that a program wrote. They would read as empty or 0.
-
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _CALCULATE_ON_OPENING = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _COLUMN_TOTAL = re.compile(r"=(?:SUM|AVERAGE|COUNTA?|SUBTOTAL)\((?:\d+,)?\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)")
-
-
-def refuse_uncalculated(content: bytes, sheet: Any, origin: str) -> None:
-    """`sheet` is openpyxl's, with the stored values in the place of formulas."""
-    with ZipFile(io.BytesIO(content)) as archive:
-        parts = [name for name in archive.namelist() if name.endswith(".xml")]
-        if not any(_FORMULA.search(archive.read(name)) for name in parts):  # spares reading the sheet again
-            return
-        is_stale = any(_CALCULATE_ON_OPENING.search(archive.read(name)) for name in parts if "workbook" in name)
-    results = list(_results(content, sheet))
-    # A result of "" has no value either, but has the type of a formula's text.
-    uncalculated = [cell for cell in results if cell.value is None and cell.data_type != "str"]
-    if is_stale and all(cell.value == 0 for cell in results):  # XlsxWriter stores 0 for every formula
-        uncalculated = results
-    if uncalculated:
-        raise InputError(
-            f"{origin}: cell {uncalculated[0].coordinate} of sheet {sheet.title!r} has a formula with no stored value. "
-            "Open the workbook in a spreadsheet, recalculate it and save it again."
-        )
-
-
-def _results(content: bytes, sheet: Any) -> Iterator[Any]:
-    """The cells that have a formula, but for a column's total, which is no row of the table."""
-    import openpyxl  # slow to load, and most tables are not workbooks
-
-    with closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)) as book:
-        formulas: Any = book[sheet.title]
-        formulas.reset_dimensions()
-        for written_row, stored_row in zip(formulas.iter_rows(), sheet.iter_rows(), strict=True):
-            for written, stored in zip(written_row, stored_row, strict=True):
-                if written.data_type == "f":
-                    total = _COLUMN_TOTAL.fullmatch(str(written.value))
-                    if not (total and total[1] == written.column_letter):
-                        yield stored
-
-
-# Excel workbooks. openpyxl is called directly, since pandas turns an error cell such as #N/A into NaN.
-
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format. A percent sign there does not scale the number
 
 
@@ -160,9 +73,9 @@ def _read_sheet(
             top = islice(_filled_rows(sheet.iter_rows(), limit), ROWS_TO_SNIFF)
             if rows := [[cell or "" for cell in row] for _, row in top]:
                 previews.append(Preview(sheet.title, sheet.sheet_state == "visible", rows))
-        title, notes = choose_sheet(previews, wanted, origin)
+        title, notes = _choose_sheet(previews, wanted, origin)
         filled = dict(_filled_rows(book[title].iter_rows(), limit))
-        refuse_uncalculated(content, book[title], origin)
+        _refuse_uncalculated(content, book[title], origin)
         return filled, notes
 
 
@@ -193,3 +106,85 @@ def _shows_percent(cell: Any) -> bool:
     except IndexError:  # some programs name a style that they do not write
         return False
     return "%" in form and "%" in _LITERAL.sub("", form)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The top of a sheet, which shows whether it holds the table."""
+
+    title: str
+    visible: bool
+    rows: Sequence[Row]  # the first that are filled
+
+    @property
+    def data_rows(self) -> int:
+        """How many rows are wide and hold a number, as those of a cover or a list of definitions do not."""
+        return sum(sum(map(bool, row)) >= _LEAST_COLUMNS and any(map(is_number, row)) for row in self.rows)
+
+
+def _choose_sheet(sheets: Sequence[Preview], wanted: str | None, origin: str) -> tuple[str, list[str]]:
+    """The title of the sheet to read, and a note if there was a choice."""
+    titles = [sheet.title for sheet in sheets]
+    if not sheets:
+        raise InputError(f"{origin} is empty.")
+    if wanted is not None:
+        for title in titles:
+            if match_key(title) == match_key(wanted):
+                return title, []
+        raise InputError(
+            f"{origin} has no sheet {wanted!r} with content. Set `data.sheet` to one of {listing(titles)}."
+        )
+    chosen = _first_table([sheet for sheet in sheets if sheet.visible] or sheets, origin).title
+    others = [title for title in titles if title != chosen]
+    note = f"{origin}: sheet {chosen!r} is read, and not {listing(others)}. `data.sheet` chooses another."
+    return chosen, [note] if others else []
+
+
+def _first_table(sheets: Sequence[Preview], origin: str) -> Preview:
+    first, *later = sheets
+    if first.data_rows < 2 and any(len(sheet.rows) > len(first.rows) for sheet in later):
+        return _first_table(later, origin)
+    longer = [sheet.title for sheet in later if len(sheet.rows) >= _MUCH_LONGER * len(first.rows)]
+    if longer and len(first.rows) <= _FEW_ROWS:
+        raise InputError(
+            f"{origin}: cannot tell which sheet holds the table. {first.title!r} comes first, but has far fewer rows "
+            f"than {listing(longer)}. Set `data.sheet`."
+        )
+    return first
+
+
+def _refuse_uncalculated(content: bytes, sheet: Any, origin: str) -> None:
+    """Refuses formulas that no spreadsheet has calculated, as in a workbook that a program wrote.
+
+    They would read as empty or 0. `sheet` is openpyxl's, with the stored values in the place of formulas.
+    """
+    with ZipFile(io.BytesIO(content)) as archive:
+        parts = [name for name in archive.namelist() if name.endswith(".xml")]
+        if not any(_FORMULA.search(archive.read(name)) for name in parts):  # spares reading the sheet again
+            return
+        is_stale = any(_CALCULATE_ON_OPENING.search(archive.read(name)) for name in parts if "workbook" in name)
+    results = list(_results(content, sheet))
+    # A result of "" has no value either, but has the type of a formula's text.
+    uncalculated = [cell for cell in results if cell.value is None and cell.data_type != "str"]
+    if is_stale and all(cell.value == 0 for cell in results):  # XlsxWriter stores 0 for every formula
+        uncalculated = results
+    if uncalculated:
+        raise InputError(
+            f"{origin}: cell {uncalculated[0].coordinate} of sheet {sheet.title!r} has a formula with no stored value. "
+            "Open the workbook in a spreadsheet, recalculate it and save it again."
+        )
+
+
+def _results(content: bytes, sheet: Any) -> Iterator[Any]:
+    """The cells that have a formula, but for a column's total, which is no row of the table."""
+    import openpyxl  # slow to load, and most tables are not workbooks
+
+    with closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)) as book:
+        formulas: Any = book[sheet.title]
+        formulas.reset_dimensions()
+        for written_row, stored_row in zip(formulas.iter_rows(), sheet.iter_rows(), strict=True):
+            for written, stored in zip(written_row, stored_row, strict=True):
+                if written.data_type == "f":
+                    total = _COLUMN_TOTAL.fullmatch(str(written.value))
+                    if not (total and total[1] == written.column_letter):
+                        yield stored

@@ -6,9 +6,9 @@ import pytest
 import tomli
 
 from fairfhe import InputError
-from fairfhe._drafting.draft import plan_pooled
+from fairfhe._drafting.draft import plan_draft
 from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.text import as_toml
+from fairfhe._drafting.text import as_toml, confirm_lines
 from fairfhe._tables.files import from_frame
 from tests.support.parties import join, task_from_settings
 from tests.support.tables import loans
@@ -22,8 +22,8 @@ UNDECIDED = LOANS.drop(columns="approved")
 
 def drafted(frame, **options):
     """The draft's settings, and its `Confirm:` lines as one text."""
-    plan = plan_pooled(from_frame(frame), "t.csv", DraftOptions(**options))
-    return tomli.loads(as_toml(plan)), "\n".join(plan.cautions)
+    plan = plan_draft(from_frame(frame), "t.csv", DraftOptions(**options))
+    return tomli.loads(as_toml(plan)), "\n".join(confirm_lines(plan))
 
 
 def run(settings, frame):

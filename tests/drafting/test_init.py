@@ -6,13 +6,14 @@ import pytest
 import tomli
 
 from fairfhe import InputError
-from fairfhe._drafting.draft import draft, plan_pooled, plan_split
+from fairfhe._drafting.draft import MlFile, plan_draft
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
 from fairfhe._stats.codes import find_codes
 from fairfhe._tables.files import from_frame, read_table
 from fairfhe._tables.vocabulary import protected_basis
 from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.drafts import draft
 from tests.support.parties import join, task_from_settings
 from tests.support.paths import SHARED, needs_shared_data
 from tests.support.reference import assert_equals_penalised_statsmodels, assert_equals_statsmodels
@@ -25,7 +26,7 @@ ROW = np.arange(ROWS)
 
 
 def drafted(frame, **wishes):
-    return tomli.loads(as_toml(plan_pooled(from_frame(frame), "t.csv", DraftOptions(**wishes))))
+    return tomli.loads(draft(from_frame(frame), **wishes))
 
 
 def run(settings, table):
@@ -108,7 +109,7 @@ def test_what_is_never_a_feature():
         letter=np.where(APPROVED, "A", "D"),
         fee=np.where(APPROVED, 0, ROW),
     )
-    text = draft(from_frame(frame), "t.csv", None, [])
+    text = draft(from_frame(frame))
     data = tomli.loads(text)["data"]
     assert (data["features"], data["weights"]) == (["income", "year", "job", "tenure"], "sample_weight")
     assert "`data.dates`" in text
@@ -194,7 +195,7 @@ def test_a_split_scenario(tmp_path):
 def test_a_few_unknowns_do_not_blur_a_group_of_split_data():
     comp = pd.DataFrame({"id": ROW, "age_62": np.where(ROW < 9, "NA", np.where(ROW % 4, "No", "Yes"))})
     ml = LOANS.assign(id=ROW)
-    plan = plan_split(from_frame(comp), "comp.csv", from_frame(ml), "ml.csv", None, DraftOptions())
+    plan = plan_draft(from_frame(comp), "comp.csv", DraftOptions(), MlFile(from_frame(ml), "ml.csv"))
     data = tomli.loads(as_toml(plan))["data"]
     assert (data["baseline"]["age_62"], data.get("merge")) == ("No", None)
 
@@ -203,7 +204,7 @@ def test_a_few_unknowns_do_not_blur_a_group_of_split_data():
 def test_a_draft_escapes_control_characters_and_still_matches(control):
     frame = LOANS.rename(columns={"income": f"in{control}come"})
     table = from_frame(frame.replace({"yes": f"y{control}s", "nurse": f"nu{control}rse"}))
-    text = draft(table, "t.csv", None, [])
+    text = draft(table)
     assert control not in text
     settings = tomli.loads(text)
     assert settings["data"]["positive"] == f"y{control}s"
@@ -223,7 +224,7 @@ def test_a_draft_escapes_control_characters_and_still_matches(control):
 )
 def test_real_tables_run_with_no_edit(name, named, sensitive, rows, favourable):
     table = read_table(SHARED / name)
-    settings = tomli.loads(draft(table, name, None, named, "high" if name.startswith("bank") else None))
+    settings = tomli.loads(draft(table, sensitive=tuple(named), favourable="high" if name.startswith("bank") else None))
     assert (settings["data"]["sensitive"], settings["parity"]["favourable"]) == (sensitive.split(","), favourable)
     assert "interest_rate" not in settings["data"]["features"]
     report = run(settings, table)

@@ -7,13 +7,10 @@ import statsmodels.formula.api as smf
 import tomli
 
 from fairfhe import InputError
-from fairfhe._drafting.draft import plan_pooled
-from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.review import plan_pooled_review
-from fairfhe._drafting.text import as_toml
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.files import from_frame, read_table
 from tests.support.commands import fairfhe
+from tests.support.drafts import draft
 from tests.support.parties import join, task_from_settings
 from tests.support.paths import SHARED, needs_shared_data
 
@@ -42,7 +39,7 @@ RISK = 1 / (1 + np.exp(-PARTS.sum(axis=1)))
 
 def drafted(table, score, **wishes):
     table = from_frame(table) if isinstance(table, pd.DataFrame) else table
-    text = as_toml(*plan_pooled_review(table, "t.csv", DraftOptions(score=score, **wishes)))
+    text = draft(table, score=score, **wishes)
     settings = tomli.loads(text)
     validate(settings, "the draft")
     return settings, text
@@ -187,8 +184,7 @@ def test_an_areas_share_is_cut_at_half_and_the_area_is_the_cluster(whole, cut):
 
 @pytest.mark.parametrize(("name", "suggested"), [("approved", True), ("default", False)])
 def test_an_audit_of_the_lenders_own_decision_points_to_score(name, suggested):
-    plan = plan_pooled(from_frame(LOANS.assign(**{name: GOOD * 1})), "t.csv", DraftOptions())
-    assert any(f"--score {name}" in caution for caution in plan.cautions) == suggested
+    assert (f"--score {name}" in draft(from_frame(LOANS.assign(**{name: GOOD * 1})))) == suggested
 
 
 def test_the_command_drafts_a_split_review(tmp_path):

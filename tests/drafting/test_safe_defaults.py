@@ -8,11 +8,9 @@ import pytest
 import tomli
 
 from fairfhe._drafting.controls import is_fact, is_lenders_choice
-from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.review import plan_pooled_review
-from fairfhe._drafting.text import as_toml
 from fairfhe._tables.files import from_frame
 from tests.support.commands import fairfhe, sets
+from tests.support.drafts import draft
 from tests.support.parties import join, task_from_settings
 
 ROWS = 6000
@@ -24,7 +22,7 @@ APPROVED = RNG.random(ROWS) < 0.75
 
 
 def drafted(frame, score):
-    return tomli.loads(as_toml(*plan_pooled_review(from_frame(frame), "t.csv", DraftOptions(score=score))))
+    return tomli.loads(draft(from_frame(frame), score=score))
 
 
 def reviewed(frame, score):

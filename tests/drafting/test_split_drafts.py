@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 import tomli
 
-from fairfhe._drafting.draft import plan_pooled, plan_split
+from fairfhe._drafting.draft import MlFile, plan_draft
 from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.review import plan_split_review
 from fairfhe._drafting.text import as_toml
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.files import from_frame
@@ -32,10 +31,8 @@ FILES_OF_COMP = {
 
 
 def drafted(comp, job):
-    files = from_frame(comp), "comp.csv", from_frame(ML), "ml.csv", None
-    if job == "review":
-        return as_toml(*plan_split_review(*files, DraftOptions(score="y", favourable="high")))
-    return as_toml(plan_split(*files, DraftOptions(target="approved")))
+    options = DraftOptions(score="y", favourable="high") if job == "review" else DraftOptions(target="approved")
+    return as_toml(plan_draft(from_frame(comp), "comp.csv", options, MlFile(from_frame(ML), "ml.csv")))
 
 
 def figures(part):
@@ -86,5 +83,5 @@ def test_a_rare_code_of_comps_gives_the_figures_of_an_empty_cell(tmp_path, word,
 @pytest.mark.parametrize(("empty", "shown"), [(1, "some"), (10, "some"), (11, "11")])
 def test_a_draft_does_not_count_a_few_who_gave_no_answer(empty, shown):
     table = from_frame(LOANS.assign(race=LOANS.race.mask(empty > ROW)))
-    draft = as_toml(plan_pooled(table, "t.csv", DraftOptions(target="approved")))
+    draft = as_toml(plan_draft(table, "t.csv", DraftOptions(target="approved")))
     assert next(line for line in draft.splitlines() if '"race",' in line).endswith(f"; {shown} empty")

@@ -15,8 +15,8 @@ import pytest
 
 from fairfhe import InputError
 from fairfhe import _limits as size
-from fairfhe._drafting.draft import draft
 from fairfhe._tables.files import from_frame, read_table
+from tests.support.drafts import draft
 from tests.support.reading import read
 
 FRAME = pd.DataFrame(
@@ -77,6 +77,7 @@ def test_other_containers(tmp_path):
     ("name", "content", "message"),
     [
         ("t.csv", b"", "is empty"),
+        ("t.csv", "\n".encode("utf-16"), "is empty"),
         ("t.csv", b"a,b\n", "no rows"),
         ("t.csv", b"a,b,c\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 cells"),
         ("t.csv", b"a,b\n1,2\n4,5,6\n7,8\n", "row 3 has 3 cells"),
@@ -152,6 +153,12 @@ def test_quotes_inside_a_cell_hide_nothing(tmp_path):
 @pytest.mark.parametrize("cell", ["€6500", "Ö Å", "Malmö", "£5 – ½"])
 def test_encodings(tmp_path, encoding, cell):
     assert set(read(tmp_path, ("a,b\n" + f"1,{cell}\n" * 200).encode(encoding)).raw("b")) == {cell}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_be_in_the_last_row(tmp_path, encoding):
+    content = ("a,b\n" + "1,Lyon\n" * 100_000 + "2,Malmö\n").encode(encoding)
+    assert read(tmp_path, content).levels("b").levels == ("Lyon", "Malmö")
 
 
 @pytest.mark.parametrize("content", [b"a,b\n1,\x81\x8d\n", b"\xef\xbb\xbfa,b\n\xc3\xa9,\xe9\n"])
@@ -248,7 +255,8 @@ def test_a_column_of_lists_is_refused_only_when_used(tmp_path, cell, arrow):
     frame.to_parquet(tmp_path / "t.parquet")
     for table in (read_table(tmp_path / "t.parquet"), from_frame(frame)):
         assert table.column("amount").values[0] == 1234
-        assert '# "tags",  # left out: it holds lists or records' in draft(table, "t", "zip", ["town"], "high")
+        text = draft(table, target="zip", sensitive=("town",), favourable="high")
+        assert '# "tags",  # left out: it holds lists or records' in text
         with pytest.raises(InputError, match="'tags' holds lists or records"):
             table.column("tags")
 

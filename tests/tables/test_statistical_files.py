@@ -46,6 +46,12 @@ def test_windows_text_in_xport(tmp_path):
     assert labels_of(read(tmp_path, content, "t.xpt"), "town") == list(FRAME.town)
 
 
+def test_utf8_text_in_xport_keeps_a_last_byte_that_latin_1_has_for_a_space(tmp_path):
+    towns = ["Città", "Å", "Łódź"]
+    table = read(tmp_path, written(tmp_path, "8.xpt", pd.DataFrame({"town": towns})), "t.xpt")
+    assert labels_of(table, "town") == towns
+
+
 @pytest.mark.parametrize("name", ["5.xpt", "8.xpt"])
 def test_two_members_are_refused(tmp_path, name):
     content = written(tmp_path, name)

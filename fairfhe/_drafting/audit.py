@@ -1,131 +1,23 @@
-"""Columns in a shape that a fit can bear, by merges, baselines and bins, and what trial fits settle."""
+"""The draft of an audit: its target, and what trial fits settle about its terms, its ridge and an approval rate."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._errors import listing
+from .._errors import InputError, listing
 from .._stats.logistic import Likelihood, fit_logistic
 from .._tables import vocabulary
-from .._tables.columns import Levels, Numbers, match_key
+from .._tables.columns import Numbers
+from .._tables.table import Table
 from .._types import Floats, Ints
-from .outcome import strength
-from .plan import CandidateColumn, Doubt, DraftPlan
-
-# Merges, baselines and bins: a column in a shape that a fit can bear.
-
-_MOST_FEATURE_LEVELS = 25
-_MOST_SENSITIVE_LEVELS = 10
-_RARE_SHARE = 0.005
-_RARE_ROWS = (10, 50)  # the bounds on that share
-_WILD = 10  # times the span of the middle 98 % of the values
-_BIN_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
-_ELDERLY_DAYS = 22_645  # 62 years, the age that Regulation B calls elderly
-_ELDERLY = 62
-
-
-def is_constant(candidate: CandidateColumn) -> bool:
-    if isinstance(candidate.column, Numbers):
-        values = candidate.column.values[candidate.column.present]
-        return not len(values) or np.ptp(values) == 0
-    return candidate.column is None or candidate.terms() == 0
-
-
-def shape_feature(candidate: CandidateColumn, rows: int) -> None:
-    if isinstance(candidate.column, Levels):
-        _merge_rare_levels(candidate, rows)
-    elif _has_wild_outliers(candidate):
-        cut_into_bins(candidate)
-    if is_constant(candidate):
-        candidate.left_out = "it is all but constant"
-
-
-def _merge_rare_levels(candidate: CandidateColumn, rows: int) -> None:
-    counts = candidate.level_counts()
-    fewest = min(_RARE_ROWS[0], rows / 20)  # for a term
-    rare_below = np.clip(_RARE_SHARE * rows, fewest, _RARE_ROWS[1])
-    common = [level for level in counts if counts[level] >= rare_below][:_MOST_FEATURE_LEVELS]
-    rare = [level for level in counts if level not in common]
-    rare_rows = sum(counts[level] for level in rare)
-    if not common or rare_rows > rows / 2:
-        candidate.left_out = "most of its levels are rare"
-        return
-    if 0 < rare_rows < fewest:
-        _join(candidate, [common[0], *rare], f"{common[0]} or rare")
-    elif len(rare) > 1:
-        _join(candidate, rare, _name_for_the_rest(common))
-    candidate.baseline = next(iter(candidate.level_counts()))
-
-
-def _name_for_the_rest(kept: Sequence[str]) -> str:
-    name = "other"
-    while name in map(match_key, kept):
-        name += " rare"
-    return name
-
-
-def _join(candidate: CandidateColumn, levels: Sequence[str], name: str) -> None:
-    """Merges levels under one name. `levels` may be groups of an earlier merge."""
-    originals = [original for level in levels for original in candidate.merge.pop(level, [level])]
-    candidate.merge[name] = originals
-
-
-def _has_wild_outliers(candidate: CandidateColumn) -> bool:
-    assert isinstance(candidate.column, Numbers)
-    values = candidate.column.values[candidate.column.present]
-    least, low, high, most = np.quantile(values, [0, 0.01, 0.99, 1])
-    return bool(high > low and max(most - high, low - least) > _WILD * (high - low))
-
-
-def cut_into_bins(candidate: CandidateColumn) -> None:
-    assert isinstance(candidate.column, Numbers)
-    values = candidate.column.values[candidate.column.present]
-    least = values.min()
-    bounds = list(np.quantile(values, _BIN_QUANTILES, method="lower"))
-    if bounds[1] == least:  # such as a column of mostly zeros, which get a bin to themselves
-        above = values[values > least]
-        bounds = list(np.quantile(above, (0, 0.33, 0.67), method="lower"))
-    for digits in (2, 4, 15):  # the roundest numbers that still divide the rows
-        rounded = {float(f"{bound:.{digits}g}") for bound in bounds}
-        candidate.bins = sorted(bound for bound in rounded if least < bound <= values.max())
-        if len(candidate.bins) >= len(set(bounds) - {least}):
-            break
-
-
-def shape_sensitive(candidate: CandidateColumn, *, trains: bool) -> None:
-    """A small group keeps its name, since it can fail. Only a fit, which pays for each, has a limit on groups."""
-    if isinstance(candidate.column, Numbers):
-        candidate.cut = _cut(candidate)
-    if not isinstance(candidate.column, Levels):
-        return
-    levels = list(candidate.level_counts())
-    if trains and len(levels) > _MOST_SENSITIVE_LEVELS + 1:
-        _join(candidate, levels[_MOST_SENSITIVE_LEVELS:], _name_for_the_rest(levels[:_MOST_SENSITIVE_LEVELS]))
-    groups = list(candidate.level_counts())
-    candidate.baseline = next(filter(vocabulary.is_known_group, groups), groups[0])
-
-
-def _cut(candidate: CandidateColumn) -> float | None:
-    """A cut for a sensitive number, if the default cut would be wrong or would leave a group empty."""
-    assert isinstance(candidate.column, Numbers)
-    values = candidate.column.values[candidate.column.present]
-    least, median, most = np.quantile(values, [0, 0.5, 1], method="lower")
-    if not ((values > least) & (values < most)).any():
-        return None
-    if candidate.basis == "age" and vocabulary.mentions(candidate.name, "days"):
-        for days in (_ELDERLY_DAYS, -_ELDERLY_DAYS):
-            if least < days <= most:
-                return days
-    named_age = vocabulary.mentions(candidate.name, "age")
-    if candidate.basis == "age" and least < _ELDERLY <= most:
-        return _ELDERLY
-    if median == least:
-        return float(values[values > least].min())
-    return float(median) if named_age else None
-
-
-# What trial fits settle: the limit on terms, what a logistic fit needs to converge, and an approval rate.
+from . import hmda
+from .features import choose_features, choose_weights, cut_into_bins, left_out_cautions
+from .outcome import guess_target, leak_reason, parts_of_target, read_outcome, require_direction, strength
+from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, DraftTarget
+from .reading import find_named
+from .sensitive import settle_sensitive
 
 _ROWS_PER_TERM = 5  # of the rarer outcome (Vittinghoff and McCulloch, 2007)
 _FEWEST_TERMS = 15
@@ -140,7 +32,75 @@ _APPROVAL_RATES = (0.2, 0.8)  # the bounds on a drafted rate
 _REACH = 80.0  # the encrypted sigmoid is quickest up to 128, and Newton's steps overshoot
 
 
-def limit_terms(plan: DraftPlan) -> None:
+def read_audited(
+    table: Table, candidates: Sequence[CandidateColumn], options: DraftOptions, is_hmda: bool
+) -> DraftTarget:
+    """The target that the audited model is trained to predict."""
+    if options.target:
+        (target,) = find_named(table, candidates, [options.target])
+    else:
+        action = hmda.action(candidates) if is_hmda else None
+        target = action or guess_target(candidates, table.origin)
+    read = hmda.read_action if hmda.is_action(target.name) else read_outcome
+    outcome = read(table, target, options.positive)
+    outcome.favourable = options.favourable or outcome.favourable
+    require_direction(outcome, guessed=not options.target)
+    if not options.target:
+        _suggest_review(outcome)
+    return outcome
+
+
+def _suggest_review(outcome: DraftTarget) -> None:
+    """Cautions that a model of the lender's own decisions or prices is not those decisions or prices."""
+    if outcome.positive:
+        is_lenders = hmda.is_action(outcome.name) or vocabulary.names_decision(outcome.name, outcome.positive)
+    else:
+        is_lenders = vocabulary.names_price(outcome.name)
+    if is_lenders:
+        outcome.cautions.append(
+            f"{outcome.name!r} looks like the lender's own {'decision' if outcome.positive else 'price'}. "
+            "This draft trains a model to predict it, and judges that model. "
+            f"To review the column itself, give --score {shlex.quote(outcome.name)}."
+        )
+
+
+def complete_audit(plan: DraftPlan, table: Table) -> None:
+    settle_sensitive(plan)
+    choose_weights(plan)
+    parts = [] if plan.logistic else parts_of_target([c for c in plan.features if not c.basis], plan.outcome)
+    if revealing := choose_features(plan, lambda candidate: _revealing_reason(candidate, plan.outcome, parts)):
+        for candidate in revealing:
+            candidate.cautioned = True
+        plan.caution(
+            Doubt.FEATURES,
+            f"The draft leaves out {listing(candidate.name for candidate in revealing)}, which may give the outcome "
+            "away. Put back any that is known before the decision.",
+        )
+    _limit_terms(plan)
+    if not plan.features:
+        reasons = "".join(f" {c.name!r} is left out: {c.left_out}." for c in plan.others[:5])
+        raise InputError(
+            f"{table.origin} needs a target, a sensitive column and a feature, and no feature is left.{reasons} "
+            "If the modelling team holds the rest, name its file with --ml-data."
+        )
+    if plan.logistic:
+        _secure_convergence(plan)
+        _choose_approval_rate(plan)
+    plan.caution(Doubt.FEATURES, *left_out_cautions(plan.others))
+
+
+def _revealing_reason(candidate: CandidateColumn, outcome: DraftTarget, parts: Sequence[CandidateColumn]) -> str | None:
+    if reason := leak_reason(candidate, outcome):
+        return reason
+    if candidate in parts:
+        return "alone or with other columns, it adds up to the target"
+    both_prices = all(vocabulary.mentions(name, vocabulary.PRICE) for name in (candidate.name, outcome.name))
+    if both_prices and isinstance(candidate.column, Numbers) and not outcome.positive:
+        return "it is a price, as the target is"
+    return None
+
+
+def _limit_terms(plan: DraftPlan) -> None:
     """Keeps the columns that say most about the outcome."""
     terms = {candidate: candidate.terms() for candidate in plan.features}
     room = most = _most_terms(plan)
@@ -175,7 +135,7 @@ class _Trial:
     reach: dict[CandidateColumn, float]  # each column's largest part in the linear predictor
 
 
-def secure_convergence(plan: DraftPlan) -> None:
+def _secure_convergence(plan: DraftPlan) -> None:
     """Decides on the ridge and on further bins from a plain fit, of which the draft keeps nothing else."""
     # ML is sent the ridge. If only some split drafts had one, it would tell ML that a group has one outcome.
     if plan.split or any(_has_a_level_of_one_outcome(each, plan.outcome.values) for each in _read_columns(plan)):
@@ -252,7 +212,7 @@ def _fit(matrix: Floats, target: Floats, weights: Floats, ridge: float) -> tuple
     return fit.coef, np.sqrt(np.abs(np.diag(covariance)))
 
 
-def choose_approval_rate(plan: DraftPlan) -> None:
+def _choose_approval_rate(plan: DraftPlan) -> None:
     """Sets an approval rate where the cut-off of 0.5 would treat nearly everyone alike, and so show no disparity."""
     rows = _trial_rows(plan)
     target, weights = plan.outcome.values[rows], _weights(plan)[rows]
