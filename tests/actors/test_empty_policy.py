@@ -10,6 +10,7 @@ from tests.support.commands import fairfhe, listening, run_audit, sets
 from tests.support.paths import ROOT, SHARED, needs_shared_data
 
 HMDA_AT_COMP = ["applicant_race-1", "applicant_sex", "applicant_age"]
+HMDA_ROWS = 8000  # which fit in one ciphertext, and still give a finding in a segment
 
 
 def over_tcp(home, folder, scenario, data):
@@ -47,7 +48,7 @@ def test_adult_review(home, tmp_path):
 @needs_shared_data
 def test_the_hmda_sample_split_in_two(home, tmp_path):
     table = pd.read_csv(SHARED / "hmda_sample.csv.gz", dtype=str, keep_default_na=False)
-    table = table.rename_axis("id")
+    table = table.sample(HMDA_ROWS, random_state=0).rename_axis("id")
     table.to_csv(tmp_path / "whole.csv")
     table[HMDA_AT_COMP].to_csv(tmp_path / "comp.csv")
     table.drop(columns=HMDA_AT_COMP).to_csv(tmp_path / "ml.csv")
