@@ -20,7 +20,7 @@ from ._definitions import (
     intersection,
 )
 from ._kci import kci, threshold_sweep
-from ._repairs import CrossSubsidy, GaussianRepair, MarkovRepair, load_repair
+from ._repairs import CrossSubsidy, GaussianRepair, MarkovRepair
 
 __all__ = [
     "CrossSubsidy",
@@ -38,7 +38,6 @@ __all__ = [
     "individual_fairness",
     "intersection",
     "kci",
-    "load_repair",
     "rcot",
     "threshold_sweep",
 ]

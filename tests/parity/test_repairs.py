@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairfhe import InputError, parity
-from fairfhe.parity._repairs import solve_kernels
+from fairfhe.parity._repairs import load_repair, solve_kernels
 from tests.support.commands import fairfhe
 from tests.support.tables import loans
 
@@ -56,7 +56,7 @@ def test_a_saved_repair_reaches_parity_on_new_rows(tmp_path, kind):
     training, test = biased(40_000, 0), biased(40_000, 1)
     fitted = kind.fit(training.score, training.group, training.y)
     fitted.save(tmp_path / "repair.json")
-    repair = parity.load_repair(tmp_path / "repair.json")
+    repair = load_repair(tmp_path / "repair.json")
     figures = repair.evaluate(test.score, test.group, test.y, seed=7)
     assert repair == fitted
     assert figures["gap_before"] > 0.3
@@ -110,7 +110,7 @@ def test_the_repair_commands(tmp_path, method):
     apply = ["repair", "apply", "r.json", "scores.csv", "--out", "new.csv", "--seed", 5]
     assert [fairfhe(*apply, cwd=tmp_path).returncode for _ in range(2)] == [0, 2]
     written = pd.read_csv(tmp_path / "new.csv")
-    expected = parity.load_repair(tmp_path / "r.json").apply(frame.score, frame[columns[3]], seed=5)
+    expected = load_repair(tmp_path / "r.json").apply(frame.score, frame[columns[3]], seed=5)
     assert written.repaired.to_numpy() == pytest.approx(expected)
     assert set(written.group) == {"a", "b", "'=c"}
 
