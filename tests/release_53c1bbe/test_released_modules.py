@@ -11,7 +11,7 @@ import statsmodels.api as sm
 import fairfhe
 from fairfhe import actors, parity, wald
 from fairfhe.model import Model
-from tests.support.stored import opened
+from tests.support.stored import assert_saved_whole, opened
 
 STORED = Path(__file__).parent / "stored"
 LOANS = pd.read_csv(STORED / "loans.csv")
@@ -47,7 +47,7 @@ def test_a_stored_report_opens_whole(tmp_path, results):
     assert result.report == report and result.rounds.flagged.tolist() == [["tenure"], []]
     assert result.tests.query("flagged").term.tolist() == ["tenure"]
     result.save(tmp_path)
-    assert json.loads((tmp_path / "report.json").read_text()) == report
+    assert_saved_whole(tmp_path, report)
     assert "tenure" in (tmp_path / "report.html").read_text()
 
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from tests.support.commands import COMMAND, Running
-from tests.support.stored import opened
+from tests.support.stored import assert_saved_whole, opened
 
 STORED = Path(__file__).parent / "stored"
 
@@ -45,7 +45,7 @@ def test_a_stored_report_opens_whole(name, verdict):
     assert list(result.findings.text) == [finding["text"] for finding in report["findings"]]
     assert list(result.checks.name) == [check["name"] for check in report["checks"]]
     result.save("again")
-    assert read("again/report.json") == report
+    assert_saved_whole(Path("again"), report)
     assert Path("again/report.html").stat().st_size and Path("again/report.xlsx").stat().st_size
 
 

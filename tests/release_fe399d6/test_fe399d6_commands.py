@@ -13,6 +13,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests.support.stored import OF_CHOOSING
+
 STORED = Path(__file__).parent / "stored"
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]
 CLEAR = "--set crypto.backend=clear --workers 1"
@@ -24,8 +26,6 @@ OF_THE_RUN = {"created", "cost", "crypto", "checked", "protections", "sha256", "
 NOT_PINNED = WORDING | OF_THE_RUN | {"parity_test", "search"}
 # The keys of these tables are sentences, library names or internal names, so they may change too.
 FREE_KEYS = {"versions", "reasons", "phase_seconds", "parameters", "moved"}
-# A search no longer sets rows aside to choose on, and the docs of bb123cd show none of these.
-OF_CHOOSING = {"on", "choosing_rows", "choosing_auc", "choosing_air"}
 # A column's AUC depends on random halvings, and a logistic fit stops within a hundredth of a standard error.
 TOLERANCES = {"columns.auc": 0.05, "columns.auc_low": 0.05, "tests": 5e-3}
 
