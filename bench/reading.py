@@ -58,7 +58,8 @@ def _process_seconds(*arguments: str | Path) -> float:
 
 def convert_all(path: Path) -> None:
     table = read_table(path)
-    table.columns(table.names, missing=[], categorical=[])
+    for name in table.names:
+        table.column(name)
 
 
 def measure() -> dict:

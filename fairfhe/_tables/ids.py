@@ -1,4 +1,4 @@
-"""Ids: sorting and looking up millions of them, and noticing those that a spreadsheet has rewritten.
+"""Ids: sorting and checking millions of them, and noticing those that a spreadsheet has rewritten.
 
 Rewritten ids are refused, since they would leave an audit of the other rows, which are no fair sample.
 """
@@ -33,7 +33,7 @@ _EXPORT_AGAIN = "Export the table again from its source, with the keys as text."
 
 @dataclass(frozen=True)
 class IdList:
-    """Ids to sort, check and look up by the million. Most are whole numbers, which are far quicker to compare."""
+    """Ids to sort and check by the million. Most are whole numbers, which are far quicker to compare."""
 
     texts: Texts
 
@@ -63,15 +63,6 @@ class IdList:
             ascending = np.sort(self.numbers)
             return bool((ascending[1:] == ascending[:-1]).any())
         return len(pc.unique(self.texts)) < len(self)
-
-    def positions_of(self, wanted: "IdList") -> Ints:
-        """The position of each wanted id in this list, or −1. This list must have no repeats."""
-        if self.numbers is None or wanted.numbers is None:
-            return np.asarray(pc.index_in(wanted.texts, self.texts).fill_null(-1), np.int64)
-        order = self.order()
-        ascending = self.numbers[order]
-        places = np.searchsorted(ascending, wanted.numbers).clip(max=len(self) - 1)
-        return np.where(ascending[places] == wanted.numbers, order[places], -1)
 
     def filter(self, chosen: Bools) -> Texts:
         return self.texts if chosen.all() else self.texts.filter(chosen)

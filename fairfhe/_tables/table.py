@@ -179,10 +179,6 @@ class Table:
         self.notes += [note for note in dict.fromkeys(notes) if note not in known]
         return Levels(name, levels.codes.copy(), levels.levels)
 
-    def columns(self, names: Sequence[str], missing: Sequence[str], categorical: Iterable[str]) -> list[Column]:
-        declared = set(map(match_key, categorical))
-        return [self.column(name, missing, categorical=match_key(name) in declared or None) for name in names]
-
     def which(self, name: str, labels: Sequence[str]) -> Ints:
         """The position of the label that each row's cell holds, or −1."""
         return self._numbers.which(name, self._column(name), [match_key(label) for label in labels])

@@ -1,4 +1,4 @@
-"""Lists of ids sort and match as Python's strings do, whether or not they are numbers."""
+"""Lists of ids sort and repeat as Python's strings do, whether or not they are numbers."""
 
 import pytest
 
@@ -23,10 +23,3 @@ def test_ids_sort_by_length_and_then_as_text(ids):
 def test_only_the_same_text_is_a_repeat(ids):
     assert not IdList(as_texts(ids)).has_repeats()
     assert IdList(as_texts([*ids, ids[1]])).has_repeats()
-
-
-@pytest.mark.parametrize("own", LISTS)
-@pytest.mark.parametrize("wanted", [*LISTS, ["7", "8", "1000", "0"]])
-def test_an_id_is_found_only_under_the_same_text(own, wanted):
-    found = IdList(as_texts(own)).positions_of(IdList(as_texts(wanted)))
-    assert found.tolist() == [own.index(key) if key in own else -1 for key in wanted]
