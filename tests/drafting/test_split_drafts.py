@@ -64,18 +64,24 @@ def test_branches_of_one_race_are_not_held_equal():
     assert (parity["explain"], parity.get("absorb")) == (["branch"], None)
 
 
+def audited(folder, rare_age):
+    ML.to_csv(folder / "ml.csv", index=False)
+    ages = pd.Series([*[rare_age] * 12, *[np.nan] * 40, *COMP.age[52:]])
+    COMP.assign(age=ages).to_csv(folder / "comp.csv", index=False)
+    done = fairfhe("init", "comp.csv", "--ml-data", "ml.csv", "--target", "approved", "--out", "s.toml", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return run_audit(folder / "s.toml", folder / "out", *sets("crypto.backend=clear"))
+
+
+@pytest.fixture(scope="module")
+def empty(tmp_path_factory):
+    return audited(tmp_path_factory.mktemp("empty"), np.nan)
+
+
 @pytest.mark.parametrize(("word", "cell"), [("Refused", "Refused"), ("9999", 9999)])
-def test_a_rare_code_of_comps_gives_the_figures_of_an_empty_cell(tmp_path, word, cell):
-    ML.to_csv(tmp_path / "ml.csv", index=False)
-    reports = []
-    for name, rare in (("coded", cell), ("empty", np.nan)):
-        ages = pd.Series([*[rare] * 12, *[np.nan] * 40, *COMP.age[52:]])
-        COMP.assign(age=ages).to_csv(tmp_path / f"{name}.csv", index=False)
-        done = fairfhe(*f"init {name}.csv --ml-data ml.csv --target approved --out {name}.toml".split(), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-        reports.append(run_audit(tmp_path / f"{name}.toml", tmp_path / name, *sets("crypto.backend=clear")))
-    assert tomli.loads((tmp_path / "coded.toml").read_text())["data"]["merge"]["age"] == {"missing": [word]}
-    coded, empty = reports
+def test_a_rare_code_of_comps_gives_the_figures_of_an_empty_cell(tmp_path, empty, word, cell):
+    coded = audited(tmp_path, cell)
+    assert tomli.loads((tmp_path / "s.toml").read_text())["data"]["merge"]["age"] == {"missing": [word]}
     assert coded["rows"]["used"] == empty["rows"]["used"] == ROWS
     assert figures(coded["rounds"]) == pytest.approx(figures(empty["rounds"]), abs=1e-6)
 
