@@ -133,9 +133,9 @@ class AuditResult:
     def candidates(self) -> pd.DataFrame:
         """A row for each model that a search tried."""
         search = self._typed.search
-        return pd.DataFrame(
-            [dict(each) for each in search.candidates] if search else [], columns=list(Alternative.model_fields)
-        )
+        if not (search and search.candidates):
+            return pd.DataFrame(columns=list(Alternative.model_fields))
+        return pd.DataFrame(map(dict, search.candidates))
 
     @property
     def rounds(self) -> pd.DataFrame:
@@ -182,7 +182,7 @@ class AuditResult:
         alternatives |= {paths[name]: recipe for name, recipe in self.recipes.items()}
         accepted = self.model.as_dict() if self.model else None
         with claim(Path(folder)):
-            save_results(Path(folder), self.report, accepted, alternatives, self._matched)
+            save_results(Path(folder), self._typed, accepted, alternatives, self._matched)
 
     def __repr__(self) -> str:
         report = self._typed

@@ -156,8 +156,9 @@ def ml(
     test_data: Annotated[
         Path | None, typer.Option(metavar="FILE", exists=True, help="ML's test rows, for an audit with a test_path.")
     ] = None,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Limits on what a client may learn of --data, as TOML.")
+    policy_file: Annotated[
+        Path | None,
+        typer.Option("--policy", metavar="FILE", help="Limits on what a client may learn of --data, as TOML."),
     ] = None,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
     dask_plain_rows: Annotated[
@@ -178,7 +179,7 @@ def ml(
 
     Every job is recorded in a ledger: the policy's, or else ledger.jsonl in the working folder.
     """
-    from fairfhe._protocol.ml_policy import load_limits
+    from fairfhe._protocol.ml_policy import load_policy
     from fairfhe._protocol.randomised_copy import serve_copy
     from fairfhe._protocol.responder import MlSettings
     from fairfhe._trainer import Trainer
@@ -188,14 +189,14 @@ def ml(
     from ._transport import named_keys, own_pair
 
     backends = backend or ["pyfhel", "tenseal", "clear"]
-    limits = load_limits(policy) if policy else None
+    policy = load_policy(policy_file) if policy_file else None
     own_trainer = Trainer(named_loader(trainer), _server.log, shares_recipe=False) if trainer else None
     served = None
-    if limits and limits.randomise and data:
+    if policy and policy.randomise and data:
         if test_data:
             raise InputError("A policy with [randomise] serves a copy of one file, so it takes no --test-data.")
-        served = serve_copy(data, limits.randomise, Path(limits.ledger), _server.log)
-    settings = MlSettings(learner_from(learner), backends, data, test_data, limits, trainer=own_trainer, served=served)
+        served = serve_copy(data, policy.randomise, Path(policy.ledger), _server.log)
+    settings = MlSettings(learner_from(learner), backends, data, test_data, policy, trainer=own_trainer, served=served)
     make_pool = _server.pool_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
     _server.listen(listen, own_pair(key), named_keys(allow or []), timeout, make_pool, settings)
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import tomli
@@ -15,13 +15,12 @@ from fairfhe._files import write_files
 from fairfhe._jobs.comp import prepared
 from fairfhe._jobs.job import Task, job_of
 from fairfhe._progress import Progress
-from fairfhe._protocol.link import Wire
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.files import read_table
 from fairfhe._tables.table import Table
 
 from ._console import say
-from ._launcher import local_ml
+from ._launcher import local_ml, on_demand
 
 
 def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | None, key: str | None) -> None:
@@ -46,13 +45,11 @@ def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:
     """Takes a draft through the steps of `fairfhe run --dry-run`, so that none is written that a run would refuse."""
     try:
         scenario = validate(tomli.loads(draft), "the draft")
-        with ExitStack() as stack:
-
-            def connect() -> Wire:
-                return stack.enter_context(local_ml(1, data=ml_data.absolute() if ml_data else None))
-
-            with prepared(Task(job_of(scenario), scenario, table), connect, Progress()) as job:
-                job.preview()
+        with (
+            on_demand(partial(local_ml, 1, data=ml_data.absolute() if ml_data else None)) as connect,
+            prepared(Task(job_of(scenario), scenario, table), connect, Progress()) as job,
+        ):
+            job.preview()
     except InputError as error:
         raise InputError(
             f"No draft is written, since a run would refuse it: {error} "

@@ -68,7 +68,7 @@ class Run:
                     outcome = conduct(task, connect, display, folder=folder, started=self._started)
             alternatives = {path: model.model_dump() for path, model in outcome.alternatives.items()} | outcome.recipes
             accepted = outcome.model.model_dump() if outcome.model else None
-            written = save_results(folder, outcome.report.as_dict(), accepted, alternatives, outcome.files)
+            written = save_results(folder, outcome.report, accepted, alternatives, outcome.files)
             (folder / CHECKPOINT).unlink(missing_ok=True)
         summarise(outcome.report, folder)
         say(f"  {', '.join(written)}")

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairfhe._stats.figures import NoisyRows, figures_from_sums, rounded_sums, row_terms
-from fairfhe._stats.noise import RandomisedResponse
+from fairfhe._stats.figures import NoisyRows, RandomisedResponse, figures_from_sums, rounded_sums, row_terms
 
 RATES = 0.7, 0.56  # of the reference, and of a group of a tenth of the rows
 

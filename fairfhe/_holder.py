@@ -63,9 +63,8 @@ from ._search.candidates import CandidateFitter
 from ._search.folds import SearchData, audit_search_data, require_searchable, review_search_data
 from ._stats.arrays import vector
 from ._stats.blocks import BinnedValues, LazyColumns, Matrix
-from ._stats.figures import approvals, require_dividing
+from ._stats.figures import Noise, approvals, require_dividing
 from ._stats.given import usual_functions
-from ._stats.noise import Noise
 from ._tables.columns import Column, Levels, as_series, match_key, setting_for
 from ._tables.table import Table
 from ._threads import in_threads

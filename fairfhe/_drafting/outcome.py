@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, listing, suggestion
-from .._stats.quality import auc_of_counts
-from .._stats.ranks import quantile_bins
+from .._stats.ranks import auc_of_counts, quantile_bins
 from .._tables import vocabulary
 from .._tables.columns import Levels, Numbers, match_key
 from .._tables.table import Table

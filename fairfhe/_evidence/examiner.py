@@ -23,7 +23,7 @@ from .._stats.figures import Z_95, put_interval, rounded_sums
 from .._stats.labels import SMALL_GROUPS, is_comparator, is_elderly, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._stats.ranks import auc_of_counts
-from .._tables.columns import Levels, setting_for
+from .._tables.columns import Levels
 from .._types import Bools, Floats
 from .._wording import first_names
 from .adjusted import FEW_ROWS_PER_TERM, Adjustment, Regressing, kind_of_errors
@@ -200,7 +200,7 @@ class ScoreExaminer:
             for bound in ("", "_low", "_high"):
                 figures[f"harm{bound}"] = figures[f"adjusted_gap{bound}"] * by_group[VectorName.COSTS][0]
         tested, number = self._quantities.tested(groups, reply), membership.number
-        may_hold_codes = setting_for(membership.feature, scenario.data.codes) != []
+        may_hold_codes = scenario.data.codes.get(membership.feature) != []
         found = Disparity(
             groups=group_records(figures),
             joined={label: host for label, host in groups.joined.items() if label != SMALL_GROUPS},

@@ -39,7 +39,7 @@ from .._stats.figures import (
 from .._stats.labels import is_comparator, is_elderly, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
-from .._tables.columns import Levels, match_key
+from .._tables.columns import Levels
 from .._types import Floats
 
 _ANY_ROW = 1e-3  # of a share. Less is noise
@@ -191,7 +191,7 @@ def with_segments(
     reference = next(group.group for group in found.groups if group.reference)
     segments, within = {}, {}
     for name, tables in sums.segments.items():
-        if match_key(name) != match_key(groups.membership.feature):
+        if name != groups.membership.feature:
             by_level = {level: by_group(table) for level, table in tables.items()}
             by_level = {level: each for level, each in by_level.items() if each["rows"].any()}
             segments[name], within[name] = _by_segment(by_level, groups.names, reference, facts)

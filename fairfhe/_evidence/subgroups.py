@@ -22,7 +22,6 @@ from .._stats.figures import Z_95, ratio_interval, residual_sums, rounded_sums
 from .._stats.labels import CROSSING, PROTECTED_AGE, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._stats.strata import Approvals, MeanGaps, unlike_the_rest_p
-from .._tables.columns import match_key, setting_for
 from .._types import Floats, Ints
 from .segments import TermSums, gap_intervals, strata_of
 
@@ -70,9 +69,9 @@ class Subgroups:
         crossed = scenario.data.crossed
 
         def parts_of(name: str) -> set[str]:
-            return set(map(match_key, setting_for(name, crossed) or [name]))
+            return set(crossed.get(name) or [name])
 
-        named = [set(map(match_key, parts)) for parts in crossed.values()]
+        named = [set(parts) for parts in crossed.values()]
         self._pairs, self.notes = list[tuple[_Classes, _Classes]](), list[str]()
         for pair in sorted(combinations(certain, 2), key=_cells_of):
             one, other = (each.groups.membership.feature for each in pair)

@@ -58,7 +58,7 @@ def prepared(task: Task, connect: Callable[[], Wire], progress: Progress) -> Ite
     """The job, with its rows and terms settled. However the block ends, ML is told that it is over."""
     scenario, backend = task.scenario, task.scenario.crypto.backend
     method = methods.choose(scenario)
-    refresh = scenario.crypto.refresh if method and method.refreshes else "none"
+    refresh = scenario.crypto.refresh if method and not method.split else "none"
     proposal = m.Proposal(
         kind=task.kind,
         method=method.name if method else "",

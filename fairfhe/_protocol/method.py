@@ -24,11 +24,6 @@ class Method:
             return "_split.server:SplitMl"
         return "_audit.bootstrapped_ml:SteppingMl" if self.stepped else "_audit.pooled_ml:PooledMl"
 
-    @property
-    def refreshes(self) -> bool:
-        """False on split data, which one level serves whatever `refresh` says."""
-        return not self.split
-
     def refusal(self, backend: BackendName, refresh: Refresh, terms: int = 0) -> str | None:
         """Why it cannot work with these settings, if it cannot."""
         can_bootstrap = backend == "openfhe" or (backend == "clear" and self.stepped)

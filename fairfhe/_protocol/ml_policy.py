@@ -57,7 +57,7 @@ class MlPolicy(BaseModel):
     randomise: Randomise | None = None
 
 
-def load_limits(path: Path) -> MlPolicy:
+def load_policy(path: Path) -> MlPolicy:
     """Reads a policy file. The paths of the ledger and the copy start at its folder."""
     try:
         given = tomli.loads(path.read_text(encoding="utf-8-sig"))

@@ -19,7 +19,7 @@ from pydantic import BaseModel, ValidationError
 
 from .._errors import InputError, listing
 from .._files import write_durably
-from .._stats.noise import LaplaceNoise, Noise, RandomisedResponse
+from .._stats.figures import LaplaceNoise, Noise, RandomisedResponse
 from .._tables.columns import Numbers
 from .._tables.files import read_table
 from .._tables.table import Table

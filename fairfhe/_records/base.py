@@ -124,6 +124,6 @@ class ScoreTraits(Fields):
     outlying_rows: int
     coded_columns: list[str]  # the score and the controls that seem to hold a code
     labels_as_numbers: list[str]  # the controls that are read as quantities, though named like labels
-    controlled_rows: int | None = None  # only in older reports, whose adjusted figures could lack some rows
+    controlled_rows: int | None = None  # stored by 0.2.0, whose adjusted figures could lack some rows
     contributions: list[str]  # the columns that the supplied contributions credit
     contributions_fit: bool | None  # whether those add up to a rising function of the score

@@ -20,7 +20,7 @@ class GroupChange(Record):
     more_approved: int
 
 
-class Alternative(Record):
+class Alternative(Record, extra="allow"):  # a stored search keeps the fields that its release wrote
     name: str
     method: Literal["current", "drop", "reweight", "retrain", "correct", "score"]
     dropped: list[str]
@@ -43,7 +43,7 @@ class Confirmation(Record):
     moved: dict[str, tuple[float, float]]  # the coefficients that changed most, before and after
 
 
-class Search(Record):
+class Search(Record, extra="allow"):
     verdict: SearchVerdict | None = None  # None if the search gave none
     conclusion: str
     recommended: str | None

@@ -61,12 +61,10 @@ def upgraded_identity(identity: Json) -> Json:
 
 
 def upgraded_fields(stored: Any) -> Any:
-    """A report, a checkpoint or a part of one, before it is validated, without the fields that today's lack."""
+    """A report, a checkpoint or a part of one, before it is validated."""
     match stored:
         case list():
             return list(map(upgraded_fields, stored))
-        case {"traits": {"controlled_rows": _, **traits}}:
-            stored = stored | {"traits": traits}
         case {"auc": float(auc), "group": str(group)}:  # a column's strength was kept only for the group it tells best
             return {"auc_by_group": {group: auc}} | stored
         case {"choosing_rows": int(rows), "candidates": list()} if rows:

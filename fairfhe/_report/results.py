@@ -32,21 +32,20 @@ _PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
 
 def save_results(
     folder: Path,
-    report: Report | Json,
+    report: Report,
     model: Json | None,
     alternatives: Mapping[str, Json],
     matched: MatchedFiles | None = None,
 ) -> list[str]:
     """Writes the results, with report.json last, so that a folder that has it is complete. Returns their names."""
-    record = Report.model_validate(report)
     files: dict[str, str | bytes] = {path: as_json(each) for path, each in alternatives.items()}
     if model:
         files["model.json"] = as_json(model)
     if matched:
         files[FILE_REVIEW] = matched.as_xlsx()
-    files["report.html"] = render(record)
-    files["report.xlsx"] = workbook(record)
-    files["report.json"] = as_json(record.as_dict())
+    files["report.html"] = render(report)
+    files["report.xlsx"] = workbook(report)
+    files["report.json"] = as_json(report.as_dict())
     write_files(folder, files)
     return list(files)
 

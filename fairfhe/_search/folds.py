@@ -19,7 +19,7 @@ from .._rows.reviewed import Reviewed
 from .._rows.sample import DesignMatrix, Sample, lots, with_rare_joined
 from .._rows.terms import Design
 from .._scenario.settings import ModelSettings, Scenario
-from .._stats.quality import auc_of_counts
+from .._stats.ranks import auc_of_counts
 from .._tables.columns import Numbers
 from .._types import Bools, Floats
 

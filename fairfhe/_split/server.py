@@ -18,7 +18,7 @@ from .._rows.reviewed import contribution_names
 from .._rows.sample import feature_names
 from .._rows.selection import release_cells
 from .._scenario.settings import Scenario
-from .._stats.noise import LaplaceNoise
+from .._stats.figures import LaplaceNoise
 from .._tables.columns import match_key, setting_for
 from .._tables.files import read_table
 from .._tables.table import Table

@@ -239,11 +239,9 @@ def position_of(reference: str, names: list[str]) -> int:
     return keys.index(str(reference).casefold())
 
 
-def figures_from_sums(
-    sums: Mapping[str, Floats], names: list[str], reference: str | None, confidence: float = 0.95
-) -> pd.DataFrame:
+def figures_from_sums(sums: Mapping[str, Floats], names: list[str], reference: str | None) -> pd.DataFrame:
     """A row of figures for each group, from its sums of `row_terms`."""
-    rows, z = sums["rows"], float(ndtri(0.5 + confidence / 2))
+    rows, z = sums["rows"], Z_95
     everyone = "weight" if "weight" in sums else "rows"
     if reference is None:
         base = max(range(len(names)), key=lambda group: (is_comparator(names[group]), rows[group]))
@@ -358,12 +356,12 @@ class ShareRegression:
         squares, fitted = (shares @ self._influence) ** 2, (shares @ self._means)[:, None]
         return np.hstack([squares, squares * fitted, squares * fitted**2])
 
-    def put(self, name: str, error_sums: pd.DataFrame, scale: float = 1.0, confidence: float = 0.95) -> None:
+    def put(self, name: str, error_sums: pd.DataFrame, scale: float = 1.0) -> None:
         """Writes the figure over `scale`. `error_sums` has a row for each of `outcome_terms`."""
         by_power = {term: np.split(sums.to_numpy(), 3) for term, sums in error_sums.iterrows()}
         variance = by_power["squared outcome"][0] - 2 * by_power["outcome"][1] + by_power["one"][2]
         value, reach = np.zeros((2, len(self._figures)))
-        value[self._shown], reach[self._shown] = self._values, ndtri(0.5 + confidence / 2) * np.sqrt(variance.clip(0))
+        value[self._shown], reach[self._shown] = self._values, Z_95 * np.sqrt(variance.clip(0))
         figure = np.array([value, value - reach, value + reach]) / scale
         value, low, high = figure.clip(0) if self._is_ratio else figure
         put_interval(self._figures, name, value, low, high, self._shown)

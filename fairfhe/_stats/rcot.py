@@ -100,7 +100,7 @@ def rcot(
     sums, shape = plain_sums(side, described.values), SensitiveShape.of(described)
     statistic, p = conclude(sums, side.shape, shape)
     warnings = (*map(str, given_cautions(given)), *group_cautions(sensitive), *overlap_cautions(sums, shape))
-    return ParityTest("rcit" if joint else "rcot", statistic, p, len(side.basis), NULL, seed, warnings)
+    return ParityTest("rcot", statistic, p, len(side.basis), NULL, seed, warnings)
 
 
 def score_side(

@@ -11,7 +11,7 @@ from fairfhe.actors._transport import create, named_keys
 from fairfhe._notes import Code, Note, Refusal
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.guard import Guard
-from fairfhe._protocol.ml_policy import MlPolicy, load_limits
+from fairfhe._protocol.ml_policy import MlPolicy, load_policy
 from fairfhe._protocol.responder import MlSettings
 from tests.support.commands import fairfhe, listening
 from tests.support.paths import ROOT
@@ -241,7 +241,7 @@ def test_a_stored_ledger_keeps_its_budget_without_its_folder(tmp_path):
 
 def test_needless_keys_of_a_policy_still_load(tmp_path):
     (tmp_path / "policy.toml").write_text('filters = ["job"]\nmissing = ["NA"]\nmay_be_empty = []\naudits = 3')
-    assert load_limits(tmp_path / "policy.toml").audits == 3
+    assert load_policy(tmp_path / "policy.toml").audits == 3
 
 
 def test_keys_are_named_by_their_files(tmp_path):

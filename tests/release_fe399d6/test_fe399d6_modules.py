@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import fairfhe
 from fairfhe import actors, parity
 from fairfhe.model import Model
-from tests.support.stored import OF_CHOOSING, assert_saved_whole, opened
+from tests.support.stored import assert_saved_whole, opened
 
 STORED = Path(__file__).parent / "stored"
 LOANS = pd.read_csv(STORED / "loans.csv")
@@ -154,7 +154,7 @@ def test_a_stored_search_opens_whole(tmp_path):
     report, path = read("search/report.json"), "alternatives/02-reweighted-5.json"
     alternative = Model.load(STORED / "search" / path)
     result = opened(STORED / "search", {"reweighted 5%": alternative})
-    released = pd.DataFrame(report["search"]["candidates"]).drop(columns=OF_CHOOSING, errors="ignore")
+    released = pd.DataFrame(report["search"]["candidates"])
     pd.testing.assert_frame_equal(result.candidates[released.columns], released, check_dtype=False)
     scores = pd.read_csv(STORED / "search/alternative-scores.csv")
     assert list(result.alternatives["reweighted 5%"].predict(LOANS.head(len(scores)))) == list(scores.prediction)

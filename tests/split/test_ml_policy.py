@@ -15,7 +15,7 @@ from fairfhe._ckks import keys
 from fairfhe._ckks.keys import generate
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
-from fairfhe._protocol.ml_policy import load_limits
+from fairfhe._protocol.ml_policy import load_policy
 from fairfhe._scenario.loading import load
 from tests.support.commands import comp, fairfhe, listening, sets
 from tests.support.parties import run_comp, split_audit, task_from_files
@@ -222,7 +222,7 @@ def test_rare_levels_are_pooled_in_training_and_test_rows(tmp_path):
     (tmp_path / "policy.toml").write_text("min_cell = 30\nunencrypted = true")
     data = APPROVED | {"holdout": 0.2, "codes": {"tenure": [999]}}
     report = split_audit(
-        tmp_path, data=data, model={"kind": "logistic"}, search={}, limits=load_limits(tmp_path / "policy.toml")
+        tmp_path, data=data, model={"kind": "logistic"}, search={}, limits=load_policy(tmp_path / "policy.toml")
     )
     assert "job=(rare levels)" in report["rounds"][0]["model"]["coef"]
     assert "(rare levels)" in report["accepted"].columns["job"]

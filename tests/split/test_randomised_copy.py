@@ -12,7 +12,7 @@ from fairfhe.actors._transport import CompWire
 from scipy import stats
 
 from fairfhe import InputError
-from fairfhe._protocol.ml_policy import load_limits
+from fairfhe._protocol.ml_policy import load_policy
 from fairfhe._protocol.questions import ScoreQuestion
 from fairfhe._protocol.randomised_copy import serve_copy
 from fairfhe._protocol.source import CompColumns
@@ -57,7 +57,7 @@ def write(folder, frame=FRAME, policy=POLICY):
 
 def start(folder, frame=FRAME, policy=POLICY, tell=print):
     write(folder, frame, policy)
-    limits = load_limits(folder / "policy.toml")
+    limits = load_policy(folder / "policy.toml")
     return serve_copy(folder / "ml.csv", limits.randomise, folder / limits.ledger, tell)
 
 
@@ -76,7 +76,7 @@ def task(folder, data=None, split=None, **tables):
 def ask(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
     served = start(folder)
-    limits = load_limits(folder / "policy.toml")
+    limits = load_policy(folder / "policy.toml")
     return lambda **tables: join(task(folder, **tables), data=folder / "ml.csv", policy=limits, served=served)
 
 

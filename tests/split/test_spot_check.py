@@ -6,8 +6,7 @@ import pytest
 
 from fairfhe import InputError
 from fairfhe._split.spot_check import Known, Probes, half_unit
-from fairfhe._stats.figures import merit_scale, row_terms
-from fairfhe._stats.noise import RandomisedResponse
+from fairfhe._stats.figures import RandomisedResponse, merit_scale, row_terms
 from tests.support.parties import split_audit
 from tests.support.tables import divide
 

@@ -24,8 +24,7 @@ def assert_saved_whole(folder, stored):
 
 def _assert_kept(saved, stored, path):
     if isinstance(stored, dict):
-        retired = {"controlled_rows"} if "traits" in path else OF_CHOOSING if "search" in path else set()
-        for key in stored.keys() - retired:
+        for key in stored:
             assert key in saved, (*path, key)
             _assert_kept(saved[key], stored[key], (*path, key))
     elif isinstance(stored, list):

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from ..._types import Complexes, Floats
-from ..backend import Backend, Parameters, Prepared, Raw, open_library, refusing
+from .._types import Complexes, Floats
+from .backend import Backend, Parameters, Prepared, Raw, open_library, refusing
 
 if TYPE_CHECKING:  # each loads its library, which a job on another back end need not have
-    from ..openfhe import OpenFheBackend
-    from ..pyfhel import PyfhelBackend
-    from ..tenseal import TenSealBackend
+    from .openfhe import OpenFheBackend
+    from .pyfhel import PyfhelBackend
+    from .tenseal import TenSealBackend
 
 Key = tuple[str, BinaryIO]  # a stream, as bootstrapping keys run to gigabytes
 
