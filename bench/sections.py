@@ -270,3 +270,4 @@ FULL = QUICK | {
     "pricing": pricing,
     "segments": segments,
 }
+PRESETS = {"refresh": ["models", "helr"], "quick": QUICK, "full": FULL}

@@ -29,6 +29,7 @@ def test_each_command_prints_what_is_shown(tmp_path, name):
     commands = list(sessions(ROOT / name))
     assert commands
     for command, shown in commands:
+        command = command.replace("./run ", "fairfhe run ")  # which is what it runs, once it has set up .venv
         done = subprocess.run(f"{command} 2>&1", shell=True, cwd=tmp_path, env=variables, capture_output=True)
         assert done.returncode == 0, done.stdout
         assert [line for line in done.stdout.decode().splitlines() if line in shown] == shown
