@@ -281,6 +281,7 @@ def traits_of(examined: ExaminedScore, scenario: Scenario) -> ScoreTraits:
         outlying_rows=0 if examined.noise else _outlying_rows(examined.score),
         coded_columns=[name for name in doubted if codes_in(numbers[name])],
         labels_as_numbers=[name for name in labels if name in doubted],
+        controlled_rows=None,
         contributions=list(examined.contributed),
         contributions_fit=examined.contributions_fit,
     )

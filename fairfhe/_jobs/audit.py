@@ -52,6 +52,7 @@ class AuditJob(Job):
         self.fitter: Fitter = methods.class_of(method.comp)(method, scenario, session, source, sensitive)
         self.results.notes += [*suspected_codes(self.rows.sensitive.values()), *self.fitter.notes]
         self.results.lanes = self.fitter.lanes
+        self._checkpoint: Checkpoint | None = None
         source.require_room([*self.fitter.columns, *self._evaluator.columns])
 
     def preview(self) -> JobPreview:
@@ -68,9 +69,8 @@ class AuditJob(Job):
 
     def run(self, folder: Path | None) -> None:
         rows = self.rows
-        self._checkpoint = (
-            Checkpoint(folder, self.scenario, rows.digests, rows.floor, rows.left_out) if folder else None
-        )
+        if folder:
+            self._checkpoint = Checkpoint(folder, self.scenario, rows.digests, rows.floor, rows.left_out)
         try:
             audit_at_comp(self)
         finally:

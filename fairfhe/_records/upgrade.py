@@ -69,7 +69,7 @@ def upgraded_fields(stored: Any) -> Any:
             return {"auc_by_group": {group: auc}} | stored
         case {"choosing_rows": int(rows), "candidates": list()} if rows:
             note = f"This older search chose on {rows:,} rows set aside from training, and {_ONE_TESTED}"
-            return stored | {"notes": [*stored.get("notes", []), note]}
+            return stored | {"notes": list(dict.fromkeys([*stored.get("notes", []), note]))}
     if not isinstance(stored, dict):
         return stored
     parts = {key: upgraded_fields(stored[key]) for key in stored.keys() & {"review", "rounds", "evaluation", "search"}}

@@ -102,6 +102,7 @@ def test_the_score_is_for_the_positive_class(estimator):
     assert ratio(result) == plain_ratio(estimator.decision_function(LOANS[FEATURES]))
 
 
+@pytest.mark.slow
 def test_a_regressor_and_an_accepted_model(model):
     regressor = LinearRegression().fit(LOANS[["income"]], GOOD)
     assert ratio(reviewed(regressor)) == ratio(reviewed(model)) == plain_ratio(LOANS.income)
@@ -143,6 +144,7 @@ def test_a_review_of_a_number_is_refused_until_its_good_side_is_stated():
         reviewed(LOGIT, favourable=None)
 
 
+@pytest.mark.slow
 def test_a_split_review_equals_the_pooled_one(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     mixed = ML.assign(note=[1, "Exempt"] * (len(ML) // 2), band=pd.cut(ML.income, 3))
@@ -152,6 +154,7 @@ def test_a_split_review_equals_the_pooled_one(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_split_audit_equals_the_pooled_one():
     options = {"target": "outcome", "sensitive": "male", "positive": "good"} | CLEAR
     split, pooled = audit(COMP, ml_data=ML, key="id", **options), audit(LOANS, **options)
@@ -176,6 +179,7 @@ def test_an_audit_with_no_model_has_empty_tables_and_says_so():
             assert list(getattr(failed, name)) == list(getattr(full, name))
 
 
+@pytest.mark.slow
 def test_the_model_ends_a_pipeline(model):
     raw, before = LOANS.rename(columns=str.upper), model.as_dict()
     pipeline = clone(make_pipeline(FunctionTransformer(lambda rows: rows.rename(columns=str.lower)), model))
@@ -191,6 +195,7 @@ def test_the_model_ends_a_pipeline(model):
     assert "reason_1" in model.score(LOANS, 1)
 
 
+@pytest.mark.slow
 def test_the_model_refuses_what_it_cannot_measure(model):
     for call in (model.fit, model.score):
         with pytest.raises(InputError, match="1 for the positive label"):
@@ -199,6 +204,7 @@ def test_the_model_refuses_what_it_cannot_measure(model):
         model.score(LOANS.assign(income=LOANS.income.shift()), GOOD)
 
 
+@pytest.mark.slow
 def test_a_model_of_a_quantity_is_a_regressor(model):
     numeric = Model(model._record.model_copy(update={"kind": "linear", "target_coding": None}))
     assert is_regressor(numeric)
@@ -206,6 +212,7 @@ def test_a_model_of_a_quantity_is_a_regressor(model):
     assert numeric.score(LOANS, LOANS.height) == pytest.approx(r2_score(LOANS.height, numeric.predict(LOANS)))
 
 
+@pytest.mark.slow
 def test_scikit_learn_is_optional():
     code = "import sys; from fairfhe.actors import review; assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

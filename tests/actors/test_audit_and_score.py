@@ -15,6 +15,8 @@ from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.reference import assert_equals_statsmodels, design
 from tests.support.tables import APPROVED, FEATURES, loans, write_scenario
 
+pytestmark = pytest.mark.slow
+
 LOANS = loans(500, proxy=2)
 
 

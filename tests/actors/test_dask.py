@@ -18,6 +18,8 @@ from tests.support.parties import MemoryWire, open_shards, run_comp, run_ml, tas
 from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import loans
 
+pytestmark = pytest.mark.slow
+
 FRAME = loans(300)
 
 

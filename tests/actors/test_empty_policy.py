@@ -9,6 +9,8 @@ import pytest
 from tests.support.commands import fairfhe, listening, run_audit, sets
 from tests.support.paths import ROOT, SHARED, needs_shared_data
 
+pytestmark = pytest.mark.slow
+
 HMDA_AT_COMP = ["applicant_race-1", "applicant_sex", "applicant_age"]
 HMDA_ROWS = 8000  # which fit in one ciphertext, and still give a finding in a segment
 

@@ -24,6 +24,8 @@ from tests.support.commands import COMMAND, Running, comp, fairfhe, finish, list
 from tests.support.reference import assert_equals_statsmodels, assert_fit
 from tests.support.tables import HOME_LOANS, write_scenario
 
+pytestmark = pytest.mark.slow
+
 LOGISTIC = sets("model.kind=logistic", "data.target=approved", "data.positive=yes", "data.features=job,tenure")
 VICTIMS = ["ml", "worker", "comp"]
 

@@ -242,6 +242,7 @@ def test_a_share_column_is_read():
         assert reads(reviewed(model, table, CLEAR | {"data": {"shares": {"race": ["black", "white"]}}})) == ["black"]
 
 
+@pytest.mark.slow
 def test_a_dropped_column_or_a_namesake_is_not_read():
     table = TABLE.assign(race_Black=TABLE.race == "Black", race_track=TABLE.util > 0)
     model = make_pipeline(make_column_transformer(("passthrough", [*X, "race_track"])), LogisticRegression())
@@ -250,6 +251,7 @@ def test_a_dropped_column_or_a_namesake_is_not_read():
     assert reads(reviewed(model, table, CLEAR | {"review": {"reads": "race"}})) == ["race"]
 
 
+@pytest.mark.slow
 def test_on_split_data_comp_alone_knows_what_is_read():
     table = TABLE.assign(race_Black=(TABLE.race == "Black") * 1).rename_axis("id")
     ml_data = table[[*X, "race_Black"]]

@@ -41,6 +41,7 @@ def test_new_files_and_folders_are_private_and_the_users_folder_keeps_its_mode(t
     assert tmp_path.stat().st_mode & 0o777 == 0o755
 
 
+@pytest.mark.slow
 def test_the_commands_write_private_results(command, tmp_path):
     loans(400).drop(columns="y").to_csv(tmp_path / "loans.csv", index=False)
     for line in (

@@ -24,6 +24,7 @@ from tests.support.tables import loans, write_scenario
 QUICK = sets("crypto.refresh=none", "crypto.solve=comp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [QUICK, []], ids=["at-comp", "at-ml"])
 def test_adult_reproduces_the_paper(tmp_path, settings):
     report = run_audit("adult-linear", tmp_path, *settings)
@@ -47,12 +48,14 @@ def test_adult_reproduces_the_paper(tmp_path, settings):
     assert "age" not in model["columns"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["linear", "logistic"])
 def test_german_equals_statsmodels(tmp_path, kind):
     frame = pd.read_csv(bundled()["german-linear"].with_name("german.csv.gz"))
     assert_equals_statsmodels(run_audit(f"german-{kind}", tmp_path), frame, frame.credit == "good", kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "workers", "intercept"), [(30, 2, "true"), (4097, 1, "false"), (9000, 3, "true")])
 def test_awkward_units_equal_statsmodels(tmp_path, rows, workers, intercept):
     frame = loans(rows, proxy=1)
@@ -88,6 +91,7 @@ def test_an_earlier_run_is_never_overwritten(command, capsys, tmp_path):
     assert (tmp_path / "report.json").read_text() == "earlier"
 
 
+@pytest.mark.slow
 def test_no_feature_left_is_exit_3_with_a_report(tmp_path):
     scenario = write_scenario(tmp_path, loans(proxy=3))
     done = fairfhe("run", scenario, "--out", tmp_path / "out", *sets("data.features=tenure", "crypto.backend=clear"))
@@ -97,6 +101,7 @@ def test_no_feature_left_is_exit_3_with_a_report(tmp_path):
     assert not (tmp_path / "out/model.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("victim", "code"), [("ml", 4), ("worker", 4), ("comp", -9), ("ctrl-c", 130)])
 def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
     command = [*COMMAND, "run", "adult-linear", "--out", tmp_path / "out"]
@@ -121,6 +126,7 @@ def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
 CLEAR = sets("crypto.backend=clear")
 
 
+@pytest.mark.slow
 def test_runs_at_once_each_claim_their_own_folder(command, capsys, tmp_path):
     scenario = write_scenario(tmp_path, loans())
     with claim_default("loans", resume=False) as first:
@@ -156,6 +162,7 @@ def test_a_default_folder_that_cannot_be_made_is_refused(tmp_path, monkeypatch):
         pass
 
 
+@pytest.mark.slow
 def test_a_temporary_folder_too_long_for_a_socket(tmp_path, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
         scratch = Path(short, "一" * 44)

@@ -56,6 +56,7 @@ def slow_link(cut, patience):
         yield comp, ml
 
 
+@pytest.mark.slow
 def test_a_frame_may_take_longer_than_every_timeout_in_both_directions():
     frame = os.urandom(4 << 20)  # 34 seconds at 1 Mbit/s
 
@@ -72,6 +73,7 @@ def test_a_frame_may_take_longer_than_every_timeout_in_both_directions():
         assert last.result() == b"done"
 
 
+@pytest.mark.slow
 def test_a_cut_is_noticed_by_senders_whose_writes_are_stuck():
     cut = threading.Event()
     with slow_link(cut, patience=60) as (comp, ml):
@@ -100,6 +102,7 @@ def test_endless_fragments_are_refused():
         frames.decode(frame, 0)
 
 
+@pytest.mark.slow
 def test_a_stopped_worker_is_named():
     with closing(ProcessPool(2, 0)) as pool:
         pid = pool._workers[1].process.pid
@@ -118,6 +121,7 @@ def test_a_stopped_local_ml_is_named():
     assert not ml.is_running()
 
 
+@pytest.mark.slow
 def test_a_stopped_ml_at_a_local_socket_is_named(tmp_path):
     with Running(*COMMAND, "ml", "--listen", "ipc://ml", "--workers", 1, cwd=tmp_path) as ml:
         ml.wait_for("Waiting")

@@ -11,6 +11,8 @@ from tests.support.parties import audit
 from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import AGE_AND_RACE, APPROVED, FEATURES, loan_tables, loans
 
+pytestmark = pytest.mark.slow
+
 policies = st.fixed_dictionaries(
     {
         "alpha": st.sampled_from([0.05, 0.5, 0.95]),

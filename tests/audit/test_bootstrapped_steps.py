@@ -48,6 +48,7 @@ def test_diagonals_multiply_as_the_matrix_does(width):
     np.testing.assert_allclose(keys.decrypt(*backward.dump()), diagonals.short(tall[:500] @ matrix), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_rounds_of_several_ciphertexts_equal_statsmodels_and_flag_what_the_interactive_mode_does():
     frame = loans(1500, proxy=2)
     report = audit(frame, data=DATA, model=LOGISTIC, crypto=STEPS)
@@ -105,6 +106,7 @@ def test_too_many_terms_are_refused():
         audit(frame, data=APPROVED | {"features": ["branch"], "categorical": ["branch"]}, model=LOGISTIC, crypto=STEPS)
 
 
+@pytest.mark.slow
 def test_the_command_shows_each_step(tmp_path):
     options = sets("crypto.refresh=bootstrap", "crypto.backend=clear")
     done = fairfhe("run", ROOT / "scenarios/german-logistic.toml", "--out", tmp_path, *options)
@@ -112,6 +114,7 @@ def test_the_command_shows_each_step(tmp_path):
     assert "Step 1 of about 12 ...\nStep 2 of about 12 ..." in done.stderr
 
 
+@pytest.mark.slow
 def test_a_forecast_of_over_six_hours_names_a_quicker_mode(monkeypatch):
     monkeypatch.delenv("FAIRFHE_TESTS_ONLY")
     slow = fairfhe("run", "german-logistic", "--dry-run", *sets("crypto.refresh=bootstrap", "crypto.solve=ml")).stdout

@@ -13,6 +13,8 @@ from tests.support.parties import audit, join, task_from_files
 from tests.support.reference import assert_equals_reference, assert_equals_statsmodels
 from tests.support.tables import APPROVED, FEATURES, LOGISTIC, loans, write_scenario
 
+pytestmark = pytest.mark.slow
+
 
 @settings(max_examples=6)
 @given(st.randoms(use_true_random=True), st.sampled_from(["linear", "logistic"]))

@@ -12,6 +12,8 @@ from fairfhe._ckks import keys
 from tests.support.parties import fitter_of, join, task_of
 from tests.support.tables import AGE_AND_RACE, loan_tables
 
+pytestmark = pytest.mark.slow
+
 
 @settings(max_examples=3)
 @given(loan_tables)

@@ -23,6 +23,7 @@ from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import FEATURES, divide, loans, scored
 
 
+@pytest.mark.slow
 def test_adult_split_in_two_equals_statsmodels_with_rare_levels_joined(tmp_path):
     frame = pd.read_csv(bundled()["adult-linear"].with_name("adult-train.csv.gz"))
     options = divide(tmp_path, frame, ["age"])
@@ -49,6 +50,7 @@ def flat(groups):
     return groups.drop(columns="calibration_curve", errors="ignore").join(pd.DataFrame(curves))
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.sampled_from([0, 2]), st.booleans())
 def test_split_equals_pooled(tmp_path_factory, seed, proxy, intercept):
@@ -95,6 +97,7 @@ def tampering(position, damage):
     return alter, seen
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(1, 5), st.sampled_from(["altered", "swapped", "overflowed"]))
 def test_a_damaged_sum_fails_the_check(tmp_path_factory, position, damage):
@@ -140,6 +143,7 @@ def test_too_many_groups_are_refused_before_encryption(tmp_path, monkeypatch):
         split_audit(tmp_path, data={"sensitive": sensitive})
 
 
+@pytest.mark.slow
 def test_too_many_sensitive_terms_are_refused_before_any_figure(tmp_path, monkeypatch):
     monkeypatch.setattr(AuditJob, "run", None)
     divide(tmp_path, many_levels(130))
@@ -147,6 +151,7 @@ def test_too_many_sensitive_terms_are_refused_before_any_figure(tmp_path, monkey
         split_audit(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["pyfhel", "tenseal"])
 def test_a_fit_is_within_tolerance_or_refused(tmp_path, monkeypatch, backend):
     overlaps = []
@@ -187,6 +192,7 @@ def test_refusals(tmp_path, change, settings, message):
         split_audit(tmp_path, **settings)
 
 
+@pytest.mark.slow
 def test_split_data_on_two_hosts(home, tmp_path):
     frame = scored(500)
     divide(tmp_path, frame)

@@ -29,6 +29,8 @@ from tests.support.reference import (
 )
 from tests.support.tables import APPROVED, FEATURES, divide, loans, write_scenario
 
+pytestmark = pytest.mark.slow
+
 
 def logistic(folder, backend="clear", data=None, model=None, **tables):
     model = {"kind": "logistic"} | (model or {})
@@ -177,10 +179,12 @@ def damaging(position, part, damage):
             if len(seen) == position + 1:
                 parts = list(message.parts)
                 place = 1 + part % (len(parts) - 1)  # the witness can only widen the series
-                if damage == "swapped":
-                    parts[place], parts[place - 1 or -1] = parts[place - 1 or -1], parts[place]
+                values, *totals = (np.frombuffer(each, complex, offset=1) for each in (parts[place], *parts))
+                if damage == "swapped":  # with the nearest that differs, since the padding's totals are all 0
+                    differing = [n for n in range(1, len(parts)) if not np.allclose(totals[n], values, atol=1e-3)]
+                    other = min(differing, key=lambda n: abs(n - place))
+                    parts[place], parts[other] = parts[other], parts[place]
                 else:
-                    values = np.frombuffer(parts[place], complex, offset=1)
                     parts[place] = parts[place][:1] + (values + {"altered": 0.5, "overflowed": 4096}[damage]).tobytes()
                 return [frames.encode(m.Sums(parts=tuple(parts)), number)]
         return [frame]

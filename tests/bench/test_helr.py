@@ -12,6 +12,8 @@ from tests.support.backends import BACKENDS
 from tests.support.reference import design
 from tests.support.tables import loans
 
+pytestmark = pytest.mark.slow
+
 SMALL = {
     # With the benchmark's 45 bits, the noise is about half the tolerance, and now and then beyond it.
     "pyfhel": dataclasses.replace(PARAMETERS["pyfhel"], prime_bits=(60, *[50] * 5, 60)),

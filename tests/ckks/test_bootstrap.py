@@ -71,6 +71,7 @@ def test_the_toy_ring_takes_its_exact_name(monkeypatch):
     assert (parameters.ring, parameters.security_bits) == (65536, 128)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "message"), [("crypto.backend=clear", "cannot bootstrap"), ("crypto.solve=comp", 'needs solve = "ml"')]
 )

@@ -178,6 +178,7 @@ def test_pyfhels_libraries_do_not_free_one_memory_pool_twice():
     assert [name for name, pool in pools.items() if pool is None] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
 def test_any_level_is_reached_in_one_step_or_encrypted_at(backend):
     holder = keys.generate(deep(backend))

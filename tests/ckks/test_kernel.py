@@ -63,6 +63,7 @@ def assert_same(case, compute, *inputs):
     np.testing.assert_array_equal(*(seal_format.words_of(each, 0, primes, kernel.parameters.ring) for each in results))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 @settings(max_examples=6)
 @given(st.data(), FILLS, FILLS, st.integers(0, 999), st.sampled_from([1, 2, 7, 8, 9, 17]))
@@ -84,6 +85,7 @@ def test_every_operation(case, data, left, right, seed, terms):
         assert_same(case, compute, a, b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [CASES[0], *CASES[-1:]])
 def test_the_longest_sum_of_the_largest_residues(case):
     a = ciphertext(both(*case)[1], 1, "largest", 0)

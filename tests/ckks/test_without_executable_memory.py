@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.backends import BACKENDS
 
+pytestmark = pytest.mark.slow
+
 NO_MDWE = 77
 SPLIT_REVIEW = f"""
 import ctypes, sys

@@ -22,6 +22,7 @@ def sessions(page):
             yield command, [line for line in shown if line != "..."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md", "docs/pricing.md", "docs/audit.md"])
 def test_each_command_prints_what_is_shown(tmp_path, name):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -35,6 +35,7 @@ def run(settings, table):
     return report
 
 
+@pytest.mark.slow
 def test_the_command_drafts_a_scenario_that_runs(tmp_path):
     frame = LOANS.assign(loan_id=ROW + 7000, zip=["06520", "10001"] * 300, MaritalStatus=["m", "s", "s"] * 200)
     frame["income"] = [*["Exempt", None] * 11, *frame.income[22:]]  # fewer would get no term
@@ -61,6 +62,7 @@ def test_a_table_that_needs_no_ridge_gets_the_plain_fit():
     assert_equals_statsmodels(run(settings, from_frame(LOANS)), LOANS, APPROVED, "logistic")
 
 
+@pytest.mark.slow
 def test_outliers_rare_levels_and_separation_still_converge():
     frame = LOANS.assign(
         income=LOANS.income.mask(ROW == 0, 1e10),
@@ -155,6 +157,7 @@ def test_it_asks_when_it_cannot_tell(frame, wishes, question):
         drafted(frame, **wishes)
 
 
+@pytest.mark.slow
 def test_a_wide_table_keeps_its_best_columns():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 200))).add_prefix("x")
     features = drafted(pd.concat([noise, LOANS], axis=1))["data"]["features"]
@@ -162,6 +165,7 @@ def test_a_wide_table_keeps_its_best_columns():
     assert "income" in features
 
 
+@pytest.mark.slow
 def test_an_hmda_file_from_before_2018():
     frame = pd.DataFrame(
         {
@@ -181,6 +185,7 @@ def test_an_hmda_file_from_before_2018():
     assert run(settings, from_frame(frame))["rows"]["used"] == ROWS - 50
 
 
+@pytest.mark.slow
 def test_a_split_scenario(tmp_path):
     frame = LOANS.assign(loan=ROW + 7000, race=LOANS.race.mask(ROW < 40, ["d", "e", None, "f"] * 150))
     frame[["loan", "age", "race"]].to_csv(tmp_path / "comp.csv", index=False)
@@ -211,6 +216,7 @@ def test_a_draft_escapes_control_characters_and_still_matches(control):
     assert f"in{control}come" in settings["data"]["features"]
 
 
+@pytest.mark.slow
 @needs_shared_data
 @pytest.mark.parametrize(
     ("name", "named", "sensitive", "rows", "favourable"),

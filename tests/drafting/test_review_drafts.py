@@ -106,6 +106,7 @@ def test_denials_are_not_lost_prices_and_codes_are_not_prices():
     assert settings["data"]["codes"] == {"fico": ["-9"], "apr": ["9999"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "good", "bad", "wishes"),
     [
@@ -187,6 +188,7 @@ def test_an_audit_of_the_lenders_own_decision_points_to_score(name, suggested):
     assert (f"--score {name}" in draft(from_frame(LOANS.assign(**{name: GOOD * 1})))) == suggested
 
 
+@pytest.mark.slow
 def test_the_command_drafts_a_split_review(tmp_path):
     LOANS[["loan_id", "race"]].to_csv(tmp_path / "comp.csv", index=False)
     LOANS.drop(columns="race").assign(apr=APR, dealer=ROW % 60)[::-1].to_csv(tmp_path / "ml.csv", index=False)
@@ -198,6 +200,7 @@ def test_the_command_drafts_a_split_review(tmp_path):
     assert "[files]" not in done.stdout
 
 
+@pytest.mark.slow
 @needs_shared_data
 def test_hmda_decisions_and_prices():
     table = read_table(SHARED / "hmda_browser.csv")

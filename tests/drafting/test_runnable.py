@@ -33,6 +33,7 @@ def write_draft(folder, frame, **options):
     return load(folder / "s.toml", ["crypto.backend=clear"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_draft_runs_whatever_else_the_table_holds(tmp_path, seed):
     names = np.random.default_rng(seed).choice(list(AWKWARD), 5, replace=False)

@@ -52,6 +52,7 @@ def test_a_choice_of_the_lender(name):
     assert (is_fact(name), is_lenders_choice(name)) == (False, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["risk_tier", "broker"])
 def test_a_mark_up_through_the_lenders_choice_fails(name):
     rng = np.random.default_rng(1)
@@ -78,6 +79,7 @@ def test_a_group_that_is_led_to_withdraw_fails():
     assert beyond(reviewed(frame, "decision"), "air_of_applications") == {("Black", "White"): ratio}
 
 
+@pytest.mark.slow
 def test_a_group_of_29_keeps_its_name_and_fails_on_split_data(tmp_path):
     frame = PEOPLE.assign(id=ROW + 9000, race=PEOPLE.race.mask(ROW < 29, "Few"), approved=(APPROVED & (ROW >= 29)) * 1)
     frame[["id", "race"]].to_csv(tmp_path / "comp.csv", index=False)

@@ -78,6 +78,7 @@ def empty(tmp_path_factory):
     return audited(tmp_path_factory.mktemp("empty"), np.nan)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("word", "cell"), [("Refused", "Refused"), ("9999", 9999)])
 def test_a_rare_code_of_comps_gives_the_figures_of_an_empty_cell(tmp_path, empty, word, cell):
     coded = audited(tmp_path, cell)
@@ -86,6 +87,7 @@ def test_a_rare_code_of_comps_gives_the_figures_of_an_empty_cell(tmp_path, empty
     assert figures(coded["rounds"]) == pytest.approx(figures(empty["rounds"]), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("empty", "shown"), [(1, "some"), (10, "some"), (11, "11")])
 def test_a_draft_does_not_count_a_few_who_gave_no_answer(empty, shown):
     table = from_frame(LOANS.assign(race=LOANS.race.mask(empty > ROW)))

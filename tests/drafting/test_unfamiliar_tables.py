@@ -85,6 +85,7 @@ def filed(folder, first="1|Made-up Bank|2023|4|A|555-555-5555|a@b.c|1 St|Town|CA
     return read_table(folder / "lar.txt")
 
 
+@pytest.mark.slow
 def test_a_filed_register_is_reviewed_with_its_credit_scores(tmp_path):
     table = filed(tmp_path)
     assert (len(FIELDS), table.rows, len(table.notes)) == (110, ROWS, 1)
@@ -102,6 +103,7 @@ def test_a_filed_register_is_reviewed_with_its_credit_scores(tmp_path):
     assert black["adjusted_gap"] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_register_without_its_first_row_is_read_and_a_short_one_is_noted(tmp_path):
     assert filed(tmp_path, first="").rows == ROWS
     assert "states 1,300" in filed(tmp_path, first="1|Bank|2023|4|||||||||1300||\n").notes[-1]

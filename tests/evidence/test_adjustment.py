@@ -12,6 +12,8 @@ from tests.support.backends import BACKENDS
 from tests.support.parties import both_reviews, reviewed, split_audit
 from tests.support.tables import divide
 
+pytestmark = pytest.mark.slow
+
 GROUPS = ["asian", "black"]
 SHARES = ["white", *GROUPS]
 AT_COMP = ["race", *SHARES]

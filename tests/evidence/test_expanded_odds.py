@@ -18,6 +18,8 @@ from tests.support.backends import BACKENDS
 from tests.support.parties import split_audit
 from tests.support.tables import divide
 
+pytestmark = pytest.mark.slow
+
 CONTROLS = ["income", "ltv"]
 ROUNDING = 5e-4  # relative, of a report's four digits
 SMALLEST = Expansion(2, 2.0, (13, 13, 13, 12, 11, 9))

@@ -25,6 +25,7 @@ def exact_fit(frame, features):
     return design, Estimate(coef, np.linalg.inv(x.T @ x), squares / (len(y) - len(coef)))
 
 
+@pytest.mark.slow
 @given(st.integers(0, 6), st.sampled_from(["coef", "se", "variance", "data"]), st.sampled_from([-1, 1]))
 def test_an_altered_estimate_fails(term, what, sign):
     design, true = exact_fit(loans(), FEATURES)
@@ -84,6 +85,7 @@ def test_wrong_sums_end_the_audit_and_ml_is_not_told_why():
     assert frames.decode(report["sent_to_ml"][-1], len(report["sent_to_ml"]) - 1) == m.Terminate()
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.sampled_from(["linear", "logistic"]), st.sampled_from(["coef", "se", "data"]), st.integers(0, 6))
 def test_an_ml_that_alters_its_result_fails_the_check(kind, what, term):

@@ -81,6 +81,7 @@ def assert_gaps(report, frame, tables):
         assert group_of(report, name)["adjusted_gap_p"] == pytest.approx(p, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("errors", "options"),
     [
@@ -115,6 +116,7 @@ def test_a_rare_group_missing_dealers_and_zero_weights_leave_the_gaps_right(tmp_
         assert_gaps(report, used, tables)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS[:2])
 def test_clustered_odds_ratios_equal_statsmodels(tmp_path, backend):
     frame, tables = prices(), settings(absorb=[], cluster="dealer", cut_off=0.0)
@@ -131,6 +133,7 @@ def test_clustered_odds_ratios_equal_statsmodels(tmp_path, backend):
             assert found == pytest.approx(np.exp([fit.params[name], low, high]), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS[1:2])
 @pytest.mark.parametrize("errors", ["robust", "clustered"])
 def test_800_unequal_dealers_under_encryption(tmp_path, backend, errors):
@@ -140,6 +143,7 @@ def test_800_unequal_dealers_under_encryption(tmp_path, backend, errors):
     assert_gaps(split_audit(tmp_path, backend, **tables), frame, tables)
 
 
+@pytest.mark.slow
 def test_levels_in_several_rotation_blocks(tmp_path):
     frame = prices(4000, 1100)
     pooled, split = both_reviews(tmp_path, frame, AT_COMP, **settings(cluster="dealer"))

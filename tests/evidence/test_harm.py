@@ -44,6 +44,7 @@ def test_the_raw_gap_has_welch_s_interval(review):
     assert black.get("harm") is None
 
 
+@pytest.mark.slow
 def test_a_mark_up_in_basis_points_costs_the_same(review):
     pricing = PRICING | {"unit": "bp", "rate": "apr"}
     in_points = group_of(review(LOANS, "apr", pricing=PRICING, parity=LOW), "Black")
@@ -51,6 +52,7 @@ def test_a_mark_up_in_basis_points_costs_the_same(review):
     assert in_bp["harm"] == pytest.approx(in_points["harm"], 1e-3)
 
 
+@pytest.mark.slow
 def test_a_weight_counts_a_loan_so_many_times(review):
     once = group_of(review(LOANS, "apr", pricing=PRICING, parity=LOW), "Black")
     thrice = group_of(review(LOANS.assign(w=3), "apr", data={"weights": "w"}, pricing=PRICING, parity=LOW), "Black")

@@ -59,6 +59,7 @@ def notes(report):
     return " ".join(report["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weights", "shares"), [(False, False), (True, False), (True, True)])
 def test_odds_ratios_equal_statsmodels_pooled_and_split(tmp_path, weights, shares):
     frame = applicants()
@@ -67,12 +68,14 @@ def test_odds_ratios_equal_statsmodels_pooled_and_split(tmp_path, weights, share
         assert "too far from 1" not in notes(report)
 
 
+@pytest.mark.slow
 def test_a_large_gap_needs_no_other_control(tmp_path):
     frame = applicants(penalty=2.5)
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings(given=[])):
         assert_odds(report, frame, given=())
 
 
+@pytest.mark.slow
 def test_an_outlying_control_and_a_group_with_one_decision_leave_the_odds_ratios(tmp_path):
     frame = applicants()
     frame.loc[:29, ["race", "dealer", "score"]] = "native", frame.dealer.mode()[0], -1
@@ -81,6 +84,7 @@ def test_an_outlying_control_and_a_group_with_one_decision_leave_the_odds_ratios
         assert_odds(report, frame[33:], weights=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("absorb", [["dealer"], []])
 def test_a_code_far_beyond_a_controls_range_leaves_the_odds_ratios(tmp_path, absorb):
     frame = applicants()
@@ -89,6 +93,7 @@ def test_a_code_far_beyond_a_controls_range_leaves_the_odds_ratios(tmp_path, abs
         assert_odds(report, frame[3:] if absorb else frame[3:].assign(dealer="all"))
 
 
+@pytest.mark.slow
 def test_clustered_errors_equal_statsmodels(tmp_path):
     frame = applicants()
     frame = frame[(frame.score >= 0).groupby(frame.dealer).transform("nunique") == 2]
@@ -103,6 +108,7 @@ def test_clustered_errors_equal_statsmodels(tmp_path):
             assert np.log(found) == pytest.approx(bounds, abs=0.02 * error)
 
 
+@pytest.mark.slow
 def test_a_group_that_only_one_sided_dealers_serve_has_no_ratio(tmp_path):
     frame = applicants(4000)
     frame.loc[frame.race == "asian", "dealer"] = np.where(frame.score[frame.race == "asian"] >= 0, "d0", "d1")
@@ -111,6 +117,7 @@ def test_a_group_that_only_one_sided_dealers_serve_has_no_ratio(tmp_path):
         assert_odds(report, frame, names=["black"])
 
 
+@pytest.mark.slow
 def test_hundreds_of_tiny_levels_are_fitted_with_a_note_of_the_bias(tmp_path):
     frame = applicants(3000, 700)
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings()):
@@ -118,6 +125,7 @@ def test_hundreds_of_tiny_levels_are_fitted_with_a_note_of_the_bias(tmp_path):
         assert "too far from 1" in notes(report)
 
 
+@pytest.mark.slow
 def test_many_given_levels_take_the_same_path(tmp_path, monkeypatch):
     monkeypatch.setattr(ml, "MAX_TERMS_SPLIT_LOGISTIC", 10)
     frame = applicants()
@@ -157,6 +165,7 @@ def test_an_altered_total_fails_the_check_and_no_coefficient_leaves_ml(tmp_path)
     assert m.FittedBase not in seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS[1:2])
 def test_odds_ratios_equal_statsmodels_under_encryption(tmp_path, backend):
     frame = applicants(1500, 14)

@@ -43,6 +43,7 @@ def report():
     return judged(LOANS, "p")
 
 
+@pytest.mark.slow
 def test_the_figures_equal_fairlearn_s_with_weights_and_unknown_outcomes(review):
     frame = LOANS.assign(repaid=LOANS.repaid.where(LOANS.index % 5 > 0))
     found, known = review(frame, "p", data=TARGET | {"weights": "w"}, parity={"cut_off": 0.5}), frame.dropna()

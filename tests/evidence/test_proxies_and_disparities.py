@@ -43,6 +43,7 @@ def proxies(report):
     return {(found["column"], found["sensitive"]) for found in report["findings"] if found["kind"] == "proxy"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 def test_proxies_that_the_papers_test_misses_are_found_and_removed_on_request(tmp_path, split):
     report = run(tmp_path, split, data=DATA)
@@ -113,6 +114,7 @@ def assert_close(found, expected, where=""):
         )
 
 
+@pytest.mark.slow
 def test_an_encrypted_review_equals_the_plain_one(tmp_path):
     settings = {"data": DATA | {"weights": "w"}, "review": {"score": "gbm"}}
     settings["parity"] = HIGH | {"approval_rate": 0.4, "given": ["job"]}
@@ -155,6 +157,7 @@ def bisg(rows=10_000):
     return frame, (frame.gbm[black] >= 0).mean() / (frame.gbm[~black] >= 0).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 def test_shares_get_both_estimators(tmp_path, split):
     frame, truth = bisg()
@@ -224,6 +227,7 @@ def test_a_group_with_no_approvals_or_a_worse_reference_is_a_finding(rates, wors
     )
 
 
+@pytest.mark.slow
 def test_an_enforced_policy_exits_with_5_after_writing_the_report(tmp_path):
     scenario = write_scenario(
         tmp_path, FRAME, '[review]\nscore = "gbm"\n[policy]\nenforce = true\n[parity]\nfavourable = "high"\n'
@@ -234,6 +238,7 @@ def test_an_enforced_policy_exits_with_5_after_writing_the_report(tmp_path):
     assert json.loads((tmp_path / "race/report.json").read_text())["findings"]
 
 
+@pytest.mark.slow
 def test_the_parity_command_adjusts_and_takes_shares_plain_and_encrypted(tmp_path):
     frame, _ = bisg(2000)
     frame.to_csv(tmp_path / "all.csv")

@@ -15,6 +15,8 @@ from fairfhe._holder import HeldRows
 from fairfhe._stats.figures import LaplaceNoise, RandomisedResponse
 from tests.support.parties import group_of, reviewed
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 BLACK = RNG.random(20_000) < 0.3
 TRUE = pd.DataFrame({"race": np.where(BLACK, "Black", "White"), "income": RNG.normal(-0.3 * BLACK)})

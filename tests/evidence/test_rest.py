@@ -14,7 +14,7 @@ from tests.support.tables import divide
 
 GROUPS = ["asian", "black"]
 # statsmodels squares such weights in the meat, which is what sample weights need.
-pytestmark = pytest.mark.filterwarnings("ignore:cov_type not fully supported with var_weights")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:cov_type not fully supported with var_weights")]
 
 
 def applicants(rows=2400):

@@ -51,6 +51,7 @@ def by_label(holder):
     return {group["group"]: group for group in holder["groups"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["branch", "quarter"])
 def test_each_segment_has_fairlearn_s_rates(report, column):
     features = {"sensitive_features": TABLE.race, "control_features": TABLE[column].astype(str)}
@@ -61,6 +62,7 @@ def test_each_segment_has_fairlearn_s_rates(report, column):
         assert (group["adverse_impact_ratio"] or 1) == pytest.approx(rate / rates[level, "White"], 1e-3)
 
 
+@pytest.mark.slow
 def test_the_ratio_across_segments_is_mantel_and_haenszel_s(report):
     two = TABLE[TABLE.race != "Hispanic"]
     tables = [pd.crosstab(each.race, each.score < 1.5).to_numpy() for _, each in two.groupby("branch")]
@@ -73,12 +75,14 @@ def test_the_ratio_across_segments_is_mantel_and_haenszel_s(report):
     )
 
 
+@pytest.mark.slow
 def test_only_the_planted_segment_is_raised(report):
     (finding,) = (each for each in report["findings"] if (each.get("segment") or "").startswith("branch="))
     assert (finding["segment"], finding["group"]) == ("branch=0", "Black")
     assert finding["text"].startswith("Where branch is “0”, applicants with race “Black” are approved 0.")
 
 
+@pytest.mark.slow
 def test_the_page_shades_the_finding_and_draws_periods_and_cut_offs(report):
     page = render(Report.model_validate(report))
     assert page.count('<td class="beyond">') == len([each for each in report["findings"] if each.get("segment")])
@@ -94,6 +98,7 @@ def test_a_period_is_flagged_when_it_moves(review):
     assert "quarter=Q3 2026" in [each.get("segment") for each in report["findings"]]
 
 
+@pytest.mark.slow
 def test_a_segment_s_finding_is_gone_only_if_that_segment_was_examined_again(tmp_path):
     fair = applications(1, rows=9000, branches=4).rename(columns={"approved": "score"})
     runs = {"old": (TABLE, SETTINGS), "fair": (fair, {"segments": SETTINGS["segments"]}), "whole": (fair, {})}
@@ -104,6 +109,7 @@ def test_a_segment_s_finding_is_gone_only_if_that_segment_was_examined_again(tmp
     assert "branch=0" in [finding.segment for finding in blind.unexamined]
 
 
+@pytest.mark.slow
 def test_the_default_cut_offs_are_the_deciles(report):
     cut_offs = race(report)["cut_offs"]
     assert [(TABLE.score < each["cut_off"]).mean() for each in cut_offs] == pytest.approx(

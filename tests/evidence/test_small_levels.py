@@ -31,6 +31,7 @@ def judgement(report, measure):
     return found["status"], found["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("held", [{"absorb": ["dealer"]}, {"given": ["fico", "dealer"]}], ids=["absorb", "given"])
 @pytest.mark.parametrize("is_split", [False, True])
 def test_small_dealers_have_the_error_of_pyfixest(tmp_path, held, is_split):

@@ -8,7 +8,7 @@ import pytest
 from examples import insurance
 from tests.support.paths import REFERENCE, SHARED, needs_shared_data
 
-pytestmark = needs_shared_data
+pytestmark = [pytest.mark.slow, needs_shared_data]
 EXPECTED = json.loads((REFERENCE / "insurance.json").read_text())
 
 

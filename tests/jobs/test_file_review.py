@@ -76,6 +76,7 @@ def test_overcharges_are_matched_to_the_nearest_lower_price(loans):
     assert listed(run(loans, pricing={})) == searched(loans, is_price=True)
 
 
+@pytest.mark.slow
 def test_strong_denials_are_matched_to_the_nearest_weaker_approval(loans):
     expected = searched(loans, is_price=False)
     assert listed(run(loans, cut_off=6.5)) == expected
@@ -87,6 +88,7 @@ def test_a_high_score_with_no_cut_off_is_a_price_turned_round(loans):
     assert [pair[:3] for pair in listed(turned)] == [pair[:3] for pair in searched(loans, is_price=True)]
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_documented_pairs_and_keeps_ids_out_of_the_report(loans, tmp_path):
     loans.drop(columns="rate").to_csv(tmp_path / "loans.csv", index=False)
     page = (ROOT / "docs/file-review.md").read_text()
@@ -116,6 +118,7 @@ def method_of(result, folder):
     return {row[0]: row[1:] for row in openpyxl.load_workbook(folder / "files.xlsx").worksheets[1].values}
 
 
+@pytest.mark.slow
 def test_only_files_with_a_high_share_are_taken(loans, tmp_path):
     share = np.random.default_rng(2).choice([0.1, 0.2, 0.5, 0.79, 0.8], ROWS)
     table = loans.drop(columns="race").assign(black=share, white=1 - share)
@@ -126,12 +129,14 @@ def test_only_files_with_a_high_share_are_taken(loans, tmp_path):
     assert "at least 0.8" in method_of(result, tmp_path)["Shares"][0]
 
 
+@pytest.mark.slow
 def test_no_pair_is_found_where_the_controls_explain_the_price(loans, tmp_path):
     result = run(loans.assign(rate=loans.ltv / 10))
     assert result.files.empty
     assert method_of(result, tmp_path)["race"][-2:] == (12, 0)
 
 
+@pytest.mark.slow
 def test_gaps_codes_and_a_control_named_group(loans, tmp_path):
     table = loans.assign(group=loans.ltv.astype(object).mask(loans.index % 2 == 0, "Exempt"), loan_id=range(ROWS))
     table.loc[:99, "product"] = None

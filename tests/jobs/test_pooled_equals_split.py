@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from fairfhe._protocol.ml_policy import MlPolicy
 from tests.support.parties import both_reviews, group_of
 
+pytestmark = pytest.mark.slow
+
 TROUBLES = [
     "missing race",
     "missing age",

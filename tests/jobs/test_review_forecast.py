@@ -14,6 +14,7 @@ from tests.support.parties import reviewed
 from tests.support.tables import scored
 
 
+@pytest.mark.slow
 def test_a_review_forecasts_its_cost_and_names_each_stage(tmp_path):
     scored().to_csv(tmp_path / "t.csv", index=False)
     scenario = tmp_path / "review.toml"
@@ -27,6 +28,7 @@ def test_a_review_forecasts_its_cost_and_names_each_stage(tmp_path):
     assert lines[2:] == ["Examining the score ...", "Comparing the groups of race ..."]
 
 
+@pytest.mark.slow
 def test_the_forecast_of_a_split_review_has_its_traffic():
     forecast = re.search(r"and (\d+) MB of traffic", fairfhe("run", "adult-review", "--dry-run").stdout)
     assert 189 / 2 < int(forecast[1]) < 189 * 2  # docs/benchmarks.md has what was measured

@@ -8,6 +8,8 @@ import statsmodels.api as sm
 from tests.support.parties import split_audit
 from tests.support.tables import divide, loans
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_split_review_has_statsmodels_odds_ratios(tmp_path, weighted):

@@ -75,6 +75,7 @@ def test_crossed_groups_do_not_give_back_the_withheld_cells_of_a_table_of_segmen
     assert_in_round_numbers(*both(reviewed, frame, segments={"by": "sex"}), sensitive="race & sex")
 
 
+@pytest.mark.slow
 def test_approvals_over_all_applications_do_not_count_a_few_withdrawals(review):
     frame = applicants().assign(decision=lambda rows: np.where(rows.pop("approved"), "Approved", "Denied"))
     frame.loc[frame.index[frame.race == "White"][:5], "decision"] = "Withdrawn"

@@ -13,6 +13,7 @@ from fairfhe import InputError, parity
 from tests.support.commands import fairfhe
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "design",
     [Design(1000, 0, "normal", 0.01), Design(1000, 1, "outlier", 0.1), Design(1000, 3, "log-normal", None)],
@@ -39,6 +40,7 @@ def awkward(case, seed, effect, rows=1000):
     return (z + effect * a > 0) * 1, a, z
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["heteroscedastic", "both jump at one threshold", "a gap that changes sign", "a rule"])
 def test_awkward_nulls_are_kept_and_their_alternatives_found(case):
     def rejections(runs, effect):
@@ -56,6 +58,7 @@ def test_rare_events_in_a_small_group_come_near_fishers_test(denials):
     assert exact * 0.75 < found < max(exact * 2.5, exact**0.8)
 
 
+@pytest.mark.slow
 def test_skew_outliers_and_seeds_change_no_verdict():
     rng = np.random.default_rng(1)
     z = rng.normal(size=(20_000, 3))
@@ -74,6 +77,7 @@ def test_one_related_share_among_four_is_found():
     assert max(parity.rcot(score, shares, seed=seed).p_value for seed in range(3)) < 1e-6
 
 
+@pytest.mark.slow
 def test_where_no_test_is_valid_the_evidence_is_insufficient(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"score": rng.normal(size=200), "branch": np.arange(200) % 4})

@@ -34,6 +34,7 @@ def test_kci_equals_causal_learn(rows, columns, width):
     assert parity.kci(x, a, z, width=width, null="simulated").p_value == pytest.approx(p, abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "columns"), [(150, 1), (400, 2), (1300, 1)])
 def test_kci_with_nothing_given_equals_causal_learn(rows, columns):
     rng = np.random.default_rng(rows)

@@ -99,6 +99,7 @@ def test_cross_subsidy_with_three_groups_and_weights():
         parity.CrossSubsidy.fit(price, np.full(50_000, 0.3), risk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["markov", "gaussian", "cross-subsidy"])
 def test_the_repair_commands(tmp_path, method):
     frame = biased(4000, 0).assign(share=np.linspace(0, 1, 4000))
@@ -115,6 +116,7 @@ def test_the_repair_commands(tmp_path, method):
     assert set(written.group) == {"a", "b", "'=c"}
 
 
+@pytest.mark.slow
 def test_too_few_held_out_rows_are_refused(tmp_path):
     loans().to_csv(tmp_path / "t.csv", index=False)
     options = "--method markov --score y --sensitive race --given approved --out r.json --held-out 0.001"

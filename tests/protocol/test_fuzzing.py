@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(find_spec("atheris") is None, reason="atheris is installed on Linux x86-64, from Python 3.11")
 def test_no_mutated_frame_gets_past_the_decoder_unchecked(tmp_path):

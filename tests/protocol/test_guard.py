@@ -251,6 +251,7 @@ def test_keys_are_named_by_their_files(tmp_path):
     assert names == ["auditor", str(tmp_path / "a/comp.key"), str(tmp_path / "b/comp.key")]
 
 
+@pytest.mark.slow
 def test_ml_starts_without_making_an_empty_ledger_and_warns_of_comps_rows(home, tmp_path):
     (tmp_path / "ledger.jsonl.rows").mkdir()
     with listening(home, "--workers", 1, cwd=tmp_path) as ml:
@@ -259,6 +260,7 @@ def test_ml_starts_without_making_an_empty_ledger_and_warns_of_comps_rows(home, 
     assert not (tmp_path / "ledger.jsonl").exists()
 
 
+@pytest.mark.slow
 def test_ml_does_not_start_on_an_empty_ledger(tmp_path):
     (tmp_path / "ledger.jsonl").touch()
     done = fairfhe("ml", "--listen", "ipc://ml", cwd=tmp_path)

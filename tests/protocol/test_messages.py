@@ -60,6 +60,7 @@ def test_another_version_is_named():
         frames.decode(framed(99, "anything"), 0)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["to_ml", "to_comp"]), st.integers(0, 4), messages)
 def test_a_message_out_of_turn_is_refused(direction, position, intruder):
     def alter(frame, number):
@@ -73,6 +74,7 @@ def test_a_message_out_of_turn_is_refused(direction, position, intruder):
         join(task_of(loans(), data=AGE_AND_RACE), **{direction: alter})
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     st.sampled_from(["to_ml", "to_comp"]),
@@ -105,6 +107,7 @@ def test_a_damaged_stream_never_changes_a_result_unnoticed(direction, position, 
     assert report["rounds"] == audit(loans(proxy=2), data=AGE_AND_RACE)["rounds"]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.sampled_from(["to_ml", "to_comp"]), st.floats(0, 1, exclude_max=True))
 def test_a_ciphertext_damaged_before_its_checksum_is_caught(direction, where):

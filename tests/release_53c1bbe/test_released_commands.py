@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 import tomli
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "stored"
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]
 # These fields must be there, but their values differ from run to run, were wrong, or may improve.
@@ -57,7 +59,7 @@ def assert_holds(found, released, where="", pinned=True):
 def test_a_scenario_gives_its_report_and_model(scenario, results):
     fairfhe(f"run {scenario} --out again --workers 1 --memory 1")
     assert_holds(read("again/report.json"), read(f"{results}/report.json"))
-    assert_holds(read("again/model.json"), read(f"{results}/model.json"))
+    assert_holds(read("again/model.json"), read(f"{results}/model.json") | {"format": 2})
     assert Path("again/report.html").stat().st_size
 
 

@@ -17,6 +17,7 @@ STORED = Path(__file__).parent / "stored"
 LOANS = pd.read_csv(STORED / "loans.csv")
 
 
+@pytest.mark.slow
 def test_actors(tmp_path):
     result = actors.audit(
         LOANS,

@@ -42,6 +42,7 @@ def assert_groups_hold(found, released, keys=("rows", "approval_rate", "adverse_
         assert {key: by_group(found)[name][key] for key in keys} == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_crossed_features_segments_and_a_file_review():
     run("run files.toml --out again")
     report, released = read("again/report.json"), read("files/report.json")
@@ -63,6 +64,7 @@ def test_crossed_features_segments_and_a_file_review():
     assert (set(denied.approved), set(matched.approved)) == ({"no"}, {"yes"}) and list(denied.job) == list(matched.job)
 
 
+@pytest.mark.slow
 def test_a_pricing_review_with_fixed_effects():
     run("run dealers.toml --out again")
     report, released = read("again/report.json"), read("dealers/report.json")
@@ -73,12 +75,14 @@ def test_a_pricing_review_with_fixed_effects():
     assert set(pd.ExcelFile("again/report.xlsx").sheet_names) >= set(pd.ExcelFile("dealers/report.xlsx").sheet_names)
 
 
+@pytest.mark.slow
 def test_known_results_are_checked():
     run("run known.toml --out again --workers 1")
     found, released = (read(f"{name}/report.json")["protections"]["spot_check"] for name in ("again", "known"))
     assert found.keys() >= released.keys() and (found["passed"], found["rows"]) == (True, 100)
 
 
+@pytest.mark.slow
 def test_a_trainer_gives_the_released_recipe():
     run("run retrain.toml --out again --trainer trainer.py:scorecards")
     search = read("again/report.json")["search"]
@@ -90,6 +94,7 @@ def test_a_trainer_gives_the_released_recipe():
         assert recipe[key] == released[key]
 
 
+@pytest.mark.slow
 def test_three_stored_results_give_a_trend():
     run("compare Q1 Q2 Q3 --out again")
     found, released = read("again/compare.json"), read("trend/compare.json")
@@ -99,6 +104,7 @@ def test_three_stored_results_give_a_trend():
     assert now == pytest.approx(before, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_review_is_drafted():
     run("init applicants.csv --score score --sensitive race --target repaid --favourable high --out again.toml")
     draft = tomli.loads(Path("again.toml").read_text())

@@ -13,6 +13,8 @@ from sklearn.metrics import roc_auc_score
 from tests.support.commands import COMMAND, Running
 from tests.support.stored import assert_saved_whole, opened
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "stored"
 
 

@@ -15,6 +15,8 @@ import pytest
 
 from tests.support.stored import OF_CHOOSING
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "stored"
 COMMAND = [sys.executable, "-m", "fairfhe.actors"]
 CLEAR = "--set crypto.backend=clear --workers 1"
@@ -132,7 +134,7 @@ def test_a_review_with_shares():
 def test_a_split_logistic_audit():
     fairfhe("run split-logistic.toml --out again --workers 1")
     assert_report_holds(read("again/report.json"), read("split-logistic/report.json"))
-    assert_holds(read("again/model.json"), read("split-logistic/model.json"))
+    assert_holds(read("again/model.json"), read("split-logistic/model.json") | {"format": 2})
 
 
 def test_a_checkpoint_resumes():

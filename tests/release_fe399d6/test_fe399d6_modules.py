@@ -77,6 +77,7 @@ def test_scores_are_reviewed(score):
     assert list(result.findings.query("kind == 'proxy'").column) == ["club"]
 
 
+@pytest.mark.slow
 def test_split_data_is_reviewed_after_private_matching():
     pytest.importorskip("private_set_intersection")
     result = actors.review(
@@ -100,6 +101,7 @@ def test_a_review_refuses_bad_input():
         actors.review("score", LOANS, sensitive="absent", favourable="high")
 
 
+@pytest.mark.slow
 def test_split_data_is_audited_with_test_rows():
     training = ML[ML.id <= 1600]
     result = actors.audit(
@@ -119,6 +121,7 @@ def test_split_data_is_audited_with_test_rows():
     assert result.report["test_rows"]["used"] == result.groups.rows.sum() == 200
 
 
+@pytest.mark.slow
 def test_an_audit_holds_rows_out():
     settings = AUDIT | {"data": {"holdout": 0.25, "negative": ["no"]}}
     result = actors.audit(
@@ -128,6 +131,7 @@ def test_an_audit_holds_rows_out():
     assert 0.7 < result.report["rounds"][-1]["evaluation"]["training"]["auc"] < 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pooled-review", "split-review", "shares", "split-logistic", "untidy", "outside"])
 def test_a_stored_report_opens_whole(tmp_path, name):
     report, result = read(f"{name}/report.json"), opened(STORED / name)

@@ -22,6 +22,7 @@ def reviewed(folder, frame, **options):
     return folder
 
 
+@pytest.mark.slow
 def test_compare_shows_what_came_and_went(tmp_path):
     frame = (
         planted(6000, 0, proxy=True)
@@ -46,6 +47,7 @@ def test_compare_shows_what_came_and_went(tmp_path):
     assert "<b>x" not in (tmp_path / "blind/compare.html").read_text()
 
 
+@pytest.mark.slow
 def test_compare_refuses_what_is_no_result(tmp_path):
     for path, message in ((tmp_path, "cannot be read"), (STORED_53C1BBE / "pooled/model.json", "not a report.json")):
         done = fairfhe("compare", path, STORED_53C1BBE / "pooled", cwd=tmp_path)
@@ -71,6 +73,7 @@ def unequal(tmp_path_factory):
     return decided(tmp_path_factory.mktemp("unequal"), *groups, zone=3)
 
 
+@pytest.mark.slow
 def test_ratios_are_compared_on_one_reference(unequal, tmp_path):
     new = decided(tmp_path, ("White", 900, 540), ("Hispanic", 1000, 433), ("Black", 600, 216), zone=3)
     for found in (compare_reports(unequal, new), compare_reports(new, unequal)):
@@ -132,6 +135,7 @@ def test_a_reworded_finding_is_the_same_finding(unequal):
     assert changes.by_heading.keys() == {"Still there"}
 
 
+@pytest.mark.slow
 def test_an_adjusted_gap_is_gone_only_if_it_was_measured_again(tmp_path):
     unequal, equal = (("White", 2000, 1200), ("Black", 1000, 500)), (("White", 2000, 1200), ("Black", 1000, 600))
     old = decided(tmp_path / "old", *unequal, given="income")
@@ -144,6 +148,7 @@ def test_an_adjusted_gap_is_gone_only_if_it_was_measured_again(tmp_path):
     assert any("The controls differ" in caution for caution in uncontrolled.cautions)
 
 
+@pytest.mark.slow
 def test_a_finding_that_only_the_form_of_the_controls_clears_is_not_gone(tmp_path):
     def decided_in(form, approved):
         groups = ("White", 2000, 1200), ("Black", 1000, approved)

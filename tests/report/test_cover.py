@@ -66,6 +66,7 @@ def pricing():
     return Report.model_validate(reviewed(frame, "rate", parity=parity, pricing={"amount": "amount", "months": 360}))
 
 
+@pytest.mark.slow
 def test_a_price_is_spoken_of_in_its_units_with_the_part_of_the_lenders_choices(pricing, capsys):
     for text in both(pricing, capsys):
         assert "percentage points more than “White”" in text
@@ -74,6 +75,7 @@ def test_a_price_is_spoken_of_in_its_units_with_the_part_of_the_lenders_choices(
         assert "standard deviation" not in text
 
 
+@pytest.mark.slow
 def test_harm_is_given_only_with_a_finding(pricing, capsys):
     for text in both(pricing, capsys):
         assert text.count("costs them") == 1

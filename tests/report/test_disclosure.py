@@ -23,6 +23,8 @@ from fairfhe._report.workbook import workbook
 from tests.support.parties import audit, group_of, reviewed, split_audit
 from tests.support.tables import counted, divide
 
+pytestmark = pytest.mark.slow
+
 FLOOR = 11
 FEATURES = ["race", "sex", "both"]
 CROSSED = {"sensitive": FEATURES, "crossed": {"both": ["race", "sex"]}}

@@ -146,6 +146,7 @@ def test_only_a_review_with_ml_needs_encryption(split, capsys):
     assert "<script>" not in render(report)
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_many_findings_leave_the_ratios_on_the_first_page():
     from playwright.sync_api import sync_playwright
@@ -173,10 +174,12 @@ def hostile_run(tmp_path_factory):
     return folder, done.stdout
 
 
+@pytest.mark.slow
 def test_text_stays_text_in_the_terminal(hostile_run):
     assert MARKUP.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e") in hostile_run[1]
 
 
+@pytest.mark.slow
 def test_control_characters_are_spelled_out_in_the_page(hostile_run):
     page = (hostile_run[0] / "report.html").read_text(encoding="utf-8")
     assert "\x1b" not in page
@@ -184,6 +187,7 @@ def test_control_characters_are_spelled_out_in_the_page(hostile_run):
     assert r"[red]\x1b[2J\u202e" in page
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_the_page_in_a_browser(hostile_run):
     from playwright.sync_api import sync_playwright

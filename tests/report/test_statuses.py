@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from fairfhe.actors._console import summarise
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -16,6 +17,8 @@ from fairfhe._records.report import Report
 from fairfhe._report.page import render
 from tests.support.pages import cover_of, statuses_in
 from tests.support.parties import reviewed
+
+pytestmark = pytest.mark.slow
 
 WORDS = {"beyond": "Fails", "open": "Open"}
 # A group's rows, and how far it is behind in standard deviations.

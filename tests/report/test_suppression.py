@@ -4,6 +4,7 @@ import math
 from itertools import combinations
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -46,6 +47,7 @@ def derivable(rows, unknown):
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(arrays(int, st.tuples(st.integers(2, 9), st.integers(2, 4)), elements=st.sampled_from([0, 1, 12, 29, 30, 500])))
 def test_no_small_set_follows_from_the_margins(rows):

@@ -14,6 +14,8 @@ from fairfhe._stats.strata import outliers
 from tests.support.commands import fairfhe
 from tests.support.decisions import decided
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def quarters(tmp_path_factory):

@@ -27,7 +27,8 @@ def test_the_figures_agree_with_the_stored_verdict_and_findings(path):
     if report.verdict:
         assert bool(report.unaccepted) == (report.verdict != "meets")
     parity, policy = report.scenario.parity, report.scenario.policy
-    assert (parity.form, parity.errors, policy.smd, report.scenario.report.min_cell) == ("linear", "classical", 0.3, 1)
+    errors = stored["scenario"].get("parity", {}).get("errors", "classical")
+    assert (parity.form, parity.errors, policy.smd, report.scenario.report.min_cell) == ("linear", errors, 0.3, 1)
     assert Report.model_validate(report.as_dict()).figures == report.figures
 
 

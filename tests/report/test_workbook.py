@@ -97,6 +97,7 @@ def test_the_parts_of_a_gap_add_up(reviewed):
         assert whole == pytest.approx(parts["Whole gap"].iloc[0], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parts[-4]}-{path.parent.name}")
 def test_a_stored_report_saves_and_its_wald_tests_can_be_redone(path, tmp_path):
     report = json.loads(path.read_text())

@@ -80,6 +80,7 @@ def test_a_tract_follows_bayes_rule_however_it_is_written():
         assert shares(surname=["Smith"], state=state, county=county, tract=tract) == pytest.approx(tidy)
 
 
+@pytest.mark.slow
 def test_a_review_keeps_every_row_and_tells_no_name(tmp_path):
     frame = applicants().assign(sex=np.resize(["F", "M"], 2000))
     frame.loc[:99, "surname"] = "Qqzzx"

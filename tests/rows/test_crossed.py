@@ -33,6 +33,7 @@ def groups(report, name="both"):
     return {group["group"]: group for group in report["review"]["sensitive"][name]["groups"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", [None, 50])
 def test_the_figures_are_fairlearns_pooled_and_split(tmp_path, cut):
     frame = people()

@@ -83,6 +83,7 @@ def test_gaps_codes_and_bins_lose_no_row_and_score_alone_as_in_a_batch(kind):
     assert [group["group"] for group in groups["race"]["groups"] if group["reference"]] != ["missing"]
 
 
+@pytest.mark.slow
 def test_a_gap_or_code_that_training_never_had_gets_no_score(tmp_path):
     report = audit(CLEAN, data={"features": ["job", "tenure"], "on_missing": "level", "codes": {"tenure": ["-9"]}})
     new = pd.DataFrame({"job": ["clerk", None, "clerk", "clerk", "pilot"], "tenure": [1, 1, -9, None, 1]})
@@ -94,6 +95,7 @@ def test_a_gap_or_code_that_training_never_had_gets_no_score(tmp_path):
     assert "4 of 5 rows" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "solve"), [("linear", "comp"), ("linear", "ml"), ("logistic", "comp")])
 def test_weighted_fits_through_both_processes(tmp_path, kind, solve):
     frame = CLEAN.assign(w=RAW.w)
@@ -102,6 +104,7 @@ def test_weighted_fits_through_both_processes(tmp_path, kind, solve):
     assert_equals_weighted(report, frame, GOOD, frame.w, kind)
 
 
+@pytest.mark.slow
 def test_weighted_logistic_at_ml_with_weighted_figures():
     frame = CLEAN.assign(w=RAW.w.mask(ROW == 0, 0))
     data = {"features": ["income", "job"], "sensitive": ["race"], "weights": "w"} | APPROVED
@@ -130,6 +133,7 @@ def test_ridge_means_the_same_with_weights_as_with_repeated_rows():
     assert weighted["accepted"].coef == pytest.approx(repeated["accepted"].coef, rel=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "weights"), [("clear", None), ("pyfhel", "w")])
 def test_split_data_takes_the_same_settings(tmp_path, backend, weights):
     divide(tmp_path, RAW)
@@ -221,6 +225,7 @@ def test_refusals(data, message):
         audit(actions(), data={"features": ["job"]} | data)
 
 
+@pytest.mark.slow
 def test_the_parity_command_takes_weights_filters_and_gaps(tmp_path):
     RAW.to_csv(tmp_path / "all.csv")
     divide(tmp_path, RAW)
@@ -237,6 +242,7 @@ def test_the_parity_command_takes_weights_filters_and_gaps(tmp_path):
     assert encrypted["p_value"] == pytest.approx(plain["p_value"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_dry_run_from_comps_host(home, tmp_path):
     divide(tmp_path, CLEAN)
     options = [*sets(f"data.path={tmp_path}/comp.csv", "split.key=id"), "--dry-run"]

@@ -19,6 +19,7 @@ def with_jobs(*jobs):
     return LOANS.assign(job=[*jobs, *LOANS.job[len(jobs) :]])
 
 
+@pytest.mark.slow
 def test_a_level_of_one_row_is_named_nowhere_and_is_scored(tmp_path):
     frame = with_jobs("astronaut")
     joined = frame.replace({"job": {"astronaut": frame.job.mode()[0]}})

@@ -77,6 +77,7 @@ def saved(result, tmp_path_factory):
     return out / result.candidates.set_index("name").model[result.report["search"]["recommended"]]
 
 
+@pytest.mark.slow
 def test_the_saved_correction_does_on_new_rows_what_the_report_says(result, saved):
     new = applicants(60_000, 1)
     reported = result.candidates.set_index("name").loc[result.report["search"]["recommended"]]
@@ -103,6 +104,7 @@ def test_a_proxy_and_a_rare_level_get_no_points(saved):
     assert columns["trade"]["levels"] == ["care", "craft"]
 
 
+@pytest.mark.slow
 def test_split_data_gives_the_same_frontier(table, result):
     figures = ["auc", "air"]
     assert review(table, split=True).candidates[figures].to_numpy() == pytest.approx(
@@ -110,6 +112,7 @@ def test_split_data_gives_the_same_frontier(table, result):
     )
 
 
+@pytest.mark.slow
 def test_a_score_in_points_whose_low_end_is_favourable_is_corrected_too(table):
     risk = table.assign(score=500 - 40 * logit(table.score))
     result = review(risk, favourable="low")
@@ -129,11 +132,13 @@ def test_on_few_rows_of_split_data_no_points_are_sent():
     assert "could tell ML who is in which group" in explored.stop
 
 
+@pytest.mark.slow
 def test_an_audit_cannot_ask_for_a_correction(table):
     with pytest.raises(InputError, match="needs a review"):
         actors.audit(table, target="repaid", sensitive="sex", settings={"search": {"methods": ["correct"]}})
 
 
+@pytest.mark.slow
 def test_the_command_gives_no_points_to_unknown_values_and_counts_them(saved, tmp_path):
     rows = tmp_path / "new.csv"
     rows.write_text("score,income,zone,trade\n0.3,-9,9,care\n0.3,,,pilot\n,0,0,care\n")
@@ -146,6 +151,7 @@ def test_the_command_gives_no_points_to_unknown_values_and_counts_them(saved, tm
     assert "1 of 3 rows lack 'score'" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_score_in_other_units_is_refused(saved, table):
     with pytest.raises(InputError, match="not within 0 to 1"):
         Model.load(saved).score(table.assign(score=table.score * 100))

@@ -61,6 +61,7 @@ def result(model):
     return pooled(model)
 
 
+@pytest.mark.slow
 def test_the_recipe_trains_a_model_as_good_as_the_report_says(result, tmp_path):
     search = result.report["search"]
     assert drops_the_proxy(search)
@@ -80,6 +81,7 @@ def test_a_risk_score_is_retrained_the_right_way_round():
     assert drops_the_proxy(pooled(risk, table, OPTIONS | {"favourable": "low"}).report["search"])
 
 
+@pytest.mark.slow
 def test_split_data_gives_the_pooled_result(model, result):
     found = split(model)
     assert found.recipes == result.recipes != {}
@@ -92,6 +94,7 @@ def test_an_error_keeps_the_review():
     assert "ValueError: a cell holds 4711" in found["search"]["notes"][0]
 
 
+@pytest.mark.slow
 def test_on_split_data_an_error_stays_at_ml(capfd):
     found = split(failing()).report
     assert found["search"]["stops"] == ["Retraining stopped when the trainer failed."]
@@ -99,6 +102,7 @@ def test_on_split_data_an_error_stays_at_ml(capfd):
     assert "a cell holds 4711" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_search_that_runs_out_of_time_rules_nothing_out(model, monkeypatch):
     monkeypatch.setattr("fairfhe._search.exploring.time", SimpleNamespace(monotonic=iter([0, 1, 99]).__next__))
     search = pooled(model, seconds=10).report["search"]
@@ -111,6 +115,7 @@ def test_scores_alone_cannot_be_retrained():
         pooled(TABLE.income.to_numpy())
 
 
+@pytest.mark.slow
 def test_the_command_line_trains_every_variant(model, tmp_path):
     TABLE.assign(score=model.predict_proba(TABLE[COLUMNS])[:, 1]).to_csv(tmp_path / "table.csv", index=False)
     (tmp_path / "review.toml").write_text(SCENARIO)

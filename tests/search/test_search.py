@@ -34,6 +34,7 @@ def adult(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_on_adult_a_saved_model_reaches_the_goal_by_fairlearns_measure(adult):
     out, report = adult
     search = report["search"]
@@ -58,17 +59,20 @@ def test_on_adult_a_saved_model_reaches_the_goal_by_fairlearns_measure(adult):
     assert all(each["model"] for each in search["candidates"] if each["frontier"])
 
 
+@pytest.mark.slow
 def test_a_planted_useless_proxy_is_dropped():
     for seed in range(3):
         assert searched(planted(20_000, seed, proxy=True)).recommended == "without zone"
 
 
+@pytest.mark.slow
 def test_with_nothing_better_none_is_recommended():
     results = [searched(planted(3000, seed, proxy=False), methods=["drop", "reweight"]) for seed in range(20)]
     assert sum(each.recommended is not None for each in results) <= 1
     assert all((each.verdict == "found") == (each.recommended is not None) for each in results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("proxy", "verdict"), [(False, "none"), (True, "found")])
 def test_the_seed_does_not_decide_the_verdict(proxy, verdict):
     table = planted(25_000, 0, proxy=proxy)
@@ -91,6 +95,7 @@ def test_scorecards_that_cannot_match_the_score_rule_nothing_out():
     assert "no scorecard came within" in found["conclusion"]
 
 
+@pytest.mark.slow
 def test_a_reweighted_model_reads_no_proxy():
     frame = planted(8000, 0, proxy=True)
     frame["zone"] += 2 * (frame.group == "b")
@@ -102,6 +107,7 @@ def test_a_reweighted_model_reads_no_proxy():
     assert not any("zone" in model.coef for model in result.alternatives.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["linear", "logistic", "review"])
 def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
     frame = planted(20_000, 1, proxy=True)
@@ -120,6 +126,7 @@ def test_the_split_search_picks_what_the_pooled_one_does(tmp_path, kind):
     assert found["verdict"] == pooled["verdict"] == "found"
 
 
+@pytest.mark.slow
 def test_a_risk_score_and_a_target_of_defaults_give_the_same_choice():
     frame = planted(20_000, 1, proxy=True)
     frame = frame.assign(gbm=frame.income - 0.3 * frame.zone - 0.5 * frame.debt)
@@ -154,6 +161,7 @@ def test_the_paired_intervals_match_the_spread_of_samples():
     assert second == pytest.approx(roc_auc_score(good, b, sample_weight=weights))
 
 
+@pytest.mark.slow
 def test_the_penalty_has_the_gradient_that_it_claims(monkeypatch):
     errors, solve = [], refits.Reweighting.solve
 
@@ -189,6 +197,7 @@ def test_refusals(tables, message):
         audit(frame.assign(gappy=frame.income.mask(frame.index == 0)), **({"data": DATA, "search": {}} | tables))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pooled", "split"])
 def test_compare_opens_the_releases_results(tmp_path, adult, name):
     found, text = compared(STORED_53C1BBE / name, adult[0], tmp_path / "out")

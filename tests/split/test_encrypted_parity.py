@@ -11,6 +11,8 @@ from tests.support.commands import fairfhe
 from tests.support.parties import split_audit
 from tests.support.tables import divide, loans, scored
 
+pytestmark = pytest.mark.slow
+
 
 def encrypted_parity(folder, options):
     done = fairfhe(*f"parity comp.csv --ml-data ml.csv --key id --score gbm --json {options}".split(), cwd=folder)

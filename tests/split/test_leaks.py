@@ -9,6 +9,8 @@ import pytest
 from tests.support.commands import fairfhe, listening
 from tests.support.tables import loans
 
+pytestmark = pytest.mark.slow
+
 FRAME = loans(1000).rename(index="p{}".format)[["race", "income", "tenure", "y", "approved"]]
 FRAME["default"] = np.random.default_rng(1).integers(2, size=len(FRAME))
 FRAME["one_row"] = (FRAME.index == "p7").astype(int)

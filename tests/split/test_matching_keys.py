@@ -46,6 +46,7 @@ def test_keys_that_are_written_differently_are_refused(tmp_path, at_comp, at_ml)
         split_audit(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_dry_run_says_why_rows_are_dropped(tmp_path):
     frame = scored(400)
     frame = frame.assign(gbm=frame.gbm.mask(frame.index < 2)).rename(index={5: "NA", 6: "NA", 7: "?"})

@@ -22,6 +22,8 @@ from tests.support.parties import run_comp, split_audit, task_from_files
 from tests.support.reference import assert_equals_statsmodels, assert_fit, reference_fit
 from tests.support.tables import APPROVED, divide, loans
 
+pytestmark = pytest.mark.slow
+
 FRAME = loans(1500).rename(index="applicant-{}".format)
 FRAME["ssn"] = [f"078-05-{number:04}" for number in range(len(FRAME))]
 FRAME["job"] = FRAME.job.mask(FRAME.index == "applicant-7", "astronaut")

@@ -97,6 +97,7 @@ def test_the_noise_is_what_the_columns_share_of_epsilon_gives(tmp_path):
     assert stat.S_IMODE((tmp_path / "loans.randomised").stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 def test_an_id_keeps_its_draw_when_the_file_grows_shrinks_or_is_sorted(tmp_path):
     first = start(tmp_path, FRAME[:600]).table.cells()
     second = start(tmp_path, FRAME[300:]).table.cells()
@@ -145,6 +146,7 @@ def test_what_would_need_a_second_draw_or_makes_no_sense_is_refused(tmp_path, fr
         start(tmp_path, frame, policy)
 
 
+@pytest.mark.slow
 def test_an_older_damaged_or_lost_copy_is_refused(tmp_path):
     path = tmp_path / "loans.randomised"
     start(tmp_path, FRAME[:100])
@@ -214,7 +216,7 @@ def read_by_edited_client(monkeypatch, run, rows_per_column, keep=KEEP):
     matrix = np.zeros((ROWS, 50))
     matrix[rows, rows // rows_per_column] = 2.0 ** (rows % rows_per_column)
     honest_ask, sums = Exchange.ask, []
-    honest_find, positions = split_comp.find_rows, []
+    honest_find, positions = split_comp.find_hashed, []
 
     def watched_find(*arguments, **options):
         positions.append(honest_find(*arguments, **options))
@@ -227,7 +229,7 @@ def read_by_edited_client(monkeypatch, run, rows_per_column, keep=KEEP):
         return honest_ask(exchange, question, columns)
 
     with monkeypatch.context() as patch:
-        patch.setattr(split_comp, "find_rows", watched_find)
+        patch.setattr(split_comp, "find_hashed", watched_find)
         patch.setattr(Exchange, "ask", edited_ask)
         run()
     middle = matrix.sum(axis=0) / 2
@@ -235,6 +237,7 @@ def read_by_edited_client(monkeypatch, run, rows_per_column, keep=KEEP):
     return np.array([round(total) // 2**place % 2 for total in totals for place in range(rows_per_column)])
 
 
+@pytest.mark.slow
 def test_an_edited_client_reads_a_true_file_but_only_one_draw_of_a_copy(home, tmp_path, monkeypatch):
     write(tmp_path)
     exact = read_by_edited_client(monkeypatch, lambda: join(task(tmp_path), data=tmp_path / "ml.csv"), 20, keep=1)
@@ -258,6 +261,7 @@ def test_an_edited_client_reads_a_true_file_but_only_one_draw_of_a_copy(home, tm
     assert np.array_equal(after_restart, by_weights)
 
 
+@pytest.mark.slow
 def test_ml_does_not_start_with_a_test_file(tmp_path):
     write(tmp_path)
     data = tmp_path / "ml.csv"

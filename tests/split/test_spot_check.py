@@ -27,6 +27,7 @@ def some(rng, share):
     return rng.permutation(ROWS) < share * ROWS
 
 
+@pytest.mark.slow
 def test_one_percent_of_reversed_decisions_is_caught_and_a_true_file_passes():
     rng = np.random.default_rng(0)
     truth = some(rng, 0.6) * 1.0
@@ -36,6 +37,7 @@ def test_one_percent_of_reversed_decisions_is_caught_and_a_true_file_passes():
     assert finding(rng, truth, truth, 0.5).caught_share == pytest.approx(0.01, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_rounded_prices_pass_and_the_stated_change_is_caught():
     rng = np.random.default_rng(1)
     written = rng.normal(6, 1, ROWS).round(2)
@@ -89,6 +91,7 @@ def review(folder, score, *, alter=None, known=300, name="notice", backend="clea
     return split_audit(folder, backend, {"known": name}, data=data, **tables)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tables",
     [{"pricing": {}}, {"parity": {"approval_rate": 0.4, "favourable": "low"}, "data": {"weights": "w"}}],
@@ -104,6 +107,7 @@ def test_a_review_of_rounded_numbers_passes_only_on_the_true_file(tmp_path, tabl
     assert (false["status"], false["verdict"], false["review"]) == ("check-failed", None, None)
 
 
+@pytest.mark.slow
 def test_encrypted_decisions_pass_and_dropped_rows_are_counted(tmp_path):
     check = review(tmp_path, "decision", alter=(range(7), None), backend="pyfhel")["protections"]["spot_check"]
     assert (check["passed"], check["rows"], check["dropped"]) == (True, 293, 7)

@@ -10,6 +10,8 @@ from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.reference import assert_equals_statsmodels
 from tests.support.tables import loans, write_scenario
 
+pytestmark = pytest.mark.slow
+
 # The parity command has no option for the back end: it takes Pyfhel wherever that can be found.
 WITHOUT_PYFHEL = "import sys; sys.modules['Pyfhel'] = None; from fairfhe.actors._cli import main; main()"
 

@@ -18,6 +18,8 @@ from fairfhe._scenario.loading import validate
 from fairfhe._tables.files import read_table
 from tests.support.parties import join, task_of
 
+pytestmark = pytest.mark.slow
+
 ROWS = 6000
 SECRET = "Sentinelese"
 RACES = ["White", "Black", "Asian", "Hispanic", "Native", "Not provided"]  # which leave room in every bucket

@@ -39,6 +39,7 @@ def in_plain(report):
     return [each for each in messages if not isinstance(each, m.Batch)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tables", "rows"),
     [
@@ -58,6 +59,7 @@ def test_ml_leaves_rows_out_with_no_permission_and_names_them_all(ask, tables, r
     assert [each.rows for each in in_plain(report) if isinstance(each, m.Roster)] == [len(FRAME)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tables",
     [
@@ -76,6 +78,7 @@ def test_comp_sees_no_label_under_the_floor(ask, tables):
     assert not any(b"astronaut" in frame for frame in ask(tables)["sent_to_comp"])
 
 
+@pytest.mark.slow
 def test_a_segment_under_the_floor_is_only_numbered(ask):
     heard = b"".join(ask(REVIEW | {"segments": {"by": "rare_job"}})["sent_to_comp"])
     assert b"nurse" in heard

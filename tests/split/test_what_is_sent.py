@@ -1,6 +1,7 @@
 """What each side is sent in a linear audit of split data."""
 
 import numpy as np
+import pytest
 
 from fairfhe._ckks import keys
 from fairfhe._ckks.keys import generate
@@ -8,6 +9,8 @@ from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from tests.support.parties import split_audit
 from tests.support.tables import divide, scored
+
+pytestmark = pytest.mark.slow
 
 
 def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):

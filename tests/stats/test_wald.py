@@ -15,6 +15,7 @@ from tests.support.reference import design
 from tests.support.tables import FEATURES, loans
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.sampled_from(["bonferroni", "holm", "fdr"]))
 def test_corrections_equal_statsmodels(p, correction):
     expected = multipletests(p, method={"fdr": "fdr_bh"}.get(correction, correction))[1]

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from fairfhe.actors import audit
 from fairfhe.actors._server import log
 
 from tests.support.commands import fairfhe
 
 
+@pytest.mark.slow
 def test_the_scores_csv(tmp_path):
     rng = np.random.default_rng(0)
     income = rng.normal(size=300)

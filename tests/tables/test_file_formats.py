@@ -206,6 +206,7 @@ def test_damaged_text_in_parquet(tmp_path):
         read(tmp_path, content, "t.parquet")
 
 
+@pytest.mark.slow
 def test_a_workbook_with_too_much_xml(tmp_path):
     FRAME.to_excel(tmp_path / "t.xlsx")
     with zipfile.ZipFile(tmp_path / "t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:

@@ -56,6 +56,7 @@ def test_a_missing_code_does_not_change_the_numbers_that_others_read(path):
         shared[4] = 0
 
 
+@pytest.mark.slow
 def test_cells_of_several_lines_are_kept_whole_across_blocks(tmp_path):
     notes = ["word\n" * 400 + str(i) for i in range(1200)]
     pd.DataFrame({"id": range(1200), "note": notes}).to_csv(tmp_path / "notes.csv", index=False)

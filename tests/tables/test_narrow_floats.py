@@ -33,6 +33,7 @@ def test_ids_too_long_for_float32_are_refused():
         from_frame(pd.DataFrame({"id": np.float32([123456789, 5])})).positions_by_key("id", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 def test_a_score_at_the_cut_off_is_approved(split):
     scores = np.repeat(np.float32([0.8, 0.7, 0.5] * 2), [600, 200, 200, 300, 500, 200])

@@ -21,6 +21,7 @@ SETTINGS = {"parity": {"favourable": "low", "given": ["fico"]}, "policy": {"adju
 HARM = {"amount": "amount", "months": 60}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "pricing"), [([f"{rate:.3f}%" for rate in APR], {}), (APR / 100, {"fractions": True})]
 )

@@ -184,6 +184,7 @@ def test_a_code_in_the_score_is_named(review):
     assert group_of(declared, "Black")["adverse_impact_ratio"] == pytest.approx(0.63, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_code_or_an_id_among_the_controls_is_named(review):
     rng, frame, _ = scored()
     fico, coded = fico_of(frame), rng.random(2000) < 0.1

@@ -35,6 +35,7 @@ def test_rows_in_another_unit_are_doubted(review, factor):
     assert "values" in unheld(review(frame, "apr", parity={"favourable": "low"}, pricing={"unit": "percent"}))
 
 
+@pytest.mark.slow
 def test_a_fractional_code_in_a_control_stops_a_pass_until_it_is_listed(review):
     frame = RACE.assign(apr=RATE, ltv=np.where(np.arange(ROWS) < 2, 9999.999, LTV))
     settings = {"parity": {"favourable": "low", "given": ["ltv"]}, "pricing": {"unit": "percent"}}

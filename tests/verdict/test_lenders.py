@@ -28,11 +28,13 @@ UNHELD = {"unfair_score_no_cut_off": "cut_off", "unfair_hidden_in_non_answers": 
 CANNOT_PASS = {"fair_small_lender", "fair_cutoffs", "fair_bisg_poorer_areas", "fair_tiers_with_limit"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in LENDERS if name.startswith("fair_")])
 def test_a_fair_lender_meets_the_policy_where_its_rows_can_show_it(name):
     assert reviewed(name, 0).verdict == ("inconclusive" if name in CANNOT_PASS else "meets")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUSES)
 def test_an_unfair_lender_is_stopped_by_the_figure_that_shows_it(name):
     result = reviewed(name, 0)
@@ -46,11 +48,13 @@ def test_a_disparity_that_no_figure_shows_is_stopped_by_a_check(name):
     assert (result.verdict, list(result.checks.query("not held").name)) == ("inconclusive", [UNHELD[name]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["unfair_tier", "unfair_steering", "unfair_withdrawals", "unfair_29_denied"])
 def test_a_draft_does_not_hide_the_lenders_own_choices(name):
     assert reviewed(name, 0, draft=True).verdict == "fails"
 
 
+@pytest.mark.slow
 def test_the_parity_test_says_where_the_groups_differ():
     (figure,) = reviewed("unfair_tail", 0).figures.query("status == 'open'").itertuples()
     assert "in the tail" in figure.text

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
@@ -89,6 +90,7 @@ class Planted:
 CHANGES = [name for name in vars(Planted) if not name.startswith("_") and name != "table"]
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.integers(0, 999), st.lists(st.sampled_from(CHANGES), max_size=4, unique=True), st.booleans())
 def test_a_planted_ratio_of_six_tenths_never_meets_the_policy(tmp_path_factory, seed, changes, split):
@@ -108,5 +110,6 @@ def test_the_planted_table_fails_as_it_is():
     assert reviewed(planted.table(), "score", data=planted.data, parity=planted.parity)["verdict"] == "fails"
 
 
+@pytest.mark.slow
 def test_the_intervals_of_ratios_hold_the_truth():
     assert min(intervals.coverage(100).values()) > 0.88  # 0.93, less two standard errors of so few runs

@@ -52,6 +52,7 @@ def registered(report, entry, today=date(2027, 6, 30), **changes):
     return finding, notes
 
 
+@pytest.mark.slow
 def test_an_accepted_finding_is_shown_and_gives_exit_code_5_once_it_expires(tmp_path):
     decisions(*GROUPS).to_csv(tmp_path / "loans.csv", index=False)
     runs = []
@@ -145,6 +146,7 @@ def test_an_entry_for_a_check_does_not_accept_a_figure_nor_the_other_way_round(r
     assert registered(report, entry, **on_check, value=None, measure=None, against=None)[0].accepted
 
 
+@pytest.mark.slow
 def test_an_open_figure_gives_exit_code_5_until_every_one_is_accepted(tmp_path):
     decisions(("White", 1000, 600), ("Black", 200, 100)).to_csv(tmp_path / "loans.csv", index=False)  # 0.83
     scenario = SCENARIO.format("2999-01-01")
