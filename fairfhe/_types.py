@@ -16,5 +16,5 @@ Kind = Literal["linear", "logistic"]
 Refresh = Literal["none", "interactive", "bootstrap"]
 Solve = Literal["comp", "ml"]
 Favourable = Literal["high", "low"]
-Summand = Literal["likelihood", "squared residuals"]  # of an expansion
+Summand = Literal["likelihood", "linear meat", "logistic meat"]  # of an expansion
 Correction = Literal["none", "bonferroni", "holm", "fdr"]

@@ -1,7 +1,7 @@
 """Gaps and odds ratios between groups, with the controls held equal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,20 +11,20 @@ from scipy.special import stdtr, stdtrit
 from .._errors import PeerError
 from .._limits import MIN_CELL
 from .._protocol.questions import ScoreFacts, ScoreQuestion
-from .._protocol.source import GroupFit, Regressors, Sums, SumSource
+from .._protocol.source import Cells, GroupFit, Regressors, Sums, SumSource
 from .._protocol.vectors import VectorName
 from .._rows.groups import Groups, Membership
 from .._scenario.settings import Scenario
 from .._stats.figures import GroupStatus, put_interval, rounded_sums
 from .._stats.parity_result import SMALL_GROUP
 from .._types import Bools, Floats, Ints
-from .expansions import LARGEST_LOG_ERROR, ExpansionFitter, LogOddsRatios
 
 _GAP_PLACES = 9  # of a gap over the score's magnitude; further places are noise
 _EXACT_FIT = 1e-9  # the share of the residual squares below which the groups leave only noise
 _DETERMINED = 1e-7  # of all weight. A column of which the controls leave less only repeats them
 _NO_WEIGHT = 1e-3  # of a row's mean weight
 _MOSTLY = 0.5  # the share from which a row belongs to the groups that are left out of a fit
+_LARGEST_LOG_ERROR = 5.0  # of an odds ratio; beyond it the fit has separated
 FEW_ROWS_PER_TERM = 10  # below which a logistic fit is biased by over about a tenth
 # A clustered variance is too small by about one cluster's worth. A second degree of freedom makes up for that.
 _SPENT_CLUSTERS = 2
@@ -39,12 +39,11 @@ def kind_of_errors(scenario: Scenario, membership: Membership) -> Literal["class
 
 @dataclass(frozen=True)
 class Regressing:
-    """The ways to a regression of one score."""
+    """The score that is regressed, and the source that has its rows."""
 
     source: SumSource
     score: ScoreQuestion
     facts: ScoreFacts
-    expanding: ExpansionFitter
 
 
 class Adjustment:
@@ -153,27 +152,29 @@ class Adjustment:
         """A linear fit's coefficients, from the groups'. The controls are orthonormal, and the target free of them."""
         return np.concatenate([-self._with_controls @ of_groups, of_groups])
 
-    def _regressors(self, chosen: Ints) -> Regressors:
-        columns = self._groups.matrix(self._mixing[:, self._others[chosen]])
-        return Regressors(columns, len(self._groups.membership.names), self._is_certain)
+    def _regressors(self, chosen: Ints, left_out: Ints) -> tuple[Regressors, Bools]:
+        """The chosen regressors, and the rows that weigh in a fit without the groups that are `left_out`."""
+        groups, cells = self._groups, None
+        kept = groups.matrix(self._mixing[:, left_out].sum(axis=1)) < _MOSTLY
+        if self._is_certain:
+            every = np.arange(len(self._sizes))
+            cells = Cells(
+                columns=groups.layout.columns,
+                mixing=self._mixing,
+                regressors=1.0 * (every[:, None] == self._others[chosen]),
+                kept=~np.isin(every, left_out),
+                reported=(self._is_reported & self._estimable)[chosen],
+                controls=self._controls,
+                rows=self._ways.facts.rows,
+            )
+        columns = groups.matrix(self._mixing[:, self._others[chosen]]) * kept[:, None]
+        return Regressors(columns, len(groups.membership.names), self._is_certain, cells), kept
 
     def _linear_sandwich(self, coef: Floats, variances: Floats, chosen: Ints) -> Floats:
-        """The chosen gaps' sandwich variances, from an expansion if one can give them."""
-        ways = self._ways
-        if self._is_certain and ways.expanding.has_linear_sandwich:
-            point = self._as_point(coef)
-            directions = np.array([self._as_point(row) for row in self._inverse[chosen]]).reshape(-1, len(point))
-            if (expanded := ways.expanding.linear_sandwich(self._mixing, point, directions)) is not None:
-                return expanded
-        groups = self._regressors(np.arange(len(coef)))
-        every_row = np.ones(len(groups.columns), bool)
+        """The chosen gaps' sandwich variances."""
+        groups, every_row = self._regressors(np.arange(len(coef)), np.zeros(0, int))
         fit = GroupFit(False, groups, every_row, self._completed(coef), self._completed(self._inverse), variances)
-        return ways.source.sandwich_variances(ways.score, fit, chosen, self._clusters)
-
-    def _as_point(self, of_groups: Floats) -> Floats:
-        """A linear fit as an expansion has it: each group's own constant, and slopes of standardised controls."""
-        of_controls = self._completed(of_groups)[: self._controls.terms] / np.sqrt(self._controls.weight)
-        return np.append(of_controls[0] + np.insert(of_groups, self._reference, 0), of_controls[1:])
+        return self._ways.source.sandwich_variances(self._ways.score, fit, chosen, self._clusters)
 
     def add_odds_ratios(self, figures: pd.DataFrame) -> None:
         """Adds the same for a logistic regression of approval."""
@@ -183,10 +184,10 @@ class Adjustment:
         is_mixed = (approved > 0) & (self._weights - approved > _NO_WEIGHT) & (self._sizes >= MIN_CELL)
         weighs = is_mixed[self._others] | self._repeats_controls | ~is_mixed[self._reference]
         fitted = np.flatnonzero(is_mixed[self._others] & ~self._repeats_controls & is_mixed[self._reference])
-        found = self._expanded(fitted, weighs) or self._regressed(fitted, weighs)
+        values, variances = self._log_odds_ratios(fitted, self._others[~weighs])
         log_ratio, error = np.full((2, len(self._others)), np.nan)
-        shown = np.isfinite(found.variances)
-        log_ratio[fitted[shown]], error[fitted[shown]] = found.values[shown], np.sqrt(found.variances[shown])
+        shown = np.isfinite(variances)
+        log_ratio[fitted[shown]], error[fitted[shown]] = values[shown], np.sqrt(variances[shown])
         degrees = self._degrees(np.inf)
         reach = stdtrit(degrees, 0.975) * error
         self._put(figures, "adjusted_odds_ratio", np.exp([log_ratio, log_ratio - reach, log_ratio + reach]).tolist())
@@ -198,36 +199,22 @@ class Adjustment:
         """Whether the rows are so few for the terms that a logistic fit puts its ratios too far from 1."""
         return self._ways.facts.rows < FEW_ROWS_PER_TERM * self._controls.terms
 
-    def _expanded(self, fitted: Ints, weighs: Bools) -> LogOddsRatios | None:
-        if not (self._is_certain and self._ways.expanding.has_odds):
-            return None
-        if not (self._is_reported & self._estimable)[fitted].any():
-            return LogOddsRatios(np.zeros(len(fitted)), np.full(len(fitted), np.inf))
-        if not self._estimable[fitted].all():
-            return None
-        joining = np.eye(len(self._sizes))[:, [self._reference, *self._others[fitted]]]
-        joining[np.delete(self._others, fitted), 0] = np.delete(weighs, fitted)  # the controls stand for these
-        return self._ways.expanding.fit(self._mixing @ joining, self._sizes @ joining)
-
-    def _regressed(self, fitted: Ints, weighs: Bools) -> LogOddsRatios:
-        """The ratios from a fit on the rows. A ratio that the rows do not determine has no finite variance.
+    def _log_odds_ratios(self, fitted: Ints, left_out: Ints) -> tuple[Floats, Floats]:
+        """The logs of the ratios, and their variances, which are infinite where the rows do not determine one.
 
         Sandwich errors have the weights squared in the meat, and a small-sample factor only if they are clustered.
         """
-        source, score, left_out = self._ways.source, self._ways.score, self._others[~weighs]
-        kept = self._groups.matrix(self._mixing[:, left_out].sum(axis=1)) < _MOSTLY
-        groups = self._regressors(fitted)
-        groups = replace(groups, columns=groups.columns * kept[:, None])
+        source, score, (groups, kept) = self._ways.source, self._ways.score, self._regressors(fitted, left_out)
         fit = source.regress_approvals(score, groups, np.diag(self._products)[fitted], kept)
         is_wanted = (self._is_reported & self._estimable)[fitted]
-        chosen = np.flatnonzero((fit.classical_variances < LARGEST_LOG_ERROR**2) & is_wanted)
+        chosen = np.flatnonzero((fit.classical_variances < _LARGEST_LOG_ERROR**2) & is_wanted)
         variances = np.full(len(fitted), np.inf)
         variances[chosen] = fit.classical_variances[chosen]
         if self._odds_sandwich:
             rows = self._ways.facts.rows - round(self._sizes[left_out].sum())
             factor = self._cluster_factor(rows, self._controls.terms + len(fitted))
             variances[chosen] = factor * source.sandwich_variances(score, fit, chosen, self._clusters)
-        return LogOddsRatios(fit.coef[fit.terms :], variances)
+        return fit.coef[fit.terms :], variances
 
     def _put(self, figures: pd.DataFrame, name: str, estimate_and_bounds: Sequence[Floats]) -> None:
         value, low, high = (self._by_group(figures, values) for values in estimate_and_bounds)

@@ -27,7 +27,6 @@ from .._tables.columns import Levels
 from .._types import Bools, Floats
 from .._wording import first_names
 from .adjusted import FEW_ROWS_PER_TERM, Adjustment, Regressing, kind_of_errors
-from .expansions import ExpansionFitter
 from .parity_test import Quantities, Tested, parity_result, uneven_p, where_uneven
 from .proxies import ProxyStrength, joint_proxy, proxy_strength, with_drivers
 from .segments import GroupComparer, Segmenter, group_records, with_segments
@@ -165,10 +164,7 @@ class ScoreExaminer:
         if scenario.parity.explain and facts.controls:
             self._explained = source.ask(ExplainQuestion(score=score), {ColumnSet.GROUPS: groups.columns})
         if facts.controls:
-            self._ways = Regressing(source, score, facts, ExpansionFitter(source, score, facts, groups.columns))
-            if not all(membership.probabilistic for membership in groups.memberships.values()):
-                robust = scenario.parity.errors == "robust" and facts.controls.residual_squares > 0
-                self._ways.expanding.ask_for_first(odds=self._wants_odds, robust=robust)
+            self._ways = Regressing(source, score, facts)
 
     @property
     def traits(self) -> ScoreTraits:

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._errors import InputError, PeerError, listing
+from .._limits import MAX_TERMS_SPLIT_LOGISTIC
 from .._notes import Code, Note
 from .._protocol.questions import (
     BANDS,
@@ -20,6 +21,7 @@ from .._protocol.questions import (
     Answer,
     ControlFacts,
     CutOffFacts,
+    ExpansionFacts,
     ExpansionQuestion,
     ExplainFacts,
     ParityFacts,
@@ -43,10 +45,10 @@ from .._stats.blocks import (
     summed,
     without_small_bins,
 )
-from .._stats.expansion import Expansion, ExpansionVectors
+from .._stats.expansion import ExpandedRows, Expansion, ExpansionVectors
 from .._stats.figures import approvals, merit_scale, of_residual, outcome_terms, require_dividing, row_terms
 from .._stats.given import MOST_FUNCTIONS
-from .._stats.logistic import Likelihood, fit_logistic
+from .._stats.logistic import Likelihood, PlainFit, fit_logistic, start_from_sample, with_saturated_rows_shrunk
 from .._stats.parity_result import SMALL_GROUP, given_cautions
 from .._stats.ranks import quantile_bins
 from .._stats.rcot import score_side, variance_vectors
@@ -65,7 +67,7 @@ _ROWS_PER_CURVE_BIN = 200
 # A control may well settle some approvals, and its coefficient is of no interest. The penalty must stay negligible
 # where a few outliers are nearly all of a column's length, which gives it a coefficient in the millions.
 _NEXT_TO_NO_PENALTY = 1e-14
-_MOST_EXPANDED = 2000  # vectors. With more, an encrypted fit is quicker
+_MOST_EXPANDED = 3000  # vectors. With more, an encrypted fit is quicker
 _ROWS_PER_EXPANDED = 20  # so that the sums stay far fewer than the rows
 
 
@@ -125,28 +127,44 @@ class ScoreVectors:
         target = approvals(examined.score, examined.cut_off, self._settings.favourable)
         return Likelihood(controls.basis.__getitem__, target, controls.weights, penalty, typical)
 
+    @cached_property
+    def approvals_fitted(self) -> tuple[Likelihood, PlainFit]:
+        """The regression of approval on the controls alone, from which Comp's coefficients are a shift."""
+        likelihood = self.approval_likelihood()
+        return with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood, start_from_sample(likelihood)))
+
     def expansion(self, question: ExpansionQuestion) -> Answer:
-        basis = self.controls.basis
-        expansion = Expansion(self.controls.terms - 1, question.reach, question.nodes, question.summand)
+        expansion = Expansion(question.summand, self.controls.terms - 1, question.reach, question.nodes)
         if expansion.count > self._most_expanded():
             raise PeerError("Comp asked for a larger expansion than it was offered.")
-        if expansion.is_likelihood:
-            target, predictor = self._approvals_fitted
-        else:  # the controls predict nothing of what they leave
-            target, predictor = self.residual_likelihood().target, np.zeros(len(basis))
-        standardised = basis[:, 1:] * len(basis) ** 0.5
-        vectors = ExpansionVectors(expansion, standardised, predictor, target, range(expansion.count))
-        return Answer(None, [Vectors(VectorName.EXPANSION, vectors)])
-
-    @cached_property
-    def _approvals_fitted(self) -> tuple[Floats, Floats]:
-        """The approvals, and their log-odds in a regression on the controls alone."""
-        likelihood = self.approval_likelihood()
-        return likelihood.target, self.controls.basis @ fit_logistic(likelihood).coef
+        if question.summand == "linear meat":  # whose terms depend on the residual alone
+            likelihood = self.residual_likelihood()
+            x, predictor, target = self.controls.basis, -likelihood.target, np.zeros_like(likelihood.target)
+        else:
+            likelihood, fit = self.approvals_fitted
+            x = likelihood.x(slice(None))
+            predictor, target = x @ fit.coef, likelihood.target
+        weights = likelihood.weights if question.summand == "likelihood" else likelihood.weights**2
+        rows = ExpandedRows(expansion, x[:, 1:] * likelihood.weights.sum() ** 0.5, predictor, target, weights)
+        moments = rows.moments()
+        entries = np.concatenate([moments.metric, moments.tails, moments.curvatures, moments.probes], axis=None)
+        # The first column is a constant, but smaller in the rows that were shrunk.
+        facts = ExpansionFacts(
+            constant=float(x[np.abs(x[:, 0]).argmax(), 0]),
+            entries=tuple(entries.tolist()),
+            predictors=tuple(moments.predictors.tolist()),
+        )
+        vectors = ExpansionVectors(rows, moments.probes, range(expansion.count))
+        return Answer(facts, [Vectors(VectorName.EXPANSION, vectors)])
 
     def _most_expanded(self) -> int:
         controls = self.controls
-        if not self._encrypted or self.examined.weights is not None or controls.absorbed or controls.terms < 2:
+        if (
+            not self._encrypted
+            or controls.absorbed
+            or controls.clusters
+            or not 1 < controls.terms <= MAX_TERMS_SPLIT_LOGISTIC
+        ):
             return 0
         return min(_MOST_EXPANDED, len(controls.basis) // _ROWS_PER_EXPANDED)
 

@@ -336,6 +336,7 @@ class Regression(Message):
     columns: Annotated[int, Field(ge=2, le=MAX_TERMS + 1)]  # with their check
     disjoint: bool  # whether no two of them meet in a row, the check aside
     probe: bytes  # the part of Comp's secret mix that is for ML's columns, encrypted
+    hessian: Hessians  # which part is summed at ML's own fit
     masked: bool = False  # whether each block ends with a mask, which is 0 in the rows that the fit leaves out
 
 

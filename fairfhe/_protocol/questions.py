@@ -12,10 +12,12 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
+from .._errors import PeerError
 from .._limits import MAX_TERMS
 from .._notes import Note
 from .._records.base import Fields, ScoreTraits
 from .._stats.blocks import LazyColumns, LazyMatrix, LazyRows, Matrix, dense, side_by_side
+from .._stats.expansion import PROBES, Expansion, Moments
 from .._types import Floats, Ints, Summand
 from .vectors import VectorName
 
@@ -127,7 +129,28 @@ class ExpansionQuestion(Fields):
     score: ScoreQuestion
     summand: Summand
     reach: Annotated[float, Field(gt=0, le=20)]
-    nodes: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1, max_length=20)]
+    nodes: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=2, max_length=20)]
+
+
+class ExpansionFacts(Fields):
+    """What the holder sums for an expansion over all its rows together."""
+
+    about: Literal["expansion"] = "expansion"
+    constant: float  # the value of the controls' first column
+    entries: Values  # of the matrices of `Moments`, one after another
+    predictors: Annotated[Values, Field(min_length=1)]
+
+    def moments(self, expansion: Expansion) -> Moments:
+        size, sketched = expansion.controls, expansion.is_sketched
+        shapes = [(size,), (2, size), (expansion.nodes[1] * sketched, size), (2, PROBES * sketched)]
+        *starts, end = np.cumsum([np.prod(shape) * size for shape in shapes])
+        if len(self.entries) != end:
+            raise PeerError("ML's expansion does not fit its controls.")
+        parts = np.split(np.array(self.entries), starts)
+        metric, tails, curvatures, probes = (
+            part.reshape(*shape, size) for part, shape in zip(parts, shapes, strict=True)
+        )
+        return Moments(metric, tails, curvatures, probes, np.array(self.predictors))
 
 
 class ExplainQuestion(Fields):
@@ -274,6 +297,7 @@ Question = Annotated[
 Facts = Annotated[
     CountFacts
     | ScoreFacts
+    | ExpansionFacts
     | ExplainFacts
     | SubgroupFacts
     | BinFacts

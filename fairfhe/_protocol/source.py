@@ -17,7 +17,7 @@ from .._records.report import Protections
 from .._stats.blocks import Matrix
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
-from .questions import Facts, Question, ScoreQuestion, VectorShape
+from .questions import ControlFacts, Facts, Question, ScoreQuestion, VectorShape
 from .vectors import ColumnSet, VectorName
 
 F = TypeVar("F")
@@ -119,12 +119,26 @@ class Reply:
 
 
 @dataclass(frozen=True)
+class Cells:
+    """The holder's rows in cells, within each of which every one of Comp's regressors is constant."""
+
+    columns: CompColumns
+    mixing: Floats  # which turns those columns into the cells' indicators
+    regressors: Floats  # with a row for each cell
+    kept: Bools  # the cells that weigh in the fit
+    reported: Bools  # the regressors whose figures will be shown
+    controls: ControlFacts
+    rows: int
+
+
+@dataclass(frozen=True)
 class Regressors:
     """Comp's columns in a regression, with a row for each that the holder named."""
 
     columns: Floats
     most: int  # that there could have been, which is all that the holder may learn of their number
     disjoint: bool  # whether no two can meet in a row
+    cells: Cells | None = None  # if every row's group is certain
 
 
 @dataclass(frozen=True)

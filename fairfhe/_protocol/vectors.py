@@ -56,7 +56,7 @@ class VectorName(str, Enum):
     CELL_TERMS = "cell terms", ColumnSet.CELLS
     BY_CUT_OFF = "by cut-off"  # a part for each cut-off
 
-    # These are read in _evidence/adjusted.py, and the last in _evidence/expansions.py.
+    # These are read in _evidence/adjusted.py, and the last in _split/group_fits.py.
     RESIDUAL = "residual"
     CONTROLS = "controls"
     LEVELS = "levels"

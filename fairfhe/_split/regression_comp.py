@@ -14,7 +14,7 @@ from .._protocol.session import Session
 from .._protocol.source import Regressors
 from .._types import Bools, Complexes, Floats, Ints
 from .packing import bucket, in_blocks
-from .regression_layout import COLUMN_LEVEL, DEEP, ROTATION_STEPS, SERIES, DeepLayout, encrypted_pairs, first_hessian
+from .regression_layout import COLUMN_LEVEL, DEEP, ROTATION_STEPS, SERIES, DeepLayout, encrypted_pairs
 from .sums_comp import mismatch, secret_mix
 
 
@@ -107,19 +107,24 @@ class Derivatives:
         self._series = [n for n, each in enumerate(SERIES) if 2 * each.error * self.rows**0.5 <= _MOST_SERIES_ERROR]
         self.score_noise = self.hessian_noise = 0.0
 
-    def begin(self) -> Slopes:
-        """The derivatives at ML's plain fit. Its part of the Hessian is known, and passes the check with the rest."""
+    @property
+    def is_masked(self) -> bool:
+        return self._kept is not None
+
+    def begin(self, hessian: m.Hessians) -> Slopes:
+        """The derivatives at ML's plain fit. Any part of the Hessian that is not summed is taken from that fit."""
         layout, keys = self._layout, self._session.deep_keys
         for_ml, for_comp = np.split(self._mix, [layout.terms])
-        masked = self._kept is not None
+        masked = self.is_masked
         probe = keys.encrypt(layout.repeated(for_ml), COLUMN_LEVEL + 1 + masked)
         columns = [*self._columns.T, self._columns @ for_comp]
-        self._session.link.send(m.Regression(columns=len(columns), disjoint=self._disjoint, probe=probe, masked=masked))
+        self._session.link.send(
+            m.Regression(columns=len(columns), disjoint=self._disjoint, probe=probe, hessian=hessian, masked=masked)
+        )
         uploaded = [(column * layout.rows**0.5, COLUMN_LEVEL) for column in columns]
         if self._kept is not None:
             uploaded.append((self._kept.astype(float), COLUMN_LEVEL + 1))
         upload_rows(self._session, layout, uploaded)
-        hessian = first_hessian(masked=masked, whitened=self._base.whitened)
         _, *totals = self._receive(hessian)
         return self._checked(totals, hessian)
 
@@ -203,7 +208,8 @@ class ShiftSolver:
 
     def solve(self) -> Estimate:
         point = np.zeros(len(self._penalty))
-        slopes = self._derivatives.begin()
+        # ML's own part of the Hessian holds only where no row is left out.
+        slopes = self._derivatives.begin("whole" if self._derivatives.is_masked else "sensitive")
         assert slopes.hessian is not None
         hessian = slopes.hessian + self._penalty
         gradient, inverse = self._gradient(slopes.score, point), invert(hessian)
@@ -291,7 +297,7 @@ class WhitenedSolver:
     def __init__(self, derivatives: Derivatives, objective: Objective, terms: int) -> None:
         self._derivatives, self._objective, self._terms = derivatives, objective, terms
         self._penalty = objective.penalty
-        slopes = derivatives.begin()
+        slopes = derivatives.begin("sensitive")
         assert slopes.hessian is not None
         self._point, self._gradient = np.zeros(len(self._penalty)), slopes.score
         self._first_hessian = slopes.hessian + np.diag(self._penalty)

@@ -36,14 +36,6 @@ class Series:
 SERIES = (Series(4, 3.0, 8e-7), Series(5, 6.0, 2e-7), Series(5, 8.0, 7e-6))
 
 
-def first_hessian(*, masked: bool, whitened: bool) -> Hessians:
-    """What is summed at ML's own fit. ML's plain part of the Hessian holds only where no row is left out.
-
-    That of whitened columns serves only as a guess, so it is never summed.
-    """
-    return "whole" if masked and not whitened else "sensitive"
-
-
 def encrypted_pairs(columns: int, *, disjoint: bool) -> list[tuple[int, int]]:
     """The pairs of Comp's columns whose products the Hessian needs. The last is the check, which meets them all."""
     check = columns - 1
@@ -119,15 +111,11 @@ class RegressionPlan:
     columns: int  # of Comp's, whose last is the check
     disjoint: bool  # whether no two of the others meet in a row
     masked: bool  # whether Comp leaves some rows out, by an encrypted mask
-    whitened: bool  # whether ML's columns are, so that their own pairs are never summed
+    first_hessian: Hessians
 
     @property
     def encrypted_pairs(self) -> list[tuple[int, int]]:
         return encrypted_pairs(self.columns, disjoint=self.disjoint)
-
-    @property
-    def first_hessian(self) -> Hessians:
-        return first_hessian(masked=self.masked, whitened=self.whitened)
 
     def totals(self, hessian: Hessians) -> int:
         """How many numbers one point gives Comp."""

@@ -10,49 +10,27 @@ from scipy.special import expit
 from .._ckks.backend import deep, open_backend
 from .._ckks.cipher import Engine
 from .._errors import PeerError
-from .._evidence.controls import Absorbed
 from .._evidence.score_vectors import ScoreVectors
 from .._limits import MAX_TERMS_SPLIT_LOGISTIC, MAX_TERMS_WHITENED
 from .._protocol import messages as m
 from .._protocol.responder import KEY_NAMES, Responder
 from .._stats.blocks import RotatedIndicators
-from .._stats.logistic import LevelLikelihood, Likelihood, PlainFit, fit_logistic, fit_with_levels, loss_and_derivatives
+from .._stats.logistic import (
+    LevelLikelihood,
+    Likelihood,
+    PlainFit,
+    fit_with_levels,
+    shrinking_factors,
+)
 from .._types import Floats, Ints
 from .packing import Placement
 from .regression_layout import DEEP, SERIES, DeepLayout, RegressionPlan, RowsAtMl
 from .regression_rows import RegressionShard, SandwichShard
 from .sums_ml import Blocks, concealed
 
-# In log-odds. An extreme control settles such a row, and a slight change in its slope would move it beyond any series.
-_SATURATED = 20.0
 # Of the mean slope. Without it, a column whose rows are all but settled would be long enough to magnify the noise.
 _LEAST_SLOPE = 0.02
 _DEPENDENT = 1e-7  # the length below which a control only repeats the levels and the other controls
-
-
-def shrinking_factors(margin: Floats) -> Floats:
-    """What each row is multiplied by, given its log-odds on the side of its outcome."""
-    return _SATURATED / np.maximum(margin, _SATURATED)
-
-
-def with_saturated_rows_shrunk(likelihood: Likelihood, fit: PlainFit) -> tuple[Likelihood, PlainFit]:
-    """The same fit, in columns of its own. It suits a regression in which ML's coefficients are of no interest.
-
-    A row that is rightly classified beyond `_SATURATED` is scaled down to there. The witness then keeps it beyond 12,
-    and the true row lies further out still, so neither adds to the gradient. The columns are made orthonormal again,
-    since such a row may have been nearly all of a column's length.
-    """
-    margin = (2 * likelihood.target - 1) * np.concatenate([x @ fit.coef for _, x in likelihood.blocks()])
-    if margin.max() <= _SATURATED:
-        return likelihood, fit
-    factors = shrinking_factors(margin)
-    scales = factors * np.sqrt(likelihood.weights)
-    triangles = [np.linalg.qr(x * scales[rows, None], mode="r") for rows, x in likelihood.blocks()]
-    triangle = np.linalg.qr(np.vstack(triangles), mode="r")
-    whitening, coef = np.linalg.inv(triangle), triangle @ fit.coef
-    shrunk = replace(likelihood, x=lambda rows: (likelihood.x(rows) * factors[rows, None]) @ whitening)
-    _, score, hessian = loss_and_derivatives(shrunk, coef)
-    return shrunk, PlainFit(coef, score, hessian, fit.drifting)
 
 
 @dataclass(frozen=True)
@@ -115,7 +93,6 @@ class _Base:
     likelihood: Likelihood
     coef: Floats
     pairs: Ints  # of the columns whose products a whole Hessian has
-    whitened: bool
     placement: Placement
 
 
@@ -148,21 +125,22 @@ class RegressionServer:
             raise PeerError("Comp asked about a fit that there is not.")
         return self._base.likelihood, self._base.coef
 
-    def fit_approvals(self, likelihood: Likelihood, absorbed: Absorbed | None, placement: Placement) -> None:
+    def fit_approvals(self, vectors: ScoreVectors, placement: Placement) -> None:
         """Sends the fit of a score's approvals on the controls."""
+        likelihood, absorbed = vectors.approval_likelihood(), vectors.controls.absorbed
         if absorbed:
             self._fit_whitened(LevelLikelihood(likelihood, absorbed.codes), placement)
         elif len(likelihood.penalty) > MAX_TERMS_SPLIT_LOGISTIC:
             self._fit_whitened(LevelLikelihood(likelihood, np.zeros(len(likelihood.target), int)), placement)
         else:
-            self.fit_base(*with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood)), placement)
+            self.fit_base(*vectors.approvals_fitted, placement)
 
     def _fit_whitened(self, likelihood: LevelLikelihood, placement: Placement) -> None:
         if (fit := whitened_fit(likelihood, MAX_TERMS_WHITENED)) is None:
             self._base = None
             self.link.send(m.WhitenedBase(rows=len(likelihood.levels), terms=0, curvature=0.0))
             return
-        self._base = _Base(fit.likelihood, fit.coef, np.zeros((0, 2), int), whitened=True, placement=placement)
+        self._base = _Base(fit.likelihood, fit.coef, np.zeros((0, 2), int), placement)
         self.link.send(m.WhitenedBase(rows=len(likelihood.levels), terms=len(fit.coef), curvature=fit.curvature))
 
     def fit_base(self, likelihood: Likelihood, fit: PlainFit, placement: Placement) -> None:
@@ -172,7 +150,7 @@ class RegressionServer:
             present = (x != 0).astype(np.float32)
             shared_rows += present.T @ present
         meeting = np.triu(shared_rows > 0)
-        self._base = _Base(likelihood, fit.coef, np.argwhere(meeting), whitened=False, placement=placement)
+        self._base = _Base(likelihood, fit.coef, np.argwhere(meeting), placement)
         fitted = m.FittedBase(
             rows=len(likelihood.target),
             coef=m.as_values(fit.coef),
@@ -189,7 +167,7 @@ class RegressionServer:
         layout = DeepLayout(self.deep.parameters, base.placement.rows, len(base.coef))
         self._blocks = blocks = Blocks(self.pool, self.deep, layout.rows, layout.block_rows)
         self._plan = RegressionPlan(
-            layout, base.pairs, request.columns, request.disjoint, request.masked, base.whitened
+            layout, base.pairs, request.columns, request.disjoint, request.masked, request.hessian
         )
         blocks.begin(RegressionShard.begin_regression, self._plan, request.probe)
         for block, parts in self.receive_blocks(blocks, request.columns + request.masked):

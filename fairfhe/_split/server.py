@@ -149,7 +149,7 @@ class SplitMl(Responder):
             self._ask(request)
         elif isinstance(request, m.FitBase) and request.approvals_of:
             vectors, placement = self._holder.vectors_of(request.approvals_of), Placement(rows.examined)
-            self._regressions.fit_approvals(vectors.approval_likelihood(), vectors.controls.absorbed, placement)
+            self._regressions.fit_approvals(vectors, placement)
         elif isinstance(request, m.FitBase) and self._models:
             likelihood, fit = self._models.likelihood(columns), self._models.logistic_fit(columns)
             self._regressions.fit_base(likelihood, fit, Placement(rows.training))

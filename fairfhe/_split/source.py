@@ -1,12 +1,10 @@
 """The source of sums for split data: Comp encrypts its own columns, and ML multiplies them by its plain vectors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from .._errors import AuditError, InputError, PeerError, RunStatus
-from .._limits import MAX_TERMS_WHITENED
+from .._errors import InputError, PeerError
 from .._protocol import messages as m
 from .._protocol.questions import Question, ScoreQuestion
 from .._protocol.session import Session
@@ -17,15 +15,12 @@ from .._scenario.settings import Scenario
 from .._tables.table import Table
 from .._tables.texts import Texts
 from .._types import Bools, Floats, Ints
+from .group_fits import GroupFits
 from .matching import find_blinded, find_hashed, psi_library
-from .regression_comp import BaseFit, Objective, OutOfReach, Regressions, receive_base_fit
-from .sandwich import EncryptedSandwich
+from .regression_comp import Regressions
 from .spot_check import SpotChecker
 from .sums_comp import Exchange
 from .sums_ml import flood_bits
-
-_DAMPING = 1e-5  # of the shift from ML's fit. It holds still what has no optimum, and moves an error by 0.005 %
-_GROUP_DAMPING = 1e-6  # a group that is seldom approved has little curvature, and more would bias its ratio
 
 
 class EncryptedSums(SumSource):
@@ -38,7 +33,7 @@ class EncryptedSums(SumSource):
         assert scenario.split is not None
         self._scenario, self._split, self._session = scenario, scenario.split, session
         self.exchange, self.regressions = Exchange(session), Regressions(session)
-        self._base_fit: tuple[ScoreQuestion, BaseFit] | None = None
+        self._fits = GroupFits(session, self.exchange, self.regressions, weighted=bool(scenario.data.weights))
         self.spot_checker: SpotChecker | None = None
 
     def comps_own(self, names: Sequence[str], table: Table) -> list[str]:
@@ -90,30 +85,10 @@ class EncryptedSums(SumSource):
         return self.exchange.ask(question, columns)
 
     def regress_approvals(self, score: ScoreQuestion, groups: Regressors, weights: Floats, kept: Bools) -> GroupFit:
-        self._session.progress.step("Adjusting the odds of approval")
-        if self._base_fit is None or self._base_fit[0] != score:
-            self._base_fit = score, receive_base_fit(self._session.link, approvals_of=score)
-        base, lengths = self._base_fit[1], np.sqrt(weights)
-        terms, size = len(base.coef), len(base.coef) + len(lengths)
-        if not terms:
-            raise AuditError(
-                "On split data they need a level of parity.absorb that has both decisions, and allow "
-                f"{MAX_TERMS_WHITENED:,} such levels and controls in all. A pooled table allows any number.",
-                RunStatus.NOT_CONVERGED,
-            )
-        damping = np.repeat([_DAMPING, _GROUP_DAMPING], [terms, len(lengths)])
-        objective = Objective(np.zeros(size), damping, np.pad(1 / lengths, (terms, 0)))
-        try:
-            fit = self.regressions.add_groups(base, replace(groups, columns=groups.columns / lengths), objective, kept)
-        except OutOfReach as error:  # its advice is for an audit's model
-            raise AuditError(f"{error.finding}. A pooled table has no such limit.", error.status) from None
-        units = np.append(np.ones(terms), lengths)
-        inverse = fit.inverse / np.outer(units, lengths)
-        return GroupFit(True, groups, kept, fit.coef / units, inverse, fit.variances / weights)
+        return self._fits.regress_approvals(score, groups, weights, kept)
 
     def sandwich_variances(self, score: ScoreQuestion, fit: GroupFit, chosen: Ints, clusters: int | None) -> Floats:
-        self.regressions.send_keys()
-        return EncryptedSandwich(self._session, score, fit, chosen, clusters).variances()
+        return self._fits.sandwich_variances(score, fit, chosen, clusters)
 
     def protections(self) -> Protections:
         encrypted, policy = self._session.job.backend != "clear", self.matched.policy

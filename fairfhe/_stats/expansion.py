@@ -6,154 +6,225 @@ terms are interpolated in c. docs/method/split.md has more.
 
 | Summand | F | Its sum gives |
 |---|---|---|
-| likelihood | A(t) = log(1 + eᵗ) | the logistic fit, with its Hessian |
-| squared residuals | has the second derivative (y − t)² | the same for a linear fit |
+| likelihood | w (log(1 + eᵗ) − yt) | the logistic fit, with its Hessian |
+| linear meat | has the second derivative w² (y − t)² | the middle of a gap's sandwich, as its Hessian |
+| logistic meat | has the second derivative w² (y − σ(t))² | the same for an odds ratio |
+
+With many controls, the terms of the second order are too many to sum by group. The expansion is then *sketched*. The
+holder gives them for all rows together, Comp divides them among the groups, and random probes measure what that misses.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations_with_replacement
 from math import comb
 
 import numpy as np
 from numpy.polynomial import Polynomial, chebyshev
+from scipy.special import expit
 
 from .._types import Floats, Ints, Summand
 from .blocks import LazyMatrix, polynomial_at, summed
 
+PROBES, PROBE_NODES, QUANTILES = 12, 4, 16
 _SURELY_SATURATED = 200.0  # in log-odds; its exponential is still a number
+_RIDGE = 1e-5  # of the metric, in which a control that settles its rows has no length
 
 
 @dataclass(frozen=True)
 class Expansion:
+    """The shape of an expansion, on which both parties agree."""
+
+    summand: Summand
     controls: int  # beside the constant
     reach: float  # the largest c
     nodes: tuple[int, ...]  # for each order of the Taylor series, from 0: at how many values of c it is summed
-    summand: Summand = "likelihood"
 
     @property
-    def is_likelihood(self) -> bool:
-        return self.summand == "likelihood"
+    def is_sketched(self) -> bool:
+        return len(self.nodes) == 2
+
+    @property
+    def last_order(self) -> int:
+        return max(2, len(self.nodes) - 1)
 
     @property
     def lowest_derivative(self) -> int:
         """The lowest derivative of F that is of any use."""
-        return 0 if self.is_likelihood else 2
+        return 1 if self.summand == "likelihood" else 2
 
     @property
-    def order(self) -> int:
-        """The last order of the series. A likelihood's is odd, so that the next one's moments bound the error."""
-        return len(self.nodes) - 1
+    def runs(self) -> list[tuple[int, int]]:
+        """The vectors come in runs, each of so many polynomials in x by so many functions of η.
+
+        First is the envelope, then each order's monomials, and last any probes.
+        """
+        orders = [(comb(order + self.controls - 1, order), nodes) for order, nodes in enumerate(self.nodes)]
+        return [(1, 1), *orders, *([(PROBES, PROBE_NODES)] if self.is_sketched else [])]
 
     @property
     def count(self) -> int:
         """The number of vectors."""
-        by_order = [comb(order + self.controls - 1, order) * each for order, each in enumerate((*self.nodes, 1))]
-        return 1 + self.controls + sum(by_order) if self.is_likelihood else sum(by_order[:-1])
-
-    def powers(self, order: int) -> Ints:
-        """The exponents of the controls in each monomial of that order, in rows."""
-        factors = combinations_with_replacement(range(self.controls), order)
-        return np.array([np.bincount(np.array(each, int), minlength=self.controls) for each in factors])
+        return sum(polynomials * functions for polynomials, functions in self.runs)
 
     def shifts(self, order: int) -> Floats:
-        """The values of c at which an order is summed."""
-        return np.asarray(self.reach * chebyshev.chebpts1(self.nodes[order]))
+        """The values of c at which an order is summed. A sketched one has those of the order before."""
+        return self.spaced(self.nodes[min(order, len(self.nodes) - 1)])
 
-    def parted(self, sums: Floats) -> tuple[Floats, list[Floats], Floats]:
-        """The vectors' sums in their three parts, each with a last axis for the groups.
-
-        First come the approvals times 1 and each control. Each order then has its monomials by its nodes.
-        Last come the bare monomials of the next order. Only a likelihood has the first part and the last.
-        """
-        sizes = [len(self.powers(order)) * each for order, each in enumerate(self.nodes)]
-        approvals, *orders, last = np.split(sums, np.cumsum([1 + self.controls if self.is_likelihood else 0, *sizes]))
-        shaped = [each.reshape(-1, nodes, sums.shape[1]) for each, nodes in zip(orders, self.nodes, strict=True)]
-        return approvals, shaped, last
+    def spaced(self, count: int) -> Floats:
+        """So many Chebyshev nodes within the reach."""
+        return np.asarray(self.reach * chebyshev.chebpts1(count))
 
     def at_nodes(self, order: int, predictor: Floats, target: Floats) -> Floats:
         """What multiplies the monomials of an order, with a row for each node."""
         return self.derivative(max(order, self.lowest_derivative), predictor, target, self.shifts(order))
 
     def derivative(self, order: int, predictor: Floats, target: Floats, shifts: Floats) -> Floats:
-        """That derivative of F, with a row for each shift and a column for each row of the table.
-
-        A itself is given less what no shift changes, which keeps it small.
-        """
-        if self.summand == "squared residuals":
+        """That derivative of F at a weight of 1, with a row for each shift and a column for each row of the table."""
+        if self.summand == "linear meat":
             return np.asarray(Polynomial([0, 0, 1]).deriv(order - 2)(predictor + shifts[:, None] - target))
-        if order == 0:
-            return np.asarray(np.logaddexp(-predictor.clip(min=0), predictor.clip(max=0) + shifts[:, None]))
         against = np.exp(-predictor.clip(-_SURELY_SATURATED, _SURELY_SATURATED))
         chance = 1 / (1 + np.outer(np.exp(-shifts), against))
-        return _of_likelihood(order, chance)
+        if self.summand == "likelihood":
+            return chance - target if order == 1 else polynomial_at(_by_log_odds((0, 1), order - 1), chance)
+        # The target is 0 or 1, so its squared residual is σ² + y (1 − 2σ).
+        squared, crossed = (polynomial_at(_by_log_odds(each, order - 2), chance) for each in ((0, 0, 1), (1, -2)))
+        return np.asarray(squared + target * crossed)
 
-
-def _of_likelihood(order: int, chance: Floats) -> Floats:
-    """That derivative of A, where the first is `chance`."""
-    return polynomial_at(_in_chances(order), chance)
+    def envelope(self, predictor: Floats, target: Floats) -> Floats:
+        """A positive function of each row, a multiple of which bounds every higher derivative of F."""
+        if self.summand == "linear meat":
+            return 1 + (predictor - target) ** 2
+        return np.asarray(expit(predictor) * expit(-predictor))
 
 
 @cache
-def _in_chances(order: int) -> Polynomial:
-    """A derivative of A as a polynomial in the first, which is the chance of approval. It has no constant."""
-    return Polynomial([0, 1]) if order == 1 else _in_chances(order - 1).deriv() * Polynomial([0, 1, -1])
+def _by_log_odds(coef: tuple[int, ...], times: int) -> Polynomial:
+    """A polynomial in the chance of approval, differentiated so many times by the log-odds."""
+    return _by_log_odds(coef, times - 1).deriv() * Polynomial([0, 1, -1]) if times else Polynomial(coef)
+
+
+@cache
+def monomials(controls: int, order: int) -> Ints:
+    """The controls that each monomial of that order multiplies, in rows."""
+    factors = list(combinations_with_replacement(range(controls), order))
+    return np.array(factors, int).reshape(len(factors), order)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What the holder sums over all its rows together, in plain."""
+
+    metric: Floats  # the mean of xxᵀ under the envelope
+    tails: Floats  # two such matrices, which give the power means of x·δ that bound the first order left out
+    curvatures: Floats  # if sketched, the sum of F″xxᵀ at each node
+    probes: Floats  # if sketched, two sets of directions, which are standard normal in the metric
+    predictors: Floats  # the quantiles of η under the envelope, rounded so that none is a row's own
+
+    def power_mean(self, direction: Floats, last_order: int, which: int) -> float:
+        """About the largest that the mean of x·direction can be, to the power 2 (last_order + which)."""
+        half = last_order + which
+        bulk, tail = (max(0.0, direction @ each @ direction) for each in (self.metric, self.tails[which]))
+        return float((bulk ** (half - 1) * tail) ** (0.5 / half))
+
+
+@dataclass(frozen=True)
+class ExpandedRows:
+    """The holder's rows, with its fit on the controls alone."""
+
+    expansion: Expansion
+    controls: Floats  # with variance 1
+    predictor: Floats
+    target: Floats
+    weights: Floats  # squared already, for a meat
+
+    def take(self, rows: slice) -> "ExpandedRows":
+        own = (self.controls[rows], self.predictor[rows], self.target[rows], self.weights[rows])
+        return ExpandedRows(self.expansion, *own)
+
+    def functions(self, run: int) -> Floats:
+        """The functions of η in a run of the vectors, in rows."""
+        expansion, fit = self.expansion, (self.predictor, self.target)
+        if run == 0:
+            return (self.weights * expansion.envelope(*fit))[None]
+        if run <= len(expansion.nodes):
+            return self.weights * expansion.at_nodes(run - 1, *fit)
+        return self.weights * expansion.derivative(2, *fit, expansion.spaced(PROBE_NODES))
+
+    def polynomials(self, run: int, probes: Floats) -> Floats:
+        """The polynomials in x in a run of the vectors, in rows."""
+        x = np.ascontiguousarray(self.controls.T)
+        if run > len(self.expansion.nodes):
+            return np.asarray((probes[0] @ x) * (probes[1] @ x))
+        factors = monomials(len(x), max(0, run - 1))
+        values = np.ones((len(factors), len(self.target)))
+        for each in factors.T:
+            values *= x[each]
+        return values
+
+    def moments(self) -> Moments:
+        expansion, (count, controls) = self.expansion, self.controls.shape
+        envelope = self.functions(0)[0]
+        envelope /= envelope.sum()
+
+        def weighted_squares(x: Floats, weights: Floats) -> Floats:
+            return np.array([(rooted := x * each[:, None]).T @ rooted for each in np.sqrt(weights.clip(0))])
+
+        metric = summed(count, lambda rows: weighted_squares(self.controls[rows], envelope[None, rows])[0])
+        metric += _RIDGE * np.eye(controls)
+        whitening = np.linalg.inv(np.linalg.cholesky(metric))
+
+        def of_block(rows: slice) -> Floats:
+            own = self.take(rows)
+            radius = np.sum((own.controls @ whitening.T) ** 2, axis=1)
+            # A row's whole length could lie along δ. With many controls, what all rows share is taken to be normal, and
+            # only the excess to lie along it.
+            powers = np.array([[expansion.last_order - 1], [expansion.last_order]])
+            along = np.minimum(radius, (radius - controls + 1).clip(0) + 2 * powers + 1)
+            weights = [envelope[rows] * along**powers]
+            if expansion.is_sketched:
+                weights.append(own.weights * expansion.at_nodes(2, own.predictor, own.target))
+            return weighted_squares(own.controls, np.vstack(weights))
+
+        tails, curvatures = np.split(summed(count, of_block), [2])
+        drawn = np.random.default_rng(0).standard_normal((2, PROBES * expansion.is_sketched, controls))
+        levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
+        quantiles = np.quantile(self.predictor, levels, weights=envelope, method="inverted_cdf")
+        return Moments(metric, tails, curvatures, drawn @ whitening, quantiles.round(1))
 
 
 @dataclass(frozen=True)
 class ExpansionVectors(LazyMatrix):
-    """The vectors of an expansion, in the order of `Expansion.parted`. Each is a monomial times a function."""
+    """The vectors of an expansion, in the order of its runs."""
 
-    expansion: Expansion
-    controls: Floats  # with mean 0 and variance 1
-    predictor: Floats
-    target: Floats
+    rows: ExpandedRows
+    probes: Floats
     chosen: range  # of the expansion's vectors
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.predictor), len(self.chosen)
+        return len(self.rows.target), len(self.chosen)
 
     def piece(self, rows: slice, columns: slice) -> "ExpansionVectors":
-        own = {name: getattr(self, name)[rows] for name in ("controls", "predictor", "target")}
-        return replace(self, chosen=self.chosen[columns], **own)
+        return replace(self, rows=self.rows.take(rows), chosen=self.chosen[columns])
 
     def lengths(self) -> Floats:
-        """Standardised controls keep every square finite."""
-
         def squares(rows: slice) -> Floats:
-            block = self[rows, :]
-            return np.asarray(np.einsum("ij,ij->j", block, block))
+            own, runs = self.rows.take(rows), range(len(self.rows.expansion.runs))
+            by_run = [own.polynomials(run, self.probes) ** 2 @ (own.functions(run) ** 2).T for run in runs]
+            return np.concatenate(by_run, axis=None)
 
-        return np.sqrt(summed(len(self.predictor), squares))
-
-    @cached_property
-    def _runs(self) -> list[tuple[Ints, int | str]]:
-        """Each monomial, with the function that it multiplies: that of an order, "target" or "one"."""
-        expansion = self.expansion
-        series = [(powers, order) for order in range(len(expansion.nodes)) for powers in expansion.powers(order)]
-        if not expansion.is_likelihood:
-            return [*series]
-        first = [(powers, "target") for order in (0, 1) for powers in expansion.powers(order)]
-        last = [(powers, "one") for powers in expansion.powers(expansion.order + 1)]
-        return [*first, *series, *last]
+        return np.asarray(np.sqrt(summed(self.shape[0], squares))[self.chosen])
 
     def __getitem__(self, part: tuple[slice, slice]) -> Floats:
-        rows, wanted = part[0], self.chosen[part[1]]
-        predictor, target, expansion = self.predictor[rows], self.target[rows], self.expansion
-        raised = [np.ones((expansion.controls, len(target)))]
-        for _ in range(expansion.order + 1):
-            raised.append(raised[-1] * self.controls[rows].T)
-        functions: dict[int | str, Floats] = {"target": target[None], "one": raised[0][:1]}
-        block, start = np.empty((len(wanted), len(target))), 0
-        for powers, function in self._runs:
-            end = start + (expansion.nodes[function] if isinstance(function, int) else 1)
-            first, last = max(start, wanted.start), min(end, wanted.stop)
-            if first < last:
-                if isinstance(function, int) and function not in functions:
-                    functions[function] = expansion.at_nodes(function, predictor, target)
-                monomial = np.prod([raised[power][control] for control, power in enumerate(powers)], axis=0)
-                place = block[first - wanted.start : last - wanted.start]
-                np.multiply(functions[function][first - start : last - start], monomial, out=place)
-            start = end
+        own, wanted, start = self.rows.take(part[0]), self.chosen[part[1]], 0
+        block = np.empty((len(wanted), len(own.target)))
+        for run, (count, width) in enumerate(own.expansion.runs):
+            within = range(max(start, wanted.start), min(start + count * width, wanted.stop))
+            if within:
+                polynomials, functions = own.polynomials(run, self.probes), own.functions(run)
+            for vector in within:
+                polynomial, function = divmod(vector - start, width)
+                np.multiply(polynomials[polynomial], functions[function], out=block[vector - wanted.start])
+            start += count * width
         return block.T

@@ -17,6 +17,8 @@ _MOST_STEPS = 60
 _CONVERGED = 1e-7  # in log-odds
 _LONGEST_STEP = 4.0
 _LEAST_CURVATURE = 1e-9  # of a level, whose rows the columns may settle
+# In log-odds. An extreme control settles such a row, and a slight change in its slope would move it beyond any series.
+_SATURATED = 20.0
 
 T = TypeVar("T")
 
@@ -116,6 +118,31 @@ def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, F
         rooted = x * (np.sqrt(weights * odds) * likelier)[:, None]
         hessian += rooted.T @ rooted
     return float(loss), score, hessian
+
+
+def shrinking_factors(margin: Floats) -> Floats:
+    """What each row is multiplied by, given its log-odds on the side of its outcome."""
+    return _SATURATED / np.maximum(margin, _SATURATED)
+
+
+def with_saturated_rows_shrunk(likelihood: Likelihood, fit: PlainFit) -> tuple[Likelihood, PlainFit]:
+    """The same fit, in columns of its own. It suits a regression in which ML's coefficients are of no interest.
+
+    A row that is rightly classified beyond `_SATURATED` is scaled down to there. The witness then keeps it beyond 12,
+    and the true row lies further out still, so neither adds to the gradient. The columns are made orthonormal again,
+    since such a row may have been nearly all of a column's length.
+    """
+    margin = (2 * likelihood.target - 1) * np.concatenate([x @ fit.coef for _, x in likelihood.blocks()])
+    if margin.max() <= _SATURATED:
+        return likelihood, fit
+    factors = shrinking_factors(margin)
+    scales = factors * np.sqrt(likelihood.weights)
+    triangles = [np.linalg.qr(x * scales[rows, None], mode="r") for rows, x in likelihood.blocks()]
+    triangle = np.linalg.qr(np.vstack(triangles), mode="r")
+    whitening, coef = np.linalg.inv(triangle), triangle @ fit.coef
+    shrunk = replace(likelihood, x=lambda rows: (likelihood.x(rows) * factors[rows, None]) @ whitening)
+    _, score, hessian = loss_and_derivatives(shrunk, coef)
+    return shrunk, PlainFit(coef, score, hessian, fit.drifting)
 
 
 @dataclass(frozen=True)

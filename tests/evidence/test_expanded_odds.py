@@ -1,7 +1,5 @@
 """Odds ratios and sandwich errors from expansions, against statsmodels."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,11 +7,13 @@ import statsmodels.api as sm
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fairfhe._evidence.expansions import ExpandedSum, NoOptimum, maximise
+from bench import underwriting
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.ml_policy import MlPolicy
-from fairfhe._stats.expansion import Expansion, ExpansionVectors
+from fairfhe._split import group_fits
+from fairfhe._split.expansions import Errors, ExpandedFit, ExpandedSum, expansions
+from fairfhe._stats.expansion import ExpandedRows, Expansion, ExpansionVectors
 from tests.support.backends import BACKENDS
 from tests.support.parties import split_audit
 from tests.support.tables import divide
@@ -22,7 +22,6 @@ pytestmark = pytest.mark.slow
 
 CONTROLS = ["income", "ltv"]
 ROUNDING = 5e-4  # relative, of a report's four digits
-SMALLEST = Expansion(2, 2.0, (13, 13, 13, 12, 11, 9))
 
 
 def applicants(rows=6000, effect=-0.5, apart=0.4, seed=0):
@@ -60,8 +59,12 @@ def sent(report):
     return [frames.decode(frame, number) for number, frame in enumerate(report["sent_to_ml"])]
 
 
+def asked_of(report, kind):
+    return [message for message in sent(report) if isinstance(message, kind)]
+
+
 def used_the_deep_ring(report):
-    return any(isinstance(message, m.DeepKeys) for message in sent(report))
+    return bool(asked_of(report, m.DeepKeys))
 
 
 def groups_of(report):
@@ -83,22 +86,31 @@ def assert_odds(report, frame, names, rounding=0, unjudged=()):
         assert (high - low) / 2 / 1.959964 == pytest.approx(fit.bse[name], rel=1e-3, abs=rounding)
 
 
-def summed(frame, expansion):
-    controls = frame[CONTROLS].to_numpy()
-    controls = (controls - controls.mean(axis=0)) / controls.std(axis=0)
-    approved = (frame.score >= 0).to_numpy(float)
-    log_odds = sm.Logit(approved, sm.add_constant(controls)).fit(disp=False).fittedvalues
+def found_and_allowed(frame, expansion, controls=CONTROLS, noise=0.0):
+    """An expansion's true errors, of the ratios and of their variances, and those that it claims. None if no optimum."""
+    x = frame[controls].to_numpy()
+    x, approved = (x - x.mean(axis=0)) / x.std(axis=0), (frame.score >= 0).to_numpy(float)
     groups = pd.get_dummies(frame.race, dtype=float)[["white", "black", "asian"]].to_numpy()
-    sums = ExpansionVectors(expansion, controls, log_odds, approved, range(expansion.count)).sums(groups)
-    return ExpandedSum(expansion, sums, np.zeros_like(sums))
-
-
-def sizes(frame):
-    return frame.race.value_counts()[["white", "black", "asian"]].to_numpy(float)
-
-
-def expanded(frame, expansion):
-    return maximise(summed(frame, expansion), sizes(frame))
+    alone, whole = (
+        sm.GLM(approved, each, sm.families.Binomial()).fit() for each in (sm.add_constant(x), np.hstack([groups, x]))
+    )
+    rows = ExpandedRows(expansion, x, sm.add_constant(x) @ alone.params, approved, np.ones(len(x)))
+    moments = rows.moments()
+    sums = ExpansionVectors(rows, moments.probes, range(expansion.count)).sums(groups)
+    likelihood, size = (
+        ExpandedSum(expansion, sums, np.full_like(sums, noise), moments, np.ones(3, bool)),
+        len(whole.params),
+    )
+    fit = ExpandedFit(likelihood, np.eye(size), np.zeros(size))
+    if (point := fit.optimum()) is None:
+        return None
+    contrasts, inverse = np.eye(size)[1:3] - np.eye(size)[0], np.linalg.inv(fit.derivatives(point)[1])
+    variances, true_variances = (np.diag(contrasts @ each @ contrasts.T) for each in (inverse, whole.cov_params()))
+    found = [contrasts @ (point - whole.params) / np.sqrt(true_variances), variances / true_variances - 1]
+    errors, directions = Errors(likelihood, point), contrasts @ inverse / np.sqrt(variances)[:, None]
+    return np.abs(found), np.array(
+        [[bound(each) for each in directions] for bound in (errors.of_gradient, errors.of_hessian)]
+    )
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "openfhe"])
@@ -125,7 +137,7 @@ def test_a_group_too_small_to_judge_is_in_every_expansion(tmp_path):
     frame.loc[:11, "race"] = "other"
     report = review(tmp_path, frame, "robust")
     asked = [each.question for each in sent(report) if isinstance(each, m.Ask) and each.question.about == "expansion"]
-    assert {each.summand for each in asked} == {"likelihood", "squared residuals"}
+    assert {each.summand for each in asked} == {"likelihood", "linear meat"}
     # One upper bound is over 1 here, so its last digit is more than a thousandth of the interval.
     assert_odds(report, frame, ["black", "asian"], rounding=ROUNDING / 1.959964, unjudged=["other"])
     assert_robust_gaps(report, frame, ["black", "asian"], ["other"])
@@ -149,7 +161,7 @@ def test_a_large_effect_takes_a_larger_expansion(tmp_path):
 
 
 def test_what_no_expansion_reaches_is_fitted_under_encryption(tmp_path):
-    frame = applicants(effect=-3.5)
+    frame = applicants(1500, effect=-3.5)
     report = review(tmp_path, frame)
     assert used_the_deep_ring(report)
     assert_odds(report, frame, ["black", "asian"])
@@ -179,33 +191,73 @@ def test_an_ml_with_a_policy_offers_expansions_too(tmp_path):
     assert_odds(report, frame, ["black", "asian"])
 
 
-@settings(max_examples=25)
-@given(st.floats(-3, 3), st.floats(0, 2.5), st.sampled_from([1, 8, 300]), st.integers(0, 9))
-@example(0.3, 0.3, 1, 0)  # which must have an optimum, so that some fit is always compared
-def test_an_expansion_is_right_or_says_that_it_is_not(effect, apart, outlier, seed):
-    frame = applicants(2000, effect, apart, seed)
+def underwritten(folder, frame, **data):
+    divide(folder, frame.drop(columns="id"), ["race"])
+    data |= {"sensitive": ["race"], "target": None, "features": ["fico"]}
+    labels = {"score": "decision", "approved": ["Approved"], "denied": ["Denied"]}
+    return split_audit(folder, data=data, review=labels, parity={"given": underwriting.CONTROLS, "form": "linear"})
+
+
+def assert_as_statsmodels(report, frame, weights=None):
+    """The odds ratios are within 0.05 standard errors, and their errors and the gaps' within 1 %."""
+    races = pd.get_dummies(frame.race, dtype=float).drop(columns="White")
+    controls = pd.get_dummies(frame[underwriting.CONTROLS], drop_first=True, dtype=float)
+    x, y = sm.add_constant(races.join(controls / controls.std())), 1.0 * (frame.decision == "Approved")
+    errors = "nonrobust" if weights is None else "HC0"
+    odds = sm.GLM(y, x, sm.families.Binomial(), var_weights=weights).fit(cov_type=errors)
+    gaps = sm.WLS(y, x, 1.0 if weights is None else weights).fit(cov_type="HC1")
+    for name in races:
+        group = groups_of(report)[name]
+        value, low, high = np.log([group["adjusted_odds_ratio" + part] for part in ("", "_low", "_high")])
+        assert value == pytest.approx(odds.params[name], abs=0.05 * odds.bse[name])
+        assert (high - low) / 2 / 1.959964 == pytest.approx(odds.bse[name], rel=0.01)
+        assert group["adjusted_gap_se"] == pytest.approx(gaps.bse[name], rel=0.01)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_24_terms_need_no_second_ring(tmp_path, weighted):
+    frame = underwriting.applications(12_000, odds=0.8 if weighted else 0.6).drop(columns=["sex", "age"])
+    frame["weight"] = np.random.default_rng(0).lognormal(0, 0.5, len(frame))
+    report = underwritten(tmp_path, frame, **({"weights": "weight"} if weighted else {}))
+    assert not used_the_deep_ring(report)
+    assert_as_statsmodels(report, frame, frame.weight if weighted else None)
+
+
+def test_an_estimate_that_is_not_known_to_be_accurate_is_corrected_by_one_exact_gradient(tmp_path, monkeypatch):
+    monkeypatch.setattr(group_fits, "_MOST_ERROR", 1e-3)  # as many more rows would make it
+    frame = underwriting.applications(8000, odds=0.5).drop(columns=["sex", "age"])
+    report = underwritten(tmp_path, frame)
+    assert [message.hessian for message in asked_of(report, m.Regression | m.Shift)] == ["none", "none"]
+    assert_as_statsmodels(report, frame)
+
+
+def test_a_control_that_is_a_strong_proxy_is_fitted_on_the_rows(tmp_path):
+    frame = underwriting.applications(8000, odds=0.3).drop(columns=["sex", "age"])
+    frame["ltv"] += 50 * (frame.race == "Black")
+    report = underwritten(tmp_path, frame)
+    assert "whole" in {message.hessian for message in asked_of(report, m.Shift)}
+    assert_as_statsmodels(report, frame)
+
+
+@settings(max_examples=40)
+@given(st.floats(-2, 2), st.floats(0, 2.5), st.sampled_from([1, 8, 40]), st.sampled_from([0, 10]), st.integers(0, 9))
+@example(0.3, 0.3, 1, 0, 0)  # which must have an optimum, so that some fit is always compared
+@example(0.3, 0.3, 1, 10, 0)
+def test_an_expansion_is_never_further_off_than_it_claims(effect, apart, outlier, further, seed):
+    frame, rng = applicants(2000, effect, apart, seed), np.random.default_rng(seed + 1)
     frame.loc[:2, "income"] *= outlier
-    try:
-        optimum = expanded(frame, SMALLEST)
-    except NoOptimum:
-        optimum = None
+    others = {f"x{n}": rng.lognormal(0, 0.2 + 0.3 * (frame.race == "black")) for n in range(further)}
+    expansion = next(expansions("likelihood", 2 + further, len(frame), 2000))
+    assert expansion.is_sketched == bool(further)
+    errors = found_and_allowed(frame.assign(**others), expansion, [*CONTROLS, *others])
     if abs(effect) < 0.5 and apart < 0.5 and outlier == 1:
-        assert optimum is not None
-    if optimum is not None:
-        found, fit = optimum.classical, reference_fit(frame, ["black", "asian"])
-        errors = fit.bse[["black", "asian"]].to_numpy()
-        assert np.abs((found.values - fit.params[["black", "asian"]]) / errors).max() < 0.01
-        assert np.sqrt(found.variances) == pytest.approx(errors, rel=1e-3)
+        assert errors[1].max() < (1 if further else 0.01)
+    if errors is not None:
+        assert (errors[0] <= errors[1] + 1e-6).all()
 
 
-@pytest.mark.parametrize("nodes", [(5,) * 6, (13,) * 4])
-def test_too_few_nodes_or_orders_are_noticed(nodes):
+@pytest.mark.parametrize(("nodes", "noise"), [((3,) * 6, 0.0), ((13,) * 6, 0.5)])
+def test_too_few_nodes_and_noisy_sums_are_noticed(nodes, noise):
     frame = applicants(effect=-1.0)
-    assert expanded(frame, SMALLEST) is not None
-    assert expanded(frame, Expansion(2, 2.0, nodes)) is None
-
-
-def test_noisy_sums_are_noticed():
-    frame = applicants()
-    likelihood = summed(frame, SMALLEST)
-    assert maximise(replace(likelihood, noise=likelihood.noise + 0.1), sizes(frame)) is None
+    assert found_and_allowed(frame, Expansion("likelihood", 2, 2.0, (13,) * 6))[1].max() < 0.01
+    assert found_and_allowed(frame, Expansion("likelihood", 2, 2.0, nodes), noise=noise)[1].max() > 0.05
