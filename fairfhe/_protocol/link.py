@@ -13,7 +13,7 @@ from .._errors import InputError, PeerError
 from .messages import TYPES, Batch, Failure, Message, Terminate
 from .transitions import TRANSITIONS, Party, State, legal
 
-VERSION = 13
+VERSION = 14
 MAX_FRAME = 64 << 20
 PIECE_BYTES = 16 << 20
 MOST_ITEMS = 1 << 14  # in one list, for which msgpack makes room before it reads them
