@@ -82,6 +82,7 @@ def run_audit(
         command = [python, "-m", "fairfhe.actors", "run", scenario, "--out", out, *settings, *options]
         seconds, peak, output = watch(command, environment)
         measured = {"seconds": seconds, "peak_bytes": peak, "forecast_seconds": _forecast_seconds(output)}
+        measured["forecast"] = "".join(re.findall(r"expect roughly (.*?)\.(?:\s|$)", output)[:1])
         return json.loads(Path(out, "report.json").read_text()) | measured
 
 

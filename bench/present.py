@@ -75,7 +75,7 @@ def _audits(section: dict) -> Iterator[str]:
     )
 
 
-_COST = "Seconds|G|With AVX2, G|Peak GB|Traffic, MB|Forecast, seconds"
+_COST = "Seconds|G|With AVX2, G|Peak GB|Traffic, MB|Forecast"
 
 
 def _cost(run: dict, g: float) -> list[object]:
@@ -85,7 +85,7 @@ def _cost(run: dict, g: float) -> list[object]:
         f"{run['avx2_seconds'] / g:.2f}" if "avx2_seconds" in run else "",
         f"{run['peak_bytes'] / 1e9:.2f}",
         _mb(run["traffic_bytes"]) if run.get("traffic_bytes") else "",
-        run.get("forecast_seconds") or "",
+        run.get("forecast") or "",
     ]
 
 
@@ -95,9 +95,8 @@ def _short(section: dict) -> Iterator[str]:
 
 
 def _reviews(section: dict) -> Iterator[str]:
-    g, tables = section["g"], section["tables"].items()
-    rows = [[count, name, *_cost(run, g)] for count, runs in tables for name, run in runs.items()]
-    yield _table(f"A review of a CSV with 30 features (G = {g:.1f} s)", f"Rows|Tool|{_COST}", rows)
+    rows = [[name, *_cost(run, section["g"])] for name, run in section["runs"].items()]
+    yield _table(f"The reviews that lenders run (G = {section['g']:.1f} s)", f"Job|{_COST}", rows)
 
 
 def _large_reviews(section: dict) -> Iterator[str]:
@@ -106,11 +105,11 @@ def _large_reviews(section: dict) -> Iterator[str]:
         [
             *(run["job"], f"{run['rows']:,}", run["numbers"], f"{run['seconds']:.0f}"),
             *(f"{run['seconds'] / first[run['job']]:.1f}", f"{run['peak_bytes'] / 1e9:.1f}"),
-            run["forecast_seconds"],
+            run["forecast"],
         ]
         for run in section["runs"]
     ]
-    header = "Review|Rows|Features|Seconds|Times the first|Peak GB|Forecast, seconds"
+    header = "Review|Rows|Features|Seconds|Times the first|Peak GB|Forecast"
     yield _table("Larger reviews, from Parquet", header, rows)
 
 
@@ -242,10 +241,6 @@ def _proxies(section: dict) -> Iterator[str]:
 
 
 def _pricing(section: dict) -> Iterator[str]:
-    run = section["split"]
-    row = [f"{run['seconds']:.1f}", f"{run['seconds'] / run['g']:.2f}", f"{run['peak_bytes'] / 1e9:.1f}"]
-    title = f"A split pricing review of 100,000 loans and 800 dealers (G = {run['g']:.1f} s)"
-    yield _table(title, "Seconds | In G | Peak GB", [row])
     rates = [[case, f"{rate:.1%}"] for case, rate in section["findings"].items()]
     yield _table("Made-up prices of 20,000 loans", "Prices | Runs with an adjusted finding", rates)
 

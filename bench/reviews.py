@@ -6,16 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from . import pricing, underwriting
 from .applicants import write_reviews
 from .measure import AVX2, measure_g, median_run, run_audit, watch
 
 MILLION = 1_000_000
-_ADULTS_ROWS = 16_281  # as many as adult-review has, which is few enough for a bootstrap
-_PEERS = {
-    "floor": "pandas and statsmodels",
-    "rates": "Fairlearn's MetricFrame",
-    "intervals": "MetricFrame, with 100 resamples",
-}
 
 
 @contextmanager
@@ -27,20 +22,12 @@ def _tables(rows: int, numbers: int = 30, suffix: str = "csv") -> Iterator[Path]
 
 def _figures(report: dict) -> dict:
     traffic = report["cost"]["bytes_to_ml"] + report["cost"]["bytes_to_comp"]
-    measured = {key: report[key] for key in ("seconds", "peak_bytes", "forecast_seconds")}
+    measured = {key: report[key] for key in ("seconds", "peak_bytes", "forecast")}
     return measured | {"traffic_bytes": traffic}
 
 
-def _both(folder: Path, **options) -> dict:
-    return {f"fairfhe, {kind}": _figures(run_audit(f"{folder}/{kind}.toml", **options)) for kind in ("pooled", "split")}
-
-
-def _peers(folder: Path, *tools: str) -> dict:
-    runs = {}
-    for tool in tools:
-        seconds, peak, _ = watch([sys.executable, "-m", "bench.peers", tool, f"{folder}/joined.csv"])
-        runs[_PEERS[tool]] = {"seconds": seconds, "peak_bytes": peak}
-    return runs
+def _both(folder: Path) -> dict:
+    return {f"fairfhe, {kind}": _figures(run_audit(f"{folder}/{kind}.toml")) for kind in ("pooled", "split")}
 
 
 def short_jobs() -> dict:
@@ -58,16 +45,18 @@ def short_jobs() -> dict:
     return {"g": (before + measure_g()) / 2, "runs": runs}
 
 
-def beside_peers() -> dict:
-    before = measure_g()
-    with _tables(_ADULTS_ROWS) as folder:
-        few = _both(folder) | _peers(folder, "floor", "intervals")
-    with _tables(MILLION) as folder:
-        robust = _figures(run_audit(f"{folder}/split.toml", "parity.errors=robust"))
-        many = _both(folder) | {"fairfhe, split, robust errors": robust} | _peers(folder, "floor", "rates")
-        for name, run in _both(folder, environment=AVX2).items():
-            many[name]["avx2_seconds"] = run["seconds"]
-    return {"g": (before + measure_g()) / 2, "tables": {f"{_ADULTS_ROWS:,}": few, f"{MILLION:,}": many}}
+def main_jobs() -> dict:
+    """The underwriting review, pooled, split and by pandas and statsmodels. Then a pricing review, and adult-review."""
+    before, runs = measure_g(), {}
+    for rows in (200_000, MILLION):
+        with tempfile.TemporaryDirectory() as name:
+            underwriting.write_reviews(Path(name), rows)
+            seconds, peak, _ = watch([sys.executable, "-m", "bench.peers", f"{name}/joined.csv"])
+            tools = _both(Path(name)) | {"pandas and statsmodels": {"seconds": seconds, "peak_bytes": peak}}
+        runs |= {f"Underwriting, {rows:,} rows: {tool}": run for tool, run in tools.items()}
+    runs["Pricing, 100,000 loans and 800 dealers: fairfhe, split"] = _figures(pricing.split_review())
+    runs["adult-review: fairfhe, split"] = _figures(run_audit("adult-review"))
+    return {"g": (before + measure_g()) / 2, "runs": runs}
 
 
 def growth() -> dict:

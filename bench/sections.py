@@ -201,7 +201,7 @@ def short(full: bool) -> dict:
 
 
 def reviews(full: bool) -> dict:
-    return reviewing.beside_peers()
+    return reviewing.main_jobs()
 
 
 def large_reviews(full: bool) -> dict:
@@ -237,7 +237,7 @@ def proxies(full: bool) -> dict:
 
 
 def pricing(full: bool) -> dict:
-    return {"split": lending.split_review(), "findings": lending.error_rates()}
+    return {"findings": lending.error_rates()}
 
 
 def segments(full: bool) -> dict:
@@ -245,6 +245,7 @@ def segments(full: bool) -> dict:
 
 
 QUICK = {
+    "reviews": reviews,
     "short": short,
     "parity": parity,
     "kernel": kernel,
@@ -257,7 +258,6 @@ QUICK = {
     "reading": reading,
 }
 FULL = QUICK | {
-    "reviews": reviews,
     "large-reviews": large_reviews,
     "bootstrapped-model": bootstrapped_model,
     "bootstrap": bootstrap,

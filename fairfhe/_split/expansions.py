@@ -143,8 +143,8 @@ class Errors:
     """How far an expansion's gradient and Hessian can be off at one point, along any direction.
 
     A row's error is a multiple of its envelope, times powers of x·δ. The multiple is taken as its root mean square over
-    the rows, and Hölder's inequality bounds the rest by the holder's power means. To that come the sums' noise, and what
-    the probes show a sketch to miss.
+    the rows, and Hölder's inequality bounds the rest by the holder's power means. To that come the sums' noise,
+    and what the probes show a sketch to miss.
     """
 
     def __init__(self, expanded: ExpandedSum, point: Floats) -> None:

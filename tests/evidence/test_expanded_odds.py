@@ -87,7 +87,7 @@ def assert_odds(report, frame, names, rounding=0, unjudged=()):
 
 
 def found_and_allowed(frame, expansion, controls=CONTROLS, noise=0.0):
-    """An expansion's true errors, of the ratios and of their variances, and those that it claims. None if no optimum."""
+    """An expansion's true errors in the ratios and their variances, and those that it claims, if it has an optimum."""
     x = frame[controls].to_numpy()
     x, approved = (x - x.mean(axis=0)) / x.std(axis=0), (frame.score >= 0).to_numpy(float)
     groups = pd.get_dummies(frame.race, dtype=float)[["white", "black", "asian"]].to_numpy()
