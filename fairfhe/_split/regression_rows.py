@@ -1,5 +1,6 @@
 """A worker's blocks of one regression, and of its sandwich."""
 
+import math
 import pickle
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,12 +14,13 @@ from .._ckks.cipher import Cipher, Engine, stack
 from .._ckks.workers import Budget, Effect, Store, effect
 from .._protocol import messages as m
 from .._protocol.messages import Hessians
-from .._stats.blocks import RotatedIndicators
+from .._stats.blocks import RotatedIndicators, row_blocks
 from .._types import Floats
 from .packing import Packing
 from .regression_layout import (
     COLUMN_LEVEL,
     FACTOR_LEVEL,
+    ROTATION_STEPS,
     WIDEST_SERIES,
     WITNESS_POWER,
     DeepLayout,
@@ -27,35 +29,63 @@ from .regression_layout import (
     Series,
     deep_packing,
 )
-from .totals import ColumnShard, RunningSum, Totals, baby_steps, diagonals, giant_steps, over_periods
+from .totals import ColumnShard, RunningSum, Totals, baby_steps, diagonals, over_periods
 
 _LEAF = 4  # terms. Longer leaves spare products, and need more powers
+_MOST_ROTATED = 300 * 10**6  # bytes of rotated coefficients that a worker keeps
+_DIAGONALS_AT_ONCE = 8  # which stay in the processor's cache while they are encoded
 
 
 class Coefficients:
-    """Encrypted coefficients, whose product with ML's plain rows gives each row its own slot."""
+    """Encrypted coefficients, whose product with ML's plain rows gives each row its own slot.
+
+    That takes a rotation by every number below the layout's width. Each is a baby step, by which the coefficients are
+    rotated once for all blocks, plus a giant step, by which each block's products are.
+    """
 
     def __init__(self, repeated: Cipher, layout: DeepLayout) -> None:
         self._layout, self._engine, self._level = layout, repeated.engine, repeated.level
-        self._steps = baby_steps(repeated, layout.packing)
+        width, keyed = layout.width, layout.packing.baby_steps
+        size = 16 * layout.parameters.ring * (repeated.level + 1) * len(repeated)  # in bytes
+        stride = keyed * math.ceil(width * size / (keyed * _MOST_ROTATED))
+        if stride < width // keyed:  # with hundreds of terms, the long steps are better taken only once
+            self._babies, self._giants = range(0, width, stride), range(stride)
+        else:
+            self._babies, self._giants = range(keyed), range(0, width, keyed)
+        self._steps = [repeated]
+        for _ in self._babies[1:]:
+            self._steps.append(_rotated(self._steps[-1], self._babies.step))
 
-    def times(self, rows: Floats) -> Cipher:
-        """One block of rows times the coefficients, by its diagonals. The result is one level lower."""
-        layout, steps = self._layout, self._steps
+    def times(self, *pieces: Floats) -> Cipher:
+        """One block of rows times the coefficients and √rows, by its diagonals. The result is one level lower.
+
+        The pieces are the block's columns, side by side.
+        """
+        layout, start = self._layout, 0
         padded = np.zeros((layout.parameters.slots, 2 * layout.width))
-        padded[: len(rows), : layout.terms] = rows
-        padded /= 2
-        paired, slots = padded.view(np.complex128), np.arange(len(padded))
-        later: list[Cipher] = []  # the giant steps so far, as one: hundreds of terms would hold many
-        for giant in reversed(range(0, layout.width, len(steps))):
-            diagonals = (paired[slots, (slots + giant + baby) % layout.width] for baby in range(len(steps)))
+        for piece in pieces:
+            np.multiply(piece, layout.rows**0.5 / 2, out=padded[: len(piece), start : start + piece.shape[1]])
+            start += piece.shape[1]
+        paired, slots = padded.view(np.complex128).ravel(), np.arange(len(padded))
+        places = slots * layout.width + (slots + np.array(self._babies)[:, None]) % layout.width
+        half: Cipher | None = None
+        for giant in reversed(self._giants):
+            count = len(range(giant, layout.width, self._babies.step)[: len(self._babies)])
             total = RunningSum(self._engine, self._level)
-            total.add_prepared(
-                steps, [self._engine.backend.prepare(np.roll(each, giant), self._level) for each in diagonals]
-            )
-            later = [giant_steps([total.finish(), *later], len(steps), layout.packing)]
-        (half,) = later
+            for some in row_blocks(count, _DIAGONALS_AT_ONCE):
+                diagonals = paired.take(places[:count][some] - giant * layout.width, mode="wrap")
+                total.add_prepared(self._steps[:count][some], self._engine.backend.prepare_each(diagonals, self._level))
+            half = total.finish() if half is None else total.finish() + _rotated(half, self._giants.step)
+        assert half is not None
         return half + half.conjugate()
+
+
+def _rotated(x: Cipher, step: int) -> Cipher:
+    """A rotation by any multiple of a step that has a key."""
+    keyed = max(each for each in ROTATION_STEPS if step % each == 0)
+    for _ in range(step // keyed):
+        x = x.rotate(keyed)
+    return x
 
 
 def coefficients(values: Floats) -> Floats:
@@ -211,7 +241,7 @@ class RegressionShard(ColumnShard):
         """
         layout, columns = self._plan.layout, self._deep.load(parts[: self._plan.columns])
         length = layout.rows**0.5
-        probed = self._probe.times(rows.x * length)
+        probed = self._probe.times(rows.x)
         if self._plan.masked:
             self._encrypted.put((block, "mask"), [parts[-1]])
             probed = probed * self._encrypted[block, "mask"]
@@ -222,6 +252,7 @@ class RegressionShard(ColumnShard):
 
     @effect(Effect.CHANGES_SUMS)
     def begin_unshifted(self) -> None:
+        del self._probe  # every block has its check by now
         self._point = PointTotals(self._plan, self._deep, None, self._plan.first_hessian)
 
     @effect(Effect.CHANGES_SUMS)
@@ -235,7 +266,7 @@ class RegressionShard(ColumnShard):
 
     @effect(Effect.CHANGES_SUMS)
     def add_block(self, block: int, from_comp: bytes) -> None:
-        from_ml = self._coef.times(self._rows[block].x * self._plan.layout.rows**0.5)
+        from_ml = self._coef.times(self._rows[block].x)
         self._add(block, from_ml + self._deep.load([from_comp]))
 
     def _add(self, block: int, shift: Cipher) -> None:
@@ -319,9 +350,8 @@ class SandwichShard(RegressionShard):
 
     def _controls_parts(self, formed: Floats, span: slice) -> list[Cipher]:
         """The controls' part of the shift, and then of each h."""
-        x = np.hstack([formed, self._levels[span, :]]) if self._levels else formed.copy()
-        x *= self._layout.rows**0.5
-        return [part for vectors in self._vectors for part in vectors.times(x)]
+        pieces = [formed, self._levels[span, :]] if self._levels else [formed]
+        return [part for vectors in self._vectors for part in vectors.times(*pieces)]
 
     def _weighted_residual(self, rows: RowsAtMl, shift: Cipher) -> Cipher:
         if not self._logistic:
@@ -336,4 +366,5 @@ class SandwichShard(RegressionShard):
     @effect(Effect.CHANGES_SUMS)
     def finish_sandwich(self) -> list[bytes]:
         """Each slot has part of a total, so these must not leave ML yet."""
+        self._vectors = []
         return self._squares.unfolded().dump()
