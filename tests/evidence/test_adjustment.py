@@ -19,6 +19,7 @@ SHARES = ["white", *GROUPS]
 AT_COMP = ["race", *SHARES]
 FLEXIBLE = {"favourable": "high", "cut_off": 0.0, "given": ["income", "ltv"], "reference": {"race": "white"}}
 PARITY = FLEXIBLE | {"form": "linear"}
+TOO_FEW_TO_EXPAND = 240  # rows
 
 
 def applicants(rows=2000):
@@ -70,6 +71,17 @@ def assert_odds(groups, frame, weights=False, shares=False, names=GROUPS):
         assert groups[name]["adjusted_odds_ratio_p"] == pytest.approx(fit.pvalues[name], rel=0.01, abs=1e-9)
 
 
+@pytest.fixture
+def without_expansions(monkeypatch):
+    monkeypatch.setattr("fairfhe._evidence.score_vectors._MOST_EXPANDED", 0)
+
+
+def sandwiches(report):
+    """Whether each sandwich that took the deep ring was logistic."""
+    sent = (frames.decode(frame, number) for number, frame in enumerate(report["sent_to_ml"]))
+    return [message.logistic for message in sent if isinstance(message, m.Sandwich)]
+
+
 def with_one_sided_group(frame, score):
     frame = frame.copy()
     frame.loc[:29, ["race", "score"]] = "native", score
@@ -89,6 +101,16 @@ def test_errors_equal_statsmodels_pooled_and_split(tmp_path, weights, shares):
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings(weights, shares)):
         assert_gaps(groups_of(report), frame, weights, shares)
         assert_odds(groups_of(report), frame, weights, shares)
+
+
+@pytest.mark.parametrize("weights", [False, True])
+def test_certain_groups_in_a_small_table_get_their_errors_on_the_deep_ring(tmp_path, weights):
+    frame = applicants(TOO_FEW_TO_EXPAND)
+    divide(tmp_path, frame, AT_COMP)
+    report = split_audit(tmp_path, **settings(weights))
+    assert sandwiches(report) == [False] + [True] * weights
+    assert_gaps(groups_of(report), frame, weights)
+    assert_odds(groups_of(report), frame, weights)
 
 
 @pytest.mark.parametrize(("weights", "errors"), [(False, "nonrobust"), (True, "HC1")])
@@ -150,12 +172,14 @@ def test_a_group_with_one_decision_leaves_the_other_odds_ratios(tmp_path, score,
 
 
 @pytest.mark.parametrize("backend", BACKENDS[1:2])
-def test_errors_equal_statsmodels_under_encryption(tmp_path, backend):
-    """The rows fill two blocks, the score is in tiny units, and both of the odds' troubles are there."""
+def test_errors_equal_statsmodels_under_encryption(tmp_path, without_expansions, backend):
+    """The rows fill two blocks of the deep ring, the score is in tiny units, and the odds have both their troubles."""
     frame = with_outliers(with_one_sided_group(applicants(9000), -1))
     frame["score"] *= 1e-6
     divide(tmp_path, frame, AT_COMP)
-    groups = groups_of(split_audit(tmp_path, backend, **settings(weights=True)))
+    report = split_audit(tmp_path, backend, **settings(weights=True))
+    assert set(sandwiches(report)) == {False, True}
+    groups = groups_of(report)
     x = regressors(frame, groups=[*GROUPS, "native"])
     errors = sm.WLS(frame.score, x, frame.w).fit(cov_type="HC1").bse[[*GROUPS, "native"]]
     assert [groups[name]["adjusted_gap_se"] for name in errors.index] == pytest.approx(list(errors), rel=1e-3)
@@ -163,7 +187,7 @@ def test_errors_equal_statsmodels_under_encryption(tmp_path, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS[1:2])
-def test_variances_far_from_the_classical_ones_stay_within_range(tmp_path, backend):
+def test_variances_far_from_the_classical_ones_stay_within_range(tmp_path, without_expansions, backend):
     """Two rows have nearly all of one group's weight and of the noise, and the other group has next to none."""
     frame = applicants(30_000)
     frame["race"] = np.repeat(["black", "asian", "white"], [30, 100, 29_870])
@@ -174,8 +198,7 @@ def test_variances_far_from_the_classical_ones_stay_within_range(tmp_path, backe
     tables = settings(weights=True) | {"parity": PARITY | {"cut_off": None}}
     report = split_audit(tmp_path, backend, **tables)
     assert_gaps(groups_of(report), frame, weights=True, tolerance=5e-3)
-    sent = [frames.decode(frame, number) for number, frame in enumerate(report["sent_to_ml"])]
-    assert sum(isinstance(message, m.Sandwich) for message in sent) >= 3  # an overflow, and then a total too small
+    assert len(sandwiches(report)) >= 3  # an overflow, and then a total too small
 
 
 def test_an_altered_variance_fails_the_check(tmp_path):
@@ -186,7 +209,7 @@ def test_an_altered_variance_fails_the_check(tmp_path):
             return [frames.encode(message.model_copy(update={"parts": (raised, *message.parts[1:])}), number)]
         return [frame]
 
-    divide(tmp_path, applicants(), AT_COMP)
+    divide(tmp_path, applicants(TOO_FEW_TO_EXPAND), AT_COMP)
     tables = settings(weights=True) | {"parity": PARITY | {"cut_off": None}}
     assert split_audit(tmp_path, to_comp=alter, **tables)["status"] == "check-failed"
 

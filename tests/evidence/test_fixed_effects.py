@@ -135,17 +135,17 @@ def test_clustered_odds_ratios_equal_statsmodels(tmp_path, backend):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS[1:2])
-@pytest.mark.parametrize("errors", ["robust", "clustered"])
-def test_800_unequal_dealers_under_encryption(tmp_path, backend, errors):
+@pytest.mark.parametrize(("errors", "dealers"), [("robust", 100), ("clustered", 800)])
+def test_unequal_dealers_under_encryption(tmp_path, backend, errors, dealers):
     """The rows fill two blocks."""
-    frame, tables = prices(8500, 800, inequality=1.5), settings(**ERRORS[errors])
+    frame, tables = prices(8500, dealers, inequality=1.5), settings(**ERRORS[errors])
     divide(tmp_path, frame, AT_COMP)
     assert_gaps(split_audit(tmp_path, backend, **tables), frame, tables)
 
 
 @pytest.mark.slow
 def test_levels_in_several_rotation_blocks(tmp_path):
-    frame = prices(4000, 1100)
+    frame = prices(3000, 1010)
     pooled, split = both_reviews(tmp_path, frame, AT_COMP, **settings(cluster="dealer"))
     for field in ("adjusted_gap", "adjusted_gap_se"):
         assert group_of(split, "black")[field] == pytest.approx(group_of(pooled, "black")[field], rel=1e-3)

@@ -119,7 +119,7 @@ def test_a_group_that_only_one_sided_dealers_serve_has_no_ratio(tmp_path):
 
 @pytest.mark.slow
 def test_hundreds_of_tiny_levels_are_fitted_with_a_note_of_the_bias(tmp_path):
-    frame = applicants(3000, 700)
+    frame = applicants(1700, 400)
     for report in both_reviews(tmp_path, frame, AT_COMP, **settings()):
         assert_odds(report, frame)
         assert "too far from 1" in notes(report)
