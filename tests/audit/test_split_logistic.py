@@ -12,11 +12,14 @@ from numpy.polynomial import chebyshev
 from scipy.special import expit
 
 from fairfhe import InputError
+from fairfhe._ckks import keys
+from fairfhe._ckks.backend import deep, open_backend
+from fairfhe._ckks.cipher import Engine
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from fairfhe._scenario.loading import bundled, load, validate
-from fairfhe._split.regression_layout import SERIES
-from fairfhe._split.regression_rows import coefficients
+from fairfhe._split.regression_layout import ROTATION_STEPS, SERIES, DeepLayout
+from fairfhe._split.regression_rows import Coefficients, coefficients
 from fairfhe.model import Model
 from tests.support.commands import fairfhe, run_audit, sets
 from tests.support.parties import audit, join, split_audit, task_from_files
@@ -47,6 +50,20 @@ def test_each_series_keeps_to_its_error(series):
     coef = coefficients(expit(predictors + series.reach * chebyshev.chebpts1(series.size)[:, None]))
     error = np.abs(chebyshev.chebval(x, coef) - expit(predictors[:, None] + series.reach * x)).max()
     assert series.error / 3 < error <= series.error
+
+
+@pytest.mark.parametrize(("terms", "vectors"), [(3, 1), (89, 1), (200, 2), (803, 12)])
+def test_encrypted_coefficients_times_a_block_give_each_row_its_slot(terms, vectors):
+    """The last case has too many rotations to keep, so that its baby steps do not divide the width."""
+    parameters, rng = deep("clear"), np.random.default_rng(0)
+    holder, engine = keys.generate(parameters), Engine(open_backend(parameters))
+    for name, key in holder.evaluation_keys([0, *ROTATION_STEPS]):
+        engine.backend.load_key(name, [key.read()])
+    layout = DeepLayout(parameters, 10_000, terms)
+    x, coef = rng.normal(size=(layout.block_rows, terms)) / 100, rng.normal(size=(vectors, terms))
+    encrypted = Coefficients(engine.load([holder.encrypt(layout.repeated(each), 2) for each in coef]), layout)
+    found = [holder.decrypt_complex(part) for part in encrypted.times(x[:, :1], x[:, 1:]).dump()]
+    assert np.allclose(found, np.pad(100 * coef @ x.T, [(0, 0), (0, layout.width)]), rtol=0, atol=1e-9)
 
 
 def test_adult_flags_what_the_pooled_audit_does(tmp_path):
@@ -196,14 +213,19 @@ def alternating_mix(count):
     return np.linspace(0.5, 1.5, count) * (-1) ** np.arange(count) / count
 
 
-@settings(max_examples=30)
-@given(st.integers(0, 2), st.integers(0, 20), st.sampled_from(["altered", "swapped", "overflowed"]))
-def test_a_damaged_total_fails_the_check(tmp_path_factory, position, part, damage):
+@pytest.fixture(scope="module")
+def three_races(tmp_path_factory):
     folder = tmp_path_factory.mktemp("check")
     divide(folder, loans().assign(race=np.resize(["a", "b", "c"], 400)))
+    return folder
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 2), st.integers(0, 20), st.sampled_from(["altered", "swapped", "overflowed"]))
+def test_a_damaged_total_fails_the_check(three_races, position, part, damage):
     # The real mix is never seeded. It can weigh two small totals so nearly alike that their swap is within the noise.
     with mock.patch("fairfhe._split.regression_comp.secret_mix", alternating_mix):
-        report = logistic(folder, data={"sensitive": ["race"]}, to_comp=damaging(position, part, damage))
+        report = logistic(three_races, data={"sensitive": ["race"]}, to_comp=damaging(position, part, damage))
     assert (report["status"], report["accepted"]) == ("check-failed", None)
 
 
