@@ -11,11 +11,22 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import ndtri
 
 from .._threads import in_threads
-from .._types import Floats
+from .._types import Floats, Ints
 from .arrays import Data, frame, labels
-from .blocks import Bins, ByRows, formed, gram, narrowed, polynomial_at, row_blocks, side_by_side, summed
+from .blocks import (
+    Bins,
+    ByRows,
+    for_each_block,
+    formed,
+    gram,
+    narrowed,
+    polynomial_at,
+    row_blocks,
+    side_by_side,
+    summed,
+)
 from .parity_result import InsufficientEvidence
-from .ranks import by_row, middle_ranks, ranks, runs_of
+from .ranks import middle_ranks, ranks
 
 _INDEX_STEPS = 4
 MOST_FUNCTIONS = 1000
@@ -42,8 +53,8 @@ class Given:
 def given_basis(given: Data | None, score: Floats, random_features: int, seed: int) -> Given:
     """The basis for what is given: strata, where there are few.
 
-    Otherwise it is curves of each column and of the score's index, and their interplay. Those are more than the basis
-    keeps, so they are computed a block at a time: once for their products, and once more for the basis.
+    Otherwise it is curves of each column and of the score's index, and their interplay. Each stage overwrites the last
+    in one array.
     """
     rows, nothing = len(score), np.zeros((len(score), 0))
     table = pd.DataFrame() if given is None else frame(given, "What is given")
@@ -52,20 +63,32 @@ def given_basis(given: Data | None, score: Floats, random_features: int, seed: i
         return Given(np.ones((rows, 1)) / np.sqrt(rows), exact=True, columns=nothing.__getitem__, lead=nothing)
     columns = _joined([column.placed() for column in varying])
     strata = _strata(varying)
-    functions, at_hand = (strata, strata) if strata else _additive(varying, score)
-    _require_rows(rows, functions)
-    mixture = _orthonormalising(gram(rows, at_hand))
-    additive = formed(rows, _mixed(at_hand, mixture))
-    del at_hand
+    if strata:
+        _require_rows(rows, strata)
+        room = _Room(rows, _count(strata))
+        additive = room.orthonormal(strata)
+    else:
+        curves = in_threads(_Column.curves, varying)
+        looked_up = [_looked_up(own, column.codes) for column, own in zip(varying, curves, strict=True)]
+        functions = _joined([lambda some: np.ones((len(score[some]), 1)), *looked_up])
+        _require_rows(rows, functions)  # before they take any memory
+        interplay = min(_most_interplay(rows), math.comb(_MOST_PAIRED, 2) + random_features)
+        further = _MOST_JUMPS * len(varying) + 2 * _pieces_for(rows) + 3 + interplay  # 3 for a cubic spline
+        room = _Room(rows, _count(functions) + further)
+        additive = room.orthonormal(_with_jumps(room.filled(functions), varying, curves, score))
+        del curves, looked_up, functions
     if _count(columns) == 1:
         return Given(additive, strata is not None or varying[0].has_levels, columns, lead=formed(rows, columns))
     lead = ranks(_fitted_index(additive, ndtri(ranks(score))))
     if strata is not None or len(varying) == 1:
         return Given(additive, exact=True, columns=columns, lead=lead[:, None] - 0.5)
+    del table, varying  # to make room for the basis
     extras = [_spline(lead, 2 * _pieces_for(rows)), *_interplay(rows, columns, random_features, seed)]
-    to_basis = _orthonormalising(gram(rows, _joined([additive.__getitem__, *extras]), _WIDE_ROWS_AT_ONCE))
-    del additive  # to make room for the basis
-    basis = formed(rows, _mixed(_joined([_mixed(functions, mixture), *extras]), to_basis), _WIDE_ROWS_AT_ONCE)
+    if _count(columns) > _MOST_PAIRED:
+        functions = room.filled(_joined(extras), after=additive.shape[1]).__getitem__
+    else:  # the basis keeps far fewer than the interplay of few columns has, so that is computed twice and not held
+        functions = _joined([additive.__getitem__, *extras])
+    basis = room.orthonormal(functions)
     return Given(basis, exact=False, columns=columns, lead=lead[:, None] - 0.5)
 
 
@@ -79,52 +102,70 @@ def _require_rows(rows: int, functions: ByRows) -> None:
         raise InsufficientEvidence(f"{rows:,} rows are too few for what is given, or its levels are too many.")
 
 
+class _Room:
+    """An array whose columns are contiguous, so that those which are never written take no memory."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._array = np.empty((rows, columns), order="F")
+
+    def filled(self, functions: ByRows, after: int = 0) -> Floats:
+        """The first columns, with the functions `after` so many. A block may be computed from what it overwrites."""
+        first = self._array[:, : after + _count(functions)]
+
+        def fill(some: slice) -> None:
+            first[some, after:] = functions(some)
+
+        for_each_block(len(first), fill, _WIDE_ROWS_AT_ONCE)
+        return first
+
+    def orthonormal(self, functions: ByRows) -> Floats:
+        """The same for an orthonormal basis of the functions."""
+        mixture = _orthonormalising(gram(len(self._array), functions, _WIDE_ROWS_AT_ONCE))
+        return self.filled(lambda some: (mixture.T @ functions(some).T).T)
+
+
 class _Column:
-    """One column of what is given. A number is sorted once, for all that is taken from its order."""
+    """One column of what is given. Its functions are computed once for each distinct value, and then looked up."""
+
+    codes: Bins  # each row's place among the distinct values, which are in order
 
     def __init__(self, cells: "pd.Series[float]") -> None:
         self.cells, self.is_number = cells, pd.api.types.is_numeric_dtype(cells)
-        if not self.is_number:
-            self.distinct, self.has_levels = cells.nunique(), True
-            return
-        self.values = cells.to_numpy(float)
-        order = np.argsort(self.values)
-        ordered = self.values[order]
-        distinct, counts = runs_of(ordered)
-        self.distinct, self.has_levels = len(distinct), len(distinct) <= _MOST_LEVELS
-        self.order, self._ranks = narrowed(order), by_row(middle_ranks(counts), counts, order)
-        self._heaps = distinct[counts / len(order) > 0.1]  # a heap, such as of zeros, may stand apart
-        self._bounds = np.quantile(ordered, [0.0005, 0.9995], method="nearest")
+        if self.is_number:
+            self.values, codes = np.unique(cells.to_numpy(float), return_inverse=True)
+        else:
+            codes, _ = labels(cells, "What is given")
+        self.codes, self.counts = narrowed(codes), np.bincount(codes)
+        self.distinct = len(self.counts)
+        self.has_levels = not self.is_number or self.distinct <= _MOST_LEVELS
 
     def placed(self) -> ByRows:
         """Centred ranks, or centred indicators."""
         if self.is_number:
-            ranked = self._ranks
-            return lambda rows: ranked[rows, None] - 0.5
-        codes, _ = labels(self.cells, "What is given")
-        centred = np.eye(self.distinct) - np.bincount(codes) / len(codes)
-        return _looked_up(centred[:, 1:] if self.distinct == 2 else centred, codes)
+            ranked = (middle_ranks(self.counts) - 0.5)[self.codes]
+            return lambda rows: ranked[rows, None]
+        centred = np.eye(self.distinct) - self.counts / len(self.codes)
+        return _looked_up(centred[:, 1:] if self.distinct == 2 else centred, self.codes)
 
-    def curves(self) -> ByRows:
+    def curves(self) -> Floats:
+        """The column's functions, with a row for each distinct value."""
         if self.has_levels:
-            codes, names = labels(self.cells, "What is given")
-            return _looked_up(np.eye(len(names)), codes)
-        values, bounds, heaps = self.values, self._bounds, self._heaps
+            return np.eye(self.distinct)
+        values, counts, rows = self.values, self.counts, len(self.codes)
+        heaps = values[counts / rows > 0.1]  # a heap, such as of zeros, may stand apart
         # Scores are often linear in a column as it stands, and a spline of ranks only comes close to that.
-        largest = np.abs(bounds).max() or 1.0
-        mean = np.mean(values.clip(*bounds) / largest)
-        spline = _spline(self._ranks, _pieces_for(len(values)))
-        return lambda rows: np.column_stack(
-            [spline(rows), values[rows].clip(*bounds) / largest - mean, values[rows, None] == heaps]
+        bounds = np.quantile(np.repeat(values, counts), [0.0005, 0.9995], method="nearest")
+        line = values.clip(*bounds) / (np.abs(bounds).max() or 1.0)
+        line -= counts @ line / rows
+        scores = ndtri(middle_ranks(counts))
+        spline = _spline_basis(_knots_of(np.repeat(scores, counts), _pieces_for(rows)))
+        return formed(
+            len(values), lambda some: np.column_stack([spline(scores[some]), line[some], values[some, None] == heaps])
         )
 
 
 def _joined(functions: Sequence[ByRows]) -> ByRows:
     return lambda rows: side_by_side([function(rows) for function in functions])
-
-
-def _mixed(functions: ByRows, mixture: Floats) -> ByRows:
-    return lambda rows: functions(rows) @ mixture
 
 
 def _count(functions: ByRows) -> int:
@@ -146,53 +187,50 @@ def _strata(columns: Sequence[_Column]) -> ByRows | None:
     return _looked_up(np.eye(codes.max() + 1), codes) if codes.max() < most else None
 
 
-def _additive(columns: Sequence[_Column], score: Floats) -> tuple[ByRows, ByRows]:
-    """The constant, each column's curves, and the jumps in what those leave of the score.
-
-    They come in two forms. The first computes the curves anew, and the second holds them in memory.
-    """
-    curves = [lambda rows: np.ones((len(score[rows]), 1)), *in_threads(_Column.curves, columns)]
-    _require_rows(len(score), _joined(curves))  # before they take any memory
-    together = formed(len(score), lambda rows: np.hstack([own(rows) for own in curves]))
+def _with_jumps(together: Floats, columns: Sequence[_Column], curves: Sequence[Floats], score: Floats) -> ByRows:
+    """The constant and all the curves, which are `together`, and the jumps in what those leave of the score."""
     residual = score - together @ least_squares(len(score), together.__getitem__, score)
-    own_curves = np.split(together, np.cumsum([_count(own) for own in curves[:-1]]), axis=1)[1:]
-    numbers = [(column, own) for column, own in zip(columns, own_curves, strict=True) if not column.has_levels]
-    jumps = in_threads(lambda each: _at_most(each[0].values, _jumps(*each, residual)), numbers)
-    return _joined([*curves, *jumps]), lambda rows: np.hstack([together[rows], *(jump(rows) for jump in jumps)])
+    numbers = [(column, own) for column, own in zip(columns, curves, strict=True) if not column.has_levels]
+    jumps = in_threads(lambda each: _at_most(each[0].codes, _jumps(*each, residual)), numbers)
+    functions = _joined([together.__getitem__, *jumps])
+    _require_rows(len(score), functions)
+    return functions
 
 
-def _at_most(values: Floats, thresholds: Sequence[float]) -> ByRows:
-    return lambda rows: (values[rows, None] <= np.array(thresholds)).astype(float)
+def _at_most(codes: Bins, thresholds: Sequence[int]) -> ByRows:
+    return lambda rows: (codes[rows, None] <= np.array(thresholds)).astype(float)
 
 
-def _jumps(column: _Column, curves: Floats, residual: Floats) -> list[float]:
-    """The thresholds at which the score jumps, as a lender's rules make it do. No spline fits those."""
-    order, found = column.order, list[float]()
-    ordered, residual = column.values[order], residual[order]
+def _jumps(column: _Column, curves: Floats, residual: Floats) -> list[int]:
+    """The places of the values after which the score jumps, as a lender's rules make it do. No spline fits those."""
+    totals, squares = np.asarray(np.bincount(column.codes, residual), float), float(residual @ residual)
+    places, found = np.arange(column.distinct), list[int]()
     for _ in range(_MOST_JUMPS):
-        in_order = _joined([lambda rows: curves[order[rows]], _at_most(ordered, found)])
-        gain = _gains(in_order, residual)
-        gain[:-1][ordered[:-1] == ordered[1:]] = 0  # a threshold cannot part equal values
-        if gain.max() <= _LEAST_JUMP * np.mean(residual**2) + 1e-9:
+        gain, explained = _gains(_joined([curves.__getitem__, _at_most(places, found)]), column.counts, totals)
+        if gain.max() <= _LEAST_JUMP * max(0.0, squares - explained) / len(residual) + 1e-9:
             break
-        found = [*found, ordered[gain.argmax()]]
+        found = [*found, int(gain.argmax())]
     return found
 
 
-def _gains(functions: ByRows, residual: Floats) -> Floats:
-    """Takes the functions out of `residual`, and gives the fall in its squares from a jump after each row."""
-    count = len(residual)
-    products = gram(count, _joined([functions, residual.__getitem__]))
+def _gains(functions: ByRows, counts: Ints, totals: Floats) -> tuple[Floats, float]:
+    """The fall in a residual's squares from a jump after each value, beyond the fall from these functions, and that.
+
+    The functions, the counts of rows and the residual's totals each have a row for each distinct value.
+    """
+    roots = np.sqrt(counts)
+    rooted = _joined([lambda some: functions(some) * roots[some, None], (totals / roots).__getitem__])
+    products = gram(len(counts), rooted)
     to_basis = _orthonormalising(products[:-1, :-1])
     coef = to_basis.T @ products[:-1, -1]
-    explained, so_far = np.empty(count), np.zeros(len(coef))
-    for rows in row_blocks(count):
-        basis = to_basis.T @ functions(rows).T  # a row for each function
-        residual[rows] -= coef @ basis
+    left, explained, so_far = np.empty(len(counts)), np.empty(len(counts)), np.zeros(len(coef))
+    for some in row_blocks(len(counts)):
+        basis = to_basis.T @ functions(some).T * counts[some]  # a row for each function
+        left[some] = totals[some] - coef @ basis
         basis[:, 0] += so_far
-        totals = np.cumsum(basis, axis=1)
-        explained[rows], so_far = np.einsum("ij,ij->j", totals, totals), totals[:, -1]
-    return np.asarray(np.cumsum(residual) ** 2 / np.maximum(np.arange(1, count + 1) - explained, 1))
+        running = np.cumsum(basis, axis=1)
+        explained[some], so_far = np.einsum("ij,ij->j", running, running), running[:, -1]
+    return np.cumsum(left) ** 2 / np.maximum(np.cumsum(counts) - explained, 1), float(coef @ coef)
 
 
 def _spline(ranked: Floats, pieces: int) -> ByRows:
@@ -204,9 +242,13 @@ def _spline(ranked: Floats, pieces: int) -> ByRows:
     return lambda rows: basis(scores[rows])
 
 
+def _most_interplay(rows: int) -> int:
+    return min(MOST_FUNCTIONS // 3, rows // _ROWS_PER_EXTRA)
+
+
 def _interplay(rows: int, columns: ByRows, random_features: int, seed: int) -> list[ByRows]:
     """The columns' products in pairs, then random Fourier features of all columns together."""
-    count, most = _count(columns), min(MOST_FUNCTIONS // 3, rows // _ROWS_PER_EXTRA)
+    count, most = _count(columns), _most_interplay(rows)
     pairs = list(combinations(range(count), 2))[:most] if count <= _MOST_PAIRED else []
     firsts, seconds = [i for i, _ in pairs], [j for _, j in pairs]
     rng = np.random.default_rng(seed)
@@ -243,7 +285,7 @@ def _orthonormalising(products: Floats) -> Floats:
 def least_squares(rows: int, design: ByRows, target: Floats) -> Floats:
     def in_block(some: slice) -> Floats:
         block = design(some)
-        return np.column_stack([block.T @ block, block.T @ target[some]])
+        return np.column_stack([block.T @ block, target[some] @ block])
 
     products = summed(rows, in_block)
     return np.asarray(np.linalg.lstsq(products[:, :-1], products[:, -1], rcond=1e-8)[0])
