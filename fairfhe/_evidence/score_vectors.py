@@ -51,7 +51,7 @@ from .._stats.given import MOST_FUNCTIONS
 from .._stats.logistic import Likelihood, PlainFit, fit_logistic, start_from_sample, with_saturated_rows_shrunk
 from .._stats.parity_result import SMALL_GROUP, given_cautions
 from .._stats.ranks import quantile_bins
-from .._stats.rcot import score_side, variance_vectors
+from .._stats.rcot import BasisVectors, score_side, variance_vectors
 from .._tables.columns import Levels
 from .._types import Bools, Favourable, Floats
 from .controls import PREDICTION, Controls, controls_of, cross_fitted
@@ -260,12 +260,13 @@ class ScoreVectors:
             side = score_side(score, given, seed=settings.seed)
         except InputError:  # the group figures still stand
             return None, [Note(code=Code.UNTESTABLE, count=len(score))]
+        of_variances = variance_vectors(side.variances, side.basis)
         vectors += [
             Vectors(VectorName.SCORE_FEATURES, side.residuals),
-            Vectors(VectorName.GIVEN, side.basis),
+            Vectors(VectorName.GIVEN, BasisVectors(side.basis, of_variances[0].shared)),
             Vectors(VectorName.VARIANCES, side.variances),
         ]
-        for number, each in enumerate(variance_vectors(side.variances, side.basis)):
+        for number, each in enumerate(of_variances):
             vectors.append(Vectors(VectorName.VARIANCE_TERMS, each, part=number))
         warnings = given_cautions(None if given is None else given.drop(columns=PREDICTION, errors="ignore"))
         if settings.absorb:

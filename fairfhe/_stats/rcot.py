@@ -207,26 +207,49 @@ def conclude(sums: ParitySums, shape: ScoreShape, sensitive: SensitiveShape) -> 
 
 
 class _SharedSums:
-    """EᵀG for every column of the variances. All of them together take no more passes over Q than one does."""
+    """QᵀG, and EᵀG for every column of the variances. Together they take two passes over Q."""
 
     def __init__(self, variances: Floats, basis: Floats) -> None:
         self._variances, self._basis = variances, basis
-        self._last: tuple[Matrix, Floats] | None = None
+        self._last: tuple[Matrix, Floats, Floats] | None = None
 
-    def of(self, sensitive: Matrix) -> Floats:
-        """The axes are the columns of Q, of the variances, and of G."""
+    def of(self, sensitive: Matrix) -> tuple[Floats, Floats]:
+        """The axes of the second are the columns of Q, of the variances, and of G."""
         if self._last is not None and self._last[0] is sensitive:
-            return self._last[1]
+            return self._last[1:]
         basis, variances = self._basis, self._variances
-        half_coef = dense(sensitive.T @ basis).T / 2
+        coef = summed(len(basis), lambda rows: dense(sensitive[rows]).T @ basis[rows]).T
+        half_coef = coef.T / 2
 
         def in_block(rows: slice) -> Floats:
-            left = np.ascontiguousarray((dense(sensitive[rows]) - basis[rows] @ half_coef).T)
+            left = np.ascontiguousarray(dense(sensitive[rows]).T) - half_coef @ basis[rows].T
             weighted = np.ascontiguousarray(variances[rows].T)[:, None] * left
             return np.asarray(weighted.reshape(-1, left.shape[1]) @ basis[rows])
 
-        self._last = sensitive, summed(len(basis), in_block).T.reshape(basis.shape[1], variances.shape[1], -1)
-        return self._last[1]
+        of_variances = summed(len(basis), in_block).T.reshape(basis.shape[1], variances.shape[1], -1)
+        self._last = sensitive, coef, of_variances
+        return coef, of_variances
+
+
+@dataclass(frozen=True)
+class BasisVectors(LazyMatrix):
+    """Q, whose plain sums come with those of the variance vectors."""
+
+    basis: Floats
+    shared: _SharedSums
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.basis), self.basis.shape[1]
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Floats:
+        return self.basis[part]
+
+    def sums(self, columns: Matrix) -> Floats:
+        return self.shared.of(columns)[0]
+
+    def lengths(self) -> Floats:
+        return np.ones(self.basis.shape[1])
 
 
 @dataclass(frozen=True)
@@ -255,7 +278,7 @@ class VarianceVectors(LazyMatrix):
         return formed(len(basis), lambda some: variance[some] * basis[some, columns] - basis[some] @ half, _IN_CACHE)
 
     def sums(self, columns: Matrix) -> Floats:
-        return self.shared.of(columns)[:, self.number]
+        return self.shared.of(columns)[1][:, self.number]
 
     def lengths(self) -> Floats:
         """Since Q is orthonormal, EᵀE = Qᵀdiag(w²)Q − ¾(Qᵀdiag(w)Q)²."""
