@@ -6,21 +6,20 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import expit, stdtr
 
 from ._evidence.controls import Absorbed, controls_of
 from ._evidence.score import ExaminedScore
 from ._holder import Holder, Holding, filtered
 from ._limits import MIN_CELL
-from ._protocol.questions import Question, ScoreQuestion, indicators
+from ._protocol.questions import Question, ScoreQuestion
 from ._protocol.source import CompColumns, GroupFit, Holdings, NamedRows, Regressors, Reply, Summed, Sums, SumSource
 from ._protocol.vectors import ColumnSet
 from ._records.evidence import Disparity, Evaluation, Regression, Term
 from ._rows.groups import Grouping, Groups
 from ._rows.roles import ControlColumns
 from ._scenario.settings import Scenario
-from ._stats.blocks import side_by_side
+from ._stats.blocks import ByRows, formed, gram, side_by_side, summed
 from ._stats.logistic import LevelLikelihood, Likelihood, fit_logistic, fit_with_levels, start_from_sample
 from ._tables.table import Table
 from ._trainer import Trainer
@@ -90,11 +89,11 @@ class PlainSums(SumSource):
         base = vectors.approval_likelihood() if fit.logistic else vectors.residual_likelihood()
         if not len(chosen):
             return np.zeros(0)
-        controls, formed, used = vectors.controls, len(base.penalty), self.holder.rows.examined
+        controls, width, used = vectors.controls, len(base.penalty), self.holder.rows.examined
         coef = np.column_stack([fit.coef, fit.inverse[:, chosen]])  # of the fit, and then of each h
-        values = np.vstack([x @ coef[:formed] for _, x in base.blocks()]) + fit.groups.columns[used] @ coef[fit.terms :]
+        values = np.vstack([x @ coef[:width] for _, x in base.blocks()]) + fit.groups.columns[used] @ coef[fit.terms :]
         if controls.absorbed:
-            values += controls.absorbed.indicators @ coef[formed : fit.terms]
+            values += controls.absorbed.indicators @ coef[width : fit.terms]
         fitted = expit(values[:, 0]) if fit.logistic else values[:, 0]
         z = (base.weights * fit.kept[used] * (base.target - fitted))[:, None] * values[:, 1:]
         totals = controls.clusters.totals(z) if controls.clusters else z
@@ -120,7 +119,7 @@ class _Column:
     """One term. A number enters as (value − centre) / scale, which keeps the fit well conditioned."""
 
     name: str | None  # None if the term is not shown
-    values: sparse.csr_array
+    values: Floats | Bools
     centre: float = 0.0
     scale: float = 1.0
     degrees: float | None = None  # of freedom, if it has its own
@@ -150,7 +149,7 @@ class WholeRegressions:
         floor = self._scenario.report.min_cell
         # A level's coefficient would give back a segment that the report withholds.
         hidden = self._scenario.segment_columns if floor > 1 else []
-        columns = [_Column("(constant)", _as_column(np.ones(len(held)))), *_control_columns(held, floor, hidden)]
+        columns = [_Column("(constant)", np.ones(len(held), bool)), *_control_columns(held, floor, hidden)]
         sensitive = {
             name: found.model_copy(update={"regressions": list(self._of(found, grouping.features[name], columns))})
             for name, found in review.sensitive.items()
@@ -159,17 +158,18 @@ class WholeRegressions:
 
     def _of(self, found: Disparity, groups: Groups, controls: list[_Column]) -> Iterator[Regression]:
         members = groups.matrix(np.column_stack([groups.mixing, groups.layout.of_rest]))[self._used]
+        members = np.asfortranarray(members)
         feature, records = groups.membership.feature, {group.group: group for group in found.groups}
         own = [
             _Column(
                 f"{feature}={label}" if records[label].adjusted_gap else None,
-                _as_column(values),
+                values,
                 degrees=records[label].cluster_degrees,
             )
             for label, values in zip(groups.names, members.T, strict=False)
             if not records[label].reference
         ]
-        columns = [*controls, *own, _Column(None, _as_column(members[:, -1]))]
+        columns = [*controls, *own, _Column(None, members[:, -1])]
         if any(group.adjusted_gap for group in found.groups):
             yield self._fit(columns, self._weights, None, is_robust=found.errors != "classical")
         if any(group.adjusted_odds_ratio for group in found.groups):
@@ -181,31 +181,37 @@ class WholeRegressions:
 
     def _fit(self, columns: list[_Column], weights: Floats, approved: Floats | None, *, is_robust: bool) -> Regression:
         """A logistic regression of approval, or else a linear one of the score."""
-        x = sparse.csr_array(sparse.hstack([each.values for each in columns]))
-        gram = (x.T @ x.multiply(weights[:, None])).toarray()
-        kept = _independent(gram)
-        x, gram, columns = x[:, kept], gram[np.ix_(kept, kept)], [columns[index] for index in kept]
+        count, every, roots = len(weights), _design(columns), np.sqrt(weights)
+        products = gram(count, lambda some: every(some) * roots[some, None])
+        kept = _independent(products)
+        products, columns = products[np.ix_(kept, kept)], [columns[index] for index in kept]
+        x, score = _design(columns), self._examined.score
         rows, terms = int(np.count_nonzero(weights)), len(kept)
         if approved is None:
-            inverse, degrees = np.linalg.inv(gram), float(max(1, rows - terms))
-            coef = inverse @ (x.T @ (weights * self._examined.score))
-            residual = self._examined.score - x @ coef
+            inverse, degrees = np.linalg.inv(products), float(max(1, rows - terms))
+            coef = inverse @ summed(count, lambda some: (weights[some] * score[some]) @ x(some))
+            residual = score - formed(count, lambda some: x(some) @ coef)
             covariance, factor = inverse * (weights @ residual**2) / degrees, rows / degrees
             has_optimum = np.ones(terms, bool)
         else:
             penalty = np.full(terms, _NEXT_TO_NO_PENALTY)
-            likelihood = Likelihood(lambda block: x[block].toarray(), approved, weights, penalty, np.ones(terms))
+            likelihood = Likelihood(x, approved, weights, penalty, np.ones(terms))
             fit = fit_logistic(likelihood, start_from_sample(likelihood))
             coef, inverse, degrees = fit.coef, np.linalg.inv(fit.hessian + np.diag(penalty)), np.inf
-            residual, covariance, factor = approved - expit(x @ coef), inverse, 1.0
+            residual = approved - formed(count, lambda some: expit(x(some) @ coef))
+            covariance, factor = inverse, 1.0
             has_optimum = np.abs(np.diag(inverse)) < _LARGEST_ERROR**2
         if is_robust:
-            scores = sparse.csr_array(x.multiply((weights * residual)[:, None]))
+            weighted = weights * residual
+            meat: Floats
             if self._controls.clusters.shape[1]:
                 codes, labels = pd.factorize(self._controls.clusters.iloc[:, 0])
-                scores, degrees = indicators(codes, len(labels)).astype(float).T @ scores, len(labels) - 1
+                totals = np.array([np.bincount(codes, each.values * weighted) for each in columns])
+                meat, degrees = totals @ totals.T, len(labels) - 1
                 factor = len(labels) / degrees * (rows - 1) / max(1, rows - terms + self._nested)
-            covariance = factor * inverse @ (scores.T @ scores).toarray() @ inverse
+            else:
+                meat = gram(count, lambda some: x(some) * weighted[some, None])
+            covariance = factor * inverse @ meat @ inverse
         in_units = np.diag([1 / each.scale for each in columns])
         in_units[0] -= [each.centre / each.scale for each in columns]
         coef, errors = in_units @ coef, np.sqrt(np.abs(np.diag(in_units @ covariance @ in_units.T)))
@@ -226,22 +232,22 @@ def _control_columns(held: pd.DataFrame, floor: int, hidden: Collection[str]) ->
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(float)
             centre, scale = float(values.mean()), float(values.std()) or 1.0
-            yield _Column(str(name) if is_shown else None, _as_column((values - centre) / scale), centre, scale)
+            yield _Column(str(name) if is_shown else None, (values - centre) / scale, centre, scale)
             continue
         for level, rows in counts[counts > 0].iloc[1:].items():
             label = f"{name}={level}" if is_shown and rows >= floor else None
-            yield _Column(label, _as_column(np.asarray(column == level, float)))
+            yield _Column(label, np.asarray(column == level))
 
 
-def _as_column(values: Floats) -> sparse.csr_array:
-    return sparse.csr_array(values[:, None])
+def _design(columns: Sequence[_Column]) -> ByRows:
+    return lambda rows: np.array([each.values[rows] for each in columns], float).T
 
 
-def _independent(gram: Floats) -> Ints:
+def _independent(products: Floats) -> Ints:
     """The columns that do not repeat earlier ones, from their cross-products."""
-    left, kept = gram.copy(), []
-    for index in range(len(gram)):
-        if left[index, index] > _DEPENDENT * gram[index, index]:
+    left, kept = products.copy(), []
+    for index in range(len(products)):
+        if left[index, index] > _DEPENDENT * products[index, index]:
             kept.append(index)
             left -= np.outer(left[index], left[index]) / left[index, index]
     return np.array(kept)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._types import Floats, Ints
-from .blocks import row_blocks
+from .blocks import row_blocks, summed
 
 _ROWS_AT_ONCE = 8192
 _ROWS_FOR_A_START = 20_000
@@ -106,18 +106,20 @@ def start_from_sample(likelihood: Likelihood) -> Floats | None:
 
 
 def loss_and_derivatives(likelihood: Likelihood, coef: Floats) -> tuple[float, Floats, Floats]:
-    loss, score, hessian = likelihood.penalty @ coef**2 / 2, np.zeros(len(coef)), np.zeros((len(coef),) * 2)
-    for rows, x in likelihood.blocks():
+    def in_block(rows: slice) -> Floats:
+        x = likelihood.x(rows)
         weights, sign = likelihood.weights[rows], 2 * likelihood.target[rows] - 1
         margin = sign * (x @ coef)
         odds = np.exp(-np.abs(margin))  # of the less likely outcome, so it cannot overflow
         likelier = 1 / (1 + odds)
         miss = np.where(margin > 0, odds, 1.0) * likelier
-        loss += weights @ (np.log1p(odds) - np.minimum(margin, 0))
-        score += x.T @ (weights * sign * miss)
+        loss = weights @ (np.log1p(odds) - np.minimum(margin, 0))
         rooted = x * (np.sqrt(weights * odds) * likelier)[:, None]
-        hessian += rooted.T @ rooted
-    return float(loss), score, hessian
+        return np.concatenate([[loss], x.T @ (weights * sign * miss), (rooted.T @ rooted).ravel()])
+
+    terms = len(coef)
+    loss, score, hessian = np.split(summed(len(likelihood.target), in_block, _ROWS_AT_ONCE), [1, 1 + terms])
+    return float(loss[0] + likelihood.penalty @ coef**2 / 2), score, hessian.reshape(terms, terms)
 
 
 def shrinking_factors(margin: Floats) -> Floats:
