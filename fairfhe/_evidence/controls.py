@@ -1,5 +1,7 @@
 """The controls as they enter the holder's regressions, with their fixed effects and clusters."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +12,8 @@ from scipy import sparse
 from .._protocol.questions import MOST_CONTROLS, ClusterFacts
 from .._rows.roles import ControlColumns
 from .._stats.arrays import labels, standardised
-from .._stats.blocks import RotatedIndicators
+from .._stats.blocks import ENTRIES_AT_ONCE, RotatedIndicators, formed, gram, row_blocks, side_by_side
+from .._threads import in_threads
 from .._types import Floats, Ints
 
 PREDICTION = "(prediction)"  # the name, among the controls, of their boosted prediction of the score
@@ -118,18 +121,19 @@ def controls_of(read: ControlColumns, weights: Floats) -> Controls | None:
     largest, levels = read.factors()
     absorbed = None if largest is None else Absorbed(_codes(largest), weights)
     clusters = Clusters(_codes(read.clusters.iloc[:, 0])) if read.clusters.shape[1] else None
-    columns = [read.given.select_dtypes("number").to_numpy(float)]
+    columns = [cells.to_numpy(float) for _, cells in read.given.select_dtypes("number").items()]
     for column in levels:
         codes, names = labels(column, "What is given", MOST_CONTROLS)
-        columns.append(np.eye(len(names))[codes])
-    values = np.hstack(columns)
-    if values.size:
-        values = standardised(values)
-    if absorbed:
-        basis = _orthonormal(absorbed.demeaned(values), weights)
-    else:
-        centred = values - weights @ values / weights.sum()
-        basis = np.column_stack([np.full(len(weights), weights.sum() ** -0.5), _orthonormal(centred, weights)])
+        columns += [codes == code for code in range(len(names))]
+    values, total = side_by_side(columns) if columns else np.zeros((len(weights), 0)), weights.sum()
+
+    def centre(column: Floats) -> None:
+        column[:] = standardised(column[:, None])[:, 0]
+        column[:] = absorbed.demeaned(column) if absorbed else column - weights @ column / total
+
+    in_threads(centre, list(values.T))
+    mixture, constant = _orthonormalising(values, weights), np.full((len(weights), int(not absorbed)), total**-0.5)
+    basis = formed(len(weights), lambda rows: np.hstack([constant[rows], values[rows] @ mixture]))
     controls = Controls(basis, weights, absorbed, clusters)
     return replace(controls, nested=_nested_terms(read, clusters, controls.terms)) if clusters else controls
 
@@ -150,10 +154,27 @@ def _codes(factor: "pd.Series[str]") -> Ints:
     return np.asarray(pd.factorize(factor)[0], np.int64)
 
 
-def _orthonormal(values: Floats, weights: Floats) -> Floats:
-    squares, axes = np.linalg.eigh(values.T @ (weights[:, None] * values))
+def _orthonormalising(values: Floats, weights: Floats) -> Floats:
+    squares, axes = np.linalg.eigh(gram(len(values), lambda rows: np.sqrt(weights[rows, None]) * values[rows]))
     kept = squares > _DEPENDENT * weights.sum()
-    return np.asarray(values @ (axes[:, kept] / np.sqrt(squares[kept])))
+    return np.asarray(axes[:, kept] / np.sqrt(squares[kept]))
+
+
+def _lexical_ranks(keys: Sequence[Floats]) -> Ints:
+    """Each row's place among the distinct rows, sorted by the first key, then by the second, and so on.
+
+    Several keys at a time are sorted as one integer, and those that part no more rows are not read.
+    """
+    rows = len(keys[0])
+    joined, count = np.zeros(rows, np.int64), 1
+    for key in keys:
+        if count * rows > np.iinfo(np.int64).max:
+            distinct, joined = np.unique(joined, return_inverse=True)
+            if (count := len(distinct)) == rows:
+                return joined
+        codes, values = pd.factorize(key, sort=True, use_na_sentinel=False)
+        joined, count = joined * len(values) + codes, count * len(values)
+    return np.unique(joined, return_inverse=True)[1]
 
 
 def cross_fitted(score: Floats, given: pd.DataFrame, weights: Floats) -> Floats | None:
@@ -162,6 +183,7 @@ def cross_fitted(score: Floats, given: pd.DataFrame, weights: Floats) -> Floats 
     It is one more control. Straight lines cannot follow a rate sheet's steps or a knock-out rule, and what they miss
     would count as a gap between groups whose controls differ.
     """
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or its idle threads spin on the cores that others need
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor  # slow to load
 
     is_decision = len(pd.unique(score)) == 2
@@ -171,25 +193,28 @@ def cross_fitted(score: Floats, given: pd.DataFrame, weights: Floats) -> Floats 
         return None
     has_levels = [isinstance(kind, pd.CategoricalDtype) for kind in given.dtypes]
     columns = [each.cat.codes if levels else each for (_, each), levels in zip(given.items(), has_levels, strict=True)]
-    x = np.column_stack([each.to_numpy(float) for each in columns])
+    numbers = [np.asarray(each, float) for each in columns]
     # The folds take turns along the sorted rows, so they follow from what the rows hold and not from their order.
-    order = np.lexsort([weights, *x.T[::-1], target] if is_decision else [weights, target, *x.T[::-1]])
-    x, target, weights, prediction = x[order], target[order], weights[order], np.empty(len(score))
+    ranks = _lexical_ranks([target, *numbers, weights] if is_decision else [*numbers, target, weights])
+    order = np.argsort(ranks)
+    x, target, weights = np.column_stack(numbers).take(order, axis=0), target[order], weights[order]
+    is_category = [levels and each.max() < _MOST_LEVELS for each, levels in zip(numbers, has_levels, strict=True)]
+    prediction = np.empty(len(score))
     for fold in (0, 1):
         model = (HistGradientBoostingClassifier if is_decision else HistGradientBoostingRegressor)(
             max_iter=_TREES,
             max_leaf_nodes=_LEAVES,
             learning_rate=_RATE,
             l2_regularization=1.0,
-            categorical_features=np.array(has_levels) & (x.max(axis=0) < _MOST_LEVELS),
+            categorical_features=np.array(is_category),
             early_stopping=False,
             random_state=0,
         )
         trained = slice(1 - fold, None, 2 * -(-len(score) // (2 * _MOST_TRAINING_ROWS)))
         model.fit(x[trained], target[trained], sample_weight=weights[trained] if np.ptp(weights) else None)
-        prediction[fold::2] = (model.decision_function if is_decision else model.predict)(x[fold::2])
+        predict, own = model.decision_function if is_decision else model.predict, x[fold::2]
+        blocks = row_blocks(len(own), ENTRIES_AT_ONCE)  # each of which stays in the cache for all the trees
+        prediction[fold::2] = np.concatenate([predict(own[rows]) for rows in blocks])
     # Rows that hold the same get one prediction, since nothing but their order put them in different folds.
-    rows = np.column_stack([x, target, weights])
-    runs = np.append(0, np.cumsum((rows[1:] != rows[:-1]).any(axis=1)))
-    prediction[order] = (np.bincount(runs, prediction) / np.bincount(runs))[runs]
-    return prediction
+    runs = ranks[order]
+    return np.asarray((np.bincount(runs, prediction) / np.bincount(runs))[ranks])
