@@ -81,7 +81,7 @@ def choose_rows(
         groups |= {
             name: each.with_rare_joined(holdings.floor) for name, each in groups.items() if name not in data.crossed
         }
-        layout = GroupColumns(groups, named.positions, rows.passing, rows.used)
+        layout = GroupColumns(groups, named.positions, rows.passing, rows.used, has_filter=bool(data.only))
         accounts.append(_Account(source, scenario, rows, named, layout, holdings.floor, testing=bool(accounts)))
     main, last = accounts[0], accounts[-1]
     training = main.grouping(Fate.TRAINING)
@@ -170,14 +170,15 @@ class _Account:
         incomplete = layout.marked(own.passing & ~own.used)
         self._incomplete_at_holder = int(incomplete.sum())
         self._filters = source.comps_own(list(scenario.data.only), own.source)
-        columns = {ColumnSet.GROUPS: layout.columns}
-        # A row that lacks a value is lost, unless the holder leaves it out on purpose.
-        if len(self._filters) < len(scenario.data.only) or (scenario.review and len(scenario.review.denied)):
+        question = CountsQuestion(testing=testing)
+        source.require_room([layout.columns])
+        reply = source.ask(question, {ColumnSet.GROUPS: layout.columns})
+        self._facts, self._by_set = reply.facts_of(CountFacts), dict(reply.sums)
+        # A row that lacks a value is lost, unless the holder leaves it out on purpose. Its own file says if it does.
+        if len(self._filters) < len(scenario.data.only) or any(note.code in ON_PURPOSE for note in self._facts.reasons):
             placing = layout.placing(np.arange(len(own.passing)), incomplete)
-            columns[ColumnSet.INCOMPLETE] = CompColumns(placing @ sparse.hstack(list(self._labelled.values()), "csr"))
-        source.require_room(list(columns.values()))
-        self._reply = source.ask(CountsQuestion(testing=testing), columns)
-        self._facts = self._reply.facts_of(CountFacts)
+            columns = CompColumns(placing @ sparse.hstack(list(self._labelled.values()), "csr"))
+            self._by_set |= source.ask(question, {ColumnSet.INCOMPLETE: columns}).sums
         self._fates = self._sums(VectorName.FATES, len(Fate))
         self._filtered_incomplete = self._of_incomplete(VectorName.FATES, len(Fate))[Fate.FILTERED]
         self._keyless = 0 if named.keyed is None else int(np.sum(own.used & ~named.keyed))
@@ -185,7 +186,7 @@ class _Account:
         self._offered = int(own.used.sum()) - self._keyless
 
     def _sums(self, name: VectorName, count: int, of: ColumnSet = ColumnSet.GROUPS) -> Floats:
-        sums = self._reply.sums[of][name] if count else np.zeros((0, self.layout.columns.count))
+        sums = self._by_set[of][name] if count else np.zeros((0, self.layout.columns.count))
         if len(sums) != count:
             raise PeerError("ML's description of its rows does not fit the job.")
         return sums
@@ -193,7 +194,7 @@ class _Account:
     def _of_incomplete(self, name: VectorName, count: int) -> list[dict[str, Floats]]:
         """Each feature's sums of these vectors by its labels, over the incomplete rows."""
         ends = np.cumsum([each.shape[1] for each in self._labelled.values()])
-        was_asked = count and ColumnSet.INCOMPLETE in self._reply.sums
+        was_asked = count and ColumnSet.INCOMPLETE in self._by_set
         sums = self._sums(name, count, ColumnSet.INCOMPLETE) if was_asked else np.zeros((count, ends[-1]))
         return [dict(zip(self._labelled, np.split(row, ends[:-1]), strict=True)) for row in sums]
 

@@ -30,7 +30,7 @@ RowLabels: TypeAlias = "pd.Series[Any]"  # each row's label
 
 _MOST_CODES = 20  # HMDA has 18 for race
 
-_GROUPED, _FILTERED, _UNGROUPED = _KINDS = range(3)
+_GROUPED, _UNGROUPED, _FILTERED = range(3)
 COUNT_PLACES = 4  # far above the noise of an encrypted sum
 
 
@@ -173,23 +173,26 @@ def as_compared(column: Column, training: Column, settings: Parity) -> Column:
 class GroupColumns:
     """Comp's groups in the rows that the holder named.
 
-    The first three columns mark the rows that have a group for every feature, those that Comp filters out, and the
-    others. The last two kinds are the rest, which is in no group. A feature's largest group needs no column, since it
-    is what its other groups leave of the first.
+    The first column marks the rows that have a group for every feature. The others are the rest, which is in no group.
+    The next column marks those, and where the settings have a filter, a third sets apart those that Comp filters out.
+    A feature's largest group needs no column, since it is what its other groups leave of the first.
 
     A *mixing* has a row for each of these columns. It turns them, and so any sums by them, into other columns.
     """
 
-    def __init__(self, memberships: Memberships, positions: Ints, passing: Bools, complete: Bools) -> None:
+    def __init__(
+        self, memberships: Memberships, positions: Ints, passing: Bools, complete: Bools, *, has_filter: bool
+    ) -> None:
         """`positions` has each row's place in Comp's file, or −1. The marks are for the rows of that file."""
         self.memberships, self.positions, self._file_rows = memberships, positions, len(passing)
         self.offered = passing & complete
         self.grouped = self.marked(self.offered)
         kinds = np.select([self.grouped, self.marked(~passing)], [_GROUPED, _FILTERED], _UNGROUPED)
-        blocks = [indicators(kinds, len(_KINDS)).astype(float)]
-        identity = np.eye(len(_KINDS) + sum(len(each.names) - 1 for each in memberships.values()))
-        self.of_grouped, self.of_filtered, self.of_ungrouped = identity[: len(_KINDS)]
-        self.of_rest = self.of_filtered + self.of_ungrouped
+        count = 3 if has_filter else 2
+        blocks = [indicators(kinds, count).astype(float)]
+        identity = np.eye(count + sum(len(each.names) - 1 for each in memberships.values()))
+        self.of_grouped, self.of_ungrouped = identity[_GROUPED], identity[_UNGROUPED]
+        self.of_rest = identity[_UNGROUPED:count].sum(axis=0)
         self.mixings: dict[str, Floats] = {}
         for name, membership in memberships.items():
             start, largest = sum(block.shape[1] for block in blocks), int(membership.sizes.argmax())
