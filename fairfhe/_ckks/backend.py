@@ -19,6 +19,7 @@ import numpy as np
 
 from .._errors import InputError, PeerError
 from .._types import BackendName, Complexes, Floats, Refresh, Solve
+from .embedding import embedding
 
 Raw = Any  # the library's own ciphertext
 Plain = float | Floats
@@ -133,6 +134,10 @@ class Backend(ABC):
     def load(self, data: bytes) -> tuple[Raw, int]:
         """The ciphertext and its level. Raises PeerError for bytes that hold none."""
 
+    def expanded(self, data: bytes) -> bytes:
+        """The bytes that `load` takes, from those of `KeyHolder.encrypt_seeded`."""
+        return data
+
     @abstractmethod
     def dump(self, a: Raw) -> bytes: ...
 
@@ -167,6 +172,10 @@ class Backend(ABC):
         """Prepares each row as a factor of its own."""
         return [self.prepare(values, level) for values in rows]
 
+    def prepare_polynomials(self, coefficients: Floats, level: int) -> list[Prepared]:
+        """Prepares the polynomial whose first coefficients are in each row. Needs `complex_slots`."""
+        return self.prepare_each(embedding(self.parameters.ring).slots(coefficients), level)
+
     def plaintext(self, plain: Plain, level: int) -> Prepared:
         """Prepares one number for all slots, or one for each."""
         return self.prepare(np.broadcast_to(plain, self.parameters.slots), level)
@@ -200,9 +209,13 @@ class Backend(ABC):
     def close(self) -> None:  # noqa: B027 - most libraries keep nothing global
         """Forgets the keys."""
 
-    def times_i(self, a: Raw, level: int) -> Raw:
-        """Multiplies even slots by i and odd ones by −i, at no cost in levels. Needs `complex_slots`."""
+    def times_monomial(self, a: Raw, level: int, power: int) -> Raw:
+        """Moves every coefficient up by `power` places, exactly and at no cost in levels. Needs `complex_slots`."""
         raise NotImplementedError
+
+    def times_i(self, a: Raw, level: int) -> Raw:
+        """Multiplies even slots by i and odd ones by −i, which are the slots of X^(ring/2)."""
+        return self.times_monomial(a, level, self.parameters.ring // 2)
 
     def bootstrap(self, a: Raw) -> Raw:
         """The same values at the top level. Needs `bootstrap_passes`."""

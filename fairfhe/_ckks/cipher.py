@@ -120,6 +120,9 @@ class Cipher:
     def times_i(self) -> Cipher:
         return self._like([self.engine.backend.times_i(a, self.level) for a in self.parts])
 
+    def times_monomial(self, power: int) -> Cipher:
+        return self._like([self.engine.backend.times_monomial(a, self.level, power) for a in self.parts])
+
     def conjugate(self) -> Cipher:
         return self._like([self.engine.backend.conjugate(a) for a in self.parts])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from .._errors import PeerError
 from .._types import Complexes, Floats
 from .backend import Backend, Parameters
+from .embedding import embedding
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class ClearBackend(Backend):
         super().__init__(parameters)
         self._steps: set[int] = set()
         self._i = np.tile([1j, -1j], parameters.slots // 2)
+        self._monomial = cache(lambda power: embedding(parameters.ring).monomial(power))
 
     def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
         data = b"".join(pieces)
@@ -66,7 +69,8 @@ class ClearBackend(Backend):
             raise ValueError("no level left")
         base, *scales = self.parameters.prime_bits[: level + 1]
         room = 2.0 ** (base + sum(scales[:-1]) - scales[-1] - 1)
-        if np.abs(values).max() > room:  # as in CKKS, too large a value wraps around without a word
+        # As in CKKS, too large a value wraps around without a word. No coefficient passes the slots' root mean square.
+        if np.vdot(values, values).real > room**2 * len(values):
             values = (values.real + room) % (2 * room) - room
         return Slots(values, level - 1)
 
@@ -85,6 +89,9 @@ class ClearBackend(Backend):
 
     def conjugate(self, a: Slots) -> Slots:
         return Slots(self.rotate(a, 0).values.conj(), _level(a))
+
+    def times_monomial(self, a: Slots, level: int, power: int) -> Slots:
+        return Slots(a.values * self._monomial(power), _level(a))
 
     def times_i(self, a: Slots, level: int) -> Slots:
         return Slots(a.values * self._i, _level(a))

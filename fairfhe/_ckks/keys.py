@@ -49,16 +49,23 @@ class KeyHolder(ABC):
     @abstractmethod
     def _decrypt(self, cipher: Raw) -> Complexes: ...
 
+    def _plaintext(self, values: Floats | Complexes, level: int | None) -> Prepared:
+        parameters = self.backend.parameters
+        if values.shape != (parameters.slots,) or not np.isfinite(values).all():
+            raise ValueError("a ciphertext takes one finite number for each slot")
+        return self.backend.prepare(values, parameters.levels if level is None else level)
+
     def encrypt(self, values: Floats | Complexes, level: int | None = None) -> bytes:
         """Encrypts the values, by default at the top level. A lower one is quicker, and shorter."""
-        backend = self.backend
-        if values.shape != (backend.parameters.slots,) or not np.isfinite(values).all():
-            raise ValueError("a ciphertext takes one finite number for each slot")
-        plaintext = backend.prepare(values, backend.parameters.levels if level is None else level)
+        backend, plaintext = self.backend, self._plaintext(values, level)
         if level is not None or not self._zeros:
             return backend.dump(self._encrypt(plaintext))
         # CKKS encrypts by adding the message to a fresh encryption of zero. Each is used once.
         return backend.dump(backend.add_prepared(self._zeros.pop(), plaintext))
+
+    def encrypt_seeded(self, values: Complexes) -> bytes:
+        """Encrypts at the top level, with a seed in the place of the random half. `Backend.expanded` restores that."""
+        raise NotImplementedError
 
     def work_ahead(self) -> bool:
         """Does the costly part of one later encryption now; False once enough are in stock."""
@@ -83,6 +90,9 @@ class ClearKeys(KeyHolder):
 
     def public_key(self) -> BytesIO:
         return BytesIO(b"")
+
+    def encrypt_seeded(self, values: Complexes) -> bytes:
+        return self.encrypt(values)
 
     def _encrypt(self, plaintext: Prepared) -> Raw:
         return plaintext
@@ -140,6 +150,9 @@ class TenSealKeys(KeyHolder):
         key = self._sealapi.PublicKey()
         self._generator.create_public_key(key)
         return BytesIO(self.backend.dump(key))
+
+    def encrypt_seeded(self, values: Complexes) -> bytes:
+        return self.backend.dump(self._encryptor.encrypt_symmetric(self._plaintext(values, None)))
 
     def _encrypt(self, plaintext: Prepared) -> Raw:
         cipher = self._sealapi.Ciphertext()

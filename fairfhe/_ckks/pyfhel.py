@@ -3,19 +3,15 @@
 import ctypes
 from functools import cache, cached_property
 from importlib.metadata import distribution
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes
-from .backend import Parameters, Prepared, Raw
-from .seal import Seal, as_version, key_entries, minor_version
-
-if TYPE_CHECKING:
-    from .tenseal import TenSealBackend
+from .backend import Backend, Parameters, Prepared, Raw
+from .seal import Seal, as_version, key_as_version, minor_version
 
 # Some builds of Pyfhel link SEAL into each library. Loaded together on Linux, two then share one memory pool and
 # both free it at exit, which now and then aborts the process. Loaded first, this one keeps a pool of its own.
@@ -39,6 +35,7 @@ class PyfhelBackend(Seal):
             raise ValueError(f"SEAL refused the parameters: {outcome}")
         super().__init__(parameters, self.context.qi)
         self._encoder = cache(self._context_from)
+        self._minor = minor_version(self.plaintext(0.0, parameters.levels).to_bytes(compr_mode="none"))
 
     def encode(self, values: NDArray[Any], level: int, scale: float) -> Any:
         context = self._encoder(level)
@@ -57,9 +54,10 @@ class PyfhelBackend(Seal):
         return context
 
     def _parse(self, data: bytes) -> Raw:
-        return PyCtxt(pyfhel=self.context, bytestring=data)
+        return PyCtxt(pyfhel=self.context, bytestring=as_version(data, self._minor))
 
     def _parse_key(self, name: str, data: bytes) -> None:
+        data = key_as_version(data, self._minor, name, self.parameters)
         if name == "rotation":
             self.context.from_bytes_rotate_key(data)
         elif name == "public":
@@ -109,16 +107,10 @@ class PyfhelBackend(Seal):
     def conjugate(self, a: Raw) -> Raw:
         """Pyfhel has no call for it, so TenSEAL does it, on the same bytes."""
         self._require_key("rotation")
-        data = self.dump(a)
-        other, _ = self._tenseal.load(as_version(data, self._tenseal.minor_version))
-        result = self._tenseal.dump(self._tenseal.conjugate(other))
-        return self._parse(as_version(result, minor_version(data)))
+        other = self._conjugator
+        return self._parse(other.dump(other.conjugate(other.load(self.dump(a))[0])))
 
     @cached_property
-    def _tenseal(self) -> "TenSealBackend":
-        from .tenseal import TenSealBackend  # a second SEAL, which is rarely needed
-
-        backend, key = TenSealBackend(self.parameters), self.context.to_bytes_rotate_key(compr_mode="none")
-        starts = chain(*key_entries(key, "rotation", self.parameters).values())
-        backend.load_key("rotation", [as_version(key, backend.minor_version, starts)])
-        return backend
+    def _conjugator(self) -> Backend:
+        self._tenseal.load_key("rotation", [self.context.to_bytes_rotate_key(compr_mode="none")])
+        return self._tenseal

@@ -7,14 +7,16 @@ struct.error.
 import struct
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Complexes, Floats
-from .backend import Backend, Parameters, Plain, Prepared, Raw, refusing
+from .backend import Backend, Parameters, Plain, Prepared, Raw, open_library, refusing
+from .embedding import embedding
 
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major, minor, compression, reserved, total size
 _SHAPE = struct.Struct("<?QQQdQ")  # NTT form, polynomials, ring, primes, scale, correction factor
@@ -22,6 +24,8 @@ _COUNT = struct.Struct("<Q")
 _BODY = 48  # a header and the id of the parameters come first in every object
 _OVERHEAD = 113
 _MAGIC, _MAJOR = 0xA15E, 4
+_SEED_BYTES = _HEADER.size + 1 + 64  # a header, the number of a generator, and its seed
+_BLAKE2XB = 1  # the generator that SEAL uses by default
 _CACHE_BYTES = 48 << 20  # of plaintexts
 
 
@@ -38,7 +42,7 @@ class Seal(Backend):
         plaintext_bytes = 8 * parameters.ring * (parameters.levels + 1)
         self._encoded = lru_cache(_CACHE_BYTES // plaintext_bytes)(self._encode_bytes)
         self._rescaling_one = cache(self._encode_rescaling_one)
-        self._imaginary_unit = cache(self._encode_imaginary_unit)
+        self._monomial = cache(self._encode_monomial)
 
     @abstractmethod
     def encode(self, values: NDArray[Any], level: int, scale: float) -> Any: ...
@@ -64,12 +68,12 @@ class Seal(Backend):
             values = np.full(len(values), 1 / self.scales[level])
         return self.encode(values, level, self.scales[level])
 
-    def _encode_imaginary_unit(self, level: int) -> Any:
-        # These slots are the monomial X^(ring/2), which is exact at scale 1.
-        return self.encode(np.tile([1j, -1j], self.parameters.slots // 2), level, 1.0)
+    def _encode_monomial(self, power: int, level: int) -> Any:
+        # Its coefficients are whole numbers, so it is exact at scale 1.
+        return self.encode(embedding(self.parameters.ring).monomial(power), level, 1.0)
 
-    def times_i(self, a: Raw, level: int) -> Raw:
-        return self.multiply_prepared(a, self._imaginary_unit(level))
+    def times_monomial(self, a: Raw, level: int, power: int) -> Raw:
+        return self.multiply_prepared(a, self._monomial(power, level))
 
     def lower(self, a: Raw, level: int, target: int) -> Raw:
         for _ in range(level - target - 1):
@@ -92,6 +96,14 @@ class Seal(Backend):
             _require(0 <= level <= self.parameters.levels)
             _require(_skip_polynomials(data, 0, self.parameters.ring, level + 1, self.scales[level]) == len(data))
             return self._parse(data), level
+
+    def expanded(self, data: bytes) -> bytes:
+        return self._tenseal.expanded(data)
+
+    @cached_property
+    def _tenseal(self) -> Backend:
+        """TenSEAL's copy of SEAL, for what only its binding offers."""
+        return open_library(replace(self.parameters, backend="tenseal"))
 
     def load_key(self, name: str, pieces: Iterable[bytes]) -> None:
         data = b"".join(pieces)
@@ -137,8 +149,32 @@ def as_version(data: bytes, minor: int, starts: Iterable[int] = (0,)) -> bytes:
 
     `starts` says where each pair of polynomials begins.
     """
+    return _marked(data, minor, [0, *(start + offset for start in starts for offset in (0, _BODY + _SHAPE.size))])
+
+
+def key_as_version(data: bytes, minor: int, name: str, parameters: Parameters) -> bytes:
+    entries = [[0]] if name == "public" else key_entries(data, name, parameters).values()
+    return as_version(data, minor, [start for starts in entries for start in starts])
+
+
+def checked_seeded(data: bytes, minor: int, ring: int, primes: int, scale: float) -> bytes:
+    """A ciphertext that has a seed in the place of its second polynomial, checked and marked as of this version."""
+    array, seed = _BODY + _SHAPE.size, _OVERHEAD + 8 * ring * primes
+    _require(len(data) == seed + _SEED_BYTES)
+    _check_header(data, 0, len(data))
+    _require(_SHAPE.unpack_from(data, _BODY) == (True, 2, ring, primes, scale, 1))
+    _check_header(data, array, seed - array)
+    _require(_COUNT.unpack_from(data, array + _HEADER.size) == (ring * primes,))
+    _check_header(data, seed, _SEED_BYTES)
+    _require(data[seed + _HEADER.size] == _BLAKE2XB)
+    return _marked(data, minor, [0, array, seed])
+
+
+def _marked(data: bytes, minor: int, headers: Sequence[int]) -> bytes:
+    if all(_HEADER.unpack_from(data, header)[3] == minor for header in headers):
+        return data
     marked = bytearray(data)
-    for header in (0, *(start + offset for start in starts for offset in (0, _BODY + _SHAPE.size))):
+    for header in headers:
         size = _HEADER.unpack_from(data, header)[-1]
         marked[header : header + _HEADER.size] = _header(size, minor)
     return bytes(marked)

@@ -2,6 +2,8 @@
 
 import struct
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,20 @@ from numpy.typing import NDArray
 from tenseal import sealapi
 
 from .._types import Complexes
-from .backend import Parameters, Prepared, Raw
-from .seal import Seal
+from .backend import Parameters, Prepared, Raw, refusing
+from .seal import Seal, as_version, checked_seeded, key_as_version
+
+_MINOR: int = sealapi.Serialization.SEALHeader().version_minor
+
+
+@contextmanager
+def _passing_file() -> Iterator[Path]:
+    """A path for one public object, since TenSEAL saves and loads only by paths."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield Path(folder, "object")
 
 
 class TenSealBackend(Seal):
-    minor_version: int = sealapi.Serialization.SEALHeader().version_minor
-
     def __init__(self, parameters: Parameters) -> None:
         settings = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.CKKS)
         settings.set_poly_modulus_degree(parameters.ring)
@@ -32,8 +41,6 @@ class TenSealBackend(Seal):
         while level is not None:
             self._level_ids.insert(0, level.parms_id())
             level = level.next_context_data()
-        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # TenSEAL saves only to paths
-        self._file = Path(self._folder.name, "object")
 
     def encode(self, values: NDArray[Any], level: int, scale: float) -> Any:
         encoded = sealapi.Plaintext()
@@ -41,15 +48,24 @@ class TenSealBackend(Seal):
         return encoded
 
     def _read(self, empty: Any, data: bytes) -> Any:
-        self._file.write_bytes(data)
-        empty.load(self.context, str(self._file))
-        self._file.unlink()  # overwriting a file makes ext4 flush it to the disk
+        with _passing_file() as file:
+            file.write_bytes(data)
+            empty.load(self.context, str(file))
         return empty
 
     def _parse(self, data: bytes) -> Raw:
-        return self._read(sealapi.Ciphertext(), data)
+        return self._read(sealapi.Ciphertext(), as_version(data, _MINOR))
+
+    def expanded(self, data: bytes) -> bytes:
+        """SEAL draws the second polynomial from the seed as it loads the ciphertext."""
+        top = self.parameters.levels
+        with refusing("ciphertext"):
+            checked = checked_seeded(data, _MINOR, self.parameters.ring, top + 1, self.scales[top])
+            cipher = self._read(sealapi.Ciphertext(), checked)
+        return self.dump(cipher)
 
     def _parse_key(self, name: str, data: bytes) -> None:
+        data = key_as_version(data, _MINOR, name, self.parameters)
         if name == "public":
             self._encryptor = sealapi.Encryptor(self.context, self._read(sealapi.PublicKey(), data))
         else:
@@ -63,9 +79,9 @@ class TenSealBackend(Seal):
 
     def dump(self, a: Raw) -> bytes:
         """Serialises without compression, so that the receiver can check every size before SEAL reads it."""
-        a.save(str(self._file))
-        saved = self._file.read_bytes()
-        self._file.unlink()
+        with _passing_file() as file:
+            a.save(str(file))
+            saved = file.read_bytes()
         body = zstandard.ZstdDecompressor().decompressobj().decompress(saved[16:])
         return saved[:5] + struct.pack("<3xQ", 16 + len(body)) + body
 

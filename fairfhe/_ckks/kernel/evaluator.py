@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..._errors import PeerError
 from ..._types import Complexes, Floats
 from ..backend import Backend, Parameters, Terms, open_library
+from ..embedding import embedding
 from ..seal import Seal, ciphertext, identity_of, key_entries, minor_version, primes_in, words_of
 from .ring import Plans, Residues, Ring, bit_reversal
 
@@ -17,40 +18,13 @@ _LARGEST_COEFFICIENT = 2.0**62
 _CKKS = 2  # SEAL's number for the scheme
 
 
-class Encoder:
-    """The encoder of slots as the polynomial that SEAL decodes to them.
-
-    Slot j is the polynomial at ζ^(3^j). With two coefficients to a complex number, that is an FFT.
-    """
-
-    def __init__(self, ring: int) -> None:
-        exponents = np.array([pow(3, slot, 2 * ring) for slot in range(ring // 2)])
-        exponents[1::2] = 2 * ring - exponents[1::2]  # the conjugate points, so that all are 1 modulo 4
-        self._slots = np.argsort(exponents)
-        self._signs = np.column_stack([np.ones(ring // 2), np.where(self._slots % 2, -1.0, 1.0)]).ravel()
-        self._twist = np.exp(-1j * np.pi * np.arange(ring // 2) / ring) / (ring // 2)
-
-    def coefficients(self, values: Floats | Complexes, scale: float) -> Floats:
-        """The rounded coefficients of the polynomial that encodes each row of `values`.
-
-        A polynomial's coefficients come in two rows: those of the lower powers, and then those of the upper.
-        """
-        paired = np.asarray(values, np.complex128).take(self._slots, axis=1, mode="clip")  # skips a check
-        parts = paired.view(np.float64)
-        parts *= self._signs
-        np.fft.fft(paired, out=paired)
-        paired *= self._twist * scale
-        np.rint(parts, out=parts)
-        return parts.reshape(len(parts), -1, 2).transpose(0, 2, 1)
-
-
 class Evaluator(Seal):
     def __init__(self, parameters: Parameters, features: str | None = None) -> None:
         self._ring = Ring(parameters.ring, parameters.prime_bits, features)
         super().__init__(parameters, self._ring.primes)
-        self._size, self._encoder = parameters.ring, Encoder(parameters.ring)
+        self._size, self._embedding = parameters.ring, embedding(parameters.ring)
         self._switching_keys: dict[tuple[str, int], list[Residues]] = {}
-        self._minor = 0  # SEAL reads only its own version, so results carry that of what came in
+        self._minor = 0  # results carry the version of what came in
         self._plans = Plans(self._ring)
         self._permutation = cache(self._find_permutation)
 
@@ -96,13 +70,18 @@ class Evaluator(Seal):
     # Plain numbers
 
     def encode(self, values: Floats | Complexes, level: int, scale: float) -> Residues:
-        return self._transformed(self._encoder.coefficients(values[None], scale)[0], level + 1)
+        return self._transformed(self._embedding.coefficients(values[None], scale)[0], level + 1)
 
     def prepare_each(self, rows: Complexes, level: int) -> list[Residues]:
         """Encodes the rows together, since NumPy's FFT is then twice as quick."""
-        return [self._transformed(each, level + 1) for each in self._encoder.coefficients(rows, self.scales[level])]
+        return [self._transformed(each, level + 1) for each in self._embedding.coefficients(rows, self.scales[level])]
+
+    def prepare_polynomials(self, coefficients: Floats, level: int) -> list[Residues]:
+        """Coefficients need no FFT."""
+        return [self._transformed(each[None], level + 1) for each in coefficients * self.scales[level]]
 
     def _transformed(self, coefficients: Floats, primes: int) -> Residues:
+        """The polynomial that begins with these coefficients, rounded. They are read row by row."""
         ring, plans = self._ring, self._plans
         if not (largest := np.maximum(coefficients.max(), -coefficients.min())) < _LARGEST_COEFFICIENT:
             if not np.isfinite(largest):
@@ -110,8 +89,10 @@ class Evaluator(Seal):
             upper = np.rint(coefficients / 2**32)
             scaled = self._times(self._transformed(upper, primes), 1 << 32)
             return self.accumulate(scaled, self._transformed(coefficients - upper * 2**32, primes))
-        signed = Residues(*coefficients.shape)
-        signed.words.view(np.int64)[:] = coefficients
+        signed = Residues(self._size)
+        words = signed.words.view(np.int64)
+        words[: coefficients.size].reshape(coefficients.shape)[:] = np.rint(coefficients)
+        words[coefficients.size :] = 0
         return ring.run("forward", Residues(1, primes, self._size), signed, plans.lifting(primes))
 
     def _times(self, a: Residues, factor: int) -> Residues:
