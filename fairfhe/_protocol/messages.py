@@ -272,9 +272,9 @@ class Matched(Message):
 
 
 class SensitiveColumn(Batch):
-    """More blocks of one of Comp's columns."""
+    """More blocks of one stack of Comp's columns, which share their ciphertexts."""
 
-    column: ColumnNumber
+    column: ColumnNumber  # the stack's first
     rows: RowCount  # in the whole column
 
 

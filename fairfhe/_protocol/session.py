@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import BinaryIO
 
@@ -38,6 +39,15 @@ class Session:
     @cached_property
     def keys(self) -> _keys.KeyHolder:
         return _keys.generate(self.parameters)
+
+    @cached_property
+    def sum_keys(self) -> _keys.KeyHolder:
+        """The pair for sums by group on split data.
+
+        Of SEAL's two bindings only TenSEAL's makes seeded ciphertexts. It could take a secret key of Pyfhel's only
+        through a file, so it makes its own.
+        """
+        return _keys.generate(replace(self.parameters, backend="clear" if self.job.backend == "clear" else "tenseal"))
 
     @cached_property
     def deep_keys(self) -> _keys.KeyHolder:

@@ -1,10 +1,10 @@
 """How rows are padded and how totals share ciphertexts, which both parties must agree on.
 
-Zeros on either side keep each party's rows and columns from the other. A block of rows fills a ciphertext. The totals
-of a *bundle* of vectors repeat along one, two to a slot: as its real and its imaginary part.
+Zeros on either side keep each party's rows and columns from the other. Sums by group lie in a polynomial's
+coefficients, as `Stacking` says. The deep ring's totals lie in slots, as `Packing` says.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,16 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._ckks.backend import Parameters
+from .._ckks.embedding import embedding
 from .._limits import MAX_TERMS
 from .._protocol.questions import VectorShape
 from .._protocol.vectors import ColumnSet
 from .._types import Bools, Complexes, Floats, Ints
 
 _BUCKETS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, MAX_TERMS)
-LONGEST_PERIOD = 16  # on the small ring. Comp averages a total's copies, so a longer one would leave more noise
-TERMS_AT_ONCE = 8  # products that the kernel adds up before it writes their sum
-_FEW_BLOCKS = 32
-_VECTORS_PER_BABY_STEPPED_BLOCK = 10  # with fewer, rotating the blocks costs more than it spares
+LONGEST_PERIOD = 16  # only the forecast reads it
+_MOST_ROWS_IN_FOURS = 400_000  # beyond them, encoding each vector four times costs more than it spares in packing
+_MOST_PRODUCTS = 512  # running sums of one pass over the rows, at 0.26 MB each
+_MOST_VECTORS = 128  # of one pass, which bounds the rows in transit to a worker
 
 
 def bucket(columns: int) -> int:
@@ -60,7 +61,55 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Stacking:
+    """How sums by group lie in the coefficients of polynomials.
+
+    One ciphertext has a block of rows from each of a *stack* of Comp's columns: row i of column c is the coefficient of
+    X^(c × block − i). ML's factor has row i of one vector at X^i. So their product has that vector's total with column
+    c at X^(c × block), and mixtures of rows in between, which ML replaces with the totals of other products.
+    """
+
+    ring: int
+    height: int  # the columns in a stack. It divides every bucket
+
+    @classmethod
+    def of(cls, parameters: Parameters, rows: int) -> "Stacking":
+        return cls(parameters.ring, 4 if rows <= _MOST_ROWS_IN_FOURS else 2)
+
+    @property
+    def block(self) -> int:
+        return self.ring // self.height
+
+    def plaintexts(self, stack: Floats) -> Iterator[Complexes]:
+        """The slots of each block of a stack of columns."""
+        for start in range(0, len(stack), self.block):
+            rows, backwards = stack[start : start + self.block], np.zeros((self.height, self.block))
+            backwards[:, : -len(rows) - 1 : -1] = rows.T
+            coefficients = np.roll(backwards.ravel(), 1 - self.block)
+            coefficients[1 - self.block :] *= -1  # X^(−i) is −X^(ring − i)
+            yield embedding(self.ring).slots(coefficients[None])[0]
+
+    def passes(self, vectors: int, columns: int) -> list[range]:
+        """The vectors of each pass over the rows. All the totals of a pass come back in one ciphertext."""
+        size = min(_MOST_VECTORS, _MOST_PRODUCTS * self.height // columns)
+        return [range(start, min(vectors, start + size)) for start in range(0, vectors, size)]
+
+    def unpack(self, slots: Complexes, vectors: int, columns: int) -> Floats:
+        """The totals of one pass, with a row for each vector."""
+        by_place = embedding(self.ring).coefficients(slots[None]).reshape(self.height, *[2] * self.merges)
+        by_product = by_place.T.reshape(self.block, self.height)  # a product's place is its number, with bits reversed
+        return np.asarray(by_product.ravel()[: vectors * columns].reshape(vectors, columns))
+
+    @property
+    def merges(self) -> int:
+        """How many times products are merged in pairs, each of which doubles their totals."""
+        return self.block.bit_length() - 1
+
+
+@dataclass(frozen=True)
 class Packing:
+    """A block of rows fills the slots. The totals of a *bundle* of vectors repeat along them, two to a slot."""
+
     slots: int
     baby_steps: int  # rotations of each block, which spare as many times that of each sum
     longest_period: int
@@ -79,20 +128,8 @@ class Packing:
 
 
 def rotation_steps(parameters: Parameters) -> tuple[int, ...]:
-    """The rotations that have a key on the small ring, where keys are cheap."""
-    return tuple(1 << bits for bits in range(parameters.slots.bit_length() - 1))
-
-
-def for_sums(parameters: Parameters, rows: int, vectors: int) -> Packing:
-    """The packing on the small ring. Baby steps pay only where many vectors meet few blocks."""
-    blocks = -(-rows // parameters.slots)
-    pays = blocks <= _FEW_BLOCKS and vectors > _VECTORS_PER_BABY_STEPPED_BLOCK * blocks
-    return Packing(parameters.slots, TERMS_AT_ONCE if pays else 1, LONGEST_PERIOD, rotation_steps(parameters))
-
-
-def blocks_in_run(parameters: Parameters, rows: int) -> int:
-    """How many blocks in a row go to one worker, which multiplies them in one call of the kernel."""
-    return 1 if rows <= _FEW_BLOCKS * parameters.slots else TERMS_AT_ONCE
+    """The rotations that merge products. One by 0 is the conjugation."""
+    return 0, *(1 << bits for bits in range(parameters.slots.bit_length() - 1))
 
 
 def in_blocks(values: Floats, rows: int, slots: int) -> Floats:

@@ -13,7 +13,7 @@ from .._notes import Code, Note, Refusal
 from .._protocol import messages as m
 from .._protocol.questions import CountsQuestion, ScoreQuestion, TermsQuestion
 from .._protocol.randomised_copy import ServedCopy
-from .._protocol.responder import KEY_NAMES, Responder
+from .._protocol.responder import Responder
 from .._rows.reviewed import contribution_names
 from .._rows.sample import feature_names
 from .._rows.selection import release_cells
@@ -55,8 +55,7 @@ class SplitMl(Responder):
         engine = Engine(open_backend(self.parameters))
         self._sums = SumServer(self.link, self.pool, engine)
         self._regressions = RegressionServer(self)
-        for name in KEY_NAMES:
-            self.pool.everyone(SandwichShard.load_key, name, list(self.key_pieces(name)))
+        self.pool.everyone(SandwichShard.load_key, "rotation", list(self.key_pieces("rotation")))
         engine.backend.load_key("public", self.key_pieces("public"))
         if self.job.kind == "review" and not self._scenario.further_scores:
             self._holder.work_ahead(ScoreQuestion())  # while Comp encrypts its columns

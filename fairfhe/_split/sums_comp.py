@@ -4,22 +4,24 @@ The check is a secret mix of the columns, which every sum that ML returns must o
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
 from .._errors import AuditError, InputError, PeerError, RunStatus
 from .._limits import MAX_TERMS
 from .._protocol import messages as m
-from .._protocol.link import pieces
 from .._protocol.questions import Question, VectorShape
 from .._protocol.session import Session
 from .._protocol.source import CompColumns, Reply, Summed, Sums
 from .._protocol.vectors import ColumnSet
+from .._stats.blocks import row_blocks
 from .._types import Floats
-from .packing import bucket, by_sets, for_sums, in_blocks, rotation_steps
+from .packing import Stacking, bucket, by_sets, rotation_steps
 
 _MOST_MISMATCH = 1e-9  # of a total, which is at most 1
-_MOST_NOISE = 1.5e-10  # in such a total: about ten standard deviations
+_MOST_NOISE = 1.5e-10  # in such a total: over ten standard deviations
+_BLOCKS_IN_FRAME = 16  # so that ML's workers take some in while Comp encrypts the next
 
 
 class Mismatch(AuditError):
@@ -97,38 +99,48 @@ class Exchange:
         self.require_room(new)
         with session.timing("upload"):
             if not self._has_sent_keys:
-                session.send_keys(rotation_steps(session.parameters))
-                session.send_key("public", session.keys.public_key())
-                self._has_sent_keys = True
+                self._send_keys()
                 session.progress.step("Encrypting the groups")
             session.progress.expect(encrypted_columns(new))
             for columns in new:
                 uploaded = _Uploaded(encrypted_columns(self._uploaded), columns)
-                for number, combination in zip(uploaded.numbers, uploaded.combinations(), strict=True):
-                    self._send_column(number, columns.matrix @ combination)
-                    session.progress.advance()
+                stacking, combinations = Stacking.of(session.parameters, uploaded.rows), uploaded.combinations()
+                for some in row_blocks(len(combinations), stacking.height):
+                    self._send_stack(uploaded.numbers[some], columns.matrix @ combinations[some].T, stacking)
                 self._uploaded[columns] = uploaded
             session.finish_upload()
 
-    def _send_column(self, number: int, column: Floats) -> None:
-        session, slots = self._session, self._session.parameters.slots
-        for piece in pieces(map(session.keys.encrypt, in_blocks(column, slots, slots))):
-            session.link.send(m.SensitiveColumn(column=number, rows=len(column), parts=piece))
+    def _send_keys(self) -> None:
+        """ML multiplies no two ciphertexts here, so it needs no relinearisation key."""
+        session = self._session
+        session.progress.step("Making and sending keys")
+        session.send_key(
+            "rotation", dict(session.sum_keys.evaluation_keys(rotation_steps(session.parameters)))["rotation"]
+        )
+        session.send_key("public", session.sum_keys.public_key())
+        self._has_sent_keys = True
+
+    def _send_stack(self, numbers: Sequence[int], stack: Floats, stacking: Stacking) -> None:
+        session = self._session
+        blocks = map(session.sum_keys.encrypt_seeded, stacking.plaintexts(stack))
+        while parts := tuple(islice(blocks, _BLOCKS_IN_FRAME)):
+            session.link.send(m.SensitiveColumn(column=numbers[0], rows=len(stack), parts=parts))
             session.await_room()
+        for _ in numbers:
+            session.progress.advance()
 
     def _receive_sums(self, shapes: Sequence[VectorShape], sets: Sequence[_Uploaded]) -> Iterator[list[Summed]]:
         """WᵀC for each set of columns C, and the vectors W of these shapes."""
         session, ends = self._session, np.cumsum([len(each.numbers) for each in sets])
         *starts, count = np.cumsum([shape.count for shape in shapes]).tolist()
-        packing = for_sums(session.parameters, sets[0].rows, count)
+        stacking, width = Stacking.of(session.parameters, sets[0].rows), int(ends[-1])
         lengths = session.link.receive(m.Lengths).values
         if len(lengths) != count:
             raise PeerError("ML sent the wrong number of sums.")
-        unit = np.zeros((count, ends[-1]))
-        for bundle in packing.bundles(count):
-            for column, part in enumerate(session.link.receive_parts(m.Sums, int(ends[-1]))):
-                unit[bundle, column] = packing.unpack(session.keys.decrypt_complex(part), len(bundle))
-            for _ in bundle:
+        unit, passes = np.zeros((count, width)), stacking.passes(count, width)
+        for some, part in zip(passes, session.link.receive_parts(m.Sums, len(passes)), strict=True):
+            unit[some] = stacking.unpack(session.sum_keys.decrypt_complex(part), len(some), width)
+            for _ in some:
                 session.progress.advance()
         for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
             self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))

@@ -5,7 +5,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from itertools import chain, pairwise
+from itertools import chain, cycle, pairwise
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -22,18 +22,19 @@ from .._protocol.questions import Answer, Vectors
 from .._protocol.vectors import ColumnSet
 from .._stats.blocks import LazyMatrix, Matrix, column_lengths, dense, row_blocks
 from .._types import Floats
-from .packing import Packing, Placement, blocks_in_run, by_sets, for_sums
+from .packing import Placement, Stacking, by_sets
 from .totals import ColumnShard, Piece
 
-# The flooding noise's standard deviation in a slot, by ring. Comp's mean over a total's copies leaves 1e-11 of a
-# cosine, and 2e-10 of an entry of a Hessian. Much more would refuse fits with nearly collinear terms.
-_FLOOD = {8192: 1.6e-10, 16384: 1.2e-6}
+# The flooding noise's standard deviation in a slot, by ring. That leaves 8e-12 of a cosine, which is a coefficient, and
+# 2e-10 of an entry of a Hessian, which is a mean of slots. Much more would refuse fits with nearly collinear terms.
+_FLOOD = {8192: 5e-10, 16384: 1.2e-6}
 S = TypeVar("S", bound=Shard)
 P = ParamSpec("P")
 Finishing = Sequence["Future[list[bytes]]"]  # each worker's part of some sums
 _CALLS_AHEAD = 4  # for each worker; it bounds the rows in transit
 _VECTORS_AT_ONCE = 128
-_RUNNING_SUMS = 320  # ciphertexts that a worker adds to in one pass over its rows
+_BLOCKS_IN_RUN = 8  # which go to one worker. The kernel adds up so many products before it writes their sum
+_MOST_COPIED_ROWS = 1 << 18  # over all workers, if each is to hold the whole of Comp's columns
 
 
 def flood_bits(parameters: Parameters) -> int:
@@ -56,12 +57,12 @@ def concealed(totals: Cipher) -> list[bytes]:
 
 
 class Blocks:
-    """Rows in blocks, each of which belongs to one worker."""
+    """Rows in blocks, each of which belongs to one worker: of the whole pool, or of this `team`."""
 
-    def __init__(self, pool: WorkerPool, engine: Engine, rows: int, size: int) -> None:
+    def __init__(self, pool: WorkerPool, engine: Engine, rows: int, size: int, team: Sequence[int] = ()) -> None:
         self._pool, self._engine, self._size = pool, engine, size
         self.numbers = range(-(-rows // size))
-        self._workers = range(min(pool.size, len(self.numbers)))
+        self._workers = (team or range(pool.size))[: len(self.numbers)]
         self._open: deque[Future[None]] = deque()
 
     def rows_of(self, block: int) -> slice:
@@ -71,7 +72,7 @@ class Blocks:
         self, method: Callable[Concatenate[S, int, P], None], block: int, /, *arguments: P.args, **named: P.kwargs
     ) -> None:
         """Calls the method on the worker that has the block."""
-        self._track(self._pool.submit(block % self._pool.size, method, block, *arguments, **named))
+        self._track(self._pool.submit(self._worker(block), method, block, *arguments, **named))
 
     def begin(self, method: Callable[Concatenate[S, P], None], /, *arguments: P.args, **named: P.kwargs) -> None:
         """Calls the method on every worker that has a block."""
@@ -95,8 +96,11 @@ class Blocks:
     ) -> Cipher:
         """The same for sums that are still in parts. They are added first, so that each is folded only once."""
         parts = zip(self.added(finishing).dump(), periods, strict=True)
-        folding = [self._pool.submit(turn % len(self._workers), fold, *each) for turn, each in enumerate(parts)]
+        folding = [self._pool.submit(self._worker(turn), fold, *each) for turn, each in enumerate(parts)]
         return stack([self.added([call]) for call in folding])
+
+    def _worker(self, turn: int) -> int:
+        return self._workers[turn % len(self._workers)]
 
     def _track(self, call: "Future[None]") -> None:
         self._open.append(call)
@@ -127,8 +131,6 @@ class _Pass(NamedTuple):
 
     blocks: Blocks
     finishing: Finishing
-    periods: Sequence[int]  # of its bundles
-    columns: int  # each bundle has a total for each
 
 
 class SumServer:
@@ -137,15 +139,19 @@ class SumServer:
     def __init__(self, link: Link, pool: WorkerPool, engine: Engine) -> None:
         self._link, self._pool, self._engine = link, pool, engine
         self._parameters = engine.parameters
-        self._arrived: Counter[int] = Counter()  # the blocks of each column
-        self._rows: dict[int, int] = {}  # of each column
-        self._by_rows: dict[int, Blocks] = {}  # a test file has rows of its own
+        self._arrived: Counter[int] = Counter()  # the blocks of each stack
+        self._rows: dict[int, int] = {}  # of each stack
+        self._by_rows: dict[int, list[Blocks]] = {}  # a test file has rows of its own
 
-    def _runs(self, rows: int) -> Blocks:
-        """The rows in runs of blocks, each of which belongs to one worker."""
+    def _teams(self, rows: int) -> list[Blocks]:
+        """The teams of workers, each of which holds all the rows in runs of blocks. They take the passes in turn.
+
+        Every worker in a pass has to merge all its products. So with few rows, each worker is a team by itself.
+        """
         if rows not in self._by_rows:
-            size = blocks_in_run(self._parameters, rows) * self._parameters.slots
-            self._by_rows[rows] = Blocks(self._pool, self._engine, rows, size)
+            size, workers = _BLOCKS_IN_RUN * Stacking.of(self._parameters, rows).block, range(self._pool.size)
+            teams = [[each] for each in workers] if rows * len(workers) <= _MOST_COPIED_ROWS else [list(workers)]
+            self._by_rows[rows] = [Blocks(self._pool, self._engine, rows, size, team) for team in teams]
         return self._by_rows[rows]
 
     def keep(self, request: m.SensitiveColumn) -> None:
@@ -153,45 +159,51 @@ class SumServer:
         if self._rows.setdefault(column, request.rows) != request.rows:
             raise PeerError("Comp changed the length of a column.")
         self._arrived[column] += len(request.parts)
-        if (self._arrived[column] - 1) * self._parameters.slots >= request.rows:
+        if (self._arrived[column] - 1) * Stacking.of(self._parameters, request.rows).block >= request.rows:
             raise PeerError("Comp sent more rows than were matched.")
-        runs, length = self._runs(request.rows), blocks_in_run(self._parameters, request.rows)
         for block, part in enumerate(request.parts, first):
-            run, place = divmod(block, length)
-            runs.call(ColumnShard.keep_column, run, place, column, part)
+            run, place = divmod(block, _BLOCKS_IN_RUN)
+            for team in self._teams(request.rows):
+                team.call(ColumnShard.keep_stack, run, place, column, part)
         self._link.send(m.Ready())
 
     def send(self, answer: Answer, placement: Placement, columns: Mapping[ColumnSet, Sequence[int]]) -> None:
         """The one way out for every answer: its facts, and then the sums of the vectors that Comp has columns for."""
-        numbers = list(chain(*columns.values()))
-        if len(numbers) > MAX_TERMS + 1 or any(self._rows.get(number) != placement.rows for number in numbers):
+        stacking = Stacking.of(self._parameters, placement.rows)
+        stacks = {name: numbers[:: stacking.height] for name, numbers in columns.items()}
+        numbers, firsts = list(chain(*columns.values())), list(chain(*stacks.values()))
+        are_whole = numbers == [first + place for first in firsts for place in range(stacking.height)]
+        if len(numbers) > MAX_TERMS + 1 or not are_whole or any(self._rows.get(j) != placement.rows for j in firsts):
             raise PeerError("Comp named columns that it has not sent for these rows.")
         by_shape = {each.shape: each for each in answer.vectors}
         groups = by_sets(list(by_shape), columns)
         self._link.send(m.Answered(facts=answer.facts, shapes=tuple(chain(*groups.values()))))
         products = (
-            (_SideBySide([by_shape[shape] for shape in shapes]), [number for each in met for number in columns[each]])
+            (_SideBySide([by_shape[shape] for shape in shapes]), [number for each in met for number in stacks[each]])
             for met, shapes in groups.items()
         )
-        self._send_sums(products, placement)
+        self._send_sums(products, placement, stacking)
 
-    def _send_sums(self, products: Iterable[tuple[_SideBySide, Sequence[int]]], placement: Placement) -> None:
+    def _send_sums(
+        self, products: Iterable[tuple[_SideBySide, Sequence[int]]], placement: Placement, stacking: Stacking
+    ) -> None:
         """Sends the vectors' lengths, and their sums at length 1, which keeps a total within the modulus."""
         due: deque[m.Lengths | _Pass] = deque()  # the workers stay a little ahead of the link
-        for vectors, columns in products:
-            runs, lengths = self._runs(placement.rows), vectors.lengths()
-            packing = for_sums(self._parameters, placement.rows, vectors.count)
+        teams = self._teams(placement.rows)
+        turns = cycle(teams)
+        for vectors, stacks in products:
+            lengths = vectors.lengths()
             due.append(m.Lengths(values=tuple(lengths.tolist())))
             divisors = np.where(lengths > 0, lengths, 1)
-            for some in _passes(packing, vectors.count, len(columns)):
-                runs.begin(ColumnShard.begin_totals, packing, divisors[some], columns)
+            for some in stacking.passes(vectors.count, len(stacks) * stacking.height):
+                runs = next(turns)
+                runs.begin(ColumnShard.begin_totals, stacking, divisors[some], stacks)
                 for run in runs.numbers:
                     named = runs.rows_of(run)
                     pieces = list(vectors.pieces(placement.own(named), some))
                     runs.call(ColumnShard.add_to_totals, run, pieces, placement.used[named])
-                periods = [packing.period(len(bundle)) for bundle in packing.bundles(len(some))]
-                due.append(_Pass(runs, runs.finish(ColumnShard.finish_totals), periods, len(columns)))
-                while len(due) > 1:
+                due.append(_Pass(runs, runs.finish(ColumnShard.finish_totals)))
+                while sum(isinstance(each, _Pass) for each in due) > len(teams):
                     self._send_one(due.popleft())
         for each in due:
             self._send_one(each)
@@ -199,10 +211,8 @@ class SumServer:
     def _send_one(self, due: m.Lengths | _Pass) -> None:
         if isinstance(due, m.Lengths):
             self._link.send(due)
-            return
-        totals = due.blocks.folded(due.finishing, ColumnShard.fold, np.repeat(due.periods, due.columns).tolist())
-        for start in range(0, len(totals), due.columns):
-            self._link.send_parts(m.Sums, concealed(totals[start : start + due.columns]))
+        else:
+            self._link.send_parts(m.Sums, concealed(due.blocks.added(due.finishing)))
 
 
 def count_sums(answer: Answer, columns: Mapping[ColumnSet, Sequence[int]]) -> int:
@@ -213,13 +223,6 @@ def count_sums(answer: Answer, columns: Mapping[ColumnSet, Sequence[int]]) -> in
         for met in each.name.meets
         if met in columns
     )
-
-
-def _passes(packing: Packing, vectors: int, columns: int) -> list[range]:
-    """The vectors of each pass, which are whole bundles. They share the reading and rotating of Comp's columns."""
-    sums_per_bundle = columns * packing.longest_period // packing.baby_steps
-    size = 2 * packing.longest_period * max(1, _RUNNING_SUMS // sums_per_bundle)
-    return [range(start, min(vectors, start + size)) for start in range(0, vectors, size)]
 
 
 def _lengths(matrix: Matrix | LazyMatrix) -> Floats:

@@ -1,7 +1,7 @@
 """A worker's sums over rows of ciphertexts times plain vectors.
 
-Every slot ends with a whole total, never a part of one. The vectors are read along the diagonals of their matrix,
-which lets their totals share rotations.
+What leaves ML holds whole totals, and never a part of one. Sums by group are products of polynomials, which are merged
+into one. On the deep ring the vectors are read along the diagonals of their matrix, so that totals share rotations.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from .._ckks.cipher import Cipher, Engine, stack
 from .._ckks.workers import Budget, Effect, Shard, Store, effect
 from .._stats.blocks import LazyMatrix, row_blocks
 from .._types import Bools, Floats, Ints
-from .packing import Packing, Placement
+from .packing import Packing, Placement, Stacking
 
 _DIAGONALS_AT_ONCE = 8  # which stay in the processor's cache while they are encoded
-_COLUMNS_AT_ONCE = 12  # whose blocks stay in the processor's cache while the vectors pass
+_VECTORS_AT_ONCE = 8  # whose factors stay in the processor's cache until they are used
 Piece = Floats | LazyMatrix  # some vectors in one run of blocks
 
 
@@ -130,49 +130,72 @@ def add_together(
     RunningSum.add_to_each(sums, [step for block in blocks for step in block], factors)
 
 
+def merged(products: Sequence[Cipher], stacking: Stacking) -> Cipher:
+    """One ciphertext whose coefficients are the products' totals times `stacking.block`, and otherwise zeros.
+
+    This is the packing of Chen, Dai, Kim and Song (2020), which takes one key switch for each product. After the merge
+    by some power, every coefficient at a multiple of that power is a total or zero. The last power is 1.
+    """
+    for bits in reversed(range(stacking.merges)):
+        pairs = [products[start : start + 2] for start in range(0, len(products), 2)]
+        products = [_merged_pair(1 << bits, *pair) for pair in pairs]
+    (whole,) = products
+    return whole
+
+
+def _merged_pair(power: int, first: Cipher, second: Cipher | None = None) -> Cipher:
+    """The first's coefficients at even multiples of the power, with the second's moved to the odd ones, all doubled."""
+    if second is None:
+        return first + _flipped(first, power)
+    moved = second.times_monomial(power)
+    return first + moved + _flipped(first - moved, power)
+
+
+def _flipped(x: Cipher, power: int) -> Cipher:
+    """The image under a map that takes X^power to its negative."""
+    step = x.engine.parameters.ring // (4 * power)
+    # That map raises X to 1 + 4 × step, modulo 8 × step. A rotation raises it to 3^step, which fits from 2 on.
+    return x.rotate(step) if step > 1 else x.rotate(1).conjugate()
+
+
 class ColumnShard(Shard):
-    """A worker's blocks of Comp's encrypted columns."""
+    """A worker's blocks of Comp's encrypted columns. A stack goes by the number of its first column."""
 
     def __init__(self, parameters: Parameters, memory: int) -> None:
         super().__init__(parameters)
-        self._columns = Store(self._engine.load, Budget(memory))
+        self._stacks = Store(self._engine.load, Budget(memory))
 
     @effect(Effect.KEEPS)
-    def keep_column(self, run: int, place: int, column: int, part: bytes) -> None:
-        self._columns.put((run, place, column), [part])
+    def keep_stack(self, run: int, place: int, column: int, part: bytes) -> None:
+        self._stacks.put((run, place, column), [self._engine.backend.expanded(part)])
 
     @effect(Effect.RESTARTS_SUMS)
-    def begin_totals(self, packing: Packing, divisors: Floats, columns: Sequence[int]) -> None:
-        """Begins the totals of some plain vectors, each over its divisor, times each of these columns."""
-        self._packing, self._divisors = packing, divisors
-        self._bundles = packing.bundles(len(divisors))
-        self._chosen = [columns[start : start + _COLUMNS_AT_ONCE] for start in range(0, len(columns), _COLUMNS_AT_ONCE)]
-        self._totals = [[Totals(len(bundle), self._engine, packing) for bundle in self._bundles] for _ in self._chosen]
+    def begin_totals(self, stacking: Stacking, divisors: Floats, stacks: Sequence[int]) -> None:
+        """Begins the totals of some plain vectors, each over its divisor, times each of these stacks."""
+        self._stacking, self._divisors, self._chosen = stacking, divisors, stacks
+        self._products = [RunningSum(self._engine, 1) for _ in divisors]
 
     @effect(Effect.CHANGES_SUMS)
     def add_to_totals(self, run: int, pieces: Sequence[Piece], used: Bools) -> None:
         """The pieces lie side by side, and have an entry for each of the run's rows that is `used`."""
-        packing, placement = self._packing, Placement(used)
-        by_bundle: list[list[list[Prepared]]] = [[] for _ in self._bundles]
-        starts = range(0, placement.rows, packing.slots)
-        for start in starts:
-            rows = slice(start, start + packing.slots)
-            block = placement.spread(np.hstack([piece[placement.own(rows), :] for piece in pieces]), rows)
-            block /= self._divisors
-            for bundle, blocks in zip(self._bundles, by_bundle, strict=True):
-                blocks.append(diagonals(block[:, bundle.start : bundle.stop], self._engine, packing))
-        for columns, totals in zip(self._chosen, self._totals, strict=True):
-            encrypted = (stack([self._columns[run, place, j] for j in columns]) for place in range(len(starts)))
-            add_together(totals, [baby_steps(block, packing) for block in encrypted], by_bundle)
+        size, placement = self._stacking.block, Placement(used)
+        blocks = row_blocks(placement.rows, size)
+        plain = np.zeros((len(self._products), len(blocks), size))
+        for place, rows in enumerate(blocks):
+            own = [placement.spread(piece[placement.own(rows), :], rows).T for piece in pieces]
+            np.concatenate(own, out=plain[:, place, : own[0].shape[1]])
+        encrypted = [stack([self._stacks[run, place, j] for j in self._chosen]) for place in range(len(blocks))]
+        for some in row_blocks(len(plain), _VECTORS_AT_ONCE):
+            factors = [
+                self._engine.backend.prepare_polynomials(vector / divisor / size, 1)  # merging multiplies by the size
+                for vector, divisor in zip(plain[some], self._divisors[some], strict=True)
+            ]
+            RunningSum.add_to_each(self._products[some], encrypted, factors)
 
     @effect(Effect.CHANGES_SUMS)
     def finish_totals(self) -> list[bytes]:
-        """Bundle by bundle, the totals with each column. Each slot has part of one, so they must not leave ML yet."""
-        by_bundle = zip(*self._totals, strict=True)
-        unfolded = stack([totals.unfolded() for of_bundle in by_bundle for totals in of_bundle])
-        self._totals = []
-        return unfolded.dump()
-
-    @effect(Effect.NONE)
-    def fold(self, part: bytes, period: int) -> list[bytes]:
-        return over_periods(self._engine.load([part]), period, self._packing).dump()
+        """The totals over this worker's rows, which must not leave ML until the other workers' are added."""
+        products: list[Cipher] = []
+        while self._products:  # each is freed as it is finished
+            products.extend(self._products.pop(0).finish())
+        return merged(products, self._stacking).dump()

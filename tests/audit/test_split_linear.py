@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fairfhe import AuditError, InputError
 from fairfhe._audit import split_fitters
 from fairfhe._ckks import keys
+from fairfhe._ckks.embedding import embedding
 from fairfhe._evidence.fit_check import solve_linear
 from fairfhe._jobs.audit import AuditJob
 from fairfhe._protocol import link as frames
@@ -87,10 +88,12 @@ def tampering(position, damage):
             if len(seen) == position + 1:
                 parts = list(message.parts)
                 values = np.frombuffer(parts[0], complex, offset=1)
-                if damage == "swapped" and len(parts) > 2:  # one column may equal its own check
-                    parts[0], parts[-1] = parts[-1], parts[0]
+                if damage == "swapped":  # each total goes to the next column of its stack
+                    stacks = embedding(8192).coefficients(values[None]).reshape(4, -1)
+                    values = embedding(8192).slots(np.roll(stacks, 1, axis=0).reshape(1, -1))[0]
                 else:
-                    parts[0] = parts[0][:1] + (values + (-(2.0**20) if damage == "overflowed" else 0.05)).tobytes()
+                    values = values + (-(2.0**20) if damage == "overflowed" else 0.05)
+                parts[0] = parts[0][:1] + values.tobytes()
                 return [frames.encode(m.Sums(parts=tuple(parts)), number)]
         return [frame]
 

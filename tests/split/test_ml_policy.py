@@ -12,11 +12,13 @@ from fairfhe.actors._transport import CompWire
 
 from fairfhe import InputError
 from fairfhe._ckks import keys
+from fairfhe._ckks.embedding import embedding
 from fairfhe._ckks.keys import generate
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.ml_policy import load_policy
 from fairfhe._scenario.loading import load
+from fairfhe._split.packing import rotation_steps
 from tests.support.commands import comp, fairfhe, listening, sets
 from tests.support.parties import run_comp, split_audit, task_from_files
 from tests.support.reference import assert_equals_statsmodels, assert_fit, reference_fit
@@ -136,9 +138,9 @@ def test_the_same_request_twice_shares_no_polynomial(open_ml, monkeypatch, backe
         """And the same ciphertext for the same values, so that only ML's randomness differs."""
         if not made:
             holder = generate(parameters)
-            stored, encrypt = list(holder.evaluation_keys([1 << bits for bits in range(12)])), holder.encrypt
+            stored, encrypt = list(holder.evaluation_keys(rotation_steps(parameters))), holder.encrypt_seeded
             holder.evaluation_keys = lambda _: [(name, key) for name, key in stored if key.seek(0) == 0]
-            holder.encrypt = lambda values: encrypted.setdefault(values.tobytes(), encrypt(values))
+            holder.encrypt_seeded = lambda values: encrypted.setdefault(values.tobytes(), encrypt(values))
             made.append(holder)
         return made[0]
 
@@ -160,9 +162,9 @@ def test_the_same_request_twice_shares_no_polynomial(open_ml, monkeypatch, backe
         )
     assert halves[0]
     assert not halves[0] & halves[1]
-    slots = made[0].decrypt_complex(sums[-1].parts[0]).reshape(-1, 16)
-    assert slots.real.std(axis=0).mean() == pytest.approx(1.6e-10, rel=0.2)
-    assert report["protections"]["flooding_bits"] == 19
+    coefficients = embedding(8192).coefficients(made[0].decrypt_complex(sums[-1].parts[0])[None])
+    assert coefficients[np.abs(coefficients) < 1e-10].std() == pytest.approx(7.8e-12, rel=0.2)
+    assert report["protections"]["flooding_bits"] == 21
 
 
 def test_the_policy_holds_across_restarts(home, tmp_path):

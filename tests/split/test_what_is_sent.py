@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fairfhe._ckks import keys
+from fairfhe._ckks.embedding import embedding
 from fairfhe._ckks.keys import generate
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
@@ -32,10 +33,13 @@ def test_neither_side_is_sent_the_others_values(tmp_path, monkeypatch):
     assert plain(to_ml) == plain(overheard(frame.assign(age=frame.age.to_numpy()[::-1]))[1])
     unit = (frame.age - frame.age.mean()) / np.linalg.norm(frame.age - frame.age.mean())
     assert not any(np.float64(x).tobytes()[2:] in f for x in (*frame.age[:5], *unit[:5]) for f in report["sent_to_ml"])
-    # A ciphertext repeats at most 32 totals through its slots. The plain numbers are too few to hold a column.
+    # Beyond its totals, a ciphertext holds only the flooding noise. The plain numbers are too few to hold a column.
     sums = [part for message in to_comp if isinstance(message, m.Sums) for part in message.parts]
     assert sums
-    assert all(np.ptp(made[0].decrypt_complex(part).view(float).reshape(-1, 32), axis=0).max() < 3e-9 for part in sums)
+    asked = [sum(map(len, each.columns.values())) for each in to_ml if isinstance(each, m.Ask)]
+    vectors = [sum(shape.count for shape in each.shapes) for each in to_comp if isinstance(each, m.Answered)]
+    coefficients = embedding(8192).coefficients(np.array([made[0].decrypt_complex(part) for part in sums]))
+    assert 0 < np.sum(np.abs(coefficients) > 1e-10) <= np.dot(asked, vectors)
     facts = b"".join(frames.encode(message, 0) for message in to_comp if not isinstance(message, m.Sums))
     hashes = sum(len(message.data) for message in to_comp if isinstance(message, m.HashedIds))
     (roster,) = (message for message in to_comp if isinstance(message, m.Roster))
