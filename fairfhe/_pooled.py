@@ -187,6 +187,7 @@ class WholeRegressions:
         products, columns = products[np.ix_(kept, kept)], [columns[index] for index in kept]
         x, score = _design(columns), self._examined.score
         rows, terms = int(np.count_nonzero(weights)), len(kept)
+        covariance: Floats
         if approved is None:
             inverse, degrees = np.linalg.inv(products), float(max(1, rows - terms))
             coef = inverse @ summed(count, lambda some: (weights[some] * score[some]) @ x(some))
@@ -203,7 +204,6 @@ class WholeRegressions:
             has_optimum = np.abs(np.diag(inverse)) < _LARGEST_ERROR**2
         if is_robust:
             weighted = weights * residual
-            meat: Floats
             if self._controls.clusters.shape[1]:
                 codes, labels = pd.factorize(self._controls.clusters.iloc[:, 0])
                 totals = np.array([np.bincount(codes, each.values * weighted) for each in columns])
