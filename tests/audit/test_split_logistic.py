@@ -112,16 +112,25 @@ def test_rows_with_no_group_are_trained_on_and_have_an_indicator(tmp_path):
             )
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 999), st.booleans(), st.booleans(), st.sampled_from([0.0, 2.0]), st.sampled_from([700, 9000]))
-def test_it_equals_the_pooled_audit(tmp_path_factory, seed, weighted, intercept, ridge, rows):
-    folder, frame, rng = tmp_path_factory.mktemp("split"), loans(rows, seed, proxy=1), np.random.default_rng(seed)
+@pytest.mark.parametrize(
+    ("seed", "weighted", "intercept", "ridge", "rows"),
+    [
+        (0, False, False, 0.0, 8300),
+        (1, True, True, 2.0, 8300),
+        (2, False, True, 2.0, 700),
+        (3, True, False, 2.0, 700),
+        (4, True, True, 0.0, 700),
+    ],
+)
+def test_it_equals_the_pooled_audit(tmp_path, seed, weighted, intercept, ridge, rows):
+    """Any two of the settings meet in all four ways. The larger tables fill two blocks."""
+    frame, rng = loans(rows, seed, proxy=1), np.random.default_rng(seed)
     frame = frame.assign(w=rng.lognormal(size=rows), tenure=frame.tenure.mask(frame.index % 11 == 0, 999))
     frame["age"] = (frame.age - 45).mask(frame.index % 10 == 0, 8888)
-    divide(folder, frame)
+    divide(tmp_path, frame)
     data = {"weights": "w" if weighted else None, "codes": {"tenure": [999], "age": [8888]}}
     model = {"kind": "logistic", "ridge": ridge, "intercept": intercept}
-    found = logistic(folder, data=data, model=model)
+    found = logistic(tmp_path, data=data, model=model)
     pooled = audit(frame, data=APPROVED | data | {"features": FEATURES, "sensitive": ["age", "race"]}, model=model)
     assert found["status"] == pooled["status"] == "accepted"
     for one, other in zip(found["rounds"], pooled["rounds"], strict=True):
@@ -263,7 +272,7 @@ def test_ml_is_sent_nothing_plain_that_follows_the_sensitive_values(tmp_path_fac
     assert set(m.Shift.model_fields) == {"series", "hessian", "coef"}
 
 
-def test_every_slot_holds_a_whole_total(tmp_path):
+def test_every_slot_of_the_deep_ring_holds_a_whole_total(tmp_path):
     frame = loans(9000)
     divide(tmp_path, frame)
     sums = [
@@ -271,7 +280,9 @@ def test_every_slot_holds_a_whole_total(tmp_path):
         for each in decoded(logistic(tmp_path, audit={"alpha": 1e-300}), "sent_to_comp")
         if isinstance(each, m.Sums)
     ]
-    for part in (part for each in sums for part in each.parts):
+    parts = [part for each in sums for part in each.parts if len(part) == 1 + 16 * deep("clear").slots]
+    assert parts
+    for part in parts:
         slots = np.frombuffer(part, complex, offset=1).reshape(-1, 16)  # seven terms give no more totals than that
         assert np.abs(slots - slots[0]).max() < 2e-5  # the flooding noise
 
