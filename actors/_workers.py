@@ -4,7 +4,9 @@ import importlib
 import multiprocessing
 import os
 import pickle
+import shutil
 import socket
+import tempfile
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,7 +37,8 @@ class ProcessPool(WorkerPool):
         super().__init__(memory)
         os.environ.update(TUNING)  # for the workers
         self.size = size or all_cores()
-        self._workers = [_Worker(modules) for _ in range(self.size)]
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # a killed worker cannot tidy up
+        self._workers = [_Worker(modules, self._scratch.name) for _ in range(self.size)]
 
     def _submit(self, worker: int, call: Call[object]) -> "Future[Any]":
         return self._workers[worker].submit(call)
@@ -54,6 +57,7 @@ class ProcessPool(WorkerPool):
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+        self._scratch.cleanup()
 
 
 class _Pipe:
@@ -76,11 +80,11 @@ class _Pipe:
 
 
 class _Worker:
-    def __init__(self, modules: Sequence[str]) -> None:
+    def __init__(self, modules: Sequence[str], scratch: str) -> None:
         spawn = multiprocessing.get_context("spawn")
         near_end, far_end = socket.socketpair()
         self._pipe = _Pipe(near_end)
-        self.process = spawn.Process(target=_work, args=(far_end, modules), daemon=True)
+        self.process = spawn.Process(target=_work, args=(far_end, modules, scratch), daemon=True)
         self.process.start()
         far_end.close()
         assert self.process.pid is not None
@@ -107,8 +111,9 @@ class _Worker:
         self._pipe.close()
 
 
-def _work(end: socket.socket, modules: Sequence[str]) -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+def _work(end: socket.socket, modules: Sequence[str], scratch: str) -> None:
+    tempfile.tempdir = scratch
+    threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     with lasting_imports():
         for module in modules:
             importlib.import_module(module)
@@ -125,8 +130,9 @@ def _work(end: socket.socket, modules: Sequence[str]) -> None:
             pipe.send(answer)
 
 
-def _die_with_parent() -> None:
+def _die_with_parent(scratch: str) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)

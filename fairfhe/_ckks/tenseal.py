@@ -18,13 +18,6 @@ from .seal import Seal, as_version, checked_seeded, key_as_version
 _MINOR: int = sealapi.Serialization.SEALHeader().version_minor
 
 
-@contextmanager
-def _passing_file() -> Iterator[Path]:
-    """A path for one public object, since TenSEAL saves and loads only by paths."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        yield Path(folder, "object")
-
-
 class TenSealBackend(Seal):
     def __init__(self, parameters: Parameters) -> None:
         settings = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.CKKS)
@@ -41,6 +34,16 @@ class TenSealBackend(Seal):
         while level is not None:
             self._level_ids.insert(0, level.parms_id())
             level = level.next_context_data()
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+
+    @contextmanager
+    def _passing_file(self) -> Iterator[Path]:
+        """A path for one public object, since TenSEAL saves and loads only by paths."""
+        file = Path(self._folder.name, "object")
+        try:
+            yield file
+        finally:
+            file.unlink(missing_ok=True)  # overwriting a file makes ext4 flush it to the disk
 
     def encode(self, values: NDArray[Any], level: int, scale: float) -> Any:
         encoded = sealapi.Plaintext()
@@ -48,7 +51,7 @@ class TenSealBackend(Seal):
         return encoded
 
     def _read(self, empty: Any, data: bytes) -> Any:
-        with _passing_file() as file:
+        with self._passing_file() as file:
             file.write_bytes(data)
             empty.load(self.context, str(file))
         return empty
@@ -79,7 +82,7 @@ class TenSealBackend(Seal):
 
     def dump(self, a: Raw) -> bytes:
         """Serialises without compression, so that the receiver can check every size before SEAL reads it."""
-        with _passing_file() as file:
+        with self._passing_file() as file:
             a.save(str(file))
             saved = file.read_bytes()
         body = zstandard.ZstdDecompressor().decompressobj().decompress(saved[16:])
