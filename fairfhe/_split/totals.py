@@ -111,23 +111,12 @@ class Totals:
 
     def add(self, steps: Sequence[Cipher], block_diagonals: Sequence[Prepared]) -> None:
         """Adds one more block, given as its baby steps."""
-        add_together([self], [steps], [[block_diagonals]])
+        factors = [block_diagonals[some] for some in row_blocks(self._period, len(steps))]
+        RunningSum.add_to_each(self.sums, steps, factors)
 
     def unfolded(self) -> Cipher:
         """Each slot has part of a total, so it must not leave ML yet."""
         return giant_steps([each.finish() for each in self.sums], self._packing.baby_steps, self._packing)
-
-
-def add_together(
-    bundles: Sequence[Totals], blocks: Sequence[Sequence[Cipher]], by_bundle: Sequence[Sequence[Sequence[Prepared]]]
-) -> None:
-    """Adds several blocks, each given as its baby steps, to several bundles. `by_bundle` has each block's diagonals."""
-    sums, factors, steps = [], [], len(blocks[0])
-    for totals, by_block in zip(bundles, by_bundle, strict=True):
-        for giant, total in enumerate(totals.sums):
-            sums.append(total)
-            factors.append([factor for block in by_block for factor in block[giant * steps : (giant + 1) * steps]])
-    RunningSum.add_to_each(sums, [step for block in blocks for step in block], factors)
 
 
 def merged(products: Sequence[Cipher], stacking: Stacking) -> Cipher:

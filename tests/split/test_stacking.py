@@ -4,15 +4,19 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fairfhe import PeerError
 from fairfhe._ckks import keys, workers
 from fairfhe._ckks.backend import derive, open_backend, open_library
 from fairfhe._ckks.embedding import embedding
+from fairfhe._split import packing, sums_ml
 from fairfhe._split.packing import Stacking, rotation_steps
 from fairfhe._split.totals import ColumnShard
 from tests.support.backends import BACKENDS
+from tests.support.parties import reviewed
+from tests.support.tables import loans
 
 SEALS = [name for name in BACKENDS if name in ("pyfhel", "tenseal")]
 
@@ -75,3 +79,14 @@ def test_a_seeded_ciphertext_of_any_other_shape_is_refused():
     for bad in (b"", good[:-1], good + b"0", holder.encrypt(values), *flipped):
         with pytest.raises(PeerError, match="malformed ciphertext"):
             holder.backend.expanded(bad)
+
+
+def test_a_review_is_the_same_in_stacks_of_two_and_with_the_rows_divided_among_workers(tmp_path, monkeypatch):
+    def groups(**split):
+        report = reviewed(loans(4500), "y", data={"features": ["income"]}, parity={"favourable": "high"}, **split)
+        return pd.json_normalize(report["review"]["sensitive"]["race"]["groups"]).select_dtypes("number")
+
+    monkeypatch.setattr(packing, "_MOST_ROWS_IN_FOURS", 0)
+    monkeypatch.setattr(sums_ml, "_MOST_COPIED_ROWS", 0)
+    monkeypatch.setattr(sums_ml, "_BLOCKS_IN_RUN", 1)
+    pd.testing.assert_frame_equal(groups(folder=tmp_path), groups(), rtol=2e-3, atol=2e-4)
