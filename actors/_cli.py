@@ -446,7 +446,9 @@ def repair_apply(
 
 def main() -> None:
     fill_closed_streams()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ML needs
+    # Idle threads would spin on the cores that ML needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     atexit.register(gc.freeze)  # spares the search of every object as Python ends

@@ -1,6 +1,5 @@
 """The controls as they enter the holder's regressions, with their fixed effects and clusters."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -183,7 +182,6 @@ def cross_fitted(score: Floats, given: pd.DataFrame, weights: Floats) -> Floats 
     It is one more control. Straight lines cannot follow a rate sheet's steps or a knock-out rule, and what they miss
     would count as a gap between groups whose controls differ.
     """
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or its idle threads spin on the cores that others need
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor  # slow to load
 
     is_decision = len(pd.unique(score)) == 2

@@ -27,6 +27,7 @@ _EMPTY = 1e-6  # a cell's curvature, below which it is noise
 
 def expansions(summand: Summand, controls: int, rows: int, most: int) -> Iterator[Expansion]:
     """The expansions of at most so many vectors, smallest first. They follow only from what the holder knows."""
+    nodes: tuple[int, ...]
     for number, (last, reach, size) in enumerate(_SIZES):
         if summand == "linear meat":
             reach, nodes, orders = 1.0, _LINEAR_NODES, [4, 1]

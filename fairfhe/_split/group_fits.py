@@ -181,7 +181,8 @@ class GroupFits:
 
 
 def _offered(summand: Summand, cells: Cells) -> list[Expansion]:
-    controls = cells.controls
+    if not (controls := cells.controls).most_expanded:
+        return []
     return list(dict.fromkeys(expansions(summand, controls.terms - 1, cells.rows, controls.most_expanded)))
 
 

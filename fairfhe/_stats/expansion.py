@@ -124,7 +124,7 @@ class Moments:
     def power_mean(self, direction: Floats, last_order: int, which: int) -> float:
         """About the largest that the mean of x·direction can be, to the power 2 (last_order + which)."""
         half = last_order + which
-        bulk, tail = (max(0.0, direction @ each @ direction) for each in (self.metric, self.tails[which]))
+        bulk, tail = (max(0.0, float(direction @ each @ direction)) for each in (self.metric, self.tails[which]))
         return float((bulk ** (half - 1) * tail) ** (0.5 / half))
 
 

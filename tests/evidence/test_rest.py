@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
+from fairfhe._evidence import score_vectors
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from tests.support.backends import BACKENDS
@@ -87,7 +88,8 @@ def assert_adjusted(report, linear, logistic, frame=None, **options):
     ],
     ids=str,
 )
-def test_the_deep_ring_fits_the_rest_and_no_row_that_ml_filters_out(tmp_path, backend, options):
+def test_the_deep_ring_fits_the_rest_and_no_row_that_ml_filters_out(tmp_path, monkeypatch, backend, options):
+    monkeypatch.setattr(score_vectors, "_MOST_EXPANDED", 0)
     frame = applicants()
     pooled, split = reviews(tmp_path, frame, backend, **options)
     assert any(isinstance(frames.decode(each, number), m.DeepKeys) for number, each in enumerate(split["sent_to_ml"]))
@@ -96,7 +98,7 @@ def test_the_deep_ring_fits_the_rest_and_no_row_that_ml_filters_out(tmp_path, ba
         assert_adjusted(report, *fits(frame, **options), frame, **options)
 
 
-@pytest.mark.parametrize("weights", [None, "w"], ids=["expansion", "deep ring"])
+@pytest.mark.parametrize("weights", [None, "w"], ids=["unweighted", "weighted"])
 def test_a_rest_that_a_control_determines_needs_no_indicator(tmp_path, weights):
     frame, given = applicants(6000), ["income", "online"]
     frame["online"] = frame.race.isna() * 1

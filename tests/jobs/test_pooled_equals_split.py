@@ -1,5 +1,7 @@
 """A review of split data gives the rows, figures and findings of a review of the same table pooled."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,6 +106,9 @@ def troubled(seed, troubles):
     return frame, at_comp, tables
 
 
+NUMBER = re.compile(r"\d+\.\d+")
+
+
 def assert_same(found, expected, where=""):
     if isinstance(expected, dict):
         expected = {key: each for key, each in expected.items() if key != "regressions"}  # which split data lacks
@@ -116,6 +121,10 @@ def assert_same(found, expected, where=""):
     elif where.endswith(".groups.auc") and expected is not None:
         # On split data it comes from bins of the score, of which these small tables have few.
         assert found == pytest.approx(expected, abs=0.03), where
+    elif isinstance(expected, str) and found != expected:  # a figure in a sentence can round the other way
+        assert NUMBER.sub("#", found) == NUMBER.sub("#", expected), where
+        for one, other in zip(NUMBER.findall(found), NUMBER.findall(expected), strict=True):
+            assert float(one) == pytest.approx(float(other), abs=1.01 * 10 ** -len(other.partition(".")[2])), where
     else:
         assert found == (
             pytest.approx(expected, rel=2e-2 if where.endswith(("_p", ".p")) else 2e-3, abs=1e-6)
