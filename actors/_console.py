@@ -256,4 +256,4 @@ def _encryption(crypto: Encryption) -> str:
     if not crypto.encrypted:
         return "NONE. The clear back end showed ML every value."
     renewals = f"{crypto.refreshes:,} refreshes, {crypto.bootstraps:,} bootstraps"
-    return f"CKKS on {crypto.backend}, {crypto.security_bits}-bit security, {renewals}."
+    return f"CKKS on {crypto.libraries}, {crypto.security_bits}-bit security, {renewals}."

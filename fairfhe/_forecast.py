@@ -14,10 +14,11 @@ from ._ckks.backend import Parameters, deep
 from ._ckks.layout import TableShape
 from ._holder import usual_bytes
 from ._limits import MOST_ROWS_RUN
+from ._protocol.questions import Workload
 from ._protocol.shape import SteppedShape
 from ._rows.terms import Design
-from ._scenario.settings import Parity, Scenario
-from ._split.packing import LONGEST_PERIOD, bucket
+from ._scenario.settings import Scenario
+from ._split.packing import bucket
 from ._split.regression_layout import DeepLayout
 from ._stats.given import usual_functions
 from ._types import BackendName
@@ -159,10 +160,7 @@ def forecast_bootstrapped(shape: SteppedShape, steps: Sequence[int]) -> Forecast
 class _Split:
     """The rates of an audit on split data."""
 
-    ENCRYPTION_SECONDS = 4e-3
-    ENCODING_SECONDS = 2e-4  # of one plain vector, for one ciphertext of rows
-    PRODUCT_SECONDS = 5e-5
-    TOTAL_SECONDS = 1e-3  # the rotations for one total
+    START_SECONDS = 2.0
     ML_READING_SECONDS = 4e-7  # for one row and term
     START_BYTES = 8e8
     PLAIN_BYTES_PER_CELL = 40
@@ -171,27 +169,34 @@ class _Split:
     FEATURES = 5  # of a score
 
 
-def forecast_split(design: Design, groups: int, scenario: Scenario, parameters: Parameters) -> Forecast:
+class _Sums:
+    """The rates of encrypted sums by group."""
+
+    MERGING_SECONDS = 2.5e-3  # of one vector's totals
+    VECTOR_SECONDS = 4.5e-8  # in each row, like the next two
+    COLUMN_SECONDS = 3e-7
+    COLUMN_BYTES = 16
+    ID_BYTES = 8
+    KEY_BYTES = 1.3e7
+
+
+def _sums_cost(rows: int, vectors: float, columns: int, backend: BackendName) -> Forecast:
+    rates = _Sums
+    seconds = vectors * (rates.MERGING_SECONDS + rows * rates.VECTOR_SECONDS) + rows * columns * rates.COLUMN_SECONDS
+    traffic = rates.KEY_BYTES + rows * (rates.ID_BYTES + columns * rates.COLUMN_BYTES)
+    return Forecast(seconds * (_SLOWNESS["clear"] if backend == "clear" else 1), 0, traffic)
+
+
+def forecast_split(design: Design, groups: int, scenario: Scenario) -> Forecast:
     rates = _Split
-    parts = -(-design.rows // parameters.slots)
-    own = bucket(len(design.sensitive_columns) + 2)
+    columns = groups + bucket(len(design.sensitive_columns) + 2)
     basis = usual_functions(len(scenario.parity.given))
     per_score = rates.FIGURES + len(design.levels) + 2 * rates.FEATURES + (1 + rates.FEATURES) * basis
-    scores = ROUNDS + len(scenario.split.scores if scenario.split else ())
-    vectors = len(design.terms) + scores * per_score
-    totals = len(design.terms) * own + scores * per_score * groups
     bins = len(design.terms) + rates.BINS_PER_NUMBER * sum(levels is None for levels in design.levels.values())
-    vectors += bins
-    totals += bins * groups
-    sent = parts * (own + groups)
-    seconds = sent * rates.ENCRYPTION_SECONDS + vectors * parts * rates.ENCODING_SECONDS
-    seconds += totals * (parts * rates.PRODUCT_SECONDS + rates.TOTAL_SECONDS)
-    seconds *= _SLOWNESS[parameters.backend]
-    cells = design.rows * len(design.terms)
-    seconds += cells * rates.ML_READING_SECONDS + evaluation_seconds(design.rows, scenario)
-    size = _ciphertext_bytes(parameters, parameters.levels)
-    memory = rates.START_BYTES + rates.PLAIN_BYTES_PER_CELL * cells + 2 * sent * size
-    return Forecast(seconds, memory, sent * size + totals / LONGEST_PERIOD * size)
+    vectors = len(design.terms) + bins + (ROUNDS + len(scenario.further_scores)) * per_score
+    sums, cells = _sums_cost(design.rows, vectors, columns, scenario.crypto.backend), design.rows * len(design.terms)
+    seconds = rates.START_SECONDS + cells * rates.ML_READING_SECONDS + evaluation_seconds(design.rows, scenario)
+    return sums + Forecast(seconds, rates.START_BYTES + rates.PLAIN_BYTES_PER_CELL * cells + 2 * sums.traffic_bytes)
 
 
 class _Regression:
@@ -232,77 +237,60 @@ class _Review:
     FEATURE_SECONDS = 1.5e-7  # in each row, like the next
     FUNCTION_SECONDS = 1e-7  # of the parity test's basis
     ML_START_SECONDS = 3.0
-    ENCRYPTION_SECONDS = 2e-3  # of one block of one column
-    ENCODING_SECONDS = 9e-5  # of one block of one vector
-    PRODUCT_SECONDS = 7e-6
-    TOTAL_SECONDS = 3e-4  # to fold, conceal and decrypt one sum
     OTHER_PROCESSES_BYTES = 1.2e9  # Comp and ML's workers, while ML's own process is at its largest
-    KEY_BYTES = 1.2e7
-    ID_BYTES = 8
     SCORE_VECTORS = 180  # for the groups' figures and outcomes
     VECTORS_PER_FEATURE = 11  # its deciles, and its part of the score
     VECTORS_PER_FUNCTION = 6
-    EXPANSION_VECTORS_PER_CONTROL = 120
-    MOST_EXPANDED_CONTROLS = 4
+    VECTORS_PER_TERM = 13  # of the expansions
+    FEWEST_EXPANDED = 300
+    # One pass over the rows on the deep ring, for one sensitive feature. A sandwich takes one, and a fit several.
+    PASS_SECONDS, PASS_BYTES = 2e-5, 600  # in each row
+    LEVEL_SECONDS = 8e-8  # in each row, for each absorbed level or cluster
+    PASSES_OF_A_FIT = 6
+    DEEP_BYTES = 1.5e9
 
 
 @dataclass(frozen=True)
 class ReviewShape:
     rows: int
-    features: int
+    workload: Workload
     encrypted_columns: int
 
 
-def forecast_review(shape: ReviewShape, scenario: Scenario, parameters: Parameters) -> str:
+def forecast_review(shape: ReviewShape, scenario: Scenario) -> str:
     """Reading is done by now, so it counts with the processor time that it took."""
-    cost = _plain_cost(shape, len(scenario.parity.given))
+    rates, features, given = _Review, shape.workload.features, len(scenario.parity.given)
+    per_row = rates.ROW_SECONDS + rates.FEATURE_SECONDS * features + rates.FUNCTION_SECONDS * usual_functions(given)
+    seconds = time.process_time() + rates.START_SECONDS + shape.rows * per_row
+    cost = Forecast(seconds, usual_bytes(shape.rows, features, given))
     if scenario.split:
-        cost += _encrypted_cost(shape, scenario.parity, parameters)
-    cost += Forecast(time.process_time())
-    text = f"Reviewing {shape.rows:,} rows and {shape.features:,} features: expect roughly {_in_words(cost)}."
-    if extras := _unforeseen(scenario):
-        text += f" That leaves out {' and '.join(extras)}."
+        cost += _encrypted_cost(shape, scenario) + _deep_cost(shape, scenario)
+    text = f"Reviewing {shape.rows:,} rows and {features:,} features: expect roughly {_in_words(cost)}."
+    if scenario.search:
+        text += " That leaves out the search."
     if shape.rows > MOST_ROWS_RUN:
         text += f" No review of more than {MOST_ROWS_RUN:,} rows has been measured."
     return text
 
 
-def _plain_cost(shape: ReviewShape, given: int) -> Forecast:
-    rates = _Review
-    per_row = (
-        rates.ROW_SECONDS + rates.FEATURE_SECONDS * shape.features + rates.FUNCTION_SECONDS * usual_functions(given)
-    )
-    return Forecast(rates.START_SECONDS + shape.rows * per_row, usual_bytes(shape.rows, shape.features, given))
+def _encrypted_cost(shape: ReviewShape, scenario: Scenario) -> Forecast:
+    rates, held = _Review, shape.workload
+    per_score = rates.SCORE_VECTORS + rates.VECTORS_PER_FUNCTION * (usual_functions(held.numbers) + held.indicators)
+    if scenario.adjusts:
+        per_score += held.levels or rates.FEWEST_EXPANDED + rates.VECTORS_PER_TERM * held.indicators
+    vectors = rates.VECTORS_PER_FEATURE * held.features + (1 + len(scenario.further_scores)) * per_score
+    sums = _sums_cost(shape.rows, vectors, shape.encrypted_columns, scenario.crypto.backend)
+    return sums + Forecast(rates.ML_START_SECONDS, rates.OTHER_PROCESSES_BYTES)
 
 
-def _encrypted_cost(shape: ReviewShape, parity: Parity, parameters: Parameters) -> Forecast:
-    rates = _Review
-    blocks, columns, given = -(-shape.rows // parameters.slots), shape.encrypted_columns, len(parity.given)
-    expansions = 2 if parity.errors == "robust" else 1
-    vectors = rates.SCORE_VECTORS + rates.VECTORS_PER_FEATURE * shape.features
-    vectors += (
-        rates.VECTORS_PER_FUNCTION * usual_functions(given) + expansions * rates.EXPANSION_VECTORS_PER_CONTROL * given
-    )
-    per_block = columns * rates.ENCRYPTION_SECONDS + vectors * (
-        rates.ENCODING_SECONDS + columns * rates.PRODUCT_SECONDS
-    )
-    seconds = _SLOWNESS[parameters.backend] * (blocks * per_block + vectors * columns * rates.TOTAL_SECONDS)
-    size = _ciphertext_bytes(parameters, parameters.levels)
-    returned = vectors * columns / (2 * LONGEST_PERIOD) * size / 2
-    traffic = rates.KEY_BYTES + rates.ID_BYTES * shape.rows + blocks * columns * size + returned
-    return Forecast(rates.ML_START_SECONDS + seconds, rates.OTHER_PROCESSES_BYTES, traffic)
-
-
-def _unforeseen(scenario: Scenario) -> list[str]:
-    """The parts of this review whose cost depends on more than its shape."""
-    parity = scenario.parity
-    has_cut_off = parity.cut_off is not None or parity.approval_rate is not None
-    controls = len(parity.given) + (parity.form == "flexible")  # the prediction is one more
-    is_beyond_expansion = controls > _Review.MOST_EXPANDED_CONTROLS and (has_cut_off or parity.errors == "robust")
-    has_deeper_fits = parity.absorb or parity.cluster or scenario.data.weights or is_beyond_expansion
-    parts = {
-        "the search": scenario.search,
-        "the further scores": scenario.further_scores,
-        "the encrypted fits behind the adjusted figures": scenario.split and has_deeper_fits,
-    }
-    return [part for part, is_present in parts.items() if is_present]
+def _deep_cost(shape: ReviewShape, scenario: Scenario) -> Forecast:
+    """The cost of the adjusted figures that no expansion serves: with fixed effects, clusters or shares."""
+    rates, data, parity, levels = _Review, scenario.data, scenario.parity, shape.workload.levels
+    features = len(data.sensitive) if levels else len(data.shares) + len(data.bisg)
+    if not (features and scenario.adjusts):
+        return Forecast(0)
+    has_odds = parity.cut_off is not None or parity.approval_rate or (scenario.review and scenario.review.approved)
+    rows = shape.rows * features * (1 + rates.PASSES_OF_A_FIT * bool(has_odds))
+    seconds = _Regression.KEY_SECONDS + rows * (rates.PASS_SECONDS + levels * rates.LEVEL_SECONDS)
+    traffic = _Regression.KEY_BYTES + rows * rates.PASS_BYTES
+    return Forecast(seconds * _SLOWNESS[scenario.crypto.backend], rates.DEEP_BYTES, traffic)

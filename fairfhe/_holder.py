@@ -49,6 +49,7 @@ from ._protocol.questions import (
     TermsQuestion,
     TrialsQuestion,
     Vectors,
+    Workload,
     indicators,
 )
 from ._protocol.vectors import VectorName
@@ -162,6 +163,15 @@ class HeldRows(ABC):
             reasons=tuple(file.reasons), lacking=tuple(file.lacking), outcomes=outcomes, decisions=decisions
         )
         return Answer(facts, [each for each in vectors if each.matrix.shape[1]])
+
+    @property
+    def workload(self) -> Workload:
+        controls = ControlColumns.of(self.given, self.scenario.parity)
+        absorbed, numbers = controls.factors()[0], controls.given.select_dtypes("number").shape[1]
+        levels = int(controls.clusters.nunique().sum()) + (0 if absorbed is None else absorbed.nunique())
+        return Workload(
+            features=len(self.features), numbers=numbers, indicators=controls.width - numbers, levels=levels
+        )
 
     def _require_levels(self) -> None:
         settings = self.scenario.parity

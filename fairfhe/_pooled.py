@@ -49,7 +49,7 @@ class PlainSums(SumSource):
         files = [filtered(table, scenario, testing=table is not tables[0]) for table in tables]
         self.holder = Holder(self._job, files, scenario, holding, self._trainer)
         return Holdings(
-            [NamedRows(np.arange(table.rows)) for table in tables], holding.floor, len(self.holder.rows.features)
+            [NamedRows(np.arange(table.rows)) for table in tables], holding.floor, self.holder.rows.workload
         )
 
     def ask(self, question: Question, columns: Mapping[ColumnSet, CompColumns]) -> Reply:

@@ -63,7 +63,7 @@ class SplitFitter(Fitter):
         return describe(cost, self.design, len(self.design.features), self.session.job.backend)
 
     def expected_cost(self, group_columns: int) -> Forecast:
-        return forecast_split(self.design, group_columns, self.scenario, self.session.parameters)
+        return forecast_split(self.design, group_columns, self.scenario)
 
     def columns_at_ml(self, added: Sequence[int]) -> tuple[int, ...]:
         return ()

@@ -172,6 +172,7 @@ def _encryption(job: Job, farewell: m.Farewell | None) -> Encryption:
         refresh_budget=session.refresh_budget,
         bootstraps=farewell.bootstraps if farewell else 0,
         parameters=CkksParameters(**asdict(session.parameters), lanes=job.results.lanes),
+        sums_backend=session.sums_backend if job.scenario.split else None,
     )
 
 
@@ -192,7 +193,7 @@ def _cost(job: Job, farewell: m.Farewell | None, seconds: float, cpu_seconds: fl
 
 def _versions(backend: str) -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for name in _LIBRARIES if backend == "clear" else (*_LIBRARIES, backend):
+    for name in _LIBRARIES if backend == "clear" else (*_LIBRARIES, "tenseal", backend):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

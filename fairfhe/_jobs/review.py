@@ -45,8 +45,8 @@ class ReviewJob(Job):
     def _forecast(self) -> str:
         rows = self.rows.examined
         summed = len(rows.layout.positions) if self.scenario.split else rows.rows + rows.rest
-        shape = ReviewShape(summed, self.rows.holdings.features, encrypted_columns(self._evaluator.columns))
-        return forecast_review(shape, self.scenario, self.session.parameters)
+        shape = ReviewShape(summed, self.rows.holdings.workload, encrypted_columns(self._evaluator.columns))
+        return forecast_review(shape, self.scenario)
 
     def run(self, folder: Path | None) -> None:
         self.session.progress.note(self._forecast())

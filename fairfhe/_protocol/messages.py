@@ -11,7 +11,7 @@ from .._limits import MAX_ROWS, MAX_TERMS, MAX_TERMS_WHITENED, MIN_CELL
 from .._notes import Note
 from .._records.base import Fields
 from .._types import BackendName, Floats, JobKind, Refresh
-from .questions import ColumnNumber, Facts, Name, Question, ScoreQuestion, Values, VectorShape
+from .questions import ColumnNumber, Facts, Name, Question, ScoreQuestion, Values, VectorShape, Workload
 from .vectors import ColumnSet
 
 Columns = Annotated[tuple[ColumnNumber, ...], Field(min_length=1, max_length=MAX_TERMS + 1)]
@@ -262,7 +262,7 @@ class Matched(Message):
     rows: tuple[int, ...]  # in each, with those that have no id
     digests: tuple[str, ...]
     floor: Annotated[int, Field(ge=MIN_CELL)]  # the fewest rows that a figure may describe
-    features: Annotated[int, Field(ge=0)]  # their number, for a forecast
+    workload: Workload
     noise: Annotated[float, Field(ge=0)]  # as in ScoreFacts, for the reviewed score
     notes: tuple[Note, ...]
     own: OwnTerms | None  # for an audit

@@ -81,6 +81,15 @@ class ClusterFacts(Fields):
     nested: Annotated[int, Field(ge=0)] = 0  # the controls' terms that are effects within one cluster
 
 
+class Workload(Fields):
+    """How many columns of each kind the holder has, for a forecast."""
+
+    features: Annotated[int, Field(ge=0)]
+    numbers: Annotated[int, Field(ge=0)]  # among the controls
+    indicators: Annotated[int, Field(ge=0)]  # of the controls' levels
+    levels: Annotated[int, Field(ge=0)]  # that are absorbed, and clusters
+
+
 class ControlFacts(Fields):
     """The regression of a score on the controls alone."""
 

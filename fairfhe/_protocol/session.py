@@ -12,7 +12,7 @@ from .._ckks import keys as _keys
 from .._ckks.backend import deep, derive
 from .._errors import PeerError
 from .._progress import Progress
-from .._types import Floats, Solve
+from .._types import BackendName, Floats, Solve
 from . import messages as m
 from .link import PIECE_BYTES, Link, Wire, expect, gather
 from .transitions import Party
@@ -47,7 +47,11 @@ class Session:
         Of SEAL's two bindings only TenSEAL's makes seeded ciphertexts. It could take a secret key of Pyfhel's only
         through a file, so it makes its own.
         """
-        return _keys.generate(replace(self.parameters, backend="clear" if self.job.backend == "clear" else "tenseal"))
+        return _keys.generate(replace(self.parameters, backend=self.sums_backend))
+
+    @property
+    def sums_backend(self) -> BackendName:
+        return "clear" if self.job.backend == "clear" else "tenseal"
 
     @cached_property
     def deep_keys(self) -> _keys.KeyHolder:

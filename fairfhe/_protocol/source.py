@@ -17,7 +17,7 @@ from .._records.report import Protections
 from .._stats.blocks import Matrix
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
-from .questions import ControlFacts, Facts, Question, ScoreQuestion, VectorShape
+from .questions import ControlFacts, Facts, Question, ScoreQuestion, VectorShape, Workload
 from .vectors import ColumnSet, VectorName
 
 F = TypeVar("F")
@@ -39,7 +39,7 @@ class Holdings:
 
     files: Sequence[NamedRows]  # the main one, and any test file
     floor: int  # the fewest people that a figure may describe
-    features: int  # how many it has
+    workload: Workload
     noise: float = 0.0  # the variance that ML's randomised copy adds to each row's score
     notes: Sequence[str] = ()
 

@@ -176,6 +176,12 @@ class Encryption(Record):
     refresh_budget: int
     bootstraps: int
     parameters: CkksParameters
+    sums_backend: str | None = None  # the library that encrypted Comp's columns for the sums by group, on split data
+
+    @property
+    def libraries(self) -> str:
+        is_another = self.sums_backend not in (None, self.backend)
+        return f"{self.backend} and {self.sums_backend}" if is_another else self.backend
 
 
 class Cost(Record):

@@ -20,7 +20,6 @@ from .._protocol.vectors import ColumnSet
 from .._types import Bools, Complexes, Floats, Ints
 
 _BUCKETS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, MAX_TERMS)
-LONGEST_PERIOD = 16  # only the forecast reads it
 _MOST_ROWS_IN_FOURS = 400_000  # beyond them, encoding each vector four times costs more than it spares in packing
 _MOST_PRODUCTS = 512  # running sums of one pass over the rows, at 0.26 MB each
 _MOST_VECTORS = 128  # of one pass, which bounds the rows in transit to a worker

@@ -130,7 +130,7 @@ class SplitMl(Responder):
             rows=tuple(file.read for file in files),
             digests=tuple(file.table.digest for file in files),
             floor=rows.holding.floor,
-            features=len(rows.features),
+            workload=rows.workload,
             noise=rows.noise,
             notes=tuple(shared[:_MOST_NOTES]),
             own=self._models.described() if self._models else None,

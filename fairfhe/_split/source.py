@@ -66,7 +66,7 @@ class EncryptedSums(SumSource):
             has_key = np.isin(np.arange(table.rows), keyed, kind="table")
             files.append(NamedRows(np.append(keyed, -1)[found], read, digest, has_key))
         floor = max(matched.floor, scenario.report.min_cell)
-        return Holdings(files, floor, matched.features, matched.noise, list(map(str, matched.notes)))
+        return Holdings(files, floor, matched.workload, matched.noise, list(map(str, matched.notes)))
 
     def _find_rows(self, ids: Texts) -> Ints:
         """The place among these ids of each row that ML names next, or −1."""

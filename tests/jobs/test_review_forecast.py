@@ -31,7 +31,7 @@ def test_a_review_forecasts_its_cost_and_names_each_stage(tmp_path):
 @pytest.mark.slow
 def test_the_forecast_of_a_split_review_has_its_traffic():
     forecast = re.search(r"and (\d+) MB of traffic", fairfhe("run", "adult-review", "--dry-run").stdout)
-    assert 189 / 2 < int(forecast[1]) < 189 * 2  # docs/benchmarks.md has what was measured
+    assert 27 / 2 < int(forecast[1]) < 27 * 2  # docs/benchmarks.md has what was measured
 
 
 def test_a_review_that_cannot_fit_is_refused_before_any_sum(monkeypatch):
