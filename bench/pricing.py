@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from fairfhe.actors import review
 
-from .measure import measure_g, run_audit
+from .measure import run_audit
 
 RACES = {"White": 0.62, "Black": 0.16, "Hispanic": 0.16, "Asian": 0.06}
 SETTINGS = {"given": ["fico", "ltv", "months"], "absorb": "dealer", "cluster": "dealer"}
@@ -62,14 +62,13 @@ def error_rates(runs: int = 200) -> dict[str, float]:
 
 def split_review(rows: int = 100_000, dealers: int = 800) -> dict:
     """The bundled pricing scenario, by race, on a large table that is split between the two teams."""
-    loans, g = made_up_loans(rows, dealers, 0.12, seed=0), measure_g()
+    loans = made_up_loans(rows, dealers, 0.12, seed=0)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         loans[["loan_id", "race"]].to_csv(folder / "comp.csv", index=False)
         loans.drop(columns=["race", "sex"]).to_csv(folder / "ml.csv", index=False)
         (folder / "split.toml").write_text(_SPLIT)
-        report = run_audit(str(folder / "split.toml"))
-    return {"g": g, "seconds": report["seconds"], "peak_bytes": report["peak_bytes"]}
+        return run_audit(str(folder / "split.toml"))
 
 
 _SPLIT = """
