@@ -11,13 +11,13 @@ from .._protocol.questions import ScoreQuestion
 from .._protocol.session import Session
 from .._protocol.source import SumSource
 from .._records.evidence import Disparity, Evaluation
-from .._records.report import RoundResult
+from .._records.report import Report, RoundResult
 from .._report.spreadsheet import MatchedFiles
 from .._rows.choice import Grouper, choose_rows
 from .._rows.groups import memberships_of
-from .._rows.models import SavedModel
+from .._rows.models import Correction, SavedModel
 from .._scenario.settings import Scenario
-from .._search.search import Searched, search
+from .._search.search import Recipe, Searched, search
 from .._search.trials import Trials
 from .._tables.files import read_table
 from .._tables.table import Table
@@ -34,6 +34,18 @@ class Task:
     table: Table
     test_table: Table | None = None
     trainer: Trainer | None = None  # of a pooled table
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job comes to. An audit that accepts no model has an outcome too."""
+
+    report: Report
+    model: SavedModel | None
+    failure: AuditError | None
+    alternatives: dict[str, SavedModel | Correction]  # by path
+    files: MatchedFiles | None
+    recipes: dict[str, Recipe]  # by path
 
 
 def job_of(scenario: Scenario) -> JobKind:

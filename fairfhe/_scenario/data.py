@@ -128,6 +128,10 @@ class Data(SettingsTable):
         return [*self.crossed, *self.bisg]
 
     @property
+    def filtered_columns(self) -> list[str]:
+        return list(self.only)
+
+    @property
     def parts(self) -> list[str]:
         """The features that are crossed. They need not be in `sensitive`."""
         return list(dict.fromkeys(part for parts in self.crossed.values() for part in parts))

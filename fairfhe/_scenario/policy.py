@@ -67,6 +67,7 @@ class PolicySettings(SettingsTable):
     against_reference: bool = True  # whether the reference's being behind is a finding
     false_denials: Fraction | tuple[Fraction, Fraction] | None = None  # beyond the reference's rate
     calibration: Fraction | tuple[Fraction, Fraction] | None = None  # of observed less expected
+    significance: Annotated[float, Field(gt=0, le=0.5)] = 0.05  # the chance of a false finding that a review may spend
     enforce: bool = False
     accepted: list[RegisterEntry] = []
 

@@ -393,6 +393,10 @@ class Scenario(SettingsTable):
         """ML's scores that are tested beside the job's own."""
         return self.split.scores if self.split else []
 
+    def parts(self) -> list["Scenario"]:
+        """The reviews of one event each that this scenario stands for. Any other job is its own only part."""
+        return [self]
+
     def for_ml(self, filtered_at_comp: Sequence[str] = (), segments_at_comp: Sequence[str] = ()) -> "Scenario":
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
         assert self.split is not None
