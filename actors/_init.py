@@ -23,7 +23,9 @@ from ._console import say
 from ._launcher import local_ml, on_demand
 
 
-def init(data: Path, out: Path | None, options: DraftOptions, ml_data: Path | None, key: str | None) -> None:
+def init(
+    data: Path, out: Path | None, options: DraftOptions, ml_data: Path | None, key: str | None, programme: bool = False
+) -> None:
     if key and not ml_data:
         raise InputError("--key needs --ml-data.")
     table = read_table(data, options.sheet, options.header_row)
