@@ -176,7 +176,7 @@ class AuditResult:
         return self._matched.pairs if self._matched else None
 
     def save(self, folder: str | Path) -> None:
-        """Writes report.json, report.html, report.xlsx and any model.json or files.xlsx, as `fairfhe run` does."""
+        """Writes the report, its scenario and manifest, and any model.json or files.xlsx, as `fairfhe run` does."""
         paths = self.candidates.dropna(subset="model").set_index("name")["model"]
         alternatives = {paths[name]: model.as_dict() for name, model in self.alternatives.items()}
         alternatives |= {paths[name]: recipe for name, recipe in self.recipes.items()}

@@ -250,6 +250,9 @@ def init(
     header_row: HeaderRow = None,
     ml_data: MlData = None,
     key: Key = None,
+    programme: Annotated[
+        bool, typer.Option("--programme", help="Draft the usual programme of reviews for an HMDA file.")
+    ] = False,
 ) -> None:
     """Draft a scenario from your table.
 
@@ -264,7 +267,7 @@ def init(
         if str(path) != str(path).encode(errors="replace").decode():
             raise InputError(f"The name {path} is not UTF-8, so a scenario cannot hold it. Rename the file.")
     options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row, score)
-    _init.init(data, out, options, ml_data, key)
+    _init.init(data, out, options, ml_data, key, programme=programme)
 
 
 @app.command()

@@ -63,6 +63,12 @@ class AuditError(FairfheError):
         self.status = status
 
 
+class ChangedError(FairfheError):
+    """A result is not as it was written or signed."""
+
+    exit_code = 3
+
+
 class PeerError(FairfheError):
     """The other party, a worker or the connection failed."""
 

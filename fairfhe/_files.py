@@ -1,6 +1,7 @@
 """Writing files. Each appears whole or not at all, only its owner can read it, and none replaces an earlier result."""
 
 import fcntl
+import hashlib
 import json
 import os
 import re
@@ -34,6 +35,20 @@ def as_json(content: Any) -> str:
     return _NOT_UTF8.sub(lambda found: rf"\\u{ord(found[0]):04x}", text) + "\n"
 
 
+def as_utf8(text: str) -> str:
+    """The text with any byte that was not UTF-8 spelled out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def digest_of(path: Path) -> str:
+    """The file's SHA-256."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
 def as_csv(table: "pd.DataFrame") -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
@@ -50,7 +65,7 @@ def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool
         remove_leftovers(folder)
         with _folder_aside(folder) as aside:
             for name, content in files.items():
-                if not replace and (folder / name).exists():
+                if not replace and os.path.lexists(folder / name):
                     raise InputError(f"{folder / name} exists already, and is left as it is.")
                 _ensure_folder((aside / name).parent)
                 with open(aside / name, "wb") as file:
