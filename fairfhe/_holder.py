@@ -338,7 +338,7 @@ class ReviewRows(HeldRows):
         if len(lost := np.flatnonzero(file.passing & ~file.used)):
             with suppress(InputError):  # some of these rows were never read, so they may hold anything
                 scores[lost] = read_score(file.source.take(lost), self.scenario).values
-        cut_off, names = review_cut_off(self._reviewed, settings), ("denied", "approved")
+        cut_off, names = review_cut_off(self._reviewed, settings), self.scenario.decisions
         if cut_off is None:
             cut_off, names = dividing(self._reviewed.score, None, 0.5), ("the worse half", "the better half")
         codes = np.where(np.isnan(scores), -1, approvals(scores, cut_off, settings.favourable)).astype(np.int64)
@@ -374,7 +374,7 @@ _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows
 def filtered(table: Table, scenario: Scenario, ranks: Ints | None = None, *, testing: bool) -> RowSelection:
     """The rows of one of the holder's files that pass its own filters."""
     selection = RowSelection(table, ranks)
-    selection.keep_only(scenario.data.only, scenario.data.merge, check=not testing)
+    selection.filter(scenario.data, scenario.data.filtered_columns, check=not testing)
     return selection
 
 

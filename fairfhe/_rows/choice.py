@@ -65,7 +65,7 @@ def choose_rows(
         tested, rates = read_sensitive(test_table, scenario, trained)
         read.append(tested)
     sensitive = [{name: columns[name] for name in data.sensitive} for columns in read]
-    filters = source.comps_own(list(data.only), tables[0])
+    filters = source.comps_own(data.filtered_columns, tables[0])
     own = [
         _own_rows(table, each, data, filters, testing=table is not tables[0])
         for table, each in zip(tables, sensitive, strict=True)
@@ -81,7 +81,7 @@ def choose_rows(
         groups |= {
             name: each.with_rare_joined(holdings.floor) for name, each in groups.items() if name not in data.crossed
         }
-        layout = GroupColumns(groups, named.positions, rows.passing, rows.used, has_filter=bool(data.only))
+        layout = GroupColumns(groups, named.positions, rows.passing, rows.used, has_filter=bool(data.filtered_columns))
         accounts.append(_Account(source, scenario, rows, named, layout, holdings.floor, testing=bool(accounts)))
     main, last = accounts[0], accounts[-1]
     training = main.grouping(Fate.TRAINING)
@@ -124,7 +124,7 @@ def _own_rows(
 ) -> RowSelection:
     """Comp's own selection. It uses the rows that pass its filters and have every sensitive value."""
     selection = RowSelection(table)
-    selection.keep_only({name: data.only[name] for name in filters}, data.merge, check=not testing)
+    selection.filter(data, filters, check=not testing)
     selection.keep_complete([column.take(selection.eligible) for column in sensitive.values()])
     for name, column in sensitive.items():
         if not testing and is_constant(column.take(selection.used)):
@@ -143,7 +143,7 @@ def _repeats(tables: Sequence[Table], scenario: Scenario) -> Repeats | None:
         if scenario.split and column not in table:
             raise InputError(f"data.id: {table.origin} has no column {column!r}. On split data, Comp must hold it.")
         selection = RowSelection(table)
-        selection.keep_only({name: kept for name, kept in data.only.items() if name in table}, data.merge, check=False)
+        selection.filter(data, [name for name in data.filtered_columns if name in table], check=False)
         ids = table.raw(column)[selection.passing].dropna()
         ids = ids if ids.dtype.kind in "iuf" else ids.astype("string").str.strip()
         repeated = ids[ids.duplicated(keep=False)].value_counts()
@@ -169,13 +169,14 @@ class _Account:
         self._labelled = {name: _with_missing(each, len(own.passing)) for name, each in layout.memberships.items()}
         incomplete = layout.marked(own.passing & ~own.used)
         self._incomplete_at_holder = int(incomplete.sum())
-        self._filters = source.comps_own(list(scenario.data.only), own.source)
+        self._filters = source.comps_own(scenario.data.filtered_columns, own.source)
         question = CountsQuestion(testing=testing)
         source.require_room([layout.columns])
         reply = source.ask(question, {ColumnSet.GROUPS: layout.columns})
         self._facts, self._by_set = reply.facts_of(CountFacts), dict(reply.sums)
         # A row that lacks a value is lost, unless the holder leaves it out on purpose. Its own file says if it does.
-        if len(self._filters) < len(scenario.data.only) or any(note.code in ON_PURPOSE for note in self._facts.reasons):
+        is_filtered_there = len(self._filters) < len(scenario.data.filtered_columns)
+        if is_filtered_there or any(note.code in ON_PURPOSE for note in self._facts.reasons):
             placing = layout.placing(np.arange(len(own.passing)), incomplete)
             columns = CompColumns(placing @ sparse.hstack(list(self._labelled.values()), "csr"))
             self._by_set |= source.ask(question, {ColumnSet.INCOMPLETE: columns}).sums

@@ -57,6 +57,12 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     check_target_labels(selection.source, data)
     if scenario.review.approved:
         _keep_decided(selection, scenario.review, encoding)
+    if not set(scenario.review.columns) & set(encoding.merge):
+        first, *others_named = scenario.review.columns
+        for event, labels in scenario.review.events.items():
+            selection.source.notes += check_labels(
+                selection.source, first, labels, f"review.events.{event}", others_named
+            )
     table = selection.eligible_table()
     score = read_score(table, scenario)
     parts = [encoding.read_numbers(table, name) for name in contribution_names(table, scenario)]
@@ -96,9 +102,16 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
 
 
 def read_score(table: Table, scenario: Scenario) -> Numbers:
-    """The reviewed score. A decision in words is 1 for approval, 0 for denial, and NaN for any other label."""
+    """The reviewed score. A decision in words is 1 for approval, 0 for denial, and NaN for any other label.
+
+    An event is 0 where it happened, and 1 where it did not. In a list of columns, an empty cell is no event.
+    """
     assert scenario.review is not None
     review, encoding = scenario.review, Encoding.of(scenario.data)
+    if review.events:
+        columns = [encoding.read_levels(table, name) for name in review.columns]
+        happened = np.any([each.among(listed) for each in columns for listed in review.events.values()], axis=0)
+        return Numbers(review.score, np.where(columns[0].present | bool(review.any_of), ~happened, np.nan))
     if review.approved:
         labels = encoding.read_levels(table, review.score)
         approved = labels.among(review.approved)

@@ -1,19 +1,22 @@
 """Which of a table's rows are used, and why each of the others is not, with the weights and the target's coding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError, concerning, listing, suggestion
 from .._notes import Code, Note
-from .._scenario.data import Data
+from .._scenario.data import Data, Range
 from .._scenario.settings import ModelSettings, Scenario
-from .._tables.columns import Column, Levels, Numbers, as_frame, match_key, setting_for
+from .._tables.columns import Column, Levels, Numbers, as_frame, as_series, match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .encoding import Encoding
+
+_KEEPS = {"start": np.greater_equal, "above": np.greater, "to": np.less_equal, "below": np.less}
 
 
 @dataclass
@@ -38,6 +41,15 @@ class RowSelection:
     @property
     def positions(self) -> Ints:
         return np.flatnonzero(self.used)
+
+    def filter(self, data: Data, columns: Collection[str], *, check: bool = True) -> None:
+        """Applies data.only and data.range to these columns."""
+        self.keep_only({name: kept for name, kept in data.only.items() if name in columns}, data.merge, check=check)
+        for name, kept in data.range.items():
+            if name in columns:
+                passes = self._among_all(in_range(self.eligible_table(), name, kept, data))
+                self.passing = self.passing & passes
+                self.lose(~passes, Note(code=Code.FILTERED, column=name, words=str(kept)))
 
     def keep_only(
         self,
@@ -112,21 +124,44 @@ class RowSelection:
             self.used = self.used & ~rows
 
 
-def check_labels(table: Table, name: str, labels: Sequence[str], where: str) -> list[str]:
-    """Refuses a label that looks misspelt, and notes one that is merely absent."""
-    found = set(np.unique(table.which(name, labels)).tolist())
+def in_range(table: Table, name: str, kept: Range, data: Data) -> Bools:
+    """The rows whose number or date is in the range. A missing value or a code is in none."""
+    table.require(name)
+    absent = Encoding.of(data).no_quantity(name)
+    with concerning(name):
+        if not kept.is_of_dates:
+            if table.holds_dates(name, absent) and not isinstance(table.column(name, absent), Numbers):
+                raise InputError(f"data.range.{name}: the column holds dates, so write each bound as 2025-01-31.")
+            values = as_series(table.column(name, absent, categorical=False)).to_numpy(float)
+        elif (days := table.days(name, absent)) is None:
+            raise InputError(f"data.range.{name}: the bounds are dates, and column {name!r} holds none.")
+        else:
+            values = np.floor(days)
+    bounds = {
+        key: (each - date(1970, 1, 1)).days if isinstance(each, date) else each for key, each in kept.bounds.items()
+    }
+    return np.asarray(np.logical_and.reduce([_KEEPS[key](values, bound) for key, bound in bounds.items()]))
+
+
+def check_labels(table: Table, name: str, labels: Sequence[str], where: str, also: Sequence[str] = ()) -> list[str]:
+    """Refuses a label that looks misspelt, and notes one that is merely absent. It may be in a column of `also`."""
+    found = {position for each in (name, *also) for position in np.unique(table.which(each, labels)).tolist()}
     absent = [label for position, label in enumerate(labels) if position not in found]
     if not absent:
         return []
-    column = table.column(name, categorical=True)
-    assert isinstance(column, Levels)
+    levels = list(dict.fromkeys(level for each in (name, *also) for level in table.levels(each).levels))
     listed = set(map(match_key, labels))
-    others = [level for level in column.levels if match_key(level) not in listed]
+    others = [level for level in levels if match_key(level) not in listed]
     for label in absent:
         hint = "" if label.isdigit() else suggestion(label, others)  # similar codes are no sign of a typo
         if hint or len(absent) == len(labels):
+            lacks = (
+                f"none of {listing([name, *also])} has {label!r}; they hold"
+                if also
+                else f"column {name!r} has no {label!r}; it holds"
+            )
             with concerning(name):
-                raise InputError(f"{where}: column {name!r} has no {label!r}; it holds {listing(column.levels)}.{hint}")
+                raise InputError(f"{where}: {lacks} {listing(levels)}.{hint}")
     return [f"{where} lists {listing(absent)}, which no row has."]
 
 

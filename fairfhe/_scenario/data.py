@@ -1,10 +1,11 @@
 """The table [data], which says which columns a job reads, and what every table of a scenario has in common."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_serializer, model_validator
 
 from .._errors import listing, suggestion
 from .._tables.columns import MISSING, match_key
@@ -35,9 +36,10 @@ class SettingsTable(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                hint = suggestion(key, cls.model_fields) or f" The keys are {listing(cls.model_fields, 20)}."
+            if key not in keys:
+                hint = suggestion(key, keys) or f" The keys are {listing(keys, 20)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
 
@@ -59,6 +61,44 @@ class Bisg(SettingsTable):
         return self
 
 
+class Range(SettingsTable):
+    """The numbers or the dates that a filter keeps. `from` and `to` take in their bound, and the others do not."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    start: float | date | None = Field(default=None, alias="from")
+    above: float | date | None = None
+    to: float | date | None = None
+    below: float | date | None = None
+
+    @model_validator(mode="after")
+    def _has_fitting_bounds(self) -> "Range":
+        if not self.bounds:
+            raise ValueError("give `from` or `above`, `below` or `to`, or one of each.")
+        if len({type(bound) for bound in self.bounds.values()}) > 1:
+            raise ValueError("the bounds must all be numbers, or all be dates.")
+        return self
+
+    @field_serializer("start", "above", "to", "below")
+    def _date_as_text(self, bound: float | date | None) -> float | str | None:
+        return bound.isoformat() if isinstance(bound, date) else bound
+
+    @property
+    def bounds(self) -> dict[str, float | date]:
+        return {key: bound for key, bound in self if bound is not None}
+
+    @property
+    def is_of_dates(self) -> bool:
+        return any(isinstance(bound, date) for bound in self.bounds.values())
+
+    def __str__(self) -> str:
+        if self.is_of_dates:
+            words, form = {"start": "on or after", "above": "after", "to": "on or before", "below": "before"}, ""
+        else:
+            words, form = {"start": "at least", "above": "above", "to": "at most", "below": "below"}, ".15g"
+        return " and ".join(f"{words[key]} {bound:{form}}" for key, bound in self.bounds.items())
+
+
 class Data(SettingsTable):
     path: Text
     test_path: Text | None = None
@@ -68,7 +108,7 @@ class Data(SettingsTable):
     target: Text = ""  # only a review can do without one
     positive: Text | Annotated[list[Text], Field(min_length=1)] | None = None
     negative: Annotated[Texts, Field(min_length=1)] | None = None
-    sensitive: Annotated[Texts, Field(min_length=1)]
+    sensitive: Texts = []  # only a redlining screen can do without one
     features: Annotated[Texts, Field(min_length=1)] | None = None
     categorical: Texts = []
     dates: Texts = []
@@ -77,6 +117,7 @@ class Data(SettingsTable):
     weights: Text | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     only: dict[str, Annotated[Texts, Field(min_length=1)]] = {}
+    range: dict[str, Range] = {}
     codes: dict[str, Texts] = {}
     bins: dict[str, Annotated[list[float], BeforeValidator(as_list), Field(min_length=1)]] = {}
     shares: dict[str, Annotated[Texts, Field(min_length=1)]] = {}  # probabilities of membership
@@ -114,8 +155,10 @@ class Data(SettingsTable):
             if name not in examined:
                 hint = suggestion(name, self.sensitive)
                 raise ValueError(f"data: {name!r} is derived and never examined. Name it in `sensitive`.{hint}")
-            if name in (*self.only, *self.bins, *self.codes, *self.dates):
-                raise ValueError(f"data: {name!r} is derived, so it takes no `only`, `bins`, `codes` or `dates`.")
+            if name in (*self.filtered_columns, *self.bins, *self.codes, *self.dates):
+                raise ValueError(
+                    f"data: {name!r} is derived, so it takes no `only`, `range`, `bins`, `codes` or `dates`."
+                )
         for name, parts in self.crossed.items():
             if len(set(parts)) < len(parts):
                 raise ValueError(f"data: crossed.{name} names a part twice.")
@@ -129,7 +172,7 @@ class Data(SettingsTable):
 
     @property
     def filtered_columns(self) -> list[str]:
-        return list(self.only)
+        return list(dict.fromkeys([*self.only, *self.range]))
 
     @property
     def parts(self) -> list[str]:
@@ -178,7 +221,8 @@ class Data(SettingsTable):
     def for_ml(self, hidden: Sequence[str], filtered_at_comp: Sequence[str]) -> "Data":
         """These settings without Comp's file and filters, and without what they say of the `hidden` columns."""
         update: dict[str, object] = {"path": "", "test_path": None, "sheet": None, "header_row": None}
-        update["only"] = {name: kept for name, kept in self.only.items() if name not in filtered_at_comp}
+        for key in ("only", "range"):
+            update[key] = {name: kept for name, kept in getattr(self, key).items() if name not in filtered_at_comp}
         for key in ("categorical", "dates"):
             update[key] = [name for name in getattr(self, key) if name not in hidden]
         for key in ("shares", "crossed", "bisg", "codes", "bins", "baseline", "merge", "groups"):

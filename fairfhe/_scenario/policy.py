@@ -12,6 +12,7 @@ class RegisterEntry(SettingsTable):
     """One finding that the lender has accepted. The keys down to `measure` name it, as its fields in the report do."""
 
     kind: Text
+    event: Text | None = None
     sensitive: Text | None = None
     group: Text | None = None
     column: Text | None = None

@@ -18,18 +18,22 @@ from .._tables.columns import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
 from .data import Bisg, Data, Fraction, SettingsTable, Text, Texts, as_list, as_text, refuse_both
 from .policy import PolicySettings
+from .redlining import Redlining
+from .review import Overrides
+from .review import Review as Review
 
 # Every setting that names columns. A column keeps its first spelling here, so the roles that a report shows come first.
 _NAMING_COLUMNS = (
     ("data", ("sensitive", "target", "features", "shares", "crossed", "bisg", "weights", "id")),
-    ("review", ("score", "reads")),
+    ("review", ("score", "any_of", "reads")),
+    ("overrides", ("score",)),
     ("split", ("key", "scores", "known")),
     ("search", ("scores",)),
     ("parity", ("given", "absorb", "explain", "cluster", "cuts", "reference")),
     ("segments", ("by", "period")),
     ("pricing", ("amount", "months", "rate")),
     ("files", ("id", "exact", "show", "within")),
-    ("data", ("only", "categorical", "dates", "codes", "bins", "baseline", "merge", "groups")),
+    ("data", ("only", "range", "categorical", "dates", "codes", "bins", "baseline", "merge", "groups")),
     ("audit", ("recode",)),
 )
 
@@ -183,21 +187,6 @@ class FileReview(SettingsTable):
     pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
 
 
-class Review(SettingsTable):
-    score: Text
-    contributions: Annotated[Text, Field(min_length=1)] | None = None  # the prefix of their columns
-    approved: Texts = []  # for a decision in words: the labels that count as approval
-    denied: Texts = []
-    reads: Texts = []  # sensitive columns, or share columns, that the score is known to read
-
-    @model_validator(mode="after")
-    def _consistent(self) -> "Review":
-        if self.denied and not self.approved:
-            raise ValueError("`denied` needs `approved`.")
-        refuse_both(self.approved, self.denied, "both `approved` and `denied`")
-        return self
-
-
 class SearchSettings(SettingsTable):
     methods: Annotated[list[Literal["drop", "reweight", "retrain", "correct"]], BeforeValidator(as_list)] = ["drop"]
     scores: Texts = []  # challengers
@@ -228,6 +217,8 @@ class Scenario(SettingsTable):
     parity: Parity = Parity()
     policy: PolicySettings = PolicySettings()
     review: Review | None = None
+    overrides: Overrides | None = None
+    redlining: Redlining | None = None
     segments: Segments | None = None
     pricing: Pricing | None = None
     files: FileReview | None = None
@@ -247,6 +238,8 @@ class Scenario(SettingsTable):
     @model_validator(mode="after")
     def _one_spelling_each(self) -> "Scenario":
         """It stands before the other rules, which rely on it."""
+        if not (self.data.sensitive or self.redlining):
+            raise ValueError("data.sensitive: this key is required.")
         scenario, spellings = self, dict[str, str]()
         for name, keys in _NAMING_COLUMNS:
             if table := getattr(scenario, name):
@@ -257,10 +250,34 @@ class Scenario(SettingsTable):
         return scenario
 
     @model_validator(mode="after")
+    def _screens_alone(self) -> "Scenario":
+        if self.redlining and (self.split or self.review):
+            raise ValueError("[redlining] reads one public table of all lenders, so it takes no [split] or [review].")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_events(self) -> "Scenario":
+        review, parity = self.review, self.parity
+        if review and review.events:
+            if parity.cut_off is not None or parity.approval_rate or parity.favourable == "low" or self.search:
+                raise ValueError('review.events takes no cut_off, approval_rate, favourable = "low" or [search].')
+            if review.any_of and self.split and self.split.known:
+                raise ValueError("split.known checks one column, so review.score cannot be a list.")
+            _require_apart(parity.held_equal, review.columns, "is part of the event, so it cannot be held equal")
+        if self.overrides:
+            if review is None or review.events or self.pricing or parity.cut_off is not None or parity.approval_rate:
+                raise ValueError("[overrides] needs review.score to name a decision, with no cut-off of its own.")
+            roles = [*review.columns, *self.data.protected_columns]
+            _require_apart([self.overrides.score], roles, "is sensitive or reviewed, so it cannot be overrides.score")
+            if (within := self.data.range.get(self.overrides.score)) and within.is_of_dates:
+                raise ValueError("overrides.score is a number, so data.range cannot hold it to dates.")
+        return self
+
+    @model_validator(mode="after")
     def _fits_a_price(self) -> "Scenario":
         if self.pricing is None:
             return self
-        if self.review is None or self.review.approved:
+        if self.review is None or self.review.has_labels:
             raise ValueError("[pricing] needs review.score to name a column of prices.")
         if self.parity.favourable == "high":
             raise ValueError('A high price is bad for the borrower, so [pricing] takes no favourable = "high".')
@@ -284,7 +301,7 @@ class Scenario(SettingsTable):
             [*data.protected_columns, *self.reviewed_columns],
             "is sensitive or reviewed, so it cannot be absorbed or a cluster, nor explain",
         )
-        if not (data.target or self.review):
+        if not (data.target or self.review or self.redlining):
             raise ValueError("data.target: this key is required.")
         roles = [*data.sensitive, *features]
         _require_apart(self.reviewed_columns, roles, "is the reviewed score, and so can have no other role")
@@ -314,7 +331,14 @@ class Scenario(SettingsTable):
         roles = [data.target, data.weights or "", *(data.features or []), *self.challengers, *self.further_scores]
         roles += [*self.reviewed_columns, self.split.key if self.split else ""]
         _require_apart(data.parts, roles, "is in data.crossed, so it is sensitive and can have no other role")
-        roles += [*data.sensitive, *data.parts, *data.share_columns, *data.place_columns, *data.only, *data.merge]
+        roles += [
+            *data.sensitive,
+            *data.parts,
+            *data.share_columns,
+            *data.place_columns,
+            *data.filtered_columns,
+            *data.merge,
+        ]
         roles += [*self.parity.held_equal, *self.segment_columns]
         _require_apart(data.name_columns, roles, "holds people's names, so it can have no role but in data.bisg")
         return self
@@ -326,7 +350,13 @@ class Scenario(SettingsTable):
         if self.review is None:
             raise ValueError("split.known checks results that exist already, so it needs [review].")
         data, known = self.data, self.split.known
-        roles = [*data.protected_columns, *data.place_columns, *data.only, *self.segment_columns, self.split.key]
+        roles = [
+            *data.protected_columns,
+            *data.place_columns,
+            *data.filtered_columns,
+            *self.segment_columns,
+            self.split.key,
+        ]
         _require_apart([known], roles, "is split.known, so it cannot be sensitive, a filter, a segment or the key")
         return self
 
@@ -346,7 +376,14 @@ class Scenario(SettingsTable):
         data = self.data
         compared = [*self.reviewed_columns, *data.protected_columns]
         _require_apart(self.files.exact, compared, "is sensitive or reviewed, so a pair cannot be equal on it")
-        roles = [*compared, data.target, *(data.features or []), *data.only, *data.merge, *self.parity.held_equal]
+        roles = [
+            *compared,
+            data.target,
+            *(data.features or []),
+            *data.filtered_columns,
+            *data.merge,
+            *self.parity.held_equal,
+        ]
         _require_apart([self.files.id], [*roles, *self.files.exact], "is files.id, and so can have no other role")
         return self
 
@@ -368,11 +405,27 @@ class Scenario(SettingsTable):
     @property
     def adjusts(self) -> bool:
         """Whether there are adjusted figures. With no controls, they are the raw ones under the chosen errors."""
-        return bool(self.parity.held_equal or self.parity.explain or self.parity.cluster or self.pricing)
+        return bool(self.parity.held_equal or self.parity.explain or self.parity.cluster or self.pricing or self.events)
+
+    @property
+    def events(self) -> list[str]:
+        """The names of the events that the reviewed columns record."""
+        review = self.review
+        return [] if review is None else [review.denial_as] if review.denial_as else list(review.events)
+
+    @property
+    def event(self) -> str | None:
+        """The event, in a review of just one."""
+        return self.events[0] if len(self.events) == 1 else None
+
+    @property
+    def decisions(self) -> tuple[str, str]:
+        """The words for the adverse result and for the favourable one."""
+        return (f"“{self.event}”", f"not “{self.event}”") if self.event else ("denied", "approved")
 
     @property
     def reviewed_columns(self) -> list[str]:
-        return [self.review.score] if self.review else []
+        return self.review.columns if self.review else []
 
     @property
     def segment_columns(self) -> list[str]:
@@ -394,8 +447,28 @@ class Scenario(SettingsTable):
         return self.split.scores if self.split else []
 
     def parts(self) -> list["Scenario"]:
-        """The reviews of one event each that this scenario stands for. Any other job is its own only part."""
-        return [self]
+        """The reviews of one event each that this scenario stands for. Any other job is its own only part.
+
+        With [overrides], the review of the decision comes first. The parts share the chance of a false finding.
+        """
+        review, data = self.review, self.data
+        if review is None or not (self.overrides or len(review.events) > 1):
+            return [self]
+        changes: list[dict[str, object]] = [
+            {"review": review.model_copy(update={"events": {name: labels}})} for name, labels in review.events.items()
+        ]
+        if overrides := self.overrides:
+            changes.append({})
+            for event, side in overrides.sides(data.range.get(overrides.score)).items():
+                own = data.model_copy(update={"range": data.range | {overrides.score: side}})
+                changes.append({"review": review.model_copy(update={"denial_as": event}), "data": own, "files": None})
+        policy = self.policy.model_copy(update={"significance": self.policy.significance / len(changes)})
+        first, *others = (self.model_copy(update=each | {"overrides": None, "policy": policy}) for each in changes)
+        done_once = {
+            "search": None,
+            "split": self.split and self.split.model_copy(update={"scores": [], "known": None}),
+        }
+        return [first, *(each.model_copy(update=done_once) for each in others)]
 
     def for_ml(self, filtered_at_comp: Sequence[str] = (), segments_at_comp: Sequence[str] = ()) -> "Scenario":
         """What ML needs to read its own file: nothing of Comp's, and no level or cut of a sensitive feature."""
@@ -410,6 +483,7 @@ class Scenario(SettingsTable):
                 "split": self.split.model_copy(update={"ml_path": None, "ml_test_path": None, "known": None}),
                 "audit": Audit(recode=self.audit.recode),
                 "policy": PolicySettings(),
+                "overrides": None,
                 "review": self.review and self.review.model_copy(update={"reads": []}),
                 "segments": self.segments and self.segments.without(segments_at_comp),
                 "report": Cover(min_cell=self.report.min_cell),
@@ -431,7 +505,7 @@ def _respelt(key: str, setting: object, spellings: dict[str, str]) -> Any:
     by_column: dict[str, object] = {}
     for name, value in setting.items():
         column = _respelt(key, name, spellings)
-        if key == "only" and (column in setting or column in by_column):
+        if key in ("only", "range") and (column in setting or column in by_column):
             column = name  # two filters on one column both apply. Of any other two settings, the first holds
         by_column.setdefault(column, _respelt(key, value, spellings) if key in ("shares", "crossed", "bisg") else value)
     return by_column
