@@ -6,7 +6,9 @@ from itertools import product
 
 import numpy as np
 
+from .. import parity
 from .._errors import InputError, listing
+from .._limits import MIN_CELL
 from .._stats.labels import CROSSING, is_joint, is_non_answer
 from .._tables import vocabulary
 from .._tables.columns import MISSING, Column, Levels, Numbers, match_key
@@ -207,9 +209,22 @@ def conventional_reference(candidate: CandidateColumn) -> str | None:
     Any other is left unstated, since a run then also holds each group against the best-treated one.
     """
     if not isinstance(candidate.column, Levels):
-        return None
+        return _conventional_side(candidate)
     large = [group for group, rows in candidate.level_counts().items() if rows >= _FEWEST_ROWS]
     return next((group for group in large if _is_conventional(candidate, group)), None)
+
+
+def _conventional_side(candidate: CandidateColumn) -> str | None:
+    """The side of a racial share's cut that has fewer minority residents, even where the other side is the larger."""
+    if candidate.basis != RACE or candidate.cut is None or not isinstance(candidate.column, Numbers):
+        return None
+    name = candidate.name
+    counts_white = vocabulary.mentions(name, "white|caucasian|non ?minority")
+    is_upper = counts_white and not vocabulary.mentions(name, "(non|not) ?white")
+    is_conventional = (candidate.quantities >= candidate.cut) == is_upper
+    if is_conventional.sum() < MIN_CELL:  # a run refuses so small a reference
+        return None
+    return str(parity.cut(candidate.quantities, candidate.cut)[is_conventional].iloc[0])
 
 
 def _is_conventional(candidate: CandidateColumn, group: str) -> bool:
@@ -225,7 +240,8 @@ def _with_race_and_ethnicity_joined(table: Table, sensitive: list[CandidateColum
 
     Apart, each reference would hold the other's minority, and both gaps would look smaller than they are.
     """
-    references = {c: group for c in sensitive if c.basis == vocabulary.RACE and (group := conventional_reference(c))}
+    racial = [c for c in sensitive if c.basis == RACE and isinstance(c.column, Levels)]
+    references = {c: group for c in racial if (group := conventional_reference(c))}
     race = next((c for c, group in references.items() if vocabulary.words_of(group) in ("white", "caucasian")), None)
     ethnicity = next(
         (c for c, group in references.items() if c is not race and _tells_who_is_hispanic(c.name, group)), None

@@ -183,6 +183,23 @@ def test_an_areas_share_is_cut_at_half_and_the_area_is_the_cluster(whole, cut):
     assert "Confirm: 'white_pct' is taken for a share" in text
 
 
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("tract_minority_population_percent", "under 50"),
+        ("pct_non_white", "under 50"),
+        ("white_pct", "50 and over"),
+    ],
+)
+def test_majority_minority_areas_are_not_the_reference_even_where_they_are_the_most(name, reference):
+    minority = 100 * np.sqrt(ROW / ROWS)
+    frame = LOANS.assign(apr=APR, **{name: 100 - minority if name == "white_pct" else minority})
+    settings, _ = drafted(frame, "apr", sensitive=(name,))
+    report = join(task_from_settings(settings | {"crypto": {"backend": "clear"}}, from_frame(frame)))
+    assert {row["against"] for row in report["figures"] if row["measure"] == "adjusted_gap"} >= {reference}
+    assert settings["parity"]["reference"] == {name: reference}
+
+
 @pytest.mark.parametrize(("name", "suggested"), [("approved", True), ("default", False)])
 def test_an_audit_of_the_lenders_own_decision_points_to_score(name, suggested):
     assert (f"--score {name}" in draft(from_frame(LOANS.assign(**{name: GOOD * 1})))) == suggested
