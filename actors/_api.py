@@ -24,7 +24,7 @@ from fairfhe._records.figures import Figure
 from fairfhe._records.report import Check, Finding, Report
 from fairfhe._records.search import Alternative
 from fairfhe._report.page import render
-from fairfhe._report.results import save_results
+from fairfhe._report.results import FRAME, save_results
 from fairfhe._report.spreadsheet import MatchedFiles
 from fairfhe._scenario.loading import validate
 from fairfhe._scenario.settings import Scenario
@@ -304,7 +304,7 @@ def _unfitted(model: object) -> object:
 
 def _scenario(origin: str, ml_data: pd.DataFrame | None, *layers: Settings) -> Scenario:
     """A later layer overrules an earlier one, key by key."""
-    tables: dict[str, dict[str, object]] = {"data": {"path": "DataFrame"}, "split": {}}
+    tables: dict[str, dict[str, object]] = {"data": {"path": FRAME}, "split": {}}
     for layer in layers:
         for name, table in layer.items():
             tables.setdefault(name, {}).update(table)

@@ -66,6 +66,7 @@ OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file
 Favourable = Annotated[Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant.")]
 MlData = Annotated[Path | None, typer.Option(metavar="FILE", help="For split data: ML's table. DATA is then Comp's.")]
 Key = Annotated[str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables.")]
+Result = Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a run.")]
 
 _LOOPBACK = "tcp://127.0.0.1:5720"
 _SHARES = "--sensitive"  # the name of the one feature that share columns make together
@@ -133,12 +134,52 @@ def compare(
 
 
 @app.command()
-def keys(name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")]) -> None:
-    """Make a key pair for the link between two hosts."""
+def keys(
+    name: Annotated[Path, typer.Argument(metavar="NAME", help="Such as ml, or keys/comp.")],
+    signing: Annotated[bool, typer.Option("--signing", help="Make a pair for `fairfhe sign` instead.")] = False,
+) -> None:
+    """Make a key pair for the link between two hosts, or for signing results."""
+    if signing:
+        from fairfhe._report.signing import create_signing_keys
+
+        say("Give {} to whoever verifies. Keep {} to yourself.".format(*create_signing_keys(name)))
+        return
     from ._transport import create
 
     public, secret = create(name)
     say(f"Give {public} to the other team. Keep {secret} to yourself.")
+
+
+@app.command()
+def sign(
+    folder: Result, key: Annotated[Path, typer.Option(metavar="FILE", help="Your own .signing_secret file.")]
+) -> None:
+    """Sign a result, so that any later change to it shows."""
+    from . import _verify
+
+    _verify.sign(folder, key)
+
+
+@app.command()
+def verify(
+    folder: Result,
+    signer: Annotated[Path | None, typer.Option(metavar="FILE", help="The signer's .signing file.")] = None,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Also compute the figures again from the data.")] = False,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="A data file that has moved. Repeatable."),
+    ] = None,
+    learner: LearnerName = None,
+    trainer: TrainerName = None,
+) -> None:
+    """Check that no file of a result was changed, added or removed. If one was, exit with 3."""
+    from . import _verify
+
+    if not rerun and (data or learner or trainer):
+        raise InputError("--data, --learner and --trainer are for --rerun.")
+    manifest = _verify.verify(folder, signer)
+    if rerun:
+        _verify.rerun(folder, manifest, data or [], learner, trainer)
 
 
 @app.command()

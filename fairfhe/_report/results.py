@@ -23,6 +23,7 @@ from .page import render
 from .spreadsheet import MatchedFiles
 from .workbook import workbook
 
+FRAME = "DataFrame"  # the data.path of a result that came from Python
 DATA_FILES = {
     "sha256": "the data",
     "test_sha256": "the test data",

@@ -1,0 +1,51 @@
+"""`fairfhe sign` and `fairfhe verify`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from fairfhe._errors import listing
+from fairfhe._report.manifest import Manifest
+from fairfhe._report.signing import Verification, sign_result, verify_result
+from fairfhe._wording import counted
+
+from ._streams import say
+
+
+def sign(folder: Path, key: Path) -> None:
+    manifest = sign_result(folder, key)
+    say(f"Signed {counted(len(manifest.files), 'file')} in {folder}. The signature is {manifest.signature}.")
+    _say_others(manifest)
+
+
+def verify(folder: Path, signer: Path | None) -> Manifest:
+    manifest = verify_result(folder, signer).require_intact(folder)
+    say(f"Nothing was changed, added or removed: {folder} has its {counted(len(manifest.files), 'file')}.")
+    _say_others(manifest)
+    if signer:
+        say(f"It is signed by the key in {signer}.")
+    else:
+        signed = "It is signed, but without --signer" if manifest.signer else "It is not signed, so"
+        say(f"{signed} this shows accidents only. Whoever edits a result can write a new manifest.")
+    return manifest
+
+
+def rerun(folder: Path, manifest: Manifest, moved: Sequence[Path], learner: str | None, trainer: str | None) -> None:
+    from fairfhe._jobs.rerun import Rerun
+    from fairfhe._trainer import Trainer
+
+    from ._console import Display
+    from ._launcher import DEFAULT_MEMORY, local_ml
+    from ._plugins import named_loader
+
+    start_ml = partial(local_ml, None, learner, DEFAULT_MEMORY, trainer=trainer)
+    with Display() as display:
+        again = Rerun(start_ml, moved, Trainer(named_loader(trainer)) if trainer else None, display)
+        differences = again.differences(folder, manifest)
+    Verification(manifest, differences).require_intact(folder)
+    say("The data is unchanged, and gives the same figures again.")
+
+
+def _say_others(manifest: Manifest) -> None:
+    if manifest.others:
+        say(f"Not covered, since they were in the folder before the result: {listing(manifest.others)}.")
