@@ -26,7 +26,7 @@ class AreaStanding:
 
     @property
     def name(self) -> str:
-        return "All judged areas" if self.area.area is None else self.area.area
+        return "All areas" if self.area.area is None else self.area.area
 
     @property
     def words(self) -> str:

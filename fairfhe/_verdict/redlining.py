@@ -20,7 +20,7 @@ _NOTHING_JUDGED = (
 
 
 def redlining_figures(screen: RedliningScreen, column: str, policy: PolicySettings) -> list[Figure]:
-    """Any area can fail. As with segments, only the figure over all of them must be cleared, so a small one need not."""
+    """Any area can fail. As with segments, only the figure over all of them must be cleared."""
     compared = [
         (area, kind, each) for area in screen.places for kind, each in area.comparisons.items() if not each.unjudged
     ]
@@ -62,7 +62,7 @@ def unjudged_areas(screen: RedliningScreen, figures: list[Figure]) -> list[str]:
                 areas.setdefault(f"{start}, since {WHY_UNJUDGED[each.unjudged]}", []).append(str(area.area))
                 break
     for figure in (each for each in figures if each.status == "noted"):
-        areas.setdefault("Neither found short nor cleared alone", []).append(str(figure.segment).partition("=")[2])
+        areas.setdefault("Areas that are too uncertain to clear on their own", []).append(str(figure.segment).partition("=")[2])
     return [f"{why}: {first_names(list(dict.fromkeys(names)))}." for why, names in areas.items()]
 
 
