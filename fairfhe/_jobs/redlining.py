@@ -66,7 +66,8 @@ def conduct_redlining(task: Task) -> Outcome:
 def _screen(applications: Applications, floor: int) -> RedliningScreen:
     counts, lender = applications.counts, applications.lender
     own = counts.xs(lender, level=1)["applications"].sort_values(ascending=False, kind="stable")
-    tables = {str(area): _with_peers(counts.xs(area), applications) for area in own.index}
+    by_area = dict(iter(counts.groupby(level=0)))
+    tables = {str(area): _with_peers(by_area[area].droplevel(0), applications) for area in own.index}
     compared = {kind: _comparisons(tables, kind, floor) for kind in COUNTED}
 
     def area_of(name: str | None, peers: int) -> Area:

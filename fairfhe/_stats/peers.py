@@ -76,7 +76,7 @@ class Spread:
         for market in markets:
             logits, variances = (each[1:] for each in market.logits())
             weights = 1 / variances
-            scatter += weights @ (logits - np.average(logits, weights=weights)) ** 2
+            scatter += float(weights @ (logits - np.average(logits, weights=weights)) ** 2)
             scale += weights.sum() - weights @ weights / weights.sum()
             freedom += len(logits) - 1
         if not freedom or chdtrc(freedom, scatter) >= _PEERS_DIFFER:

@@ -62,7 +62,8 @@ def unjudged_areas(screen: RedliningScreen, figures: list[Figure]) -> list[str]:
                 areas.setdefault(f"{start}, since {WHY_UNJUDGED[each.unjudged]}", []).append(str(area.area))
                 break
     for figure in (each for each in figures if each.status == "noted"):
-        areas.setdefault("Areas that are too uncertain to clear on their own", []).append(str(figure.segment).partition("=")[2])
+        name = str(figure.segment).partition("=")[2]
+        areas.setdefault("Areas that are too uncertain to clear on their own", []).append(name)
     return [f"{why}: {first_names(list(dict.fromkeys(names)))}." for why, names in areas.items()]
 
 
