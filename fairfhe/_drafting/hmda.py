@@ -242,6 +242,11 @@ def is_no_application(action: str) -> bool:
     return action in ("6", "7", "8") or vocabulary.is_purchase(action) or vocabulary.mentions(action, "pre ?approval")
 
 
+def is_withdrawn(action: str) -> bool:
+    """Whether an action is a withdrawal, or the closing of an incomplete file."""
+    return action in ("4", "5") or vocabulary.mentions(action, "withdrawn|incomplete(ness)?")
+
+
 def is_originated(action: str) -> bool:
     return action.casefold() in ("1", "loan originated")
 

@@ -1,7 +1,7 @@
 """A draft's plan as a commented scenario file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,16 +19,17 @@ _GOOD_SIDE = "which scores are good for the applicant"
 _APPROVED_SHARE = "the share of applicants with the best scores who are approved"
 
 
-def as_toml(plan: DraftPlan) -> str:
-    """The scenario of the plan's audit or review."""
+def as_toml(plan: DraftPlan, reviews: Sequence[Mapping[str, Any]] = ()) -> str:
+    """The scenario of the plan's audit or review or, with `reviews`, a programme in which they share the rest."""
     rows = len(plan.rows_with_groups)
     shares = racial_shares(plan)
     sensitive = [candidate for candidate in plan.sensitive if candidate not in shares]
     draft = tomlkit.document()
-    heading = f"A draft for {rows:,} rows. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`."
+    subject = "of a programme" if reviews else f"for {rows:,} rows"
+    heading = f"A draft {subject}. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`."
     for line in (heading, *confirm_lines(plan)):
         draft.add(tomlkit.comment(_one_line(line)))
-    draft["data"] = _data(plan, sensitive, shares)
+    draft["data"] = data = _data(plan, sensitive, shares)
     if plan.split:
         draft["split"] = {"key": plan.split.key, "ml_path": plan.split.ml_path}
     parity = _add_review(draft, plan, plan.review) if plan.review else _add_audit(draft, plan)
@@ -38,9 +39,12 @@ def as_toml(plan: DraftPlan) -> str:
     _set(parity, "cuts", cuts, "one group is this value and over")
     draft["parity"] = parity
     if plan.review:
-        _add_review_options(draft, plan.review, is_split=bool(plan.split))
+        _add_review_options(draft, plan.review, offers_files=not (plan.split or reviews))
+    if reviews:  # each has its own outcome and rows
+        del draft["review"]
+        data.pop("only", None)
     # TOML allows characters that reorder text or hide in it, so tomlkit leaves those as they are.
-    return CONTROLS.sub(_toml_escape, tomlkit.dumps(draft))
+    return CONTROLS.sub(_toml_escape, tomlkit.dumps(draft) + "".join(map(_programme_entry, reviews)))
 
 
 def confirm_lines(plan: DraftPlan) -> Iterator[str]:
@@ -139,7 +143,7 @@ def _add_review(draft: tomlkit.TOMLDocument, plan: DraftPlan, review: DraftRevie
     return parity
 
 
-def _add_review_options(draft: tomlkit.TOMLDocument, review: DraftReview, *, is_split: bool) -> None:
+def _add_review_options(draft: tomlkit.TOMLDocument, review: DraftReview, *, offers_files: bool) -> None:
     """Adds `[pricing]`, `[report]` and `[files]`. What only the lender can decide is a comment."""
     if review.pricing:
         pricing = tomlkit.table()
@@ -149,12 +153,25 @@ def _add_review_options(draft: tomlkit.TOMLDocument, review: DraftReview, *, is_
         draft["pricing"] = pricing.comment("the reviewed column is a price")
     if review.caveats:
         draft["report"] = {"caveats": tomlkit.item(review.caveats).comment("for the cover")}
-    if not is_split and review.given and review.kind != "score":
+    if offers_files and review.given and review.kind != "score":
         files = tomlkit.table()
         _set(files, "id", review.application_id)
         _set(files, "pairs", 50, "for each group")
         files.comment("matched pairs for a comparative file review, in files.xlsx")
         draft.add(tomlkit.nl()).add(tomlkit.comment(tomlkit.dumps({"files": files}).strip()))
+
+
+def _programme_entry(review: Mapping[str, Any]) -> str:
+    return "\n[[reviews]]\n" + "".join(_dotted_lines([], review))
+
+
+def _dotted_lines(path: list[str], value: Any) -> Iterator[str]:
+    """A line for each setting, under a dotted key, which keeps a review in one block."""
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _dotted_lines([*path, key], inner)
+    else:
+        yield f"{tomlkit.key(path).as_string()} = {tomlkit.item(value).as_string()}\n"
 
 
 def _set(table: Table, key: str, value: Any, remark: str = "") -> None:
