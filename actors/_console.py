@@ -108,7 +108,8 @@ def summarise(report: Report, folder: Path) -> None:
         say(sentence)
     if report.next_step:
         say(f"Next: {report.next_step}")
-    if held := [check.name for check in report.checks if check.held]:
+    unheld = {check.name for check in report.checks if not check.held}
+    if held := [name for name in dict.fromkeys(each.name for each in report.checks) if name not in unheld]:
         say(f"Checks that held: {', '.join(held)}.")
     say(summary.DISCLAIMER)
     if report.search:
@@ -117,7 +118,8 @@ def summarise(report: Report, folder: Path) -> None:
         say("")
         for label, text in summary.scope(report).items():
             say(f"{label}: {text}")
-        say(*_describe_groups(report, report.final))
+        for part in report.parts or [report]:
+            say(*_describe_groups(part))
     for score, features in report.scores.items():
         for name, found in features.items():
             say("", *describe_parity(score, name, found, report.scenario.parity.given))
@@ -190,13 +192,14 @@ def _flags(record: RoundResult) -> list[str]:
     return lines or ["nothing flagged"]
 
 
-def _describe_groups(report: Report, final: Evaluation) -> Iterator[str]:
+def _describe_groups(report: Report) -> Iterator[str]:
     """The first page's table: each group's status, and the figure that gives it."""
-    examined = noun(report)
+    examined, final, event = noun(report), report.final, report.scenario.event
+    assert final is not None
     unit = f", in {summary.gap_unit(report)} (+ is dearer)" if examined == "price" else ""
     for name, rows in by_feature(standings(final.sensitive, report.figures)).items():
         against = "" if rows[0].reference is None else f", against {rows[0].reference}"
-        yield f"By {name}{against}{unit}:"
+        yield f"{f'“{event}” by' if event else 'By'} {name}{against}{unit}:"
         yield from (f"  {_describe_standing(row, examined)}" for row in rows)
         if examined == "score" and name in final.sensitive:
             test = final.sensitive[name].parity_test
@@ -212,6 +215,9 @@ def _describe_standing(row: GroupStanding, noun: str) -> str:
         facts.append(f"{group.rows:,.0f} {'loans' if noun == 'price' else 'rows'}")
     if group and noun == "price" and group.raw_gap:
         facts.append(f"raw gap {group.raw_gap.value:+.3g}")
+    elif group and group.event_rate:
+        facts.append(f"rate {group.event_rate.value:.1%}")
+        facts += [f"excess {group.excess_events:+,.0f}"] if group.excess_events else []
     elif group and (rate := group.approval_rate):
         facts.append(f"{1 - rate.value:.1%} denied" if noun == "decision" else f"{rate.value:.1%} approved")
     if reading := row.reading:

@@ -5,9 +5,9 @@ answers Comp's questions about them with vectors, which are the same whether the
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -15,7 +15,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from ._errors import InputError, PeerError
+from ._errors import InputError, PeerError, concerning
 from ._evidence.score import (
     ExaminedScore,
     bare_score,
@@ -57,14 +57,14 @@ from ._rows.encoding import Encoding
 from ._rows.reviewed import read_review, read_score
 from ._rows.roles import ControlColumns, name_in_table, read_segments, without_rare_labels
 from ._rows.sample import DesignMatrix, Sample, hold_out, joined_like, separate_sample, whole_sample, with_rare_joined
-from ._rows.selection import RowSelection, check_labels, pick
+from ._rows.selection import NothingToCompare, RowSelection, check_labels, pick
 from ._rows.terms import common_levels
 from ._scenario.settings import Scenario
 from ._search.candidates import CandidateFitter
 from ._search.folds import SearchData, audit_search_data, require_searchable, review_search_data
 from ._stats.arrays import vector
 from ._stats.blocks import BinnedValues, LazyColumns, Matrix
-from ._stats.figures import Noise, approvals, require_dividing
+from ._stats.figures import LaplaceNoise, Noise, approvals, require_dividing
 from ._stats.given import usual_functions
 from ._tables.columns import Column, Levels, as_series, match_key, setting_for
 from ._tables.table import Table
@@ -301,8 +301,14 @@ class ReviewRows(HeldRows):
         assert scenario.review is not None
         self._noise = setting_for(scenario.review.score, self.holding.noise)
         if self._noise:
+            if scenario.review.any_of or (scenario.events and isinstance(self._noise, LaplaceNoise)):
+                raise Refusal(Code.RANDOMISED_ROLE, column=scenario.review.score)
             require_unbiased(self._noise, scenario)
-        reviewed = read_review(self.files[0], scenario, scenario.further_scores)
+        with _telling_of_an_empty_side(scenario):
+            reviewed = read_review(self.files[0], scenario, scenario.further_scores)
+        if scenario.review.denial_as and len(pd.unique(reviewed.score)) > 2:
+            with concerning(reviewed.name):
+                raise InputError(f"[overrides] needs a decision, and {reviewed.name!r} has more than two values.")
         numbers = reviewed.given.head(_SAMPLE_ROWS).select_dtypes("number")
         rows, features = len(reviewed.score), len(reviewed.features)
         # Only what surely cannot fit is refused. A control with few values may need next to no memory.
@@ -374,8 +380,20 @@ _ROWS: dict[JobKind, type[HeldRows]] = {"audit": AuditRows, "review": ReviewRows
 def filtered(table: Table, scenario: Scenario, ranks: Ints | None = None, *, testing: bool) -> RowSelection:
     """The rows of one of the holder's files that pass its own filters."""
     selection = RowSelection(table, ranks)
-    selection.filter(scenario.data, scenario.data.filtered_columns, check=not testing)
+    with _telling_of_an_empty_side(scenario):
+        selection.filter(scenario.data, scenario.data.filtered_columns, check=not testing)
     return selection
+
+
+@contextmanager
+def _telling_of_an_empty_side(scenario: Scenario) -> Iterator[None]:
+    """Lets Comp know that one side of the cut-off of [overrides] has nothing to compare, which is no fault."""
+    try:
+        yield
+    except NothingToCompare as error:
+        if scenario.review and scenario.review.denial_as:
+            raise Refusal(Code.CONSTANT, column=scenario.review.score) from error
+        raise
 
 
 class Holder:

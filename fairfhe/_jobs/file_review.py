@@ -16,7 +16,7 @@ from .._rows.encoding import Encoding
 from .._rows.groups import Grouping, Groups
 from .._rows.reviewed import read_score
 from .._rows.roles import ControlColumns
-from .._rows.selection import read_weights
+from .._rows.selection import RowSelection, in_range, read_weights
 from .._scenario.settings import FileReview, Scenario
 from .._stats.figures import approvals
 from .._stats.pairs import SHARE_OF_SIZE, Likeness, Matcher, Profiles, Quantity, Ranking
@@ -131,6 +131,7 @@ class FileReviewer:
         assert scenario.review is not None
         score, is_high = scenario.review.score, scenario.parity.favourable == "high"
         fitted = score if cut_off is None else "approval (1) or denial (0)"
+        fitted = "the event (0) or its absence (1)" if scenario.event else fitted
         squares = "weighted least squares" if scenario.data.weights else "least squares"
         yield "Fit", f"The fit is of {fitted} on {', '.join(scenario.parity.held_equal)}, by {squares}, without groups."
         if cut_off is None:
@@ -138,6 +139,9 @@ class FileReviewer:
             yield "Questioned", f"Each group's files whose {score} is {beyond} the fit are taken, furthest first."
             match = f"A match is a file of the reference whose {score} is {better}, and not {beyond} its fit."
             yield "Match", f"{match} Its fit is no {better} than the questioned file's."
+        elif scenario.event:
+            yield "Questioned", "Each group's files that had the event are taken, from the highest fit down."
+            yield "Match", "A match is a file of the reference that did not have it, and whose fit is no higher."
         else:
             if not scenario.review.approved:
                 yield "Approval", f"A file is approved if {score} is {'at least' if is_high else 'below'} {cut_off}."
@@ -156,6 +160,40 @@ class FileReviewer:
         if self._incomplete:
             yield "Left out", f"Files that lack a control or a column of files.exact: {self._incomplete:,}."
         yield "Caution", _CAUTION
+
+
+def overridden_files(table: Table, scenario: Scenario) -> pd.DataFrame:
+    """The files that passed and were denied, and then those that did not pass and were approved, furthest first."""
+    data, overrides, files = scenario.data, scenario.overrides, scenario.files or FileReview()
+    assert overrides is not None
+    selection = RowSelection(table)
+    selection.filter(data, data.filtered_columns, check=False)
+    table = selection.eligible_table()
+    result = read_score(table, scenario).values
+    worst, best = sorted([np.nanmin(result), np.nanmax(result)], reverse=scenario.parity.favourable == "low")
+    (denied, passing), (_, failing) = overrides.sides().items()
+    kinds = np.select(
+        [
+            in_range(table, overrides.score, side, data) & (result == each)
+            for side, each in ((passing, worst), (failing, best))
+        ],
+        [denied, "exception granted"],
+        "",
+    )
+    rows = np.flatnonzero(kinds != "")
+    scores = as_series(table.column(overrides.score, Encoding.of(data).no_quantity(overrides.score))).to_numpy(float)
+    rows = rows[np.lexsort([-np.abs(scores[rows] - overrides.cut_off), kinds[rows]])]
+    named_by = files.id or data.id
+    ids = table.raw(named_by).to_numpy()[rows] if named_by else selection.positions[rows] + 1
+    stated = [name for name in (*data.sensitive, *data.parts, *data.share_columns) if name in table]
+    shown = _shown_columns(table, scenario, FileReview(show=[overrides.score, *stated, *files.show]))
+    columns = [
+        ("override", kinds[rows]),
+        ("id", list(map(str, ids))),
+        *((name, cells.to_numpy()[rows]) for name, cells in shown),
+    ]
+    columns += [(name, np.full(len(rows), "")) for name in _FOR_REVIEWER]
+    return pd.concat([pd.Series(values, name=name, dtype=object) for name, values in columns], axis=1)
 
 
 def _real_controls(table: Table, scenario: Scenario) -> Iterator[Column]:
@@ -218,8 +256,8 @@ def _shown_columns(table: Table, scenario: Scenario, settings: FileReview) -> It
     """The result, the controls and files.show as a file has them: with its own codes and dates, and not in bins."""
     assert scenario.review is not None
     data, review = scenario.data, scenario.review
-    decisions = [review.score] if review.approved else []
-    needed = [review.score, *scenario.parity.held_equal, *settings.exact]
+    decisions = review.columns if review.has_labels else []
+    needed = [*review.columns, *scenario.parity.held_equal, *settings.exact]
     labels = {*decisions, *scenario.parity.absorb, *settings.exact, *data.declared_categorical}
     labels |= {name for name in settings.show if name not in needed and _is_shown_as_text(table, name)}
     for name in dict.fromkeys([*needed, *settings.show]):

@@ -57,6 +57,9 @@ class Group(Record):
     cluster_degrees: float | None = Field(default=None, exclude=True)  # of freedom, of its clustered figures
     has_few_clusters: bool = Field(default=False, exclude=True)  # whether those have no error that can be relied on
     excess_denials: Compared[Number | None] = None  # of a decision: beyond those of the reference's like applicants
+    event_rate: Interval | None = None  # this and the next two restate a denial's figures, in a review of an event
+    event_odds_ratio: Interval | None = None  # with the controls held equal, but not in a segment
+    excess_events: Number | None = None
     explained_gap: Compared[Number | None] = None  # the adjusted gap, were parity.explain held equal too
     undecided: float = Field(default=0, exclude=True)  # its further applications, neither approved nor denied
     harm: Compared[Interval | None] = None  # what the adjusted gap costs the group over its loans' terms

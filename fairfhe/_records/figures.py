@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from .._scenario.policy import Limit, start_of
+from .._stats.figures import Z_95
 from .._stats.parity_result import SMALL_GROUP
 from .._types import Favourable
 from .base import Interval, Record
@@ -96,6 +97,7 @@ class Acceptance(Record):
 class Figure(Record):
     """One figure against its limit. docs/reference/verdict.md has the rule for its status."""
 
+    event: str | None = None  # that was examined. Its odds ratio is stored as a denial's is: that of its absence
     sensitive: str
     group: str | None  # which the figure asks about: is it behind `against`?
     against: str | None
@@ -123,7 +125,19 @@ class Figure(Record):
         return self.status in ("beyond", "open")
 
     @property
+    def name(self) -> str:
+        """What a table calls it."""
+        return f"odds of “{self.event}”" if self.is_of_event else MEASURES[self.measure].name
+
+    @property
+    def is_of_event(self) -> bool:
+        """Whether it is an event's own odds ratio, whose words name the event."""
+        return self.event is not None and self.measure == "adjusted_odds_ratio"
+
+    @property
     def noun(self) -> str:
+        if self.is_of_event:
+            return f"the odds ratio of “{self.event}”"
         return f"the {MEASURES[self.measure].noun or MEASURES[self.measure].name}"
 
     @property
@@ -191,6 +205,17 @@ def is_past_limit(row: Figure, value: float | None) -> bool:
 def adverse_side(measure: Measure, favourable: Favourable) -> Literal["low", "high"]:
     """Which values of a measure are bad for the group. Only the adjusted gap has the score's own sign."""
     return "high" if measure == "adjusted_gap" and favourable == "low" else MEASURES[measure].adverse
+
+
+def raw_odds_ratio(group: Group, other: Group) -> Interval | None:
+    """The odds ratio of approval from two rates, with Woolf's interval. With an empty cell, each gains a half."""
+    if group.approval_rate is None or other.approval_rate is None:
+        return None
+    rates = (group.approval_rate.value, group.size), (other.approval_rate.value, other.size)
+    cells = [share * rows for rate, rows in rates for share in (rate, 1 - rate)]
+    a, b, c, d = cells if min(cells) > 0 else (cell + 0.5 for cell in cells)
+    ratio, reach = a * d / (b * c), math.exp(Z_95 * math.sqrt(1 / a + 1 / b + 1 / c + 1 / d))
+    return Interval(*(float(f"{each:.4g}") for each in (ratio, ratio / reach, ratio * reach)))
 
 
 def figure_between(measure: Measure, group: Group, other: Group, favourable: Favourable) -> Interval | None:

@@ -198,6 +198,7 @@ class Cost(Record):
 
 class Finding(Record):
     kind: FindingKind
+    event: str | None = None
     sensitive: str | None
     column: str | None = None
     group: str | None = None
@@ -213,8 +214,8 @@ class Finding(Record):
     def is_at(self, row: Figure) -> bool:
         """Whether a figure is about the same group or column, among the same rows and under the same score."""
         group = None if row.measure in OF_COLUMNS else row.group
-        place = self.sensitive, self.group, self.column, self.segment, self.score
-        return place == (row.sensitive, group, row.column, row.segment, row.score)
+        place = self.sensitive, self.group, self.column, self.segment, self.score, self.event
+        return place == (row.sensitive, group, row.column, row.segment, row.score, row.event)
 
     @property
     def statement(self) -> str:
@@ -283,6 +284,8 @@ class Report(Record):
     perfect_proxies: dict[str, list[str]]
     rounds: list[RoundResult]
     review: Evaluation | None = None
+    # Of several events, or with [overrides], the report of each. The rows and the evidence here are the first one's.
+    parts: list["Report"] = []
     search: Search | None = None
     findings: list[Finding] = []
     checked: bool
@@ -318,6 +321,10 @@ class Report(Record):
     def final(self) -> Evaluation | None:
         """The evaluation of the reviewed score, or of the accepted model."""
         return self.rounds[-1].evaluation if self.accepted else self.review
+
+    def of_event(self, event: str | None) -> "Report | None":
+        """The report of one event, or with None that of the score or the decision, if it was examined."""
+        return next((part for part in self.parts or [self] if part.scenario.event == event), None)
 
     def features_of(self, score: str | None = None) -> dict[str, Disparity]:
         """The evidence by sensitive feature, on the main score or on one of ML's further scores."""
@@ -360,8 +367,15 @@ def _differs(loss: Loss, other: Loss) -> bool:
     return abs(loss.lost_share - other.lost_share) > max(_UNEVEN_LOSS, _CLEAR * error)
 
 
+def about_event(event: str | None, text: str) -> str:
+    """A sentence that does not name its event, with that name before it."""
+    return f"On “{event}”: {text}" if event else text
+
+
 def noun(report: Report) -> str:
     """The word for what was examined."""
     if report.scenario.pricing:
         return "price"
+    if report.scenario.events:
+        return "event"
     return "decision" if report.review and report.review.traits and report.review.traits.is_decision else "score"

@@ -250,7 +250,7 @@ def _text(group: Group | None, scenario: Scenario) -> str:
     if group is None or not group.has_enough_rows:
         return "–"
     if (shown := _figure(group, scenario)) is None:
-        return "0" if group.approved == 0 else "–"
+        return "0" if group.approved == 0 and not scenario.event else "–"
     return f"{shown.value:{'.2f' if group.approval_rate or not scenario.pricing else '+.3g'}}"
 
 
@@ -288,6 +288,9 @@ def _series(title: str, points: list[Point], report: Report, measure: Measure | 
     """The chart has the limit by which its measure was judged, if it was."""
     series = Series(title=title, points=points, parity=1 if measure in RATIOS else 0)
     for each in report.figures:
+        if each.measure == measure and each.is_of_event:  # whose points hold nothing equal
+            limit = None if report.scenario.parity.held_equal else 1 / (signed_limit(each) or 1)
+            return series.model_copy(update={"limit": limit, "adverse": "high"})
         if each.measure == measure and not each.score:
             return series.model_copy(update={"limit": signed_limit(each), "adverse": each.adverse})
     return series
@@ -295,6 +298,8 @@ def _series(title: str, points: list[Point], report: Report, measure: Measure | 
 
 def _measure(group: Group, scenario: Scenario) -> Measure | None:
     """What the cells and the points show. With none, it is a price's raw gap."""
+    if scenario.event:
+        return "adjusted_odds_ratio"
     if group.approval_rate:
         return "air"
     if scenario.pricing:
@@ -304,6 +309,7 @@ def _measure(group: Group, scenario: Scenario) -> Measure | None:
 
 def _figure(group: Group, scenario: Scenario) -> Interval | None:
     figures = {"air": group.adverse_impact_ratio, "adjusted_gap": group.adjusted_gap, "smd": group.smd}
+    figures["adjusted_odds_ratio"] = group.event_odds_ratio
     return figures.get(_measure(group, scenario) or "", group.raw_gap)
 
 

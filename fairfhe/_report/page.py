@@ -29,14 +29,23 @@ _LABEL_LENGTH, _FIGURE_LENGTH, _STATUS_LENGTH = 25, 36, 15  # on one line of the
 def render(report: Report) -> str:
     idle = idle_settings(report)
     names = {
+        "cover": cover(report),
+        "settings": {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)},
+        "part_pages": [fill("part.html", _names(part)) for part in report.parts],
+    }
+    return fill("report.html", _names(report) | names)
+
+
+def _names(report: Report) -> dict[str, object]:
+    """What the templates of a report, or of one of its parts, all see."""
+    names = {
         "report": report,
         "figures": summary.shown_evaluation(report),
         "is_review": summary.is_review(report),
         "noun": noun(report),
-        "cover": cover(report),
-        "settings": {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)},
+        "event": report.scenario.event,
     }
-    return fill("report.html", dict(report) | names | {"drivers": drivers, "standings": standings, "summary": summary})
+    return dict(report) | names | {"drivers": drivers, "standings": standings, "summary": summary}
 
 
 def fill(template: str, names: Mapping[str, object]) -> str:
@@ -66,7 +75,9 @@ def idle_settings(report: Report) -> tuple[str, ...]:
         idle.append("crypto.")
     if figures and figures.cut_off is None:
         idle += ["policy.air", "policy.adjusted_odds_ratio"]
-    if not scenario.adjusts:
+    if scenario.events:
+        idle += ["policy.air", "parity.favourable"]
+    if not (scenario.adjusts or scenario.overrides):
         idle += ["parity.errors", "policy.adjusted_"]
     if scenario.parity.cluster or scenario.data.weights:  # these choose the errors
         idle.append("parity.errors")
@@ -99,6 +110,7 @@ class Cover:
     """The sentences and the rows of the first page, which cover.html draws. The report's lists go on after it."""
 
     scope: dict[str, str]
+    tabled: Report  # whose groups the table has: the report itself, or the part with its worst figure
     findings: list[str]
     doubts: list[str]
     shown_findings: int
@@ -113,8 +125,9 @@ class Cover:
 
 
 def cover(report: Report) -> Cover:
-    evaluation = summary.shown_evaluation(report)
-    rows = standings.standings(evaluation.sensitive, report.figures) if evaluation else []
+    tabled = (report.of_event(report.figures[0].event) if report.figures else None) or (report.parts or [report])[0]
+    evaluation = summary.shown_evaluation(tabled)
+    rows = standings.standings(evaluation.sensitive, tabled.figures) if evaluation else []
     scope, remarks = summary.scope(report), [*summary.evidence_caveats(report), *summary.period_changes(report)]
     findings = [finding.statement for finding in report.findings]
     doubts = summary.open_matters(report)
@@ -126,16 +139,16 @@ def cover(report: Report) -> Cover:
     failing = [row for row in rows if row.status == "beyond"]
     needed = _table_lines(_with_references(failing, rows))
     needed = max(
-        _TABLE_LINES[0], min(needed, _TABLE_LINES[1], room - _lines(findings[:1]) - _legend_lines(report, rows))
+        _TABLE_LINES[0], min(needed, _TABLE_LINES[1], room - _lines(findings[:1]) - _legend_lines(tabled, rows))
     )
-    shown = _fitting(rows, max(needed, room - _lines([*findings, *doubts]) - _legend_lines(report, rows)))
-    room -= _table_lines(shown) + _legend_lines(report, shown)
+    shown = _fitting(rows, max(needed, room - _lines([*findings, *doubts]) - _legend_lines(tabled, rows)))
+    room -= _table_lines(shown) + _legend_lines(tabled, shown)
     room -= _lines([", ".join(f"“{row.label}”" for row in failing if row not in shown)])
     shown_findings = _how_many(findings, room - (0 if failing else _lines(doubts[:1])), least=1)
     shown_doubts = _how_many(doubts, room - _lines(findings[:shown_findings]), least=0 if failing else 1)
     if failing and shown_findings < len(findings):
         shown_doubts = 0
-    return Cover(scope, findings, doubts, shown_findings, shown_doubts, remarks, rows, shown)
+    return Cover(scope, tabled, findings, doubts, shown_findings, shown_doubts, remarks, rows, shown)
 
 
 def _fitting(rows: Sequence[GroupStanding], room: float) -> list[GroupStanding]:

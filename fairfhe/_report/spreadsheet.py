@@ -122,17 +122,20 @@ class MatchedFiles:
     pairs: pd.DataFrame
     counts: list[dict[str, str | int]]  # of the pairs wanted and found, for each judged group
     method: dict[str, str]  # how the pairs were chosen, by subject
+    overridden: pd.DataFrame | None = None  # with [overrides]. With no [files] too, there is no method and no pair
 
     def as_xlsx(self) -> bytes:
-        return as_xlsx({"Pairs": self._pair_rows(), "How pairs were chosen": self._method_rows()})
-
-    def _pair_rows(self) -> Iterator[Row]:
-        yield Headings(self.pairs.columns)
-        for row in self.pairs.astype(object).itertuples(index=False):
-            yield [None if pd.isna(cell) else cell for cell in row]
+        sheets = {"Pairs": _rows_of(self.pairs), "How pairs were chosen": self._method_rows()} if self.method else {}
+        return as_xlsx(sheets | ({} if self.overridden is None else {"Overrides": _rows_of(self.overridden)}))
 
     def _method_rows(self) -> Iterator[Row]:
         yield Headings(("Subject", "How pairs were chosen"))
         yield from self.method.items()
         yield []
         yield from table(self.counts)
+
+
+def _rows_of(files: pd.DataFrame) -> Iterator[Row]:
+    yield Headings(files.columns)
+    for row in files.astype(object).itertuples(index=False):
+        yield [None if pd.isna(cell) else cell for cell in row]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._records.evidence import Disparity, Evaluation, Group
-from .._records.figures import MEASURES, OF_COLUMNS, RATIOS, Figure, Reason, Status, worst_first
+from .._records.figures import OF_COLUMNS, RATIOS, Figure, Reason, Status, worst_first
 from .._scenario.policy import Limit, end_of, start_of
 from .._stats.labels import is_non_answer
 from .._wording import beside, gap_format
@@ -78,7 +78,7 @@ def reading(figure: Figure, reference: str | None) -> Reading:
         interval = f"{low:{form}} or more" if is_unbounded else f"{low:{form}} to {high:{form}}"
     start, end = (_limit_text(figure, signed_limit(figure, part)) for part in (start_of, end_of))
     where = " ".join(filter(None, places))
-    return Reading(MEASURES[figure.measure].name, where, value, interval, start, "" if end == start else end)
+    return Reading(figure.name, where, value, interval, start, "" if end == start else end)
 
 
 def _limit_text(figure: Figure, limit: float | None) -> str:

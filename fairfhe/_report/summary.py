@@ -1,12 +1,12 @@
 """What a report comes to, in words. The page and the terminal share them, so that they cannot disagree."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from .._errors import RunStatus
 from .._limits import LEAST_JUDGED_SHARE
 from .._records.evidence import Evaluation
 from .._records.figures import Measure, worst_first
-from .._records.report import Action, Report, RoundResult, noun
+from .._records.report import Action, Report, RoundResult, about_event, noun
 from .._scenario.settings import Parity
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
@@ -54,7 +54,14 @@ def scope(report: Report) -> dict[str, str]:
     """Which rows the report covers and what it holds equal, each under its label. Nothing else names the controls."""
     only, parity = report.scenario.data.only, report.scenario.parity
     filters = [f"{column} is {' or '.join(values)}" for column, values in only.items()]
+    filters += [f"{column} is {kept}" for column, kept in report.scenario.data.range.items()]
     said = {"Covers only": f"Rows where {'; '.join(filters)}."} if filters else {}
+    if (review := report.scenario.review) and review.events:
+        where = " or ".join(review.columns)
+        events = (f"“{name}” is where {where} is {' or '.join(labels)}." for name, labels in review.events.items())
+        said["Events" if len(review.events) > 1 else "Event"] = " ".join(events)
+    if overrides := report.scenario.overrides:
+        said["Overrides"] = f"An application passes if {overrides.score} is {next(iter(overrides.sides().values()))}."
     form = "in a flexible form that allows for steps and curves" if parity.form == "flexible" else "as straight lines"
     if parity.held_equal:
         said["Controls"] = f"{', '.join(parity.held_equal)}. They are held equal{f' {form}' if parity.given else ''}."
@@ -65,6 +72,8 @@ def scope(report: Report) -> dict[str, str]:
 
 def gap_unit(report: Report) -> str:
     pricing = report.scenario.pricing
+    if report.scenario.events:
+        return "the rate of those who did not have the event"
     return _UNITS[pricing.unit] if pricing else f"the {noun(report)}'s units"
 
 
@@ -78,13 +87,15 @@ def legend(report: Report, rows: Sequence[GroupStanding]) -> Iterator[str]:
     uncertain = (row.reading for row in rows if row.figure and row.figure.reason == "uncertain")
     for name, bound in dict.fromkeys((each.name, each.to_rule_out) for each in uncertain if each and each.to_rule_out):
         yield f"To clear the {name}, the interval must rule out {bound}."
+    event = report.scenario.event
+    like = "the reference group" if event and not report.scenario.parity.held_equal else "like applicants"
     meanings: dict[Measure, str] = {
         "air": "The ratio of approvals holds nothing equal, and 1 is parity.",
-        "adjusted_odds_ratio": "The odds of denial are a multiple of those of like applicants.",
+        "adjusted_odds_ratio": f"The odds of {f'“{event}”' if event else 'denial'} are a multiple of those of {like}.",
         "proxy_auc": _AUC,
         "joint_proxy_auc": _AUC,
         "smd": "A negative mean difference is adverse."
-        if noun(report) == "decision"
+        if noun(report) in ("decision", "event")
         else "The mean difference is in standard deviations, and negative is adverse.",
     }
     yield from dict.fromkeys(text for measure, text in meanings.items() if measure in measures)
@@ -94,7 +105,7 @@ def legend(report: Report, rows: Sequence[GroupStanding]) -> Iterator[str]:
         yield f"Gaps are in {gap_unit(report)}."
     if any(row.group and row.group.harm and (row.sensitive, row.label) in with_harm(report.figures) for row in rows):
         yield "If the cost leaves out any loans, the notes on the run say how many."
-    if figures.cut_off is not None and noun(report) != "decision":
+    if figures.cut_off is not None and noun(report) not in ("decision", "event"):
         side = "at or above" if figures.favourable == "high" else "below"
         yield f"A {noun(report)} {side} {figures.cut_off:.4g} counts as approved."
     if figures.on != "all":
@@ -145,8 +156,20 @@ def _named(groups: Iterable[tuple[GroupStanding, str]]) -> str:
     return "; ".join(f"{feature} {', '.join(labels)}" for feature, labels in names.items())
 
 
+def _of_parts(report: Report, sentences: Callable[[Report], Iterable[str]]) -> Iterator[str]:
+    """Each part's sentences. One that is true of them all is said once."""
+    said = [list(sentences(part)) for part in report.parts]
+    shared = [text for text in said[0] if all(text in own for own in said)]
+    yield from shared
+    for part, own in zip(report.parts, said, strict=True):
+        yield from (about_event(part.scenario.event, text) for text in own if text not in shared)
+
+
 def evidence_caveats(report: Report) -> Iterator[str]:
     """A sentence for each place where the lack of a finding means little."""
+    if report.parts:
+        yield from _of_parts(report, evidence_caveats)
+        return
     figures = shown_evaluation(report)
     if figures is None:
         yield "No group and no column was measured against the policy."
@@ -181,6 +204,10 @@ def circumstances(report: Report) -> Iterator[str]:
         yield "A removal left a group worse off: see “What the audit removed”."
     if report.search:
         yield report.search.conclusion
+    if report.parts:
+        events = (f"“{part.scenario.event}”" for part in report.parts if part.scenario.event)
+        if named := ", ".join(events):
+            yield f"Each event has its own sections: {named}."
     if report.scores:
         yield f"Further scores have their own sections: {', '.join(report.scores)}."
     if report.spot_check:
@@ -193,6 +220,9 @@ def circumstances(report: Report) -> Iterator[str]:
 
 def period_changes(report: Report) -> Iterator[str]:
     """A sentence on which periods stand out, if the run has periods."""
+    if report.parts:
+        yield from _of_parts(report, period_changes)
+        return
     figures, period = shown_evaluation(report), report.scenario.segments and report.scenario.segments.period
     if figures is None or not isinstance(period, str):
         return

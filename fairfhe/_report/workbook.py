@@ -6,6 +6,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from .._records.base import Interval, Json
@@ -20,8 +21,14 @@ from .spreadsheet import Cell, Headings, Row, as_xlsx, table
 from .standings import with_harm
 
 _FIGURE_COLUMNS = (
-    *("status", "reason", "score", "sensitive", "group", "against", "segment", "column", "measure"),
+    *("status", "reason", "event", "score", "sensitive", "group", "against", "segment", "column", "measure"),
     *("value", "low", "high", "p", "limit", "must_rule_out", "adverse", "named", "rounded"),
+)
+
+_OF_EVENTS = ("group", "rows", "reference", "event_", "excess_events", "parity_p", "withheld", "status")  # of a group
+_EVENT_CODING = (
+    "In the sheets Figures, Groups and Segments, an event's rate and odds are its own, and odds above 1 are adverse. "
+    "In the others it is 0 where it happened and 1 where it did not, as a denial and an approval are."
 )
 
 _PLAIN_NAMES = {  # a name that is not here is its own heading
@@ -54,6 +61,11 @@ def figures(report: Report) -> Iterator[Json]:
         if each.limit is not None:
             row |= {"limit": start_of(each.limit), "must_rule_out": end_of(each.limit)}
         row = {name: row.get(name) for name in _FIGURE_COLUMNS}
+        if each.is_of_event:  # a reader is given the event's own odds, as on the page
+            turned = {"value": row["value"], "low": row["high"], "high": row["low"]}
+            turned |= {name: row[name] for name in ("limit", "must_rule_out")}
+            row |= {name: round(1 / value, 6) if value else None for name, value in turned.items()}
+            row |= {"measure": each.name, "adverse": "high"}
         yield row | {"accepted_until": each.accepted and str(each.accepted.until)}
 
 
@@ -94,7 +106,7 @@ def groups(report: Report) -> Iterator[Json]:
             "the best-treated group": found.against_best,
             "all other rows": [found.unjudged] if found.unjudged else [],
         }
-        for against, compared in comparisons.items():
+        for against, compared in islice(comparisons.items(), 1 if report.scenario.event else None):
             for group in compared:
                 shown = (
                     group if (place["sensitive"], group.group) in harmed else group.model_copy(update={"harm": None})
@@ -119,7 +131,7 @@ def segments(report: Report) -> Iterator[Json]:
 
 def across_segments(report: Report) -> Iterator[Json]:
     for place, found in _disparities(report):
-        for group in found.groups:
+        for group in [] if report.scenario.event else found.groups:
             for column, within in group.within.items():
                 yield place | {"column": column, "group": group.group} | within.model_dump()
 
@@ -272,7 +284,8 @@ def _coefficient(estimate: Interval, se: float | None, p: float | None) -> Json:
 
 
 def _group(group: Group) -> Json:
-    return _single_values(group.model_dump()) | {"withheld": group.withheld}
+    fields = _single_values(group.model_dump()) | {"withheld": group.withheld}
+    return {name: value for name, value in fields.items() if not group.event_rate or name.startswith(_OF_EVENTS)}
 
 
 def _single_values(fields: Json) -> Json:
@@ -288,6 +301,7 @@ class Sheet:
     rows: Callable[[Report], Iterable[Json]]
     holds: str
     by_hand: str = ""
+    of_events: str = ""  # the same, where it differs for an event
 
 
 SHEETS = (
@@ -330,6 +344,9 @@ SHEETS = (
         "shares of membership, rates and means are weighted by them, and the intervals differ. Harm is what a "
         "group's loans cost in level payments over their terms, less what they would at a rate lower by the adjusted "
         "gap, to first order. It is given only with a finding.",
+        "Event rate = the rows that had the event / rows, with Wilson's interval. Event odds ratio = EXP(the group's "
+        "coefficient) in a logistic regression of the event on the groups and any controls. Excess events = rows × "
+        "that coefficient in a linear regression.",
     ),
     Sheet(
         "Calibration",
@@ -439,9 +456,18 @@ SHEETS = (
 
 
 def workbook(report: Report) -> bytes:
-    tables = {sheet.name: list(table(map(_as_cells, sheet.rows(report)))) for sheet in SHEETS}
+    tables = {sheet.name: list(table(map(_as_cells, _rows_of(sheet, report)))) for sheet in SHEETS}
     shown = [sheet for sheet in SHEETS if tables[sheet.name]]
     return as_xlsx({"Summary": _summary(report, shown)} | {sheet.name: tables[sheet.name] for sheet in shown})
+
+
+def _rows_of(sheet: Sheet, report: Report) -> Iterator[Json]:
+    """The evidence of each part in turn, under its event. The figures and the settings are the whole report's."""
+    if sheet.rows in (figures, settings):
+        yield from sheet.rows(report)
+        return
+    for part in report.parts or [report]:
+        yield from ({"event": part.scenario.event} | row for row in sheet.rows(part))
 
 
 def heading(name: str) -> str:
@@ -466,6 +492,7 @@ def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
         "Check that held": [check.text for check in report.checks if check.held],
         "Search": [report.search.conclusion, *report.search.stops, *report.search.notes] if report.search else [],
         "Warning": report.left_out.warnings if report.left_out else [],
+        "Events": [_EVENT_CODING] if report.scenario.events or report.parts else [],
         "Note": [*report.notes, summary.DISCLAIMER],
         "Created": [report.created],
     }
@@ -474,4 +501,6 @@ def _summary(report: Report, shown: Iterable[Sheet]) -> Iterator[Row]:
     yield []
     yield Headings(("Sheet", "What it holds", "How to redo its figures by hand"))
     for sheet in shown:
-        yield [sheet.name, sheet.holds, sheet.by_hand]
+        by_hand = [sheet.by_hand] if not (report.scenario.events and sheet.of_events) else []
+        by_hand += [sheet.of_events] if report.scenario.events or report.parts else []
+        yield [sheet.name, sheet.holds, " ".join(filter(None, by_hand))]

@@ -24,7 +24,7 @@ from .bisg import describe
 from .groups import GroupColumns, Grouping, Membership, Memberships, hosts_of, joining_of, memberships_of
 from .roles import read_segments
 from .sample import is_constant
-from .selection import RowSelection, release_cells
+from .selection import NothingToCompare, RowSelection, release_cells
 from .sensitive import read_sensitive, unrecognised
 
 _LARGE_LOSS = 0.1  # of the eligible rows
@@ -128,7 +128,7 @@ def _own_rows(
     selection.keep_complete([column.take(selection.eligible) for column in sensitive.values()])
     for name, column in sensitive.items():
         if not testing and is_constant(column.take(selection.used)):
-            raise InputError(f"Column {name!r} has one value in all {selection.used.sum():,} complete rows.")
+            raise NothingToCompare(f"Column {name!r} has one value in all {selection.used.sum():,} complete rows.")
     return selection
 
 
@@ -352,7 +352,7 @@ def _require_varying(training: Grouping) -> None:
             len(groups.names) + len(groups.hosts) < 2 <= len(groups.membership.names)
             and groups.membership.number is None
         ):
-            raise InputError(f"Column {name!r} has one value in all {training.rows:,} complete rows.")
+            raise NothingToCompare(f"Column {name!r} has one value in all {training.rows:,} complete rows.")
 
 
 def _unrecognised(grouping: Grouping) -> list[str]:

@@ -17,6 +17,7 @@ from .encoding import Encoding
 from .roles import price_in_its_unit, read_controls, read_unit_costs, require_known_unit
 from .sample import feature_names, is_constant, read_challengers
 from .selection import (
+    NothingToCompare,
     RowSelection,
     check_labels,
     check_target_labels,
@@ -70,7 +71,7 @@ def read_review(selection: RowSelection, scenario: Scenario, required: Sequence[
     others = [encoding.read_strictly(table, name) for name in required]
     used = selection.keep_complete([score, *parts, *others], weights)
     if is_constant(score.take(used)):
-        raise InputError(f"Column {score.name!r} has one value in all {used.sum():,} complete rows.")
+        raise NothingToCompare(f"Column {score.name!r} has one value in all {used.sum():,} complete rows.")
     features = _features(table, scenario, [part.name for part in parts], np.flatnonzero(used))
     spelling = {match_key(name): name for name in features}
     contributions = {}

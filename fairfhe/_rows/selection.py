@@ -11,12 +11,16 @@ from .._errors import InputError, concerning, listing, suggestion
 from .._notes import Code, Note
 from .._scenario.data import Data, Range
 from .._scenario.settings import ModelSettings, Scenario
-from .._tables.columns import Column, Levels, Numbers, as_frame, as_series, match_key, setting_for
+from .._tables.columns import Column, Numbers, as_frame, as_series, match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats, Ints
 from .encoding import Encoding
 
 _KEEPS = {"start": np.greater_equal, "above": np.greater, "to": np.less_equal, "below": np.less}
+
+
+class NothingToCompare(InputError):
+    """The filters leave no row, or only rows of one result or of one group."""
 
 
 @dataclass
@@ -81,7 +85,7 @@ class RowSelection:
         self.eligible = self.eligible & ~rows
         if not self.used.any():
             last = self.reasons[reason].sum()
-            raise InputError(f"{self.source.origin} has no row left: in the last {last:,}, {reason}.")
+            raise NothingToCompare(f"{self.source.origin} has no row left: in the last {last:,}, {reason}.")
 
     def eligible_table(self) -> Table:
         """The eligible rows. Cells of the others are never read, so they may hold anything. Notes go to the source."""

@@ -7,6 +7,8 @@ from pydantic import Field, field_serializer, model_validator
 
 from .data import Fraction, SettingsTable, Text
 
+SIGNIFICANCE = 0.05  # the chance of a false finding that one review may spend
+
 
 class RegisterEntry(SettingsTable):
     """One finding that the lender has accepted. The keys down to `measure` name it, as its fields in the report do."""
@@ -68,7 +70,7 @@ class PolicySettings(SettingsTable):
     against_reference: bool = True  # whether the reference's being behind is a finding
     false_denials: Fraction | tuple[Fraction, Fraction] | None = None  # beyond the reference's rate
     calibration: Fraction | tuple[Fraction, Fraction] | None = None  # of observed less expected
-    significance: Annotated[float, Field(gt=0, le=0.5)] = 0.05  # the chance of a false finding that a review may spend
+    significance: Annotated[float, Field(gt=0, le=0.5)] = SIGNIFICANCE
     enforce: bool = False
     accepted: list[RegisterEntry] = []
 

@@ -10,13 +10,14 @@ from .._limits import LEAST_JUDGED_SHARE
 from .._records.evidence import Disparity, Evaluation, Group
 from .._records.figures import Figure, FindingKind
 from .._records.report import Check, Finding, LeftOut, MatchRates, uneven_losses
-from .._scenario.policy import PolicySettings, end_of, start_of
+from .._scenario.policy import end_of, start_of
 from .._scenario.settings import Scenario
 from .._stats.labels import is_comparator, is_elderly, is_non_answer
 from .._stats.parity_result import SMALL_GROUP
 from .._tables.columns import match_key
 from .._tables.vocabulary import favourability
 from .._types import Favourable
+from .rule import ODDS_RATIO
 
 _RATE_TOLERANCE = 0.02  # between an approval rate and the wanted one
 _LEAST_CLUSTERS = 20  # effective ones. With fewer, clustered errors are too narrow
@@ -52,18 +53,20 @@ def checked(
 ) -> Iterator[tuple[Check, list[Finding]]]:
     """Each check that applies, with a finding for each of its problems. `uncovered` says what data.only left out."""
     held = "No large or uneven part of the rows was lost." + uncovered
-    yield _check("coverage", "rows", _coverage(final, left_out, figures, scenario.policy), held)
+    yield _check("coverage", "rows", _coverage(final, left_out, figures, scenario), held)
     if final is None:
         return
     held = "Each sensitive feature has known groups that could be compared."
     yield _check("groups", "rows", _groups(final, left_out), held)
     held = "The cut-off divides the applicants, so a disparity could have shown."
-    if final.cut_off is not None:
+    if scenario.event:
+        yield _check("event", "check", _event(final, scenario), f"Some had “{scenario.event}”, and some did not.")
+    elif final.cut_off is not None:
         yield _check("cut_off", "check", _cut_off(final, scenario), held)
     elif not scenario.pricing and (unjudged := list(_no_cut_off(final))):
         yield _check("cut_off", "check", unjudged, held)
     yield _check("values", "rows", _values(final, scenario), "No value that was read as a quantity seems to be a code.")
-    if not scenario.pricing:
+    if not (scenario.pricing or scenario.event):
         held = "It is known which scores are good for the applicant."
         yield _check("direction", "check", _direction(final, scenario), held)
     if scenario.review and scenario.review.contributions:
@@ -104,6 +107,13 @@ def _groups(final: Evaluation, left_out: LeftOut) -> Iterator[Problem]:
         if found.probabilistic and weighted:
             text = f"The shares of {name} {listing(weighted)} allow only a weighted figure, which understates a gap."
             yield Problem(text, "Join shares that hardly vary to another with data.merge.", name)
+
+
+def _event(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
+    assert final.traits is not None
+    if (absent := final.traits.approval_rate) in (0, 1):
+        text = f"{'None' if absent else 'All'} of the rows that have a group had “{scenario.event}”."
+        yield Problem(text, "Check the event's labels and the filters.")
 
 
 def _cut_off(final: Evaluation, scenario: Scenario) -> Iterator[Problem]:
@@ -248,7 +258,7 @@ def _contributions(final: Evaluation) -> Iterator[Problem]:
 
 
 def _coverage(
-    final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], policy: PolicySettings
+    final: Evaluation | None, left_out: LeftOut, figures: Sequence[Figure], scenario: Scenario
 ) -> Iterator[Problem]:
     """Whether the examined rows stand for all decisions."""
     features = {str(uneven): uneven.by for uneven in uneven_losses(left_out) if uneven.by in left_out.by_group}
@@ -261,11 +271,11 @@ def _coverage(
     for name, rates in left_out.bisg.items():
         yield from _unmatched(name, rates)
     for name, found in final.sensitive.items() if final else ():
-        if not left_out.warnings and (group := _could_hide(found, *_excess_lost(left_out), policy)):
+        if not left_out.warnings and (group := _could_hide(found, *_excess_lost(left_out, scenario), scenario)):
             text = f"The lost rows differ in their decisions, by enough to hide a disparity for {name} “{group}”."
             yield Problem(text, _COVERAGE_ADVICE, name)
         if (rest := found.unknown or found.unjudged) and final:
-            yield from _unjudged(name, found, rest, final.rows, figures, policy)
+            yield from _unjudged(name, found, rest, final.rows, figures, scenario)
 
 
 def _unmatched(name: str, rates: MatchRates) -> Iterator[Problem]:
@@ -279,12 +289,12 @@ def _unmatched(name: str, rates: MatchRates) -> Iterator[Problem]:
             yield Problem(text, f"Check the columns that data.bisg.{name} names, and fill in their empty cells.", name)
 
 
-def _excess_lost(left_out: LeftOut) -> tuple[float, float]:
+def _excess_lost(left_out: LeftOut, scenario: Scenario) -> tuple[float, float]:
     """The approvals and the denials that were lost beyond the other decision's rate, if that is clearly no chance."""
     by_label = {loss.label: loss for loss in left_out.by_decision}
-    if not {"approved", "denied"} <= by_label.keys():
+    if not set(scenario.decisions) <= by_label.keys():
         return 0.0, 0.0
-    approved, denied = by_label["approved"], by_label["denied"]
+    denied, approved = (by_label[label] for label in scenario.decisions)
     pooled = 1 - (approved.used + denied.used) / (approved.eligible + denied.eligible)
     error = np.sqrt(pooled * (1 - pooled) * (1 / approved.eligible + 1 / denied.eligible))
     excess = denied.lost_share - approved.lost_share
@@ -297,18 +307,25 @@ def _is_known(group: Group, found: Disparity) -> bool:
     return group.is_judged and group.group not in found.unrecognised
 
 
-def _could_hide(found: Disparity, approvals: float, denials: float, policy: PolicySettings) -> str | None:
+def _could_hide(found: Disparity, approvals: float, denials: float, scenario: Scenario) -> str | None:
     """A group that would fall short, if the denials were all its own and the approvals all the reference's."""
     reference = found.group_in(found.reference)
     if reference is None or reference.approval_rate is None or not (approvals or denials):
         return None
     best = (reference.approval_rate.value * reference.size + approvals) / (reference.size + approvals)
     least = LEAST_JUDGED_SHARE * sum(group.size for group in found.groups)
-    for group in (each for each in found.groups if each.size >= least):
-        ratio = group.adverse_impact_ratio
-        if _is_known(group, found) and group.approval_rate and ratio and ratio.value >= policy.least_air:
-            worst = group.approval_rate.value * group.size / (group.size + denials)
-            if worst < policy.least_air * best:
+
+    def falls_short(rate: float, base: float) -> bool:
+        if scenario.event:
+            limit = start_of(scenario.policy.adjusted_odds_ratio or ODDS_RATIO)
+            return rate * (1 - base) < limit * base * (1 - rate)
+        return rate < scenario.policy.least_air * base
+
+    for group in (each for each in found.groups if each.size >= least and _is_known(each, found)):
+        if group.approval_rate and group.adverse_impact_ratio:
+            rate = group.approval_rate.value
+            worst = rate * group.size / (group.size + denials)
+            if falls_short(worst, best) and not falls_short(rate, reference.approval_rate.value):
                 return group.group
     return None
 
@@ -332,7 +349,7 @@ def _could_shift(found: Disparity, figures: Sequence[Figure]) -> str | None:
 
 
 def _unjudged(
-    name: str, found: Disparity, rest: Group, rows: int, figures: Sequence[Figure], policy: PolicySettings
+    name: str, found: Disparity, rest: Group, rows: int, figures: Sequence[Figure], scenario: Scenario
 ) -> Iterator[Problem]:
     """Rows whose group is a non-answer, unrecognised or too small are lost to this feature's figures."""
     share = rest.size / rows
@@ -360,8 +377,10 @@ def _unjudged(
         usual = rate.value / ratio.value if ratio else usual
         approvals = rest.size * max(0.0, rate.value - usual) / max(1 - usual, 1e-9)
         denials = rest.size * max(0.0, usual - rate.value) / max(usual, 1e-9)
-        if group := _could_hide(found, approvals, denials, policy):
+        if group := _could_hide(found, approvals, denials, scenario):
             rates = f"{rate.value:.0%} of them are approved, against {usual:.0%} of the others"
+            if scenario.event:
+                rates = f"{1 - rate.value:.0%} of them had “{scenario.event}”, against {1 - usual:.0%} of the others"
             yield Problem(f"{opening}. {rates}, which could hide a disparity for “{group}”.", advice, name)
 
 

@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri, stdtr
 from .._limits import LEAST_JUDGED_SHARE
 from .._records.base import Interval
 from .._records.evidence import Disparity, Evaluation, Group
-from .._records.figures import RATIOS, Figure, Measure, adverse_side, figure_between, worst_first
+from .._records.figures import RATIOS, Figure, Measure, adverse_side, figure_between, raw_odds_ratio, worst_first
 from .._records.report import Repeats, RoundResult
 from .._scenario.policy import start_of
 from .._scenario.settings import Scenario
@@ -32,6 +32,7 @@ _MATERIAL = 0.1  # by which a segment must be worse than the whole, in the logar
 _UNEVEN = 0.001  # the p-value under which the parity test stops a pass
 _FARTHEST_REPEAT = 3  # standard deviations from its group's mean, at which a repeated row is taken to lie
 _NO_CUT_OFF = "There is no cut-off. Set parity.cut_off or parity.approval_rate, or unset the limit."
+_ONE_SIDED = "In one of the two groups it happened to nobody, or to everybody."
 _SHOWN_PLACES = 3  # of a figure that nobody asked for, whose counts no report gives
 
 _DERIVED = {"", "bin", "binned", "band", "bucket", "group", "flag", "ind", "code", "sq", "squared", "log", "woe"}
@@ -48,17 +49,22 @@ def table_of_figures(
     others = [
         GroupQuestions(name, found, scenario, score) for score, each in further.items() for name, found in each.items()
     ]
-    overall = judged([asked for each in (*main.values(), *others) for asked in each.overall()])
+    level = scenario.policy.significance
+    overall = judged([asked for each in (*main.values(), *others) for asked in each.overall()], level)
     beyond = [each for each in overall if each.status == "beyond"]
     failing = {(each.sensitive, each.group, each.score) for each in beyond}
     best = (asked for each in (*main.values(), *others) for asked in each.against_best())
     questions = [asked for asked in best if (asked.sensitive, asked.group, asked.score) not in failing]
     for name, each in main.items():
         own = {(row.group, row.against, row.measure) for row in beyond if (row.sensitive, row.score) == (name, None)}
-        questions += [*each.segments(own), *each.unevenness(), *proxy_questions(name, final, last, scenario)]
+        questions += [*each.segments(own), *each.unevenness()]
+        if not (scenario.review and scenario.review.denial_as):  # the review of the decision has judged these columns
+            questions += proxy_questions(name, final, last, scenario)
     questions += subgroup_questions(final, scenario, {(name, group) for name, group, _ in failing})
     surplus = repeats.rows - repeats.ids if repeats else 0
-    figures = [*overall, *judged(questions)]
+    figures = [*overall, *judged(questions, level)]
+    if event := scenario.event:
+        figures = [each if each.score else each.model_copy(update={"event": event}) for each in figures]
     return worst_first(_open_if_distorted(each, final, further, surplus, scenario) for each in figures)
 
 
@@ -116,7 +122,10 @@ class GroupQuestions:
     def __init__(self, name: str, found: Disparity, scenario: Scenario, score: str | None = None) -> None:
         self._name, self._found, self._scenario, self._score = name, found, scenario, score
         self.limits = limits_for(found, scenario, score)
-        if any(group.undecided for group in found.groups):
+        self._subject = subject_of(found, scenario, score)
+        # With nothing to hold equal, two rates give an event's odds ratio wherever no regression does.
+        self._has_raw_odds = self._subject == "event" and not (scenario.parity.held_equal or found.probabilistic)
+        if self._subject != "event" and any(group.undecided for group in found.groups):
             self.limits["air_of_applications"] = scenario.policy.air
         self._least = LEAST_JUDGED_SHARE * sum(group.size for group in found.groups)
 
@@ -125,7 +134,8 @@ class GroupQuestions:
         for group, reference in _pairs(self._found.groups):
             both = list(self._both_ways([self._question(measure, group, reference) for measure in self.limits]))
             for label in (group.group, reference.group):
-                yield from _beside_the_odds([each for each in both if each.group == label])
+                own = [each for each in both if each.group == label]
+                yield from _beside_the_odds(own, self._scenario.policy.significance)
 
     def against_best(self) -> Iterator[Question]:
         """The best-treated group was picked for its luck too, so a figure against it must be clearly past the limit."""
@@ -153,7 +163,7 @@ class GroupQuestions:
                             yield replace(own, excused=own.excused or "segment", cannot_fail=shares)
             for group, reference in _pairs(self._found.groups):
                 ratio = group.within[column].ratio if column in group.within else None
-                if ratio and (group.group, reference.group, "air") not in beyond:
+                if ratio and "air" in self.limits and (group.group, reference.group, "air") not in beyond:
                     asked = self._question("air", group, reference)
                     asked = replace(asked, figure=ratio, second=None, p=p_of(ratio, ratio=True), segment=column)
                     yield replace(asked, family="across", excused=asked.excused or "segment", cannot_fail=shares)
@@ -176,8 +186,9 @@ class GroupQuestions:
     @property
     def _of_segments(self) -> list[Measure]:
         """A segment has no regression of its own, but a price's gap there comes from the residuals."""
-        is_price = subject_of(self._found, self._scenario) == "price" and self._scenario.parity.held_equal
-        return [each for each in self.limits if each in ("air", "smd") or (each == "adjusted_gap" and is_price)]
+        is_price = self._subject == "price" and bool(self._scenario.parity.held_equal)
+        has = {"air": True, "smd": True, "adjusted_gap": is_price, "adjusted_odds_ratio": self._has_raw_odds}
+        return [each for each in self.limits if has.get(each)]
 
     def _is_worse(self, segment: Question, whole: Question) -> bool:
         if segment.figure is None or whole.figure is None:
@@ -229,6 +240,8 @@ class GroupQuestions:
             p = p_of(group.smd, ratio=False) if group.smd else None
             return _by_shares(group.smd_linear, group.smd, p, ratio=False)
         if measure == "adjusted_odds_ratio":
+            if self._has_raw_odds and not group.adjusted_odds_ratio and (raw := raw_odds_ratio(group, other)):
+                return _Estimate(raw, p_of(raw, ratio=True) if group.parity_p is None else group.parity_p)
             return _odds(group, is_clustered=bool(self._found.clusters))
         if measure == "adjusted_gap":
             if (gap := group.adjusted_gap) is None:
@@ -251,7 +264,7 @@ class GroupQuestions:
         if measure in RATIOS and any(
             each.approval_rate and each.approval_rate.value in (0, 1) for each in (group, other)
         ):
-            return "One of the two groups has one decision throughout."
+            return "One of the two groups has one decision throughout." if self._subject != "event" else _ONE_SIDED
         return "The controls leave too few rows to compare, or the fit did not converge. Use fewer controls."
 
 
@@ -331,14 +344,14 @@ def _mirrored(asked: Question) -> Question:
     )
 
 
-def _beside_the_odds(questions: Sequence[Question]) -> list[Question]:
+def _beside_the_odds(questions: Sequence[Question], significance: float) -> list[Question]:
     """One group's questions. Where like applicants fare alike, a raw ratio fails only if it is clearly past its limit.
 
     Such a group does differ from parity, by its controls. A test of parity would then fail a true ratio of 0.82 for
     each sample that falls under 0.8.
     """
     odds = [replace(each, is_minor=False) for each in questions if each.measure == "adjusted_odds_ratio"]
-    if not any(each.status == "within" for each in judged(odds)):
+    if not any(each.status == "within" for each in judged(odds, significance)):
         return list(questions)
 
     def tested(asked: Question) -> Question:

@@ -5,24 +5,23 @@ The default limits are conventions of the trade, not law.
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
 from .._records.base import Interval
 from .._records.evidence import Disparity
 from .._records.figures import MEASURES, Figure, Measure, Reason, Status
 from .._records.report import Check, Verdict
-from .._scenario.policy import Limit, end_of, start_of
+from .._scenario.policy import SIGNIFICANCE, Limit, end_of, start_of
 from .._scenario.settings import Scenario
 
-Subject = Literal["decision", "price", "score"]
+Subject = Literal["decision", "event", "price", "score"]
 
 _SMD = 0.3
-_ODDS_RATIO = (0.8, 0.64)
+ODDS_RATIO = (0.8, 0.64)
 _GAP = (0.1, 0.2)  # in points of an interest rate, or else in standard deviations
 _PER_POINT = {"percent": 1, "bp": 100}
 
-_LEVEL = 0.05  # the chance that any figure of a family differs from parity, on a fair table
 _PLACES = 9  # further places of a distance from a limit are round-off
 
 
@@ -30,6 +29,8 @@ def subject_of(found: Disparity, scenario: Scenario, score: str | None = None) -
     """What is being judged. `score` names one of ML's further scores."""
     if scenario.pricing and not score:
         return "price"
+    if scenario.event and not score:
+        return "event"
     return "decision" if found.is_decision else "score"
 
 
@@ -38,15 +39,15 @@ def limits_for(found: Disparity, scenario: Scenario, score: str | None = None) -
     subject, has_controls = subject_of(found, scenario, score), bool(scenario.parity.held_equal)
     policy, pricing = scenario.policy, scenario.pricing if subject == "price" else None
     limits: dict[Measure, Limit] = {}
-    if any(group.approval_rate for group in found.groups):
+    if subject != "event" and any(group.approval_rate for group in found.groups):
         limits["air"] = policy.air
     if subject == "score" or (subject == "price" and not has_controls):
         limits["smd"] = _SMD
     # A randomised decision has no odds ratio, and nor has a further score. Each has its gap.
-    has_odds = subject == "decision" and not (found.randomised or score)
-    if has_controls and has_odds:
-        limits["adjusted_odds_ratio"] = _ODDS_RATIO
-    elif has_controls or pricing:
+    has_odds = subject in ("decision", "event") and not (found.randomised or score)
+    if has_odds and (has_controls or subject == "event"):
+        limits["adjusted_odds_ratio"] = ODDS_RATIO
+    elif has_controls or pricing or subject == "event":
         unit = _PER_POINT[pricing.unit] if pricing and pricing.unit in _PER_POINT else found.deviation or 0.0
         limits["adjusted_gap"] = float(f"{_GAP[0] * unit:.3g}"), float(f"{_GAP[1] * unit:.3g}")
     statable: list[Measure] = ["smd"] if score else [measure for measure, each in MEASURES.items() if each.field]
@@ -71,8 +72,8 @@ class Question:
     score: str | None = None
     detail: str = ""
     named: bool = True
-    family: Hashable = None  # whose tests share one chance of 5 %. With none, the test stands alone
-    level: float = _LEVEL
+    family: Hashable = None  # whose tests share policy.significance. With none, the test stands alone
+    level: float | None = None  # of its test, if that is not policy.significance
     is_mirror: bool = False  # whether it is another figure the other way round, and so no test of its own
     is_minor: bool = False  # whether it is listed only if it stops a pass
     second: Interval | None = None  # another estimate of the same, which must agree
@@ -82,7 +83,8 @@ class Question:
     cannot_pass: Reason | None = None  # why it is at best open
 
 
-def judged(questions: Sequence[Question]) -> list[Figure]:
+def judged(questions: Sequence[Question], significance: float = SIGNIFICANCE) -> list[Figure]:
+    questions = [replace(each, level=each.level or significance) for each in questions]
     tests = Counter(each.family for each in questions if each.p is not None and not each.is_mirror)
     figures = [_judged(each, 1 if each.family is None else max(1, tests[each.family])) for each in questions]
     return [row for asked, row in zip(questions, figures, strict=True) if row.stops_a_pass or not asked.is_minor]
@@ -100,6 +102,7 @@ def _status(question: Question, figure: Figure, tests: int) -> tuple[Status, Rea
     def is_past(value: float, limit: float) -> bool:
         return round(figure.shortfall(value) - figure.allowance(limit), _PLACES) > 0
 
+    assert question.level is not None
     limit, is_significant = question.limit, question.p is not None and question.p * tests < question.level
     estimates = [each for each in (question.figure, question.second) if each]
     if limit is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from .._records.figures import Figure, Measure
-from .._records.report import Report, noun
+from .._records.report import Report, about_event, noun
 from .._scenario.policy import end_of, start_of
 from .._wording import beside, money, price_gap
 
@@ -30,7 +30,7 @@ class Sentence:
         self._figure, self._scenario = figure, report.scenario
         self._pricing = None if figure.score else report.scenario.pricing
         self._found = report.features_of(figure.score).get(figure.sensitive)
-        self._is_decision, self._figures = not figure.score and noun(report) == "decision", report.figures
+        self._is_decision, self._figures = not figure.score and noun(report) in ("decision", "event"), report.figures
         # The two groups' own figures, where the report shows them for these rows.
         self._own = self._found.group_in(figure.group, figure.segment) if self._found else None
         self._other = self._found.group_in(figure.against, figure.segment) if self._found else None
@@ -52,6 +52,8 @@ class Sentence:
             said = _OF_GROUPS.get(figure.measure, Sentence.plain)(self)
         withheld = "The exact figures are withheld, to protect a small group." if figure.rounded else ""
         why_open = _WHY_OPEN.get(figure.reason or "") if figure.status == "open" else ""
+        if figure.event and not figure.is_of_event:
+            said = about_event(figure.event, said)
         return " ".join(filter(None, [said, figure.detail, withheld, why_open]))
 
     def _opening(self, first: str = "") -> str:
@@ -111,7 +113,10 @@ class Sentence:
         own, other = self._own, self._other
         if not (self._is_decision and own and other and own.approval_rate and other.approval_rate):
             return ""
-        return f" {1 - own.approval_rate.value:.1%} were denied, against {1 - other.approval_rate.value:.1%}."
+        rate, base = 1 - own.approval_rate.value, 1 - other.approval_rate.value
+        if self._figure.event:
+            return f" Their rate is {rate:.1%}, against {base:.1%}."
+        return f" {rate:.1%} were denied, against {base:.1%}."
 
     def mean(self) -> str:
         how = ", estimated by regression on the shares" if self._own and self._own.smd_linear else ""
@@ -140,6 +145,13 @@ class Sentence:
             return 1 / max(ratio, 1e-9)
 
         odds = self._number(of_denial(self._value), of_denial(self._limit))
+        if event := self._figure.event:
+            said = f"{self._held_equal()} have {odds} times the odds of “{event}” that {self._against} have"
+            said += f"{self._range(of_denial)}.{self._denials()} {self._asks('allows', of_denial)}"
+            if self._own and (excess := self._own.excess_denials or 0) >= 1:
+                like = "like applicants had" if self._scenario.parity.held_equal else f"at the rate of {self._against}"
+                said += f" They had about {money(excess)} more cases than {like}."
+            return said + self._explained()
         said = f"{self._held_equal()} have {odds} times the odds of denial of {self._against}{self._range(of_denial)}."
         said += f" {self._asks('allows', of_denial)}"
         if self._is_decision and self._own and (excess := self._own.excess_denials or 0) >= 1:
@@ -160,6 +172,8 @@ class Sentence:
         about = "about " * self._figure.rounded
         if self._pricing:
             fare = f"pay {about}{price_gap(size, self._pricing.unit)} {'more' if is_higher else 'less'}"
+        elif self._figure.event:
+            fare = f"have it at a rate {about}{size:.3g} {'lower' if is_higher else 'higher'}"
         elif self._is_decision:
             is_better = is_higher == (self._figure.adverse == "low")
             fare = f"are approved at a rate {about}{size:.3g} {'higher' if is_better else 'lower'}"

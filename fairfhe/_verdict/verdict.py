@@ -4,17 +4,19 @@ It is reached on the whole figures. Its findings are put in words afterwards, fr
 docs/monitoring.md has the rules of the register, [[policy.accepted]].
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from .._records.evidence import Disparity, Evaluation
 from .._records.figures import MEASURES, OF_COLUMNS, RATIOS, Acceptance, Figure, FindingKind, Reason
-from .._records.report import Check, Finding, LeftOut, Report, RoundResult, Verdict
+from .._records.report import Check, Finding, LeftOut, Report, RoundResult, Verdict, about_event
 from .._scenario.policy import PolicySettings, RegisterEntry
 from .._scenario.settings import Scenario
 from .._wording import beside, counted, first_names
 from .checks import checked
+from .events import with_event_figures
 from .figures import FurtherScores, table_of_figures
 from .rule import verdict_of
 from .sentences import Sentence
@@ -23,7 +25,7 @@ Scores = Mapping[str | None, Mapping[str, Disparity]]  # by feature, under None 
 
 # The measures that an entry need not name.
 _USUAL_MEASURES = ("air", "adjusted_odds_ratio", "smd", "adjusted_gap", "proxy_auc", "false_denials", "calibration")
-_NAMING = ("kind", "sensitive", "group", "column", "segment", "score", "check")
+_NAMING = ("kind", "event", "sensitive", "group", "column", "segment", "score", "check")
 
 # For each kind of finding: its name, alone and in numbers, and what to do about it.
 _ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
@@ -45,6 +47,7 @@ _DISTORTIONS: dict[Reason, str] = {
     "repeated rows": "Repeated rows could explain a gap.",
     "mixed units": "Codes or mixed units in the score could explain a gap.",
 }
+_ON_EVENTS = "Read the files of each group that had the event more often, and find who or what decided it."
 _ON_CHECKS = "Follow the advice that ends each finding on a check, and run again."
 _ON_OPEN = "Look into each open figure. One that is only uncertain needs more rows, such as those of a longer period."
 
@@ -68,12 +71,16 @@ def judge(
     figures = table_of_figures(final, last, further, left_out.repeats, scenario) if final else []
     outcomes = list(checked(final, left_out, figures, scenario, uncovered_rows(left_out, scenario)))
     checks, findings = [check for check, _ in outcomes], [each for _, own in outcomes for each in own]
+    if event := scenario.event:
+        findings = [
+            each.model_copy(update={"event": event, "text": about_event(event, each.text)}) for each in findings
+        ]
     return Judgement(verdict_of(figures, checks) if final else None, figures, checks, findings)
 
 
 def uncovered_rows(left_out: LeftOut, scenario: Scenario) -> str:
-    """A sentence on the rows that data.only filters out, if there are any."""
-    if not scenario.data.only or not (rows := left_out.filtered):
+    """A sentence on the rows that the filters leave out, if there are any."""
+    if not scenario.data.filtered_columns or not (rows := left_out.filtered):
         return ""
     return f" The verdict does not cover what was left out on purpose: {counted(rows, 'row')}."
 
@@ -82,6 +89,8 @@ def in_words(report: Report, today: date, uncovered: str) -> Report:
     """The report with a finding for each figure that is beyond its limit, the register applied, and its conclusion."""
     if report.final is None:
         return report
+    if report.scenario.event:
+        report = report.model_copy(update={"review": with_event_figures(report.final, report.scenario)})
     figures = [
         each.model_copy(update={"text": str(Sentence(each, report))}) if each.stops_a_pass else each
         for each in report.figures
@@ -107,6 +116,10 @@ def in_words(report: Report, today: date, uncovered: str) -> Report:
     findings.sort(key=lambda finding: finding.accepted is not None)
     said = {"figures": figures, "findings": findings, "notes": [*report.notes, *notes]}
     report = report.model_copy(update=said | {"doubts": _doubts(figures, by_matter)})
+    return concluded(report, uncovered)
+
+
+def concluded(report: Report, uncovered: str) -> Report:
     reason, next_step = _conclusion(report, uncovered)
     return report.model_copy(update={"verdict_reason": reason, "next_step": next_step})
 
@@ -132,6 +145,7 @@ def _as_finding(figure: Figure) -> Finding:
         measure=None if figure.measure in ("direct_use", "kept_term") else figure.measure,
         against=figure.against,
         score=figure.score,
+        event=figure.event,
     )
 
 
@@ -141,13 +155,14 @@ def _doubts(figures: Sequence[Figure], matters: Mapping[Matter, Finding]) -> lis
     for figure in (each for each in figures if each.status == "open"):
         matter, noun = matters[_matter_of(figure)], figure.noun
         who = figure.column or (f"{figure.sensitive} “{figure.group}”" if figure.against else figure.sensitive)
+        noun += f" for “{figure.event}”" if figure.event and not figure.is_of_event else ""
         who += f" under {figure.score}" if figure.score else ""
         if matter.text != figure.text or matter.accepted or figure.reason not in ("uncertain", "not computed"):
             own.append(matter.statement)
         elif figure.reason == "uncertain":
             shared.setdefault((f"Too uncertain to rule out that {noun} is beyond its limit, for", ""), []).append(who)
         else:
-            shared.setdefault((f"{noun.capitalize()} could not be computed for", figure.detail), []).append(who)
+            shared.setdefault((f"{noun[0].upper()}{noun[1:]} could not be computed for", figure.detail), []).append(who)
     lists = [f"{start} {first_names(list(dict.fromkeys(who)))}. {end}".strip() for (start, end), who in shared.items()]
     return list(dict.fromkeys([*own, *lists]))
 
@@ -158,20 +173,24 @@ def _conclusion(report: Report, uncovered: str) -> tuple[str, str]:
     if report.verdict == "meets":
         reason = "Every check held, and every judged figure is within its limit." + uncovered
         next_step = "File the report."
-        if scenario.segment_columns:
+        if scenario.segment_columns and not (scenario.events and scenario.parity.held_equal):
             reason += " No segment is shown to fall short, though a small one could."
         if report.rounds:
             target = scenario.data.target
             reason += f" That is true of the model that this audit trained, and says nothing of {target} itself."
             next_step += f" If {target} is the lender's own decision or price, review it too, with review.score."
         return reason, next_step
-    breaches = [finding.kind for finding in findings if finding.check is None]
-    unheld = [check.name for check in report.checks if not check.held]
+    of_events = [each for each in findings if each.event and each.measure == "adjusted_odds_ratio"]
+    breaches = [finding.kind for finding in findings if finding.check is None and finding not in of_events]
+    unheld = list(dict.fromkeys(check.name for check in report.checks if not check.held))
     besides = [f"{counted(len(unheld), 'check')} did not hold ({', '.join(unheld)})"] if unheld else []
     steps = [step for kind, (*_, step) in _ANSWERS.items() if kind in breaches]
-    if breaches:
+    steps += [_ON_EVENTS] if of_events else []
+    if breaches or of_events:
         kinds = dict.fromkeys(each.kind for each in MEASURES.values() if each.kind in breaches)
         found = [counted(breaches.count(kind), *_ANSWERS[kind][:2]) for kind in kinds]
+        by_event = Counter(each.event for each in of_events)
+        found += [f"{counted(count, 'gap')} in “{event}”" for event, count in by_event.items()]
         reason = f"Found: {', '.join(found)}." + "".join(f" Also, {each}." for each in besides)
     else:
         if count := sum(each.status == "open" for each in report.figures):
@@ -197,11 +216,17 @@ def apply_register(
 
     Each comes with its exact value, if the report withholds that.
     """
-    registered, notes, used = [], [], list[RegisterEntry]()
+    registered, used = [], list[RegisterEntry]()
     for matter, exact in matters:
         entries = [entry for entry in policy.accepted if _names(entry, matter, scores)]
         used += entries
         registered.append(_under(entries, matter, exact, today))
+    return registered, unmatched_notes(policy, used)
+
+
+def unmatched_notes(policy: PolicySettings, used: Sequence[RegisterEntry] = ()) -> list[str]:
+    """A note on each entry of the register but those that were used."""
+    notes = []
     for number, entry in enumerate(policy.accepted, 1):
         if entry not in used:
             named = ", ".join(f"{key} “{getattr(entry, key)}”" for key in _NAMING if getattr(entry, key))
@@ -209,7 +234,7 @@ def apply_register(
                 f"Entry {number} of policy.accepted ({named}) matches no finding. "
                 "The finding may be gone, or the entry may be misspelt or incomplete."
             )
-    return registered, notes
+    return notes
 
 
 def _names(entry: RegisterEntry, finding: Finding, scores: Scores) -> bool:
