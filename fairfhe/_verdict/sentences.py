@@ -113,10 +113,9 @@ class Sentence:
         own, other = self._own, self._other
         if not (self._is_decision and own and other and own.approval_rate and other.approval_rate):
             return ""
-        rate, base = 1 - own.approval_rate.value, 1 - other.approval_rate.value
-        if self._figure.event:
-            return f" Their rate is {rate:.1%}, against {base:.1%}."
-        return f" {rate:.1%} were denied, against {base:.1%}."
+        if own.event_rate and other.event_rate:
+            return f" Their rate is {own.event_rate.value:.1%}, against {other.event_rate.value:.1%}."
+        return f" {1 - own.approval_rate.value:.1%} were denied, against {1 - other.approval_rate.value:.1%}."
 
     def mean(self) -> str:
         how = ", estimated by regression on the shares" if self._own and self._own.smd_linear else ""

@@ -87,10 +87,10 @@ def uncovered_rows(left_out: LeftOut, scenario: Scenario) -> str:
 
 def in_words(report: Report, today: date, uncovered: str) -> Report:
     """The report with a finding for each figure that is beyond its limit, the register applied, and its conclusion."""
-    if report.final is None:
+    if (final := report.final) is None:
         return report
     if report.scenario.event:
-        report = report.model_copy(update={"review": with_event_figures(report.final, report.scenario)})
+        report = report.model_copy(update={"review": with_event_figures(final, report.scenario)})
     figures = [
         each.model_copy(update={"text": str(Sentence(each, report))}) if each.stops_a_pass else each
         for each in report.figures
@@ -100,7 +100,7 @@ def in_words(report: Report, today: date, uncovered: str) -> Report:
     by_measure = sorted(figures, key=lambda each: list(MEASURES).index(each.measure))
     leading = {_matter_of(each): each for each in reversed(by_measure) if each.stops_a_pass}
     keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
-    scores = {None: report.final.sensitive} | report.scores
+    scores = {None: final.sensitive} | report.scores
     on_checks = [each for each in report.findings if each.check]
     matters = [(_as_finding(leading[key]), leading[key].size_of(leading[key].exact)) for key in keys]
     matters += [(each, None) for each in on_checks]
