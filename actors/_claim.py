@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fairfhe._errors import InputError
 from fairfhe._files import CHECKPOINT, check_folder, make_folder, remove_leftovers
+from fairfhe._records.programme import SUMMARY
 
 _AUDITS = Path("audits")
 
@@ -18,10 +19,17 @@ _AUDITS = Path("audits")
 def claim(folder: Path, resume: bool = False) -> Iterator[Path]:
     """The folder that the user named."""
     remove_leftovers(folder)
-    check_folder(folder, resume)
+    _check(folder, resume)
     with _held(folder, _create(folder)):
-        check_folder(folder, resume)  # another run may have finished just now
+        _check(folder, resume)  # another run may have finished just now
         yield folder
+
+
+def _check(folder: Path, resume: bool) -> None:
+    """A programme that keeps its checkpoint beside its summary has reviews left to run."""
+    if (folder / SUMMARY).exists() and not (folder / CHECKPOINT).exists():
+        raise InputError(f"{folder} already holds {SUMMARY} from an earlier run. Choose another --out.")
+    check_folder(folder, resume)
 
 
 @contextmanager

@@ -34,9 +34,7 @@ def serve(wire: Wire, pool: WorkerPool, settings: MlSettings) -> None:
             if job.kind == "audit":
                 audit_at_ml(_AuditSteps(responder))
             else:
-                responder.receive_table()
-                for request in link.requests():
-                    responder.answer(request, ())
+                responder.serve_reviews()
     except Exception as error:  # a user's learner can raise anything
         reason = responder.reason_for_comp(error) if responder else described(error)
         note = reason if isinstance(reason, Note) else None
@@ -64,6 +62,7 @@ def _accept(job: m.Proposal, link: Link, pool: WorkerPool, settings: MlSettings,
 def _close(responder: Responder | None, guard: Guard | None, refusal: Note | None) -> None:
     if responder:
         responder.close()
+        guard = responder.guard  # each of several reviews has its own
     if guard:
         guard.end(refusal)
 

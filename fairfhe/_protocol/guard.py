@@ -1,4 +1,4 @@
-"""ML's policy and ledger at work during one job. Every check comes before the answer that it concerns.
+"""ML's policy and ledger at work during one job or one of its reviews. Each check comes before the answer it concerns.
 
 Nothing here depends on Comp's file, but for the number of sums. A job pays at most once: when it is admitted, or when
 it is refused in a way that tells of ML's rows.
@@ -39,7 +39,7 @@ class Guard:
         )
         self._spent: int | None = None  # the client's audits, once the ledger has been read
         self._admitted = self._charged = self._gave_figures = self._refusal_recorded = False
-        self._sums = 0
+        self._sums, self._has_ended = 0, False
 
     @property
     def terms(self) -> m.PolicyTerms | None:
@@ -48,18 +48,23 @@ class Guard:
             return None
         return m.PolicyTerms(min_rows=policy.min_rows, min_cell=self.floor, audits=policy.audits, used=self._spent or 0)
 
-    def begin(self, settings: bytes, columns: Sequence[str]) -> None:
-        """Makes the refusals that depend on no row, and so are free."""
+    def begin(self, settings: bytes, columns: Sequence[str], *, for_levels: bool = False) -> None:
+        """Makes the refusals that depend on no row, and so are free.
+
+        A column's levels cost nothing, and go to a client who could pay for a review of one, or has in a dry run.
+        """
         job = self._job
         job.settings = short_hash(f"{job.kind}\n{job.method}\n".encode() + settings)
         self.reads(columns)
-        self._log(f"{job.name} asks for {'an' if job.kind == 'audit' else 'a'} {job.kind}, on {job.backend}.")
+        wanted = f"{'an' if job.kind == 'audit' else 'a'} {job.kind}, on {job.backend}"
+        self._log(f"{job.name} asks for {f'the levels of {columns[0]}' if for_levels else wanted}.")
         if self._policy and job.backend == "clear" and not self._policy.unencrypted:
             raise Refusal(Code.UNENCRYPTED, detail="`unencrypted = true` would allow it.")
         with self._events() as events:
             if self._ledger:
                 self._ledger.check(events)
-            if not self._paid_requests(events):
+            paid = sum(event.dry_run - event.covered for event in events if event.client == job.client)
+            if not (paid > 0 if for_levels else self._paid_requests(events)):
                 self._require_budget()
             self._record(event="begun")
 
@@ -105,7 +110,10 @@ class Guard:
         self._gave_figures |= figures
 
     def end(self, refusal: Note | None) -> None:
-        """Records how the job ended, and says so on the console."""
+        """Records how the job ended, and says so on the console. Only the first call counts."""
+        if self._has_ended:
+            return
+        self._has_ended = True
         dry_run = self._admitted and self._charged and not self._gave_figures
         if not self._refusal_recorded:
             try:

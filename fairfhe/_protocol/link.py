@@ -10,10 +10,10 @@ from typing import Protocol, TypeVar
 import msgpack
 
 from .._errors import InputError, PeerError
-from .messages import TYPES, Batch, Failure, Message, Terminate
+from .messages import TYPES, Batch, Declined, Failure, Message, Terminate
 from .transitions import TRANSITIONS, Party, State, legal
 
-VERSION = 14
+VERSION = 15
 MAX_FRAME = 64 << 20
 PIECE_BYTES = 16 << 20
 MOST_ITEMS = 1 << 14  # in one list, for which msgpack makes room before it reads them
@@ -35,6 +35,14 @@ class Wire(Protocol):
 
 class Terminated(PeerError):
     """Comp ended the job while ML was waiting for something else."""
+
+
+class FailedOnce(PeerError):
+    """ML failed at one of several reviews, and can go on with the next."""
+
+
+class FewRows(InputError):
+    """One of several reviews has too few rows to be run."""
 
 
 class OutOfTurn(PeerError):
@@ -97,6 +105,9 @@ class Link:
         self.state = TRANSITIONS[self.state][type(message)]
         if isinstance(message, Failure):
             raise (InputError if message.bad_input else PeerError)(f"ML stopped: {message.reason}")
+        if isinstance(message, Declined):
+            kind = FewRows if message.few_rows else InputError if message.bad_input else FailedOnce
+            raise kind(f"ML stopped: {message.reason}")
         return message
 
     def receive(self, kind: type[M]) -> M:

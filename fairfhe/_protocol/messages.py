@@ -44,6 +44,7 @@ class Proposal(Message):
     backend: BackendName
     library: Name  # the back end's version
     refresh: Refresh
+    several: bool = False  # whether more than one Inquiry may follow, each for a review of split data
 
 
 class Ready(Message):
@@ -182,6 +183,30 @@ class Inquiry(Message):
 
     scenario: bytes  # the part that concerns that file, as the JSON of a Scenario
     tests: bool = False  # whether ML's test file is wanted too
+    has_rows: bool = False  # whether Comp has matched the rows that ML would name, in an earlier review of this job
+
+
+class LevelsWanted(Message):
+    """Comp wants the levels of one of ML's columns, to review each."""
+
+    column: Name
+    min_cell: int
+
+
+class LevelCounts(Message):
+    """The rows of each label that at least `floor` have, and of the whole file."""
+
+    rows: dict[Name, RowCount]
+    total: RowCount
+    floor: int
+
+
+class Declined(Message):
+    """ML will not or cannot go on with one of several reviews, and waits for the next. It is otherwise a Failure."""
+
+    reason: Note | Name
+    bad_input: bool = False
+    few_rows: bool = False  # whether so few rows pass ML's filters that no holder would review them
 
 
 class Roster(Message):
@@ -276,6 +301,10 @@ class SensitiveColumn(Batch):
 
     column: ColumnNumber  # the stack's first
     rows: RowCount  # in the whole column
+
+
+class ForgetColumns(Message):
+    """Comp needs the room that its columns from earlier reviews take. Their numbers will be used again."""
 
 
 class Ask(Message):

@@ -75,6 +75,12 @@ class Responder(ABC):
     def receive_table(self) -> EncryptedTable | None:
         """Takes the keys and whatever comes before the first request. None if nothing is to be trained."""
 
+    def serve_reviews(self) -> None:
+        """Serves a job that trains nothing, until Comp ends it."""
+        self.receive_table()
+        for request in self.link.requests():
+            self.answer(request, ())
+
     def answer(self, request: m.Message, columns: Sequence[int]) -> None:
         """`columns` are those of the fit under way, if there is one. A method passes on what is not its own."""
         raise OutOfTurn(f"Comp sent {type(request).__name__}, which is no part of the method {self.method.name}.")

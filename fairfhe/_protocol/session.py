@@ -30,6 +30,7 @@ class Session:
         self._offered = False
         self._unacknowledged = 0
         self._allowance = 0
+        self._earlier_traffic = 0, 0, 0
 
     @cached_property
     def link(self) -> Link:
@@ -65,6 +66,16 @@ class Session:
             yield
         finally:
             self.seconds[phase] += time.perf_counter() - started
+
+    def begin_review(self) -> None:
+        """Counts the seconds and the traffic from here, for the next of several reviews."""
+        self.seconds.clear()
+        self._earlier_traffic = self._all_traffic
+
+    @property
+    def may_inquire(self) -> bool:
+        """Whether no exchange was broken off, so that a further review can begin."""
+        return not self._offered or self.link.may_send(m.Inquiry)
 
     def offer_job(self) -> None:
         if not self._offered:
@@ -133,6 +144,11 @@ class Session:
     @property
     def traffic(self) -> tuple[int, int, int]:
         """Bytes to ML, bytes to Comp, and round trips."""
+        to_ml, to_comp, trips = (now - then for now, then in zip(self._all_traffic, self._earlier_traffic, strict=True))
+        return to_ml, to_comp, trips
+
+    @property
+    def _all_traffic(self) -> tuple[int, int, int]:
         return (self.link.bytes_sent, self.link.bytes_received, self.link.round_trips) if self._offered else (0, 0, 0)
 
     def close(self) -> m.Farewell | None:

@@ -7,6 +7,7 @@ Invariants:
 - Where both parties can be sending at once, as in an upload or a refresh, their messages leave the state as it is,
   or are legal before and after it changes. So both reach the same state, whichever message they see first.
 - Comp can terminate while ML is still answering. It then reads no further, and does without the Farewell.
+- ML declines one of several reviews only while Comp waits for its answer, so no message is then under way to ML.
 - The table orders types. How many ciphertexts make an answer follows from the job, and the receiver counts them.
 """
 
@@ -24,6 +25,7 @@ class State(Enum):
     IDLE = auto()
     OFFERED = auto()
     AGREED = auto()
+    COUNTING_LEVELS = auto()
     MATCHING = auto()
     MATCHED = auto()
     SENDING_KEYS = auto()
@@ -56,6 +58,8 @@ Turns = dict[type[m.Message], State]
 
 _FROM_ML = {
     m.Ready,
+    m.LevelCounts,
+    m.Declined,
     m.Roster,
     m.HashedIds,
     m.BlindedByMl,
@@ -84,7 +88,13 @@ _FIT: Turns = {
     m.Fitted: State.FITTED,
 }
 # What Comp can do with split data whenever no fit is under way.
-_SPLIT: Turns = {m.SensitiveColumn: State.SENDING_COLUMNS, m.Ask: State.ANSWERING}
+_SPLIT: Turns = {
+    m.SensitiveColumn: State.SENDING_COLUMNS,
+    m.ForgetColumns: State.SENDING_COLUMNS,
+    m.Ask: State.ANSWERING,
+    m.Inquiry: State.MATCHING,  # the next of several reviews
+}
+_DECLINE: Turns = {m.Declined: State.AGREED}
 # How Comp adds its columns to ML's plain fit.
 _REGRESS: Turns = {m.DeepKeys: State.SENDING_DEEP_KEYS, m.Regression: State.REGRESSING}
 # All that Comp can ask once it has a score's sums. One sensitive feature's turns may follow another's at once.
@@ -95,12 +105,14 @@ _ROUND: Turns = {m.Round: State.SELECTING}
 _OPEN: dict[State, Turns] = {
     State.IDLE: {m.Proposal: State.OFFERED},
     State.OFFERED: {m.Ready: State.AGREED},
-    State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING},
+    State.AGREED: {m.Terms: State.SENDING_KEYS, m.Inquiry: State.MATCHING, m.LevelsWanted: State.COUNTING_LEVELS},
+    State.COUNTING_LEVELS: {m.LevelCounts: State.AGREED, **_DECLINE},
     State.MATCHING: {
         **dict.fromkeys((m.Roster, m.HashedIds, m.BlindedByComp, m.BlindedByMl, m.BlindedTwice), State.MATCHING),
         m.Matched: State.MATCHED,
+        **_DECLINE,
     },
-    State.MATCHED: {m.KeyPiece: State.SENDING_KEYS},
+    State.MATCHED: {m.KeyPiece: State.SENDING_KEYS, **_SPLIT},
     State.SENDING_KEYS: {
         m.KeyPiece: State.SENDING_KEYS,
         m.Ready: State.SENDING_KEYS,
@@ -130,9 +142,9 @@ _OPEN: dict[State, Turns] = {
         m.Fitted: State.FITTED,
     },
     State.FITTED: {**_FIT, **_SPLIT, **_REGRESS, **_ROUND},
-    State.ANSWERING: {m.Answered: State.ANSWERED},
-    State.ANSWERED: {m.Lengths: State.ANSWERED, m.Sums: State.ANSWERED, **_ADJUST, **_ROUND},
-    State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE, m.WhitenedBase: State.FITTED_BASE},
+    State.ANSWERING: {m.Answered: State.ANSWERED, **_DECLINE},
+    State.ANSWERED: {m.Lengths: State.ANSWERED, m.Sums: State.ANSWERED, **_ADJUST, **_ROUND, **_DECLINE},
+    State.FITTING_BASE: {m.FittedBase: State.FITTED_BASE, m.WhitenedBase: State.FITTED_BASE, **_DECLINE},
     State.FITTED_BASE: {m.Fitted: State.FITTED, **_ADJUST, **_ROUND},
     State.SENDING_DEEP_KEYS: {
         m.KeyPiece: State.SENDING_DEEP_KEYS,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Union, cast, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, cast, get_args, get_origin
 
 import tomli
 from pydantic import BaseModel, ValidationError
@@ -23,6 +23,7 @@ _PATHS = (["data", "path"], ["data", "test_path"], ["split", "ml_path"], ["split
 _POSITIVE = ["data", "positive"]
 
 Settings = dict[str, Any]  # parsed TOML, not yet validated
+T = TypeVar("T", bound=BaseModel)
 
 
 def bundled() -> dict[str, Path]:
@@ -42,6 +43,10 @@ def locate(name: str | Path) -> Path:
 
 
 def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
+    return validate(read_settings(path, overrides), path.name)
+
+
+def read_settings(path: Path, overrides: Sequence[str] = ()) -> Settings:
     try:
         settings = tomli.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
@@ -53,12 +58,16 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Scenario:
         raise InputError(f"{path} cannot be read: its lists or tables are nested too deeply.") from error
     for override in overrides:
         apply_override(settings, override)
-    return validate(settings, path.name)
+    return settings
 
 
 def validate(settings: Mapping[str, Any], origin: str) -> Scenario:
+    return validated(Scenario, settings, origin)
+
+
+def validated(table: type[T], settings: Mapping[str, Any], origin: str) -> T:
     try:
-        return Scenario.model_validate(settings)
+        return table.model_validate(settings)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -113,7 +122,8 @@ def _resolve(key: str, text: str, columns: Collection[str]) -> tuple[list[str], 
 def _fields(declared: object) -> dict[str, FieldInfo]:
     """The keys of a table that has fixed ones."""
     is_table = get_origin(declared) is None and isinstance(declared, type) and issubclass(declared, BaseModel)
-    return cast(type[BaseModel], declared).model_fields if is_table else {}
+    fields = cast(type[BaseModel], declared).model_fields if is_table else {}
+    return {field.alias or name: field for name, field in fields.items()}
 
 
 def _users_name(key: str, columns: Collection[str], *, level_follows: bool) -> tuple[str, str]:

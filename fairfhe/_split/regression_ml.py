@@ -100,7 +100,12 @@ class RegressionServer:
     """Fits ML's own columns in plain, and hands each block of Comp's to the worker that has those rows."""
 
     def __init__(self, responder: Responder) -> None:
-        self._responder, self.link, self.pool, self.guard = responder, responder.link, responder.pool, responder.guard
+        self._responder, self.link, self.pool = responder, responder.link, responder.pool
+        self.begin_review()
+
+    def begin_review(self) -> None:
+        """Forgets all but the keys."""
+        self.guard = self._responder.guard
         self._base: _Base | None = None
         self._blocks: Blocks | None = None
 

@@ -3,7 +3,7 @@
 The check is a secret mix of the columns, which every sum that ML returns must obey.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import AuditError, InputError, PeerError, RunStatus
 from .._limits import MAX_TERMS
 from .._protocol import messages as m
-from .._protocol.questions import Question, VectorShape
+from .._protocol.questions import Question, Values, VectorShape
 from .._protocol.session import Session
 from .._protocol.source import CompColumns, Reply, Summed, Sums
 from .._protocol.vectors import ColumnSet
@@ -56,7 +56,7 @@ class _Uploaded:
     def __init__(self, first: int, columns: CompColumns) -> None:
         self.rows, self.count = columns.matrix.shape
         self.numbers = tuple(range(first, first + encrypted_columns([columns])))
-        self.lengths, self.mix = np.sqrt((columns.matrix**2).sum(axis=0)), secret_mix(len(self.numbers) - 1)
+        self.lengths, self.mix = _lengths(columns), secret_mix(len(self.numbers) - 1)
 
     def combinations(self) -> Floats:
         """For each column that is encrypted, the multiple of each of Comp's in it. Those come to length 1."""
@@ -64,14 +64,36 @@ class _Uploaded:
         return np.vstack([units, self.mix @ units])
 
 
+def _lengths(columns: CompColumns) -> Floats:
+    return np.asarray(np.sqrt((columns.matrix**2).sum(axis=0)))
+
+
 class Exchange:
-    """Puts questions to ML. It sends the keys before the first, and each set of columns when one first needs it."""
+    """Puts questions to ML. It sends the keys before the first, and each set of columns when one first needs it.
+
+    A later review uses a set again if the same settings made it. The contents never decide that, or ML could tell from
+    what it is sent whether two sets are equal.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._uploaded: dict[CompColumns, _Uploaded] = {}
+        self._uploaded: dict[CompColumns, _Uploaded] = {}  # of the review under way
+        self._recipes: dict[CompColumns, Hashable] = {}  # likewise
+        self._by_recipe: dict[Hashable, _Uploaded] = {}
+        self._held = 0  # the columns that ML has, from all reviews
         self._has_sent_keys = False
         self.noise = 0.0  # the check's largest mismatch so far
+
+    def begin_review(self) -> None:
+        self._uploaded, self._recipes = {}, {}
+
+    def identify(self, columns: CompColumns, recipe: Hashable) -> None:
+        """Says what made a set of columns. Beside Comp's file, the recipe must have all that they depend on."""
+        self._recipes[columns] = recipe
+        if earlier := self._by_recipe.get(recipe):
+            if not np.array_equal(earlier.lengths, _lengths(columns)):
+                raise RuntimeError("Two different sets of Comp's columns have one recipe.")
+            self._uploaded[columns] = earlier
 
     def require_room(self, sets: Iterable[CompColumns]) -> None:
         if (needed := encrypted_columns([*self._uploaded, *sets])) > MAX_TERMS:
@@ -88,8 +110,13 @@ class Exchange:
         answered = session.link.receive(m.Answered)
         session.progress.expect(sum(shape.count for shape in answered.shapes))
         summed: dict[ColumnSet, list[Summed]] = {name: [] for name in columns}
-        for met, shapes in by_sets(answered.shapes, columns).items():
-            for name, each in zip(met, self._receive_sums(shapes, [uploaded[name] for name in met]), strict=True):
+        # All is received before any is checked, so that a mismatch leaves the link ready for another review.
+        groups = [
+            (met, shapes, [uploaded[name] for name in met]) for met, shapes in by_sets(answered.shapes, columns).items()
+        ]
+        received = [self._receive_totals(shapes, sets) for _, shapes, sets in groups]
+        for (met, shapes, sets), totals in zip(groups, received, strict=True):
+            for name, each in zip(met, self._checked(shapes, sets, *totals), strict=True):
                 summed[name] += each
         return Reply(answered.facts, {name: Sums(each) for name, each in summed.items()})
 
@@ -98,20 +125,27 @@ class Exchange:
         session, new = self._session, [columns for columns in dict.fromkeys(sets) if columns not in self._uploaded]
         self.require_room(new)
         with session.timing("upload"):
-            if not self._has_sent_keys:
-                self._send_keys()
+            self.send_keys()
+            if self._held + encrypted_columns(new) > MAX_TERMS:
+                session.link.send(m.ForgetColumns())
+                self._uploaded, self._by_recipe, self._held, new = {}, {}, 0, list(dict.fromkeys(sets))
+            if not self._held:
                 session.progress.step("Encrypting the groups")
             session.progress.expect(encrypted_columns(new))
             for columns in new:
-                uploaded = _Uploaded(encrypted_columns(self._uploaded), columns)
+                uploaded = _Uploaded(self._held, columns)
                 stacking, combinations = Stacking.of(session.parameters, uploaded.rows), uploaded.combinations()
                 for some in row_blocks(len(combinations), stacking.height):
                     self._send_stack(uploaded.numbers[some], columns.matrix @ combinations[some].T, stacking)
-                self._uploaded[columns] = uploaded
+                self._uploaded[columns], self._held = uploaded, self._held + len(uploaded.numbers)
+                if columns in self._recipes:
+                    self._by_recipe[self._recipes[columns]] = uploaded
             session.finish_upload()
 
-    def _send_keys(self) -> None:
-        """ML multiplies no two ciphertexts here, so it needs no relinearisation key."""
+    def send_keys(self) -> None:
+        """Sends the keys, unless ML has them. It multiplies no two ciphertexts here, so none is for relinearisation."""
+        if self._has_sent_keys:
+            return
         session = self._session
         session.progress.step("Making and sending keys")
         session.send_key(
@@ -129,11 +163,10 @@ class Exchange:
         for _ in numbers:
             session.progress.advance()
 
-    def _receive_sums(self, shapes: Sequence[VectorShape], sets: Sequence[_Uploaded]) -> Iterator[list[Summed]]:
-        """WᵀC for each set of columns C, and the vectors W of these shapes."""
-        session, ends = self._session, np.cumsum([len(each.numbers) for each in sets])
-        *starts, count = np.cumsum([shape.count for shape in shapes]).tolist()
-        stacking, width = Stacking.of(session.parameters, sets[0].rows), int(ends[-1])
+    def _receive_totals(self, shapes: Sequence[VectorShape], sets: Sequence[_Uploaded]) -> tuple[Values, Floats]:
+        """The lengths of the vectors of these shapes, and their totals with all the columns, both at length 1."""
+        session, count = self._session, sum(shape.count for shape in shapes)
+        stacking, width = Stacking.of(session.parameters, sets[0].rows), sum(len(each.numbers) for each in sets)
         lengths = session.link.receive(m.Lengths).values
         if len(lengths) != count:
             raise PeerError("ML sent the wrong number of sums.")
@@ -142,6 +175,14 @@ class Exchange:
             unit[some] = stacking.unpack(session.sum_keys.decrypt_complex(part), len(some), width)
             for _ in some:
                 session.progress.advance()
+        return lengths, unit
+
+    def _checked(
+        self, shapes: Sequence[VectorShape], sets: Sequence[_Uploaded], lengths: Values, unit: Floats
+    ) -> Iterator[list[Summed]]:
+        """WᵀC for each set of columns C, and the vectors W of these shapes."""
+        ends = np.cumsum([len(each.numbers) for each in sets])
+        starts = np.cumsum([shape.count for shape in shapes]).tolist()[:-1]
         for columns, own in zip(sets, np.split(unit, ends[:-1], axis=1), strict=True):
             self.noise = max(self.noise, mismatch(own[:, :-1] @ columns.mix, own[:, -1], _MOST_MISMATCH))
             units = np.outer(lengths, columns.lengths)

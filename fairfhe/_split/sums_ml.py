@@ -167,6 +167,11 @@ class SumServer:
                 team.call(ColumnShard.keep_stack, run, place, column, part)
         self._link.send(m.Ready())
 
+    def forget(self) -> None:
+        self._arrived.clear()
+        self._rows.clear()
+        self._pool.everyone(ColumnShard.forget_stacks)
+
     def send(self, answer: Answer, placement: Placement, columns: Mapping[ColumnSet, Sequence[int]]) -> None:
         """The one way out for every answer: its facts, and then the sums of the vectors that Comp has columns for."""
         stacking = Stacking.of(self._parameters, placement.rows)

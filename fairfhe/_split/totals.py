@@ -152,7 +152,12 @@ class ColumnShard(Shard):
 
     def __init__(self, parameters: Parameters, memory: int) -> None:
         super().__init__(parameters)
-        self._stacks = Store(self._engine.load, Budget(memory))
+        self._room_for_stacks = memory
+        self.forget_stacks()
+
+    @effect(Effect.KEEPS)
+    def forget_stacks(self) -> None:
+        self._stacks = Store(self._engine.load, Budget(self._room_for_stacks))
 
     @effect(Effect.KEEPS)
     def keep_stack(self, run: int, place: int, column: int, part: bytes) -> None:

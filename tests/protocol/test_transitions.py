@@ -26,6 +26,9 @@ FIELDS = {
     m.Farewell: {"cpu_seconds": 0.0},
     m.Failure: {"reason": "it is tired"},
     m.Inquiry: {"scenario": b"{}"},
+    m.LevelsWanted: {"column": "product", "min_cell": 11},
+    m.LevelCounts: {"rows": {"Car": 40}, "total": 45, "floor": 11},
+    m.Declined: {"reason": "it is tired of this one"},
     m.Roster: {"rows": 1, "salt": "0" * 16},
     m.HashedIds: {"data": bytes(8)},
     m.BlindedByComp: {"data": b"", "last": True},
@@ -83,7 +86,11 @@ class Conversation(RuleBasedStateMachine):
         for _ in range(count):
             if kinds := [kind for kind in TRANSITIONS[self.state] if kind not in ENDINGS]:
                 kind = data.draw(st.sampled_from(kinds))
-                assert self.say(kind).next_message() == example(kind)
+                if kind is m.Declined:
+                    with pytest.raises(frames.FailedOnce):
+                        self.say(kind).next_message()
+                else:
+                    assert self.say(kind).next_message() == example(kind)
 
     @precondition(lambda self: m.Terminate in TRANSITIONS[self.state] and sum(self.frames_to.values()) > 30)
     @rule(kind=st.sampled_from(ENDINGS))
