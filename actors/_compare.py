@@ -1,4 +1,4 @@
-"""`fairfhe compare`: two results side by side, and the trend over more."""
+"""`fairfhe compare`: two results or programmes side by side, and the trend over more."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fairfhe._files import as_json, write_files
 from fairfhe._report.comparison import compare_reports
+from fairfhe._report.comparison_programmes import ProgrammeComparison, compare_programmes, is_programme_result
 from fairfhe._report.comparison_record import BY_REGRESSION, TITLES, Comparison, FigurePair, Trend
 from fairfhe._report.page import fill
 
@@ -16,11 +17,32 @@ _MOST_SHOWN = 5  # coefficients, or drivers; the page has the rest
 
 
 def compare_results(paths: Sequence[Path], out: Path | None) -> None:
-    found = compare_reports(*paths)
-    files = {"compare.html": fill("compare.html", dict(found)), "compare.json": as_json(found.model_dump(mode="json"))}
+    found: Comparison | ProgrammeComparison
+    if any(map(is_programme_result, paths)):
+        found = compare_programmes(*paths)
+        files = {each.page: _page(each.comparison) for each in found.reviews if each.page and each.comparison}
+        files["compare.html"] = fill("compare_programmes.html", dict(found) | {"headline": found.headline})
+        lines = _programme_lines(found)
+    else:
+        found = compare_reports(*paths)
+        files, lines = {"compare.html": _page(found)}, _lines(found)
     with nullcontext(out) if out else claim_default("compare", resume=False) as folder:
-        write_files(folder, files)
-    say(*_lines(found), "", f"Written to {folder}")
+        write_files(folder, files | {"compare.json": as_json(found.model_dump(mode="json"))})
+    say(*lines, "", f"Written to {folder}")
+
+
+def _page(found: Comparison) -> str:
+    return fill("compare.html", dict(found))
+
+
+def _programme_lines(found: ProgrammeComparison) -> Iterator[str]:
+    for label, side in (("Old", found.old), ("New", found.new)):
+        yield f"{label}: {side.path}, {side.created[:10]}. {side.headline}"
+    yield from ("", found.headline)
+    for review in found.reviews:
+        yield f"{review.title}: {review.old or 'none'} to {review.new or 'none'}. {review.remark}"
+        for heading, findings in review.comparison.findings.by_heading.items() if review.comparison else ():
+            yield from (f"  {heading}: {finding.statement}" for finding in findings)
 
 
 def _trend_lines(found: Trend) -> Iterator[str]:
@@ -55,7 +77,8 @@ def _lines(found: Comparison) -> Iterator[str]:
         if pair.low is not None:
             interval = f", a change of {pair.change:+{form}} ({pair.low:+{form}} to {pair.high:+{form}})"
         remark = f": {pair.remark}" if pair.remark else ""
-        yield f"{pair.sensitive} {pair.name}: {pair.measure} {_old_to_new(pair, form)}{interval}{remark}"
+        event = f", for avoiding “{pair.event}”" if pair.event else ""
+        yield f"{pair.sensitive} {pair.name}{event}: {pair.measure} {_old_to_new(pair, form)}{interval}{remark}"
     parts = {
         f"{pair.name}, for {each.sensitive} {each.group}": pair for each in found.drivers for pair in each.columns[1:]
     }

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from .._errors import InputError
 from .._records.base import Interval, Record
 from .._records.evidence import Disparity, Group
 from .._records.figures import OF_COLUMNS, RATIOS, Figure, estimate_of, is_past_limit, turned
@@ -30,6 +31,7 @@ from .comparison_record import (
     Trend,
     load_report,
 )
+from .comparison_subjects import differences
 from .page import fact_rows
 from .standings import signed_limit
 
@@ -48,9 +50,18 @@ _MOST_DRIVERS = 6  # for each group
 _QUALITY = {"auc": "AUC", "gini": "Gini", "ks": "KS", "accuracy": "Accuracy", "rmse": "RMSE"}
 
 
-def compare_reports(*paths: Path) -> Comparison:
-    """Compares the last two of the results, and follows the trend over all of them if there are more."""
+def compare_reports(*paths: Path, names: Sequence[Path] = ()) -> Comparison:
+    """Compares the last two of the results, and follows the trend over all of them if there are more.
+
+    A trend's points go by the folders in `names`, or else by the results' own.
+    """
     reports = spelt_alike([load_report(path) for path in paths])
+    for (before, old), (after, new) in pairwise(zip(paths, reports, strict=True)):
+        if len(paths) > 2 and (found := differences(old.scenario, new.scenario)):
+            raise InputError(
+                f"{before} and {after} are different reviews, so they make no trend. {' '.join(found.values())} "
+                "Two results alone can be put side by side."
+            )
     (old, new), (old_path, new_path) = reports[-2:], paths[-2:]
     before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
     return Comparison(
@@ -59,14 +70,18 @@ def compare_reports(*paths: Path) -> Comparison:
         new=_run_summary(new, new_path),
         cautions=list(_cautions(old, new)),
         findings=finding_changes(old, new),
-        groups=list(_groups(old, new)),
+        groups=[
+            pair.model_copy(update={"event": event})
+            for event, parts in _by_event([old, new]).items()
+            for pair in _groups(*parts)
+        ],
         drivers=list(_drivers(old, new)),
         coefficients=_pairs(_coefficients(old), _coefficients(new)),
         quality=_pairs(_quality(old), _quality(new)),
         settings={
             key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
         },
-        trend=_trend(reports, paths) if len(paths) > 2 else None,
+        trend=_trend(reports, paths, _labels(reports, names or paths)) if len(paths) > 2 else None,
     )
 
 
@@ -89,6 +104,14 @@ def spelt_alike(reports: Sequence[Report]) -> list[Report]:
         return content
 
     return [respelt(report) for report in reports]
+
+
+def _by_event(reports: Sequence[Report]) -> dict[str | None, list[Report]]:
+    """Each run's report of each event, with None for a score or a decision. A run that lacks one has no figures."""
+    events = dict.fromkeys(part.scenario.event for report in reports for part in report.parts or [report])
+    return {
+        event: [each.of_event(event) or each.model_copy(update={"figures": []}) for each in reports] for event in events
+    }
 
 
 def reference_of(found: Disparity | None) -> str | None:
@@ -127,7 +150,9 @@ def is_clearly_worse(change: Interval, row: Figure) -> bool:
 
 def estimate_in(report: Report, like: Figure) -> Interval | None:
     """The run's estimate of the same figure, or None if its table neither has nor implies one."""
-    place = like.sensitive, like.measure, like.segment, like.column, like.score
+    if (own := report.of_event(like.event)) is None:
+        return None
+    report, place = own, (like.sensitive, like.measure, like.segment, like.column, like.score)
     alike = [row for row in report.figures if (row.sensitive, row.measure, row.segment, row.column, row.score) == place]
     if like.measure in OF_COLUMNS:
         return estimate_of(alike[0]) if alike else None
@@ -165,7 +190,14 @@ def _ratio_of_rates(rate: Interval | None, base: Interval | None) -> Interval | 
     return Interval(ratio, ratio * math.exp(-below), ratio * math.exp(above))
 
 
+def _are_apart(old: Report, new: Report) -> bool:
+    """Whether neither run examined what the other did. Two scores for the same applicants can be compared."""
+    return bool(differences(old.scenario, new.scenario).keys() - {"score"})
+
+
 def finding_changes(old: Report, new: Report) -> FindingChanges:
+    if _are_apart(old, new):
+        return FindingChanges(remaining=[], new=[], gone=[], unknown_before=new.findings, unexamined=old.findings)
     came, went = _only_in(new, old), _only_in(old, new)
     before = set(map(_identity, old.findings))
     return FindingChanges(
@@ -184,7 +216,8 @@ def finding_changes(old: Report, new: Report) -> FindingChanges:
 def _identity(finding: Finding) -> tuple[object, ...]:
     """A group's finding is the same one whichever group it is behind, and by whichever measure of that kind."""
     which = finding.measure == "air_of_applications" if finding.group else finding.check
-    return finding.kind, finding.sensitive, finding.column, finding.group, finding.score, finding.segment, which
+    place = finding.sensitive, finding.column, finding.group, finding.score, finding.segment, finding.event
+    return finding.kind, *place, which
 
 
 def _only_in(source: Report, other: Report) -> dict[Cause, list[Finding]]:
@@ -242,7 +275,8 @@ def _is_ruled_out(row: Figure, other: Report) -> bool:
 
 def _feature_trends(name: str, reports: Sequence[Report], labels: Sequence[str]) -> Iterator[Series]:
     """The latest result that has the feature chooses the figures and the limits. The commonest reference is used."""
-    having = [report for report in reports if report.features_of().get(name)]
+    if not (having := [report for report in reports if report.features_of().get(name)]):
+        return
     ((reference, _),) = Counter(reference_of(report.features_of().get(name)) for report in having).most_common(1)
     latest = having[-1]
     measures = {row.measure for row in followed([latest], name, reference).values()}
@@ -266,8 +300,7 @@ def _feature_trends(name: str, reports: Sequence[Report], labels: Sequence[str])
             )
 
 
-def _trend(reports: Sequence[Report], paths: Sequence[Path]) -> Trend:
-    labels = _labels(reports, paths)
+def _trend(reports: Sequence[Report], paths: Sequence[Path], labels: Sequence[str]) -> Trend:
     cautions = [
         f"From {before} to {after}: {caution}"
         for (before, old), (after, new) in pairwise(zip(labels, reports, strict=True))
@@ -275,8 +308,13 @@ def _trend(reports: Sequence[Report], paths: Sequence[Path]) -> Trend:
     ]
     results = dict(zip(labels, map(_run_summary, reports, paths), strict=True))
     features = dict.fromkeys(name for report in reports for name in report.features_of())
-    series = with_flags([each for name in features for each in _feature_trends(name, reports, labels)])
-    return Trend(results=results, cautions=cautions, series=series)
+    series = [
+        each.model_copy(update={"title": f"{each.title}, for avoiding “{event}”" if event else each.title})
+        for event, parts in _by_event(reports).items()
+        for name in features
+        for each in _feature_trends(name, parts, labels)
+    ]
+    return Trend(results=results, cautions=cautions, series=with_flags(series))
 
 
 def _labels(reports: Sequence[Report], paths: Sequence[Path]) -> list[str]:
@@ -303,6 +341,8 @@ def _run_summary(report: Report, path: Path) -> RunSummary:
 
 
 def _cautions(old: Report, new: Report) -> Iterator[str]:
+    if found := differences(old.scenario, new.scenario):
+        yield f"These are different reviews, so they make no trend. {' '.join(found.values())}"
     for name, report in (("old", old), ("new", new)):
         if report.final is None:
             yield f"The {name} run ended with no model, so it has no figures to compare."
@@ -355,7 +395,9 @@ def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
                 continue
             was, now = (each.value if each else None for each in (first, second))
             pair = GroupPair(sensitive=name, name=label, measure=title, old=was, new=now)
-            if first and second and method_of(old, row) == method_of(new, row):
+            if _are_apart(old, new):
+                pair = pair.model_copy(update={"remark": "another review"})
+            elif first and second and method_of(old, row) == method_of(new, row):
                 pair = _with_interval(pair, second.minus(first), row)
             elif first and second:
                 pair = pair.model_copy(update={"remark": "measured differently"})

@@ -36,6 +36,7 @@ class FigurePair(Record):
 
 class GroupPair(FigurePair):
     sensitive: str
+    event: str | None = None  # whose absence counts as approval
     measure: str  # one of TITLES, or BY_REGRESSION
     low: float | None = None  # of the change
     high: float | None = None
