@@ -142,6 +142,7 @@ class DraftReview:
     given: list[CandidateColumn] = field(default_factory=list)
     explain: list[str] = field(default_factory=list)  # the lender's own choices
     caveats: list[str] = field(default_factory=list)
+    cover: dict[str, str] = field(default_factory=dict)  # further keys of [report]
     cluster: str | None = None
     pricing: DraftPricing | None = None
     application_id: str | None = None

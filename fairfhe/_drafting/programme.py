@@ -30,6 +30,7 @@ _OWN_EVENTS = 200  # and those of the rarer outcome: about ten for each term
 _BLANK_GAP = 0.05  # between the shares of blank cells in the withdrawn files and in the others
 _PRICES = ("rate_spread", "interest_rate")  # the spread comes first, since it allows for the day's market
 _LEAST_PRICED = 0.9  # of the loans. A review that loses more cannot pass
+_MANY_UNKNOWN = 0.25
 _SEGMENTS = {"loan_type": "product", "loan_purpose": "purpose"}
 # The filing guide has these reported as not applicable where no credit decision was made.
 _DECIDED_ONLY = re.compile("(combined_)?loan_to_value_ratio|debt_to_income_ratio|property_value|.*credit_score")
@@ -71,6 +72,7 @@ def plan_programme(
         *draft.steering(),
         *redlining,
     ]
+    draft.describe()
     return plan, reviews
 
 
@@ -158,7 +160,8 @@ class _Programme:
         price, pricing = priced.outcome, priced.review.pricing
         kept = [column.name for column in priced.features]
         unfit = [column.name for column in self.plan.features if column.name not in kept]
-        review = self._review("Prices", {"score": price.name}, priced.review.only, unfit)
+        only = priced.review.only | self._with_a_spread(price.name)
+        review = self._review("Prices", {"score": price.name}, only, [*unfit, *only])
         review.setdefault("parity", {})["favourable"] = "low"
         review["pricing"] = {key: value for key, value in asdict(pricing).items() if value is not None}
         used = (pricing.amount, pricing.months, pricing.rate)
@@ -169,7 +172,39 @@ class _Programme:
         for doubt in (Doubt.RESULT, Doubt.SIZES):
             new = [line for line in priced.doubts[doubt] if line not in self.plan.doubts[doubt]]
             self.plan.caution(doubt, *(f"For prices: {line}" for line in new))
-        yield from self._with_segments(review, self._rows(priced.review.only))
+        if len(only) > len(priced.review.only):
+            self.plan.caution(
+                Doubt.RESULT,
+                "For prices: loans for a business purpose have no rate spread, so `data.only` omits them, and they "
+                "do not count as lost.",
+            )
+        yield from self._with_segments(review, self._rows(only))
+
+    def _with_a_spread(self, price: str) -> dict[str, list[str]]:
+        """A filter against loans for a business purpose, of which the filing guide asks no rate spread."""
+        name = self.columns.get("business_or_commercial_purpose")
+        if name is None or hmda.field_of(price) != "rate_spread":
+            return {}
+        purposes = self.table.levels(name)
+        others = [code for code in purposes.levels if code != "1"]
+        is_needed = purposes.present.all() and 0 < len(others) < len(purposes.levels)
+        # A code that shares its label with another cannot be filtered alone.
+        return {name: others} if is_needed and self._named(name, ["1"])[0] not in self._named(name, others) else {}
+
+    def describe(self) -> None:
+        """Says on the cover which filing is examined, and whether many applicants are in no known group."""
+        for key, field, words in (("model", "lei", "HMDA filing of {}"), ("period", "activity_year", "{}")):
+            if name := self.columns.get(field):
+                values = self.table.levels(name).take(self._rows({})).levels
+                self.shared.cover |= {key: words.format(values[0])} if len(values) == 1 else {}
+        for feature in [] if self.plan.split else self.plan.sensitive:  # no setting may describe Comp's file
+            if isinstance(feature.column, Levels):
+                known = sum(rows for group, rows in feature.level_counts().items() if not is_non_answer(group))
+                if (unknown := 1 - known / self.plan.rows) > _MANY_UNKNOWN and not self.lender:
+                    self.shared.caveats.append(
+                        f"In {unknown:.0%} of the decided applications, {feature.name} is not known, so its groups "
+                        "may not stand for all applicants."
+                    )
 
     def steering(self) -> Iterator[Settings]:
         name = self.columns.get("loan_type", "")
@@ -203,7 +238,12 @@ class _Programme:
             "Put your own in its place throughout.",
         )
         screen = {"lender": {"column": lender, "is": largest}, "minority_share": share, "area": area}
-        yield {"name": "Redlining", "redlining": screen | {"action": self.action}}
+        foreign = list(filter(hmda.is_no_application, self.table.levels(self.action).levels))
+        labels = {
+            "loans": list(dict.fromkeys([*self._originated(), *self._named(self.action, self._originated())])),
+            "not_applications": self._named(self.action, foreign),
+        }
+        yield {"name": "Redlining", "redlining": {**screen, "action": self.action, **labels}}
 
     def _omit(self, subject: str, needs: str) -> None:
         self.plan.caution(Doubt.RESULT, f"There is no review of {subject}, which needs {needs}.")

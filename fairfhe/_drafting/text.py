@@ -151,8 +151,11 @@ def _add_review_options(draft: tomlkit.TOMLDocument, review: DraftReview, *, off
             _set(pricing, key, getattr(review.pricing, key))
         _set(pricing, "fractions", review.pricing.fractions, "whether 0.065 means 6.5 %")
         draft["pricing"] = pricing.comment("the reviewed column is a price")
-    if review.caveats:
-        draft["report"] = {"caveats": tomlkit.item(review.caveats).comment("for the cover")}
+    report = tomlkit.table()
+    report.update(review.cover)
+    _set(report, "caveats", review.caveats, "for the cover")
+    if report:
+        draft["report"] = report
     if offers_files and review.given and review.kind != "score":
         files = tomlkit.table()
         _set(files, "id", review.application_id)

@@ -4,12 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli
+from fairfhe.actors._init import init
 
 from fairfhe import InputError
 from fairfhe._drafting.draft import MlFile
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.programme import plan_programme
 from fairfhe._drafting.text import as_toml
+from fairfhe._jobs.programme import conduct_programme
+from fairfhe._progress import Progress
+from fairfhe._scenario.programme import load_programme
 from fairfhe._tables.files import from_frame
 
 
@@ -73,6 +77,22 @@ def test_no_review_keeps_a_column_that_gives_its_event_away(name, dropped):
     assert set(reviews[name]["data"]["features"]) == set(reviews[name]["parity"]["given"]) == shared - dropped
 
 
+def test_loans_for_a_business_have_no_spread_and_are_not_priced():
+    frame = export()
+    is_business = frame.index % 20 == 0
+    frame["business_or_commercial_purpose"] = np.where(is_business, 1, 2)
+    _, reviews, _ = drafted(frame.assign(rate_spread=frame.rate_spread.mask(is_business)))
+    assert reviews["Prices"]["data"]["only"]["business_or_commercial_purpose"] == ["Consumer purpose"]
+
+
+def test_the_cover_names_the_filing_and_says_that_many_gave_no_race():
+    frame = export().assign(activity_year=2024)
+    frame.loc[frame.index % 5 < 2, "derived_race"] = "Race Not Available"
+    cover = drafted(frame)[0]["report"]
+    assert (cover["model"], cover["period"]) == ("HMDA filing of MADEUP00000000000001", "2024")
+    assert ["derived_race is not known" in each for each in cover["caveats"] if "not known" in each] == [True]
+
+
 def test_with_several_lenders_one_is_screened_and_the_other_reviews_keep_to_it():
     frame = export()
     frame["lei"] = np.where(frame.index % 5 < 3, "B", "A")
@@ -92,3 +112,16 @@ def test_another_table_or_a_price_as_the_decision_is_refused():
         drafted(pd.DataFrame({"race": ["White", "Black"], "decision": ["Approved", "Denied"]}))
     with pytest.raises(InputError, match="--score names the decision"):
         drafted(export(), score="rate_spread")
+
+
+@pytest.mark.slow
+def test_every_drafted_review_runs(tmp_path):
+    frame = export(2000)
+    frame["lei"] = np.where(frame.index % 5 < 3, "B", "A")
+    frame.to_csv(tmp_path / "hmda.csv", index=False)
+    init(tmp_path / "hmda.csv", tmp_path / "programme.toml", DraftOptions(), None, None, programme=True)
+    outcome = conduct_programme(load_programme(tmp_path / "programme.toml"), tmp_path, None, Progress())
+    assert not outcome.errors
+    assert {"Denials", "Withdrawals", "Reasons for denial", "Prices", "Steering", "Redlining"} <= {
+        line.name for line in outcome.summary.reviews if line.verdict
+    }
