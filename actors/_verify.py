@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
-from fairfhe._errors import listing
+from fairfhe._errors import ChangedError, listing
 from fairfhe._report.manifest import Manifest
-from fairfhe._report.signing import Verification, sign_result, verify_result
+from fairfhe._report.signing import sign_result, verify_result
 from fairfhe._wording import counted
 
 from ._streams import say
@@ -19,7 +20,9 @@ def sign(folder: Path, key: Path) -> None:
 
 
 def verify(folder: Path, signer: Path | None) -> Manifest:
-    manifest = verify_result(folder, signer).require_intact(folder)
+    found = verify_result(folder, signer)
+    if found.problems or (manifest := found.manifest) is None:
+        _fail(folder, found.problems)
     say(f"Nothing was changed, added or removed: {folder} has its {counted(len(manifest.files), 'file')}.")
     _say_others(manifest)
     if signer:
@@ -42,10 +45,16 @@ def rerun(folder: Path, manifest: Manifest, moved: Sequence[Path], learner: str 
     with Display() as display:
         again = Rerun(start_ml, moved, Trainer(named_loader(trainer)) if trainer else None, display)
         differences = again.differences(folder, manifest)
-    Verification(manifest, differences).require_intact(folder)
+    if differences:
+        _fail(folder, differences)
     say("The data is unchanged, and gives the same figures again.")
+
+
+def _fail(folder: Path, problems: Sequence[str]) -> NoReturn:
+    say(*problems, error=True)
+    raise ChangedError(f"{folder} does not verify.")
 
 
 def _say_others(manifest: Manifest) -> None:
     if manifest.others:
-        say(f"Not covered, since they were in the folder before the result: {listing(manifest.others)}.")
+        say(f"These were in the folder before the result, and are not covered: {listing(manifest.others)}.")

@@ -12,6 +12,7 @@ from .._files import digest_of
 from .._progress import Progress
 from .._protocol.link import Wire
 from .._records.base import Json
+from .._records.programme import SUMMARY
 from .._report.manifest import Manifest, read_manifest
 from .._report.results import DATA_FILES, FRAME
 from .._scenario.loading import load
@@ -56,7 +57,7 @@ class Rerun:
         reports = [Path(path) for path in manifest.files if Path(path).name == _REPORT]
         if not reports:
             raise InputError(f"{folder} holds no {_REPORT}, so it has no figures to compute again.")
-        problems = []
+        problems, verdicts = [], {}
         for path in reports:
             stored = json.loads((folder / path).read_bytes())
             try:
@@ -64,10 +65,17 @@ class Rerun:
             except ChangedError as error:
                 problems.append(str(error))
                 continue
+            verdicts[str(path.parent)] = again.get("verdict")
             found = list(_differences(stored, again))
             problems += [f"{path}: {each}" for each in found[:_MOST_SHOWN]]
             if len(found) > _MOST_SHOWN:
                 problems.append(f"{path}: {len(found) - _MOST_SHOWN:,} more differ.")
+        lines = json.loads((folder / SUMMARY).read_bytes())["reviews"] if SUMMARY in manifest.files else []
+        for line in lines:
+            if (verdict := verdicts.get(line["folder"], line["verdict"])) != line["verdict"]:
+                problems.append(
+                    f"{SUMMARY}: {_difference('the verdict of ' + line['folder'], line['verdict'], verdict)}"
+                )
         return list(dict.fromkeys(problems))
 
     def _report(self, folder: Path, stored: Json) -> Json:
@@ -121,7 +129,11 @@ def _differences(stored: Json, again: Json) -> Iterator[str]:
     for name in before | now:
         (old, is_rounded), (new, _) = (each.get(name, (None, False)) for each in (before, now))
         if not _agree(old, new, _ROUNDED if is_rounded else tolerance):
-            yield f"{name} is stored as {_shown(old)}, and now comes out as {_shown(new)}."
+            yield _difference(name, old, new)
+
+
+def _difference(name: str, old: object, new: object) -> str:
+    return f"{name} is stored as {_shown(old)}, and now comes out as {_shown(new)}."
 
 
 def _facts(report: Json) -> dict[str, tuple[object, bool]]:

@@ -5,7 +5,7 @@ from collections import Counter
 from .._records.safeguards import Content, Received
 from . import messages as m
 
-# Any other message is a request or an acknowledgement, in plain text.
+# Any other message is a request, an acknowledgement or a refusal, in plain text.
 _CONTENTS: dict[Content, tuple[type[m.Message], ...]] = {
     "settings": (m.Proposal, m.Inquiry, m.Terms),
     "public keys": (m.KeyPiece,),
@@ -26,11 +26,15 @@ class Tally:
         self._counts[type(message)] += 1
         self._bytes[type(message)] += size
 
-    def record(self) -> list[Received]:
-        return [
+    def take(self) -> list[Received]:
+        """What has passed since the last call, so that reviews which share a link count each message once."""
+        passed = [
             Received(message=kind.__name__, content=_content_of(kind), count=count, bytes=self._bytes[kind])
             for kind, count in self._counts.items()
         ]
+        self._counts.clear()
+        self._bytes.clear()
+        return passed
 
 
 def _content_of(kind: type[m.Message]) -> Content:

@@ -39,14 +39,17 @@ def added_up(received: Iterable[Received]) -> list[Received]:
     return list(totals.values())
 
 
-def joined_safeguards(parts: Sequence[Safeguards]) -> Safeguards:
-    """The record of several jobs on the same files, which make one report."""
+def joined_safeguards(parts: Sequence[Safeguards], names_people: bool) -> Safeguards:
+    """The record of several jobs on the same files, which make one report. `names_people` if it has files.xlsx."""
     own = list(dict.fromkeys(name for part in parts for name in part.comp_columns))
+    kept: list[Kept] = [each for part in parts for each in part.kept]
+    if names_people:
+        kept.append("matched files")
     return Safeguards(
         comp_columns=own,
         other_comp_columns=len(parts[0].comp_columns) + parts[0].other_comp_columns - len(own),
         ml_columns=list(dict.fromkeys(name for part in parts for name in part.ml_columns)),
         to_ml=added_up(each for part in parts for each in part.to_ml),
         to_comp=added_up(each for part in parts for each in part.to_comp),
-        kept=list(dict.fromkeys(each for part in parts for each in part.kept)),
+        kept=list(dict.fromkeys(kept)),
     )

@@ -78,14 +78,21 @@ def manifest_of(folder: Path, files: Mapping[str, str], data: Mapping[str, str],
     return Manifest(name=name, scenario=scenario, files=dict(sorted(files.items())), data=dict(data), others=others)
 
 
-def write_manifest(folder: Path, data: Mapping[str, str], names: Collection[str] | None = None) -> None:
-    """Writes the manifest of the files and subfolders with these names, or else of all that the folder holds."""
+def write_manifest(
+    folder: Path, data: Mapping[str, str], names: Collection[str] | None = None, *, keeps_checkpoint: bool = False
+) -> None:
+    """Writes the manifest of the files and subfolders with these names, or else of all that the folder holds.
+
+    A checkpoint that will stay, for --resume, is listed among the other files.
+    """
     files = {
         path: digest_of(Path(entry.path))
         for path, entry in _entries(folder, None, names)
         if entry.is_file(follow_symlinks=False) and entry.name != CHECKPOINT
     }
     manifest = manifest_of(folder, files, data, latest(folder, SCENARIO) or SCENARIO)
+    if keeps_checkpoint:
+        manifest = manifest.model_copy(update={"others": [*manifest.others, CHECKPOINT]})
     write_files(folder, {manifest.name: manifest.as_bytes()})
 
 

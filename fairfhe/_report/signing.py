@@ -23,11 +23,6 @@ class Verification:
     manifest: Manifest | None  # None if it cannot be read
     problems: list[str]  # each names a file
 
-    def require_intact(self, folder: Path) -> Manifest:
-        if self.problems or self.manifest is None:
-            raise ChangedError("\n  ".join([f"{folder} does not verify.", *self.problems]))
-        return self.manifest
-
 
 def create_signing_keys(stem: Path) -> tuple[Path, Path]:
     """Writes STEM.signing, for whoever verifies, and STEM.signing_secret. Neither replaces a file."""
@@ -49,7 +44,9 @@ def sign_result(folder: Path, key_file: Path) -> Manifest:
     The manifest takes the signer's public key, so that it shows if the signature is removed.
     """
     key = _secret_key(key_file)
-    earlier = verify_result(folder).require_intact(folder)
+    found = verify_result(folder)
+    if found.problems or (earlier := found.manifest) is None:
+        raise ChangedError(" ".join([f"{folder} does not verify, so it was not signed.", *found.problems]))
     if programme := enclosing_result(folder, earlier):
         raise InputError(
             f"{folder} is part of {programme}, which a signature here would change. "

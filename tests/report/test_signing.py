@@ -157,13 +157,15 @@ def test_the_users_own_files_stay_and_are_no_part_of_the_result(home, tmp_path):
 
 
 def test_a_programmes_signature_covers_its_reviews(home, unsigned, tmp_path):
-    (tmp_path / "summary.json").write_text("{}")
-    write_manifest(tmp_path, home[1].data)
+    (tmp_path / "summary.json").write_text(json.dumps({"reviews": [{"folder": "out", "verdict": "made up"}]}))
+    (tmp_path / CHECKPOINT).touch()
+    write_manifest(tmp_path, home[1].data, keeps_checkpoint=True)
     with pytest.raises(InputError, match="is part of"):
         sign_result(unsigned, home[0] / "ours.signing_secret")
     sign_result(tmp_path, home[0] / "ours.signing_secret")
     assert not problems(unsigned)
-    assert not differences(tmp_path)
+    (found,) = differences(tmp_path)
+    assert found.startswith("summary.json: the verdict of out is stored as made up")
     (unsigned / "report.html").write_text("All is well.")
     assert problems(tmp_path) == "out/report.html was changed."
 
