@@ -50,6 +50,7 @@ class Omission(OfReview):
 
 class ProgrammeFinding(Finding, OfReview):
     folder: str
+    brief: str  # the group and its figure, for the printed sheet
 
 
 class Summary(Record):

@@ -15,14 +15,13 @@ from .._wording import counted, first_names
 from . import summary as words
 from .page import fill
 from .spreadsheet import Headings, Row, as_xlsx, table
-from .standings import standings
+from .standings import reading, standings
 
-_PLACE = {"name", "level", "folder"}  # of a finding
 _MOST_GROUPS = 10  # columns of the grid
 # A printed Letter page has room for so many small lines, besides the headings and the legend.
-_LINES = 58.0
-_LINE_LENGTH, _TITLE_LENGTH, _ACCEPTED_LENGTH = 118, 34, 62
-_ROW = 1.15  # of the grid
+_LINES = 49.0
+_LINE_LENGTH, _TITLE_LENGTH, _ACCEPTED_LENGTH = 104, 40, 96
+_ROW = 1.1  # of the grid
 _LEAST_FINDINGS, _MOST_ACCEPTED_LINES = 2, 10
 
 
@@ -55,7 +54,7 @@ def summary_of(
 ) -> Summary:
     """`reports` has each line's by its folder."""
     ranked = [
-        (_rank(each, reports[line.folder]), ProgrammeFinding(**dict(each), **line.model_dump(include=_PLACE)))
+        _ranked(each, line, line.folder, reports[line.folder])
         for line in lines
         if line.folder
         for each in reports[line.folder].findings
@@ -80,11 +79,20 @@ def summary_of(
     )
 
 
-def _rank(finding: Finding, report: Report) -> tuple[bool, bool, bool, float]:
+def _ranked(
+    finding: Finding, line: ReviewLine, folder: str, report: Report
+) -> tuple[tuple[bool, bool, bool, float], ProgrammeFinding]:
     """Groups come before proxies and checks, and then the figure that lies furthest beyond its limit."""
     rows = (row for row in report.figures if row.status == "beyond" and finding.is_at(row))
-    severity = max((row.severity for row in rows if row.measure == finding.measure), default=0.0)
-    return finding.accepted is not None, finding.check is not None, finding.measure in OF_COLUMNS, -severity
+    figure = next((row for row in rows if (row.measure, row.against) == (finding.measure, finding.against)), None)
+    brief = finding.text
+    if figure and figure.group and figure.value is not None:
+        found = report.features_of().get(figure.sensitive)
+        shown = reading(figure, found.reference if found else None)
+        brief = f"“{figure.group}” ({figure.sensitive}): {shown}{f', limit {shown.limit}' if shown.limit else ''}."
+    severity = figure.severity if figure else 0.0
+    rank = finding.accepted is not None, finding.check is not None, finding.measure in OF_COLUMNS, -severity
+    return rank, ProgrammeFinding(**dict(finding), name=line.name, level=line.level, folder=folder, brief=brief)
 
 
 def _reasons(
@@ -156,9 +164,13 @@ def _sheet(summary: Summary) -> _Sheet:
     room = _LINES - 2.5 * summary.unencrypted - sum(_lines(text, _LINE_LENGTH) for text in remarks)
     room -= sum(_ROW * math.ceil(len(line.title) / _TITLE_LENGTH) for line in summary.reviews)
     room -= max((len(group) // 10 for groups in columns.values() for group in groups), default=0)
-    of_findings = [_lines(f"{each.title}. {each.text}", _LINE_LENGTH) for each in findings]
-    of_accepted = [_lines(f"{each.title}. {each.text}", _ACCEPTED_LENGTH) for each in accepted]
-    room -= 4 * bool(accepted)
+    of_findings = [_lines(f"{each.title}. {each.brief}", _LINE_LENGTH) for each in findings]
+    of_accepted = [
+        _lines(f"{each.title}. {each.brief} {each.accepted.owner}: {each.accepted.reason}", _ACCEPTED_LENGTH)
+        for each in accepted
+        if each.accepted
+    ]
+    room -= 3.5 * bool(accepted)
     printed_accepted = _fitting(of_accepted, max(min(_MOST_ACCEPTED_LINES, room / 2), room - sum(of_findings)), 1)
     printed_findings = _fitting(of_findings, room - sum(of_accepted[:printed_accepted]), _LEAST_FINDINGS)
     more_groups = max(0, len(weights) - _MOST_GROUPS)
