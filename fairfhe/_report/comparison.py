@@ -56,10 +56,10 @@ def compare_reports(*paths: Path, names: Sequence[Path] = ()) -> Comparison:
     A trend's points go by the folders in `names`, or else by the results' own.
     """
     reports = spelt_alike([load_report(path) for path in paths])
-    for (before, old), (after, new) in pairwise(zip(paths, reports, strict=True)):
+    for (first, old), (second, new) in pairwise(zip(paths, reports, strict=True)):
         if len(paths) > 2 and (found := differences(old.scenario, new.scenario)):
             raise InputError(
-                f"{before} and {after} are different reviews, so they make no trend. {' '.join(found.values())} "
+                f"{first} and {second} are different reviews, so they make no trend. {' '.join(found.values())} "
                 "Two results alone can be put side by side."
             )
     (old, new), (old_path, new_path) = reports[-2:], paths[-2:]

@@ -53,7 +53,7 @@ class ProgrammeComparison(Record):
     @property
     def headline(self) -> str:
         words = {"compared": "compared", "came": "came", "went": "went", "different": "changed their meaning"}
-        changes = [each.change for each in self.reviews]
+        changes: list[str] = [each.change for each in self.reviews]
         counts = [
             f"{changes.count(change)} {word}"
             for change, word in (words | {"unfinished": "did not finish"}).items()
