@@ -120,7 +120,8 @@ def test_every_drafted_review_runs(tmp_path):
     frame["lei"] = np.where(frame.index % 5 < 3, "B", "A")
     frame.to_csv(tmp_path / "hmda.csv", index=False)
     init(tmp_path / "hmda.csv", tmp_path / "programme.toml", DraftOptions(), None, None, programme=True)
-    outcome = conduct_programme(load_programme(tmp_path / "programme.toml"), tmp_path, None, Progress())
+    programme = load_programme(tmp_path / "programme.toml", ["parity.form=linear"])
+    outcome = conduct_programme(programme, tmp_path, None, Progress())
     assert not outcome.errors
     assert {"Denials", "Withdrawals", "Reasons for denial", "Prices", "Steering", "Redlining"} <= {
         line.name for line in outcome.summary.reviews if line.verdict
