@@ -1,11 +1,12 @@
 """`fairfhe sign` and `fairfhe verify`."""
 
 from collections.abc import Sequence
-from functools import partial
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NoReturn
 
 from fairfhe._errors import ChangedError, listing
+from fairfhe._protocol.link import Wire
 from fairfhe._report.manifest import Manifest
 from fairfhe._report.signing import sign_result, verify_result
 from fairfhe._wording import counted
@@ -38,10 +39,12 @@ def rerun(folder: Path, manifest: Manifest, moved: Sequence[Path], learner: str 
     from fairfhe._trainer import Trainer
 
     from ._console import Display
-    from ._launcher import DEFAULT_MEMORY, local_ml
+    from ._launcher import local_ml
     from ._plugins import named_loader
 
-    start_ml = partial(local_ml, None, learner, DEFAULT_MEMORY, trainer=trainer)
+    def start_ml(data: Path | None, test_data: Path | None) -> AbstractContextManager[Wire]:
+        return local_ml(learner=learner, data=data, test_data=test_data, trainer=trainer)
+
     with Display() as display:
         again = Rerun(start_ml, moved, Trainer(named_loader(trainer)) if trainer else None, display)
         differences = again.differences(folder, manifest)
