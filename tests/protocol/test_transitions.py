@@ -11,7 +11,7 @@ from fairfhe import PeerError
 from fairfhe._protocol import link as frames
 from fairfhe._protocol import messages as m
 from fairfhe._protocol.link import Link, LocalProtocolError, OutOfTurn, Terminated
-from fairfhe._protocol.questions import ScoreQuestion
+from fairfhe._protocol.questions import ScoreQuestion, Workload
 from fairfhe._protocol.transitions import TRANSITIONS, Party, State, legal, sender_of
 from fairfhe._protocol.vectors import ColumnSet
 
@@ -34,13 +34,21 @@ FIELDS = {
     m.BlindedByComp: {"data": b"", "last": True},
     m.BlindedByMl: {"data": b""},
     m.BlindedTwice: {"data": b""},
-    m.Matched: {"rows": (1,), "digests": ("",), "floor": 11, "features": 1, "noise": 0.0, "notes": (), "own": None},
+    m.Matched: {
+        "rows": (1,),
+        "digests": ("",),
+        "floor": 11,
+        "workload": Workload(features=1, numbers=0, indicators=0, levels=0),
+        "noise": 0.0,
+        "notes": (),
+        "own": None,
+    },
     m.SensitiveColumn: PARTS | {"column": 0, "rows": 1},
     m.Ask: {"question": ScoreQuestion(), "columns": {ColumnSet.GROUPS: (0,)}},
     m.Answered: {"facts": None, "shapes": ()},
     m.Lengths: {"values": ()},
     m.FittedBase: {"rows": 1, "coef": (), "score": (), "hessian": (), "meeting": b"", "drifting": ()},
-    m.Regression: {"columns": 2, "disjoint": True, "probe": b""},
+    m.Regression: {"columns": 2, "disjoint": True, "probe": b"", "hessian": "none"},
     m.Sandwich: {"score": ScoreQuestion(), "logistic": False, "coef": (b"x", b"x"), "mix": (b"x",)},
     m.WhitenedBase: {"rows": 1, "terms": 1, "curvature": 0.2},
     m.Shift: {"series": 0, "hessian": "none", "coef": b""},
