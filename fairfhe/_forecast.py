@@ -289,7 +289,12 @@ def _deep_cost(shape: ReviewShape, scenario: Scenario) -> Forecast:
     features = len(data.sensitive) if levels else len(data.shares) + len(data.bisg)
     if not (features and scenario.adjusts):
         return Forecast(0)
-    has_odds = parity.cut_off is not None or parity.approval_rate or (scenario.review and scenario.review.approved)
+    has_odds = (
+        parity.cut_off is not None
+        or parity.approval_rate
+        or (scenario.review and scenario.review.approved)
+        or scenario.events
+    )
     rows = shape.rows * features * (1 + rates.PASSES_OF_A_FIT * bool(has_odds))
     seconds = _Regression.KEY_SECONDS + rows * (rates.PASS_SECONDS + levels * rates.LEVEL_SECONDS)
     traffic = _Regression.KEY_BYTES + rows * rates.PASS_BYTES

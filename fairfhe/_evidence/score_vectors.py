@@ -45,7 +45,7 @@ from .._stats.blocks import (
     summed,
     without_small_bins,
 )
-from .._stats.expansion import ExpandedRows, Expansion, ExpansionVectors
+from .._stats.expansion import ExpandedRows, Expansion, ExpansionVectors, expanded_controls
 from .._stats.figures import approvals, merit_scale, of_residual, outcome_terms, require_dividing, row_terms
 from .._stats.given import MOST_FUNCTIONS
 from .._stats.logistic import Likelihood, PlainFit, fit_logistic, start_from_sample, with_saturated_rows_shrunk
@@ -134,7 +134,7 @@ class ScoreVectors:
         return with_saturated_rows_shrunk(likelihood, fit_logistic(likelihood, start_from_sample(likelihood)))
 
     def expansion(self, question: ExpansionQuestion) -> Answer:
-        expansion = Expansion(question.summand, self.controls.terms - 1, question.reach, question.nodes)
+        expansion = Expansion(question.summand, expanded_controls(self.controls.terms), question.reach, question.nodes)
         if expansion.count > self._most_expanded():
             raise PeerError("Comp asked for a larger expansion than it was offered.")
         if question.summand == "linear meat":  # whose terms depend on the residual alone
@@ -145,7 +145,8 @@ class ScoreVectors:
             x = likelihood.x(slice(None))
             predictor, target = x @ fit.coef, likelihood.target
         weights = likelihood.weights if question.summand == "likelihood" else likelihood.weights**2
-        rows = ExpandedRows(expansion, x[:, 1:] * likelihood.weights.sum() ** 0.5, predictor, target, weights)
+        controls = x[:, 1:] * likelihood.weights.sum() ** 0.5 if x.shape[1] > 1 else np.zeros_like(x)
+        rows = ExpandedRows(expansion, controls, predictor, target, weights)
         moments = rows.moments()
         entries = np.concatenate([moments.metric, moments.tails, moments.curvatures, moments.probes], axis=None)
         # The first column is a constant, but smaller in the rows that were shrunk.
@@ -159,12 +160,7 @@ class ScoreVectors:
 
     def _most_expanded(self) -> int:
         controls = self.controls
-        if (
-            not self._encrypted
-            or controls.absorbed
-            or controls.clusters
-            or not 1 < controls.terms <= MAX_TERMS_SPLIT_LOGISTIC
-        ):
+        if not self._encrypted or controls.absorbed or controls.clusters or controls.terms > MAX_TERMS_SPLIT_LOGISTIC:
             return 0
         return min(_MOST_EXPANDED, len(controls.basis) // _ROWS_PER_EXPANDED)
 

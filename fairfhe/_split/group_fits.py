@@ -15,7 +15,7 @@ from .._protocol.questions import ExpansionFacts, ExpansionQuestion, ScoreQuesti
 from .._protocol.session import Session
 from .._protocol.source import Cells, GroupFit, Regressors, Reply
 from .._protocol.vectors import ColumnSet, VectorName
-from .._stats.expansion import Expansion
+from .._stats.expansion import Expansion, expanded_controls
 from .._types import Bools, Floats, Ints, Summand
 from .expansions import Errors, ExpandedFit, ExpandedSum, expansions
 from .regression_comp import BaseFit, Derivatives, Objective, OutOfReach, Regressions, receive_base_fit
@@ -128,10 +128,10 @@ class GroupFits:
             facts, summed = reply.facts_of(ExpansionFacts), reply.by_groups.times(cells.mixing).of(VectorName.EXPANSION)
             if len(summed.values) != expansion.count:
                 raise PeerError("ML's expansion does not fit its controls.")
-            regressors, controls = cells.regressors[cells.kept], expansion.controls
-            to_point = np.zeros((len(regressors) + controls, 1 + controls + regressors.shape[1]))
-            to_point[:-controls, 0], to_point[:-controls, 1 + controls :] = facts.constant, regressors
-            to_point[-controls:, 1 : 1 + controls] = np.eye(controls) / cells.controls.weight**0.5
+            regressors, controls, terms = cells.regressors[cells.kept], expansion.controls, cells.controls.terms
+            to_point = np.zeros((len(regressors) + controls, terms + regressors.shape[1]))
+            to_point[:-controls, 0], to_point[:-controls, terms:] = facts.constant, regressors
+            to_point[-controls:, 1:terms] = np.eye(controls, terms - 1) / cells.controls.weight**0.5
             yield ExpandedSum(expansion, summed.values, summed.noise, facts.moments(expansion), cells.kept), to_point
 
     def _corrected(
@@ -183,7 +183,9 @@ class GroupFits:
 def _offered(summand: Summand, cells: Cells) -> list[Expansion]:
     if not (controls := cells.controls).most_expanded:
         return []
-    return list(dict.fromkeys(expansions(summand, controls.terms - 1, cells.rows, controls.most_expanded)))
+    return list(
+        dict.fromkeys(expansions(summand, expanded_controls(controls.terms), cells.rows, controls.most_expanded))
+    )
 
 
 def _units(terms: int, weights: Floats) -> Floats:

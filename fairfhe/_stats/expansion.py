@@ -98,6 +98,11 @@ class Expansion:
         return np.asarray(expit(predictor) * expit(-predictor))
 
 
+def expanded_controls(terms: int) -> int:
+    """The controls of a regression with so many terms. Where the constant is alone, one that is always 0 stands in."""
+    return max(1, terms - 1)
+
+
 @cache
 def _by_log_odds(coef: tuple[int, ...], times: int) -> Polynomial:
     """A polynomial in the chance of approval, differentiated so many times by the log-odds."""
