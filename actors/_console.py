@@ -11,6 +11,7 @@ from fairfhe._records.evidence import Disparity, Evaluation, Group
 from fairfhe._records.report import Encryption, LeftOut, Report, RoundResult, RowCounts, noun
 from fairfhe._records.search import Search
 from fairfhe._report import summary
+from fairfhe._report.redlining import area_lines
 from fairfhe._report.standings import GroupStanding, by_feature, standings
 from fairfhe._tables.columns import MISSING
 
@@ -112,6 +113,8 @@ def summarise(report: Report, folder: Path) -> None:
     if held := [name for name in dict.fromkeys(each.name for each in report.checks) if name not in unheld]:
         say(f"Checks that held: {', '.join(held)}.")
     say(summary.DISCLAIMER)
+    if report.redlining:
+        say("", *(f"{label}: {text}" for label, text in summary.scope(report).items()), *area_lines(report))
     if report.search:
         say("", *_describe_search(report.search))
     if report.final:

@@ -82,7 +82,7 @@ _SUMS_ONLY = Method(
 def choose(scenario: Scenario) -> Method | None:
     """What a scenario needs of ML, which is told its name. None if Comp holds every column and fits nothing."""
     crypto, kind, split = scenario.crypto, scenario.model.kind, scenario.split is not None
-    if scenario.review and not split:
+    if (scenario.review or scenario.redlining) and not split:
         return None
     fitting = [method for method in METHODS if (method.kind, method.solve, method.split) == (kind, crypto.solve, split)]
     if not (fitting or scenario.review):

@@ -30,8 +30,10 @@ Measure = Literal[
     "power_lost",
     "direct_use",
     "kept_term",
+    "redlining_applications",
+    "redlining_loans",
 ]
-FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check", "false_denials", "calibration"]
+FindingKind = Literal["proxy", "disparity", "rows", "adjusted", "check", "false_denials", "calibration", "redlining"]
 # Why a figure is open, or is only noted.
 Reason = Literal[
     "uncertain",
@@ -48,6 +50,7 @@ Reason = Literal[
     "harmless",
     "repeated rows",
     "mixed units",
+    "peers differ",
 ]
 _PLACES = 6  # further places of a difference are round-off
 
@@ -80,6 +83,8 @@ MEASURES: dict[Measure, Definition] = {
     "power_lost": Definition("proxy", "power lost", adverse="high"),
     "direct_use": Definition("proxy", "direct use", "use of the feature itself", adverse="high"),
     "kept_term": Definition("proxy", "flagged term", "flagged term that was kept", adverse="high"),
+    "redlining_applications": Definition("redlining", "ratio to the peers' share of applications", is_ratio=True),
+    "redlining_loans": Definition("redlining", "ratio to the peers' share of loans", is_ratio=True),
 }
 RATIOS = tuple(measure for measure, each in MEASURES.items() if each.is_ratio)
 OF_COLUMNS = tuple(measure for measure, each in MEASURES.items() if each.kind == "proxy")

@@ -19,6 +19,7 @@ from .._types import BackendName, Refresh, Solve
 from .base import Json, Record
 from .evidence import Disparity, Evaluation
 from .figures import OF_COLUMNS, Acceptance, Figure, FindingKind
+from .redlining import RedliningScreen
 from .search import Search
 from .upgrade import upgraded, upgraded_fields
 
@@ -287,6 +288,7 @@ class Report(Record):
     # Of several events, or with [overrides], the report of each. The rows and the evidence here are the first one's.
     parts: list["Report"] = []
     search: Search | None = None
+    redlining: RedliningScreen | None = None
     findings: list[Finding] = []
     checked: bool
     scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature

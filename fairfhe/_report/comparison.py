@@ -33,6 +33,7 @@ from .comparison_record import (
 )
 from .comparison_subjects import differences
 from .page import fact_rows
+from .redlining import area_standings
 from .standings import signed_limit
 
 # The fields that hold a name, or are keyed by names, and what those name.
@@ -230,7 +231,7 @@ def _only_in(source: Report, other: Report) -> dict[Cause, list[Finding]]:
 
 
 def _cause(finding: Finding, source: Report, other: Report) -> Cause:
-    if other.final is None or finding.sensitive not in (None, *other.final.sensitive):
+    if not other.redlining and (other.final is None or finding.sensitive not in (None, *other.final.sensitive)):
         return "unexamined"
     rows = [row for row in source.figures if row.stops_a_pass and finding.is_at(row) and row.against == finding.against]
     if row := next((row for row in rows if finding.measure in (None, row.measure)), None):
@@ -333,7 +334,8 @@ def _run_summary(report: Report, path: Path) -> RunSummary:
     return RunSummary(
         path=str(path),
         created=report.created,
-        subject=scenario.report.model or kind,
+        subject=scenario.report.model
+        or (f"A redlining screen of “{report.redlining.lender}”" if report.redlining else kind),
         verdict=report.verdict,
         headline=summary.headline(report),
         rows=report.rows.used,
@@ -344,14 +346,16 @@ def _cautions(old: Report, new: Report) -> Iterator[str]:
     if found := differences(old.scenario, new.scenario):
         yield f"These are different reviews, so they make no trend. {' '.join(found.values())}"
     for name, report in (("old", old), ("new", new)):
-        if report.final is None:
+        if report.final is None and not report.redlining:
             yield f"The {name} run ended with no model, so it has no figures to compare."
         elif report.verdict is None:
             yield f"The {name} run has no verdict. {report.verdict_reason}"
-    if not (old.final and new.final):
+    if not (old.final or old.redlining) or not (new.final or new.redlining):
         return
     if old.scenario.policy.limits != new.scenario.policy.limits:
         yield "The policies or their defaults differ, so a finding can come or go with no change in the model."
+    if not (old.final and new.final):
+        return
     for name in (name for name in old.final.sensitive if name in new.final.sensitive):
         was, now = (reference_of(final.sensitive[name]) for final in (old.final, new.final))
         if was != now:
@@ -387,7 +391,18 @@ def _common_reference(old: Report, new: Report, name: str) -> str | None:
     return was if now is None or was in judged_groups(new.features_of().get(name)) else now
 
 
+def _areas(old: Report, new: Report) -> Iterator[GroupPair]:
+    """Each ratio that either of one lender's redlining screens judged."""
+    areas = [*area_standings(old), *area_standings(new)] if not _are_apart(old, new) else []
+    for (name, kind), row in {(each.name, each.kind): each.figure for each in areas if each.figure}.items():
+        first, second = (estimate_in(each, row) for each in (old, new))
+        was, now = (each.value if each else None for each in (first, second))
+        pair = GroupPair(sensitive="area", name=name, measure=f"ratio to peers, in {kind}", old=was, new=now)
+        yield _with_interval(pair, second.minus(first), row) if first and second else pair
+
+
 def _groups(old: Report, new: Report) -> Iterator[GroupPair]:
+    yield from _areas(old, new)
     for name in {**old.features_of(), **new.features_of()}:
         for (label, title), row in followed([old, new], name, _common_reference(old, new, name)).items():
             first, second = (estimate_in(each, row) for each in (old, new))

@@ -13,7 +13,7 @@ from .._errors import harmless
 from .._records.figures import Status
 from .._records.report import Report, noun
 from .._wording import beside, money
-from . import charts, drivers, standings, summary
+from . import charts, drivers, redlining, standings, summary
 from .standings import GroupStanding
 
 # A printed Letter page has room for so many lines of text, besides the headings and the lines on what follows.
@@ -33,6 +33,8 @@ def render(report: Report) -> str:
         "settings": {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)},
         "part_pages": [fill("part.html", _names(part)) for part in report.parts],
     }
+    if report.redlining:
+        return fill("redlining.html", _names(report) | names | {"areas": redlining})
     return fill("report.html", _names(report) | names)
 
 
@@ -68,6 +70,14 @@ def idle_settings(report: Report) -> tuple[str, ...]:
     """How the names of the settings that played no part begin."""
     scenario, figures = report.scenario, summary.shown_evaluation(report)
     idle = []
+    if scenario.redlining:
+        used = ("air", "significance", "enforce", "accepted")
+        idle += [
+            "audit.",
+            "parity.",
+            "data.on_missing",
+            *(f"policy.{key}" for key, _ in scenario.policy if key not in used),
+        ]
     if summary.is_review(report):
         idle += ["model.", "audit.correction", "audit.remove", "audit.on_flag", "audit.recode", "audit.keep"]
         idle += ["data.holdout", "policy.power_lost", "crypto.refresh", "crypto.solve"]

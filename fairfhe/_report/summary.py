@@ -11,6 +11,7 @@ from .._scenario.settings import Parity
 from .._stats.figures import GroupStatus
 from .._stats.labels import is_non_answer
 from .._stats.parity_result import SMALL_GROUP
+from .._verdict.redlining import unjudged_areas
 from .._wording import counted as counted
 from .._wording import first_names as first_names
 from .standings import FAMILY_LEVEL, GroupStanding, by_feature, reading, standings, unusual_periods, with_harm
@@ -167,6 +168,9 @@ def _of_parts(report: Report, sentences: Callable[[Report], Iterable[str]]) -> I
 
 def evidence_caveats(report: Report) -> Iterator[str]:
     """A sentence for each place where the lack of a finding means little."""
+    if report.redlining:
+        yield from unjudged_areas(report.redlining, report.figures)
+        return
     if report.parts:
         yield from _of_parts(report, evidence_caveats)
         return

@@ -17,6 +17,7 @@ from .._stats.figures import Z_95
 from .._wording import counted
 from . import summary
 from .page import idle_settings
+from .redlining import area_rows, peer_rows
 from .spreadsheet import Cell, Headings, Row, as_xlsx, table
 from .standings import with_harm
 
@@ -73,9 +74,10 @@ def row_counts(report: Report) -> Iterator[Json]:
     for rows, counts in (("main table", report.rows), ("test rows", report.test_rows)):
         for name, count in counts.as_dict().items() if counts else ():
             yield {"of": rows, "count": name.replace("_", " "), "value": count}
+    reasons = report.redlining.left_out if report.redlining else report.left_out.reasons if report.left_out else {}
+    for reason, count in reasons.items():
+        yield {"of": "rows dropped", "count": f"because {reason}", "value": count}
     if left_out := report.left_out:
-        for reason, count in left_out.reasons.items():
-            yield {"of": "rows dropped", "count": f"because {reason}", "value": count}
         for column, count in left_out.missing.items():
             yield {"of": "eligible rows", "count": f"with no {column}", "value": count}
         if report.scenario.split:
@@ -315,6 +317,16 @@ SHEETS = (
         "approval: the odds of denial are 1 / value. The measure air is the adverse impact ratio, and smd is the "
         "standardised mean difference.",
     ),
+    Sheet(
+        "Redlining",
+        area_rows,
+        "The lender's applications and loans in majority-minority tracts, and its peers', in each area.",
+        "Ratio = the lender's share / the peers' share, with Koopman's interval and Fisher's two-sided p-value. "
+        "Shortfall = the lender's total × the peers' share − its count in those tracts, or 0 if that is negative. Over "
+        "all areas, the ratio and its test are Mantel and Haenszel's. The spread p-value is the chance that one more "
+        "peer would lie as low as the lender, by DerSimonian and Laird's variance of the peers' log odds.",
+    ),
+    Sheet("Peers", peer_rows, "Each peer's applications and loans, and those in majority-minority tracts."),
     Sheet(
         "Counts",
         row_counts,

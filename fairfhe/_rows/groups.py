@@ -4,6 +4,7 @@ A `Membership` has one feature's groups in Comp's file. `GroupColumns` lays them
 columns by which its vectors are summed. A `Grouping` has the groups that those sums then show to be large enough.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,13 +22,21 @@ from .._protocol.source import CompColumns
 from .._scenario.settings import Parity
 from .._stats.arrays import labels
 from .._stats.figures import position_of
-from .._stats.labels import PROTECTED_AGE, SMALL_GROUPS, is_comparator, is_non_answer, names_an_age
+from .._stats.labels import (
+    PROTECTED_AGE,
+    SMALL_GROUPS,
+    is_comparator,
+    is_non_answer,
+    names_a_minority_share,
+    names_an_age,
+)
 from .._tables.columns import MISSING, Column, Levels, Numbers, Shares, as_series
 from .._types import Bools, Floats, Ints
-from .encoding import as_shares
+from .encoding import EVERYONE_ELSE, as_shares
 
 RowLabels: TypeAlias = "pd.Series[Any]"  # each row's label
 
+_FEWEST = re.compile(rf"(under |<).*|0|no?|false|{EVERYONE_ELSE}")  # the label of the lowest group
 _MOST_CODES = 20  # HMDA has 18 for race
 
 _GROUPED, _UNGROUPED, _FILTERED = range(3)
@@ -264,6 +273,9 @@ class Groups:
     @property
     def reference(self) -> str | None:
         """The stated reference or, beside labels that are not recognised, the largest group that is."""
+        fewest = [name for name in self.names if _FEWEST.fullmatch(name.casefold())]
+        if fewest and self.membership.reference is None and names_a_minority_share(self.membership.feature):
+            return fewest[0]  # the places with the fewest minority residents, though they may have fewer rows
         if self.membership.reference is not None or not self.unrecognised:
             return self.membership.reference
         sizes = dict(zip(self.names, self.sizes, strict=True))

@@ -32,7 +32,10 @@ class RegisterEntry(SettingsTable):
 
     @model_validator(mode="after")
     def _require_bound(self) -> "RegisterEntry":
-        is_gap = self.kind in ("disparity", "adjusted", "false_denials", "calibration") and self.group is not None
+        is_gap = (
+            self.kind in ("disparity", "adjusted", "false_denials", "calibration", "redlining")
+            and self.group is not None
+        )
         if is_gap and self.down_to is None and self.up_to is None:
             raise ValueError("give down_to for a ratio, or up_to for a gap, so that a worse figure is a finding again.")
         if self.check and not is_gap and not self.words:

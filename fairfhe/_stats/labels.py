@@ -15,6 +15,7 @@ _NON_ANSWER = re.compile(
 PROTECTED_AGE = 62.0  # Regulation B's "elderly"
 _AGE = re.compile(r"(co)?(app(licant)?|borrower|customer|client|cust|person)?age[ds]?(in)?(years?|yrs?)?")
 _BIRTH_DATE = re.compile(r"[a-z]*(dob|dateofbirth|birthdate|birthdt|birthday)|birth|born|bdate")
+_MINORITY_SHARE = re.compile(r"(tract|majority|pct|percent|share)minority|minority(tract|pop|share|pct|percent)|mmct")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _FROM_BELOW = re.compile(r"<|≤|under|below|less|younger|up to")
 OLDEST = 120  # a greater number is a code
@@ -43,6 +44,11 @@ def names_an_age(name: str) -> bool:
     """Whether a word of the name is "age", as none of "percentage" is. A birth date is read as an age."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return any(map(_AGE.fullmatch, words)) or names_a_birth_date(name)
+
+
+def names_a_minority_share(name: str) -> bool:
+    """Whether the name is that of a place's share of minority residents, or of a mark on majority-minority places."""
+    return bool(_MINORITY_SHARE.search(re.sub("[^a-z]", "", name.lower())))
 
 
 def is_elderly(feature: str, label: str) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from .._records.figures import Figure, Measure
+from .._records.figures import MEASURES, Figure, Measure
 from .._records.report import Report, about_event, noun
 from .._scenario.policy import end_of, start_of
 from .._wording import beside, money, price_gap
+from .redlining import redlining_sentence
 
 _WHY_OPEN = {
     "unnamed": "The scenario does not name this comparison, so it cannot fail. Name it, in data.crossed, parity.cuts "
@@ -28,6 +29,7 @@ class Sentence:
 
     def __init__(self, figure: Figure, report: Report) -> None:
         self._figure, self._scenario = figure, report.scenario
+        self._report = report
         self._pricing = None if figure.score else report.scenario.pricing
         self._found = report.features_of(figure.score).get(figure.sensitive)
         self._is_decision, self._figures = not figure.score and noun(report) in ("decision", "event"), report.figures
@@ -39,6 +41,8 @@ class Sentence:
 
     def __str__(self) -> str:
         figure = self._figure
+        if MEASURES[figure.measure].kind == "redlining":
+            return redlining_sentence(figure, self._report)
         of_columns = _OF_COLUMNS.get(figure.measure)
         if of_columns:
             said = of_columns(figure)

@@ -24,7 +24,17 @@ from .sentences import Sentence
 Scores = Mapping[str | None, Mapping[str, Disparity]]  # by feature, under None for the main score
 
 # The measures that an entry need not name.
-_USUAL_MEASURES = ("air", "adjusted_odds_ratio", "smd", "adjusted_gap", "proxy_auc", "false_denials", "calibration")
+_USUAL_MEASURES = (
+    "air",
+    "adjusted_odds_ratio",
+    "smd",
+    "adjusted_gap",
+    "proxy_auc",
+    "false_denials",
+    "calibration",
+    "redlining_applications",
+    "redlining_loans",
+)
 _NAMING = ("kind", "event", "sensitive", "group", "column", "segment", "score", "check")
 
 # For each kind of finding: its name, alone and in numbers, and what to do about it.
@@ -41,6 +51,11 @@ _ANSWERS: dict[FindingKind, tuple[str, str, str]] = {
     ),
     "false_denials": ("gap in false denials", "gaps in false denials", "Find why the score errs more for that group."),
     "calibration": ("gap in calibration", "gaps in calibration", "Find why the score errs more for that group."),
+    "redlining": (
+        "sign of redlining",
+        "signs of redlining",
+        "Check that the peers are like the lender, and then look at its branches, loan officers and marketing there.",
+    ),
     "proxy": ("proxy", "proxies", "Stop using each proxy, or show that it is needed."),
 }
 _DISTORTIONS: dict[Reason, str] = {
@@ -87,9 +102,9 @@ def uncovered_rows(left_out: LeftOut, scenario: Scenario) -> str:
 
 def in_words(report: Report, today: date, uncovered: str) -> Report:
     """The report with a finding for each figure that is beyond its limit, the register applied, and its conclusion."""
-    if (final := report.final) is None:
+    if report.verdict is None:
         return report
-    if report.scenario.event:
+    if report.scenario.event and (final := report.final):
         report = report.model_copy(update={"review": with_event_figures(final, report.scenario)})
     figures = [
         each.model_copy(update={"text": str(Sentence(each, report))}) if each.stops_a_pass else each
@@ -100,7 +115,7 @@ def in_words(report: Report, today: date, uncovered: str) -> Report:
     by_measure = sorted(figures, key=lambda each: list(MEASURES).index(each.measure))
     leading = {_matter_of(each): each for each in reversed(by_measure) if each.stops_a_pass}
     keys = list(dict.fromkeys(_matter_of(each) for each in figures if each.stops_a_pass))
-    scores = {None: final.sensitive} | report.scores
+    scores = {None: report.features_of()} | report.scores
     on_checks = [each for each in report.findings if each.check]
     matters = [(_as_finding(leading[key]), leading[key].size_of(leading[key].exact)) for key in keys]
     matters += [(each, None) for each in on_checks]
@@ -157,7 +172,8 @@ def _doubts(figures: Sequence[Figure], matters: Mapping[Matter, Finding]) -> lis
         who = figure.column or (f"{figure.sensitive} “{figure.group}”" if figure.against else figure.sensitive)
         noun += f" for “{figure.event}”" if figure.event and not figure.is_of_event else ""
         who += f" under {figure.score}" if figure.score else ""
-        if matter.text != figure.text or matter.accepted or figure.reason not in ("uncertain", "not computed"):
+        is_shared = matter.kind != "redlining" and figure.reason in ("uncertain", "not computed")
+        if matter.text != figure.text or matter.accepted or not is_shared:
             own.append(matter.statement)
         elif figure.reason == "uncertain":
             shared.setdefault((f"Too uncertain to rule out that {noun} is beyond its limit, for", ""), []).append(who)
