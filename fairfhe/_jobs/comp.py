@@ -31,6 +31,7 @@ from .events import conduct_events
 from .job import Job, Outcome, Task
 from .redlining import conduct_redlining
 from .review import PooledReview, ScoreTestJob, SplitReview
+from .safeguards import safeguards_of
 from .versions import library_versions
 
 S = TypeVar("S")
@@ -207,6 +208,7 @@ def _report(job: Job, farewell: m.Farewell | None, seconds: float, cpu_seconds: 
         checked=True,
         scores=results.scores,
         protections=job.source.protections(),
+        safeguards=safeguards_of(job),
         crypto=_encryption(job, farewell),
         cost=_cost(job, farewell, seconds, cpu_seconds),
         scenario=job.scenario,

@@ -12,6 +12,7 @@ from .._files import FILE_REVIEW
 from .._notes import Code, Note
 from .._records.figures import worst_first
 from .._records.report import Cost, Report, about_event
+from .._records.safeguards import joined_safeguards
 from .._report.spreadsheet import MatchedFiles
 from .._rows.selection import NothingToCompare
 from .._scenario.settings import Scenario
@@ -39,7 +40,10 @@ def conduct_events(task: Task, conduct_one: Callable[[Task], Outcome]) -> Outcom
         overridden = overridden_files(task.table, scenario)
         files = replace(files or MatchedFiles(pd.DataFrame(), [], {}), overridden=overridden)
         notes.append(f"The overridden files are listed in {FILE_REVIEW}. It names people, so it is kept apart.")
-    return replace(outcomes[0], report=_joined([each.report for each in outcomes], scenario, notes), files=files)
+    report = _joined([each.report for each in outcomes], scenario, notes)
+    safeguards = joined_safeguards([each.safeguards for each in report.parts if each.safeguards], files is not None)
+    report = report.model_copy(update={"safeguards": safeguards})
+    return replace(outcomes[0], report=report, files=files)
 
 
 def _unless_empty(task: Task, conduct_one: Callable[[Task], Outcome]) -> Outcome | None:

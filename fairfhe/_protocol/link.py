@@ -11,6 +11,7 @@ import msgpack
 
 from .._errors import InputError, PeerError
 from .messages import TYPES, Batch, Declined, Failure, Message, Terminate
+from .tally import Tally
 from .transitions import TRANSITIONS, Party, State, legal
 
 VERSION = 15
@@ -63,6 +64,7 @@ class Link:
         self._spoke_last = False
         self.state = State.IDLE
         self.bytes_sent = self.bytes_received = self.round_trips = 0
+        self.sent, self.received = Tally(), Tally()
         self.has_message = wire.has_frame
 
     def may_send(self, kind: type[Message]) -> bool:
@@ -77,6 +79,7 @@ class Link:
         self._sent += 1
         self._spoke_last = True
         self.bytes_sent += len(frame)
+        self.sent.add(message, len(frame))
         self._wire.send(frame)
 
     def next_message(self) -> Message:
@@ -98,6 +101,7 @@ class Link:
         self.bytes_received += len(frame)
         message = decode(frame, self._received)
         self._received += 1
+        self.received.add(message, len(frame))
         if type(message) not in legal(self.state, self._peer):
             raise OutOfTurn(
                 f"{self._peer.value} sent {type(message).__name__} out of turn, in state {self.state.name}."

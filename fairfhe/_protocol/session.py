@@ -12,6 +12,7 @@ from .._ckks import keys as _keys
 from .._ckks.backend import deep, derive
 from .._errors import PeerError
 from .._progress import Progress
+from .._records.safeguards import Received
 from .._types import BackendName, Floats, Solve
 from . import messages as m
 from .link import PIECE_BYTES, Link, Wire, expect, gather
@@ -150,6 +151,10 @@ class Session:
     @property
     def _all_traffic(self) -> tuple[int, int, int]:
         return (self.link.bytes_sent, self.link.bytes_received, self.link.round_trips) if self._offered else (0, 0, 0)
+
+    def take_received(self) -> tuple[list[Received], list[Received]]:
+        """What ML has received, and what Comp has, since the last report."""
+        return (self.link.sent.take(), self.link.received.take()) if self._offered else ([], [])
 
     def close(self) -> m.Farewell | None:
         """Ends the job. ML is told the same whatever the outcome, and the verdict stands without its answer."""

@@ -12,7 +12,7 @@ _CONTENTS: dict[Content, tuple[type[m.Message], ...]] = {
     "ciphertexts": (m.Batch, m.Regression, m.Shift, m.Sandwich),
     "hashed ids": (m.HashedIds,),
     "blinded ids": (m.BlindedByMl, m.BlindedByComp, m.BlindedTwice),
-    "summaries": (m.Roster, m.Matched, m.Answered, m.Lengths, m.FittedBase, m.WhitenedBase),
+    "summaries": (m.Roster, m.LevelCounts, m.Matched, m.Answered, m.Lengths, m.FittedBase, m.WhitenedBase),
 }
 
 

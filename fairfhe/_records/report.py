@@ -20,6 +20,7 @@ from .base import Json, Record
 from .evidence import Disparity, Evaluation
 from .figures import OF_COLUMNS, Acceptance, Figure, FindingKind
 from .redlining import RedliningScreen
+from .safeguards import Safeguards
 from .search import Search
 from .upgrade import upgraded, upgraded_fields
 
@@ -293,6 +294,7 @@ class Report(Record):
     checked: bool
     scores: dict[str, dict[str, Disparity]]  # by ML's own score, then by sensitive feature
     protections: Protections | None = None
+    safeguards: Safeguards | None = None
     crypto: Encryption
     cost: Cost
     scenario: Scenario

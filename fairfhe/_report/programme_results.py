@@ -87,8 +87,9 @@ class ProgrammeFolder:
         manifest = next_name(self.path, MANIFEST)
         self._save(closing=[*files, manifest, manifest.removesuffix(".json") + ".sig"])
         write_files(self.path, files)
-        write_manifest(self.path, _hashes(reports), [*files, *reports])
-        if all(line.folder for line in summary.reviews):
+        is_whole = all(line.folder for line in summary.reviews)
+        write_manifest(self.path, _hashes(reports), [*files, *reports], keeps_checkpoint=not is_whole)
+        if is_whole:
             (self.path / CHECKPOINT).unlink()
 
     def _save(self, **changes: object) -> None:
