@@ -136,6 +136,14 @@ class Note(BaseModel):
         return self.code.value.format(column=self.column, count=self.count, words=self.words)
 
 
+class RefusedByMl(InputError):
+    """A refusal as it reaches Comp. `note` is None if ML gave its reason as plain text."""
+
+    def __init__(self, reason: Note | str) -> None:
+        self.note = reason if isinstance(reason, Note) else None
+        super().__init__(f"ML stopped: {reason}")
+
+
 class Refusal(InputError):
     """The holder will not answer. Comp may read `note`, and `detail` is for the holder's own console."""
 

@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 import msgpack
 
 from .._errors import InputError, PeerError
+from .._notes import RefusedByMl
 from .messages import TYPES, Batch, Declined, Failure, Message, Terminate
 from .tally import Tally
 from .transitions import TRANSITIONS, Party, State, legal
@@ -44,6 +45,10 @@ class FailedOnce(PeerError):
 
 class FewRows(InputError):
     """One of several reviews has too few rows to be run."""
+
+
+class FewRowsAtMl(RefusedByMl, FewRows):
+    """It is ML that found them too few."""
 
 
 class OutOfTurn(PeerError):
@@ -107,11 +112,12 @@ class Link:
                 f"{self._peer.value} sent {type(message).__name__} out of turn, in state {self.state.name}."
             )
         self.state = TRANSITIONS[self.state][type(message)]
-        if isinstance(message, Failure):
-            raise (InputError if message.bad_input else PeerError)(f"ML stopped: {message.reason}")
-        if isinstance(message, Declined):
-            kind = FewRows if message.few_rows else InputError if message.bad_input else FailedOnce
-            raise kind(f"ML stopped: {message.reason}")
+        if isinstance(message, Declined) and message.few_rows:
+            raise FewRowsAtMl(message.reason)
+        if isinstance(message, Failure | Declined):
+            if message.bad_input:
+                raise RefusedByMl(message.reason)
+            raise (FailedOnce if isinstance(message, Declined) else PeerError)(f"ML stopped: {message.reason}")
         return message
 
     def receive(self, kind: type[M]) -> M:
