@@ -24,6 +24,7 @@ from .._rows.terms import INTERCEPT
 from .._scenario.data import Data
 from .._stats.figures import GroupStatus
 from .._tables.columns import MISSING
+from .remainders import cells_of
 from .restating import Sentences, first_digit, names_any, places_for, screened_figures, vaguer_warnings
 from .withholding import Layout, Place, Withheld, choose, rows_by_outcome, withheld_losses
 
@@ -45,6 +46,46 @@ def screened_report(report: Report) -> Report:
     withheld = choose(
         features, data, [*(each for each in report.figures if each.stops_a_pass), *report.findings], floor
     )
+    return _screened(report, features, withheld)
+
+
+def screened_part(report: Report, cells: set[Place]) -> Report:
+    """A screened review of some of the rows, without the cells that would tell of a few beside the whole's."""
+    assert report.review is not None
+    features, floor = report.review.sensitive, report.min_cell
+    sizes = {place: group.rows or floor for place, group in cells_of(features)}
+    if not any(group.rows for place, group in cells_of(features) if place in cells):
+        return report
+    shown = _screened(report, features, Withheld(floor, sizes, cells, set()))
+    review, left_out = shown.review, shown.left_out
+    assert review is not None
+    # The part's totals, less the whole's and the other parts', would describe the same few.
+    losing = {place.feature for place in cells if not place.column}
+    sensitive = {
+        name: _changed(found, unjudged=None) if name in losing else found for name, found in review.sensitive.items()
+    }
+    if losing and (traits := review.traits):
+        places = _places_of_total(review.rows, floor)
+        rate, rates = traits.approval_rate, traits.possible_rates
+        rounded = {
+            "approval_rate": rate and round(rate, places),
+            "possible_rates": rates and tuple(round(each, places) for each in rates),
+        }
+        accuracy = review.accuracy and round(review.accuracy, places)
+        review = _changed(review, traits=traits.model_copy(update=rounded), accuracy=accuracy)
+    if losing and left_out:
+        by_outcome, by_decision = (list(map(_uncounted, each)) for each in (left_out.by_outcome, left_out.by_decision))
+        left_out = _changed(left_out, by_outcome=by_outcome, by_decision=by_decision)
+    return _changed(shown, review=_changed(review, sensitive=sensitive), left_out=left_out)
+
+
+def _places_of_total(rows: int, floor: int) -> int:
+    """The decimals in which the last digit of a share of so many rows spans at least `floor` of them."""
+    return max(1, len(str(rows // floor)) - 1)
+
+
+def _screened(report: Report, features: Mapping[str, Disparity], withheld: Withheld) -> Report:
+    floor, data = report.min_cell, report.scenario.data
     screen = _Screen(features, data, withheld, report.left_out, report.test_rows.dropped if report.test_rows else 0)
     left_out = report.left_out and screen.left_out(report.left_out)
     shown = _changed(
@@ -137,7 +178,7 @@ class _Screen:
 
     def _overall(self, share: float, rows: int) -> float:
         """A share of all rows. Less the groups' own, it would describe the few others, so its last digit spans more."""
-        return round(share, max(1, len(str(rows // self._floor)) - 1)) if self._rounds_totals else share
+        return round(share, _places_of_total(rows, self._floor)) if self._rounds_totals else share
 
     def evaluation(self, figures: Evaluation) -> Evaluation:
         shown = _changed(figures, sensitive=self.features(figures.sensitive))

@@ -64,6 +64,9 @@ def vaguer_warnings(whole: LeftOut | None, shown: LeftOut | None, floor: int) ->
 def screened_figures(whole: Report, shown: Report, withheld: Withheld) -> Iterator[Figure]:
     """The judged figures without those of withheld cells. One that stops a pass stays, in round numbers."""
     for figure in whole.figures:
+        if figure.rounded:  # by an earlier pass
+            yield figure
+            continue
         if cells := _withheld_behind(figure, whole, shown, withheld):
             figure = _rounded(figure, cells, withheld)
         elif _tells_of_few(figure, whole, withheld):

@@ -13,6 +13,7 @@ from statsmodels.stats.contingency_tables import Table2x2
 
 from actors._console import summarise
 from fairfhe import InputError
+from fairfhe._protocol.ml_policy import MlPolicy
 from fairfhe._records.report import Report
 from fairfhe._report.page import render
 from fairfhe._report.workbook import workbook
@@ -223,3 +224,45 @@ def test_the_sides_of_the_cut_off_stay_within_a_range_on_the_same_score():
         "at least 600 and below 620",
     ]
     assert sum(part.policy.significance for part in parts) == pytest.approx(0.05)
+
+
+def with_few(case):
+    """Two more groups. Three Asian applicants have no score, or are all that it has below the cut-off."""
+    frame = FRAME[FRAME.action.isin(["Approved", "Denied"])].reset_index(drop=True)
+    frame.loc[:199, "race"], frame.loc[200:499, "race"] = "Asian", "Other"
+    if case == "no score":
+        return frame.assign(scorecard=frame.scorecard.where(frame.index >= 3))
+    frame.loc[:199, "scorecard"] = [600] * 3 + [700] * 197
+    return frame
+
+
+@pytest.mark.parametrize("case", ["no score", "small side"])
+def test_the_sides_less_the_decision_describe_no_few(review, case):
+    settings = {"data": ONLY_DTI, "review": DECIDED, "overrides": OVERRIDES}
+    report = review(with_few(case), "action", **settings)
+    whole, *sides = (
+        {each["group"]: each["rows"] for each in part["review"]["sensitive"]["race"]["groups"] if each["rows"]}
+        for part in report["parts"]
+    )
+    assert len(whole) == 4
+    assert [set(side) for side in sides] == [set() if case == "no score" else {"White", "Black"}] * 2
+    exact = reviewed(with_few(case), "action", report={"min_cell": 1}, **settings)
+    assert (report["verdict"], found(report)) == (exact["verdict"], found(exact))
+    (gap,) = (
+        each
+        for each in report["figures"]
+        if (each.get("event"), each["group"]) == ("denied above the cut-off", "Black")
+    )
+    assert (gap["status"], gap["low"] is None) == ("beyond", case == "no score")
+    assert "denied above the cut-off" in render(
+        Report.model_validate({k: report[k] for k in Report.model_fields if k in report})
+    )
+
+
+def test_a_side_that_ml_finds_too_small_is_a_note_and_stops_a_pass(tmp_path):
+    frame = FRAME.assign(action=np.where(FRAME.index % 2, "Approved", "Denied"))
+    settings = {"data": ONLY_DTI, "review": DECIDED, "overrides": OVERRIDES | {"cut_off": 570}}
+    report = reviewed(frame, "action", folder=tmp_path, limits=MlPolicy(min_rows=500, unencrypted=True), **settings)
+    assert report["notes"][0].startswith("“no exception granted” has no figures. ML refused")
+    assert {each["status"] for each in report["figures"]} == {"within"}
+    assert report["verdict"] == "inconclusive"
