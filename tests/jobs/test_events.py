@@ -262,7 +262,8 @@ def test_the_sides_less_the_decision_describe_no_few(review, case):
 def test_a_side_that_ml_finds_too_small_is_a_note_and_stops_a_pass(tmp_path):
     frame = FRAME.assign(action=np.where(FRAME.index % 2, "Approved", "Denied"))
     settings = {"data": ONLY_DTI, "review": DECIDED, "overrides": OVERRIDES | {"cut_off": 570}}
-    report = reviewed(frame, "action", folder=tmp_path, limits=MlPolicy(min_rows=500, unencrypted=True), **settings)
+    limits = MlPolicy(min_rows=500, unencrypted=True, ledger=str(tmp_path / "ledger.jsonl"))
+    report = reviewed(frame, "action", folder=tmp_path, limits=limits, **settings)
     assert report["notes"][0].startswith("“no exception granted” has no figures. ML refused")
     assert {each["status"] for each in report["figures"]} == {"within"}
     assert report["verdict"] == "inconclusive"
