@@ -65,6 +65,7 @@ def compare_reports(*paths: Path, names: Sequence[Path] = ()) -> Comparison:
             )
     (old, new), (old_path, new_path) = reports[-2:], paths[-2:]
     before, after = (dict(fact_rows(each.scenario.model_dump())) for each in (old, new))
+    by_event = _by_event([old, new])
     return Comparison(
         format=1,
         old=_run_summary(old, old_path),
@@ -72,11 +73,9 @@ def compare_reports(*paths: Path, names: Sequence[Path] = ()) -> Comparison:
         cautions=list(_cautions(old, new)),
         findings=finding_changes(old, new),
         groups=[
-            pair.model_copy(update={"event": event})
-            for event, parts in _by_event([old, new]).items()
-            for pair in _groups(*parts)
+            pair.model_copy(update={"event": event}) for event, parts in by_event.items() for pair in _groups(*parts)
         ],
-        drivers=list(_drivers(old, new)),
+        drivers=list(_drivers(*next(iter(by_event.values())))),
         coefficients=_pairs(_coefficients(old), _coefficients(new)),
         quality=_pairs(_quality(old), _quality(new)),
         settings={
@@ -110,9 +109,8 @@ def spelt_alike(reports: Sequence[Report]) -> list[Report]:
 def _by_event(reports: Sequence[Report]) -> dict[str | None, list[Report]]:
     """Each run's report of each event, with None for a score or a decision. A run that lacks one has no figures."""
     events = dict.fromkeys(part.scenario.event for report in reports for part in report.parts or [report])
-    return {
-        event: [each.of_event(event) or each.model_copy(update={"figures": []}) for each in reports] for event in events
-    }
+    nothing: dict[str, object] = {"figures": [], "final": None, "parts": []}
+    return {event: [each.of_event(event) or each.model_copy(update=nothing) for each in reports] for event in events}
 
 
 def reference_of(found: Disparity | None) -> str | None:
@@ -124,7 +122,10 @@ def judged_groups(found: Disparity | None) -> dict[str | None, Group]:
 
 
 def followed(reports: Sequence[Report], name: str, reference: str | None) -> dict[tuple[str, str], Figure]:
-    """Each overall figure that some run judged, as the latest has it against `reference`, by group and title."""
+    """Each overall figure that some run judged, as the latest has it against `reference`, by group and title.
+
+    The reports are of one event, as `_by_event` gives them.
+    """
     rows = {}
     for report in reports:
         found = report.features_of().get(name)
@@ -226,11 +227,13 @@ def _only_in(source: Report, other: Report) -> dict[Cause, list[Finding]]:
     causes: dict[Cause, list[Finding]] = {"change": [], "chance": [], "rule": [], "unexamined": []}
     for finding in source.findings:
         if _identity(finding) not in shared:
-            causes[_cause(finding, source, other)].append(finding)
+            ours, theirs = source.of_event(finding.event), other.of_event(finding.event)
+            causes[_cause(finding, ours, theirs) if ours and theirs else "unexamined"].append(finding)
     return causes
 
 
 def _cause(finding: Finding, source: Report, other: Report) -> Cause:
+    """`source` and `other` are the two runs' reports of the finding's own event."""
     if not other.redlining and (other.final is None or finding.sensitive not in (None, *other.final.sensitive)):
         return "unexamined"
     rows = [row for row in source.figures if row.stops_a_pass and finding.is_at(row) and row.against == finding.against]
