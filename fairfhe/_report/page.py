@@ -4,10 +4,12 @@ The templates draw their own SVG, so every label is escaped text.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from types import CodeType
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from .._errors import harmless
 from .._records.figures import Status
@@ -52,8 +54,31 @@ def _names(report: Report) -> dict[str, object]:
 
 def fill(template: str, names: Mapping[str, object]) -> str:
     """A page whose templates and macros all see `names`, and the module `charts`."""
+    environment = _environment().overlay()
+    environment.globals = {**environment.globals, "charts": charts, **names}
+    page = environment.get_template(template).render()
+    return harmless(page)  # the whole page, so that no place in a template can be missed
+
+
+class _CompiledOnce(PackageLoader):
+    """A loader that compiles a template once, and binds that code to each page's names."""
+
+    def __init__(self, package: str) -> None:
+        super().__init__(package)
+        self._code: dict[str, CodeType] = {}
+
+    def load(self, environment: Environment, name: str, globals: MutableMapping[str, object] | None = None) -> Template:
+        if name not in self._code:
+            source, filename, _ = self.get_source(environment, name)
+            self._code[name] = environment.compile(source, name, filename)
+        return Template.from_code(environment, self._code[name], globals or {})
+
+
+@cache
+def _environment() -> Environment:
+    """What all pages share. Each page lays its own names over it, so that none sees another's."""
     environment = Environment(
-        loader=PackageLoader("fairfhe._report"),
+        loader=_CompiledOnce("fairfhe._report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -61,9 +86,7 @@ def fill(template: str, names: Mapping[str, object]) -> str:
     )
     environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
     environment.filters["money"] = lambda amount: money(amount).replace("-", "−")
-    environment.globals.update({"charts": charts, **names})
-    page = environment.get_template(template).render()
-    return harmless(page)  # the whole page, so that no place in a template can be missed
+    return environment
 
 
 def idle_settings(report: Report) -> tuple[str, ...]:
