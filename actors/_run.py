@@ -83,8 +83,10 @@ class Run:
         (folder / CHECKPOINT).unlink(missing_ok=True)
         summarise(outcome.report, folder)
         say(f"  {', '.join(written)}")
-        if outcome.files:
+        if outcome.files and len(outcome.files.pairs):
             say(f"  Pairs in {FILE_REVIEW}: {len(outcome.files.pairs):,}. It names people, so share it with care.")
+        elif outcome.files:
+            say(f"  {FILE_REVIEW} may name people, so share it with care.")
         if outcome.failure:
             raise outcome.failure
         if scenario.policy.enforce and (count := outcome.report.unaccepted):
