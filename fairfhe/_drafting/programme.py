@@ -240,7 +240,7 @@ class _Programme:
         screen = {"lender": {"column": lender, "is": largest}, "minority_share": share, "area": area}
         foreign = list(filter(hmda.is_no_application, self.table.levels(self.action).levels))
         labels = {
-            "loans": list(dict.fromkeys([*self._originated(), *self._named(self.action, self._originated())])),
+            "loans": self._named(self.action, self._originated()),
             "not_applications": self._named(self.action, foreign),
         }
         yield {"name": "Redlining", "redlining": {**screen, "action": self.action, **labels}}

@@ -1,6 +1,6 @@
 """All lenders' applications, counted by area and by lender, for the redlining screen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from .._errors import InputError, listing, suggestion
 from .._scenario.data import Data
 from .._scenario.redlining import Redlining
 from .._stats.labels import is_non_answer
-from .._tables.columns import Levels, match_key
+from .._tables.columns import Levels, match_key, setting_for
 from .._tables.table import Table
 from .._types import Bools, Floats
 from .._wording import counted
@@ -38,19 +38,24 @@ def read_applications(source: Table, data: Data, settings: Redlining) -> Applica
             f"{source.origin} has no column {settings.action!r}. Name the column that tells a loan from an "
             "application in redlining.action, and the labels of a loan in redlining.loans."
         )
-    notes = check_labels(source, settings.action, settings.loans, "redlining.loans")
+    merge = setting_for(settings.action, data.merge) or {}
+    loans, foreign = (
+        [level for label in labels for level in setting_for(label, merge) or [label]]
+        for labels in (settings.loans, settings.not_applications)
+    )
+    notes = check_labels(source, settings.action, loans, "redlining.loans")
     selection, encoding = RowSelection(source), Encoding.of(data)
     selection.filter(data, data.filtered_columns)
     table = selection.eligible_table()
     left_out = {str(reason): int(rows.sum()) for reason, rows in selection.reasons.items()}
-    lenders, areas, actions = (
-        encoding.read_levels(table, name) for name in (settings.lender.column, settings.area, settings.action)
-    )
+    lenders, areas = (encoding.read_levels(table, name) for name in (settings.lender.column, settings.area))
+    # As in data.only, a label is the file's own, or a name that data.merge gives to some of those.
+    actions = replace(encoding, merge={}).read_levels(table, settings.action)
     shares = encoding.read_numbers(table, settings.minority_share).values
     lender = _spelling(settings.lender.name, lenders, "redlining.lender")
     is_lenders, used = lenders.among([lender]), np.ones(table.rows, bool)
     unusable = {
-        f"{settings.action} says that it is no application": actions.among(settings.not_applications),
+        f"{settings.action} says that it is no application": actions.among([*settings.not_applications, *foreign]),
         f"{actions.name} is empty": ~actions.present,
         f"{lenders.name} is empty": _is_empty(lenders),
         f"{areas.name} is empty": _is_empty(areas),
@@ -70,7 +75,7 @@ def read_applications(source: Table, data: Data, settings: Redlining) -> Applica
             "tracts. If 0 stands for an unknown tract, list it in data.missing."
         )
     in_tracts = shares[used] > _whole(shares[used], table, settings) / 2
-    is_loan = actions.among(settings.loans)[used]
+    is_loan = actions.among([*settings.loans, *loans])[used]
     marks = pd.DataFrame(
         {"loans": is_loan, "applications_in_tracts": in_tracts, "loans_in_tracts": is_loan & in_tracts}
     )
