@@ -4,7 +4,7 @@ from typing import Literal
 
 from .._scenario.programme import title_of
 from .base import Record
-from .figures import Status
+from .figures import Figure, Status
 from .report import Finding, Verdict
 
 SUMMARY = "summary.json"
@@ -53,6 +53,14 @@ class ProgrammeFinding(Finding, OfReview):
     brief: str  # the group and its figure, for the printed sheet
 
 
+class OpenFigure(OfReview):
+    """A group's strongest sign of a gap in one review, among the figures that neither fail nor are cleared."""
+
+    folder: str
+    brief: str
+    figure: Figure
+
+
 class Summary(Record):
     format: Literal[1]
     verdict: Verdict
@@ -65,7 +73,8 @@ class Summary(Record):
     unencrypted: bool  # whether split data went to ML on the clear back end
     reviews: list[ReviewLine]
     not_reviewed: list[Omission]
-    findings: list[ProgrammeFinding]  # the worst first, and the accepted ones last
+    findings: list[ProgrammeFinding]  # the worst first, and the accepted ones last. Those with `check` are caveats
+    open_figures: list[OpenFigure] = []  # the worst first
 
     @property
     def headline(self) -> str:

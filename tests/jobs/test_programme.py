@@ -1,5 +1,6 @@
 """A programme gives each review the report that it has alone, and shares one connection among them."""
 
+import io
 import json
 import queue
 import re
@@ -11,14 +12,17 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from bench.redlining import AREA, LENDER, SHARE, applications, screened
 from fairfhe import FairfheError, InputError
 from fairfhe._ckks.workers import InlinePool
 from fairfhe._jobs.programme import conduct_programme, preview_programme
 from fairfhe._progress import Progress
 from fairfhe._protocol.ml_policy import MlPolicy
+from fairfhe._records.report import Finding
 from fairfhe._report.comparison import compare_reports
 from fairfhe._report.comparison_programmes import compare_programmes
 from fairfhe._report.manifest import changes, read_manifest
+from fairfhe._report.programme import line_of, summary_files, summary_of
 from fairfhe._report.programme_results import folder_name
 from fairfhe._scenario.loading import load
 from fairfhe._scenario.programme import load_programme, validate_programme
@@ -254,3 +258,40 @@ def test_a_faulty_programme_is_refused(reviews, message):
 @pytest.mark.parametrize("title", ["CON", "../..", "a/b\\c:d*?", "貸付", "x. ", "é" * 999, "\0"])
 def test_a_folders_name_is_safe_anywhere(title):
     assert re.fullmatch(r"07-[a-z0-9]([a-z0-9-]{0,46}[a-z0-9])?", folder_name(7, 20, title))
+
+
+def test_a_redlining_screen_runs_in_a_programme_under_merged_labels(tmp_path):
+    frame = applications(0, planted=0.4)
+    frame.to_csv(tmp_path / "hmda.csv", index=False)
+    screen = {"lender": {"column": "lei", "is": LENDER}, "minority_share": SHARE, "area": AREA}
+    data = {"path": "hmda.csv", "merge": {"action_taken": {"Made": ["1"], "Other": ["6", "7", "8"]}}}
+    named = screen | {"loans": ["Made"], "not_applications": ["Other"]}
+    reviews = [{"name": "Codes", "redlining": screen}, {"name": "Names", "redlining": named}]
+    programme = validate_programme({"data": data, "reviews": reviews}, "year.toml")
+    outcome = conduct_programme(programme, tmp_path, None, Progress(), folder=tmp_path / "out")
+    plain = screened(frame, policy={"significance": 0.025})
+    assert any(row.measure == "redlining_loans" and row.value for row in plain.figures)
+    assert [report.figures for report in outcome.reports.values()] == [plain.figures] * 2
+    assert outcome.summary.verdict == "fails"
+    assert "Possible redlining" in (tmp_path / "out/summary.html").read_text()
+
+
+def test_the_summary_lists_open_figures_and_accuses_no_check_or_reference(folder):
+    frame = pd.read_csv(folder / "pooled.csv")
+    frame[frame["product"] == "Home"].head(150).to_csv(folder / "pooled.csv")
+    report = next(iter(run(programme_of({"name": "All", "review": DENIALS["review"]}), folder)[0].reports.values()))
+    check = Finding(kind="check", sensitive="race", check="coverage", text="Many gave no answer.")
+    report = report.model_copy(update={"findings": [check]})
+    line = line_of("All", None, "all", report)
+    assert {each.group: each.status for each in line.groups} == {"Black": "open", "White": "open"}
+    summary = summary_of([line], [], {"all": report}, report.scenario.report)
+    first, last = summary.open_figures
+    assert report.features_of()["race"].reference == "Black"  # the larger group here
+    assert (first.figure.group, last.figure.group) == ("White", "Black")
+    files = summary_files(summary)
+    page = files["summary.html"]
+    assert re.search(r"There is no finding.*Open figures.*“White”.*Caveats on the reviews.*Many gave", page, re.DOTALL)
+    assert (page.count('class="group open"'), page.count(">Ref.<")) == (1, 1)
+    sheets = openpyxl.load_workbook(io.BytesIO(files["summary.xlsx"])).sheetnames
+    assert {"Open figures", "Caveats on reviews"} <= set(sheets)
+    assert "Findings" not in sheets
