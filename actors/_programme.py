@@ -12,6 +12,8 @@ from fairfhe._wording import counted
 
 from ._streams import say
 
+_MOST_OPEN = 5
+
 
 class Unfinished(FairfheError):
     """Some reviews of a programme did not finish. The exit code is that of the first one's error."""
@@ -24,8 +26,10 @@ class Unfinished(FairfheError):
 def conclude(outcome: ProgrammeOutcome, folder: Path) -> None:
     summary = outcome.summary
     say("", summary.headline)
-    for number, finding in enumerate(summary.findings, 1):
+    for number, finding in enumerate((each for each in summary.findings if not each.check), 1):
         say(f"  {number}. {finding.title}. {finding.statement}")
+    say(*(f"Open: {each.title}. {each.brief}" for each in summary.open_figures[:_MOST_OPEN]))
+    say(*(f"Caveat: {each.title}. {each.statement}" for each in summary.findings if each.check))
     say(*unfinished(summary), *omitted(summary), *(f"Caveat: {each}" for each in summary.caveats), DISCLAIMER, "")
     for line in summary.reviews:
         say(f"  {line.verdict or 'did not finish':14}  {line.title}")
