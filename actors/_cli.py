@@ -5,7 +5,6 @@ import gc
 import io
 import math
 import os
-import resource
 import signal
 import sys
 from functools import partial
@@ -14,7 +13,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from fairfhe._errors import FairfheError, InputError, described
+from fairfhe._errors import FairfheError, InputError
 
 from ._imports import lasting_imports
 from ._streams import fill_closed_streams, say
@@ -513,14 +512,9 @@ def _outside_cause(error: Exception) -> str | None:
     """The words for a failure that the machine or an input has caused, or None if it may be a fault of the program."""
     if isinstance(error, RecursionError):
         return "An input, such as a TOML or JSON file or a --set, has lists or tables nested too deeply to be read."
-    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    caps = [limit for limit in limits if limit != resource.RLIM_INFINITY]
-    # Under a cap, a thread that cannot start or a library that cannot load raises one of these.
-    if caps and isinstance(error, MemoryError | RuntimeError | ImportError | SystemError):
-        return (
-            f"Memory is capped at {min(caps) / 1e9:,.1f} GB, which is probably too little ({described(error)}). "
-            "Raise the limit that `ulimit -v` or `ulimit -d` sets."
-        )
     if isinstance(error, MemoryError):
-        return "Memory ran out. Use fewer rows, columns or --workers, or give the machine or its container more."
+        return (
+            "Memory ran out. Use fewer rows, columns or --workers, give the machine or its container more, "
+            "or raise a limit that `ulimit` sets."
+        )
     return str(error) if isinstance(error, OSError) else None  # such as a full temporary folder
