@@ -1,15 +1,15 @@
 """Claims an output folder for one run, by a lock that ends with the process however that ends."""
 
-import fcntl
 import itertools
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fairfhe._errors import InputError
 from fairfhe._files import CHECKPOINT, check_folder, make_folder, remove_leftovers
+from fairfhe._locks import holding
 from fairfhe._records.programme import SUMMARY
 
 _AUDITS = Path("audits")
@@ -75,26 +75,16 @@ def _create(folder: Path) -> list[Path]:
 
 @contextmanager
 def _held(folder: Path, created: list[Path]) -> Iterator[None]:
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        if not _lock(handle):
-            raise InputError(f"{folder} is in use by another run. Choose another --out, or wait for that run to end.")
+    """On a file system that has no locks, results are still never replaced."""
+    with ExitStack() as stack:
+        stack.callback(_remove_if_empty, created)
         try:
-            yield
-        finally:
-            _remove_if_empty(created)
-    finally:
-        os.close(handle)
-
-
-def _lock(handle: int) -> bool:
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:  # some network file systems cannot lock a folder; results are still never replaced there
-        return True
-    return True
+            is_held = stack.enter_context(holding(folder))
+        except OSError as error:
+            raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
+        if not is_held:
+            raise InputError(f"{folder} is in use by another run. Choose another --out, or wait for that run to end.")
+        yield
 
 
 def _remove_if_empty(folders: list[Path]) -> None:

@@ -1,5 +1,6 @@
 """Lines for the terminal. A user's text cannot start one, and a reader who has gone does not end the work."""
 
+import errno
 import os
 import sys
 from typing import TextIO
@@ -20,7 +21,7 @@ def say(*lines: str, error: bool = False) -> None:
         stream.write("".join(one_line(line) + "\n" for line in lines))
         stream.flush()
     except OSError as failure:
-        if not (error or isinstance(failure, BrokenPipeError)):
+        if not (error or isinstance(failure, BrokenPipeError) or failure.errno == errno.EINVAL):  # Windows' code for it
             raise
         with open(os.devnull, "wb") as nowhere:  # or else Python's last flush would fail, and change the exit code
             os.dup2(nowhere.fileno(), stream.fileno())

@@ -1,6 +1,5 @@
 """Writing files. Each appears whole or not at all, only its owner can read it, and none replaces an earlier result."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -9,11 +8,13 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._errors import InputError
+from ._locks import FOLDER_LOCK, holding
+from ._private import make_private
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +70,7 @@ def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool
                     raise InputError(f"{folder / name} exists already, and is left as it is.")
                 _ensure_folder((aside / name).parent)
                 with open(aside / name, "wb") as file:
-                    os.fchmod(file.fileno(), 0o600)
+                    make_private(aside / name)
                     file.write(content.encode() if isinstance(content, str) else content)
                     file.flush()
                     os.fsync(file.fileno())
@@ -83,15 +84,21 @@ def write_files(folder: Path, files: Mapping[str, str | bytes], *, replace: bool
 def write_durably(path: Path, content: bytes) -> None:
     """Writes or replaces one file, so that not even a power cut undoes it."""
     write_files(path.parent, {path.name: content}, replace=True)
-    with _opened(path.parent) as handle:
+    try:
+        handle = os.open(path.parent, os.O_RDONLY)
+    except PermissionError:  # Windows opens no folder, and stores a file's new name when the file is flushed
+        handle = os.open(path, os.O_RDWR)
+    try:
         os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 def make_folder(path: Path) -> None:
     """Makes a new folder, and any parent that it lacks, for its owner alone."""
     _ensure_folder(path.parent)
     path.mkdir(0o700)
-    path.chmod(0o700)  # a umask may have taken the owner's own rights
+    make_private(path)
 
 
 def _ensure_folder(path: Path) -> None:
@@ -108,20 +115,10 @@ def remove_leftovers(folder: Path) -> None:
     """Removes what a killed process left half-written in the folder."""
     with suppress(OSError):  # a folder that cannot be listed may still be written to
         for aside in list(folder.glob(f"{_ASIDE}*")):
-            with suppress(OSError), _opened(aside) as handle:
-                if _is_abandoned(handle):
-                    shutil.rmtree(aside)  # which refuses a symbolic link
-
-
-def _is_abandoned(handle: int) -> bool:
-    """Whether no writer holds the folder's lock. If so, the caller now does."""
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:  # some network file systems cannot lock a folder
-        return time.time() - os.fstat(handle).st_mtime > _LONGEST_WRITE
-    return True
+            with suppress(OSError):
+                if aside.is_dir() and not aside.is_symlink():
+                    with _cleared_after(aside, if_unlockable=time.time() - aside.stat().st_mtime > _LONGEST_WRITE):
+                        pass
 
 
 @contextmanager
@@ -129,29 +126,34 @@ def _folder_aside(folder: Path) -> Iterator[Path]:
     """Yields a hidden folder, under a lock that ends with the process however that ends."""
     while True:  # another writer may take the new folder for a leftover, in the moment before it is locked
         aside = Path(tempfile.mkdtemp(dir=folder, prefix=_ASIDE))
-        try:
-            aside.chmod(0o700)
-            handle = os.open(aside, os.O_RDONLY)
-        except FileNotFoundError:
-            continue
-        try:
-            with suppress(OSError):
-                fcntl.flock(handle, fcntl.LOCK_EX)
-            if aside.exists():
+        with ExitStack() as stack:
+            try:
+                make_private(aside)
+                is_held = stack.enter_context(_cleared_after(aside))
+            except FileNotFoundError:
+                continue
+            if is_held:
                 yield aside
                 return
-        finally:
-            shutil.rmtree(aside, ignore_errors=True)
-            os.close(handle)
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def _cleared_after(aside: Path, *, if_unlockable: bool = True) -> Iterator[bool]:
+    """Yields whether the caller holds the hidden folder. If so, it goes when the block ends."""
     try:
-        yield handle
+        with holding(aside, if_unlockable=if_unlockable) as is_held:
+            try:
+                yield is_held
+            finally:
+                with suppress(OSError):
+                    for path in list(aside.iterdir()) if is_held else []:
+                        if path.is_dir():
+                            shutil.rmtree(path)  # which refuses a symbolic link
+                        elif path.name != FOLDER_LOCK:
+                            path.unlink()
     finally:
-        os.close(handle)
+        with suppress(OSError):
+            aside.rmdir()  # which fails while anyone's lock is in it
 
 
 def check_folder(folder: Path, resume: bool = False) -> None:

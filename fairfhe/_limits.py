@@ -42,7 +42,14 @@ def machine_bytes() -> int:
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # without a limit, the file is absent or reads "max"
             memory = min(memory, int(Path(path).read_text()))
-    return memory + psutil.swap_memory().total
+    return memory + _swap_bytes()
+
+
+def _swap_bytes() -> int:
+    """The swap space that Linux lists. Other systems grow theirs at need, so it has no size to count on."""
+    with suppress(OSError, IndexError):
+        return 1024 * int(Path("/proc/meminfo").read_text().partition("SwapTotal:")[2].split()[0])
+    return 0
 
 
 def shortage(needed: float) -> str | None:

@@ -1,5 +1,6 @@
 """The TenSEAL back end: SEAL's own API, from a wheel that needs no compiler."""
 
+import locale
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +17,11 @@ from .backend import Parameters, Prepared, Raw, refusing
 from .seal import Seal, as_version, checked_seeded, key_as_version
 
 _MINOR: int = sealapi.Serialization.SEALHeader().version_minor
+
+
+def _for_c(path: Path) -> bytes:
+    """The path as the C library reads it, which on Windows is not in UTF-8."""
+    return str(path).encode(locale.getpreferredencoding(False), "surrogateescape")
 
 
 class TenSealBackend(Seal):
@@ -53,7 +59,7 @@ class TenSealBackend(Seal):
     def _read(self, empty: Any, data: bytes) -> Any:
         with self._passing_file() as file:
             file.write_bytes(data)
-            empty.load(self.context, str(file))
+            empty.load(self.context, _for_c(file))
         return empty
 
     def _parse(self, data: bytes) -> Raw:
@@ -83,7 +89,7 @@ class TenSealBackend(Seal):
     def dump(self, a: Raw) -> bytes:
         """Serialises without compression, so that the receiver can check every size before SEAL reads it."""
         with self._passing_file() as file:
-            a.save(str(file))
+            a.save(_for_c(file))
             saved = file.read_bytes()
         body = zstandard.ZstdDecompressor().decompressobj().decompress(saved[16:])
         return saved[:5] + struct.pack("<3xQ", 16 + len(body)) + body

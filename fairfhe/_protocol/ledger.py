@@ -4,7 +4,6 @@ Each line is one event. The rows of ML's file that a request's filters passed ar
 A ledger is born with its first line, so one that holds no whole line has lost what it held.
 """
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
@@ -18,6 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from .._errors import InputError
 from .._files import write_durably
+from .._locks import taking_turns
 from .._notes import Code, Refusal
 from .._types import Bools
 
@@ -64,8 +64,7 @@ class Ledger:
     def locked(self) -> Iterator[list[Event]]:
         """Yields the events. Two servers that share a ledger cannot both spend a client's last audit."""
         try:
-            with open(self._path.with_name(self._path.name + ".lock"), "a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with taking_turns(self._path):
                 yield self._read() if self._path.exists() else []
         except OSError as error:
             where = error.filename or self._path

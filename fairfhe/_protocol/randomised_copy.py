@@ -4,7 +4,6 @@ All noise, and the ε that it is worth, come from OpenDP. The table that ML serv
 and the stored draws alone.
 """
 
-import fcntl
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from .._errors import InputError, listing
 from .._files import write_durably
+from .._locks import taking_turns
 from .._stats.figures import LaplaceNoise, Noise, RandomisedResponse
 from .._tables.columns import Numbers
 from .._tables.files import read_table
@@ -152,8 +152,7 @@ class CopyStore:
     def locked(self) -> Iterator[None]:
         """Keeps two servers that start together from each drawing the same person."""
         try:
-            with open(self._path.with_name(self._path.name + ".lock"), "a") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+            with taking_turns(self._path):
                 yield
         except OSError as error:
             where = error.filename or self._path

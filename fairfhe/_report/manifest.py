@@ -7,13 +7,14 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError, model_validator
 
 from .._errors import ChangedError
 from .._files import CHECKPOINT, as_json, as_utf8, digest_of, write_files
+from .._locks import FOLDER_LOCK
 from .._records.base import Fields
 
 MANIFEST = "manifest.json"
@@ -133,7 +134,7 @@ def changes(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def _folders_of(files: Collection[str]) -> set[str]:
-    return {str(parent) for path in files for parent in Path(path).parents}
+    return {str(parent) for path in files for parent in PurePosixPath(path).parents}
 
 
 def _entries(
@@ -146,6 +147,8 @@ def _entries(
         path = prefix + as_utf8(entry.name)
         if names is not None and entry.name not in names:
             continue
+        if entry.name == FOLDER_LOCK and entry.is_file(follow_symlinks=False) and not entry.stat().st_size:
+            continue  # a run's lock holds nothing, and is no part of its result
         if entry.is_dir(follow_symlinks=False) and (entered is None or path in entered):
             yield from _entries(Path(entry.path), entered, prefix=f"{path}/")
         else:
