@@ -1,14 +1,13 @@
 """Audits and reviews from Python, and what they return."""
 
 import html
-import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -324,11 +323,10 @@ def _run(
 ) -> AuditResult:
     if workers is not None and workers < 1:
         raise InputError("`workers` must be at least 1.")
-    with ExitStack() as stack:
-        ml_file = None if ml_data is None else stack.enter_context(_private_file(ml_data))
-        test_file = None if ml_test_data is None else stack.enter_context(_private_file(ml_test_data))
-        start_ml = partial(local_ml, workers, data=ml_file, test_data=test_file, estimator=estimator)
-        outcome = conduct(task, stack.enter_context(on_demand(start_ml)), Progress())
+    ml_file = None if ml_data is None else _as_parquet(ml_data)
+    test_file = None if ml_test_data is None else _as_parquet(ml_test_data)
+    with on_demand(partial(local_ml, workers, data=ml_file, test_data=test_file, estimator=estimator)) as connect:
+        outcome = conduct(task, connect, Progress())
     candidates = outcome.report.search.candidates if outcome.report.search else []
     alternatives = {
         each.name: Model(outcome.alternatives[each.model]) for each in candidates if each.model in outcome.alternatives
@@ -338,15 +336,11 @@ def _run(
     return AuditResult(outcome.report.as_dict(), model, alternatives, recipes, outcome.files)
 
 
-@contextmanager
-def _private_file(frame: pd.DataFrame) -> Iterator[IO[bytes]]:
-    """The table as Parquet, in a file with no name, so that nothing stays however this process ends."""
+def _as_parquet(frame: pd.DataFrame) -> bytes:
+    """The table as Parquet. It reaches ML through a pipe, so that nothing stays however this process ends."""
     table = from_frame(frame, "ml_data")
     cells = pd.DataFrame({name: _storable(column) for name, column in table.cells().items()})
-    with tempfile.TemporaryFile() as file:
-        (cells.set_index(table.index_names) if table.index_names else cells).to_parquet(file)
-        file.seek(0)  # this flushes it, and on macOS ML reads from this position
-        yield file
+    return (cells.set_index(table.index_names) if table.index_names else cells).to_parquet()
 
 
 def _storable(column: pd.Series) -> pd.Series:

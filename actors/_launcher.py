@@ -1,10 +1,12 @@
 """Starts ML as a separate process on this machine, and links the calling process to it as Comp."""
 
-import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
@@ -15,13 +17,15 @@ import psutil
 
 from fairfhe._ckks.workers import DEFAULT_MEMORY
 from fairfhe._errors import InputError, PeerError, described
+from fairfhe._private import make_private
 from fairfhe._protocol.link import Wire
 
 from ._plugins import located
-from ._transport import CompWire, StopWatcher
+from ._transport import LOOPBACK, CompWire, KeyPair, StopWatcher
 from ._workers import TUNING
 
-_MOST_FOLDER_BYTES = 100  # a socket's path may have 103 on macOS and 107 on Linux, and "/ml" takes 3
+_GLANCE_SECONDS = 0.005
+_LONGEST_ENDING = 2.0  # seconds that a killed process may take to let go of its files
 
 
 @contextmanager
@@ -36,39 +40,43 @@ def local_ml(
     workers: int | None = None,
     learner: str | None = None,
     memory: int = DEFAULT_MEMORY,
-    data: Path | IO[bytes] | None = None,
-    test_data: Path | IO[bytes] | None = None,
+    data: Path | bytes | None = None,
+    test_data: Path | bytes | None = None,
     *,
     trainer: str | None = None,
     estimator: object = None,
 ) -> Iterator[CompWire]:
-    """A link to a new ML process. Each of its tables is a path, or an open Parquet file that it inherits.
+    """A link to a new ML process. Each of its tables is a path, or the bytes of a Parquet file.
 
     It retrains the `trainer` that a file names, or an unfitted `estimator`.
     """
-    with ExitStack() as folders:  # their mode is 0700, which closes the socket to other users
-        scratch = folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-"))
-        # In ASCII a character is a byte, and ZeroMQ reads the name as the file system does, whatever the locale.
-        if not folder.isascii() or len(folder) > _MOST_FOLDER_BYTES:
-            folder = folders.enter_context(tempfile.TemporaryDirectory(prefix="fairfhe-", dir="/tmp"))
+    own_keys, ml_keys = KeyPair.fresh(), KeyPair.fresh()  # which close the port to every other process
+    with tempfile.TemporaryDirectory(prefix="fairfhe-", ignore_cleanup_errors=True) as scratch:
+        make_private(Path(scratch))
+        endpoint_file = Path(scratch, "endpoint")
         options = {
+            "keys": ml_keys,
+            "client": own_keys.public,
+            "endpoint_file": endpoint_file,
             "workers": workers,
             "memory": memory,
             "learner": learner and located(learner, "--learner"),
             "trainer": trainer and located(trainer, "--trainer"),
             "estimator": None if estimator is None else _pickled(estimator, Path(scratch, "estimator.pickle")),
-            "data": _path_at_ml(data, Path(scratch, "ml_data.parquet")),
-            "test_data": _path_at_ml(test_data, Path(scratch, "ml_test_data.parquet")),
+            "data": data,
+            "test_data": test_data,
         }
         environment = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")}
         process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._local_ml", folder, scratch, json.dumps(options)],
-            pass_fds=[table.fileno() for table in (data, test_data) if table and not isinstance(table, Path)],
+            [sys.executable, "-m", "fairfhe.actors._local_ml", scratch],
             stdin=subprocess.PIPE,
             cwd=scratch,
             env=environment | TUNING | {"TMPDIR": scratch},  # whatever ML leaves behind goes with the folder
-            start_new_session=True,  # Ctrl-C reaches the launcher alone, which then stops ML
+            # Ctrl-C reaches the launcher alone, which then stops ML. Each system heeds one of these two.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        handing_over = threading.Thread(target=_hand_over, args=(options, process.stdin), daemon=True)
         watcher = StopWatcher(process.pid, "The ML process")
 
         def check_alive() -> None:
@@ -76,21 +84,31 @@ def local_ml(
                 raise PeerError(f"The ML process ended unexpectedly (status {process.returncode}).")
             watcher.check()
 
+        def find_endpoint() -> str:
+            while not endpoint_file.exists():
+                check_alive()
+                time.sleep(_GLANCE_SECONDS)
+            return endpoint_file.read_text()
+
         try:
-            with CompWire(f"ipc://{folder}/ml", check_process=check_alive) as wire:
+            handing_over.start()
+            with CompWire(
+                LOOPBACK,
+                keys=own_keys,
+                server_key=ml_keys.public,
+                check_process=check_alive,
+                find_endpoint=find_endpoint,
+            ) as wire:
                 yield wire
         finally:
             _stop(process)
 
 
-def _path_at_ml(table: Path | IO[bytes] | None, link: Path) -> str | None:
-    """The path by which ML reads a table. An inherited file is read through `link`, whose suffix tells its format."""
-    if table is None:
-        return None
-    if isinstance(table, Path):
-        return str(table)
-    link.symlink_to(f"/dev/fd/{table.fileno()}")
-    return str(link)
+def _hand_over(options: object, pipe: IO[bytes]) -> None:
+    """Other users can read a command line, but not a pipe. It stays open, so that ML sees when this process ends."""
+    with suppress(OSError, ValueError):  # ML has ended, or been stopped, which shows in other ways
+        pickle.dump(options, pipe, protocol=5)
+        pipe.flush()
 
 
 def _pickled(estimator: object, path: Path) -> str:
@@ -105,9 +123,19 @@ def _pickled(estimator: object, path: Path) -> str:
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
+    children = []
     with suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
+        children = psutil.Process(process.pid).children(recursive=True)
+    for child in children:
+        with suppress(psutil.Error):
+            child.kill()
     process.kill()
-    process.communicate()
+    process.wait()
+    assert process.stdin is not None
+    with suppress(OSError):  # what ML never took cannot be flushed
+        process.stdin.close()
+    deadline = time.monotonic() + _LONGEST_ENDING
+    for child in children:  # Windows cannot remove a folder that a process still uses
+        with suppress(psutil.Error):
+            while child.is_running() and child.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(_GLANCE_SECONDS)

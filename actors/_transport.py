@@ -8,7 +8,6 @@ Only a whole message resets ZeroMQ's heartbeat timer, so over TCP a frame travel
 sends a receipt now and then, so that the time on a slow link counts as neither party's silence.
 """
 
-import os
 import socket
 import struct
 import sys
@@ -27,6 +26,8 @@ from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from fairfhe._errors import InputError, PeerError
+from fairfhe._files import write_files
+from fairfhe._private import command_to_make_private, is_private
 from fairfhe._protocol.link import MAX_FRAME, PIECE_BYTES, encode
 from fairfhe._protocol.messages import Failure
 
@@ -39,6 +40,7 @@ _PING, _RECEIPT = b"", b"."  # shorter than any frame, and sent only between fra
 _UNREAD_AT_ML = 100  # pieces: above what Comp's window ever leaves unread
 _UNREAD_AT_COMP = 1000
 _GRACE_SECONDS = 10.0  # a profiler, or Ctrl-Z and then `bg`, stops a process for less
+LOOPBACK = "tcp://127.0.0.1:*"  # on a port that the system picks
 
 S = TypeVar("S", bound="_Socket")
 
@@ -98,20 +100,23 @@ class KeyPair:
     public: bytes
     secret: bytes = field(repr=False)
 
+    @classmethod
+    def fresh(cls) -> "KeyPair":
+        return cls(*zmq.curve_keypair())
+
 
 def create(stem: Path) -> tuple[str, str]:
     """Writes STEM.key, to hand to the other team, and STEM.key_secret."""
-    for suffix in (".key", ".key_secret"):
-        if (path := stem.with_name(stem.name + suffix)).exists():
-            raise InputError(f"{path} exists already, and is left as it is.")
-    usual = os.umask(0o077)
-    try:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        return auth.create_certificates(stem.parent, stem.name)
-    except OSError as error:
-        raise InputError(f"{stem} cannot be written: {error.strerror}.") from error
-    finally:
-        os.umask(usual)
+    keys = KeyPair.fresh()
+    public = f'metadata\ncurve\n    public-key = "{keys.public.decode()}"\n'  # ZeroMQ's form of a certificate
+    secret = f'{public}    secret-key = "{keys.secret.decode()}"\n'
+    files = {
+        f"{stem.name}.key": f"# A public key of fairfhe. Hand it to the other team.\n{public}",
+        f"{stem.name}.key_secret": f"# A secret key of fairfhe. Give it to nobody.\n{secret}",
+    }
+    write_files(stem.parent, files)
+    public_path, secret_path = (str(stem.with_name(name)) for name in files)
+    return public_path, secret_path
 
 
 def _read(path: Path) -> tuple[bytes, bytes | None]:
@@ -130,8 +135,8 @@ def own_pair(path: Path | None) -> KeyPair | None:
     public, secret = _read(path)
     if secret is None:
         raise InputError(f"{path} is a public key. --key takes your own .key_secret file.")
-    if path.stat().st_mode & 0o077:
-        raise InputError(f"Other users can read {path}. Run: chmod 600 {path}")
+    if not is_private(path):
+        raise InputError(f"Other users can read {path}. Run: {command_to_make_private(path)}")
     return KeyPair(public, secret)
 
 
@@ -149,7 +154,10 @@ def named_keys(paths: Sequence[Path]) -> dict[bytes, str]:
 
 
 class _Socket:
-    def __init__(self, kind: int, endpoint: str, keys: KeyPair | None, patience: float, unread_pieces: int) -> None:
+    def __init__(
+        self, kind: int, endpoint: str, keys: KeyPair | None, patience: float, unread_pieces: int, is_local: bool
+    ) -> None:
+        """Processes that watch each other need no heartbeats, which would end a run that Ctrl-Z has only paused."""
         if not endpoint.startswith(("tcp://", "ipc://")):
             raise InputError(f"{endpoint!r} is no endpoint. Write it as tcp://HOST:PORT.")
         if endpoint.startswith("tcp://") and keys is None:
@@ -169,6 +177,7 @@ class _Socket:
         if keys:
             self._socket.setsockopt(zmq.CURVE_PUBLICKEY, keys.public)
             self._socket.setsockopt(zmq.CURVE_SECRETKEY, keys.secret)
+        if keys and not is_local:
             self._socket.setsockopt(zmq.HEARTBEAT_IVL, _HEARTBEAT_MS)
             self._socket.setsockopt(zmq.HEARTBEAT_TIMEOUT, _SILENCE_MS)
             # No heartbeat starts while a write is stuck, so the kernel must give up on that write.
@@ -226,9 +235,15 @@ class CompWire(_Socket):
         server_key: bytes | None = None,
         patience: float = float("inf"),
         check_process: Callable[[], None] | None = None,
+        find_endpoint: Callable[[], str] | None = None,
     ) -> None:
-        """`check_process` raises once an ML on this machine has ended. `patience` is in seconds."""
-        super().__init__(zmq.DEALER, endpoint, keys if server_key else None, patience, _UNREAD_AT_COMP)
+        """`check_process` raises once an ML on this machine has ended. `patience` is in seconds.
+
+        `find_endpoint` waits until that ML has its port. The first message calls it, so Comp works on till then.
+        """
+        super().__init__(
+            zmq.DEALER, endpoint, keys if server_key else None, patience, _UNREAD_AT_COMP, bool(check_process)
+        )
         self._endpoint, self._check_process = endpoint, check_process
         self._opened, self._greeted, self._failure = time.monotonic(), False, ""
         self._next: memoryview | None = None
@@ -237,7 +252,9 @@ class CompWire(_Socket):
         if keys and server_key:
             self._socket.setsockopt(zmq.CURVE_SERVERKEY, server_key)
         self._monitor = self._socket.get_monitor_socket()
-        self._attach(self._socket.connect, endpoint)
+        self._find_endpoint = find_endpoint
+        if not find_endpoint:
+            self._attach(self._socket.connect, endpoint)
 
     def _check(self) -> None:
         while not self._failure and self._monitor.poll(0):
@@ -267,6 +284,9 @@ class CompWire(_Socket):
             raise
 
     def _send_message(self, message: bytes | memoryview) -> None:
+        if self._find_endpoint:
+            self._endpoint, self._find_endpoint = self._find_endpoint(), None
+            self._attach(self._socket.connect, self._endpoint)
         while True:
             with suppress(zmq.Again):  # the connection can end just after a poll has found it open
                 self._socket.send(message, zmq.DONTWAIT, copy=False)
@@ -313,8 +333,9 @@ class MlWire(_Socket):
         keys: KeyPair | None = None,
         allowed: Collection[bytes] = (),
         patience: float = float("inf"),
+        is_local: bool = False,
     ) -> None:
-        super().__init__(zmq.ROUTER, endpoint, keys if allowed else None, patience, _UNREAD_AT_ML)
+        super().__init__(zmq.ROUTER, endpoint, keys if allowed else None, patience, _UNREAD_AT_ML, is_local)
         self._allowed, self._client, self._dismissed = allowed, b"", b""
         self._inbox: list[memoryview] = []
         self._pinged = 0.0

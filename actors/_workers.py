@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import shutil
+import signal
 import socket
 import tempfile
 import threading
@@ -45,6 +46,8 @@ class ProcessPool(WorkerPool):
 
     def check_workers(self) -> None:
         for worker in self._workers:
+            if not worker.process.is_alive():  # on Windows, its pipe stays open if it died while it started
+                raise PeerError("A worker process died.")
             worker.watcher.check()
 
     def cpu_seconds(self) -> float:
@@ -112,13 +115,14 @@ class _Worker:
 
 
 def _work(end: socket.socket, modules: Sequence[str], scratch: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for ML, which then ends its workers
     tempfile.tempdir = scratch
     threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     with lasting_imports():
         for module in modules:
             importlib.import_module(module)
     runner, pipe = CallRunner(), _Pipe(end)
-    with suppress(*_BROKEN_PIPE, KeyboardInterrupt):
+    with suppress(*_BROKEN_PIPE):
         while True:
             call = pipe.receive()
             try:

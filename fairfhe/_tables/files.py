@@ -54,6 +54,14 @@ def read_table(path: Path, sheet: str | None = None, header_row: int | None = No
     return table
 
 
+def from_parquet(content: bytes, origin: str) -> Table:
+    """The table of a Parquet file that is held in memory."""
+    frame = _read_parquet(content, SizeLimit(origin, len(content)))
+    table = from_frame(frame, origin, hashlib.sha256(content).hexdigest())
+    table.grid.read_again = lambda: from_parquet(content, origin).grid
+    return table
+
+
 def _read_again(path: Path, sheet: str | None, header_row: int | None, digest: str) -> Grid:
     table = _read_or_refuse(path, sheet, header_row)
     if table.digest != digest:

@@ -163,7 +163,7 @@ def test_a_default_folder_that_cannot_be_made_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_temporary_folder_too_long_for_a_socket(tmp_path, monkeypatch):
+def test_a_temporary_folder_with_a_long_name_that_is_not_ascii(tmp_path, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
         scratch = Path(short, "一" * 44)
         scratch.mkdir()
