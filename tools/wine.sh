@@ -37,6 +37,8 @@ make_uv() {
 make_packages() {
   "$home/uv/bin/uv" pip install --quiet --python "$home/uv/bin/python" --python-platform windows --python-version "$version" \
     --exact --only-binary :all: --target "$python/Lib/site-packages" --editable "$root"
+  # A Windows path without a drive is looked for on that of the working folder. Wine's Z: is the whole file system.
+  sed -i "/^\(MAPPING\|NAMESPACES\)/s|'/|'Z:/|g" "$python"/Lib/site-packages/__editable___fairfhe_*_finder.py
 }
 
 make_prefix() {
