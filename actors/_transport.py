@@ -8,9 +8,11 @@ Only a whole message resets ZeroMQ's heartbeat timer, so over TCP a frame travel
 sends a receipt now and then, so that the time on a slow link counts as neither party's silence.
 """
 
+import asyncio
 import socket
 import struct
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +23,6 @@ from typing import TypeVar
 import psutil
 import zmq
 from zmq import auth
-from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
@@ -323,6 +324,33 @@ def _watch_peer(descriptor: int) -> StopWatcher | None:
     return StopWatcher(pid, "The ML process")
 
 
+class _Gatekeeper:
+    """Admits only the allowed keys, from a thread. pyzmq's own thread needs an event loop that Windows does not use."""
+
+    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", allowed: Collection[bytes]) -> None:
+        self._allowed, self._is_stopping = allowed, False
+        self._authenticator = auth.Authenticator(context)
+        self._authenticator.start()
+        self._authenticator.configure_curve_callback(credentials_provider=self)
+        self._thread = threading.Thread(target=self._answer, daemon=True)
+        self._thread.start()
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        """The allow-list, under the name that the authenticator calls."""
+        return key in self._allowed
+
+    def _answer(self) -> None:
+        requests = self._authenticator.zap_socket
+        while not self._is_stopping:
+            if requests.poll(_POLL_MS // 4):
+                asyncio.run(self._authenticator.handle_zap_message(requests.recv_multipart()))
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._thread.join()
+        self._authenticator.stop()
+
+
 class MlWire(_Socket):
     """ML's end of the connection. It talks to one client at a time, and tells others that it is busy."""
 
@@ -336,22 +364,17 @@ class MlWire(_Socket):
         is_local: bool = False,
     ) -> None:
         super().__init__(zmq.ROUTER, endpoint, keys if allowed else None, patience, _UNREAD_AT_ML, is_local)
-        self._allowed, self._client, self._dismissed = allowed, b"", b""
+        self._client, self._dismissed = b"", b""
         self._inbox: list[memoryview] = []
         self._pinged = 0.0
         self.client_key: str | None = None  # as the authenticator verified it
-        self._authenticator = ThreadAuthenticator(self._context) if keys and allowed else None
-        if self._authenticator:  # CURVE admits any client unless this runs before the bind
-            self._authenticator.start()
-            self._authenticator.configure_curve_callback(credentials_provider=self)
+        # CURVE admits any client unless this runs before the bind.
+        self._authenticator = _Gatekeeper(self._context, allowed) if keys and allowed else None
+        if self._authenticator:
             self._socket.setsockopt(zmq.CURVE_SERVER, True)
         self._socket.setsockopt(zmq.ROUTER_MANDATORY, True)
         self._attach(self._socket.bind, endpoint)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        """The allow-list, under the name that the authenticator calls."""
-        return key in self._allowed
 
     def close(self) -> None:
         if self._authenticator:
