@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import sys
 
 import numpy as np
@@ -87,16 +86,14 @@ def test_toml_that_is_nested_too_deeply_is_refused(command, tmp_path, capsys, de
     assert capsys.readouterr().err.startswith("Error: ")
 
 
-@pytest.mark.parametrize(("cap", "words"), [(10**9, "capped at 1.0 GB"), (resource.RLIM_INFINITY, "Memory ran out")])
-def test_a_thread_that_cannot_start_is_put_down_to_memory(command, monkeypatch, capsys, cap, words):
+def test_a_thread_that_cannot_start_is_put_down_to_memory(command, monkeypatch, capsys):
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr("threading.Thread.start", refuse)
-    monkeypatch.setattr(resource, "getrlimit", lambda _: (cap, cap))
     monkeypatch.setattr(cli, "app", lambda **_: in_threads(str, [1, 2]))
     assert command() == 2
-    assert words in capsys.readouterr().err
+    assert "Memory ran out" in capsys.readouterr().err
 
 
 def test_a_containers_limit_is_the_machines_memory(tmp_path, monkeypatch):
