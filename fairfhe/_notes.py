@@ -67,14 +67,17 @@ class Code(Enum):
         'Nothing says whether a high {column} is good for the applicant. Set parity.favourable to "high" or "low", '
         "or add [pricing] if it is a price."
     )
-    NO_COLUMN = "its file has no column {column!r}, or its policy does not allow it."
-    NO_KEYS = "no row of its file has a key."
-    UNENCRYPTED = "its policy allows no unencrypted back end."
-    NO_BUDGET = "this key has used its budget of audits, which is {count}."
+    NO_COLUMN = (
+        "its file has no column {column!r}, or its policy does not allow it. Check the name in ML's catalogue, or ask "
+        "ML to add it to `columns` in the file of its --for or --policy."
+    )
+    NO_KEYS = "no row of its file has a key. Ask ML which column holds its ids, and set split.key."
+    UNENCRYPTED = "its policy allows no unencrypted back end. Leave crypto.backend unset."
+    NO_BUDGET = "this key has used its budget of audits, which is {count}. Ask ML to raise `audits` in its policy."
     BAD_LEDGER = (
         "its ledger is damaged or cannot be written, and it answers nothing unrecorded. Its own console says why."
     )
-    FEW_ROWS = "it answers for no fewer than {count:,} rows."
+    FEW_ROWS = "it answers for no fewer than {count:,} rows. Widen data.only, or ask ML for a larger file."
     FEW_TEST_ROWS = "it answers for no fewer than {count:,} test rows."
     NEAR_ROWS = "data.only picks nearly the rows of an earlier audit. They must differ by none, or by {count}."
     MANY_LEVELS = "it absorbs at most {count:,} levels of a column. A pooled table has no such limit."
@@ -92,8 +95,11 @@ class Code(Enum):
         "A review of {count:,} rows {words}. Review fewer rows with data.only, name fewer features in data.features, "
         "or use a larger machine."
     )
-    UNSUITED = "its file does not suit these settings. Its own console says why."
-    UNSUITED_COLUMN = "its file does not suit these settings, in what concerns {column!r}. Its own console says why."
+    UNSUITED = "its file does not suit these settings. Its own console says why, so ask ML what it shows."
+    UNSUITED_COLUMN = (
+        "its file does not suit these settings, in what concerns {column!r}. Its own console says why, so ask ML what "
+        "it shows."
+    )
     FAILED = "it failed. Its own console says why."
 
     # Refusals that protect a randomised copy
