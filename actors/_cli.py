@@ -16,56 +16,40 @@ import typer
 from fairfhe._errors import FairfheError, InputError
 
 from ._imports import lasting_imports
+from ._options import (
+    DataFile,
+    DryRun,
+    Favourable,
+    Given,
+    HeaderRow,
+    Key,
+    LearnerName,
+    Memory,
+    Missing,
+    MlData,
+    Only,
+    OnMissing,
+    OrPrinted,
+    Out,
+    OutFile,
+    Overrides,
+    OwnKey,
+    Positive,
+    Programme,
+    Result,
+    Resume,
+    ScenarioName,
+    Score,
+    Seed,
+    Sensitive,
+    Sheet,
+    Target,
+    TrainerName,
+    Workers,
+)
 from ._streams import fill_closed_streams, say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-# The arguments and options that several commands take.
-ScenarioName = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled name such as adult-review.")
-]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go. Default: audits/SCENARIO-N.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Changes a setting for this run. Repeatable."),
-]
-Workers = Annotated[int | None, typer.Option(min=1, max=256, help="ML's worker processes. Default: one a core.")]
-LearnerName = Annotated[
-    str | None, typer.Option(metavar="FILE.py:CLASS", help="ML's own subclass of fairfhe.learn.Learner.")
-]
-TrainerName = Annotated[
-    str | None,
-    typer.Option(metavar="FILE.py:NAME", help="An unfitted estimator, or a list of variants, for a search to retrain."),
-]
-Memory = Annotated[
-    float,
-    typer.Option(min=0, metavar="GB", help="The memory that ML's workers may fill with rows. The rest go to disk."),
-]
-Resume = Annotated[bool, typer.Option("--resume", help="Continue an audit from its last finished round.")]
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Only show the rows that would be used, and the expected time.")
-]
-OwnKey = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own .key_secret file, from `fairfhe keys`.")]
-DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, xlsx, SAS, Stata or SPSS.")]
-Score = Annotated[str, typer.Option(metavar="COL", help="The column of scores.")]
-Sensitive = Annotated[
-    list[str], typer.Option(metavar="COL", help="The column of groups. Repeat it to cross several, or to give shares.")
-]
-Given = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to hold equal. Repeatable.")]
-Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A cell that means missing. Repeatable.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
-HeaderRow = Annotated[int | None, typer.Option(min=1, help="The row that holds the names, counted from 1.")]
-OnMissing = Annotated[
-    Literal["drop", "level"], typer.Option(help="Whether a missing value drops its row, or is a level.")
-]
-Only = Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="The rows to keep. Repeatable.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seeds everything random.")]
-OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A file that does not exist yet.")]
-OrPrinted = Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")]
-Favourable = Annotated[Literal["high", "low"] | None, typer.Option(help="Which scores are good for the applicant.")]
-MlData = Annotated[Path | None, typer.Option(metavar="FILE", help="For split data: ML's table. DATA is then Comp's.")]
-Key = Annotated[str | None, typer.Option(metavar="COL", help="With --ml-data: the id column of both tables.")]
-Result = Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a run.")]
 
 _LOOPBACK = "tcp://127.0.0.1:5720"
 _SHARES = "--sensitive"  # the name of the one feature that share columns make together
@@ -200,6 +184,12 @@ def ml(
         Path | None,
         typer.Option("--policy", metavar="FILE", help="Limits on what a client may learn of --data, as TOML."),
     ] = None,
+    wanted: Annotated[
+        Path | None,
+        typer.Option(
+            "--for", metavar="FILE", help="Serve only the columns that Comp's .for-ml.toml or scenario needs."
+        ),
+    ] = None,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
     dask_plain_rows: Annotated[
         bool,
@@ -238,7 +228,7 @@ def ml(
         served = serve_copy(data, policy.randomise, Path(policy.ledger), _server.log)
     settings = MlSettings(learner_from(learner), backends, data, test_data, policy, trainer=own_trainer, served=served)
     make_pool = _server.pool_factory(workers, dask, int(memory * 1e9), dask_plain_rows)
-    _server.listen(listen, own_pair(key), named_keys(allow or []), timeout, make_pool, settings)
+    _server.listen(listen, own_pair(key), named_keys(allow or []), timeout, make_pool, settings, wanted)
 
 
 @app.command()
@@ -273,26 +263,20 @@ def init(
     score: Annotated[
         str | None, typer.Option(metavar="COL", help="Review this score, decision or price, and train no model.")
     ] = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="COL", help="The outcome, which a review can do without. Default: a guess.")
-    ] = None,
+    target: Target = None,
     sensitive: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="A column such as race. Repeatable. Default: a guess.")
     ] = None,
-    positive: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LABEL", help="A label of the target, or of a reviewed decision, that counts as 1. Repeatable."
-        ),
-    ] = None,
+    positive: Positive = None,
     favourable: Favourable = None,
     sheet: Sheet = None,
     header_row: HeaderRow = None,
     ml_data: MlData = None,
+    ml_catalogue: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For split data: the file of ML's `fairfhe describe`.")
+    ] = None,
     key: Key = None,
-    programme: Annotated[
-        bool, typer.Option("--programme", help="Draft the usual programme of reviews for an HMDA file.")
-    ] = False,
+    programme: Programme = False,
 ) -> None:
     """Draft a scenario from your table.
 
@@ -307,7 +291,39 @@ def init(
         if str(path) != str(path).encode(errors="replace").decode():
             raise InputError(f"The name {path} is not UTF-8, so a scenario cannot hold it. Rename the file.")
     options = DraftOptions(target, tuple(sensitive or ()), tuple(positive or ()), favourable, sheet, header_row, score)
-    _init.init(data, out, options, ml_data, key, programme=programme)
+    _init.init(data, out, options, ml_data, key, programme=programme, ml_catalogue=ml_catalogue)
+
+
+@app.command()
+def describe(
+    data: DataFile,
+    out: OrPrinted = None,
+    score: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column that Comp will review. Default: each likely one.")
+    ] = None,
+    target: Target = None,
+    positive: Positive = None,
+    favourable: Favourable = None,
+    programme: Programme = False,
+    min_cell: Annotated[
+        int | None, typer.Option(min=11, help="The fewest rows that a value must have to be named. Default: 11.")
+    ] = None,
+    policy_file: Annotated[
+        Path | None, typer.Option("--policy", metavar="FILE", help="Keep to this policy's columns and min_cell.")
+    ] = None,
+) -> None:
+    """Act as ML: write a catalogue of your table, from which Comp can draft a scenario.
+
+    It has no id, and no value that only a few rows have. Comp gives it to `fairfhe init --ml-catalogue`.
+    """
+    from fairfhe._drafting.plan import DraftOptions
+    from fairfhe._protocol.ml_policy import load_policy
+
+    from . import _init
+
+    options = DraftOptions(target, (), tuple(positive or ()), favourable, score=score)
+    policy = load_policy(policy_file) if policy_file else None
+    _init.describe(data, out, options, min_cell, policy, programme=programme)
 
 
 @app.command()

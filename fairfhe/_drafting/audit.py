@@ -81,7 +81,7 @@ def complete_audit(plan: DraftPlan, table: Table) -> None:
         reasons = "".join(f" {c.name!r} is left out: {c.left_out}." for c in plan.others[:5])
         raise InputError(
             f"{table.origin} needs a target, a sensitive column and a feature, and no feature is left.{reasons} "
-            "If the modelling team holds the rest, name its file with --ml-data."
+            "If the modelling team holds the rest, give --ml-catalogue or --ml-data."
         )
     if plan.logistic:
         _secure_convergence(plan)
@@ -157,8 +157,8 @@ def _secure_convergence(plan: DraftPlan) -> None:
 
 
 def _read_columns(plan: DraftPlan) -> list[CandidateColumn]:
-    """The columns of a trial fit. On split data its findings go to ML, so it has none of Comp's."""
-    candidates = plan.features if plan.split else [*plan.features, *plan.sensitive]
+    """The columns of a trial fit."""
+    candidates = [*plan.features, *plan.sensitive]
     return [candidate for candidate in candidates if candidate.column is not None]
 
 

@@ -1,13 +1,11 @@
 """Which of a review's columns are held equal, explain a gap or are clustered by.
 
 Only a fact of the application is a control. A lender can treat a group worse through any choice of its own, so to hold
-one equal would hide that. On split data ML is sent these settings, so what the groups show of a column is only a
-caution, for Comp to act on.
+one equal would hide that. On split data no group is at hand here, since ML is sent these settings.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -86,21 +84,11 @@ def choose_units(plan: DraftPlan, review: DraftReview, table: Table, rows: Ints)
     enough = [seller.name for seller in sellers if len(seller.levels) >= _FEWEST_CLUSTERS]
     review.cluster = enough[-1] if enough else None
     for unit in [*_units(plan, _REPEATED_UNIT, table, rows), *sellers]:
-        with_groups = unit.take(plan.rows_with_groups)
-        if not _repeats(with_groups):
-            continue
-        if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(with_groups, _values(c))]:
+        if shared := [c.name for c in plan.sensitive if c.column and _is_constant_within(unit, _values(c))]:
             found = f"Rows with the same {unit.name!r} have the same {listing(shared)}"
-            if plan.split and review.cluster != unit.name:
-                plan.caution(
-                    Doubt.SIZES,
-                    f"{found}, so intervals are too narrow unless errors are clustered by it. Set `parity.cluster`, "
-                    "unless ML, which sees that setting, must not guess why.",
-                )
-            else:
-                review.cluster = unit.name
-                few = " So few clusters make intervals too narrow." if len(unit.levels) < _FEWEST_CLUSTERS else ""
-                plan.caution(Doubt.SIZES, f"{found}, so errors are clustered by its {len(unit.levels):,} levels.{few}")
+            review.cluster = unit.name
+            few = " So few clusters make intervals too narrow." if len(unit.levels) < _FEWEST_CLUSTERS else ""
+            plan.caution(Doubt.SIZES, f"{found}, so errors are clustered by its {len(unit.levels):,} levels.{few}")
             break
     for column in plan.others:
         if column.name in (*(seller.name for seller in sellers), review.cluster):
@@ -135,8 +123,6 @@ def _is_constant_within(unit: Levels, values: Floats | Ints) -> bool:
 
 def _copied_feature(column: CandidateColumn, plan: DraftPlan) -> str | None:
     """The sensitive feature that the column all but gives. Holding it equal would hide that feature's gap."""
-    column = replace(column)
-    column.keep_rows(plan.rows_with_groups)
     for sensitive in plan.sensitive:
         for values in _memberships(sensitive):
             if np.ptp(values) > 0 and strength(column, DraftTarget(sensitive.name, values)) >= _NEAR_COPY:
@@ -202,13 +188,7 @@ def _hold_equal(column: CandidateColumn, plan: DraftPlan, review: DraftReview) -
     """Makes a fact a control, unless that would hide a gap."""
     if mentions(column.name, _AREA):
         plan.caution(Doubt.CONTROLS, f"{column.name!r} is no control, since it describes the area, not the applicant.")
-    elif (copied := _copied_feature(column, plan)) and not plan.split:
+    elif copied := _copied_feature(column, plan):
         plan.caution(Doubt.CONTROLS, f"{column.name!r} is no control, since it all but gives {copied!r}.")
     else:
         review.given.append(column)
-        if copied:
-            plan.caution(
-                Doubt.CONTROLS,
-                f"{column.name!r} all but gives {copied!r}, so holding it equal can hide a gap. Take it out of "
-                "`parity.given`, unless ML, which sees that setting, must not guess why.",
-            )

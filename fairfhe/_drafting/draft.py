@@ -1,121 +1,76 @@
-"""`fairfhe init`: the steps that draft an audit or a review, from a pooled table or from split data."""
+"""`fairfhe init`: the steps that draft an audit or a review from one table, which is pooled or is ML's file."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
-from .._errors import InputError, listing
-from .._tables import vocabulary
+from .._errors import InputError
 from .._tables.table import Table
-from .._types import Bools, Ints
 from . import hmda
 from .audit import complete_audit, read_audited
-from .features import left_out_cautions
-from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, SplitFiles
-from .reading import find_named, read_as_groups, read_candidates, with_parts, without
+from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan
+from .reading import find_named, read_as_groups, read_candidates, without
 from .review import complete_review, examined_rows, read_review
 from .sensitive import choose_sensitive
 
 
-@dataclass(frozen=True)
-class MlFile:
-    """ML's part of split data."""
-
-    table: Table
-    path: str
-    key: str | None = None  # guessed, unless the user names it
+def plan_draft(table: Table, path: str, options: DraftOptions) -> DraftPlan:
+    """The guesses for a pooled table."""
+    races = hmda.race_codes(table) if hmda.is_export(table.names) else None
+    return plan_columns(table, read_columns(table, races), path, options, is_hmda=races is not None)
 
 
-def plan_draft(table: Table, path: str, options: DraftOptions, ml: MlFile | None = None) -> DraftPlan:
-    """The guesses for a pooled table or, with `ml`, for split data of which `table` is Comp's file."""
-    tables = [table, ml.table] if ml else [table]
-    scored = tables[-1]  # which holds the outcome and the features
-    if options.score and options.score in table and options.score not in scored:
-        raise InputError(f"On split data the reviewed column is ML's, and {scored.origin} has no {options.score!r}.")
-    is_hmda = hmda.is_export([name for each in tables for name in each.names])
-    at_comp = others = _read_columns(tables, is_hmda)
-    if ml:
-        key = ml.key or _guess_key(table, scored)
-        matches = _matched_rows(table, scored, key)
-        at_comp, others = without(at_comp, key), without(_read_columns([scored], is_hmda), key)
-    named = find_named(table, at_comp, options.sensitive)
+def read_columns(table: Table, races: Mapping[str, str] | None) -> list[CandidateColumn]:
+    """The table's columns. With the codes of its `races`, it is read as an HMDA file."""
+    candidates = read_candidates(table)
+    if races is not None:
+        hmda.prepare(table, candidates, races)
+    return candidates
+
+
+def named_groups(table: Table, columns: list[CandidateColumn], options: DraftOptions) -> list[CandidateColumn]:
+    """The columns that the user has called sensitive."""
+    named = find_named(table, columns, options.sensitive)
     for column in named:
         read_as_groups(table, column)
-    others = [column for column in others if column not in named]
+    return named
 
+
+def plan_columns(
+    table: Table,
+    columns: list[CandidateColumn],
+    path: str,
+    options: DraftOptions,
+    *,
+    is_hmda: bool,
+    ml_file: Table | None = None,
+) -> DraftPlan:
+    """Gives each column its role. With `ml_file`, of which `table` is a copy without rare labels, none is sensitive."""
+    named = named_groups(table, columns, options)
+    others = [column for column in columns if column not in named]
     if options.score:
-        outcome, review, others = read_review(scored, others, options)
-        used = examined_rows(scored, outcome, review)
+        outcome, review, others = read_review(table, others, options)
+        used = examined_rows(table, outcome, review, counts_lost=ml_file is None)
     else:
-        outcome, review = read_audited(scored, others, options, is_hmda), None
+        outcome, review = read_audited(table, others, options, is_hmda), None
         others, used = without(others, outcome.name), ~np.isnan(outcome.values)
     rows = np.flatnonzero(used)
     outcome.values = outcome.values[rows]
-    for column in others:
+    for column in (*others, *named):
         column.keep_rows(rows)
 
-    if ml:
-        comp_rows, shared = _among_used(*matches, used)
-        split = SplitFiles(key, ml.path, shared)
-    else:
-        comp_rows, split = rows, None
-        at_comp = [column for column in at_comp if column in named or column in others]
-    for column in at_comp if ml else named:
-        column.keep_rows(comp_rows)
-    sensitive = choose_sensitive(table, at_comp, named, is_hmda=is_hmda, trains=not review)
-    for column in with_parts(sensitive) if ml else sensitive:
+    free = [column for column in columns if column in named or column in others]
+    sensitive = [] if ml_file else choose_sensitive(table, free, named, is_hmda=is_hmda, trains=not review)
+    for column in sensitive:
         others = without(others, column.name)
     if not len(rows) or np.ptp(outcome.values) == 0:
         option = "--score" if review else "--target"
         raise InputError(f"{outcome.name!r} has one value in all the rows that can be used. Check {option}.")
 
-    plan = DraftPlan(path, options, outcome, sensitive, others, review, split)
+    plan = DraftPlan(path, options, outcome, sensitive, others, review, split=ml_file is not None)
     plan.caution(Doubt.RESULT, *outcome.cautions)
-    if ml:
-        plan.caution(Doubt.GROUPS, *left_out_cautions([column for column in at_comp if column.basis]))
     if review:
-        complete_review(plan, review, scored, rows)
+        complete_review(plan, review, ml_file or table, rows)
     else:
-        complete_audit(plan, scored)
+        complete_audit(plan, table)
     return plan
-
-
-def _read_columns(tables: list[Table], is_hmda: bool) -> list[CandidateColumn]:
-    """The columns of the first table. Any of the tables may show which year's race codes apply."""
-    candidates = read_candidates(tables[0])
-    if is_hmda:
-        hmda.prepare(tables[0], candidates, hmda.race_codes(tables))
-    return candidates
-
-
-def _guess_key(comp: Table, ml: Table) -> str:
-    shared = [name for name in comp.names if name in ml]
-    keys = []
-    for name in shared:
-        with suppress(InputError):  # a column with duplicates is no key
-            comp.positions_by_key(name, [])
-            ml.positions_by_key(name, [])
-            keys.append(name)
-    named = [name for name in shared if vocabulary.mentions(name, vocabulary.ID)]
-    for choices in ([name for name in keys if name in named], keys, named):
-        if len(choices) == 1:
-            return choices[0]
-    common = f"Both have {listing(shared)}." if shared else "They share no column name."
-    raise InputError(f"Cannot tell which column joins {comp.origin} and {ml.origin}. Name it with --key. {common}")
-
-
-def _matched_rows(comp: Table, ml: Table, key: str) -> tuple[Ints, Ints]:
-    at_comp, at_ml = comp.positions_by_key(key, []), ml.positions_by_key(key, [])
-    both = at_comp.index.intersection(at_ml.index)
-    if both.empty:
-        raise InputError(f"{comp.origin} and {ml.origin} share no value of {key!r}. Check --key.")
-    return np.asarray(at_comp[both], np.int64), np.asarray(at_ml[both], np.int64)
-
-
-def _among_used(comp_rows: Ints, ml_rows: Ints, used: Bools) -> tuple[Ints, Ints]:
-    """Comp's rows whose match ML can use, and the position of each match among the rows that ML can use."""
-    kept = used[ml_rows]
-    if not kept.any():
-        raise InputError("None of the rows that both files have can be used. Check --key, --target and --score.")
-    return comp_rows[kept], (np.cumsum(used) - 1)[ml_rows[kept]]

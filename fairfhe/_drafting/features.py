@@ -32,13 +32,11 @@ def choose_features(
     plan: DraftPlan, revealing_reason: Callable[[CandidateColumn], str | None]
 ) -> list[CandidateColumn]:
     """Shapes the columns that can be features, and leaves out the rest. Returns those that give the outcome away."""
-    tested = {candidate.basis for candidate in plan.sensitive}
     revealing = []
     for candidate in plan.features:
         # ML's file holds what a reviewed model read, so a protected column there may be a proxy for one of Comp's.
-        may_be_a_proxy = plan.review and plan.split and candidate.basis not in tested
-        if candidate.basis and not may_be_a_proxy:
-            candidate.left_out = f"{candidate.basis} is protected under US lending law"
+        if candidate.basis and not (plan.review and plan.split):
+            candidate.left_out = protected_reason(candidate)
         elif is_constant(candidate):
             candidate.left_out = "it is constant in the rows that are used"
         elif reason := _known_afterwards(candidate) or revealing_reason(candidate):
@@ -47,6 +45,10 @@ def choose_features(
         else:
             _shape_feature(candidate, plan.rows)
     return revealing
+
+
+def protected_reason(candidate: CandidateColumn) -> str:
+    return f"{candidate.basis} is protected under US lending law"
 
 
 def _known_afterwards(candidate: CandidateColumn) -> str | None:

@@ -78,6 +78,7 @@ _DISTINCTIVE = re.compile(
     "|hoepa_status|purchaser_type|denial_reason_1|lien_status|occupancy_type|loan_amount_000s"
 )
 _FEWEST_DISTINCTIVE = 3
+_OF_THE_APPLICATION = ("debt_to_income_ratio", "loan_to_value_ratio", "combined_loan_to_value_ratio", "property_value")
 _ACTIONS = ("action_taken", "action_taken_name")
 _APPROVED = re.compile("1|2|loan originated|application approved but not accepted")
 _DENIED = re.compile("3|application denied.*")
@@ -170,18 +171,31 @@ def is_export(names: Sequence[str]) -> bool:
     return len(distinctive) >= _FEWEST_DISTINCTIVE or ("action_taken" in distinctive and len(distinctive) > 1)
 
 
-def race_codes(tables: Sequence[Table]) -> Mapping[str, str]:
+def is_lenders_part(names: Sequence[str]) -> bool:
+    """Whether the names are those of an export, which may have lost its fields of race, sex and age to Comp."""
+    fields = set(map(field_of, names))
+    published = fields & {*_LABELS, *_OF_THE_APPLICATION}
+    return is_export(names) or (any(map(_DISTINCTIVE.fullmatch, fields)) and len(published) > _FEWEST_DISTINCTIVE)
+
+
+def race_codes_beside(table: Table, ml_names: Sequence[str], at_ml: Mapping[str, str] | None) -> Mapping[str, str]:
+    """The codes of each race in Comp's file, given those that ML's file shows. A year settles them."""
+    own = race_codes(table)
+    shows_more = own == _RACES_IN_ANY_YEAR or "activity_year" in map(field_of, ml_names)
+    return at_ml if at_ml and shows_more else own
+
+
+def race_codes(table: Table) -> Mapping[str, str]:
     """The codes of each race. Where the year is mixed or cannot be told, only those whose meaning never changed."""
-    fields = {field_of(name): (table, name) for table in tables for name in table.names}
+    fields = {field_of(name): name for name in table.names}
     if "activity_year" in fields:
-        table, name = fields["activity_year"]
-        years = pd.to_numeric(table.raw(name), errors="coerce").dropna()
+        years = pd.to_numeric(table.raw(fields["activity_year"]), errors="coerce").dropna()
         if len(years):
             if years.min() >= _YEAR_OF_NEW_RACES:
                 return _RACES
             return _RACES_BEFORE_2004 if years.max() < _YEAR_OF_NEW_RACES else _RACES_IN_ANY_YEAR
-    # Ethnicity, and room for several races, came with the new codes.
-    if fields.keys() & {"applicant_race_1", "applicant_ethnicity", "applicant_ethnicity_1"}:
+    # Ethnicity, and room for several races, came with the new codes, and the property's value later still.
+    if fields.keys() & {"applicant_race_1", "applicant_ethnicity", "applicant_ethnicity_1", "property_value"}:
         return _RACES
     return _RACES_IN_ANY_YEAR
 
@@ -214,7 +228,7 @@ def prepare(table: Table, candidates: Sequence[CandidateColumn], races: Mapping[
 
 def _labels(races: Mapping[str, str]) -> Mapping[str, Mapping[str, str]]:
     """The labels of each field's codes. Before 2004, a purpose of 4 was a multifamily dwelling."""
-    if races is _RACES:
+    if races == _RACES:
         return _LABELS
     return _LABELS | {"loan_purpose": {label: code for label, code in _LABELS["loan_purpose"].items() if code != "4"}}
 

@@ -35,6 +35,8 @@ class CandidateColumn:
     basis: str | None = None  # what it tells about a person that the law protects
     distinct: int = 0  # values in the whole table, missing ones aside
     is_date: bool = False
+    is_unreadable: bool = False  # if so, `left_out` may quote a cell
+    summary: str = ""  # what it holds, for a column of ML's, whose rows Comp lacks
     categorical: bool = False  # whether the scenario must say so
     codes: list[str] = field(default_factory=list)
     code_of_row: Ints | None = None  # a position in `codes`, or −1
@@ -110,18 +112,6 @@ class DraftTarget:
 
 
 @dataclass(frozen=True)
-class SplitFiles:
-    """Split data. ML is sent the settings for its columns, so they are drafted from its whole file and from no other.
-
-    The plan's outcome and other columns have all of ML's rows, and its sensitive columns only the `shared` ones.
-    """
-
-    key: str
-    ml_path: str
-    shared: Ints  # for each row of the sensitive columns, its position among the plan's rows
-
-
-@dataclass(frozen=True)
 class DraftPricing:
     unit: Literal["percent", "bp", "amount"]
     amount: str | None = None
@@ -166,7 +156,9 @@ class DraftPlan:
     sensitive: list[CandidateColumn]
     others: list[CandidateColumn]  # the features, and the columns that are left out
     review: DraftReview | None  # None for an audit
-    split: SplitFiles | None
+    split: bool  # if so, a plan has the rows of one team's columns only
+    key: str | None = None
+    ml_path: str | None = None
     weights: str | None = None
     ridge: float = 0.0
     approval_rate: float | None = None
@@ -174,7 +166,7 @@ class DraftPlan:
 
     def caution(self, doubt: Doubt, *texts: str) -> None:
         """Records guesses that the user should confirm."""
-        self.doubts[doubt] += texts
+        self.doubts[doubt] += [text for text in texts if text not in self.doubts[doubt]]
 
     @property
     def features(self) -> list[CandidateColumn]:
@@ -187,8 +179,3 @@ class DraftPlan:
     @property
     def rows(self) -> int:
         return len(self.outcome.values)
-
-    @property
-    def rows_with_groups(self) -> Ints:
-        """The positions of the rows that the sensitive columns have."""
-        return self.split.shared if self.split else np.arange(self.rows)

@@ -5,8 +5,9 @@ controls. On split data all of that comes from ML's file.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._tables.columns import Levels
 from .._tables.table import Table
 from .._types import Bools
 from . import hmda
-from .draft import MlFile, plan_draft
+from .draft import plan_draft
 from .outcome import is_decision
 from .plan import CandidateColumn, Doubt, DraftOptions, DraftPlan, labelled
 from .reading import read_candidates
@@ -47,28 +48,32 @@ _REASONS = {
 }
 
 
-def plan_programme(
-    table: Table, path: str, options: DraftOptions, ml: MlFile | None = None
+def plan_programme(table: Table, path: str, options: DraftOptions) -> tuple[DraftPlan, list[Settings]]:
+    """The programme for a pooled table."""
+    return plan_reviews(table, options, partial(plan_draft, table, path))
+
+
+def plan_reviews(
+    table: Table, options: DraftOptions, plan_one: Callable[[DraftOptions], DraftPlan]
 ) -> tuple[DraftPlan, list[Settings]]:
     """The plan that all reviews share, and each review's own settings. `options.score` names the decision."""
-    scored = ml.table if ml else table
-    if not hmda.is_export([*table.names, *scored.names]):
+    if not hmda.is_lenders_part(table.names):
         raise InputError(
             f"{table.origin} does not have the fields of an HMDA file, and --programme drafts for no other. "
             "Draft each review with --score, and list them under `[[reviews]]` in one file."
         )
-    plan = plan_draft(table, path, replace(options, score=options.score or _decision_column(scored)), ml)
+    plan = plan_one(replace(options, score=options.score or _decision_column(table)))
     if not plan.review or plan.review.kind != "decision":
         raise InputError(f"With --programme, --score names the decision, and {plan.outcome.name!r} is none.")
-    draft = _Programme(plan, scored)
-    redlining = [] if ml else list(draft.redlining())
+    draft = _Programme(plan, table)
+    redlining = [] if plan.split else list(draft.redlining())
     prices = replace(options, positive=(), favourable=None)
     price = draft.price_column()
     reviews = [
         *draft.denials(),
         *draft.withdrawals(),
         *draft.reasons(),
-        *(draft.prices(plan_draft(table, path, replace(prices, score=price), ml)) if price else ()),
+        *(draft.prices(plan_one(replace(prices, score=price))) if price else ()),
         *draft.steering(),
         *redlining,
     ]
@@ -197,7 +202,7 @@ class _Programme:
             if name := self.columns.get(field):
                 values = self.table.levels(name).take(self._rows({})).levels
                 self.shared.cover |= {key: words.format(values[0])} if len(values) == 1 else {}
-        for feature in [] if self.plan.split else self.plan.sensitive:  # no setting may describe Comp's file
+        for feature in self.plan.sensitive:  # ML's part of split data has none
             if isinstance(feature.column, Levels):
                 known = sum(rows for group, rows in feature.level_counts().items() if not is_non_answer(group))
                 if (unknown := 1 - known / self.plan.rows) > _MANY_UNKNOWN and not self.lender:

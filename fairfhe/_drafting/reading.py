@@ -22,6 +22,7 @@ _SAMPLE_ROWS = 5_000  # rows enough to tell dates and free text, which are slow 
 _YOUNGEST = 15
 _TOO_MANY = "it has too many levels"
 ID_REASON = "it looks like an id"
+UNREADABLE = "it cannot be read"
 
 
 def read_candidates(table: Table) -> list[CandidateColumn]:
@@ -48,7 +49,7 @@ def require_readable_dates(table: Table, candidate: CandidateColumn) -> None:
 
 
 def _unreadable(table: Table, error: InputError) -> str:
-    return f"it cannot be read: {str(error).removeprefix(f'{table.origin}: ').rstrip('.')}"
+    return f"{UNREADABLE}: {str(error).removeprefix(f'{table.origin}: ').rstrip('.')}"
 
 
 def read_as_groups(table: Table, candidate: CandidateColumn) -> None:
@@ -120,7 +121,7 @@ def _read_cells(table: Table, candidate: CandidateColumn) -> None:
     if len(cells) <= MOST_LEVELS:  # such as bands beside numbers
         candidate.column, candidate.categorical = table.levels(name), True
     else:
-        candidate.left_out = refusal
+        candidate.left_out, candidate.is_unreadable = refusal, True
 
 
 def _judge_numbers(table: Table, sample: Table, candidate: CandidateColumn, values: Floats) -> None:

@@ -94,7 +94,7 @@ def read_review(
     return score, review, others
 
 
-def examined_rows(table: Table, score: DraftTarget, review: DraftReview) -> Bools:
+def examined_rows(table: Table, score: DraftTarget, review: DraftReview, *, counts_lost: bool) -> Bools:
     """The rows that a run would examine. Adds a caution if some that it should examine have no score."""
     wanted = np.ones(table.rows, bool)
     for name, labels in review.only.items():
@@ -103,9 +103,8 @@ def examined_rows(table: Table, score: DraftTarget, review: DraftReview) -> Bool
     if review.kind == "decision":  # any other label is undecided
         lost &= ~table.levels(score.name).present
     if lost.any():
-        score.cautions.append(
-            f"{lost.sum():,} of {wanted.sum():,} rows have no {review.kind} in {score.name!r}, and count as lost."
-        )
+        some = f"{lost.sum():,} of {wanted.sum():,}" if counts_lost else "Some"
+        score.cautions.append(f"{some} rows have no {review.kind} in {score.name!r}, and count as lost.")
     return wanted & ~np.isnan(score.values)
 
 
@@ -125,10 +124,7 @@ def complete_review(plan: DraftPlan, review: DraftReview, table: Table, rows: In
         review.pricing = _choose_pricing(plan)
         if review.pricing and review.pricing.amount and lacks_level_payments(table)[rows].any():
             review.caveats.append("Harm in money leaves out lines of credit and reverse mortgages.")
-    if hmda.lacks_ethnicity(plan.sensitive):
-        review.caveats.append(
-            "Ethnicity is not examined. “White” takes in Hispanic applicants, which can narrow a gap."
-        )
+    note_lack_of_ethnicity(plan, review)
     settle_sensitive(plan)
     choose_weights(plan)
     controls.choose_units(plan, review, table, rows)
@@ -138,6 +134,13 @@ def complete_review(plan: DraftPlan, review: DraftReview, table: Table, rows: In
     if not plan.features and plan.others:
         plan.caution(
             Doubt.FEATURES, "No feature is left to list, so a run takes any column that has no other role for one."
+        )
+
+
+def note_lack_of_ethnicity(plan: DraftPlan, review: DraftReview) -> None:
+    if hmda.lacks_ethnicity(plan.sensitive):
+        review.caveats.insert(
+            0, "Ethnicity is not examined. “White” takes in Hispanic applicants, which can narrow a gap."
         )
 
 

@@ -21,17 +21,17 @@ _APPROVED_SHARE = "the share of applicants with the best scores who are approved
 
 def as_toml(plan: DraftPlan, reviews: Sequence[Mapping[str, Any]] = ()) -> str:
     """The scenario of the plan's audit or review or, with `reviews`, a programme in which they share the rest."""
-    rows = len(plan.rows_with_groups)
     shares = racial_shares(plan)
     sensitive = [candidate for candidate in plan.sensitive if candidate not in shares]
     draft = tomlkit.document()
-    subject = "of a programme" if reviews else f"for {rows:,} rows"
-    heading = f"A draft {subject}. Every line is a guess: read it, then try `fairfhe run FILE --dry-run`."
+    subject = "of a programme" if reviews else "for split data" if plan.split else f"for {plan.rows:,} rows"
+    command = "comp" if plan.split and not plan.ml_path else "run"
+    heading = f"A draft {subject}. Every line is a guess: read it, then try `fairfhe {command} FILE --dry-run`."
     for line in (heading, *confirm_lines(plan)):
         draft.add(tomlkit.comment(_one_line(line)))
     draft["data"] = data = _data(plan, sensitive, shares)
     if plan.split:
-        draft["split"] = {"key": plan.split.key, "ml_path": plan.split.ml_path}
+        draft["split"] = {"key": plan.key} | ({"ml_path": plan.ml_path} if plan.ml_path else {})
     parity = _add_review(draft, plan, plan.review) if plan.review else _add_audit(draft, plan)
     references = {c.name: group for c in sensitive if (group := conventional_reference(c))}
     _set(parity, "reference", references, "the group that others are compared with")
@@ -133,8 +133,11 @@ def _add_review(draft: tomlkit.TOMLDocument, plan: DraftPlan, review: DraftRevie
         _set(parity, "favourable", score.favourable, _GOOD_SIDE)
     draft["review"] = reviewed.comment("examines this column as it stands, and trains nothing")
     if review.kind == "score":
-        median = np.median(score.values)
-        parity.add(tomlkit.comment(f"cut_off = {median:.4g}  # the lender's own; this is only the median"))
+        if plan.split:
+            parity.add(tomlkit.comment("cut_off =  # the lender's own"))
+        else:
+            median = np.median(score.values)
+            parity.add(tomlkit.comment(f"cut_off = {median:.4g}  # the lender's own; this is only the median"))
         parity.add(tomlkit.comment(f"approval_rate = 0.5  # or, instead, {_APPROVED_SHARE}"))
     given = tomlkit.item([column.name for column in review.given])
     parity["given"] = given.comment("the controls, which the adjusted figures hold equal")
@@ -201,7 +204,7 @@ def _described(candidates: Sequence[CandidateColumn], *, has_shares: bool = Fals
 def _summary(candidate: CandidateColumn) -> str:
     column = candidate.column
     if column is None:
-        return "dates"
+        return candidate.summary or "dates"
     absent = ~column.present
     if candidate.code_of_row is not None:
         absent &= candidate.code_of_row < 0

@@ -119,7 +119,7 @@ class SplitMl(Responder):
 
     def _begin(self, inquiry: m.Inquiry) -> None:
         self._scenario = Scenario.model_validate_json(inquiry.scenario)
-        self._named = _named_columns(self._scenario)
+        self._named = named_columns(self._scenario)
         self.guard.begin(inquiry.scenario, self._named)
         self.pool = self._plain_pool
         self._describe(self._hold_rows(inquiry), has_rows=inquiry.has_rows)
@@ -201,7 +201,7 @@ class SplitMl(Responder):
             try:
                 allowed.require(name)
             except InputError as error:
-                detail = "The policy leaves it out." if name in whole else str(error)
+                detail = "The policy, or the file of --for, leaves it out." if name in whole else str(error)
                 raise Refusal(Code.NO_COLUMN, column=name, detail=detail) from error
         return allowed
 
@@ -279,7 +279,7 @@ class SplitMl(Responder):
         return reason
 
 
-def _named_columns(scenario: Scenario) -> list[str]:
+def named_columns(scenario: Scenario) -> list[str]:
     """The columns of ML's file that the settings name, in Comp's own words."""
     assert scenario.split is not None
     data, split = scenario.data, scenario.split
@@ -307,7 +307,7 @@ def _named_columns(scenario: Scenario) -> list[str]:
 
 def _columns_read(table: Table, scenario: Scenario, job: JobKind) -> list[str]:
     """The named columns, and those that the job reads by prefix or by default."""
-    names = _named_columns(scenario)
+    names = named_columns(scenario)
     if job == "review":
         names += contribution_names(table, scenario)
     if job != "score test":
@@ -321,7 +321,7 @@ def _randomised_table(served: ServedCopy, scenario: Scenario, kind: str) -> Tabl
     A randomised column's noise is allowed for in one role only, and would bias any other.
     """
     review = scenario.review if kind == "review" else None
-    other_roles = _named_columns(scenario.model_copy(update={"review": None}) if review else scenario)
+    other_roles = named_columns(scenario.model_copy(update={"review": None}) if review else scenario)
     if review and review.contributions:
         prefix = review.contributions.casefold()
         starting = [name for name in served.noise if name.casefold().startswith(prefix)]

@@ -6,14 +6,11 @@ import pytest
 import tomli
 
 from fairfhe import InputError
-from fairfhe._drafting.draft import MlFile, plan_draft
-from fairfhe._drafting.plan import DraftOptions
-from fairfhe._drafting.text import as_toml
 from fairfhe._stats.codes import find_codes
 from fairfhe._tables.files import from_frame, read_table
 from fairfhe._tables.vocabulary import protected_basis
 from tests.support.commands import fairfhe, run_audit, sets
-from tests.support.drafts import draft
+from tests.support.drafts import draft, split_draft
 from tests.support.parties import join, task_from_settings
 from tests.support.paths import SHARED, needs_shared_data
 from tests.support.reference import assert_equals_penalised_statsmodels, assert_equals_statsmodels
@@ -200,8 +197,7 @@ def test_a_split_scenario(tmp_path):
 def test_a_few_unknowns_do_not_blur_a_group_of_split_data():
     comp = pd.DataFrame({"id": ROW, "age_62": np.where(ROW < 9, "NA", np.where(ROW % 4, "No", "Yes"))})
     ml = LOANS.assign(id=ROW)
-    plan = plan_draft(from_frame(comp), "comp.csv", DraftOptions(), MlFile(from_frame(ml), "ml.csv"))
-    data = tomli.loads(as_toml(plan))["data"]
+    data = tomli.loads(split_draft(comp, ml))["data"]
     assert (data["baseline"]["age_62"], data.get("merge")) == ("No", None)
 
 

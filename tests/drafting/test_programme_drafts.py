@@ -7,7 +7,6 @@ import tomli
 from fairfhe.actors._init import init
 
 from fairfhe import InputError
-from fairfhe._drafting.draft import MlFile
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.programme import plan_programme
 from fairfhe._drafting.text import as_toml
@@ -15,6 +14,7 @@ from fairfhe._jobs.programme import conduct_programme
 from fairfhe._progress import Progress
 from fairfhe._scenario.programme import load_programme
 from fairfhe._tables.files import from_frame
+from tests.support.drafts import split_draft
 
 
 def export(rows=4000):
@@ -42,8 +42,8 @@ def export(rows=4000):
     )
 
 
-def drafted(frame, ml=None, **options):
-    text = as_toml(*plan_programme(from_frame(frame), "t.csv", DraftOptions(**options), ml))
+def drafted(frame, **options):
+    text = as_toml(*plan_programme(from_frame(frame), "t.csv", DraftOptions(**options)))
     settings = tomli.loads(text)
     return settings, {review["name"]: review for review in settings["reviews"]}, text
 
@@ -103,8 +103,10 @@ def test_with_several_lenders_one_is_screened_and_the_other_reviews_keep_to_it()
 
 def test_split_data_gets_the_pooled_tables_reviews():
     frame, sensitive = export().assign(uli=lambda rows: rows.index), ["derived_race", "derived_sex"]
-    ml = MlFile(from_frame(frame.drop(columns=sensitive)), "ml.csv")
-    assert drafted(frame[["uli", *sensitive]], ml)[1] == drafted(frame)[1]
+    split = tomli.loads(split_draft(frame[["uli", *sensitive]], frame.drop(columns=sensitive), programme=True))
+    assert (
+        split["reviews"] == tomli.loads(as_toml(*plan_programme(from_frame(frame), "t.csv", DraftOptions())))["reviews"]
+    )
 
 
 def test_another_table_or_a_price_as_the_decision_is_refused():

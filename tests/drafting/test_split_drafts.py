@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 import tomli
 
-from fairfhe._drafting.draft import MlFile, plan_draft
+from fairfhe._drafting.draft import plan_draft
 from fairfhe._drafting.plan import DraftOptions
 from fairfhe._drafting.text import as_toml
 from fairfhe._scenario.loading import validate
 from fairfhe._tables.files import from_frame
 from tests.support.commands import fairfhe, run_audit, sets
+from tests.support.drafts import split_draft
 from tests.support.tables import loans
 
 ROWS = 900
@@ -31,8 +32,7 @@ FILES_OF_COMP = {
 
 
 def drafted(comp, job):
-    options = DraftOptions(score="y", favourable="high") if job == "review" else DraftOptions(target="approved")
-    return as_toml(plan_draft(from_frame(comp), "comp.csv", options, MlFile(from_frame(ML), "ml.csv")))
+    return split_draft(comp, ML, **{"score": "y", "favourable": "high"} if job == "review" else {"target": "approved"})
 
 
 def figures(part):
@@ -55,8 +55,9 @@ def test_what_ml_is_sent_does_not_depend_on_comps_file(file, job):
     ("file", "setting"),
     [("branches of one race", "cluster"), ("a control that gives race", "given")],
 )
-def test_what_the_groups_show_of_a_column_is_a_caution(file, setting):
-    assert f"`parity.{setting}`, unless ML" in drafted(FILES_OF_COMP[file], "review")
+def test_what_only_the_joined_files_could_show_is_a_caution(file, setting):
+    (caution,) = [line for line in drafted(FILES_OF_COMP[file], "review").splitlines() if "files joined" in line]
+    assert f"`parity.{setting}`" in caution
 
 
 def test_branches_of_one_race_are_not_held_equal():
