@@ -16,12 +16,11 @@ if sys.platform == "win32":
         return str(security.ConvertSidToStringSid(security.GetTokenInformation(token, security.TokenUser)[0]))
 
     def make_private(path: Path) -> None:
-        """Gives this user every right, which a folder's content inherits, and takes none from the folder above."""
+        """Gives this user every right, which a folder's new files inherit, and takes none from the folder above."""
         rights = f"D:P(A;{'OICI' if path.is_dir() else ''};FA;;;{_user()})"
         descriptor = security.ConvertStringSecurityDescriptorToSecurityDescriptor(rights, security.SDDL_REVISION_1)
-        alone, entries = _LIST | security.PROTECTED_DACL_SECURITY_INFORMATION, descriptor.GetSecurityDescriptorDacl()
         try:
-            security.SetNamedSecurityInfo(str(path), security.SE_FILE_OBJECT, alone, None, None, entries, None)
+            security.SetFileSecurity(str(path), _LIST | security.PROTECTED_DACL_SECURITY_INFORMATION, descriptor)
         except security.error as error:
             raise OSError(errno.EACCES, error.strerror.rstrip("."), str(path), error.winerror) from error
 

@@ -9,6 +9,8 @@ import pytest
 from fairfhe.actors._claim import claim
 
 from fairfhe._files import write_files
+from fairfhe._locks import FOLDER_LOCK
+from fairfhe._report.manifest import changes, read_manifest, write_manifest
 from tests.support.tables import loans
 
 KILLED_WRITER = """
@@ -69,6 +71,21 @@ def test_what_a_kill_leaves_is_private_and_the_next_run_removes_it(tmp_path, nex
     assert_private(out)
     next_run(out)
     assert not list(out.glob(".writing-*"))
+
+
+def test_a_claim_ends_with_its_process_and_is_no_part_of_a_result(tmp_path):
+    killed = "import os, pathlib, sys\nfrom fairfhe._locks import holding\n"
+    killed += "with holding(pathlib.Path(sys.argv[1])): os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed, tmp_path], check=True)
+    assert (tmp_path / FOLDER_LOCK).exists()
+    with claim(tmp_path):
+        write_files(tmp_path, {"scenario.toml": ""})
+        write_manifest(tmp_path, {})
+        manifest = read_manifest(tmp_path)
+        assert (list(manifest.files), manifest.others, changes(tmp_path, manifest)) == (["scenario.toml"], [], [])
+    assert not (tmp_path / FOLDER_LOCK).exists()
+    (tmp_path / FOLDER_LOCK).write_text("no lock")
+    assert changes(tmp_path, manifest) == [f"{FOLDER_LOCK} was added."]
 
 
 def test_a_link_with_the_name_of_a_leftover_is_not_followed(tmp_path):

@@ -122,6 +122,21 @@ def test_a_stopped_local_ml_is_named():
 
 
 @pytest.mark.slow
+def test_a_local_ml_admits_only_its_launcher_and_shows_no_key():
+    before = set(psutil.Process().children())
+    with local_ml(1) as wire:
+        (ml,) = set(psutil.Process().children()) - before
+        endpoint, ml_key = wire._find_endpoint(), wire._socket.curve_serverkey
+        assert endpoint.startswith("tcp://127.0.0.1:")
+        assert ml.cmdline()[1:] == ["-m", "fairfhe.actors._local_ml", ml.cwd()]
+        with (
+            CompWire(endpoint, keys=KeyPair.fresh(), server_key=ml_key) as other,
+            pytest.raises(PeerError, match="refused this key"),
+        ):
+            other.receive()
+
+
+@pytest.mark.slow
 def test_a_stopped_ml_at_a_local_socket_is_named(tmp_path):
     with Running(*COMMAND, "ml", "--listen", "ipc://ml", "--workers", 1, cwd=tmp_path) as ml:
         ml.wait_for("Waiting")
