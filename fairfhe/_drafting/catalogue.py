@@ -1,14 +1,16 @@
 """The file of `fairfhe describe`: what Comp needs of ML's table to draft a scenario, and no cell of one person."""
 
+import json
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from .._errors import InputError
-from .._files import as_json
 from .._types import Favourable
 from .plan import Doubt, DraftPricing
+
+_WIDTH = 120  # a longer list has a line for each item
 
 
 class _Part(BaseModel):
@@ -105,7 +107,22 @@ class Catalogue(_Part):
         return [column.name for column in self.columns]
 
     def as_text(self) -> str:
-        return as_json(self.model_dump(mode="json", exclude_defaults=True))
+        return _laid_out(self.model_dump(mode="json", exclude_defaults=True), "") + "\n"
+
+
+def _laid_out(value: object, margin: str) -> str:
+    """JSON with each column on one line, so that ML's operator can read a wide table's catalogue."""
+    inner = margin + " "
+    if (
+        isinstance(value, dict)
+        and "name" not in value
+        and any(isinstance(each, list | dict) for each in value.values())
+    ):
+        lines = [f"{inner}{json.dumps(key)}: {_laid_out(each, inner)}" for key, each in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
+    if isinstance(value, list) and len(json.dumps(value)) > _WIDTH:
+        return "[\n" + ",\n".join(inner + _laid_out(each, inner) for each in value) + f"\n{margin}]"
+    return json.dumps(value)
 
 
 def load_catalogue(path: Path) -> Catalogue:

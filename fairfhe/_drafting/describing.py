@@ -108,6 +108,8 @@ class _Described:
             column.column, column.left_out = None, "a few of its cells hold a word. Ask ML to empty those cells"
         elif isinstance(whole.column, Levels) and 2 * self._rare_rows(whole.column) > self.file.rows:
             column.left_out = "most of its levels are rare"
+        elif column.name in self.with_rare_labels and column.distinct == 1:
+            column.left_out = f"only one of its labels has {self.floor} rows"
         if rare:
             self.with_rare_codes.append(column.name)
 
@@ -132,7 +134,9 @@ class _Described:
         names = [c.name for c in usable if hmda.is_action(c.name) or is_decision(c)]
         numbers = [c.name for c in usable if isinstance(c.column, Numbers)]
         names += filter(vocabulary.names_price, numbers)
-        names += [name for name in numbers if vocabulary.mentions(name, _SCORE)]
+        names += [
+            c.name for c in usable if c.name in numbers and not c.left_out and vocabulary.mentions(c.name, _SCORE)
+        ]
         yield from (Request(score=name) for name in list(dict.fromkeys(names))[:_MOST_REVIEWED])
         if self.races:
             yield Request(programme=True)

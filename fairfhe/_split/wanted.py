@@ -7,9 +7,9 @@ import tomlkit
 
 from .._errors import InputError
 from .._rows.roles import lacks_level_payments
+from .._scenario.data import SettingsTable
 from .._scenario.loading import Settings, read_settings, validate, validated
 from .._scenario.programme import is_programme, validate_programme
-from .._scenario.settings import SettingsTable
 from .._tables.columns import match_key
 from .._tables.table import Table
 from .server import named_columns
