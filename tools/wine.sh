@@ -1,6 +1,7 @@
 #!/bin/sh
 # tools/wine.sh [ARGS]: sets up Windows' Python in .venv-wine on first use, then runs this checkout's `fairfhe ARGS` under Wine.
 # tools/wine.sh --python [ARGS] runs that Python itself.
+# Send the output to a terminal or a pipe. Under Wine 8, Python cannot start if it goes straight to a file.
 set -eu
 unset PYTHONDONTWRITEBYTECODE  # or every run compiles the libraries again
 root=$(cd "$(dirname "$0")/.." && pwd)
