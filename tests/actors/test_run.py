@@ -120,7 +120,9 @@ def test_a_death_ends_the_run_and_leaves_nothing(tmp_path, victim, code):
         assert "Traceback" not in comp.stderr.read()
     assert [p for p in psutil.wait_procs(family, 5)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
     left = [path.name for path in tmp_path.rglob("*")]
-    assert left == (["out"] if victim == "comp" else [])  # SIGKILL leaves no time to remove the empty folder
+    assert left == (
+        ["out", ".fairfhe-lock"] if victim == "comp" else []
+    )  # SIGKILL leaves no time to remove the empty folder
 
 
 CLEAR = sets("crypto.backend=clear")

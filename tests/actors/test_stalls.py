@@ -122,15 +122,17 @@ def test_a_stopped_local_ml_is_named():
 
 
 @pytest.mark.slow
-def test_a_local_ml_admits_only_its_launcher_and_shows_no_key():
+def test_a_local_ml_admits_only_its_launcher_and_shows_no_key(monkeypatch):
+    own, ml_keys, stranger = (KeyPair.fresh() for _ in range(3))
+    monkeypatch.setattr(KeyPair, "fresh", iter([own, ml_keys]).__next__)
     before = set(psutil.Process().children())
     with local_ml(1) as wire:
         (ml,) = set(psutil.Process().children()) - before
-        endpoint, ml_key = wire._find_endpoint(), wire._socket.curve_serverkey
+        endpoint = wire._find_endpoint()
         assert endpoint.startswith("tcp://127.0.0.1:")
         assert ml.cmdline()[1:] == ["-m", "fairfhe.actors._local_ml", ml.cwd()]
         with (
-            CompWire(endpoint, keys=KeyPair.fresh(), server_key=ml_key) as other,
+            CompWire(endpoint, keys=stranger, server_key=ml_keys.public) as other,
             pytest.raises(PeerError, match="refused this key"),
         ):
             other.receive()
