@@ -142,7 +142,7 @@ def test_too_many_groups_are_refused_before_encryption(tmp_path, monkeypatch):
     monkeypatch.setattr(keys, "generate", None)
     frame, sensitive = many_levels(170), ["age", "race", "faith"]
     divide(tmp_path, frame.assign(faith=frame.race.sample(frac=1, random_state=0).to_numpy()), sensitive)
-    with pytest.raises(InputError, match="511 encrypted columns, and the limit is 500"):
+    with pytest.raises(InputError, match="510 encrypted columns, and the limit is 500"):
         split_audit(tmp_path, data={"sensitive": sensitive})
 
 
