@@ -45,11 +45,11 @@ JOBS = {
     "weighted review": DECISION | {"data": {"weights": "weight"}},
     "filtered review": DECISION | {"data": {"only": {"branch": ["A", "B", "C"]}}},
     "clustered prices": {"review": {"score": "score"}, "pricing": {}, "parity": {"cluster": "dealer"}},
-    # Without a filter, race alone fills its bucket of columns, so one more would show as the trust page says.
+    # Unmerged, race fills its bucket of columns, so that one more would show, as the trust page says.
     "score test": {
         "review": {"score": "score"},
         "parity": CONTROLLED,
-        "data": {"sensitive": ["race"], "only": {"branch": list("ABCD")}},
+        "data": {"sensitive": ["race"], "merge": {"race": {"Other": [RACES[2], *RACES[4:]]}}},
     },
     "search": {"review": {"score": "score"}, "parity": {"favourable": "high", "cut_off": 0}, "search": {}},
     "linear audit": {"data": {"target": "score"}},
