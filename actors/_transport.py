@@ -182,7 +182,8 @@ class _Socket:
             self._socket.setsockopt(zmq.HEARTBEAT_IVL, _HEARTBEAT_MS)
             self._socket.setsockopt(zmq.HEARTBEAT_TIMEOUT, _SILENCE_MS)
             # No heartbeat starts while a write is stuck, so the kernel must give up on that write.
-            self._socket.setsockopt(zmq.TCP_MAXRT, _SILENCE_MS)
+            if sys.platform != "win32":  # Windows gives up by itself, and Wine cannot connect with this option
+                self._socket.setsockopt(zmq.TCP_MAXRT, _SILENCE_MS)
 
     def _send_message(self, message: bytes | memoryview) -> None:
         raise NotImplementedError
