@@ -141,4 +141,4 @@ def _scenarios(settings: Settings) -> list[Scenario]:
 def _as_seen_from(scenario: Path | None, table: Path) -> str:
     if scenario is None:
         return str(table.absolute())
-    return os.path.relpath(table.resolve(), scenario.resolve().parent)
+    return Path(os.path.relpath(table.resolve(), scenario.resolve().parent)).as_posix()  # which every system reads
