@@ -75,10 +75,22 @@ def _about(
     its own file, the two meet only under encryption. fairfhe can also train a model and remove its proxies.
 
     \b
-    A first review takes two commands:
+    `fairfhe open` does it all in your browser. In a terminal, a first review takes two commands:
       fairfhe init loans.csv --score COLUMN --out review.toml
       fairfhe run review.toml
     """
+
+
+@app.command(name="open")
+def open_workbench(
+    start: Annotated[Path, typer.Argument(metavar="[FILE or FOLDER]", help="Default: the current folder.")] = Path(),
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Whether to open the pages in your browser.")] = True,
+) -> None:
+    """Set up, run and read reviews in your browser."""
+    from ._workbench.server import serve
+
+    serve(start, port, browser=browser)
 
 
 @app.command()

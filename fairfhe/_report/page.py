@@ -54,9 +54,9 @@ def _names(report: Report) -> dict[str, object]:
 
 def fill(template: str, names: Mapping[str, object]) -> str:
     """A page whose templates and macros all see `names`, and the module `charts`."""
-    environment = _environment().overlay()
-    environment.globals = {**environment.globals, "charts": charts, **names}
-    page = environment.get_template(template).render()
+    own = environment().overlay()
+    own.globals = {**own.globals, "charts": charts, **names}
+    page = own.get_template(template).render()
     return harmless(page)  # the whole page, so that no place in a template can be missed
 
 
@@ -75,18 +75,18 @@ class _CompiledOnce(PackageLoader):
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     """What all pages share. Each page lays its own names over it, so that none sees another's."""
-    environment = Environment(
+    shared = Environment(
         loader=_CompiledOnce("fairfhe._report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
-    environment.filters["money"] = lambda amount: money(amount).replace("-", "−")
-    return environment
+    shared.filters |= {"num": _number, "pct": _percent, "p": _p_value, "beside": _beside, "fact_rows": fact_rows}
+    shared.filters["money"] = lambda amount: money(amount).replace("-", "−")
+    return shared
 
 
 def idle_settings(report: Report) -> tuple[str, ...]:
