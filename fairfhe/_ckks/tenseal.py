@@ -91,7 +91,8 @@ class TenSealBackend(Seal):
         with self._passing_file() as file:
             a.save(_for_c(file))
             saved = file.read_bytes()
-        body = zstandard.ZstdDecompressor().decompressobj().decompress(saved[16:])
+        # A reader joins its pieces once. `decompressobj` grows one buffer, which on Windows copies it each time.
+        body = zstandard.ZstdDecompressor().stream_reader(saved[16:]).readall()
         return saved[:5] + struct.pack("<3xQ", 16 + len(body)) + body
 
     def _new(self, operation: str, *operands: Any) -> Raw:

@@ -64,7 +64,7 @@ def test_an_encrypted_audit_finds_the_model_that_linux_finds_in_the_clear(folder
 
 def test_a_windows_comp_and_a_linux_ml_find_the_pooled_figures(folder):
     score = ["--score", "scorecard", "--favourable", "high"]
-    settings = sets("crypto.backend=tenseal")  # no cut-off: the keys for adjusted odds take over a minute under Wine
+    settings = sets("crypto.backend=tenseal", "parity.cut_off=620")
     for command in (
         ["keys", "ml"],
         ["init", "examples/applications.csv", *score, "--out", "pooled.toml"],
