@@ -11,7 +11,7 @@ from fairfhe._drafting import describing
 from fairfhe._drafting.catalogue import Request, load_catalogue
 from fairfhe._drafting.draft import plan_draft
 from fairfhe._drafting.joining import MlFile, plan_split, request_of
-from fairfhe._drafting.plan import DraftOptions
+from fairfhe._drafting.plan import DraftOptions, DraftPlan
 from fairfhe._drafting.programme import plan_programme
 from fairfhe._drafting.text import as_toml, confirm_lines
 from fairfhe._errors import InputError, listing
@@ -81,18 +81,29 @@ def init(
     if ml_data:
         catalogue = describing.describe(read_table(ml_data), request_of(options, programme=programme))
         ml = MlFile(catalogue, _as_seen_from(out, ml_data), key)
+    plan, text = drafted(table, path, options, ml, programme=programme)
+    if ml_catalogue:
+        _write_with_ml_part(out, text)
+    else:
+        require_runnable(text, table, ml_data)
+        _write(out, text)
+    for line in (*notes, *confirm_lines(plan)):
+        say(line, error=True)
+
+
+def drafted(
+    table: Table, path: str, options: DraftOptions, ml: MlFile | None, *, programme: bool
+) -> tuple[DraftPlan, str]:
+    """The guesses for a table, and the scenario that states them."""
     if ml:
         plan, reviews = plan_split(table, path, options, ml, programme=programme)
     else:
         plan, reviews = plan_programme(table, path, options) if programme else (plan_draft(table, path, options), [])
-    text = as_toml(plan, reviews)
-    if ml_catalogue:
-        _write_with_ml_part(out, text)
-    else:
-        _require_runnable(text, table, ml_data)
-        _write(out, text)
-    for line in (*notes, *confirm_lines(plan)):
-        say(line, error=True)
+    return plan, as_toml(plan, reviews)
+
+
+def ml_part_path(scenario: Path) -> Path:
+    return scenario.with_name(f"{scenario.stem}.for-ml.toml")
 
 
 def _write(out: Path | None, text: str, beside: dict[str, str] | None = None) -> None:
@@ -110,12 +121,12 @@ def _write_with_ml_part(out: Path | None, draft: str) -> None:
         _write(out, draft)
         say("This draft describes your file. With --out, `init` also writes the part to give to ML.", error=True)
         return
-    for_ml = out.with_name(f"{out.stem}.for-ml.toml")
+    for_ml = ml_part_path(out)
     _write(out, draft, {for_ml.name: wanted.as_toml()})
     say(f"Give {for_ml} to ML, for `fairfhe ml --for`. Keep {out}, which describes your file.", error=True)
 
 
-def _require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:
+def require_runnable(draft: str, table: Table, ml_data: Path | None) -> None:
     """Takes a draft through the steps of `fairfhe run --dry-run`, so that none is written that a run would refuse."""
     try:
         for scenario in _scenarios(tomli.loads(draft)):

@@ -108,18 +108,18 @@ def _resolve(key: str, text: str, columns: Collection[str]) -> tuple[list[str], 
     rest = key
     while rest:
         if get_origin(declared) is dict:
-            declared = _plain_type(get_args(declared)[1])
-            level_follows = (get_origin(declared) is dict or bool(_fields(declared))) and not text.startswith("{")
+            declared = plain_type(get_args(declared)[1])
+            level_follows = (get_origin(declared) is dict or bool(table_fields(declared))) and not text.startswith("{")
             name, rest = _users_name(rest, columns, level_follows=level_follows)
         else:
             name, _, rest = rest.partition(".")
-            fields = _fields(declared)
-            declared = _plain_type(fields[name].annotation) if name in fields else None
+            fields = table_fields(declared)
+            declared = plain_type(fields[name].annotation) if name in fields else None
         path.append(name)
     return path, declared
 
 
-def _fields(declared: object) -> dict[str, FieldInfo]:
+def table_fields(declared: object) -> dict[str, FieldInfo]:
     """The keys of a table that has fixed ones."""
     is_table = get_origin(declared) is None and isinstance(declared, type) and issubclass(declared, BaseModel)
     fields = cast(type[BaseModel], declared).model_fields if is_table else {}
@@ -154,7 +154,7 @@ def _columns_named(settings: Settings) -> set[str]:
     return columns
 
 
-def _plain_type(annotation: object) -> object:
+def plain_type(annotation: object) -> object:
     """A setting's type without its validators, and without `| None`."""
     while get_origin(annotation) in (Annotated, Union, UnionType):
         annotation = get_args(annotation)[0]

@@ -42,7 +42,7 @@ class Entry:
             added["report"] = {"model": title_of(self.name, level)}
         if self.each and level is not None:
             added["data"] = {"only": {self.filter_on_each or self.each: [level]}}
-        return validate(_merged(self.settings, added), self.name)
+        return validate(merged(self.settings, added), self.name)
 
     @property
     def filter_on_each(self) -> str | None:
@@ -97,19 +97,19 @@ def _entry(shared: Settings, given: Mapping[str, Any], origin: str) -> Entry:
     own, origin = {key: given[key] for key in given if key not in _Heading.model_fields}, f"{origin}, {heading.name!r}"
     if "redlining" in own:
         shared = {name: table for name, table in shared.items() if name in _SHARED_WITH_A_SCREEN}
-    settings = _merged(shared, own)
+    settings = merged(shared, own)
     if settings.get("review") is None and settings.get("redlining") is None:
         raise InputError(f"{origin}: a review of a programme needs the table `review`, or `redlining`.")
     entry = Entry(heading.name, heading.each, settings, validate(settings, origin))
     if entry.each:
-        validate(_merged(settings, {"data": {"only": {entry.each: ["a level"]}}}), f"{origin}: each")
+        validate(merged(settings, {"data": {"only": {entry.each: ["a level"]}}}), f"{origin}: each")
     return entry
 
 
-def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> Settings:
+def merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> Settings:
     """Tables are merged key by key, at any depth. Any other value replaces the shared one, and so does a list."""
-    merged = dict(shared)
+    joined = dict(shared)
     for key, value in own.items():
-        are_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merged(merged[key], value) if are_tables else value
-    return merged
+        are_tables = isinstance(value, Mapping) and isinstance(joined.get(key), Mapping)
+        joined[key] = merged(joined[key], value) if are_tables else value
+    return joined
