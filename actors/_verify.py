@@ -1,6 +1,6 @@
 """`fairfhe sign` and `fairfhe verify`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NoReturn
@@ -17,21 +17,26 @@ from ._streams import say
 def sign(folder: Path, key: Path) -> None:
     manifest = sign_result(folder, key)
     say(f"Signed {counted(len(manifest.files), 'file')} in {folder}. The signature is {manifest.signature}.")
-    _say_others(manifest)
+    say(*_others(manifest))
 
 
 def verify(folder: Path, signer: Path | None) -> Manifest:
     found = verify_result(folder, signer)
     if found.problems or (manifest := found.manifest) is None:
         _fail(folder, found.problems)
-    say(f"Nothing was changed, added or removed: {folder} has its {counted(len(manifest.files), 'file')}.")
-    _say_others(manifest)
+    say(*assurances(folder, manifest, signer))
+    return manifest
+
+
+def assurances(folder: Path, manifest: Manifest, signer: Path | None) -> Iterator[str]:
+    """What is known of a result that verifies."""
+    yield f"Nothing was changed, added or removed: {folder} has its {counted(len(manifest.files), 'file')}."
+    yield from _others(manifest)
     if signer:
-        say(f"It is signed by the key in {signer}.")
+        yield f"It is signed by the key in {signer}."
     else:
         signed = "It is signed, but without --signer" if manifest.signer else "It is not signed, so"
-        say(f"{signed} this shows accidents only. Whoever edits a result can write a new manifest.")
-    return manifest
+        yield f"{signed} this shows accidents only. Whoever edits a result can write a new manifest."
 
 
 def rerun(folder: Path, manifest: Manifest, moved: Sequence[Path], learner: str | None, trainer: str | None) -> None:
@@ -58,6 +63,6 @@ def _fail(folder: Path, problems: Sequence[str]) -> NoReturn:
     raise ChangedError(f"{folder} does not verify.")
 
 
-def _say_others(manifest: Manifest) -> None:
+def _others(manifest: Manifest) -> Iterator[str]:
     if manifest.others:
-        say(f"These were in the folder before the result, and are not covered: {listing(manifest.others)}.")
+        yield f"These were in the folder before the result, and are not covered: {listing(manifest.others)}."

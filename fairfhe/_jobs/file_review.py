@@ -1,9 +1,10 @@
 """Comparative file review: each group's files that were treated worst, matched to files of the reference."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from .._rows.groups import Grouping, Groups
 from .._rows.reviewed import read_score
 from .._rows.roles import ControlColumns
 from .._rows.selection import RowSelection, in_range, read_weights
+from .._scenario.policy import Conclusion
 from .._scenario.settings import FileReview, Scenario
 from .._stats.figures import approvals
 from .._stats.pairs import SHARE_OF_SIZE, Likeness, Matcher, Profiles, Quantity, Ranking
@@ -118,7 +120,10 @@ class FileReviewer:
         rows: Ints = pairs["row"].to_numpy(np.int64)
         matches: Ints = pairs["match"].to_numpy(np.int64)
         columns: dict[str, Any] = {name: pairs[name] for name in ("sensitive", "group", "reference")}
-        last = {"distance": pairs["distance"].astype(float)} | dict.fromkeys(_FOR_REVIEWER, "")
+        recorded = {(each.id, each.matched_id): each.model_dump() for each in self._settings.conclusions}
+        said = [recorded.get(ids, {}) for ids in zip(self._ids[rows], self._ids[matches], strict=True)]
+        last: dict[str, Any] = {"distance": pairs["distance"].astype(float)}
+        last |= {name: pd.Series([each.get(name, "") for each in said], dtype=str) for name in _FOR_REVIEWER}
         shown = [(name, cells.to_numpy()) for name, cells in self._shown.items()]
         for name, values in [("id", self._ids), ("fit", fitted), *shown]:
             while {name, f"matched_{name}"} & {*columns, *last}:
@@ -160,6 +165,14 @@ class FileReviewer:
         if self._incomplete:
             yield "Left out", f"Files that lack a control or a column of files.exact: {self._incomplete:,}."
         yield "Caution", _CAUTION
+
+
+def conclusion_notes(files: MatchedFiles) -> list[str]:
+    """The counts of the reviewers' conclusions, if there are any. They name no file and no group."""
+    counts = Counter(filter(None, files.pairs["conclusion"]))
+    kinds = ", ".join(f"{counts[kind]:,} {kind}" for kind in get_args(Conclusion) if counts[kind])
+    note = f"Matched pairs with a reviewer's conclusion: {counts.total():,} of {len(files.pairs):,} ({kinds})."
+    return [note] if counts else []
 
 
 def overridden_files(table: Table, scenario: Scenario) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from .._split.sums_comp import encrypted_columns
 from .._stats.arrays import is_discrete
 from .._stats.labels import PROTECTED_AGE
 from .._tables.columns import Column, Numbers, Shares, as_series, setting_for
-from .file_review import FileReviewer
+from .file_review import FileReviewer, conclusion_notes
 from .job import Job, JobPreview, Task
 
 
@@ -93,6 +93,7 @@ class PooledReview(ReviewJob):
             self.session.progress.step("Matching files")
             self.results.files = self._file_reviewer.match(self.results.review, self.rows.examined)
             self.results.notes.append(f"The file review is in {FILE_REVIEW}. It names people, so it is kept apart.")
+            self.results.notes += conclusion_notes(self.results.files)
 
     def _examine(self) -> Evaluation:
         review, vectors = super()._examine(), self._holder.vectors_of(ScoreQuestion())

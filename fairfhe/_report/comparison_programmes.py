@@ -70,7 +70,7 @@ def compare_programmes(*paths: Path) -> ProgrammeComparison:
     if lone := next((path for path in paths if not is_programme_result(path)), None):
         raise InputError(f"{lone} is not a programme's result. Compare it with the folder of one review.")
     folders = [path if path.is_dir() else path.parent for path in paths]
-    summaries = [_load(folder / SUMMARY) for folder in folders]
+    summaries = [load_summary(folder / SUMMARY) for folder in folders]
     lines = [{(match_key(each.name), match_key(each.level or "")): each for each in s.reviews} for s in summaries]
     keys = list(lines[-1] | lines[-2])
     reviews = [
@@ -85,7 +85,7 @@ def compare_programmes(*paths: Path) -> ProgrammeComparison:
     return ProgrammeComparison(format=1, old=old, new=new, reviews=reviews)
 
 
-def _load(path: Path) -> Summary:
+def load_summary(path: Path) -> Summary:
     try:
         return Summary.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from .._errors import harmless
 from .._records.figures import Status
-from .._records.report import Report, noun
+from .._records.report import Finding, Report, noun
 from .._wording import beside, money
 from . import charts, drivers, redlining, standings, summary
 from .standings import GroupStanding
@@ -33,11 +33,26 @@ def render(report: Report) -> str:
     names = {
         "cover": cover(report),
         "settings": {key: text for key, text in fact_rows(report.scenario.model_dump()) if not key.startswith(idle)},
-        "part_pages": [fill("part.html", _names(part)) for part in report.parts],
+        "part_pages": [fill("part.html", _names(part) | {"number": n}) for n, part in enumerate(report.parts, 1)],
     }
     if report.redlining:
         return fill("redlining.html", _names(report) | names | {"areas": redlining})
     return fill("report.html", _names(report) | names)
+
+
+def sections_on(finding: Finding, report: Report) -> dict[str, str]:
+    """The places in report.html that bear on a finding, by their ids. A page lacks one that it has nothing for."""
+    if finding.check:
+        return {"checks": "The check"} | ({"rows": "Rows left out"} if finding.kind == "rows" else {})
+    if report.parts:  # whose sections have the same ids
+        events = [part.scenario.event for part in report.parts]
+        return {f"part-{events.index(finding.event) + 1}": "Its figure, segments and drivers"}
+    if report.redlining:
+        return {"areas": "Its figure", "peers": "The peers"}
+    if finding.kind == "proxy":
+        return {"columns": "Its figure", "every-column": "Every column"}
+    figure = "adjusted" if finding.kind == "adjusted" and not finding.event else "groups"
+    return {figure: "Its figure", "segments": "Segments", "columns": "What drives it"}
 
 
 def _names(report: Report) -> dict[str, object]:

@@ -77,6 +77,7 @@ def scenario_text(settings: Mapping[str, Any], origin: Path | None = None) -> st
 
     def written(value: Any, table: str = "", key: str = "") -> Any:
         if isinstance(value, Mapping):
+            value = {**value, "conclusions": None} if (table, key) == ("", "files") else value  # they name people
             return {as_utf8(name): written(each, key, name) for name, each in value.items() if each not in (None, {})}
         if isinstance(value, list | tuple):
             return [written(each) for each in value]

@@ -1,13 +1,33 @@
-"""The table [policy]: the lender's own limits."""
+"""The table [policy]: the lender's own limits. What it has decided about findings and matched files is here too."""
 
+from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_serializer, model_validator
 
+from .._tables.columns import match_key
 from .data import Fraction, SettingsTable, Text
 
 SIGNIFICANCE = 0.05  # the chance of a false finding that one review may spend
+
+
+Conclusion = Literal["explained", "not explained", "undecided"]
+
+
+class PairConclusion(SettingsTable):
+    """What a reviewer concluded about two matched files. Its keys are the columns of files.xlsx."""
+
+    id: Text
+    matched_id: Text
+    reviewer: Annotated[Text, Field(pattern=r"\S")]
+    explanation: Text = ""
+    conclusion: Conclusion
+
+
+def is_groups_gap(kind: str, group: str | None) -> bool:
+    """Whether a finding is of a kind that is accepted only within a bound."""
+    return kind in ("disparity", "adjusted", "false_denials", "calibration", "redlining") and group is not None
 
 
 class RegisterEntry(SettingsTable):
@@ -29,13 +49,16 @@ class RegisterEntry(SettingsTable):
     owner: Annotated[Text, Field(pattern=r"\S")]
     reason: Annotated[Text, Field(pattern=r"\S")]
     until: date  # the last day on which it holds
+    only: dict[str, Text] = Field(default={}, exclude=True)  # the level of `each` for which it holds
+
+    def holds_under(self, filters: Mapping[str, Sequence[str]]) -> bool:
+        """Whether data.only keeps just the level that the entry is for, if it is for one."""
+        kept = {match_key(column): set(map(match_key, levels)) for column, levels in filters.items()}
+        return all(kept.get(match_key(column)) == {match_key(level)} for column, level in self.only.items())
 
     @model_validator(mode="after")
     def _require_bound(self) -> "RegisterEntry":
-        is_gap = (
-            self.kind in ("disparity", "adjusted", "false_denials", "calibration", "redlining")
-            and self.group is not None
-        )
+        is_gap = is_groups_gap(self.kind, self.group)
         if is_gap and self.down_to is None and self.up_to is None:
             raise ValueError("give down_to for a ratio, or up_to for a gap, so that a worse figure is a finding again.")
         if self.check and not is_gap and not self.words:

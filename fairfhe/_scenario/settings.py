@@ -10,14 +10,14 @@ from datetime import date
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from .._errors import suggestion
 from .._limits import MIN_CELL
 from .._tables.columns import match_key
 from .._types import BackendName, Correction, Kind, Refresh, Solve
 from .data import Bisg, Data, Fraction, SettingsTable, Text, Texts, as_list, as_text, refuse_both
-from .policy import PolicySettings
+from .policy import PairConclusion, PolicySettings
 from .redlining import Redlining
 from .review import Overrides
 from .review import Review as Review
@@ -185,6 +185,7 @@ class FileReview(SettingsTable):
     within: dict[str, Annotated[float, Field(ge=0)]] = {}  # the most by which a pair may differ
     show: Texts = []  # further columns
     pairs: Annotated[int, Field(ge=1, le=10_000)] = 50  # for each group
+    conclusions: list[PairConclusion] = Field(default=[], exclude=True)  # they name people, so no report has them
 
 
 class SearchSettings(SettingsTable):
@@ -234,6 +235,14 @@ class Scenario(SettingsTable):
         if not isinstance(parity := given.get("parity") or {}, Mapping):
             return given
         return {**given, "parity": {**parity, "favourable": parity.get("favourable") or "low"}}
+
+    @field_validator("policy")
+    @classmethod
+    def _accepts_for_these_rows(cls, policy: PolicySettings, info: ValidationInfo) -> PolicySettings:
+        """The reviews that `each` stands for share one register, and each takes the entries for its own level."""
+        data: Data | None = info.data.get("data")
+        own = [entry for entry in policy.accepted if data is None or entry.holds_under(data.only)]
+        return policy if own == policy.accepted else policy.model_copy(update={"accepted": own})
 
     @model_validator(mode="after")
     def _one_spelling_each(self) -> "Scenario":

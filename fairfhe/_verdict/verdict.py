@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+from .._errors import InputError
 from .._records.evidence import Disparity, Evaluation
 from .._records.figures import MEASURES, OF_COLUMNS, RATIOS, Acceptance, Figure, FindingKind, Reason
 from .._records.report import Check, Finding, LeftOut, Report, RoundResult, Verdict, about_event
-from .._scenario.policy import PolicySettings, RegisterEntry
+from .._scenario.policy import PolicySettings, RegisterEntry, is_groups_gap
 from .._scenario.settings import Scenario
 from .._wording import beside, counted, first_names
 from .checks import checked
@@ -238,6 +240,30 @@ def apply_register(
         used += entries
         registered.append(_under(entries, matter, exact, today))
     return registered, unmatched_notes(policy, used)
+
+
+def name_in_register(finding: Finding) -> dict[str, str]:
+    """The keys by which an entry names this finding."""
+    return {key: value for key in (*_NAMING, "against", "measure") if (value := getattr(finding, key))}
+
+
+def terms_of_acceptance(finding: Finding) -> dict[str, str]:
+    """What an entry needs besides, to hold the finding as it now is: a bound, words, or both."""
+    value, terms = finding.value, dict[str, str]()
+    if not finding.check and (value is not None or is_groups_gap(finding.kind, finding.group)):
+        key, outwards = ("down_to", ROUND_FLOOR) if finding.measure in RATIOS else ("up_to", ROUND_CEILING)
+        terms[key] = "" if value is None else f"{Context(3, outwards).create_decimal(repr(value)):f}"
+    if finding.check or value is None:
+        terms["words"] = finding.text.partition(". ")[0]
+    return terms
+
+
+def require_acceptance(entry: RegisterEntry, finding: Finding, today: date) -> None:
+    """Refuses a new entry that would not accept its finding."""
+    if entry.words and entry.words not in finding.text:
+        raise InputError("The words must be a part of the finding's text.")
+    if objections := _objections(entry, finding, None, today):
+        raise InputError(f"This would not accept the finding, since {' and '.join(objections)}.")
 
 
 def unmatched_notes(policy: PolicySettings, used: Sequence[RegisterEntry] = ()) -> list[str]:
