@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from fairfhe._errors import FairfheError, InputError
 
 from .._streams import say
-from . import drafts, home, setup, teams
+from . import decisions, drafts, home, results, running, setup, teams
 from .folder import Folder
 from .pages import error_page
 
@@ -58,7 +58,15 @@ class _Guard:
 
 
 def application(folder: Folder, secret: str, port: int) -> ASGIApp:
-    routes = [*home.ROUTES, *teams.ROUTES, *drafts.ROUTES, *setup.ROUTES]
+    routes = [
+        *home.ROUTES,
+        *teams.ROUTES,
+        *drafts.ROUTES,
+        *setup.ROUTES,
+        *running.ROUTES,
+        *results.ROUTES,
+        *decisions.ROUTES,
+    ]
     app = Starlette(routes=[Mount(f"/{secret}", routes=routes)], exception_handlers={FairfheError: error_page})
     app.state.folder, app.state.base = folder, f"/{secret}/"
     return _Guard(app, secret, port)
