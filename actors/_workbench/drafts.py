@@ -67,7 +67,7 @@ def _write_draft(visit: Visit, catalogue_name: str) -> str:
     if not (options.score or is_programme):
         raise InputError("Choose the column that holds the decision, the score or the price.")
     catalogue = _catalogue(visit, catalogue_name)
-    ml = catalogue and MlFile(catalogue, key=visit.get("key") or None)
+    ml = MlFile(catalogue, key=visit.get("key") or None) if catalogue else None
     with visit.folder.table(name, options.sheet, options.header_row) as table:
         _, text = drafted(table, name, options, ml, programme=is_programme)
         if not ml:  # A run frees the columns that it does not read, so it gets a table of its own.

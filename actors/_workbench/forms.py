@@ -11,7 +11,7 @@ import tomlkit
 from tomlkit import TOMLDocument
 from tomlkit.items import Array
 
-from fairfhe._errors import InputError
+from fairfhe._errors import InputError, listing
 from fairfhe._files import write_files
 from fairfhe._scenario.loading import Settings, plain_type, table_fields, validate
 from fairfhe._scenario.programme import is_programme, merged, validate_programme
@@ -87,10 +87,11 @@ class Setup:
         if not (isinstance(reviews, list) and all(isinstance(each, dict) for each in reviews)):
             _require_valid(self.whole, self.name)
         self.reviews = [str(each.get("name", "")) for each in reviews]
+        self._entries = dict(zip(self.reviews, reviews, strict=True))
         self.review = visit.get("review") or None
         if self.review and self.review not in self.reviews:
             raise InputError(f"{self.name} has no review named {self.review!r}.")
-        self.settings = merged(self.whole, reviews[self.reviews.index(self.review)]) if self.review else self.whole
+        self.settings = merged(self.whole, self._entries[self.review]) if self.review else self.whole
         if not self.get("data", "path"):
             raise InputError(f"{self.name} names no table in `data.path`, so it is no scenario to set up.")
         self.contents: dict[str, Content] = {}
@@ -109,10 +110,7 @@ class Setup:
         return self._spellings.get(match_key(column), column)
 
     def get(self, *keys: str) -> Any:
-        value: Any = self.settings
-        for key in keys:
-            value = value.get(_spelling(key, value)) if isinstance(value, Mapping) else None
-        return value
+        return _at(self.settings, keys)
 
     def listed(self, *keys: str) -> list[str]:
         value = self.get(*keys)
@@ -141,10 +139,15 @@ class Setup:
             declared = float if bound else plain_type(get_args(declared)[1])
         if isinstance(self.get(*path), list) and declared is str:  # the several columns of an event
             declared = list[str]
+        if not self.review and (own := [name for name, each in self._entries.items() if _at(each, path) is not None]):
+            words = words._replace(help=f"{words.help} It is set apart in {listing(own)}, so change it there too.")
         made = Field(path, words, declared, self.listed(*path))
         if words.takes == "columns":
             made.shown = list(map(self.spelt, made.shown))
             made.choices = {name: self.contents[name].values if name in self.contents else "" for name in self.columns}
+            if table == "parity":  # Holding one of these equal would leave nothing to compare.
+                for name in (*self.listed("review", "score"), *self.listed("data", "sensitive")):
+                    made.choices.pop(self.spelt(name), None)
         elif words.takes == "labels":
             made.choices = self.labels(column or next(iter(self.listed("review", "score")), ""))
         elif get_origin(declared) is Literal or declared is bool:
@@ -216,6 +219,12 @@ def place(error: str, fields: Sequence[Field]) -> str:
 
 def _require_valid(settings: Settings, name: str) -> None:
     (validate_programme if is_programme(settings) else validate)(settings, name)
+
+
+def _at(value: Any, keys: Keys) -> Any:
+    for key in keys:
+        value = value.get(_spelling(key, value)) if isinstance(value, Mapping) else None
+    return value
 
 
 def _spelling(key: str, table: Mapping[str, object]) -> str:

@@ -1,5 +1,6 @@
 """The settings that the pages offer, in the lender's words. Their types and defaults come from their models."""
 
+import re
 from typing import Literal, NamedTuple
 
 
@@ -19,7 +20,7 @@ WORDS = {
     "review.events": Words("Adverse events", f"They stand instead of approved and denied. {_MAPPING}"),
     "parity.favourable": Words("Which scores are good for the applicant"),
     "parity.cut_off": Words("Cut-off", "The score that divides approvals from denials."),
-    "parity.approval_rate": Words("Or the share approved", "0.6 approves the best 60 % of applicants."),
+    "parity.approval_rate": Words("Share approved", "Instead of a cut-off. 0.6 approves the best 60 % of applicants."),
     "parity.given": Words("Held equal", "Only facts of the application that your policy uses.", "columns"),
     "parity.explain": Words("The lender's own choices", "Such as a tier or a broker. Not held equal.", "columns"),
     "parity.absorb": Words("Compare only within", "Fixed effects, such as the month or the product.", "columns"),
@@ -58,7 +59,7 @@ WORDS = {
     "data.id": Words("Column of application ids", "", "columns"),
     "data.weights": Words("Column of sample weights", "", "columns"),
     "data.missing": Words("Cells that mean missing", "Write one on each line."),
-    "data.only": Words("Keep only the rows with", "With none ticked, all rows are kept.", "labels"),
+    "data.only": Words("Row filter", "Rows with a ticked label are kept. With none ticked, all are.", "labels"),
     "data.range.from": Words("Keep only the rows from", "A number, or a date such as 2025-01-31."),
     "data.range.to": Words("Keep only the rows up to"),
     "data.codes": Words("Codes", "Values that are no quantities, such as -9. Write one on each line."),
@@ -82,3 +83,13 @@ SECTIONS = {
     "More on the method": "parity.absorb parity.cluster parity.form policy.proxy_auc policy.significance "
     "policy.against_reference",
 }
+
+_NAMES = {setting.partition(".")[2]: words.label for setting, words in WORDS.items()}
+_NAMES |= {setting: words.label for setting, words in WORDS.items()}
+_NAMES |= {"cut_off": "Cut-off", "[pricing]": "Pricing"}
+_NAMES |= {"data.features": "Columns"}
+
+
+def in_plain_words(text: str) -> str:
+    """A draft's sentence, with each setting under the name that the pages give it."""
+    return re.sub(r"`([^`]+)`", lambda key: f"“{_NAMES.get(key[1], key[1])}”", text)

@@ -15,10 +15,10 @@ from fairfhe._rows.selection import RowSelection
 from fairfhe._scenario.data import Data
 from fairfhe._scenario.loading import validated
 
-from .forms import Field, Setup, place
+from .forms import Field, Keys, Setup, place
 from .pages import Visit, link, route
 from .questions import answer, questions, unanswered
-from .setting_words import SECTIONS, WORDS, Words
+from .setting_words import SECTIONS, WORDS, Words, in_plain_words
 
 # Each role, with the lists that then hold the column.
 _FEATURES = ("data", "features")
@@ -71,7 +71,7 @@ def scenario_page(visit: Visit) -> Response:
     posted = [card for card in cards if card[0].name == visit.get("doubt")]
     doubts, waiting = [doubt for doubt, _, _ in posted], unanswered(document)
     following = next((each.doubt.name for each in waiting if each.doubt not in doubts), "")
-    names = {"cards": cards, "waiting": len(waiting), "next": link("run", scenario=setup.name)}
+    names = {"cards": cards, "waiting": len(waiting), "plain": in_plain_words, "next": link("run", scenario=setup.name)}
     fields = [each for _, _, own in posted for each in own]
     return _form_page(setup, "scenario", fields, names, partial(answer, doubts=doubts), following and f"#{following}")
 
@@ -105,7 +105,7 @@ def _settling(setup: Setup, doubt: Doubt) -> list[Field]:
 
 def _roles(setup: Setup) -> dict[str, str]:
     roles = dict.fromkeys(setup.columns, "Left out" if setup.get(*_FEATURES) else "Examined")
-    listed = [(lists[0], role) for role, lists in reversed(_ROLES.items()) if lists]
+    listed: list[tuple[Keys, str]] = [(lists[0], role) for role, lists in reversed(_ROLES.items()) if lists]
     listed += [
         (("data", key, name), f"Part of {name}")
         for key in ("crossed", "shares")
@@ -166,7 +166,7 @@ def columns_page(visit: Visit) -> Response:
     fields += [setup.field(each, column) for each in own]
     chosen = visit.get("role", role)
     role_field = Field(("role",), Words("Role"), str, [chosen], dict.fromkeys(_ROLES, "")) if role in _ROLES else None
-    guesses = [each.text for each in questions(document) if repr(column) in each.text]
+    guesses = [in_plain_words(each.text) for each in questions(document) if repr(column) in each.text]
     also = partial(_give_role, setup, column, chosen) if chosen != role else None
     return _form_page(
         setup, "columns", fields, names | {"fields": fields, "role_field": role_field, "guesses": guesses}, also
@@ -176,8 +176,8 @@ def columns_page(visit: Visit) -> Response:
 def settings_page(visit: Visit) -> Response:
     setup = Setup(visit)
     is_shared = bool(setup.reviews) and not setup.review
-    unfitting = {"review.approved", "review.denied"} if "parity.cut_off" in _judged(setup) else set()
-    unfitting = unfitting if not setup.labels(str(setup.get("review", "score"))) else set()
+    may_be_labelled = setup.labels(str(setup.get("review", "score"))) and not setup.get("review", "events")
+    unfitting = set() if may_be_labelled or setup.get("review", "approved") else {"review.approved", "review.denied"}
     if setup.get("review", "approved") or setup.get("pricing") is not None or is_shared:
         unfitting |= {"parity.favourable", "parity.cut_off", "parity.approval_rate"}
     if is_shared:
