@@ -96,10 +96,10 @@ def _inline(values: Mapping[str, Any]) -> Any:
 def _name_of(result: StoredResult, finding: Finding) -> Settings:
     """An entry for one level of `each` names that level, so that it accepts nothing in the others."""
     name: Settings = name_in_register(finding)
-    if result.line and result.line.level is not None:
-        if column := _own_tables(result, result.folder.settings(_scenario_of(result))).get("each"):
-            name["only"] = {column: result.line.level}
-    return name
+    if result.line is None or result.line.level is None:
+        return name
+    column = _own_tables(result, result.folder.settings(_scenario_of(result))).get("each")
+    return name | {"only": {column: result.line.level}} if column else name
 
 
 def entries_for(result: StoredResult, finding: Finding) -> list[Settings]:

@@ -83,9 +83,10 @@ class Run:
             for line in process.stdout:  # a local ML prints here too, so this ends only when that has ended
                 self.lines.append(line.rstrip("\n"))
             process.wait()
-        if self._out and not is_finished(self._out) and "--resume" not in self.arguments:
-            if self.was_stopped or not (self._out / CHECKPOINT).exists():
-                shutil.rmtree(self._out, ignore_errors=True)
+        if self._out is None or is_finished(self._out) or "--resume" in self.arguments:
+            return
+        if self.was_stopped or not (self._out / CHECKPOINT).exists():
+            shutil.rmtree(self._out, ignore_errors=True)
 
 
 class Runs:

@@ -86,7 +86,8 @@ class StoredResult:
             return self.programme.scenario
         path, folder = self.path, self.folder
         if path.parent.name in PLACES and (numbered := re.fullmatch(r"(.+)-[0-9]+", path.name)):
-            if (named := path.parent.parent / f"{numbered[1]}.toml").is_relative_to(folder.root) and named.is_file():
+            named = path.parent.parent / f"{numbered[1]}.toml"
+            if named.is_relative_to(folder.root) and named.is_file():
                 return folder.name(named)
         own = self._subject(folder.name(self.file(self.manifest.scenario if self.manifest else SCENARIO)))
         alike = [name for name in folder.contents().scenarios if own and self._subject(name) == own]
