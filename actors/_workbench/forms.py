@@ -187,6 +187,12 @@ class Setup:
         top = whole["reviews"][self.reviews.index(self.review)] if self.review else whole
         if value is None:
             return _remove(top, keys)
+        if isinstance(value, dict):  # Each entry is set by itself, so that the others keep their comments.
+            dropped = [name for name in _at(top, keys) or () if _spelling(name, value) not in value]
+            for name, labels in (value | dict.fromkeys(dropped)).items():
+                if labels is None or labels != _at(top, (*keys, name)):
+                    self.put(document, (*keys, name), labels)
+            return None
         table = top
         for key in keys[:-1]:
             if (key := _spelling(key, table)) not in table:
@@ -198,10 +204,6 @@ class Setup:
                 if old[position] not in value:
                     del old[position]
             return old.extend([each for each in value if each not in old])
-        if isinstance(value, dict) and self.review:
-            inline = tomlkit.inline_table()
-            inline.update(value)
-            value = inline
         table[key] = value
         return None
 
