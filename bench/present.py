@@ -231,6 +231,12 @@ def _reading(section: dict) -> Iterator[str]:
     yield _table(f"A CSV of {section['rows']:,} rows and ten columns", "Job|Seconds|`pandas.read_csv`|Ratio", rows)
 
 
+def _workbench(section: dict) -> Iterator[str]:
+    pages = next(iter(section.values()))
+    rows = [[page, *(f"{seconds[page]:.2f}" for seconds in section.values())] for page in pages]
+    yield _table("Seconds to each page of the workbench", "|".join(["Page", *section]), rows)
+
+
 def _calibration(section: dict) -> Iterator[str]:
     yield f"### False positives / power of the parity test, in per cent\n\n{calibration.table(section['cells'])}\n"
 
@@ -273,6 +279,7 @@ SECTIONS = {
     "latency": _latency,
     "parity": _parity,
     "reading": _reading,
+    "workbench": _workbench,
 }
 
 

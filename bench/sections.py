@@ -29,6 +29,7 @@ from . import reading as timing_reads
 from . import reviews as reviewing
 from . import secretflow as peer
 from . import segments as dividing
+from . import workbench as browsing
 from .adult import Adult
 from .measure import measure_g, run_audit, watch
 
@@ -196,6 +197,10 @@ def reading(full: bool) -> dict:
     return timing_reads.measure()
 
 
+def workbench(full: bool) -> dict:
+    return browsing.measure()
+
+
 def short(full: bool) -> dict:
     return reviewing.short_jobs()
 
@@ -269,5 +274,6 @@ FULL = QUICK | {
     "proxies": proxies,
     "pricing": pricing,
     "segments": segments,
+    "workbench": workbench,
 }
 PRESETS = {"refresh": ["models", "helr"], "quick": QUICK, "full": FULL}
