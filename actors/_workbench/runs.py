@@ -35,7 +35,7 @@ class Run:
         self.was_stopped = False
         self._out, self._started = folder.path(result) if result else None, time.monotonic()
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "fairfhe.actors._workbench.tied", str(folder.root), *arguments],
+            [sys.executable, "-m", "fairfhe.actors._tied", str(folder.root), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 
-from .._cli import main
+from ._cli import main
 
 _GRACE_SECONDS = 3  # in which an interrupted command tells ML and tidies up. A local ML ends with it in any case
 _INTERRUPTED = 130
