@@ -43,6 +43,7 @@ def teams(visit: Visit, error: str = "", step: str = "") -> Response:
         "has_keys": all(folder.path(name).is_file() for name in (_OWN_KEY, _OWN_SECRET)),
         "has_ml_key": folder.path(_ML_KEY).is_file(),
         "address": _last_address(folder, scenario) if scenario else "",
+        "result": next(iter(runs_of(folder).results(scenario)), None) if scenario else None,
         "errors": {step: error},
     }
     try:
