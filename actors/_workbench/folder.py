@@ -27,6 +27,12 @@ _TABLES = (
     ".zip",
     ".zst",
     ".parquet",
+    ".pq",
+    ".bz2",
+    ".xz",
+    ".dat",
+    ".psv",
+    ".zsav",
     ".xlsx",
     ".xlsm",
     ".sas7bdat",
@@ -91,12 +97,15 @@ class Folder:
             return [self.name(path) for path in sorted(paths, key=lambda path: -path.stat().st_mtime)]
 
         tables, scenarios = ([each for each in files if each.suffix.lower() in kind] for kind in (_TABLES, (".toml",)))
+        scenarios = [each for each in scenarios if not each.name.endswith(".for-ml.toml")]
         return Contents(newest_first(tables), newest_first(scenarios), newest_first(results))
 
     @contextmanager
     def table(self, name: str | Path, sheet: str | None = None, header_row: int | None = None) -> Iterator[Table]:
         """A table, which is read again only when its file has changed. One request at a time may use it."""
         path = self.path(name)
+        if path.suffix.lower() not in _TABLES:  # so that no secret key can be shown as one
+            raise InputError(f"{path.name} is no table. A table's name ends in one of {', '.join(_TABLES)}.")
         status = path.stat() if path.is_file() else None
         with self._reading:
             yield _read(path, sheet, header_row, status and (status.st_mtime_ns, status.st_size))
