@@ -33,6 +33,7 @@ _TABLES = (
     ".dat",
     ".psv",
     ".zsav",
+    ".xport",
     ".xlsx",
     ".xlsm",
     ".sas7bdat",
