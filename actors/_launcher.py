@@ -125,7 +125,10 @@ def _pickled(estimator: object, path: Path) -> str:
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     children = []
     with suppress(psutil.Error):
-        children = psutil.Process(process.pid).children(recursive=True)
+        if process.poll() is None:  # once it has ended, its number may be another's
+            ml = psutil.Process(process.pid)
+            ml.suspend()  # or it could start one more worker, which would print a traceback on finding it gone
+            children = ml.children(recursive=True)
     for child in children:
         with suppress(psutil.Error):
             child.kill()
