@@ -56,6 +56,16 @@ def _with_part(parts: list[MlPart], new: MlPart) -> list[MlPart]:
     return [*parts, new]
 
 
+def likely_reviewed(columns: Sequence[CandidateColumn]) -> list[str]:
+    """The columns that look like a decision, a price or a score, in that order."""
+    usable = [column for column in columns if column.column is not None and column.distinct > 1]
+    names = [c.name for c in usable if hmda.is_action(c.name)] + [c.name for c in usable if is_decision(c)]
+    numbers = [c.name for c in usable if isinstance(c.column, Numbers)]
+    names += filter(vocabulary.names_price, numbers)
+    names += [c.name for c in usable if c.name in numbers and not c.left_out and vocabulary.mentions(c.name, _SCORE)]
+    return list(dict.fromkeys(names))[:_MOST_REVIEWED]
+
+
 def is_key(table: Table, name: str) -> bool:
     """Whether no two rows share a value of the column."""
     with suppress(InputError):
@@ -130,14 +140,7 @@ class _Described:
     def likely_requests(self) -> Iterator[Request]:
         """An audit, a review of each column that looks like a decision, a price or a score, and HMDA's programme."""
         yield Request()
-        usable = [column for column in self.columns if column.column is not None and column.distinct > 1]
-        names = [c.name for c in usable if hmda.is_action(c.name) or is_decision(c)]
-        numbers = [c.name for c in usable if isinstance(c.column, Numbers)]
-        names += filter(vocabulary.names_price, numbers)
-        names += [
-            c.name for c in usable if c.name in numbers and not c.left_out and vocabulary.mentions(c.name, _SCORE)
-        ]
-        yield from (Request(score=name) for name in list(dict.fromkeys(names))[:_MOST_REVIEWED])
+        yield from (Request(score=name) for name in likely_reviewed(self.columns))
         if self.races:
             yield Request(programme=True)
 

@@ -249,9 +249,9 @@ def _with_race_and_ethnicity_joined(table: Table, sensitive: list[CandidateColum
     if race is None or ethnicity is None or _JOINED in table:
         return sensitive
     parts = [race, ethnicity]
-    joined = CandidateColumn(_JOINED, _crossing(parts, [part.column for part in parts]), basis=race.basis, parts=parts)
+    joined = CandidateColumn(_JOINED, crossing(parts, [part.column for part in parts]), basis=race.basis, parts=parts)
     # A run crosses the whole file, so rows that the draft has set aside may hold further combinations.
-    for cell in _crossing(parts, [table.levels(part.name) for part in parts]).levels:
+    for cell in crossing(parts, [table.levels(part.name) for part in parts]).levels:
         of_race, _, of_ethnicity = cell.rpartition(CROSSING)
         group = _group(of_race, of_ethnicity, references[race], references[ethnicity])
         joined.merge.setdefault(group, []).append(cell)
@@ -267,7 +267,7 @@ def _tells_who_is_hispanic(name: str, reference: str) -> bool:
     return vocabulary.mentions(f"{name} {reference}", "hispanic|latino") and not vocabulary.mentions(reference, "white")
 
 
-def _crossing(parts: Sequence[CandidateColumn], columns: Sequence[Column | None]) -> Levels:
+def crossing(parts: Sequence[CandidateColumn], columns: Sequence[Column | None]) -> Levels:
     """The combinations that occur, under the names that a run gives them."""
     one, other = (
         column.with_missing_as_level().merged(part.merge)
