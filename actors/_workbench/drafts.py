@@ -17,7 +17,7 @@ from fairfhe._tables.table import Table
 from fairfhe._types import Favourable
 
 from .._init import drafted, ml_part_path, require_runnable
-from .contents import SAMPLE_ROWS, contents, label_counts
+from .contents import SAMPLE_ROWS, contents, label_counts, likely_to_review
 from .pages import Visit, route
 
 # A refusal names the option or the setting that settles it. Each has a field here.
@@ -116,7 +116,11 @@ def _page(visit: Visit, catalogue_name: str, errors: dict[str, str]) -> Response
 def _held(table: Table, catalogue: Catalogue | None, score: str) -> dict[str, object]:
     reviewable = catalogue.names if catalogue else table.names
     ml_labels = {column.name: column.labels for column in catalogue.columns} if catalogue else {}
+    prepared = [request.score for part in catalogue.drafts for request in part.requests] if catalogue else []
+    likely = list(dict.fromkeys(filter(None, prepared))) if catalogue else likely_to_review(table)
     return {
+        "likely": likely,
+        "score": score if score in reviewable else next(iter(likely), ""),
         "columns": contents(table),
         "rows": table.rows,
         "notes": list(map(str, table.notes)),

@@ -21,7 +21,7 @@ from fairfhe._tables.columns import match_key
 from fairfhe._tables.table import Table
 
 from .._init import ml_part_path
-from .contents import Content, contents, label_counts
+from .contents import Content, commonest, contents, crossed_counts, label_counts
 from .pages import Visit
 from .setting_words import WORDS, Words
 
@@ -95,10 +95,11 @@ class Setup:
         if not self.get("data", "path"):
             raise InputError(f"{self.name} names no table in `data.path`, so it is no scenario to set up.")
         self.contents: dict[str, Content] = {}
-        self.unreadable = ""
+        self._counted: dict[str, dict[str, int]] = {}
+        self.unreadable, self._rows = "", 0
         try:
             with self.table() as table:
-                self.contents = contents(table)
+                self.contents, self._rows = contents(table), table.rows
         except InputError as error:
             self.unreadable = str(error)
         named = [("review", "score"), ("data", "sensitive"), ("data", "features"), ("parity", "given")]
@@ -124,19 +125,41 @@ class Setup:
             yield table
 
     def labels(self, column: str) -> dict[str, str]:
-        counts: dict[str, int] = {}
-        with suppress(InputError), self.table() as table:  # `unreadable` says why
-            counts = label_counts(table, self.spelt(column), self.get("data", "merge", column) or {})
-        return {label: f"{rows:,} rows" for label, rows in counts.items()}
+        return {label: f"{rows:,} rows" for label, rows in self._counts(column).items()}
+
+    def values(self, column: str) -> str:
+        """What a column holds, under the labels that the scenario gives it."""
+        is_relabelled = self.get("data", "merge", column) or self.get("data", "crossed", column)
+        if is_relabelled and (counts := self._counts(column)):
+            return commonest(counts, self._rows)
+        return self.contents[column].values if column in self.contents else ""
+
+    def _counts(self, column: str) -> dict[str, int]:
+        def merge(name: str) -> Any:
+            return self.get("data", "merge", name) or {}
+
+        parts = self.listed("data", "crossed", column)
+        if any(self.get("data", "bins", name) or self.get("parity", "cuts", name) for name in parts):
+            return {}  # Only a run knows the groups into which a number is cut.
+        if column not in self._counted:
+            with suppress(InputError), self.table() as table:  # `unreadable` says why
+                self._counted[column] = (
+                    crossed_counts(table, {self.spelt(name): merge(name) for name in parts}, merge(column))
+                    if parts
+                    else label_counts(table, self.spelt(column), merge(column))
+                )
+        return self._counted.get(column, {})
 
     def field(self, setting: str, column: str | None = None) -> Field:
         """The field of a setting such as `parity.given`, or of one column's entry in a setting such as `data.only`."""
         table, key, *bound = setting.split(".")
         model = table_fields(plain_type(table_fields(Scenario)[table].annotation))[key]
         declared, keys, words = plain_type(model.annotation), (table, key), WORDS[setting]
-        path = (*keys, column, *bound) if column else keys
+        path = (*keys, column, *bound) if column else (*keys, *bound)
         if column:
             declared = float if bound else plain_type(get_args(declared)[1])
+        elif bound:
+            declared = plain_type(table_fields(declared)[bound[0]].annotation)
         if isinstance(self.get(*path), list) and declared is str:  # the several columns of an event
             declared = list[str]
         if not self.review and (own := [name for name, each in self._entries.items() if _at(each, path) is not None]):
@@ -144,7 +167,7 @@ class Setup:
         made = Field(path, words, declared, self.listed(*path))
         if words.takes == "columns":
             made.shown = list(map(self.spelt, made.shown))
-            made.choices = {name: self.contents[name].values if name in self.contents else "" for name in self.columns}
+            made.choices = {name: self.values(name) for name in self.columns}
             if table == "parity":  # Holding one of these equal would leave nothing to compare.
                 for name in (*self.listed("review", "score"), *self.listed("data", "sensitive")):
                     made.choices.pop(self.spelt(name), None)

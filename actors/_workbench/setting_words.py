@@ -10,7 +10,10 @@ class Words(NamedTuple):
     takes: Literal["columns", "labels", ""] = ""  # what its choices are, where its type cannot say
 
 
-_TWO = "A second number, after a space, is what a pass must rule out."
+_TWO = (
+    "You may add a second limit after a space. A figure then fails by the first, and passes only if its whole "
+    "margin of error is within the second."
+)
 _MAPPING = "Write one on each line, as: New name = first label | second label"
 
 WORDS = {
@@ -63,6 +66,13 @@ WORDS = {
     "data.range.from": Words("Keep only the rows from", "A number, or a date such as 2025-01-31."),
     "data.range.to": Words("Keep only the rows up to"),
     "data.codes": Words("Codes", "Values that are no quantities, such as -9. Write one on each line."),
+    "data.bins": Words("Cut into bands at", "Write one bound on each line, the lowest first."),
+    "redlining.lender.column": Words("Column that names the lender", "In a public table of all lenders.", "columns"),
+    "redlining.lender.is": Words("The examined lender", "As that column names it."),
+    "redlining.minority_share": Words("Minority share of the tract's residents", "", "columns"),
+    "redlining.unit": Words("That share is written as", "Needed only if its values leave a doubt."),
+    "redlining.area": Words("Column of market areas", "", "columns"),
+    "redlining.peers": Words("Peers", "Write one on each line. By default, the lenders of a like size in each area."),
     "data.merge": Words("Joined or renamed labels", _MAPPING),
     "data.groups": Words("Further labels that are groups of people", "Besides the usual races and sexes.", "labels"),
 }
@@ -78,18 +88,30 @@ SECTIONS = {
     "Pricing": "pricing.unit pricing.fractions pricing.amount pricing.months pricing.rate",
     "Events": "review.events",
     "Overrides": "overrides.score overrides.cut_off overrides.favourable",
+    "Redlining": "redlining.lender.column redlining.lender.is redlining.minority_share redlining.unit "
+    "redlining.area redlining.peers",
     "File review": "files.pairs files.id files.exact files.show",
     "More on the data": "data.id data.weights data.missing parity.age_at report.min_cell",
     "More on the method": "parity.absorb parity.cluster parity.form policy.proxy_auc policy.significance "
     "policy.against_reference",
 }
 
-_NAMES = {setting.partition(".")[2]: words.label for setting, words in WORDS.items()}
-_NAMES |= {setting: words.label for setting, words in WORDS.items()}
-_NAMES |= {"cut_off": "Cut-off", "[pricing]": "Pricing"}
-_NAMES |= {"data.features": "Columns"}
+EACH = Words("Repeat this review for each", "Such as each product. Each gets a review of its own.")
+
+_SETTINGS = {setting.partition(".")[2]: setting for setting in reversed(WORDS)} | {"cut_off": "parity.cut_off"}
+_SETTINGS |= {"[pricing]": "pricing.unit"}
+_NAMES = {setting: words.label for setting, words in WORDS.items()}
+_NAMES |= {"data.features": "Columns", "data.sensitive": "Sensitive columns"}
+
+
+def with_settings(text: str) -> list[tuple[str, str]]:
+    """A draft's sentence in pieces. One that names a setting has the pages' name for it, and the setting."""
+    pieces = []
+    for position, piece in enumerate(re.split(r"`([^`]+)`", text)):
+        setting = _SETTINGS.get(piece, piece) if position % 2 else ""
+        pieces.append((f"“{_NAMES.get(setting, piece)}”" if setting else piece, setting if setting in _NAMES else ""))
+    return pieces
 
 
 def in_plain_words(text: str) -> str:
-    """A draft's sentence, with each setting under the name that the pages give it."""
-    return re.sub(r"`([^`]+)`", lambda key: f"“{_NAMES.get(key[1], key[1])}”", text)
+    return "".join(piece for piece, _ in with_settings(text))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import tomlkit
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from tomlkit import TOMLDocument
 
 from fairfhe._drafting.plan import Doubt
@@ -18,7 +18,7 @@ from fairfhe._scenario.loading import validated
 from .forms import Field, Keys, Setup, place
 from .pages import Visit, link, route
 from .questions import answer, questions, unanswered
-from .setting_words import SECTIONS, WORDS, Words, in_plain_words
+from .setting_words import EACH, SECTIONS, WORDS, Words, in_plain_words, with_settings
 
 # Each role, with the lists that then hold the column.
 _FEATURES = ("data", "features")
@@ -52,6 +52,8 @@ def _form_page(
     if visit.request.method == "POST":
         try:
             setup.save(fields, also)
+            if then := visit.get("then"):  # the page of the workbench for which the analyst was leaving
+                return RedirectResponse(visit.request.app.state.base + then, 303)
             review = None if visit.get("action") == "remove" else visit.get("new_name") or setup.review
             saved = visit.go_to(page, scenario=setup.name, review=review, column=visit.get("column") or None, saved=1)
             saved.headers["location"] += anchor
@@ -59,6 +61,7 @@ def _form_page(
         except InputError as refusal:
             error, status = str(refusal).removeprefix(f"{setup.name}: "), 400
     shared = {"setup": setup, "visit": visit, "page": page, "error": place(error, fields)}
+    shared["is_refused"] = status == 400
     return visit.page(f"{page}.html", shared | dict(names), status)
 
 
@@ -68,12 +71,28 @@ def scenario_page(visit: Visit) -> Response:
     asked = questions(document)
     cards = [(doubt, [each for each in asked if each.doubt is doubt], _settling(setup, doubt)) for doubt in Doubt]
     cards = [card for card in cards if card[1] or (asked and card[0] is Doubt.GROUPS)]
-    posted = [card for card in cards if card[0].name == visit.get("doubt")]
-    doubts, waiting = [doubt for doubt, _, _ in posted], unanswered(document)
-    following = next((each.doubt.name for each in waiting if each.doubt not in doubts), "")
-    names = {"cards": cards, "waiting": len(waiting), "plain": in_plain_words, "next": link("run", scenario=setup.name)}
-    fields = [each for _, _, own in posted for each in own]
-    return _form_page(setup, "scenario", fields, names, partial(answer, doubts=doubts), following and f"#{following}")
+    confirmed = [doubt for doubt in Doubt if doubt.name == visit.get("doubt")]
+    waiting = list(dict.fromkeys(each.doubt for each in unanswered(document)))
+    following = next((doubt.name for doubt in waiting if doubt not in confirmed), "cover")
+    cover = [setup.field("report.owner"), setup.field("report.period")]
+    fields = [each for _, _, own in cards for each in own] + cover
+    names = {"cards": cards, "waiting": len(waiting), "cover": cover, "linked": partial(_linked, setup, fields)}
+    anchor = f"#{following}" if confirmed else ""
+    return _form_page(setup, "scenario", fields, names, partial(answer, doubts=confirmed), anchor)
+
+
+def _linked(setup: Setup, fields: Sequence[Field], question: str) -> list[tuple[str, str]]:
+    """A question in pieces, each with the address at which the setting that it names is changed."""
+    named = [name for name in setup.columns if repr(name) in question]
+
+    def address(setting: str) -> str:
+        if any(each.name == setting for each in fields):
+            return f"{link('scenario', scenario=setup.name)}#{setting}"
+        if any(setting in settings.split() for settings in SECTIONS.values()):
+            return f"{link('settings', scenario=setup.name)}#{setting}"
+        return link("columns", scenario=setup.name, column=named[0] if len(named) == 1 else None)
+
+    return [(piece, setting and address(setting)) for piece, setting in with_settings(question)]
 
 
 def _judged(setup: Setup) -> list[str]:
@@ -161,7 +180,9 @@ def columns_page(visit: Visit) -> Response:
     is_numeric = column not in setup.contents or setup.contents[column].kind in ("Numbers", "Dates")
     own = ["parity.reference", "data.groups" if has_labels else "parity.cuts"] if role == "Sensitive" else []
     own += ["data.only", "data.merge"] if has_labels or column not in setup.contents else []
-    own += ["data.range.from", "data.range.to", "data.codes"] if is_numeric else []
+    own += ["data.range.from", "data.range.to", "data.codes", "data.bins"] if is_numeric else []
+    if setup.get("data", "crossed", column):  # Its parts take the filters.
+        own = [each for each in own if each in ("parity.reference", "data.groups", "data.merge")]
     fields = [setup.field(each) for each in _judged(setup) if role == "Reviewed"]
     fields += [setup.field(each, column) for each in own]
     chosen = visit.get("role", role)
@@ -182,11 +203,17 @@ def settings_page(visit: Visit) -> Response:
         unfitting |= {"parity.favourable", "parity.cut_off", "parity.approval_rate"}
     if is_shared:
         unfitting |= {each for each in WORDS if each.startswith(("review.", "pricing.", "overrides."))}
+    if setup.get("split") or setup.get("review") or is_shared:
+        unfitting |= {each for each in WORDS if each.startswith("redlining.")}
     sections = {
         title: fields
         for title, settings in SECTIONS.items()
         if (fields := [setup.field(each) for each in settings.split() if each not in unfitting])
     }
+    if setup.review:
+        each_of = setup.listed("each")
+        choices = dict.fromkeys([*each_of, *(name for name, held in setup.contents.items() if held.has_labels)], "")
+        sections["What is judged"].append(Field(("each",), EACH, str, each_of, choices))
     change = {"add": _add_review, "remove": _remove_review}.get(visit.get("action"))
     fields = [] if change else [each for own in sections.values() for each in own]
     return _form_page(setup, "settings", fields, {"sections": sections}, change and partial(change, setup))

@@ -54,7 +54,8 @@ def test_an_export_becomes_a_scenario_that_a_run_takes(tab, address, tmp_path, l
     assert unanswered(tomlkit.parse(path.read_text()))
 
     tab.get_by_role("group", name="Held equal").get_by_label(MARKUP).check()
-    press(tab, "Confirm", tab.locator("#CONTROLS"))
+    tab.get_by_label("Owner").fill("Fair lending")
+    press(tab, "Confirm", tab.locator("section", has_text="Needs your answer").first)
     while (waiting := tab.locator("section", has_text="Needs your answer")).count():
         press(tab, "Confirm", waiting.first)
     assert unanswered(tomlkit.parse(path.read_text())) == []
@@ -74,8 +75,9 @@ def test_an_export_becomes_a_scenario_that_a_run_takes(tab, address, tmp_path, l
     assert (ratio.input_value(), path.read_text()) == ("80", before)
     assert tab.locator(".field", has=ratio).get_by_role("alert").count() == 1
     ratio.fill("0.9 0.8")
-    press(tab, "Save")
+    press(tab, "Go on to the run")
     scenario = load(path)
+    assert ("/run?" in tab.url, scenario.report.owner) == (True, "Fair lending")
     assert (scenario.policy.air, scenario.review.approved) == ((0.9, 0.8), ["A"])
     assert scenario.parity.given == ["income", MARKUP]
     assert "colour_of_car" not in scenario.data.features
@@ -95,13 +97,17 @@ def test_a_programme_gains_changes_and_loses_a_review(tab, address, tmp_path, lo
     press(tab, "Add")
     tab.get_by_label("Lowest ratio of approval rates").fill("0.9")
     tab.get_by_role("group", name="Held equal").get_by_label("income").check()
+    tab.get_by_label("Repeat this review for each").select_option("colour_of_car")
     press(tab, "Save")
     tab.goto(tab.url.replace("settings?", "columns?column=income&"))
     tab.get_by_label("Keep only the rows from").fill("50")
+    tab.get_by_label("Cut into bands at").fill("55\n65")
     press(tab, "Save")
+    assert [entry.each for entry in load_programme(path).entries] == [None, "colour_of_car"]
     first, second = load_programme(path).scenarios
     assert (first.policy.air, first.parity.given, first.data.range) == (0.8, [], {})
     assert (second.policy.air, second.parity.given, second.parity.form) == (0.9, ["income"], "linear")
+    assert second.data.bins == {"income": [55, 65]}
     assert (second.data.range["income"].start, second.data.only) == (50, {"result": ["A"]})
     tab.goto(f"{address}settings?scenario=all.toml&review=First&error=parity.cluster: too few.")
     assert tab.locator(".field", has_text="not independent").get_by_role("alert").is_visible()
@@ -115,8 +121,11 @@ def test_a_catalogue_drafts_for_split_data_and_an_edit_reaches_the_file_for_ml(t
     loans[["loan_id", "decision", "income", "colour_of_car"]].to_csv(tmp_path / "ml.csv", index=False)
     loans[["loan_id"]].assign(race=np.resize(["White", "Black"], 600)).to_csv(tmp_path / "people.csv", index=False)
     describe(tmp_path / "ml.csv", tmp_path / "ml.json", DraftOptions(score="decision"), None, None, programme=False)
-    tab.goto(f"{address}table?table=people.csv&catalogue=ml.json")
-    tab.get_by_label("Column to review").select_option("decision")
+    tab.goto(f"{address}table?table=people.csv")
+    tab.get_by_text("Another sheet or header row").click()
+    tab.get_by_label("Or add a catalogue").set_input_files(tmp_path / "ml.json")
+    press(tab, "Read again")
+    assert tab.get_by_label("Column to review").input_value() == "decision"
     press(tab, "Draft the review")
     for_ml = tmp_path / "people-review.for-ml.toml"
     assert "colour_of_car" in for_ml.read_text()
@@ -124,3 +133,46 @@ def test_a_catalogue_drafts_for_split_data_and_an_edit_reaches_the_file_for_ml(t
     tab.get_by_label("Role").select_option("Left out")
     press(tab, "Save")
     assert "colour_of_car" not in for_ml.read_text()
+
+
+def test_a_workbook_is_drafted_and_no_way_out_of_the_questions_loses_an_edit(tab, address, tmp_path, loans):
+    people = loans[["decision", "income"]].assign(
+        race=np.resize(["White", "Black", "White"], 600), ethnicity=np.resize(["Not Hispanic"] * 3 + ["Hispanic"], 600)
+    )
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        loans.to_excel(book, sheet_name="Old", index=False)
+        people.to_excel(book, sheet_name="New", index=False, startrow=2)
+    tab.goto(f"{address}table?table=book.xlsx&sheet=Old")
+    tab.get_by_text("Another sheet or header row").click()
+    tab.get_by_label("Sheet", exact=True).fill("New")
+    tab.get_by_label("Header row").fill("3")
+    press(tab, "Read again")
+    press(tab, "Draft the review")
+    path, reference = tmp_path / "book-review.toml", tab.get_by_label("Reference group for race and ethnicity")
+    assert (load(path).data.sheet, load(path).review.score) == ("New", "decision")
+    waiting = unanswered(tomlkit.parse(path.read_text()))
+    reference.select_option("Black")
+    with tab.expect_navigation():
+        tab.get_by_label("Owner").press("Enter")
+    assert load(path).parity.reference == {"race and ethnicity": "Black"}
+    assert unanswered(tomlkit.parse(path.read_text())) == waiting
+    assert tab.get_by_role("link", name="Held equal").first.get_attribute("href").endswith("#parity.given")
+    tab.get_by_label("Period").fill("2025")
+    with tab.expect_navigation():
+        tab.get_by_role("link", name="2. Columns").click()
+    assert load(path).report.period == "2025"
+    assert "Black (33%)" in tab.get_by_role("row", name="race and ethnicity Sensitive").inner_text()
+
+
+def test_a_redlining_screen_changes_its_lender(tab, address, tmp_path, loans):
+    path = tmp_path / "screen.toml"
+    path.write_text(
+        '[data]\npath = "loans.csv"\n[redlining]\nlender = { column = "result", is = "A" }\n'
+        'minority_share = "income"\narea = "cohort"\n'
+    )
+    tab.goto(f"{address}settings?scenario=screen.toml")
+    tab.get_by_text("Redlining", exact=True).click()
+    tab.get_by_label("The examined lender").fill("B")
+    tab.get_by_label("Peers").fill("A")
+    press(tab, "Save")
+    assert (load(path).redlining.lender.name, load(path).redlining.peers) == ("B", ["A"])

@@ -20,6 +20,24 @@ document.addEventListener("submit", (event) => {
   if (text && event.submitter) event.submitter.textContent = text;
 });
 
+// data-saves on a form keeps its edits: a link saves them first, and the browser asks before any other way out.
+// data-unsaved marks one that was refused. Its links only ask, so that a refusal traps nobody.
+const saving = document.querySelector("form[data-saves]");
+let isEdited = false;
+let isSent = false;
+saving?.addEventListener("input", () => { isEdited = true; isSent = false; });
+saving?.addEventListener("submit", () => { isSent = true; });
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]");
+  if (!link || !isEdited || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const button = Object.assign(document.createElement("button"), { name: "then", value: link.getAttribute("href"), hidden: true });
+  saving.requestSubmit(saving.appendChild(button));
+});
+window.addEventListener("beforeunload", (event) => {
+  if (!isSent && (isEdited || saving?.hasAttribute("data-unsaved"))) event.preventDefault();
+});
+
 // data-live on an element has it fetched again each second, until the page no longer marks it so.
 async function keepLive() {
   const shown = document.querySelector("[data-live]");
