@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fairfhe._drafting import hmda
 from fairfhe._drafting.describing import likely_reviewed
 from fairfhe._drafting.plan import CandidateColumn
 from fairfhe._drafting.reading import MOST_LEVELS, read_candidates
@@ -38,6 +39,8 @@ def contents(table: Table) -> dict[str, Content]:
         sample = table.take(np.sort(rows))
         columns = read_candidates(sample)
         _KNOWN[table] = {column.name: _content(sample, column) for column in columns}
+        if hmda.is_lenders_part(table.names):  # whose codes would pass for scores
+            hmda.prepare(sample, columns, hmda.race_codes(sample))
         _LIKELY[table] = likely_reviewed(columns)
     return _KNOWN[table]
 
