@@ -146,17 +146,22 @@ def hosts(home):
         yield Hosts(home, stack)
 
 
+def left_in(folder):
+    """The folder's files. A killed Comp also leaves its empty lock file, which the next run removes."""
+    return [path.name for path in folder.iterdir() if path.name != ".fairfhe-lock" or path.stat().st_size]
+
+
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_a_kill_in_each_phase_of_the_first_round(hosts, tmp_path, victim):
     for phase in ("sending keys", "sending rows", "Round 1"):
         hosts.kill(victim, phase, tmp_path)
-        assert list(tmp_path.iterdir()) == []
+        assert left_in(tmp_path) == []
 
 
 def test_each_kill_in_the_second_round_leaves_an_audit_that_resumes(hosts, tmp_path, unbroken):
     for victim in VICTIMS:  # each run goes on from what the last kill left, so the first round is trained once
         hosts.kill(victim, "Round 2: training the", tmp_path, "--resume")
-        assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.json"]
+        assert left_in(tmp_path) == ["checkpoint.json"]
     resumed = finish(hosts.comp(tmp_path, "--resume"))
     assert resumed["cost"]["resumed_rounds"] == 1
     assert not (tmp_path / "checkpoint.json").exists()
