@@ -15,7 +15,7 @@ from tomlkit import TOMLDocument
 
 from fairfhe._errors import InputError
 from fairfhe._files import write_files
-from fairfhe._scenario.loading import read_settings
+from fairfhe._scenario.loading import PATH_SETTINGS, read_settings
 from fairfhe._tables.files import read_table
 from fairfhe._tables.table import Table
 
@@ -42,7 +42,6 @@ _TABLES = (
     ".dta",
 )
 _RESULTS = ("summary.json", "report.json", "compare.json")
-_PATHS = (("data", "path"), ("data", "test_path"), ("split", "ml_path"), ("split", "ml_test_path"))
 _DEEPEST = 3  # folders, below which nothing is listed
 
 
@@ -147,7 +146,7 @@ class Folder:
     def _require_inside(self, name: str, settings: Mapping[str, Any]) -> None:
         reviews = settings.get("reviews")
         for tables in [settings, *(reviews if isinstance(reviews, list) else [])]:
-            for table, key in _PATHS:
+            for table, key in ((table, key) for table, keys in PATH_SETTINGS.items() for key in sorted(keys)):
                 if isinstance(tables, Mapping) and isinstance(own := tables.get(table), Mapping) and own.get(key):
                     self.path(self.path(name).parent / Path(str(own[key])).expanduser())
 

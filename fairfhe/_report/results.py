@@ -16,6 +16,7 @@ from .._files import CHECKPOINT, FILE_REVIEW, as_json, as_utf8, write_files
 from .._records.base import Json, Record
 from .._records.report import LeftOut, Report, RoundResult
 from .._records.upgrade import upgraded_fields, upgraded_identity
+from .._scenario.loading import PATH_SETTINGS
 from .._scenario.settings import Scenario
 from .disclosure import screened_rounds
 from .manifest import SCENARIO, manifest_of, next_name
@@ -31,7 +32,6 @@ DATA_FILES = {
     "ml_test_sha256": "ML's test file",
 }
 # A file may move, as its hash stands for it.
-_PATHS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}
 
 
 def save_results(
@@ -81,7 +81,7 @@ def scenario_text(settings: Mapping[str, Any], origin: Path | None = None) -> st
             return {as_utf8(name): written(each, key, name) for name, each in value.items() if each not in (None, {})}
         if isinstance(value, list | tuple):
             return [written(each) for each in value]
-        if origin and key in _PATHS.get(table, ()):
+        if origin and key in PATH_SETTINGS.get(table, ()):
             path = origin / Path(value).expanduser()
             return as_utf8(str(path.parent.resolve() / path.name))
         return as_utf8(value) if isinstance(value, str) else value
@@ -149,5 +149,5 @@ class Checkpoint:
 
 
 def _settings(scenario: Scenario) -> Json:
-    tables = scenario.model_dump(mode="json", exclude=_PATHS)
+    tables = scenario.model_dump(mode="json", exclude=PATH_SETTINGS)
     return {f"{table}.{key}": value for table, keys in tables.items() for key, value in (keys or {}).items()}

@@ -19,7 +19,7 @@ _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _ASSIGNMENT = re.compile(rf"(?P<key>(?:(?<=\.)(?:{_QUOTED})(?=\s*[.=])|[^=])*)=(?P<text>.*)", re.DOTALL)
 _QUOTED_START = re.compile(rf"(?P<name>{_QUOTED})(?:\.(?P<rest>.*))?")
 _QUOTED_END = re.compile(rf"(?P<name>.*?)\.(?P<rest>{_QUOTED})")
-_PATHS = (["data", "path"], ["data", "test_path"], ["split", "ml_path"], ["split", "ml_test_path"])
+PATH_SETTINGS = {"data": {"path", "test_path"}, "split": {"ml_path", "ml_test_path"}}  # those that name a file
 _POSITIVE = ["data", "positive"]
 
 Settings = dict[str, Any]  # parsed TOML, not yet validated
@@ -95,7 +95,9 @@ def apply_override(settings: Settings, override: str) -> None:
         settings.pop(name, None)
     elif not text:  # back to the default; the key stays, so that a misspelt one is refused
         settings[name] = None
-    elif path in _PATHS:  # a path typed in a shell starts at the shell's folder
+    elif len(tables) == 1 and name in PATH_SETTINGS.get(
+        tables[0], ()
+    ):  # a path typed in a shell starts at the shell's folder
         settings[name] = str(Path(str(_value(text, declared))).expanduser().absolute())
     else:  # one positive label may hold a comma, so several need their brackets
         settings[name] = _value(text, list[str] if path == _POSITIVE and isinstance(_toml(text), list) else declared)
