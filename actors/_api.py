@@ -97,7 +97,7 @@ class AuditResult:
 
     @property
     def findings(self) -> pd.DataFrame:
-        """Where the accepted model, or the reviewed score, falls short of the policy."""
+        """A row for each way in which the accepted model, or the reviewed score, falls short of the policy."""
         report = self._typed
         if report.final is None or not (report.verdict or report.findings):
             reason = report.reason or report.verdict_reason

@@ -34,7 +34,7 @@ _BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
 
 class ProcessPool(WorkerPool):
     def __init__(self, size: int | None, memory: int, modules: Sequence[str] = ()) -> None:
-        """With no `size` it has a worker for each core. Each imports the `modules` while it waits for a call."""
+        """Starts `size` workers, or one for each core. Each imports the `modules` while it waits for a call."""
         super().__init__(memory)
         os.environ.update(TUNING)  # for the workers
         self.size = size or all_cores()

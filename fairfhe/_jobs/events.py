@@ -67,7 +67,10 @@ def _screened_together(reports: Sequence[Report]) -> list[Report]:
 
 
 def _unless_empty(task: Task, conduct_one: Callable[[Task], Outcome]) -> Outcome | Note | None:
-    """For a side of the cut-off of [overrides], None if it has nothing to compare, or ML's note if it is too small."""
+    """The outcome of one part.
+
+    A side of the cut-off of [overrides] gives None if it has nothing to compare, or ML's note if it is too small.
+    """
     review = task.scenario.review
     assert review is not None
     try:

@@ -19,7 +19,10 @@ class Received(Record):
 
 
 class Safeguards(Record):
-    """Only the columns that the job reads are named. Comp cannot know what else ML's file holds."""
+    """The record of what each side held and received.
+
+    Only the columns that the job reads are named. Comp cannot know what else ML's file holds.
+    """
 
     comp_columns: list[str]
     other_comp_columns: int

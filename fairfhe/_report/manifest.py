@@ -53,7 +53,7 @@ class Manifest(Fields):
 
 
 def latest(folder: Path, name: str) -> str | None:
-    """Of scenario.toml, scenario.2.toml and so on, the last that the folder holds."""
+    """The last name that the folder holds in a series such as scenario.toml, scenario.2.toml and so on."""
     return _numbered(name, number) if (number := _last_number(folder, name)) else None
 
 

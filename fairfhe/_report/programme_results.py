@@ -46,7 +46,10 @@ class _Saved(Record):
 
 
 class ProgrammeFolder:
-    """With `resume`, the reviews that the checkpoint lists are kept, and all else of the earlier run is replaced."""
+    """The folder that a programme's results are written to.
+
+    With `resume`, the reviews that the checkpoint lists are kept, and all else of the earlier run is replaced.
+    """
 
     def __init__(self, path: Path, *, resume: bool) -> None:
         self.path, self._resume = path, resume

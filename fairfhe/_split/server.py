@@ -265,7 +265,7 @@ class SplitMl(Responder):
         self._sums.send(answer, Placement(self._holder.rows_for(question)), request.columns)
 
     def reason_for_comp(self, error: Exception) -> Note | str:
-        """Only a fault in the protocol is put in words, since it concerns no file."""
+        """What Comp is told of an error. Only a fault in the protocol is put in words, since it concerns no file."""
         reason: Note | str = Note(code=Code.FAILED)
         if isinstance(error, Refusal):
             reason = error.note

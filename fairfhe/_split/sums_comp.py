@@ -59,7 +59,7 @@ class _Uploaded:
         self.lengths, self.mix = _lengths(columns), secret_mix(len(self.numbers) - 1)
 
     def combinations(self) -> Floats:
-        """For each column that is encrypted, the multiple of each of Comp's in it. Those come to length 1."""
+        """The matrix that turns Comp's columns into the encrypted ones: each at length 1, and last their mix."""
         units = np.eye(len(self.mix), self.count) / np.where(self.lengths > 0, self.lengths, 1)
         return np.vstack([units, self.mix @ units])
 
